@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace hunch {
+
+// An index into a model's vocabulary.
+using Token = int32_t;
+
+// One turn of a conversation. The role is "system", "user", "assistant", "developer" or "tool".
+struct Message {
+  std::string role;
+  std::string content;
+};
+
+// Hears about slow work, on the thread that started it. Either member may be empty.
+struct Reporter {
+  // `task` reads like "Downloading model.safetensors". Counts are bytes; the last call of a task has done == total.
+  std::function<void(std::string_view task, uint64_t done, uint64_t total)> on_progress;
+  // One line worth showing to the user, such as a warning.
+  std::function<void(std::string_view line)> on_notice;
+
+  void progress(std::string_view task, uint64_t done, uint64_t total) const {
+    if (on_progress) on_progress(task, done, total);
+  }
+  void notice(std::string_view line) const {
+    if (on_notice) on_notice(line);
+  }
+};
+
+}  // namespace hunch

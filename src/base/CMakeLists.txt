@@ -1,0 +1,1 @@
+hunch_module(base fmt::fmt Iconv::Iconv Threads::Threads)

@@ -1,0 +1,1 @@
+hunch_module(gguf hunch_base)

@@ -1,0 +1,189 @@
+#include "gguf/reader.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+
+namespace hunch::gguf {
+namespace {
+
+// The largest real headers, with 262,144 tokens and their merges, take about 16 MiB and a million items.
+constexpr uint64_t kMaxHeaderBytes = 256 << 20;
+constexpr uint64_t kMaxItems = 8 << 20;  // of all arrays together
+constexpr uint64_t kMaxKeys = 1 << 16;
+constexpr uint64_t kMaxTensors = 1 << 16;
+constexpr uint64_t kMaxNameBytes = 1024;
+constexpr uint64_t kMaxDimensions = 4;
+constexpr uint64_t kMaxTensorWeights = uint64_t{1} << 40;
+
+// Reads the header from front to back.
+class Cursor {
+ public:
+  explicit Cursor(const InputFile& file) : file_(file) {}
+
+  uint64_t position() const { return position_; }
+
+  template <class... Args>
+  [[noreturn]] void reject(fmt::format_string<Args...> format, Args&&... args) const {
+    fail(ErrorKind::bad_file, "{} {}", file_.path().string(), fmt::format(format, std::forward<Args>(args)...));
+  }
+
+  template <class T>
+  T number() {
+    T value;
+    std::memcpy(&value, take(sizeof value), sizeof value);
+    return value;
+  }
+
+  uint64_t count(std::string_view what, uint64_t limit) {
+    const auto value = number<uint64_t>();
+    if (value > limit) reject("is damaged: its header claims {} {}, and the limit is {}", value, what, limit);
+    return value;
+  }
+
+  std::string string(uint64_t limit) {
+    const uint64_t length = count("bytes in a string", limit);
+    return {take(length), length};
+  }
+
+  uint64_t item_count() {
+    const uint64_t items = count("items in a list", items_left_);
+    items_left_ -= items;
+    return items;
+  }
+
+ private:
+  const char* take(uint64_t bytes) {
+    const uint64_t end = position_ + bytes;
+    if (end > file_.size()) reject("is truncated: it ends inside its header");
+    if (end > kMaxHeaderBytes) reject("has a header larger than the limit of {} MiB", kMaxHeaderBytes >> 20);
+    if (end > buffer_start_ + buffer_.size()) {
+      buffer_start_ = position_;
+      buffer_.resize(std::min(std::max<uint64_t>(bytes, 1 << 18), file_.size() - position_));
+      file_.read(buffer_start_, std::as_writable_bytes(std::span(buffer_)));
+    }
+    return buffer_.data() + (std::exchange(position_, end) - buffer_start_);
+  }
+
+  const InputFile& file_;
+  std::string buffer_;
+  uint64_t buffer_start_ = 0;
+  uint64_t position_ = 0;
+  uint64_t items_left_ = kMaxItems;
+};
+
+Value read_value(Cursor& cursor, std::string_view key) {
+  Value value{.type = cursor.number<ValueType>(), .is_array = false};
+  uint64_t count = 1;
+  if (value.type == ValueType::array) {
+    value.is_array = true;
+    value.type = cursor.number<ValueType>();
+    count = cursor.item_count();
+  }
+  if (value.type == ValueType::string) {
+    auto& items = value.items.emplace<Value::Strings>();
+    while (items.size() < count) items.push_back(cursor.string(kMaxHeaderBytes));
+    return value;
+  }
+  const bool is_number = visit_number_type(value.type, [&]<class T>(T) {
+    auto& items = value.items.emplace<std::conditional_t<std::is_integral_v<T>, Value::Integers, Value::Reals>>();
+    while (items.size() < count) items.push_back(cursor.number<T>());
+  });
+  if (!is_number) cursor.reject("is damaged: {} has the unknown value type {}", key, static_cast<uint32_t>(value.type));
+  return value;
+}
+
+Tensor read_tensor(Cursor& cursor, const std::shared_ptr<const InputFile>& file) {
+  Tensor tensor;
+  tensor.file = file;
+  tensor.name = cursor.string(kMaxNameBytes);
+  const auto dimensions = cursor.number<uint32_t>();
+  if (dimensions == 0 || dimensions > kMaxDimensions) {
+    cursor.reject("is damaged: tensor {} claims {} dimensions", tensor.name, dimensions);
+  }
+  uint64_t weights = 1;
+  while (tensor.shape.size() < dimensions) {
+    const auto extent = cursor.number<uint64_t>();
+    if (extent == 0 || extent > kMaxTensorWeights / weights) {
+      cursor.reject("is damaged: tensor {} claims a dimension of {}", tensor.name, extent);
+    }
+    weights *= extent;
+    tensor.shape.push_back(static_cast<int64_t>(extent));
+  }
+  tensor.type = cursor.number<TensorType>();
+  tensor.offset = cursor.number<uint64_t>();
+
+  const Format* format = find_format(tensor.type);
+  if (format == nullptr) {
+    fail(ErrorKind::unsupported,
+         "{} stores {} as {}, an unsupported tensor type (hunch reads Q8_0, Q4_0, F16, BF16, F32)",
+         file->path().string(), tensor.name, type_name(tensor.type));
+  }
+  if (tensor.width() % format->block_weights != 0) {
+    cursor.reject("is damaged: the rows of {} are not whole {} blocks", tensor.name, type_name(tensor.type));
+  }
+  return tensor;
+}
+
+void read_signature(Cursor& cursor, const InputFile& file) {
+  if (file.size() < sizeof kMagic || cursor.number<uint32_t>() != kMagic) cursor.reject("is not a GGUF file");
+  const auto version = cursor.number<uint32_t>();
+  if (version != 2 && version != kVersion) {
+    fail(ErrorKind::unsupported, "{} has GGUF version {}; hunch reads little-endian versions 2 and 3",
+         file.path().string(), version);
+  }
+}
+
+}  // namespace
+
+std::vector<std::byte> Tensor::read_bytes() const {
+  std::vector<std::byte> data(bytes());
+  read_rows(0, data);
+  return data;
+}
+
+std::vector<float> Tensor::read_floats() const {
+  std::vector<float> values(rows() * width());
+  format_of(type).decode(read_bytes().data(), values);
+  return values;
+}
+
+Reader::Reader(const std::filesystem::path& path) {
+  const auto file = std::make_shared<const InputFile>(path);
+  Cursor cursor(*file);
+  read_signature(cursor, *file);
+  const uint64_t tensor_count = cursor.count("tensors", kMaxTensors);
+  const uint64_t key_count = cursor.count("keys", kMaxKeys);
+
+  for (uint64_t i = 0; i < key_count; ++i) {
+    const std::string key = cursor.string(kMaxNameBytes);
+    if (metadata_.entries().contains(key)) cursor.reject("is damaged: it has the key {} twice", key);
+    metadata_.set(key, read_value(cursor, key));
+  }
+  for (uint64_t i = 0; i < tensor_count; ++i) {
+    const Tensor& tensor = tensors_.emplace_back(read_tensor(cursor, file));
+    if (!by_name_.emplace(tensor.name, i).second) cursor.reject("is damaged: it has the tensor {} twice", tensor.name);
+  }
+
+  const uint64_t data_start = round_up(cursor.position(), alignment_of(metadata_));
+  const uint64_t data_bytes = file->size() - std::min(data_start, file->size());
+  uint64_t total_bytes = 0;
+  for (Tensor& tensor : tensors_) {
+    if (tensor.offset > data_bytes || tensor.bytes() > data_bytes - tensor.offset) {
+      cursor.reject("is truncated: tensor {} lies past the end of its {} bytes", tensor.name, file->size());
+    }
+    // Overlapping tensors would let a small file claim any amount of memory.
+    total_bytes += tensor.bytes();
+    if (total_bytes > data_bytes) cursor.reject("is damaged: its tensors overlap");
+    tensor.offset += data_start;
+  }
+}
+
+const Tensor* Reader::find(std::string_view name) const {
+  const auto entry = by_name_.find(name);
+  return entry == by_name_.end() ? nullptr : &tensors_[entry->second];
+}
+
+}  // namespace hunch::gguf

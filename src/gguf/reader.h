@@ -1,0 +1,44 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "base/file.h"
+#include "gguf/layout.h"
+
+namespace hunch::gguf {
+
+// A tensor's place in a file, which it keeps open. Cheap to copy, and safe to read from several threads.
+struct Tensor : TensorInfo {
+  std::shared_ptr<const InputFile> file;
+  uint64_t offset = 0;
+
+  // Copies whole rows as they are stored, from `first_row` on.
+  void read_rows(int64_t first_row, std::span<std::byte> out) const {
+    file->read(offset + first_row * row_bytes(), out);
+  }
+  std::vector<std::byte> read_bytes() const;
+  std::vector<float> read_floats() const;
+};
+
+// The header of a GGUF file of version 2 or 3. Opening checks it against the limits of docs/models.md, and that every
+// tensor has a known type and lies within the file. Immutable.
+class Reader {
+ public:
+  explicit Reader(const std::filesystem::path& path);
+
+  const Metadata& metadata() const { return metadata_; }
+  const std::vector<Tensor>& tensors() const { return tensors_; }  // in the file's order
+  const Tensor* find(std::string_view name) const;
+
+ private:
+  Metadata metadata_;
+  std::vector<Tensor> tensors_;
+  std::map<std::string, size_t, std::less<>> by_name_;
+};
+
+}  // namespace hunch::gguf

@@ -1,0 +1,22 @@
+find_package(GTest REQUIRED)
+
+add_library(test_support STATIC support/files.cc)
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(test_support PRIVATE HUNCH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(test_support PUBLIC hunch_base GTest::gtest GTest::gmock)
+
+# hunch_tests(NAME LIBRARY...) builds every .cc file below the current folder as the test program NAME_tests.
+function(hunch_tests name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+  add_executable(${name}_tests ${sources})
+  set_target_properties(${name}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_compile_options(${name}_tests PRIVATE -O1) # Test macros compile slowly at -O2.
+  target_link_libraries(${name}_tests PRIVATE test_support GTest::gtest_main ${ARGN})
+  add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1)
+endfunction()
+
+foreach(folder base gguf text hub backends sampling speculate engine api)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
