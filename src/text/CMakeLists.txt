@@ -1,0 +1,1 @@
+hunch_module(text hunch_base hunch_gguf)

@@ -1,0 +1,142 @@
+#include "text/tokenizer/roles.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace hunch::text {
+namespace {
+
+struct RoleKey {
+  Role role;
+  std::string_view name;
+};
+
+// A later key overrides an earlier one. "seperator" is GGUF's own spelling.
+constexpr RoleKey kRoleKeys[] = {
+    {Role::bos, "bos"},
+    {Role::eos, "eos"},
+    {Role::eot, "eot"},
+    {Role::eom, "eom"},
+    {Role::unknown, "unknown"},
+    {Role::separator, "seperator"},
+    {Role::padding, "padding"},
+    {Role::mask, "mask"},
+    {Role::fim_prefix, "fim_pre"},
+    {Role::fim_suffix, "fim_suf"},
+    {Role::fim_middle, "fim_mid"},
+    {Role::fim_pad, "fim_pad"},
+    {Role::fim_repo, "fim_rep"},
+    {Role::fim_separator, "fim_sep"},
+    {Role::fim_prefix, "prefix"},
+    {Role::fim_suffix, "suffix"},
+    {Role::fim_middle, "middle"},
+};
+
+// Lists of spellings are separated by spaces.
+constexpr std::string_view kEndOfTurn =
+    "<|eot_id|> <|im_end|> <|end|> <end_of_turn> <|endoftext|> <|end_of_text|> <EOT> _<EOT> [EOT] "
+    "<｜end▁of▁sentence｜> <end_of_utterance>";
+constexpr std::string_view kEndOfMessage = "<|eom_id|>";
+constexpr std::string_view kOtherStops =
+    "<|return|> <|call|> <|flush|> <|calls|> </s> [EOS] <eos> <turn|> <|tool_response> [e~[";
+
+struct RoleSpellings {
+  Role role;
+  std::string_view spellings;
+};
+
+constexpr RoleSpellings kRoleSpellings[] = {
+    {Role::eot, kEndOfTurn},
+    {Role::eom, kEndOfMessage},
+    {Role::fim_prefix,
+     "<|fim_prefix|> <fim-prefix> <fim_prefix> <｜fim▁begin｜> <PRE> ▁<PRE> <|code_prefix|> <|prefix|>"},
+    {Role::fim_suffix,
+     "<|fim_suffix|> <fim-suffix> <fim_suffix> <｜fim▁hole｜> <SUF> ▁<SUF> <|code_suffix|> <|suffix|>"},
+    {Role::fim_middle,
+     "<|fim_middle|> <fim-middle> <fim_middle> <｜fim▁end｜> <MID> ▁<MID> <|code_middle|> <|middle|>"},
+    {Role::fim_pad, "<|fim_pad|> <fim-pad> <fim_pad> <PAD> [PAD]"},
+    {Role::fim_repo, "<|fim_repo|> <|repo_name|> <fim-repo> <REPO> <reponame>"},
+    {Role::fim_separator, "<|file_sep|>"},
+};
+
+std::vector<Token> find_all(const Vocabulary& vocabulary, std::string_view spellings) {
+  std::vector<Token> tokens;
+  for (size_t begin = 0; begin < spellings.size();) {
+    const size_t end = std::min(spellings.find(' ', begin), spellings.size());
+    if (const auto token = vocabulary.find(spellings.substr(begin, end - begin))) tokens.push_back(*token);
+    begin = end + 1;
+  }
+  return tokens;
+}
+
+}  // namespace
+
+Roles::Roles(const gguf::Metadata& metadata, Defaults defaults, Vocabulary& vocabulary) {
+  read_ids(metadata, defaults, vocabulary.size());
+  guess_missing_roles(vocabulary);
+  build_stop_set(vocabulary);
+  apply_family_exceptions(vocabulary);
+}
+
+std::optional<Token> Roles::token_for(Role role) const {
+  const auto found = tokens_.find(role);
+  return found == tokens_.end() ? std::nullopt : std::optional(found->second);
+}
+
+void Roles::read_ids(const gguf::Metadata& metadata, Defaults defaults, int vocabulary_size) {
+  const auto assign = [&](Role role, int64_t id) {
+    if (id >= 0 && id < vocabulary_size) tokens_[role] = static_cast<Token>(id);
+  };
+  assign(Role::bos, defaults.bos);
+  assign(Role::eos, defaults.eos);
+  for (const auto& [role, name] : kRoleKeys) {
+    if (const auto id = metadata.integer(fmt::format("tokenizer.ggml.{}_token_id", name))) assign(role, *id);
+  }
+}
+
+void Roles::guess_missing_roles(Vocabulary& vocabulary) {
+  for (const auto& [role, spellings] : kRoleSpellings) {
+    const std::vector<Token> candidates = find_all(vocabulary, spellings);
+    if (tokens_.contains(role) || candidates.empty()) continue;
+    // Among several, llama.cpp takes whichever its hash map yields first. The lowest id stands in for that order.
+    tokens_[role] = *std::min_element(candidates.begin(), candidates.end());
+    vocabulary.set_type(tokens_[role], TokenType::control);
+  }
+}
+
+void Roles::build_stop_set(Vocabulary& vocabulary) {
+  for (const Role role : {Role::eos, Role::eot, Role::eom, Role::fim_pad, Role::fim_repo, Role::fim_separator}) {
+    if (const auto token = token_for(role)) stop_set_.insert(*token);
+  }
+  for (const std::string_view spellings : {kEndOfTurn, kEndOfMessage, kOtherStops}) {
+    for (const Token token : find_all(vocabulary, spellings)) {
+      stop_set_.insert(token);
+      vocabulary.set_type(token, TokenType::control);
+    }
+  }
+}
+
+void Roles::apply_family_exceptions(Vocabulary& vocabulary) {
+  const auto stops_at_any = [&](std::string_view spellings) {
+    const std::vector<Token> tokens = find_all(vocabulary, spellings);
+    return std::any_of(tokens.begin(), tokens.end(), [&](Token token) { return ends_generation(token); });
+  };
+  const auto release = [&](std::string_view spelling, TokenType type) {
+    if (const auto token = vocabulary.find(spelling)) {
+      stop_set_.erase(*token);
+      vocabulary.set_type(*token, type);
+    }
+  };
+  // gpt-oss structures one reply with these markers, so they must print, and its <|end|> closes only a section.
+  for (const Token token : find_all(vocabulary, "<|channel|> <|message|> <|start|> <|constrain|>")) {
+    vocabulary.set_type(token, TokenType::user_defined);
+  }
+  if (stops_at_any("<|call|> <|calls|>") && stops_at_any("<|return|> <|flush|>")) {
+    release("<|end|>", TokenType::user_defined);
+  }
+  // In Gemma 4 and PLaMo, </s> is an HTML tag.
+  if (stops_at_any("<|tool_response> <|plamo:eos|>")) release("</s>", TokenType::normal);
+}
+
+}  // namespace hunch::text

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+
+#include "text/tokenizer/vocabulary.h"
+
+namespace hunch::text {
+
+// EOT ends a turn, EOM ends a message that awaits a tool's answer, and FIM is fill-in-the-middle.
+enum class Role {
+  bos,
+  eos,
+  eot,
+  eom,
+  unknown,
+  separator,
+  padding,
+  mask,
+  fim_prefix,
+  fim_suffix,
+  fim_middle,
+  fim_pad,
+  fim_repo,
+  fim_separator,
+};
+
+// Which token plays each role, and which tokens end a reply. Immutable.
+class Roles {
+ public:
+  // A tokenizer type's ids for when the file names none.
+  struct Defaults {
+    Token bos = -1;
+    Token eos = -1;
+  };
+
+  Roles() = default;
+  // Takes the ids from the file, or else from well-known spellings. Many files give such markers the wrong type, so
+  // this corrects their types in `vocabulary`.
+  Roles(const gguf::Metadata& metadata, Defaults defaults, Vocabulary& vocabulary);
+
+  std::optional<Token> token_for(Role role) const;
+  bool ends_generation(Token token) const { return stop_set_.contains(token); }
+
+ private:
+  void read_ids(const gguf::Metadata& metadata, Defaults defaults, int vocabulary_size);
+  void guess_missing_roles(Vocabulary& vocabulary);
+  void build_stop_set(Vocabulary& vocabulary);
+  void apply_family_exceptions(Vocabulary& vocabulary);
+
+  std::map<Role, Token> tokens_;
+  std::set<Token> stop_set_;
+};
+
+}  // namespace hunch::text

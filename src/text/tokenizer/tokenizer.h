@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "gguf/metadata.h"
+#include "hunch/types.h"
+#include "text/tokenizer/roles.h"
+#include "text/tokenizer/special_tokens.h"
+#include "text/tokenizer/subword_model.h"
+#include "text/tokenizer/vocabulary.h"
+
+namespace hunch::text {
+
+struct EncodeOptions {
+  bool add_special = true;    // add BOS and EOS where the vocabulary asks for them
+  bool parse_special = true;  // read control tokens in the text; user-defined ones are always read
+};
+
+// Converts between text and ids as llama.cpp does. Immutable and thread-safe. It keeps no reference to the metadata.
+// Views last as long as the tokenizer, and every Token argument must be in [0, size()).
+class Tokenizer {
+ public:
+  // Throws `unsupported` for another tokenizer type or pre-tokenizer, and `bad_file` for a broken vocabulary.
+  explicit Tokenizer(const gguf::Metadata& metadata);
+
+  int size() const { return vocabulary_.size(); }
+
+  // Takes any bytes; broken UTF-8 becomes U+FFFD. A special token that `veto` refuses is encoded as plain text.
+  std::vector<Token> encode(std::string_view text, EncodeOptions options = {}, const SpecialVeto& veto = {}) const;
+
+  // The raw bytes that the token adds to a reply, which may be part of a character. Empty for a control token.
+  std::string_view piece(Token token) const { return pieces_[token]; }
+  // The vocabulary's spelling, such as "<|im_end|>" or "Ġthe".
+  std::string_view text(Token token) const { return vocabulary_.text(token); }
+  TokenType type(Token token) const { return vocabulary_.type(token); }
+
+  bool ends_generation(Token token) const { return roles_.ends_generation(token); }
+  std::optional<Token> token_for(Role role) const { return roles_.token_for(role); }
+
+ private:
+  Vocabulary vocabulary_;
+  Roles roles_;
+  SpecialTokens specials_;
+  std::unique_ptr<const SubwordModel> model_;
+  StringTable pieces_;
+  std::optional<Token> added_bos_;
+  std::optional<Token> added_eos_;
+};
+
+}  // namespace hunch::text

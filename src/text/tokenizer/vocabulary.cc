@@ -1,0 +1,60 @@
+#include "text/tokenizer/vocabulary.h"
+
+#include <bit>
+#include <charconv>
+
+#include "base/error.h"
+
+namespace hunch::text {
+namespace {
+
+constexpr size_t kMaxTokens = 1 << 22;  // 16 times the largest vocabularies in use
+
+TokenType to_token_type(int64_t value) {
+  return value >= 0 && value <= static_cast<int>(TokenType::byte) ? static_cast<TokenType>(value)
+                                                                  : TokenType::undefined;
+}
+
+}  // namespace
+
+Vocabulary::Vocabulary(const gguf::Metadata& metadata) {
+  const auto* texts = metadata.strings("tokenizer.ggml.tokens");
+  if (!texts || texts->empty()) fail(ErrorKind::bad_file, "tokenizer.ggml.tokens is missing or empty");
+  if (texts->size() > kMaxTokens) fail(ErrorKind::bad_file, "the vocabulary has more than {} tokens", kMaxTokens);
+  const auto* types = metadata.integers("tokenizer.ggml.token_type");
+  if (types && types->size() < texts->size()) {
+    fail(ErrorKind::bad_file, "tokenizer.ggml.token_type has {} entries for {} tokens", types->size(), texts->size());
+  }
+
+  slots_.assign(std::bit_ceil(2 * texts->size()), kFree);
+  for (Token token = 0; token < texts->size(); ++token) {
+    const std::string& stored = (*texts)[token];
+    texts_.push_back(stored.empty() ? fmt::format("[EMPTY_{}]", token) : stored);
+    types_.push_back(types ? to_token_type((*types)[token]) : TokenType::normal);
+    Token& slot = slots_[slot_of(text(token))];
+    if (slot != kFree) fail(ErrorKind::bad_file, "tokens {} and {} have the same text", slot, token);
+    slot = token;
+  }
+}
+
+std::optional<Token> Vocabulary::find(std::string_view text) const {
+  const Token token = slots_[slot_of(text)];
+  return token == kFree ? std::nullopt : std::optional(token);
+}
+
+size_t Vocabulary::slot_of(std::string_view text) const {
+  const size_t mask = slots_.size() - 1;
+  size_t slot = std::hash<std::string_view>()(text) & mask;
+  while (slots_[slot] != kFree && texts_[slots_[slot]] != text) slot = (slot + 1) & mask;
+  return slot;
+}
+
+char named_byte(std::string_view spelling) {
+  if (spelling.size() == 6 && spelling.starts_with("<0x") && spelling.ends_with('>')) {
+    uint8_t byte = 0;
+    if (std::from_chars(&spelling[3], &spelling[5], byte, 16).ptr == &spelling[5]) return static_cast<char>(byte);
+  }
+  fail(ErrorKind::bad_file, "the byte token '{}' is not of the form <0xXX>", spelling);
+}
+
+}  // namespace hunch::text
