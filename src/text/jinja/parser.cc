@@ -1,0 +1,119 @@
+#include "text/jinja/parser.h"
+
+#include <utility>
+
+#include "text/jinja/expression_parser.h"
+
+namespace hunch::text::jinja {
+namespace {
+
+using Kind = Statement::Kind;
+
+class StatementParser {
+ public:
+  explicit StatementParser(std::string_view source) : in_(lex(source)), expressions_(in_) {}
+
+  Block whole_template() {
+    Block result = block();
+    if (!in_.at(Lexeme::Kind::end)) fail_at(in_.line(), fmt::format("unexpected '{}'", in_.peek().text));
+    return result;
+  }
+
+ private:
+  // Stops at the end of the template, or at the name in a tag that closes or divides a block.
+  Block block() {
+    const Cursor::Nesting nesting(in_);
+    Block result;
+    while (!in_.at(Lexeme::Kind::end)) {
+      const Lexeme& lexeme = in_.take();
+      Statement next = {Kind::output, lexeme.line};
+      if (lexeme.kind == Lexeme::Kind::text) {
+        next.expressions.push_back({.line = lexeme.line, .constant = Value::string(lexeme.text)});
+      } else if (lexeme.kind == Lexeme::Kind::output_begin) {
+        next.expressions.push_back(expressions_.any());
+        in_.expect_tag_end();
+      } else if (in_.at("else") || in_.at("elif") || in_.peek().text.starts_with("end")) {
+        break;
+      } else {
+        statement(next);
+        in_.expect_tag_end();
+      }
+      result.push_back(std::move(next));
+    }
+    return result;
+  }
+
+  // Ends the present tag and reads the block after it.
+  Block body() {
+    in_.skip(":");
+    in_.expect_tag_end();
+    return block();
+  }
+
+  void statement(Statement& result) {
+    const std::string& name = in_.expect_name();
+    if (name == "if") return choice(result);
+    if (name == "for") return loop(result);
+    if (name == "set") return assignment(result);
+    if (name == "generation") return generation(result);
+    if (name != "break" && name != "continue") {
+      fail_at(result.line, fmt::format("the statement '{}' is not supported", name), ErrorKind::unsupported);
+    }
+    if (!in_loop_) fail_at(result.line, fmt::format("'{}' is outside a loop", name));
+    result.kind = name == "break" ? Kind::break_loop : Kind::continue_loop;
+  }
+
+  void choice(Statement& result) {
+    result.kind = Kind::choice;
+    do {
+      result.expressions.push_back(expressions_.without_inline_if());
+      result.blocks.push_back(body());
+    } while (in_.skip("elif"));
+    if (in_.skip("else")) result.blocks.push_back(body());
+    in_.expect("endif");
+  }
+
+  void loop(Statement& result) {
+    result.kind = Kind::loop;
+    result.expressions.push_back(expressions_.target());
+    in_.expect("in");
+    result.expressions.push_back(expressions_.without_inline_if());
+    if (in_.skip("if")) result.expressions.push_back(expressions_.any());
+    if (in_.at("recursive")) fail_at(result.line, "a recursive loop is not supported", ErrorKind::unsupported);
+    const bool was_in_loop = std::exchange(in_loop_, true);
+    result.blocks.push_back(body());
+    in_loop_ = was_in_loop;
+    if (in_.skip("else")) result.blocks.push_back(body());
+    in_.expect("endfor");
+  }
+
+  void assignment(Statement& result) {
+    result.expressions.push_back(expressions_.target());
+    if (in_.skip("=")) {
+      result.kind = Kind::assignment;
+      result.expressions.push_back(expressions_.any());
+      return;
+    }
+    if (in_.at("|")) fail_at(result.line, "a filter on a 'set' block is not supported", ErrorKind::unsupported);
+    result.kind = Kind::capture;
+    result.blocks.push_back(body());
+    in_.expect("endset");
+  }
+
+  // Hugging Face's mark around the text to train on.
+  void generation(Statement& result) {
+    result.kind = Kind::scope;
+    result.blocks.push_back(body());
+    in_.expect("endgeneration");
+  }
+
+  Cursor in_;
+  ExpressionParser expressions_;
+  bool in_loop_ = false;
+};
+
+}  // namespace
+
+Block parse(std::string_view source) { return StatementParser(source).whole_template(); }
+
+}  // namespace hunch::text::jinja

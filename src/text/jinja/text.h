@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace hunch::text::jinja {
+
+// Who wrote a byte, from the most trusted to the least.
+enum class Origin : uint8_t { trusted, assistant, request };
+
+// A string that knows the origin of each byte. Origins never affect comparisons or the rendered bytes. Growing past
+// kMaxStringBytes throws.
+class Text {
+ public:
+  Text() = default;
+  explicit Text(std::string_view bytes, Origin origin = Origin::trusted) { append(bytes, origin); }
+
+  std::string_view view() const { return bytes_; }
+  size_t size() const { return bytes_.size(); }
+  // The least trusted origin among `length` bytes.
+  Origin origin(size_t offset, size_t length = 1) const;
+
+  Text substr(size_t offset, size_t length = std::string::npos) const;
+  void append(std::string_view bytes, Origin origin = Origin::trusted);
+  void append(const Text& other, size_t offset = 0, size_t length = std::string::npos);
+
+ private:
+  std::string bytes_;
+  std::string origins_;  // one Origin a byte; the bytes past its end are trusted
+};
+
+}  // namespace hunch::text::jinja
