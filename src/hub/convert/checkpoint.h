@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "gguf/reader.h"
+
+namespace hunch::hub {
+
+// The tensors of a safetensors folder, which an architecture takes out one by one. Opening reads only the headers, and
+// checks that every tensor lies within its file. Shapes are innermost first, as in GGUF. Not thread-safe.
+class Checkpoint {
+ public:
+  explicit Checkpoint(std::filesystem::path folder);
+
+  bool has(const std::string& name) const { return tensors_.contains(name); }
+  // Throws if the tensor is absent or has another shape. The result keeps its file open.
+  gguf::Tensor take(const std::string& name, const std::vector<int64_t>& shape);
+  void discard(const std::string& name) { tensors_.erase(name); }
+  // Throws if a tensor is left over: a model that ran without it would be silently wrong.
+  void expect_empty() const;
+
+ private:
+  void add_file(const std::filesystem::path& path);
+
+  std::filesystem::path folder_;
+  std::map<std::string, gguf::Tensor> tensors_;
+};
+
+}  // namespace hunch::hub

@@ -1,0 +1,75 @@
+#include "hub/convert/convert.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "hub/convert/architecture.h"
+#include "hub/convert/tokenizer.h"
+#include "hub/model_folder.h"
+
+namespace hunch::hub {
+namespace {
+
+Plan plan_config(const Json& config) {
+  const Architecture& architecture = architecture_of(config);
+  if (const Json quantization = config["quantization_config"]) {
+    fail(ErrorKind::unsupported, "the checkpoint is already quantised ({}); use the original weights or a GGUF file",
+         quantization["quant_method"].string_or("by an unnamed method"));
+  }
+  Plan plan;
+  architecture.plan_config(config, plan);
+  return plan;
+}
+
+void set_sampling_defaults(const Json& generation, gguf::Metadata& metadata) {
+  const auto copy = [&](const char* key, const char* source, double high) {
+    const Json value = generation[source];
+    if (value) metadata.set_f32(fmt::format("general.sampling.{}", key), static_cast<float>(value.real(0, high)));
+  };
+  copy("temp", "temperature", 1000);
+  copy("top_p", "top_p", 1);
+  copy("min_p", "min_p", 1);
+  copy("penalty_repeat", "repetition_penalty", 1000);
+  if (const Json top_k = generation["top_k"]) {
+    // Some models write -1 for "no limit", which is 0 here.
+    metadata.set_i32("general.sampling.top_k", std::max(0, static_cast<int>(top_k.integer(-1, INT32_MAX))));
+  }
+}
+
+void plan_text(const std::filesystem::path& folder, const Json& config, gguf::Metadata& metadata) {
+  const Json generation = Json::load_optional(folder / kGenerationConfigFile);
+  convert_tokenizer(folder, config, generation, metadata);
+  set_sampling_defaults(generation, metadata);
+}
+
+}  // namespace
+
+void check_config(const std::filesystem::path& folder) { plan_config(Json::load(folder / kConfigFile)); }
+
+void check_tokenizer(const std::filesystem::path& folder) {
+  gguf::Metadata unused;
+  plan_text(folder, Json::load(folder / kConfigFile), unused);
+}
+
+Plan plan_safetensors(const std::filesystem::path& folder, const std::string& name) {
+  const Json config = Json::load(folder / kConfigFile);
+  Plan plan = plan_config(config);
+  plan.metadata.set_string("general.type", "model");
+  plan.metadata.set_string("general.name", name);
+  plan.metadata.set_u32("hunch.converter_version", kConverterVersion);
+
+  Checkpoint checkpoint(folder);
+  architecture_of(config).plan_tensors(config, checkpoint, plan);
+  checkpoint.expect_empty();
+  plan_text(folder, config, plan.metadata);
+  return plan;
+}
+
+Plan plan_gguf(const std::filesystem::path& file) {
+  const gguf::Reader reader(file);
+  Plan plan{.metadata = reader.metadata()};
+  for (const gguf::Tensor& tensor : reader.tensors()) plan.tensors.push_back({tensor.name, tensor});
+  return plan;
+}
+
+}  // namespace hunch::hub

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "hub/convert/plan.h"
+
+namespace hunch::hub {
+
+// Raise this whenever the same source would give different bytes, so that cached conversions are made again.
+inline constexpr int kConverterVersion = 1;
+
+// Each throws if that part of the model in `folder` cannot be converted. They read no weights, so a download can be
+// refused early. The first reads config.json alone.
+void check_config(const std::filesystem::path& folder);
+void check_tokenizer(const std::filesystem::path& folder);
+
+// Plans the conversion of the safetensors model in `folder`, which the GGUF will call `name`.
+Plan plan_safetensors(const std::filesystem::path& folder, const std::string& name);
+
+// Plans a copy of a GGUF file.
+Plan plan_gguf(const std::filesystem::path& file);
+
+}  // namespace hunch::hub

@@ -1,0 +1,136 @@
+#include "hub/convert/plan.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "base/error.h"
+#include "gguf/writer.h"
+
+namespace hunch::hub {
+namespace {
+
+using gguf::TensorType;
+
+constexpr int64_t kChunkWeights = 1 << 17;  // with its source and its encoding, a chunk stays in the L2 cache
+constexpr int64_t kMaxRowWeights = 1 << 22;
+constexpr uint32_t kQuantizationVersion = 2;  // of llama.cpp's block formats
+
+struct Encoding {
+  TensorType type;
+  uint32_t file_type;  // llama.cpp's id for a file whose matrices have that type
+};
+
+Encoding encoding_of(WeightType type) {
+  switch (type) {
+    case WeightType::q8_0:
+      return {TensorType::q8_0, 7};
+    case WeightType::q4_0:
+      return {TensorType::q4_0, 2};
+    case WeightType::f16:
+      return {TensorType::f16, 1};
+    case WeightType::bf16:
+      return {TensorType::bf16, 32};
+    case WeightType::f32:
+      return {TensorType::f32, 0};
+  }
+  fail(ErrorKind::invalid_argument, "unknown weight type {}", static_cast<int>(type));
+}
+
+TensorType stored_type(const PlannedTensor& tensor, TensorType wanted) {
+  if (tensor.source.shape.size() < 2 || tensor.name.ends_with("norm.weight")) return TensorType::f32;
+  return tensor.source.width() % gguf::format_of(wanted).block_weights == 0 ? wanted : TensorType::f16;
+}
+
+// The largest magnitude that stays finite in `type`. A block's scale is an F16.
+float largest_weight(TensorType type) {
+  constexpr float kLargestF16 = 65504;
+  switch (type) {
+    case TensorType::f16:
+      return kLargestF16;
+    case TensorType::q4_0:
+      return kLargestF16 * 8;
+    case TensorType::q8_0:
+      return kLargestF16 * 127;
+    case TensorType::bf16:
+      return 0x1.fep127f;
+    default:
+      return std::numeric_limits<float>::max();
+  }
+}
+
+void check_range(std::span<const float> weights, const gguf::Tensor& source, TensorType type) {
+  const float limit = largest_weight(type);
+  for (const float weight : weights) {
+    if (std::fabs(weight) <= limit) continue;
+    const std::string file = source.file->path().string();
+    if (!std::isfinite(weight)) fail(ErrorKind::bad_file, "{}: {} has a weight that is not finite", file, source.name);
+    fail(ErrorKind::unsupported, "{}: {} has the weight {}, too large for {}; convert to f32", file, source.name,
+         weight, gguf::type_name(type));
+  }
+}
+
+void read_rows(const PlannedTensor& tensor, int64_t first_row, std::span<std::byte> out) {
+  const int64_t run = tensor.interleaved_rows;
+  if (run == 0) return tensor.source.read_rows(first_row, out);
+  const size_t row_bytes = tensor.source.row_bytes();
+  for (int64_t row = first_row; !out.empty(); ++row, out = out.subspan(row_bytes)) {
+    const int64_t place = row % run;
+    tensor.source.read_rows(row - place + place % 2 * (run / 2) + place / 2, out.first(row_bytes));
+  }
+}
+
+}  // namespace
+
+void write_plan(Plan plan, const std::filesystem::path& output, WeightType type, std::string_view model,
+                const Reporter& reporter) {
+  const Encoding encoding = encoding_of(type);
+  plan.metadata.set_u32("general.file_type", encoding.file_type);
+  plan.metadata.set_u32("general.quantization_version", kQuantizationVersion);
+
+  std::vector<gguf::TensorInfo> layout;
+  layout.reserve(plan.computed.size() + plan.tensors.size());
+  for (const ComputedTensor& tensor : plan.computed) {
+    layout.push_back({tensor.name, TensorType::f32, {std::ssize(tensor.values)}});
+  }
+  uint64_t total = 0;
+  for (const PlannedTensor& tensor : plan.tensors) {
+    if (tensor.source.width() > kMaxRowWeights) {
+      fail(ErrorKind::unsupported, "the rows of {} pass the limit of {} weights", tensor.name, kMaxRowWeights);
+    }
+    layout.push_back({tensor.name, stored_type(tensor, encoding.type), tensor.source.shape});
+    total += tensor.source.bytes();
+  }
+
+  gguf::Writer writer(output, plan.metadata, std::move(layout));
+  for (const ComputedTensor& tensor : plan.computed) writer.write_rows(tensor.values);
+
+  const std::string task = fmt::format("Converting {} to {}", model, gguf::type_name(encoding.type));
+  uint64_t done = 0;
+  std::vector<std::byte> stored;
+  std::vector<float> weights;
+  for (const PlannedTensor& tensor : plan.tensors) {
+    const gguf::Tensor& source = tensor.source;
+    const TensorType target = stored_type(tensor, encoding.type);
+    const int64_t chunk_rows = std::max<int64_t>(1, kChunkWeights / source.width());
+    for (int64_t row = 0; row < source.rows(); row += chunk_rows) {
+      reporter.progress(task, done, total);
+      const int64_t rows = std::min(chunk_rows, source.rows() - row);
+      stored.resize(rows * source.row_bytes());
+      weights.resize(rows * source.width());
+      read_rows(tensor, row, stored);
+      gguf::format_of(source.type).decode(stored.data(), weights);
+      check_range(weights, source, target);
+      if (target == source.type) {
+        writer.write_bytes(stored);  // encoding blocks a second time could move their weights
+      } else {
+        writer.write_rows(weights);
+      }
+      done += stored.size();
+    }
+  }
+  writer.commit();
+  reporter.progress(task, total, total);
+}
+
+}  // namespace hunch::hub

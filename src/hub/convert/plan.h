@@ -1,0 +1,40 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "gguf/reader.h"
+#include "hunch/hub.h"
+
+namespace hunch::hub {
+
+// A tensor of the output, and where its rows come from.
+struct PlannedTensor {
+  std::string name;
+  gguf::Tensor source;
+  // Transformers rotates element i of a head with element i + size / 2, and GGUF's llama rotates neighbours. If this is
+  // not 0, the two halves of each run of so many rows are interleaved.
+  int interleaved_rows = 0;
+};
+
+// A short vector that is worked out from the configuration.
+struct ComputedTensor {
+  std::string name;
+  std::vector<float> values;
+};
+
+// Everything about a GGUF file but its weight type. It holds no weights, and keeps their files open.
+struct Plan {
+  gguf::Metadata metadata;
+  std::vector<ComputedTensor> computed;
+  std::vector<PlannedTensor> tensors;
+};
+
+// Streams the weights to `output` a few rows at a time. Matrices get `type`, and the rest F32. Throws if a weight is
+// not finite or does not fit its type. `model` names the source in progress reports.
+void write_plan(Plan plan, const std::filesystem::path& output, WeightType type, std::string_view model,
+                const Reporter& reporter);
+
+}  // namespace hunch::hub

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+
+#include "gguf/metadata.h"
+#include "hub/json.h"
+
+namespace hunch::hub {
+
+// Adds the `tokenizer.*` keys for the model in `folder`: the vocabulary, the special tokens and the chat template.
+// `config` and `generation` are its config.json and generation_config.json.
+void convert_tokenizer(const std::filesystem::path& folder, const Json& config, const Json& generation,
+                       gguf::Metadata& metadata);
+
+}  // namespace hunch::hub

@@ -1,0 +1,113 @@
+#include "hub/download/blob.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "hub/digest.h"
+
+namespace hunch::hub {
+namespace {
+
+constexpr uint64_t kHashChunkBytes = 1 << 20;
+constexpr uint64_t kSlowHashBytes = 64 << 20;  // smaller files are checked too fast to be worth a report
+
+// The part of a download that has arrived. It outlives the process, unless it is empty.
+class PartialFile {
+ public:
+  explicit PartialFile(std::filesystem::path path)
+      : path_(std::move(path)), fd_(open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666)) {
+    if (fd_.get() < 0) fail_from_errno("create", path_);
+    size_ = std::filesystem::file_size(path_);
+  }
+  ~PartialFile() {
+    if (size_ == 0) unlink(path_.c_str());
+  }
+
+  const std::filesystem::path& path() const { return path_; }
+  uint64_t size() const { return size_; }
+
+  void write(uint64_t offset, std::string_view bytes) {
+    while (!bytes.empty()) {
+      const ssize_t count = pwrite(fd_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+      if (count < 0 && errno == EINTR) continue;
+      if (count < 0) fail_from_errno("write", path_);
+      bytes.remove_prefix(count);
+      offset += count;
+      size_ = std::max(size_, offset);
+    }
+  }
+
+  void clear() {
+    if (ftruncate(fd_.get(), 0) != 0) fail_from_errno("write", path_);
+    size_ = 0;
+  }
+
+  void commit(const std::filesystem::path& destination) {
+    if (fsync(fd_.get()) != 0) fail_from_errno("write", path_);
+    std::filesystem::rename(path_, destination);
+  }
+
+ private:
+  std::filesystem::path path_;
+  Descriptor fd_;
+  uint64_t size_ = 0;
+};
+
+// Hashes what is on the disk, which may have come from several runs.
+bool has_right_hash(const std::filesystem::path& path, const RemoteFile& file, const Reporter& reporter) {
+  Digest digest(file.hash.size() == kSha1Digits ? Digest::Algorithm::sha1 : Digest::Algorithm::sha256);
+  if (!file.is_lfs) digest.add(fmt::format("blob {}{}", file.size, '\0'));
+  const InputFile input(path);
+  const std::string task = "Checking " + file.name;
+  std::string chunk;
+  for (uint64_t done = 0; done < file.size;) {
+    chunk.resize(std::min(kHashChunkBytes, file.size - done));
+    input.read(done, std::as_writable_bytes(std::span(chunk)));
+    digest.add(chunk);
+    done += chunk.size();
+    if (file.size >= kSlowHashBytes) reporter.progress(task, done, file.size);
+  }
+  return digest.finish() == file.hash;
+}
+
+}  // namespace
+
+void download_blob(HttpClient& http, const std::string& repository, const std::string& commit, const RemoteFile& file,
+                   const std::filesystem::path& destination, const Reporter& reporter) {
+  const std::string path = fmt::format("/{}/resolve/{}/{}", repository, commit, encode_path(file.name));
+  const std::string task = "Downloading " + file.name;
+  PartialFile partial(destination.string() + ".incomplete");
+  const auto receive = [&](uint64_t offset, std::string_view bytes) {
+    if (offset + bytes.size() > file.size) {
+      partial.clear();
+      fail(ErrorKind::network, "the download of {} is broken: it goes on past its {} bytes", file.name, file.size);
+    }
+    partial.write(offset, bytes);
+    reporter.progress(task, offset + bytes.size(), file.size);
+  };
+
+  if (partial.size() > file.size) partial.clear();
+  while (true) {
+    const uint64_t kept = partial.size();
+    if (kept < file.size) {
+      reporter.progress(task, kept, file.size);
+      expect_success(http.get_from(path, kept, receive), http, repository, file.name);
+    }
+    if (partial.size() < file.size) {
+      fail(ErrorKind::network, "the download of {} is broken: it ends after {} of {} bytes", file.name, partial.size(),
+           file.size);
+    }
+    if (has_right_hash(partial.path(), file, reporter)) return partial.commit(destination);
+    partial.clear();
+    if (kept == 0) fail(ErrorKind::network, "the download of {} is broken: its hash is not {}", file.name, file.hash);
+    reporter.notice(fmt::format("The resumed download of {} has the wrong hash; starting over", file.name));
+  }
+}
+
+}  // namespace hunch::hub

@@ -1,0 +1,251 @@
+#include "hub/download/http.h"
+
+#include <curl/curl.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <chrono>
+#include <exception>
+#include <thread>
+
+#include "base/error.h"
+
+namespace hunch::hub {
+namespace {
+
+constexpr int kMaxAttempts = 4;  // in a row that bring nothing new
+constexpr auto kFirstPause = std::chrono::milliseconds(250);
+constexpr int kMaxRetryAfterSeconds = 30;
+constexpr int kMaxRedirects = 10;
+constexpr long kConnectSeconds = 15;
+constexpr long kStallSeconds = 60;  // a caching mirror may be silent while it fetches the file itself
+constexpr long kStallBytesPerSecond = 100;
+constexpr long kBufferBytes = 256 << 10;
+constexpr size_t kMaxIgnoredBytes = 1 << 20;  // of headers, and of the page that comes with a redirect or a refusal
+
+// "https://host:443", or empty if `url` is no HTTP address.
+std::string origin_of(const std::string& url) {
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
+  if (parsed == nullptr || curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK) return "";
+  const auto part = [&](CURLUPart which) {
+    char* text = nullptr;
+    curl_url_get(parsed.get(), which, &text, CURLU_DEFAULT_PORT);
+    const std::unique_ptr<char, void (*)(void*)> owner(text, curl_free);
+    return lower_case(text == nullptr ? "" : text);
+  };
+  const std::string scheme = part(CURLUPART_SCHEME);
+  if (scheme != "http" && scheme != "https") return "";
+  return fmt::format("{}://{}:{}", scheme, part(CURLUPART_HOST), part(CURLUPART_PORT));
+}
+
+std::string_view trim(std::string_view text) {
+  const size_t first = text.find_first_not_of(" \t\r\n");
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(" \t\r\n") + 1 - first);
+}
+
+bool may_pass(CURLcode code) {
+  return code != CURLE_PEER_FAILED_VERIFICATION && code != CURLE_SSL_CACERT_BADFILE &&
+         code != CURLE_UNSUPPORTED_PROTOCOL && code != CURLE_URL_MALFORMAT;
+}
+
+std::chrono::milliseconds pause_after(int failures, const Response& response) {
+  const std::string wish = response.header("retry-after");
+  int seconds = 0;
+  std::from_chars(wish.data(), wish.data() + wish.size(), seconds);
+  return std::max<std::chrono::milliseconds>(kFirstPause * (1 << (failures - 1)),
+                                             std::chrono::seconds(std::min(seconds, kMaxRetryAfterSeconds)));
+}
+
+}  // namespace
+
+// One request and its outcome.
+struct HttpClient::Transfer {
+  CURL* curl;
+  const Sink* sink;
+  uint64_t offset;  // of the next byte of the body
+  Response response;
+  bool in_body = false;
+  size_t ignored_bytes = 0;
+  std::exception_ptr exception;  // carried around libcurl, which is C
+
+  CURLcode code = CURLE_OK;
+  std::string fault;  // why no answer came, or empty
+  std::string redirect;
+
+  bool take_header(std::string_view line) {
+    if (line.starts_with("HTTP/")) response.headers.clear();  // those were a proxy's, or an interim answer's
+    if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
+      response.headers[lower_case(line.substr(0, colon))] = trim(line.substr(colon + 1));
+    }
+    return ignore(line);
+  }
+
+  bool take_body(std::string_view bytes) {
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &response.status);
+    if (!response.ok()) return ignore(bytes);
+    if (!in_body) {
+      in_body = true;
+      if (response.status == 200) {
+        offset = 0;
+      } else if (!response.header("content-range").starts_with(fmt::format("bytes {}-", offset))) {
+        fault = "the server sent the wrong part of the file";
+        offset = 0;
+        return false;
+      }
+    }
+    (*sink)(offset, bytes);
+    offset += bytes.size();
+    return true;
+  }
+
+  bool ignore(std::string_view bytes) {
+    ignored_bytes += bytes.size();
+    if (ignored_bytes > kMaxIgnoredBytes) fault = "the server's headers or its error page have no end";
+    return fault.empty();
+  }
+
+  template <bool (Transfer::*take)(std::string_view)>
+  static size_t callback(char* data, size_t /*item_size*/, size_t size, void* context) {
+    auto& transfer = *static_cast<Transfer*>(context);
+    try {
+      return (transfer.*take)({data, size}) ? size : 0;
+    } catch (...) {
+      transfer.exception = std::current_exception();
+      return 0;
+    }
+  }
+};
+
+HttpClient::HttpClient(const HubOptions& options, const Reporter& reporter)
+    : options_(options),
+      reporter_(reporter),
+      curl_(curl_easy_init(), curl_easy_cleanup),
+      endpoint_(options.endpoint.substr(0, options.endpoint.find_last_not_of('/') + 1)),
+      origin_(origin_of(endpoint_)) {
+  if (curl_ == nullptr) fail(ErrorKind::network, "cannot start libcurl");
+  if (origin_.empty()) {
+    fail(ErrorKind::invalid_argument, "the hub's endpoint \"{}\" is no http:// or https:// address", options.endpoint);
+  }
+  if (std::ranges::any_of(trim(options.token), [](unsigned char c) { return c <= ' ' || c > '~'; })) {
+    fail(ErrorKind::invalid_argument, "the hub's token has a space or a character that is not printable ASCII");
+  }
+}
+
+Response HttpClient::get_text(const std::string& path, size_t max_bytes) {
+  std::string text;
+  // Not resumed: the text might change between two requests, and there is no hash to tell.
+  Response response = get(path, 0, /*resumes=*/false, [&](uint64_t offset, std::string_view bytes) {
+    if (offset + bytes.size() > max_bytes) {
+      fail(ErrorKind::network, "the hub's answer to {} is larger than the limit of {} bytes", path, max_bytes);
+    }
+    text.resize(offset);
+    text += bytes;
+  });
+  response.text = std::move(text);
+  return response;
+}
+
+Response HttpClient::get_from(const std::string& path, uint64_t offset, const Sink& sink) {
+  return get(path, offset, /*resumes=*/true, sink);
+}
+
+Response HttpClient::get(const std::string& path, uint64_t offset, bool resumes, const Sink& sink) {
+  uint64_t furthest = offset;
+  for (int failures = 1;; ++failures) {
+    Transfer transfer = follow_redirects(endpoint_ + path, offset, sink);
+    const long status = transfer.response.status;
+    if (transfer.fault.empty()) {
+      if (status != 408 && status != 416 && status != 429 && status < 500) return std::move(transfer.response);
+      transfer.fault = fmt::format("the server answered with status {}", status);
+    }
+    if (resumes) offset = status == 416 ? 0 : transfer.offset;
+    if (offset > furthest) {
+      furthest = offset;
+      failures = 1;
+    }
+    // The origin, as the endpoint may hold a password.
+    if (failures == kMaxAttempts || !may_pass(transfer.code)) {
+      fail(ErrorKind::network, "cannot download {} from {}: {}", path, origin_, transfer.fault);
+    }
+    reporter_.notice(fmt::format("Trying again: {}", transfer.fault));
+    std::this_thread::sleep_for(pause_after(failures, transfer.response));
+  }
+}
+
+// Done here and not by libcurl, whose rule for which hosts see a header has changed between versions.
+HttpClient::Transfer HttpClient::follow_redirects(std::string url, uint64_t offset, const Sink& sink) {
+  for (int redirects = 0; redirects <= kMaxRedirects; ++redirects) {
+    Transfer transfer = request(url, offset, sink);
+    if (!transfer.fault.empty() || transfer.redirect.empty()) return transfer;
+    url = transfer.redirect;
+    const std::string origin = origin_of(url);
+    if (origin.empty() || (origin_.starts_with("https:") && !origin.starts_with("https:"))) {
+      fail(ErrorKind::network, "{} redirects to an unsafe address: {:.100}", origin_, url.substr(0, url.find('?')));
+    }
+  }
+  fail(ErrorKind::network, "{} redirects more than {} times", origin_, kMaxRedirects);
+}
+
+HttpClient::Transfer HttpClient::request(const std::string& url, uint64_t offset, const Sink& sink) {
+  CURL* curl = curl_.get();
+  Transfer transfer{.curl = curl, .sink = &sink, .offset = offset};
+  std::array<char, CURL_ERROR_SIZE> message{};
+  std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(nullptr, curl_slist_free_all);
+  if (has_token() && origin_of(url) == origin_) {
+    headers.reset(curl_slist_append(nullptr, fmt::format("Authorization: Bearer {}", trim(options_.token)).c_str()));
+  }
+
+  curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
+  curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
+  curl_easy_setopt(curl, CURLOPT_USERAGENT, "hunch");
+  if (offset > 0) curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-", offset).c_str());
+  if (!options_.ca_bundle.empty()) {
+    curl_easy_setopt(curl, CURLOPT_CAINFO, options_.ca_bundle.c_str());
+    curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
+  }
+  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, kStallSeconds);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, kStallBytesPerSecond);
+  curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, kBufferBytes);
+  curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, message.data());
+  curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, &Transfer::callback<&Transfer::take_header>);
+  curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
+  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, &Transfer::callback<&Transfer::take_body>);
+  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
+
+  transfer.code = curl_easy_perform(curl);
+  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &transfer.response.status);
+  const char* redirect = nullptr;
+  curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &redirect);
+  if (redirect != nullptr) transfer.redirect = redirect;
+  curl_easy_reset(curl);  // it holds pointers into this frame
+
+  if (transfer.exception) std::rethrow_exception(transfer.exception);
+  if (transfer.code != CURLE_OK && transfer.fault.empty()) {
+    transfer.fault = trim(message[0] != '\0' ? message.data() : curl_easy_strerror(transfer.code));
+  }
+  return transfer;
+}
+
+std::string encode_path(std::string_view path) {
+  constexpr std::string_view kPlain = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~/";
+  std::string encoded;
+  for (const char c : path) {
+    const bool is_plain = kPlain.find(c) != std::string_view::npos;
+    encoded += is_plain ? std::string(1, c) : fmt::format("%{:02X}", static_cast<unsigned char>(c));
+  }
+  return encoded;
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) {
+    if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
+  }
+  return lower;
+}
+
+}  // namespace hunch::hub

@@ -1,0 +1,148 @@
+#include "hub/download/repository.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "hub/convert/convert.h"
+#include "hub/download/gguf_choice.h"
+#include "hub/download/repository_cache.h"
+#include "hub/files.h"
+#include "hub/json.h"
+#include "hub/model_folder.h"
+
+namespace hunch::hub {
+namespace {
+
+bool has_required_files(const std::filesystem::path& folder) {
+  const std::vector<std::string> weights = weight_files(folder);
+  return is_file(folder / kConfigFile) && is_file(folder / kTokenizerFile) && !weights.empty() &&
+         std::ranges::all_of(weights, [&](const std::string& name) { return is_file(folder / name); });
+}
+
+class Repository {
+ public:
+  Repository(const RepositoryName& name, const HubOptions& options, const Reporter& reporter)
+      : name_(name), options_(options), reporter_(reporter), cache_(options.hub_cache, name.id) {}
+
+  LocalModel fetch() const {
+    if (const auto commit = cache_.main_commit()) {
+      const auto model = find_cached(*commit);
+      if (model && (model->format == LocalModel::Format::gguf || lacks_nothing(*commit))) return *model;
+    }
+    if (options_.offline) {
+      if (const auto model = fall_back("Offline")) return *model;
+      fail(ErrorKind::not_found, "{}{}{} is not in {}, and offline mode forbids a download", name_.id,
+           name_.tag.empty() ? "" : ":", name_.tag, options_.hub_cache.string());
+    }
+    HttpClient http(options_, reporter_);
+    Listing listing;
+    try {
+      listing = list_repository(http, name_.id);
+    } catch (const Error& error) {
+      if (const auto model = fall_back(error.what())) return *model;
+      throw;
+    }
+    const bool has_safetensors = listing.files.contains(kWeightsFile) || listing.files.contains(kWeightsIndexFile);
+    LocalModel model =
+        name_.tag.empty() && has_safetensors ? download_safetensors(http, listing) : download_gguf(http, listing);
+    cache_.set_main_commit(listing.commit);  // last, so that a broken download leaves the old snapshot in use
+    return model;
+  }
+
+ private:
+  LocalModel safetensors_model(const std::string& commit) const {
+    return {LocalModel::Format::safetensors, cache_.snapshot(commit), name_.id.substr(name_.id.find('/') + 1),
+            name_.id};
+  }
+
+  LocalModel gguf_model(const std::string& commit, const std::string& file) const {
+    if (name_.tag.empty()) reporter_.notice(fmt::format("Using {} of {}", file, name_.id));
+    return {LocalModel::Format::gguf, cache_.snapshot(commit) / file, file, name_.id};
+  }
+
+  std::optional<LocalModel> find_cached(const std::string& commit) const {
+    if (name_.tag.empty() && has_required_files(cache_.snapshot(commit))) return safetensors_model(commit);
+    if (const auto file = choose_gguf(cache_.files(commit), name_.tag)) return gguf_model(commit, *file);
+    return std::nullopt;
+  }
+
+  // Another program may have cached the weights without the chat template or the sampling defaults.
+  bool lacks_nothing(const std::string& commit) const {
+    const std::filesystem::path folder = cache_.snapshot(commit);
+    const auto settled = [&](const char* name) {
+      return is_file(folder / name) || cache_.is_known_absent(commit, name);
+    };
+    return settled(kTokenizerConfigFile) && settled(kGenerationConfigFile) &&
+           (settled(kChatTemplateFile) || Json::load_optional(folder / kTokenizerConfigFile)["chat_template"]);
+  }
+
+  // Without the hub, any snapshot that can run is better than none.
+  std::optional<LocalModel> fall_back(std::string_view reason) const {
+    for (const std::string& commit : cache_.commits()) {
+      if (auto model = find_cached(commit)) {
+        reporter_.notice(fmt::format("{}; using what is cached of {} at commit {:.8}", reason, name_.id, commit));
+        return model;
+      }
+    }
+    return std::nullopt;
+  }
+
+  LocalModel download_gguf(HttpClient& http, const Listing& listing) const {
+    std::vector<std::string> names;
+    names.reserve(listing.files.size());
+    for (const auto& entry : listing.files) names.push_back(entry.first);
+    const auto file = choose_gguf(names, name_.tag);
+    if (!file) fail_to_choose(names, name_.tag, name_.id);
+    cache_.fetch(http, listing.commit, listing.files.at(*file), reporter_);
+    return gguf_model(listing.commit, *file);
+  }
+
+  // Small files come first, and are checked, so that a model that cannot be converted costs no long download.
+  LocalModel download_safetensors(HttpClient& http, const Listing& listing) const {
+    const auto listed = [&](const std::string& name) -> const RemoteFile& {
+      if (!listing.files.contains(name))
+        fail(ErrorKind::unsupported, "{} has no {}, which hunch needs", name_.id, name);
+      return listing.files.at(name);
+    };
+    const auto fetch_small = [&](const std::string& name) {
+      if (listed(name).size > Json::kMaxBytes) {
+        fail(ErrorKind::bad_file, "{} of {} is larger than the limit of {} bytes", name, name_.id, Json::kMaxBytes);
+      }
+      cache_.fetch(http, listing.commit, listed(name), reporter_);
+    };
+    const std::filesystem::path folder = cache_.snapshot(listing.commit);
+
+    fetch_small(kConfigFile);
+    check_config(folder);
+    fetch_small(kTokenizerFile);
+    for (const char* name : kOptionalFiles) {
+      if (listing.files.contains(name)) {
+        fetch_small(name);
+      } else {
+        cache_.mark_absent(listing.commit, name);
+      }
+    }
+    check_tokenizer(folder);
+
+    std::vector<std::string> weights = {kWeightsFile};
+    if (!listing.files.contains(kWeightsFile)) {
+      fetch_small(kWeightsIndexFile);
+      weights = weight_files(folder);
+    }
+    for (const std::string& name : weights) cache_.fetch(http, listing.commit, listed(name), reporter_);
+    return safetensors_model(listing.commit);
+  }
+
+  const RepositoryName& name_;
+  const HubOptions& options_;
+  const Reporter& reporter_;
+  RepositoryCache cache_;
+};
+
+}  // namespace
+
+LocalModel fetch_model(const RepositoryName& name, const HubOptions& options, const Reporter& reporter) {
+  return Repository(name, options, reporter).fetch();
+}
+
+}  // namespace hunch::hub

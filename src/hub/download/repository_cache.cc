@@ -1,0 +1,98 @@
+#include "hub/download/repository_cache.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "hub/digest.h"
+#include "hub/download/blob.h"
+#include "hub/files.h"
+
+namespace hunch::hub {
+namespace {
+
+bool has_size(const std::filesystem::path& path, uint64_t size) {
+  std::error_code error;
+  return std::filesystem::file_size(path, error) == size && !error;
+}
+
+}  // namespace
+
+RepositoryCache::RepositoryCache(const std::filesystem::path& hub_cache, std::string repository)
+    : repository_(std::move(repository)) {
+  if (hub_cache.empty()) fail(ErrorKind::invalid_argument, "no folder is set for downloaded models");
+  std::string name = "models--" + repository_;
+  name.replace(name.find('/'), 1, "--");
+  folder_ = hub_cache / name;
+  locks_ = hub_cache / ".locks" / name;
+}
+
+std::optional<std::string> RepositoryCache::main_commit() const {
+  try {
+    std::string commit = read_text(folder_ / "refs/main", 2 * kSha256Digits);
+    commit.erase(commit.find_last_not_of("\r\n") + 1);
+    if (is_digest(commit)) return commit;
+  } catch (const Error&) {
+    // An unreadable reference is as good as none: the hub is asked again.
+  }
+  return std::nullopt;
+}
+
+void RepositoryCache::set_main_commit(const std::string& commit) const {
+  if (main_commit() != commit) write_text(folder_ / "refs/main", commit);  // Python allows no line end here
+}
+
+std::vector<std::string> RepositoryCache::commits() const {
+  const std::optional<std::string> main = main_commit();
+  std::vector<std::pair<std::filesystem::file_time_type, std::string>> dated;
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::directory_iterator(folder_ / "snapshots", absent)) {
+    const std::string commit = entry.path().filename();
+    if (!is_digest(commit)) continue;
+    dated.emplace_back(commit == main ? std::filesystem::file_time_type::max() : entry.last_write_time(), commit);
+  }
+  std::sort(dated.rbegin(), dated.rend());
+  std::vector<std::string> sorted(dated.size());
+  std::ranges::transform(dated, sorted.begin(), [](const auto& pair) { return pair.second; });
+  return sorted;
+}
+
+std::vector<std::string> RepositoryCache::files(const std::string& commit) const {
+  const std::filesystem::path root = snapshot(commit);
+  std::vector<std::string> names;
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(root, absent)) {
+    if (is_file(entry.path())) names.push_back(entry.path().lexically_relative(root));
+  }
+  return names;
+}
+
+bool RepositoryCache::is_known_absent(const std::string& commit, const std::string& name) const {
+  return is_file(folder_ / ".no_exist" / commit / name);
+}
+
+void RepositoryCache::mark_absent(const std::string& commit, const std::string& name) const {
+  if (!is_known_absent(commit, name)) write_text(folder_ / ".no_exist" / commit / name, "");
+}
+
+void RepositoryCache::fetch(HttpClient& http, const std::string& commit, const RemoteFile& file,
+                            const Reporter& reporter) const {
+  const std::filesystem::path link = snapshot(commit) / file.name;
+  if (has_size(link, file.size)) return;
+  if (file.hash.empty()) fail_as_gated(http, repository_);
+
+  const FileLock lock(locks_ / (file.hash + ".lock"), "download " + file.name, reporter);
+  if (has_size(link, file.size)) return;
+  const std::filesystem::path blob = folder_ / "blobs" / file.hash;
+  make_folders(blob.parent_path());
+  if (!has_size(blob, file.size)) download_blob(http, repository_, commit, file, blob, reporter);
+
+  make_folders(link.parent_path());
+  if (has_size(link, file.size)) return;  // the link was there, and only its blob was not
+  std::filesystem::remove(link);
+  std::error_code no_links;
+  std::filesystem::create_symlink(blob.lexically_relative(link.parent_path()), link, no_links);
+  if (no_links) std::filesystem::rename(blob, link);  // on exFAT, for one
+}
+
+}  // namespace hunch::hub

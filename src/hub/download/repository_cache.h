@@ -1,0 +1,46 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hub/download/listing.h"
+
+namespace hunch::hub {
+
+// One repository's part of the Hugging Face cache, laid out and locked as Python's huggingface_hub does it:
+//
+//   models--OWNER--REPO/blobs/HASH               contents
+//                      /snapshots/COMMIT/NAME    links to blobs
+//                      /refs/main                a commit
+//                      /.no_exist/COMMIT/NAME    empty; says that the commit has no such file
+//   .locks/models--OWNER--REPO/HASH.lock
+//
+// Safe across threads and processes.
+class RepositoryCache {
+ public:
+  RepositoryCache(const std::filesystem::path& hub_cache, std::string repository);
+
+  std::optional<std::string> main_commit() const;
+  void set_main_commit(const std::string& commit) const;
+  // Main first, then the others from the newest to the oldest.
+  std::vector<std::string> commits() const;
+
+  std::filesystem::path snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
+  // The names of the snapshot's files whose contents are there.
+  std::vector<std::string> files(const std::string& commit) const;
+
+  bool is_known_absent(const std::string& commit, const std::string& name) const;
+  void mark_absent(const std::string& commit, const std::string& name) const;
+
+  // Puts `file` in the snapshot, and downloads it unless its blob is there.
+  void fetch(HttpClient& http, const std::string& commit, const RemoteFile& file, const Reporter& reporter) const;
+
+ private:
+  std::string repository_;
+  std::filesystem::path folder_;
+  std::filesystem::path locks_;
+};
+
+}  // namespace hunch::hub

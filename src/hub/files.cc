@@ -1,0 +1,93 @@
+#include "hub/files.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+#include "base/error.h"
+
+namespace hunch::hub {
+namespace {
+
+constexpr size_t kMaxNameBytes = 1024;
+
+bool still_names(const std::filesystem::path& path, const Descriptor& fd) {
+  struct stat named {};
+  struct stat opened {};
+  if (fstat(fd.get(), &opened) != 0) fail_from_errno("lock", path);
+  return stat(path.c_str(), &named) == 0 && named.st_ino == opened.st_ino;
+}
+
+}  // namespace
+
+bool is_file(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(path, ignored);
+}
+
+bool is_folder(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored);
+}
+
+void make_folders(const std::filesystem::path& path) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  if (error) fail(ErrorKind::io, "cannot create the folder {}: {}", path.string(), error.message());
+}
+
+void write_text(const std::filesystem::path& path, std::string_view text) {
+  make_folders(path.parent_path());
+  OutputFile file(path);
+  file.write(text);
+  file.commit();
+}
+
+std::string read_text(const std::filesystem::path& path, size_t max_bytes) {
+  const InputFile file(path);
+  if (file.size() > max_bytes) {
+    fail(ErrorKind::bad_file, "{} is larger than the limit of {} bytes", path.string(), max_bytes);
+  }
+  std::string text(file.size(), '\0');
+  file.read(0, std::as_writable_bytes(std::span(text)));
+  reject_lfs_pointer(text, path);
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  return text;
+}
+
+void reject_lfs_pointer(std::string_view start, const std::filesystem::path& path) {
+  if (start.starts_with("version https://git-lfs")) {
+    fail(ErrorKind::bad_file, "{} is a git-lfs pointer, not the file itself; run `git lfs pull`", path.string());
+  }
+}
+
+bool is_contained_name(std::string_view name) {
+  if (name.empty() || name.size() > kMaxNameBytes) return false;
+  if (std::ranges::any_of(name, [](unsigned char c) { return c < ' ' || c == '\\'; })) return false;
+  const std::string enclosed = fmt::format("/{}/", name);
+  const auto has = [&](std::string_view part) { return enclosed.find(part) != std::string::npos; };
+  return !has("//") && !has("/./") && !has("/../");
+}
+
+FileLock::FileLock(const std::filesystem::path& path, std::string_view job, const Reporter& reporter) {
+  make_folders(path.parent_path());
+  int mode = LOCK_EX | LOCK_NB;
+  // Python's holders may delete the lock file as they leave, and a lock on a deleted file excludes nobody.
+  do {
+    fd_ = Descriptor(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+    if (fd_.get() < 0) fail_from_errno("create", path);
+    while (flock(fd_.get(), mode) != 0) {
+      if (errno == EINTR) continue;
+      if (errno != EWOULDBLOCK) fail_from_errno("lock", path);
+      reporter.notice(fmt::format("Waiting for another process to {}", job));
+      mode = LOCK_EX;
+    }
+  } while (!still_names(path, fd_));
+}
+
+}  // namespace hunch::hub

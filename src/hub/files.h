@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "base/file.h"
+#include "hunch/types.h"
+
+// File operations that both caches need.
+namespace hunch::hub {
+
+// Both follow links, and give false on any error.
+bool is_file(const std::filesystem::path& path);
+bool is_folder(const std::filesystem::path& path);
+
+void make_folders(const std::filesystem::path& path);
+
+// Replaces `path` in one step, making its folder if need be.
+void write_text(const std::filesystem::path& path, std::string_view text);
+
+// Reads a regular file without its byte order mark.
+std::string read_text(const std::filesystem::path& path, size_t max_bytes);
+
+// Throws if `start`, the first bytes of `path`, is the note that git leaves where git-lfs is not installed.
+void reject_lfs_pointer(std::string_view start, const std::filesystem::path& path);
+
+// Whether an untrusted relative name stays within the folder that it is joined to.
+bool is_contained_name(std::string_view name);
+
+// Excludes other threads and processes until it is destroyed. The system releases the lock of a process that dies.
+class FileLock {
+ public:
+  // Blocks, after telling `reporter` that it waits for `job`, which reads like "download model.safetensors".
+  FileLock(const std::filesystem::path& path, std::string_view job, const Reporter& reporter);
+
+ private:
+  Descriptor fd_;
+};
+
+}  // namespace hunch::hub

@@ -1,0 +1,139 @@
+#include "hub/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include <utility>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "hub/files.h"
+
+namespace hunch::hub {
+namespace {
+
+constexpr int kMaxDepth = 64;
+constexpr int kMaxValues = 4 << 20;  // a vocabulary of 262,144 tokens and its merges have under two million
+constexpr size_t kExcerptBytes = 400;
+
+// Runs before the parser, because a parsed value takes many times the memory of its text.
+void check_structure(std::string_view text, std::string_view source) {
+  int depth = 0;
+  int values = 0;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '"') in_string = !in_string;
+    if (in_string) {
+      if (c == '\\') ++i;
+      continue;
+    }
+    const bool opens = c == '[' || c == '{';
+    if (c == ']' || c == '}') --depth;
+    if (opens && ++depth > kMaxDepth) fail(ErrorKind::bad_file, "{} nests deeper than {} levels", source, kMaxDepth);
+    if ((opens || c == ',') && ++values > kMaxValues) {
+      fail(ErrorKind::bad_file, "{} has more than {} values", source, kMaxValues);
+    }
+  }
+}
+
+}  // namespace
+
+struct Json::Document {
+  std::string source;
+  nlohmann::json root;
+};
+
+Json::Json(std::shared_ptr<const Document> document, const nlohmann::json* value, std::string place)
+    : document_(std::move(document)), value_(value), place_(std::move(place)) {}
+
+Json Json::parse(std::string_view text, std::string source) {
+  check_structure(text, source);
+  nlohmann::json root;
+  try {
+    root = nlohmann::json::parse(text);  // skips a byte order mark
+  } catch (const nlohmann::json::parse_error& error) {
+    fail(ErrorKind::bad_file, "{} is not valid JSON (at byte {})", source, error.byte);
+  } catch (const nlohmann::json::exception&) {
+    fail(ErrorKind::bad_file, "{} is not valid JSON: a number is out of range", source);
+  }
+  const std::shared_ptr<const Document> document(new Document{std::move(source), std::move(root)});
+  return {document, &document->root, ""};
+}
+
+Json Json::load(const std::filesystem::path& path) { return parse(read_text(path, kMaxBytes), path.string()); }
+
+Json Json::load_optional(const std::filesystem::path& path) {
+  return is_file(path) ? load(path) : parse("null", path.string());
+}
+
+Json::operator bool() const { return value_ != nullptr && !value_->is_null(); }
+bool Json::is_string() const { return *this && value_->is_string(); }
+bool Json::is_array() const { return *this && value_->is_array(); }
+bool Json::is_object() const { return *this && value_->is_object(); }
+
+Json Json::member(std::string_view key, const nlohmann::json* value) const {
+  return {document_, value, fmt::format("{}{}{}", place_, place_.empty() ? "" : ".", key)};
+}
+
+Json Json::operator[](std::string_view key) const {
+  if (!*this) return member(key, nullptr);
+  if (!is_object()) reject("an object");
+  const auto entry = value_->find(std::string(key));
+  return member(key, entry == value_->end() ? nullptr : &*entry);
+}
+
+Json Json::at(size_t index) const {
+  return {document_, index < size() ? &(*value_)[index] : nullptr, fmt::format("{}[{}]", place_, index)};
+}
+
+size_t Json::size() const {
+  if (!*this) return 0;
+  if (!is_array()) reject("a list");
+  return value_->size();
+}
+
+void Json::for_each_member(const std::function<void(const std::string&, const Json&)>& visit) const {
+  if (!is_object()) reject("an object");
+  for (const auto& [key, value] : value_->get_ref<const nlohmann::json::object_t&>()) visit(key, member(key, &value));
+}
+
+const std::string& Json::string() const {
+  if (!is_string()) reject("a string");
+  return value_->get_ref<const std::string&>();
+}
+
+int64_t Json::integer(int64_t low, int64_t high) const {
+  if (*this && value_->is_number_integer() &&
+      !(value_->is_number_unsigned() && value_->get<uint64_t>() > uint64_t{INT64_MAX})) {
+    const auto value = value_->get<int64_t>();
+    if (value >= low && value <= high) return value;
+  }
+  reject(fmt::format("an integer from {} to {}", low, high));
+}
+
+double Json::real(double low, double high) const {
+  if (*this && value_->is_number()) {
+    const auto value = value_->get<double>();
+    if (value >= low && value <= high) return value;
+  }
+  reject(fmt::format("a number from {} to {}", low, high));
+}
+
+bool Json::flag_or(bool fallback) const {
+  if (!*this) return fallback;
+  if (!value_->is_boolean()) reject("true or false");
+  return value_->get<bool>();
+}
+
+std::string Json::excerpt() const {
+  const std::string text = *this ? value_->dump(-1, ' ', /*ensure_ascii=*/true) : "null";
+  return text.size() > kExcerptBytes ? text.substr(0, kExcerptBytes) + "..." : text;
+}
+
+void Json::reject(std::string_view expected) const {
+  if (value_ == nullptr) fail(ErrorKind::bad_file, "{} lacks {}", document_->source, place_);
+  fail(ErrorKind::bad_file, "{}: {} is {}, not {}", document_->source, place_.empty() ? "the document" : place_,
+       excerpt(), expected);
+}
+
+}  // namespace hunch::hub

@@ -1,0 +1,25 @@
+#include "hub/model_folder.h"
+
+#include <set>
+
+#include "base/error.h"
+#include "hub/files.h"
+#include "hub/json.h"
+
+namespace hunch::hub {
+
+std::vector<std::string> weight_files(const std::filesystem::path& folder) {
+  if (is_file(folder / kWeightsFile)) return {kWeightsFile};
+  const std::filesystem::path index = folder / kWeightsIndexFile;
+  if (!is_file(index)) return {};
+  std::set<std::string> shards;
+  Json::load(index)["weight_map"].for_each_member([&](const std::string&, const Json& shard) {
+    if (!is_contained_name(shard.string())) {
+      fail(ErrorKind::bad_file, "{} names a file outside its folder: {}", index.string(), shard.excerpt());
+    }
+    shards.insert(shard.string());
+  });
+  return {shards.begin(), shards.end()};
+}
+
+}  // namespace hunch::hub

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+// The files of a safetensors model that conversion reads.
+namespace hunch::hub {
+
+inline constexpr const char* kConfigFile = "config.json";
+inline constexpr const char* kTokenizerFile = "tokenizer.json";
+inline constexpr const char* kTokenizerConfigFile = "tokenizer_config.json";
+inline constexpr const char* kGenerationConfigFile = "generation_config.json";
+inline constexpr const char* kChatTemplateFile = "chat_template.jinja";
+inline constexpr const char* kWeightsFile = "model.safetensors";
+inline constexpr const char* kWeightsIndexFile = "model.safetensors.index.json";
+
+inline constexpr std::array kOptionalFiles = {kTokenizerConfigFile, kGenerationConfigFile, kChatTemplateFile};
+
+// The names of the files that hold the weights: the single file if it is there, or else the shards that the index
+// lists, which need not exist yet. Empty if `folder` has neither.
+std::vector<std::string> weight_files(const std::filesystem::path& folder);
+
+}  // namespace hunch::hub
