@@ -1,0 +1,1 @@
+hunch_tests(gguf hunch_gguf)

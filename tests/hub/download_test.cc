@@ -1,0 +1,338 @@
+#include <future>
+
+#include "hub/fixture.h"
+#include "hub/mock_hub.h"
+
+namespace hunch::test {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using Request = MockHub::Request;
+using Reply = MockHub::Reply;
+
+constexpr const char* kRepo = "owner/repo";
+constexpr const char* kWeights = "model.safetensors";
+
+class Download : public HubFixture {
+ protected:
+  Download() {
+    hub.files = model.files();
+    options.endpoint = hub.url();
+    options.offline = false;
+  }
+
+  // Changes the replies to paths that contain `part`.
+  void on(const std::string& part, const std::function<void(Reply&)>& change) {
+    hub.tamper = [=](const Request& request, Reply& reply) {
+      if (request.path.find(part) != std::string::npos) change(reply);
+    };
+  }
+
+  // These two cover the requests since either was last called.
+  std::vector<std::string> fetched_files() {
+    std::vector<std::string> names;
+    for (const Request& request : hub.take_requests()) {
+      if (!request.path.starts_with("/api/")) names.push_back(fs::path(request.path).filename());
+    }
+    return names;
+  }
+  std::vector<std::string> weight_ranges() {
+    std::vector<std::string> ranges;
+    for (const Request& request : hub.take_requests()) {
+      if (request.path.ends_with(kWeights)) ranges.push_back(request.range);
+    }
+    return ranges;
+  }
+
+  fs::path snapshot() const { return repo / "snapshots" / hub.commit; }
+  fs::path blob(const std::string& name) const { return repo / "blobs" / hub.hash(name); }
+  bool has_weights() const { return contents(snapshot() / kWeights) == hub.files.at(kWeights); }
+
+  void leave_partial_weights(const std::string& bytes) {
+    fs::create_directories(repo / "blobs");
+    write_file(blob(kWeights).string() + ".incomplete", bytes);
+  }
+
+  // What Python leaves behind for these files.
+  void cache_like_python(const std::vector<std::string>& names) {
+    for (const fs::path& folder : {repo / "blobs", repo / "refs", snapshot()}) fs::create_directories(folder);
+    write_file(repo / "refs/main", hub.commit);
+    for (const std::string& name : names) {
+      write_file(blob(name), hub.files.at(name));
+      fs::create_symlink("../../blobs/" + hub.hash(name), snapshot() / name);
+    }
+  }
+
+  void serve_ggufs(const std::vector<std::string>& names) {
+    hub.files.clear();
+    for (const std::string& name : names) hub.files[name] = name;
+  }
+
+  MockHub hub;
+  const fs::path repo = options.hub_cache / "models--owner--repo";
+};
+
+TEST_F(Download, FetchesOnlyWhatIsNeededIntoTheStandardLayout) {
+  hub.files["pytorch_model.bin"] = hub.files["onnx/config.json"] = hub.files["tiny-Q8_0.gguf"] = "unneeded";
+  options.endpoint += '/';
+  EXPECT_EQ(gguf::Reader(resolve(kRepo)).metadata().string("general.name"), "repo");
+  EXPECT_THAT(fetched_files(), ElementsAre("config.json", "tokenizer.json", "tokenizer_config.json", kWeights));
+  EXPECT_THAT(finished, testing::Contains("Downloading model.safetensors"));
+  EXPECT_EQ(contents(repo / "refs/main"), hub.commit);
+  EXPECT_EQ(fs::read_symlink(snapshot() / kWeights), "../../blobs/" + hub.hash(kWeights));
+  EXPECT_TRUE(fs::exists(repo / ".no_exist" / hub.commit / "generation_config.json"));
+  EXPECT_THAT(files_ending(repo, ".incomplete"), IsEmpty());
+}
+
+TEST_F(Download, TheMockHashesAsGitAndLfsDo) {
+  hub.files = {{"chat_template.jinja", "hello\n"}, {"a.gguf", "abc"}};
+  EXPECT_EQ(hub.hash("chat_template.jinja"), "ce013625030ba8dba906f756967f9e9ca394464a");
+  EXPECT_EQ(hub.hash("a.gguf"), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+}
+
+TEST_F(Download, ACachedModelNeedsNoNetwork) {
+  const fs::path file = resolve(kRepo);
+  hub.take_requests();
+  finished.clear();
+  for (const bool offline : {false, true}) {
+    options.offline = offline;
+    EXPECT_EQ(resolve(kRepo), file);
+  }
+  EXPECT_THAT(resolving("owner/other"), FailsWith("offline"));
+  EXPECT_EQ(hub.take_requests().size(), 0);
+  EXPECT_THAT(finished, IsEmpty());
+}
+
+TEST_F(Download, UsesWhatPythonCached) {
+  hub.files["generation_config.json"] = "{}";
+  cache_like_python({"config.json", "tokenizer.json", "tokenizer_config.json", "generation_config.json", kWeights});
+  resolve(kRepo);
+  EXPECT_EQ(hub.take_requests().size(), 0);
+}
+
+TEST_F(Download, CompletesAPartialSnapshotWhenItCan) {
+  cache_like_python({"config.json", "tokenizer.json", kWeights});
+  on("/api/", [](Reply& reply) { reply.status = 403; });
+  EXPECT_EQ(gguf::Reader(resolve(kRepo)).metadata().string("tokenizer.chat_template"), std::nullopt);
+  EXPECT_THAT(notices, HasSubstr("using what is cached"));
+
+  hub.tamper = nullptr;
+  EXPECT_EQ(gguf::Reader(resolve(kRepo)).metadata().string("tokenizer.chat_template"), "{{ messages }}");
+  EXPECT_THAT(fetched_files(), ElementsAre("tokenizer_config.json"));
+}
+
+TEST_F(Download, ANewCommitReusesBlobsAndReplacesTheConversion) {
+  const fs::path file = resolve(kRepo);
+  hub.take_requests();
+  hub.commit = std::string(40, 'b');
+  hub.files["generation_config.json"] = R"({"temperature": 0.5})";
+  cache_like_python({"generation_config.json"});
+
+  options.offline = true;
+  EXPECT_EQ(resolve(kRepo), file);
+  EXPECT_THAT(notices, HasSubstr("at commit aaaaaaaa"));
+
+  options.offline = false;
+  EXPECT_EQ(resolve(kRepo), file);
+  EXPECT_EQ(gguf::Reader(file).metadata().real("general.sampling.temp"), 0.5);
+  EXPECT_THAT(fetched_files(), IsEmpty());
+}
+
+TEST_F(Download, RestoresADeletedBlob) {
+  resolve(kRepo);
+  fs::remove(blob(kWeights));
+  resolve(kRepo);
+  EXPECT_TRUE(has_weights());
+}
+
+TEST_F(Download, FetchesShardsFromAListingOfSeveralPages) {
+  model.shards = 3;
+  hub.files = model.files();
+  hub.page_size = 2;
+  EXPECT_EQ(gguf::Reader(resolve(kRepo)).tensors().size(), model.tensors.size());
+  EXPECT_EQ(fetched_files().size(), hub.files.size());
+}
+
+TEST_F(Download, RefusesAnUnsupportedModelBeforeItsWeights) {
+  model.tokenizer["pre_tokenizer"] = R"({"type": "Metaspace"})";
+  hub.files = model.files();
+  EXPECT_THAT(resolving(kRepo), FailsWith("Metaspace"));
+  EXPECT_THAT(weight_ranges(), IsEmpty());
+
+  model.config["model_type"] = R"("bert")";
+  hub.files = model.files();
+  hub.commit = std::string(40, 'b');
+  EXPECT_THAT(resolving(kRepo), FailsWith("bert"));
+  EXPECT_THAT(fetched_files(), ElementsAre("config.json"));
+}
+
+TEST_F(Download, ResumesAfterABrokenConnection) {
+  on(kWeights, [](Reply& reply) { reply.cut_after = 15000; });
+  resolve(kRepo);
+  EXPECT_THAT(weight_ranges(), ElementsAre("", "bytes=15000-", "bytes=30000-"));
+  EXPECT_TRUE(has_weights());
+}
+
+TEST_F(Download, ResumesAfterAFullDisk) {
+  {
+    const FileSizeLimit limit(10000);
+    EXPECT_THAT(resolving(kRepo), FailsWith("cannot write"));
+  }
+  EXPECT_FALSE(fs::exists(snapshot() / kWeights));
+  resolve(kRepo);
+  EXPECT_THAT(weight_ranges(), ElementsAre("", "bytes=10000-"));
+  EXPECT_TRUE(has_weights());
+}
+
+TEST_F(Download, StartsOverWhenTheServerCannotResume) {
+  hub.honours_ranges = false;
+  leave_partial_weights(hub.files[kWeights].substr(0, 100));
+  resolve(kRepo);
+  EXPECT_THAT(weight_ranges(), ElementsAre("bytes=100-"));
+  EXPECT_TRUE(has_weights());
+}
+
+TEST_F(Download, StartsOverWhenTheServerSendsTheWrongPart) {
+  leave_partial_weights(hub.files[kWeights].substr(0, 100));
+  on(kWeights, [](Reply& reply) { reply.headers["Content-Range"] = "bytes 7-8/9"; });
+  resolve(kRepo);
+  EXPECT_THAT(weight_ranges(), ElementsAre("bytes=100-", ""));
+}
+
+TEST_F(Download, StartsOverWhenTheKeptPartIsDamaged) {
+  leave_partial_weights("rubbish");
+  resolve(kRepo);
+  EXPECT_THAT(weight_ranges(), ElementsAre("bytes=7-", ""));
+  EXPECT_TRUE(has_weights());
+}
+
+TEST_F(Download, RejectsWrongContents) {
+  for (const char* name : {"config.json", kWeights}) {
+    on(name, [](Reply& reply) { reply.body.back() ^= 1; });
+    EXPECT_THAT(resolving(kRepo), FailsWith("its hash is not"));
+    on(name, [](Reply& reply) { reply.body += "more"; });
+    EXPECT_THAT(resolving(kRepo), FailsWith("goes on past"));
+    EXPECT_THAT(files_ending(repo, ".incomplete"), IsEmpty());
+    EXPECT_FALSE(fs::exists(blob(name)));
+  }
+  on(kWeights, [](Reply& reply) { reply.body.resize(100); });
+  EXPECT_THAT(resolving(kRepo), FailsWith("ends after 100 of"));
+  EXPECT_FALSE(fs::exists(blob(kWeights)));
+}
+
+TEST_F(Download, RetriesServerErrorsAFewTimes) {
+  int errors = 5;
+  on(kWeights, [&](Reply& reply) {
+    if (errors-- > 0) reply = {.status = 503, .body = "busy"};
+  });
+  EXPECT_THAT(resolving(kRepo), FailsWith("status 503"));
+  EXPECT_EQ(weight_ranges().size(), 4);
+  resolve(kRepo);
+  EXPECT_TRUE(has_weights());
+}
+
+TEST_F(Download, SendsTheTokenOnlyToTheEndpoint) {
+  MockHub storage;
+  storage.files = hub.files;
+  options.token = "secret\n";
+  bool moved = false;
+  hub.tamper = [&](const Request& request, Reply& reply) {
+    if (request.path.ends_with(kWeights)) reply = {302, "see there", {{"Location", storage.url() + request.path}}};
+    if (request.path.ends_with("/config.json") && !std::exchange(moved, true)) {
+      reply = {307, "", {{"Location", request.path + "?again"}}};
+    }
+  };
+  leave_partial_weights(hub.files[kWeights].substr(0, 100));
+  resolve(kRepo);
+  EXPECT_TRUE(has_weights());
+  for (const Request& request : hub.take_requests()) EXPECT_EQ(request.authorization, "Bearer secret");
+  const std::vector<Request> redirected = storage.take_requests();
+  ASSERT_EQ(redirected.size(), 1);
+  EXPECT_EQ(redirected[0].authorization, "");
+  EXPECT_EQ(redirected[0].range, "bytes=100-");
+}
+
+TEST_F(Download, RefusesBadRedirects) {
+  write_file(dir / "local", "{}");
+  on("/api/", [&](Reply& reply) { reply = {302, "", {{"Location", "file://" + (dir / "local").string()}}}; });
+  EXPECT_THAT(resolving(kRepo), FailsWith("unsafe address"));
+  on("/api/", [](Reply& reply) { reply = {302, "", {{"Location", "/api/loop"}}}; });
+  EXPECT_THAT(resolving(kRepo), FailsWith("redirects more than"));
+}
+
+TEST_F(Download, RefusesBadOptionsBeforeAnyRequest) {
+  EXPECT_THAT([&] { convert_model(kRepo, dir / "no/out.gguf", WeightType::f16, options); }, FailsWith("cannot create"));
+  options.token = "a\r\nX-Other: b";
+  EXPECT_THAT(resolving(kRepo), FailsWith("token has a space"));
+  options.endpoint = "file://" + dir.path().string();
+  EXPECT_THAT(resolving(kRepo), FailsWith("endpoint"));
+  EXPECT_EQ(hub.take_requests().size(), 0);
+}
+
+TEST_F(Download, ExplainsUnknownAndGatedModels) {
+  EXPECT_THAT(resolving("owner/typo"), FailsWith("unknown model owner/typo"));
+  EXPECT_EQ(hub.take_requests().size(), 1);
+  EXPECT_FALSE(fs::exists(options.hub_cache));
+
+  on("/resolve/", [](Reply& reply) { reply = {403, "", {{"X-Error-Code", "GatedRepo"}}}; });
+  EXPECT_THAT(resolving(kRepo), FailsWith("is gated"));
+  on("/tree/", [&](Reply& reply) { reply.body.replace(reply.body.find(hub.hash(kWeights)), 64, 64, '*'); });
+  EXPECT_THAT(resolving(kRepo), FailsWith("is gated"));
+}
+
+TEST_F(Download, DistrustsTheListing) {
+  on("/revision/", [](Reply& reply) { reply.body = R"({"sha": "../../escape"})"; });
+  EXPECT_THAT(resolving(kRepo), FailsWith("malformed commit"));
+  on("/revision/", [](Reply& reply) { reply.body = "<html>Sign in to the network</html>"; });
+  EXPECT_THAT(resolving(kRepo), FailsWith("not valid JSON"));
+  on("/revision/", [](Reply& reply) { reply.body.append(9 << 20, ' '); });
+  EXPECT_THAT(resolving(kRepo), FailsWith("larger than the limit"));
+  on("/tree/", [&](Reply& reply) { reply.body.replace(reply.body.find(hub.hash(kWeights)), 3, "../"); });
+  EXPECT_THAT(resolving(kRepo), FailsWith("malformed hash"));
+  on("/tree/", [](Reply& reply) { reply.body.insert(reply.body.find("\"size\": ") + 8, "999999"); });
+  EXPECT_THAT(resolving(kRepo), FailsWith("config.json of owner/repo is larger than the limit"));
+
+  hub.tamper = nullptr;
+  serve_ggufs({"../../../up-Q8_0.gguf", dir / "absolute-Q8_0.gguf"});
+  EXPECT_THAT(resolving("owner/repo:Q8_0"), FailsWith("no GGUF files"));
+  EXPECT_THAT(files_ending(dir.path(), ""), IsEmpty());
+}
+
+TEST_F(Download, PicksAGgufFileByItsTag) {
+  serve_ggufs({"m-BF16.gguf", "m-long.f16.gguf", "m-Q4_0_4_4.gguf", "m-long_q4_0.gguf", "Q4_K_M/m 1+.gguf",
+               "m-Q8_0.gguf", "mmproj-F16.gguf", "m-Q6_K-00001-of-00002.gguf", "README.md"});
+  EXPECT_EQ(contents(resolve(kRepo)), "m-Q8_0.gguf");
+  EXPECT_EQ(contents(resolve("owner/repo:F16")), "m-long.f16.gguf");
+  EXPECT_EQ(contents(resolve("owner/repo:Q4_0")), "m-long_q4_0.gguf");
+  EXPECT_EQ(contents(resolve("owner/repo:q4_k_m")), "Q4_K_M/m 1+.gguf");
+  EXPECT_EQ(contents(resolve("owner/repo:m-BF16.gguf")), "m-BF16.gguf");
+  EXPECT_THAT(resolving("owner/repo:Q4_K"), FailsWith("no file for the tag Q4_K; it has m-BF16.gguf, m-Q8_0.gguf"));
+  EXPECT_THAT(resolving("owner/repo:Q6_K"), FailsWith("split"));
+  EXPECT_EQ(fetched_files().size(), 5);
+
+  EXPECT_EQ(contents(resolve("owner/repo:Q4_K_M")), "Q4_K_M/m 1+.gguf");
+  EXPECT_EQ(contents(resolve(kRepo)), "m-Q8_0.gguf");
+  EXPECT_EQ(hub.take_requests().size(), 0);
+}
+
+TEST_F(Download, WithNoTagTakesOnlyWhatMayRun) {
+  serve_ggufs({"m-Q4_K_M.gguf"});
+  EXPECT_THAT(resolving(kRepo), FailsWith("no file of a type that hunch runs"));
+  serve_ggufs({"pytorch_model.bin"});
+  EXPECT_THAT(resolving(kRepo), FailsWith("neither safetensors"));
+  serve_ggufs({"model.gguf"});
+  EXPECT_EQ(contents(resolve(kRepo)), "model.gguf");
+}
+
+TEST_F(Download, CallersAtOnceFetchEachFileOnce) {
+  std::array<std::future<fs::path>, 4> results;
+  for (auto& result : results) result = std::async(std::launch::async, [&] { return resolve_model(kRepo, options); });
+  for (auto& result : results) EXPECT_EQ(gguf::Reader(result.get()).tensors().size(), model.tensors.size());
+  EXPECT_EQ(fetched_files().size(), hub.files.size());
+}
+
+}  // namespace
+}  // namespace hunch::test
