@@ -1,0 +1,1 @@
+hunch_tests(text hunch_text nlohmann_json::nlohmann_json)

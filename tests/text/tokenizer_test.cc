@@ -1,0 +1,265 @@
+#include "text/tokenizer/tokenizer.h"
+
+#include <algorithm>
+#include <random>
+#include <sstream>
+
+#include "base/file.h"
+#include "base/utf8.h"
+#include "gguf/reader.h"
+#include "support/files.h"
+#include "text/tiny_vocabulary.h"
+#include "text/tokenizer/merges.h"
+#include "text/tokenizer/pretokenizer.h"
+
+namespace hunch::text {
+namespace {
+
+using test::FailsWith;
+using test::Strings;
+using test::tiny_vocabulary;
+using enum TokenType;
+
+std::string spell(const Tokenizer& tokenizer, std::string_view text, EncodeOptions options = {}) {
+  return test::spelled(tokenizer, tokenizer.encode(text, options));
+}
+
+std::string round_trip(const Tokenizer& tokenizer, std::string_view text) {
+  std::string result;
+  for (const Token token : tokenizer.encode(text, {.add_special = false})) result += tokenizer.piece(token);
+  return result;
+}
+
+// The words with a bar between them.
+std::string words(std::string_view pre, std::string_view text) {
+  std::string result;
+  Pretokenizer::named(pre).split(decode_chars(text), [&](Chars word) {
+    if (!result.empty()) result += '|';
+    for (const Char c : word) utf8::append(result, c.code_point);
+  });
+  return result;
+}
+
+TEST(Unicode, ClassesAreThoseOfVersion15_1) {
+  using enum CharClass;
+  const std::pair<char32_t, CharClass> cases[] = {
+      {0, none},          {'a', letter},     {'_', punctuation}, {'~', symbol},        {0x1c, none},
+      {0x85, whitespace}, {0xb2, digit},     {0x301, mark},      {0x3000, whitespace}, {0x1f600, symbol},
+      {0x10ffff, none},   {0x2ebf0, letter},  // new in 15.1
+      {0x1c89, none},                         // a letter since 16.0
+  };
+  for (const auto& [code_point, kind] : cases) EXPECT_EQ(classify(code_point), kind) << static_cast<int>(code_point);
+}
+
+TEST(Pretokenizer, Gpt2Shape) {
+  EXPECT_EQ(words("gpt-2", "I've  2024 cats?! IT'S\n\nok  "), "I|'ve| | 2024| cats|?!| IT|'|S|\n|\n|ok|  ");
+  EXPECT_EQ(words("gpt-2", "e\u0301 水\u00a0x'"), "e|\u0301| 水|\u00a0|x|'");
+}
+
+TEST(Pretokenizer, SmolLmCutsDigitsBeforeAnythingElse) {
+  EXPECT_EQ(words("smollm", "in  2024 a²"), "in|  |2|0|2|4| a|²");
+}
+
+TEST(Pretokenizer, Llama3Shape) {
+  EXPECT_EQ(words("llama-bpe", "IT'Sa (word 12345 ...\r\n \n  x\ty"), "IT|'S|a| (|word| |123|45| ...\r\n| \n| | x|\ty");
+  EXPECT_EQ(words("qwen2", "a123\nb"), "a|1|2|3|\n|b");
+}
+
+TEST(Merger, EqualsTheQuadraticDefinition) {
+  constexpr int kSymbols = 5;
+  std::mt19937 random(1);
+  const auto symbol = [&] { return static_cast<Symbol>(random() % kSymbols); };
+  for (int trial = 0; trial < 500; ++trial) {
+    MergeTable table(12);
+    std::vector<MergeTable::Merge> merges;
+    for (int rank = 0; rank < 12; ++rank)
+      table.add(merges.emplace_back(MergeTable::Merge{symbol(), symbol(), rank, symbol()}));
+    std::vector<Symbol> word(random() % 40);
+    std::generate(word.begin(), word.end(), symbol);
+
+    std::vector<Symbol> expected = word;
+    for (size_t rank = 0; rank < merges.size();) {
+      const Symbol pair[] = {merges[rank].left, merges[rank].right};
+      const auto found = std::search(expected.begin(), expected.end(), pair, pair + 2);
+      if (found == expected.end()) {
+        ++rank;
+      } else {
+        *expected.erase(found) = merges[rank].joined;
+        rank = 0;
+      }
+    }
+    Merger(table).merge(word);
+    ASSERT_EQ(word, expected) << "trial " << trial;
+  }
+}
+
+TEST(Tokenizer, MergesByRankAndThenFromTheLeft) {
+  const Tokenizer tokenizer(tiny_vocabulary("gpt-2", {"b c", "a b", "a a", "Ġ bc"}));
+  EXPECT_EQ(spell(tokenizer, "abc aaa bc"), "a bc Ġ aa a Ġbc");
+  EXPECT_EQ(spell(tokenizer, ""), "");
+}
+
+TEST(Tokenizer, OnlyLlama3TakesWholeWordsFirst) {
+  EXPECT_EQ(spell(Tokenizer(tiny_vocabulary("llama-bpe", {}, {{"abc", normal}})), "abc", {.add_special = false}),
+            "abc");
+  EXPECT_EQ(spell(Tokenizer(tiny_vocabulary("qwen2", {}, {{"abc", normal}})), "abc"), "a b c");
+}
+
+TEST(Tokenizer, APieceThatIsNoTokenFallsBackToItsBytes) {
+  gguf::Metadata metadata = tiny_vocabulary("gpt-2");
+  metadata.set_strings("tokenizer.ggml.tokens", {"a", "b", "c", "abc", "bc"});
+  metadata.set_strings("tokenizer.ggml.merges", {"a b", "unpaired", "b c", "ab c"});
+  const Tokenizer tokenizer(metadata);
+  EXPECT_EQ(spell(tokenizer, "abc"), "abc");
+  EXPECT_EQ(spell(tokenizer, "ab?c"), "a b c");
+}
+
+TEST(Tokenizer, AddsBosAndEosAsTheFileSays) {
+  gguf::Metadata metadata = tiny_vocabulary("llama-bpe", {}, {{"<b>", control}, {"<e>", control}});
+  metadata.set_u32("tokenizer.ggml.bos_token_id", 256);
+  metadata.set_u32("tokenizer.ggml.eos_token_id", 257);
+  EXPECT_EQ(spell(Tokenizer(metadata), "<b>x"), "<b> <b> x");
+  EXPECT_EQ(spell(Tokenizer(metadata), "x", {.add_special = false}), "x");
+  metadata.set_flag("tokenizer.ggml.add_bos_token", false);
+  metadata.set_flag("tokenizer.ggml.add_eos_token", true);
+  EXPECT_EQ(spell(Tokenizer(metadata), "x"), "x <e>");
+}
+
+TEST(Tokenizer, TheLongestSpecialWinsAnywhere) {
+  const Tokenizer tokenizer(tiny_vocabulary("gpt-2", {}, {{"ab", control}, {"bcd", control}}));
+  EXPECT_EQ(spell(tokenizer, "abcdabab"), "a bcd ab ab");
+}
+
+TEST(Tokenizer, UserDefinedTokensCutEvenWithoutParseSpecial) {
+  const Tokenizer tokenizer(tiny_vocabulary("gpt-2", {}, {{"<c>", control}, {"<u>", user_defined}}));
+  EXPECT_EQ(spell(tokenizer, "<c><u>"), "<c> <u>");
+  EXPECT_EQ(spell(tokenizer, "<c><u>", {.parse_special = false}), "< c > <u>");
+}
+
+TEST(Tokenizer, AVetoedMatchDoesNotHideAnOverlappingOne) {
+  const Tokenizer tokenizer(tiny_vocabulary("gpt-2", {}, {{"aa", control}}));
+  EXPECT_EQ(test::spelled(tokenizer, tokenizer.encode("aaa", {}, [](Token, size_t offset) { return offset == 0; })),
+            "a aa");
+}
+
+TEST(Tokenizer, PiecesFollowTheTokenType) {
+  const Tokenizer tokenizer(tiny_vocabulary(
+      "gpt-2", {},
+      {{"ĠÃ©水", normal}, {"Ġu", user_defined}, {"<0x0A>", byte}, {"<c>", control}, {"<x>", unused}, {"", unknown}}));
+  Strings pieces;
+  for (Token token = 256; token < tokenizer.size(); ++token) pieces.emplace_back(tokenizer.piece(token));
+  EXPECT_EQ(pieces, (Strings{" é水", "Ġu", "\n", "", "", ""}));
+  EXPECT_EQ(tokenizer.text(261), "[EMPTY_261]");
+}
+
+std::string stop_set(const Tokenizer& tokenizer) {
+  std::vector<Token> stops;
+  for (Token token = 0; token < tokenizer.size(); ++token) {
+    if (tokenizer.ends_generation(token)) stops.push_back(token);
+  }
+  return test::spelled(tokenizer, stops);
+}
+
+Tokenizer with_markers(const Strings& markers) {
+  std::vector<std::pair<std::string, TokenType>> extra = {{"<e>", control}};
+  for (const std::string& marker : markers) extra.emplace_back(marker, normal);
+  gguf::Metadata metadata = tiny_vocabulary("smollm", {}, extra);
+  metadata.set_u32("tokenizer.ggml.eos_token_id", 256);
+  metadata.set_u32("tokenizer.ggml.eom_token_id", 9999);  // out of range, so ignored
+  return Tokenizer(metadata);
+}
+
+TEST(Tokenizer, KnownSpellingsEndGenerationAndBecomeControl) {
+  const Tokenizer tokenizer =
+      with_markers({"<|im_end|>", "<|endoftext|>", "<reponame>", "<fim_prefix>", "</s>", "<p>"});
+  EXPECT_EQ(stop_set(tokenizer), "<e> <|im_end|> <|endoftext|> <reponame> </s>");
+  EXPECT_EQ(round_trip(tokenizer, "<|im_end|><|endoftext|><reponame><fim_prefix></s><p>"), "<p>");
+}
+
+TEST(Tokenizer, SomeFamiliesReleaseAStop) {
+  const Tokenizer gpt_oss = with_markers({"<|end|>", "<|call|>", "<|return|>", "<|start|>"});
+  EXPECT_EQ(stop_set(gpt_oss), "<e> <|call|> <|return|>");
+  EXPECT_EQ(spell(gpt_oss, "<|end|><|start|>", {.parse_special = false}), "<|end|> <|start|>");
+  EXPECT_EQ(stop_set(with_markers({"<|tool_response>", "</s>"})), "<e> <|tool_response>");
+}
+
+TEST(Tokenizer, BrokenUtf8BecomesReplacementCharacters) {
+  const Tokenizer tokenizer(tiny_vocabulary("gpt-2"));
+  EXPECT_EQ(round_trip(tokenizer, "\xff-\xe6\xb0-\xf7\xbf\xbf\xbf-\xc3"), "\ufffd-\ufffd\ufffd-\ufffd-\ufffd");
+  EXPECT_EQ(round_trip(tokenizer, "\xc1\x81\xed\xa0\x80"), "A\xed\xa0\x80");  // an overlong form and a surrogate
+}
+
+TEST(Tokenizer, RandomTextSurvivesARoundTrip) {
+  const Strings parts = {"a", "b", " ", "\n", "\r", "'", "s", "7", "é", "水", "😀", "\u3000", "<u>", "<", {'\0'}};
+  std::mt19937 random(2);
+  for (const char* pre : {"gpt-2", "smollm", "llama-bpe", "qwen2"}) {
+    const Tokenizer tokenizer(tiny_vocabulary(pre, {"a b", "Ġ Ġ", "Ġ ab", "Ã ©", "' s"}, {{"<u>", user_defined}}));
+    for (int trial = 0; trial < 500; ++trial) {
+      std::string text;
+      for (size_t count = random() % 30; count > 0; --count) text += parts[random() % parts.size()];
+      ASSERT_EQ(round_trip(tokenizer, text), text) << pre;
+    }
+  }
+}
+
+TEST(Tokenizer, TakesOneEnormousWord) {
+  for (const char* pre : {"smollm", "qwen2"}) {
+    const Tokenizer tokenizer(tiny_vocabulary(pre, {"q q", "qq qq", "Ġ Ġ", "ĠĠ ĠĠ", "= =", "== =="}));
+    for (const char c : {'q', ' ', '='}) EXPECT_EQ(tokenizer.encode(std::string(200'000, c)).size(), 50'000) << pre;
+  }
+}
+
+TEST(Tokenizer, NamesWhatIsWrongWithAVocabulary) {
+  const gguf::Metadata good = tiny_vocabulary("gpt-2");
+  const auto without = [&](std::string_view key) {
+    gguf::Metadata metadata;
+    for (const auto& [name, value] : good.entries()) {
+      if (!name.ends_with(key)) metadata.set(name, value);
+    }
+    return metadata;
+  };
+  gguf::Metadata other_type = good;
+  other_type.set_string("tokenizer.ggml.model", "bert");
+  gguf::Metadata few_types = good;
+  few_types.set_i32s("tokenizer.ggml.token_type", {1});
+
+  const std::pair<gguf::Metadata, const char*> cases[] = {
+      {other_type, "tokenizer type 'bert' is not supported"},
+      {tiny_vocabulary("tekken"), "pre-tokenizer 'tekken' is not supported"},
+      {tiny_vocabulary(""), "pre-tokenizer '' is not supported"},
+      {without(".pre"), "pre-tokenizer 'default' is not supported"},
+      {without(".model"), "has no tokenizer"},
+      {without(".tokens"), "tokens is missing"},
+      {without(".merges"), "merges is missing"},
+      {few_types, "1 entries for 256 tokens"},
+      {tiny_vocabulary("gpt-2", {}, {{"a", normal}}), "tokens 97 and 256 have the same text"},
+      {tiny_vocabulary("gpt-2", {}, {{"<0xZZ>", byte}}), "'<0xZZ>' is not of the form"},
+  };
+  for (const auto& bad : cases) EXPECT_THAT([&] { return Tokenizer(bad.first); }, FailsWith(bad.second));
+}
+
+class LlamaCppVectors : public testing::TestWithParam<std::string> {};
+
+TEST_P(LlamaCppVectors, GiveTheSameIds) {
+  const auto path = test::shared_data("tokenizers/ggml-vocab-" + GetParam() + ".gguf");
+  if (!path) GTEST_SKIP() << "llama.cpp's test vocabulary " << GetParam() << " is absent";
+  const Tokenizer tokenizer(gguf::Reader(*path).metadata());
+  const std::string inputs = read_file(path->string() + ".inp", 1 << 20);
+  std::istringstream outputs(read_file(path->string() + ".out", 1 << 20));
+  const std::string separator = "\n__ggml_vocab_test__\n";
+  size_t begin = 0;
+  int count = 0;
+  for (std::string expected; std::getline(outputs, expected); ++count) {
+    const std::string text = inputs.substr(begin, inputs.find(separator, begin) - begin);
+    begin += text.size() + separator.size();
+    std::string ids;
+    for (const Token token : tokenizer.encode(text, {false, false})) ids += " " + std::to_string(token);
+    EXPECT_EQ(ids, expected) << text;
+  }
+  EXPECT_EQ(count, 46);
+}
+
+INSTANTIATE_TEST_SUITE_P(Tokenizer, LlamaCppVectors, testing::Values("gpt-2", "starcoder"));
+
+}  // namespace
+}  // namespace hunch::text
