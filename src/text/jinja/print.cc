@@ -27,7 +27,8 @@ void print_quoted(const Text& text, char quote, Text& out, Escape escape) {
   for (size_t at = 0; at < text.size();) {
     const utf8::Decoded decoded = utf8::decode(text.view().substr(at));
     const char32_t c = decoded.code_point;
-    const std::string escaped = c == quote || c == '\\' ? std::string{'\\', static_cast<char>(c)} : escape(c);
+    const std::string escaped =
+        c == static_cast<uint8_t>(quote) || c == '\\' ? std::string{'\\', static_cast<char>(c)} : escape(c);
     if (!escaped.empty()) {
       out.append(text, copied, at - copied);
       out.append(escaped, text.origin(at, decoded.length));

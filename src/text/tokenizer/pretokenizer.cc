@@ -44,7 +44,7 @@ enum class Case { lower, any };
 template <Case kCase>
 size_t contraction(Chars rest) {
   if (rest[0].code_point != '\'') return 0;
-  const auto same = [](char lower, Char c) {
+  const auto same = [](char32_t lower, Char c) {
     return c.code_point == lower || (kCase == Case::any && c.code_point == lower - 'a' + 'A');
   };
   for (const std::string_view ending : {"s", "t", "re", "ve", "m", "ll", "d"}) {
