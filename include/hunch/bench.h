@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "hunch/engine.h"
+
+namespace hunch {
+
+struct StepBenchOptions {
+  int context = 512;  // prefilled before the steps, and timed as the prefill
+  std::vector<int> rows = {1, 2, 4, 8, 12, 16, 32};
+  int repeats = 9;
+};
+
+struct StepTime {
+  int rows;
+  double milliseconds;          // the median
+  double gigabytes_per_second;  // of weights and cache read
+};
+
+struct StepBenchResult {
+  Isa isa;
+  int threads;
+  std::vector<StepTime> steps;
+  double prefill_tokens_per_second;
+  double memory_gigabytes_per_second;  // the same threads reading a large buffer, and doing nothing else
+  uint64_t logits_hash;                // of the first row after the context; depends on the file and the context alone
+};
+
+// Times whole steps: distinct tokens, as a chain of drafts, with full logits for every row.
+StepBenchResult bench_steps(const Model& model, const EngineOptions& engine, const StepBenchOptions& options = {});
+
+}  // namespace hunch

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hunch/isa.h"
+#include "hunch/model.h"
+#include "hunch/request.h"
+
+namespace hunch {
+
+// None of these changes a reply, except that the context bounds its length.
+struct EngineOptions {
+  int threads = 0;         // 0: one for each core
+  std::optional<Isa> isa;  // default: the best that the CPU has
+  int context = 0;         // the most tokens of a prompt and its reply; 0: the model's. Memory grows only with use.
+  // Drafters by name: "ngram", "suffix". Default: all of them. An empty list is plain decoding.
+  std::optional<std::vector<std::string>> drafters;
+};
+
+using RequestId = int64_t;
+
+// Runs a model. All submitted requests share each pass, and each gets the reply that it would get alone. The cache of
+// the last finished request is kept, so that a prompt that continues it computes only what is new. Not thread-safe.
+class Engine {
+ public:
+  // Loads the weights.
+  explicit Engine(const Model& model, const EngineOptions& options = {});
+  Engine(Engine&&) noexcept;
+  Engine& operator=(Engine&&) noexcept;
+  ~Engine();
+
+  // Runs one request to its end.
+  Reply generate(Request request);
+
+  // Throws for an invalid request, such as a prompt that does not fit the context.
+  RequestId submit(Request request);
+  // Runs one pass. Returns whether any request is still unfinished. If it throws, the unfinished requests are
+  // cancelled.
+  bool step();
+  // Finishes a request with the tokens that it has. May be called from `on_text`.
+  void cancel(RequestId id);
+  // Hands over the reply of a finished request, once.
+  std::optional<Reply> take_reply(RequestId id);
+
+  int context() const;
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace hunch

@@ -1,0 +1,12 @@
+#pragma once
+
+// The whole public API. Every function reports bad input and failed I/O by throwing hunch::Error.
+
+#include "hunch/bench.h"
+#include "hunch/engine.h"
+#include "hunch/error.h"
+#include "hunch/hub.h"
+#include "hunch/isa.h"
+#include "hunch/model.h"
+#include "hunch/request.h"
+#include "hunch/types.h"

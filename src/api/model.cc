@@ -1,0 +1,66 @@
+#include "hunch/model.h"
+
+#include "api/model_parts.h"
+#include "base/error.h"
+#include "base/utf8.h"
+#include "text/chat/chat_template.h"
+
+namespace hunch {
+namespace {
+
+// Parsed at each use, which takes microseconds, so that a model with a broken template still takes raw prompts.
+text::ChatTemplate chat_template(const Model::Parts& parts) { return {parts.file.metadata(), parts.tokenizer}; }
+
+}  // namespace
+
+Model::Parts::Parts(const std::filesystem::path& path)
+    : file(path), architecture(open_architecture(file)), tokenizer(file.metadata()) {
+  if (tokenizer.size() != architecture->shape().vocabulary) {
+    fail(ErrorKind::bad_file, "the model has {} tokens, but embeddings for {}", tokenizer.size(),
+         architecture->shape().vocabulary);
+  }
+}
+
+Model::Model(const std::filesystem::path& gguf_file) : parts_(std::make_shared<const Parts>(gguf_file)) {}
+
+int Model::context_length() const { return parts_->architecture->shape().context; }
+
+int Model::vocabulary_size() const { return parts_->tokenizer.size(); }
+
+Sampling Model::sampling_defaults() const {
+  Sampling sampling;
+  const auto read = [&]<class T>(std::string_view name, T& field, double low, double high) {
+    const auto stated = parts_->file.metadata().real(fmt::format("general.sampling.{}", name));
+    if (stated && *stated >= low && *stated <= high) field = static_cast<T>(*stated);
+  };
+  read("temp", sampling.temperature, 0, 1000);
+  read("top_k", sampling.top_k, 0, 1e9);
+  read("top_p", sampling.top_p, 0, 1);
+  read("min_p", sampling.min_p, 0, 1);
+  read("penalty_repeat", sampling.repeat_penalty, 0.01, 1000);
+  read("penalty_last_n", sampling.penalty_window, -1, 1e9);
+  return sampling;
+}
+
+std::vector<Token> Model::tokenize(std::string_view text) const { return parts_->tokenizer.encode(text); }
+
+std::string Model::detokenize(std::span<const Token> tokens) const {
+  std::string bytes;
+  for (const Token token : tokens) {
+    if (token < 0 || token >= vocabulary_size()) {
+      fail(ErrorKind::invalid_argument, "token {} is outside the vocabulary of {}", token, vocabulary_size());
+    }
+    bytes += parts_->tokenizer.piece(token);
+  }
+  return utf8::repair(bytes);
+}
+
+std::string Model::render_chat(std::span<const Message> messages) const {
+  return chat_template(*parts_).render(messages);
+}
+
+std::vector<Token> Model::tokenize_chat(std::span<const Message> messages) const {
+  return chat_template(*parts_).encode(messages);
+}
+
+}  // namespace hunch

@@ -1,0 +1,32 @@
+#pragma once
+
+// The constants of the numerical contract (docs/exactness.md). Changing one changes the output. The vector kernels
+// include this file, so it holds no code.
+namespace hunch::contract {
+
+// A sum over a row sends element j to lane j mod 16, and then folds lane i + 8, i + 4, i + 2 and i + 1 into lane i.
+inline constexpr int kLanes = 16;
+
+// Attention normalises each run of this many absolute positions by itself, and merges the runs in ascending order.
+inline constexpr int kKeyChunk = 256;
+
+// Adding this rounds a float of magnitude below 2^22 to an integer, ties to even, which then sits in the low bits.
+inline constexpr float kRounder = 0x1.8p23f;
+
+// exp(x) = 2^n * p(r), where n = round(x / ln 2), r = x - n ln 2, and p is the Taylor polynomial of degree 7.
+inline constexpr float kExpLow = -87;  // below this the result is 0, so it is never subnormal
+inline constexpr float kExpHigh = 88;  // larger arguments count as this, so the result is finite
+inline constexpr float kLog2E = 0x1.715476p0f;
+inline constexpr float kLn2High = 0x1.62e4p-1f;
+inline constexpr float kLn2Low = 0x1.7f7d1cp-20f;
+inline constexpr float kExpTerms[] = {1.0f / 5040, 1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1, 1};
+
+// Activations are quantised in blocks of 32. A block whose largest magnitude is not above this counts as zeros.
+inline constexpr int kBlock = 32;
+inline constexpr float kTinyActivation = 1e-30f;
+
+// Against Q8_0 weights, two neighbouring activations whose sum passes this in magnitude are rounded to even values.
+// AVX2 multiplies them, halved, by weights of up to 255 without overflowing 16 bits, and doubles the result for free.
+inline constexpr int kPairLimit = 128;
+
+}  // namespace hunch::contract

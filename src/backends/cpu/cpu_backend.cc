@@ -1,0 +1,126 @@
+#include "backends/cpu/cpu_backend.h"
+
+#include <algorithm>
+
+#include "backends/cpu/plan.h"
+#include "backends/scalar_math.h"
+
+namespace hunch {
+namespace {
+
+using namespace cpu;
+
+class CpuStage final : public LocalStage {
+ public:
+  CpuStage(const Graph& graph, Plan plan, const Kernels& kernels, ThreadPool& pool)
+      : LocalStage(graph), plan_(std::move(plan)), kernels_(kernels), pool_(pool), cache_(graph.caches()) {}
+
+  CacheUse cache_use() const override { return {cache_.bytes()}; }
+
+ private:
+  Values run(std::span<const Placement> rows, Values input) override {
+    Pass pass{.graph = graph(),
+              .shapes = plan_.shapes,
+              .kernels = kernels_,
+              .cache = cache_,
+              .pool = pool_,
+              .rows = rows,
+              .tokens = input.tokens};
+    describe_rows(pass);
+    lay_out_arena(pass);
+    Values output = bind_blocks(pass, input);
+    pool_.run([&](int thread) {
+      for (const auto& step : plan_.steps) {
+        step->run(pass, thread);
+        pool_.barrier();
+      }
+    });
+    finish_repeated_outputs(pass, output);
+    return output;
+  }
+
+  void describe_rows(Pass& pass) {
+    pass.turns.resize(graph().ropes().size());
+    for (int row = 0; row < pass.rows.size(); ++row) {
+      const Placement& place = pass.rows[row];
+      if (place.wants_output) pass.selected.push_back(row);
+      pass.pages.push_back(&cache_.prepare(place));
+      for (size_t rope = 0; rope < pass.turns.size(); ++rope) {
+        scalar::append_turns(graph().ropes()[rope], place.position(), pass.turns[rope]);
+      }
+    }
+  }
+
+  // All working memory of a pass: the values' buffers, the shared scratch, and each thread's.
+  void lay_out_arena(Pass& pass) {
+    ScratchNeeds needs;
+    for (const auto& step : plan_.steps) {
+      const ScratchNeeds step_needs = step->prepare(pass);
+      needs = {std::max(needs.shared, step_needs.shared), std::max(needs.per_thread, step_needs.per_thread)};
+    }
+    ScratchLayout layout;
+    std::vector<ScratchLayout::Array<float>> buffers;
+    buffers.reserve(plan_.buffer_widths.size());
+    for (const int width : plan_.buffer_widths) buffers.push_back(layout.add<float>(pass.rows.size() * width));
+    const auto shared = layout.add<std::byte>(needs.shared);
+    const size_t stride = round_up(needs.per_thread, kCacheLine);
+    const auto scratch = layout.add<std::byte>(stride * pool_.size());
+
+    arena_.reserve(layout.bytes());
+    for (const int buffer : plan_.buffer_of) {
+      pass.values.push_back(buffer == Plan::kNoBuffer ? nullptr : buffers[buffer].in(arena_.data()));
+    }
+    pass.shared_scratch = shared.in(arena_.data());
+    for (int thread = 0; thread < pool_.size(); ++thread)
+      pass.scratch.push_back(scratch.in(arena_.data()) + thread * stride);
+  }
+
+  // Steps read inputs and write outputs in place.
+  Values bind_blocks(Pass& pass, Values& input) const {
+    Values output;
+    for (const Op& op : graph().ops()) {
+      if (const auto* in = std::get_if<op::Input>(&op.kind)) {
+        pass.values[op.result.id] = input.blocks[in->name].data.data();
+      } else if (const auto* out = std::get_if<op::Output>(&op.kind)) {
+        const Value value = op.operands[0];
+        Rows& block = output.blocks[out->name];
+        block = {pass.width(value), std::vector<float>(size_t{1} * pass.row_count(value) * pass.width(value))};
+        if (pass.values[value.id] == nullptr) pass.values[value.id] = block.data.data();
+      }
+    }
+    return output;
+  }
+
+  // Fills an output whose value is also an input, or another output.
+  void finish_repeated_outputs(const Pass& pass, Values& output) const {
+    for (const Op& op : graph().ops()) {
+      const auto* out = std::get_if<op::Output>(&op.kind);
+      if (out == nullptr) continue;
+      std::vector<float>& data = output.blocks[out->name].data;
+      const float* computed = pass.values[op.operands[0].id];
+      if (computed != data.data()) std::copy_n(computed, data.size(), data.data());
+    }
+  }
+
+  void promote(SequenceId sequence, std::span<const int> slots, int position) override {
+    cache_.promote(sequence, slots, position, pool_);
+  }
+  void assign(SequenceId from, SequenceId to, int length) override { cache_.assign(from, to, length); }
+  void forget(SequenceId sequence) override { cache_.forget(sequence); }
+
+  Plan plan_;
+  const Kernels& kernels_;
+  ThreadPool& pool_;
+  PagedCache cache_;
+  Buffer arena_;
+};
+
+}  // namespace
+
+std::unique_ptr<Stage> CpuBackend::compile(const Graph& graph) {
+  Plan plan = make_plan(graph, weights_);
+  weights_.load(pool_);
+  return std::make_unique<CpuStage>(graph, std::move(plan), kernels_, pool_);
+}
+
+}  // namespace hunch

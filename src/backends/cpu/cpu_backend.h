@@ -1,0 +1,23 @@
+#pragma once
+
+#include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/thread_pool.h"
+#include "backends/cpu/weight_store.h"
+#include "graph/backend.h"
+
+namespace hunch {
+
+// Packs weights, fuses ops and runs them on a thread pool. Gives the bits of the reference back end.
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(const cpu::Kernels& kernels, int threads) : kernels_(kernels), pool_(threads), weights_(kernels) {}
+
+  std::unique_ptr<Stage> compile(const Graph& graph) override;
+
+ private:
+  const cpu::Kernels& kernels_;
+  cpu::ThreadPool pool_;
+  cpu::WeightStore weights_;
+};
+
+}  // namespace hunch

@@ -1,0 +1,169 @@
+#pragma once
+
+#include <utility>
+
+#include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/kernels/unroll.h"
+
+namespace hunch::cpu {
+
+// The float kernels, written once over `V`: an instruction set's vector of 16 logical lanes. Each instruction set's V
+// is local to its source file, and so are the functions made from it. See avx2/vector.h for what V provides.
+template <class V>
+struct FloatKernels {
+  static constexpr int kLanes = contract::kLanes;
+  static constexpr int kMaxRows = 6;  // of a product tile; 12 accumulators on AVX2
+
+  struct F32 {
+    using Element = float;
+    static HUNCH_INLINE V load(const float* from) { return V::load(from); }
+  };
+  struct F16 {
+    using Element = uint16_t;
+    static HUNCH_INLINE V load(const uint16_t* from) { return V::load_f16(from); }
+  };
+  struct Bf16 {
+    using Element = uint16_t;
+    static HUNCH_INLINE V load(const uint16_t* from) { return V::load_bf16(from); }
+  };
+
+  static constexpr Kernels with(int panel_rows, const QuantizedKernels& q8_0, const QuantizedKernels& q4_0) {
+    return {panel_rows,    q8_0,     q4_0,      product<F32>, product<F16>,
+            product<Bf16>, rms_norm, silu_gate, exponentiate, to_f16};
+  }
+
+  template <class Type, int kRows, int kBlocks>
+  static void product_tile(const Product& p, int first_row, int first_block) {
+    using Element = typename Type::Element;
+    constexpr int kStepBytes = kBlocks * kLanes * sizeof(Element);
+    const size_t a_stride = p.a_stride;
+    const size_t b_step = p.b_step;
+    const size_t b_block = p.b_block;
+    const float* a = p.a + first_row * a_stride;
+    const Element* b = static_cast<const Element*>(p.b) + first_block * b_block;
+    float* c = p.c + first_row * p.c_stride + first_block * kLanes;
+    // Only the first tile of rows has anything to request; the others ask for what they are reading anyway.
+    const char* ahead = first_row == 0 && p.prefetch != nullptr
+                            ? static_cast<const char*>(p.prefetch) + sizeof(Element) * first_block * kLanes * p.depth
+                            : reinterpret_cast<const char*>(b);
+
+    V sums[kRows][kBlocks];
+    HUNCH_UNROLL
+    for (int i = 0; i < kRows * kBlocks; ++i) {
+      const int row = i / kBlocks, block = i % kBlocks;
+      sums[row][block] = p.accumulate ? V::load(c + row * p.c_stride + block * kLanes) : V::all(0);
+    }
+    for (const float* end = a + p.depth; a != end; ++a, b += b_step, ahead += kStepBytes) {
+      HUNCH_UNROLL
+      for (int line = 0; line < kStepBytes; line += 64) __builtin_prefetch(ahead + line, 0, 2);
+      V column[kBlocks];
+      HUNCH_UNROLL
+      for (int block = 0; block < kBlocks; ++block) column[block] = Type::load(b + block * b_block);
+      HUNCH_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        const V factor = V::all(a[row * a_stride]);
+        HUNCH_UNROLL
+        for (int block = 0; block < kBlocks; ++block) sums[row][block] = fma(factor, column[block], sums[row][block]);
+      }
+    }
+    HUNCH_UNROLL
+    for (int i = 0; i < kRows * kBlocks; ++i) {
+      const int row = i / kBlocks, block = i % kBlocks;
+      sums[row][block].store(c + row * p.c_stride + block * kLanes);
+    }
+  }
+
+  // An output is one chain, so few rows need several blocks at once to hide the latency of the FMA.
+  static constexpr int blocks_for(int rows) {
+    return 4 * rows <= V::kAccumulators ? 4 : 2 * rows <= V::kAccumulators ? 2 : 1;
+  }
+
+  template <class Type, int... kIndex>
+  static void product_in_tiles(const Product& p, std::integer_sequence<int, kIndex...> /*row counts - 1*/) {
+    using TileKernel = void (*)(const Product&, int, int);
+    constexpr TileKernel kWide[] = {product_tile<Type, kIndex + 1, blocks_for(kIndex + 1)>...};
+    constexpr TileKernel kNarrow[] = {product_tile<Type, kIndex + 1, 1>...};
+
+    // More than 6 rows split into tiles of 3 to 6, which all have the same best width.
+    static_assert(blocks_for(3) == blocks_for(kMaxRows));
+    const int tiles = (p.rows + kMaxRows - 1) / kMaxRows;
+    const int wide = blocks_for(tiles == 1 ? p.rows : kMaxRows);
+    for (int block = 0; block < p.blocks;) {
+      const bool is_wide = block + wide <= p.blocks;
+      for (int tile = 0, row = 0; tile < tiles; ++tile) {
+        const int rows = (p.rows + tile) / tiles;
+        (is_wide ? kWide : kNarrow)[rows - 1](p, row, block);
+        row += rows;
+      }
+      block += is_wide ? wide : 1;
+    }
+  }
+
+  template <class Type>
+  static void product(const Product& p) {
+    product_in_tiles<Type>(p, std::make_integer_sequence<int, kMaxRows>());
+  }
+
+  static HUNCH_INLINE V exp(V x) {
+    using namespace contract;
+    const V bounded = if_less(V::all(kExpHigh), x, V::all(kExpHigh), x);
+    const V rounded = fma(bounded, V::all(kLog2E), V::all(kRounder));
+    const V n = rounded - V::all(kRounder);
+    const V r = fma(n, V::all(-kLn2Low), fma(n, V::all(-kLn2High), bounded));
+    V polynomial = V::all(kExpTerms[0]);
+    HUNCH_UNROLL
+    for (size_t i = 1; i < sizeof kExpTerms / sizeof(float); ++i) polynomial = fma(polynomial, r, V::all(kExpTerms[i]));
+    return if_less(x, V::all(kExpLow), V::all(0), polynomial * power_of_two(rounded));
+  }
+
+  static HUNCH_INLINE float fold_sum(V vector) {
+    float lanes[kLanes];
+    vector.store(lanes);
+    HUNCH_UNROLL
+    for (int i = 0; i < 8; ++i) lanes[i] += lanes[i + 8];
+    HUNCH_UNROLL
+    for (int i = 0; i < 4; ++i) lanes[i] += lanes[i + 4];
+    return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]);
+  }
+
+  static void rms_norm(const float* x, const float* gain, float epsilon, int width, float* out) {
+    const int body = width / kLanes * kLanes;
+    V squares = V::all(0);
+    for (int i = 0; i < body; i += kLanes) squares = fma(V::load(x + i), V::load(x + i), squares);
+    float tail[kLanes] = {};
+    for (int i = body; i < width; ++i) tail[i - body] = x[i];
+    squares = fma(V::load(tail), V::load(tail), squares);
+
+    const float factor = 1 / __builtin_sqrtf(fold_sum(squares) / static_cast<float>(width) + epsilon);
+    for (int i = 0; i < body; i += kLanes) (V::load(x + i) * V::all(factor) * V::load(gain + i)).store(out + i);
+    for (int i = body; i < width; ++i) out[i] = x[i] * factor * gain[i];
+  }
+
+  static void silu_gate(float* gate, const float* up, int count) {
+    for (int i = 0; i < count; i += kLanes) {
+      const V x = V::load(gate + i);
+      (x / (V::all(1) + exp(V::all(0) - x)) * V::load(up + i)).store(gate + i);
+    }
+  }
+
+  static SoftmaxSums exponentiate(float* scores, int count) {
+    for (; count % kLanes != 0; ++count) scores[count] = -__builtin_inff();  // weighs exactly 0
+    V highest = V::load(scores);
+    for (int i = kLanes; i < count; i += kLanes) highest = max(highest, V::load(scores + i));
+    const float maximum = highest.largest();
+
+    V totals = V::all(0);
+    for (int i = 0; i < count; i += kLanes) {
+      const V weights = exp(V::load(scores + i) - V::all(maximum));
+      weights.store(scores + i);
+      totals = totals + weights;
+    }
+    return {maximum, fold_sum(totals)};
+  }
+
+  static void to_f16(const float* values, int count, uint16_t* out) {
+    for (int i = 0; i < count; i += kLanes) V::load(values + i).store_f16(out + i);
+  }
+};
+
+}  // namespace hunch::cpu

@@ -1,0 +1,157 @@
+#include "backends/cpu/matmul_step.h"
+
+#include <algorithm>
+
+#include "backends/cpu/work_queue.h"
+
+namespace hunch::cpu {
+namespace {
+
+// Up to this many rows, each thread normalises and quantises the input for itself, which costs less than a barrier and
+// the transfers between cores.
+constexpr int kMaxPrivateRows = 2;
+
+// How far ahead of the weights in use a lone tile requests memory: about the latency times one core's bandwidth.
+constexpr size_t kPrefetchDistance = 3072;
+
+class MatmulStep final : public Step {
+ public:
+  explicit MatmulStep(Matmul matmul) : matmul_(std::move(matmul)), shape_(*matmul_.targets[0].matrix) {}
+
+  ScratchNeeds prepare(const Pass& pass) override {
+    rows_ = pass.row_count(matmul_.input);
+    kernels_ = quantized_kernels(pass.kernels, shape_.type());
+    int panels = 0;
+    for (const Matmul::Target& target : matmul_.targets) panels += target.matrix->panels();
+    panels_.reset(rows_ == 0 ? 0 : panels, pass.pool.size());
+
+    // Near-equal groups of tokens, one for each tile.
+    const int groups = kernels_ == nullptr ? 1 : ceil_div(rows_, kernels_->max_tokens);
+    group_starts_.assign(1, 0);
+    for (int group = 0; group < groups; ++group)
+      group_starts_.push_back(group_starts_.back() + (rows_ + group) / groups);
+
+    input_row_bytes_ =
+        kernels_ == nullptr ? shape_.inputs() * sizeof(float) : size_t{1} * blocks() * kernels_->input_block_bytes;
+    ScratchLayout layout;
+    normed_ = layout.add<float>(shape_.inputs());
+    products_ = layout.add<float>(size_t{2} * rows_ * shape_.panel_rows());
+    private_input_ = layout.add<std::byte>(kMaxPrivateRows * input_row_bytes_);
+    return {.shared = rows_ * input_row_bytes_, .per_thread = layout.bytes()};
+  }
+
+  void run(const Pass& pass, int thread) override {
+    std::byte* scratch = pass.scratch[thread];
+    std::byte* input = private_input_.in(scratch);
+    if (rows_ <= kMaxPrivateRows) {
+      stage_input(pass, 0, rows_, input, scratch);
+    } else {
+      input = pass.shared_scratch;
+      const int threads = pass.pool.size();
+      stage_input(pass, rows_ * thread / threads, rows_ * (thread + 1) / threads, input, scratch);
+      pass.pool.barrier();
+    }
+
+    float* products = products_.in(scratch);
+    const int product_count = rows_ * shape_.panel_rows();
+    while (const auto item = panels_.take(thread)) {
+      int panel = *item;
+      const Matmul::Target* target = matmul_.targets.data();
+      for (; panel >= target->matrix->panels(); ++target) panel -= target->matrix->panels();
+
+      multiply(pass.kernels, target->matrix->panel(panel), input, products);
+      if (target->up != nullptr) {
+        multiply(pass.kernels, target->up->panel(panel), input, products + product_count);
+        pass.kernels.silu_gate(products, products + product_count, product_count);
+      }
+      store(pass, *target, panel * shape_.panel_rows(), products);
+    }
+  }
+
+ private:
+  int blocks() const { return shape_.inputs() / contract::kBlock; }
+
+  // Writes rows `first` to `end` - 1 of the input as the kernel reads them.
+  void stage_input(const Pass& pass, int first, int end, std::byte* out, std::byte* scratch) const {
+    auto group = group_starts_.begin();
+    for (int row = first; row < end; ++row) {
+      const float* x = pass.row(matmul_.input, row);
+      if (const auto& norm = matmul_.norm) {
+        pass.kernels.rms_norm(x, norm->gain.data(), norm->epsilon, shape_.inputs(), normed_.in(scratch));
+        x = normed_.in(scratch);
+      }
+      if (kernels_ == nullptr) {
+        std::copy_n(x, shape_.inputs(), reinterpret_cast<float*>(out + row * input_row_bytes_));
+        continue;
+      }
+      while (group[1] <= row) ++group;
+      const size_t block_bytes = kernels_->input_block_bytes;
+      kernels_->quantize(x, blocks(), out + group[0] * input_row_bytes_ + (row - group[0]) * block_bytes,
+                         (group[1] - group[0]) * block_bytes);
+    }
+  }
+
+  void multiply(const Kernels& kernels, const std::byte* panel, const std::byte* input, float* out) const {
+    if (kernels_ == nullptr) return multiply_floats(kernels, panel, input, out);
+
+    // Only the first tile reads the panel from memory. With several, each requests its share of the next panel, so that
+    // memory is busy all the time.
+    const int groups = static_cast<int>(group_starts_.size()) - 1;
+    const int step = ceil_div(static_cast<int>(shape_.panel_bytes() / blocks()), groups);
+    const std::byte* ahead = panel + (groups == 1 ? kPrefetchDistance : shape_.panel_bytes());
+    for (int group = 0; group < groups; ++group, ahead += step * blocks()) {
+      const int first = group_starts_[group];
+      kernels_->tiles[group_starts_[group + 1] - first - 1](
+          {panel, input + first * input_row_bytes_, blocks(), out + first * shape_.panel_rows(), ahead, step});
+    }
+  }
+
+  void multiply_floats(const Kernels& kernels, const std::byte* panel, const std::byte* input, float* out) const {
+    const auto product = shape_.type() == gguf::TensorType::f32   ? kernels.product_f32
+                         : shape_.type() == gguf::TensorType::f16 ? kernels.product_f16
+                                                                  : kernels.product_bf16;
+    const size_t inputs = shape_.inputs();
+    product({.a = reinterpret_cast<const float*>(input),
+             .a_stride = inputs,
+             .rows = rows_,
+             .b = panel,
+             .b_step = contract::kLanes,
+             .b_block = contract::kLanes * inputs,
+             .blocks = shape_.panel_rows() / contract::kLanes,
+             .depth = shape_.inputs(),
+             .c = out,
+             .c_stride = static_cast<size_t>(shape_.panel_rows()),
+             .accumulate = false,
+             .prefetch = panel + shape_.panel_bytes()});
+  }
+
+  void store(const Pass& pass, const Matmul::Target& target, int first_output, const float* products) const {
+    const int count = std::min(shape_.panel_rows(), target.matrix->outputs() - first_output);
+    for (int row = 0; row < rows_; ++row, products += shape_.panel_rows()) {
+      float* out = pass.row(target.result, row) + first_output;
+      if (target.residual) {
+        std::transform(products, products + count, pass.row(*target.residual, row) + first_output, out, std::plus());
+      } else {
+        std::copy_n(products, count, out);
+      }
+    }
+  }
+
+  Matmul matmul_;
+  const PackedMatrix& shape_;  // the first matrix; all have its type and its inputs
+
+  int rows_ = 0;
+  const QuantizedKernels* kernels_ = nullptr;
+  std::vector<int> group_starts_;  // ends with rows_
+  size_t input_row_bytes_ = 0;
+  ScratchLayout::Array<float> normed_;
+  ScratchLayout::Array<float> products_;  // [gate, up][rows][panel rows]
+  ScratchLayout::Array<std::byte> private_input_;
+  WorkQueue panels_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> matmul_step(Matmul matmul) { return std::make_unique<MatmulStep>(std::move(matmul)); }
+
+}  // namespace hunch::cpu

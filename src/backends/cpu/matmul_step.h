@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "backends/cpu/packed_matrix.h"
+#include "backends/cpu/step.h"
+
+namespace hunch::cpu {
+
+// Several products of one input, whose matrices have one type. Fusion rounds exactly as the separate ops do.
+struct Matmul {
+  struct Norm {
+    std::vector<float> gain;
+    float epsilon;
+  };
+
+  // result = matrix(x), or silu(matrix(x)) * up(x); then plus the residual.
+  struct Target {
+    const PackedMatrix* matrix;
+    const PackedMatrix* up = nullptr;
+    Value result;
+    std::optional<Value> residual;
+  };
+
+  Value input;
+  std::optional<Norm> norm;  // applied to the input first
+  std::vector<Target> targets;
+};
+
+std::unique_ptr<Step> matmul_step(Matmul matmul);
+
+}  // namespace hunch::cpu

@@ -1,0 +1,229 @@
+#include "backends/cpu/plan.h"
+
+#include <algorithm>
+
+#include "backends/cpu/attention_step.h"
+#include "backends/cpu/matmul_step.h"
+#include "backends/cpu/row_step.h"
+#include "backends/scalar_math.h"
+
+namespace hunch::cpu {
+namespace {
+
+// Walks the ops in order. An op is fused into its readers when they can all apply it as they read (a norm into matmuls,
+// a rotation into attention), or into its producer (a residual add into a matmul). Linears of one input are joined.
+class Planner {
+ public:
+  Planner(const Graph& graph, WeightStore& weights)
+      : graph_(graph), weights_(weights), readers_(graph.shapes().size()), deferred_(graph.shapes().size()) {
+    plan_.shapes = graph.shapes();
+    for (const Op& op : graph.ops()) {
+      for (const Value operand : op.operands) readers_[operand.id].push_back(&op);
+    }
+  }
+
+  Plan finish() && {
+    for (const Op& op : graph_.ops()) {
+      if (std::find(absorbed_.begin(), absorbed_.end(), &op) != absorbed_.end()) continue;
+      std::visit([&](const auto& kind) { add(kind, op); }, op.kind);
+    }
+    assign_buffers();
+    return std::move(plan_);
+  }
+
+ private:
+  struct Access {
+    std::vector<Value> reads;
+    std::vector<Value> writes;
+  };
+
+  void add(const op::Input& /*kind*/, const Op& /*op*/) {}
+  void add(const op::Output& /*kind*/, const Op& /*op*/) {}
+
+  void add(const op::Embed& embed, const Op& op) {
+    emit_rows(op, [table = &weights_.request(embed.table)](const Pass& pass, int row, float* out) {
+      table->unpack_row(pass.tokens[row], out);
+    });
+  }
+
+  void add(const op::RmsNorm& norm, const Op& op) {
+    if (defer_to<op::Linear, op::GatedFfn>(op)) return;
+    emit_rows(op, [x = op.operands[0], gain = norm.gain.read_floats(), epsilon = norm.epsilon](const Pass& pass,
+                                                                                               int row, float* out) {
+      pass.kernels.rms_norm(pass.row(x, row), gain.data(), epsilon, pass.width(x), out);
+    });
+  }
+
+  void add(const op::Rotate& rotate, const Op& op) {
+    const int head_width = graph_.ropes()[rotate.rope].head_width;
+    const auto rotates_as_it_reads = [&](const Op* reader) {
+      const auto* write = std::get_if<op::KvWrite>(&reader->kind);
+      const auto* attention = std::get_if<op::Attention>(&reader->kind);
+      if (attention == nullptr && (write == nullptr || reader->operands[1] == op.result)) return false;
+      return graph_.caches()[(write != nullptr ? write->cache : attention->cache).id].head_width == head_width;
+    };
+    const auto& readers = readers_[op.result.id];
+    if (std::all_of(readers.begin(), readers.end(), rotates_as_it_reads) && defer_to<op::KvWrite, op::Attention>(op))
+      return;
+    emit_rows(op, [x = Heads{op.operands[0], rotate.rope}, head_width](const Pass& pass, int row, float* out) {
+      for (int head = 0; head < pass.width(x.value) / head_width; ++head)
+        x.read(pass, row, head, head_width, out + head * head_width);
+    });
+  }
+
+  void add(const op::KvWrite& write, const Op& op) {
+    const Heads keys = heads(op.operands[0]);
+    emit(kv_write_step(keys, op.operands[1], write.cache), {{keys.value, op.operands[1]}, {}});
+  }
+
+  void add(const op::Attention& attention, const Op& op) {
+    const Heads queries = heads(op.operands[0]);
+    emit(attention_step(queries, attention.cache, attention.heads, op.result), {{queries.value}, {op.result}});
+  }
+
+  void add(const op::Linear& linear, const Op& op) {
+    std::vector<Matmul::Target> targets;
+    for (const Op* sibling : readers_[op.operands[0].id]) {
+      const auto* other = std::get_if<op::Linear>(&sibling->kind);
+      if (other == nullptr || other->weight.type != linear.weight.type) continue;
+      targets.push_back(target(other->weight, sibling->result, op));
+      absorbed_.push_back(sibling);
+    }
+    emit_matmul(op.operands[0], std::move(targets));
+  }
+
+  void add(const op::GatedFfn& ffn, const Op& op) {
+    const ValueShape hidden_shape{static_cast<int>(ffn.gate.rows()), graph_.shape(op.result).selected};
+    const PackedMatrix* gate = &weights_.request(ffn.gate);
+    const PackedMatrix* up = &weights_.request(ffn.up);
+    const Value hidden = new_value(hidden_shape);
+    if (gate->type() == up->type()) {
+      emit_matmul(op.operands[0], {{.matrix = gate, .up = up, .result = hidden}});
+    } else {
+      const Op parts{ffn, {new_value(hidden_shape), new_value(hidden_shape)}, hidden};
+      emit_matmul(op.operands[0], {{.matrix = gate, .result = parts.operands[0]}});
+      emit_matmul(op.operands[0], {{.matrix = up, .result = parts.operands[1]}});
+      emit_pairwise(parts, [](float a, float b) { return a / (1 + scalar::exp(-a)) * b; });
+    }
+    emit_matmul(hidden, {target(ffn.down, op.result, op)});
+  }
+
+  void add(const op::Add& /*kind*/, const Op& op) { emit_pairwise(op, std::plus()); }
+
+  void add(const op::Scale& scale, const Op& op) {
+    emit_pairwise(op, [factor = scale.factor](float a, float /*a again*/) { return a * factor; });
+  }
+
+  void add(const op::SelectRows& /*kind*/, const Op& op) {
+    emit_rows(op, [x = op.operands[0]](const Pass& pass, int row, float* out) {
+      std::copy_n(pass.row(x, pass.selected[row]), pass.width(x), out);
+    });
+  }
+
+  // Leaves `op` to its readers if they are all of these kinds.
+  template <class... Kinds>
+  bool defer_to(const Op& op) {
+    const auto& readers = readers_[op.result.id];
+    const auto fits = [](const Op* reader) { return (std::holds_alternative<Kinds>(reader->kind) || ...); };
+    if (!std::all_of(readers.begin(), readers.end(), fits)) return false;
+    deferred_[op.result.id] = &op;
+    return true;
+  }
+
+  Heads heads(Value x) const {
+    const Op* rotate = deferred_[x.id];
+    return rotate == nullptr ? Heads{x} : Heads{rotate->operands[0], std::get<op::Rotate>(rotate->kind).rope};
+  }
+
+  // Takes over the add that alone reads `result`, if its other operand exists by the time of `current`.
+  Matmul::Target target(const gguf::Tensor& weight, Value result, const Op& current) {
+    Matmul::Target fused{.matrix = &weights_.request(weight), .result = result};
+    const auto& readers = readers_[result.id];
+    if (readers.size() != 1 || !std::holds_alternative<op::Add>(readers[0]->kind)) return fused;
+    const Op& sum = *readers[0];
+    const Value other = sum.operands[sum.operands[0] == result ? 1 : 0];
+    if (other.id >= current.result.id) return fused;
+    absorbed_.push_back(&sum);
+    fused.residual = other;
+    fused.result = sum.result;
+    return fused;
+  }
+
+  Value new_value(ValueShape shape) {
+    plan_.shapes.push_back(shape);
+    readers_.emplace_back();
+    deferred_.push_back(nullptr);
+    return Value{static_cast<int>(plan_.shapes.size()) - 1};
+  }
+
+  void emit_matmul(Value input, std::vector<Matmul::Target> targets) {
+    Matmul matmul{input, std::nullopt, std::move(targets)};
+    if (const Op* deferred = deferred_[input.id]) {
+      const auto& norm = std::get<op::RmsNorm>(deferred->kind);
+      matmul.input = deferred->operands[0];
+      matmul.norm = {norm.gain.read_floats(), norm.epsilon};
+    }
+    Access access{{matmul.input}, {}};
+    for (const Matmul::Target& each : matmul.targets) {
+      if (each.residual) access.reads.push_back(*each.residual);
+      access.writes.push_back(each.result);
+    }
+    emit(matmul_step(std::move(matmul)), std::move(access));
+  }
+
+  template <class Function>
+  void emit_pairwise(const Op& op, Function function) {
+    emit_rows(op, [a = op.operands.front(), b = op.operands.back(), function](const Pass& pass, int row, float* out) {
+      std::transform(pass.row(a, row), pass.row(a, row + 1), pass.row(b, row), out, function);
+    });
+  }
+
+  void emit_rows(const Op& op, RowStep::Function function) {
+    emit(std::make_unique<RowStep>(op.result, std::move(function)), {op.operands, {op.result}});
+  }
+
+  void emit(std::unique_ptr<Step> step, Access access) {
+    plan_.steps.push_back(std::move(step));
+    accesses_.push_back(std::move(access));
+  }
+
+  // A value takes a buffer of its width that no live value holds. Outputs are written where the caller gets them.
+  void assign_buffers() {
+    std::vector<size_t> last_read(plan_.shapes.size());
+    for (size_t step = 0; step < accesses_.size(); ++step) {
+      for (const Value value : accesses_[step].reads) last_read[value.id] = step;
+    }
+    plan_.buffer_of.assign(plan_.shapes.size(), Plan::kNoBuffer);
+    std::vector<size_t> busy_until;
+    for (size_t step = 0; step < accesses_.size(); ++step) {
+      for (const Value value : accesses_[step].writes) {
+        const auto is_output = [](const Op* reader) { return std::holds_alternative<op::Output>(reader->kind); };
+        if (std::any_of(readers_[value.id].begin(), readers_[value.id].end(), is_output)) continue;
+        const int width = plan_.shapes[value.id].width;
+        int buffer = 0;
+        while (buffer < busy_until.size() && (busy_until[buffer] >= step || plan_.buffer_widths[buffer] != width))
+          ++buffer;
+        if (buffer == busy_until.size()) {
+          busy_until.emplace_back();
+          plan_.buffer_widths.push_back(width);
+        }
+        busy_until[buffer] = std::max(step, last_read[value.id]);
+        plan_.buffer_of[value.id] = buffer;
+      }
+    }
+  }
+
+  const Graph& graph_;
+  WeightStore& weights_;
+  std::vector<std::vector<const Op*>> readers_;  // by value
+  std::vector<const Op*> deferred_;              // by value: the op that its readers must apply, if any
+  std::vector<const Op*> absorbed_;              // done by an earlier step
+  std::vector<Access> accesses_;                 // by step
+  Plan plan_;
+};
+
+}  // namespace
+
+Plan make_plan(const Graph& graph, WeightStore& weights) { return Planner(graph, weights).finish(); }
+
+}  // namespace hunch::cpu

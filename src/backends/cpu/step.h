@@ -1,0 +1,78 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/paged_cache.h"
+#include "backends/cpu/thread_pool.h"
+#include "backends/local_stage.h"
+#include "base/arithmetic.h"
+
+namespace hunch::cpu {
+
+// Everything that the steps of one pass work on. It does not change while they run.
+struct Pass {
+  const Graph& graph;
+  std::span<const ValueShape> shapes;  // by value
+  const Kernels& kernels;
+  const PagedCache& cache;
+  ThreadPool& pool;
+
+  std::span<const Placement> rows;
+  std::span<const Token> tokens;
+  std::vector<int> selected;                // the rows that want output
+  std::vector<const SequencePages*> pages;  // by row
+  std::vector<std::vector<float>> turns;    // by rope, then by row
+  std::vector<float*> values;               // by value; null for one that fusion removed
+  std::byte* shared_scratch = nullptr;
+  std::vector<std::byte*> scratch;  // by thread
+
+  int width(Value value) const { return shapes[value.id].width; }
+  int row_count(Value value) const {
+    return static_cast<int>(shapes[value.id].selected ? selected.size() : rows.size());
+  }
+  float* row(Value value, size_t index) const { return values[value.id] + index * width(value); }
+  std::span<const float> turns_of(int rope, size_t index) const {
+    const size_t count = 2 * graph.ropes()[rope].frequencies.size();
+    return std::span(turns[rope]).subspan(index * count, count);
+  }
+};
+
+struct ScratchNeeds {
+  size_t shared = 0;
+  size_t per_thread = 0;
+};
+
+// One or several fused ops. Every thread runs every step of a pass, with a barrier between steps.
+class Step {
+ public:
+  virtual ~Step() = default;
+  // Called on one thread before the pass, when it has its rows but no memory yet.
+  virtual ScratchNeeds prepare(const Pass& pass) = 0;
+  // Does not throw.
+  virtual void run(const Pass& pass, int thread) = 0;
+};
+
+// Lays out aligned arrays one after another in a scratch area.
+class ScratchLayout {
+ public:
+  template <class T>
+  struct Array {
+    size_t offset = 0;
+    T* in(std::byte* scratch) const { return reinterpret_cast<T*>(scratch + offset); }
+  };
+
+  template <class T>
+  Array<T> add(size_t count) {
+    const Array<T> array{bytes_};
+    bytes_ += round_up(count * sizeof(T), kCacheLine);
+    return array;
+  }
+  size_t bytes() const { return bytes_; }
+
+ private:
+  size_t bytes_ = 0;
+};
+
+}  // namespace hunch::cpu

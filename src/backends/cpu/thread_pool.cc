@@ -1,0 +1,118 @@
+#include "backends/cpu/thread_pool.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <utility>
+#include <cfenv>
+#include <chrono>
+#include <fstream>
+#include <set>
+#include <string>
+#include <system_error>
+
+#include "backends/cpu/kernels/spin_pause.h"
+#include "base/error.h"
+
+namespace hunch::cpu {
+namespace {
+
+// Most waits end within microseconds, so spin first. Then yield, in case the awaited thread needs this core, for long
+// enough to bridge the sampling between two passes. Then sleep.
+void wait_for_change(const std::atomic<uint32_t>& counter, uint32_t seen) {
+  constexpr int kSpins = 512;
+  constexpr auto kYieldTime = std::chrono::milliseconds(2);
+  for (int i = 0; i < kSpins; ++i) {
+    if (counter.load(std::memory_order_acquire) != seen) return;
+    spin_pause();
+  }
+  const auto deadline = std::chrono::steady_clock::now() + kYieldTime;
+  while (counter.load(std::memory_order_acquire) == seen) {
+    if (std::chrono::steady_clock::now() < deadline) {
+      std::this_thread::yield();
+    } else {
+      counter.wait(seen);
+    }
+  }
+}
+
+}  // namespace
+
+int default_thread_count() {
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+    std::set<std::string> cores;
+    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+      if (!CPU_ISSET(cpu, &allowed)) continue;
+      std::string siblings = std::to_string(cpu);
+      std::ifstream(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)) >> siblings;
+      cores.insert(siblings);
+    }
+    return std::min(static_cast<int>(cores.size()), ThreadPool::kMaxThreads);
+  }
+#endif
+  return std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, ThreadPool::kMaxThreads);
+}
+
+ThreadPool::ThreadPool(int threads) : size_(threads) {
+  if (threads < 1 || threads > kMaxThreads) {
+    fail(ErrorKind::invalid_argument, "the thread count must be from 1 to {}, not {}", kMaxThreads, threads);
+  }
+  try {
+    for (int thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { work(thread); });
+  } catch (const std::system_error& error) {
+    stop();
+    fail(ErrorKind::io, "cannot start {} threads: {}", threads, error.what());
+  }
+}
+
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::stop() {
+  job_ = nullptr;
+  ++jobs_started_;
+  jobs_started_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void ThreadPool::run(const std::function<void(int)>& job) {
+  job_ = &job;
+  ++jobs_started_;
+  jobs_started_.notify_all();
+  run_job(0);
+  if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+}
+
+void ThreadPool::work(int thread) {
+  for (uint32_t seen = 0;; ++seen) {
+    wait_for_change(jobs_started_, seen);
+    if (job_ == nullptr) return;
+    run_job(thread);
+  }
+}
+
+void ThreadPool::run_job(int thread) {
+  // A host program may flush subnormals or round differently, and threads inherit that.
+  std::fenv_t host_mode;
+  std::fegetenv(&host_mode);
+  std::fesetenv(FE_DFL_ENV);
+  try {
+    (*job_)(thread);
+  } catch (...) {
+    const std::lock_guard lock(error_mutex_);
+    error_ = std::current_exception();
+  }
+  std::fesetenv(&host_mode);
+  barrier();
+}
+
+void ThreadPool::barrier() {
+  const uint32_t passed = barriers_passed_.load(std::memory_order_relaxed);
+  if (arrived_.fetch_add(1, std::memory_order_acq_rel) + 1 < size_) return wait_for_change(barriers_passed_, passed);
+  arrived_.store(0, std::memory_order_relaxed);
+  ++barriers_passed_;
+  barriers_passed_.notify_all();
+}
+
+}  // namespace hunch::cpu

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "backends/cpu/thread_pool.h"
+
+namespace hunch::cpu {
+
+// Shares out the items 0 to count - 1. Each thread walks its own contiguous range, which keeps its memory stream
+// unbroken, and then takes items from the far ends of the others', so that a slow core delays nobody.
+class WorkQueue {
+ public:
+  // Not while threads are taking items.
+  void reset(int count, int threads) {
+    if (shares_.size() != threads) shares_ = std::vector<Share>(threads);
+    const auto boundary = [&](int64_t thread) { return static_cast<int>(count * thread / threads); };
+    for (int thread = 0; thread < threads; ++thread) {
+      shares_[thread].range.store({boundary(thread), boundary(thread + 1)}, std::memory_order_relaxed);
+    }
+  }
+
+  std::optional<int> take(int thread) {
+    for (size_t distance = 0; distance < shares_.size(); ++distance) {
+      std::atomic<Range>& range = shares_[(thread + distance) % shares_.size()].range;
+      Range left = range.load(std::memory_order_relaxed);
+      while (left.first < left.end) {
+        const Range rest = distance == 0 ? Range{left.first + 1, left.end} : Range{left.first, left.end - 1};
+        if (range.compare_exchange_weak(left, rest, std::memory_order_relaxed))
+          return distance == 0 ? left.first : rest.end;
+      }
+    }
+    return std::nullopt;
+  }
+
+ private:
+  struct alignas(8) Range {
+    int first;
+    int end;
+  };
+  struct alignas(kCacheLine) Share {
+    std::atomic<Range> range;
+  };
+
+  std::vector<Share> shares_;
+};
+
+}  // namespace hunch::cpu

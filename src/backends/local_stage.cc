@@ -1,0 +1,104 @@
+#include "backends/local_stage.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace hunch {
+
+void LocalStage::place(const Segment& segment, Sequence& sequence, std::vector<Placement>& rows) {
+  if (segment.certain < 0 || segment.certain > segment.nodes.size()) {
+    fail(ErrorKind::invalid_argument, "a segment of {} nodes cannot have {} certain", segment.nodes.size(),
+         segment.certain);
+  }
+  if (rows.size() + segment.nodes.size() > kMaxRows)
+    fail(ErrorKind::invalid_argument, "a pass may have {} rows", kMaxRows);
+  for (int i = 0; i < segment.nodes.size(); ++i) {
+    const Node& node = segment.nodes[i];
+    sequence.tree.add(node.id, node.parent);
+    std::vector<int> path = sequence.tree.path(node.id);
+    if (sequence.length + path.size() > kMaxLength) {
+      fail(ErrorKind::context_overflow, "a sequence may have {} positions", kMaxLength);
+    }
+    if (i < segment.certain) {
+      sequence.length += static_cast<int>(path.size());
+      sequence.tree.reset(node.id);
+      path.clear();
+    }
+    rows.push_back({segment.sequence, sequence.length, std::move(path), node.wants_output});
+  }
+}
+
+void LocalStage::check_input(const Values& input, size_t rows) const {
+  for (const Op& op : graph_.ops()) {
+    if (const auto* embed = std::get_if<op::Embed>(&op.kind)) {
+      if (input.tokens.size() != rows)
+        fail(ErrorKind::invalid_argument, "{} tokens for {} nodes", input.tokens.size(), rows);
+      for (const Token token : input.tokens) {
+        if (token < 0 || token >= embed->table.rows()) {
+          fail(ErrorKind::invalid_argument, "token {} is outside the vocabulary of {}", token, embed->table.rows());
+        }
+      }
+    } else if (const auto* named = std::get_if<op::Input>(&op.kind)) {
+      const int width = graph_.shape(op.result).width;
+      const auto block = input.blocks.find(named->name);
+      if (block == input.blocks.end() || block->second.width != width || block->second.data.size() != rows * width) {
+        fail(ErrorKind::invalid_argument, "the input '{}' must have {} rows of {}", named->name, rows, width);
+      }
+    }
+  }
+}
+
+Pending<Values> LocalStage::extend(std::span<const Segment> segments, Values input) {
+  // Work on copies until everything is known to be valid.
+  std::map<SequenceId, Sequence> changed;
+  std::vector<Placement> rows;
+  for (const Segment& segment : segments) {
+    const auto known = sequences_.find(segment.sequence);
+    const auto [copy, is_new] =
+        changed.emplace(segment.sequence, known == sequences_.end() ? Sequence{} : known->second);
+    if (!is_new) fail(ErrorKind::invalid_argument, "sequence {} has two segments in one pass", segment.sequence);
+    place(segment, copy->second, rows);
+  }
+  if (segments.empty() && graph_.caches().empty() && graph_.ropes().empty()) {
+    const size_t count = input.blocks.empty() ? input.tokens.size() : input.blocks.begin()->second.count();
+    rows.assign(std::min<size_t>(count, kMaxRows), {.sequence = 0, .prefix = 1, .wants_output = true});
+  }
+  check_input(input, rows.size());
+
+  for (const Segment& segment : segments) {
+    if (segment.certain > 0) commit(segment.sequence, segment.nodes[0].parent);
+  }
+  Values output = run(rows, std::move(input));
+  for (auto& [id, sequence] : changed) sequences_[id] = std::move(sequence);
+  return ready(std::move(output));
+}
+
+void LocalStage::commit(SequenceId sequence, NodeId node) {
+  Sequence& state = sequences_[sequence];
+  const std::vector<int> slots = state.tree.path(node);
+  if (slots.empty()) return;
+  promote(sequence, slots, state.length);
+  state.length += static_cast<int>(slots.size());
+  state.tree.commit(node);
+}
+
+void LocalStage::drop(SequenceId sequence, NodeId node) { sequences_[sequence].tree.drop(node); }
+
+void LocalStage::truncate(SequenceId sequence, int length) { fork(sequence, sequence, length); }
+
+void LocalStage::fork(SequenceId from, SequenceId to, int length) {
+  const int available = sequences_[from].length;
+  if (length < 0 || length > available) {
+    fail(ErrorKind::invalid_argument, "cannot keep {} positions of a sequence of {}", length, available);
+  }
+  assign(from, to, length);
+  sequences_[to] = {length, {}};
+}
+
+void LocalStage::release(SequenceId sequence) {
+  forget(sequence);
+  sequences_.erase(sequence);
+}
+
+}  // namespace hunch

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "backends/provisional_tree.h"
+#include "graph/graph.h"
+#include "graph/stage.h"
+
+namespace hunch {
+
+// Where a node's row stands in its sequence. It attends to the first `prefix` committed positions and then to the
+// provisional slots of `path`. The last of these keys is its own, and says where it writes.
+struct Placement {
+  SequenceId sequence;
+  int prefix;
+  std::vector<int> path;
+  bool wants_output;
+
+  int position() const { return prefix + static_cast<int>(path.size()) - 1; }
+  bool is_committed() const { return path.empty(); }
+};
+
+// The part of a stage that every back end in this process shares: it checks arguments, keeps lengths and trees, and
+// turns nodes into placements. A back end adds the arithmetic and the storage.
+class LocalStage : public Stage {
+ public:
+  static constexpr int kMaxRows = 8192;  // in one call of `extend`
+  static constexpr int kMaxLength = 1 << 24;
+
+  Pending<Values> extend(std::span<const Segment> segments, Values input) final;
+  void commit(SequenceId sequence, NodeId node) final;
+  void drop(SequenceId sequence, NodeId node) final;
+  void checkpoint(SequenceId /*sequence*/) final {}
+  void truncate(SequenceId sequence, int length) final;
+  void fork(SequenceId from, SequenceId to, int length) final;
+  void release(SequenceId sequence) final;
+
+ protected:
+  explicit LocalStage(Graph graph) : graph_(std::move(graph)) {}
+  const Graph& graph() const { return graph_; }
+
+  // `input` fits the graph and has one row for each placement.
+  virtual Values run(std::span<const Placement> rows, Values input) = 0;
+  // Copies provisional slots to the committed positions from `position` on.
+  virtual void promote(SequenceId sequence, std::span<const int> slots, int position) = 0;
+  // Gives `to`, which may be `from` itself, the first `length` positions of `from` and nothing else.
+  virtual void assign(SequenceId from, SequenceId to, int length) = 0;
+  virtual void forget(SequenceId sequence) = 0;
+
+ private:
+  struct Sequence {
+    int length = 0;
+    ProvisionalTree tree;
+  };
+
+  static void place(const Segment& segment, Sequence& sequence, std::vector<Placement>& rows);
+  void check_input(const Values& input, size_t rows) const;
+
+  Graph graph_;
+  std::map<SequenceId, Sequence> sequences_;
+};
+
+}  // namespace hunch

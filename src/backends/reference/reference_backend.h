@@ -1,0 +1,13 @@
+#pragma once
+
+#include "graph/backend.h"
+
+namespace hunch {
+
+// Runs each op as reference_ops.h defines it, one row at a time on one thread. It exists to test the others.
+class ReferenceBackend final : public Backend {
+ public:
+  std::unique_ptr<Stage> compile(const Graph& graph) override;
+};
+
+}  // namespace hunch

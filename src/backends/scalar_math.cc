@@ -1,0 +1,73 @@
+#include "backends/scalar_math.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "base/exact_math.h"
+
+namespace hunch::scalar {
+namespace {
+
+using namespace contract;
+
+// Defined for every float, unlike a cast.
+int round_within(float value, int low, int high) {
+  const auto rounded =
+      static_cast<int32_t>(std::bit_cast<uint32_t>(value + kRounder) - std::bit_cast<uint32_t>(kRounder));
+  return std::clamp(rounded, low, high);
+}
+
+}  // namespace
+
+float exp(float x) {
+  if (x < kExpLow) return 0;
+  if (x > kExpHigh) x = kExpHigh;
+  const float rounded = std::fma(x, kLog2E, kRounder);
+  const float n = rounded - kRounder;
+  const float r = std::fma(n, -kLn2Low, std::fma(n, -kLn2High, x));
+  float polynomial = 0;
+  for (const float term : kExpTerms) polynomial = std::fma(polynomial, r, term);
+  return polynomial * std::bit_cast<float>((std::bit_cast<uint32_t>(rounded) + 127) << 23);
+}
+
+QuantizedBlock quantize(const float* block, bool limit_pairs) {
+  const auto [low, high] = std::minmax_element(block, block + kBlock);
+  const float extreme = *high > -*low ? *high : *low;
+  if (std::fabs(extreme) <= kTinyActivation) return {};
+
+  QuantizedBlock result{extreme / -128, {}};
+  const float factor = -128 / extreme;
+  for (int i = 0; i < kBlock; i += 2) {
+    const float first = block[i] * factor;
+    const float second = block[i + 1] * factor;
+    int a = round_within(first, -128, 127);
+    int b = round_within(second, -128, 127);
+    if (limit_pairs && std::abs(a + b) > kPairLimit) {
+      a = 2 * round_within(first * 0.5f, -64, 63);
+      b = 2 * round_within(second * 0.5f, -64, 63);
+    }
+    result.values[i] = static_cast<int8_t>(a);
+    result.values[i + 1] = static_cast<int8_t>(b);
+  }
+  return result;
+}
+
+void append_turns(const Rope& rope, int position, std::vector<float>& turns) {
+  for (const double frequency : rope.frequencies) {
+    const exact::SinCos turn = exact::sincos(position * frequency);
+    turns.push_back(static_cast<float>(turn.cos));
+    turns.push_back(static_cast<float>(turn.sin));
+  }
+}
+
+void rotate(float* head, std::span<const float> turns) {
+  for (size_t i = 0; i < turns.size(); i += 2) {
+    const float x = head[i];
+    const float y = head[i + 1];
+    head[i] = x * turns[i] - y * turns[i + 1];
+    head[i + 1] = y * turns[i] + x * turns[i + 1];
+  }
+}
+
+}  // namespace hunch::scalar

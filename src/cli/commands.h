@@ -1,0 +1,59 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hunch/hunch.h"
+
+// The subcommands, with their flags parsed. Each returns the exit code, or throws.
+namespace hunch::cli {
+
+inline constexpr const char* kDefaultModel = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
+inline constexpr int kInterruptedExit = 130;
+
+// Flags that were not given leave the model's defaults in place.
+struct SamplingFlags {
+  std::optional<float> temperature;
+  std::optional<int> top_k;
+  std::optional<float> top_p;
+  std::optional<float> min_p;
+  std::optional<float> repeat_penalty;
+  std::optional<float> frequency_penalty;
+  std::optional<float> presence_penalty;
+  std::optional<int> penalty_window;
+};
+
+struct RunCommand {
+  std::string model = kDefaultModel;
+  EngineOptions engine;
+  std::optional<std::string> prompt;
+  std::optional<std::string> file;
+  std::optional<std::string> system;
+  bool raw = false;
+  SamplingFlags sampling;
+  std::optional<uint64_t> seed;
+  std::optional<int> max_tokens;
+  std::vector<std::string> stop;
+  bool json = false;
+  int top_logprobs = 0;
+};
+
+struct ConvertCommand {
+  std::string model;
+  std::string output;
+  WeightType type = WeightType::q8_0;
+};
+
+struct BenchStepsCommand {
+  std::string model = kDefaultModel;
+  EngineOptions engine;
+  StepBenchOptions steps;
+  bool json = false;
+};
+
+int execute(const RunCommand& command);
+int execute(const ConvertCommand& command);
+int execute(const BenchStepsCommand& command);
+
+}  // namespace hunch::cli

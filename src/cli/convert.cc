@@ -1,0 +1,15 @@
+#include <fmt/core.h>
+
+#include "cli/commands.h"
+#include "cli/environment.h"
+#include "cli/terminal.h"
+
+namespace hunch::cli {
+
+int execute(const ConvertCommand& command) {
+  convert_model(command.model, command.output, command.type, hub_options(), terminal_reporter());
+  print_notice(fmt::format("Wrote {}", command.output));
+  return 0;
+}
+
+}  // namespace hunch::cli

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string_view>
+
+#include "hunch/hub.h"
+#include "hunch/model.h"
+
+namespace hunch::cli {
+
+// From the variables that Hugging Face's own tools read, and HUNCH_CACHE.
+HubOptions hub_options();
+
+// Finds, downloads or converts the model, showing progress.
+Model open_model(std::string_view name);
+
+}  // namespace hunch::cli

@@ -1,0 +1,76 @@
+#include "cli/json_output.h"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+namespace hunch::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+void add_phase(Json& json, const std::string& name, int tokens, double milliseconds) {
+  json[name + "_n"] = tokens;
+  json[name + "_ms"] = milliseconds;
+  json[name + "_per_token_ms"] = tokens > 0 ? milliseconds / tokens : 0;
+  json[name + "_per_second"] = milliseconds > 0 ? tokens / milliseconds * 1000 : 0;
+}
+
+Json timings_json(const Timings& timings) {
+  Json json = {{"cache_n", timings.cache_n}};
+  add_phase(json, "prompt", timings.prompt_n, timings.prompt_ms);
+  add_phase(json, "predicted", timings.predicted_n, timings.predicted_ms);
+  if (timings.draft_n > 0) {
+    json["draft_n"] = timings.draft_n;
+    json["draft_n_accepted"] = timings.draft_n_accepted;
+  }
+  json["passes"] = timings.passes;
+  return json;
+}
+
+const char* name_of(FinishReason reason) {
+  return reason == FinishReason::stop ? "stop" : reason == FinishReason::length ? "length" : "cancelled";
+}
+
+Json exchange_json(const Exchange& exchange, bool with_logprobs) {
+  const Reply& reply = exchange.reply;
+  Json json = {{"prompt_ids", exchange.prompt},
+               {"ids", reply.tokens},
+               {"text", reply.text},
+               {"seed", reply.seed},
+               {"finish_reason", name_of(reply.finish_reason)},
+               {"timings", timings_json(reply.timings)}};
+  if (!with_logprobs) return json;
+  Json& steps = json["top_logprobs"] = Json::array();
+  for (const auto& alternatives : reply.top_logprobs) {
+    Json& pairs = steps.emplace_back(Json::array());
+    for (const auto& [token, log_prob] : alternatives) pairs.push_back({token, log_prob});
+  }
+  return json;
+}
+
+// ASCII alone, so that no character of a reply can act on a terminal or end a line.
+std::string line(const Json& json) { return json.dump(-1, ' ', true) + "\n"; }
+
+}  // namespace
+
+std::string to_json(std::span<const Exchange> turns, bool with_logprobs) {
+  Json json = exchange_json(turns[0], with_logprobs);
+  for (const Exchange& later : turns.subspan(1)) json["later_turns"].push_back(exchange_json(later, with_logprobs));
+  return line(json);
+}
+
+std::string to_json(const StepBenchResult& result, int context) {
+  Json steps = Json::array();
+  for (const StepTime& step : result.steps) {
+    steps.push_back({{"rows", step.rows}, {"ms", step.milliseconds}, {"gb_per_second", step.gigabytes_per_second}});
+  }
+  return line({{"isa", isa_name(result.isa)},
+               {"threads", result.threads},
+               {"context", context},
+               {"steps", steps},
+               {"prefill_per_second", result.prefill_tokens_per_second},
+               {"memory_gb_per_second", result.memory_gigabytes_per_second},
+               {"logits_hash", fmt::format("{:016x}", result.logits_hash)}});
+}
+
+}  // namespace hunch::cli

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "hunch/bench.h"
+#include "hunch/request.h"
+
+// What --json prints. Each result is one line, with its line end.
+namespace hunch::cli {
+
+struct Exchange {
+  std::vector<Token> prompt;
+  Reply reply;
+};
+
+// The first turn of a conversation, with any others under "later_turns".
+std::string to_json(std::span<const Exchange> turns, bool with_logprobs);
+std::string to_json(const StepBenchResult& result, int context);
+
+}  // namespace hunch::cli

@@ -1,0 +1,60 @@
+#include "cli/line_editor.h"
+
+#include <clocale>
+#include <cstdio>
+
+#include "base/error.h"
+#include "cli/terminal.h"
+
+namespace hunch::cli {
+namespace {
+
+char* current_prompt(EditLine* editor) {
+  void* prompt = nullptr;
+  el_get(editor, EL_CLIENTDATA, &prompt);
+  return static_cast<std::string*>(prompt)->data();
+}
+
+}  // namespace
+
+LineEditor::LineEditor() {
+  // Prompts are UTF-8, and libedit drops other than ASCII in the plain C locale.
+  if (std::setlocale(LC_CTYPE, "C.UTF-8") == nullptr) std::setlocale(LC_CTYPE, "");
+  editor_ = el_init("hunch", stdin, stderr, stderr);
+  history_ = history_init();
+  if (editor_ == nullptr || history_ == nullptr) fail(ErrorKind::io, "cannot set up line editing");
+  HistEvent event;
+  history(history_, &event, H_SETSIZE, 1000);
+  el_set(editor_, EL_HIST, history, history_);
+  el_set(editor_, EL_EDITOR, "emacs");
+  el_set(editor_, EL_SIGNAL, 1);
+  el_set(editor_, EL_CLIENTDATA, &prompt_);
+  el_set(editor_, EL_PROMPT, current_prompt);
+}
+
+LineEditor::~LineEditor() {
+  el_end(editor_);
+  history_end(history_);
+}
+
+std::optional<std::string> LineEditor::read() {
+  std::string message;
+  for (prompt_ = "> ";; prompt_ = ". ") {
+    const InterruptScope interrupt;
+    int length = 0;
+    const char* typed = el_gets(editor_, &length);
+    if (typed == nullptr) {
+      std::fputc('\n', stderr);
+      return interrupt.was_interrupted() ? std::optional<std::string>("") : std::nullopt;
+    }
+    std::string line = typed;
+    if (line.ends_with('\n')) line.pop_back();
+    HistEvent event;
+    if (!line.empty()) history(history_, &event, H_ENTER, line.c_str());
+    if (!line.ends_with('\\')) return message + line;
+    line.back() = '\n';
+    message += line;
+  }
+}
+
+}  // namespace hunch::cli

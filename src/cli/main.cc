@@ -1,0 +1,192 @@
+#include <CLI/CLI.hpp>
+
+#include <charconv>
+#include <csignal>
+#include <map>
+
+#include "base/error.h"
+#include "cli/commands.h"
+#include "cli/terminal.h"
+
+namespace hunch::cli {
+namespace {
+
+constexpr int kUsageExit = 2;
+
+// docs/cli.md lists these.
+int exit_code(ErrorKind kind) {
+  switch (kind) {
+    case ErrorKind::invalid_argument:
+      return kUsageExit;
+    case ErrorKind::not_found:
+      return 3;
+    case ErrorKind::bad_file:
+      return 4;
+    case ErrorKind::unsupported:
+      return 5;
+    case ErrorKind::io:
+      return 6;
+    case ErrorKind::network:
+      return 7;
+    case ErrorKind::context_overflow:
+      return 8;
+  }
+  return 1;
+}
+
+template <class T>
+CLI::Option* add_optional(CLI::App& app, const std::string& name, std::optional<T>& field, const std::string& help) {
+  return app.add_option_function<T>(
+      name, [&field](const T& value) { field = value; }, help);
+}
+
+template <class Field, class T>
+void add_choice(CLI::App& app, const std::string& name, Field& field, const std::map<std::string, T>& choices,
+                const std::string& help) {
+  std::vector<std::string> names;
+  names.reserve(choices.size());
+  for (const auto& choice : choices) names.push_back(choice.first);
+  app.add_option_function<std::string>(
+         name, [&field, choices](const std::string& value) { field = choices.at(value); }, help)
+      ->transform(CLI::IsMember(names, CLI::ignore_case));
+}
+
+std::optional<uint64_t> parse_seed(const std::string& text) {
+  if (text == "-1") return std::nullopt;  // llama.cpp's way to ask for a fresh one
+  uint64_t seed = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seed);
+  if (error != std::errc() || end != text.data() + text.size()) {
+    fail(ErrorKind::invalid_argument, "--seed takes a whole number from 0 to 2^64 - 1, not '{}'", text);
+  }
+  return seed;
+}
+
+std::optional<std::vector<std::string>> parse_drafters(const std::string& list) {
+  if (list == "auto") return std::nullopt;
+  if (list == "none") return std::vector<std::string>();
+  return CLI::detail::split(list, ',');
+}
+
+void add_machine_flags(CLI::App& app, std::string& model, EngineOptions& engine) {
+  app.add_option("-m,--model", model, "A GGUF file, a safetensors folder, owner/repo or owner/repo:Q8_0")
+      ->capture_default_str();
+  app.add_option("-t,--threads", engine.threads, "Threads (default: one for each core)");
+  add_choice(app, "--isa", engine.isa,
+             std::map<std::string, Isa>{{"scalar", Isa::scalar}, {"avx2", Isa::avx2}, {"avx512", Isa::avx512}},
+             "Kernels to use; all give the same output (default: the best for this CPU)");
+}
+
+void add_sampling_flags(CLI::App& parent, RunCommand& run) {
+  const char* group = "Sampling (defaults are the model's where it states them)";
+  SamplingFlags& flags = run.sampling;
+  add_optional(parent, "--temp", flags.temperature, "Temperature; 0 is greedy (0.8)")->group(group);
+  add_optional(parent, "--top-k", flags.top_k, "Keep the K most likely tokens; 0 is off (40)")->group(group);
+  add_optional(parent, "--top-p", flags.top_p, "Keep the most likely tokens that add up to P (0.95)")->group(group);
+  add_optional(parent, "--min-p", flags.min_p, "Keep tokens at least P times as likely as the best (0.05)")
+      ->group(group);
+  add_optional(parent, "--repeat-penalty", flags.repeat_penalty, "Divides the logits of recent tokens (1)")
+      ->group(group);
+  add_optional(parent, "--frequency-penalty", flags.frequency_penalty, "Subtracted for each recent use (0)")
+      ->group(group);
+  add_optional(parent, "--presence-penalty", flags.presence_penalty, "Subtracted for any recent use (0)")->group(group);
+  add_optional(parent, "--repeat-last-n", flags.penalty_window, "How many tokens are recent; -1 is all (64)")
+      ->group(group);
+  parent
+      .add_option_function<std::string>(
+          "-s,--seed", [&run](const std::string& text) { run.seed = parse_seed(text); },
+          "The same seed gives the same reply (a fresh one)")
+      ->type_name("INT")
+      ->group(group);
+}
+
+CLI::App* add_run(CLI::App& parent, RunCommand& run) {
+  CLI::App& app = *parent.add_subcommand("run", "Answer a prompt or a file of prompts, or chat");
+  CLI::Option* prompt = add_optional(app, "prompt", run.prompt, "Default: standard input, or a chat on a terminal");
+  add_machine_flags(app, run.model, run.engine);
+  add_optional(app, "-f,--file", run.file, "Read the prompt from a file; with --json, a .jsonl file holds one a line")
+      ->excludes(prompt);
+  app.add_option_function<int>(
+      "-n,--n-predict", [&run](int limit) { run.max_tokens = limit == -1 ? std::nullopt : std::optional(limit); },
+      "The most tokens in a reply (default: until the context is full)");
+  app.add_option("-c,--ctx-size", run.engine.context, "The most tokens of prompt and reply (default: the model's)");
+  CLI::Option* system = add_optional(app, "--system", run.system, "The system message");
+  app.add_flag("--raw", run.raw, "Skip the chat template")->excludes(system);
+  app.add_option("--stop", run.stop, "End the reply before this text; may be repeated")->allow_extra_args(false);
+  app.add_option_function<std::string>(
+      "--drafters", [&run](const std::string& list) { run.engine.drafters = parse_drafters(list); },
+      "auto, none, or a list of ngram,suffix; changes only the speed (default: auto)");
+  CLI::Option* json = app.add_flag("--json", run.json, "Print one JSON object for each reply");
+  app.add_option("--top-logprobs", run.top_logprobs, "Add each token's N most likely alternatives")->needs(json);
+  add_sampling_flags(app, run);
+  app.footer(
+      "Examples:\n  hunch run \"Why is the sky blue?\"\n  hunch run -m model.gguf --temp 0 -f prompts.jsonl --json");
+  return &app;
+}
+
+CLI::App* add_convert(CLI::App& parent, ConvertCommand& convert) {
+  CLI::App& app = *parent.add_subcommand("convert", "Write a model as a GGUF file");
+  app.add_option("model", convert.model, "A safetensors folder, owner/repo or a GGUF file")->required();
+  app.add_option("-o,--output", convert.output, "The file to write")->required();
+  using enum WeightType;
+  add_choice(
+      app, "--type", convert.type,
+      std::map<std::string, WeightType>{{"q8_0", q8_0}, {"q4_0", q4_0}, {"f16", f16}, {"bf16", bf16}, {"f32", f32}},
+      "The type of the weights (default: q8_0)");
+  return &app;
+}
+
+CLI::App* add_bench_steps(CLI::App& bench, BenchStepsCommand& command) {
+  CLI::App& app = *bench.add_subcommand("steps", "Time a step by its number of rows, and the prefill");
+  add_machine_flags(app, command.model, command.engine);
+  app.add_option("-c,--ctx-size", command.steps.context, "Tokens to prefill before the steps")->capture_default_str();
+  app.add_option("--rows", command.steps.rows, "Row counts")->delimiter(',')->capture_default_str();
+  app.add_option("--repeats", command.steps.repeats, "Timed steps for each row count")->capture_default_str();
+  app.add_flag("--json", command.json, "Print one JSON object");
+  return &app;
+}
+
+int parse_and_execute(int argc, char** argv) {
+  CLI::App app("Runs open language models fast, with exactly the output of plain decoding.", "hunch");
+  app.set_version_flag("--version", "hunch " HUNCH_VERSION);
+  app.require_subcommand(0, 1);
+  app.option_defaults()->take_last();
+  RunCommand run;
+  ConvertCommand convert;
+  BenchStepsCommand steps;
+  CLI::App* run_app = add_run(app, run);
+  const CLI::App* convert_app = add_convert(app, convert);
+  CLI::App* steps_app = add_bench_steps(*app.add_subcommand("bench", "Measure speed")->require_subcommand(1), steps);
+  run_app->get_option("--stop")->take_all();
+  steps_app->get_option("--rows")->take_all();
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    fail(ErrorKind::invalid_argument, "{} (see --help)", error.what());
+  }
+  if (run_app->parsed()) return execute(run);
+  if (convert_app->parsed()) return execute(convert);
+  if (steps_app->parsed()) return execute(steps);
+  std::cerr << app.help();
+  return kUsageExit;
+}
+
+}  // namespace
+}  // namespace hunch::cli
+
+int main(int argc, char** argv) {
+  using namespace hunch;
+  std::signal(SIGXFSZ, SIG_IGN);  // a file size limit then fails the write, with a message
+  try {
+    return cli::parse_and_execute(argc, argv);
+  } catch (const Error& error) {
+    cli::print_error(error.what());
+    return cli::exit_code(error.kind());
+  } catch (const std::bad_alloc&) {
+    cli::print_error("out of memory");
+    return cli::exit_code(ErrorKind::io);
+  } catch (const std::exception& error) {
+    cli::print_error(error.what());
+    return 1;
+  }
+}

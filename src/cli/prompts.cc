@@ -1,0 +1,116 @@
+#include "cli/prompts.h"
+
+#include <nlohmann/json.hpp>
+#include <strings.h>
+#include <unistd.h>
+
+#include <sstream>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text_file.h"
+
+namespace hunch::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr size_t kMaxPromptBytes = 64 << 20;  // some 16 million tokens, the longest context
+constexpr size_t kMaxLinesFileBytes = 1 << 30;
+constexpr int kMaxJsonDepth = 64;
+
+std::string read_text(const std::string& path, size_t limit) {
+  if (path != "-") return decode_text(read_file(path, limit), path);
+  return decode_text(read_descriptor(STDIN_FILENO, "standard input", limit), "standard input");
+}
+
+class LineReader {
+ public:
+  explicit LineReader(std::string origin) : origin_(std::move(origin)) {}
+
+  Prompt read(const std::string& line) const {
+    const Json json = parse(line);
+    const auto has = [&](const char* key) { return json.contains(key) && !json[key].is_null(); };
+    Prompt prompt{.origin = origin_};
+    if (has("messages")) {
+      for (const Json& each : list(json["messages"], "messages")) prompt.messages.push_back(message(each));
+    } else if (has("prompt")) {
+      prompt.turns.push_back(text(json["prompt"], "\"prompt\""));
+    } else if (has("turns")) {
+      for (const Json& turn : list(json["turns"], "turns")) prompt.turns.push_back(text(turn, "each of \"turns\""));
+    } else {
+      reject("expected an object with \"messages\", \"prompt\" or \"turns\"");
+    }
+    return prompt;
+  }
+
+ private:
+  [[noreturn]] void reject(std::string_view cause) const { fail(ErrorKind::bad_file, "{}: {}", origin_, cause); }
+
+  Json parse(const std::string& line) const {
+    if (line.size() > kMaxPromptBytes) reject(fmt::format("the line is longer than {} MiB", kMaxPromptBytes >> 20));
+    const auto limit_depth = [&](int depth, Json::parse_event_t /*event*/, const Json& /*value*/) {
+      if (depth > kMaxJsonDepth) reject(fmt::format("the JSON is nested more than {} deep", kMaxJsonDepth));
+      return true;
+    };
+    try {
+      return Json::parse(line, limit_depth);
+    } catch (const Json::parse_error& error) {
+      reject(fmt::format("invalid JSON at byte {}; each line must be one whole object", error.byte));
+    } catch (const Json::exception&) {
+      reject("a number is out of range");
+    }
+  }
+
+  const Json& list(const Json& value, std::string_view key) const {
+    if (!value.is_array() || value.empty()) reject(fmt::format("\"{}\" must be a list that is not empty", key));
+    return value;
+  }
+
+  std::string text(const Json& value, std::string_view what) const {
+    if (!value.is_string()) reject(fmt::format("{} must be a string", what));
+    return value.get<std::string>();
+  }
+
+  Message message(const Json& value) const {
+    if (!value.contains("role") || !value.contains("content"))
+      reject("each message needs a \"role\" and a \"content\"");
+    Message result{text(value["role"], "\"role\""), ""};
+    const Json& content = value["content"];
+    if (!content.is_array()) return {result.role, text(content, "\"content\"")};
+    for (const Json& part : content) {  // OpenAI's list of parts
+      if (!part.contains("text")) reject("a message has a part that is not text");
+      result.content += text(part["text"], "\"text\"");
+    }
+    return result;
+  }
+
+  std::string origin_;
+};
+
+}  // namespace
+
+std::string read_prompt_text(const std::string& path) {
+  std::string text = read_text(path, kMaxPromptBytes);
+  if (text.ends_with('\n')) text.pop_back();
+  return text;
+}
+
+bool is_json_lines(std::string_view path) {
+  const std::string extension = std::filesystem::path(path).extension();
+  return strcasecmp(extension.c_str(), ".jsonl") == 0 || strcasecmp(extension.c_str(), ".ndjson") == 0;
+}
+
+std::vector<Prompt> read_prompt_lines(const std::string& path) {
+  std::istringstream lines(read_text(path, kMaxLinesFileBytes));
+  std::vector<Prompt> prompts;
+  std::string line;
+  for (int number = 1; std::getline(lines, line); ++number) {
+    if (line.find_first_not_of(" \t") == std::string::npos) continue;
+    prompts.push_back(LineReader(fmt::format("{}, line {}", path, number)).read(line));
+  }
+  if (prompts.empty()) fail(ErrorKind::bad_file, "{} has no prompts", path);
+  return prompts;
+}
+
+}  // namespace hunch::cli

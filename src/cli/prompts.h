@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hunch/types.h"
+
+namespace hunch::cli {
+
+// One thing to answer: a conversation as it stands, or the user's turns, each asked after the reply to the one before.
+struct Prompt {
+  std::vector<Message> messages;
+  std::vector<std::string> turns;
+  std::string origin;  // "FILE, line N" for a line of a file of prompts
+};
+
+// The text of a file, or of standard input for "-", without its final line end.
+std::string read_prompt_text(const std::string& path);
+
+bool is_json_lines(std::string_view path);
+
+// A JSON Lines file. Each line has `messages`, `prompt` or `turns`; other keys and blank lines are ignored.
+std::vector<Prompt> read_prompt_lines(const std::string& path);
+
+}  // namespace hunch::cli

@@ -1,0 +1,92 @@
+#include "cli/responder.h"
+
+#include <fmt/core.h>
+
+#include "cli/environment.h"
+#include "cli/terminal.h"
+
+namespace hunch::cli {
+namespace {
+
+Sampling with_flags(Sampling sampling, const SamplingFlags& flags) {
+  sampling.temperature = flags.temperature.value_or(sampling.temperature);
+  sampling.top_k = flags.top_k.value_or(sampling.top_k);
+  sampling.top_p = flags.top_p.value_or(sampling.top_p);
+  sampling.min_p = flags.min_p.value_or(sampling.min_p);
+  sampling.repeat_penalty = flags.repeat_penalty.value_or(sampling.repeat_penalty);
+  sampling.frequency_penalty = flags.frequency_penalty.value_or(sampling.frequency_penalty);
+  sampling.presence_penalty = flags.presence_penalty.value_or(sampling.presence_penalty);
+  sampling.penalty_window = flags.penalty_window.value_or(sampling.penalty_window);
+  return sampling;
+}
+
+std::string closing_line(const Exchange& exchange, const Sampling& sampling, int context) {
+  const Reply& reply = exchange.reply;
+  const Timings& timings = reply.timings;
+  std::string line = fmt::format("{} token{}", timings.predicted_n, timings.predicted_n == 1 ? "" : "s");
+  if (timings.predicted_n > 1) {  // the first token comes with the prompt
+    line += fmt::format(", {:.1f} tok/s, {:.2f} tokens a pass", timings.predicted_n / timings.predicted_ms * 1000,
+                        static_cast<double>(timings.predicted_n) / timings.passes);
+  }
+  if (timings.prompt_n > 0)
+    line +=
+        fmt::format("; prompt {} tokens, {:.1f} tok/s", timings.prompt_n, timings.prompt_n / timings.prompt_ms * 1000);
+  if (timings.cache_n > 0) line += fmt::format(", {} more cached", timings.cache_n);
+  if (sampling.temperature > 0) line += fmt::format("; seed {}", reply.seed);
+  if (reply.finish_reason == FinishReason::cancelled) line += "; interrupted";
+  if (reply.finish_reason == FinishReason::length) {
+    line += exchange.prompt.size() + reply.tokens.size() == context ? "; stopped by a full context" : "; stopped by -n";
+  }
+  return "[" + line + "]";
+}
+
+}  // namespace
+
+Responder::Responder(const RunCommand& command) : command_(command), model_(open_model(command.model)) {
+  if (context() > model_.context_length()) {
+    print_notice(
+        fmt::format("The model was trained for {} tokens; expect poor text beyond that.", model_.context_length()));
+  }
+}
+
+int Responder::context() const {
+  return command_.engine.context > 0 ? command_.engine.context : model_.context_length();
+}
+
+Engine& Responder::engine() { return engine_ ? *engine_ : engine_.emplace(model_, command_.engine); }
+
+std::vector<Token> Responder::encode(std::span<const Message> messages) const {
+  if (command_.raw) {
+    std::string text;
+    for (const Message& message : messages) text += message.content;
+    return model_.tokenize(text);
+  }
+  std::vector<Message> conversation(messages.begin(), messages.end());
+  if (command_.system && conversation[0].role != "system")
+    conversation.insert(conversation.begin(), {"system", *command_.system});
+  return model_.tokenize_chat(conversation);
+}
+
+Exchange Responder::answer(std::vector<Token> prompt) {
+  const Sampling sampling = with_flags(model_.sampling_defaults(), command_.sampling);
+  Request request{.prompt = prompt,
+                  .sampling = sampling,
+                  .max_tokens = command_.max_tokens,
+                  .stop = command_.stop,
+                  .top_logprobs = command_.top_logprobs};
+  if (command_.seed) request.seed = derive_seed(*command_.seed, answered_++);
+  if (!command_.json) request.on_text = print_text;
+
+  const RequestId id = engine().submit(std::move(request));
+  const InterruptScope interrupt;
+  while (engine().step()) {
+    if (interrupt.was_interrupted()) engine().cancel(id);
+  }
+
+  Exchange exchange{std::move(prompt), engine().take_reply(id).value_or(Reply())};
+  if (!command_.json && !exchange.reply.text.ends_with('\n')) print_text("\n");
+  print_notice(closing_line(exchange, sampling, context()));
+  return exchange;
+}
+
+}  // namespace hunch::cli

@@ -1,0 +1,59 @@
+#include <unistd.h>
+
+#include "base/error.h"
+#include "cli/commands.h"
+#include "cli/prompts.h"
+#include "cli/responder.h"
+#include "cli/terminal.h"
+
+namespace hunch::cli {
+namespace {
+
+std::vector<Prompt> read_prompts(const RunCommand& command) {
+  if (command.json && command.file && is_json_lines(*command.file)) return read_prompt_lines(*command.file);
+  std::string text = command.prompt ? *command.prompt : read_prompt_text(command.file.value_or("-"));
+  if (text.empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
+  return {Prompt{.turns = {std::move(text)}}};
+}
+
+// Returns false if the user interrupted.
+bool answer(Responder& responder, const Prompt& prompt) {
+  const RunCommand& command = responder.command();
+  if (command.raw && !prompt.messages.empty())
+    fail(ErrorKind::invalid_argument, "\"messages\" needs the chat template, which --raw skips");
+  std::vector<Message> messages = prompt.messages;
+  std::vector<Exchange> exchanges;
+  const auto is_interrupted = [&] {
+    return !exchanges.empty() && exchanges.back().reply.finish_reason == FinishReason::cancelled;
+  };
+  for (size_t turn = 0; turn < std::max<size_t>(prompt.turns.size(), 1) && !is_interrupted(); ++turn) {
+    if (turn < prompt.turns.size()) messages.push_back({"user", prompt.turns[turn]});
+    exchanges.push_back(responder.answer(responder.encode(messages)));
+    messages.push_back({"assistant", exchanges.back().reply.text});
+  }
+  if (command.json) print_text(to_json(exchanges, command.top_logprobs > 0));
+  return !is_interrupted();
+}
+
+}  // namespace
+
+int execute(const RunCommand& command) {
+  if (!command.prompt && !command.file && isatty(STDIN_FILENO) != 0) {
+    Responder responder(command);
+    chat(responder);
+    return 0;
+  }
+  const std::vector<Prompt> prompts = read_prompts(command);  // before a download that a bad file would waste
+  Responder responder(command);
+  for (const Prompt& prompt : prompts) {
+    try {
+      if (!answer(responder, prompt)) return kInterruptedExit;
+    } catch (const Error& error) {
+      if (prompt.origin.empty()) throw;
+      fail(error.kind(), "{}: {}", prompt.origin, error.what());
+    }
+  }
+  return 0;
+}
+
+}  // namespace hunch::cli

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <csignal>
+#include <string>
+#include <string_view>
+
+#include "hunch/types.h"
+
+namespace hunch::cli {
+
+// Writes to standard output at once. On a terminal, control characters are shown and not obeyed. Throws if it fails.
+void print_text(std::string_view text);
+
+// One line on standard error, always escaped, since it may quote a file or a server.
+void print_notice(std::string_view line);
+void print_error(std::string_view cause);
+
+// Progress on standard error: one line that updates on a terminal, and a line for each quarter elsewhere.
+Reporter terminal_reporter();
+
+// While one exists, Ctrl-C sets a flag instead of ending the program. A second Ctrl-C ends it.
+class InterruptScope {
+ public:
+  InterruptScope();
+  ~InterruptScope();
+  InterruptScope(const InterruptScope&) = delete;
+  InterruptScope& operator=(const InterruptScope&) = delete;
+
+  bool was_interrupted() const;
+
+ private:
+  struct sigaction previous_ {};
+};
+
+}  // namespace hunch::cli

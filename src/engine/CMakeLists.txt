@@ -1,0 +1,1 @@
+hunch_module(engine hunch_speculate hunch_models)

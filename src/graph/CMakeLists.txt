@@ -1,0 +1,1 @@
+hunch_module(graph hunch_gguf)

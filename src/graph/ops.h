@@ -1,0 +1,85 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "gguf/reader.h"
+
+// The ops that a graph records. The reference back end defines the arithmetic of each.
+namespace hunch {
+
+// A block of rows by width, one row a token. An index into its graph.
+struct Value {
+  int id = -1;
+  bool operator==(const Value&) const = default;
+};
+
+// One layer's keys and values. An index into its graph.
+struct Cache {
+  int id;
+};
+
+struct CacheShape {
+  int heads;
+  int head_width;
+};
+
+// Rotary position embedding: channels 2i and 2i + 1 of each head turn by position * frequencies[i] radians.
+struct Rope {
+  int head_width;
+  std::vector<double> frequencies;  // at most head_width / 2; further channels stay as they are
+
+  bool operator==(const Rope&) const = default;
+};
+
+namespace op {
+
+struct Input {
+  std::string name;
+};
+struct Output {
+  std::string name;
+};
+struct Embed {  // the table's row for each of the pass's tokens
+  gguf::Tensor table;
+};
+struct RmsNorm {
+  gguf::Tensor gain;
+  float epsilon;
+};
+struct Linear {
+  gguf::Tensor weight;
+};
+struct Rotate {
+  int rope;  // an index into the graph's ropes
+};
+struct KvWrite {  // operands: keys, values
+  Cache cache;
+};
+struct Attention {  // causal, over a node's committed prefix, its ancestors and itself
+  Cache cache;
+  int heads;
+};
+struct GatedFfn {  // down(silu(gate(x)) * up(x))
+  gguf::Tensor gate;
+  gguf::Tensor up;
+  gguf::Tensor down;
+};
+struct Add {};
+struct Scale {
+  float factor;
+};
+struct SelectRows {};  // keeps the rows of the nodes that want output
+
+}  // namespace op
+
+struct Op {
+  std::variant<op::Input, op::Output, op::Embed, op::RmsNorm, op::Linear, op::Rotate, op::KvWrite, op::Attention,
+               op::GatedFfn, op::Add, op::Scale, op::SelectRows>
+      kind;
+  std::vector<Value> operands;
+  Value result;  // unset for Output and KvWrite
+};
+
+}  // namespace hunch

@@ -1,0 +1,1 @@
+hunch_module(models hunch_graph)

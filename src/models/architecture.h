@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+
+#include "gguf/reader.h"
+#include "graph/graph.h"
+
+namespace hunch {
+
+// The names of the blocks that pass between a model's graphs.
+inline constexpr const char* kHidden = "hidden";
+inline constexpr const char* kLogits = "logits";
+
+struct ModelShape {
+  int layers;
+  int width;  // of the residual stream
+  int vocabulary;
+  int context;  // the length that the model was trained for
+};
+
+// Records a model's graphs from its file, which must outlive it.
+class Architecture {
+ public:
+  virtual ~Architecture() = default;
+
+  virtual ModelShape shape() const = 0;
+  // Layers `first` to `end` - 1, giving kHidden. The first layer takes tokens and a later one kHidden. After the
+  // model's last layer, only the nodes that want output have rows.
+  virtual Graph layers(int first, int end) const = 0;
+  // From the last layer's kHidden to kLogits.
+  virtual Graph head() const = 0;
+};
+
+// Picks the architecture that the file names, and checks that the file has its tensors and no others.
+std::unique_ptr<Architecture> open_architecture(const gguf::Reader& file);
+
+}  // namespace hunch

@@ -1,0 +1,48 @@
+#include <set>
+
+#include "base/error.h"
+#include "base/overloaded.h"
+#include "models/architecture.h"
+#include "models/llama.h"
+
+namespace hunch {
+namespace {
+
+std::unique_ptr<Architecture> open_by_name(const gguf::Reader& file) {
+  const auto name = file.metadata().string("general.architecture");
+  if (!name) fail(ErrorKind::bad_file, "the file names no architecture, so it is not a model");
+  if (*name == "llama") return open_llama(file);
+  fail(ErrorKind::unsupported, "the architecture '{}' is not supported; hunch runs llama", *name);
+}
+
+// Running without a tensor, such as a bias, would give wrong answers in silence.
+void reject_unused_tensors(const gguf::Reader& file, const Architecture& model) {
+  std::set<std::string> used = {"rope_freqs.weight"};  // folded into the graph's ropes
+  for (const Graph& graph : {model.layers(0, model.shape().layers), model.head()}) {
+    for (const Op& op : graph.ops()) {
+      std::visit(Overloaded{[&](const op::Embed& embed) { used.insert(embed.table.name); },
+                            [&](const op::RmsNorm& norm) { used.insert(norm.gain.name); },
+                            [&](const op::Linear& linear) { used.insert(linear.weight.name); },
+                            [&](const op::GatedFfn& ffn) {
+                              used.insert({ffn.gate.name, ffn.up.name, ffn.down.name});
+                            },
+                            [](const auto&) {}},
+                 op.kind);
+    }
+  }
+  for (const gguf::Tensor& tensor : file.tensors()) {
+    if (!used.contains(tensor.name)) {
+      fail(ErrorKind::unsupported, "the model has the tensor {}, which hunch does not know how to use", tensor.name);
+    }
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Architecture> open_architecture(const gguf::Reader& file) {
+  std::unique_ptr<Architecture> model = open_by_name(file);
+  reject_unused_tensors(file, *model);
+  return model;
+}
+
+}  // namespace hunch

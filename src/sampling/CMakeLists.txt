@@ -1,0 +1,1 @@
+hunch_module(sampling hunch_base)

@@ -1,0 +1,1 @@
+hunch_module(speculate hunch_sampling hunch_graph)

@@ -1,0 +1,69 @@
+#include "speculate/cost_curve.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace hunch {
+namespace {
+
+// The two times combine as a norm of this order. Measured curves have about this sharp a knee.
+constexpr double kKnee = 3;
+
+// Variances of logarithms: of one measurement, and of the drift from pass to pass in both times together and in each.
+constexpr double kNoise = 0.08 * 0.08;
+constexpr double kSharedDrift = 0.015 * 0.015;
+constexpr double kOwnDrift = 0.004 * 0.004;
+constexpr double kFirstDoubt = 0.6 * 0.6;
+
+constexpr double kDeviationPrior = 3;  // passes' worth of belief that a row count lies on the smooth curve
+constexpr double kDeviationMemory = 0.995;
+
+}  // namespace
+
+double CostCurve::arithmetic_share(int rows) const {
+  return 1 / (1 + std::exp(kKnee * (logs_[0] - logs_[1] - std::log(rows))));
+}
+
+double CostCurve::log_smooth(int rows) const {
+  return logs_[0] + std::log1p(std::exp(kKnee * (logs_[1] + std::log(rows) - logs_[0]))) / kKnee;
+}
+
+double CostCurve::milliseconds(int rows) const {
+  const Deviation deviation = rows <= kMaxRows ? deviations_[rows] : Deviation{};
+  return std::exp(log_smooth(rows) + deviation.sum / (deviation.weight + kDeviationPrior));
+}
+
+void CostCurve::observe(int rows, double milliseconds) {
+  const double measured = std::log(std::max(milliseconds, 1e-6));
+  if (!has_scale_) {
+    const double shift = measured - log_smooth(rows);
+    for (double& log : logs_) log += shift;
+    covariance_ = {{{kFirstDoubt, 0}, {0, kFirstDoubt}}};
+    has_scale_ = true;
+  }
+
+  const double share = arithmetic_share(rows);
+  const std::array<double, 2> gradient = {1 - share, share};
+  std::array<double, 2> gain{};
+  for (int i = 0; i < 2; ++i) {
+    for (int j = 0; j < 2; ++j) {
+      covariance_[i][j] += kSharedDrift + (i == j ? kOwnDrift : 0);
+      gain[i] += covariance_[i][j] * gradient[j];
+    }
+  }
+  const double variance = gain[0] * gradient[0] + gain[1] * gradient[1] + kNoise;
+  const double limit = 2.5 * std::sqrt(variance);  // so that one stall teaches little
+  const double error = std::clamp(measured - log_smooth(rows), -limit, limit);
+  for (int i = 0; i < 2; ++i) {
+    logs_[i] += gain[i] / variance * error;
+    for (int j = 0; j < 2; ++j) covariance_[i][j] -= gain[i] * gain[j] / variance;
+  }
+
+  for (Deviation& deviation : deviations_)
+    deviation = {deviation.weight * kDeviationMemory, deviation.sum * kDeviationMemory};
+  if (rows > kMaxRows) return;
+  deviations_[rows].weight += 1;
+  deviations_[rows].sum += error * kNoise / variance;  // what the filter left unexplained
+}
+
+}  // namespace hunch

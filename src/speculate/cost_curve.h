@@ -1,0 +1,36 @@
+#pragma once
+
+#include <array>
+
+namespace hunch {
+
+// The time of a pass by its number of rows, learned from the passes that run anyway, so there is no trial at start-up.
+//
+// A pass takes about the longer of two times: streaming the weights once, and the arithmetic of its rows. A Kalman
+// filter tracks the logarithms of both, which follows a growing context or a busy machine. Kernel tiles make the real
+// curve a staircase, so each row count also learns its own deviation, which fades until that count is tried again.
+class CostCurve {
+ public:
+  static constexpr int kMaxRows = 64;  // with a deviation of their own; larger passes still teach the two times
+
+  void observe(int rows, double milliseconds);
+  // Before the first observation, only the ratios between row counts mean anything.
+  double milliseconds(int rows) const;
+
+ private:
+  struct Deviation {
+    double weight = 0;
+    double sum = 0;
+  };
+
+  // The share of a smooth pass that is arithmetic, from 0 to 1.
+  double arithmetic_share(int rows) const;
+  double log_smooth(int rows) const;
+
+  std::array<double, 2> logs_ = {0, -1.7};  // of the streaming time and the time of a row: about 5 rows are free
+  std::array<std::array<double, 2>, 2> covariance_{};
+  std::array<Deviation, kMaxRows + 1> deviations_{};
+  bool has_scale_ = false;
+};
+
+}  // namespace hunch

@@ -1,0 +1,56 @@
+#include "speculate/drafters/ngram_drafter.h"
+
+#include <algorithm>
+
+namespace hunch {
+
+std::vector<std::vector<Proposal>> NgramDrafter::propose(std::span<const Query> queries) {
+  std::vector<std::vector<Proposal>> answers(queries.size());
+  std::vector<Token> window(table_.n());
+  for (size_t i = 0; i < queries.size(); ++i) {
+    const Query& query = queries[i];
+    if (query.size() < window.size()) continue;
+    for (size_t k = 0; k < window.size(); ++k) window[k] = query[query.size() - window.size() + k];
+    const auto [token, score] = table_.get(table_.key(window));
+    if (token == NgramTable::kEmpty || score < NgramTable::kScoreThreshold) continue;
+    // Even odds for a new entry, and better with each net hit.
+    const auto odds = static_cast<float>(score + 1);
+    answers[i].push_back({token, score, odds / (odds + NgramTable::kScoreInsert + 1)});
+  }
+  return answers;
+}
+
+void NgramDrafter::read_prompt(SequenceId /*sequence*/, std::span<const Token> context, size_t first) {
+  const size_t n = table_.n();
+  first = std::max(first, n);
+  if (first >= context.size()) return;
+  // Before adding, so that a new prompt is never what gets lost.
+  if (table_.used() + (context.size() - first) > table_.size() / 4) table_.prune_low_score();
+
+  uint64_t hash = NgramTable::hash(context.subspan(first - n, n));
+  for (size_t next = first; next < context.size(); ++next) {
+    table_.add(table_.key(hash), context[next]);
+    hash = table_.roll(hash, context[next - n], context[next]);
+  }
+}
+
+// Each generated token has one effect on its context's slot. Were a miss followed by adding the true token, the penalty
+// would vanish.
+void NgramDrafter::commit(SequenceId /*sequence*/, std::span<const Token> context, std::span<const Verdict> verdicts) {
+  const size_t n = table_.n();
+  size_t position = context.size() - verdicts.size();
+  for (const Verdict& verdict : verdicts) {
+    if (position++ < n) continue;
+    const NgramTable::Key key = table_.key(context.subspan(position - 1 - n, n));
+    const Token held = table_.get(key).token;
+    if (held == verdict.token) {
+      table_.inc_score_by_index(key, held);
+    } else if (!verdict.proposed.empty() && verdict.proposed[0].token == held) {
+      table_.dec_score_by_index(key, held);
+    } else {
+      table_.add(key, verdict.token);
+    }
+  }
+}
+
+}  // namespace hunch

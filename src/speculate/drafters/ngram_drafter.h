@@ -1,0 +1,30 @@
+#pragma once
+
+#include "speculate/drafter.h"
+#include "speculate/drafters/ngram_table.h"
+
+namespace hunch {
+
+// Drafts from a scored table that all requests share, so it remembers text that the present context lacks. No
+// sequence's misses ever reset the table.
+class NgramDrafter final : public Drafter {
+ public:
+  // Long enough that a hit is rarely chance, short enough to resume soon after an edit.
+  static constexpr uint16_t kDefaultContext = 6;
+
+  explicit NgramDrafter(uint16_t n = kDefaultContext, size_t size = NgramTable::kDefaultSize) : table_(n, size) {}
+
+  const NgramTable& table() const { return table_; }
+
+  std::string_view name() const override { return "ngram"; }
+  std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) override;
+  void read_prompt(SequenceId sequence, std::span<const Token> context, size_t first) override;
+  void commit(SequenceId sequence, std::span<const Token> context, std::span<const Verdict> verdicts) override;
+  void fork(SequenceId /*from*/, SequenceId /*to*/, size_t /*length*/) override {}
+  void release(SequenceId /*sequence*/) override {}
+
+ private:
+  NgramTable table_;
+};
+
+}  // namespace hunch
