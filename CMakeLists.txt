@@ -34,10 +34,9 @@ include(cmake/dependencies.cmake)
 include(cmake/modules.cmake)
 
 foreach(folder base gguf text hub graph models backends sampling speculate engine api cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
-    add_subdirectory(src/${folder})
-  endif()
+  add_subdirectory(src/${folder})
 endforeach()
+include(cmake/install.cmake)
 
 if(HUNCH_TESTS)
   enable_testing()

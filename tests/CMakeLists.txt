@@ -1,9 +1,9 @@
 find_package(GTest REQUIRED)
 
-add_library(test_support STATIC support/files.cc)
+add_library(test_support STATIC support/files.cc support/random_model.cc)
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(test_support PRIVATE HUNCH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_link_libraries(test_support PUBLIC hunch_base GTest::gtest GTest::gmock)
+target_link_libraries(test_support PUBLIC hunch_text GTest::gtest GTest::gmock)
 
 # hunch_tests(NAME LIBRARY...) builds every .cc file below the current folder as the test program NAME_tests.
 function(hunch_tests name)
@@ -16,7 +16,5 @@ function(hunch_tests name)
 endfunction()
 
 foreach(folder base gguf text hub backends sampling speculate engine api)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()

@@ -9,7 +9,7 @@
 // The subcommands, with their flags parsed. Each returns the exit code, or throws.
 namespace hunch::cli {
 
-inline constexpr const char* kDefaultModel = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
+inline constexpr const char* kDefaultModel = "hf://HuggingFaceTB/SmolLM2-1.7B-Instruct";
 inline constexpr int kInterruptedExit = 130;
 
 // Flags that were not given leave the model's defaults in place.

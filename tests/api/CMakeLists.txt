@@ -1,0 +1,1 @@
+hunch_tests(api hunch_api)

@@ -1,0 +1,206 @@
+// Each op on every instruction set against the reference, and the reference against plain mathematics.
+
+#include <cfenv>
+#include <cmath>
+
+#include "backends/fixture.h"
+#include "backends/reference/reference_ops.h"
+#include "backends/scalar_math.h"
+#include "gguf/writer.h"
+
+namespace hunch::test {
+namespace {
+
+gguf::Tensor stored(const TempDir& folder, const std::string& name, TensorType type, int width,
+                    const std::vector<float>& values) {
+  gguf::Writer writer(folder / name, {}, {{name, type, {width, static_cast<int64_t>(values.size() / width)}}});
+  writer.write_rows(values);
+  writer.commit();
+  return gguf::Reader(folder / name).tensors()[0];
+}
+
+std::vector<float> apply(Stage& stage, int width, std::span<const float> rows) {
+  return stage.extend({}, {.blocks = {{"x", {width, {rows.begin(), rows.end()}}}}}).get().blocks.at("y").data;
+}
+
+Graph linear_graph(const gguf::Tensor& weight) {
+  Graph g;
+  g.output("y", g.linear(g.input("x", static_cast<int>(weight.width())), weight));
+  return g;
+}
+
+// Blocks that are plain, zero, tiny, dominated by an outlier, or all at the extremes, where sums could saturate.
+std::vector<float> hard_values(Random& random, size_t count) {
+  std::vector<float> values = random.normals(count);
+  for (size_t first = 0; first + 32 <= count; first += 32) {
+    const int kind = random.below(10);
+    for (float& value : std::span(values).subspan(first, 32)) {
+      if (kind == 0) value = 0;
+      if (kind == 1) value *= 1e-38f;
+      if (kind == 2) value = random.one_in(2) ? 3 : -3;
+      if (kind == 3) value = 2;
+      if (kind == 4) value = static_cast<float>(random.between(-256, 256)) / 2;  // ties in rounding
+      if (kind == 5 && random.one_in(16)) value *= 300;
+    }
+  }
+  return values;
+}
+
+TEST(Linear, GivesTheReferenceBitsForEveryRowCountThreadCountAndInstructionSet) {
+  const TempDir folder;
+  Random random(1);
+  for (const TensorType type : kAllTypes) {
+    const int inputs = gguf::format_of(type).block_weights == 1 ? 75 : 160;
+    const int outputs = 83;
+    const Graph graph = linear_graph(stored(folder, "w", type, inputs, hard_values(random, inputs * outputs)));
+    const std::vector<float> x = hard_values(random, 125 * inputs);
+    const std::vector<float> expected = apply(*ReferenceBackend().compile(graph), inputs, x);  // row by row
+
+    for (const auto& [name, kernels] : kernel_sets()) {
+      for (const int threads : {1, 2, 5}) {
+        CpuBackend backend(*kernels, threads);
+        const auto stage = backend.compile(graph);
+        for (int rows = 1; rows <= 125; rows += rows < 33 ? 1 : 92) {
+          const int first = random.between(0, 125 - rows);
+          ASSERT_TRUE(SameBits(apply(*stage, inputs, std::span(x).subspan(first * inputs, rows * inputs)),
+                               std::span(expected).subspan(first * outputs, rows * outputs)))
+              << gguf::type_name(type) << ", " << name << ", " << threads << " threads, " << rows << " rows";
+        }
+      }
+    }
+  }
+}
+
+TEST(Linear, ReferenceIsWithinTheRoundingOfItsActivations) {
+  const TempDir folder;
+  Random random(2);
+  for (const TensorType type : kAllTypes) {
+    const gguf::Tensor tensor = stored(folder, "w", type, 256, random.normals(256 * 20));
+    const std::vector<float> weights = tensor.read_floats();
+    const std::vector<float> x = random.normals(256);
+    const std::vector<float> y = apply(*ReferenceBackend().compile(linear_graph(tensor)), 256, x);
+    // Activations are below 3, so a step is at most 3 / 128. An error is even over one step, or two for a limited pair.
+    const double deviation = gguf::format_of(type).block_weights == 1 ? 1e-6 : 2 * (3.0 / 128) / std::sqrt(12.0);
+    for (int output = 0; output < 20; ++output) {
+      double exact = 0;
+      for (int i = 0; i < 256; ++i) exact += static_cast<double>(weights[output * 256 + i]) * x[i];
+      EXPECT_NEAR(y[output], exact, 4 * deviation * std::sqrt(256.0)) << gguf::type_name(type);
+    }
+  }
+}
+
+TEST(Quantize, KeepsTheExtremeExactAndEveryPairWithinTheLimit) {
+  Random random(3);
+  const std::vector<float> x = hard_values(random, 32 * 500);
+  for (size_t first = 0; first < x.size(); first += 32) {
+    const auto [scale, values] = scalar::quantize(&x[first], true);
+    if (scale == 0) continue;
+    for (int i = 0; i < 32; ++i) {
+      const int other = values[i ^ 1];
+      const bool is_even_pair = values[i] % 2 == 0 && other % 2 == 0;
+      ASSERT_TRUE(std::abs(values[i] + other) <= contract::kPairLimit || is_even_pair);
+      const double steps = values[i] >= 126 ? 2 : is_even_pair ? 1 : 0.5;  // 128 itself is out of range
+      ASSERT_NEAR(x[first + i] / scale, values[i], steps + 1e-4);
+    }
+    ASSERT_EQ(*std::min_element(values.begin(), values.end()), -128);
+  }
+}
+
+TEST(Exp, IsAccurateAndTheSameInEveryLane) {
+  std::vector<float> x;
+  for (int i = 0; i < 20000; ++i) x.push_back(static_cast<float>(i) * -0.00471f);
+  x.push_back(-INFINITY);
+  std::vector<float> expected;
+  for (const float value : x) {
+    expected.push_back(scalar::exp(value));
+    ASSERT_NEAR(expected.back(), std::exp(static_cast<double>(value)),
+                2e-7 * std::exp(static_cast<double>(value)) + 2e-38);
+  }
+  for (const auto& [name, kernels] : kernel_sets()) {
+    std::vector<float> weights = x;
+    weights.resize(x.size() + 16);
+    kernels->exponentiate(weights.data(), static_cast<int>(x.size()));
+    EXPECT_TRUE(SameBits(std::span(weights).first(x.size()), expected)) << name;
+  }
+}
+
+TEST(Silu, GivesTheReferenceBitsAtTheExtremes) {
+  Random random(4);
+  std::vector<float> gate = random.normals(4096, 40);
+  std::ranges::copy(std::array{0.0f, -0.0f, 1e30f, -1e30f, 1e-42f, 87.0f, -88.0f}, gate.begin());
+  const std::vector<float> up = random.normals(gate.size());
+  for (const auto& [name, kernels] : kernel_sets()) {
+    std::vector<float> y = gate;
+    kernels->silu_gate(y.data(), up.data(), static_cast<int>(y.size()));
+    EXPECT_TRUE(SameBits(y, reference::silu_gate(gate, up))) << name;
+  }
+}
+
+TEST(Attention, ReferenceIsASoftmaxAcrossChunks) {
+  Random random(5);
+  std::vector<reference::CacheEntry> cache(700);
+  std::vector<const reference::CacheEntry*> entries;
+  for (auto& entry : cache)
+    entries.push_back(&(entry = reference::cache_entry(random.normals(16, 2), random.normals(16))));
+  const std::vector<float> query = random.normals(16);
+
+  double total = 0;
+  std::vector<double> weighted(16);
+  for (const auto& [keys, values] : cache) {
+    double score = 0;
+    for (int c = 0; c < 16; ++c) score += static_cast<double>(query[c]) * keys[c] / 4;
+    total += std::exp(score);
+    for (int c = 0; c < 16; ++c) weighted[c] += std::exp(score) * values[c];
+  }
+  const std::vector<float> result = reference::attend(query, entries, 0);
+  for (int c = 0; c < 16; ++c) EXPECT_NEAR(result[c], weighted[c] / total, 1e-5);
+}
+
+// Values with several readers, and matrices of mixed types, keep each op from being fused.
+TEST(Plan, UnfusedOpsGiveTheReferenceBits) {
+  const TempDir folder;
+  Random random(6);
+  const auto matrix = [&](const char* name, TensorType type, int inputs, int outputs) {
+    return stored(folder, name, type, inputs, random.normals(inputs * outputs, 0.2f));
+  };
+  Graph g;
+  const Value x = g.input("x", 40);
+  const Value normed = g.rms_norm(x, matrix("gain", TensorType::f32, 40, 1), 1e-5f);
+  const Value rotated = g.rope(g.add(normed, g.scale(x, 0.3f)), {20, {1, 0.1, 0.01}});
+  const Value attended = g.attention(rotated, g.kv_write(rotated, rotated, 2), 2);
+  const Value first = g.linear(attended, matrix("a", TensorType::f16, 40, 64));
+  const Value second = g.linear(attended, matrix("b", TensorType::f16, 40, 64));
+  const Value wide = g.add(g.add(first, second), g.linear(normed, matrix("c", TensorType::bf16, 40, 64)));
+  const Value ffn = g.gated_ffn(wide, matrix("gate", TensorType::q4_0, 64, 96), matrix("up", TensorType::q8_0, 64, 96),
+                                matrix("down", TensorType::f32, 96, 64));
+  g.output("y", g.select_rows(g.add(ffn, ffn)));
+  g.output("tap", wide);
+  g.output("tap again", wide);
+  g.output("x", x);
+
+  std::vector<Node> nodes = chain(0, 7);
+  nodes[2].wants_output = false;
+  const Segment segment{0, nodes, 3};
+  const Values input{.blocks = {{"x", {40, random.normals(7 * 40)}}}};
+  const Values expected = ReferenceBackend().compile(g)->extend({&segment, 1}, input).get();
+  EXPECT_EQ(expected.blocks.at("y").count(), 6);
+  for (const auto& [name, kernels] : kernel_sets()) {
+    CpuBackend backend(*kernels, 3);
+    const Values output = backend.compile(g)->extend({&segment, 1}, input).get();
+    for (const auto& [block, rows] : expected.blocks)
+      EXPECT_TRUE(SameBits(output.blocks.at(block).data, rows.data)) << name << ", " << block;
+  }
+}
+
+TEST(ThreadPool, RunsInTheDefaultFloatModeWhateverTheHostSet) {
+  std::fesetround(FE_UPWARD);
+  std::array<int, 3> modes{};
+  cpu::ThreadPool(3).run([&](int thread) { modes[thread] = std::fegetround(); });
+  const int host_mode = std::fegetround();
+  std::fesetround(FE_TONEAREST);
+  EXPECT_THAT(modes, testing::Each(FE_TONEAREST));
+  EXPECT_EQ(host_mode, FE_UPWARD);
+}
+
+}  // namespace
+}  // namespace hunch::test

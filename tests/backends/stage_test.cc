@@ -1,0 +1,325 @@
+// Whole models: a row's bits depend on its path and on nothing else.
+
+#include <cmath>
+#include <map>
+
+#include "backends/fixture.h"
+#include "graph/stage_chain.h"
+
+namespace hunch::test {
+namespace {
+
+using Path = std::vector<Token>;
+
+// Plain decoding on the reference back end: one certain node at a time, in a sequence that holds nothing else.
+class PlainDecoder {
+ public:
+  explicit PlainDecoder(const Graph& graph) : stage_(backend_.compile(graph)) {}
+
+  const std::vector<float>& row_after(const Path& path) {
+    if (const auto known = rows_.find(path); known != rows_.end()) return known->second;
+    int kept =
+        static_cast<int>(std::mismatch(path.begin(), path.end() - 1, held_.begin(), held_.end()).first - path.begin());
+    if (kept < held_.size()) stage_->truncate(0, kept);
+    for (; kept < path.size(); ++kept) {
+      rows_[Path(path.begin(), path.begin() + kept + 1)] = prefill(*stage_, 0, kept, {&path[kept], 1}).data;
+    }
+    held_ = path;
+    return rows_[path];
+  }
+
+ private:
+  ReferenceBackend backend_;
+  std::unique_ptr<Stage> stage_;
+  Path held_;
+  std::map<Path, std::vector<float>> rows_;
+};
+
+// Drives a stage with random operations, tracks what it should hold as bare token paths, and checks every output row.
+class RandomDriver {
+ public:
+  RandomDriver(Stage& stage, PlainDecoder& plain, uint64_t seed) : stage_(stage), plain_(plain), random_(seed) {}
+
+  void start_from(const Path& prompt) {
+    prefill(stage_, 0, 1'000'000, prompt);
+    sequences_[0].committed = prompt;
+  }
+
+  void step() {
+    const SequenceId id = random_.below(kSequences);
+    Sequence& sequence = sequences_[id];
+    const int choice = random_.below(16);
+    if (choice < 8) return extend_some();
+    if (choice < 13 && !sequence.nodes.empty()) {
+      const NodeId node = pick_node(sequence);
+      if (choice < 12) {
+        stage_.commit(id, node);
+        sequence.commit(node);
+      } else {
+        stage_.drop(id, node);
+        std::erase_if(sequence.nodes,
+                      [&](const auto& entry) { return std::ranges::count(entry.second.ids, node) > 0; });
+      }
+      return;
+    }
+    if (choice == 15 && id != 0) {
+      stage_.release(id);
+      sequence = {};
+      return;
+    }
+    const SequenceId from = id == 0 ? 0 : random_.below(kSequences);
+    Path kept = sequences_[from].committed;
+    kept.resize(std::max(static_cast<int>(kept.size()) - random_.below(12), 0));
+    stage_.checkpoint(from);
+    if (from == id) {
+      stage_.truncate(id, static_cast<int>(kept.size()));
+    } else {
+      stage_.fork(from, id, static_cast<int>(kept.size()));
+    }
+    sequence = {kept, {}};
+  }
+
+ private:
+  static constexpr int kSequences = 3;
+
+  struct Provisional {
+    std::vector<NodeId> ids;  // from the top down to itself
+    Path path;                // the committed prefix included
+  };
+
+  struct Sequence {
+    Path committed;
+    std::map<NodeId, Provisional> nodes;
+
+    void commit(NodeId node) {
+      committed = nodes.at(node).path;
+      nodes.erase(node);
+      std::erase_if(nodes, [&](const auto& entry) { return std::ranges::count(entry.second.ids, node) == 0; });
+    }
+  };
+
+  NodeId pick_node(const Sequence& sequence) {
+    // Recent nodes are favoured, which makes trees deep.
+    const int count = static_cast<int>(sequence.nodes.size());
+    return std::next(sequence.nodes.rbegin(), random_.below(random_.one_in(2) ? count : 1))->first;
+  }
+
+  void extend_some() {
+    std::array<std::vector<Node>, kSequences> nodes;
+    std::vector<Segment> segments;
+    std::vector<Token> tokens;
+    std::vector<Path> wanted;
+    for (SequenceId id = 0; id < kSequences; ++id) {
+      if (random_.one_in(3)) continue;
+      Sequence& sequence = sequences_[id];
+      const int count = random_.one_in(10) ? random_.between(30, 70) : random_.between(1, 9);
+      const int certain = random_.one_in(2) ? 0 : random_.between(1, std::min(count, 3));
+      for (int i = 0; i < count; ++i) {
+        const NodeId parent = sequence.nodes.empty() || random_.one_in(5) ? kTip : pick_node(sequence);
+        const Node& node = nodes[id].emplace_back(Node{next_node_++, parent, !random_.one_in(4)});
+        Provisional added = parent == kTip ? Provisional{{}, sequence.committed} : sequence.nodes.at(parent);
+        added.ids.push_back(node.id);
+        added.path.push_back(tokens.emplace_back(random_.below(RandomModel::kVocabulary)));
+        if (node.wants_output) wanted.push_back(added.path);
+        sequence.nodes[node.id] = std::move(added);
+        if (i < certain) sequence.commit(node.id);
+      }
+      segments.push_back({id, nodes[id], certain});
+    }
+    if (segments.empty()) return;
+    const Rows rows = stage_.extend(segments, {.tokens = tokens}).get().blocks.at(kHidden);
+    ASSERT_EQ(rows.count(), wanted.size());
+    for (int row = 0; row < rows.count(); ++row) {
+      ASSERT_TRUE(SameBits(rows.row(row), plain_.row_after(wanted[row]))) << "at position " << wanted[row].size() - 1;
+    }
+  }
+
+  Stage& stage_;
+  PlainDecoder& plain_;
+  Random random_;
+  std::array<Sequence, kSequences> sequences_;
+  NodeId next_node_ = 0;
+};
+
+void drive(Stage& stage, PlainDecoder& plain, int prompt_length, int steps) {
+  Random random(prompt_length);
+  RandomDriver driver(stage, plain, prompt_length);
+  driver.start_from(random_tokens(random, prompt_length));
+  for (int i = 0; i < steps && !testing::Test::HasFailure(); ++i) driver.step();
+}
+
+const RandomModel kSmall{.width = 32, .heads = 4, .kv_heads = 2, .hidden = 32};
+
+// The prompts end just before a block of keys, a page and a key chunk.
+TEST(Stage, RandomOperationsEqualPlainDecoding) {
+  const OpenModel model(kSmall);
+  PlainDecoder plain(model.all_layers());
+  for (const int prompt_length : {9, 55, 247}) {
+    SCOPED_TRACE(prompt_length);
+    drive(*ReferenceBackend().compile(model.all_layers()), plain, prompt_length, 60);
+    int threads = 0;
+    for (const auto& [name, kernels] : kernel_sets()) {
+      SCOPED_TRACE(name);
+      CpuBackend backend(*kernels, ++threads);
+      drive(*backend.compile(model.all_layers()), plain, prompt_length, 60);
+    }
+  }
+}
+
+TEST(Stage, AChainOfStagesEqualsOne) {
+  const OpenModel model({.layers = 3, .width = 32, .heads = 2, .kv_heads = 2, .hidden = 32});
+  PlainDecoder plain(model.all_layers());
+  CpuBackend fast(cpu::kernels_for(best_isa()), 2);
+  CpuBackend slow(cpu::kernels_for(Isa::scalar), 1);
+  for (const std::vector<int>& cuts : std::vector<std::vector<int>>{{0, 1, 3}, {0, 2, 3}, {0, 1, 2, 3}}) {
+    std::vector<std::unique_ptr<Stage>> stages;
+    for (size_t i = 1; i < cuts.size(); ++i)
+      stages.push_back((i == 2 ? slow : fast).compile(model->layers(cuts[i - 1], cuts[i])));
+    StageChain stage(std::move(stages));
+    drive(stage, plain, 58, 60);
+  }
+}
+
+TEST(Stage, EveryNodeOfATreeEqualsItsPathOnBothSidesOfEachBoundary) {
+  const OpenModel model(kSmall);
+  PlainDecoder plain(model.all_layers());
+  for (const auto& [name, kernels] : kernel_sets()) {
+    Random random(1);
+    const Path text = random_tokens(random, 514);
+    CpuBackend backend(*kernels, 2);
+    const auto stage = backend.compile(model.all_layers());
+    prefill(*stage, 0, 0, text);
+    for (const int prefix : {513, 512, 509, 257, 256, 255, 254, 250, 65, 64, 62, 17, 16, 15, 1, 0}) {
+      stage->truncate(0, prefix);
+      const Path tokens = random_tokens(random, 28);
+      std::vector<Node> nodes;
+      std::vector<Path> paths;
+      for (int i = 0; i < tokens.size(); ++i) {
+        const int parent = i == 0 ? -1 : random.between(std::max(i - 4, 0), i - 1);
+        nodes.push_back({i, parent, true});
+        paths.push_back(i == 0 ? Path(text.begin(), text.begin() + prefix) : paths[parent]);
+        paths.back().push_back(tokens[i]);
+      }
+      const Rows rows = extend(*stage, {0, nodes, prefix % 2}, {.tokens = tokens});
+      for (int i = 0; i < rows.count(); ++i) {
+        ASSERT_TRUE(SameBits(rows.row(i), plain.row_after(paths[i])))
+            << name << ", prefix " << prefix << ", node " << i;
+      }
+    }
+  }
+}
+
+TEST(Stage, PrefillCutsChangeNothingForAnyTypeOrShape) {
+  Random random(2);
+  for (const TensorType type : kAllTypes) {
+    const int heads = std::array{1, 2, 3, 4, 6}[random.below(5)];
+    const OpenModel model(
+        {.type = type, .heads = heads, .kv_heads = random.one_in(2) ? 1 : heads, .tied = random.one_in(2)});
+    const Path text = random_tokens(random, type == TensorType::q8_0 ? 270 : 40);
+    const Rows expected = prefill(*ReferenceBackend().compile(model.all_layers()), 0, 0, text);
+    for (const auto& [name, kernels] : kernel_sets()) {
+      CpuBackend backend(*kernels, random.between(1, 4));
+      const auto stage = backend.compile(model.all_layers());
+      for (const int longest : {3, 37, 300}) {
+        // Each run reuses a prefix of the one before.
+        int done = longest == 3 ? 0 : random.below(20);
+        stage->truncate(0, done);
+        while (done < text.size()) {
+          const int count = std::min<int>(random.between(longest / 2, longest), static_cast<int>(text.size()) - done);
+          ASSERT_TRUE(SameBits(prefill(*stage, 0, done, std::span(text).subspan(done, count)).data,
+                               std::span(expected.data).subspan(done * expected.width, count * expected.width)))
+              << gguf::type_name(type) << ", " << name << ", from " << done;
+          done += count;
+        }
+      }
+    }
+  }
+}
+
+TEST(Stage, NansInUnusedSlotsChangeNothing) {
+  const OpenModel model({});
+  const Graph graph = model->layers(1, 2);  // takes hidden rows, so that a NaN can be fed in
+  Random random(3);
+  const auto rows_of = [](std::vector<float> data) { return Values{.blocks = {{kHidden, {96, std::move(data)}}}}; };
+  const Values prompt = rows_of(random.normals(96 * 5));
+  const Values guesses = rows_of(random.normals(96 * 4));
+  const std::vector<Node> tree = {{200, kTip, true}, {201, 200, true}, {202, 200, true}, {203, 202, true}};
+
+  const auto clean = ReferenceBackend().compile(graph);
+  extend(*clean, {0, chain(0, 5), 5}, prompt);
+  const Rows expected = extend(*clean, {0, tree, 1}, guesses);
+  for (const auto& [name, kernels] : kernel_sets()) {
+    CpuBackend backend(*kernels, 2);
+    const auto stage = backend.compile(graph);
+    extend(*stage, {0, chain(0, 5), 5}, prompt);
+    ASSERT_TRUE(std::isnan(extend(*stage, {0, chain(5, 59), 59}, rows_of(std::vector<float>(96 * 59, NAN))).data[0]));
+    stage->truncate(0, 5);
+    extend(*stage, {0, chain(100, 64), 0}, rows_of(std::vector<float>(96 * 64, NAN)));
+    stage->drop(0, 100);
+    EXPECT_TRUE(SameBits(extend(*stage, {0, tree, 1}, guesses).data, expected.data)) << name;
+  }
+}
+
+// Two builds that each match their own reference could still disagree. A change here breaks users' seeded output.
+TEST(Contract, LogitsHaveTheRecordedHashes) {
+  const std::map<TensorType, uint64_t> recorded = {{TensorType::q8_0, 0xc56400d92c90c76a},
+                                                   {TensorType::q4_0, 0x198dac15d06387f2},
+                                                   {TensorType::f16, 0x1861c1296a650165},
+                                                   {TensorType::bf16, 0x73819084a715718e},
+                                                   {TensorType::f32, 0x35e69c5521e1e7be}};
+  for (const auto& [type, hash] : recorded) {
+    const OpenModel model({.type = type});
+    Random random(4);
+    const Path text = random_tokens(random, 300);
+    CpuBackend backend(cpu::kernels_for(best_isa()), 2);
+    const Rows hidden = prefill(*backend.compile(model.all_layers()), 0, 0, text);
+    const Values logits = backend.compile(model->head())->extend({}, {.blocks = {{kHidden, hidden}}}).get();
+    uint64_t actual = 0;
+    for (const float logit : logits.blocks.at(kLogits).data) actual = mix_bits(actual + std::bit_cast<uint32_t>(logit));
+    EXPECT_EQ(actual, hash) << gguf::type_name(type) << " gives 0x" << std::hex << actual;
+  }
+}
+
+TEST(Stage, CacheGrowsWithUseAndForksSharePages) {
+  const OpenModel model(kSmall);
+  CpuBackend backend(cpu::kernels_for(best_isa()), 1);
+  const auto stage = backend.compile(model.all_layers());
+  EXPECT_EQ(stage->cache_use().bytes, 0);
+  prefill(*stage, 0, 0, Path(1, 7));
+  const size_t page = stage->cache_use().bytes;
+  prefill(*stage, 0, 1, Path(149, 7));
+  EXPECT_EQ(stage->cache_use().bytes, 3 * page);
+  stage->fork(0, 1, 140);
+  EXPECT_EQ(stage->cache_use().bytes, 3 * page);
+  prefill(*stage, 1, 140, Path(1, 8));
+  EXPECT_EQ(stage->cache_use().bytes, 4 * page) << "only the page that was written is copied";
+  stage->release(0);
+  stage->truncate(1, 64);
+  EXPECT_EQ(stage->cache_use().bytes, page);
+}
+
+TEST(Stage, InvalidCallsThrowAndChangeNothing) {
+  const OpenModel model(kSmall);
+  CpuBackend backend(cpu::kernels_for(best_isa()), 1);
+  const auto stage = backend.compile(model.all_layers());
+  extend(*stage, {0, chain(0, 3), 1}, {.tokens = {1, 2, 3}});
+  const auto extending = [&](const std::vector<Node>& nodes, int certain, const Path& tokens) {
+    return [&stage, nodes, certain, tokens] { extend(*stage, {0, nodes, certain}, {.tokens = tokens}); };
+  };
+  EXPECT_THAT(extending({{5, 4, true}}, 0, {1}), FailsWith("node 4 is not in the sequence"));
+  EXPECT_THAT(extending({{2, 1, true}}, 0, {1}), FailsWith("in use"));
+  EXPECT_THAT(extending({{5, 1, true}, {6, 2, true}}, 1, {1, 1}), FailsWith("node 2 is not in the sequence"));
+  EXPECT_THAT(extending({{5, 2, true}}, 2, {1}), FailsWith("cannot have 2 certain"));
+  EXPECT_THAT(extending({{5, 2, true}}, 1, {258}), FailsWith("outside the vocabulary"));
+  EXPECT_THAT(extending({{5, 2, true}}, 1, {}), FailsWith("0 tokens for 1 nodes"));
+  EXPECT_THAT([&] { stage->commit(0, 9); }, FailsWith("not in the sequence"));
+  EXPECT_THAT([&] { stage->drop(0, kTip); }, FailsWith("cannot be dropped"));
+  EXPECT_THAT([&] { stage->truncate(0, 2); }, FailsWith("cannot keep 2"));
+
+  const std::vector<Node> next = {{5, 2, true}};
+  EXPECT_TRUE(SameBits(extend(*stage, {0, next, 1}, {.tokens = {4}}).data,
+                       PlainDecoder(model.all_layers()).row_after({1, 2, 3, 4})));
+}
+
+}  // namespace
+}  // namespace hunch::test

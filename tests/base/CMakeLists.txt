@@ -1,0 +1,1 @@
+hunch_tests(base hunch_base)

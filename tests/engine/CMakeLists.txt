@@ -1,0 +1,1 @@
+hunch_tests(engine hunch_engine hunch_backends)

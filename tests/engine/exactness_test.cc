@@ -1,0 +1,140 @@
+// Replies from a real stage are the same bits whatever is drafted, batched, chunked or cached.
+
+#include "backends/cpu/cpu_backend.h"
+#include "backends/cpu/dispatch.h"
+#include "engine/mocks.h"
+#include "speculate/drafters/ngram_drafter.h"
+#include "speculate/drafters/suffix_drafter.h"
+#include "support/files.h"
+
+namespace hunch::test {
+namespace {
+
+class Exactness : public testing::Test {
+ protected:
+  Exactness() : file_((RandomModel{.width = 64, .hidden = 96}.write(folder_ / "m"), folder_ / "m")) {}
+
+  Scheduler scheduler(Speculator speculator, int prefill_rows = kPrefillRows) {
+    return {Target::compile(*model_, backend_), byte_table(), std::move(speculator), 1024, prefill_rows};
+  }
+
+  Reply solo(Speculator speculator, const Request& request) {
+    Scheduler fresh = scheduler(std::move(speculator));
+    return generate(fresh, request);
+  }
+
+  static Request request(std::string_view prompt, float temperature, uint64_t seed, int tokens) {
+    return {.prompt = bytes(prompt),
+            .sampling = {.temperature = temperature, .logit_bias = {{kEnd, -1e6f}}},
+            .seed = seed,
+            .max_tokens = tokens,
+            .top_logprobs = 3};
+  }
+
+  static Speculator real_drafters() {
+    std::vector<std::unique_ptr<Drafter>> drafters;
+    drafters.push_back(std::make_unique<NgramDrafter>(2, 4096));
+    drafters.push_back(std::make_unique<SuffixDrafter>());
+    return Speculator(std::move(drafters));
+  }
+
+  static Tokens whole_text(const Request& asked, const Reply& reply) {
+    Tokens text = asked.prompt;
+    text.insert(text.end(), reply.tokens.begin(), reply.tokens.end());
+    return text;
+  }
+
+  static void expect_same(const Reply& a, const Reply& b) {
+    EXPECT_EQ(a.tokens, b.tokens);
+    EXPECT_EQ(a.text, b.text);
+    EXPECT_TRUE(a.top_logprobs == b.top_logprobs);
+    EXPECT_EQ(a.finish_reason, b.finish_reason);
+  }
+
+  TempDir folder_;
+  gguf::Reader file_;
+  std::unique_ptr<Architecture> model_ = open_architecture(file_);
+  CpuBackend backend_{cpu::kernels_for(best_isa()), 2};
+};
+
+TEST_F(Exactness, EveryDraftDepthGivesThePlainTokensAndLogProbabilities) {
+  const Request asked = request("one prompt", 0, 0, 131);
+  const Reply plain = solo(no_drafts(), asked);
+  EXPECT_EQ(plain.timings.passes, 131);
+  EXPECT_LT(plain.top_logprobs.back()[2].log_prob, 0);
+  for (int depth = 1; depth <= 64; depth += depth < 16 ? 1 : 48) {
+    const Reply reply = solo(oracle(depth, whole_text(asked, plain)), asked);
+    expect_same(reply, plain);
+    EXPECT_EQ(reply.timings.passes, 1 + (130 + depth) / (depth + 1)) << depth;
+  }
+}
+
+TEST_F(Exactness, RandomTreesChangeNothingAtAnyTemperature) {
+  for (const float temperature : {0.0f, 0.8f, 1.5f}) {
+    for (uint64_t seed = 0; seed < 4; ++seed) {
+      const Request asked = request(std::string(230, 'a'), temperature, seed, 60);  // the reply crosses a key chunk
+      const Reply plain = solo(no_drafts(), asked);
+      const Tokens text = whole_text(asked, plain);
+      Random random(seed);
+      const Reply reply =
+          solo(pinned(random.between(1, 40),
+                      [&](const Query& query) {
+                        // Three distinct tokens, which in every second run usually hold the right one.
+                        const bool knows = seed % 2 == 0 && query.size() < text.size() && !random.one_in(4);
+                        const Token first = (knows ? text[query.size()] : random.below(256)) + 256 - random.below(3);
+                        return Tokens{first % 256, (first + 1) % 256, (first + 2) % 256};
+                      }),
+               asked);
+      expect_same(reply, plain);
+      EXPECT_GT(seed % 2 == 0 ? reply.timings.draft_n_accepted : reply.timings.draft_n, 0);
+    }
+  }
+}
+
+TEST_F(Exactness, PenaltiesFollowTheAcceptedPathForEverySeed) {
+  for (uint64_t seed = 0; seed < 100; ++seed) {
+    Request asked = request("Keep going: la la la", 0.8f, seed, 16);
+    asked.sampling.repeat_penalty = 1.3f;
+    asked.sampling.frequency_penalty = asked.sampling.presence_penalty = 0.4f;
+    const Reply plain = solo(no_drafts(), asked);
+    expect_same(solo(oracle(5, whole_text(asked, plain)), asked), plain);
+  }
+}
+
+TEST_F(Exactness, ARequestInABatchEqualsItsSoloRun) {
+  for (const int prefill_rows : {1, 7, kPrefillRows}) {
+    Random random(prefill_rows);
+    Scheduler shared = scheduler(real_drafters(), prefill_rows);
+    std::map<SequenceId, Request> requests;
+    for (int i = 0; i < 8; ++i) {
+      Request asked = request("shared start " + std::string(random.below(90), static_cast<char>('a' + i)),
+                              i % 2 == 0 ? 0 : 0.8f, i, random.between(1, 70));
+      asked.speculate = i != 3;
+      requests[shared.submit(asked)] = asked;
+      for (int steps = random.below(12); steps > 0; --steps) shared.step();
+    }
+    while (shared.step()) {
+    }
+    for (const auto& [id, asked] : requests) expect_same(shared.take_reply(id).value(), solo(no_drafts(), asked));
+  }
+}
+
+TEST_F(Exactness, AReusedPrefixEqualsAColdOne) {
+  Scheduler warm = scheduler(real_drafters());
+  Request asked = request("first turn", 0, 0, 70);
+  asked.prompt = whole_text(asked, generate(warm, asked));
+  asked.prompt.push_back('?');
+  const Reply second = generate(warm, asked);
+  expect_same(second, solo(no_drafts(), asked));
+  EXPECT_EQ(second.timings.prompt_n, 2) << "the reply's last token, and the new one";
+  EXPECT_EQ(second.timings.cache_n, asked.prompt.size() - 2);
+
+  asked.prompt[5] = '!';
+  const Reply edited = generate(warm, asked);
+  expect_same(edited, solo(no_drafts(), asked));
+  EXPECT_EQ(edited.timings.cache_n, 5);
+  EXPECT_EQ(generate(warm, asked).timings.prompt_n, 1);
+}
+
+}  // namespace
+}  // namespace hunch::test

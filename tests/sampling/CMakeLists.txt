@@ -1,0 +1,1 @@
+hunch_tests(sampling hunch_sampling)

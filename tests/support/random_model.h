@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/hash.h"
+#include "gguf/layout.h"
+
+namespace hunch::test {
+
+// The same numbers with every standard library, which <random>'s distributions do not promise.
+class Random {
+ public:
+  explicit Random(uint64_t seed) : state_(mix_bits(seed + 1)) {}
+
+  int below(int end) { return static_cast<int>(next() % end); }
+  int between(int low, int high) { return low + below(high - low + 1); }
+  bool one_in(int n) { return below(n) == 0; }
+  // Bell-shaped, with unit variance.
+  float normal() {
+    int sum = 0;
+    for (int i = 0; i < 3; ++i) sum += between(-100000, 100000);
+    return static_cast<float>(sum) / 100000;
+  }
+  std::vector<float> normals(size_t count, float scale = 1) {
+    std::vector<float> values(count);
+    for (float& value : values) value = normal() * scale;
+    return values;
+  }
+
+ private:
+  uint64_t next() { return mix_bits(++state_); }
+
+  uint64_t state_;
+};
+
+// A small llama with random weights. The default sizes are awkward on purpose: no output fills whole panels, and the
+// head width is no multiple of 16.
+struct RandomModel {
+  static constexpr int kVocabulary = 258;  // the bytes, <|im_start|> and <|im_end|>
+
+  gguf::TensorType type = gguf::TensorType::q8_0;
+  int layers = 2;
+  int width = 96;
+  int heads = 4;
+  int kv_heads = 2;
+  int hidden = 160;
+  int context = 1024;
+  bool tied = false;
+  uint64_t seed = 1;
+  std::function<void(gguf::Metadata&, std::vector<gguf::TensorInfo>&)> edit;  // before the file is written
+
+  void write(const std::filesystem::path& path) const;
+};
+
+}  // namespace hunch::test
