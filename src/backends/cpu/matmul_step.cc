@@ -12,7 +12,7 @@ namespace {
 constexpr int kMaxPrivateRows = 2;
 
 // How far ahead of the weights in use a lone tile requests memory: about the latency times one core's bandwidth.
-constexpr size_t kPrefetchDistance = 3072;
+constexpr size_t kPrefetchBytes = 4096;
 
 class MatmulStep final : public Step {
  public:
@@ -59,9 +59,9 @@ class MatmulStep final : public Step {
       const Matmul::Target* target = matmul_.targets.data();
       for (; panel >= target->matrix->panels(); ++target) panel -= target->matrix->panels();
 
-      multiply(pass.kernels, target->matrix->panel(panel), input, products);
+      multiply(pass.kernels, *target->matrix, panel, input, products);
       if (target->up != nullptr) {
-        multiply(pass.kernels, target->up->panel(panel), input, products + product_count);
+        multiply(pass.kernels, *target->up, panel, input, products + product_count);
         pass.kernels.silu_gate(products, products + product_count, product_count);
       }
       store(pass, *target, panel * shape_.panel_rows(), products);
@@ -69,7 +69,7 @@ class MatmulStep final : public Step {
   }
 
  private:
-  int blocks() const { return shape_.inputs() / contract::kBlock; }
+  int blocks() const { return shape_.blocks(); }
 
   // Writes rows `first` to `end` - 1 of the input as the kernel reads them.
   void stage_input(const Pass& pass, int first, int end, std::byte* out, std::byte* scratch) const {
@@ -91,18 +91,20 @@ class MatmulStep final : public Step {
     }
   }
 
-  void multiply(const Kernels& kernels, const std::byte* panel, const std::byte* input, float* out) const {
-    if (kernels_ == nullptr) return multiply_floats(kernels, panel, input, out);
+  void multiply(const Kernels& kernels, const PackedMatrix& matrix, int panel, const std::byte* input,
+                float* out) const {
+    if (kernels_ == nullptr) return multiply_floats(kernels, matrix.float_panel(panel), input, out);
 
     // Only the first tile reads the panel from memory. With several, each requests its share of the next panel, so that
     // memory is busy all the time.
     const int groups = static_cast<int>(group_starts_.size()) - 1;
-    const int step = ceil_div(static_cast<int>(shape_.panel_bytes() / blocks()), groups);
-    const std::byte* ahead = panel + (groups == 1 ? kPrefetchDistance : shape_.panel_bytes());
-    for (int group = 0; group < groups; ++group, ahead += step * blocks()) {
+    Tile tile{.panel = matrix.quantized_panel(panel), .blocks = blocks(), .prefetch_pace = ceil_div(kFullPace, groups)};
+    for (int group = 0; group < groups; ++group) {
       const int first = group_starts_[group];
-      kernels_->tiles[group_starts_[group + 1] - first - 1](
-          {panel, input + first * input_row_bytes_, blocks(), out + first * shape_.panel_rows(), ahead, step});
+      tile.inputs = input + first * input_row_bytes_;
+      tile.out = out + first * shape_.panel_rows();
+      tile.prefetch_block = groups == 1 ? prefetch_blocks_ : blocks() + blocks() * group / groups;
+      kernels_->tiles[group_starts_[group + 1] - first - 1](tile);
     }
   }
 
@@ -139,6 +141,7 @@ class MatmulStep final : public Step {
 
   Matmul matmul_;
   const PackedMatrix& shape_;  // the first matrix; all have its type and its inputs
+  int prefetch_blocks_ = static_cast<int>(ceil_div(kPrefetchBytes * blocks(), shape_.panel_bytes()));
 
   int rows_ = 0;
   const QuantizedKernels* kernels_ = nullptr;

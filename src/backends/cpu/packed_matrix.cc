@@ -28,23 +28,35 @@ PackedMatrix::PackedMatrix(const gguf::TensorInfo& tensor, const Kernels& kernel
       inputs_(static_cast<int>(tensor.width())),
       outputs_(static_cast<int>(tensor.rows())),
       panel_rows_(quantized_kernels(kernels, type_) != nullptr ? kernels.panel_rows : kFloatPanelRows),
-      row_bytes_(tensor.row_bytes()) {}
+      row_bytes_(tensor.row_bytes()),
+      panel_plane_bytes_(panel_rows_ * (row_bytes_ - blocks() * sizeof(uint16_t)) / kPlanes) {}
 
-// Calls copy(offset in the stored row, offset in the panel, bits to flip) for each piece of a row of a panel.
+// Calls copy(offset in the stored rows, offset in the matrix, bits to flip) for each piece of some rows of a panel.
 template <class Copy>
-void PackedMatrix::for_each_piece(int row, Copy copy) const {
-  const size_t panel_rows = panel_rows_;
+void PackedMatrix::for_each_piece(int panel, int first_row, int rows, Copy copy) const {
   const size_t row_bytes = row_bytes_;
+  // Copies the same piece of each row, so that packing writes in order.
+  const auto across_rows = [=](size_t stored, size_t packed, auto flip) {
+    for (size_t row = 0; row < rows; ++row)
+      copy(stored + row * row_bytes, packed + (first_row + row) * sizeof flip, flip);
+  };
   const auto floats = [&](auto zero) {
-    const size_t start = row / contract::kLanes * contract::kLanes * row_bytes + row % contract::kLanes * sizeof zero;
-    for (size_t stored = 0; stored < row_bytes; stored += sizeof zero)
-      copy(stored, start + stored * contract::kLanes, zero);
+    using contract::kLanes;
+    for (size_t row = first_row; row < first_row + rows; ++row) {
+      const size_t start = panel * panel_bytes() + row / kLanes * kLanes * row_bytes + row % kLanes * sizeof zero;
+      for (size_t at = 0; at < row_bytes; at += sizeof zero)
+        copy((row - first_row) * row_bytes + at, start + at * kLanes, zero);
+    }
   };
   const auto blocks = [&]<class Block>(Block, uint32_t flip) {
-    for (size_t block = 0; block < row_bytes; block += sizeof(Block)) {
-      copy(block, block * panel_rows + row * sizeof(uint16_t), uint16_t{0});
-      for (size_t group = sizeof(uint16_t); group < sizeof(Block); group += kGroupBytes) {
-        copy(block + group, (block + group) * panel_rows + row * kGroupBytes, flip);
+    const size_t stride = plane_stride();
+    size_t values = panel * panel_plane_bytes_;
+    size_t scales = reinterpret_cast<const std::byte*>(quantized_panel(panel).scales) - data_;
+    for (size_t block = 0; block < row_bytes; block += sizeof(Block), scales += panel_rows_ * sizeof(uint16_t)) {
+      across_rows(block, scales, uint16_t{0});
+      for (size_t at = sizeof(uint16_t); at < sizeof(Block); values += panel_rows_ * kGroupBytes) {
+        for (int plane = 0; plane < kPlanes; ++plane, at += kGroupBytes)
+          across_rows(block + at, values + plane * stride, flip);
       }
     }
   };
@@ -62,18 +74,15 @@ void PackedMatrix::for_each_piece(int row, Copy copy) const {
 }
 
 void PackedMatrix::pack(int index, const std::byte* rows) {
-  std::byte* panel = data_ + index * panel_bytes();
-  for (int row = 0; row < panel_rows_; ++row, rows += row_bytes_) {
-    for_each_piece(row,
-                   [=](size_t stored, size_t packed, auto flip) { copy_piece(rows + stored, panel + packed, flip); });
-  }
+  for_each_piece(index, 0, panel_rows_, [rows, data = data_](size_t stored, size_t packed, auto flip) {
+    copy_piece(rows + stored, data + packed, flip);
+  });
 }
 
 void PackedMatrix::unpack_row(int row, float* out) const {
-  const std::byte* from = panel(row / panel_rows_);
   std::vector<std::byte> bytes(row_bytes_);
-  for_each_piece(row % panel_rows_,
-                 [&](size_t stored, size_t packed, auto flip) { copy_piece(from + packed, &bytes[stored], flip); });
+  for_each_piece(row / panel_rows_, row % panel_rows_, 1,
+                 [&](size_t stored, size_t packed, auto flip) { copy_piece(data_ + packed, &bytes[stored], flip); });
   gguf::format_of(type_).decode(bytes.data(), {out, static_cast<size_t>(inputs_)});
 }
 

@@ -22,8 +22,15 @@ class PackedMatrix {
   int panel_rows() const { return panel_rows_; }
   int panels() const { return ceil_div(outputs_, panel_rows_); }
   size_t panel_bytes() const { return panel_rows_ * row_bytes_; }
-  size_t bytes() const { return panels() * panel_bytes(); }
-  const std::byte* panel(int index) const { return data_ + index * panel_bytes(); }
+  size_t bytes() const { return panels() * panel_bytes() + kPlanes * kPlaneStagger; }
+
+  const std::byte* float_panel(int index) const { return data_ + index * panel_bytes(); }
+  Panel quantized_panel(int index) const {
+    return {data_ + index * panel_plane_bytes_, plane_stride(),
+            reinterpret_cast<const uint16_t*>(data_ + kPlanes * plane_stride()) +
+                size_t{1} * index * blocks() * panel_rows_};
+  }
+  int blocks() const { return inputs_ / contract::kBlock; }
 
   // Gives the matrix `bytes()` of memory, aligned to 64 bytes, which it does not own.
   void place_at(std::byte* data) { data_ = data; }
@@ -33,14 +40,19 @@ class PackedMatrix {
   void unpack_row(int row, float* out) const;
 
  private:
+  // Planes whose size is a power of two would otherwise compete for the same cache sets.
+  static constexpr size_t kPlaneStagger = 17 * 64;
+
+  size_t plane_stride() const { return panels() * panel_plane_bytes_ + kPlaneStagger; }
   template <class Copy>
-  void for_each_piece(int row, Copy copy) const;
+  void for_each_piece(int panel, int first_row, int rows, Copy copy) const;
 
   gguf::TensorType type_;
   int inputs_;
   int outputs_;
   int panel_rows_;
   size_t row_bytes_;
+  size_t panel_plane_bytes_;  // a quantised panel's share of one plane of values
   std::byte* data_ = nullptr;
 };
 

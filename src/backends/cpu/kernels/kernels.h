@@ -11,11 +11,21 @@
 namespace hunch::cpu {
 
 // Quantised weights are packed in panels of `panel_rows` rows, so that each vector lane is one output. A panel is a run
-// of blocks of 32 inputs. A block holds each row's f16 scale, then groups with 4 bytes for each row:
+// of blocks of 32 inputs. A block has each row's f16 scale, and groups with 4 bytes for each row:
 //   Q8_0  8 groups; group g has inputs 4g to 4g + 3, each plus 128
 //   Q4_0  4 groups; group g has those inputs, plus 8, in its low nibbles, and the inputs 16 further in its high ones
+// Group g lies in plane g mod 4, and the scales in a plane of their own. A plane runs through all panels of the matrix,
+// so a core reads several streams at once, which gives it a fifth more bandwidth than one does (measured on Zen 3).
 inline constexpr int kGroupBytes = 4;
+inline constexpr int kPlanes = 4;
 inline constexpr int kMaxTileTokens = 12;
+inline constexpr int kFullPace = 64;
+
+struct Panel {
+  const std::byte* values;  // in plane 0
+  size_t plane_stride;
+  const uint16_t* scales;
+};
 
 // 32 quantised activations of one token.
 struct InputBlock {
@@ -27,13 +37,14 @@ struct InputBlock {
 // One panel times a few tokens. Each output has one accumulator, which takes the blocks in ascending order:
 //   out = fma(integer sum, weight scale * input scale, out)
 struct Tile {
-  const std::byte* panel;
+  Panel panel;
   const std::byte* inputs;  // [blocks][tokens], so that the operands of a block are adjacent
   int blocks;
   float* out;  // [tokens][panel_rows], aligned to 64 bytes
-  // Memory to request while computing, which may lie past the weights: `prefetch_step` more bytes with each block.
-  const std::byte* prefetch;
-  int prefetch_step;
+  // While computing, the tile requests weights from this block on, which may lie in the next panel or past the matrix.
+  // At kFullPace it requests a block for each block that it computes.
+  int prefetch_block;
+  int prefetch_pace;
 };
 
 struct QuantizedKernels {

@@ -10,19 +10,17 @@
 #include "backends/cpu/kernels/avx2/quantize.h"
 #include "backends/cpu/kernels/avx2/vector.h"
 #include "backends/cpu/kernels/float_kernels.h"
-#include "backends/cpu/kernels/prefetcher.h"
+#include "backends/cpu/kernels/panel_reader.h"
 
 namespace hunch::cpu::avx2 {
 namespace {
 
 constexpr int kPanelRows = 16;
-constexpr int kScaleBytes = kPanelRows * sizeof(uint16_t);
-constexpr int kPanelGroupBytes = kPanelRows * kGroupBytes;
 
 HUNCH_INLINE __m256i broadcast(const void* four_bytes) { return _mm256_broadcastd_epi32(_mm_loadu_si32(four_bytes)); }
 
-HUNCH_INLINE __m256i load_group(const std::byte* block, int group, int half) {
-  return _mm256_load_si256(reinterpret_cast<const __m256i*>(block + kScaleBytes + group * kPanelGroupBytes) + half);
+HUNCH_INLINE __m256i load_half(const std::byte* group, int half) {
+  return _mm256_load_si256(reinterpret_cast<const __m256i*>(group) + half);
 }
 
 // Keeps the compiler from regrouping a chain of additions into a tree, which spills.
@@ -34,16 +32,18 @@ HUNCH_INLINE __m256i pinned(__m256i sum) {
 struct Q8_0 {
   using Input = PairedInputBlock;
   static constexpr int kGroups = 8;
+  using Reader = PanelReader<kGroups, kPanelRows, Vector>;
   static HUNCH_INLINE float scale(const Input& input) { return input.halved.scale; }
 
   template <int kTokens>
-  static HUNCH_INLINE void sum_block(const std::byte* block, const Input* inputs, __m256i (&sums)[kTokens][2]) {
+  static HUNCH_INLINE void sum_block(const Reader& panel, const Input* inputs, __m256i (&sums)[kTokens][2]) {
     HUNCH_UNROLL
     for (int token = 0; token < kTokens; ++token)
       sums[token][0] = sums[token][1] = broadcast(&inputs[token].halved.correction);
     HUNCH_UNROLL
     for (int group = 0; group < kGroups; ++group) {
-      const __m256i weights[2] = {load_group(block, group, 0), load_group(block, group, 1)};
+      panel.prefetch(group);
+      const __m256i weights[2] = {load_half(panel.group(group), 0), load_half(panel.group(group), 1)};
       HUNCH_UNROLL
       for (int token = 0; token < kTokens; ++token) {
         const __m256i values = broadcast(inputs[token].halved.values + 4 * group);
@@ -61,15 +61,17 @@ struct Q8_0 {
 struct Q4_0 {
   using Input = InputBlock;
   static constexpr int kGroups = 4;
+  using Reader = PanelReader<kGroups, kPanelRows, Vector>;
   static HUNCH_INLINE float scale(const Input& input) { return input.scale; }
 
   // A 16-bit lane holds all 16 of its products: 16 * 15 * 128 is below 2^15.
   template <int kTokens>
-  static HUNCH_INLINE void sum_block(const std::byte* block, const Input* inputs, __m256i (&sums)[kTokens][2]) {
+  static HUNCH_INLINE void sum_block(const Reader& panel, const Input* inputs, __m256i (&sums)[kTokens][2]) {
     HUNCH_UNROLL
     for (int step = 0; step < 2 * kGroups; ++step) {
       const int group = step % kGroups;
-      __m256i weights[2] = {load_group(block, group, 0), load_group(block, group, 1)};
+      if (step % 2 == 0) panel.prefetch(step / 2);
+      __m256i weights[2] = {load_half(panel.group(group), 0), load_half(panel.group(group), 1)};
       HUNCH_UNROLL
       for (__m256i& half : weights)
         half = _mm256_and_si256(step < kGroups ? half : _mm256_srli_epi16(half, 4), _mm256_set1_epi8(15));
@@ -95,26 +97,24 @@ struct Q4_0 {
 
 template <class Type, int kTokens>
 void tile(const Tile& tile) {
-  const std::byte* block = tile.panel;
+  typename Type::Reader panel(tile);
   const auto* inputs = reinterpret_cast<const typename Type::Input*>(tile.inputs);
   float* out = tile.out;
-  Prefetcher<kScaleBytes + Type::kGroups * kPanelGroupBytes, Vector> prefetcher(tile);
   HUNCH_UNROLL
   for (int token = 0; token < kTokens; ++token) Vector::all(0).store(out + token * kPanelRows);
 
   for (int left = tile.blocks; left > 0; --left) {
     HUNCH_KEEP_IN_MEMORY(out);
-    prefetcher.advance();
     __m256i sums[kTokens][2];
-    Type::sum_block(block, inputs, sums);
-    const Vector scales = Vector::load_f16(reinterpret_cast<const uint16_t*>(block));
+    Type::sum_block(panel, inputs, sums);
+    const Vector scales = Vector::load_f16(panel.scales());
     HUNCH_UNROLL
     for (int token = 0; token < kTokens; ++token) {
       const Vector products{_mm256_cvtepi32_ps(sums[token][0]), _mm256_cvtepi32_ps(sums[token][1])};
       float* accumulator = out + token * kPanelRows;
       fma(products, scales * Vector::all(Type::scale(inputs[token])), Vector::load(accumulator)).store(accumulator);
     }
-    block += kScaleBytes + Type::kGroups * kPanelGroupBytes;
+    panel.next_block();
     inputs += kTokens;
   }
 }

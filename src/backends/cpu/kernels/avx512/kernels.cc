@@ -5,14 +5,15 @@
 
 #include "backends/cpu/kernels/avx512/vector.h"
 #include "backends/cpu/kernels/float_kernels.h"
-#include "backends/cpu/kernels/prefetcher.h"
+#include "backends/cpu/kernels/panel_reader.h"
 
 namespace hunch::cpu::avx512 {
 namespace {
 
 constexpr int kPanelRows = 32;
-constexpr int kScaleBytes = kPanelRows * sizeof(uint16_t);
-constexpr int kPanelGroupBytes = kPanelRows * kGroupBytes;
+
+template <int kBits>
+using Reader = PanelReader<kBits, kPanelRows, Vector>;  // a block has as many groups as a weight has bits
 
 HUNCH_INLINE __m512i broadcast(const void* four_bytes) {
   int32_t word;
@@ -30,31 +31,29 @@ HUNCH_INLINE __m512i pinned(__m512i sum) {
 
 // The unsigned weights of 16 rows for inputs 4 * step to 4 * step + 3.
 template <int kBits>
-HUNCH_INLINE __m512i load_weights(const std::byte* block, int step, int half) {
-  const __m512i group = _mm512_load_si512(block + kScaleBytes + step % kBits * kPanelGroupBytes + half * 64);
+HUNCH_INLINE __m512i load_weights(const Reader<kBits>& panel, int step, int half) {
+  const __m512i group = _mm512_load_si512(panel.group(step % kBits) + half * 64);
   if (kBits == 8) return group;
   return _mm512_and_si512(step < kBits ? group : _mm512_srli_epi16(group, 4), _mm512_set1_epi8(15));
 }
 
 template <int kBits, int kTokens>
 void tile(const Tile& tile) {
-  constexpr int kBlockBytes = kScaleBytes + kBits * kPanelGroupBytes;
-  const std::byte* block = tile.panel;
+  Reader<kBits> panel(tile);
   const auto* inputs = reinterpret_cast<const InputBlock*>(tile.inputs);
   float* out = tile.out;
-  Prefetcher<kBlockBytes, Vector> prefetcher(tile);
   for (int i = 0; i < kTokens * kPanelRows; i += 16) Vector::all(0).store(out + i);
 
-  for (int left = tile.blocks; left > 0; --left, block += kBlockBytes, inputs += kTokens) {
+  for (int left = tile.blocks; left > 0; --left, panel.next_block(), inputs += kTokens) {
     HUNCH_KEEP_IN_MEMORY(out);
-    prefetcher.advance();
     __m512i sums[kTokens][2];
     HUNCH_UNROLL
     for (int token = 0; token < kTokens; ++token)
       sums[token][0] = sums[token][1] = broadcast(&inputs[token].correction);
     HUNCH_UNROLL
     for (int step = 0; step < 8; ++step) {
-      const __m512i weights[2] = {load_weights<kBits>(block, step, 0), load_weights<kBits>(block, step, 1)};
+      if (step * kBits % 8 == 0) panel.prefetch(step * kBits / 8);
+      const __m512i weights[2] = {load_weights<kBits>(panel, step, 0), load_weights<kBits>(panel, step, 1)};
       HUNCH_UNROLL
       for (int token = 0; token < kTokens; ++token) {
         const __m512i values = broadcast(inputs[token].values + 4 * step);
@@ -62,8 +61,7 @@ void tile(const Tile& tile) {
         sums[token][1] = pinned(_mm512_dpbusd_epi32(sums[token][1], weights[1], values));
       }
     }
-    const auto* halves = reinterpret_cast<const uint16_t*>(block);
-    const Vector scales[2] = {Vector::load_f16(halves), Vector::load_f16(halves + 16)};
+    const Vector scales[2] = {Vector::load_f16(panel.scales()), Vector::load_f16(panel.scales() + 16)};
     HUNCH_UNROLL
     for (int token = 0; token < kTokens; ++token) {
       const Vector input_scale = Vector::all(inputs[token].scale);

@@ -10,6 +10,7 @@
 #include <numeric>
 
 #include "backends/cpu/kernels/float_kernels.h"
+#include "backends/cpu/kernels/panel_reader.h"
 #include "backends/scalar_math.h"
 #include "base/half.h"
 
@@ -88,14 +89,14 @@ void quantize(const float* row, int blocks, std::byte* out, size_t stride) {
 
 template <int kBits>
 void tile_of_one(const Tile& tile) {
-  const auto* weights = reinterpret_cast<const uint8_t*>(tile.panel);
+  PanelReader<kBits, kPanelRows, Vector> panel(tile);
   const auto* input = reinterpret_cast<const InputBlock*>(tile.inputs);
   Vector out = Vector::all(0);
-  for (int block = 0; block < tile.blocks; ++block, ++input) {
-    const Vector scales = Vector::load_f16(reinterpret_cast<const uint16_t*>(weights));
-    weights += kPanelRows * sizeof(uint16_t);
+  for (int block = 0; block < tile.blocks; ++block, ++input, panel.next_block()) {
+    const Vector scales = Vector::load_f16(panel.scales());
     std::array<int, kPanelRows> sums{};
     for (int group = 0; group < kBits; ++group) {
+      const auto* weights = reinterpret_cast<const uint8_t*>(panel.group(group));
       const int8_t* values = input->values + group * kGroupBytes;
       for (int& sum : sums) {
         HUNCH_UNROLL
