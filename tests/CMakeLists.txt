@@ -5,6 +5,10 @@ target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(test_support PRIVATE HUNCH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(test_support PUBLIC hunch_text GTest::gtest GTest::gmock)
 
+add_executable(write_random_model support/write_random_model.cc)
+set_target_properties(write_random_model PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_link_libraries(write_random_model PRIVATE test_support)
+
 # hunch_tests(NAME LIBRARY...) builds every .cc file below the current folder as the test program NAME_tests.
 function(hunch_tests name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)

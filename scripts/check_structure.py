@@ -1,0 +1,62 @@
+"""Checks the rules of docs/architecture.md that a compiler does not: check_structure.py BUILD_FOLDER"""
+
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+
+# What each folder may include, beside itself, base/ and the public headers.
+MAY_INCLUDE: dict[str, set[str]] = {
+    "base": set(),
+    "gguf": set(),
+    "sampling": set(),
+    "text": {"gguf"},
+    "hub": {"gguf"},
+    "graph": {"gguf"},
+    "models": {"gguf", "graph"},
+    "backends": {"gguf", "graph"},
+    "speculate": {"graph", "sampling"},
+    "engine": {"graph", "models", "sampling", "speculate"},
+    "api": {"gguf", "text", "hub", "graph", "models", "backends", "sampling", "speculate", "engine"},
+    "cli": set(),
+}
+
+# Text that only some folders may hold.
+CONFINED = [
+    (r"intrin\.h|arm_neon\.h|\b_mm\d*_|__builtin_ia32", "intrinsics", ("src/backends/cpu/kernels/",)),
+    (r"\bgetenv\b", "the environment", ("src/cli/",)),
+    (r"std::(exp|log|pow|sin|cos|tanh)\w*\(", "libm's transcendental functions", ("src/speculate/", "src/text/jinja/")),
+]
+
+
+def source_faults() -> Iterator[str]:
+    for path in sorted([*ROOT.glob("src/**/*"), *ROOT.glob("include/**/*")]):
+        if path.suffix not in (".h", ".cc"):
+            continue
+        name = path.relative_to(ROOT)
+        folder = name.parts[1]
+        allowed = {"hunch"} if folder == "hunch" else {"hunch", "base", folder} | MAY_INCLUDE[folder]
+        text = path.read_text()
+        for included in re.findall(r'#include "([^"]+)"', text):
+            if included.split("/")[0] not in allowed:
+                yield f"{name}: {folder} may not include {included}"
+        for pattern, what, folders in CONFINED:
+            if re.search(pattern, text) and not str(name).startswith(folders):
+                yield f"{name}: only {' and '.join(folders)} may use {what}"
+
+
+def kernel_faults(build: Path) -> Iterator[str]:
+    """The linker keeps one copy of a shared inline function, which must never be one built for a newer CPU."""
+    for path in build.glob("src/backends/**/kernels/avx*/*.o"):
+        symbols = subprocess.run(["nm", "-C", "--defined-only", path], capture_output=True, text=True, check=True)
+        for line in symbols.stdout.splitlines():
+            _, kind, symbol = line.split(maxsplit=2)
+            if kind == "W" and f"::{path.parent.name}::" not in symbol:
+                yield f"{path}: {symbol} could be shared with code for other CPUs"
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join([*source_faults(), *kernel_faults(Path(sys.argv[1]))]) or None)

@@ -1,0 +1,50 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+HUNCH = ROOT / os.environ.get("HUNCH", "build/hunch")
+NOT_FOUND, NETWORK = 3, 7
+
+
+def hunch(*args, **options):
+    if "input" not in options:
+        options["stdin"] = subprocess.DEVNULL
+    options.setdefault("stdout", subprocess.PIPE)
+    return subprocess.run([HUNCH, *map(str, args)], stderr=subprocess.PIPE, encoding="utf-8", timeout=900, **options)
+
+
+def replies(model, *args, **options):
+    result = hunch("run", "-m", model, "--json", *args, **options)
+    assert result.returncode == 0, result.stderr
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def write_lines(path, objects):
+    path.write_text("".join(json.dumps(each) + "\n" for each in objects))
+    return path
+
+
+def real_model(size):
+    name = f"HuggingFaceTB/SmolLM2-{size}-Instruct"
+    result = hunch("run", "-m", name, "-n", 0, "hello")
+    if result.returncode in (NOT_FOUND, NETWORK):
+        pytest.skip(f"{name} cannot be downloaded: {result.stderr.strip()}")
+    assert result.returncode == 0, result.stderr
+    return name
+
+
+@pytest.fixture(scope="session")
+def smol():
+    return real_model("135M")
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """A small model with random weights, whose tokens are bytes."""
+    path = tmp_path_factory.mktemp("tiny") / "tiny.gguf"
+    subprocess.run([HUNCH.parent / "tests/write_random_model", path], check=True)
+    return path
