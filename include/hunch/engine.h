@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -17,9 +19,24 @@ struct EngineOptions {
   int threads = 0;         // 0: one for each core
   std::optional<Isa> isa;  // default: the best that the CPU has
   int context = 0;         // the most tokens of a prompt and its reply; 0: the model's. Memory grows only with use.
-  // Drafters by name: "ngram", "suffix". Default: all of them. An empty list is plain decoding.
+  // Drafters by name: "suffix", "prediction", "ngram", "recycle", "model". Default: all. None is plain decoding.
   std::optional<std::vector<std::string>> drafters;
+  std::optional<Model> draft_model;  // see paired_draft_model
+
+  // Where `save` keeps measured costs and acceptance, which hold no text, for a warm start. Empty: start cold.
+  std::filesystem::path tuning_folder;
+  // Where `save` keeps the drafters' tables, which do hold users' text. Empty: they end with the engine.
+  std::filesystem::path tables_file;
+
+  // For experiments: these pin what the engine otherwise chooses by measurement.
+  std::optional<int> tree_size;     // drafted nodes in each pass
+  std::optional<int> draft_passes;  // of the draft model in each round
 };
+
+// The name, for resolve_model, of a small model that drafts well for this one, if its family is known.
+std::optional<std::string> paired_draft_model(const Model& target);
+// Throws if `draft` cannot draft for `target`, and says what differs.
+void check_draft_model(const Model& target, const Model& draft);
 
 using RequestId = int64_t;
 
@@ -47,6 +64,10 @@ class Engine {
   std::optional<Reply> take_reply(RequestId id);
 
   int context() const;
+  // By drafter, such as the n-gram table's fill and scores.
+  std::map<std::string, std::vector<Statistic>> drafter_statistics() const;
+  // Writes what the options ask to keep. Throws only if `tables_file` cannot be written.
+  void save();
 
  private:
   struct Impl;

@@ -33,9 +33,13 @@ struct Request {
   std::optional<int> max_tokens;  // without a limit, the reply may fill the context
   std::vector<std::string> stop;  // the reply ends before the first of these that appears in it
   int top_logprobs = 0;
-  bool speculate = true;  // changes only the speed
+  // These two change only the speed. Drafters learn nothing from a request that does not speculate.
+  bool speculate = true;
+  std::string prediction;  // text that the reply may resemble, such as a file before an edit
   // Receives the reply as it grows, in whole UTF-8 characters, on the thread that runs the engine.
   std::function<void(std::string_view text)> on_text;
+  // Receives the same text token by token, with the name of the drafter that guessed each, or an empty one.
+  std::function<void(std::string_view text, std::string_view drafter)> on_token_text;
 };
 
 enum class FinishReason { stop, length, cancelled };
@@ -47,7 +51,19 @@ struct TokenLogProb {
   bool operator==(const TokenLogProb&) const = default;
 };
 
-// Named as llama.cpp's server names them.
+// A token that several drafters offered counts for the one that believed in it most.
+struct DrafterShare {
+  std::string name;
+  int drafted;
+  int accepted;
+};
+
+struct Statistic {
+  std::string name;
+  size_t value;
+};
+
+// Named as llama.cpp's server names them, where it has them.
 struct Timings {
   int cache_n = 0;   // prompt tokens that were in the cache
   int prompt_n = 0;  // prompt tokens that were computed
@@ -56,7 +72,10 @@ struct Timings {
   double predicted_ms = 0;  // from the end of the prompt to the last token, drafting included
   int draft_n = 0;
   int draft_n_accepted = 0;
-  int passes = 0;  // that gave tokens; equals predicted_n without speculation
+  int passes = 0;                // that gave tokens; equals predicted_n without speculation
+  double estimated_speedup = 1;  // of decoding, over the measured cost of plain passes
+  std::string speculation_off;   // why nothing was drafted, if nothing was
+  std::vector<DrafterShare> drafters;
 };
 
 struct Reply {

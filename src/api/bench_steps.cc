@@ -1,6 +1,3 @@
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include <algorithm>
 #include <cstring>
 
@@ -24,32 +21,38 @@ double median(std::vector<double> values) {
 
 // Reads one word of every cache line of a buffer that is far larger than any cache. Each thread walks several streams,
 // which gets more from the hardware's prefetcher than one does.
-double memory_gigabytes_per_second(int threads) {
-  constexpr size_t kBytes = size_t{1} << 30;
-  constexpr size_t kStreams = 4;
-  const Buffer buffer(kBytes);
-  cpu::ThreadPool pool(threads);
-  const size_t stream =
-      kBytes / threads / kStreams - 17 * cpu::kCacheLine;  // keeps the streams in different cache sets
-  const auto share = [&](int thread) { return buffer.data<volatile char>() + kBytes / threads * thread; };
-  pool.run([&](int thread) { std::memset(const_cast<char*>(share(thread)), 1, kBytes / threads); });
+class MemoryProbe {
+ public:
+  explicit MemoryProbe(int threads)
+      : pool_(threads), stream_bytes_(kBytes / threads / kStreams / 4096 * 4096 - kStagger) {
+    std::memset(buffer_.data(), 1, kBytes);
+  }
 
-  std::vector<double> rates;
-  for (int sweep = 0; sweep < 7; ++sweep) {
+  double gigabytes_per_second() {
     const Stopwatch time;
-    pool.run([&](int thread) {
-      const volatile char* start = share(thread);
+    pool_.run([start = buffer_.data<const volatile char>(), stream = stream_bytes_](int thread) {
       for (size_t offset = 0; offset < stream; offset += cpu::kCacheLine) {
-        for (size_t i = 0; i < kStreams; ++i) [[maybe_unused]] const char word = start[i * stream + offset];
+        for (size_t i = 0; i < kStreams; ++i)
+          [[maybe_unused]] const char word = start[(thread * kStreams + i) * stream + offset];
       }
     });
-    rates.push_back(static_cast<double>(stream * kStreams * threads) / time.milliseconds() / 1e6);
+    const double rate = static_cast<double>(stream_bytes_ * kStreams * pool_.size()) / time.milliseconds() / 1e6;
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));  // until its workers have stopped spinning
+    return rate;
   }
-  return median(rates);
-}
+
+ private:
+  static constexpr size_t kBytes = size_t{1} << 30;
+  static constexpr size_t kStreams = 4;
+  static constexpr size_t kStagger = 17 * cpu::kCacheLine;  // keeps the streams in different cache sets
+
+  Buffer buffer_{kBytes};
+  cpu::ThreadPool pool_;
+  size_t stream_bytes_;
+};
 
 // Runs a chain of `count` arbitrary tokens from `position` on.
-Rows run_chain(const Target& target, int vocabulary, int position, int count, int certain, int outputs) {
+Rows run_chain(const LanguageModel& target, int vocabulary, int position, int count, int certain, int outputs) {
   std::vector<Node> nodes;
   std::vector<Token> tokens;
   for (int i = 0; i < count; ++i) {
@@ -58,15 +61,6 @@ Rows run_chain(const Target& target, int vocabulary, int position, int count, in
   }
   const Segment segment{kSequence, nodes, certain};
   return target.logits({&segment, 1}, std::move(tokens));
-}
-
-// An untied embedding table is the one tensor that a step does not read through.
-double weight_bytes_a_step(const gguf::Reader& file) {
-  const bool is_tied = file.find("output.weight") == nullptr;
-  uint64_t bytes = 0;
-  for (const gguf::Tensor& tensor : file.tensors())
-    bytes += is_tied || tensor.name != "token_embd.weight" ? tensor.bytes() : 0;
-  return static_cast<double>(bytes);
 }
 
 void validate(const StepBenchOptions& options) {
@@ -86,8 +80,7 @@ StepBenchResult bench_steps(const Model& model, const EngineOptions& engine, con
   const BackendChoice choice(engine);
   const std::unique_ptr<Backend> backend = choice.make();
   StepBenchResult result{.isa = choice.isa, .threads = choice.threads};
-  result.memory_gigabytes_per_second = memory_gigabytes_per_second(choice.threads);
-  const Target target = Target::compile(*model.parts().architecture, *backend);
+  const LanguageModel target = model.parts().architecture->compile(*backend);
   const int vocabulary = model.vocabulary_size();
 
   const Stopwatch prefill;
@@ -96,17 +89,21 @@ StepBenchResult bench_steps(const Model& model, const EngineOptions& engine, con
     run_chain(target, vocabulary, position, count, count, position + count == options.context ? 1 : 0);
   }
   result.prefill_tokens_per_second = options.context / prefill.milliseconds() * 1000;
-  const double bytes = weight_bytes_a_step(model.parts().file) + static_cast<double>(target.layers->cache_use().bytes);
+  const double bytes = model.parts().bytes_a_step() + static_cast<double>(target.layers->cache_use().bytes);
 
-  // Row counts take turns, so that a slow spell of the machine falls on all alike. The first round only warms up. Steps
-  // are all provisional and then dropped, which leaves the cache's pages allocated, as they are in decoding.
+  // Row counts and the memory probe take turns, so that a slow spell of the machine falls on all alike. The first round
+  // only warms up. Steps are all provisional and then dropped, which leaves the cache's pages allocated, as they are in
+  // decoding.
   std::vector<std::vector<double>> times(options.rows.size());
+  MemoryProbe memory(choice.threads);
+  std::vector<double> memory_rates;
   for (int round = 0; round <= options.repeats; ++round) {
+    memory_rates.push_back(memory.gigabytes_per_second());
     for (size_t i = 0; i < options.rows.size(); ++i) {
       const Stopwatch step;
       const Rows logits = run_chain(target, vocabulary, options.context, options.rows[i], 0, options.rows[i]);
       if (round > 0) times[i].push_back(step.milliseconds());
-      result.logits_hash = XXH64(logits.row(0).data(), logits.row(0).size_bytes(), 0);
+      result.logits_hash = hash_bytes({reinterpret_cast<const char*>(logits.data.data()), logits.row(0).size_bytes()});
       target.layers->drop(kSequence, options.context);
     }
   }
@@ -114,6 +111,7 @@ StepBenchResult bench_steps(const Model& model, const EngineOptions& engine, con
     const double milliseconds = median(times[i]);
     result.steps.push_back({options.rows[i], milliseconds, bytes / milliseconds / 1e6});
   }
+  result.memory_gigabytes_per_second = median(memory_rates);
   return result;
 }
 

@@ -1,44 +1,33 @@
 #include "hunch/engine.h"
 
-#include <set>
-
 #include "api/backend_choice.h"
+#include "api/learned_files.h"
 #include "api/model_parts.h"
+#include "api/speculator_choice.h"
 #include "backends/local_stage.h"
 #include "base/error.h"
 #include "engine/scheduler.h"
-#include "speculate/drafters/ngram_drafter.h"
-#include "speculate/drafters/suffix_drafter.h"
 
 namespace hunch {
 namespace {
 
-Speculator make_speculator(const EngineOptions& options) {
-  const std::vector<std::string> names = options.drafters.value_or(std::vector<std::string>{"ngram", "suffix"});
-  std::vector<std::unique_ptr<Drafter>> drafters;
-  for (const std::string& name : std::set(names.begin(), names.end())) {
-    if (name == "ngram") {
-      drafters.push_back(std::make_unique<NgramDrafter>());
-    } else if (name == "suffix") {
-      drafters.push_back(std::make_unique<SuffixDrafter>());
-    } else {
-      fail(ErrorKind::invalid_argument, "there is no drafter '{}'; the drafters are ngram and suffix", name);
-    }
-  }
-  return Speculator(std::move(drafters));
-}
-
-Scheduler make_scheduler(const Model& model, const EngineOptions& options, Backend& backend) {
+Scheduler make_scheduler(const Model& model, const EngineOptions& options, Backend& backend, LearnedFiles& learned) {
   if (options.context < 0 || options.context > LocalStage::kMaxLength) {
     fail(ErrorKind::invalid_argument, "the context must be from 0 (the model's) to {}, not {}", LocalStage::kMaxLength,
          options.context);
   }
-  Speculator speculator = make_speculator(options);  // first, so that a wrong name is reported before the weights load
+  // First, so that a wrong option is reported before the weights load.
+  Speculator speculator = make_speculator(model, options, backend);
+  learned.load(speculator);
   const text::Tokenizer& tokenizer = model.parts().tokenizer;
   TokenTable table{.size = tokenizer.size(),
                    .piece = [&tokenizer](Token token) { return tokenizer.piece(token); },
-                   .ends_generation = [&tokenizer](Token token) { return tokenizer.ends_generation(token); }};
-  return {Target::compile(*model.parts().architecture, backend), std::move(table), std::move(speculator),
+                   .ends_generation = [&tokenizer](Token token) { return tokenizer.ends_generation(token); },
+                   .encode =
+                       [&tokenizer](std::string_view text) {
+                         return tokenizer.encode(text, {.add_special = false, .parse_special = false});
+                       }};
+  return {model.parts().architecture->compile(backend), std::move(table), std::move(speculator),
           options.context == 0 ? model.context_length() : options.context};
 }
 
@@ -46,10 +35,14 @@ Scheduler make_scheduler(const Model& model, const EngineOptions& options, Backe
 
 struct Engine::Impl {
   Impl(const Model& source, const EngineOptions& options)
-      : model(source), backend(BackendChoice(options).make()), scheduler(make_scheduler(model, options, *backend)) {}
+      : model(source),
+        backend(BackendChoice(options).make()),
+        learned(model, options),
+        scheduler(make_scheduler(model, options, *backend, learned)) {}
 
   Model model;
   std::unique_ptr<Backend> backend;
+  LearnedFiles learned;
   Scheduler scheduler;
 };
 
@@ -71,5 +64,13 @@ bool Engine::step() { return impl_->scheduler.step(); }
 void Engine::cancel(RequestId id) { impl_->scheduler.cancel(id); }
 std::optional<Reply> Engine::take_reply(RequestId id) { return impl_->scheduler.take_reply(id); }
 int Engine::context() const { return impl_->scheduler.context(); }
+void Engine::save() { impl_->learned.save(impl_->scheduler.speculator()); }
+
+std::map<std::string, std::vector<Statistic>> Engine::drafter_statistics() const {
+  std::map<std::string, std::vector<Statistic>> statistics;
+  for (const auto& drafter : impl_->scheduler.speculator().drafters())
+    statistics.emplace(drafter->name(), drafter->statistics());
+  return statistics;
+}
 
 }  // namespace hunch

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 namespace hunch {
 
@@ -11,5 +12,8 @@ constexpr uint64_t mix_bits(uint64_t x) {
   x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
   return x ^ (x >> 31);
 }
+
+// XXH64, which is the same on every platform.
+uint64_t hash_bytes(std::string_view bytes, uint64_t seed = 0);
 
 }  // namespace hunch

@@ -24,9 +24,16 @@ struct SamplingFlags {
   std::optional<int> penalty_window;
 };
 
+// Those that EngineOptions cannot hold until a model is open.
+struct SpeculationFlags {
+  std::optional<std::string> draft_model;
+  bool cold = false;
+};
+
 struct RunCommand {
   std::string model = kDefaultModel;
   EngineOptions engine;
+  SpeculationFlags speculation;
   std::optional<std::string> prompt;
   std::optional<std::string> file;
   std::optional<std::string> system;
@@ -37,6 +44,9 @@ struct RunCommand {
   std::vector<std::string> stop;
   bool json = false;
   int top_logprobs = 0;
+  std::optional<std::string> prediction_file;
+  bool show_drafts = false;
+  bool verbose = false;
 };
 
 struct ConvertCommand {

@@ -24,6 +24,13 @@ Json timings_json(const Timings& timings) {
     json["draft_n_accepted"] = timings.draft_n_accepted;
   }
   json["passes"] = timings.passes;
+  json["estimated_speedup"] = timings.estimated_speedup;
+  if (!timings.speculation_off.empty()) json["speculation_off"] = timings.speculation_off;
+  for (const auto& [name, drafted, accepted] : timings.drafters) {
+    json["drafters"][name] = {{"draft_n", drafted},
+                              {"draft_n_accepted", accepted},
+                              {"share", static_cast<double>(accepted) / std::max(timings.predicted_n, 1)}};
+  }
   return json;
 }
 

@@ -99,6 +99,20 @@ void add_sampling_flags(CLI::App& parent, RunCommand& run) {
       ->group(group);
 }
 
+constexpr const char* kSpeculationGroup = "Speculation (changes only the speed, and tunes itself)";
+
+void add_speculation_flags(CLI::App& app, EngineOptions& engine, SpeculationFlags& flags) {
+  const char* group = kSpeculationGroup;
+  add_optional(app, "--model-draft", flags.draft_model, "Or -md: a small model to draft with (the family's, if known)")
+      ->group(group);
+  app.add_option_function<std::string>(
+         "--drafters", [&engine](const std::string& list) { engine.drafters = parse_drafters(list); },
+         "auto, none, or some of suffix,prediction,ngram,recycle,model (auto)")
+      ->group(group);
+  add_optional(app, "--tree-size", engine.tree_size, "Pin the number of drafted tokens in a pass")->group(group);
+  add_optional(app, "--draft-passes", engine.draft_passes, "Pin the draft model's passes in a round")->group(group);
+}
+
 CLI::App* add_run(CLI::App& parent, RunCommand& run) {
   CLI::App& app = *parent.add_subcommand("run", "Answer a prompt or a file of prompts, or chat");
   CLI::Option* prompt = add_optional(app, "prompt", run.prompt, "Default: standard input, or a chat on a terminal");
@@ -112,12 +126,22 @@ CLI::App* add_run(CLI::App& parent, RunCommand& run) {
   CLI::Option* system = add_optional(app, "--system", run.system, "The system message");
   app.add_flag("--raw", run.raw, "Skip the chat template")->excludes(system);
   app.add_option("--stop", run.stop, "End the reply before this text; may be repeated")->allow_extra_args(false);
-  app.add_option_function<std::string>(
-      "--drafters", [&run](const std::string& list) { run.engine.drafters = parse_drafters(list); },
-      "auto, none, or a list of ngram,suffix; changes only the speed (default: auto)");
   CLI::Option* json = app.add_flag("--json", run.json, "Print one JSON object for each reply");
   app.add_option("--top-logprobs", run.top_logprobs, "Add each token's N most likely alternatives")->needs(json);
   add_sampling_flags(app, run);
+  add_speculation_flags(app, run.engine, run.speculation);
+  const char* group = kSpeculationGroup;
+  add_optional(app, "--prediction", run.prediction_file, "A file that the reply may resemble, to copy from")
+      ->group(group);
+  app.add_option_function<std::string>(
+         "--draft-tables", [&run](const std::string& file) { run.engine.tables_file = file; },
+         "Keep the drafters' tables, which hold your text, in this file")
+      ->group(group);
+  app.add_flag("--cold", run.speculation.cold, "Neither read nor save measured costs and acceptance")->group(group);
+  app.add_flag("--show-drafts", run.show_drafts, "Colour each token by the drafter that guessed it")
+      ->excludes(json)
+      ->group(group);
+  app.add_flag("-v,--verbose", run.verbose, "Print the drafters' statistics after each reply")->group(group);
   app.footer(
       "Examples:\n  hunch run \"Why is the sky blue?\"\n  hunch run -m model.gguf --temp 0 -f prompts.jsonl --json");
   return &app;
@@ -145,6 +169,14 @@ CLI::App* add_bench_steps(CLI::App& bench, BenchStepsCommand& command) {
   return &app;
 }
 
+// CLI11 takes them last first, and has no short flags of several letters such as llama.cpp's.
+std::vector<std::string> arguments_for_cli11(int argc, char** argv) {
+  std::vector<std::string> arguments(argv + 1, argv + argc);
+  std::replace(arguments.begin(), std::find(arguments.begin(), arguments.end(), "--"), std::string("-md"),
+               std::string("--model-draft"));
+  return {arguments.rbegin(), arguments.rend()};
+}
+
 int parse_and_execute(int argc, char** argv) {
   CLI::App app("Runs open language models fast, with exactly the output of plain decoding.", "hunch");
   app.set_version_flag("--version", "hunch " HUNCH_VERSION);
@@ -159,7 +191,7 @@ int parse_and_execute(int argc, char** argv) {
   run_app->get_option("--stop")->take_all();
   steps_app->get_option("--rows")->take_all();
   try {
-    app.parse(argc, argv);
+    app.parse(arguments_for_cli11(argc, argv));
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
     fail(ErrorKind::invalid_argument, "{} (see --help)", error.what());

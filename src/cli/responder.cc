@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include "cli/environment.h"
+#include "cli/prompts.h"
+#include "cli/speculation.h"
 #include "cli/terminal.h"
 
 namespace hunch::cli {
@@ -27,6 +29,7 @@ std::string closing_line(const Exchange& exchange, const Sampling& sampling, int
   if (timings.predicted_n > 1) {  // the first token comes with the prompt
     line += fmt::format(", {:.1f} tok/s, {:.2f} tokens a pass", timings.predicted_n / timings.predicted_ms * 1000,
                         static_cast<double>(timings.predicted_n) / timings.passes);
+    line += ", " + describe_drafting(timings);
   }
   if (timings.prompt_n > 0)
     line +=
@@ -42,7 +45,10 @@ std::string closing_line(const Exchange& exchange, const Sampling& sampling, int
 
 }  // namespace
 
-Responder::Responder(const RunCommand& command) : command_(command), model_(open_model(command.model)) {
+Responder::Responder(const RunCommand& command)
+    : command_(command),
+      prediction_(command.prediction_file ? read_prompt_text(*command.prediction_file) : ""),
+      model_(open_model(command.model)) {
   if (context() > model_.context_length()) {
     print_notice(
         fmt::format("The model was trained for {} tokens; expect poor text beyond that.", model_.context_length()));
@@ -53,7 +59,9 @@ int Responder::context() const {
   return command_.engine.context > 0 ? command_.engine.context : model_.context_length();
 }
 
-Engine& Responder::engine() { return engine_ ? *engine_ : engine_.emplace(model_, command_.engine); }
+Engine& Responder::engine() {
+  return engine_ ? *engine_ : engine_.emplace(model_, with_speculation(command_.engine, command_.speculation, model_));
+}
 
 std::vector<Token> Responder::encode(std::span<const Message> messages) const {
   if (command_.raw) {
@@ -73,9 +81,14 @@ Exchange Responder::answer(std::vector<Token> prompt) {
                   .sampling = sampling,
                   .max_tokens = command_.max_tokens,
                   .stop = command_.stop,
-                  .top_logprobs = command_.top_logprobs};
+                  .top_logprobs = command_.top_logprobs,
+                  .prediction = prediction_};
   if (command_.seed) request.seed = derive_seed(*command_.seed, answered_++);
-  if (!command_.json) request.on_text = print_text;
+  if (command_.show_drafts) {
+    request.on_token_text = print_drafted;
+  } else if (!command_.json) {
+    request.on_text = print_text;
+  }
 
   const RequestId id = engine().submit(std::move(request));
   const InterruptScope interrupt;
@@ -85,7 +98,9 @@ Exchange Responder::answer(std::vector<Token> prompt) {
 
   Exchange exchange{std::move(prompt), engine().take_reply(id).value_or(Reply())};
   if (!command_.json && !exchange.reply.text.ends_with('\n')) print_text("\n");
+  if (command_.show_drafts) print_legend(exchange.reply.timings);
   print_notice(closing_line(exchange, sampling, context()));
+  if (command_.verbose) print_statistics(engine());
   return exchange;
 }
 

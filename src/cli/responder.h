@@ -25,6 +25,7 @@ class Responder {
 
  private:
   const RunCommand& command_;
+  std::string prediction_;
   Model model_;
   std::optional<Engine> engine_;
   uint64_t answered_ = 0;

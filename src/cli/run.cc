@@ -1,5 +1,7 @@
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/prompts.h"
@@ -41,19 +43,21 @@ int execute(const RunCommand& command) {
   if (!command.prompt && !command.file && isatty(STDIN_FILENO) != 0) {
     Responder responder(command);
     chat(responder);
+    responder.engine().save();
     return 0;
   }
   const std::vector<Prompt> prompts = read_prompts(command);  // before a download that a bad file would waste
   Responder responder(command);
-  for (const Prompt& prompt : prompts) {
+  const bool is_complete = std::all_of(prompts.begin(), prompts.end(), [&](const Prompt& prompt) {
     try {
-      if (!answer(responder, prompt)) return kInterruptedExit;
+      return answer(responder, prompt);
     } catch (const Error& error) {
       if (prompt.origin.empty()) throw;
       fail(error.kind(), "{}: {}", prompt.origin, error.what());
     }
-  }
-  return 0;
+  });
+  responder.engine().save();
+  return is_complete ? 0 : kInterruptedExit;
 }
 
 }  // namespace hunch::cli

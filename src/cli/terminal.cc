@@ -31,6 +31,11 @@ std::string escaped(std::string_view text, bool keep_lines) {
   return shown;
 }
 
+void write_stdout(const std::string& text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)
+    fail_from_errno("write", "the output");
+}
+
 void write_stderr(const std::string& text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
 // Erases an unfinished progress line.
@@ -39,10 +44,11 @@ std::string line_start() { return isatty(STDERR_FILENO) != 0 ? "\r\x1b[K" : ""; 
 }  // namespace
 
 void print_text(std::string_view text) {
-  const std::string shown = isatty(STDOUT_FILENO) != 0 ? escaped(text, true) : std::string(text);
-  if (std::fwrite(shown.data(), 1, shown.size(), stdout) != shown.size() || std::fflush(stdout) != 0) {
-    fail_from_errno("write", "the output");
-  }
+  write_stdout(isatty(STDOUT_FILENO) != 0 ? escaped(text, true) : std::string(text));
+}
+
+void print_text_in_colour(std::string_view text, int ansi_colour) {
+  write_stdout(fmt::format("\x1b[{}m{}\x1b[0m", ansi_colour, escaped(text, true)));
 }
 
 void print_notice(std::string_view line) { write_stderr(line_start() + escaped(line, false) + "\n"); }

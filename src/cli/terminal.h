@@ -10,6 +10,7 @@ namespace hunch::cli {
 
 // Writes to standard output at once. On a terminal, control characters are shown and not obeyed. Throws if it fails.
 void print_text(std::string_view text);
+void print_text_in_colour(std::string_view text, int ansi_colour);
 
 // One line on standard error, always escaped, since it may quote a file or a server.
 void print_notice(std::string_view line);

@@ -1,1 +1,1 @@
-hunch_module(engine hunch_speculate hunch_models)
+hunch_module(engine hunch_speculate)

@@ -1,8 +1,8 @@
 #include "engine/generation.h"
 
 #include <algorithm>
-#include <utility>
 #include <random>
+#include <utility>
 
 #include "base/error.h"
 
@@ -33,6 +33,10 @@ Request& validated(Request& request, int vocabulary, int context) {
       fail(ErrorKind::invalid_argument, "a stop string must have from 1 to {} bytes", Generation::kMaxStopBytes);
     }
   }
+  if (request.prediction.size() > Generation::kMaxPredictionBytes) {
+    fail(ErrorKind::invalid_argument, "the prediction is larger than the limit of {} bytes",
+         Generation::kMaxPredictionBytes);
+  }
   validate(request.sampling, vocabulary);
   return request;
 }
@@ -46,7 +50,9 @@ Generation::Generation(Request request, const TokenTable& table, int context)
       limit_(std::min(request.max_tokens.value_or(context), context - prompt_size_)),
       top_logprobs_(request.top_logprobs),
       speculate_(request.speculate),
+      temperature_(request.sampling.temperature),
       on_text_(std::move(request.on_text)),
+      on_token_text_(std::move(request.on_token_text)),
       reply_{.seed = request.seed ? *request.seed : std::random_device()()},
       sampler_(std::move(request.sampling), reply_.seed),
       text_(std::move(request.stop)) {
@@ -69,6 +75,7 @@ std::optional<Token> Generation::advance(std::span<const float> logits) {
   } else if (tokens_left() == 0) {
     finish(FinishReason::length);
   }
+  pieces_.push_back({text_.released().size(), {}});
   return is_finished_ ? std::nullopt : std::optional(token);
 }
 
@@ -82,8 +89,13 @@ void Generation::finish(FinishReason reason) {
 // A loop, because the callback may cancel the request, which releases more text.
 void Generation::stream() {
   while (streamed_ < text_.released().size()) {
-    const std::string fresh = text_.released().substr(std::exchange(streamed_, text_.released().size()));
+    const auto piece =
+        std::partition_point(pieces_.begin(), pieces_.end(), [&](const Piece& p) { return p.end <= streamed_; });
+    const Piece next = on_token_text_ && piece != pieces_.end() ? *piece : Piece{text_.released().size(), {}};
+    const std::string fresh = text_.released().substr(streamed_, next.end - streamed_);
+    streamed_ = next.end;
     if (on_text_) on_text_(fresh);
+    if (on_token_text_) on_token_text_(fresh, next.drafter);
   }
 }
 

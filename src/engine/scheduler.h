@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "engine/generation.h"
-#include "engine/target.h"
+#include "graph/language_model.h"
 #include "speculate/speculator.h"
 
 namespace hunch {
@@ -20,7 +20,8 @@ class Scheduler {
  public:
   static constexpr int kMaxRequests = 1024;  // unfinished at one time
 
-  Scheduler(Target target, TokenTable table, Speculator speculator, int context, int prefill_rows = kPrefillRows);
+  Scheduler(LanguageModel target, TokenTable table, Speculator speculator, int context,
+            int prefill_rows = kPrefillRows);
 
   SequenceId submit(Request request);
   bool step();
@@ -28,13 +29,15 @@ class Scheduler {
   std::optional<Reply> take_reply(SequenceId id);
 
   int context() const { return context_; }
+  Speculator& speculator() { return speculator_; }
 
  private:
   struct Job {
     Job(Request request, const TokenTable& table, int context) : generation(std::move(request), table, context) {}
 
     Generation generation;
-    int cached = 0;  // leading tokens of the context that the stage has committed
+    int cached = 0;                 // leading tokens of the context that the stage has committed
+    double plain_milliseconds = 0;  // that its decoding passes would have taken without drafts
 
     bool is_decoding() const { return cached >= generation.prompt_size(); }
   };
@@ -45,7 +48,9 @@ class Scheduler {
     Job* job;
     int certain;
     std::optional<Draft> draft;  // hangs from the last certain token; none while the prompt goes on
+    bool is_decoding;
     NodeId first_node = 0;
+    int tokens_gained = 0;
 
     NodeId root() const { return first_node + certain - 1; }
   };
@@ -55,17 +60,20 @@ class Scheduler {
     SequenceId id;
     std::vector<Token> tokens;
     int cached;
+    bool speculated;
   };
 
+  void brief_drafters(SequenceId id, std::span<const Token> prompt, size_t known, const std::string& prediction);
   std::vector<Part> plan();
   Rows run(std::vector<Part>& parts);
-  void accept(const Part& part, const Draft& draft, const Rows& logits, int first_row);
+  void accept(Part& part, const Draft& draft, const Rows& logits, int first_row);
+  void account(const std::vector<Part>& parts, double milliseconds);
   void deliver();
   void retire(SequenceId id, Job& job);
   void abandon_all();
   void release(SequenceId id);
 
-  Target target_;
+  LanguageModel target_;
   TokenTable table_;
   Speculator speculator_;
   int context_;

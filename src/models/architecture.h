@@ -3,13 +3,10 @@
 #include <memory>
 
 #include "gguf/reader.h"
-#include "graph/graph.h"
+#include "graph/backend.h"
+#include "graph/language_model.h"
 
 namespace hunch {
-
-// The names of the blocks that pass between a model's graphs.
-inline constexpr const char* kHidden = "hidden";
-inline constexpr const char* kLogits = "logits";
 
 struct ModelShape {
   int layers;
@@ -29,6 +26,10 @@ class Architecture {
   virtual Graph layers(int first, int end) const = 0;
   // From the last layer's kHidden to kLogits.
   virtual Graph head() const = 0;
+
+  LanguageModel compile(Backend& backend) const {
+    return {backend.compile(layers(0, shape().layers)), backend.compile(head())};
+  }
 };
 
 // Picks the architecture that the file names, and checks that the file has its tensors and no others.

@@ -33,6 +33,24 @@ double CostCurve::milliseconds(int rows) const {
   return std::exp(log_smooth(rows) + deviation.sum / (deviation.weight + kDeviationPrior));
 }
 
+void CostCurve::start_from(const CostCurve& other, double factor) {
+  if (has_scale_ || !other.has_scale_) return;
+  for (int i = 0; i < 2; ++i) logs_[i] = other.logs_[i] + std::log(factor);
+  covariance_ = {{{kFirstDoubt, 0}, {0, kFirstDoubt}}};
+  has_scale_ = true;
+}
+
+void CostCurve::doubt() {
+  constexpr double kShared = 0.3 * 0.3;
+  constexpr double kOwn = 0.1 * 0.1;
+  covariance_ = {{{kShared + kOwn, kShared}, {kShared, kShared + kOwn}}};
+  for (double& log : logs_) log = std::clamp(log, -20.0, 20.0);
+  for (Deviation& deviation : deviations_) {
+    deviation.weight = std::max(deviation.weight, 0.0);
+    deviation.sum = std::clamp(deviation.sum, -deviation.weight, deviation.weight);
+  }
+}
+
 void CostCurve::observe(int rows, double milliseconds) {
   const double measured = std::log(std::max(milliseconds, 1e-6));
   if (!has_scale_) {

@@ -17,6 +17,17 @@ class CostCurve {
   // Before the first observation, only the ratios between row counts mean anything.
   double milliseconds(int rows) const;
 
+  // If nothing has been observed yet, assumes a multiple of another curve.
+  void start_from(const CostCurve& other, double factor);
+  // Lets the next passes move the curve quickly, since it was learned at another context length and load.
+  void doubt();
+
+  template <class Visitor>
+  void visit_learned(Visitor visit) {
+    visit(has_scale_, logs_[0], logs_[1]);
+    for (Deviation& deviation : deviations_) visit(deviation.weight, deviation.sum);
+  }
+
  private:
   struct Deviation {
     double weight = 0;

@@ -6,10 +6,19 @@
 #include <vector>
 
 #include "graph/stage.h"
+#include "hunch/request.h"
 
 namespace hunch {
 
-// A node that wants children: the sequence's context, which ends with the root, and then `path`.
+// What is known about a sequence when its request starts.
+struct Brief {
+  std::span<const Token> prompt;
+  size_t known = 0;                   // leading tokens of the prompt that an earlier request of the conversation had
+  std::span<const Token> restyled;    // the prompt's text with other line ends and indentation, if that differs
+  std::span<const Token> prediction;  // text that the reply may resemble
+};
+
+// A node of a tree: the sequence's context, which ends with the root, and then `path`.
 struct Query {
   SequenceId sequence;
   std::span<const Token> context;
@@ -22,12 +31,12 @@ struct Query {
 };
 
 struct Proposal {
-  static constexpr int kEvidenceKinds = 128;
+  static constexpr int kEvidenceKinds = 80;
 
   Token token;
-  // Proposals of one drafter with the same evidence are taken to be right equally often, and that rate is learned.
+  // The priors of one drafter's proposals with the same evidence are taken to be off in the same way, which is learned.
   int evidence;
-  float prior;  // the rate to assume until then
+  float prior;  // the drafter's own estimate that the token is right
 };
 
 // One generated token, with what the drafter had proposed in its place.
@@ -44,16 +53,37 @@ class Drafter {
 
   virtual std::string_view name() const = 0;
 
-  // For each query, the distinct tokens that may follow it.
+  // For each query, the distinct tokens that may follow it. Between two commits, a sequence's context stays the same.
   virtual std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) = 0;
 
-  // The sequence's context has grown to `context` by prompt tokens, from index `first` on.
-  virtual void read_prompt(SequenceId sequence, std::span<const Token> context, size_t first) = 0;
+  virtual void begin(SequenceId /*sequence*/, const Brief& /*brief*/) {}
+  // The target's logits at a verified node, accepted or not.
+  virtual void observe(const Query& /*node*/, std::span<const float> /*logits*/) {}
   // The sequence's context has grown to `context` by one generated token for each verdict.
-  virtual void commit(SequenceId sequence, std::span<const Token> context, std::span<const Verdict> verdicts) = 0;
-  // `to` starts as the first `length` tokens of `from`.
-  virtual void fork(SequenceId from, SequenceId to, size_t length) = 0;
-  virtual void release(SequenceId sequence) = 0;
+  virtual void commit(SequenceId /*sequence*/, std::span<const Token> /*context*/,
+                      std::span<const Verdict> /*verdicts*/) {}
+  // `to` is about to begin, with the first `length` tokens of `from`.
+  virtual void fork(SequenceId /*from*/, SequenceId /*to*/, size_t /*length*/) {}
+  virtual void release(SequenceId /*sequence*/) {}
+
+  virtual std::vector<Statistic> statistics() const { return {}; }
+  // What it has learned of users' text, as words for a file. Importing throws if they are invalid.
+  virtual std::vector<int32_t> export_table() const { return {}; }
+  virtual void import_table(std::span<const int32_t> /*words*/, int /*vocabulary*/) {}
+};
+
+// A drafter that runs a pass of its own for each call of `propose`, with a row for each query. It is asked only when
+// that is expected to pay, so it falls behind the context, and reads as much of it as it is given time for.
+class CostlyDrafter : public Drafter {
+ public:
+  static constexpr int kMinReading = 16;  // tokens; fewer give useless guesses
+
+  // Its pass over the target's, until that is measured.
+  virtual double relative_cost() const = 0;
+  // The tokens of the context that it has not come to yet.
+  virtual int backlog(SequenceId sequence, std::span<const Token> context) const = 0;
+  // Gets ready for `propose` by reading at most max(`tokens`, kMinReading) tokens. Returns how many it read.
+  virtual int read(SequenceId sequence, std::span<const Token> context, int tokens) = 0;
 };
 
 }  // namespace hunch

@@ -1,52 +1,112 @@
 #pragma once
 
+#include <array>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
-#include "speculate/calibration.h"
+#include "base/record_file.h"
 #include "speculate/cost_curve.h"
-#include "speculate/draft_tree.h"
-#include "speculate/drafter.h"
+#include "speculate/lattice.h"
+#include "speculate/ledger.h"
 
 namespace hunch {
 
-// A sequence that is about to be verified.
-struct DraftRequest {
-  SequenceId sequence;
-  std::span<const Token> context;  // ends with the root
-  int max_depth;
-};
-
+// One sequence's tree for one pass.
 struct Draft {
   DraftTree tree;
-  std::vector<Offers> offers;  // by node; empty if the drafters were not asked
+  std::vector<Spot*> spots;  // by node; empty if the drafters were not asked
+  std::unique_ptr<Lattice> lattice;
+
+  // The index of the drafter that gets the credit for a node other than the root.
+  int drafter_of(int node) const;
 };
 
-// Merges all drafters into one tree for each sequence, and sizes the trees by the measured cost of a pass.
+// Each replaces a decision by measurement, for experiments.
+struct Pins {
+  std::optional<int> nodes;   // in every tree, if there are that many guesses
+  std::optional<int> passes;  // of the costly drafter in every round
+};
+
+// Merges all drafters into one tree for each sequence. It sizes the trees, and decides how many passes of a costly
+// drafter to pay for, so as to maximise expected tokens over measured time. docs/speculation.md gives the rules.
 class Speculator {
  public:
-  // `pinned_nodes` replaces the cost rule, for experiments: every tree gets that many nodes, if there are guesses.
-  explicit Speculator(std::vector<std::unique_ptr<Drafter>> drafters, std::optional<int> pinned_nodes = std::nullopt);
+  // Returns the time in milliseconds. Tests supply their own.
+  using Clock = std::function<double()>;
 
+  explicit Speculator(std::vector<std::unique_ptr<Drafter>> free, std::unique_ptr<CostlyDrafter> costly = nullptr,
+                      Pins pins = {}, Clock clock = {});
+
+  std::span<const std::unique_ptr<Drafter>> drafters() const { return drafters_; }
+  double now() const { return clock_(); }
+  double plain_pass_milliseconds(int rows) const { return cost_.milliseconds(rows); }
+
+  void begin(SequenceId sequence, const Brief& brief);
   // The trees share one pass, which has a row for each root and `other_rows` more.
   std::vector<Draft> draft(std::span<const DraftRequest> requests, int other_rows);
   void observe_pass(int rows, double milliseconds) { cost_.observe(rows, milliseconds); }
-
-  // `context` has gained one token for each node of the accepted `path`.
-  void commit(SequenceId sequence, std::span<const Token> context, const Draft& draft, std::span<const int> path);
-  void read_prompt(SequenceId sequence, std::span<const Token> context, size_t first);
+  // `context` has gained one token for each node of the accepted `path`. `logits` has a row for each node.
+  void commit(SequenceId sequence, std::span<const Token> context, const Draft& draft, std::span<const int> path,
+              std::span<const float> logits);
+  // A step took `spent` milliseconds, for what would have taken this request `plain` without drafts.
+  void account(SequenceId sequence, double spent, double plain);
   void fork(SequenceId from, SequenceId to, size_t length);
   void release(SequenceId sequence);
 
- private:
-  Draft grow(const DraftRequest& request, const Growth& growth);
+  // Costs and acceptance, which hold nothing of users' text. Records that do not fit are ignored.
+  Records export_tuning();
+  void import_tuning(const Records& records);
 
-  std::vector<std::unique_ptr<Drafter>> drafters_;
-  std::optional<int> pinned_nodes_;
+ private:
+  static constexpr int kGainClasses = 6;
+
+  // The best trees for the lattices as they stand.
+  struct Choice {
+    std::vector<Lattice::Grown> trees;
+    std::vector<int> sizes;  // how many nodes of each to verify, root included
+    double tokens;           // expected
+    double pass_milliseconds;
+
+    double rate(double draft_milliseconds) const { return tokens / (draft_milliseconds + pass_milliseconds); }
+  };
+
+  struct Round {
+    std::vector<std::unique_ptr<Lattice>> lattices;
+    int roots;
+    double start;
+    double reading = 0;  // an investment, so not counted as this round's drafting
+    int passes = 0;
+  };
+
+  struct Question {
+    Lattice* lattice;
+    Spot* spot;
+  };
+
+  double drafting_time(const Round& round) const { return now() - round.start - round.reading; }
+  Choice choose(const Round& round, double draft_milliseconds) const;
+  std::vector<Question> frontier(const Round& round, const Choice& choice);
+  double startup_milliseconds(const DraftRequest& request) const;
+  bool is_worth_asking(const Round& round, const Choice& present, std::span<const Question> questions);
+  void ask(Round& round, std::span<const Question> questions);
+  void learn(const Spot& spot, Token actual);
+  template <class Visitor>
+  void visit_learned(Visitor visit);
+
+  std::vector<std::unique_ptr<Drafter>> drafters_;  // the costly one last
+  CostlyDrafter* costly_;
+  Pins pins_;
+  Clock clock_;
   Calibration calibration_;
   CostCurve cost_;
+  CostCurve draft_cost_;
+  // What the costly drafter's answer adds to the best child's chance, by the chance that it had before.
+  std::array<float, kGainClasses> gains_ = {0.5f, 0.4f, 0.25f, 0.15f, 0.05f, 0.01f};
+  double unconsulted_milliseconds_ = 0;  // of decoding, since the costly drafter last answered
+  std::map<SequenceId, Ledger> ledgers_;
 };
 
 }  // namespace hunch

@@ -3,8 +3,11 @@
 #include "backends/cpu/cpu_backend.h"
 #include "backends/cpu/dispatch.h"
 #include "engine/mocks.h"
+#include "models/architecture.h"
+#include "speculate/drafters/copy_drafter.h"
+#include "speculate/drafters/model_drafter.h"
 #include "speculate/drafters/ngram_drafter.h"
-#include "speculate/drafters/suffix_drafter.h"
+#include "speculate/drafters/recycle_drafter.h"
 #include "support/files.h"
 
 namespace hunch::test {
@@ -15,7 +18,7 @@ class Exactness : public testing::Test {
   Exactness() : file_((RandomModel{.width = 64, .hidden = 96}.write(folder_ / "m"), folder_ / "m")) {}
 
   Scheduler scheduler(Speculator speculator, int prefill_rows = kPrefillRows) {
-    return {Target::compile(*model_, backend_), byte_table(), std::move(speculator), 1024, prefill_rows};
+    return {model_->compile(backend_), byte_table(), std::move(speculator), 1024, prefill_rows};
   }
 
   Reply solo(Speculator speculator, const Request& request) {
@@ -31,11 +34,16 @@ class Exactness : public testing::Test {
             .top_logprobs = 3};
   }
 
-  static Speculator real_drafters() {
+  // The model drafts for itself, from a short window.
+  Speculator real_drafters() {
     std::vector<std::unique_ptr<Drafter>> drafters;
     drafters.push_back(std::make_unique<NgramDrafter>(2, 4096));
-    drafters.push_back(std::make_unique<SuffixDrafter>());
-    return Speculator(std::move(drafters));
+    drafters.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::context));
+    drafters.push_back(std::make_unique<RecycleDrafter>());
+    return Speculator(
+        std::move(drafters),
+        std::make_unique<ModelDrafter>(model_->compile(backend_), ModelDrafter::Config{kVocabulary, 48, 1}),
+        {.passes = 2});
   }
 
   static Tokens whole_text(const Request& asked, const Reply& reply) {

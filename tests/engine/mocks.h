@@ -6,6 +6,7 @@
 #include <string>
 
 #include "backends/local_stage.h"
+#include "backends/reference/reference_backend.h"
 #include "engine/scheduler.h"
 #include "support/random_model.h"
 
@@ -27,7 +28,7 @@ inline TokenTable byte_table() {
   auto all = std::make_shared<std::string>();
   for (int byte = 0; byte < 256; ++byte) *all += static_cast<char>(byte);
   return {kVocabulary, [all](Token token) { return std::string_view(*all).substr(std::min(token, 256), 1); },
-          [](Token token) { return token == kEnd; }};
+          [](Token token) { return token == kEnd; }, bytes};
 }
 
 // A model whose logits are any function of a node's path. Its cache is the tokens themselves.
@@ -38,11 +39,13 @@ class ScriptedStage final : public LocalStage {
   explicit ScriptedStage(Script script) : LocalStage(Graph()), script_(std::move(script)) {}
 
   std::map<SequenceId, Tokens> committed;
+  std::function<void(int rows)> on_pass;
 
   CacheUse cache_use() const override { return {}; }
 
  private:
   Values run(std::span<const Placement> rows, Values input) override {
+    if (on_pass) on_pass(static_cast<int>(rows.size()));
     Rows logits{kVocabulary, {}};
     for (size_t i = 0; i < rows.size(); ++i) {
       const Placement& row = rows[i];
@@ -70,6 +73,12 @@ class ScriptedStage final : public LocalStage {
   std::map<std::pair<SequenceId, int>, Token> slots_;
 };
 
+inline LanguageModel scripted_model(std::unique_ptr<ScriptedStage> stage) {
+  Graph head;
+  head.output(kLogits, head.input(kLogits, kVocabulary));
+  return {std::move(stage), ReferenceBackend().compile(head)};
+}
+
 // Proposes whatever a function of the query says.
 class ScriptedDrafter final : public Drafter {
  public:
@@ -88,11 +97,6 @@ class ScriptedDrafter final : public Drafter {
     }
     return answers;
   }
-  void read_prompt(SequenceId /*sequence*/, std::span<const Token> /*context*/, size_t /*first*/) override {}
-  void commit(SequenceId /*sequence*/, std::span<const Token> /*context*/,
-              std::span<const Verdict> /*verdicts*/) override {}
-  void fork(SequenceId /*from*/, SequenceId /*to*/, size_t /*length*/) override {}
-  void release(SequenceId /*sequence*/) override {}
 
  private:
   Script script_;
@@ -103,7 +107,7 @@ inline Speculator no_drafts() { return Speculator({}); }
 inline Speculator pinned(int nodes, ScriptedDrafter::Script script) {
   std::vector<std::unique_ptr<Drafter>> drafters;
   drafters.push_back(std::make_unique<ScriptedDrafter>(std::move(script)));
-  return Speculator(std::move(drafters), nodes);
+  return Speculator(std::move(drafters), nullptr, {.nodes = nodes});
 }
 
 // Drafts chains that follow `text`, which starts with the prompt.

@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "backends/reference/reference_backend.h"
 #include "base/utf8.h"
 #include "engine/mocks.h"
 #include "support/files.h"
@@ -20,7 +19,7 @@ class Reciter {
           logits[path.size() < text_.size() ? text_[path.size()] : kEnd] = 24.25f;
           return logits;
         })),
-        scheduler({std::unique_ptr<Stage>(stage_), pass_through()}, byte_table(), oracle(30, text_), context) {}
+        scheduler(scripted_model(std::unique_ptr<ScriptedStage>(stage_)), byte_table(), oracle(30, text_), context) {}
 
   Request request() {
     return {.prompt = {'>'}, .sampling = {.temperature = 0}, .on_text = [this](std::string_view text) {
@@ -34,11 +33,6 @@ class Reciter {
   static Tokens with_prompt(Tokens reply) {
     reply.insert(reply.begin(), '>');
     return reply;
-  }
-  static std::unique_ptr<Stage> pass_through() {
-    Graph g;
-    g.output(kLogits, g.input(kLogits, kVocabulary));
-    return ReferenceBackend().compile(g);
   }
 
   Tokens text_;
@@ -124,6 +118,19 @@ TEST(Streaming, GivesWholeCharactersAndRepairsBrokenOnes) {
     EXPECT_EQ(model.streamed(), "é水\ufffd'HA😀\ufffd");
     for (const std::string& piece : model.pieces) EXPECT_EQ(utf8::repair(piece), piece);
   }
+}
+
+TEST(Streaming, NamesTheDrafterOfEachToken) {
+  Reciter model(bytes("abc"));
+  Request request = model.request();
+  std::string shown;
+  request.on_token_text = [&](std::string_view text, std::string_view drafter) {
+    shown.append(text).append(":").append(drafter) += ' ';
+  };
+  const Timings timings = generate(model.scheduler, request).timings;
+  EXPECT_EQ(shown, "a: b:scripted c:scripted ");
+  EXPECT_EQ(timings.drafters.at(0).accepted, 2);
+  EXPECT_EQ(timings.speculation_off, "");
 }
 
 TEST(Streaming, ACallbackMayCancel) {

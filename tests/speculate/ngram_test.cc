@@ -116,18 +116,18 @@ TEST(NgramTable, TellsAClashFromAChangedContinuation) {
 // A table over single tokens, driven as the engine drives it.
 class NgramDriving : public testing::Test {
  protected:
-  NgramDriving() : speculator_(drafters(), 8) { speculator_.read_prompt(0, Tokens{1, 2, 3, 4, 5}, 0); }
+  NgramDriving() : speculator_(drafters(), nullptr, {.nodes = 8}) { speculator_.begin(0, {Tokens{1, 2, 3, 4, 5}, 0}); }
 
   // Drafts after `root`, while the target gives `truth`. Returns the number of drafted nodes.
   int round(Token root, const Tokens& truth) {
     Tokens context = {root};
     const DraftRequest request{0, context, 8};
-    const Draft draft = speculator_.draft({&request, 1}, 0)[0];
+    const Draft draft = std::move(speculator_.draft({&request, 1}, 0)[0]);
     const std::vector<int> path = follow(draft.tree, [&](int node) {
       context.push_back(truth[draft.tree[node].depth]);
       return context.size() <= truth.size() ? std::optional(context.back()) : std::nullopt;
     });
-    speculator_.commit(0, context, draft, path);
+    speculator_.commit(0, context, draft, path, {});
     return draft.tree.size() - 1;
   }
 
@@ -172,9 +172,9 @@ TEST_F(NgramDriving, TheFirstMissCountsAndAFailedEntryFallsSilentWithoutPruning)
 
 TEST_F(NgramDriving, PromptTextDoesNotReviveAFailedEntry) {
   for (int i = 0; i < 4; ++i) round(4, {9});
-  speculator_.read_prompt(0, Tokens{4, 5}, 0);
+  speculator_.begin(0, {Tokens{4, 5}, 0});
   EXPECT_EQ(after(4).score, -1);
-  speculator_.read_prompt(0, Tokens{1, 7, 8}, 2);
+  speculator_.begin(0, {Tokens{1, 7, 8}, 2});
   EXPECT_EQ(after(1).token, 2) << "only windows that are new to the conversation are added";
   EXPECT_EQ(after(7).token, 8);
 }
@@ -183,7 +183,7 @@ TEST_F(NgramDriving, PrunesBeforeAPromptThatNeedsTheSpaceAndNeverResets) {
   for (int i = 0; i < 4; ++i) round(4, {9});
   Tokens prompt;
   for (Token token = 20; token < 50; ++token) prompt.push_back(token);
-  speculator_.read_prompt(1, prompt, 0);
+  speculator_.begin(1, {prompt, 0});
   EXPECT_EQ(after(4).token, NgramTable::kEmpty);
   EXPECT_EQ(after(1).token, 2);
   EXPECT_EQ(after(20).token, 21);

@@ -3,7 +3,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "speculate/drafters/suffix_drafter.h"
+#include "speculate/drafters/copy_drafter.h"
+#include "speculate/drafters/recycle_drafter.h"
 #include "speculate/sizing.h"
 #include "support/files.h"
 #include "support/random_model.h"
@@ -28,23 +29,20 @@ std::vector<Proposal> proposals(Drafter& drafter, const Tokens& context, const T
 
 auto Proposes(Token token) { return testing::Field(&Proposal::token, token); }
 
-TEST(SuffixDrafter, BranchesOnDifferentContinuationsLongestMatchFirst) {
-  SuffixDrafter drafter;
+TEST(CopyDrafter, BranchesOnDifferentContinuationsLongestMatchFirst) {
+  CopyDrafter drafter(CopyDrafter::Source::context);
   const Tokens context = {1, 2, 3, 4, 50, 9, 4, 60, 1, 2};
-  drafter.read_prompt(0, context, 0);
+  drafter.begin(0, {context});
   const std::vector<Proposal> found = proposals(drafter, context, {3, 4});
   ASSERT_THAT(found, ElementsAre(Proposes(50), Proposes(60)));
   EXPECT_GT(found[0].prior, found[1].prior);
   EXPECT_THAT(proposals(drafter, context, {77}), testing::IsEmpty());
-
-  drafter.fork(0, 1, 6);
-  EXPECT_THAT(proposals(drafter, {1, 2, 3, 4, 50, 9}, {4}, 1), ElementsAre(Proposes(50)));
 }
 
-TEST(SuffixDrafter, ResumesACopyAfterAReplacedToken) {
-  SuffixDrafter drafter;
+TEST(CopyDrafter, ResumesACopyAfterAReplacedToken) {
+  CopyDrafter drafter(CopyDrafter::Source::context);
   Tokens context = counting(30);
-  drafter.read_prompt(0, context, 0);
+  drafter.begin(0, {context});
   for (const Token token : {100, 101, 102, 103, 104, 105, 7}) {
     context.push_back(token);
     const Verdict verdict{token, {}};
@@ -62,15 +60,43 @@ TEST(SuffixIndex, ExaminesABoundedNumberOfOccurrences) {
   EXPECT_EQ(matches[0].length, SuffixIndex::kMaxMatch);
 }
 
+TEST(CopyDrafter, APredictionIsProposedFromItsStart) {
+  CopyDrafter drafter(CopyDrafter::Source::prediction);
+  const Tokens prompt = {1, 2};
+  drafter.begin(0, {.prompt = prompt, .prediction = counting(9)});
+  EXPECT_THAT(proposals(drafter, prompt, {100}).at(0), Proposes(101));
+  EXPECT_THAT(proposals(drafter, prompt, {7, 7, 7, 7, 7, 7, 105}), ElementsAre(Proposes(106)));
+}
+
+TEST(RecycleDrafter, PrefersThePairAndFallsBackToTheLastToken) {
+  RecycleDrafter drafter;
+  const auto observe = [&](const Tokens& context, Token favourite) {
+    std::vector<float> logits(50);
+    logits[favourite] = 9;
+    drafter.observe({0, context, {}}, logits);
+  };
+  observe({1, 2}, 10);
+  observe({3, 2}, 20);
+  observe({4, 2}, 20);
+  EXPECT_THAT(proposals(drafter, {1}, {2}).at(0), Proposes(10));
+  EXPECT_THAT(proposals(drafter, {9, 2}).at(0), Proposes(20));
+  EXPECT_THAT(proposals(drafter, {2, 9}), testing::IsEmpty());
+
+  RecycleDrafter restored;
+  restored.import_table(drafter.export_table(), 50);
+  EXPECT_THAT(proposals(restored, {1, 2}).at(0), Proposes(10));
+  EXPECT_THAT([&] { restored.import_table(drafter.export_table(), 15); }, test::FailsWith("invalid entry"));
+}
+
 TEST(Calibration, LearnsRatesAndMergesEqualTokens) {
   Calibration calibration(2);
-  const Offers offers = {{{5, 0, 0.9f}}, {{6, 0, 0.1f}, {5, 1, 0.1f}}};
-  for (int i = 0; i < 400; ++i) calibration.learn(offers, i % 4 == 0 ? 5 : 6);
-  const std::vector<TokenLogProb> merged = calibration.merge(offers);
+  const Evidence evidence{.offers = {{{5, 0, 0.9f}}, {{6, 0, 0.1f}, {5, 1, 0.1f}}}};
+  for (int i = 0; i < 400; ++i) calibration.learn(evidence, i % 4 == 0 ? 5 : 6);
+  const std::vector<Chance> merged = calibration.merge(evidence);
   ASSERT_EQ(merged.size(), 2);
   EXPECT_EQ(merged[0].token, 6);
-  EXPECT_NEAR(std::exp(merged[0].log_prob), 0.75, 0.05);
-  EXPECT_NEAR(std::exp(merged[1].log_prob), 0.25, 0.05);
+  EXPECT_NEAR(merged[0].value, 0.75, 0.05);
+  EXPECT_NEAR(merged[1].value, 0.25, 0.05);
 }
 
 TEST(Sizing, LooksPastAStepInTheCost) {
@@ -99,13 +125,13 @@ TEST(CostCurve, LearnsAMachineFromNoisyPassesWithStallsAndFollowsItsDrift) {
 // The size of a tree after a long match, on a machine with this many free rows.
 int nodes_when_copying(double free_rows, int other_rows = 0) {
   std::vector<std::unique_ptr<Drafter>> drafters;
-  drafters.push_back(std::make_unique<SuffixDrafter>());
+  drafters.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::context));
   Speculator speculator(std::move(drafters));
   for (int pass = 0; pass < 256; ++pass)
     speculator.observe_pass(pass % 64 + 1, 1e5 * std::max(1.0, (pass % 64 + 1) / free_rows));
   Tokens context = counting(200);
   context.insert(context.end(), {100, 101, 102, 103, 104, 105, 106, 107, 108, 109});
-  speculator.read_prompt(0, context, 0);
+  speculator.begin(0, {context});
   const DraftRequest request{0, context, 100};
   return speculator.draft({&request, 1}, other_rows)[0].tree.size() - 1;
 }

@@ -20,9 +20,10 @@ std::vector<std::vector<Proposal>> NgramDrafter::propose(std::span<const Query> 
   return answers;
 }
 
-void NgramDrafter::read_prompt(SequenceId /*sequence*/, std::span<const Token> context, size_t first) {
+void NgramDrafter::begin(SequenceId /*sequence*/, const Brief& brief) {
+  const std::span<const Token> context = brief.prompt;
   const size_t n = table_.n();
-  first = std::max(first, n);
+  const size_t first = std::max(brief.known, n);
   if (first >= context.size()) return;
   // Before adding, so that a new prompt is never what gets lost.
   if (table_.used() + (context.size() - first) > table_.size() / 4) table_.prune_low_score();
@@ -51,6 +52,20 @@ void NgramDrafter::commit(SequenceId /*sequence*/, std::span<const Token> contex
       table_.add(key, verdict.token);
     }
   }
+}
+
+std::vector<Statistic> NgramDrafter::statistics() const {
+  return {{"n", static_cast<size_t>(table_.n())},
+          {"slots", table_.size()},
+          {"bytes", table_.size_bytes()},
+          {"used", table_.used()},
+          {"collisions", table_.collisions()},
+          {"clashes", table_.clashes()},
+          {"changed continuations", table_.changed_continuations()},
+          {"below threshold", table_.below_threshold()},
+          {"at min", table_.at_min()},
+          {"at insert", table_.at_insert()},
+          {"at max", table_.at_max()}};
 }
 
 }  // namespace hunch

@@ -18,10 +18,12 @@ class NgramDrafter final : public Drafter {
 
   std::string_view name() const override { return "ngram"; }
   std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) override;
-  void read_prompt(SequenceId sequence, std::span<const Token> context, size_t first) override;
+  void begin(SequenceId sequence, const Brief& brief) override;
   void commit(SequenceId sequence, std::span<const Token> context, std::span<const Verdict> verdicts) override;
-  void fork(SequenceId /*from*/, SequenceId /*to*/, size_t /*length*/) override {}
-  void release(SequenceId /*sequence*/) override {}
+
+  std::vector<Statistic> statistics() const override;
+  std::vector<int32_t> export_table() const override { return table_.export_words(); }
+  void import_table(std::span<const int32_t> words, int vocabulary) override { table_.import_words(words, vocabulary); }
 
  private:
   NgramTable table_;

@@ -84,6 +84,30 @@ void NgramTable::reset() {
   changed_continuations_ = 0;
 }
 
+std::vector<int32_t> NgramTable::export_words() const {
+  std::vector<int32_t> words = {n_, static_cast<int32_t>(size_)};
+  for (int32_t index = 0; index < size_; ++index) {
+    const auto [token, score] = slot(index);
+    if (token != kEmpty) words.insert(words.end(), {index, tags_.data<uint16_t>()[index], token, score});
+  }
+  return words;
+}
+
+void NgramTable::import_words(std::span<const int32_t> words, int vocabulary) {
+  if (words.empty()) return;
+  if (words.size() % 4 != 2 || words[0] != n_ || words[1] != size_)
+    fail(ErrorKind::bad_file, "the n-gram table has another shape");
+  for (words = words.subspan(2); !words.empty(); words = words.subspan(4)) {
+    const Entry entry{words[2], words[3]};
+    if (words[0] < 0 || words[0] >= size_ || entry.token < 0 || entry.token >= vocabulary || entry.score < kScoreMin ||
+        entry.score > kScoreMax) {
+      fail(ErrorKind::bad_file, "the n-gram table has an invalid entry");
+    }
+    store(words[0], entry);
+    tags_.data<uint16_t>()[words[0]] = static_cast<uint16_t>(words[1]);
+  }
+}
+
 size_t NgramTable::used() const { return std::accumulate(score_counts_.begin(), score_counts_.end(), size_t{0}); }
 
 size_t NgramTable::below_threshold() const {

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "base/buffer.h"
 #include "hunch/types.h"
@@ -57,6 +58,10 @@ class NgramTable {
 
   void prune_low_score();
   void reset();
+
+  // n and the size, then the index, tag, token and score of each occupied slot. Importing throws if they do not fit.
+  std::vector<int32_t> export_words() const;
+  void import_words(std::span<const int32_t> words, int vocabulary);
 
   int n() const { return n_; }
   size_t size() const { return size_; }

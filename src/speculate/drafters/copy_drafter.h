@@ -1,22 +1,27 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "speculate/drafter.h"
 #include "speculate/drafters/suffix_index.h"
 
 namespace hunch {
 
-// Finds where the end of the path occurred earlier in the prompt or the reply, and proposes what followed there.
-// Occurrences that go on differently become branches. It also remembers where the reply was copying from, because after
-// a small edit the copy usually resumes just past that place, long before a match grows long again.
-class SuffixDrafter final : public Drafter {
+// Finds where the end of the path occurs in a source text, and proposes what follows there. Occurrences that go on
+// differently become branches. It also remembers where the reply was copying from, because after a small edit the copy
+// usually resumes just past that place, long before a match grows long again.
+class CopyDrafter final : public Drafter {
  public:
-  std::string_view name() const override { return "suffix"; }
+  // The prompt and the reply so far, or the request's prediction.
+  enum class Source { context, prediction };
+
+  explicit CopyDrafter(Source source) : source_(source) {}
+
+  std::string_view name() const override { return source_ == Source::context ? "suffix" : "prediction"; }
   std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) override;
-  void read_prompt(SequenceId sequence, std::span<const Token> context, size_t first) override;
+  void begin(SequenceId sequence, const Brief& brief) override;
   void commit(SequenceId sequence, std::span<const Token> context, std::span<const Verdict> verdicts) override;
-  void fork(SequenceId from, SequenceId to, size_t length) override;
   void release(SequenceId sequence) override { sequences_.erase(sequence); }
 
  private:
@@ -28,7 +33,7 @@ class SuffixDrafter final : public Drafter {
 
   struct Sequence {
     SuffixIndex index;
-    Cursor cursor;
+    std::optional<Cursor> cursor;
   };
 
   struct Continuation {
@@ -40,6 +45,7 @@ class SuffixDrafter final : public Drafter {
 
   static std::vector<Continuation> continuations(const Sequence& sequence, const Query& query);
 
+  Source source_;
   std::map<SequenceId, Sequence> sequences_;
 };
 

@@ -1,4 +1,4 @@
-#include "speculate/drafters/suffix_drafter.h"
+#include "speculate/drafters/copy_drafter.h"
 
 #include <algorithm>
 #include <array>
@@ -28,13 +28,13 @@ Proposal weigh(Token token, int length, bool resumes, bool is_best, bool is_cont
 }  // namespace
 
 // Best first, and the most recent among equals.
-std::vector<SuffixDrafter::Continuation> SuffixDrafter::continuations(const Sequence& sequence, const Query& query) {
+std::vector<CopyDrafter::Continuation> CopyDrafter::continuations(const Sequence& sequence, const Query& query) {
   std::vector<Continuation> found;
   for (const auto& [next, length] : sequence.index.find(query)) found.push_back({next, length, false, length});
 
-  const Cursor& cursor = sequence.cursor;
-  const int written = static_cast<int>(query.size()) - cursor.length;
-  if (cursor.source > 0) {
+  if (sequence.cursor) {
+    const Cursor& cursor = *sequence.cursor;
+    const int written = static_cast<int>(query.size()) - cursor.length;
     // Each alignment supposes that the edit replaced `removed` tokens by `inserted`, and that the rest is copied.
     const int aligned = cursor.source + written;
     const int end = std::min(aligned + kMaxEdit, static_cast<int>(sequence.index.text().size()));
@@ -51,7 +51,7 @@ std::vector<SuffixDrafter::Continuation> SuffixDrafter::continuations(const Sequ
   return found;
 }
 
-std::vector<std::vector<Proposal>> SuffixDrafter::propose(std::span<const Query> queries) {
+std::vector<std::vector<Proposal>> CopyDrafter::propose(std::span<const Query> queries) {
   std::vector<std::vector<Proposal>> answers;
   for (const Query& query : queries) {
     const Sequence& sequence = sequences_[query.sequence];
@@ -76,23 +76,24 @@ std::vector<std::vector<Proposal>> SuffixDrafter::propose(std::span<const Query>
   return answers;
 }
 
-void SuffixDrafter::read_prompt(SequenceId sequence, std::span<const Token> context, size_t first) {
-  sequences_[sequence].index.append(context.subspan(first));
-}
-
-void SuffixDrafter::commit(SequenceId sequence, std::span<const Token> context, std::span<const Verdict> verdicts) {
+void CopyDrafter::begin(SequenceId sequence, const Brief& brief) {
   Sequence& state = sequences_[sequence];
-  for (size_t length = context.size() - verdicts.size() + 1; length <= context.size(); ++length) {
-    state.index.append(context.subspan(length - 1, 1));
-    const std::vector<Continuation> found = continuations(state, {sequence, context.first(length), {}});
-    if (!found.empty() && found[0].strength >= kCopyingLength) state.cursor = {found[0].next, static_cast<int>(length)};
+  if (source_ == Source::prediction) {
+    state.index.append(brief.prediction);
+    state.cursor = {0, static_cast<int>(brief.prompt.size())};
+  } else {
+    state.index.append(brief.restyled);  // first, since recent occurrences are preferred
+    state.index.append(brief.prompt);
   }
 }
 
-void SuffixDrafter::fork(SequenceId from, SequenceId to, size_t length) {
-  Sequence copy;
-  copy.index.append(sequences_[from].index.text().first(length));
-  sequences_[to] = std::move(copy);
+void CopyDrafter::commit(SequenceId sequence, std::span<const Token> context, std::span<const Verdict> verdicts) {
+  Sequence& state = sequences_[sequence];
+  for (size_t length = context.size() - verdicts.size() + 1; length <= context.size(); ++length) {
+    if (source_ == Source::context) state.index.append(context.subspan(length - 1, 1));
+    const std::vector<Continuation> found = continuations(state, {sequence, context.first(length), {}});
+    if (!found.empty() && found[0].strength >= kCopyingLength) state.cursor = {found[0].next, static_cast<int>(length)};
+  }
 }
 
 }  // namespace hunch

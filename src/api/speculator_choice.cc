@@ -1,0 +1,61 @@
+#include "api/speculator_choice.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "api/model_parts.h"
+#include "base/error.h"
+#include "speculate/drafters/copy_drafter.h"
+#include "speculate/drafters/model_drafter.h"
+#include "speculate/drafters/ngram_drafter.h"
+#include "speculate/drafters/recycle_drafter.h"
+
+namespace hunch {
+namespace {
+
+constexpr std::array<std::string_view, 5> kNames = {"suffix", "prediction", "ngram", "recycle", "model"};
+
+void expect_pin(std::string_view what, std::optional<int> value, int high) {
+  if (value && (*value < 0 || *value > high))
+    fail(ErrorKind::invalid_argument, "{} must be from 0 to {}, not {}", what, high, *value);
+}
+
+std::unique_ptr<CostlyDrafter> model_drafter(const Model& target, const Model& draft, Backend& backend) {
+  check_draft_model(target, draft);
+  return std::make_unique<ModelDrafter>(
+      draft.parts().architecture->compile(backend),
+      ModelDrafter::Config{.vocabulary = std::min(target.vocabulary_size(), draft.vocabulary_size()),
+                           .context = draft.context_length(),
+                           .relative_cost = draft.parts().bytes_a_step() / target.parts().bytes_a_step()});
+}
+
+}  // namespace
+
+Speculator make_speculator(const Model& model, const EngineOptions& options, Backend& backend) {
+  expect_pin("the tree size", options.tree_size, 255);
+  expect_pin("the number of draft passes", options.draft_passes, 64);
+  const std::vector<std::string> listed = options.drafters.value_or(std::vector<std::string>());
+  for (const std::string& name : listed) {
+    if (std::find(kNames.begin(), kNames.end(), name) == kNames.end()) {
+      fail(ErrorKind::invalid_argument, "there is no drafter '{}'; the drafters are {}", name, fmt::join(kNames, ", "));
+    }
+    if (name == "model" && !options.draft_model)
+      fail(ErrorKind::invalid_argument, "the drafter 'model' needs a draft model");
+  }
+  const auto wants = [&](std::string_view name) {
+    return !options.drafters || std::find(listed.begin(), listed.end(), name) != listed.end();
+  };
+
+  std::vector<std::unique_ptr<Drafter>> free;
+  if (wants("suffix")) free.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::context));
+  if (wants("prediction")) free.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::prediction));
+  if (wants("ngram")) free.push_back(std::make_unique<NgramDrafter>());
+  if (wants("recycle")) free.push_back(std::make_unique<RecycleDrafter>());
+  return Speculator(
+      std::move(free),
+      wants("model") && options.draft_model ? model_drafter(model, *options.draft_model, backend) : nullptr,
+      {options.tree_size, options.draft_passes});
+}
+
+}  // namespace hunch

@@ -1,0 +1,66 @@
+#include "base/record_file.h"
+
+#include <cstring>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/hash.h"
+
+namespace hunch {
+namespace {
+
+template <class T>
+void put(std::string& out, T number) {
+  out.append(reinterpret_cast<const char*>(&number), sizeof number);
+}
+
+}  // namespace
+
+Records RecordFormat::read(const std::filesystem::path& path) const {
+  const std::string bytes = read_file(path, kMaxBytes);
+  if (!bytes.starts_with(fmt::format("hunch {} ", kind)))
+    fail(ErrorKind::bad_file, "{} is not a hunch {} file", path.string(), kind);
+  const std::string header = fmt::format("hunch {} {}\n", kind, version);
+  if (!bytes.starts_with(header)) {
+    fail(ErrorKind::unsupported, "{} has another version of the {} format; this hunch reads version {}", path.string(),
+         kind, version);
+  }
+
+  std::string_view rest = std::string_view(bytes).substr(header.size());
+  const auto take = [&](size_t count) {
+    if (count > rest.size()) fail(ErrorKind::bad_file, "{} is damaged: it ends too early", path.string());
+    rest.remove_prefix(count);
+    return std::string_view(rest.data() - count, count);
+  };
+  const auto number = [&](auto value) {
+    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    return value;
+  };
+  Records records;
+  while (rest.size() > sizeof(uint64_t)) {
+    std::vector<int32_t>& words = records[std::string(take(number(uint32_t{})))];
+    const std::string_view stored = take(number(uint32_t{}) * sizeof(int32_t));
+    words.resize(stored.size() / sizeof(int32_t));
+    stored.copy(reinterpret_cast<char*>(words.data()), stored.size());
+  }
+  if (number(uint64_t{}) != hash_bytes(std::string_view(bytes).substr(0, bytes.size() - sizeof(uint64_t)))) {
+    fail(ErrorKind::bad_file, "{} is damaged: its checksum is wrong", path.string());
+  }
+  return records;
+}
+
+void RecordFormat::write(const std::filesystem::path& path, const Records& records) const {
+  std::string bytes = fmt::format("hunch {} {}\n", kind, version);
+  for (const auto& [name, words] : records) {
+    put(bytes, static_cast<uint32_t>(name.size()));
+    bytes += name;
+    put(bytes, static_cast<uint32_t>(words.size()));
+    for (const int32_t word : words) put(bytes, word);
+  }
+  put(bytes, hash_bytes(bytes));
+  OutputFile file(path);
+  file.write(bytes);
+  file.commit();
+}
+
+}  // namespace hunch

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <span>
+#include <vector>
+
+#include "sampling/top_k.h"
+
+// What the drafters that read logits share.
+namespace hunch {
+
+struct Likely {
+  Token token;
+  float probability;
+};
+
+// The `k` most likely tokens, best first. Summing the whole vocabulary would cost more than the rest of drafting, so
+// the tail is taken to weigh a few times the last token.
+inline std::vector<Likely> most_likely(std::span<const float> logits, int k) {
+  constexpr float kTail = 4;
+  const std::vector<Logit> best = top_k(logits, k);
+  std::vector<Likely> likely;
+  if (best.empty() || std::isinf(best[0].value)) return likely;
+  float total = 0;
+  for (const auto& [token, value] : best)
+    total += likely.emplace_back(Likely{token, std::exp(value - best[0].value)}).probability;
+  total += kTail * likely.back().probability;
+  for (Likely& each : likely) each.probability /= total;
+  return likely;
+}
+
+inline constexpr int kProbabilityClasses = 10;
+
+inline int probability_class(float probability) {
+  constexpr std::array<float, kProbabilityClasses - 1> kStarts = {0.01f, 0.03f, 0.07f, 0.15f, 0.27f,
+                                                                  0.42f, 0.6f,  0.8f,  0.94f};
+  return static_cast<int>(std::upper_bound(kStarts.begin(), kStarts.end(), probability) - kStarts.begin());
+}
+
+}  // namespace hunch

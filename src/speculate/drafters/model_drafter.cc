@@ -1,0 +1,126 @@
+#include "speculate/drafters/model_drafter.h"
+
+#include <algorithm>
+#include <cassert>
+
+#include "speculate/drafters/distribution.h"
+
+namespace hunch {
+namespace {
+
+// Enough for the sampler's noise to find its winner among them.
+constexpr int kProposals = 16;
+// A longer context slows each pass more than it improves the guesses. A full cache starts again, at most half full.
+constexpr int kMaxHeld = 2048;
+constexpr int kReadingRows = 120;
+// A backlog this short rides on the first pass of a round, where its rows are nearly free.
+constexpr int kRidingRows = 6;
+
+}  // namespace
+
+int ModelDrafter::backlog(SequenceId sequence, std::span<const Token> context) const {
+  const auto state = sequences_.find(sequence);
+  return static_cast<int>(context.size()) - (state == sequences_.end() ? 0 : state->second.end);
+}
+
+int ModelDrafter::add_context(Sequence& sequence, std::span<const Token> context, int end, std::vector<Node>& nodes,
+                              std::vector<Token>& tokens) {
+  const int count = end - sequence.end;
+  for (; sequence.end < end; ++sequence.end, ++sequence.held) {
+    nodes.push_back({next_node_++, nodes.empty() ? kTip : nodes.back().id, false});
+    tokens.push_back(known(context[sequence.end]));
+  }
+  return count;
+}
+
+int ModelDrafter::read(SequenceId sequence, std::span<const Token> context, int tokens) {
+  Sequence& state = sequences_[sequence];
+  const int size = static_cast<int>(context.size());
+  const int max_held = std::min(kMaxHeld, config_.context);
+  const int window = std::min({std::max(tokens, kMinReading), std::max(max_held / 2, 1), size});
+
+  // Reading again from further back is worth it only for much more text, or for all of it.
+  const int reach = state.held + std::min(size - state.end, window);
+  if (reach > max_held || window >= 2 * reach || (window == size && 4 * window >= 5 * reach)) {
+    model_.layers->truncate(sequence, 0);
+    state = {};
+  }
+  if (size - state.end > window) state.run_start = state.end = size - window;
+
+  int count = 0;
+  while (size - state.end > kRidingRows) {
+    std::vector<Node> nodes;
+    std::vector<Token> chunk;
+    const int rows = add_context(state, context, std::min(state.end + kReadingRows, size - 1), nodes, chunk);
+    const Segment segment{sequence, nodes, rows};
+    model_.layers->extend({&segment, 1}, {.tokens = std::move(chunk)}).get();
+    count += rows;
+  }
+  tokens_read_ += count;
+  return count;
+}
+
+// A sequence's queries are adjacent, and each one's parent has been asked about, in this call or an earlier one.
+std::vector<std::vector<Proposal>> ModelDrafter::propose(std::span<const Query> queries) {
+  std::vector<std::vector<Node>> nodes;
+  std::vector<Segment> segments;
+  std::vector<Token> tokens;
+  for (const Query& query : queries) {
+    if (segments.empty() || segments.back().sequence != query.sequence) {
+      segments.push_back({query.sequence, {}, 0});
+      nodes.emplace_back();
+    }
+    Sequence& state = sequences_[query.sequence];
+    std::vector<Node>& added = nodes.back();
+    if (query.path.empty()) {
+      segments.back().certain =
+          add_context(state, query.context, static_cast<int>(query.context.size()), added, tokens);
+      assert(segments.back().certain > 0);
+      added.back().wants_output = true;
+    } else {
+      added.push_back({next_node_++, state.nodes.at({query.path.begin(), query.path.end() - 1}), true});
+      tokens.push_back(known(query.path.back()));
+    }
+    state.nodes[{query.path.begin(), query.path.end()}] = added.back().id;
+  }
+  for (size_t i = 0; i < segments.size(); ++i) segments[i].nodes = nodes[i];
+  const Rows logits = model_.logits(segments, std::move(tokens));
+  ++passes_;
+
+  std::vector<std::vector<Proposal>> answers(queries.size());
+  for (int row = 0; row < logits.count(); ++row) {
+    for (const auto& [token, probability] : most_likely(logits.row(row).first(config_.vocabulary), kProposals)) {
+      const int rank = std::min(static_cast<int>(answers[row].size()), 2);
+      answers[row].push_back({token, rank * kProbabilityClasses + probability_class(probability), 0.97f * probability});
+    }
+  }
+  return answers;
+}
+
+void ModelDrafter::commit(SequenceId sequence, std::span<const Token> /*context*/, std::span<const Verdict> verdicts) {
+  Sequence& state = sequences_[sequence];
+  if (state.nodes.empty()) return;
+  // The last token is the next root, which needs a row of its own then.
+  std::vector<Token> path;
+  for (const Verdict& verdict : verdicts.first(verdicts.size() - 1)) path.push_back(verdict.token);
+  while (!state.nodes.contains(path)) path.pop_back();
+  model_.layers->commit(sequence, state.nodes[path]);
+  state.held += static_cast<int>(path.size());
+  state.end += static_cast<int>(path.size());
+  state.nodes.clear();  // what survives in the stage goes with the next certain node
+}
+
+void ModelDrafter::fork(SequenceId from, SequenceId to, size_t length) {
+  const Sequence& source = sequences_[from];
+  const int end = std::min(source.end, static_cast<int>(length));
+  if (end <= source.run_start) return;
+  sequences_[to] = {source.held - (source.end - end), source.run_start, end, {}};
+  model_.layers->fork(from, to, sequences_[to].held);
+}
+
+void ModelDrafter::release(SequenceId sequence) {
+  model_.layers->release(sequence);
+  sequences_.erase(sequence);
+}
+
+}  // namespace hunch

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "graph/language_model.h"
+#include "speculate/drafter.h"
+
+namespace hunch {
+
+// A small model with the target's vocabulary. One pass answers for a whole frontier, so a tree grows a level a pass,
+// and along another drafter's chain by many. Its cache holds only the part of each context that it has had time for.
+class ModelDrafter final : public CostlyDrafter {
+ public:
+  struct Config {
+    int vocabulary;  // the tokens that both models have
+    int context;
+    double relative_cost;
+  };
+
+  ModelDrafter(LanguageModel model, const Config& config) : model_(std::move(model)), config_(config) {}
+
+  std::string_view name() const override { return "model"; }
+  std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) override;
+  void commit(SequenceId sequence, std::span<const Token> context, std::span<const Verdict> verdicts) override;
+  void fork(SequenceId from, SequenceId to, size_t length) override;
+  void release(SequenceId sequence) override;
+  std::vector<Statistic> statistics() const override { return {{"passes", passes_}, {"tokens read", tokens_read_}}; }
+
+  double relative_cost() const override { return config_.relative_cost; }
+  int backlog(SequenceId sequence, std::span<const Token> context) const override;
+  int read(SequenceId sequence, std::span<const Token> context, int tokens) override;
+
+ private:
+  struct Sequence {
+    int held = 0;  // positions committed in the cache
+    // The last of those are the context's tokens from `run_start` to `end` - 1. Before them, text may be left out.
+    int run_start = 0;
+    int end = 0;
+    std::map<std::vector<Token>, NodeId> nodes;  // of this round, by path
+  };
+
+  // Appends the context's tokens up to `end` - 1 to a pass, as a chain of certain nodes. Returns their number.
+  int add_context(Sequence& sequence, std::span<const Token> context, int end, std::vector<Node>& nodes,
+                  std::vector<Token>& tokens);
+  Token known(Token token) const { return token < config_.vocabulary ? token : 0; }
+
+  LanguageModel model_;
+  Config config_;
+  std::map<SequenceId, Sequence> sequences_;
+  NodeId next_node_ = 0;
+  size_t passes_ = 0;
+  size_t tokens_read_ = 0;
+};
+
+}  // namespace hunch

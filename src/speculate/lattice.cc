@@ -1,0 +1,62 @@
+#include "speculate/lattice.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace hunch {
+namespace {
+
+constexpr Token kHopedFor = -1;
+
+}  // namespace
+
+Spot& Lattice::visit(std::vector<Token> path) {
+  Spot& spot = spots_.emplace_back();
+  spot.path = std::move(path);
+  const Query asked = query(spot);
+  spot.evidence = {.temperature = request_.temperature, .noise = Noise(request_.seed, asked.size())};
+  spot.evidence.offers.resize(drafters_.size());
+  for (size_t drafter = 0; drafter < free_; ++drafter)
+    spot.evidence.offers[drafter] = std::move(drafters_[drafter]->propose({&asked, 1})[0]);
+  spot.children = calibration_.merge(spot.evidence);
+  spot.unaided = spot.children.empty() ? 0 : spot.children[0].value;
+  return spot;
+}
+
+void Lattice::consult(Spot& spot, std::vector<Proposal> proposals) const {
+  spot.evidence.offers[free_] = std::move(proposals);
+  spot.evidence.is_consulted = true;
+  spot.children = calibration_.merge(spot.evidence);
+}
+
+std::vector<TokenLogProb> Lattice::children_of(const Spot& spot, float min_chance) const {
+  std::vector<TokenLogProb> children;
+  if (spot.path.size() >= request_.max_depth) return children;
+  if (spot.children.empty() && spot.hope > 0) return {{kHopedFor, std::log(spot.hope)}};
+  for (const Chance& child : spot.children) {
+    const float chance = children.empty() ? std::min(child.value + spot.hope, 1.0f) : child.value;
+    if (chance < min_chance) break;
+    children.push_back({child.token, std::log(chance)});
+  }
+  return children;
+}
+
+Lattice::Grown Lattice::grow(const Growth& growth) {
+  std::vector<Spot*> spots = {spots_.empty() ? &visit({}) : &spots_.front()};
+  const float min_chance = std::exp(growth.min_score);
+  DraftTree grown = grow_best_first(request_.context.back(), growth, [&](const DraftTree& tree, int node) {
+    if (node > 0 && tree[node].token == kHopedFor) {
+      spots.push_back(nullptr);
+      return std::vector<TokenLogProb>();
+    }
+    if (node > 0) {
+      Spot*& known = spots[tree[node].parent]->next[tree[node].token];
+      if (known == nullptr) known = &visit(tree.path_to(node));
+      spots.push_back(known);
+    }
+    return children_of(*spots[node], min_chance);
+  });
+  return {std::move(grown), std::move(spots)};
+}
+
+}  // namespace hunch

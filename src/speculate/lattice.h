@@ -1,0 +1,67 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "speculate/calibration.h"
+#include "speculate/draft_tree.h"
+#include "speculate/drafter.h"
+
+namespace hunch {
+
+// A sequence that is about to be verified.
+struct DraftRequest {
+  SequenceId sequence;
+  std::span<const Token> context;  // ends with the root
+  int max_depth;
+  float temperature = 0;
+  uint64_t seed = 0;
+};
+
+// A path that has been considered in this round.
+struct Spot {
+  std::vector<Token> path;
+  Evidence evidence;
+  std::vector<Chance> children;  // best first
+  float unaided = 0;             // the best child's chance before the costly drafter answered
+  float hope = 0;                // how much its answer is expected to add to that, while it is being considered
+  std::map<Token, Spot*> next;
+};
+
+// Everything that the drafters have said about one sequence in one round. The tree is grown from it afresh after each
+// costly answer, without asking anybody twice.
+class Lattice {
+ public:
+  struct Grown {
+    DraftTree tree;
+    std::vector<Spot*> spots;  // by node; null for a child that is only hoped for
+  };
+
+  // The first `free` drafters cost nothing, and are asked about each path as it is reached. All arguments outlive the
+  // lattice, and the request's context must not move while it grows.
+  Lattice(const DraftRequest& request, std::span<const std::unique_ptr<Drafter>> drafters, size_t free,
+          const Calibration& calibration)
+      : request_(request), drafters_(drafters), free_(free), calibration_(calibration) {}
+
+  const DraftRequest& request() const { return request_; }
+  Query query(const Spot& spot) const { return {request_.sequence, request_.context, spot.path}; }
+
+  Grown grow(const Growth& growth);
+  // Takes the costly drafter's answer.
+  void consult(Spot& spot, std::vector<Proposal> proposals) const;
+
+ private:
+  Spot& visit(std::vector<Token> path);
+  std::vector<TokenLogProb> children_of(const Spot& spot, float min_chance) const;
+
+  DraftRequest request_;
+  std::span<const std::unique_ptr<Drafter>> drafters_;
+  size_t free_;
+  const Calibration& calibration_;
+  std::deque<Spot> spots_;  // the root first
+};
+
+}  // namespace hunch

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <algorithm>
+
+namespace hunch {
+
+// One request's time against what plain decoding would have taken, in milliseconds. A reply may end at any token, so a
+// costly drafter gets only time that the request can afford to lose.
+struct Ledger {
+  static constexpr double kTolerance = 0.025;  // of the request's time so far
+  // The share of a drafter's gains that goes into reading more of the context.
+  static constexpr double kReinvestment = 0.25;
+  // Roughly what the whole context saves over a short window, as a share of a plain token's time.
+  static constexpr double kContextWorth = 0.05;
+
+  double elapsed = 0;
+  double saved = 0;        // by all drafting; negative when it has lost time
+  double costly_gain = 0;  // the part of that which the costly drafter is thought to have brought
+  double reading = 0;      // spent by it on reading
+
+  double credit() const { return saved + kTolerance * elapsed; }
+
+  double reading_allowance(double plain_milliseconds_left) const {
+    return std::min({credit(), kTolerance * elapsed + kReinvestment * costly_gain - reading,
+                     kContextWorth * plain_milliseconds_left});
+  }
+};
+
+}  // namespace hunch

@@ -1,0 +1,254 @@
+// The choices that replace flags, on scripted models and a simulated clock: no real time is measured.
+
+#include "engine/mocks.h"
+#include "engine/restyle.h"
+#include "speculate/drafters/copy_drafter.h"
+#include "speculate/drafters/model_drafter.h"
+#include "speculate/drafters/ngram_drafter.h"
+#include "support/files.h"
+
+namespace hunch::test {
+namespace {
+
+using Script = ScriptedStage::Script;
+
+std::vector<float> favouring(Token token) {
+  std::vector<float> logits(kVocabulary);
+  logits[token] = 9;
+  return logits;
+}
+
+// Text that never repeats itself, and that the last three tokens predict.
+Token prose(const Tokens& path, uint64_t salt = 0) {
+  for (const Token token : std::span(path).last(std::min<size_t>(path.size(), 3))) salt = mix_bits(salt + token + 1);
+  return static_cast<Token>(salt % 250);
+}
+
+std::vector<float> writes_prose(const Tokens& path) { return favouring(prose(path)); }
+
+Request greedy(const Tokens& prompt) {
+  Request request;
+  request.prompt = prompt;
+  request.sampling.temperature = 0;
+  return request;
+}
+
+// A target of 60 ms a pass with 5 free rows, and a draft model that costs a share of that.
+class Simulation {
+ public:
+  Simulation(Script target, Script draft, double draft_cost = 0.08, Pins pins = {})
+      : scheduler_(model(std::move(target), 1, target_rows_), byte_table(),
+                   speculator(std::move(draft), draft_cost, pins), 1 << 20) {}
+
+  Timings run(Request request, int tokens) {
+    request.max_tokens = tokens;
+    request.seed = 1;
+    const double start = clock_;
+    const Reply reply = generate(scheduler_, request);
+    milliseconds = clock_ - start;
+    text = reply.text;
+    return reply.timings;
+  }
+
+  // By whole time, over the same request without drafts.
+  double speedup(const Tokens& prompt, int tokens) {
+    run(greedy(prompt), tokens);
+    return (std::max(60.0, 12.0 * static_cast<double>(prompt.size())) + 60.0 * (tokens - 1)) / milliseconds;
+  }
+
+  Scheduler& scheduler() { return scheduler_; }
+
+  double milliseconds = 0;
+  std::string text;
+  int draft_rows = 0;
+
+ private:
+  LanguageModel model(Script script, double cost, int& rows_run) {
+    auto stage = std::make_unique<ScriptedStage>(std::move(script));
+    stage->on_pass = [this, cost, &rows_run](int rows) {
+      clock_ += cost * std::max(60.0, 12.0 * rows);
+      rows_run += rows;
+    };
+    return scripted_model(std::move(stage));
+  }
+
+  Speculator speculator(Script draft, double cost, Pins pins) {
+    std::vector<std::unique_ptr<Drafter>> free;
+    free.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::context));
+    free.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::prediction));
+    free.push_back(std::make_unique<NgramDrafter>(6, 1 << 16));
+    std::unique_ptr<CostlyDrafter> costly;
+    if (draft)
+      costly = std::make_unique<ModelDrafter>(model(std::move(draft), cost, draft_rows),
+                                              ModelDrafter::Config{kVocabulary, 8192, cost});
+    return Speculator(std::move(free), std::move(costly), pins, [this] { return clock_; });
+  }
+
+  double clock_ = 0;
+  int target_rows_ = 0;
+  Scheduler scheduler_;
+};
+
+Tokens prompt_of(int length) {
+  Random random(length);
+  Tokens prompt(length);
+  for (Token& token : prompt) token = random.between(33, 126);
+  return prompt;
+}
+
+int accepted_from(const Timings& timings, std::string_view drafter) {
+  return std::ranges::find(timings.drafters, drafter, &DrafterShare::name)->accepted;
+}
+
+// Right for about this share of paths.
+Script draft_model(double accuracy) {
+  return [accuracy](const Tokens& path) { return favouring(prose(path, prose(path, 7) < 250 * accuracy ? 0 : 1)); };
+}
+
+// Continues a prompt of `prompt_size` tokens with `text`, and then with prose.
+Script reciting(size_t prompt_size, const Tokens& text) {
+  return [=](const Tokens& path) {
+    return path.size() - prompt_size < text.size() ? favouring(text[path.size() - prompt_size]) : writes_prose(path);
+  };
+}
+
+TEST(SelfTuning, AUselessDrafterAndASlowOneAreSwitchedOff) {
+  Simulation useless(writes_prose, draft_model(0));
+  EXPECT_GT(useless.speedup(prompt_of(40), 600), 0.97);
+  EXPECT_GT(useless.speedup(prompt_of(41), 600), 0.985);
+  EXPECT_GT(Simulation(writes_prose, draft_model(1), 1.5).speedup(prompt_of(40), 600), 0.97);
+}
+
+TEST(SelfTuning, NoReplyIsSlowerWhereverItEnds) {
+  for (const int prompt : {8, 40, 4000}) {
+    for (int tokens = 1; tokens <= 24; tokens += prompt == 4000 ? 15 : 1) {
+      // The engine is not told where the reply will end.
+      const size_t end = prompt + tokens - 1;
+      Simulation simulation(
+          [end](const Tokens& path) { return path.size() == end ? favouring(kEnd) : writes_prose(path); },
+          draft_model(0));
+      simulation.run(greedy(prompt_of(prompt)), 10000);
+      EXPECT_GT((12.0 * prompt + 60.0 * (tokens - 1)) / simulation.milliseconds, 0.97)
+          << prompt << " in, " << tokens << " out";
+    }
+  }
+}
+
+TEST(SelfTuning, KeepsUpWithTheBestPinnedSetting) {
+  for (const double accuracy : {0.4, 0.7, 0.95}) {
+    double best = 0;
+    for (const int passes : {1, 2, 3, 4, 7}) {
+      best = std::max(best, Simulation(writes_prose, draft_model(accuracy), 0.08, {.nodes = passes, .passes = passes})
+                                .speedup(prompt_of(40), 500));
+    }
+    EXPECT_GT(Simulation(writes_prose, draft_model(accuracy)).speedup(prompt_of(40), 500), 0.95 * best) << accuracy;
+  }
+}
+
+TEST(SelfTuning, ADroppedDrafterIsRetriedAndTakenBack) {
+  double accuracy = 0;
+  Simulation simulation(writes_prose, [&](const Tokens& path) { return draft_model(accuracy)(path); });
+  simulation.speedup(prompt_of(40), 600);
+  accuracy = 1;
+  EXPECT_GT(simulation.speedup(prompt_of(41), 600), 1.5);
+}
+
+TEST(SelfTuning, CopyingResumesAtOnceAfterARunOfMisses) {
+  const Tokens prompt = prompt_of(200);
+  Tokens reply = prompt_of(300);
+  const int missing =
+      Simulation(reciting(200, reply), {}).run(greedy(prompt), 300).passes;
+  reply.insert(reply.end(), prompt.begin(), prompt.begin() + 50);
+  EXPECT_LE(Simulation(reciting(200, reply), {}).run(greedy(prompt), 350).passes -
+                missing,
+            14);
+}
+
+TEST(SelfTuning, AReplyOfCopyAndProseUsesBothSources) {
+  const Tokens prompt = prompt_of(100);
+  const Timings timings =
+      Simulation(reciting(100, prompt), draft_model(0.9)).run(greedy(prompt), 200);
+  EXPECT_GT(accepted_from(timings, "suffix") + accepted_from(timings, "ngram"), 60);
+  EXPECT_GT(accepted_from(timings, "model"), 45);
+}
+
+TEST(SelfTuning, APredictionSpeedsAnEditAndChangesNothing) {
+  const std::string old_file = "int area(int w, int h) { return w * h; }  // of a box, in square cells";
+  const Tokens new_file = bytes("int size(int w, int h) { return w * h; }  // of a box, in square cells");
+  Simulation with(reciting(8, new_file), {});
+  Simulation without(reciting(8, new_file), {});
+  Request request = greedy(prompt_of(8));
+  request.prediction = old_file;
+  const Timings helped = with.run(request, 70);
+  EXPECT_LT(2 * helped.passes, without.run(greedy(prompt_of(8)), 70).passes);
+  EXPECT_GT(accepted_from(helped, "prediction"), 35);
+  EXPECT_EQ(with.text, without.text);
+}
+
+TEST(SelfTuning, LineEndsAndIndentationOfTheSourceDoNotMatter) {
+  const auto file = [](const std::string& indent, const std::string& line_end) {
+    std::string text;
+    Random random(1);
+    for (int line = 0; line < 30; ++line) {
+      for (int level = 0; level < line % 3; ++level) text += indent;
+      text += std::to_string(random.below(1000)) + line_end;
+    }
+    return bytes(text);
+  };
+  const Tokens reply = file("    ", "\n");
+  const auto passes = [&](const Tokens& prompt) {
+    return Simulation(reciting(prompt.size(), reply), {})
+        .run(greedy(prompt), static_cast<int>(reply.size()))
+        .passes;
+  };
+  EXPECT_LE(passes(file("\t", "\r\n")), passes(reply) + 3);
+  EXPECT_LE(passes(file("  ", "\n")), passes(reply) + 3);
+  EXPECT_THAT(restyle("one line\nand another"), testing::IsEmpty());
+}
+
+TEST(SelfTuning, SharedNoiseKeepsAcceptanceAtHighTemperature) {
+  // Eight tokens are about equally likely, so without the noise a guess is right one time in eight.
+  const Script flat = [](const Tokens& path) {
+    std::vector<float> logits(kVocabulary);
+    for (int i = 0; i < 8; ++i) logits[(prose(path) + i) % 250] = 20 - 0.05f * static_cast<float>(i);
+    return logits;
+  };
+  const Timings timings =
+      Simulation(flat, flat).run({.prompt = prompt_of(40), .sampling = {.temperature = 1, .top_p = 1}}, 600);
+  EXPECT_GT(600.0 / timings.passes, 2.3);
+}
+
+TEST(SelfTuning, OneRequestsMissesDoNotHurtAnothersCopy) {
+  const Tokens file = prompt_of(300);
+  const Script target = [&](const Tokens& path) {
+    return path[0] == file[0] ? reciting(300, file)(path) : writes_prose(path);
+  };
+  const auto acceptance = [&](bool with_neighbour) {
+    Simulation simulation(target, {});
+    if (with_neighbour)
+      simulation.scheduler().submit({.prompt = {1, 2, 3}, .sampling = {.temperature = 0}, .max_tokens = 400});
+    const Timings timings = simulation.run(greedy(file), 300);
+    EXPECT_GT(timings.draft_n_accepted, 200);
+    return static_cast<double>(timings.draft_n_accepted) / timings.draft_n;
+  };
+  EXPECT_GT(acceptance(true), 0.95 * acceptance(false));
+}
+
+TEST(SelfTuning, TheDraftModelReadsABoundedPartOfALongRepetitiveContext) {
+  Simulation simulation(writes_prose, draft_model(0.8));
+  simulation.run(greedy(Tokens(100000, 'a')), 50);
+  EXPECT_LT(simulation.draft_rows, 1500);
+}
+
+TEST(SelfTuning, AWarmStartKnowsThatADrafterIsUseless) {
+  Simulation first(writes_prose, draft_model(0));
+  first.speedup(prompt_of(40), 600);
+  Simulation warm(writes_prose, draft_model(0));
+  Simulation cold(writes_prose, draft_model(0));
+  warm.scheduler().speculator().import_tuning(first.scheduler().speculator().export_tuning());
+  cold.scheduler().speculator().import_tuning({{"learned", {1, 2, 3}}});
+  EXPECT_GT(warm.speedup(prompt_of(41), 40), cold.speedup(prompt_of(41), 40) + 0.01);
+}
+
+}  // namespace
+}  // namespace hunch::test
