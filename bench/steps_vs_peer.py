@@ -27,8 +27,13 @@ def output_of(command: list[str]) -> str:
 def time_hunch(options: argparse.Namespace) -> Figures:
     command = [options.hunch, "bench", "steps", "--json", "-m", options.model, "--rows", options.rows]
     report = json.loads(output_of([*command, "-t", options.threads, "-c", options.context]).splitlines()[0])
-    print(f"  memory {report['memory_gb_per_second']:.1f} GB/s, step {report['steps'][0]['gb_per_second']:.1f}", file=sys.stderr)
-    return {str(step["rows"]): step["ms"] for step in report["steps"]} | {"prefill": 1000 / report["prefill_per_second"]}
+    print(
+        f"  memory {report['memory_gb_per_second']:.1f} GB/s, step {report['steps'][0]['gb_per_second']:.1f}",
+        file=sys.stderr,
+    )
+    return {str(step["rows"]): step["ms"] for step in report["steps"]} | {
+        "prefill": 1000 / report["prefill_per_second"]
+    }
 
 
 def time_peer(command: str, options: argparse.Namespace) -> Figures:
@@ -53,10 +58,16 @@ def print_table(rounds: list[dict[str, Figures]]) -> None:
     print("|---" * (len(keys) + 1) + "|")
     for name in rounds[0]:
         medians = {key: statistics.median(each[name][key] for each in rounds) for key in keys}
-        print(f"| {name} | " + " | ".join(f"{1000 / ms if key == 'prefill' else ms:.0f}" for key, ms in medians.items()) + " |")
+        print(
+            f"| {name} | "
+            + " | ".join(f"{1000 / ms if key == 'prefill' else ms:.0f}" for key, ms in medians.items())
+            + " |"
+        )
     cells = []
     for key in keys:
-        ratios = [min(peer[key] for name, peer in each.items() if name != "hunch") / each["hunch"][key] for each in rounds]
+        ratios = [
+            min(peer[key] for name, peer in each.items() if name != "hunch") / each["hunch"][key] for each in rounds
+        ]
         cells.append(f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})")
     print("| hunch over the fastest peer | " + " | ".join(cells) + " |")
 
@@ -78,7 +89,9 @@ def main() -> None:
     rounds = []
     for number in range(1, options.rounds + 1):
         print(f"Round {number} of {options.rounds}", file=sys.stderr)
-        rounds.append({"hunch": time_hunch(options)} | {name: time_peer(command, options) for name, command in peers.items()})
+        rounds.append(
+            {"hunch": time_hunch(options)} | {name: time_peer(command, options) for name, command in peers.items()}
+        )
     print_table(rounds)
 
 

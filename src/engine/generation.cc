@@ -1,8 +1,8 @@
 #include "engine/generation.h"
 
 #include <algorithm>
-#include <utility>
 #include <random>
+#include <utility>
 
 #include "base/error.h"
 

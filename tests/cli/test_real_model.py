@@ -25,7 +25,7 @@ VARIED_PROMPTS = [
     "Give step-by-step directions for making lentil soup.",
     "你好，请介绍一下你自己。",
     "What are the arguments for and against daylight saving time?",
-    "Fix this C code: int main() { printf(\"hi\") return 0 }",
+    'Fix this C code: int main() { printf("hi") return 0 }',
     "Count from 1 to 60.",
     "Plan a three-day walking trip with a packing list.",
 ]
@@ -74,12 +74,19 @@ def test_the_rendered_prompts_tokenize_as_transformers_does(smol, tmp_path):
 @pytest.mark.parametrize(("temperature", "tokens"), [(0, 300), (0.8, 60)])
 def test_speculation_changes_no_reply(smol, tmp_path, temperature, tokens):
     prompts = write_lines(tmp_path / "p.jsonl", [{"prompt": prompt} for prompt in VARIED_PROMPTS])
-    assert_same_without_drafts(smol, "-f", prompts, "--temp", temperature, "--seed", 1, "-n", tokens, "--top-logprobs", 2)
+    assert_same_without_drafts(
+        smol, "-f", prompts, "--temp", temperature, "--seed", 1, "-n", tokens, "--top-logprobs", 2
+    )
 
 
 def test_log_probabilities_are_real_under_speculation(smol):
-    [reply] = assert_same_without_drafts(smol, "Repeat 'green tea' ten times", "--temp", 0, "--seed", 1, "-n", 60, "--top-logprobs", 3)
-    assert all(step[0][0] == token and step[2][1] < step[0][1] < 0 for token, step in zip(reply["ids"], reply["top_logprobs"], strict=True))
+    [reply] = assert_same_without_drafts(
+        smol, "Repeat 'green tea' ten times", "--temp", 0, "--seed", 1, "-n", 60, "--top-logprobs", 3
+    )
+    assert all(
+        step[0][0] == token and step[2][1] < step[0][1] < 0
+        for token, step in zip(reply["ids"], reply["top_logprobs"], strict=True)
+    )
 
 
 def test_penalties_are_the_same_for_a_hundred_seeds(smol, tmp_path):
@@ -108,4 +115,17 @@ def test_threads_and_instruction_sets_change_no_bit(smol):
 def test_the_recorded_logits_hash_and_seeded_reply(smol):
     report = json.loads(hunch("bench", "steps", "-m", smol, "-c", 300, "--rows", 1, "--repeats", 1, "--json").stdout)
     assert report["logits_hash"] == "6652dff2b4e51ad3"
-    assert replies(smol, "Why is the sky blue?", "--seed", 42, "-n", 12)[0]["ids"] == [504, 6376, 314, 4461, 975, 282, 253, 980, 1217, 13739, 43464, 24484]
+    assert replies(smol, "Why is the sky blue?", "--seed", 42, "-n", 12)[0]["ids"] == [
+        504,
+        6376,
+        314,
+        4461,
+        975,
+        282,
+        253,
+        980,
+        1217,
+        13739,
+        43464,
+        24484,
+    ]

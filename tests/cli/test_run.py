@@ -15,7 +15,9 @@ def test_json_has_the_documented_fields(tiny):
     assert (len(reply["ids"]), reply["seed"], reply["finish_reason"]) == (5, 7, "length")
     assert reply["text"] == bytes(token for token in reply["ids"] if token < 256).decode(errors="replace")
     assert [[len(pair) for pair in step] for step in reply["top_logprobs"]] == [[2, 2, 2]] * 5
-    phases = {f"{phase}_{name}" for phase in ("prompt", "predicted") for name in ("n", "ms", "per_token_ms", "per_second")}
+    phases = {
+        f"{phase}_{name}" for phase in ("prompt", "predicted") for name in ("n", "ms", "per_token_ms", "per_second")
+    }
     assert set(reply["timings"]) >= phases | {"cache_n", "passes"}
 
 
@@ -37,7 +39,9 @@ def test_system_raw_and_markers(tiny):
 def test_prompt_files_read_the_same_however_they_were_saved(tiny, tmp_path, encoding, line_end):
     prompt = "café\n水 😀"
     (tmp_path / "p.txt").write_text(prompt + "\n", encoding, newline=line_end)
-    (tmp_path / "p.jsonl").write_text(json.dumps({"prompt": prompt}, ensure_ascii=False) + "\n\n", encoding, newline=line_end)
+    (tmp_path / "p.jsonl").write_text(
+        json.dumps({"prompt": prompt}, ensure_ascii=False) + "\n\n", encoding, newline=line_end
+    )
     for name in ("p.txt", "p.jsonl"):
         [reply] = replies(tiny, "-f", tmp_path / name, "--raw", "-n", 1)
         assert bytes(reply["prompt_ids"]).decode() == prompt
@@ -60,7 +64,9 @@ def test_a_file_of_prompts_gives_a_line_each_with_seeds_that_repeat_them(tiny, t
 def test_memory_follows_use_and_not_the_context_size(tiny):
     def peak_kilobytes(context):
         quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)]
-        child = os.posix_spawn(HUNCH, [HUNCH, "run", "-m", tiny, "hi", "-n", "8", "-c", context], {}, file_actions=quiet)
+        child = os.posix_spawn(
+            HUNCH, [HUNCH, "run", "-m", tiny, "hi", "-n", "8", "-c", context], {}, file_actions=quiet
+        )
         _, status, usage = os.wait4(child, 0)
         assert status == 0
         return usage.ru_maxrss

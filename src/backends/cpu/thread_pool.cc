@@ -3,13 +3,13 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <utility>
 #include <cfenv>
 #include <chrono>
 #include <fstream>
 #include <set>
 #include <string>
 #include <system_error>
+#include <utility>
 
 #include "backends/cpu/kernels/spin_pause.h"
 #include "base/error.h"
