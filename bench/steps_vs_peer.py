@@ -1,6 +1,7 @@
 """Times hunch's steps and prefill against llama.cpp-style peers, in alternating rounds.
 
-    bench/steps_vs_peer.py model.gguf --peer "ik=PATH/llama-batched-bench -rtr" --peer "llama.cpp=PATH/llama-batched-bench"
+    bench/steps_vs_peer.py model.gguf --peer "ik=PATH/llama-batched-bench -rtr" \\
+        --peer "llama.cpp=PATH/llama-batched-bench"
 
 A peer is the path of its llama-batched-bench, with any flags. Its step of N rows is one token for each of N sequences
 that share the prompt, with full logits for each. Compile peers for this CPU, and keep the machine idle.
