@@ -1,7 +1,10 @@
 #include "cli/line_editor.h"
 
+#include <unistd.h>
+
 #include <clocale>
 #include <cstdio>
+#include <string_view>
 
 #include "base/error.h"
 #include "cli/terminal.h"
@@ -13,6 +16,31 @@ char* current_prompt(EditLine* editor) {
   void* prompt = nullptr;
   el_get(editor, EL_CLIENTDATA, &prompt);
   return static_cast<std::string*>(prompt)->data();
+}
+
+// While one exists, the terminal marks the start and the end of pasted text.
+class BracketedPaste {
+ public:
+  BracketedPaste() { send("\x1b[?2004h"); }
+  ~BracketedPaste() { send("\x1b[?2004l"); }
+
+ private:
+  static void send(const char* code) {
+    if (isatty(STDERR_FILENO) != 0) std::fputs(code, stderr);
+  }
+};
+
+// Inserts pasted text as it is, so that its line ends do not send it in pieces.
+unsigned char insert_paste(EditLine* editor, int /*key*/) {
+  constexpr std::wstring_view kEnd = L"\x1b[201~";
+  std::wstring text;
+  while (!text.ends_with(kEnd)) {
+    wchar_t c = 0;
+    if (el_wgetc(editor, &c) != 1) return CC_EOF;
+    text += c == L'\r' ? L'\n' : c;
+  }
+  text.resize(text.size() - kEnd.size());
+  return el_winsertstr(editor, text.c_str()) == 0 ? CC_REFRESH : CC_ERROR;
 }
 
 }  // namespace
@@ -27,6 +55,9 @@ LineEditor::LineEditor() {
   history(history_, &event, H_SETSIZE, 1000);
   el_set(editor_, EL_HIST, history, history_);
   el_set(editor_, EL_EDITOR, "emacs");
+  el_wset(editor_, EL_ADDFN, L"insert-paste", L"Insert pasted text", insert_paste);
+  el_set(editor_, EL_BIND, "\\e[200~", "insert-paste", nullptr);
+  el_set(editor_, EL_BIND, "^I", "ed-insert", nullptr);
   el_set(editor_, EL_SIGNAL, 1);
   el_set(editor_, EL_CLIENTDATA, &prompt_);
   el_set(editor_, EL_PROMPT, current_prompt);
@@ -38,6 +69,7 @@ LineEditor::~LineEditor() {
 }
 
 std::optional<std::string> LineEditor::read() {
+  const BracketedPaste paste;
   std::string message;
   for (prompt_ = "> ";; prompt_ = ". ") {
     const InterruptScope interrupt;

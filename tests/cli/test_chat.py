@@ -57,6 +57,14 @@ def test_lines_can_be_edited_and_ctrl_d_ends_the_chat(chat, tiny):
     assert status == 0
 
 
+def test_pasted_lines_are_one_message(chat, tiny):
+    terminal = chat("-m", tiny, "--raw", "-n", 0, "--json", "-c", 8000)
+    lines = ["if é:", "\tpass"] * 100
+    shown = terminal.ask("\x1b[200~" + "\r".join(lines) + "\x1b[201~\t!", r'"prompt_ids":.*\}\r\n')
+    expected = "\n".join(lines) + "\t!"
+    assert f'"prompt_ids":{list(expected.encode())}'.replace(" ", "") in shown
+
+
 def test_control_characters_from_the_model_are_shown_and_not_obeyed(chat, tiny):
     terminal = chat("-m", tiny, "hi", "-n", 400, "--temp", 5, "--top-k", 0, "--seed", 3)
     reply = terminal.read_until(CLOSING_LINE).rsplit("\r\x1b[K", 1)[0]
