@@ -36,6 +36,15 @@ void wait_for_change(const std::atomic<uint32_t>& counter, uint32_t seen) {
   }
 }
 
+// A container's CPU quota, in whole cores. More threads than that would spend it spinning, and then all be stopped.
+int cores_in_quota() {
+  double quota = 0;
+  double period = 0;
+  std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period;  // "max" for no quota
+  if (quota <= 0 || period <= 0) return ThreadPool::kMaxThreads;
+  return static_cast<int>(std::clamp<double>(quota / period, 1, ThreadPool::kMaxThreads));
+}
+
 }  // namespace
 
 int default_thread_count() {
@@ -49,10 +58,10 @@ int default_thread_count() {
       std::ifstream(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)) >> siblings;
       cores.insert(siblings);
     }
-    return std::min(static_cast<int>(cores.size()), ThreadPool::kMaxThreads);
+    return std::min(static_cast<int>(cores.size()), cores_in_quota());
   }
 #endif
-  return std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, ThreadPool::kMaxThreads);
+  return std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, cores_in_quota());
 }
 
 ThreadPool::ThreadPool(int threads) : size_(threads) {
