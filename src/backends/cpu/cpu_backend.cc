@@ -29,7 +29,7 @@ class CpuStage final : public LocalStage {
     describe_rows(pass);
     lay_out_arena(pass);
     Values output = bind_blocks(pass, input);
-    pool_.run([&](int thread) {
+    pool_.run([&](int thread) noexcept {  // a thread that threw would leave the others at a barrier for ever
       for (const auto& step : plan_.steps) {
         step->run(pass, thread);
         pool_.barrier();
