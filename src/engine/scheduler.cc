@@ -14,7 +14,7 @@ Scheduler::Scheduler(Target target, TokenTable table, Speculator speculator, int
       context_(context),
       prefill_rows_(prefill_rows) {}
 
-SequenceId Scheduler::submit(Request request) {
+SequenceId Scheduler::submit(Request request) {  // NOLINT(performance-unnecessary-value-param): it is moved
   if (jobs_.size() == kMaxRequests)
     fail(ErrorKind::invalid_argument, "an engine runs at most {} requests at once", kMaxRequests);
   const SequenceId id = next_id_++;
