@@ -96,7 +96,7 @@ TEST(Quantize, KeepsTheExtremeExactAndEveryPairWithinTheLimit) {
     const auto [scale, values] = scalar::quantize(&x[first], true);
     if (scale == 0) continue;
     for (int i = 0; i < 32; ++i) {
-      const int other = values[i ^ 1];
+      const int8_t other = values[i ^ 1];
       const bool is_even_pair = values[i] % 2 == 0 && other % 2 == 0;
       ASSERT_TRUE(std::abs(values[i] + other) <= contract::kPairLimit || is_even_pair);
       const double steps = values[i] >= 126 ? 2 : is_even_pair ? 1 : 0.5;  // 128 itself is out of range
@@ -107,8 +107,8 @@ TEST(Quantize, KeepsTheExtremeExactAndEveryPairWithinTheLimit) {
 }
 
 TEST(Exp, IsAccurateAndTheSameInEveryLane) {
-  std::vector<float> x;
-  for (int i = 0; i < 20000; ++i) x.push_back(static_cast<float>(i) * -0.00471f);
+  std::vector<float> x(20000);
+  for (int i = 0; i < x.size(); ++i) x[i] = static_cast<float>(i) * -0.00471f;
   x.push_back(-INFINITY);
   std::vector<float> expected;
   for (const float value : x) {
@@ -140,6 +140,7 @@ TEST(Attention, ReferenceIsASoftmaxAcrossChunks) {
   Random random(5);
   std::vector<reference::CacheEntry> cache(700);
   std::vector<const reference::CacheEntry*> entries;
+  entries.reserve(cache.size());
   for (auto& entry : cache)
     entries.push_back(&(entry = reference::cache_entry(random.normals(16, 2), random.normals(16))));
   const std::vector<float> query = random.normals(16);
