@@ -33,7 +33,7 @@ include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/modules.cmake)
 
-foreach(folder base gguf text hub graph models backends sampling speculate engine api cli)
+foreach(folder base gguf text hub graph models backends sampling speculate engine teach api cli)
   add_subdirectory(src/${folder})
 endforeach()
 include(cmake/install.cmake)

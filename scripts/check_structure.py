@@ -20,7 +20,8 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "backends": {"gguf", "graph"},
     "speculate": {"graph", "sampling"},
     "engine": {"graph", "models", "sampling", "speculate"},
-    "api": {"gguf", "text", "hub", "graph", "models", "backends", "sampling", "speculate", "engine"},
+    "teach": set(),
+    "api": {"gguf", "text", "hub", "graph", "models", "backends", "sampling", "speculate", "engine", "teach"},
     "cli": set(),
 }
 

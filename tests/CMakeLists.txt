@@ -19,6 +19,6 @@ function(hunch_tests name)
   add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1)
 endfunction()
 
-foreach(folder base gguf text hub backends sampling speculate engine api)
+foreach(folder base gguf text hub backends sampling speculate engine teach api)
   add_subdirectory(${folder})
 endforeach()

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "hunch/engine.h"
@@ -30,5 +31,8 @@ struct StepBenchResult {
 
 // Times whole steps: distinct tokens, as a chain of drafts, with full logits for every row.
 StepBenchResult bench_steps(const Model& model, const EngineOptions& engine, const StepBenchOptions& options = {});
+
+// Whether half of a reply's last 600 tokens lie in repeats of 16 tokens. Such a reply flatters any drafter.
+bool is_loop(std::span<const Token> reply);
 
 }  // namespace hunch

@@ -47,6 +47,12 @@ struct TokenLogProb {
   bool operator==(const TokenLogProb&) const = default;
 };
 
+struct DrafterShare {
+  std::string name;
+  int drafted;
+  int accepted;
+};
+
 // Named as llama.cpp's server names them.
 struct Timings {
   int cache_n = 0;   // prompt tokens that were in the cache
@@ -57,6 +63,7 @@ struct Timings {
   int draft_n = 0;
   int draft_n_accepted = 0;
   int passes = 0;  // that gave tokens; equals predicted_n without speculation
+  std::vector<DrafterShare> drafters;
 };
 
 struct Reply {

@@ -52,8 +52,21 @@ struct BenchStepsCommand {
   bool json = false;
 };
 
+struct BenchDecodeCommand {
+  std::string model = kDefaultModel;
+  EngineOptions engine;
+  std::optional<std::string> file;
+  int max_tokens = 128;
+  float temperature = 0;
+  std::optional<uint64_t> seed;
+  std::vector<std::string> peers;     // each NAME=URL
+  std::optional<std::string> output;  // the prefix of three files
+  bool json = false;
+};
+
 int execute(const RunCommand& command);
 int execute(const ConvertCommand& command);
 int execute(const BenchStepsCommand& command);
+int execute(const BenchDecodeCommand& command);
 
 }  // namespace hunch::cli

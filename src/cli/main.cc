@@ -145,6 +145,26 @@ CLI::App* add_bench_steps(CLI::App& bench, BenchStepsCommand& command) {
   return &app;
 }
 
+CLI::App* add_bench_decode(CLI::App& bench, BenchDecodeCommand& command) {
+  CLI::App& app = *bench.add_subcommand("decode", "Time speculative decoding against plain decoding and other engines");
+  add_machine_flags(app, command.model, command.engine);
+  add_optional(app, "-f,--file", command.file, "A .jsonl file of prompts (default: a built-in set)");
+  app.add_option("-n,--n-predict", command.max_tokens, "The most tokens in a reply")->capture_default_str();
+  app.add_option("--temp", command.temperature, "Temperature; 0 is greedy")->capture_default_str();
+  app.add_option_function<std::string>(
+         "-s,--seed", [&command](const std::string& text) { command.seed = parse_seed(text); },
+         "The same seed gives the same replies (default: a fresh one)")
+      ->type_name("INT");
+  app.add_option("--peer", command.peers, "Also time this llama-server; may be repeated")
+      ->type_name("NAME=URL")
+      ->allow_extra_args(false)
+      ->take_all();
+  add_optional(app, "-o,--output", command.output, "Also write PREFIX.md, PREFIX.json and PREFIX.svg")
+      ->type_name("PREFIX");
+  app.add_flag("--json", command.json, "Print one JSON object");
+  return &app;
+}
+
 int parse_and_execute(int argc, char** argv) {
   CLI::App app("Runs open language models fast, with exactly the output of plain decoding.", "hunch");
   app.set_version_flag("--version", "hunch " HUNCH_VERSION);
@@ -153,9 +173,12 @@ int parse_and_execute(int argc, char** argv) {
   RunCommand run;
   ConvertCommand convert;
   BenchStepsCommand steps;
+  BenchDecodeCommand decode;
   CLI::App* run_app = add_run(app, run);
   const CLI::App* convert_app = add_convert(app, convert);
-  CLI::App* steps_app = add_bench_steps(*app.add_subcommand("bench", "Measure speed")->require_subcommand(1), steps);
+  CLI::App& bench = *app.add_subcommand("bench", "Measure speed")->require_subcommand(1);
+  CLI::App* steps_app = add_bench_steps(bench, steps);
+  const CLI::App* decode_app = add_bench_decode(bench, decode);
   run_app->get_option("--stop")->take_all();
   steps_app->get_option("--rows")->take_all();
   try {
@@ -167,6 +190,7 @@ int parse_and_execute(int argc, char** argv) {
   if (run_app->parsed()) return execute(run);
   if (convert_app->parsed()) return execute(convert);
   if (steps_app->parsed()) return execute(steps);
+  if (decode_app->parsed()) return execute(decode);
   std::cerr << app.help();
   return kUsageExit;
 }

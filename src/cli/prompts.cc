@@ -41,6 +41,10 @@ class LineReader {
     } else {
       reject("expected an object with \"messages\", \"prompt\" or \"turns\"");
     }
+    if (has("category")) {
+      const Json& category = json["category"];  // some data sets number theirs
+      prompt.category = category.is_string() ? category.get<std::string>() : category.dump();
+    }
     return prompt;
   }
 

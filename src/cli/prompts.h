@@ -13,6 +13,7 @@ struct Prompt {
   std::vector<Message> messages;
   std::vector<std::string> turns;
   std::string origin;  // "FILE, line N" for a line of a file of prompts
+  std::string category;
 };
 
 // The text of a file, or of standard input for "-", without its final line end.
@@ -20,7 +21,8 @@ std::string read_prompt_text(const std::string& path);
 
 bool is_json_lines(std::string_view path);
 
-// A JSON Lines file. Each line has `messages`, `prompt` or `turns`; other keys and blank lines are ignored.
+// A JSON Lines file. Each line has `messages`, `prompt` or `turns`, and may have a `category`. Other keys and blank
+// lines are ignored.
 std::vector<Prompt> read_prompt_lines(const std::string& path);
 
 }  // namespace hunch::cli

@@ -1,0 +1,1 @@
+hunch_module(teach hunch_base)

@@ -1,0 +1,1 @@
+hunch_tests(teach hunch_teach nlohmann_json::nlohmann_json)
