@@ -19,8 +19,9 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "models": {"gguf", "graph"},
     "backends": {"gguf", "graph"},
     "speculate": {"graph", "sampling"},
-    "engine": {"graph", "models", "sampling", "speculate"},
-    "api": {"gguf", "text", "hub", "graph", "models", "backends", "sampling", "speculate", "engine"},
+    "engine": {"graph", "sampling", "speculate"},
+    "teach": set(),
+    "api": {"gguf", "text", "hub", "graph", "models", "backends", "sampling", "speculate", "engine", "teach"},
     "cli": set(),
 }
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cfenv>
-#include <chrono>
 #include <fstream>
 #include <set>
 #include <string>
@@ -13,27 +12,23 @@
 
 #include "backends/cpu/kernels/spin_pause.h"
 #include "base/error.h"
+#include "base/stopwatch.h"
 
 namespace hunch::cpu {
 namespace {
 
-// Most waits end within microseconds, so spin first. Then yield, in case the awaited thread needs this core, for long
-// enough to bridge the sampling between two passes. Then sleep.
-void wait_for_change(const std::atomic<uint32_t>& counter, uint32_t seen) {
-  constexpr int kSpins = 512;
-  constexpr auto kYieldTime = std::chrono::milliseconds(2);
-  for (int i = 0; i < kSpins; ++i) {
-    if (counter.load(std::memory_order_acquire) != seen) return;
-    spin_pause();
-  }
-  const auto deadline = std::chrono::steady_clock::now() + kYieldTime;
-  while (counter.load(std::memory_order_acquire) == seen) {
-    if (std::chrono::steady_clock::now() < deadline) {
-      std::this_thread::yield();
-    } else {
-      counter.wait(seen);
+// Spins for a while, and then sleeps. It never yields: beside a busy process, that gives away a whole time slice at
+// each barrier.
+void wait_for_change(const std::atomic<uint32_t>& counter, uint32_t seen, double spin_milliseconds) {
+  constexpr int kSpinsBetweenLooks = 64;  // at the clock
+  const Stopwatch waiting;
+  do {
+    for (int i = 0; i < kSpinsBetweenLooks; ++i) {
+      if (counter.load(std::memory_order_acquire) != seen) return;
+      spin_pause();
     }
-  }
+  } while (waiting.milliseconds() < spin_milliseconds);
+  counter.wait(seen);
 }
 
 // A container's CPU quota, in whole cores. More threads than that would spend it spinning, and then all be stopped.
@@ -64,7 +59,9 @@ int default_thread_count() {
   return std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, cores_in_quota());
 }
 
-ThreadPool::ThreadPool(int threads) : size_(threads) {
+// The spin is long enough to bridge the sampling between two passes. With more threads than cores, the awaited thread
+// needs this core.
+ThreadPool::ThreadPool(int threads) : size_(threads), spin_milliseconds_(threads <= default_thread_count() ? 1 : 0) {
   if (threads < 1 || threads > kMaxThreads) {
     fail(ErrorKind::invalid_argument, "the thread count must be from 1 to {}, not {}", kMaxThreads, threads);
   }
@@ -95,7 +92,7 @@ void ThreadPool::run(const std::function<void(int)>& job) {
 
 void ThreadPool::work(int thread) {
   for (uint32_t seen = 0;; ++seen) {
-    wait_for_change(jobs_started_, seen);
+    wait_for_change(jobs_started_, seen, spin_milliseconds_);
     if (job_ == nullptr) return;
     run_job(thread);
   }
@@ -118,7 +115,8 @@ void ThreadPool::run_job(int thread) {
 
 void ThreadPool::barrier() {
   const uint32_t passed = barriers_passed_.load(std::memory_order_relaxed);
-  if (arrived_.fetch_add(1, std::memory_order_acq_rel) + 1 < size_) return wait_for_change(barriers_passed_, passed);
+  if (arrived_.fetch_add(1, std::memory_order_acq_rel) + 1 < size_)
+    return wait_for_change(barriers_passed_, passed, spin_milliseconds_);
   arrived_.store(0, std::memory_order_relaxed);
   ++barriers_passed_;
   barriers_passed_.notify_all();

@@ -38,6 +38,7 @@ class ThreadPool {
   void stop();
 
   int size_;
+  double spin_milliseconds_;
   const std::function<void(int)>* job_ = nullptr;  // null tells the workers to exit
   std::mutex error_mutex_;
   std::exception_ptr error_;
