@@ -9,8 +9,6 @@ namespace hunch::cli {
 
 int execute(const BenchStepsCommand& command) {
   const Model model = open_model(command.model);
-  print_notice(fmt::format("Prefilling {} tokens, then timing {} steps of each size", command.steps.context,
-                           command.steps.repeats));
   const StepBenchResult result = bench_steps(model, command.engine, command.steps);
   if (command.json) {
     print_text(to_json(result, command.steps.context));

@@ -4,6 +4,7 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <sstream>
 
 #include "base/error.h"
@@ -45,6 +46,7 @@ class LineReader {
       const Json& category = json["category"];  // some data sets number theirs
       prompt.category = category.is_string() ? category.get<std::string>() : category.dump();
     }
+    if (std::ranges::count(prompt.turns, "") > 0) reject("the prompt is empty");
     return prompt;
   }
 

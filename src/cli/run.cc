@@ -1,8 +1,10 @@
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "cli/commands.h"
 #include "cli/prompts.h"
 #include "cli/responder.h"
@@ -11,10 +13,22 @@
 namespace hunch::cli {
 namespace {
 
+// Does not wait, since a script may leave an idle pipe on standard input.
+bool is_text_waiting() {
+  int bytes = 0;
+  return isatty(STDIN_FILENO) == 0 && ioctl(STDIN_FILENO, FIONREAD, &bytes) == 0 && bytes > 0;
+}
+
 std::vector<Prompt> read_prompts(const RunCommand& command) {
-  if (command.json && command.file && is_json_lines(*command.file)) return read_prompt_lines(*command.file);
+  if (command.file && is_json_lines(*command.file)) {
+    if (command.json) return read_prompt_lines(*command.file);
+    print_notice("The whole file is one prompt. To answer each of its lines, add --json.");
+  }
+  if (command.prompt && is_text_waiting())
+    print_notice("Standard input is ignored, since there is a prompt. To read it, use -f -.");
   std::string text = command.prompt ? *command.prompt : read_prompt_text(command.file.value_or("-"));
   if (text.empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
+  if (utf8::repair(text) != text) fail(ErrorKind::invalid_argument, "the prompt is not UTF-8 text");
   return {Prompt{.turns = {std::move(text)}}};
 }
 

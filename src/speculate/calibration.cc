@@ -20,14 +20,30 @@ constexpr float kGradientMemory = 0.999f;
 
 }  // namespace
 
-// At first, a lone drafter's odds pass unchanged. Drafters that agree often rest on the same text, so they add little.
 Calibration::Calibration(size_t drafters) : drafters_(drafters), tallies_(2 * drafters * Proposal::kEvidenceKinds) {
-  for (auto& model : models_) {
-    model.resize(kSharedFeatures + 2 * drafters);
-    model[kBestOdds].value = 0.75f;
-    model[kNoise].value = 0.8f;
-    model[kAgreements].value = 0.4f;
-    for (size_t drafter = 0; drafter < drafters; ++drafter) model[kSharedFeatures + 2 * drafter].value = 0.25f;
+  models_.fill(first_model());
+}
+
+// A lone drafter's odds pass unchanged. Drafters that agree often rest on the same text, so they add little.
+std::vector<Calibration::Weight> Calibration::first_model() const {
+  std::vector<Weight> model(kSharedFeatures + 2 * drafters_);
+  model[kBestOdds].value = 0.75f;
+  model[kNoise].value = 0.8f;
+  model[kAgreements].value = 0.4f;
+  for (size_t drafter = 0; drafter < drafters_; ++drafter) model[kSharedFeatures + 2 * drafter].value = 0.25f;
+  return model;
+}
+
+void Calibration::forgive(size_t drafter) {
+  constexpr float kKept = 0.1f;  // of a tally, whose effect goes with its logarithm
+  const std::vector<Weight> first = first_model();
+  for (const float temperature : {0.0f, 1.0f}) {
+    const Evidence regime{.is_consulted = true, .temperature = temperature};
+    for (Tally& tally : std::span(&tallies_[tally_index(regime, drafter, {})], Proposal::kEvidenceKinds)) {
+      tally = {tally.trials * kKept, tally.hits * kKept, tally.expected * kKept};
+    }
+    std::vector<Weight>& model = models_[model_index(regime)];
+    for (size_t f = 0; f < model.size(); ++f) model[f] = {(model[f].value + first[f].value) / 2, model[f].squares / 2};
   }
 }
 

@@ -36,6 +36,8 @@ class Calibration {
   std::vector<Chance> merge(const Evidence& evidence) const;
   // `rates` also teaches the first step, which should hear of each token once.
   void learn(const Evidence& evidence, Token actual, bool rates = true);
+  // Goes halfway back to the first beliefs about the costly drafter.
+  void forgive(size_t drafter);
 
   template <class Visitor>
   void visit_learned(Visitor visit) {
@@ -63,6 +65,7 @@ class Calibration {
     std::vector<float> features;
   };
 
+  std::vector<Weight> first_model() const;
   Field weigh(const Evidence& evidence) const;
   float corrected(const Evidence& evidence, size_t drafter, const Proposal& proposal) const;
   size_t tally_index(const Evidence& evidence, size_t drafter, const Proposal& proposal) const;

@@ -33,6 +33,14 @@ double CostCurve::milliseconds(int rows) const {
   return std::exp(log_smooth(rows) + deviation.sum / (deviation.weight + kDeviationPrior));
 }
 
+double CostCurve::hopeful_milliseconds(int rows) const {
+  constexpr double kDiscount = 0.8;
+  const double expected = milliseconds(rows);
+  if (rows == 1 || rows > kMaxRows) return expected;
+  const double last_row = std::max(expected - milliseconds(rows - 1), 0.0);
+  return expected - kDiscount * last_row * kDeviationPrior / (kDeviationPrior + deviations_[rows].weight);
+}
+
 void CostCurve::start_from(const CostCurve& other, double factor) {
   if (has_scale_ || !other.has_scale_) return;
   for (int i = 0; i < 2; ++i) logs_[i] = other.logs_[i] + std::log(factor);

@@ -16,6 +16,8 @@ class CostCurve {
   void observe(int rows, double milliseconds);
   // Before the first observation, only the ratios between row counts mean anything.
   double milliseconds(int rows) const;
+  // For choosing a size: the last row of a count that is rarely run looks cheaper, so that each count gets tried.
+  double hopeful_milliseconds(int rows) const;
 
   // If nothing has been observed yet, assumes a multiple of another curve.
   void start_from(const CostCurve& other, double factor);

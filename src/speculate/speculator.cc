@@ -89,14 +89,15 @@ Speculator::Choice Speculator::choose(const Round& round, double draft_milliseco
   if (!pins_.nodes) {
     std::vector<double> chances(std::min(count, growth.budget));
     for (size_t i = 0; i < chances.size(); ++i) chances[i] = nodes[i].first;
-    count =
-        best_size(chances, round.roots, draft_milliseconds, [&](int rows) { return cost_.milliseconds(rows); }).nodes;
+    count = best_size(chances, round.roots, draft_milliseconds, [&](int rows) {
+              return cost_.hopeful_milliseconds(rows);
+            }).nodes;
   }
   for (int i = 0; i < count; ++i) {
     choice.tokens += nodes[i].first;
     ++choice.sizes[nodes[i].second];
   }
-  choice.pass_milliseconds = cost_.milliseconds(round.roots + count);
+  choice.pass_milliseconds = cost_.hopeful_milliseconds(round.roots + count);
   return choice;
 }
 
@@ -113,10 +114,9 @@ std::vector<Speculator::Question> Speculator::frontier(const Round& round, const
     const auto& [tree, spots] = choice.trees[index];
     Lattice& lattice = *round.lattices[index];
     const DraftRequest& request = lattice.request();
-    const bool has_started = spots[0]->evidence.is_consulted;
-    if (!has_started && !pins_.passes &&
-        ledgers_[request.sequence].credit() < startup_milliseconds(request) + draft_cost_.milliseconds(1))
-      continue;
+    const double startup = spots[0]->evidence.is_consulted ? 0 : startup_milliseconds(request);
+    const double stake = now() - round.start + startup + draft_cost_.milliseconds(1);
+    if (!pins_.passes && ledgers_[request.sequence].credit() < stake) continue;
 
     for (int node = 0, asked = 0; node < choice.sizes[index] && asked < kMaxQuestions; ++node) {
       if (std::exp(tree[node].score) < kMinQuestionChance) break;
@@ -142,6 +142,7 @@ bool Speculator::is_worth_asking(const Round& round, const Choice& present, std:
 
   // Reading serves later rounds too, so this one bears a part.
   const double gain = hoped.tokens / present.rate(spent) - (spent + cost + startup / 3 + hoped.pass_milliseconds);
+  if (round.passes == 0) is_retrying_ = gain <= 0;
   if (gain <= 0) return round.passes == 0 && cost + startup < kRetryShare * unconsulted_milliseconds_;
   for (const auto& lattice : round.lattices)
     ledgers_[lattice->request().sequence].costly_gain += gain / static_cast<double>(round.lattices.size());
@@ -159,7 +160,9 @@ void Speculator::ask(Round& round, std::span<const Question> questions) {
     }
     const DraftRequest& request = lattice->request();
     Ledger& ledger = ledgers_[request.sequence];
-    const double allowance = ledger.reading_allowance(request.max_depth * cost_.milliseconds(1));
+    const double allowance = is_retrying_ ? 0
+                                          : ledger.reading_allowance(request.max_depth * cost_.milliseconds(1)) -
+                                                draft_cost_.milliseconds(1);
     const double token_milliseconds = draft_cost_.milliseconds(CostCurve::kMaxRows) / CostCurve::kMaxRows;
     const double start = now();
     const int read = costly_->read(request.sequence, request.context,
@@ -183,6 +186,12 @@ void Speculator::ask(Round& round, std::span<const Question> questions) {
 void Speculator::learn(const Spot& spot, Token actual) {
   if (spot.evidence.is_consulted) {
     float& gain = gains_[gain_class(spot.unaided)];
+    // Retries are too rare to outweigh a long bad record, so one that succeeds where the others had no idea halves it.
+    const std::vector<Proposal>& answer = spot.evidence.offers.back();
+    if (is_retrying_ && spot.unaided < 0.5f && !answer.empty() && answer[0].token == actual) {
+      calibration_.forgive(drafters_.size() - 1);
+      gain = (gain + kFirstGains[gain_class(spot.unaided)]) / 2;
+    }
     gain += kGainStep * ((spot.children.empty() ? 0 : spot.children[0].value) - spot.unaided - gain);
     // The free drafters alone decide what is worth asking, so they must stay calibrated while they are never alone.
     Evidence unaided = spot.evidence;

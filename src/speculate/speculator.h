@@ -61,7 +61,7 @@ class Speculator {
   void import_tuning(const Records& records);
 
  private:
-  static constexpr int kGainClasses = 6;
+  static constexpr std::array kFirstGains = {0.5f, 0.4f, 0.25f, 0.15f, 0.05f, 0.01f};
 
   // The best trees for the lattices as they stand.
   struct Choice {
@@ -104,7 +104,8 @@ class Speculator {
   CostCurve cost_;
   CostCurve draft_cost_;
   // What the costly drafter's answer adds to the best child's chance, by the chance that it had before.
-  std::array<float, kGainClasses> gains_ = {0.5f, 0.4f, 0.25f, 0.15f, 0.05f, 0.01f};
+  std::array<float, kFirstGains.size()> gains_ = kFirstGains;
+  bool is_retrying_ = false;             // the costly drafter is not expected to pay in this round
   double unconsulted_milliseconds_ = 0;  // of decoding, since the costly drafter last answered
   std::map<SequenceId, Ledger> ledgers_;
 };

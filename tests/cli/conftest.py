@@ -23,6 +23,13 @@ def replies(model, *args, **options):
     return [json.loads(line) for line in result.stdout.splitlines()]
 
 
+def peak_kilobytes(*args):
+    quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)]
+    _, status, usage = os.wait4(os.posix_spawn(HUNCH, [HUNCH, *map(str, args)], os.environ, file_actions=quiet), 0)
+    assert status == 0
+    return usage.ru_maxrss
+
+
 def write_lines(path, objects):
     path.write_text("".join(json.dumps(each) + "\n" for each in objects))
     return path
@@ -35,6 +42,12 @@ def real_model(size):
         pytest.skip(f"{name} cannot be downloaded: {result.stderr.strip()}")
     assert result.returncode == 0, result.stderr
     return name
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keeps converted copies and tuning out of the user's cache. Downloads are shared."""
+    os.environ["HUNCH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="session")

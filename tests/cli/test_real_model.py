@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from conftest import ROOT, hunch, real_model, replies, write_lines
+from conftest import ROOT, hunch, peak_kilobytes, real_model, replies, write_lines
 
 TOLERANCE = 0.03
 
@@ -64,6 +64,13 @@ def test_f32_agrees_with_transformers(size, tmp_path):
                 break
 
 
+def test_peak_memory_is_little_more_than_the_file(smol, tmp_path):
+    model = tmp_path / "f32.gguf"
+    assert hunch("convert", smol, "-o", model, "--type", "f32").returncode == 0
+    assert peak_kilobytes("run", "-m", model, "hi", "-n", 8) * 1024 < 1.1 * model.stat().st_size + 100e6
+    model.unlink()
+
+
 def test_the_rendered_prompts_tokenize_as_transformers_does(smol, tmp_path):
     cases = [json.loads(line) for line in reference_file("135M").read_text().splitlines()]
     prompts = write_lines(tmp_path / "p.jsonl", [{"prompt": case["rendered"]} for case in cases])
@@ -77,6 +84,14 @@ def test_speculation_changes_no_reply(smol, tmp_path, temperature, tokens):
     assert_same_without_drafts(
         smol, "-f", prompts, "--temp", temperature, "--seed", 1, "-n", tokens, "--top-logprobs", 2
     )
+
+
+@pytest.mark.parametrize("temperature", [0, 0.8])
+def test_a_draft_model_changes_no_reply(smol, tmp_path, temperature):
+    prompts = write_lines(tmp_path / "p.jsonl", [{"prompt": prompt} for prompt in VARIED_PROMPTS[:3]])
+    flags = ("-f", prompts, "--temp", temperature, "--seed", 1, "-n", 40, "-md", smol, "--draft-passes", 2)
+    drafted = assert_same_without_drafts(real_model("360M"), *flags)
+    assert all(each["timings"]["drafters"]["model"]["share"] > 0.1 for each in drafted)
 
 
 def test_log_probabilities_are_real_under_speculation(smol):

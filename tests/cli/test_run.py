@@ -1,10 +1,9 @@
 """`hunch run` and `hunch bench` as a script would use them, on a small random model."""
 
 import json
-import os
 
 import pytest
-from conftest import HUNCH, hunch, replies, write_lines
+from conftest import hunch, peak_kilobytes, replies, write_lines
 
 START, END = 256, 257
 
@@ -62,16 +61,8 @@ def test_a_file_of_prompts_gives_a_line_each_with_seeds_that_repeat_them(tiny, t
 
 
 def test_memory_follows_use_and_not_the_context_size(tiny):
-    def peak_kilobytes(context):
-        quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)]
-        child = os.posix_spawn(
-            HUNCH, [HUNCH, "run", "-m", tiny, "hi", "-n", "8", "-c", context], {}, file_actions=quiet
-        )
-        _, status, usage = os.wait4(child, 0)
-        assert status == 0
-        return usage.ru_maxrss
-
-    assert peak_kilobytes("1000000") < peak_kilobytes("64") + 2000
+    small, large = (peak_kilobytes("run", "-m", tiny, "hi", "-n", 8, "-c", context) for context in (64, 1000000))
+    assert large < small + 2000
 
 
 def test_the_logits_hash_ignores_rows_threads_and_instruction_set(tiny):
