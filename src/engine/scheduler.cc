@@ -177,9 +177,8 @@ void Scheduler::account(const std::vector<Part>& parts, double milliseconds) {
   const bool has_drafts = std::any_of(parts.begin(), parts.end(),
                                       [](const Part& part) { return part.draft && !part.draft->spots.empty(); });
   for (const Part& part : parts) {
-    const double plain = has_drafts
-                             ? part.tokens_gained * speculator_.plain_pass_milliseconds(static_cast<int>(parts.size()))
-                             : milliseconds;
+    const double plain =
+        has_drafts ? part.tokens_gained * speculator_.latest_pass_with(static_cast<int>(parts.size())) : milliseconds;
     speculator_.account(part.id, milliseconds, plain);
     Timings& timings = part.job->generation.timings();
     if (part.is_decoding) part.job->plain_milliseconds += plain;

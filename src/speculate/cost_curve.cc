@@ -7,7 +7,7 @@ namespace hunch {
 namespace {
 
 // The two times combine as a norm of this order. Measured curves have about this sharp a knee.
-constexpr double kKnee = 3;
+constexpr double kKnee = 6;
 
 // Variances of logarithms: of one measurement, and of the drift from pass to pass in both times together and in each.
 constexpr double kNoise = 0.08 * 0.08;
@@ -34,11 +34,11 @@ double CostCurve::milliseconds(int rows) const {
 }
 
 double CostCurve::hopeful_milliseconds(int rows) const {
-  constexpr double kDiscount = 0.8;
+  constexpr double kDiscount = 0.5;
   const double expected = milliseconds(rows);
   if (rows == 1 || rows > kMaxRows) return expected;
   const double last_row = std::max(expected - milliseconds(rows - 1), 0.0);
-  return expected - kDiscount * last_row * kDeviationPrior / (kDeviationPrior + deviations_[rows].weight);
+  return expected - kDiscount * last_row * std::exp(-deviations_[rows].weight / kDeviationPrior);
 }
 
 void CostCurve::start_from(const CostCurve& other, double factor) {

@@ -76,7 +76,7 @@ class Drafter {
 // that is expected to pay, so it falls behind the context, and reads as much of it as it is given time for.
 class CostlyDrafter : public Drafter {
  public:
-  static constexpr int kMinReading = 16;  // tokens; fewer give useless guesses
+  static constexpr int kMinReading = 12;  // tokens; fewer give useless guesses
 
   // Its pass over the target's, until that is measured.
   virtual double relative_cost() const = 0;

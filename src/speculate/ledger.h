@@ -7,7 +7,7 @@ namespace hunch {
 // One request's time against what plain decoding would have taken, in milliseconds. A reply may end at any token, so a
 // costly drafter gets only time that the request can afford to lose.
 struct Ledger {
-  static constexpr double kTolerance = 0.025;  // of the request's time so far
+  static constexpr double kTolerance = 0.029;  // of the request's time so far
   // The share of a drafter's gains that goes into reading more of the context.
   static constexpr double kReinvestment = 0.25;
   // Roughly what the whole context saves over a short window, as a share of a plain token's time.

@@ -14,13 +14,13 @@ namespace {
 constexpr float kMinChance = 0.015f;
 
 // The costly drafter hears of nodes at least this likely, and of so many of each tree in one pass.
-constexpr float kMinQuestionChance = 0.06f;
+constexpr float kMinQuestionChance = 0.1f;
 constexpr int kMaxQuestions = 8;
 constexpr int kMaxPasses = 16;
 
 // The share of the time that goes into retrying a drafter that does not seem to pay.
 constexpr double kRetryShare = 0.005;
-constexpr float kGainStep = 1.0f / 24;
+constexpr float kGainStep = 1.0f / 12;
 
 int gain_class(float chance) {
   constexpr std::array kStarts = {0.15f, 0.3f, 0.5f, 0.75f, 0.92f};
@@ -225,6 +225,11 @@ void Speculator::commit(SequenceId sequence, std::span<const Token> context, con
     }
     drafters_[drafter]->commit(sequence, context, verdicts);
   }
+}
+
+void Speculator::observe_pass(int rows, double milliseconds) {
+  cost_.observe(rows, milliseconds);
+  latest_slowness_ = milliseconds / cost_.milliseconds(rows);
 }
 
 void Speculator::account(SequenceId sequence, double spent, double plain) {

@@ -42,12 +42,13 @@ class Speculator {
 
   std::span<const std::unique_ptr<Drafter>> drafters() const { return drafters_; }
   double now() const { return clock_(); }
-  double plain_pass_milliseconds(int rows) const { return cost_.milliseconds(rows); }
+  // What the latest pass would have taken with this many rows. A stall in it counts alike for both.
+  double latest_pass_with(int rows) const { return latest_slowness_ * cost_.milliseconds(rows); }
 
   void begin(SequenceId sequence, const Brief& brief);
   // The trees share one pass, which has a row for each root and `other_rows` more.
   std::vector<Draft> draft(std::span<const DraftRequest> requests, int other_rows);
-  void observe_pass(int rows, double milliseconds) { cost_.observe(rows, milliseconds); }
+  void observe_pass(int rows, double milliseconds);
   // `context` has gained one token for each node of the accepted `path`. `logits` has a row for each node.
   void commit(SequenceId sequence, std::span<const Token> context, const Draft& draft, std::span<const int> path,
               std::span<const float> logits);
@@ -102,6 +103,7 @@ class Speculator {
   Clock clock_;
   Calibration calibration_;
   CostCurve cost_;
+  double latest_slowness_ = 1;  // of the latest pass, over the curve
   CostCurve draft_cost_;
   // What the costly drafter's answer adds to the best child's chance, by the chance that it had before.
   std::array<float, kFirstGains.size()> gains_ = kFirstGains;

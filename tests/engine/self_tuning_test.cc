@@ -102,7 +102,9 @@ int accepted_from(const Timings& timings, std::string_view drafter) {
 
 // Right for about this share of paths.
 Script draft_model(double accuracy) {
-  return [accuracy](const Tokens& path) { return favouring(prose(path, prose(path, 7) < 250 * accuracy ? 0 : 1)); };
+  return [accuracy](const Tokens& path) {
+    return favouring((prose(path) + (prose(path, 7) < 250 * accuracy ? 0 : 1)) % 250);
+  };
 }
 
 // Continues a prompt of `prompt_size` tokens with `text`, and then with prose.
@@ -156,18 +158,14 @@ TEST(SelfTuning, ADroppedDrafterIsRetriedAndTakenBack) {
 TEST(SelfTuning, CopyingResumesAtOnceAfterARunOfMisses) {
   const Tokens prompt = prompt_of(200);
   Tokens reply = prompt_of(300);
-  const int missing =
-      Simulation(reciting(200, reply), {}).run(greedy(prompt), 300).passes;
+  const int missing = Simulation(reciting(200, reply), {}).run(greedy(prompt), 300).passes;
   reply.insert(reply.end(), prompt.begin(), prompt.begin() + 50);
-  EXPECT_LE(Simulation(reciting(200, reply), {}).run(greedy(prompt), 350).passes -
-                missing,
-            14);
+  EXPECT_LE(Simulation(reciting(200, reply), {}).run(greedy(prompt), 350).passes - missing, 14);
 }
 
 TEST(SelfTuning, AReplyOfCopyAndProseUsesBothSources) {
   const Tokens prompt = prompt_of(100);
-  const Timings timings =
-      Simulation(reciting(100, prompt), draft_model(0.9)).run(greedy(prompt), 200);
+  const Timings timings = Simulation(reciting(100, prompt), draft_model(0.9)).run(greedy(prompt), 200);
   EXPECT_GT(accepted_from(timings, "suffix") + accepted_from(timings, "ngram"), 60);
   EXPECT_GT(accepted_from(timings, "model"), 45);
 }
@@ -197,9 +195,7 @@ TEST(SelfTuning, LineEndsAndIndentationOfTheSourceDoNotMatter) {
   };
   const Tokens reply = file("    ", "\n");
   const auto passes = [&](const Tokens& prompt) {
-    return Simulation(reciting(prompt.size(), reply), {})
-        .run(greedy(prompt), static_cast<int>(reply.size()))
-        .passes;
+    return Simulation(reciting(prompt.size(), reply), {}).run(greedy(prompt), static_cast<int>(reply.size())).passes;
   };
   EXPECT_LE(passes(file("\t", "\r\n")), passes(reply) + 3);
   EXPECT_LE(passes(file("  ", "\n")), passes(reply) + 3);
