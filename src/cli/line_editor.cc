@@ -1,9 +1,11 @@
 #include "cli/line_editor.h"
 
+#include <poll.h>
 #include <unistd.h>
 
 #include <clocale>
 #include <cstdio>
+#include <cwchar>
 #include <string_view>
 
 #include "base/error.h"
@@ -16,6 +18,22 @@ char* current_prompt(EditLine* editor) {
   void* prompt = nullptr;
   el_get(editor, EL_CLIENTDATA, &prompt);
   return static_cast<std::string*>(prompt)->data();
+}
+
+// libedit's own reader misses a Ctrl-C that arrives just before it blocks.
+int read_character(EditLine* /*editor*/, wchar_t* character) {
+  constexpr int kLookMilliseconds = 100;
+  std::mbstate_t state{};
+  while (!InterruptScope::is_pending()) {
+    pollfd input{STDIN_FILENO, POLLIN, 0};
+    if (poll(&input, 1, kLookMilliseconds) <= 0) continue;
+    char byte = 0;
+    if (::read(STDIN_FILENO, &byte, 1) != 1) break;
+    const auto decoded = static_cast<ssize_t>(std::mbrtowc(character, &byte, 1, &state));
+    if (decoded >= 0) return 1;
+    if (decoded == -1) state = {};  // not UTF-8; -2 means that more bytes are due
+  }
+  return 0;
 }
 
 // While one exists, the terminal marks the start and the end of pasted text.
@@ -58,6 +76,7 @@ LineEditor::LineEditor() {
   el_wset(editor_, EL_ADDFN, L"insert-paste", L"Insert pasted text", insert_paste);
   el_set(editor_, EL_BIND, "\\e[200~", "insert-paste", nullptr);
   el_set(editor_, EL_BIND, "^I", "ed-insert", nullptr);
+  el_wset(editor_, EL_GETCFN, read_character);
   el_set(editor_, EL_SIGNAL, 1);
   el_set(editor_, EL_CLIENTDATA, &prompt_);
   el_set(editor_, EL_PROMPT, current_prompt);
@@ -75,7 +94,7 @@ std::optional<std::string> LineEditor::read() {
     const InterruptScope interrupt;
     int length = 0;
     const char* typed = el_gets(editor_, &length);
-    if (typed == nullptr) {
+    if (typed == nullptr || interrupt.was_interrupted()) {
       std::fputc('\n', stderr);
       return interrupt.was_interrupted() ? std::optional<std::string>("") : std::nullopt;
     }

@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdlib>
+#include <fstream>
 
 #include "cli/environment.h"
 #include "cli/terminal.h"
@@ -12,13 +14,32 @@
 namespace hunch::cli {
 namespace {
 
+// Without a network, each start would wait for the download to time out. So a failure is remembered for a while.
+Model fetch_with_patience(const std::string& name) {
+  namespace fs = std::filesystem;
+  HubOptions hub = hub_options();
+  const fs::path marker = hub.cache / "draft-model-unreachable";
+  std::error_code error;
+  const fs::file_time_type failed = fs::last_write_time(marker, error);
+  if (!error && fs::file_time_type::clock::now() - failed < std::chrono::minutes(30)) hub.offline = true;
+  try {
+    return Model(resolve_model(name, hub, terminal_reporter()));
+  } catch (const Error& failure) {
+    if (failure.kind() == ErrorKind::network && !hub.offline) {
+      fs::create_directories(hub.cache, error);
+      std::ofstream(marker) << '\n';
+    }
+    throw;
+  }
+}
+
 std::optional<Model> paired_model(const Model& model) {
   const std::optional<std::string> name = paired_draft_model(model);
   if (!name) return std::nullopt;
   const std::string shown = name->substr(name->find("//") + 2);
   try {
     print_notice(fmt::format("Drafting with {}", shown));
-    Model draft = open_model(*name);
+    Model draft = fetch_with_patience(*name);
     check_draft_model(model, draft);
     return draft;
   } catch (const Error& error) {

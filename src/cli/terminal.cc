@@ -85,6 +85,6 @@ InterruptScope::InterruptScope() {
 
 InterruptScope::~InterruptScope() { sigaction(SIGINT, &previous_, nullptr); }
 
-bool InterruptScope::was_interrupted() const { return interrupted; }
+bool InterruptScope::is_pending() { return interrupted; }
 
 }  // namespace hunch::cli

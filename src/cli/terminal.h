@@ -27,7 +27,9 @@ class InterruptScope {
   InterruptScope(const InterruptScope&) = delete;
   InterruptScope& operator=(const InterruptScope&) = delete;
 
-  bool was_interrupted() const;
+  bool was_interrupted() const { return is_pending(); }
+  // For a C callback, which cannot be handed the scope.
+  static bool is_pending();
 
  private:
   struct sigaction previous_ {};

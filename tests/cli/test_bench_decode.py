@@ -100,7 +100,7 @@ def test_files_are_written_with_names_escaped(tiny, peer, tmp_path):
     result = bench(tiny, "-f", prompts, "--peer", f"{name}={peer.url}", "-o", tmp_path / "out")
     assert result.returncode == 0, result.stderr
     assert "\x1b" not in result.stdout + result.stderr
-    assert result.stdout.count("\\<b\\>\\&\\|\ufffd") == 3
+    assert result.stdout.count("\\<b\\>\\&\\|\ufffd") == 4  # the peer in two headings, and the category in two tables
     assert (tmp_path / "out.md").read_text() == result.stdout
     assert name in json.loads((tmp_path / "out.json").read_text())["prompts"][0]["engines"]
     assert {"hunch", "<b>&|\ufffd", "100.0 tok/s"} <= set(ElementTree.parse(tmp_path / "out.svg").getroot().itertext())
