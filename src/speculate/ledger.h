@@ -8,10 +8,8 @@ namespace hunch {
 // costly drafter gets only time that the request can afford to lose.
 struct Ledger {
   static constexpr double kTolerance = 0.029;  // of the request's time so far
-  // The share of a drafter's gains that goes into reading more of the context.
-  static constexpr double kReinvestment = 0.25;
   // Roughly what the whole context saves over a short window, as a share of a plain token's time.
-  static constexpr double kContextWorth = 0.05;
+  static constexpr double kContextWorth = 0.07;
 
   double elapsed = 0;
   double saved = 0;        // by all drafting; negative when it has lost time
@@ -21,8 +19,7 @@ struct Ledger {
   double credit() const { return saved + kTolerance * elapsed; }
 
   double reading_allowance(double plain_milliseconds_left) const {
-    return std::min({credit(), kTolerance * elapsed + kReinvestment * costly_gain - reading,
-                     kContextWorth * plain_milliseconds_left});
+    return std::min({credit(), kTolerance * elapsed + costly_gain - reading, kContextWorth * plain_milliseconds_left});
   }
 };
 

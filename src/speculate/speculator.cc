@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <limits>
 
 #include "base/stopwatch.h"
 #include "speculate/sizing.h"
@@ -160,9 +161,10 @@ void Speculator::ask(Round& round, std::span<const Question> questions) {
     }
     const DraftRequest& request = lattice->request();
     Ledger& ledger = ledgers_[request.sequence];
-    const double allowance = is_retrying_ ? 0
-                                          : ledger.reading_allowance(request.max_depth * cost_.milliseconds(1)) -
-                                                draft_cost_.milliseconds(1);
+    double allowance =
+        ledger.reading_allowance(request.max_depth * cost_.milliseconds(1)) - draft_cost_.milliseconds(1);
+    if (is_retrying_) allowance = 0;
+    if (pins_.passes) allowance = std::numeric_limits<double>::max();
     const double token_milliseconds = draft_cost_.milliseconds(CostCurve::kMaxRows) / CostCurve::kMaxRows;
     const double start = now();
     const int read = costly_->read(request.sequence, request.context,

@@ -39,9 +39,10 @@ int ModelDrafter::read(SequenceId sequence, std::span<const Token> context, int 
   const int max_held = std::min(kMaxHeld, config_.context);
   const int window = std::min({std::max(tokens, kMinReading), std::max(max_held / 2, 1), size});
 
-  // Reading again from further back is worth it only for much more text, or for all of it.
+  // Reading again from further back is worth it for all of the text, or for much more if all is far out of reach.
   const int reach = state.held + std::min(size - state.end, window);
-  if (reach > max_held || window >= 2 * reach || (window == size && 4 * window >= 5 * reach)) {
+  if (reach > max_held || (window >= 4 * reach && 2 * window < size) ||
+      (window == std::min(size, max_held / 2) && 4 * window >= 5 * reach)) {
     model_.layers->truncate(sequence, 0);
     state = {};
   }
