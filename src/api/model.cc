@@ -2,6 +2,7 @@
 
 #include "api/model_parts.h"
 #include "base/error.h"
+#include "base/expect.h"
 #include "base/utf8.h"
 #include "text/chat/chat_template.h"
 
@@ -56,9 +57,7 @@ std::vector<Token> Model::tokenize(std::string_view text) const { return parts_-
 std::string Model::detokenize(std::span<const Token> tokens) const {
   std::string bytes;
   for (const Token token : tokens) {
-    if (token < 0 || token >= vocabulary_size()) {
-      fail(ErrorKind::invalid_argument, "token {} is outside the vocabulary of {}", token, vocabulary_size());
-    }
+    expect_token(token, vocabulary_size());
     bytes += parts_->tokenizer.piece(token);
   }
   return utf8::repair(bytes);

@@ -6,6 +6,7 @@
 
 #include "api/model_parts.h"
 #include "base/error.h"
+#include "base/expect.h"
 #include "speculate/drafters/copy_drafter.h"
 #include "speculate/drafters/model_drafter.h"
 #include "speculate/drafters/ngram_drafter.h"
@@ -16,13 +17,7 @@ namespace {
 
 constexpr std::array<std::string_view, 5> kNames = {"suffix", "prediction", "ngram", "recycle", "model"};
 
-void expect_pin(std::string_view what, std::optional<int> value, int high) {
-  if (value && (*value < 0 || *value > high))
-    fail(ErrorKind::invalid_argument, "{} must be from 0 to {}, not {}", what, high, *value);
-}
-
 std::unique_ptr<CostlyDrafter> model_drafter(const Model& target, const Model& draft, Backend& backend) {
-  check_draft_model(target, draft);
   return std::make_unique<ModelDrafter>(
       draft.parts().architecture->compile(backend),
       ModelDrafter::Config{.vocabulary = std::min(target.vocabulary_size(), draft.vocabulary_size()),
@@ -33,8 +28,9 @@ std::unique_ptr<CostlyDrafter> model_drafter(const Model& target, const Model& d
 }  // namespace
 
 Speculator make_speculator(const Model& model, const EngineOptions& options, Backend& backend) {
-  expect_pin("the tree size", options.tree_size, 255);
-  expect_pin("the number of draft passes", options.draft_passes, 64);
+  expect_within("the tree size", options.tree_size.value_or(0), 0, 255);
+  expect_within("the number of draft passes", options.draft_passes.value_or(0), 0, 64);
+  if (options.draft_model) check_draft_model(model, *options.draft_model);
   const std::vector<std::string> listed = options.drafters.value_or(std::vector<std::string>());
   for (const std::string& name : listed) {
     if (std::find(kNames.begin(), kNames.end(), name) == kNames.end()) {

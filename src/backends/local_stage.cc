@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/expect.h"
 
 namespace hunch {
 
@@ -34,11 +35,7 @@ void LocalStage::check_input(const Values& input, size_t rows) const {
     if (const auto* embed = std::get_if<op::Embed>(&op.kind)) {
       if (input.tokens.size() != rows)
         fail(ErrorKind::invalid_argument, "{} tokens for {} nodes", input.tokens.size(), rows);
-      for (const Token token : input.tokens) {
-        if (token < 0 || token >= embed->table.rows()) {
-          fail(ErrorKind::invalid_argument, "token {} is outside the vocabulary of {}", token, embed->table.rows());
-        }
-      }
+      for (const Token token : input.tokens) expect_token(token, embed->table.rows());
     } else if (const auto* named = std::get_if<op::Input>(&op.kind)) {
       const int width = graph_.shape(op.result).width;
       const auto block = input.blocks.find(named->name);

@@ -2,19 +2,12 @@
 
 #include <cstring>
 
+#include "base/bytes.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/hash.h"
 
 namespace hunch {
-namespace {
-
-template <class T>
-void put(std::string& out, T number) {
-  out.append(reinterpret_cast<const char*>(&number), sizeof number);
-}
-
-}  // namespace
 
 Records RecordFormat::read(const std::filesystem::path& path) const {
   const std::string bytes = read_file(path, kMaxBytes);

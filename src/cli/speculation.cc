@@ -68,7 +68,6 @@ EngineOptions with_speculation(EngineOptions options, const SpeculationFlags& fl
   const auto& names = options.drafters;
   if (flags.draft_model) {
     options.draft_model = open_model(*flags.draft_model);
-    check_draft_model(model, *options.draft_model);
   } else if (!names || std::find(names->begin(), names->end(), "model") != names->end()) {
     options.draft_model = paired_model(model);
   }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/expect.h"
 
 namespace hunch {
 namespace {
@@ -15,10 +16,7 @@ Request& validated(Request& request, int vocabulary, int context) {
     fail(ErrorKind::context_overflow, "the prompt has {} tokens, which leaves no room for a reply in a context of {}",
          request.prompt.size(), context);
   }
-  for (const Token token : request.prompt) {
-    if (token < 0 || token >= vocabulary)
-      fail(ErrorKind::invalid_argument, "token {} is outside the vocabulary of {}", token, vocabulary);
-  }
+  for (const Token token : request.prompt) expect_token(token, vocabulary);
   if (request.max_tokens.value_or(0) < 0) fail(ErrorKind::invalid_argument, "the token limit is negative");
   if (request.top_logprobs < 0 || request.top_logprobs > Generation::kMaxTopLogProbs) {
     fail(ErrorKind::invalid_argument, "top-logprobs must be from 0 to {}, not {}", Generation::kMaxTopLogProbs,

@@ -19,11 +19,12 @@ SequenceId Scheduler::submit(Request request) {  // NOLINT(performance-unnecessa
   if (jobs_.size() == kMaxRequests)
     fail(ErrorKind::invalid_argument, "an engine runs at most {} requests at once", kMaxRequests);
   const SequenceId id = next_id_++;
+  request.speculate = request.speculate && !speculator_.drafters().empty();
+  const bool speculates = request.speculate;
   const std::string prediction = request.prediction;
   Job& job = jobs_.try_emplace(id, std::move(request), table_, context_).first->second;
   const std::span<const Token> prompt = job.generation.context();
 
-  const bool speculates = job.generation.speculates() && !speculator_.drafters().empty();
   size_t known = 0;
   if (kept_) {
     const size_t common =
@@ -107,7 +108,7 @@ std::vector<Scheduler::Part> Scheduler::plan() {
   std::vector<Part*> drafting;
   for (Part& part : parts) {
     const Generation& generation = part.job->generation;
-    if (!generation.speculates() || speculator_.drafters().empty()) continue;
+    if (!generation.speculates()) continue;
     requests.push_back(
         {part.id, generation.context(), generation.tokens_left() - 1, generation.temperature(), generation.seed()});
     drafting.push_back(&part);

@@ -3,14 +3,10 @@
 #include <cassert>
 
 #include "base/arithmetic.h"
+#include "base/bytes.h"
 
 namespace hunch::gguf {
 namespace {
-
-template <class T>
-void put(std::string& out, T number) {
-  out.append(reinterpret_cast<const char*>(&number), sizeof number);
-}
 
 void put_string(std::string& out, std::string_view text) {
   put<uint64_t>(out, text.size());

@@ -5,17 +5,13 @@
 #include <limits>
 
 #include "base/error.h"
+#include "base/expect.h"
 #include "sampling/noise.h"
 
 namespace hunch {
 namespace {
 
 constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
-
-void expect_within(std::string_view name, float value, float low, float high) {
-  if (!(value >= low && value <= high))
-    fail(ErrorKind::invalid_argument, "{} must be from {} to {}, not {}", name, low, high, value);
-}
 
 // Keeps the shortest run of the ranked candidates whose weights reach `goal`.
 void keep_nucleus(std::vector<Logit>& ranked, double goal) {
