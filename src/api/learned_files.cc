@@ -53,7 +53,7 @@ void LearnedFiles::load(Speculator& speculator) {
 
   std::error_code ignored;
   if (tables_file_.empty()) return;
-  if (!std::filesystem::exists(tables_file_, ignored)) {
+  if (!std::filesystem::exists(tables_file_, ignored) || std::filesystem::file_size(tables_file_, ignored) == 0) {
     tables_ = {{kVocabularyRecord, vocabulary_fingerprint(model_)}};
     return kTables.write(tables_file_, tables_);  // finds out now whether it can be written
   }

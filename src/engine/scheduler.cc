@@ -7,6 +7,17 @@
 #include "engine/restyle.h"
 
 namespace hunch {
+namespace {
+
+// Indexing delays the reply, so a prediction counts only as far as the reply could follow it.
+std::string_view useful_part(std::string_view prediction, int reply_tokens) {
+  constexpr size_t kAlways = 16 << 10;
+  constexpr size_t kBytesAToken = 16;
+  constexpr size_t kAtMost = 256 << 10;
+  return prediction.substr(0, std::min(kAlways + kBytesAToken * reply_tokens, kAtMost));
+}
+
+}  // namespace
 
 Scheduler::Scheduler(LanguageModel target, TokenTable table, Speculator speculator, int context, int prefill_rows)
     : target_(std::move(target)),
@@ -42,7 +53,7 @@ SequenceId Scheduler::submit(Request request) {  // NOLINT(performance-unnecessa
   Timings& timings = job.generation.timings();
   timings.cache_n = job.cached;
   if (speculates) {
-    brief_drafters(id, prompt, known, prediction);
+    brief_drafters(id, prompt, known, useful_part(prediction, job.generation.tokens_left()));
     for (const auto& drafter : speculator_.drafters()) timings.drafters.push_back({std::string(drafter->name()), 0, 0});
   }
   timings.speculation_off = speculates ? "the reply was too short" : "speculation is turned off";
@@ -51,18 +62,18 @@ SequenceId Scheduler::submit(Request request) {  // NOLINT(performance-unnecessa
 }
 
 void Scheduler::brief_drafters(SequenceId id, std::span<const Token> prompt, size_t known,
-                               const std::string& prediction) {
-  const auto append = [&](std::vector<Token>& tokens, std::string_view text) {
-    const std::vector<Token> encoded = table_.encode(text);
-    tokens.insert(tokens.end(), encoded.begin(), encoded.end());
+                               std::string_view prediction) {
+  const auto restyled = [&](std::string_view text) {
+    std::vector<Token> tokens;
+    for (const std::string& version : restyle(text)) {
+      const std::vector<Token> encoded = table_.encode(version);
+      tokens.insert(tokens.end(), encoded.begin(), encoded.end());
+    }
+    return tokens;
   };
   std::string prompt_text;
   for (const Token token : prompt) prompt_text += table_.piece(token);
-  std::vector<Token> restyled;
-  for (const std::string& version : restyle(prompt_text)) append(restyled, version);
-  std::vector<Token> predicted = table_.encode(prediction);
-  for (const std::string& version : restyle(prediction)) append(predicted, version);
-  speculator_.begin(id, {prompt, known, restyled, predicted});
+  speculator_.begin(id, {prompt, known, restyled(prompt_text), table_.encode(prediction), restyled(prediction)});
 }
 
 bool Scheduler::step() {
@@ -142,7 +153,12 @@ Rows Scheduler::run(std::vector<Part>& parts) {
   const int rows = static_cast<int>(tokens.size());
   const double start = speculator_.now();
   Rows logits = target_.logits(segments, std::move(tokens));
-  speculator_.observe_pass(rows, speculator_.now() - start);
+  const double milliseconds = speculator_.now() - start;
+  if (std::ranges::any_of(parts, &Part::is_drafted)) {
+    speculator_.observe_pass(rows, milliseconds);
+  } else if (!parts[0].is_decoding) {
+    speculator_.observe_prefill(rows, milliseconds);
+  }
   return logits;
 }
 
@@ -164,7 +180,7 @@ void Scheduler::accept(Part& part, const Draft& draft, const Rows& logits, int f
   ++timings.passes;
   timings.draft_n += draft.tree.size() - 1;
   timings.draft_n_accepted += accepted;
-  if (!draft.spots.empty())
+  if (part.is_drafted())
     timings.speculation_off = timings.draft_n > 0 ? "" : "no guess was likely enough to pay for its row";
   for (int node = 1; node < draft.tree.size(); ++node) ++timings.drafters[draft.drafter_of(node)].drafted;
   for (int depth = 1; depth <= accepted; ++depth) {
@@ -175,8 +191,7 @@ void Scheduler::accept(Part& part, const Draft& draft, const Rows& logits, int f
 }
 
 void Scheduler::account(const std::vector<Part>& parts, double milliseconds) {
-  const bool has_drafts = std::any_of(parts.begin(), parts.end(),
-                                      [](const Part& part) { return part.draft && !part.draft->spots.empty(); });
+  const bool has_drafts = std::ranges::any_of(parts, &Part::is_drafted);
   for (const Part& part : parts) {
     const double plain =
         has_drafts ? part.tokens_gained * speculator_.latest_pass_with(static_cast<int>(parts.size())) : milliseconds;

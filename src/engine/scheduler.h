@@ -52,6 +52,7 @@ class Scheduler {
     NodeId first_node = 0;
     int tokens_gained = 0;
 
+    bool is_drafted() const { return draft && !draft->spots.empty(); }
     NodeId root() const { return first_node + certain - 1; }
   };
 
@@ -63,7 +64,7 @@ class Scheduler {
     bool speculated;
   };
 
-  void brief_drafters(SequenceId id, std::span<const Token> prompt, size_t known, const std::string& prediction);
+  void brief_drafters(SequenceId id, std::span<const Token> prompt, size_t known, std::string_view prediction);
   std::vector<Part> plan();
   Rows run(std::vector<Part>& parts);
   void accept(Part& part, const Draft& draft, const Rows& logits, int first_row);

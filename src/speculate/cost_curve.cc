@@ -15,6 +15,8 @@ constexpr double kSharedDrift = 0.015 * 0.015;
 constexpr double kOwnDrift = 0.004 * 0.004;
 constexpr double kFirstDoubt = 0.6 * 0.6;
 
+constexpr int kSmallPass = 4;  // rows
+
 constexpr double kDeviationPrior = 3;  // passes' worth of belief that a row count lies on the smooth curve
 constexpr double kDeviationMemory = 0.995;
 
@@ -41,6 +43,21 @@ double CostCurve::hopeful_milliseconds(int rows) const {
   return expected - kDiscount * last_row * std::exp(-deviations_[rows].weight / kDeviationPrior);
 }
 
+int CostCurve::rows_to_allow() const {
+  constexpr int kMaxWait = 48;
+  double seen = 0;
+  for (int rows = 1; rows <= kSmallPass; ++rows) seen += deviations_[rows].weight;
+  return large_passes_ >= std::min<double>(6 + 8 * seen, kMaxWait) ? kSmallPass : kMaxRows;
+}
+
+void CostCurve::start_from(int rows, double milliseconds) {
+  if (has_scale_) return;
+  const double shift = std::log(std::max(milliseconds, 1e-6)) - log_smooth(rows);
+  for (double& log : logs_) log += shift;
+  covariance_ = {{{kFirstDoubt, 0}, {0, kFirstDoubt}}};
+  has_scale_ = true;
+}
+
 void CostCurve::start_from(const CostCurve& other, double factor) {
   if (has_scale_ || !other.has_scale_) return;
   for (int i = 0; i < 2; ++i) logs_[i] = other.logs_[i] + std::log(factor);
@@ -61,12 +78,8 @@ void CostCurve::doubt() {
 
 void CostCurve::observe(int rows, double milliseconds) {
   const double measured = std::log(std::max(milliseconds, 1e-6));
-  if (!has_scale_) {
-    const double shift = measured - log_smooth(rows);
-    for (double& log : logs_) log += shift;
-    covariance_ = {{{kFirstDoubt, 0}, {0, kFirstDoubt}}};
-    has_scale_ = true;
-  }
+  start_from(rows, milliseconds);
+  large_passes_ = rows <= kSmallPass ? 0 : large_passes_ + 1;
 
   const double share = arithmetic_share(rows);
   const std::array<double, 2> gradient = {1 - share, share};

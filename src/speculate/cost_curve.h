@@ -19,7 +19,12 @@ class CostCurve {
   // For choosing a size: the last row of a count that is rarely run looks cheaper, so that each count gets tried.
   double hopeful_milliseconds(int rows) const;
 
-  // If nothing has been observed yet, assumes a multiple of another curve.
+  // The most rows that the next pass should have. While all passes are large, nothing shows how much cheaper a small
+  // one is, so now and then this asks for one.
+  int rows_to_allow() const;
+
+  // If nothing has been observed yet, assumes the scale of this pass, or a multiple of another curve.
+  void start_from(int rows, double milliseconds);
   void start_from(const CostCurve& other, double factor);
   // Lets the next passes move the curve quickly, since it was learned at another context length and load.
   void doubt();
@@ -44,6 +49,7 @@ class CostCurve {
   std::array<std::array<double, 2>, 2> covariance_{};
   std::array<Deviation, kMaxRows + 1> deviations_{};
   bool has_scale_ = false;
+  int large_passes_ = 0;  // since the last small one
 };
 
 }  // namespace hunch

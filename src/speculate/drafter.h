@@ -16,6 +16,7 @@ struct Brief {
   size_t known = 0;                   // leading tokens of the prompt that an earlier request of the conversation had
   std::span<const Token> restyled;    // the prompt's text with other line ends and indentation, if that differs
   std::span<const Token> prediction;  // text that the reply may resemble
+  std::span<const Token> restyled_prediction;
 };
 
 // A node of a tree: the sequence's context, which ends with the root, and then `path`.

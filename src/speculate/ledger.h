@@ -18,8 +18,12 @@ struct Ledger {
 
   double credit() const { return saved + kTolerance * elapsed; }
 
-  double reading_allowance(double plain_milliseconds_left) const {
-    return std::min({credit(), kTolerance * elapsed + costly_gain - reading, kContextWorth * plain_milliseconds_left});
+  // It leaves credit for the passes that make use of what is read.
+  double reading_allowance(double plain_milliseconds_left, double pass_milliseconds) const {
+    constexpr int kPasses = 3;
+    return std::min({credit() - kPasses * pass_milliseconds, kTolerance * elapsed + costly_gain - reading,
+                     kContextWorth * plain_milliseconds_left}) -
+           pass_milliseconds;
   }
 };
 

@@ -49,7 +49,8 @@ Speculator::Speculator(std::vector<std::unique_ptr<Drafter>> free, std::unique_p
 std::vector<Draft> Speculator::draft(std::span<const DraftRequest> requests, int other_rows) {
   std::vector<Draft> drafts;
   if (requests.empty()) return drafts;
-  Round round{.roots = static_cast<int>(requests.size()) + other_rows, .start = now()};
+  Round round{
+      .roots = static_cast<int>(requests.size()) + other_rows, .start = now(), .max_rows = cost_.rows_to_allow()};
   for (const DraftRequest& request : requests) {
     round.lattices.push_back(
         std::make_unique<Lattice>(request, drafters_, drafters_.size() - (costly_ != nullptr ? 1 : 0), calibration_));
@@ -76,7 +77,7 @@ std::vector<Draft> Speculator::draft(std::span<const DraftRequest> requests, int
 Speculator::Choice Speculator::choose(const Round& round, double draft_milliseconds) const {
   const Growth growth =
       pins_.nodes ? Growth{.budget = *pins_.nodes}
-                  : Growth{.budget = std::max(CostCurve::kMaxRows - round.roots, 0), .min_score = std::log(kMinChance)};
+                  : Growth{.budget = std::max(round.max_rows - round.roots, 0), .min_score = std::log(kMinChance)};
   Choice choice{.sizes = std::vector<int>(round.lattices.size(), 1), .tokens = static_cast<double>(round.roots)};
   // Each tree is in descending order, so the best nodes overall are a prefix of each.
   std::vector<std::pair<double, int>> nodes;  // chance, tree
@@ -161,8 +162,7 @@ void Speculator::ask(Round& round, std::span<const Question> questions) {
     }
     const DraftRequest& request = lattice->request();
     Ledger& ledger = ledgers_[request.sequence];
-    double allowance =
-        ledger.reading_allowance(request.max_depth * cost_.milliseconds(1)) - draft_cost_.milliseconds(1);
+    double allowance = ledger.reading_allowance(request.max_depth * cost_.milliseconds(1), draft_cost_.milliseconds(1));
     if (is_retrying_) allowance = 0;
     if (pins_.passes) allowance = std::numeric_limits<double>::max();
     const double token_milliseconds = draft_cost_.milliseconds(CostCurve::kMaxRows) / CostCurve::kMaxRows;
@@ -265,7 +265,7 @@ void Speculator::visit_learned(Visitor visit) {
 Records Speculator::export_tuning() {
   std::vector<int32_t> words;
   visit_learned([&](auto number) { words.push_back(std::bit_cast<int32_t>(static_cast<float>(number))); });
-  return {{"learned", words}};
+  return {{"learned", words}, {"unconsulted", {static_cast<int32_t>(std::min(unconsulted_milliseconds_, 1e9))}}};
 }
 
 void Speculator::import_tuning(const Records& records) {
@@ -275,6 +275,9 @@ void Speculator::import_tuning(const Records& records) {
   if (!std::all_of(record->second.begin(), record->second.end(), is_sane)) return;
   auto word = record->second.begin();
   visit_learned([&]<class T>(T& number) { number = static_cast<T>(std::bit_cast<float>(*word++)); });
+  // Otherwise runs that are each too short for a retry would never take a dropped drafter back.
+  if (const auto waited = records.find("unconsulted"); waited != records.end() && waited->second.size() == 1)
+    unconsulted_milliseconds_ = std::max(waited->second[0], 0);
   cost_.doubt();
   draft_cost_.doubt();
 }

@@ -49,6 +49,8 @@ class Speculator {
   // The trees share one pass, which has a row for each root and `other_rows` more.
   std::vector<Draft> draft(std::span<const DraftRequest> requests, int other_rows);
   void observe_pass(int rows, double milliseconds);
+  // Gives the costs a first scale and no more: a prompt's rows are cheaper than a tree's, which each need logits.
+  void observe_prefill(int rows, double milliseconds) { cost_.start_from(rows, milliseconds); }
   // `context` has gained one token for each node of the accepted `path`. `logits` has a row for each node.
   void commit(SequenceId sequence, std::span<const Token> context, const Draft& draft, std::span<const int> path,
               std::span<const float> logits);
@@ -78,6 +80,7 @@ class Speculator {
     std::vector<std::unique_ptr<Lattice>> lattices;
     int roots;
     double start;
+    int max_rows = CostCurve::kMaxRows;
     double reading = 0;  // an investment, so not counted as this round's drafting
     int passes = 0;
   };

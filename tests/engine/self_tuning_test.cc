@@ -58,6 +58,7 @@ class Simulation {
 
   Scheduler& scheduler() { return scheduler_; }
 
+  double tree_row = 12;  // milliseconds; a row of a long prompt always takes 12
   double milliseconds = 0;
   std::string text;
   int draft_rows = 0;
@@ -66,7 +67,7 @@ class Simulation {
   LanguageModel model(Script script, double cost, int& rows_run) {
     auto stage = std::make_unique<ScriptedStage>(std::move(script));
     stage->on_pass = [this, cost, &rows_run](int rows) {
-      clock_ += cost * std::max(60.0, 12.0 * rows);
+      clock_ += cost * std::max(60.0, (rows < 32 ? tree_row : 12.0) * rows);
       rows_run += rows;
     };
     return scripted_model(std::move(stage));
@@ -137,13 +138,25 @@ TEST(SelfTuning, NoReplyIsSlowerWhereverItEnds) {
 }
 
 TEST(SelfTuning, KeepsUpWithTheBestPinnedSetting) {
-  for (const double accuracy : {0.4, 0.7, 0.95}) {
-    double best = 0;
-    for (const int passes : {1, 2, 3, 4, 7}) {
-      best = std::max(best, Simulation(writes_prose, draft_model(accuracy), 0.08, {.nodes = passes, .passes = passes})
-                                .speedup(prompt_of(40), 500));
+  for (const double tree_row : {12, 17}) {
+    for (const double accuracy : {0.4, 0.7, 0.95}) {
+      for (const int replies : {1, 8}) {
+        const auto milliseconds = [&](Pins pins) {
+          Simulation simulation(writes_prose, draft_model(accuracy), 0.08, pins);
+          simulation.tree_row = tree_row;
+          double total = 0;
+          for (int reply = 0; reply < replies; ++reply) {
+            simulation.run(greedy(prompt_of(40 + reply)), replies == 1 ? 500 : 128);
+            total += simulation.milliseconds;
+          }
+          return total;
+        };
+        double best = 1e9;
+        for (const int passes : {1, 2, 3, 4, 7})
+          best = std::min(best, milliseconds({.nodes = passes, .passes = passes}));
+        EXPECT_GT(best / milliseconds({}), 0.95) << tree_row << ", " << accuracy << ", " << replies;
+      }
     }
-    EXPECT_GT(Simulation(writes_prose, draft_model(accuracy)).speedup(prompt_of(40), 500), 0.95 * best) << accuracy;
   }
 }
 
@@ -153,6 +166,29 @@ TEST(SelfTuning, ADroppedDrafterIsRetriedAndTakenBack) {
   simulation.speedup(prompt_of(40), 600);
   accuracy = 1;
   EXPECT_GT(simulation.speedup(prompt_of(41), 600), 1.5);
+}
+
+TEST(SelfTuning, ShortRunsAlsoTakeADroppedDrafterBack) {
+  Simulation first(writes_prose, draft_model(0));
+  first.speedup(prompt_of(40), 600);
+  Records tuning = first.scheduler().speculator().export_tuning();
+  double speedup = 0;
+  for (int run = 0; run < 60; ++run) {
+    Simulation next(writes_prose, draft_model(1));
+    next.scheduler().speculator().import_tuning(tuning);
+    speedup = next.speedup(prompt_of(40 + run % 2), 30);
+    tuning = next.scheduler().speculator().export_tuning();
+  }
+  EXPECT_GT(speedup, 1.3);
+}
+
+TEST(SelfTuning, APredictionsOwnStyleBeatsItsRestyledCopies) {
+  const std::string body = "def f():\n    a = 1\n    return a\n";
+  Simulation simulation(reciting(8, bytes(body)), {}, 0, {.nodes = 1});
+  Request request = greedy(prompt_of(8));
+  request.prediction = "import os\nimport sys\n" + body;
+  const int passes = simulation.run(request, static_cast<int>(body.size())).passes;
+  EXPECT_LE(passes, body.size() / 2 + 2);
 }
 
 TEST(SelfTuning, CopyingResumesAtOnceAfterARunOfMisses) {

@@ -78,13 +78,11 @@ std::vector<std::vector<Proposal>> CopyDrafter::propose(std::span<const Query> q
 
 void CopyDrafter::begin(SequenceId sequence, const Brief& brief) {
   Sequence& state = sequences_[sequence];
-  if (source_ == Source::prediction) {
-    state.index.append(brief.prediction);
-    state.cursor = {0, static_cast<int>(brief.prompt.size())};
-  } else {
-    state.index.append(brief.restyled);  // first, since recent occurrences are preferred
-    state.index.append(brief.prompt);
-  }
+  const bool is_prediction = source_ == Source::prediction;
+  state.index.append(is_prediction ? brief.restyled_prediction : brief.restyled);  // first, since later text prevails
+  if (is_prediction)
+    state.cursor = {static_cast<int>(state.index.text().size()), static_cast<int>(brief.prompt.size())};
+  state.index.append(is_prediction ? brief.prediction : brief.prompt);
 }
 
 void CopyDrafter::commit(SequenceId sequence, std::span<const Token> context, std::span<const Verdict> verdicts) {
