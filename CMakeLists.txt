@@ -2,34 +2,9 @@ cmake_minimum_required(VERSION 3.22)
 project(hunch VERSION 0.1.0 DESCRIPTION "Exact speculative LLM inference" LANGUAGES CXX)
 
 option(HUNCH_TESTS "Build the tests" OFF)
-option(HUNCH_WERROR "Treat warnings as errors" OFF)
-option(HUNCH_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
-if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
-endif()
-set(CMAKE_CXX_FLAGS_RELEASE "-O2") # Assertions stay on: they guard our own invariants, outside the hot loops.
-set(CMAKE_CXX_STANDARD 20)
-set(CMAKE_CXX_STANDARD_REQUIRED ON)
-set(CMAKE_CXX_EXTENSIONS OFF)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-
-# The numerical contract (docs/exactness.md) forbids the compiler to fuse or reorder float operations.
-add_compile_options(-ffp-contract=off -fno-fast-math -fno-math-errno)
-add_compile_options(-Wall -Wextra -Wshadow -Wno-sign-compare -Wno-missing-field-initializers)
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  add_compile_options(-Wno-restrict) # GCC 12 misreports plain std::string concatenation (its bug 105329).
-endif()
-if(HUNCH_WERROR)
-  add_compile_options(-Werror)
-endif()
-if(HUNCH_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
-  add_link_options(-fsanitize=address,undefined)
-endif()
-
-include(GNUInstallDirs)
+set(HUNCH_ROOT ${PROJECT_SOURCE_DIR})
+include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/modules.cmake)
 

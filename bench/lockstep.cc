@@ -113,6 +113,9 @@ int main(int argc, char** argv) try {
   std::vector<Runner> runners;
   for (const std::string& setting : std::span(arguments).subspan(3))
     runners.push_back({setting, Engine(model, options_for(setting, draft))});
+  // The first touch of fresh memory takes an erratic time. The drafters learn nothing from this.
+  for (Runner& runner : runners)
+    runner.engine.generate({.prompt = std::vector<Token>(130), .max_tokens = 1, .speculate = false});
 
   for (std::string line; std::getline(prompts, line);) {
     answer(runners, request_for(nlohmann::json::parse(line), model));

@@ -28,6 +28,7 @@ MAY_INCLUDE: dict[str, set[str]] = {
 # Text that only some folders may hold.
 CONFINED = [
     (r"intrin\.h|arm_neon\.h|\b_mm\d*_|__builtin_ia32", "intrinsics", ("src/backends/cpu/kernels/",)),
+    (r'"/?(proc|sys)/|sched_|getauxval|O_TMPFILE|MADV_', "Linux's own calls", ("src/base/system.cc",)),
     (r"\bgetenv\b", "the environment", ("src/cli/",)),
     (r"std::(exp|log|pow|sin|cos|tanh)\w*\(", "libm's transcendental functions", ("src/speculate/", "src/text/jinja/")),
 ]
@@ -51,7 +52,9 @@ def source_faults() -> Iterator[str]:
 
 def kernel_faults(build: Path) -> Iterator[str]:
     """The linker keeps one copy of a shared inline function, which must never be one built for a newer CPU."""
-    for path in build.glob("src/backends/**/kernels/avx*/*.o"):
+    for path in build.glob("src/backends/**/kernels/*/*.o"):
+        if path.parent.name == "portable":
+            continue
         symbols = subprocess.run(["nm", "-C", "--defined-only", path], capture_output=True, text=True, check=True)
         for line in symbols.stdout.splitlines():
             _, kind, symbol = line.split(maxsplit=2)

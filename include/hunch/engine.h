@@ -14,7 +14,7 @@
 
 namespace hunch {
 
-// None of these changes a reply, except that the context bounds its length.
+// None of these changes a reply, except for the cache types, and that the context bounds its length.
 struct EngineOptions {
   int threads = 0;         // 0: one for each core
   std::optional<Isa> isa;  // default: the best that the CPU has
@@ -31,6 +31,10 @@ struct EngineOptions {
   // For experiments: these pin what the engine otherwise chooses by measurement.
   std::optional<int> tree_size;     // drafted nodes in each pass
   std::optional<int> draft_passes;  // of the draft model in each round
+
+  CacheType key_cache = CacheType::f16;
+  CacheType value_cache = CacheType::f16;
+  bool checks_memory = true;  // refuse a model that needs more than the system reports as available
 };
 
 // The name, for resolve_model, of a small model that drafts well for this one, if its family is known.
@@ -44,7 +48,7 @@ using RequestId = int64_t;
 // the last finished request is kept, so that a prompt that continues it computes only what is new. Not thread-safe.
 class Engine {
  public:
-  // Loads the weights.
+  // Loads the weights. Throws if they cannot fit in memory.
   explicit Engine(const Model& model, const EngineOptions& options = {});
   Engine(Engine&&) noexcept;
   Engine& operator=(Engine&&) noexcept;

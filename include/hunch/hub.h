@@ -19,7 +19,7 @@ struct HubOptions {
 };
 
 // The weight types that conversion writes.
-enum class WeightType { q8_0, q4_0, f16, bf16, f32 };
+enum class WeightType { q8_0, q4_0, f16, bf16, f32, q4_k_m, q6_k };
 
 // Returns a GGUF file for `name`: a GGUF file, a safetensors folder, "owner/repo" or "owner/repo:Q4_K_M". Downloads
 // what is not cached, and converts safetensors to a cached Q8_0 file. Safe to call from several processes at once.

@@ -10,6 +10,9 @@ namespace hunch {
 // An index into a model's vocabulary.
 using Token = int32_t;
 
+// How keys or values are stored. Q8_0 takes about half the memory, and changes the output a little.
+enum class CacheType { f16, q8_0 };
+
 // One turn of a conversation. The role is "system", "user", "assistant", "developer" or "tool".
 struct Message {
   std::string role;

@@ -2,22 +2,26 @@
 
 #include <memory>
 
-#include "backends/cpu/cpu_backend.h"
-#include "backends/cpu/dispatch.h"
-#include "hunch/engine.h"
+#include "graph/backend.h"
+#include "hunch/info.h"
 
 namespace hunch {
 
 // Engine options with the defaults filled in.
 struct BackendChoice {
-  explicit BackendChoice(const EngineOptions& options)
-      : isa(options.isa.value_or(best_isa())),
-        threads(options.threads == 0 ? cpu::default_thread_count() : options.threads) {}
+  explicit BackendChoice(const EngineOptions& options);
 
-  std::unique_ptr<Backend> make() const { return std::make_unique<CpuBackend>(cpu::kernels_for(isa), threads); }
+  MemoryNeeds memory_for(const Model& model, const Model* draft, int context) const;
+  // Throws if the models cannot fit in memory.
+  std::unique_ptr<Backend> make_for(const Model& model, const Model* draft = nullptr) const;
 
   Isa isa;
   int threads;
+  CacheTypes cache_types;
+  bool checks_memory;
 };
+
+// The context that the options ask for. Throws if it is out of range.
+int context_of(const Model& model, const EngineOptions& options);
 
 }  // namespace hunch

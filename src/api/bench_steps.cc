@@ -3,7 +3,9 @@
 
 #include "api/backend_choice.h"
 #include "api/model_parts.h"
-#include "base/error.h"
+#include "backends/cpu/thread_pool.h"
+#include "base/buffer.h"
+#include "base/expect.h"
 #include "base/hash.h"
 #include "base/stopwatch.h"
 #include "engine/scheduler.h"
@@ -64,13 +66,9 @@ Rows run_chain(const LanguageModel& target, int vocabulary, int position, int co
 }
 
 void validate(const StepBenchOptions& options) {
-  const auto expect = [](std::string_view what, int value, int high) {
-    if (value < 1 || value > high)
-      fail(ErrorKind::invalid_argument, "{} must be from 1 to {}, not {}", what, high, value);
-  };
-  expect("the context", options.context, 1 << 20);
-  expect("the number of repeats", options.repeats, 10000);
-  for (const int rows : options.rows) expect("a row count", rows, 1024);
+  expect_within("the context", options.context, 1, 1 << 20);
+  expect_within("the number of repeats", options.repeats, 1, 10000);
+  for (const int rows : options.rows) expect_within("a row count", rows, 1, 1024);
 }
 
 }  // namespace
@@ -78,7 +76,7 @@ void validate(const StepBenchOptions& options) {
 StepBenchResult bench_steps(const Model& model, const EngineOptions& engine, const StepBenchOptions& options) {
   validate(options);
   const BackendChoice choice(engine);
-  const std::unique_ptr<Backend> backend = choice.make();
+  const std::unique_ptr<Backend> backend = choice.make_for(model);
   StepBenchResult result{.isa = choice.isa, .threads = choice.threads};
   const LanguageModel target = model.parts().architecture->compile(*backend);
   const int vocabulary = model.vocabulary_size();

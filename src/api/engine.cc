@@ -4,18 +4,13 @@
 #include "api/learned_files.h"
 #include "api/model_parts.h"
 #include "api/speculator_choice.h"
-#include "backends/local_stage.h"
-#include "base/error.h"
 #include "engine/scheduler.h"
 
 namespace hunch {
 namespace {
 
 Scheduler make_scheduler(const Model& model, const EngineOptions& options, Backend& backend, LearnedFiles& learned) {
-  if (options.context < 0 || options.context > LocalStage::kMaxLength) {
-    fail(ErrorKind::invalid_argument, "the context must be from 0 (the model's) to {}, not {}", LocalStage::kMaxLength,
-         options.context);
-  }
+  const int context = context_of(model, options);
   // First, so that a wrong option is reported before the weights load.
   Speculator speculator = make_speculator(model, options, backend);
   learned.load(speculator);
@@ -27,8 +22,7 @@ Scheduler make_scheduler(const Model& model, const EngineOptions& options, Backe
                        [&tokenizer](std::string_view text) {
                          return tokenizer.encode(text, {.add_special = false, .parse_special = false});
                        }};
-  return {model.parts().architecture->compile(backend), std::move(table), std::move(speculator),
-          options.context == 0 ? model.context_length() : options.context};
+  return {model.parts().architecture->compile(backend), std::move(table), std::move(speculator), context};
 }
 
 }  // namespace
@@ -36,7 +30,7 @@ Scheduler make_scheduler(const Model& model, const EngineOptions& options, Backe
 struct Engine::Impl {
   Impl(const Model& source, const EngineOptions& options)
       : model(source),
-        backend(BackendChoice(options).make()),
+        backend(BackendChoice(options).make_for(model, options.draft_model ? &*options.draft_model : nullptr)),
         learned(model, options),
         scheduler(make_scheduler(model, options, *backend, learned)) {}
 

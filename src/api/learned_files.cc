@@ -16,7 +16,7 @@ constexpr RecordFormat kTuning{"tuning", 1};
 constexpr RecordFormat kTables{"draft-tables", 1};
 constexpr const char* kVocabularyRecord = "vocabulary";
 
-std::string describe(const Model& model) {
+std::string fingerprint(const Model& model) {
   const ModelShape shape = model.parts().architecture->shape();
   return fmt::format("{} {} {} {};", shape.layers, shape.width, shape.vocabulary, model.parts().bytes_a_step());
 }
@@ -35,8 +35,8 @@ LearnedFiles::LearnedFiles(const Model& model, const EngineOptions& options)
   std::array<char, 256> host{};  // machines may share a home folder
   gethostname(host.data(), host.size() - 1);
   const BackendChoice backend(options);
-  setup_ = fmt::format("{} {} {};{}{}", host.data(), isa_name(backend.isa), backend.threads, describe(model),
-                       options.draft_model ? describe(*options.draft_model) : "");
+  setup_ = fmt::format("{} {} {};{}{}", host.data(), isa_name(backend.isa), backend.threads, fingerprint(model),
+                       options.draft_model ? fingerprint(*options.draft_model) : "");
 }
 
 std::filesystem::path LearnedFiles::tuning_file(const Speculator& speculator) const {

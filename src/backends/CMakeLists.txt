@@ -2,12 +2,17 @@ hunch_module(backends hunch_graph)
 target_compile_options(hunch_backends PRIVATE -ftree-vectorize) # for the plain loops around the kernels
 
 # Each instruction set is compiled with its own flags and chosen at run time, so one binary runs on every CPU.
-file(GLOB avx2_sources CONFIGURE_DEPENDS cpu/kernels/avx2/*.cc)
-file(GLOB avx512_sources CONFIGURE_DEPENDS cpu/kernels/avx512/*.cc)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS "-O2;-mavx2;-mfma;-mf16c")
-  set_source_files_properties(${avx512_sources} PROPERTIES COMPILE_OPTIONS
-    "-O2;-mavx512f;-mavx512bw;-mavx512vnni;-mfma;-mf16c")
-else()
-  set_source_files_properties(${avx2_sources} ${avx512_sources} PROPERTIES HEADER_FILE_ONLY ON)
-endif()
+function(hunch_kernels folder processors)
+  file(GLOB sources CONFIGURE_DEPENDS cpu/kernels/${folder}/*.cc)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "${processors}")
+    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "${ARGN}")
+  else()
+    set_source_files_properties(${sources} PROPERTIES HEADER_FILE_ONLY ON)
+  endif()
+endfunction()
+
+hunch_kernels(avx2 "x86_64|AMD64" -mavx2 -mfma -mf16c)
+hunch_kernels(avx_vnni "x86_64|AMD64" -mavx2 -mfma -mf16c -mavxvnni)
+hunch_kernels(avx512 "x86_64|AMD64" -mavx512f -mavx512bw -mavx512vnni -mfma -mf16c)
+hunch_kernels(neon "aarch64|arm64" -march=armv8.2-a+dotprod)
+hunch_kernels(neon_i8mm "aarch64|arm64" -march=armv8.2-a+dotprod+i8mm)

@@ -25,8 +25,10 @@ inline constexpr float kExpTerms[] = {1.0f / 5040, 1.0f / 720, 1.0f / 120, 1.0f 
 inline constexpr int kBlock = 32;
 inline constexpr float kTinyActivation = 1e-30f;
 
-// Against Q8_0 weights, two neighbouring activations whose sum passes this in magnitude are rounded to even values.
-// AVX2 multiplies them, halved, by weights of up to 255 without overflowing 16 bits, and doubles the result for free.
+// Against weights that pass 127 as unsigned numbers (Q8_0, IQ4), two neighbouring activations whose sum passes the
+// limit in magnitude are rounded to even values. AVX2 multiplies them, halved, without overflowing 16 bits, and doubles
+// the result for free.
+inline constexpr int kMaxUnpairedWeight = 127;
 inline constexpr int kPairLimit = 128;
 
 }  // namespace hunch::contract

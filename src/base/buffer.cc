@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/system.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -25,9 +26,7 @@ Buffer::Buffer(size_t bytes, Use use) : size_(bytes) {
   if (mapping_ == MAP_FAILED) fail(ErrorKind::io, "out of memory: cannot allocate {} MiB", ceil_div(bytes, 1 << 20));
   const auto address = reinterpret_cast<uintptr_t>(mapping_);
   data_ = static_cast<std::byte*>(mapping_) + (round_up(address, alignment) - address);
-#ifdef MADV_HUGEPAGE
-  if (alignment == kHugePage) madvise(data_, bytes, MADV_HUGEPAGE);  // only a hint, so failure is fine
-#endif
+  if (alignment == kHugePage) os::ask_for_huge_pages(data_, bytes);
   ASAN_POISON_MEMORY_REGION(data() + size_, kGuard);
 }
 

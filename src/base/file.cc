@@ -11,22 +11,9 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/system.h"
 
 namespace hunch {
-namespace {
-
-std::string descriptor_link(int fd) { return fmt::format("/proc/self/fd/{}", fd); }
-
-// Returns an invalid descriptor where the system or the file system has no unnamed files.
-Descriptor open_unnamed([[maybe_unused]] const std::filesystem::path& folder) {
-#ifdef O_TMPFILE
-  Descriptor fd(open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
-  if (fd.get() >= 0 && access(descriptor_link(fd.get()).c_str(), F_OK) == 0) return fd;
-#endif
-  return Descriptor();
-}
-
-}  // namespace
 
 void fail_from_errno(std::string_view action, const std::filesystem::path& path) {
   const int code = errno;
@@ -74,7 +61,7 @@ OutputFile::OutputFile(std::filesystem::path path) : path_(std::move(path)) {
   const std::filesystem::path folder = path_.has_parent_path() ? path_.parent_path() : ".";
   std::random_device random;
   temporary_ = folder / fmt::format(".hunch-{:08x}{:08x}.tmp", random(), random());
-  fd_ = open_unnamed(folder);
+  fd_ = os::open_unnamed(folder);
   if (fd_.get() >= 0) return;
   fd_ = Descriptor(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (fd_.get() < 0) fail_from_errno("create", path_);
@@ -97,10 +84,7 @@ void OutputFile::write(std::span<const std::byte> bytes) {
 
 void OutputFile::commit() {
   if (fsync(fd_.get()) != 0) fail_from_errno("write", path_);
-  if (!named_ &&
-      linkat(AT_FDCWD, descriptor_link(fd_.get()).c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
-    fail_from_errno("create", path_);
-  }
+  if (!named_ && !os::give_name(fd_, temporary_)) fail_from_errno("create", path_);
   named_ = true;
   if (rename(temporary_.c_str(), path_.c_str()) != 0) fail_from_errno("create", path_);
   named_ = false;

@@ -1,9 +1,9 @@
 #include <algorithm>
-#include <fstream>
 #include <random>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/system.h"
 #include "cli/bench_peer.h"
 #include "cli/bench_prompts.h"
 #include "cli/bench_report.h"
@@ -35,19 +35,10 @@ class ReportFiles {
   OutputFile chart_;
 };
 
-std::string cpu_name() {
-  std::ifstream info("/proc/cpuinfo");
-  for (std::string line; std::getline(info, line);) {
-    const size_t colon = line.find(": ");
-    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
-  }
-  return "an unnamed CPU";
-}
-
 DecodeResults empty_results(const BenchDecodeCommand& command, const std::vector<Peer>& peers, size_t prompts) {
   const std::filesystem::path model = command.model.substr(0, command.model.find_last_not_of('/') + 1);
   DecodeResults results{.model = model.filename(),
-                        .cpu = cpu_name(),
+                        .cpu = os::cpu_name(),
                         .isa = command.engine.isa.value_or(best_isa()),
                         .threads = command.engine.threads,
                         .max_tokens = command.max_tokens,

@@ -55,6 +55,21 @@ struct ConvertCommand {
   WeightType type = WeightType::q8_0;
 };
 
+struct InfoCommand {
+  std::string model;
+  std::optional<std::string> draft_model;
+  EngineOptions engine;
+  bool json = false;
+};
+
+struct PerplexityCommand {
+  std::string model = kDefaultModel;
+  std::string file;
+  EngineOptions engine;
+  PerplexityOptions options;
+  bool json = false;
+};
+
 struct BenchStepsCommand {
   std::string model = kDefaultModel;
   EngineOptions engine;
@@ -77,6 +92,8 @@ struct BenchDecodeCommand {
 
 int execute(const RunCommand& command);
 int execute(const ConvertCommand& command);
+int execute(const InfoCommand& command);
+int execute(const PerplexityCommand& command);
 int execute(const BenchStepsCommand& command);
 int execute(const BenchDecodeCommand& command);
 

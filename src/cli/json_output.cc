@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include "base/utf8.h"
+
 namespace hunch::cli {
 namespace {
 
@@ -78,6 +80,38 @@ std::string to_json(const StepBenchResult& result, int context) {
                {"prefill_per_second", result.prefill_tokens_per_second},
                {"memory_gb_per_second", result.memory_gigabytes_per_second},
                {"logits_hash", fmt::format("{:016x}", result.logits_hash)}});
+}
+
+std::string to_json(const ModelInfo& info) {
+  Json types = Json::object();
+  for (const TensorTypeUse& use : info.types)
+    types[use.type] = {
+        {"tensors", use.tensors}, {"bytes", use.bytes}, {"kernel", use.is_generic ? "generic" : "tuned"}};
+  const Json memory = {{"weights", info.memory.weights},
+                       {"cache", info.memory.cache},
+                       {"working", info.memory.working},
+                       {"total", info.memory.total()},
+                       {"available", info.available_memory ? Json(*info.available_memory) : Json()}};
+  return line({{"name", utf8::repair(info.name)},
+               {"architecture", info.architecture},
+               {"parameters", info.parameters},
+               {"layers", info.layers},
+               {"width", info.width},
+               {"vocabulary", info.vocabulary},
+               {"trained_context", info.trained_context},
+               {"types", types},
+               {"isa", isa_name(info.isa)},
+               {"threads", info.threads},
+               {"context", info.context},
+               {"memory", memory}});
+}
+
+std::string to_json(const Perplexity& result, int context) {
+  return line({{"perplexity", result.value},
+               {"standard_error", result.standard_error},
+               {"scored_tokens", result.scored_tokens},
+               {"chunks", result.chunks},
+               {"context", context}});
 }
 
 }  // namespace hunch::cli

@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "hunch/bench.h"
+#include "hunch/info.h"
+#include "hunch/perplexity.h"
 #include "hunch/request.h"
 
 // What --json prints. Each result is one line, with its line end.
@@ -18,5 +20,7 @@ struct Exchange {
 // The first turn of a conversation, with any others under "later_turns".
 std::string to_json(std::span<const Exchange> turns, bool with_logprobs);
 std::string to_json(const StepBenchResult& result, int context);
+std::string to_json(const ModelInfo& info);
+std::string to_json(const Perplexity& result, int context);
 
 }  // namespace hunch::cli

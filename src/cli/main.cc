@@ -67,13 +67,25 @@ std::optional<std::vector<std::string>> parse_drafters(const std::string& list) 
   return CLI::detail::split(list, ',');
 }
 
-void add_machine_flags(CLI::App& app, std::string& model, EngineOptions& engine) {
-  app.add_option("-m,--model", model, "A GGUF file, a safetensors folder, owner/repo or owner/repo:Q8_0")
-      ->capture_default_str();
+constexpr const char* kModelHelp = "A GGUF file, a safetensors folder, owner/repo or owner/repo:Q8_0";
+
+void add_engine_flags(CLI::App& app, EngineOptions& engine) {
   app.add_option("-t,--threads", engine.threads, "Threads (default: one for each core)");
-  add_choice(app, "--isa", engine.isa,
-             std::map<std::string, Isa>{{"scalar", Isa::scalar}, {"avx2", Isa::avx2}, {"avx512", Isa::avx512}},
+  std::map<std::string, Isa> isas;
+  for (const Isa isa : kAllIsas) isas.emplace(isa_name(isa), isa);
+  add_choice(app, "--isa", engine.isa, isas,
              "Kernels to use; all give the same output (default: the best for this CPU)");
+  const std::map<std::string, CacheType> types = {{"f16", CacheType::f16}, {"q8_0", CacheType::q8_0}};
+  add_choice(app, "--cache-type-k", engine.key_cache, types,
+             "Or -ctk: how keys are stored; q8_0 halves their memory (f16)");
+  add_choice(app, "--cache-type-v", engine.value_cache, types, "Or -ctv: the same for values (f16)");
+}
+
+void add_machine_flags(CLI::App& app, std::string& model, EngineOptions& engine) {
+  app.add_option("-m,--model", model, kModelHelp)->capture_default_str();
+  add_engine_flags(app, engine);
+  app.add_flag_callback(
+      "--no-memory-check", [&engine] { engine.checks_memory = false; }, "Load a model even if it seems not to fit");
 }
 
 void add_sampling_flags(CLI::App& parent, RunCommand& run) {
@@ -152,10 +164,35 @@ CLI::App* add_convert(CLI::App& parent, ConvertCommand& convert) {
   app.add_option("model", convert.model, "A safetensors folder, owner/repo or a GGUF file")->required();
   app.add_option("-o,--output", convert.output, "The file to write")->required();
   using enum WeightType;
-  add_choice(
-      app, "--type", convert.type,
-      std::map<std::string, WeightType>{{"q8_0", q8_0}, {"q4_0", q4_0}, {"f16", f16}, {"bf16", bf16}, {"f32", f32}},
-      "The type of the weights (default: q8_0)");
+  add_choice(app, "--type", convert.type,
+             std::map<std::string, WeightType>{{"q8_0", q8_0},
+                                               {"q4_0", q4_0},
+                                               {"f16", f16},
+                                               {"bf16", bf16},
+                                               {"f32", f32},
+                                               {"q4_k_m", q4_k_m},
+                                               {"q6_k", q6_k}},
+             "The type of the weights (default: q8_0)");
+  return &app;
+}
+
+CLI::App* add_info(CLI::App& parent, InfoCommand& command) {
+  CLI::App& app = *parent.add_subcommand("info", "Show a model's architecture, tensor types, kernels and memory needs");
+  app.add_option("-m,--model,model", command.model, kModelHelp)->required();
+  app.add_option("-c,--ctx-size", command.engine.context, "The context to count memory for (default: the model's)");
+  add_optional(app, "--model-draft", command.draft_model, "Or -md: count this draft model too");
+  add_engine_flags(app, command.engine);
+  app.add_flag("--json", command.json, "Print one JSON object");
+  return &app;
+}
+
+CLI::App* add_perplexity(CLI::App& parent, PerplexityCommand& command) {
+  CLI::App& app = *parent.add_subcommand("perplexity", "Measure how well a model predicts a text, as llama.cpp does");
+  app.add_option("-f,--file,file", command.file, "A text file, or - for standard input")->required();
+  add_machine_flags(app, command.model, command.engine);
+  app.add_option("-c,--ctx-size", command.options.context, "The tokens of a chunk")->capture_default_str();
+  add_optional(app, "--chunks", command.options.max_chunks, "The most chunks to read (default: all)");
+  app.add_flag("--json", command.json, "Print one JSON object");
   return &app;
 }
 
@@ -193,8 +230,11 @@ CLI::App* add_bench_decode(CLI::App& bench, BenchDecodeCommand& command) {
 // CLI11 takes them last first, and has no short flags of several letters such as llama.cpp's.
 std::vector<std::string> arguments_for_cli11(int argc, char** argv) {
   std::vector<std::string> arguments(argv + 1, argv + argc);
-  std::replace(arguments.begin(), std::find(arguments.begin(), arguments.end(), "--"), std::string("-md"),
-               std::string("--model-draft"));
+  const std::map<std::string, std::string> long_names = {
+      {"-md", "--model-draft"}, {"-ctk", "--cache-type-k"}, {"-ctv", "--cache-type-v"}};
+  for (auto argument = arguments.begin(); argument != arguments.end() && *argument != "--"; ++argument) {
+    if (long_names.contains(*argument)) *argument = long_names.at(*argument);
+  }
   return {arguments.rbegin(), arguments.rend()};
 }
 
@@ -205,10 +245,14 @@ int parse_and_execute(int argc, char** argv) {
   app.option_defaults()->take_last();
   RunCommand run;
   ConvertCommand convert;
+  InfoCommand info;
+  PerplexityCommand perplexity;
   BenchStepsCommand steps;
   BenchDecodeCommand decode;
   CLI::App* run_app = add_run(app, run);
   const CLI::App* convert_app = add_convert(app, convert);
+  const CLI::App* info_app = add_info(app, info);
+  const CLI::App* perplexity_app = add_perplexity(app, perplexity);
   CLI::App& bench = *app.add_subcommand("bench", "Measure speed")->require_subcommand(1);
   CLI::App* steps_app = add_bench_steps(bench, steps);
   const CLI::App* decode_app = add_bench_decode(bench, decode);
@@ -222,6 +266,8 @@ int parse_and_execute(int argc, char** argv) {
   }
   if (run_app->parsed()) return execute(run);
   if (convert_app->parsed()) return execute(convert);
+  if (info_app->parsed()) return execute(info);
+  if (perplexity_app->parsed()) return execute(perplexity);
   if (steps_app->parsed()) return execute(steps);
   if (decode_app->parsed()) return execute(decode);
   std::cerr << app.help();

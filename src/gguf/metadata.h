@@ -42,6 +42,7 @@ class Metadata {
   int bounded(std::string_view key, int low, int high, std::optional<int> fallback = std::nullopt) const;
 
   void set(std::string key, Value value) { entries_.insert_or_assign(std::move(key), std::move(value)); }
+  void erase(const std::string& key) { entries_.erase(key); }
   void set_u32(std::string key, uint32_t value);
   void set_i32(std::string key, int32_t value);
   void set_f32(std::string key, float value);

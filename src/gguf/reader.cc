@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "gguf/split.h"
 
 namespace hunch::gguf {
 namespace {
@@ -118,9 +119,8 @@ Tensor read_tensor(Cursor& cursor, const std::shared_ptr<const InputFile>& file)
 
   const Format* format = find_format(tensor.type);
   if (format == nullptr) {
-    fail(ErrorKind::unsupported,
-         "{} stores {} as {}, an unsupported tensor type (hunch reads Q8_0, Q4_0, F16, BF16, F32)",
-         file->path().string(), tensor.name, type_name(tensor.type));
+    fail(ErrorKind::unsupported, "{} stores {} as {}, an unsupported tensor type", file->path().string(), tensor.name,
+         type_name(tensor.type));
   }
   if (tensor.width() % format->block_weights != 0) {
     cursor.reject("is damaged: the rows of {} are not whole {} blocks", tensor.name, type_name(tensor.type));
@@ -152,26 +152,57 @@ std::vector<float> Tensor::read_floats() const {
 }
 
 Reader::Reader(const std::filesystem::path& path) {
+  metadata_ = read_part(path);
+  const int64_t count = metadata_.integer("split.count").value_or(1);
+  if (count > 1) {
+    const std::vector<std::string> parts = split_parts(path.string());
+    if (parts.size() != count) {
+      fail(ErrorKind::bad_file, "{} is one of {} parts, so its name must end like -00001-of-{:05}.gguf", path.string(),
+           count, count);
+    }
+    read_all_parts(parts);
+  }
+  for (const char* key : {"split.no", "split.count", "split.tensors.count"}) metadata_.erase(key);
+}
+
+void Reader::read_all_parts(const std::vector<std::string>& parts) {
+  tensors_.clear();
+  by_name_.clear();
+  for (int index = 0; index < parts.size(); ++index) {
+    Metadata metadata = read_part(parts[index]);
+    if (metadata.integer("split.no") != index || metadata.integer("split.count") != std::ssize(parts))
+      fail(ErrorKind::bad_file, "{} is not part {} of {} of a model", parts[index], index + 1, parts.size());
+    if (index == 0) metadata_ = std::move(metadata);
+  }
+  if (const auto stated = metadata_.integer("split.tensors.count"); stated && *stated != std::ssize(tensors_))
+    fail(ErrorKind::bad_file, "{} and its other parts have {} tensors, and should have {}", parts[0], tensors_.size(),
+         *stated);
+}
+
+Metadata Reader::read_part(const std::filesystem::path& path) {
+  Metadata metadata;
+  const size_t first = tensors_.size();
   const auto file = std::make_shared<const InputFile>(path);
   Cursor cursor(*file);
   read_signature(cursor, *file);
-  const uint64_t tensor_count = cursor.count("tensors", kMaxTensors);
+  const uint64_t tensor_count = cursor.count("tensors", kMaxTensors - first);
   const uint64_t key_count = cursor.count("keys", kMaxKeys);
 
   for (uint64_t i = 0; i < key_count; ++i) {
     const std::string key = cursor.string(kMaxNameBytes);
-    if (metadata_.entries().contains(key)) cursor.reject("is damaged: it has the key {} twice", key);
-    metadata_.set(key, read_value(cursor, key));
+    if (metadata.entries().contains(key)) cursor.reject("is damaged: it has the key {} twice", key);
+    metadata.set(key, read_value(cursor, key));
   }
   for (uint64_t i = 0; i < tensor_count; ++i) {
     const Tensor& tensor = tensors_.emplace_back(read_tensor(cursor, file));
-    if (!by_name_.emplace(tensor.name, i).second) cursor.reject("is damaged: it has the tensor {} twice", tensor.name);
+    if (!by_name_.emplace(tensor.name, first + i).second)
+      cursor.reject("is damaged: it has the tensor {} twice", tensor.name);
   }
 
-  const uint64_t data_start = round_up(cursor.position(), alignment_of(metadata_));
+  const uint64_t data_start = round_up(cursor.position(), alignment_of(metadata));
   const uint64_t data_bytes = file->size() - std::min(data_start, file->size());
   uint64_t total_bytes = 0;
-  for (Tensor& tensor : tensors_) {
+  for (Tensor& tensor : std::span(tensors_).subspan(first)) {
     if (tensor.offset > data_bytes || tensor.bytes() > data_bytes - tensor.offset) {
       cursor.reject("is truncated: tensor {} lies past the end of its {} bytes", tensor.name, file->size());
     }
@@ -180,6 +211,7 @@ Reader::Reader(const std::filesystem::path& path) {
     if (total_bytes > data_bytes) cursor.reject("is damaged: its tensors overlap");
     tensor.offset += data_start;
   }
+  return metadata;
 }
 
 const Tensor* Reader::find(std::string_view name) const {

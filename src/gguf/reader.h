@@ -26,7 +26,7 @@ struct Tensor : TensorInfo {
 };
 
 // The header of a GGUF file of version 2 or 3. Opening checks it against the limits of docs/models.md, and that every
-// tensor has a known type and lies within the file. Immutable.
+// tensor has a known type and lies within the file. Any part of a split file stands for the whole. Immutable.
 class Reader {
  public:
   explicit Reader(const std::filesystem::path& path);
@@ -36,6 +36,10 @@ class Reader {
   const Tensor* find(std::string_view name) const;
 
  private:
+  // Adds the tensors of one file.
+  Metadata read_part(const std::filesystem::path& path);
+  void read_all_parts(const std::vector<std::string>& parts);
+
   Metadata metadata_;
   std::vector<Tensor> tensors_;
   std::map<std::string, size_t, std::less<>> by_name_;

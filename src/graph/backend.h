@@ -7,6 +7,11 @@
 
 namespace hunch {
 
+struct CacheTypes {
+  CacheType keys = CacheType::f16;
+  CacheType values = CacheType::f16;
+};
+
 // Turns graphs into stages. A back end outlives its stages, and they share its threads and weights: use only one of
 // them at a time.
 class Backend {

@@ -2,10 +2,12 @@
 
 #include <immintrin.h>
 
+#define HUNCH_SLOW_KERNELS
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512/add.h>
 #include <simde/x86/avx512/and.h>
 #include <simde/x86/avx512/blend.h>
+#include <simde/x86/avx512/broadcast.h>
 #include <simde/x86/avx512/cast.h>
 #include <simde/x86/avx512/cmp.h>
 #include <simde/x86/avx512/div.h>
@@ -16,6 +18,7 @@
 #include <simde/x86/avx512/max.h>
 #include <simde/x86/avx512/mul.h>
 #include <simde/x86/avx512/set1.h>
+#include <simde/x86/avx512/shuffle.h>
 #include <simde/x86/avx512/slli.h>
 #include <simde/x86/avx512/srli.h>
 #include <simde/x86/avx512/storeu.h>
@@ -49,12 +52,16 @@ simde__m512i widen_u16(__m256i x) {
                                               _mm256_cvtepu16_epi32(_mm256_extracti128_si256(x, 1))});
 }
 
+simde__m512i widen_i8(__m128i x) {
+  return std::bit_cast<simde__m512i>(Integers{_mm256_cvtepi8_epi32(x), _mm256_cvtepi8_epi32(_mm_srli_si128(x, 8))});
+}
+
 simde__m512 to_floats(simde__m512i x) {
   const auto [low, high] = std::bit_cast<Integers>(x);
   return std::bit_cast<simde__m512>(Floats{_mm256_cvtepi32_ps(low), _mm256_cvtepi32_ps(high)});
 }
 
-[[gnu::noinline]] simde__m512i dot(simde__m512i sum, simde__m512i a, simde__m512i b) {
+[[gnu::noinline]] simde__m512i dot_512(simde__m512i sum, simde__m512i a, simde__m512i b) {
   return simde_mm512_dpbusd_epi32(sum, a, b);
 }
 
@@ -65,14 +72,13 @@ simde__m512 to_floats(simde__m512i x) {
 #define _mm512_cvtph_ps widen_f16
 #define _mm512_cvtps_ph(x, rounding) narrow_to_f16(x)
 #define _mm512_cvtepu16_epi32 widen_u16
+#define _mm512_cvtepi8_epi32 widen_i8
 #define _mm512_cvtepi32_ps to_floats
 #define _mm512_reduce_max_ps(x) std::bit_cast<Floats>(x).largest()
-#define _mm512_dpbusd_epi32 dot
+#define _mm512_dpbusd_epi32 dot_512
 #define __m512 simde__m512
 #define __m512i simde__m512i
 
 #define HUNCH_EMULATED_AVX512
-#undef HUNCH_UNROLL
-#define HUNCH_UNROLL
 #define avx512 emulated_avx512
 #include "backends/cpu/kernels/avx512/kernels.cc"  // NOLINT(bugprone-suspicious-include)

@@ -16,26 +16,42 @@ namespace hunch::cpu::emulated_avx512 {
 const Kernels& kernels();
 }
 
+namespace hunch::cpu::emulated_avx_vnni {
+const QuantizedKernels& quantized_kernels();
+}
+
 namespace hunch::test {
 
 using gguf::TensorType;
 
-inline constexpr std::array kAllTypes = {TensorType::q8_0, TensorType::q4_0, TensorType::f16, TensorType::bf16,
-                                         TensorType::f32};
+inline std::vector<TensorType> all_types() {
+  std::vector<TensorType> types;
+  for (const gguf::Format* format : gguf::all_formats()) types.push_back(format->type);
+  return types;
+}
+
+inline constexpr std::array<CacheTypes, 4> kAllCacheTypes = {{{CacheType::f16, CacheType::f16},
+                                                              {CacheType::q8_0, CacheType::q8_0},
+                                                              {CacheType::q8_0, CacheType::f16},
+                                                              {CacheType::f16, CacheType::q8_0}}};
 
 struct KernelSet {
   std::string name;
   const cpu::Kernels* kernels;
 };
 
-// Every set that this CPU can run, with AVX-512 emulated on AVX2.
+// Every set that this CPU can run, and the newer x86 ones emulated on AVX2.
 inline std::vector<KernelSet> kernel_sets() {
   std::vector<KernelSet> sets;
-  for (const Isa isa : {Isa::scalar, Isa::avx2, Isa::avx512}) {
+  for (const Isa isa : kAllIsas) {
     if (isa_available(isa)) sets.push_back({std::string(isa_name(isa)), &cpu::kernels_for(isa)});
   }
 #ifdef __x86_64__
-  if (best_isa() == Isa::avx2) sets.push_back({"emulated avx512", &cpu::emulated_avx512::kernels()});
+  if (!isa_available(Isa::avx2)) return sets;
+  if (!isa_available(Isa::avx512)) sets.push_back({"emulated avx512", &cpu::emulated_avx512::kernels()});
+  static cpu::Kernels vnni = cpu::avx2::kernels();
+  vnni.quantized = cpu::emulated_avx_vnni::quantized_kernels();
+  if (!isa_available(Isa::avx_vnni)) sets.push_back({"emulated avx-vnni", &vnni});
 #endif
   return sets;
 }

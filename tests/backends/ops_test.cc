@@ -2,19 +2,27 @@
 
 #include <cfenv>
 #include <cmath>
+#include <numeric>
 
 #include "backends/fixture.h"
 #include "backends/reference/reference_ops.h"
 #include "backends/scalar_math.h"
 #include "gguf/writer.h"
+#include "support/random_blocks.h"
 
 namespace hunch::test {
 namespace {
 
+// With `has_any_bits`, or a type that hunch does not write, only the number of values counts.
 gguf::Tensor stored(const TempDir& folder, const std::string& name, TensorType type, int width,
-                    const std::vector<float>& values) {
+                    const std::vector<float>& values, bool has_any_bits = false) {
   gguf::Writer writer(folder / name, {}, {{name, type, {width, static_cast<int64_t>(values.size() / width)}}});
-  writer.write_rows(values);
+  if (gguf::format_of(type).encode != nullptr && !has_any_bits) {
+    writer.write_rows(values);
+  } else {
+    Random random(values.size());
+    writer.write_bytes(random_blocks(random, type, values.size(), 1));
+  }
   writer.commit();
   return gguf::Reader(folder / name).tensors()[0];
 }
@@ -46,35 +54,69 @@ std::vector<float> hard_values(Random& random, size_t count) {
   return values;
 }
 
-TEST(Linear, GivesTheReferenceBitsForEveryRowCountThreadCountAndInstructionSet) {
+class EachType : public testing::TestWithParam<TensorType> {
+ protected:
+  const gguf::Format& format = gguf::format_of(GetParam());
+  // Awkward, but more than one block. 11 blocks of 32 are packed as 8 and 3.
+  const int inputs = format.block_weights == 1 ? 75 : format.block_weights == 256 ? 512 : 11 * format.block_weights;
   const TempDir folder;
-  Random random(1);
-  for (const TensorType type : kAllTypes) {
-    const int inputs = gguf::format_of(type).block_weights == 1 ? 75 : 160;
-    const int outputs = 83;
-    const Graph graph = linear_graph(stored(folder, "w", type, inputs, hard_values(random, inputs * outputs)));
-    const std::vector<float> x = hard_values(random, 125 * inputs);
+  Random random{1};
+};
+
+INSTANTIATE_TEST_SUITE_P(, EachType, testing::ValuesIn(all_types()),
+                         [](const auto& each) { return gguf::type_name(each.param); });
+
+TEST_P(EachType, LinearGivesTheReferenceBitsForEveryRowCountThreadCountAndInstructionSet) {
+  const int outputs = 67;
+  const int most_rows = 125;
+  const std::vector<float> x = hard_values(random, most_rows * inputs);
+  for (const bool has_any_bits : {false, true}) {
+    if (has_any_bits ? !format.coding_id : format.encode == nullptr) continue;
+    const Graph graph =
+        linear_graph(stored(folder, "w", format.type, inputs, hard_values(random, inputs * outputs), has_any_bits));
     const std::vector<float> expected = apply(*ReferenceBackend().compile(graph), inputs, x);  // row by row
 
     for (const auto& [name, kernels] : kernel_sets()) {
       for (const int threads : {1, 2, 5}) {
         CpuBackend backend(*kernels, threads);
         const auto stage = backend.compile(graph);
-        for (int rows = 1; rows <= 125; rows += rows < 33 ? 1 : 92) {
-          const int first = random.between(0, 125 - rows);
+        for (int rows = 1; rows <= most_rows; rows += rows < 33 ? 1 : 92) {
+          if (threads != 1 && rows > 4 && rows != 33) continue;  // threads change the staging, and not the tiles
+          const int first = random.between(0, most_rows - rows);
           ASSERT_TRUE(SameBits(apply(*stage, inputs, std::span(x).subspan(first * inputs, rows * inputs)),
                                std::span(expected).subspan(first * outputs, rows * outputs)))
-              << gguf::type_name(type) << ", " << name << ", " << threads << " threads, " << rows << " rows";
+              << name << ", " << threads << " threads, " << rows << " rows";
         }
       }
     }
   }
 }
 
+TEST_P(EachType, APackedTableGivesBackItsRows) {
+  const gguf::Tensor table =
+      stored(folder, "w", format.type, inputs, random.normals(inputs * 37), format.coding_id.has_value());
+  Graph g;
+  g.output("y", g.embed(table));
+  std::vector<Token> tokens(37);
+  std::iota(tokens.begin(), tokens.end(), 0);
+  const std::vector<Node> nodes = chain(0, 37);
+  const Segment segment{0, nodes, 37};
+  for (const auto& [name, kernels] : kernel_sets()) {
+    CpuBackend backend(*kernels, 1);
+    EXPECT_TRUE(SameBits(backend.compile(g)->extend({&segment, 1}, {.tokens = tokens}).get().blocks.at("y").data,
+                         table.read_floats()))
+        << name;
+  }
+}
+
+#ifdef HUNCH_EXPECTS_NEON
+TEST(Arm, TheEmulatorRunsBothKernelSets) { EXPECT_TRUE(isa_available(Isa::neon) && isa_available(Isa::neon_i8mm)); }
+#endif
+
 TEST(Linear, ReferenceIsWithinTheRoundingOfItsActivations) {
   const TempDir folder;
   Random random(2);
-  for (const TensorType type : kAllTypes) {
+  for (const TensorType type : all_types()) {
     const gguf::Tensor tensor = stored(folder, "w", type, 256, random.normals(256 * 20));
     const std::vector<float> weights = tensor.read_floats();
     const std::vector<float> x = random.normals(256);
@@ -141,8 +183,7 @@ TEST(Attention, ReferenceIsASoftmaxAcrossChunks) {
   std::vector<reference::CacheEntry> cache(700);
   std::vector<const reference::CacheEntry*> entries;
   entries.reserve(cache.size());
-  for (auto& entry : cache)
-    entries.push_back(&(entry = reference::cache_entry(random.normals(16, 2), random.normals(16))));
+  for (auto& entry : cache) entries.push_back(&(entry = {random.normals(16, 2), random.normals(16)}));
   const std::vector<float> query = random.normals(16);
 
   double total = 0;

@@ -14,7 +14,7 @@ using Path = std::vector<Token>;
 // Plain decoding on the reference back end: one certain node at a time, in a sequence that holds nothing else.
 class PlainDecoder {
  public:
-  explicit PlainDecoder(const Graph& graph) : stage_(backend_.compile(graph)) {}
+  explicit PlainDecoder(const Graph& graph, CacheTypes types = {}) : backend_(types), stage_(backend_.compile(graph)) {}
 
   const std::vector<float>& row_after(const Path& path) {
     if (const auto known = rows_.find(path); known != rows_.end()) return known->second;
@@ -166,6 +166,20 @@ TEST(Stage, RandomOperationsEqualPlainDecoding) {
   }
 }
 
+// Heads of 8, 40 and 64 channels have a part of a block, more than one, and whole ones.
+TEST(Stage, EveryCacheTypeIsExactUnderRandomOperations) {
+  for (const int index : {1, 2, 3}) {
+    const int head_width = std::array{40, 8, 64}[index - 1];
+    const OpenModel model({.type = TensorType::f16, .width = 2 * head_width, .heads = 2, .kv_heads = 1, .hidden = 16});
+    PlainDecoder plain(model.all_layers(), kAllCacheTypes[index]);
+    for (const auto& [name, kernels] : kernel_sets()) {
+      SCOPED_TRACE(name + ", heads of " + std::to_string(head_width));
+      CpuBackend backend(*kernels, index, kAllCacheTypes[index]);
+      drive(*backend.compile(model.all_layers()), plain, index == 1 ? 247 : 55, 30);
+    }
+  }
+}
+
 TEST(Stage, AChainOfStagesEqualsOne) {
   const OpenModel model({.layers = 3, .width = 32, .heads = 2, .kv_heads = 2, .hidden = 32});
   PlainDecoder plain(model.all_layers());
@@ -209,9 +223,10 @@ TEST(Stage, EveryNodeOfATreeEqualsItsPathOnBothSidesOfEachBoundary) {
   }
 }
 
-TEST(Stage, PrefillCutsChangeNothingForAnyTypeOrShape) {
+TEST(Stage, PrefillCutsChangeNothingForAnyShape) {
   Random random(2);
-  for (const TensorType type : kAllTypes) {
+  for (const TensorType type :
+       {TensorType::q8_0, TensorType::q4_0, TensorType::q5_1, TensorType::f16, TensorType::bf16, TensorType::f32}) {
     const int heads = std::array{1, 2, 3, 4, 6}[random.below(5)];
     const OpenModel model(
         {.type = type, .heads = heads, .kv_heads = random.one_in(2) ? 1 : heads, .tied = random.one_in(2)});
@@ -245,19 +260,37 @@ TEST(Stage, NansInUnusedSlotsChangeNothing) {
   const Values guesses = rows_of(random.normals(96 * 4));
   const std::vector<Node> tree = {{200, kTip, true}, {201, 200, true}, {202, 200, true}, {203, 202, true}};
 
-  const auto clean = ReferenceBackend().compile(graph);
-  extend(*clean, {0, chain(0, 5), 5}, prompt);
-  const Rows expected = extend(*clean, {0, tree, 1}, guesses);
-  for (const auto& [name, kernels] : kernel_sets()) {
-    CpuBackend backend(*kernels, 2);
-    const auto stage = backend.compile(graph);
-    extend(*stage, {0, chain(0, 5), 5}, prompt);
-    ASSERT_TRUE(std::isnan(extend(*stage, {0, chain(5, 59), 59}, rows_of(std::vector<float>(96 * 59, NAN))).data[0]));
-    stage->truncate(0, 5);
-    extend(*stage, {0, chain(100, 64), 0}, rows_of(std::vector<float>(96 * 64, NAN)));
-    stage->drop(0, 100);
-    EXPECT_TRUE(SameBits(extend(*stage, {0, tree, 1}, guesses).data, expected.data)) << name;
+  for (const CacheTypes types : std::span(kAllCacheTypes).first(2)) {
+    ReferenceBackend reference(types);
+    const auto clean = reference.compile(graph);
+    extend(*clean, {0, chain(0, 5), 5}, prompt);
+    const Rows expected = extend(*clean, {0, tree, 1}, guesses);
+    for (const auto& [name, kernels] : kernel_sets()) {
+      CpuBackend backend(*kernels, 2, types);
+      const auto stage = backend.compile(graph);
+      extend(*stage, {0, chain(0, 5), 5}, prompt);
+      ASSERT_TRUE(std::isnan(extend(*stage, {0, chain(5, 59), 59}, rows_of(std::vector<float>(96 * 59, NAN))).data[0]));
+      stage->truncate(0, 5);
+      extend(*stage, {0, chain(100, 64), 0}, rows_of(std::vector<float>(96 * 64, NAN)));
+      stage->drop(0, 100);
+      EXPECT_TRUE(SameBits(extend(*stage, {0, tree, 1}, guesses).data, expected.data)) << name;
+    }
   }
+}
+
+uint64_t logits_hash(const RandomModel& spec, int tokens, CacheTypes types = {}) {
+  const OpenModel model(spec);
+  Random random(4);
+  const Path text = random_tokens(random, tokens);
+  CpuBackend backend(cpu::kernels_for(best_isa()), 2, types);
+  const Rows hidden = prefill(*backend.compile(model.all_layers()), 0, 0, text);
+  const Values logits = backend.compile(model->head())->extend({}, {.blocks = {{kHidden, hidden}}}).get();
+  uint64_t hash = 0;
+  for (const float logit : logits.blocks.at(kLogits).data) {
+    EXPECT_TRUE(std::isfinite(logit));
+    hash = mix_bits(hash + std::bit_cast<uint32_t>(logit));
+  }
+  return hash;
 }
 
 // Two builds that each match their own reference could still disagree. A change here breaks users' seeded output.
@@ -268,16 +301,16 @@ TEST(Contract, LogitsHaveTheRecordedHashes) {
                                                    {TensorType::bf16, 0x73819084a715718e},
                                                    {TensorType::f32, 0x35e69c5521e1e7be}};
   for (const auto& [type, hash] : recorded) {
-    const OpenModel model({.type = type});
-    Random random(4);
-    const Path text = random_tokens(random, 300);
-    CpuBackend backend(cpu::kernels_for(best_isa()), 2);
-    const Rows hidden = prefill(*backend.compile(model.all_layers()), 0, 0, text);
-    const Values logits = backend.compile(model->head())->extend({}, {.blocks = {{kHidden, hidden}}}).get();
-    uint64_t actual = 0;
-    for (const float logit : logits.blocks.at(kLogits).data) actual = mix_bits(actual + std::bit_cast<uint32_t>(logit));
+    const uint64_t actual = logits_hash({.type = type}, 300);
     EXPECT_EQ(actual, hash) << gguf::type_name(type) << " gives 0x" << std::hex << actual;
   }
+}
+
+TEST(Contract, AllTypesTogetherHaveTheRecordedHash) {
+  uint64_t hash = logits_hash({}, 300, kAllCacheTypes[1]);
+  for (const TensorType type : all_types())
+    hash = mix_bits(hash + logits_hash({.type = type, .layers = 1, .width = 256, .hidden = 256, .tied = true}, 5));
+  EXPECT_EQ(hash, 0x1fb6e571db4bda29) << std::hex << hash;
 }
 
 TEST(Stage, CacheGrowsWithUseAndForksSharePages) {

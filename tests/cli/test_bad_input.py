@@ -27,7 +27,8 @@ def with_type(model, type_id):
         (lambda model: b"<!doctype html>" + model, 4, "is not a GGUF file"),
         (lambda model: model[:8] + struct.pack("<Q", 1 << 60) + model[16:], 4, "claims 1152921504606846976 tensors"),
         (lambda model: model.replace(b"\0llama", b"\0\x1b[2J\n", 1), 5, r"architecture '\x1b[2J\x0a'"),
-        (lambda model: with_type(model, 12), 5, "Q4_K"),
+        (lambda model: with_type(model, 34), 5, "TQ1_0"),
+        (lambda model: with_type(model, 12), 4, "not whole Q4_K blocks"),
         (lambda model: with_type(model, 999), 5, "type 999"),
     ],
 )

@@ -146,7 +146,7 @@ TEST_F(GgufFile, RefusesHugeClaims) {
 }
 
 TEST_F(GgufFile, NamesUnknownTypes) {
-  EXPECT_THAT(opening(patched<uint32_t>(bytes, after("first") + kType, 12)), FailsWith("first as Q4_K"));
+  EXPECT_THAT(opening(patched<uint32_t>(bytes, after("first") + kType, 34)), FailsWith("first as TQ1_0"));
   EXPECT_THAT(opening(patched<uint32_t>(bytes, after("first") + kType, 999)), FailsWith("first as type 999"));
   EXPECT_THAT(opening(patched<uint32_t>(bytes, after("key.a"), 13)), FailsWith("unknown value type 13"));
 }

@@ -21,6 +21,16 @@ std::vector<float> round_trip(TensorType type, const std::vector<float>& row) {
   return decoded;
 }
 
+struct BlockQ8_0 {
+  uint16_t scale;
+  int8_t values[kQuantBlock];
+};
+
+struct BlockQ4_0 {
+  uint16_t scale;
+  uint8_t nibbles[kQuantBlock / 2];
+};
+
 template <class Block>
 Block encode_block(TensorType type, std::vector<float> weights) {
   weights.resize(kQuantBlock);
@@ -36,7 +46,7 @@ TEST(TensorType, HasGgufSizesAndNames) {
   EXPECT_EQ(type_name(TensorType::bf16), "BF16");
   EXPECT_EQ(type_name(TensorType{12}), "Q4_K");
   EXPECT_EQ(type_name(TensorType{4}), "type 4");
-  EXPECT_EQ(find_format(TensorType{12}), nullptr);
+  EXPECT_EQ(find_format(TensorType{34}), nullptr);
 }
 
 TEST(TensorType, Q8_0RoundsHalvesAwayFromZero) {

@@ -310,7 +310,7 @@ TEST_F(Download, PicksAGgufFileByItsTag) {
   EXPECT_EQ(contents(resolve("owner/repo:q4_k_m")), "Q4_K_M/m 1+.gguf");
   EXPECT_EQ(contents(resolve("owner/repo:m-BF16.gguf")), "m-BF16.gguf");
   EXPECT_THAT(resolving("owner/repo:Q4_K"), FailsWith("no file for the tag Q4_K; it has m-BF16.gguf, m-Q8_0.gguf"));
-  EXPECT_THAT(resolving("owner/repo:Q6_K"), FailsWith("split"));
+  EXPECT_THAT(resolving("owner/repo:Q6_K"), FailsWith("no file for the tag Q6_K")) << "a part is missing";
   EXPECT_EQ(fetched_files().size(), 5);
 
   EXPECT_EQ(contents(resolve("owner/repo:Q4_K_M")), "Q4_K_M/m 1+.gguf");
@@ -318,9 +318,20 @@ TEST_F(Download, PicksAGgufFileByItsTag) {
   EXPECT_EQ(hub.take_requests().size(), 0);
 }
 
-TEST_F(Download, WithNoTagTakesOnlyWhatMayRun) {
-  serve_ggufs({"m-Q4_K_M.gguf"});
-  EXPECT_THAT(resolving(kRepo), FailsWith("no file of a type that hunch runs"));
+TEST_F(Download, FetchesEveryPartOfASplitFile) {
+  serve_ggufs({"big/m-Q6_K-00002-of-00002.gguf", "big/m-Q6_K-00001-of-00002.gguf", "m-Q2_K.gguf"});
+  const fs::path first = resolve("owner/repo:Q6_K");
+  EXPECT_EQ(contents(first), "big/m-Q6_K-00001-of-00002.gguf");
+  EXPECT_EQ(fetched_files().size(), 2);
+  const fs::path second = first.parent_path() / "m-Q6_K-00002-of-00002.gguf";
+  fs::remove(second);
+  EXPECT_EQ(resolve(kRepo), first);
+  EXPECT_EQ(contents(second), "big/m-Q6_K-00002-of-00002.gguf");
+}
+
+TEST_F(Download, WithNoTagTakesOnlyAClearChoice) {
+  serve_ggufs({"m-Q2_K.gguf", "m-IQ1_S.gguf"});
+  EXPECT_THAT(resolving(kRepo), FailsWith("has several files; pick one with owner/repo:TAG"));
   serve_ggufs({"pytorch_model.bin"});
   EXPECT_THAT(resolving(kRepo), FailsWith("neither safetensors"));
   serve_ggufs({"model.gguf"});

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "gguf/writer.h"
+#include "support/random_blocks.h"
 #include "text/tiny_vocabulary.h"
 
 namespace hunch::test {
@@ -51,8 +52,12 @@ void RandomModel::write(const std::filesystem::path& path) const {
   gguf::Writer writer(path, metadata, tensors);
   for (const gguf::TensorInfo& tensor : tensors) {
     const bool is_gain = tensor.shape.size() == 1;
-    std::vector<float> values = random.normals(tensor.rows() * tensor.width(),
-                                               is_gain ? 0.2f : 1.5f / std::sqrt(static_cast<float>(tensor.width())));
+    const float magnitude = is_gain ? 0.2f : 1.5f / std::sqrt(static_cast<float>(tensor.width()));
+    if (gguf::format_of(tensor.type).encode == nullptr) {
+      writer.write_bytes(random_blocks(random, tensor.type, tensor.rows() * tensor.width(), magnitude));
+      continue;
+    }
+    std::vector<float> values = random.normals(tensor.rows() * tensor.width(), magnitude);
     for (float& value : values) value += is_gain ? 1 : 0;
     writer.write_rows(values);
   }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "gguf/metadata.h"
-#include "text/tokenizer/byte_bpe.h"
+#include "text/tokenizer/byte_spelling.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace hunch::test {

@@ -12,8 +12,12 @@ using namespace cpu;
 
 class CpuStage final : public LocalStage {
  public:
-  CpuStage(const Graph& graph, Plan plan, const Kernels& kernels, ThreadPool& pool)
-      : LocalStage(graph), plan_(std::move(plan)), kernels_(kernels), pool_(pool), cache_(graph.caches()) {}
+  CpuStage(const Graph& graph, Plan plan, const Kernels& kernels, ThreadPool& pool, CacheTypes cache_types)
+      : LocalStage(graph),
+        plan_(std::move(plan)),
+        kernels_(kernels),
+        pool_(pool),
+        cache_(graph.caches(), cache_types) {}
 
   CacheUse cache_use() const override { return {cache_.bytes()}; }
 
@@ -120,7 +124,7 @@ class CpuStage final : public LocalStage {
 std::unique_ptr<Stage> CpuBackend::compile(const Graph& graph) {
   Plan plan = make_plan(graph, weights_);
   weights_.load(pool_);
-  return std::make_unique<CpuStage>(graph, std::move(plan), kernels_, pool_);
+  return std::make_unique<CpuStage>(graph, std::move(plan), kernels_, pool_, cache_types_);
 }
 
 }  // namespace hunch

@@ -10,12 +10,14 @@ namespace hunch {
 // Packs weights, fuses ops and runs them on a thread pool. Gives the bits of the reference back end.
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(const cpu::Kernels& kernels, int threads) : kernels_(kernels), pool_(threads), weights_(kernels) {}
+  CpuBackend(const cpu::Kernels& kernels, int threads, CacheTypes cache_types = {})
+      : kernels_(kernels), cache_types_(cache_types), pool_(threads), weights_(kernels) {}
 
   std::unique_ptr<Stage> compile(const Graph& graph) override;
 
  private:
   const cpu::Kernels& kernels_;
+  CacheTypes cache_types_;
   cpu::ThreadPool pool_;
   cpu::WeightStore weights_;
 };

@@ -15,39 +15,59 @@ class KvWriteStep final : public Step {
   ScratchNeeds prepare(const Pass& pass) override {
     heads_.reset(pass.graph.caches()[cache_.id].heads, pass.pool.size());
     ScratchLayout layout;
-    floats_ = layout.add<float>(pass.cache.head(cache_, 0).padded_width);
-    halves_ = layout.add<uint16_t>(pass.cache.head(cache_, 0).padded_width);
+    width_ = round_up(pass.cache.head(cache_, 0).width(), contract::kBlock);
+    floats_ = layout.add<float>(width_);
+    rounded_ = layout.add<uint16_t>(width_);
     return {.per_thread = layout.bytes()};
   }
 
   void run(const Pass& pass, int thread) override {
     float* floats = floats_.in(pass.scratch[thread]);
-    uint16_t* halves = halves_.in(pass.scratch[thread]);
     while (const auto head = heads_.take(thread)) {
-      const HeadLayout layout = pass.cache.head(cache_, *head);
-      std::fill(floats + layout.width, floats + layout.padded_width, 0);
+      const HeadLayout& layout = pass.cache.head(cache_, *head);
+      std::fill(floats + layout.width(), floats + width_, 0);
       for (int row = 0; row < pass.rows.size(); ++row) {
-        const Placement& place = pass.rows[row];
-        const Pages& pages = place.is_committed() ? pass.pages[row]->committed : pass.pages[row]->provisional;
-        const int index = place.is_committed() ? place.position() : place.path.back();
-
-        keys_.read(pass, row, *head, layout.width, floats);
-        pass.kernels.to_f16(floats, layout.padded_width, halves);
-        uint16_t* key = layout.key(pages, index);
-        for (int channel = 0; channel < layout.width; ++channel) key[channel * contract::kLanes] = halves[channel];
-
-        Heads{values_}.read(pass, row, *head, layout.width, floats);
-        pass.kernels.to_f16(floats, layout.padded_width, layout.value(pages, index));
+        keys_.read(pass, row, *head, layout.width(), floats);
+        write(pass, layout.keys, row, pass.scratch[thread]);
+        Heads{values_}.read(pass, row, *head, layout.width(), floats);
+        write(pass, layout.values, row, pass.scratch[thread]);
       }
     }
   }
 
  private:
+  // Rounds the floats in `scratch` to the cache's type.
+  void write(const Pass& pass, const EntryLayout& layout, int row, std::byte* scratch) const {
+    const Placement& place = pass.rows[row];
+    const Pages& pages = place.is_committed() ? pass.pages[row]->committed : pass.pages[row]->provisional;
+    const int index = place.is_committed() ? place.position() : place.path.back();
+    const int stride = layout.group;
+    const int channels = layout.channels;
+    uint16_t* rounded = rounded_.in(scratch);
+    if (!layout.is_quantized) {
+      auto* out = layout.elements<uint16_t>(pages, index);
+      pass.kernels.to_f16(floats_.in(scratch), round_up(channels, contract::kLanes), stride == 1 ? out : rounded);
+      for (int channel = 0; stride > 1 && channel < channels; ++channel) out[channel * stride] = rounded[channel];
+      return;
+    }
+    q8_0_.encode({floats_.in(scratch), static_cast<size_t>(width_)}, reinterpret_cast<std::byte*>(rounded));
+    auto* out = layout.elements<int8_t>(pages, index);
+    uint16_t* scale = layout.scales(pages, index);
+    for (int first = 0; first < channels;
+         first += contract::kBlock, rounded += q8_0_.block_bytes / 2, scale += stride) {
+      *scale = rounded[0];
+      const auto* levels = reinterpret_cast<const int8_t*>(rounded + 1);
+      for (int i = 0; i < std::min(contract::kBlock, channels - first); ++i) out[(first + i) * stride] = levels[i];
+    }
+  }
+
+  const gguf::Format& q8_0_ = gguf::format_of(gguf::TensorType::q8_0);
   Heads keys_;
   Value values_;
   Cache cache_;
+  int width_ = 0;  // whole blocks
   ScratchLayout::Array<float> floats_;
-  ScratchLayout::Array<uint16_t> halves_;
+  ScratchLayout::Array<uint16_t> rounded_;
   WorkQueue heads_;
 };
 

@@ -14,30 +14,29 @@ constexpr int kMaxPrivateRows = 2;
 // How far ahead of the weights in use a lone tile requests memory: about the latency times one core's bandwidth.
 constexpr size_t kPrefetchBytes = 4096;
 
+// From this many tiles' worth of tokens on, it pays to unpack the weights once for all.
+constexpr int kMinTilesForMany = 4;
+
 class MatmulStep final : public Step {
  public:
   explicit MatmulStep(Matmul matmul) : matmul_(std::move(matmul)), shape_(*matmul_.targets[0].matrix) {}
 
   ScratchNeeds prepare(const Pass& pass) override {
     rows_ = pass.row_count(matmul_.input);
-    kernels_ = quantized_kernels(pass.kernels, shape_.type());
+    kernel_ = shape_.format().coding_id ? &pass.kernels.quantized.by_coding[shape_.format().coding_index()] : nullptr;
     int panels = 0;
     for (const Matmul::Target& target : matmul_.targets) panels += target.matrix->panels();
     panels_.reset(rows_ == 0 ? 0 : panels, pass.pool.size());
 
-    // Near-equal groups of tokens, one for each tile.
-    const int groups = kernels_ == nullptr ? 1 : ceil_div(rows_, kernels_->max_tokens);
-    group_starts_.assign(1, 0);
-    for (int group = 0; group < groups; ++group)
-      group_starts_.push_back(group_starts_.back() + (rows_ + group) / groups);
-
-    input_row_bytes_ =
-        kernels_ == nullptr ? shape_.inputs() * sizeof(float) : size_t{1} * blocks() * kernels_->input_block_bytes;
+    if (kernel_ != nullptr) group_tokens(pass.kernels.quantized.max_tokens);
+    const size_t input_row_bytes =
+        kernel_ == nullptr ? shape_.inputs() * sizeof(float) : size_t{1} * blocks() * kernel_->input_block_bytes;
     ScratchLayout layout;
     normed_ = layout.add<float>(shape_.inputs());
     products_ = layout.add<float>(size_t{2} * rows_ * shape_.panel_rows());
-    private_input_ = layout.add<std::byte>(kMaxPrivateRows * input_row_bytes_);
-    return {.shared = rows_ * input_row_bytes_, .per_thread = layout.bytes()};
+    private_input_ = layout.add<std::byte>(kMaxPrivateRows * input_row_bytes);
+    panel_ = layout.add<std::byte>(shape_.scratch_bytes());
+    return {.shared = rows_ * input_row_bytes, .per_thread = layout.bytes()};
   }
 
   void run(const Pass& pass, int thread) override {
@@ -59,9 +58,9 @@ class MatmulStep final : public Step {
       const Matmul::Target* target = matmul_.targets.data();
       for (; panel >= target->matrix->panels(); ++target) panel -= target->matrix->panels();
 
-      multiply(pass.kernels, *target->matrix, panel, input, products);
+      multiply(pass.kernels, *target->matrix, panel, input, scratch, products);
       if (target->up != nullptr) {
-        multiply(pass.kernels, *target->up, panel, input, products + product_count);
+        multiply(pass.kernels, *target->up, panel, input, scratch, products + product_count);
         pass.kernels.silu_gate(products, products + product_count, product_count);
       }
       store(pass, *target, panel * shape_.panel_rows(), products);
@@ -69,7 +68,18 @@ class MatmulStep final : public Step {
   }
 
  private:
-  int blocks() const { return shape_.blocks(); }
+  int blocks() const { return shape_.inputs() / contract::kBlock; }
+
+  // A group of tokens for each tile: near-equal ones, or a large one and the rest.
+  void group_tokens(int max_tokens) {
+    group_starts_.assign(1, 0);
+    has_many_ = kernel_->many != nullptr && rows_ >= kMinTilesForMany * max_tokens;
+    if (has_many_) group_starts_.push_back(rows_ / max_tokens * max_tokens);
+    const int rest = rows_ - group_starts_.back();
+    const int groups = ceil_div(rest, max_tokens);
+    for (int group = 0; group < groups; ++group)
+      group_starts_.push_back(group_starts_.back() + (rest + group) / groups);
+  }
 
   // Writes rows `first` to `end` - 1 of the input as the kernel reads them.
   void stage_input(const Pass& pass, int first, int end, std::byte* out, std::byte* scratch) const {
@@ -80,31 +90,36 @@ class MatmulStep final : public Step {
         pass.kernels.rms_norm(x, norm->gain.data(), norm->epsilon, shape_.inputs(), normed_.in(scratch));
         x = normed_.in(scratch);
       }
-      if (kernels_ == nullptr) {
-        std::copy_n(x, shape_.inputs(), reinterpret_cast<float*>(out + row * input_row_bytes_));
-        continue;
+      if (kernel_ == nullptr) {
+        std::copy_n(x, shape_.inputs(), reinterpret_cast<float*>(out) + size_t{1} * row * shape_.inputs());
+      } else {
+        while (group[1] <= row) ++group;
+        const size_t block_bytes = kernel_->input_block_bytes;
+        pass.kernels.quantized.quantize(kernel_->input, x, blocks(),
+                                        out + (size_t{1} * group[0] * blocks() + row - group[0]) * block_bytes,
+                                        (group[1] - group[0]) * block_bytes);
       }
-      while (group[1] <= row) ++group;
-      const size_t block_bytes = kernels_->input_block_bytes;
-      kernels_->quantize(x, blocks(), out + group[0] * input_row_bytes_ + (row - group[0]) * block_bytes,
-                         (group[1] - group[0]) * block_bytes);
     }
   }
 
-  void multiply(const Kernels& kernels, const PackedMatrix& matrix, int panel, const std::byte* input,
-                float* out) const {
-    if (kernels_ == nullptr) return multiply_floats(kernels, matrix.float_panel(panel), input, out);
+  void multiply(const Kernels& kernels, const PackedMatrix& matrix, int index, const std::byte* input,
+                std::byte* scratch, float* out) const {
+    if (kernel_ == nullptr) return multiply_floats(kernels, matrix.float_panel(index), input, out);
+    const Panel panel = matrix.quantized_panel(index, panel_.in(scratch));
 
     // Only the first tile reads the panel from memory. With several, each requests its share of the next panel, so that
     // memory is busy all the time.
     const int groups = static_cast<int>(group_starts_.size()) - 1;
-    Tile tile{.panel = matrix.quantized_panel(panel), .blocks = blocks(), .prefetch_pace = ceil_div(kFullPace, groups)};
+    const bool is_paced = groups > 1 && !has_many_;
+    Tile tile{panel.codes, panel.plane_stride, panel.scales, blocks()};
+    tile.prefetch_pace = is_paced ? ceil_div(kFullPace, groups) : kFullPace;
     for (int group = 0; group < groups; ++group) {
       const int first = group_starts_[group];
-      tile.inputs = input + first * input_row_bytes_;
+      tile.inputs = input + size_t{1} * first * blocks() * kernel_->input_block_bytes;
+      tile.tokens = group_starts_[group + 1] - first;
       tile.out = out + first * shape_.panel_rows();
-      tile.prefetch_block = groups == 1 ? prefetch_blocks_ : blocks() + blocks() * group / groups;
-      kernels_->tiles[group_starts_[group + 1] - first - 1](tile);
+      tile.prefetch_block = is_paced ? blocks() + blocks() * group / groups : prefetch_blocks_;
+      (has_many_ && group == 0 ? kernel_->many : kernel_->few[tile.tokens - 1])(tile);
     }
   }
 
@@ -144,12 +159,13 @@ class MatmulStep final : public Step {
   int prefetch_blocks_ = static_cast<int>(ceil_div(kPrefetchBytes * blocks(), shape_.panel_bytes()));
 
   int rows_ = 0;
-  const QuantizedKernels* kernels_ = nullptr;
   std::vector<int> group_starts_;  // ends with rows_
-  size_t input_row_bytes_ = 0;
+  bool has_many_ = false;
+  const QuantizedKernel* kernel_ = nullptr;  // null for floats
   ScratchLayout::Array<float> normed_;
   ScratchLayout::Array<float> products_;  // [gate, up][rows][panel rows]
   ScratchLayout::Array<std::byte> private_input_;
+  ScratchLayout::Array<std::byte> panel_;
   WorkQueue panels_;
 };
 

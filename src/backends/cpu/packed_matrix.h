@@ -1,36 +1,37 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 
 #include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/panel_packing.h"
 #include "base/arithmetic.h"
 #include "gguf/reader.h"
 
 namespace hunch::cpu {
 
-// A weight matrix in the order in which the kernels read it: panels of rows, the last one padded with zeros. kernels.h
-// describes a quantised panel. A float panel is four strips of 16 rows, each stored as [input][row].
+// A weight matrix as panels of rows, the last one padded with zeros. kernels.h describes a quantised panel. A float
+// panel is four strips of 16 rows, each stored as [input][row]. A generic type keeps its rows, and is packed at each
+// use.
 class PackedMatrix {
  public:
   static constexpr int kFloatPanelRows = 4 * contract::kLanes;
 
   PackedMatrix(const gguf::TensorInfo& tensor, const Kernels& kernels);
 
-  gguf::TensorType type() const { return type_; }
+  const gguf::Format& format() const { return format_; }
+  gguf::TensorType type() const { return format_.type; }
   int inputs() const { return inputs_; }
   int outputs() const { return outputs_; }
   int panel_rows() const { return panel_rows_; }
   int panels() const { return ceil_div(outputs_, panel_rows_); }
-  size_t panel_bytes() const { return panel_rows_ * row_bytes_; }
-  size_t bytes() const { return panels() * panel_bytes() + kPlanes * kPlaneStagger; }
+  size_t panel_bytes() const { return panel_rows_ * format_.row_bytes(inputs_); }  // in the file
+  size_t bytes() const { return layout_ && !is_generic() ? layout_->bytes() : panels() * panel_bytes(); }
 
   const std::byte* float_panel(int index) const { return data_ + index * panel_bytes(); }
-  Panel quantized_panel(int index) const {
-    return {data_ + index * panel_plane_bytes_, plane_stride(),
-            reinterpret_cast<const uint16_t*>(data_ + kPlanes * plane_stride()) +
-                size_t{1} * index * blocks() * panel_rows_};
-  }
-  int blocks() const { return inputs_ / contract::kBlock; }
+  // `scratch` has `scratch_bytes()`, aligned to 64.
+  Panel quantized_panel(int index, std::byte* scratch) const;
+  size_t scratch_bytes() const { return layout_ && is_generic() ? layout_->bytes() : 0; }
 
   // Gives the matrix `bytes()` of memory, aligned to 64 bytes, which it does not own.
   void place_at(std::byte* data) { data_ = data; }
@@ -40,23 +41,16 @@ class PackedMatrix {
   void unpack_row(int row, float* out) const;
 
  private:
-  // Planes whose size is a power of two would otherwise compete for the same cache sets.
-  static constexpr size_t kPlaneStagger = 17 * 64;
-
-  size_t plane_stride() const { return panels() * panel_plane_bytes_ + kPlaneStagger; }
+  bool is_generic() const { return format_.coding_id == gguf::CodingId::generic; }
   template <class Copy>
-  void for_each_piece(int panel, int first_row, int rows, Copy copy) const;
+  void for_each_float(int row, Copy copy) const;
 
-  gguf::TensorType type_;
+  const gguf::Format& format_;
   int inputs_;
   int outputs_;
   int panel_rows_;
-  size_t row_bytes_;
-  size_t panel_plane_bytes_;  // a quantised panel's share of one plane of values
+  std::optional<PanelLayout> layout_;  // none for floats; of one panel for a generic type
   std::byte* data_ = nullptr;
 };
-
-// Null for a float type.
-const QuantizedKernels* quantized_kernels(const Kernels& kernels, gguf::TensorType type);
 
 }  // namespace hunch::cpu

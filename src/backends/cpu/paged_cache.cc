@@ -5,28 +5,64 @@
 #include <set>
 
 #include "backends/cpu/work_queue.h"
-#include "base/arithmetic.h"
 
 namespace hunch::cpu {
 
-PagedCache::PagedCache(std::span<const CacheShape> shapes) {
-  size_t halves = 0;
+namespace {
+
+constexpr size_t kMaxSparePages = 8;
+
+template <class T>
+void copy_strided(const T* from, T* to, int count, int stride) {
+  if (stride == 1) return void(std::copy_n(from, count, to));
+  for (int at = 0; at < count * stride; at += stride) to[at] = from[at];
+}
+
+void copy_entry(const EntryLayout& layout, const SequencePages& pages, int slot, int position) {
+  const auto copy = [&]<class T>(T) {
+    copy_strided(layout.elements<T>(pages.provisional, slot), layout.elements<T>(pages.committed, position),
+                 layout.channels, layout.group);
+  };
+  if (!layout.is_quantized) return copy(uint16_t{});
+  copy(int8_t{});
+  copy_strided(layout.scales(pages.provisional, slot), layout.scales(pages.committed, position),
+               layout.scales_a_position(), layout.group);
+}
+
+}  // namespace
+
+PagedCache::PagedCache(std::span<const CacheShape> shapes, CacheTypes types) {
+  const auto add = [&](CacheType type, int channels, int group) {
+    const EntryLayout layout{page_bytes_, type == CacheType::q8_0, channels, group};
+    page_bytes_ += layout.bytes();
+    return layout;
+  };
   for (const CacheShape& shape : shapes) {
     first_heads_.push_back(heads_.size());
     for (int head = 0; head < shape.heads; ++head) {
-      heads_.push_back({halves, shape.head_width, round_up(shape.head_width, contract::kLanes)});
-      halves += heads_.back().size();
+      heads_.push_back({add(types.keys, shape.head_width, contract::kLanes),
+                        add(types.values, round_up(shape.head_width, contract::kLanes), 1)});
     }
   }
-  page_bytes_ = halves * sizeof(uint16_t);
+  spare_pages_.reserve(kMaxSparePages);
 }
 
-void PagedCache::make_writable(Pages& pages, int index) const {
+std::shared_ptr<Buffer> PagedCache::new_page() {
+  if (spare_pages_.empty()) spare_pages_.emplace_back(page_bytes_);
+  auto* page = new Buffer(std::move(spare_pages_.back()));
+  spare_pages_.pop_back();
+  return {page, [this](Buffer* unused) {
+            if (spare_pages_.size() < kMaxSparePages) spare_pages_.push_back(std::move(*unused));
+            delete unused;
+          }};
+}
+
+void PagedCache::make_writable(Pages& pages, int index) {
   if (page_bytes_ == 0) return;
-  while (pages.size() <= index / kPagePositions) pages.push_back(std::make_shared<Buffer>(page_bytes_));
+  while (pages.size() <= index / kPagePositions) pages.push_back(new_page());
   std::shared_ptr<Buffer>& page = pages[index / kPagePositions];
   if (page.use_count() == 1) return;
-  auto copy = std::make_shared<Buffer>(page_bytes_);
+  std::shared_ptr<Buffer> copy = new_page();
   std::memcpy(copy->data(), page->data(), page_bytes_);
   page = std::move(copy);
 }
@@ -51,11 +87,8 @@ void PagedCache::promote(SequenceId sequence, std::span<const int> slots, int po
     while (const auto item = queue.take(thread)) {
       const HeadLayout& head = heads_[*item];
       for (int i = 0; i < slots.size(); ++i) {
-        const uint16_t* from = head.key(pages.provisional, slots[i]);
-        uint16_t* to = head.key(pages.committed, position + i);
-        for (int at = 0; at < head.width * contract::kLanes; at += contract::kLanes) to[at] = from[at];
-        std::copy_n(head.value(pages.provisional, slots[i]), head.padded_width,
-                    head.value(pages.committed, position + i));
+        copy_entry(head.keys, pages, slots[i], position + i);
+        copy_entry(head.values, pages, slots[i], position + i);
       }
     }
   });

@@ -8,14 +8,16 @@
 #include "backends/contract.h"
 #include "backends/cpu/thread_pool.h"
 #include "backends/local_stage.h"
+#include "base/arithmetic.h"
 #include "base/buffer.h"
+#include "graph/backend.h"
 
 namespace hunch::cpu {
 
 inline constexpr int kPagePositions = 64;
 static_assert(contract::kKeyChunk % kPagePositions == 0);
 
-// A page holds 64 positions of every layer, as f16. Sequences share pages, and copy one before they write to it.
+// A page holds 64 positions of every layer. Sequences share pages, and copy one before they write to it.
 using Pages = std::vector<std::shared_ptr<Buffer>>;
 
 struct SequencePages {
@@ -23,31 +25,52 @@ struct SequencePages {
   Pages provisional;  // by slot
 };
 
-// Where one key head's entries lie in every page. Keys are [block of 16 positions][channel][position], so that a lane
-// is a key. Values are [position][channel], so that a lane is a channel. Neither product then needs a horizontal sum.
-struct HeadLayout {
-  size_t start;  // in halves
-  int width;
-  int padded_width;  // a multiple of 16
+// Where one head's keys, or its values, lie in every page: the elements, as f16 or int8, and after int8 elements an f16
+// scale for each 32 channels of a position. Both arrays are [group of positions][channel or scale][position].
+struct EntryLayout {
+  size_t start;  // in bytes
+  bool is_quantized;
+  int channels;
+  int group;  // positions
 
-  size_t size() const { return size_t{kPagePositions} * (width + padded_width); }
-  // The first channel of the key at a position or slot; the others follow 16 apart.
-  uint16_t* key(const Pages& pages, int index) const {
-    const int lane = index % contract::kLanes;
-    return page(pages, index) + (index % kPagePositions - lane) * width + lane;
+  int scales_a_position() const { return is_quantized ? ceil_div(channels, contract::kBlock) : 0; }
+  size_t element_bytes() const { return size_t{kPagePositions} * channels * (is_quantized ? 1 : 2); }
+  size_t bytes() const { return element_bytes() + sizeof(uint16_t) * kPagePositions * scales_a_position(); }
+
+  // The first of a position or slot; the others follow `group` apart.
+  template <class T>
+  T* elements(const Pages& pages, int index) const {
+    return first_of<T>(pages, start, index, channels);
   }
-  uint16_t* value(const Pages& pages, int index) const {
-    return page(pages, index) + kPagePositions * width + index % kPagePositions * padded_width;
+  uint16_t* scales(const Pages& pages, int index) const {
+    return first_of<uint16_t>(pages, start + element_bytes(), index, scales_a_position());
   }
-  uint16_t* page(const Pages& pages, int index) const {
-    return pages[index / kPagePositions]->data<uint16_t>() + start;
+  // Of the page that holds `index`.
+  const std::byte* page(const Pages& pages, int index) const { return pages[index / kPagePositions]->data() + start; }
+
+  template <class T>
+  T* first_of(const Pages& pages, size_t offset, int index, int count) const {
+    const int lane = index & (group - 1);
+    return reinterpret_cast<T*>(pages[index / kPagePositions]->data() + offset) +
+           (index % kPagePositions - lane) * count + lane;
   }
+};
+
+// Keys are in groups of 16 positions, so that a lane is a key. Values are in groups of one and padded to a multiple of
+// 16 channels, so that a lane is a channel. Neither product then needs a horizontal sum.
+struct HeadLayout {
+  EntryLayout keys;
+  EntryLayout values;
+
+  int width() const { return keys.channels; }
+  int padded_width() const { return values.channels; }
 };
 
 // The keys and values of a stage's sequences. It grows a page at a time, as positions are written.
 class PagedCache {
  public:
-  explicit PagedCache(std::span<const CacheShape> shapes);
+  PagedCache(std::span<const CacheShape> shapes, CacheTypes types);
+  PagedCache(const PagedCache&) = delete;  // its pages return to it
 
   const HeadLayout& head(Cache cache, int index) const { return heads_[first_heads_[cache.id] + index]; }
 
@@ -57,13 +80,16 @@ class PagedCache {
   void assign(SequenceId from, SequenceId to, int length);
   void forget(SequenceId sequence) { sequences_.erase(sequence); }
   size_t bytes() const;
+  size_t page_bytes() const { return page_bytes_; }
 
  private:
-  void make_writable(Pages& pages, int index) const;
+  std::shared_ptr<Buffer> new_page();
+  void make_writable(Pages& pages, int index);
 
   std::vector<HeadLayout> heads_;  // of all layers
   std::vector<size_t> first_heads_;
   size_t page_bytes_ = 0;
+  std::vector<Buffer> spare_pages_;  // fresh memory costs a fault for each part of it
   std::map<SequenceId, SequencePages> sequences_;
 };
 

@@ -1,18 +1,14 @@
 #include "backends/cpu/thread_pool.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <cfenv>
-#include <fstream>
-#include <set>
-#include <string>
 #include <system_error>
 #include <utility>
 
 #include "backends/cpu/kernels/spin_pause.h"
 #include "base/error.h"
 #include "base/stopwatch.h"
+#include "base/system.h"
 
 namespace hunch::cpu {
 namespace {
@@ -31,37 +27,14 @@ void wait_for_change(const std::atomic<uint32_t>& counter, uint32_t seen, double
   counter.wait(seen);
 }
 
-// A container's CPU quota, in whole cores. More threads than that would spend it spinning, and then all be stopped.
-int cores_in_quota() {
-  double quota = 0;
-  double period = 0;
-  std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period;  // "max" for no quota
-  if (quota <= 0 || period <= 0) return ThreadPool::kMaxThreads;
-  return static_cast<int>(std::clamp<double>(quota / period, 1, ThreadPool::kMaxThreads));
-}
-
 }  // namespace
 
-int default_thread_count() {
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
-    std::set<std::string> cores;
-    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-      if (!CPU_ISSET(cpu, &allowed)) continue;
-      std::string siblings = std::to_string(cpu);
-      std::ifstream(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)) >> siblings;
-      cores.insert(siblings);
-    }
-    return std::min(static_cast<int>(cores.size()), cores_in_quota());
-  }
-#endif
-  return std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, cores_in_quota());
-}
+int default_thread_count() { return std::min(os::usable_processors().cores, ThreadPool::kMaxThreads); }
 
 // The spin is long enough to bridge the sampling between two passes. With more threads than cores, the awaited thread
 // needs this core.
-ThreadPool::ThreadPool(int threads) : size_(threads), spin_milliseconds_(threads <= default_thread_count() ? 1 : 0) {
+ThreadPool::ThreadPool(int threads)
+    : size_(threads), spin_milliseconds_(threads <= os::usable_processors().logical ? 1 : 0) {
   if (threads < 1 || threads > kMaxThreads) {
     fail(ErrorKind::invalid_argument, "the thread count must be from 1 to {}, not {}", kMaxThreads, threads);
   }

@@ -13,7 +13,7 @@ using reference::Row;
 
 class ReferenceStage final : public LocalStage {
  public:
-  explicit ReferenceStage(const Graph& graph) : LocalStage(graph) {}
+  ReferenceStage(const Graph& graph, CacheTypes cache_types) : LocalStage(graph), cache_types_(cache_types) {}
 
   CacheUse cache_use() const override {
     CacheUse use;
@@ -76,7 +76,9 @@ class ReferenceStage final : public LocalStage {
           Sequence& sequence = sequences_[place.sequence];
           Position& position =
               place.is_committed() ? sequence.committed[place.position()] : sequence.slots[place.path.back()];
-          position[write.cache.id] = reference::cache_entry(x, values[op.operands[1].id]);
+          const int width = graph().caches()[write.cache.id].head_width;
+          position[write.cache.id] = {reference::cached(x, width, cache_types_.keys),
+                                      reference::cached(values[op.operands[1].id], width, cache_types_.values)};
         },
         [&](const op::Attention& attention) { x = attend(attention, place, x); },
         [&](const op::GatedFfn& ffn) {
@@ -133,12 +135,15 @@ class ReferenceStage final : public LocalStage {
 
   void forget(SequenceId sequence) override { sequences_.erase(sequence); }
 
+  CacheTypes cache_types_;
   std::map<const gguf::Tensor*, reference::Matrix> matrices_;
   std::map<SequenceId, Sequence> sequences_;
 };
 
 }  // namespace
 
-std::unique_ptr<Stage> ReferenceBackend::compile(const Graph& graph) { return std::make_unique<ReferenceStage>(graph); }
+std::unique_ptr<Stage> ReferenceBackend::compile(const Graph& graph) {
+  return std::make_unique<ReferenceStage>(graph, cache_types_);
+}
 
 }  // namespace hunch

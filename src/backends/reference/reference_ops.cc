@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "backends/scalar_math.h"
-#include "base/half.h"
+#include "base/arithmetic.h"
 
 namespace hunch::reference {
 namespace {
@@ -21,23 +21,30 @@ float fold(Lanes lanes) {
   return lanes[0];
 }
 
-int level(const gguf::BlockQ8_0& block, int i) { return block.values[i]; }
-int level(const gguf::BlockQ4_0& block, int i) { return block.nibble(i) - 8; }
-
-template <class Block>
 Row quantized_linear(const Row& x, const Matrix& weight) {
+  const gguf::Format& format = gguf::format_of(weight.info.type);
+  const gguf::Coding& coding = format.coding();
   std::vector<scalar::QuantizedBlock> inputs;
-  for (size_t first = 0; first < x.size(); first += kBlock) {
-    inputs.push_back(scalar::quantize(&x[first], std::is_same_v<Block, gguf::BlockQ8_0>));
-  }
+  for (size_t first = 0; first < x.size(); first += kBlock)
+    inputs.push_back(scalar::quantize(&x[first], coding.peak > contract::kMaxUnpairedWeight));
+
   Row y(weight.info.rows());
+  std::vector<gguf::Codes> blocks(inputs.size());
   for (int output = 0; output < y.size(); ++output) {
-    const auto* block = reinterpret_cast<const Block*>(weight.stored_row(output));
-    for (const scalar::QuantizedBlock& input : inputs) {
-      int sum = 0;
-      for (int i = 0; i < kBlock; ++i) sum += level(*block, i) * input.values[i];
-      y[output] = std::fma(static_cast<float>(sum), f16_to_float(block->scale) * input.scale, y[output]);
-      ++block;
+    format.split(weight.stored_row(output), blocks);
+    for (int first = 0; first < x.size(); first += coding.run) {
+      const gguf::Codes& block = blocks[first / kBlock];
+      const scalar::QuantizedBlock& input = inputs[first / kBlock];
+      const int run = first % kBlock / coding.run;
+      int products = 0;
+      int values = 0;
+      for (int i = run * coding.run; i < (run + 1) * coding.run; ++i) {
+        products += gguf::level_of(coding, block.codes[i]) * input.values[i];
+        values += input.values[i];
+      }
+      y[output] = std::fma(static_cast<float>(products), gguf::run_scale(coding, block, run) * input.scale, y[output]);
+      if (coding.has_minimums)
+        y[output] = std::fma(gguf::run_minimum(block, run), input.scale * static_cast<float>(values), y[output]);
     }
   }
   return y;
@@ -107,14 +114,7 @@ Row rms_norm(const Row& x, const Row& gain, float epsilon) {
 }
 
 Row linear(const Row& x, const Matrix& weight) {
-  switch (weight.info.type) {
-    case gguf::TensorType::q8_0:
-      return quantized_linear<gguf::BlockQ8_0>(x, weight);
-    case gguf::TensorType::q4_0:
-      return quantized_linear<gguf::BlockQ4_0>(x, weight);
-    default:
-      return float_linear(x, weight);
-  }
+  return gguf::format_of(weight.info.type).coding_id ? quantized_linear(x, weight) : float_linear(x, weight);
 }
 
 Row silu_gate(const Row& gate, const Row& up) {
@@ -123,11 +123,17 @@ Row silu_gate(const Row& gate, const Row& up) {
   return y;
 }
 
-CacheEntry cache_entry(Row keys, Row values) {
-  for (Row* row : {&keys, &values}) {
-    for (float& value : *row) value = f16_to_float(float_to_f16(value));
+Row cached(Row heads, int head_width, CacheType type) {
+  const gguf::Format& format = gguf::format_of(type == CacheType::f16 ? gguf::TensorType::f16 : gguf::TensorType::q8_0);
+  for (auto head = heads.begin(); head != heads.end(); head += head_width) {
+    Row padded(head, head + head_width);
+    padded.resize(round_up(head_width, kBlock));
+    std::vector<std::byte> stored(format.row_bytes(padded.size()));
+    format.encode(padded, stored.data());
+    format.decode(stored.data(), padded);
+    std::copy_n(padded.begin(), head_width, head);
   }
-  return {std::move(keys), std::move(values)};
+  return heads;
 }
 
 Row attend(std::span<const float> query, std::span<const CacheEntry* const> entries, int offset) {

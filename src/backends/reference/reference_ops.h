@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "gguf/reader.h"
+#include "hunch/types.h"
 
 // The definition of each op on one row, in plain scalar loops. The order of the float operations here is the numerical
 // contract: every other back end within it gives the same bits.
@@ -29,7 +30,8 @@ struct CacheEntry {
 Row rms_norm(const Row& x, const Row& gain, float epsilon);
 Row linear(const Row& x, const Matrix& weight);
 Row silu_gate(const Row& gate, const Row& up);
-CacheEntry cache_entry(Row keys, Row values);
+// Keys or values, rounded to the cache's type.
+Row cached(Row heads, int head_width, CacheType type);
 
 // One query head over `entries`, which are in order of position. Its key head starts at channel `offset`.
 Row attend(std::span<const float> query, std::span<const CacheEntry* const> entries, int offset);

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "gguf/writer.h"
+#include "hub/convert/mix.h"
 
 namespace hunch::hub {
 namespace {
@@ -16,32 +17,6 @@ constexpr int64_t kChunkWeights = 1 << 17;  // with its source and its encoding,
 constexpr int64_t kMaxRowWeights = 1 << 22;
 constexpr uint32_t kQuantizationVersion = 2;  // of llama.cpp's block formats
 
-struct Encoding {
-  TensorType type;
-  uint32_t file_type;  // llama.cpp's id for a file whose matrices have that type
-};
-
-Encoding encoding_of(WeightType type) {
-  switch (type) {
-    case WeightType::q8_0:
-      return {TensorType::q8_0, 7};
-    case WeightType::q4_0:
-      return {TensorType::q4_0, 2};
-    case WeightType::f16:
-      return {TensorType::f16, 1};
-    case WeightType::bf16:
-      return {TensorType::bf16, 32};
-    case WeightType::f32:
-      return {TensorType::f32, 0};
-  }
-  fail(ErrorKind::invalid_argument, "unknown weight type {}", static_cast<int>(type));
-}
-
-TensorType stored_type(const PlannedTensor& tensor, TensorType wanted) {
-  if (tensor.source.shape.size() < 2 || tensor.name.ends_with("norm.weight")) return TensorType::f32;
-  return tensor.source.width() % gguf::format_of(wanted).block_weights == 0 ? wanted : TensorType::f16;
-}
-
 // The largest magnitude that stays finite in `type`. A block's scale is an F16.
 float largest_weight(TensorType type) {
   constexpr float kLargestF16 = 65504;
@@ -49,6 +24,9 @@ float largest_weight(TensorType type) {
     case TensorType::f16:
       return kLargestF16;
     case TensorType::q4_0:
+    case TensorType::q5_0:
+    case TensorType::q4_k:
+    case TensorType::q6_k:
       return kLargestF16 * 8;
     case TensorType::q8_0:
       return kLargestF16 * 127;
@@ -84,8 +62,8 @@ void read_rows(const PlannedTensor& tensor, int64_t first_row, std::span<std::by
 
 void write_plan(Plan plan, const std::filesystem::path& output, WeightType type, std::string_view model,
                 const Reporter& reporter) {
-  const Encoding encoding = encoding_of(type);
-  plan.metadata.set_u32("general.file_type", encoding.file_type);
+  const Mix mix(type, plan);
+  plan.metadata.set_u32("general.file_type", mix.file_type());
   plan.metadata.set_u32("general.quantization_version", kQuantizationVersion);
 
   std::vector<gguf::TensorInfo> layout;
@@ -98,20 +76,20 @@ void write_plan(Plan plan, const std::filesystem::path& output, WeightType type,
     if (tensor.source.width() > kMaxRowWeights) {
       fail(ErrorKind::unsupported, "the rows of {} pass the limit of {} weights", tensor.name, kMaxRowWeights);
     }
-    layout.push_back({tensor.name, stored_type(tensor, encoding.type), tensor.source.shape});
+    layout.push_back({tensor.name, mix.type_of(tensor), tensor.source.shape});
     total += tensor.source.bytes();
   }
 
   gguf::Writer writer(output, plan.metadata, std::move(layout));
   for (const ComputedTensor& tensor : plan.computed) writer.write_rows(tensor.values);
 
-  const std::string task = fmt::format("Converting {} to {}", model, gguf::type_name(encoding.type));
+  const std::string task = fmt::format("Converting {} to {}", model, mix.label());
   uint64_t done = 0;
   std::vector<std::byte> stored;
   std::vector<float> weights;
   for (const PlannedTensor& tensor : plan.tensors) {
     const gguf::Tensor& source = tensor.source;
-    const TensorType target = stored_type(tensor, encoding.type);
+    const TensorType target = mix.type_of(tensor);
     const int64_t chunk_rows = std::max<int64_t>(1, kChunkWeights / source.width());
     for (int64_t row = 0; row < source.rows(); row += chunk_rows) {
       reporter.progress(task, done, total);

@@ -2,15 +2,17 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "base/error.h"
+#include "gguf/split.h"
 #include "hub/download/http.h"
 
 namespace hunch::hub {
 namespace {
 
-// Q4_0 is last because published files of that type mostly keep their output matrix in a K-quant.
-constexpr std::array kPreferredTags = {"q8_0", "bf16", "f16", "fp16", "f32", "fp32", "q4_0"};
+constexpr std::array kPreferredTags = {"q8_0",   "bf16",    "f16",    "fp16", "f32",    "fp32",   "q4_0",
+                                       "q4_k_m", "q4_k_xl", "q5_k_m", "q6_k", "iq4_xs", "q4_k_s", "mxfp4"};
 constexpr size_t kMaxListed = 40;
 constexpr size_t kNone = std::string_view::npos;
 
@@ -20,8 +22,11 @@ bool is_gguf_model(std::string_view name) {
          !file.ends_with(".imatrix.gguf");
 }
 
-// As in "model-00001-of-00003.gguf".
-bool is_split_part(std::string_view name) { return name.find("-of-000") != kNone; }
+// Of a split model, only the first part counts, and only if the others are there.
+bool is_whole(const std::string& name, const std::set<std::string>& names) {
+  if (name.find("-of-0") != kNone && name.find("-00001-of-0") == kNone) return false;
+  return std::ranges::all_of(gguf::split_parts(name), [&](const std::string& part) { return names.contains(part); });
+}
 
 // An underscore may come before a tag ("model_q8_0") but not after it, so Q4_K does not pick Q4_K_M.
 bool has_tag(std::string_view name, std::string_view tag) {
@@ -38,44 +43,32 @@ bool has_tag(std::string_view name, std::string_view tag) {
 
 std::vector<std::string> whole_models(const std::vector<std::string>& names) {
   std::vector<std::string> models = names;
-  std::erase_if(models, [](const std::string& name) { return !is_gguf_model(name) || is_split_part(name); });
+  const std::set<std::string> all(names.begin(), names.end());
+  std::erase_if(models, [&](const std::string& name) { return !is_gguf_model(name) || !is_whole(name, all); });
   std::ranges::sort(models, [](const std::string& a, const std::string& b) {
     return a.size() != b.size() ? a.size() < b.size() : a < b;
   });
   return models;
 }
 
-// Whether the name states a block type, such as Q4_K_M or IQ2_XS.
-bool names_a_quantization(std::string_view name) {
-  const std::string text = lower_case(name);
-  for (char bits = '1'; bits <= '8'; ++bits) {
-    if (text.find(std::string{'q', bits, '_'}) != kNone) return true;
-  }
-  return false;
-}
-
 }  // namespace
 
 std::optional<std::string> choose_gguf(const std::vector<std::string>& names, std::string_view tag) {
   const std::vector<std::string> models = whole_models(names);
-  if (!tag.empty()) {
-    const auto match = std::ranges::find_if(models, [&](const std::string& name) { return has_tag(name, tag); });
+  const auto tagged = [&](std::string_view word) {
+    const auto match = std::ranges::find_if(models, [&](const std::string& name) { return has_tag(name, word); });
     return match == models.end() ? std::nullopt : std::optional(*match);
-  }
+  };
+  if (!tag.empty()) return tagged(tag);
   for (const char* preferred : kPreferredTags) {
-    if (auto name = choose_gguf(models, preferred)) return name;
+    if (auto name = tagged(preferred)) return name;
   }
-  if (models.size() == 1 && !names_a_quantization(models[0])) return models[0];
+  if (models.size() == 1) return models[0];
   return std::nullopt;
 }
 
 void fail_to_choose(const std::vector<std::string>& names, std::string_view tag, std::string_view repository) {
   const std::vector<std::string> models = whole_models(names);
-  for (const std::string& name : names) {
-    if (is_gguf_model(name) && is_split_part(name) && (tag.empty() ? models.empty() : has_tag(name, tag))) {
-      fail(ErrorKind::unsupported, "{} of {} is part of a split GGUF, which hunch does not read", name, repository);
-    }
-  }
   if (models.empty()) {
     if (tag.empty()) fail(ErrorKind::unsupported, "{} has neither safetensors weights nor a GGUF file", repository);
     fail(ErrorKind::not_found, "{} has no GGUF files for the tag {} to choose from", repository, tag);
@@ -83,10 +76,8 @@ void fail_to_choose(const std::vector<std::string>& names, std::string_view tag,
   std::string list = models[0];
   for (size_t i = 1; i < std::min(models.size(), kMaxListed); ++i) list += ", " + models[i];
   if (models.size() > kMaxListed) list += ", ...";
-  if (tag.empty()) {
-    fail(ErrorKind::unsupported, "{} has no file of a type that hunch runs (Q8_0, BF16, F16, F32, Q4_0); it has {}",
-         repository, list);
-  }
+  if (tag.empty())
+    fail(ErrorKind::invalid_argument, "{} has several files; pick one with {}:TAG: {}", repository, repository, list);
   fail(ErrorKind::not_found, "{} has no file for the tag {}; it has {}", repository, tag, list);
 }
 

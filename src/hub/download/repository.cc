@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "gguf/split.h"
 #include "hub/convert/convert.h"
 #include "hub/download/gguf_choice.h"
 #include "hub/download/repository_cache.h"
@@ -93,7 +94,8 @@ class Repository {
     for (const auto& entry : listing.files) names.push_back(entry.first);
     const auto file = choose_gguf(names, name_.tag);
     if (!file) fail_to_choose(names, name_.tag, name_.id);
-    cache_.fetch(http, listing.commit, listing.files.at(*file), reporter_);
+    for (const std::string& part : gguf::split_parts(*file))
+      cache_.fetch(http, listing.commit, listing.files.at(part), reporter_);
     return gguf_model(listing.commit, *file);
   }
 

@@ -10,8 +10,6 @@ namespace {
 
 // Enough for the sampler's noise to find its winner among them.
 constexpr int kProposals = 16;
-// A longer context slows each pass more than it improves the guesses. A full cache starts again, at most half full.
-constexpr int kMaxHeld = 2048;
 constexpr int kReadingRows = 120;
 // A backlog this short rides on the first pass of a round, where its rows are nearly free.
 constexpr int kRidingRows = 6;

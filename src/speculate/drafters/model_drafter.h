@@ -13,6 +13,9 @@ namespace hunch {
 // and along another drafter's chain by many. Its cache holds only the part of each context that it has had time for.
 class ModelDrafter final : public CostlyDrafter {
  public:
+  // A longer context slows each pass more than it improves the guesses. A full cache starts again, at most half full.
+  static constexpr int kMaxHeld = 2048;
+
   struct Config {
     int vocabulary;  // the tokens that both models have
     int context;

@@ -5,22 +5,12 @@
 
 #include "base/error.h"
 #include "base/utf8.h"
+#include "text/tokenizer/byte_spelling.h"
 #include "text/tokenizer/merges.h"
 #include "text/tokenizer/pretokenizer.h"
 
 namespace hunch::text {
 namespace {
-
-// A printable Latin-1 byte stands for itself, and the other 68 take U+0100 onward.
-constexpr auto kLetterOfByte = [] {
-  std::array<char32_t, 256> letters{};
-  char32_t next = 0x100;
-  for (char32_t byte = 0; byte < letters.size(); ++byte) {
-    const bool printable = (byte >= 0x21 && byte <= 0x7e) || (byte >= 0xa1 && byte != 0xad);
-    letters[byte] = printable ? byte : next++;
-  }
-  return letters;
-}();
 
 constexpr auto kByteOfLetter = [] {
   std::array<int, 0x100 + 68> bytes{};
@@ -108,12 +98,6 @@ std::unique_ptr<const SubwordModel> load_byte_bpe(const gguf::Metadata& metadata
   const auto* merges = metadata.strings("tokenizer.ggml.merges");
   if (!merges) fail(ErrorKind::bad_file, "tokenizer.ggml.merges is missing");
   return std::make_unique<ByteBpe>(pretokenizer, *merges, vocabulary);
-}
-
-std::string spell_bytes(std::string_view bytes) {
-  std::string spelling;
-  for (const char byte : bytes) utf8::append(spelling, kLetterOfByte[static_cast<uint8_t>(byte)]);
-  return spelling;
 }
 
 }  // namespace hunch::text

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <string>
-#include <string_view>
 
 #include "text/tokenizer/subword_model.h"
 
@@ -10,8 +8,5 @@ namespace hunch::text {
 
 // Byte-level BPE, the tokenizer type "gpt2". The result keeps no reference to the arguments.
 std::unique_ptr<const SubwordModel> load_byte_bpe(const gguf::Metadata& metadata, const Vocabulary& vocabulary);
-
-// Writes bytes in GPT-2's printable alphabet, as such vocabularies do: " a" is "Ġa".
-std::string spell_bytes(std::string_view bytes);
 
 }  // namespace hunch::text

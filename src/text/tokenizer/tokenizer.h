@@ -39,6 +39,7 @@ class Tokenizer {
 
   bool ends_generation(Token token) const { return roles_.ends_generation(token); }
   std::optional<Token> token_for(Role role) const { return roles_.token_for(role); }
+  std::optional<Token> added_bos() const { return added_bos_; }
 
  private:
   Vocabulary vocabulary_;

@@ -27,9 +27,9 @@ struct FloatKernels {
     static HUNCH_INLINE V load(const uint16_t* from) { return V::load_bf16(from); }
   };
 
-  static constexpr Kernels with(int panel_rows, const QuantizedKernels& q8_0, const QuantizedKernels& q4_0) {
-    return {panel_rows,    q8_0,     q4_0,      product<F32>, product<F16>,
-            product<Bf16>, rms_norm, silu_gate, exponentiate, to_f16};
+  static constexpr Kernels with(const QuantizedKernels& quantized) {
+    return {quantized, product<F32>, product<F16>, product<Bf16>, rms_norm,
+            silu_gate, exponentiate, to_f16,       widen_keys,    widen_values};
   }
 
   template <class Type, int kRows, int kBlocks>
@@ -163,6 +163,40 @@ struct FloatKernels {
 
   static void to_f16(const float* values, int count, uint16_t* out) {
     for (int i = 0; i < count; i += kLanes) V::load(values + i).store_f16(out + i);
+  }
+
+  static void widen_keys(const Widening& w) {
+    const int8_t* levels = w.levels;
+    const uint16_t* scales = w.scales;
+    const std::byte* ahead = w.prefetch;
+    float* out = w.out;
+    for (int group = 0, groups = w.groups, channels = w.channels; group < groups; ++group) {
+      for (int left = channels; left > 0; left -= contract::kBlock, scales += kLanes) {
+        const V scale = V::load_f16(scales);
+        const int count = (left < contract::kBlock ? left : contract::kBlock) * kLanes;
+        for (int i = 0; i < count; i += kLanes) {
+          __builtin_prefetch(ahead + i);
+          (V::load_i8(levels + i) * scale).store(out + i);
+        }
+        levels += count, ahead += count, out += count;
+      }
+    }
+  }
+
+  static void widen_values(const Widening& w) {
+    const int8_t* levels = w.levels;
+    const uint16_t* scales = w.scales;
+    const std::byte* ahead = w.prefetch;
+    float* out = w.out;
+    for (int group = 0, groups = w.groups, channels = w.channels; group < groups; ++group) {
+      for (int i = 0; i < channels; i += contract::kBlock) {
+        __builtin_prefetch(ahead + i);
+        const V scale = V::all_f16(*scales++);
+        (V::load_i8(levels + i) * scale).store(out + i);
+        if (i + kLanes < channels) (V::load_i8(levels + i + kLanes) * scale).store(out + i + kLanes);
+      }
+      levels += channels, ahead += channels, out += channels;
+    }
   }
 };
 

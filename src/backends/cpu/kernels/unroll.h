@@ -1,8 +1,8 @@
 #pragma once
 
 // Tiles keep their sums in registers only if the loops over tokens and vectors unroll fully and helpers inline. Under
-// AddressSanitizer that multiplies the build time and checks nothing more.
-#ifdef __SANITIZE_ADDRESS__
+// AddressSanitizer or emulation that multiplies the build time and checks nothing more.
+#if defined(__SANITIZE_ADDRESS__) || defined(HUNCH_SLOW_KERNELS)
 #define HUNCH_UNROLL
 #define HUNCH_INLINE inline
 #else

@@ -1,13 +1,10 @@
 // scalar::quantize, a block in four registers.
 
-#include "backends/cpu/kernels/avx2/quantize.h"
-
 #include "backends/cpu/kernels/avx2/vector.h"
+#include "backends/cpu/kernels/kernels.h"
 
 namespace hunch::cpu::avx2 {
 namespace {
-
-enum class Pairs { unlimited, limited, limited_and_halved };
 
 // Rounds to nearest even, saturates to int8, and restores the order that packing within 128-bit halves disturbs.
 HUNCH_INLINE __m256i round_to_bytes(const __m256 (&x)[4], float factor) {
@@ -21,15 +18,27 @@ HUNCH_INLINE __m256i round_to_bytes(const __m256 (&x)[4], float factor) {
 
 HUNCH_INLINE __m256i pair_sums(__m256i bytes) { return _mm256_maddubs_epi16(_mm256_set1_epi8(1), bytes); }
 
-HUNCH_INLINE int sum_of_bytes(__m256i bytes) {
-  const __m256i quads = _mm256_madd_epi16(pair_sums(bytes), _mm256_set1_epi16(1));
-  __m128i sums = _mm_add_epi32(_mm256_castsi256_si128(quads), _mm256_extracti128_si256(quads, 1));
-  sums = _mm_add_epi32(sums, _mm_unpackhi_epi64(sums, sums));
-  return _mm_cvtsi128_si32(sums) + _mm_extract_epi32(sums, 1);
+// Takes, in each 16 bits of `halves`, the sum of the even or the odd pairs of a run.
+HUNCH_INLINE InputBlock::Run describe_run(const InputFormat& format, __m128i halves, float scale) {
+  const int sum = _mm_cvtsi128_si32(_mm_madd_epi16(halves, _mm_set1_epi16(1)));
+  const int split = _mm_cvtsi128_si32(_mm_mullo_epi16(halves, _mm_set1_epi16(static_cast<int16_t>(format.offset))));
+  return {format.splits_start ? split : -format.offset * sum, scale * static_cast<float>(sum)};
 }
 
-template <Pairs kPairs, int kWeightOffset>
-void quantize(const float* row, int blocks, std::byte* out, size_t stride) {
+HUNCH_INLINE void describe_runs(const InputFormat& format, __m256i values, InputBlock& block) {
+  __m256i sums = pair_sums(values);
+  sums = _mm256_add_epi16(sums, _mm256_srli_si256(sums, 8));
+  sums = _mm256_add_epi16(sums, _mm256_srli_si256(sums, 4));
+  const __m128i first = _mm256_castsi256_si128(sums);
+  const __m128i second = _mm256_extracti128_si256(sums, 1);
+  const bool is_one_run = format.run == contract::kBlock;
+  block.runs[0] = describe_run(format, is_one_run ? _mm_add_epi16(first, second) : first, block.scale);
+  if (!is_one_run) block.runs[1] = describe_run(format, second, block.scale);
+}
+
+}  // namespace
+
+void quantize(const InputFormat& format, const float* row, int blocks, std::byte* out, size_t stride) {
   for (int index = 0; index < blocks; ++index, row += contract::kBlock, out += stride) {
     const __m256 x[4] = {_mm256_loadu_ps(row), _mm256_loadu_ps(row + 8), _mm256_loadu_ps(row + 16),
                          _mm256_loadu_ps(row + 24)};
@@ -43,37 +52,23 @@ void quantize(const float* row, int blocks, std::byte* out, size_t stride) {
 
     __m256i values = round_to_bytes(x, factor);
     __m256i stored = values;
-    if constexpr (kPairs != Pairs::unlimited) {
+    auto* block = reinterpret_cast<InputBlock*>(out);
+    if (format.limits_pairs) {
       const __m256i is_over =
           _mm256_cmpgt_epi16(_mm256_abs_epi16(pair_sums(values)), _mm256_set1_epi16(contract::kPairLimit));
       const __m256i halves = _mm256_min_epi8(round_to_bytes(x, factor * 0.5f), _mm256_set1_epi8(63));
       values = _mm256_blendv_epi8(values, _mm256_add_epi8(halves, halves), is_over);
       stored = values;
-      if constexpr (kPairs == Pairs::limited_and_halved) {
+      if (format.halves_pairs) {
         stored = _mm256_blendv_epi8(values, halves, is_over);
-        auto* multipliers = reinterpret_cast<__m256i*>(reinterpret_cast<PairedInputBlock*>(out)->multipliers);
+        auto* multipliers = reinterpret_cast<__m256i*>(block + 1);
         _mm256_storeu_si256(multipliers, _mm256_sub_epi16(_mm256_set1_epi16(1), is_over));
       }
     }
-    auto* block = reinterpret_cast<InputBlock*>(out);
     _mm256_storeu_si256(reinterpret_cast<__m256i*>(block->values), stored);
     block->scale = is_zero ? 0 : extreme / -128;
-    block->correction = -kWeightOffset * sum_of_bytes(values);
+    describe_runs(format, values, *block);
   }
-}
-
-}  // namespace
-
-void quantize_paired(const float* row, int blocks, std::byte* out, size_t stride) {
-  quantize<Pairs::limited_and_halved, 128>(row, blocks, out, stride);
-}
-
-void quantize_for_q8_0(const float* row, int blocks, std::byte* out, size_t stride) {
-  quantize<Pairs::limited, 128>(row, blocks, out, stride);
-}
-
-void quantize_for_q4_0(const float* row, int blocks, std::byte* out, size_t stride) {
-  quantize<Pairs::unlimited, 8>(row, blocks, out, stride);
 }
 
 }  // namespace hunch::cpu::avx2

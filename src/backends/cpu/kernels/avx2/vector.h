@@ -16,6 +16,10 @@ HUNCH_INLINE float largest_lane(__m256 x) {
 
 HUNCH_INLINE __m128i load_halves(const void* from) { return _mm_loadu_si128(static_cast<const __m128i*>(from)); }
 
+HUNCH_INLINE __m256 widen_bytes(const void* from) {
+  return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));
+}
+
 // The 16 logical lanes, in two registers. Nothing needs aligned memory.
 struct Vector {
   static constexpr int kAccumulators = 4;  // that fit the registers beside their operands, in a tile of several blocks
@@ -23,6 +27,10 @@ struct Vector {
   __m256 high;
 
   static HUNCH_INLINE Vector all(float value) { return {_mm256_set1_ps(value), _mm256_set1_ps(value)}; }
+  static HUNCH_INLINE Vector all_f16(uint16_t half) {
+    const __m256 lanes = _mm256_cvtph_ps(_mm_set1_epi16(static_cast<int16_t>(half)));
+    return {lanes, lanes};
+  }
   static HUNCH_INLINE Vector load(const float* from) { return {_mm256_loadu_ps(from), _mm256_loadu_ps(from + 8)}; }
   static HUNCH_INLINE Vector load_f16(const uint16_t* from) {
     return {_mm256_cvtph_ps(load_halves(from)), _mm256_cvtph_ps(load_halves(from + 8))};
@@ -31,6 +39,7 @@ struct Vector {
     return {_mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load_halves(from)), 16)),
             _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load_halves(from + 8)), 16))};
   }
+  static HUNCH_INLINE Vector load_i8(const int8_t* from) { return {widen_bytes(from), widen_bytes(from + 8)}; }
   HUNCH_INLINE void store(float* to) const {
     _mm256_storeu_ps(to, low);
     _mm256_storeu_ps(to + 8, high);

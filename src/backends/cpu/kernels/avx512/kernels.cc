@@ -1,94 +1,66 @@
-// A tile is a panel of 32 rows, in two vectors, by up to 12 tokens: 24 integer sums, with the float accumulators in L1.
-// Two vectors share each broadcast, which halves the loads for each dot instruction.
+// A panel is 32 rows, in two vectors, which share each broadcast. 8 tokens make 16 chains of dot instructions.
 
 #include "backends/cpu/kernels/kernels.h"
 
 #include "backends/cpu/kernels/avx512/vector.h"
 #include "backends/cpu/kernels/float_kernels.h"
-#include "backends/cpu/kernels/panel_reader.h"
+#include "backends/cpu/kernels/quantized_tile.h"
 
 namespace hunch::cpu::avx512 {
 namespace {
 
-constexpr int kPanelRows = 32;
+struct Machine {
+  using Words = uint32_t __attribute__((vector_size(64)));
+  using Ints = int32_t __attribute__((vector_size(64)));
+  using Floats = float __attribute__((vector_size(64)));
+  static constexpr int kStrips = 2;
+  static constexpr int kTokens = 8;
+  static constexpr bool kIsSigned = false;
 
-template <int kBits>
-using Reader = PanelReader<kBits, kPanelRows, Vector>;  // a block has as many groups as a weight has bits
+  static consteval InputFormat adapt(InputFormat format, const gguf::Coding& /*coding*/) { return format; }
 
-HUNCH_INLINE __m512i broadcast(const void* four_bytes) {
-  int32_t word;
-  __builtin_memcpy(&word, four_bytes, sizeof word);
-  return _mm512_set1_epi32(word);
-}
-
-// Keeps the compiler from reordering the dot instructions token by token, which spills.
-HUNCH_INLINE __m512i pinned(__m512i sum) {
-#ifndef HUNCH_EMULATED_AVX512
-  asm volatile("" : "+v"(sum));
-#endif
-  return sum;
-}
-
-// The unsigned weights of 16 rows for inputs 4 * step to 4 * step + 3.
-template <int kBits>
-HUNCH_INLINE __m512i load_weights(const Reader<kBits>& panel, int step, int half) {
-  const __m512i group = _mm512_load_si512(panel.group(step % kBits) + half * 64);
-  if (kBits == 8) return group;
-  return _mm512_and_si512(step < kBits ? group : _mm512_srli_epi16(group, 4), _mm512_set1_epi8(15));
-}
-
-template <int kBits, int kTokens>
-void tile(const Tile& tile) {
-  Reader<kBits> panel(tile);
-  const auto* inputs = reinterpret_cast<const InputBlock*>(tile.inputs);
-  float* out = tile.out;
-  for (int i = 0; i < kTokens * kPanelRows; i += 16) Vector::all(0).store(out + i);
-
-  for (int left = tile.blocks; left > 0; --left, panel.next_block(), inputs += kTokens) {
-    HUNCH_KEEP_IN_MEMORY(out);
-    __m512i sums[kTokens][2];
-    HUNCH_UNROLL
-    for (int token = 0; token < kTokens; ++token)
-      sums[token][0] = sums[token][1] = broadcast(&inputs[token].correction);
-    HUNCH_UNROLL
-    for (int step = 0; step < 8; ++step) {
-      if (step * kBits % 8 == 0) panel.prefetch(step * kBits / 8);
-      const __m512i weights[2] = {load_weights<kBits>(panel, step, 0), load_weights<kBits>(panel, step, 1)};
-      HUNCH_UNROLL
-      for (int token = 0; token < kTokens; ++token) {
-        const __m512i values = broadcast(inputs[token].values + 4 * step);
-        sums[token][0] = pinned(_mm512_dpbusd_epi32(sums[token][0], weights[0], values));
-        sums[token][1] = pinned(_mm512_dpbusd_epi32(sums[token][1], weights[1], values));
-      }
-    }
-    const Vector scales[2] = {Vector::load_f16(panel.scales()), Vector::load_f16(panel.scales() + 16)};
-    HUNCH_UNROLL
-    for (int token = 0; token < kTokens; ++token) {
-      const Vector input_scale = Vector::all(inputs[token].scale);
-      HUNCH_UNROLL
-      for (int half = 0; half < 2; ++half) {
-        float* accumulator = out + token * kPanelRows + half * 16;
-        fma({_mm512_cvtepi32_ps(sums[token][half])}, scales[half] * input_scale, Vector::load(accumulator))
-            .store(accumulator);
-      }
-    }
+  template <class Lanes>
+  static HUNCH_INLINE __m512i raw(Lanes lanes) {
+    return __builtin_bit_cast(__m512i, lanes);
   }
-}
 
-template <int kBits, int... kIndex>
-constexpr QuantizedKernels quantized(std::integer_sequence<int, kIndex...> /*token counts - 1*/) {
-  return {sizeof...(kIndex),
-          sizeof(InputBlock),
-          kBits == 8 ? avx2::quantize_for_q8_0 : avx2::quantize_for_q4_0,
-          {tile<kBits, kIndex + 1>...}};
-}
+  static HUNCH_INLINE Ints broadcast(const void* four_bytes) {
+    int32_t word;
+    __builtin_memcpy(&word, four_bytes, sizeof word);
+    return __builtin_bit_cast(Ints, _mm512_set1_epi32(word));
+  }
+  static HUNCH_INLINE Floats load_f16(const std::byte* from) {
+    return __builtin_bit_cast(Floats, Vector::load_f16(reinterpret_cast<const uint16_t*>(from)));
+  }
+  static HUNCH_INLINE Ints load_i8(const std::byte* from) { return __builtin_bit_cast(Ints, Vector::load_bytes(from)); }
+  static HUNCH_INLINE Floats fma(Floats a, Floats b, Floats c) {
+    return __builtin_bit_cast(Floats, avx512::fma(__builtin_bit_cast(Vector, a), __builtin_bit_cast(Vector, b),
+                                                  __builtin_bit_cast(Vector, c)));
+  }
+  static HUNCH_INLINE Words look_up(const uint8_t* table, Words codes) {
+    const __m512i entries = _mm512_broadcast_i32x4(_mm_loadu_si128(reinterpret_cast<const __m128i*>(table)));
+    return __builtin_bit_cast(Words, _mm512_shuffle_epi8(entries, raw(codes)));
+  }
+
+  static HUNCH_INLINE Ints dot(Ints sum, Words weights, Ints values) {
+    auto result = __builtin_bit_cast(Ints, _mm512_dpbusd_epi32(raw(sum), raw(weights), raw(values)));
+#ifndef HUNCH_EMULATED_AVX512
+    asm volatile("" : "+v"(result));  // or the compiler reorders the instructions token by token
+#endif
+    return result;
+  }
+
+  template <class Block, int kCount>
+  static HUNCH_INLINE void sum_run(const Block& block, const std::byte* inputs, int run,
+                                   Ints (&sums)[kCount][kStrips]) {
+    sum_run_by_dots<Machine>(block, inputs, run, sums);
+  }
+};
 
 }  // namespace
 
 const Kernels& kernels() {
-  constexpr auto kTokenCounts = std::make_integer_sequence<int, kMaxTileTokens>();
-  static constexpr Kernels kKernels =
-      FloatKernels<Vector>::with(kPanelRows, quantized<8>(kTokenCounts), quantized<4>(kTokenCounts));
+  static constexpr Kernels kKernels = FloatKernels<Vector>::with(quantized_kernels_of<Machine>(avx2::quantize));
   return kKernels;
 }
 

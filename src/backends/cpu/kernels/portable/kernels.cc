@@ -10,14 +10,12 @@
 #include <numeric>
 
 #include "backends/cpu/kernels/float_kernels.h"
-#include "backends/cpu/kernels/panel_reader.h"
+#include "backends/cpu/kernels/quantized_tile.h"
 #include "backends/scalar_math.h"
 #include "base/half.h"
 
 namespace hunch::cpu::portable {
 namespace {
-
-constexpr int kPanelRows = 16;
 
 struct Vector {
   static constexpr int kAccumulators = 1;
@@ -33,6 +31,7 @@ struct Vector {
   static Vector all(float value) {
     return of([=](int) { return value; });
   }
+  static Vector all_f16(uint16_t half) { return all(f16_to_float(half)); }
   static Vector load(const float* from) {
     return of([=](int i) { return from[i]; });
   }
@@ -41,6 +40,9 @@ struct Vector {
   }
   static Vector load_bf16(const uint16_t* from) {
     return of([=](int i) { return bf16_to_float(from[i]); });
+  }
+  static Vector load_i8(const int8_t* from) {
+    return of([=](int i) { return static_cast<float>(from[i]); });
   }
   void store(float* to) const { std::copy(lanes.begin(), lanes.end(), to); }
   void store_f16(uint16_t* to) const { std::transform(lanes.begin(), lanes.end(), to, float_to_f16); }
@@ -76,50 +78,69 @@ Vector power_of_two(const Vector& rounded) {
   return Vector::of([&](int i) { return std::bit_cast<float>((std::bit_cast<uint32_t>(rounded[i]) + 127) << 23); });
 }
 
-template <int kBits>
-void quantize(const float* row, int blocks, std::byte* out, size_t stride) {
+void quantize(const InputFormat& format, const float* row, int blocks, std::byte* out, size_t stride) {
   for (int index = 0; index < blocks; ++index, row += contract::kBlock, out += stride) {
-    const auto [scale, values] = scalar::quantize(row, kBits == 8);
+    const auto [scale, values] = scalar::quantize(row, format.limits_pairs);
     auto* block = reinterpret_cast<InputBlock*>(out);
     std::copy(values.begin(), values.end(), block->values);
     block->scale = scale;
-    block->correction = -(1 << (kBits - 1)) * std::accumulate(values.begin(), values.end(), 0);
-  }
-}
-
-template <int kBits>
-void tile_of_one(const Tile& tile) {
-  PanelReader<kBits, kPanelRows, Vector> panel(tile);
-  const auto* input = reinterpret_cast<const InputBlock*>(tile.inputs);
-  Vector out = Vector::all(0);
-  for (int block = 0; block < tile.blocks; ++block, ++input, panel.next_block()) {
-    const Vector scales = Vector::load_f16(panel.scales());
-    std::array<int, kPanelRows> sums{};
-    for (int group = 0; group < kBits; ++group) {
-      const auto* weights = reinterpret_cast<const uint8_t*>(panel.group(group));
-      const int8_t* values = input->values + group * kGroupBytes;
-      for (int& sum : sums) {
-        HUNCH_UNROLL
-        for (int i = 0; i < kGroupBytes; ++i) {
-          sum +=
-              kBits == 8 ? weights[i] * values[i] : (weights[i] & 15) * values[i] + (weights[i] >> 4) * values[i + 16];
-        }
-        weights += kGroupBytes;
-      }
+    for (int run = 0; run * format.run < contract::kBlock; ++run) {
+      const int sum = std::accumulate(values.begin() + run * format.run, values.begin() + (run + 1) * format.run, 0);
+      block->runs[run] = {-format.offset * sum, scale * static_cast<float>(sum)};
     }
-    const Vector products = Vector::of([&](int row) { return static_cast<float>(sums[row] + input->correction); });
-    out = fma(products, scales * Vector::all(input->scale), out);
   }
-  out.store(tile.out);
 }
 
-template <int kBits>
-constexpr QuantizedKernels kQuantized{1, sizeof(InputBlock), quantize<kBits>, {tile_of_one<kBits>}};
+struct Machine {
+  using Words = uint32_t __attribute__((vector_size(16)));
+  using Ints = int32_t __attribute__((vector_size(16)));
+  using Floats = float __attribute__((vector_size(16)));
+  using Bytes = uint8_t __attribute__((vector_size(16)));
+  static constexpr int kStrips = 4;
+  static constexpr int kTokens = 1;
+  static constexpr bool kIsSigned = false;
+
+  static consteval InputFormat adapt(InputFormat format, const gguf::Coding& /*coding*/) { return format; }
+
+  template <class Lanes, class LaneValue>
+  static Lanes of(LaneValue lane) {
+    Lanes result{};
+    for (int i = 0; i < sizeof result / sizeof result[0]; ++i) result[i] = lane(i);
+    return result;
+  }
+  [[gnu::noinline]] static Floats load_f16(const std::byte* from) {
+    return of<Floats>([=](int i) { return f16_to_float(reinterpret_cast<const uint16_t*>(from)[i]); });
+  }
+  static Ints load_i8(const std::byte* from) {
+    return of<Ints>([=](int i) { return static_cast<int8_t>(from[i]); });
+  }
+  [[gnu::noinline]] static Floats fma(Floats a, Floats b, Floats c) {
+    return of<Floats>([&](int i) { return std::fma(a[i], b[i], c[i]); });
+  }
+  [[gnu::noinline]] static Words look_up(const uint8_t* table, Words codes) {
+    return std::bit_cast<Words>(of<Bytes>([&](int i) { return table[std::bit_cast<Bytes>(codes)[i]]; }));
+  }
+
+  [[gnu::noinline]] static Ints dot(Ints sum, Words weights, const int8_t* values) {
+    for (int i = 0; i < kGroupBytes; ++i) sum += std::bit_cast<Ints>(weights >> 8 * i & 255) * values[i];
+    return sum;
+  }
+
+  template <class Block>
+  static void sum_run(const Block& block, const std::byte* inputs, int run, Ints (&sums)[1][kStrips]) {
+    const InputBlock& input = Block::input(inputs, 0);
+    for (int strip = 0; strip < kStrips; ++strip) {
+      sums[0][strip] = Ints{} + input.runs[run].start;
+      for (int step = run * Block::kRunSteps; step < (run + 1) * Block::kRunSteps; ++step)
+        sums[0][strip] = dot(sums[0][strip], block.weights(step, strip), input.values + kGroupBytes * step);
+    }
+  }
+};
 
 }  // namespace
 
 const Kernels& kernels() {
-  static constexpr Kernels kKernels = FloatKernels<Vector>::with(kPanelRows, kQuantized<8>, kQuantized<4>);
+  static constexpr Kernels kKernels = FloatKernels<Vector>::with(quantized_kernels_of<Machine>(quantize));
   return kKernels;
 }
 

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hunch/engine.h"
+
+namespace hunch {
+
+struct TensorTypeUse {
+  std::string type;  // "Q4_K"
+  int tensors = 0;
+  uint64_t bytes = 0;
+  bool is_generic = false;  // has no tuned kernel, and is unpacked in every pass
+};
+
+// In bytes, for the model and for the options' draft model together.
+struct MemoryNeeds {
+  uint64_t weights = 0;
+  uint64_t cache = 0;    // for one request that fills the context; it is allocated as the text grows
+  uint64_t working = 0;  // an estimate
+
+  uint64_t total() const { return weights + cache + working; }
+};
+
+struct ModelInfo {
+  std::string name;
+  std::string architecture;
+  int layers = 0;
+  int width = 0;
+  int vocabulary = 0;
+  int trained_context = 0;
+  uint64_t parameters = 0;
+  std::vector<TensorTypeUse> types;  // largest first
+
+  // What an Engine with the options would use:
+  Isa isa = Isa::scalar;
+  int threads = 0;
+  int context = 0;
+  MemoryNeeds memory;
+  std::optional<uint64_t> available_memory;  // now, if the system tells
+};
+
+// Reads no weights.
+ModelInfo describe(const Model& model, const EngineOptions& options = {});
+
+}  // namespace hunch

@@ -1,0 +1,70 @@
+#include "api/backend_choice.h"
+
+#include <algorithm>
+
+#include "api/model_parts.h"
+#include "backends/cpu/cpu_backend.h"
+#include "backends/cpu/dispatch.h"
+#include "backends/cpu/paged_cache.h"
+#include "base/error.h"
+#include "base/system.h"
+#include "engine/scheduler.h"
+#include "speculate/drafters/model_drafter.h"
+
+namespace hunch {
+namespace {
+
+void add_model(MemoryNeeds& needs, const BackendChoice& choice, const Model::Parts& model, int context) {
+  int64_t widest = 0;
+  for (const gguf::Tensor& tensor : model.file.tensors()) {
+    const bool is_matrix = tensor.shape.size() > 1;
+    needs.weights +=
+        is_matrix ? cpu::PackedMatrix(tensor, cpu::kernels_for(choice.isa)).bytes() : tensor.width() * sizeof(float);
+    widest = std::max(widest, tensor.width());
+  }
+  const ModelShape shape = model.architecture->shape();
+  const cpu::PagedCache cache(model.architecture->layers(0, shape.layers).caches(), choice.cache_types);
+  needs.cache += cache.page_bytes() * (ceil_div(context, cpu::kPagePositions) + 1);  // and one for the drafts
+  // A prefill's activations, and a large tree's logits.
+  needs.working += sizeof(float) * (kPrefillRows * (2 * widest + 6 * shape.width) + uint64_t{32} * shape.vocabulary);
+}
+
+}  // namespace
+
+BackendChoice::BackendChoice(const EngineOptions& options)
+    : isa(options.isa.value_or(best_isa())),
+      threads(options.threads == 0 ? cpu::default_thread_count() : options.threads),
+      cache_types{options.key_cache, options.value_cache},
+      checks_memory(options.checks_memory) {}
+
+MemoryNeeds BackendChoice::memory_for(const Model& model, const Model* draft, int context) const {
+  constexpr uint64_t kTables = 32 << 20;  // of the drafters
+  MemoryNeeds needs{.working = kTables};
+  add_model(needs, *this, model.parts(), context);
+  if (draft != nullptr) add_model(needs, *this, draft->parts(), std::min(context, ModelDrafter::kMaxHeld));
+  return needs;
+}
+
+// The cache grows with use, so only a first page of it must fit.
+std::unique_ptr<Backend> BackendChoice::make_for(const Model& model, const Model* draft) const {
+  const MemoryNeeds needs = memory_for(model, draft, 1);
+  if (const auto available = os::available_memory(); checks_memory && available && needs.total() > *available) {
+    const auto megabytes = [](uint64_t bytes) { return ceil_div(bytes, 1'000'000); };
+    fail(ErrorKind::io,
+         "the model does not fit in memory: it needs {} MB for its weights{} and {} MB more to run, and {} MB is "
+         "available; use a smaller file, or close other programs",
+         megabytes(needs.weights), draft != nullptr ? ", with the draft model's," : "",
+         megabytes(needs.cache + needs.working), *available / 1'000'000);
+  }
+  return std::make_unique<CpuBackend>(cpu::kernels_for(isa), threads, cache_types);
+}
+
+int context_of(const Model& model, const EngineOptions& options) {
+  if (options.context < 0 || options.context > LocalStage::kMaxLength) {
+    fail(ErrorKind::invalid_argument, "the context must be from 0 (the model's) to {}, not {}", LocalStage::kMaxLength,
+         options.context);
+  }
+  return options.context == 0 ? model.context_length() : options.context;
+}
+
+}  // namespace hunch

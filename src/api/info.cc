@@ -1,0 +1,41 @@
+#include "hunch/info.h"
+
+#include <algorithm>
+
+#include "api/backend_choice.h"
+#include "api/model_parts.h"
+#include "base/system.h"
+
+namespace hunch {
+
+ModelInfo describe(const Model& model, const EngineOptions& options) {
+  const gguf::Reader& file = model.parts().file;
+  const ModelShape shape = model.parts().architecture->shape();
+  const BackendChoice choice(options);
+  ModelInfo info{.name = std::string(file.metadata().string("general.name").value_or("")),
+                 .architecture = std::string(file.metadata().string("general.architecture").value_or("")),
+                 .layers = shape.layers,
+                 .width = shape.width,
+                 .vocabulary = shape.vocabulary,
+                 .trained_context = shape.context,
+                 .isa = choice.isa,
+                 .threads = choice.threads,
+                 .context = context_of(model, options),
+                 .available_memory = os::available_memory()};
+  info.memory = choice.memory_for(model, options.draft_model ? &*options.draft_model : nullptr, info.context);
+
+  for (const gguf::Format* format : gguf::all_formats()) {
+    TensorTypeUse use{.type = std::string(format->name), .is_generic = format->coding_id == gguf::CodingId::generic};
+    for (const gguf::Tensor& tensor : file.tensors()) {
+      if (tensor.type != format->type) continue;
+      ++use.tensors;
+      use.bytes += tensor.bytes();
+      info.parameters += tensor.rows() * tensor.width();
+    }
+    if (use.tensors > 0) info.types.push_back(std::move(use));
+  }
+  std::ranges::stable_sort(info.types, std::greater(), &TensorTypeUse::bytes);
+  return info;
+}
+
+}  // namespace hunch

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <algorithm>
+#include <span>
+
+#include "backends/cpu/step.h"
+
+namespace hunch::cpu {
+
+// Not a multiple of 4 KiB / 4, so that the rows of a tile fall in different cache sets.
+inline constexpr int kScoreStride = contract::kKeyChunk + contract::kLanes;
+
+// Consecutive rows of one sequence. A query is a row and one of the query heads that share a key head.
+struct RowGroup {
+  int first;
+  int count;
+  int slots;   // one more than the highest provisional slot on their paths
+  int chunks;  // of keys, that any of them sees
+};
+
+// For each query, a softmax over some of its keys, not yet divided.
+struct Partials {
+  float* weighted;  // [query][padded width]
+  SoftmaxSums* sums;
+};
+
+// The attention of a row group over one key head, a chunk of keys at a time.
+class AttentionTask {
+ public:
+  struct Scratch {
+    float* queries;      // [query][width], rotated and scaled; the caller fills them
+    float* slot_scores;  // [query][slot]
+    float* scores;       // [query][kScoreStride], by position within the chunk
+    float* widened;      // a page of one head's keys or values
+  };
+
+  AttentionTask(const Pass& pass, const RowGroup& group, const HeadLayout& head, int heads_per_row,
+                const Scratch& scratch);
+
+  // Rows that end before the chunk get nothing.
+  void attend(int chunk, const Partials& out);
+  // Chunks must come in ascending order.
+  void merge(int chunk, const Partials& later, const Partials& merged);
+
+ private:
+  int row_count() const { return static_cast<int>(rows_.size()); }
+  // How many of the chunk's positions a row sees, and how many of those are committed.
+  int visible(int row) const { return std::clamp(rows_[row].position() + 1 - start_, 0, contract::kKeyChunk); }
+  int committed(int row) const { return std::clamp(rows_[row].prefix - start_, 0, contract::kKeyChunk); }
+  int slot_at(int row, int offset) const { return rows_[row].path[start_ + offset - rows_[row].prefix]; }
+
+  void score(const Pages& pages, int index, int count, float* out, size_t stride) const;
+  void weigh(int first_row, int end_row, int from, int to, const Pages& pages, int index, float* out) const;
+  const std::byte* keys_a_chunk_after(const Pages& pages, int index) const;
+
+  const Kernels& kernels_;
+  std::span<const Placement> rows_;
+  const SequencePages& pages_;
+  const HeadLayout& head_;
+  int per_row_;
+  int slot_stride_;
+  Scratch s_;
+  bool has_slot_scores_ = false;
+  int start_ = 0;      // the chunk's first position
+  int first_row_ = 0;  // earlier rows end before the chunk
+};
+
+}  // namespace hunch::cpu

@@ -1,0 +1,130 @@
+#pragma once
+
+#include <utility>
+
+#include "backends/cpu/kernels/panel_reader.h"
+
+namespace hunch::cpu {
+
+// The quantised kernels, written once for all codings and instruction sets. A few tokens' integer sums fill the
+// registers. Their float accumulators stay in L1, where an update for each run costs next to nothing.
+template <class M, int kCodingIndex>
+struct QuantizedTile {
+  using Reader = PanelReader<M, kCodingIndex>;
+  using Floats = typename M::Floats;
+
+  // What a Reader gave for one block.
+  struct Unpacked {
+    static constexpr gguf::Coding kCoding = Reader::kCoding;
+    static constexpr InputFormat kInput = Reader::kInput;
+    static constexpr int kRunSteps = Reader::kRunSteps;
+
+    typename M::Words words[kSteps][M::kStrips];
+    typename Reader::RunScales runs[Reader::kRuns];
+
+    static HUNCH_INLINE const InputBlock& input(const std::byte* inputs, int token) {
+      return Reader::input(inputs, token);
+    }
+    HUNCH_INLINE typename M::Words weights(int step, int strip) const { return words[step][strip]; }
+    HUNCH_INLINE const auto& scales(int run) const { return runs[run]; }
+    HUNCH_INLINE void prefetch(int /*step*/) const {}
+  };
+
+  template <int kTokens, class Block>
+  static HUNCH_INLINE void add_block(Block& block, const std::byte* inputs, Floats* out) {
+    HUNCH_UNROLL
+    for (int run = 0; run < Reader::kRuns; ++run) {
+      HUNCH_KEEP_IN_MEMORY(out);
+      typename M::Ints sums[kTokens][M::kStrips];
+      M::sum_run(block, inputs, run, sums);
+      const typename Reader::RunScales& of_run = block.scales(run);
+      HUNCH_UNROLL
+      for (int i = 0; i < kTokens * M::kStrips; ++i) {
+        const int token = i / M::kStrips, strip = i % M::kStrips;
+        const InputBlock& input = Reader::input(inputs, token);
+        Floats value =
+            M::fma(__builtin_convertvector(sums[token][strip], Floats), of_run.scales[strip] * input.scale, out[i]);
+        if constexpr (Reader::kCoding.has_minimums)
+          value = M::fma(of_run.minimums[strip], input.runs[run].total - Floats{}, value);
+        out[i] = value;
+      }
+    }
+  }
+
+  // Unpacks the weights in registers, on the way.
+  template <int kTokens>
+  static void few(const Tile& tile) {
+    auto* out = reinterpret_cast<Floats*>(tile.out);
+    HUNCH_UNROLL
+    for (int i = 0; i < kTokens * M::kStrips; ++i) out[i] = Floats{};
+    Reader reader(tile);
+    const std::byte* inputs = tile.inputs;
+    for (int left = tile.blocks; left > 0; --left, inputs += kTokens * Reader::kInputBytes, reader.next_block())
+      add_block<kTokens>(reader, inputs, out);
+  }
+
+  // Unpacks each block into L1 once, which costs about as much as doing it twice in registers.
+  static void many(const Tile& tile) {
+    auto* const out = reinterpret_cast<Floats*>(tile.out);
+    Floats* const end = out + tile.tokens * M::kStrips;
+    for (Floats* each = out; each != end; ++each) *each = Floats{};
+    Reader reader(tile);
+    Unpacked scratch;
+    const std::byte* inputs = tile.inputs;
+    for (int left = tile.blocks; left > 0; --left, reader.next_block()) {
+      HUNCH_UNROLL
+      for (int i = 0; i < kSteps * M::kStrips; ++i)
+        scratch.words[i / M::kStrips][i % M::kStrips] = reader.weights(i / M::kStrips, i % M::kStrips);
+      HUNCH_UNROLL
+      for (int step = 0; step < kSteps; ++step) reader.prefetch(step);
+      HUNCH_UNROLL
+      for (int run = 0; run < Reader::kRuns; ++run) scratch.runs[run] = reader.scales(run);
+      for (Floats* group = out; group != end;
+           group += M::kTokens * M::kStrips, inputs += M::kTokens * Reader::kInputBytes) {
+        const Unpacked* block = &scratch;
+        HUNCH_KEEP_IN_MEMORY(block);
+        add_block<M::kTokens>(*block, inputs, group);
+      }
+    }
+  }
+
+  template <int... kIndex>
+  static consteval QuantizedKernel kernel(std::integer_sequence<int, kIndex...> /*token counts - 1*/) {
+    QuantizedKernel result{Reader::kInput, Reader::kInputBytes, {few<kIndex + 1>...}, nullptr};
+    if constexpr (Reader::kCoding.bits < 8) result.many = many;
+    return result;
+  }
+};
+
+template <class M>
+consteval QuantizedKernels quantized_kernels_of(decltype(QuantizedKernels::quantize) quantize) {
+  return [=]<int... kIndex>(std::integer_sequence<int, kIndex...> /*codings*/) {
+    constexpr auto kCounts = std::make_integer_sequence<int, M::kTokens>();
+    return QuantizedKernels{
+        PanelReader<M, 0>::kRows, M::kTokens, quantize, {QuantizedTile<M, kIndex>::kernel(kCounts)...}};
+  }
+  (std::make_integer_sequence<int, gguf::kCodingCount>());
+}
+
+// `sum_run` for an instruction set whose `dot` adds 4 products of unsigned and signed bytes to each 32-bit lane.
+template <class M, class Block, int kTokens>
+HUNCH_INLINE void sum_run_by_dots(const Block& block, const std::byte* inputs, int run,
+                                  typename M::Ints (&sums)[kTokens][M::kStrips]) {
+  HUNCH_UNROLL
+  for (int step = run * Block::kRunSteps; step < (run + 1) * Block::kRunSteps; ++step) {
+    block.prefetch(step);
+    const typename M::Words weights[] = {block.weights(step, 0), block.weights(step, 1)};
+    HUNCH_UNROLL
+    for (int token = 0; token < kTokens; ++token) {
+      const InputBlock& input = Block::input(inputs, token);
+      const auto values = M::broadcast(input.values + kGroupBytes * step);
+      HUNCH_UNROLL
+      for (int strip = 0; strip < M::kStrips; ++strip) {
+        auto& sum = sums[token][strip];
+        sum = M::dot(step % Block::kRunSteps == 0 ? M::broadcast(&input.runs[run].start) : sum, weights[strip], values);
+      }
+    }
+  }
+}
+
+}  // namespace hunch::cpu

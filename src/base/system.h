@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+
+// Everything that hunch needs beyond POSIX. system.cc holds the Linux calls; elsewhere it gives the neutral answers.
+namespace hunch::os {
+
+struct Processors {
+  int cores;    // physical
+  int logical;  // with hyperthreads
+};
+
+// Those that this process may run on, within its container's quota.
+Processors usable_processors();
+// What this process can still allocate and use, in bytes: free memory and swap, within its limits and its container's.
+std::optional<uint64_t> available_memory();
+// The same from a copy of /proc and /sys under `root`, for tests.
+Processors usable_processors(const std::filesystem::path& root, const std::vector<int>& allowed);
+std::optional<uint64_t> available_memory(const std::filesystem::path& root);
+
+std::string cpu_name();
+enum class ArmFeature { dotprod, i8mm };
+bool has_arm_feature(ArmFeature feature);
+
+// Only a hint.
+void ask_for_huge_pages(void* start, size_t bytes);
+
+// A file in `folder` that vanishes unless it gets a name. Invalid where the file system has no such files.
+Descriptor open_unnamed(const std::filesystem::path& folder);
+// Returns false and sets errno if it fails.
+bool give_name(const Descriptor& unnamed, const std::filesystem::path& path);
+
+}  // namespace hunch::os

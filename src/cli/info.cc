@@ -1,0 +1,60 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "cli/environment.h"
+#include "cli/json_output.h"
+#include "cli/terminal.h"
+
+namespace hunch::cli {
+namespace {
+
+std::string megabytes(uint64_t bytes) { return fmt::format("{:>7.0f} MB", static_cast<double>(bytes) / 1e6); }
+
+std::string verdict(const ModelInfo& info) {
+  if (!info.available_memory) return "";
+  const uint64_t available = *info.available_memory;
+  const MemoryNeeds& needs = info.memory;
+  const uint64_t room = available - std::min(available, needs.weights + needs.working);
+  const auto tokens =
+      static_cast<int>(std::min(static_cast<double>(room) / static_cast<double>(needs.cache), 1.0) * info.context);
+  return fmt::format("  available  {}  {}\n", megabytes(available),
+                     needs.total() <= available ? "it fits"
+                     : tokens > 0               ? fmt::format("it fits with about {} tokens", tokens)
+                                                : "it does not fit");
+}
+
+}  // namespace
+
+int execute(const InfoCommand& command) {
+  const Model model = open_model(command.model);
+  EngineOptions options = command.engine;
+  if (command.draft_model) options.draft_model = open_model(*command.draft_model);
+  const ModelInfo info = describe(model, options);
+  if (command.json) {
+    print_text(to_json(info));
+    return 0;
+  }
+  std::string name = info.name.empty() ? command.model : info.name;
+  std::replace(name.begin(), name.end(), '\n', ' ');
+  std::string text = fmt::format(
+      "{}\n  {}, {:.3g} billion parameters\n  {} layers, width {}, vocabulary {}, trained for {} tokens\n\nTensors\n",
+      name, info.architecture, static_cast<double>(info.parameters) / 1e9, info.layers, info.width, info.vocabulary,
+      info.trained_context);
+  for (const TensorTypeUse& use : info.types) {
+    text += fmt::format("  {:<8} {:>4}{}  {}\n", use.type, use.tensors, megabytes(use.bytes).substr(2),
+                        use.is_generic ? "generic kernel, which is slower" : "tuned kernel");
+  }
+  text += fmt::format("\nKernels\n  {}, {} threads\n\nMemory at a context of {} tokens{}\n", isa_name(info.isa),
+                      info.threads, info.context, command.draft_model ? ", with the draft model" : "");
+  text += fmt::format("  weights    {}\n  cache      {}  taken as the text grows\n  working    {}\n  total      {}\n{}",
+                      megabytes(info.memory.weights), megabytes(info.memory.cache), megabytes(info.memory.working),
+                      megabytes(info.memory.total()), verdict(info));
+  if (const auto paired = paired_draft_model(model); paired && !command.draft_model)
+    text += fmt::format("\nIt drafts with {}; add that with -md to count it.\n", *paired);
+  print_text(text);
+  return 0;
+}
+
+}  // namespace hunch::cli

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+
+namespace hunch::text {
+
+// A printable Latin-1 byte stands for itself, and the other 68 take U+0100 onward.
+inline constexpr auto kLetterOfByte = [] {
+  std::array<char32_t, 256> letters{};
+  char32_t next = 0x100;
+  for (char32_t byte = 0; byte < letters.size(); ++byte) {
+    const bool printable = (byte >= 0x21 && byte <= 0x7e) || (byte >= 0xa1 && byte != 0xad);
+    letters[byte] = printable ? byte : next++;
+  }
+  return letters;
+}();
+
+// Writes bytes in GPT-2's printable alphabet, as byte-level vocabularies do: " a" is "Ġa".
+std::string spell_bytes(std::string_view bytes);
+
+}  // namespace hunch::text
