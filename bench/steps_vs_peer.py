@@ -29,7 +29,8 @@ def time_hunch(options: argparse.Namespace) -> Figures:
     command = [options.hunch, "bench", "steps", "--json", "-m", options.model, "--rows", options.rows]
     report = json.loads(output_of([*command, "-t", options.threads, "-c", options.context]).splitlines()[0])
     print(
-        f"  memory {report['memory_gb_per_second']:.1f} GB/s, step {report['steps'][0]['gb_per_second']:.1f}",
+        f"  first step {report['steps'][0]['gb_per_second']:.1f} of {report['memory_gb_per_second']:.1f} GB/s;"
+        f" prefill {report['prefill_giga_multiply_adds']:.0f} of {report['peak_giga_multiply_adds']:.0f} G/s",
         file=sys.stderr,
     )
     return {str(step["rows"]): step["ms"] for step in report["steps"]} | {

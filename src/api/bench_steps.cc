@@ -3,6 +3,7 @@
 
 #include "api/backend_choice.h"
 #include "api/model_parts.h"
+#include "backends/cpu/dispatch.h"
 #include "backends/cpu/thread_pool.h"
 #include "base/buffer.h"
 #include "base/expect.h"
@@ -21,15 +22,16 @@ double median(std::vector<double> values) {
   return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
 }
 
-// Reads one word of every cache line of a buffer that is far larger than any cache. Each thread walks several streams,
-// which gets more from the hardware's prefetcher than one does.
-class MemoryProbe {
+// Measures what the machine can do at most.
+class LimitProbe {
  public:
-  explicit MemoryProbe(int threads)
+  explicit LimitProbe(int threads)
       : pool_(threads), stream_bytes_(kBytes / threads / kStreams / 4096 * 4096 - kStagger) {
     std::memset(buffer_.data(), 1, kBytes);
   }
 
+  // Reads one word of every cache line of a buffer that is far larger than any cache. Each thread walks several
+  // streams, which gets more from the hardware's prefetcher than one does.
   double gigabytes_per_second() {
     const Stopwatch time;
     pool_.run([start = buffer_.data<const volatile char>(), stream = stream_bytes_](int thread) {
@@ -38,12 +40,25 @@ class MemoryProbe {
           [[maybe_unused]] const char word = start[(thread * kStreams + i) * stream + offset];
       }
     });
-    const double rate = static_cast<double>(stream_bytes_ * kStreams * pool_.size()) / time.milliseconds() / 1e6;
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));  // until its workers have stopped spinning
-    return rate;
+    return settled(static_cast<double>(stream_bytes_ * kStreams * pool_.size()) / time.milliseconds() / 1e6);
+  }
+
+  double giga_multiply_adds(const cpu::Kernels& kernels) {
+    constexpr double kMilliseconds = 20;
+    std::atomic<int64_t> count = 0;
+    const Stopwatch time;
+    pool_.run([&](int /*thread*/) {
+      while (time.milliseconds() < kMilliseconds) count += kernels.quantized.probe();
+    });
+    return settled(static_cast<double>(count) / time.milliseconds() / 1e6);
   }
 
  private:
+  static double settled(double rate) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));  // until the workers have stopped spinning
+    return rate;
+  }
+
   static constexpr size_t kBytes = size_t{1} << 30;
   static constexpr size_t kStreams = 4;
   static constexpr size_t kStagger = 17 * cpu::kCacheLine;  // keeps the streams in different cache sets
@@ -89,14 +104,16 @@ StepBenchResult bench_steps(const Model& model, const EngineOptions& engine, con
   result.prefill_tokens_per_second = options.context / prefill.milliseconds() * 1000;
   const double bytes = model.parts().bytes_a_step() + static_cast<double>(target.layers->cache_use().bytes);
 
-  // Row counts and the memory probe take turns, so that a slow spell of the machine falls on all alike. The first round
+  // Row counts and the probes take turns, so that a slow spell of the machine falls on all alike. The first round
   // only warms up. Steps are all provisional and then dropped, which leaves the cache's pages allocated, as they are in
   // decoding.
   std::vector<std::vector<double>> times(options.rows.size());
-  MemoryProbe memory(choice.threads);
+  LimitProbe limits(choice.threads);
   std::vector<double> memory_rates;
+  std::vector<double> peak_rates;
   for (int round = 0; round <= options.repeats; ++round) {
-    memory_rates.push_back(memory.gigabytes_per_second());
+    memory_rates.push_back(limits.gigabytes_per_second());
+    peak_rates.push_back(limits.giga_multiply_adds(cpu::kernels_for(choice.isa)));
     for (size_t i = 0; i < options.rows.size(); ++i) {
       const Stopwatch step;
       const Rows logits = run_chain(target, vocabulary, options.context, options.rows[i], 0, options.rows[i]);
@@ -110,6 +127,12 @@ StepBenchResult bench_steps(const Model& model, const EngineOptions& engine, con
     result.steps.push_back({options.rows[i], milliseconds, bytes / milliseconds / 1e6});
   }
   result.memory_gigabytes_per_second = median(memory_rates);
+  result.peak_giga_multiply_adds = median(peak_rates);
+  for (const gguf::Tensor& tensor : model.parts().file.tensors()) {
+    if (tensor.name.starts_with("blk."))
+      result.prefill_giga_multiply_adds +=
+          static_cast<double>(tensor.rows() * tensor.width()) * result.prefill_tokens_per_second / 1e9;
+  }
   return result;
 }
 

@@ -21,8 +21,11 @@ int execute(const BenchStepsCommand& command) {
     text += fmt::format("{:>5} {:>9.1f} {:>8.1f} {:>7.1f}\n", step.rows, step.milliseconds,
                         step.milliseconds / step.rows, step.gigabytes_per_second);
   }
-  text += fmt::format("\nprefill      {:.1f} tok/s\nmemory       {:.1f} GB/s\nlogits hash  {:016x}\n",
-                      result.prefill_tokens_per_second, result.memory_gigabytes_per_second, result.logits_hash);
+  text += fmt::format(
+      "\nprefill      {:.1f} tok/s, {:.0f} G multiply-adds/s\npeak         {:.0f} G multiply-adds/s\nmemory       "
+      "{:.1f} GB/s\nlogits hash  {:016x}\n",
+      result.prefill_tokens_per_second, result.prefill_giga_multiply_adds, result.peak_giga_multiply_adds,
+      result.memory_gigabytes_per_second, result.logits_hash);
   print_text(text);
   return 0;
 }

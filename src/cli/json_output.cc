@@ -78,6 +78,8 @@ std::string to_json(const StepBenchResult& result, int context) {
                {"context", context},
                {"steps", steps},
                {"prefill_per_second", result.prefill_tokens_per_second},
+               {"prefill_giga_multiply_adds", result.prefill_giga_multiply_adds},
+               {"peak_giga_multiply_adds", result.peak_giga_multiply_adds},
                {"memory_gb_per_second", result.memory_gigabytes_per_second},
                {"logits_hash", fmt::format("{:016x}", result.logits_hash)}});
 }

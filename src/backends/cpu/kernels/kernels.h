@@ -108,6 +108,8 @@ struct QuantizedKernels {
   // Quantises one token's row, writing a block every `stride` bytes.
   void (*quantize)(const InputFormat& format, const float* row, int blocks, std::byte* out, size_t stride);
   QuantizedKernel by_coding[gguf::kCodingCount];
+  // For benchmarks: does integer multiply-adds alone, of the cheapest kind and within L1. Returns how many.
+  int64_t (*probe)();
 };
 
 // c[row][16 * block + lane] += a[row][k] * b[block][k][lane], as one chain of FMAs in ascending k. It serves float

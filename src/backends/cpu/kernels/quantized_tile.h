@@ -88,6 +88,20 @@ struct QuantizedTile {
     }
   }
 
+  static int64_t probe() {
+    constexpr int kTurns = 1 << 12;
+    const Unpacked zeros{};
+    const InputBlock no_inputs[M::kTokens] = {};
+    for (int turn = 0; turn < kTurns; ++turn) {
+      const Unpacked* block = &zeros;
+      typename M::Ints sums[M::kTokens][M::kStrips];
+      asm volatile("" : "+r"(block) : "r"(no_inputs), "r"(sums) : "memory");
+      M::sum_run(*block, reinterpret_cast<const std::byte*>(no_inputs), 0, sums);
+      asm volatile("" : : "r"(sums) : "memory");
+    }
+    return int64_t{kTurns} * M::kTokens * Reader::kRows * contract::kBlock;
+  }
+
   template <int... kIndex>
   static consteval QuantizedKernel kernel(std::integer_sequence<int, kIndex...> /*token counts - 1*/) {
     QuantizedKernel result{Reader::kInput, Reader::kInputBytes, {few<kIndex + 1>...}, nullptr};
@@ -100,8 +114,11 @@ template <class M>
 consteval QuantizedKernels quantized_kernels_of(decltype(QuantizedKernels::quantize) quantize) {
   return [=]<int... kIndex>(std::integer_sequence<int, kIndex...> /*codings*/) {
     constexpr auto kCounts = std::make_integer_sequence<int, M::kTokens>();
-    return QuantizedKernels{
-        PanelReader<M, 0>::kRows, M::kTokens, quantize, {QuantizedTile<M, kIndex>::kernel(kCounts)...}};
+    return QuantizedKernels{PanelReader<M, 0>::kRows,
+                            M::kTokens,
+                            quantize,
+                            {QuantizedTile<M, kIndex>::kernel(kCounts)...},
+                            QuantizedTile<M, static_cast<int>(gguf::CodingId::q4_1)>::probe};
   }
   (std::make_integer_sequence<int, gguf::kCodingCount>());
 }
