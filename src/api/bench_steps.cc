@@ -34,7 +34,7 @@ class LimitProbe {
   // streams, which gets more from the hardware's prefetcher than one does.
   double gigabytes_per_second() {
     const Stopwatch time;
-    pool_.run([start = buffer_.data<const volatile char>(), stream = stream_bytes_](int thread) {
+    pool_.run_on_all([start = buffer_.data<const volatile char>(), stream = stream_bytes_](int thread) {
       for (size_t offset = 0; offset < stream; offset += cpu::kCacheLine) {
         for (size_t i = 0; i < kStreams; ++i)
           [[maybe_unused]] const char word = start[(thread * kStreams + i) * stream + offset];
@@ -47,7 +47,7 @@ class LimitProbe {
     constexpr double kMilliseconds = 20;
     std::atomic<int64_t> count = 0;
     const Stopwatch time;
-    pool_.run([&](int /*thread*/) {
+    pool_.run_on_all([&](int /*thread*/) {
       while (time.milliseconds() < kMilliseconds) count += kernels.quantized.probe();
     });
     return settled(static_cast<double>(count) / time.milliseconds() / 1e6);

@@ -2,8 +2,10 @@
 
 #include <cfenv>
 #include <cmath>
+#include <latch>
 #include <numeric>
 
+#include "backends/cpu/work_queue.h"
 #include "backends/fixture.h"
 #include "backends/reference/reference_ops.h"
 #include "backends/scalar_math.h"
@@ -234,10 +236,38 @@ TEST(Plan, UnfusedOpsGiveTheReferenceBits) {
   }
 }
 
+TEST(WorkQueue, IsFinishedWithoutAThreadThatIsHeldUp) {
+  cpu::ThreadPool pool(3);
+  std::array<cpu::WorkQueue, 50> queues;
+  for (cpu::WorkQueue& queue : queues) queue.reset(7, pool.size());
+  std::array<int, 7> turns{};
+  std::latch finished(1);
+  pool.run_on_all([&](int thread) {
+    if (thread == 2) finished.wait();
+    for (int turn = 0; turn < queues.size(); ++turn)
+      queues[turn].finish(pool, thread,
+                          [&](int item) { turns[(item + turn) % 7] += turns[(item + turn) % 7] == turn ? 1 : 0; });
+    if (thread == 0) finished.count_down();
+  });
+  EXPECT_THAT(turns, testing::Each(50));
+}
+
+TEST(ThreadPool, NoWorkerRunsAJobTwiceOrAfterItsEnd) {
+  for (const int threads : {2, 9}) {
+    cpu::ThreadPool pool(threads);
+    for (int job = 0; job < 3000; ++job) {
+      std::vector<int> runs(threads);
+      pool.run([&](int thread) { ++runs[thread]; });
+      ASSERT_EQ(runs[0], 1);
+      ASSERT_THAT(runs, testing::Each(testing::Le(1)));
+    }
+  }
+}
+
 TEST(ThreadPool, RunsInTheDefaultFloatModeWhateverTheHostSet) {
   std::fesetround(FE_UPWARD);
   std::array<int, 3> modes{};
-  cpu::ThreadPool(3).run([&](int thread) { modes[thread] = std::fegetround(); });
+  cpu::ThreadPool(3).run_on_all([&](int thread) { modes[thread] = std::fegetround(); });
   const int host_mode = std::fegetround();
   std::fesetround(FE_TONEAREST);
   EXPECT_THAT(modes, testing::Each(FE_TONEAREST));

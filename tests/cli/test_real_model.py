@@ -78,11 +78,13 @@ def test_the_rendered_prompts_tokenize_as_transformers_does(smol, tmp_path):
     assert [each["prompt_ids"] for each in answers] == [case["prompt_ids"] for case in cases]
 
 
-@pytest.mark.parametrize(("temperature", "tokens"), [(0, 300), (0.8, 60)])
-def test_speculation_changes_no_reply(smol, tmp_path, temperature, tokens):
+@pytest.mark.parametrize(("label", "temperature", "tokens"), [("q8_0", 0, 300), ("q4_k_m", 0, 300), ("q8_0", 0.8, 60)])
+def test_speculation_changes_no_reply(smol, tmp_path, label, temperature, tokens):
+    model = tmp_path / "m.gguf"
+    assert hunch("convert", smol, "-o", model, "--type", label).returncode == 0
     prompts = write_lines(tmp_path / "p.jsonl", [{"prompt": prompt} for prompt in VARIED_PROMPTS])
     assert_same_without_drafts(
-        smol, "-f", prompts, "--temp", temperature, "--seed", 1, "-n", tokens, "--top-logprobs", 2
+        model, "-f", prompts, "--temp", temperature, "--seed", 1, "-n", tokens, "--top-logprobs", 2
     )
 
 

@@ -49,26 +49,23 @@ class AttentionStep final : public Step {
 
   void run(const Pass& pass, int thread) override {
     std::byte* memory = pass.scratch[thread];
-    if (shared_chunks_ > 0) {
-      while (const auto item = chunks_.take(thread)) {
-        const int index = *item / shared_chunks_, chunk = *item % shared_chunks_;
-        if (chunk >= group_of(index).chunks) continue;
-        read_queries(pass, index, floats_[0].in(memory));
-        task(pass, index, memory).attend(chunk, partials(pass.shared_scratch, *item));
-      }
-      pass.pool.barrier();
-    }
-    while (const auto index = tasks_.take(thread)) {
-      AttentionTask whole = task(pass, *index, memory);
-      if (shared_chunks_ == 0) read_queries(pass, *index, floats_[0].in(memory));
-      for (int chunk = 0; chunk < group_of(*index).chunks; ++chunk) {
+    chunks_.finish(pass.pool, thread, [&](int item) {
+      const int index = item / shared_chunks_, chunk = item % shared_chunks_;
+      if (chunk >= group_of(index).chunks) return;
+      read_queries(pass, index, floats_[0].in(memory));
+      task(pass, index, memory).attend(chunk, partials(pass.shared_scratch, item));
+    });
+    tasks_.finish(pass.pool, thread, [&](int index) {
+      AttentionTask whole = task(pass, index, memory);
+      if (shared_chunks_ == 0) read_queries(pass, index, floats_[0].in(memory));
+      for (int chunk = 0; chunk < group_of(index).chunks; ++chunk) {
         const Partials later =
-            shared_chunks_ == 0 ? partials(memory, 0) : partials(pass.shared_scratch, *index * shared_chunks_ + chunk);
+            shared_chunks_ == 0 ? partials(memory, 0) : partials(pass.shared_scratch, index * shared_chunks_ + chunk);
         if (shared_chunks_ == 0) whole.attend(chunk, later);
         whole.merge(chunk, later, partials(memory, 1));
       }
-      write_result(pass, *index, partials(memory, 1));
-    }
+      write_result(pass, index, partials(memory, 1));
+    });
   }
 
  private:

@@ -33,11 +33,8 @@ class CpuStage final : public LocalStage {
     describe_rows(pass);
     lay_out_arena(pass);
     Values output = bind_blocks(pass, input);
-    pool_.run([&](int thread) noexcept {  // a thread that threw would leave the others at a barrier for ever
-      for (const auto& step : plan_.steps) {
-        step->run(pass, thread);
-        pool_.barrier();
-      }
+    pool_.run([&](int thread) noexcept {  // a thread that threw would leave the others waiting for ever
+      for (const auto& step : plan_.steps) step->run(pass, thread);
     });
     finish_repeated_outputs(pass, output);
     return output;

@@ -23,16 +23,16 @@ class KvWriteStep final : public Step {
 
   void run(const Pass& pass, int thread) override {
     float* floats = floats_.in(pass.scratch[thread]);
-    while (const auto head = heads_.take(thread)) {
-      const HeadLayout& layout = pass.cache.head(cache_, *head);
+    heads_.finish(pass.pool, thread, [&](int head) {
+      const HeadLayout& layout = pass.cache.head(cache_, head);
       std::fill(floats + layout.width(), floats + width_, 0);
       for (int row = 0; row < pass.rows.size(); ++row) {
-        keys_.read(pass, row, *head, layout.width(), floats);
+        keys_.read(pass, row, head, layout.width(), floats);
         write(pass, layout.keys, row, pass.scratch[thread]);
-        Heads{values_}.read(pass, row, *head, layout.width(), floats);
+        Heads{values_}.read(pass, row, head, layout.width(), floats);
         write(pass, layout.values, row, pass.scratch[thread]);
       }
-    }
+    });
   }
 
  private:

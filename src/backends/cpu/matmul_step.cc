@@ -1,13 +1,14 @@
 #include "backends/cpu/matmul_step.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "backends/cpu/work_queue.h"
 
 namespace hunch::cpu {
 namespace {
 
-// Up to this many rows, each thread normalises and quantises the input for itself, which costs less than a barrier and
+// Up to this many rows, each thread normalises and quantises the input for itself, which costs less than a wait and
 // the transfers between cores.
 constexpr int kMaxPrivateRows = 2;
 
@@ -26,6 +27,7 @@ class MatmulStep final : public Step {
     kernel_ = shape_.format().coding_id ? &pass.kernels.quantized.by_coding[shape_.format().coding_index()] : nullptr;
     int panels = 0;
     for (const Matmul::Target& target : matmul_.targets) panels += target.matrix->panels();
+    shared_rows_.reset(rows_ > kMaxPrivateRows ? rows_ : 0, pass.pool.size());
     panels_.reset(rows_ == 0 ? 0 : panels, pass.pool.size());
 
     if (kernel_ != nullptr) group_tokens(pass.kernels.quantized.max_tokens);
@@ -41,20 +43,15 @@ class MatmulStep final : public Step {
 
   void run(const Pass& pass, int thread) override {
     std::byte* scratch = pass.scratch[thread];
-    std::byte* input = private_input_.in(scratch);
-    if (rows_ <= kMaxPrivateRows) {
-      stage_input(pass, 0, rows_, input, scratch);
-    } else {
-      input = pass.shared_scratch;
-      const int threads = pass.pool.size();
-      stage_input(pass, rows_ * thread / threads, rows_ * (thread + 1) / threads, input, scratch);
-      pass.pool.barrier();
-    }
+    shared_rows_.finish(pass.pool, thread,
+                        [&](int row) { stage_input(pass, row, row + 1, pass.shared_scratch, scratch); });
+    bool has_input = rows_ > kMaxPrivateRows;
+    std::byte* input = has_input ? pass.shared_scratch : private_input_.in(scratch);
 
     float* products = products_.in(scratch);
     const int product_count = rows_ * shape_.panel_rows();
-    while (const auto item = panels_.take(thread)) {
-      int panel = *item;
+    panels_.finish(pass.pool, thread, [&](int panel) {
+      if (!std::exchange(has_input, true)) stage_input(pass, 0, rows_, input, scratch);
       const Matmul::Target* target = matmul_.targets.data();
       for (; panel >= target->matrix->panels(); ++target) panel -= target->matrix->panels();
 
@@ -64,7 +61,7 @@ class MatmulStep final : public Step {
         pass.kernels.silu_gate(products, products + product_count, product_count);
       }
       store(pass, *target, panel * shape_.panel_rows(), products);
-    }
+    });
   }
 
  private:
@@ -166,6 +163,7 @@ class MatmulStep final : public Step {
   ScratchLayout::Array<float> products_;  // [gate, up][rows][panel rows]
   ScratchLayout::Array<std::byte> private_input_;
   ScratchLayout::Array<std::byte> panel_;
+  WorkQueue shared_rows_;
   WorkQueue panels_;
 };
 

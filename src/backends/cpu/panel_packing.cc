@@ -34,7 +34,7 @@ class Place {
 
   Place(const Panel& panel, size_t rows, int row, int block) : panel_(panel), rows_(rows), row_(row), block_(block) {}
 
-  void write(const Codes& codes) const {
+  HUNCH_INLINE void write(const Codes& codes) const {
     std::array<uint32_t, kSteps> steps{};
     std::memcpy(steps.data(), codes.codes, sizeof steps);
     std::array<uint32_t, kCoding.bits> groups{};
@@ -110,7 +110,7 @@ class Place {
 
 // A super-block of all rows at a time, so that what is written stays in L1.
 template <int kCodingIndex>
-void pack_panel(const gguf::Format& format, const std::byte* rows, int row_count, int blocks, const Panel& panel) {
+void pack_panel(const gguf::Format& format, const std::byte* rows, int row_count, int blocks, Panel panel) {
   const size_t row_bytes = format.row_bytes(size_t{1} * blocks * gguf::kQuantBlock);
   std::array<Codes, kSuperBlocks> codes;
   for (int first = 0; first < blocks; first += kSuperBlocks, rows += format.row_bytes(gguf::kSuperBlock)) {

@@ -20,7 +20,7 @@ class RowStep final : public Step {
   }
 
   void run(const Pass& pass, int thread) override {
-    while (const auto row = rows_.take(thread)) function_(pass, *row, pass.row(result_, *row));
+    rows_.finish(pass.pool, thread, [&](int row) { function_(pass, row, pass.row(result_, row)); });
   }
 
  private:

@@ -44,13 +44,14 @@ struct ScratchNeeds {
   size_t per_thread = 0;
 };
 
-// One or several fused ops. Every thread runs every step of a pass, with a barrier between steps.
+// One or several fused ops. Every thread that joins a pass runs its steps in order.
 class Step {
  public:
   virtual ~Step() = default;
   // Called on one thread before the pass, when it has its rows but no memory yet.
   virtual ScratchNeeds prepare(const Pass& pass) = 0;
-  // Does not throw.
+  // Returns once the step is done, by whichever threads. A thread may come late, so it touches values only while it
+  // holds an item of a WorkQueue. Does not throw.
   virtual void run(const Pass& pass, int thread) = 0;
 };
 

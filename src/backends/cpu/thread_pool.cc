@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cfenv>
+#include <optional>
 #include <system_error>
 #include <utility>
 
@@ -13,28 +14,38 @@
 namespace hunch::cpu {
 namespace {
 
-// Spins for a while, and then sleeps. It never yields: beside a busy process, that gives away a whole time slice at
-// each barrier.
-void wait_for_change(const std::atomic<uint32_t>& counter, uint32_t seen, double spin_milliseconds) {
+constexpr uint32_t kOpen = 1 << 10;
+constexpr uint32_t kInside = kOpen - 1;
+constexpr uint32_t kNextJob = 2 * kOpen;
+static_assert(ThreadPool::kMaxThreads <= kInside);
+
+// Long enough to bridge the sampling between two passes.
+constexpr double kSpinBetweenJobs = 1;
+// About the longest item. A longer wait means that its thread has lost its core, perhaps to this one.
+constexpr double kSpinWithinJob = 0.2;
+
+// Spins for some milliseconds, and then sleeps. It never yields: beside a busy process, that gives away a whole time
+// slice each time. Returns the value that fits.
+template <class Predicate>
+uint32_t wait_until(const std::atomic<uint32_t>& counter, double spin_milliseconds, Predicate fits) {
   constexpr int kSpinsBetweenLooks = 64;  // at the clock
-  const Stopwatch waiting;
-  do {
-    for (int i = 0; i < kSpinsBetweenLooks; ++i) {
-      if (counter.load(std::memory_order_acquire) != seen) return;
-      spin_pause();
-    }
-  } while (waiting.milliseconds() < spin_milliseconds);
-  counter.wait(seen);
+  std::optional<Stopwatch> waiting;
+  for (int spins = 1;; ++spins) {
+    const uint32_t value = counter.load(std::memory_order_acquire);
+    if (fits(value)) return value;
+    spin_pause();
+    if (spins % kSpinsBetweenLooks != 0) continue;
+    if (!waiting) waiting.emplace();
+    if (waiting->milliseconds() >= spin_milliseconds) counter.wait(value);
+  }
 }
 
 }  // namespace
 
 int default_thread_count() { return std::min(os::usable_processors().cores, ThreadPool::kMaxThreads); }
 
-// The spin is long enough to bridge the sampling between two passes. With more threads than cores, the awaited thread
-// needs this core.
-ThreadPool::ThreadPool(int threads)
-    : size_(threads), spin_milliseconds_(threads <= os::usable_processors().logical ? 1 : 0) {
+// With more threads than processors, the awaited thread needs this one.
+ThreadPool::ThreadPool(int threads) : size_(threads), spins_(threads <= os::usable_processors().logical) {
   if (threads < 1 || threads > kMaxThreads) {
     fail(ErrorKind::invalid_argument, "the thread count must be from 1 to {}, not {}", kMaxThreads, threads);
   }
@@ -50,24 +61,45 @@ ThreadPool::~ThreadPool() { stop(); }
 
 void ThreadPool::stop() {
   job_ = nullptr;
-  ++jobs_started_;
-  jobs_started_.notify_all();
+  state_ += kNextJob + kOpen;
+  state_.notify_all();
   for (std::thread& worker : workers_) worker.join();
 }
 
 void ThreadPool::run(const std::function<void(int)>& job) {
   job_ = &job;
-  ++jobs_started_;
-  jobs_started_.notify_all();
+  state_ += kNextJob + kOpen;
+  state_.notify_all();
   run_job(0);
+  await(state_, (state_ -= kOpen) & ~kInside);
   if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
 }
 
+void ThreadPool::run_on_all(const std::function<void(int)>& job) {
+  std::atomic<uint32_t> arrived = 0;
+  run([&](int thread) {
+    if (++arrived == size_) arrived.notify_all();
+    await(arrived, size_);
+    job(thread);
+  });
+}
+
+void ThreadPool::await(const std::atomic<uint32_t>& counter, uint32_t value) const {
+  wait_until(counter, spins_ ? kSpinWithinJob : 0, [value](uint32_t now) { return now == value; });
+}
+
 void ThreadPool::work(int thread) {
-  for (uint32_t seen = 0;; ++seen) {
-    wait_for_change(jobs_started_, seen, spin_milliseconds_);
+  uint32_t last_job = 0;
+  while (true) {
+    uint32_t state =
+        wait_until(state_, spins_ ? kSpinBetweenJobs : 0, [&](uint32_t now) { return now / kNextJob != last_job; });
+    while ((state & kOpen) != 0 && !state_.compare_exchange_weak(state, state + 1)) {
+    }
+    last_job = state / kNextJob;
+    if ((state & kOpen) == 0) continue;
     if (job_ == nullptr) return;
     run_job(thread);
+    if (--state_ % kNextJob == 0) state_.notify_all();  // the last one out of a closed job
   }
 }
 
@@ -83,16 +115,6 @@ void ThreadPool::run_job(int thread) {
     error_ = std::current_exception();
   }
   std::fesetenv(&host_mode);
-  barrier();
-}
-
-void ThreadPool::barrier() {
-  const uint32_t passed = barriers_passed_.load(std::memory_order_relaxed);
-  if (arrived_.fetch_add(1, std::memory_order_acq_rel) + 1 < size_)
-    return wait_for_change(barriers_passed_, passed, spin_milliseconds_);
-  arrived_.store(0, std::memory_order_relaxed);
-  ++barriers_passed_;
-  barriers_passed_.notify_all();
 }
 
 }  // namespace hunch::cpu

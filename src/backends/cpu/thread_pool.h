@@ -15,7 +15,8 @@ inline constexpr int kCacheLine = 64;
 // One thread for each physical core that this process may run on.
 int default_thread_count();
 
-// Runs one job on every thread at once; the caller is thread 0. A whole pass is one job, with barriers inside it.
+// Offers one job to all threads at once; the caller is thread 0. A whole pass is one job. Nothing waits for a worker
+// that the system keeps from starting, so a job shares out its work through WorkQueues, and never by thread number.
 class ThreadPool {
  public:
   static constexpr int kMaxThreads = 512;
@@ -25,12 +26,14 @@ class ThreadPool {
 
   int size() const { return size_; }
 
-  // Returns when all threads have finished. The job runs in the default floating-point mode. It may throw only if it
-  // uses no barrier; one of its exceptions is then rethrown.
+  // Returns when the caller, and every worker that has joined it, has finished. The job runs in the default
+  // floating-point mode. One of its exceptions is rethrown.
   void run(const std::function<void(int thread)>& job);
+  // The same, but each thread runs the job, and they start together.
+  void run_on_all(const std::function<void(int thread)>& job);
 
-  // Inside a job, waits for all threads.
-  void barrier();
+  // Inside a job: waits until the counter, whose last change is notified, has this value.
+  void await(const std::atomic<uint32_t>& counter, uint32_t value) const;
 
  private:
   void work(int thread);
@@ -38,14 +41,13 @@ class ThreadPool {
   void stop();
 
   int size_;
-  double spin_milliseconds_;
+  bool spins_;
   const std::function<void(int)>* job_ = nullptr;  // null tells the workers to exit
   std::mutex error_mutex_;
   std::exception_ptr error_;
   std::vector<std::thread> workers_;
-  alignas(kCacheLine) std::atomic<uint32_t> jobs_started_ = 0;
-  alignas(kCacheLine) std::atomic<int> arrived_ = 0;
-  alignas(kCacheLine) std::atomic<uint32_t> barriers_passed_ = 0;
+  // The job's number, whether workers may still join it, and how many are inside it.
+  alignas(kCacheLine) std::atomic<uint32_t> state_ = 0;
 };
 
 }  // namespace hunch::cpu

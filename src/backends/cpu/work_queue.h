@@ -16,10 +16,23 @@ class WorkQueue {
   // Not while threads are taking items.
   void reset(int count, int threads) {
     if (shares_.size() != threads) shares_ = std::vector<Share>(threads);
+    count_ = count;
+    done_.value.store(0, std::memory_order_relaxed);
     const auto boundary = [&](int64_t thread) { return static_cast<int>(count * thread / threads); };
     for (int thread = 0; thread < threads; ++thread) {
       shares_[thread].range.store({boundary(thread), boundary(thread + 1)}, std::memory_order_relaxed);
     }
+  }
+
+  // Works on items until all are done, by any thread. Unlike a barrier, this waits for no thread that holds no item,
+  // so one that has lost its core is simply left behind. `work` must not throw.
+  template <class Work>
+  void finish(const ThreadPool& pool, int thread, Work work) {
+    if (done_.value.load(std::memory_order_acquire) == count_) return;
+    uint32_t own = 0;
+    for (; const auto item = take(thread); ++own) work(*item);
+    if (own > 0 && (done_.value += own) == count_) return done_.value.notify_all();
+    pool.await(done_.value, count_);
   }
 
   std::optional<int> take(int thread) {
@@ -44,7 +57,13 @@ class WorkQueue {
     std::atomic<Range> range;
   };
 
+  struct alignas(kCacheLine) Counter {
+    std::atomic<uint32_t> value = 0;
+  };
+
   std::vector<Share> shares_;
+  uint32_t count_ = 0;
+  Counter done_;
 };
 
 }  // namespace hunch::cpu

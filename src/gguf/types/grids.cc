@@ -61,7 +61,7 @@ void set_scales(Codes& part, uint16_t scale, float unit, int first, int second) 
 }
 
 // The scale, 32 bytes of indices, then for each part a word: 4 times 3 more bits of index, its scale, and its shift.
-void split_iq1_s(const uint8_t* block, Codes* out) {
+void split_iq1_s(const uint8_t* __restrict block, Codes* __restrict out) {
   for (int part = 0; part < kParts; ++part) {
     const auto high = read<uint16_t>(block + 34 + 2 * part);
     set_scales(out[part], read<uint16_t>(block), 0.125f, field(high, 3, 4), field(high, 3, 4));
@@ -72,7 +72,7 @@ void split_iq1_s(const uint8_t* block, Codes* out) {
 
 // 32 bytes of indices, a nibble for each with 3 more bits and the shift, then 4 words with 4 scales of 3 bits each and
 // a nibble of the f16 scale.
-void split_iq1_m(const uint8_t* block, Codes* out) {
+void split_iq1_m(const uint8_t* __restrict block, Codes* __restrict out) {
   uint16_t scale = 0;
   for (int i = 0; i < 4; ++i) scale |= block[49 + 2 * i] >> 4 << 4 * i;
   for (int part = 0; part < kParts; ++part) {
@@ -86,7 +86,7 @@ void split_iq1_m(const uint8_t* block, Codes* out) {
 }
 
 // The scale, then for each part 4 indices and a word with 4 times 7 signs and its scale.
-void split_iq2_xxs(const uint8_t* block, Codes* out) {
+void split_iq2_xxs(const uint8_t* __restrict block, Codes* __restrict out) {
   for (int part = 0; part < kParts; ++part) {
     const uint8_t* indices = block + 2 + 8 * part;
     const auto word = read<uint32_t>(indices + 4);
@@ -96,7 +96,7 @@ void split_iq2_xxs(const uint8_t* block, Codes* out) {
 }
 
 // The scale, 32 words with 9 bits of index and 7 signs, a nibble for each run's scale.
-void split_iq2_xs(const uint8_t* block, Codes* out) {
+void split_iq2_xs(const uint8_t* __restrict block, Codes* __restrict out) {
   for (int part = 0; part < kParts; ++part) {
     set_scales(out[part], read<uint16_t>(block), 0.125f, block[66 + part] & 15, block[66 + part] >> 4);
     for (int i = 0; i < 4; ++i) {
@@ -107,7 +107,7 @@ void split_iq2_xs(const uint8_t* block, Codes* out) {
 }
 
 // The scale, 32 bytes of indices, 32 of signs, 8 with 2 more bits for each index, a nibble for each run's scale.
-void split_iq2_s(const uint8_t* block, Codes* out) {
+void split_iq2_s(const uint8_t* __restrict block, Codes* __restrict out) {
   for (int part = 0; part < kParts; ++part) {
     set_scales(out[part], read<uint16_t>(block), 0.125f, block[74 + part] & 15, block[74 + part] >> 4);
     for (int i = 0; i < 4; ++i) {
@@ -118,7 +118,7 @@ void split_iq2_s(const uint8_t* block, Codes* out) {
 }
 
 // The scale, 64 indices, then for each part a word with 4 times 7 signs and its scale.
-void split_iq3_xxs(const uint8_t* block, Codes* out) {
+void split_iq3_xxs(const uint8_t* __restrict block, Codes* __restrict out) {
   for (int part = 0; part < kParts; ++part) {
     const auto point = [&](int i) -> uint64_t { return kIq3XxsGrid[block[2 + 8 * part + i]]; };
     const auto word = read<uint32_t>(block + 66 + 4 * part);
@@ -129,7 +129,7 @@ void split_iq3_xxs(const uint8_t* block, Codes* out) {
 }
 
 // The scale, 64 indices, 8 bytes with their ninth bits, 32 of signs, a nibble for each part's scale.
-void split_iq3_s(const uint8_t* block, Codes* out) {
+void split_iq3_s(const uint8_t* __restrict block, Codes* __restrict out) {
   for (int part = 0; part < kParts; ++part) {
     const auto point = [&](int i) -> uint64_t {
       return kIq3SGrid[block[2 + 8 * part + i] | field(block[66 + part], 1, i) << 8];
