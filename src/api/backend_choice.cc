@@ -6,7 +6,7 @@
 #include "backends/cpu/cpu_backend.h"
 #include "backends/cpu/dispatch.h"
 #include "backends/cpu/paged_cache.h"
-#include "base/error.h"
+#include "base/expect.h"
 #include "base/system.h"
 #include "engine/scheduler.h"
 #include "speculate/drafters/model_drafter.h"
@@ -35,7 +35,9 @@ BackendChoice::BackendChoice(const EngineOptions& options)
     : isa(options.isa.value_or(best_isa())),
       threads(options.threads == 0 ? cpu::default_thread_count() : options.threads),
       cache_types{options.key_cache, options.value_cache},
-      checks_memory(options.checks_memory) {}
+      checks_memory(options.checks_memory) {
+  expect_within("the thread count", threads, 1, cpu::ThreadPool::kMaxThreads);
+}
 
 MemoryNeeds BackendChoice::memory_for(const Model& model, const Model* draft, int context) const {
   constexpr uint64_t kTables = 32 << 20;  // of the drafters
@@ -52,7 +54,7 @@ std::unique_ptr<Backend> BackendChoice::make_for(const Model& model, const Model
     const auto megabytes = [](uint64_t bytes) { return ceil_div(bytes, 1'000'000); };
     fail(ErrorKind::io,
          "the model does not fit in memory: it needs {} MB for its weights{} and {} MB more to run, and {} MB is "
-         "available; use a smaller file, or close other programs",
+         "available; use a smaller file, close other programs, or try anyway with --no-memory-check",
          megabytes(needs.weights), draft != nullptr ? ", with the draft model's," : "",
          megabytes(needs.cache + needs.working), *available / 1'000'000);
   }

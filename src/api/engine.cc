@@ -30,7 +30,7 @@ Scheduler make_scheduler(const Model& model, const EngineOptions& options, Backe
 struct Engine::Impl {
   Impl(const Model& source, const EngineOptions& options)
       : model(source),
-        backend(BackendChoice(options).make_for(model, options.draft_model ? &*options.draft_model : nullptr)),
+        backend(BackendChoice(options).make_for(model, draft_model_in_use(options))),
         learned(model, options),
         scheduler(make_scheduler(model, options, *backend, learned)) {}
 

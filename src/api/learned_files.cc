@@ -37,6 +37,8 @@ LearnedFiles::LearnedFiles(const Model& model, const EngineOptions& options)
   const BackendChoice backend(options);
   setup_ = fmt::format("{} {} {};{}{}", host.data(), isa_name(backend.isa), backend.threads, fingerprint(model),
                        options.draft_model ? fingerprint(*options.draft_model) : "");
+  if (options.key_cache != CacheType::f16) setup_ += " small keys";
+  if (options.value_cache != CacheType::f16) setup_ += " small values";
 }
 
 std::filesystem::path LearnedFiles::tuning_file(const Speculator& speculator) const {

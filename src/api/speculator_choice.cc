@@ -17,6 +17,10 @@ namespace {
 
 constexpr std::array<std::string_view, 5> kNames = {"suffix", "prediction", "ngram", "recycle", "model"};
 
+bool wants(const EngineOptions& options, std::string_view drafter) {
+  return !options.drafters || std::ranges::count(*options.drafters, drafter) > 0;
+}
+
 std::unique_ptr<CostlyDrafter> model_drafter(const Model& target, const Model& draft, Backend& backend) {
   return std::make_unique<ModelDrafter>(
       draft.parts().architecture->compile(backend),
@@ -26,6 +30,10 @@ std::unique_ptr<CostlyDrafter> model_drafter(const Model& target, const Model& d
 }
 
 }  // namespace
+
+const Model* draft_model_in_use(const EngineOptions& options) {
+  return options.draft_model && wants(options, "model") ? &*options.draft_model : nullptr;
+}
 
 Speculator make_speculator(const Model& model, const EngineOptions& options, Backend& backend) {
   expect_within("the tree size", options.tree_size.value_or(0), 0, 255);
@@ -39,19 +47,15 @@ Speculator make_speculator(const Model& model, const EngineOptions& options, Bac
     if (name == "model" && !options.draft_model)
       fail(ErrorKind::invalid_argument, "the drafter 'model' needs a draft model");
   }
-  const auto wants = [&](std::string_view name) {
-    return !options.drafters || std::find(listed.begin(), listed.end(), name) != listed.end();
-  };
 
   std::vector<std::unique_ptr<Drafter>> free;
-  if (wants("suffix")) free.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::context));
-  if (wants("prediction")) free.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::prediction));
-  if (wants("ngram")) free.push_back(std::make_unique<NgramDrafter>());
-  if (wants("recycle")) free.push_back(std::make_unique<RecycleDrafter>());
-  return Speculator(
-      std::move(free),
-      wants("model") && options.draft_model ? model_drafter(model, *options.draft_model, backend) : nullptr,
-      {options.tree_size, options.draft_passes});
+  if (wants(options, "suffix")) free.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::context));
+  if (wants(options, "prediction")) free.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::prediction));
+  if (wants(options, "ngram")) free.push_back(std::make_unique<NgramDrafter>());
+  if (wants(options, "recycle")) free.push_back(std::make_unique<RecycleDrafter>());
+  const Model* draft = draft_model_in_use(options);
+  return Speculator(std::move(free), draft != nullptr ? model_drafter(model, *draft, backend) : nullptr,
+                    {options.tree_size, options.draft_passes});
 }
 
 }  // namespace hunch

@@ -61,10 +61,10 @@ size_t DecodeResults::differing_prompts() const {
 }
 
 std::string DecodeResults::conditions() const {
-  return fmt::format("{}, {}, {}; {}, up to {} tokens", cpu, isa_name(isa),
+  return fmt::format("{}, {}, {}; {}, up to {} tokens{}", cpu, isa_name(isa),
                      threads == 0 ? "all cores" : fmt::format("{} thread{}", threads, threads == 1 ? "" : "s"),
                      temperature == 0 ? "greedy" : fmt::format("temperature {}, seed {}", temperature, seed),
-                     max_tokens);
+                     max_tokens, has_q8_0_cache ? "; Q8_0 cache" : "");
 }
 
 }  // namespace hunch::cli

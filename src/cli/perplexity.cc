@@ -9,7 +9,8 @@
 namespace hunch::cli {
 
 int execute(const PerplexityCommand& command) {
-  const std::string text = read_prompt_text(command.file);  // before a download that a bad file would waste
+  // The same bytes as llama.cpp takes, and before a download that a bad file would waste.
+  const std::string text = read_prompt_text(command.file, /*keeps_utf8=*/true);
   const Model model = open_model(command.model);
   if (command.options.context > model.context_length())
     print_notice(fmt::format("The model was trained for only {} tokens.", model.context_length()));

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text_file.h"
+#include "base/utf8.h"
 
 namespace hunch::cli {
 namespace {
@@ -20,9 +21,11 @@ constexpr size_t kMaxPromptBytes = 64 << 20;  // some 16 million tokens, the lon
 constexpr size_t kMaxLinesFileBytes = 1 << 30;
 constexpr int kMaxJsonDepth = 64;
 
-std::string read_text(const std::string& path, size_t limit) {
-  if (path != "-") return decode_text(read_file(path, limit), path);
-  return decode_text(read_descriptor(STDIN_FILENO, "standard input", limit), "standard input");
+std::string read_text(const std::string& path, size_t limit, bool keeps_utf8 = false) {
+  const std::string name = path == "-" ? "standard input" : path;
+  std::string bytes = path == "-" ? read_descriptor(STDIN_FILENO, name, limit) : read_file(path, limit);
+  std::string text = decode_text(bytes, name);
+  return keeps_utf8 && utf8::repair(bytes) == bytes ? std::move(bytes) : std::move(text);
 }
 
 class LineReader {
@@ -96,8 +99,8 @@ class LineReader {
 
 }  // namespace
 
-std::string read_prompt_text(const std::string& path) {
-  std::string text = read_text(path, kMaxPromptBytes);
+std::string read_prompt_text(const std::string& path, bool keeps_utf8) {
+  std::string text = read_text(path, kMaxPromptBytes, keeps_utf8);
   if (text.ends_with('\n')) text.pop_back();
   return text;
 }

@@ -16,8 +16,9 @@ struct Prompt {
   std::string category;
 };
 
-// The text of a file, or of standard input for "-", without its final line end.
-std::string read_prompt_text(const std::string& path);
+// The text of a file, or of standard input for "-", without its final line end. With `keeps_utf8`, a UTF-8 file keeps
+// its other line ends and its byte order mark.
+std::string read_prompt_text(const std::string& path, bool keeps_utf8 = false);
 
 bool is_json_lines(std::string_view path);
 

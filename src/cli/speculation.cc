@@ -33,7 +33,15 @@ Model fetch_with_patience(const std::string& name) {
   }
 }
 
-std::optional<Model> paired_model(const Model& model) {
+void expect_room_for(const Model& model, const Model& draft, EngineOptions options) {
+  options.draft_model = draft;
+  options.context = 1;
+  const ModelInfo info = describe(model, options);
+  if (options.checks_memory && info.memory.total() > info.available_memory.value_or(UINT64_MAX))
+    throw Error(ErrorKind::io, "there is no memory left for it");
+}
+
+std::optional<Model> paired_model(const Model& model, const EngineOptions& options) {
   const std::optional<std::string> name = paired_draft_model(model);
   if (!name) return std::nullopt;
   const std::string shown = name->substr(name->find("//") + 2);
@@ -41,6 +49,7 @@ std::optional<Model> paired_model(const Model& model) {
     print_notice(fmt::format("Drafting with {}", shown));
     Model draft = fetch_with_patience(*name);
     check_draft_model(model, draft);
+    expect_room_for(model, draft, options);
     return draft;
   } catch (const Error& error) {
     print_notice(fmt::format("Going on without that draft model: {}", error.what()));
@@ -69,7 +78,7 @@ EngineOptions with_speculation(EngineOptions options, const SpeculationFlags& fl
   if (flags.draft_model) {
     options.draft_model = open_model(*flags.draft_model);
   } else if (!names || std::find(names->begin(), names->end(), "model") != names->end()) {
-    options.draft_model = paired_model(model);
+    options.draft_model = paired_model(model, options);
   }
   if (!flags.cold) options.tuning_folder = hub_options().cache / "tuning";
   return options;

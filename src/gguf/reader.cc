@@ -163,6 +163,16 @@ Reader::Reader(const std::filesystem::path& path) {
     read_all_parts(parts);
   }
   for (const char* key : {"split.no", "split.count", "split.tensors.count"}) metadata_.erase(key);
+  for (Tensor& tensor : tensors_) {
+    if (const Tensor* scale = scale_of(tensor, "scale")) tensor.factor = scale->read_floats()[0];
+  }
+}
+
+const Tensor* Reader::scale_of(const Tensor& matrix, std::string_view kind) const {
+  constexpr std::string_view kWeight = "weight";
+  if (!matrix.name.ends_with(kWeight)) return nullptr;
+  const Tensor* scale = find(matrix.name.substr(0, matrix.name.size() - kWeight.size()).append(kind));
+  return scale != nullptr && scale->rows() * scale->width() == 1 ? scale : nullptr;
 }
 
 void Reader::read_all_parts(const std::vector<std::string>& parts) {

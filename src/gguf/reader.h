@@ -16,6 +16,8 @@ namespace hunch::gguf {
 struct Tensor : TensorInfo {
   std::shared_ptr<const InputFile> file;
   uint64_t offset = 0;
+  // For products with the matrix X.weight: the number in X.scale, which NVFP4 files have. Decoding does not apply it.
+  float factor = 1;
 
   // Copies whole rows as they are stored, from `first_row` on.
   void read_rows(int64_t first_row, std::span<std::byte> out) const {
@@ -34,6 +36,8 @@ class Reader {
   const Metadata& metadata() const { return metadata_; }
   const std::vector<Tensor>& tensors() const { return tensors_; }  // in the file's order
   const Tensor* find(std::string_view name) const;
+  // The single number X.`kind` beside X.weight, if there is one.
+  const Tensor* scale_of(const Tensor& matrix, std::string_view kind) const;
 
  private:
   // Adds the tensors of one file.

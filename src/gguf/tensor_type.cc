@@ -38,15 +38,17 @@ const Format& format_of(TensorType type) {
 
 std::string type_name(TensorType type) {
   if (const Format* format = find_format(type)) return std::string(format->name);
-  constexpr std::array<std::pair<uint32_t, const char*>, 9> kUnread = {{{9, "Q8_1"},
-                                                                        {15, "Q8_K"},
-                                                                        {24, "I8"},
-                                                                        {25, "I16"},
-                                                                        {26, "I32"},
-                                                                        {27, "I64"},
-                                                                        {28, "F64"},
-                                                                        {34, "TQ1_0"},
-                                                                        {35, "TQ2_0"}}};
+  constexpr std::array<std::pair<uint32_t, const char*>, 11> kUnread = {{{9, "Q8_1"},
+                                                                         {15, "Q8_K"},
+                                                                         {24, "I8"},
+                                                                         {25, "I16"},
+                                                                         {26, "I32"},
+                                                                         {27, "I64"},
+                                                                         {28, "F64"},
+                                                                         {34, "TQ1_0"},
+                                                                         {35, "TQ2_0"},
+                                                                         {41, "Q1_0"},
+                                                                         {42, "Q2_0"}}};
   for (const auto& [id, name] : kUnread) {
     if (id == static_cast<uint32_t>(type)) return name;
   }

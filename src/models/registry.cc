@@ -18,13 +18,21 @@ std::unique_ptr<Architecture> open_by_name(const gguf::Reader& file) {
 // Running without a tensor, such as a bias, would give wrong answers in silence.
 void reject_unused_tensors(const gguf::Reader& file, const Architecture& model) {
   std::set<std::string> used = {"rope_freqs.weight"};  // folded into the graph's ropes
+  const auto use_matrix = [&](const gguf::Tensor& matrix) {
+    used.insert(matrix.name);
+    // The second is for engines that round activations to 4 bits.
+    for (const char* kind : {"scale", "input_scale"}) {
+      const gguf::Tensor* scale = file.scale_of(matrix, kind);
+      if (scale != nullptr && matrix.name != "token_embd.weight") used.insert(scale->name);
+    }
+  };
   for (const Graph& graph : {model.layers(0, model.shape().layers), model.head()}) {
     for (const Op& op : graph.ops()) {
       std::visit(Overloaded{[&](const op::Embed& embed) { used.insert(embed.table.name); },
                             [&](const op::RmsNorm& norm) { used.insert(norm.gain.name); },
-                            [&](const op::Linear& linear) { used.insert(linear.weight.name); },
+                            [&](const op::Linear& linear) { use_matrix(linear.weight); },
                             [&](const op::GatedFfn& ffn) {
-                              used.insert({ffn.gate.name, ffn.up.name, ffn.down.name});
+                              for (const gguf::Tensor* matrix : {&ffn.gate, &ffn.up, &ffn.down}) use_matrix(*matrix);
                             },
                             [](const auto&) {}},
                  op.kind);

@@ -205,7 +205,9 @@ TEST(Plan, UnfusedOpsGiveTheReferenceBits) {
   const TempDir folder;
   Random random(6);
   const auto matrix = [&](const char* name, TensorType type, int inputs, int outputs) {
-    return stored(folder, name, type, inputs, random.normals(inputs * outputs, 0.2f));
+    gguf::Tensor tensor = stored(folder, name, type, inputs, random.normals(inputs * outputs, 0.2f));
+    tensor.factor = 0.7f;
+    return tensor;
   };
   Graph g;
   const Value x = g.input("x", 40);

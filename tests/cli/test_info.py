@@ -41,7 +41,7 @@ def test_a_model_that_cannot_fit_is_refused_with_the_figures(smol):
 
 
 def test_perplexity_scores_the_second_half_of_each_chunk(tiny):
-    text = "Seven grey geese flew home."[:26]
+    text = "Seven grey\r\ngeese flew home"
     surprises = []
     for chunk in (text[:12], text[12:24]):
         for end in range(7, 12):

@@ -1,6 +1,7 @@
 """A model of a known family finds its draft model, or goes on without."""
 
 import os
+import resource
 import socket
 import subprocess
 
@@ -46,3 +47,11 @@ def test_an_unreachable_hub_is_reported_and_not_asked_again(lookalike, tmp_path)
         assert '"suffix":{' in result.stdout and '"model":{' not in result.stdout
     assert "offline mode" not in first.stderr
     assert "offline mode" in second.stderr
+
+
+def test_a_draft_model_that_does_not_fit_is_left_out(lookalike):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_DATA, (300 << 20, 300 << 20))
+
+    result = hunch("run", "-m", lookalike, *FLAGS, "-t", 1, preexec_fn=limit)
+    assert (result.returncode, "draft model: there is no memory left for it" in result.stderr) == (0, True)

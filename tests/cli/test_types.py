@@ -68,15 +68,35 @@ def test_k_quants_are_mixed_by_sensitivity_and_beat_plain_rounding(tmp_path):
     assert {t.tensor_type for t in converted(tmp_path / "in.gguf", tmp_path / "6.gguf", "q6_k").values()} == {Type.Q6_K, Type.Q8_0}
 
 
-@pytest.fixture
-def parts(tiny, tmp_path):
-    reader = gguf.GGUFReader(tiny)
-    writer = gguf.GGUFWriter(tmp_path / "m.gguf", "llama", split_max_tensors=8)
+def copy_of(model, path, **options):
+    """A writer with the model's metadata, and the model's tensors."""
+    reader = gguf.GGUFReader(model)
+    writer = gguf.GGUFWriter(path, "llama", **options)
     for field in reader.fields.values():
         if not field.name.startswith(("GGUF.", "general.architecture")):
             value = ["Ā Ā"] if field.contents() == [] else field.contents()  # it cannot write an empty list of merges
             writer.add_key_value(field.name, value, field.types[0], field.types[-1] if field.types[1:] else None)
-    for tensor in reader.tensors:
+    return writer, reader.tensors
+
+
+def test_a_matrix_is_multiplied_by_its_scale(tiny, tmp_path):
+    writer, tensors = copy_of(tiny, tmp_path / "scaled.gguf")
+    for tensor in tensors:
+        is_scaled = tensor.name.startswith("blk.") and tensor.data.ndim == 2
+        writer.add_tensor(tensor.name, weights(tensor) * np.float32(4 if is_scaled else 1))
+        for kind in ("scale", "input_scale") if is_scaled else ():
+            writer.add_tensor(tensor.name.replace("weight", kind), np.array([0.25], np.float32))
+    finish(writer)
+    converted(tiny, tmp_path / "plain.gguf", "f32")
+    flags = ("hello", "--temp", 0, "-n", 4, "--top-logprobs", 3)
+    scaled, plain = (replies(tmp_path / name, *flags)[0]["top_logprobs"] for name in ("scaled.gguf", "plain.gguf"))
+    assert scaled == plain
+
+
+@pytest.fixture
+def parts(tiny, tmp_path):
+    writer, tensors = copy_of(tiny, tmp_path / "m.gguf", split_max_tensors=8)
+    for tensor in tensors:
         writer.add_tensor(tensor.name, tensor.data, raw_dtype=tensor.tensor_type)
     finish(writer)
     return [tmp_path / f"m-0000{part}-of-00003.gguf" for part in (1, 2, 3)]

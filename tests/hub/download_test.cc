@@ -329,6 +329,12 @@ TEST_F(Download, FetchesEveryPartOfASplitFile) {
   EXPECT_EQ(contents(second), "big/m-Q6_K-00002-of-00002.gguf");
 }
 
+TEST_F(Download, WithNoTagPassesOverACachedPoorFileAndSplitFloats) {
+  serve_ggufs({"m-IQ1_S.gguf", "m-Q4_K_M.gguf", "m-BF16-00001-of-00002.gguf", "m-BF16-00002-of-00002.gguf"});
+  resolve("owner/repo:IQ1_S");
+  EXPECT_EQ(contents(resolve(kRepo)), "m-Q4_K_M.gguf");
+}
+
 TEST_F(Download, WithNoTagTakesOnlyAClearChoice) {
   serve_ggufs({"m-Q2_K.gguf", "m-IQ1_S.gguf"});
   EXPECT_THAT(resolving(kRepo), FailsWith("has several files; pick one with owner/repo:TAG"));

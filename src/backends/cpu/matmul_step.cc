@@ -101,9 +101,16 @@ class MatmulStep final : public Step {
 
   void multiply(const Kernels& kernels, const PackedMatrix& matrix, int index, const std::byte* input,
                 std::byte* scratch, float* out) const {
-    if (kernel_ == nullptr) return multiply_floats(kernels, matrix.float_panel(index), input, out);
-    const Panel panel = matrix.quantized_panel(index, panel_.in(scratch));
+    if (kernel_ == nullptr) {
+      multiply_floats(kernels, matrix.float_panel(index), input, out);
+    } else {
+      multiply_quantized(matrix.quantized_panel(index, panel_.in(scratch)), input, out);
+    }
+    if (const float factor = matrix.factor(); factor != 1)
+      std::for_each_n(out, rows_ * shape_.panel_rows(), [factor](float& product) { product *= factor; });
+  }
 
+  void multiply_quantized(const Panel& panel, const std::byte* input, float* out) const {
     // Only the first tile reads the panel from memory. With several, each requests its share of the next panel, so that
     // memory is busy all the time.
     const int groups = static_cast<int>(group_starts_.size()) - 1;

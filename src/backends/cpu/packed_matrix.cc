@@ -5,8 +5,9 @@
 
 namespace hunch::cpu {
 
-PackedMatrix::PackedMatrix(const gguf::TensorInfo& tensor, const Kernels& kernels)
+PackedMatrix::PackedMatrix(const gguf::Tensor& tensor, const Kernels& kernels)
     : format_(gguf::format_of(tensor.type)),
+      factor_(tensor.factor),
       inputs_(static_cast<int>(tensor.width())),
       outputs_(static_cast<int>(tensor.rows())),
       panel_rows_(format_.coding_id ? kernels.quantized.panel_rows : kFloatPanelRows) {
@@ -50,9 +51,8 @@ void PackedMatrix::unpack_row(int row, float* out) const {
   const std::span<float> weights(out, inputs_);
   if (is_generic()) return format_.decode(data_ + row * format_.row_bytes(inputs_), weights);
   if (layout_) return layout_->decode_row(layout_->panel(data_, row / panel_rows_), row % panel_rows_, out);
-  std::vector<std::byte> bytes(format_.row_bytes(inputs_));
-  for_each_float(row, [&](size_t at, const std::byte* place, auto size) { std::memcpy(&bytes[at], place, size); });
-  format_.decode(bytes.data(), weights);
+  for_each_float(
+      row, [&](size_t at, const std::byte* place, auto size) { format_.decode(place, weights.subspan(at / size, 1)); });
 }
 
 }  // namespace hunch::cpu

@@ -17,10 +17,11 @@ class PackedMatrix {
  public:
   static constexpr int kFloatPanelRows = 4 * contract::kLanes;
 
-  PackedMatrix(const gguf::TensorInfo& tensor, const Kernels& kernels);
+  PackedMatrix(const gguf::Tensor& tensor, const Kernels& kernels);
 
   const gguf::Format& format() const { return format_; }
   gguf::TensorType type() const { return format_.type; }
+  float factor() const { return factor_; }
   int inputs() const { return inputs_; }
   int outputs() const { return outputs_; }
   int panel_rows() const { return panel_rows_; }
@@ -46,6 +47,7 @@ class PackedMatrix {
   void for_each_float(int row, Copy copy) const;
 
   const gguf::Format& format_;
+  float factor_;
   int inputs_;
   int outputs_;
   int panel_rows_;

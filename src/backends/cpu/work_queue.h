@@ -28,7 +28,7 @@ class WorkQueue {
   // so one that has lost its core is simply left behind. `work` must not throw.
   template <class Work>
   void finish(const ThreadPool& pool, int thread, Work work) {
-    if (done_.value.load(std::memory_order_acquire) == count_) return;
+    if (count_ == 0 || done_.value.load(std::memory_order_acquire) == count_) return;
     uint32_t own = 0;
     for (; const auto item = take(thread); ++own) work(*item);
     if (own > 0 && (done_.value += own) == count_) return done_.value.notify_all();

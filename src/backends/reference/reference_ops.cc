@@ -114,7 +114,9 @@ Row rms_norm(const Row& x, const Row& gain, float epsilon) {
 }
 
 Row linear(const Row& x, const Matrix& weight) {
-  return gguf::format_of(weight.info.type).coding_id ? quantized_linear(x, weight) : float_linear(x, weight);
+  Row y = gguf::format_of(weight.info.type).coding_id ? quantized_linear(x, weight) : float_linear(x, weight);
+  for (float& value : y) value *= weight.info.factor;
+  return y;
 }
 
 Row silu_gate(const Row& gate, const Row& up) {

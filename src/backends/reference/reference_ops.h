@@ -14,7 +14,7 @@ using Row = std::vector<float>;
 
 // A matrix as its file stores it.
 struct Matrix {
-  gguf::TensorInfo info;
+  gguf::Tensor info;
   std::vector<std::byte> bytes;
 
   const std::byte* stored_row(int index) const { return bytes.data() + index * info.row_bytes(); }

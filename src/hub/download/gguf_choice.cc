@@ -51,9 +51,18 @@ std::vector<std::string> whole_models(const std::vector<std::string>& names) {
   return models;
 }
 
+// Whether the name states a block type, such as Q4_K_M or IQ2_XS.
+bool names_a_quantization(std::string_view name) {
+  const std::string text = lower_case(name);
+  for (char bits = '1'; bits <= '8'; ++bits) {
+    if (text.find(std::string{'q', bits, '_'}) != kNone) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
-std::optional<std::string> choose_gguf(const std::vector<std::string>& names, std::string_view tag) {
+std::optional<std::string> choose_gguf(const std::vector<std::string>& names, std::string_view tag, bool is_all) {
   const std::vector<std::string> models = whole_models(names);
   const auto tagged = [&](std::string_view word) {
     const auto match = std::ranges::find_if(models, [&](const std::string& name) { return has_tag(name, word); });
@@ -61,9 +70,11 @@ std::optional<std::string> choose_gguf(const std::vector<std::string>& names, st
   };
   if (!tag.empty()) return tagged(tag);
   for (const char* preferred : kPreferredTags) {
-    if (auto name = tagged(preferred)) return name;
+    auto name = tagged(preferred);
+    const bool is_float = preferred[0] == 'b' || preferred[0] == 'f';
+    if (name && !(is_float && gguf::split_parts(*name).size() > 1)) return name;  // those are huge
   }
-  if (models.size() == 1) return models[0];
+  if (models.size() == 1 && (is_all || !names_a_quantization(models[0]))) return models[0];
   return std::nullopt;
 }
 

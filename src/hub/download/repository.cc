@@ -27,7 +27,7 @@ class Repository {
 
   LocalModel fetch() const {
     if (const auto commit = cache_.main_commit()) {
-      const auto model = find_cached(*commit);
+      const auto model = find_cached(*commit, /*is_last_resort=*/false);
       if (model && (model->format == LocalModel::Format::gguf || lacks_nothing(*commit))) return *model;
     }
     if (options_.offline) {
@@ -61,9 +61,10 @@ class Repository {
     return {LocalModel::Format::gguf, cache_.snapshot(commit) / file, file, name_.id};
   }
 
-  std::optional<LocalModel> find_cached(const std::string& commit) const {
+  std::optional<LocalModel> find_cached(const std::string& commit, bool is_last_resort) const {
     if (name_.tag.empty() && has_required_files(cache_.snapshot(commit))) return safetensors_model(commit);
-    if (const auto file = choose_gguf(cache_.files(commit), name_.tag)) return gguf_model(commit, *file);
+    if (const auto file = choose_gguf(cache_.files(commit), name_.tag, is_last_resort))
+      return gguf_model(commit, *file);
     return std::nullopt;
   }
 
@@ -80,7 +81,7 @@ class Repository {
   // Without the hub, any snapshot that can run is better than none.
   std::optional<LocalModel> fall_back(std::string_view reason) const {
     for (const std::string& commit : cache_.commits()) {
-      if (auto model = find_cached(commit)) {
+      if (auto model = find_cached(commit, /*is_last_resort=*/true)) {
         reporter_.notice(fmt::format("{}; using what is cached of {} at commit {:.8}", reason, name_.id, commit));
         return model;
       }
@@ -92,7 +93,7 @@ class Repository {
     std::vector<std::string> names;
     names.reserve(listing.files.size());
     for (const auto& entry : listing.files) names.push_back(entry.first);
-    const auto file = choose_gguf(names, name_.tag);
+    const auto file = choose_gguf(names, name_.tag, /*is_all=*/true);
     if (!file) fail_to_choose(names, name_.tag, name_.id);
     for (const std::string& part : gguf::split_parts(*file))
       cache_.fetch(http, listing.commit, listing.files.at(part), reporter_);
