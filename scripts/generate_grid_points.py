@@ -3,6 +3,7 @@
 import textwrap
 
 import numpy as np
+
 from gguf import quants
 
 GRIDS = {
@@ -14,10 +15,12 @@ GRIDS = {
     "Iq3S": quants.IQ3_S,
 }
 
-print("// The points of the IQ formats' grids, which the ggml authors defined. Made by scripts/generate_grid_points.py.")
+print(
+    "// The points of the IQ formats' grids, which the ggml authors defined. Made by scripts/generate_grid_points.py."
+)
 print("// Each coordinate is its rank among the grid's values, in 2 or 3 bits, with the first in the lowest.")
 for name, quant in GRIDS.items():
-    quant.init_grid()
+    quant.init_grid()  # type: ignore[no-untyped-call]
     assert quant.grid is not None
     ranks = np.searchsorted(quant.grid_map, quant.grid[0, 0])
     bits = (len(quant.grid_map) - 1).bit_length()

@@ -1,13 +1,29 @@
 """Tensor types, split files and conversion, against the gguf package."""
 
-import gguf
 import numpy as np
 import pytest
 from conftest import hunch, replies
+
+import gguf
 from gguf import GGMLQuantizationType as Type
 
-QUANTIZED = "Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4 NVFP4".split()
-QUANTIZED += "IQ1_S IQ1_M IQ2_XXS IQ2_XS IQ2_S IQ3_XXS IQ3_S".split()
+QUANTIZED = [
+    "Q8_0",
+    "Q4_0",
+    "Q4_1",
+    "Q5_0",
+    "Q5_1",
+    "Q2_K",
+    "Q3_K",
+    "Q4_K",
+    "Q5_K",
+    "Q6_K",
+    "IQ4_NL",
+    "IQ4_XS",
+    "MXFP4",
+    "NVFP4",
+]
+QUANTIZED += ["IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"]
 
 
 def finish(writer):
@@ -37,7 +53,9 @@ def test_random_blocks_decode_to_the_same_numbers(name, tmp_path):
     writer = gguf.GGUFWriter(tmp_path / "in.gguf", "llama")
     writer.add_tensor("w", blocks[usable], raw_dtype=Type[name])
     finish(writer)
-    np.testing.assert_array_equal(converted(tmp_path / "in.gguf", tmp_path / "out.gguf", "f32")["w"].data, expected[usable])
+    np.testing.assert_array_equal(
+        converted(tmp_path / "in.gguf", tmp_path / "out.gguf", "f32")["w"].data, expected[usable]
+    )
 
 
 def test_k_quants_are_mixed_by_sensitivity_and_beat_plain_rounding(tmp_path):
@@ -65,7 +83,10 @@ def test_k_quants_are_mixed_by_sensitivity_and_beat_plain_rounding(tmp_path):
     assert error(six) < 0.55 * error(gguf.dequantize(gguf.quantize(source, Type.Q5_1), Type.Q5_1))
     for values in (four, six):
         np.testing.assert_allclose(values[:4], source[:4], atol=0.01)
-    assert {t.tensor_type for t in converted(tmp_path / "in.gguf", tmp_path / "6.gguf", "q6_k").values()} == {Type.Q6_K, Type.Q8_0}
+    assert {t.tensor_type for t in converted(tmp_path / "in.gguf", tmp_path / "6.gguf", "q6_k").values()} == {
+        Type.Q6_K,
+        Type.Q8_0,
+    }
 
 
 def copy_of(model, path, **options):
