@@ -112,7 +112,7 @@ struct Machine {
     return of<Floats>([=](int i) { return f16_to_float(reinterpret_cast<const uint16_t*>(from)[i]); });
   }
   static Ints load_i8(const std::byte* from) {
-    return of<Ints>([=](int i) { return static_cast<int8_t>(from[i]); });
+    return of<Ints>([=](int i) { return (std::to_integer<int>(from[i]) ^ 128) - 128; });
   }
   [[gnu::noinline]] static Floats fma(Floats a, Floats b, Floats c) {
     return of<Floats>([&](int i) { return std::fma(a[i], b[i], c[i]); });
