@@ -23,7 +23,7 @@ template <int kCodingIndex>
 class Place {
  public:
   static constexpr gguf::Coding kCoding = gguf::kCodings[kCodingIndex];
-  static constexpr PanelShape kShape = panel_shape(gguf::kCodings[kCodingIndex]);
+  static constexpr PanelShape kShape = panel_shape(kCoding);
   static constexpr int kNumbers = kCoding.has_minimums ? 2 : 1;
   static constexpr int kRuns = gguf::kQuantBlock / kCoding.run;
 

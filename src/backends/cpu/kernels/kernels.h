@@ -40,7 +40,8 @@ struct PanelShape {
   Piece pieces[kSteps][3];
 };
 
-consteval PanelShape panel_shape(const gguf::Coding& coding) {
+// Only for initialising constants. It is not consteval, which Clang 14 mishandles in templates.
+constexpr PanelShape panel_shape(const gguf::Coding& coding) {
   using enum gguf::Scales;
   const int bits = coding.bits;
   PanelShape shape{bits == 8 ? 4 : bits,

@@ -91,7 +91,7 @@ class PanelReader {
   }
 
  private:
-  static constexpr PanelShape kShape = panel_shape(gguf::kCodings[kCodingIndex]);
+  static constexpr PanelShape kShape = panel_shape(kCoding);
   static constexpr int kSuperBlocks = gguf::kSuperBlock / contract::kBlock;
   static constexpr int kPanelGroupBytes = kRows * kGroupBytes;
   // Of one block, the second on average:
