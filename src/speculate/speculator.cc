@@ -52,6 +52,7 @@ std::vector<Draft> Speculator::draft(std::span<const DraftRequest> requests, int
   Round round{
       .roots = static_cast<int>(requests.size()) + other_rows, .start = now(), .max_rows = cost_.rows_to_allow()};
   for (const DraftRequest& request : requests) {
+    round.credit += ledgers_[request.sequence].credit();
     round.lattices.push_back(
         std::make_unique<Lattice>(request, drafters_, drafters_.size() - (costly_ != nullptr ? 1 : 0), calibration_));
   }
@@ -74,10 +75,19 @@ std::vector<Draft> Speculator::draft(std::span<const DraftRequest> requests, int
   return drafts;
 }
 
+// Every guess may be wrong, so the rows of a tree are staked like the drafting before them.
+int Speculator::affordable_nodes(const Round& round, double draft_milliseconds) const {
+  const double bare = cost_.milliseconds(round.roots);
+  const double limit = bare + std::max(round.credit - draft_milliseconds, Ledger::kTolerance * bare);
+  int rows = round.max_rows;
+  while (rows > round.roots + 1 && cost_.milliseconds(rows) > limit) --rows;
+  return std::max(rows - round.roots, 0);
+}
+
 Speculator::Choice Speculator::choose(const Round& round, double draft_milliseconds) const {
   const Growth growth =
       pins_.nodes ? Growth{.budget = *pins_.nodes}
-                  : Growth{.budget = std::max(round.max_rows - round.roots, 0), .min_score = std::log(kMinChance)};
+                  : Growth{.budget = affordable_nodes(round, draft_milliseconds), .min_score = std::log(kMinChance)};
   Choice choice{.sizes = std::vector<int>(round.lattices.size(), 1), .tokens = static_cast<double>(round.roots)};
   // Each tree is in descending order, so the best nodes overall are a prefix of each.
   std::vector<std::pair<double, int>> nodes;  // chance, tree

@@ -81,6 +81,7 @@ class Speculator {
     int roots;
     double start;
     int max_rows = CostCurve::kMaxRows;
+    double credit = 0;   // of its requests together
     double reading = 0;  // an investment, so not counted as this round's drafting
     int passes = 0;
   };
@@ -91,6 +92,7 @@ class Speculator {
   };
 
   double drafting_time(const Round& round) const { return now() - round.start - round.reading; }
+  int affordable_nodes(const Round& round, double draft_milliseconds) const;
   Choice choose(const Round& round, double draft_milliseconds) const;
   std::vector<Question> frontier(const Round& round, const Choice& choice);
   double startup_milliseconds(const DraftRequest& request) const;

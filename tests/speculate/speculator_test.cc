@@ -123,7 +123,7 @@ TEST(CostCurve, LearnsAMachineFromNoisyPassesWithStallsAndFollowsItsDrift) {
 }
 
 // The size of a tree after a long match, on a machine with this many free rows.
-int nodes_when_copying(double free_rows, int other_rows = 0) {
+int nodes_when_copying(double free_rows, int other_rows = 0, double saved_milliseconds = 1e6) {
   std::vector<std::unique_ptr<Drafter>> drafters;
   drafters.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::context));
   Speculator speculator(std::move(drafters));
@@ -132,6 +132,7 @@ int nodes_when_copying(double free_rows, int other_rows = 0) {
   Tokens context = counting(200);
   context.insert(context.end(), {100, 101, 102, 103, 104, 105, 106, 107, 108, 109});
   speculator.begin(0, {context});
+  speculator.account(0, 0, saved_milliseconds);
   const DraftRequest request{0, context, 100};
   return speculator.draft({&request, 1}, other_rows)[0].tree.size() - 1;
 }
@@ -141,6 +142,10 @@ TEST(Speculator, SizesTreesByTheMeasuredCost) {
   EXPECT_THAT(nodes_when_copying(4), testing::AllOf(testing::Ge(2), testing::Le(5)));
   EXPECT_THAT(nodes_when_copying(16), testing::AllOf(testing::Ge(11), testing::Le(17)));
   EXPECT_EQ(nodes_when_copying(4, 70), 0) << "other requests have used up the cheap rows";
+}
+
+TEST(Speculator, ARequestThatHasSavedNothingStakesOnlyCheapRows) {
+  EXPECT_THAT(nodes_when_copying(16, 0, 0), testing::AllOf(testing::Ge(5), testing::Lt(nodes_when_copying(16))));
 }
 
 }  // namespace
