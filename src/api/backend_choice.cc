@@ -15,11 +15,11 @@ namespace hunch {
 namespace {
 
 void add_model(MemoryNeeds& needs, const BackendChoice& choice, const Model::Parts& model, int context) {
+  const cpu::Kernels& kernels = cpu::kernels_for(choice.isa);
   int64_t widest = 0;
   for (const gguf::Tensor& tensor : model.file.tensors()) {
     const bool is_matrix = tensor.shape.size() > 1;
-    needs.weights +=
-        is_matrix ? cpu::PackedMatrix(tensor, cpu::kernels_for(choice.isa)).bytes() : tensor.width() * sizeof(float);
+    needs.weights += is_matrix ? cpu::PackedMatrix(tensor, kernels).bytes() : tensor.width() * sizeof(float);
     widest = std::max(widest, tensor.width());
   }
   const ModelShape shape = model.architecture->shape();

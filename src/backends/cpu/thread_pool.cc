@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "backends/cpu/kernels/spin_pause.h"
-#include "base/error.h"
+#include "base/expect.h"
 #include "base/stopwatch.h"
 #include "base/system.h"
 
@@ -46,9 +46,7 @@ int default_thread_count() { return std::min(os::usable_processors().cores, Thre
 
 // With more threads than processors, the awaited thread needs this one.
 ThreadPool::ThreadPool(int threads) : size_(threads), spins_(threads <= os::usable_processors().logical) {
-  if (threads < 1 || threads > kMaxThreads) {
-    fail(ErrorKind::invalid_argument, "the thread count must be from 1 to {}, not {}", kMaxThreads, threads);
-  }
+  expect_within("the thread count", threads, 1, kMaxThreads);
   try {
     for (int thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { work(thread); });
   } catch (const std::system_error& error) {

@@ -24,8 +24,8 @@ bool is_gguf_model(std::string_view name) {
 
 // Of a split model, only the first part counts, and only if the others are there.
 bool is_whole(const std::string& name, const std::set<std::string>& names) {
-  if (name.find("-of-0") != kNone && name.find("-00001-of-0") == kNone) return false;
-  return std::ranges::all_of(gguf::split_parts(name), [&](const std::string& part) { return names.contains(part); });
+  const std::vector<std::string> parts = gguf::split_parts(name);
+  return parts[0] == name && std::ranges::all_of(parts, [&](const std::string& part) { return names.contains(part); });
 }
 
 // An underscore may come before a tag ("model_q8_0") but not after it, so Q4_K does not pick Q4_K_M.
