@@ -1,2 +1,5 @@
 add_executable(lockstep lockstep.cc)
 target_link_libraries(lockstep PRIVATE hunch::hunch nlohmann_json::nlohmann_json)
+
+add_executable(tokenizer_probe tokenizer_probe.cc)
+target_link_libraries(tokenizer_probe PRIVATE hunch_text)

@@ -1,79 +1,55 @@
 #include "text/tokenizer/merges.h"
 
-#include <algorithm>
 #include <bit>
-#include <functional>
-#include <limits>
 
 #include "base/error.h"
+#include "base/hash.h"
 
 namespace hunch::text {
-namespace {
 
-constexpr int32_t kNone = -1;
+MergeTable::MergeTable(const gguf::Metadata& metadata, const Vocabulary& vocabulary) {
+  constexpr size_t kMaxMerges = 1 << 23;  // 16 times the longest lists in use
+  const auto* merges = metadata.strings("tokenizer.ggml.merges");
+  if (!merges) fail(ErrorKind::bad_file, "tokenizer.ggml.merges is missing");
+  if (merges->size() > kMaxMerges) fail(ErrorKind::bad_file, "the tokenizer has more than {} merges", kMaxMerges);
 
-uint64_t pack(int32_t high, int32_t low) { return static_cast<uint64_t>(high) << 32 | static_cast<uint32_t>(low); }
-
-}  // namespace
-
-MergeTable::MergeTable(size_t capacity) : slots_(std::bit_ceil(2 * capacity)) {}
-
-void MergeTable::add(const Merge& merge) {
-  Merge& slot = slots_[slot_of(merge.left, merge.right)];
-  if (slot.left == kNone) slot = merge;
+  // Filled apart from the table, so that the lookups of one merge do not wait for the slot of the one before.
+  std::vector<Slot> ranked;
+  ranked.reserve(merges->size());
+  std::string joined;
+  for (uint32_t rank = 0; rank < merges->size(); ++rank) {
+    const std::string_view merge = (*merges)[rank];
+    const size_t space = merge.find(' ', 1);
+    if (space == merge.npos) continue;  // names no pair, so it can never apply
+    const std::string_view left = merge.substr(0, space), right = merge.substr(space + 1);
+    joined.assign(left).append(right);
+    ranked.push_back(
+        {symbol_for(left, vocabulary), symbol_for(right, vocabulary), {rank, symbol_for(joined, vocabulary)}});
+  }
+  slots_.resize(std::bit_ceil(2 * ranked.size()));
+  for (const Slot& merge : ranked) {
+    Slot& slot = slots_[slot_of(merge.left, merge.right)];
+    if (slot.left < 0) slot = merge;  // a repeated pair keeps its first rank
+  }
 }
 
-const MergeTable::Merge* MergeTable::find(Symbol left, Symbol right) const {
-  const Merge& slot = slots_[slot_of(left, right)];
-  return slot.left == kNone ? nullptr : &slot;
+Symbol MergeTable::symbol_for(std::string_view spelling, const Vocabulary& vocabulary) {
+  if (const auto token = vocabulary.find(spelling)) return *token;
+  const auto [entry, is_new] = non_token_symbols_.emplace(spelling, vocabulary.size() + non_token_symbols_.size());
+  if (is_new) non_token_spellings_.push_back(spelling);
+  return entry->second;
+}
+
+Symbol MergeTable::non_token_symbol(std::string_view spelling) const {
+  const auto entry = non_token_symbols_.find(spelling);
+  return entry == non_token_symbols_.end() ? std::numeric_limits<Symbol>::max() : entry->second;
 }
 
 size_t MergeTable::slot_of(Symbol left, Symbol right) const {
-  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
   const size_t mask = slots_.size() - 1;
-  size_t slot = (pack(left, right) * kGoldenRatio) >> 32 & mask;
-  while (slots_[slot].left != kNone && (slots_[slot].left != left || slots_[slot].right != right)) {
-    slot = (slot + 1) & mask;
-  }
+  size_t slot = mix_bits(static_cast<uint64_t>(left) << 32 | static_cast<uint32_t>(right)) & mask;
+  while (slots_[slot].left >= 0 && (slots_[slot].left != left || slots_[slot].right != right)) slot = (slot + 1) & mask;
   return slot;
-}
-
-void Merger::merge(std::vector<Symbol>& word) {
-  if (word.size() > std::numeric_limits<int32_t>::max()) fail(ErrorKind::invalid_argument, "a word exceeds 2 GiB");
-  const auto size = static_cast<int32_t>(word.size());
-  links_.resize(size);
-  for (int32_t i = 0; i < size; ++i) links_[i] = {i - 1, i + 1 < size ? i + 1 : kNone};
-  for (int32_t i = 0; i < size; ++i) enqueue(word, i);
-
-  while (!heap_.empty()) {
-    std::pop_heap(heap_.begin(), heap_.end(), std::greater());
-    const uint64_t entry = heap_.back();
-    heap_.pop_back();
-    const auto left = static_cast<int32_t>(entry);
-    const MergeTable::Merge* found = merge_at(word, left);
-    if (!found || pack(found->rank, left) != entry) continue;
-
-    const int32_t right = links_[left].next;
-    word[left] = found->joined;
-    word[right] = kNone;
-    links_[left].next = links_[right].next;
-    if (links_[left].next != kNone) links_[links_[left].next].previous = left;
-    enqueue(word, links_[left].previous);
-    enqueue(word, left);
-  }
-  std::erase(word, kNone);
-}
-
-const MergeTable::Merge* Merger::merge_at(const std::vector<Symbol>& word, int32_t position) const {
-  if (position == kNone || word[position] == kNone || links_[position].next == kNone) return nullptr;
-  return table_.find(word[position], word[links_[position].next]);
-}
-
-void Merger::enqueue(const std::vector<Symbol>& word, int32_t position) {
-  if (const MergeTable::Merge* found = merge_at(word, position)) {
-    heap_.push_back(pack(found->rank, position));
-    std::push_heap(heap_.begin(), heap_.end(), std::greater());
-  }
 }
 
 }  // namespace hunch::text

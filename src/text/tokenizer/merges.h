@@ -1,57 +1,42 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
 #include <vector>
+
+#include "text/tokenizer/merger.h"
+#include "text/tokenizer/vocabulary.h"
 
 namespace hunch::text {
 
-// A piece of a word during merging. Not negative.
-using Symbol = int32_t;
-
-// BPE's ranked pairs. Its const members are thread-safe.
+// BPE's ranked pairs, from tokenizer.ggml.merges. Its const members are thread-safe.
 class MergeTable {
  public:
-  struct Merge {
-    Symbol left = -1;
-    Symbol right = -1;
-    int32_t rank = 0;
-    Symbol joined = -1;
-  };
+  MergeTable(const gguf::Metadata& metadata, const Vocabulary& vocabulary);
 
-  explicit MergeTable(size_t capacity);
+  Join find(Symbol left, Symbol right) const { return slots_[slot_of(left, right)].join; }
 
-  // At most `capacity` calls. A repeated pair keeps its first entry.
-  void add(const Merge& merge);
-  const Merge* find(Symbol left, Symbol right) const;
+  // Numbers a spelling that is no token, if it has no number yet.
+  Symbol symbol_for(std::string_view spelling, const Vocabulary& vocabulary);
+  // For a spelling that is no token. If no merge mentions it, it gets a symbol that joins nothing.
+  Symbol non_token_symbol(std::string_view spelling) const;
+  // By symbol, counted from the vocabulary's end.
+  const StringTable& non_tokens() const { return non_token_spellings_; }
 
  private:
+  struct Slot {
+    Symbol left = -1;
+    Symbol right = -1;
+    Join join;
+  };
+
   // The slot that holds the pair, or the free one where it belongs.
   size_t slot_of(Symbol left, Symbol right) const;
 
-  std::vector<Merge> slots_;  // open addressing; a power of two in size, at most half full
-};
-
-// Merges words, and keeps its buffers from one to the next. For one thread; the table must outlive it.
-class Merger {
- public:
-  explicit Merger(const MergeTable& table) : table_(table) {}
-
-  // Joins the neighbours of lowest rank, the leftmost among equals, until no pair has a rank. O(n log n).
-  void merge(std::vector<Symbol>& word);
-
- private:
-  struct Link {
-    int32_t previous;
-    int32_t next;
-  };
-
-  const MergeTable::Merge* merge_at(const std::vector<Symbol>& word, int32_t position) const;
-  void enqueue(const std::vector<Symbol>& word, int32_t position);
-
-  const MergeTable& table_;
-  std::vector<Link> links_;     // the surviving symbols, by position
-  std::vector<uint64_t> heap_;  // rank << 32 | position, smallest first; stale entries are skipped when they surface
+  std::vector<Slot> slots_;  // open addressing; a power of two in size, at most half full
+  std::map<std::string, Symbol, std::less<>> non_token_symbols_;
+  StringTable non_token_spellings_;
 };
 
 }  // namespace hunch::text

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <span>
 #include <string_view>
@@ -10,18 +11,29 @@ namespace hunch::text {
 
 using Chars = std::span<const Char>;
 
-// Splits text into the words that BPE merges within, in linear time and constant stack. A plain constant.
+// What a value of tokenizer.ggml.pre stands for: how text is split into the words that BPE merges within, and some
+// defaults. It takes linear time and constant stack. A plain constant.
 struct Pretokenizer {
-  // The length of the match at the start of `rest`, or 0. `rest` is not empty, and ends where the piece ends.
-  using Pass = size_t (*)(Chars rest);
+  // The first match in `piece`, which is not empty. No match is an empty one at the piece's end.
+  using Pass = Chars (*)(Chars piece);
+  using Passes = std::array<Pass, 6>;  // each splits the pieces of the one before; the unused ones are null
 
-  std::span<const Pass> passes;   // each splits the pieces of the one before
-  bool whole_word_first = false;  // a word that is a token skips merging
-  bool adds_bos = false;
+  enum Trait : unsigned {
+    kWholeWords = 1,    // a word that is a token skips merging
+    kAddsBos = 2,       // unless the file says otherwise
+    kNoDefaultBos = 4,  // only the file can name a BOS
+    kCleansSpaces = 8,  // when a whole text is decoded
+    kCharacters = 16,   // merges characters and not bytes, within lines, so there are no passes
+    kGemma4 = 32,       // always adds BOS, and takes a run of LF whole
+  };
 
-  // Looks up a value of tokenizer.ggml.pre. Throws `unsupported` for an unknown one.
+  Passes passes{};
+  unsigned traits = 0;
+
+  // Throws `unsupported` for an unknown name.
   static Pretokenizer named(std::string_view name);
 
+  bool has(Trait trait) const { return (traits & trait) != 0; }
   // Reports the words in order. Together they are `text`.
   void split(Chars text, const std::function<void(Chars word)>& on_word) const;
 };

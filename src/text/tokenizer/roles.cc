@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include "text/tokenizer/library_orders.h"
+#include "text/tokenizer/word_list.h"
+
 namespace hunch::text {
 namespace {
 
@@ -62,18 +65,23 @@ constexpr RoleSpellings kRoleSpellings[] = {
 
 std::vector<Token> find_all(const Vocabulary& vocabulary, std::string_view spellings) {
   std::vector<Token> tokens;
-  for (size_t begin = 0; begin < spellings.size();) {
-    const size_t end = std::min(spellings.find(' ', begin), spellings.size());
-    if (const auto token = vocabulary.find(spellings.substr(begin, end - begin))) tokens.push_back(*token);
-    begin = end + 1;
+  for (const std::string_view spelling : split_at_spaces(spellings)) {
+    if (const auto token = vocabulary.find(spelling)) tokens.push_back(*token);
   }
   return tokens;
 }
 
+std::vector<Token> in_map_order(const Vocabulary& vocabulary) {
+  std::vector<uint64_t> hashes(vocabulary.size());
+  for (Token token = 0; token < vocabulary.size(); ++token) hashes[token] = map_hash(vocabulary.text(token));
+  return map_order(hashes);
+}
+
 }  // namespace
 
-Roles::Roles(const gguf::Metadata& metadata, Defaults defaults, Vocabulary& vocabulary) {
-  read_ids(metadata, defaults, vocabulary.size());
+Roles::Roles(const gguf::Metadata& metadata, Defaults defaults, Vocabulary& vocabulary,
+             std::vector<std::string>& warnings) {
+  read_ids(metadata, defaults, vocabulary.size(), warnings);
   guess_missing_roles(vocabulary);
   build_stop_set(vocabulary);
   apply_family_exceptions(vocabulary);
@@ -84,23 +92,31 @@ std::optional<Token> Roles::token_for(Role role) const {
   return found == tokens_.end() ? std::nullopt : std::optional(found->second);
 }
 
-void Roles::read_ids(const gguf::Metadata& metadata, Defaults defaults, int vocabulary_size) {
+void Roles::read_ids(const gguf::Metadata& metadata, Defaults defaults, int vocabulary_size,
+                     std::vector<std::string>& warnings) {
   const auto assign = [&](Role role, int64_t id) {
-    if (id >= 0 && id < vocabulary_size) tokens_[role] = static_cast<Token>(id);
+    const bool is_valid = id >= 0 && id < vocabulary_size;
+    if (is_valid) tokens_[role] = static_cast<Token>(id);
+    return is_valid;
   };
   assign(Role::bos, defaults.bos);
   assign(Role::eos, defaults.eos);
+  assign(Role::unknown, defaults.unknown);
   for (const auto& [role, name] : kRoleKeys) {
-    if (const auto id = metadata.integer(fmt::format("tokenizer.ggml.{}_token_id", name))) assign(role, *id);
+    const std::string key = fmt::format("tokenizer.ggml.{}_token_id", name);
+    if (const auto id = metadata.integer(key); id && !assign(role, *id))
+      warnings.push_back(fmt::format("{} is {}, which is outside the vocabulary, so it is ignored", key, *id));
   }
 }
 
 void Roles::guess_missing_roles(Vocabulary& vocabulary) {
+  std::vector<Token> order;
   for (const auto& [role, spellings] : kRoleSpellings) {
     const std::vector<Token> candidates = find_all(vocabulary, spellings);
     if (tokens_.contains(role) || candidates.empty()) continue;
-    // Among several, llama.cpp takes whichever its hash map yields first. The lowest id stands in for that order.
-    tokens_[role] = *std::min_element(candidates.begin(), candidates.end());
+    // Among several, llama.cpp takes whichever its hash map yields first.
+    if (candidates.size() > 1 && order.empty()) order = in_map_order(vocabulary);
+    tokens_[role] = candidates.size() == 1 ? candidates[0] : *std::ranges::find_first_of(order, candidates);
     vocabulary.set_type(tokens_[role], TokenType::control);
   }
 }

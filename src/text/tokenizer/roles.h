@@ -3,6 +3,8 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <string>
+#include <vector>
 
 #include "text/tokenizer/vocabulary.h"
 
@@ -33,18 +35,21 @@ class Roles {
   struct Defaults {
     Token bos = -1;
     Token eos = -1;
+    Token unknown = -1;
   };
 
   Roles() = default;
   // Takes the ids from the file, or else from well-known spellings. Many files give such markers the wrong type, so
   // this corrects their types in `vocabulary`.
-  Roles(const gguf::Metadata& metadata, Defaults defaults, Vocabulary& vocabulary);
+  Roles(const gguf::Metadata& metadata, Defaults defaults, Vocabulary& vocabulary, std::vector<std::string>& warnings);
 
   std::optional<Token> token_for(Role role) const;
   bool ends_generation(Token token) const { return stop_set_.contains(token); }
+  const std::set<Token>& stop_set() const { return stop_set_; }
 
  private:
-  void read_ids(const gguf::Metadata& metadata, Defaults defaults, int vocabulary_size);
+  void read_ids(const gguf::Metadata& metadata, Defaults defaults, int vocabulary_size,
+                std::vector<std::string>& warnings);
   void guess_missing_roles(Vocabulary& vocabulary);
   void build_stop_set(Vocabulary& vocabulary);
   void apply_family_exceptions(Vocabulary& vocabulary);

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "text/tokenizer/pretokenizer.h"
 #include "text/tokenizer/vocabulary.h"
 
 namespace hunch::text {
@@ -15,10 +17,20 @@ class SubwordModel {
 
   // Appends the ids of `fragment`. `vocabulary` is the one that the model was loaded with.
   virtual void encode(std::string_view fragment, const Vocabulary& vocabulary, std::vector<Token>& tokens) const = 0;
-  // The bytes that a normal token's spelling stands for.
-  virtual std::string decode(std::string_view spelling) const = 0;
-  // Whether a prompt starts with BOS when the file does not say.
-  virtual bool adds_bos() const = 0;
+  // Appends the bytes that a normal token's spelling stands for.
+  virtual void decode(std::string_view spelling, std::string& bytes) const = 0;
 };
+
+// The results keep no reference to the arguments.
+
+// Merges bytes by rank, within the pre-tokenizer's words.
+std::unique_ptr<const SubwordModel> load_byte_bpe(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
+                                                  const Pretokenizer& pretokenizer);
+// Merges characters by rank, within lines. With `whole_line_ends`, a run of LF that is a token is not merged.
+std::unique_ptr<const SubwordModel> load_character_bpe(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
+                                                       bool whole_line_ends);
+// Merges characters by the score of the result.
+std::unique_ptr<const SubwordModel> load_sentence_piece(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
+                                                        bool adds_space);
 
 }  // namespace hunch::text

@@ -1,54 +1,79 @@
 #include "text/tokenizer/tokenizer.h"
 
 #include "base/error.h"
-#include "text/tokenizer/byte_bpe.h"
+#include "text/tokenizer/clean_spaces.h"
 
 namespace hunch::text {
 namespace {
 
-struct TokenizerType {
-  std::string_view name;
-  std::unique_ptr<const SubwordModel> (*load)(const gguf::Metadata&, const Vocabulary&);
+// What a file's tokenizer type and pre-tokenizer imply.
+struct Family {
+  std::optional<Pretokenizer> pretokenizer;  // none for the SentencePiece-style type
   Roles::Defaults roles;
+
+  bool has(Pretokenizer::Trait trait) const { return pretokenizer && pretokenizer->has(trait); }
 };
 
-constexpr TokenizerType kTypes[] = {
-    {"gpt2", load_byte_bpe, {.bos = 11, .eos = 11}},
-};
+Family family_of(const gguf::Metadata& metadata, std::vector<std::string>& warnings) {
+  const auto type = metadata.string("tokenizer.ggml.model");
+  if (!type) fail(ErrorKind::bad_file, "the model has no tokenizer: tokenizer.ggml.model is missing");
+  if (type == "llama") return {std::nullopt, {.bos = 1, .eos = 2, .unknown = 0}};
+  if (type == "gemma4") return {Pretokenizer::named("gemma4")};
+  if (type != "gpt2") fail(ErrorKind::unsupported, "the tokenizer type '{}' is not supported", *type);
 
-const TokenizerType& tokenizer_type(const gguf::Metadata& metadata) {
-  const auto name = metadata.string("tokenizer.ggml.model");
-  if (!name) fail(ErrorKind::bad_file, "the model has no tokenizer: tokenizer.ggml.model is missing");
-  for (const TokenizerType& type : kTypes) {
-    if (type.name == *name) return type;
-  }
-  fail(ErrorKind::unsupported, "the tokenizer type '{}' is not supported", *name);
+  const std::string_view name = metadata.string("tokenizer.ggml.pre").value_or("");
+  if (name.empty())
+    warnings.emplace_back("the model names no pre-tokenizer, which may make its replies worse; convert it again");
+  const Pretokenizer pretokenizer = Pretokenizer::named(name.empty() ? "default" : name);
+  return {pretokenizer, {.bos = pretokenizer.has(Pretokenizer::kNoDefaultBos) ? -1 : 11, .eos = 11}};
 }
 
-std::string decode_piece(const SubwordModel& model, TokenType type, std::string_view text) {
-  switch (type) {
-    case TokenType::normal:
-      return model.decode(text);
-    case TokenType::user_defined:
-      return std::string(text);
-    case TokenType::byte:
-      return {named_byte(text)};
-    default:
-      return {};
+std::unique_ptr<const SubwordModel> load_model(const Family& family, const gguf::Metadata& metadata,
+                                               const Vocabulary& vocabulary, bool adds_space) {
+  if (!family.pretokenizer) return load_sentence_piece(metadata, vocabulary, adds_space);
+  if (family.has(Pretokenizer::kCharacters))
+    return load_character_bpe(metadata, vocabulary, family.has(Pretokenizer::kGemma4));
+  return load_byte_bpe(metadata, vocabulary, *family.pretokenizer);
+}
+
+StringTable decode_pieces(const SubwordModel& model, const Vocabulary& vocabulary) {
+  StringTable pieces;
+  std::string bytes;
+  for (Token token = 0; token < vocabulary.size(); ++token) {
+    bytes.clear();
+    const TokenType type = vocabulary.type(token);
+    if (type == TokenType::normal) model.decode(vocabulary.text(token), bytes);
+    if (type == TokenType::user_defined) bytes = vocabulary.text(token);
+    if (type == TokenType::byte) bytes = named_byte(vocabulary.text(token));
+    pieces.push_back(bytes);
   }
+  return pieces;
 }
 
 }  // namespace
 
 Tokenizer::Tokenizer(const gguf::Metadata& metadata) {
-  const TokenizerType& kind = tokenizer_type(metadata);
+  const Family family = family_of(metadata, warnings_);
+  const bool is_sentence_piece = !family.pretokenizer;
+  adds_space_ = metadata.flag("tokenizer.ggml.add_space_prefix").value_or(is_sentence_piece);
+  cleans_spaces_ = family.has(Pretokenizer::kCleansSpaces);
+
   vocabulary_ = Vocabulary(metadata);
-  roles_ = Roles(metadata, kind.roles, vocabulary_);  // retypes some tokens, so it comes before all that reads types
-  specials_ = SpecialTokens(vocabulary_);
-  model_ = kind.load(metadata, vocabulary_);
-  for (Token token = 0; token < size(); ++token) pieces_.push_back(decode_piece(*model_, type(token), text(token)));
-  if (metadata.flag("tokenizer.ggml.add_bos_token").value_or(model_->adds_bos())) added_bos_ = token_for(Role::bos);
+  roles_ =
+      Roles(metadata, family.roles, vocabulary_, warnings_);  // retypes tokens, so it is before all that reads types
+  specials_ = SpecialTokens(metadata, vocabulary_);
+  model_ = load_model(family, metadata, vocabulary_, adds_space_);
+  pieces_ = decode_pieces(*model_, vocabulary_);
+
+  const bool adds_bos =
+      metadata.flag("tokenizer.ggml.add_bos_token").value_or(is_sentence_piece || family.has(Pretokenizer::kAddsBos));
+  if (adds_bos || family.has(Pretokenizer::kGemma4)) added_bos_ = token_for(Role::bos);
   if (metadata.flag("tokenizer.ggml.add_eos_token").value_or(false)) added_eos_ = token_for(Role::eos);
+  if (const auto* ids = metadata.integers("tokenizer.ggml.suppress_tokens")) {
+    for (const int64_t id : *ids) {
+      if (id >= 0 && id < size()) suppressed_.push_back(static_cast<Token>(id));
+    }
+  }
 }
 
 std::vector<Token> Tokenizer::encode(std::string_view text, EncodeOptions options, const SpecialVeto& veto) const {
@@ -63,6 +88,19 @@ std::vector<Token> Tokenizer::encode(std::string_view text, EncodeOptions option
   }
   if (options.add_special && added_eos_) tokens.push_back(*added_eos_);
   return tokens;
+}
+
+std::string_view Tokenizer::piece_or_marker(Token token) const {
+  return type(token) == TokenType::control || type(token) == TokenType::unknown ? text(token) : piece(token);
+}
+
+std::string Tokenizer::decode(std::span<const Token> tokens, bool with_markers) const {
+  std::string bytes;
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    const std::string_view part = with_markers ? piece_or_marker(tokens[i]) : piece(tokens[i]);
+    bytes += part.substr(i == 0 && adds_space_ && part.starts_with(' ') ? 1 : 0);
+  }
+  return cleans_spaces_ ? clean_spaces(bytes) : bytes;
 }
 
 }  // namespace hunch::text

@@ -2,6 +2,8 @@
 
 #include <memory>
 #include <optional>
+#include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -28,18 +30,27 @@ class Tokenizer {
 
   int size() const { return vocabulary_.size(); }
 
-  // Takes any bytes; broken UTF-8 becomes U+FFFD. A special token that `veto` refuses is encoded as plain text.
+  // Takes any bytes. A special token that `veto` refuses is encoded as plain text.
   std::vector<Token> encode(std::string_view text, EncodeOptions options = {}, const SpecialVeto& veto = {}) const;
+
+  // A whole text, as raw bytes. It may drop spaces, so a reply that streams must use `piece`.
+  std::string decode(std::span<const Token> tokens, bool with_markers) const;
 
   // The raw bytes that the token adds to a reply, which may be part of a character. Empty for a control token.
   std::string_view piece(Token token) const { return pieces_[token]; }
+  std::string_view piece_or_marker(Token token) const;
   // The vocabulary's spelling, such as "<|im_end|>" or "Ġthe".
   std::string_view text(Token token) const { return vocabulary_.text(token); }
   TokenType type(Token token) const { return vocabulary_.type(token); }
 
   bool ends_generation(Token token) const { return roles_.ends_generation(token); }
+  const std::set<Token>& stop_set() const { return roles_.stop_set(); }
   std::optional<Token> token_for(Role role) const { return roles_.token_for(role); }
   std::optional<Token> added_bos() const { return added_bos_; }
+  // The tokens that sampling must never pick.
+  std::span<const Token> suppressed() const { return suppressed_; }
+  // What is odd about the file, for the user.
+  const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
   Vocabulary vocabulary_;
@@ -49,6 +60,10 @@ class Tokenizer {
   StringTable pieces_;
   std::optional<Token> added_bos_;
   std::optional<Token> added_eos_;
+  bool adds_space_ = false;
+  bool cleans_spaces_ = false;
+  std::vector<Token> suppressed_;
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace hunch::text

@@ -25,7 +25,12 @@ constexpr auto kAsciiClasses = [] {
   return classes;
 }();
 
-// Removes the first character from `text`.
+}  // namespace
+
+CharClass classify(char32_t code_point) {
+  return code_point < kAsciiClasses.size() ? kAsciiClasses[code_point] : search_runs(code_point);
+}
+
 char32_t take_code_point(std::string_view& text) {
   const auto lead = static_cast<uint8_t>(text[0]);
   text.remove_prefix(1);
@@ -39,12 +44,6 @@ char32_t take_code_point(std::string_view& text) {
   }
   text.remove_prefix(trailing);
   return code_point <= 0x10ffff ? code_point : utf8::kReplacement;
-}
-
-}  // namespace
-
-CharClass classify(char32_t code_point) {
-  return code_point < kAsciiClasses.size() ? kAsciiClasses[code_point] : search_runs(code_point);
 }
 
 std::vector<Char> decode_chars(std::string_view text) {

@@ -17,8 +17,9 @@ struct Char {
   CharClass kind : 8;
 };
 
-// Decodes as leniently as llama.cpp: overlong forms and surrogates pass, and each byte that starts no well-shaped
-// sequence becomes U+FFFD. So does a value above U+10FFFF.
+// Removes the first character from `text`, as leniently as llama.cpp: overlong forms and surrogates pass, and each
+// byte that starts no well-shaped sequence becomes U+FFFD. So does a value above U+10FFFF.
+char32_t take_code_point(std::string_view& text);
 std::vector<Char> decode_chars(std::string_view text);
 
 }  // namespace hunch::text

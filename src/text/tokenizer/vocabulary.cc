@@ -9,6 +9,7 @@ namespace hunch::text {
 namespace {
 
 constexpr size_t kMaxTokens = 1 << 22;  // 16 times the largest vocabularies in use
+constexpr size_t kMaxTokenBytes = 1 << 16;
 
 TokenType to_token_type(int64_t value) {
   return value >= 0 && value <= static_cast<int>(TokenType::byte) ? static_cast<TokenType>(value)
@@ -29,7 +30,9 @@ Vocabulary::Vocabulary(const gguf::Metadata& metadata) {
   slots_.assign(std::bit_ceil(2 * texts->size()), kFree);
   for (Token token = 0; token < texts->size(); ++token) {
     const std::string& stored = (*texts)[token];
-    texts_.push_back(stored.empty() ? fmt::format("[EMPTY_{}]", token) : stored);
+    if (stored.size() > kMaxTokenBytes)
+      fail(ErrorKind::bad_file, "the text of token {} has more than {} bytes", token, kMaxTokenBytes);
+    stored.empty() ? texts_.push_back(fmt::format("[EMPTY_{}]", token)) : texts_.push_back(stored);
     types_.push_back(types ? to_token_type((*types)[token]) : TokenType::normal);
     Token& slot = slots_[slot_of(text(token))];
     if (slot != kFree) fail(ErrorKind::bad_file, "tokens {} and {} have the same text", slot, token);

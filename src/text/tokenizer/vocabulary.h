@@ -18,6 +18,7 @@ class StringTable {
     bytes_ += text;
     offsets_.push_back(bytes_.size());
   }
+  size_t size() const { return offsets_.size() - 1; }
   std::string_view operator[](size_t index) const {
     return std::string_view(bytes_).substr(offsets_.at(index), offsets_.at(index + 1) - offsets_[index]);
   }

@@ -1,0 +1,109 @@
+#pragma once
+
+#include "text/tokenizer/char_sets.h"
+#include "text/tokenizer/pretokenizer.h"
+
+// The parts that pre-tokenizers are made of. A rule gives the length of its match at the start of `rest`, or 0. `rest`
+// ends where the piece ends.
+namespace hunch::text::rules {
+
+using Set = bool (*)(Char);
+using Rule = size_t (*)(Chars rest);
+
+template <Set kSet>
+size_t run(Chars rest) {
+  size_t length = 0;
+  while (length < rest.size() && kSet(rest[length])) ++length;
+  return length;
+}
+
+template <size_t kMost, Set kSet>
+size_t up_to(Chars rest) {
+  return run<kSet>(rest.first(std::min(kMost, rest.size())));
+}
+
+template <size_t kCount, Set kSet>
+size_t exactly(Chars rest) {
+  return up_to<kCount, kSet>(rest) == kCount ? kCount : 0;
+}
+
+// One character of `kLead`, then a match.
+template <Set kLead, Rule kRule>
+size_t after(Chars rest) {
+  const size_t length = rest.size() > 1 && kLead(rest[0]) ? kRule(rest.subspan(1)) : 0;
+  return length > 0 ? 1 + length : 0;
+}
+
+template <Rule... kRules>
+size_t first_of(Chars rest) {
+  size_t length = 0;
+  static_cast<void>((((length = kRules(rest)) > 0) || ...));
+  return length;
+}
+
+// A match, with one optional character in front.
+template <Set kLead, Rule kRule>
+size_t led(Chars rest) {
+  return first_of<after<kLead, kRule>, kRule>(rest);
+}
+
+// A match, with an optional one after it.
+template <Rule kRule, Rule kTail>
+size_t then(Chars rest) {
+  const size_t length = kRule(rest);
+  return length > 0 ? length + kTail(rest.subspan(length)) : 0;
+}
+
+enum class Case { lower, any };
+
+template <Case kCase>
+size_t contraction(Chars rest) {
+  if (rest.empty() || rest[0].code_point != '\'') return 0;
+  const auto same = [](char32_t lower, Char c) {
+    return c.code_point == lower || (kCase == Case::any && c.code_point == lower - 'a' + 'A');
+  };
+  for (const std::string_view ending : {"s", "t", "re", "ve", "m", "ll", "d"}) {
+    if (ending.size() < rest.size() && std::equal(ending.begin(), ending.end(), rest.begin() + 1, same))
+      return 1 + ending.size();
+  }
+  return 0;
+}
+
+// Uppers and then lowers. Where none follow, it ends at the last upper that is also a lower, if there is one.
+inline size_t cased_word(Chars rest) {
+  const size_t uppers = run<sets::upper>(rest);
+  if (const size_t lowers = run<sets::lower>(rest.subspan(uppers))) return uppers + lowers;
+  size_t length = uppers;
+  while (length > 0 && !sets::lower(rest[length - 1])) --length;
+  return length > 0 ? length : uppers;
+}
+
+inline size_t whitespace_to_last_line_break(Chars rest) {
+  size_t length = run<sets::whitespace>(rest);
+  while (length > 0 && !sets::line_break(rest[length - 1])) --length;
+  return length;
+}
+
+// Leaves the last of several characters to lead the next word.
+inline size_t whitespace(Chars rest) {
+  const size_t length = run<sets::whitespace>(rest);
+  return length > 1 && length < rest.size() ? length - 1 : length;
+}
+
+// The pass in which, at each position, the first rule that matches wins.
+template <Rule... kRules>
+Chars scan(Chars piece) {
+  for (; !piece.empty(); piece = piece.subspan(1)) {
+    if (const size_t length = first_of<kRules...>(piece)) return piece.first(length);
+  }
+  return piece;
+}
+
+// A pass of its own, since trying it at each position would take quadratic time.
+inline Chars trailing_whitespace(Chars piece) {
+  size_t begin = piece.size();
+  while (begin > 0 && sets::whitespace(piece[begin - 1])) --begin;
+  return piece.subspan(begin);
+}
+
+}  // namespace hunch::text::rules
