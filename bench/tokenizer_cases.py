@@ -100,7 +100,7 @@ def dense_merges(by_bytes: bool) -> tuple[list[str], list[str]]:
     else:
         spelled = [text.decode(errors="ignore").replace(" ", "▁").replace("\0", "") for text in texts]
         tokens = dict.fromkeys([*(f"<0x{byte:02X}>" for byte in range(256)), "▁", *map(chr, range(0x21, 0x250))])
-    merges = {}
+    merges: dict[str, None] = {}
     for _ in range(20000):
         text = dice.pick(spelled)
         middle = dice.below(len(text))

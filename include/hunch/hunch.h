@@ -11,4 +11,5 @@
 #include "hunch/model.h"
 #include "hunch/perplexity.h"
 #include "hunch/request.h"
+#include "hunch/tokenizer.h"
 #include "hunch/types.h"

@@ -23,6 +23,9 @@ class Model {
   // What the model's makers recommend, and llama.cpp's defaults for the rest.
   Sampling sampling_defaults() const;
 
+  // What is odd about the file, for the user.
+  const std::vector<std::string>& warnings() const;
+
   // A raw prompt: markers such as "<|im_end|>" become their tokens, and BOS is added if the model wants it.
   std::vector<Token> tokenize(std::string_view text) const;
   // Valid UTF-8, without control tokens.

@@ -1,5 +1,7 @@
 #include "hunch/engine.h"
 
+#include <limits>
+
 #include "api/backend_choice.h"
 #include "api/learned_files.h"
 #include "api/model_parts.h"
@@ -53,7 +55,12 @@ Reply Engine::generate(Request request) {
   }
 }
 
-RequestId Engine::submit(Request request) { return impl_->scheduler.submit(std::move(request)); }
+RequestId Engine::submit(Request request) {
+  for (const Token token : impl_->model.parts().tokenizer.suppressed())
+    request.sampling.logit_bias[token] = -std::numeric_limits<float>::infinity();
+  return impl_->scheduler.submit(std::move(request));
+}
+
 bool Engine::step() { return impl_->scheduler.step(); }
 void Engine::cancel(RequestId id) { impl_->scheduler.cancel(id); }
 std::optional<Reply> Engine::take_reply(RequestId id) { return impl_->scheduler.take_reply(id); }

@@ -52,6 +52,8 @@ Sampling Model::sampling_defaults() const {
   return sampling;
 }
 
+const std::vector<std::string>& Model::warnings() const { return parts_->tokenizer.warnings(); }
+
 std::vector<Token> Model::tokenize(std::string_view text) const { return parts_->tokenizer.encode(text); }
 
 std::string Model::detokenize(std::span<const Token> tokens) const {

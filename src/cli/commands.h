@@ -70,6 +70,24 @@ struct PerplexityCommand {
   bool json = false;
 };
 
+struct TokenizeCommand {
+  std::string model = kDefaultModel;
+  std::optional<std::string> text;
+  std::string file = "-";
+  bool ids = false;
+  bool no_bos = false;
+  bool no_parse_special = false;
+  bool decode = false;
+  bool roles = false;
+};
+
+struct TemplateCommand {
+  std::optional<std::string> model;
+  std::optional<std::string> template_file;
+  std::string context_file;
+  std::optional<std::string> now;
+};
+
 struct BenchStepsCommand {
   std::string model = kDefaultModel;
   EngineOptions engine;
@@ -94,6 +112,8 @@ int execute(const RunCommand& command);
 int execute(const ConvertCommand& command);
 int execute(const InfoCommand& command);
 int execute(const PerplexityCommand& command);
+int execute(const TokenizeCommand& command);
+int execute(const TemplateCommand& command);
 int execute(const BenchStepsCommand& command);
 int execute(const BenchDecodeCommand& command);
 

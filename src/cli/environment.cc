@@ -38,6 +38,14 @@ bool is_on(const char* name) {
   return value == "1" || value == "true" || value == "yes" || value == "on";
 }
 
+path resolved(std::string_view name) { return resolve_model(name, hub_options(), terminal_reporter()); }
+
+template <class Opened>
+Opened with_warnings(Opened opened) {
+  for (const std::string& warning : opened.warnings()) print_notice("Warning: " + warning);
+  return opened;
+}
+
 }  // namespace
 
 HubOptions hub_options() {
@@ -54,6 +62,11 @@ HubOptions hub_options() {
   return options;
 }
 
-Model open_model(std::string_view name) { return Model(resolve_model(name, hub_options(), terminal_reporter())); }
+Model open_model(std::string_view name) { return with_warnings(Model(resolved(name))); }
+
+Tokenizer open_tokenizer(std::string_view name) {
+  std::error_code ignored;
+  return with_warnings(Tokenizer(std::filesystem::is_directory(name, ignored) ? path(name) : resolved(name)));
+}
 
 }  // namespace hunch::cli

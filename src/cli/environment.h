@@ -4,6 +4,7 @@
 
 #include "hunch/hub.h"
 #include "hunch/model.h"
+#include "hunch/tokenizer.h"
 
 namespace hunch::cli {
 
@@ -12,5 +13,7 @@ HubOptions hub_options();
 
 // Finds, downloads or converts the model, showing progress.
 Model open_model(std::string_view name);
+// The same, but a local folder is not converted.
+Tokenizer open_tokenizer(std::string_view name);
 
 }  // namespace hunch::cli

@@ -196,6 +196,32 @@ CLI::App* add_perplexity(CLI::App& parent, PerplexityCommand& command) {
   return &app;
 }
 
+CLI::App* add_tokenize(CLI::App& parent, TokenizeCommand& command) {
+  CLI::App& app = *parent.add_subcommand("tokenize", "Show a text's tokens, without loading weights");
+  app.add_option("-m,--model", command.model, kModelHelp)->capture_default_str();
+  CLI::Option* text = add_optional(app, "text", command.text, "Default: standard input");
+  CLI::Option* file = app.add_option("-f,--file", command.file, "Read a file's bytes, as they are")->excludes(text);
+  CLI::Option* ids = app.add_flag("--ids", command.ids, "Print only the ids, as a JSON list");
+  app.add_flag("--no-bos", command.no_bos, "Do not add the BOS or EOS that the model asks for");
+  app.add_flag("--no-parse-special", command.no_parse_special,
+               "Take control tokens as plain text; with --decode, leave them out");
+  CLI::Option* decode = app.add_flag("--decode", command.decode, "Read ids, and print their text")->excludes(ids);
+  app.add_flag("--roles", command.roles, "Print each role's id and the stop set, as JSON")
+      ->excludes(text, file, ids, decode);
+  return &app;
+}
+
+CLI::App* add_template(CLI::App& parent, TemplateCommand& command) {
+  CLI::App& app = *parent.add_subcommand("template", "Print a conversation as a chat template renders it");
+  add_optional(app, "-m,--model", command.model, kModelHelp);
+  add_optional(app, "--chat-template-file", command.template_file, "A Jinja template, in place of the model's");
+  app.add_option("-f,--file", command.context_file,
+                 "A JSON object of the template's variables, or - for standard input")
+      ->required();
+  add_optional(app, "--now", command.now, "The time for strftime_now, such as 2026-01-31T09:30:00 (default: now)");
+  return &app;
+}
+
 CLI::App* add_bench_steps(CLI::App& bench, BenchStepsCommand& command) {
   CLI::App& app = *bench.add_subcommand("steps", "Time a step by its number of rows, and the prefill");
   add_machine_flags(app, command.model, command.engine);
@@ -247,12 +273,16 @@ int parse_and_execute(int argc, char** argv) {
   ConvertCommand convert;
   InfoCommand info;
   PerplexityCommand perplexity;
+  TokenizeCommand tokenize;
+  TemplateCommand render;
   BenchStepsCommand steps;
   BenchDecodeCommand decode;
   CLI::App* run_app = add_run(app, run);
   const CLI::App* convert_app = add_convert(app, convert);
   const CLI::App* info_app = add_info(app, info);
   const CLI::App* perplexity_app = add_perplexity(app, perplexity);
+  const CLI::App* tokenize_app = add_tokenize(app, tokenize);
+  const CLI::App* template_app = add_template(app, render);
   CLI::App& bench = *app.add_subcommand("bench", "Measure speed")->require_subcommand(1);
   CLI::App* steps_app = add_bench_steps(bench, steps);
   const CLI::App* decode_app = add_bench_decode(bench, decode);
@@ -268,6 +298,8 @@ int parse_and_execute(int argc, char** argv) {
   if (convert_app->parsed()) return execute(convert);
   if (info_app->parsed()) return execute(info);
   if (perplexity_app->parsed()) return execute(perplexity);
+  if (tokenize_app->parsed()) return execute(tokenize);
+  if (template_app->parsed()) return execute(render);
   if (steps_app->parsed()) return execute(steps);
   if (decode_app->parsed()) return execute(decode);
   std::cerr << app.help();

@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
+#include "cli/terminal.h"
 
 namespace hunch::cli {
 namespace {
@@ -21,10 +22,15 @@ constexpr size_t kMaxPromptBytes = 64 << 20;  // some 16 million tokens, the lon
 constexpr size_t kMaxLinesFileBytes = 1 << 30;
 constexpr int kMaxJsonDepth = 64;
 
+std::string name_of(const std::string& path) { return path == "-" ? "standard input" : path; }
+
+std::string read_bytes(const std::string& path, size_t limit) {
+  return path == "-" ? read_descriptor(STDIN_FILENO, name_of(path), limit) : read_file(path, limit);
+}
+
 std::string read_text(const std::string& path, size_t limit, bool keeps_utf8 = false) {
-  const std::string name = path == "-" ? "standard input" : path;
-  std::string bytes = path == "-" ? read_descriptor(STDIN_FILENO, name, limit) : read_file(path, limit);
-  std::string text = decode_text(bytes, name);
+  std::string bytes = read_bytes(path, limit);
+  std::string text = decode_text(bytes, name_of(path));
   return keeps_utf8 && utf8::repair(bytes) == bytes ? std::move(bytes) : std::move(text);
 }
 
@@ -103,6 +109,15 @@ std::string read_prompt_text(const std::string& path, bool keeps_utf8) {
   std::string text = read_text(path, kMaxPromptBytes, keeps_utf8);
   if (text.ends_with('\n')) text.pop_back();
   return text;
+}
+
+std::string read_prompt_bytes(const std::string& path) { return read_bytes(path, kMaxPromptBytes); }
+
+std::string read_whole_text(const std::string& path) { return read_text(path, kMaxPromptBytes); }
+
+void warn_of_doubled_bos(std::span<const Token> tokens, std::span<const Token> of_no_text) {
+  if (!of_no_text.empty() && tokens.size() > of_no_text.size() && tokens[0] == of_no_text[0] && tokens[1] == tokens[0])
+    print_notice("Warning: the text starts with BOS and the model adds one, so there are two");
 }
 
 bool is_json_lines(std::string_view path) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +20,13 @@ struct Prompt {
 // The text of a file, or of standard input for "-", without its final line end. With `keeps_utf8`, a UTF-8 file keeps
 // its other line ends and its byte order mark.
 std::string read_prompt_text(const std::string& path, bool keeps_utf8 = false);
+
+// The same file's bytes as they are, and its text with the final line end.
+std::string read_prompt_bytes(const std::string& path);
+std::string read_whole_text(const std::string& path);
+
+// `of_no_text` is what the tokenizer adds by itself.
+void warn_of_doubled_bos(std::span<const Token> tokens, std::span<const Token> of_no_text);
 
 bool is_json_lines(std::string_view path);
 

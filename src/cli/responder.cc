@@ -67,7 +67,9 @@ std::vector<Token> Responder::encode(std::span<const Message> messages) const {
   if (command_.raw) {
     std::string text;
     for (const Message& message : messages) text += message.content;
-    return model_.tokenize(text);
+    std::vector<Token> tokens = model_.tokenize(text);
+    warn_of_doubled_bos(tokens, model_.tokenize(""));
+    return tokens;
   }
   std::vector<Message> conversation(messages.begin(), messages.end());
   if (command_.system && conversation[0].role != "system")

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numeric>
 
 #include "api/model_parts.h"
 #include "hunch/hunch.h"
@@ -43,6 +44,15 @@ TEST(Api, AFreshSeedIsReportedAndRepeatsTheReply) {
   const Reply first = engine.generate(request);
   request.seed = first.seed;
   EXPECT_EQ(engine.generate(request).tokens, first.tokens);
+}
+
+TEST(Api, SuppressedTokensAreNeverPicked) {
+  std::vector<int64_t> all_but_one(RandomModel::kVocabulary);
+  std::iota(all_but_one.begin(), all_but_one.end(), 0);
+  std::erase(all_but_one, 'x');
+  Engine engine(
+      open([&](gguf::Metadata& keys, Tensors&) { keys.set_i32s("tokenizer.ggml.suppress_tokens", all_but_one); }));
+  EXPECT_EQ(engine.generate({.prompt = {1, 2}, .seed = 1, .max_tokens = 8}).text, "xxxxxxxx");
 }
 
 TEST(Api, SamplingDefaultsComeFromTheModelWhereItStatesThem) {

@@ -9,7 +9,7 @@
 #include "gguf/reader.h"
 #include "support/files.h"
 #include "text/tiny_vocabulary.h"
-#include "text/tokenizer/merges.h"
+#include "text/tokenizer/merger.h"
 #include "text/tokenizer/pretokenizer.h"
 
 namespace hunch::text {
@@ -18,6 +18,8 @@ namespace {
 using test::FailsWith;
 using test::Strings;
 using test::tiny_vocabulary;
+using testing::ElementsAre;
+using testing::HasSubstr;
 using enum TokenType;
 
 std::string spell(const Tokenizer& tokenizer, std::string_view text, EncodeOptions options = {}) {
@@ -65,30 +67,43 @@ TEST(Pretokenizer, Llama3Shape) {
   EXPECT_EQ(words("qwen2", "a123\nb"), "a|1|2|3|\n|b");
 }
 
+TEST(Pretokenizer, CasedWordsKnowOnlyAsciiCase) {
+  EXPECT_EQ(words("tekken", "HTTPServerName ÉCOLE don't 12./\n/"), "HTTPServer|Name| É|COLE| don|'t| |1|2|./\n/");
+  EXPECT_EQ(words("gpt-4o", "DON'T 1234"), "DON'T| |123|4");
+}
+
+TEST(Pretokenizer, MarksJoinWordsInQwen35AndDeepSeek) {
+  EXPECT_EQ(words("qwen35", "e\u0301!\u0301"), "e\u0301|!\u0301");
+  EXPECT_EQ(words("deepseek-v3", "a.b 1234水の~ e\u0301"), "a|.b| |123|4|水の|~| e\u0301");
+}
+
 TEST(Merger, EqualsTheQuadraticDefinition) {
   constexpr int kSymbols = 5;
   std::mt19937 random(1);
   const auto symbol = [&] { return static_cast<Symbol>(random() % kSymbols); };
   for (int trial = 0; trial < 500; ++trial) {
-    MergeTable table(12);
-    std::vector<MergeTable::Merge> merges;
-    for (int rank = 0; rank < 12; ++rank)
-      table.add(merges.emplace_back(MergeTable::Merge{symbol(), symbol(), rank, symbol()}));
+    std::vector<std::array<Symbol, 3>> merges(12);  // left, right and joined, by rank
+    for (auto& merge : merges) std::generate(merge.begin(), merge.end(), symbol);
     std::vector<Symbol> word(random() % 40);
     std::generate(word.begin(), word.end(), symbol);
 
     std::vector<Symbol> expected = word;
     for (size_t rank = 0; rank < merges.size();) {
-      const Symbol pair[] = {merges[rank].left, merges[rank].right};
-      const auto found = std::search(expected.begin(), expected.end(), pair, pair + 2);
+      const auto found = std::search(expected.begin(), expected.end(), &merges[rank][0], &merges[rank][2]);
       if (found == expected.end()) {
         ++rank;
       } else {
-        *expected.erase(found) = merges[rank].joined;
+        *expected.erase(found) = merges[rank][2];
         rank = 0;
       }
     }
-    Merger(table).merge(word);
+    Merger().merge(word, [&](int left, int right, int /*end*/) {
+      for (uint32_t rank = 0; rank < merges.size(); ++rank) {
+        if (merges[rank][0] == word[left] && merges[rank][1] == word[right]) return Join{rank, merges[rank][2]};
+      }
+      return Join();
+    });
+    std::erase(word, Merger::kAbsorbed);
     ASSERT_EQ(word, expected) << "trial " << trial;
   }
 }
@@ -202,11 +217,108 @@ TEST(Tokenizer, RandomTextSurvivesARoundTrip) {
   }
 }
 
+// Work that grows with the square of these lengths would not end.
 TEST(Tokenizer, TakesOneEnormousWord) {
-  for (const char* pre : {"smollm", "qwen2"}) {
-    const Tokenizer tokenizer(tiny_vocabulary(pre, {"q q", "qq qq", "Ġ Ġ", "ĠĠ ĠĠ", "= =", "== =="}));
-    for (const char c : {'q', ' ', '='}) EXPECT_EQ(tokenizer.encode(std::string(200'000, c)).size(), 50'000) << pre;
+  for (const char* pre : {"smollm", "qwen2", "tekken", "gpt-4o", "deepseek-v3", "deepseek-llm", "default"}) {
+    const Tokenizer tokenizer(tiny_vocabulary(pre, {"q q", "Q Q", "Ġ Ġ", "= =", "æ °"}));
+    for (const std::string_view character : {"q", "Q", " ", "=", "水"}) {
+      std::string text;
+      for (int i = 0; i < 200'000; ++i) text += character;
+      EXPECT_EQ(tokenizer.encode(text, {.add_special = false}).size(), character == "水" ? 400'000 : 100'000) << pre;
+    }
   }
+  const Tokenizer tokenizer(tiny_vocabulary("deepseek-llm", {"Ġ Ġ"}));
+  EXPECT_EQ(tokenizer.encode(std::string(200'000, ' ') + "1 ").size(), 100'002);
+}
+
+TEST(Tokenizer, WarnsOfAMissingPreTokenizerAndOfIdsOutOfRange) {
+  gguf::Metadata metadata = tiny_vocabulary("", {"a !"});
+  metadata.erase("tokenizer.ggml.pre");
+  metadata.set_u32("tokenizer.ggml.eos_token_id", 999);
+  metadata.set_i32s("tokenizer.ggml.suppress_tokens", {-1, 5, 999});
+  const Tokenizer tokenizer(metadata);
+  EXPECT_THAT(tokenizer.warnings(), ElementsAre(HasSubstr("no pre-tokenizer"), HasSubstr("eos_token_id is 999")));
+  EXPECT_EQ(tokenizer.token_for(Role::eos), 11);
+  EXPECT_THAT(tokenizer.suppressed(), ElementsAre(5));
+  EXPECT_EQ(spell(tokenizer, "a!"), "a !");
+}
+
+TEST(Tokenizer, OnlyAWholeTextIsCleanedOfSpaces) {
+  const std::string text = "it 's a ' b , ok 'll !";
+  for (const auto& [pre, decoded] : {std::pair("gpt-2", "it's a'b, ok 'll!"), std::pair("qwen2", text.c_str())}) {
+    const Tokenizer tokenizer(tiny_vocabulary(pre));
+    EXPECT_EQ(tokenizer.decode(tokenizer.encode(text), true), decoded);
+    EXPECT_EQ(round_trip(tokenizer, text), text);
+  }
+}
+
+TEST(Tokenizer, SomeModelsStripWhitespaceBesideAMarker) {
+  gguf::Metadata metadata =
+      tiny_vocabulary("gpt-2", {}, {{"<|user|>", control}, {"<s>", control}, {"[MASK]", control}});
+  metadata.set_string("general.name", "Phi-3 mini");
+  EXPECT_EQ(spell(Tokenizer(metadata), " <|user|>\n a<s> b"), "Ġ <|user|> a <s> Ġ b");
+  metadata.set_string("general.name", "modern-bert");
+  EXPECT_EQ(spell(Tokenizer(metadata), "a \t[MASK] b"), "a [MASK] Ġ b");
+}
+
+TEST(Tokenizer, OverlappingSpecialsOfOneLengthFollowTheUnstableSort) {
+  std::vector<std::pair<std::string, TokenType>> specials = {{"ab", control}, {"bc", control}};
+  EXPECT_EQ(spell(Tokenizer(tiny_vocabulary("gpt-2", {}, specials)), "abc"), "ab c");
+  specials.insert(specials.begin(), {"x0", control});
+  while (specials.size() < 17) specials.emplace_back(std::string(2, static_cast<char>('A' + specials.size())), control);
+  EXPECT_EQ(spell(Tokenizer(tiny_vocabulary("gpt-2", {}, specials)), "abc"), "a bc");
+}
+
+// Three markers, the named bytes, and then `tokens`.
+gguf::Metadata character_vocabulary(const std::string& type, const Strings& tokens) {
+  Strings texts = {"<unk>", "<s>", "</s>"};
+  std::vector<int64_t> types = {2, 3, 3};
+  for (int byte = 0; byte < 256; ++byte) texts.push_back(fmt::format("<0x{:02X}>", byte));
+  types.resize(texts.size(), 6);
+  texts.insert(texts.end(), tokens.begin(), tokens.end());
+  types.resize(texts.size(), 1);
+  gguf::Metadata metadata;
+  metadata.set_string("tokenizer.ggml.model", type);
+  metadata.set_strings("tokenizer.ggml.tokens", texts);
+  metadata.set_i32s("tokenizer.ggml.token_type", types);
+  return metadata;
+}
+
+TEST(SentencePiece, MergesByScoreAndPutsASpaceAfterEachMarker) {
+  gguf::Metadata metadata = character_vocabulary("llama", {"▁", "a", "b", "ab", "▁a", "aa"});
+  std::vector<int64_t> scores(259);
+  scores.insert(scores.end(), {0, 0, 0, -1, -3, -2});
+  metadata.set_i32s("tokenizer.ggml.scores", scores);
+  const Tokenizer tokenizer(metadata);
+  EXPECT_EQ(spell(tokenizer, "ab aaa</s>a"), "<s> ▁ ab ▁ aa a </s> ▁a");
+  EXPECT_EQ(spell(tokenizer,
+                  "é\xc3"
+                  "ab"),
+            "<s> ▁ <0xC3> <0xA9> <0xC3> <0x61> b")
+      << "a bad lead byte swallows the a";
+  EXPECT_EQ(tokenizer.decode(tokenizer.encode("a b"), true), "<s> a b");
+  EXPECT_EQ(tokenizer.decode(tokenizer.encode("a b", {.add_special = false}), true), "a b");
+  EXPECT_EQ(tokenizer.encode(std::string(200'000, 'a')).size(), 100'002);
+
+  metadata.set_flag("tokenizer.ggml.add_space_prefix", false);
+  EXPECT_EQ(spell(Tokenizer(metadata), "a"), "<s> a");
+  metadata.set_i32s("tokenizer.ggml.scores", {0});
+  EXPECT_THAT([&] { return Tokenizer(metadata); }, FailsWith("1 entries for 265 tokens"));
+}
+
+TEST(SentencePiece, NamesAByteThatItCannotSpell) {
+  gguf::Metadata metadata;
+  metadata.set_string("tokenizer.ggml.model", "llama");
+  metadata.set_strings("tokenizer.ggml.tokens", {"▁", "a"});
+  EXPECT_THAT([&] { Tokenizer(metadata).encode("ab"); }, FailsWith("byte 0x62"));
+}
+
+TEST(Gemma4, MergesCharactersWithinLinesAndAlwaysAddsBos) {
+  gguf::Metadata metadata = character_vocabulary("gemma4", {"▁", "a", "\n", "\n\n\n", "a▁", "a\n"});
+  metadata.set_strings("tokenizer.ggml.merges", {"a ▁", "a \n"});
+  metadata.set_u32("tokenizer.ggml.bos_token_id", 1);
+  metadata.set_flag("tokenizer.ggml.add_bos_token", false);
+  EXPECT_EQ(spell(Tokenizer(metadata), "a a\n\n\né\n\n"), "<s> a▁ a \n\n\n <0xC3> <0xA9> \n \n");
 }
 
 TEST(Tokenizer, NamesWhatIsWrongWithAVocabulary) {
@@ -225,9 +337,8 @@ TEST(Tokenizer, NamesWhatIsWrongWithAVocabulary) {
 
   const std::pair<gguf::Metadata, const char*> cases[] = {
       {other_type, "tokenizer type 'bert' is not supported"},
-      {tiny_vocabulary("tekken"), "pre-tokenizer 'tekken' is not supported"},
-      {tiny_vocabulary(""), "pre-tokenizer '' is not supported"},
-      {without(".pre"), "pre-tokenizer 'default' is not supported"},
+      {tiny_vocabulary("gpt-9"), "pre-tokenizer 'gpt-9' is not supported"},
+      {tiny_vocabulary("gpt-2", {}, {{std::string(70'000, 'a'), normal}}), "token 256 has more than 65536 bytes"},
       {without(".model"), "has no tokenizer"},
       {without(".tokens"), "tokens is missing"},
       {without(".merges"), "merges is missing"},
@@ -259,7 +370,24 @@ TEST_P(LlamaCppVectors, GiveTheSameIds) {
   EXPECT_EQ(count, 46);
 }
 
-INSTANTIATE_TEST_SUITE_P(Tokenizer, LlamaCppVectors, testing::Values("gpt-2", "starcoder"));
+INSTANTIATE_TEST_SUITE_P(Tokenizer, LlamaCppVectors,
+                         testing::Values("gpt-2", "starcoder", "deepseek-coder", "llama-spm", "phi-3"));
+
+TEST(Tokenizer, ControlTokensOfRealVocabulariesGiveLlamaCppsIds) {
+  const auto folder = test::shared_data("tokenizers");
+  if (!folder) GTEST_SKIP() << "llama.cpp's test vocabularies are absent";
+  const auto open = [&](const std::string& name) {
+    return Tokenizer(gguf::Reader(*folder / ("ggml-vocab-" + name + ".gguf")).metadata());
+  };
+  const Tokenizer llama = open("llama-spm"), phi = open("phi-3"), deepseek = open("deepseek-coder");
+  EXPECT_THAT(llama.encode("<s>user", {false, true}), ElementsAre(1, 1404));
+  EXPECT_THAT(llama.encode("<s>user", {false, false}), ElementsAre(529, 29879, 29958, 1792));
+  EXPECT_THAT(phi.encode("<|user|>\n hi", {false, true}), ElementsAre(32010, 7251));
+  EXPECT_THAT(phi.encode("a</s>b", {false, false}), ElementsAre(263, 829, 29879, 29958, 29890));
+  EXPECT_EQ(phi.token_for(Role::eot), 32007);
+  EXPECT_THAT(deepseek.encode("<｜begin▁of▁sentence｜><|User|>", {false, true}), ElementsAre(32013, 32019));
+  EXPECT_EQ(deepseek.encode("<｜begin▁of▁sentence｜><|User|>", {false, false}).back(), 32019);
+}
 
 }  // namespace
 }  // namespace hunch::text

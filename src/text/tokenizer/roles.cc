@@ -10,31 +10,11 @@
 namespace hunch::text {
 namespace {
 
-struct RoleKey {
-  Role role;
-  std::string_view name;
-};
-
-// A later key overrides an earlier one. "seperator" is GGUF's own spelling.
-constexpr RoleKey kRoleKeys[] = {
-    {Role::bos, "bos"},
-    {Role::eos, "eos"},
-    {Role::eot, "eot"},
-    {Role::eom, "eom"},
-    {Role::unknown, "unknown"},
-    {Role::separator, "seperator"},
-    {Role::padding, "padding"},
-    {Role::mask, "mask"},
-    {Role::fim_prefix, "fim_pre"},
-    {Role::fim_suffix, "fim_suf"},
-    {Role::fim_middle, "fim_mid"},
-    {Role::fim_pad, "fim_pad"},
-    {Role::fim_repo, "fim_rep"},
-    {Role::fim_separator, "fim_sep"},
-    {Role::fim_prefix, "prefix"},
-    {Role::fim_suffix, "suffix"},
-    {Role::fim_middle, "middle"},
-};
+// Older names, which override the present ones, and GGUF's own spelling of "separator".
+constexpr RoleName kOtherKeys[] = {{Role::separator, "seperator"},
+                                   {Role::fim_prefix, "prefix"},
+                                   {Role::fim_suffix, "suffix"},
+                                   {Role::fim_middle, "middle"}};
 
 // Lists of spellings are separated by spaces.
 constexpr std::string_view kEndOfTurn =
@@ -102,7 +82,10 @@ void Roles::read_ids(const gguf::Metadata& metadata, Defaults defaults, int voca
   assign(Role::bos, defaults.bos);
   assign(Role::eos, defaults.eos);
   assign(Role::unknown, defaults.unknown);
-  for (const auto& [role, name] : kRoleKeys) {
+  std::vector<RoleName> keys(std::begin(kRoleNames), std::end(kRoleNames));
+  std::erase_if(keys, [](const RoleName& key) { return key.role == Role::separator; });
+  keys.insert(keys.end(), std::begin(kOtherKeys), std::end(kOtherKeys));
+  for (const auto& [role, name] : keys) {
     const std::string key = fmt::format("tokenizer.ggml.{}_token_id", name);
     if (const auto id = metadata.integer(key); id && !assign(role, *id))
       warnings.push_back(fmt::format("{} is {}, which is outside the vocabulary, so it is ignored", key, *id));

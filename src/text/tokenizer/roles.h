@@ -28,6 +28,28 @@ enum class Role {
   fim_separator,
 };
 
+struct RoleName {
+  Role role;
+  std::string_view name;
+};
+
+inline constexpr RoleName kRoleNames[] = {
+    {Role::bos, "bos"},
+    {Role::eos, "eos"},
+    {Role::eot, "eot"},
+    {Role::eom, "eom"},
+    {Role::unknown, "unknown"},
+    {Role::separator, "separator"},
+    {Role::padding, "padding"},
+    {Role::mask, "mask"},
+    {Role::fim_prefix, "fim_pre"},
+    {Role::fim_suffix, "fim_suf"},
+    {Role::fim_middle, "fim_mid"},
+    {Role::fim_pad, "fim_pad"},
+    {Role::fim_repo, "fim_rep"},
+    {Role::fim_separator, "fim_sep"},
+};
+
 // Which token plays each role, and which tokens end a reply. Immutable.
 class Roles {
  public:

@@ -1,0 +1,81 @@
+// The input is a vocabulary and a text: a byte for the family, a byte of options, and then fields between 0x1e bytes.
+// The last field is the text. Each other one is a byte for its type and score, and a token or, with a space, a merge.
+
+#include <cstdlib>
+#include <set>
+
+#include "hunch/error.h"
+#include "text/tokenizer/byte_spelling.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace {
+
+using namespace hunch;
+
+constexpr const char* kFamilies[][2] = {
+    {"llama", ""},        {"gemma4", ""},          {"gpt2", "default"},      {"gpt2", "smollm"},
+    {"gpt2", "llama3"},   {"gpt2", "qwen35"},      {"gpt2", "tekken"},       {"gpt2", "gpt-4o"},
+    {"gpt2", "spark2_5"}, {"gpt2", "deepseek-v3"}, {"gpt2", "deepseek-llm"}, {"gpt2", "deepseek-coder"},
+    {"gpt2", "viking"},   {"gpt2", "sarvam-moe"},  {"gpt2", "laguna"},       {"gpt2", "jina-v2-de"},
+};
+
+// Leaves only the text in `input`.
+gguf::Metadata take_vocabulary(std::string_view& input, const char* type, const char* pre) {
+  gguf::Value::Strings tokens, merges;
+  gguf::Value::Integers types, scores;
+  std::set<std::string> seen;
+  const auto add = [&](const std::string& token, int traits) {
+    if (!seen.insert(token).second) return;
+    tokens.push_back(token);
+    types.push_back(traits % 8);
+    scores.push_back(traits / 8 - 16);
+  };
+  for (size_t end = 0; (end = input.find('\x1e', 1)) != input.npos; input.remove_prefix(end + 1)) {
+    std::string field(input.substr(1, end - 1));
+    if (const size_t space = field.find(' ', 1); space != field.npos) {
+      merges.push_back(field);
+      field.erase(space, 1);
+    }
+    add(field, static_cast<uint8_t>(input[0]));
+  }
+  for (const char byte : input) add(text::spell_bytes({&byte, 1}), 1);
+
+  gguf::Metadata metadata;
+  metadata.set_string("tokenizer.ggml.model", type);
+  metadata.set_string("tokenizer.ggml.pre", pre);
+  metadata.set_strings("tokenizer.ggml.tokens", tokens);
+  metadata.set_strings("tokenizer.ggml.merges", merges);
+  metadata.set_i32s("tokenizer.ggml.token_type", types);
+  metadata.set_i32s("tokenizer.ggml.scores", scores);
+  return metadata;
+}
+
+void expect_words_cover(std::string_view pre, std::string_view bytes) {
+  const std::vector<text::Char> chars = text::decode_chars(bytes);
+  const text::Char* next = chars.data();
+  text::Pretokenizer::named(pre).split(chars, [&](text::Chars word) {
+    if (word.empty() || word.data() != next) std::abort();
+    next += word.size();
+  });
+  if (next != chars.data() + chars.size()) std::abort();
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  if (size < 2) return 0;
+  const char* const* family = kFamilies[data[0] % std::size(kFamilies)];
+  const auto is_on = [&](int bit) { return (data[1] >> bit & 1) != 0; };
+  std::string_view input(reinterpret_cast<const char*>(data + 2), size - 2);
+  gguf::Metadata metadata = take_vocabulary(input, family[0], family[1]);
+  metadata.set_string("general.name", is_on(2) ? "phi3" : "modern-bert");
+  metadata.set_flag("tokenizer.ggml.add_eos_token", is_on(3));
+  if (*family[1] != '\0') expect_words_cover(family[1], input);
+  try {
+    const text::Tokenizer tokenizer(metadata);
+    const auto veto = [&](Token /*token*/, size_t offset) { return is_on(4) && offset % 3 == 0; };
+    tokenizer.decode(tokenizer.encode(input, {is_on(0), is_on(1)}, veto), is_on(5));
+  } catch (const Error&) {  // any other exception is a finding
+  }
+  return 0;
+}
