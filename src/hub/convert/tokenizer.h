@@ -12,4 +12,8 @@ namespace hunch::hub {
 void convert_tokenizer(const std::filesystem::path& folder, const Json& config, const Json& generation,
                        gguf::Metadata& metadata);
 
+// The `tokenizer.*` keys and `general.name` for the model in `folder`, whatever its architecture. Reads no weights, and
+// needs no config.json.
+gguf::Metadata read_tokenizer(const std::filesystem::path& folder);
+
 }  // namespace hunch::hub
