@@ -22,3 +22,9 @@ endfunction()
 foreach(folder base gguf text hub backends sampling speculate engine teach api)
   add_subdirectory(${folder})
 endforeach()
+
+# Compiled here for the warnings and for clang-tidy. The project in fuzz/ links them with libFuzzer.
+file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cc)
+add_library(fuzz_objects OBJECT ${fuzz_sources})
+target_include_directories(fuzz_objects PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(fuzz_objects PRIVATE hunch_hub hunch_text)

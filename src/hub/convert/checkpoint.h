@@ -23,8 +23,6 @@ class Checkpoint {
   void expect_empty() const;
 
  private:
-  void add_file(const std::filesystem::path& path);
-
   std::filesystem::path folder_;
   std::map<std::string, gguf::Tensor> tensors_;
 };

@@ -1,0 +1,93 @@
+#include "hub/convert/safetensors.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/error.h"
+#include "hub/files.h"
+#include "hub/json.h"
+
+namespace hunch::hub {
+namespace {
+
+constexpr uint64_t kMaxHeaderBytes = 16 << 20;  // room for 100,000 tensors
+constexpr size_t kMaxDimensions = 4;
+constexpr int64_t kMaxTensorWeights = int64_t{1} << 40;
+
+// A file is the header's length in 8 bytes, the header as JSON, and the data.
+std::string read_header(const InputFile& file) {
+  const std::string name = file.path().string();
+  std::string start(std::min<uint64_t>(file.size(), 32), '\0');
+  file.read(0, std::as_writable_bytes(std::span(start)));
+  reject_lfs_pointer(start, file.path());
+  uint64_t length = 0;
+  if (start.size() <= sizeof length || start[sizeof length] != '{') {
+    fail(ErrorKind::bad_file, "{} is not a safetensors file", name);
+  }
+  std::memcpy(&length, start.data(), sizeof length);
+  if (length > kMaxHeaderBytes) {
+    fail(ErrorKind::bad_file, "{} is damaged: it claims a header of {} bytes, and the limit is {}", name, length,
+         kMaxHeaderBytes);
+  }
+  if (length > file.size() - sizeof length) fail(ErrorKind::bad_file, "{} is truncated inside its header", name);
+  std::string header(length, '\0');
+  file.read(sizeof length, std::as_writable_bytes(std::span(header)));
+  return header;
+}
+
+gguf::TensorInfo describe_tensor(const std::string& name, const Json& entry, const std::string& file) {
+  gguf::TensorInfo tensor{.name = name};
+  const std::string dtype = entry["dtype"].string();
+  if (dtype == "F32") {
+    tensor.type = gguf::TensorType::f32;
+  } else if (dtype == "F16") {
+    tensor.type = gguf::TensorType::f16;
+  } else if (dtype == "BF16") {
+    tensor.type = gguf::TensorType::bf16;
+  } else {
+    fail(ErrorKind::unsupported, "{} stores {} as {}; hunch converts F32, F16 and BF16", file, name, dtype);
+  }
+  const Json shape = entry["shape"];
+  if (shape.size() > kMaxDimensions) {
+    fail(ErrorKind::unsupported, "{}: tensor {} has {} dimensions", file, name, shape.size());
+  }
+  int64_t weights = 1;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    tensor.shape.push_back(shape.at(axis).integer(1, kMaxTensorWeights / weights));
+    weights *= tensor.shape.back();
+  }
+  if (tensor.shape.empty()) tensor.shape = {1};  // a scalar
+  return tensor;
+}
+
+}  // namespace
+
+std::vector<gguf::Tensor> read_safetensors(const std::filesystem::path& path) {
+  const auto file = std::make_shared<const InputFile>(path);
+  const std::string source = path.string();
+  const std::string header = read_header(*file);
+  const uint64_t data_start = sizeof(uint64_t) + header.size();
+  const uint64_t data_bytes = file->size() - data_start;
+  uint64_t total_bytes = 0;
+  std::vector<gguf::Tensor> tensors;
+  Json::parse(header, "the header of " + source).for_each_member([&](const std::string& name, const Json& entry) {
+    if (name == "__metadata__") return;
+    const gguf::TensorInfo info = describe_tensor(name, entry, source);
+    const int64_t begin = entry["data_offsets"].at(0).integer(0, INT64_MAX);
+    const uint64_t end = entry["data_offsets"].at(1).integer(begin, INT64_MAX);
+    if (end - begin != info.bytes()) {
+      fail(ErrorKind::bad_file, "{} is damaged: the size of {} does not match its shape", source, name);
+    }
+    if (end > data_bytes) {
+      fail(ErrorKind::bad_file, "{} is truncated: tensor {} lies past the end of its {} bytes", source, name,
+           file->size());
+    }
+    // Overlapping tensors would let a small file fill the disk.
+    total_bytes += info.bytes();
+    if (total_bytes > data_bytes) fail(ErrorKind::bad_file, "{} is damaged: its tensors overlap", source);
+    tensors.push_back({info, file, data_start + begin});
+  });
+  return tensors;
+}
+
+}  // namespace hunch::hub

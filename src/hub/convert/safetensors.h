@@ -1,0 +1,14 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "gguf/reader.h"
+
+namespace hunch::hub {
+
+// Reads the header of a safetensors file, and checks that every tensor lies within the file. Shapes are innermost
+// first, as in GGUF.
+std::vector<gguf::Tensor> read_safetensors(const std::filesystem::path& path);
+
+}  // namespace hunch::hub

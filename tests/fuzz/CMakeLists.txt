@@ -1,0 +1,40 @@
+# The readers of untrusted input under libFuzzer, AddressSanitizer and UndefinedBehaviorSanitizer (./dev fuzz).
+cmake_minimum_required(VERSION 3.22)
+project(hunch_fuzzers LANGUAGES CXX)
+get_filename_component(HUNCH_ROOT ${PROJECT_SOURCE_DIR}/../.. ABSOLUTE)
+set(CMAKE_BUILD_TYPE None)
+set(HUNCH_SANITIZE ON)
+include(${HUNCH_ROOT}/cmake/compiler.cmake)
+include(${HUNCH_ROOT}/cmake/dependencies.cmake)
+include(${HUNCH_ROOT}/cmake/modules.cmake)
+
+# The library's own checks see an index past a size that is still within the allocation.
+add_compile_options(-O1 -fsanitize=fuzzer-no-link -D_GLIBCXX_ASSERTIONS)
+foreach(folder base gguf text)
+  add_subdirectory(${HUNCH_ROOT}/src/${folder} src/${folder})
+endforeach()
+target_compile_options(hunch_gguf PRIVATE -O1) # in place of its own -O3
+
+# The rest of the hub module would more than double the build.
+set(hub ${HUNCH_ROOT}/src/hub)
+add_library(hub_readers STATIC ${hub}/files.cc ${hub}/json.cc ${hub}/convert/safetensors.cc)
+target_link_libraries(hub_readers PUBLIC hunch_gguf nlohmann_json::nlohmann_json)
+
+set(gguf_library hunch_gguf)
+set(safetensors_library hub_readers)
+
+include_directories(..)
+file(GLOB sources CONFIGURE_DEPENDS *_fuzzer.cc)
+foreach(source ${sources})
+  get_filename_component(target ${source} NAME_WE)
+  string(REPLACE _fuzzer _library library ${target})
+  if(NOT DEFINED ${library})
+    set(${library} hunch_text)
+  endif()
+  add_executable(${target} ${source})
+  target_link_libraries(${target} PRIVATE ${${library}})
+  target_link_options(${target} PRIVATE -fsanitize=fuzzer)
+endforeach()
+
+add_executable(write_seeds write_seeds.cc)
+target_link_libraries(write_seeds PRIVATE hunch_gguf)

@@ -1,0 +1,73 @@
+// write_seeds NAME FOLDER writes small valid inputs for the fuzzer NAME, if its format is too strict to find by chance.
+#include <fmt/core.h>
+
+#include <cstdio>
+#include <exception>
+#include <random>
+
+#include "base/bytes.h"
+#include "gguf/writer.h"
+
+namespace hunch::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+void save(const fs::path& path, std::string_view bytes) {
+  OutputFile file(path);
+  file.write(bytes);
+  file.commit();
+}
+
+void save_gguf(const fs::path& path, const gguf::Metadata& metadata, const std::vector<gguf::TensorInfo>& tensors) {
+  std::mt19937 random(1);
+  gguf::Writer writer(path, metadata, tensors);
+  for (const gguf::TensorInfo& tensor : tensors) {
+    std::vector<std::byte> bytes(tensor.bytes());
+    for (std::byte& byte : bytes) byte = static_cast<std::byte>(random());
+    writer.write_bytes(bytes);
+  }
+  writer.commit();
+}
+
+void write_gguf_seeds(const fs::path& folder) {
+  for (const gguf::Format* format : gguf::all_formats()) {
+    save_gguf(folder / fmt::format("seed-{}", format->name), {}, {{"t", format->type, {format->block_weights, 2}}});
+  }
+  gguf::Metadata metadata;
+  metadata.set_u32("general.alignment", 8);
+  metadata.set_i32("split.count", 1);
+  metadata.set_f32("real", 0.5f);
+  metadata.set_flag("flag", true);
+  metadata.set_string("text", "abc");
+  metadata.set_i32s("integers", {1, -2});
+  metadata.set_strings("texts", {"a", ""});
+  metadata.set("reals", {gguf::ValueType::f64, true, gguf::Value::Reals{1, 2}});
+  save_gguf(folder / "seed-keys", metadata,
+            {{"a.weight", gguf::TensorType::f16, {2, 1, 2, 2}}, {"a.scale", gguf::TensorType::f32, {1}}});
+}
+
+void write_safetensors_seeds(const fs::path& folder) {
+  const std::string header = R"({"__metadata__":{"format":"pt"},)"
+                             R"("a":{"dtype":"F32","shape":[],"data_offsets":[0,4]},)"
+                             R"("b":{"dtype":"F16","shape":[2,3],"data_offsets":[4,16]},)"
+                             R"("c":{"dtype":"BF16","shape":[1,2,1,2],"data_offsets":[16,24]}})";
+  const std::string content = header + std::string(32, '\0');
+  save(folder / "seed-without-length", content);
+  std::string length;
+  put<uint64_t>(length, header.size());
+  save(folder / "seed-file", length + content);
+}
+
+}  // namespace
+}  // namespace hunch::test
+
+int main(int argc, char** argv) try {
+  if (argc != 3) throw std::invalid_argument("usage: write_seeds NAME FOLDER");
+  const std::string_view name = argv[1];
+  if (name == "gguf") hunch::test::write_gguf_seeds(argv[2]);
+  if (name == "safetensors") hunch::test::write_safetensors_seeds(argv[2]);
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}
