@@ -20,10 +20,7 @@ std::string size_and_time(const std::filesystem::path& path) {
   return fmt::format("{} {}", std::filesystem::file_size(path), ticks);
 }
 
-std::string source_fingerprint(const std::filesystem::path& folder) {
-  std::vector<std::string> names = weight_files(folder);
-  names.insert(names.end(), {kConfigFile, kTokenizerFile});
-  names.insert(names.end(), kOptionalFiles.begin(), kOptionalFiles.end());
+std::string fingerprint_of(const std::filesystem::path& folder, const std::vector<std::string>& names) {
   Digest digest(Digest::Algorithm::sha256);
   for (const std::string& name : names) {
     // In the hub's cache a link's target is the hash of the content, so a commit that changes only a README is a hit.
@@ -33,6 +30,22 @@ std::string source_fingerprint(const std::filesystem::path& folder) {
   }
   return digest.finish();
 }
+
+// Which files count depends on the kind of tokenizer, and parsing tokenizer.json to learn that would delay every start.
+// So a stamp holds the fingerprint that fits its conversion, and may match either.
+struct Fingerprints {
+  explicit Fingerprints(const std::filesystem::path& folder) {
+    std::vector<std::string> names = weight_files(folder);
+    names.insert(names.end(), {kConfigFile, kTokenizerFile});
+    names.insert(names.end(), kOptionalFiles.begin(), kOptionalFiles.end());
+    byte_level = fingerprint_of(folder, names);
+    names.insert(names.end(), kSentencePieceFiles.begin(), kSentencePieceFiles.end());
+    sentencepiece = fingerprint_of(folder, names);
+  }
+
+  std::string byte_level;
+  std::string sentencepiece;
+};
 
 // A converted file and its stamp, which records what it was made from and how it looked then.
 class Entry {
@@ -46,9 +59,10 @@ class Entry {
   std::filesystem::path file() const { return stem_ + "-Q8_0.gguf"; }
   std::filesystem::path lock_file() const { return stem_ + ".lock"; }
 
-  bool is_current(std::string_view fingerprint) const {
+  bool is_current(const Fingerprints& source) const {
     try {
-      if (read_text(stamp_file(), kMaxStampBytes) != stamp(fingerprint)) return false;
+      const std::string stored = read_text(stamp_file(), kMaxStampBytes);
+      if (stored != stamp(source.byte_level) && stored != stamp(source.sentencepiece)) return false;
       const gguf::Reader readable(file());
       return true;
     } catch (const Error&) {
@@ -74,14 +88,16 @@ std::filesystem::path cached_conversion(const LocalModel& model, const std::file
                                         const Reporter& reporter) {
   if (cache.empty()) fail(ErrorKind::invalid_argument, "no folder is set for converted models");
   const Entry entry(model, cache);
-  if (entry.is_current(source_fingerprint(model.path))) return entry.file();
+  if (entry.is_current(Fingerprints(model.path))) return entry.file();
 
   const FileLock lock(entry.lock_file(), "convert " + model.name, reporter);
   // Taken before the source is read, so that a change during the conversion makes the result stale.
-  const std::string fingerprint = source_fingerprint(model.path);
-  if (!entry.is_current(fingerprint)) {
-    write_plan(plan_safetensors(model.path, model.name), entry.file(), WeightType::q8_0, model.name, reporter);
-    entry.mark_current(fingerprint);
+  const Fingerprints source(model.path);
+  if (!entry.is_current(source)) {
+    Plan plan = plan_safetensors(model.path, model.name);
+    const bool is_byte_level = plan.metadata.string("tokenizer.ggml.model") == "gpt2";
+    write_plan(std::move(plan), entry.file(), WeightType::q8_0, model.name, reporter);
+    entry.mark_current(is_byte_level ? source.byte_level : source.sentencepiece);
   }
   return entry.file();
 }

@@ -8,6 +8,10 @@
 
 namespace hunch::hub {
 
+bool has_tokenizer(const std::filesystem::path& folder) {
+  return is_file(folder / kTokenizerFile) || is_file(folder / kSentencePieceFile);
+}
+
 std::vector<std::string> weight_files(const std::filesystem::path& folder) {
   if (is_file(folder / kWeightsFile)) return {kWeightsFile};
   const std::filesystem::path index = folder / kWeightsIndexFile;

@@ -10,6 +10,8 @@ namespace hunch::hub {
 
 inline constexpr const char* kConfigFile = "config.json";
 inline constexpr const char* kTokenizerFile = "tokenizer.json";
+inline constexpr const char* kSentencePieceFile = "tokenizer.model";
+inline constexpr const char* kAddedTokensFile = "added_tokens.json";
 inline constexpr const char* kTokenizerConfigFile = "tokenizer_config.json";
 inline constexpr const char* kGenerationConfigFile = "generation_config.json";
 inline constexpr const char* kChatTemplateFile = "chat_template.jinja";
@@ -17,6 +19,9 @@ inline constexpr const char* kWeightsFile = "model.safetensors";
 inline constexpr const char* kWeightsIndexFile = "model.safetensors.index.json";
 
 inline constexpr std::array kOptionalFiles = {kTokenizerConfigFile, kGenerationConfigFile, kChatTemplateFile};
+inline constexpr std::array kSentencePieceFiles = {kSentencePieceFile, kAddedTokensFile};
+
+bool has_tokenizer(const std::filesystem::path& folder);
 
 // The names of the files that hold the weights: the single file if it is there, or else the shards that the index
 // lists, which need not exist yet. Empty if `folder` has neither.

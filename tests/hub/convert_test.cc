@@ -4,6 +4,7 @@
 #include <numbers>
 #include <random>
 
+#include "hub/convert/tokenizer.h"
 #include "hub/fixture.h"
 
 namespace hunch::test {
@@ -316,35 +317,19 @@ TEST_F(Convert, TakesTheBeginningTokenFromThePostProcessor) {
   EXPECT_EQ(keys.flag("tokenizer.ggml.add_eos_token"), false);
 }
 
-TEST_F(Convert, RecognisesPreTokenizersByTheirSteps) {
-  const auto sequence = [](const std::string& first, bool use_regex) {
-    return fmt::format(R"({{"type": "Sequence", "pretokenizers": [{}, {{"type": "ByteLevel", "add_prefix_space": false,
-                           "use_regex": {}}}]}})",
-                       first, use_regex);
-  };
-  const auto split = [](const std::string& digits) {
-    return R"({"type": "Split", "behavior": "Isolated", "pattern": {"Regex": ")"
-           R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|\\p{N})" +
-           digits + R"(| ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"}})";
-  };
-  model.tokenizer["pre_tokenizer"] = sequence(split("{1,2}"), false);
-  expect_refusal("pre-tokenizer is none of");
-
-  const std::map<std::string, std::string> known = {
-      {"gpt-2", model.tokenizer["pre_tokenizer"]},
-      {"smollm", sequence(R"({"type": "Digits", "individual_digits": true})", true)},
-      {"llama-bpe", sequence(split("{1,3}"), false)},
-      {"qwen2", sequence(split(""), false)}};
-  for (const auto& [name, steps] : known) {
-    model.tokenizer["pre_tokenizer"] = steps;
-    EXPECT_EQ(metadata().string("tokenizer.ggml.pre"), name);
-  }
+TEST_F(Convert, HoldsWhatReadTokenizerGives) {
+  const gguf::Metadata converted = metadata();
+  std::filesystem::remove(folder / "model.safetensors");
+  auto expected = converted.entries();
+  std::erase_if(expected, [](const auto& entry) {
+    return !entry.first.starts_with("tokenizer.") && entry.first != "general.name";
+  });
+  EXPECT_TRUE(hub::read_tokenizer(folder / ".").entries() == expected);
 }
 
 TEST_F(Convert, RefusesTokenizersByName) {
   const std::vector<std::array<const char*, 3>> cases = {
       {"model", R"({"type": "Unigram"})", "Unigram"},
-      {"model", R"({"type": "BPE", "byte_fallback": true})", "SentencePiece"},
       {"model", R"({"vocab": {"a": 10}})", "vocab_size is 10"},
       {"model", R"({"vocab": {"a": 0, "b": 0}})", "two tokens"},
       {"model", R"({"vocab": {"a": 0}, "merges": ["a"]})", "merge"},

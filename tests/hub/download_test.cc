@@ -2,6 +2,7 @@
 
 #include "hub/fixture.h"
 #include "hub/mock_hub.h"
+#include "hub/tiny_sentencepiece.h"
 
 namespace hunch::test {
 namespace {
@@ -154,6 +155,35 @@ TEST_F(Download, FetchesShardsFromAListingOfSeveralPages) {
   hub.page_size = 2;
   EXPECT_EQ(gguf::Reader(resolve(kRepo)).tensors().size(), model.tensors.size());
   EXPECT_EQ(fetched_files().size(), hub.files.size());
+}
+
+TEST_F(Download, FetchesSentencePieceFilesOnlyWhereTheyCount) {
+  hub.files["tokenizer.model"] = TinySentencePiece().bytes();
+  hub.files["added_tokens.json"] = R"({"<added>": 8})";
+  resolve(kRepo);
+  EXPECT_THAT(fetched_files(), ElementsAre("config.json", "tokenizer.json", "tokenizer_config.json", kWeights));
+
+  fs::remove_all(repo);
+  hub.files["tokenizer.json"] = R"({"model": {"byte_fallback": true}})";
+  EXPECT_EQ(gguf::Reader(resolve(kRepo)).metadata().string("tokenizer.ggml.model"), "llama");
+  EXPECT_THAT(fetched_files(), ElementsAre("config.json", "tokenizer.json", "tokenizer.model", "added_tokens.json",
+                                           "tokenizer_config.json", kWeights));
+}
+
+TEST_F(Download, ATokenizerModelAloneWillDo) {
+  hub.files.erase("tokenizer.json");
+  EXPECT_THAT(resolving(kRepo), FailsWith("no tokenizer.json and no tokenizer.model"));
+
+  fs::remove_all(repo);
+  hub.files["tokenizer.model"] = TinySentencePiece().bytes();
+  hub.files["added_tokens.json"] = R"({"<added>": 8})";
+  hub.files["generation_config.json"] = "{}";
+  cache_like_python({"config.json", "tokenizer.model", "tokenizer_config.json", "generation_config.json", kWeights});
+  hub.take_requests();
+  EXPECT_EQ(gguf::Reader(resolve(kRepo)).metadata().strings("tokenizer.ggml.tokens")->at(8), "<added>");
+  EXPECT_THAT(fetched_files(), ElementsAre("added_tokens.json"));
+  resolve(kRepo);
+  EXPECT_EQ(hub.take_requests().size(), 0);
 }
 
 TEST_F(Download, RefusesAnUnsupportedModelBeforeItsWeights) {

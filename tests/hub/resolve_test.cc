@@ -1,6 +1,7 @@
 #include <chrono>
 
 #include "hub/fixture.h"
+#include "hub/tiny_sentencepiece.h"
 
 namespace hunch::test {
 namespace {
@@ -64,6 +65,20 @@ TEST_F(Resolve, ReplacesTheCopyWhenTheSourceChanges) {
   write_file(folder / "chat_template.jinja", "new");
   EXPECT_EQ(gguf::Reader(resolve(folder)).metadata().string("tokenizer.chat_template"), "new");
   EXPECT_EQ(files_ending(options.cache, ".gguf").size(), 1);
+}
+
+TEST_F(Resolve, WatchesSentencePieceFilesOnlyWhereTheyCount) {
+  resolve(folder);
+  write_file(folder / "tokenizer.model", TinySentencePiece().bytes());
+  resolve(folder);
+  EXPECT_EQ(finished.size(), 1);
+
+  fs::remove(folder / "tokenizer.json");
+  EXPECT_EQ(gguf::Reader(resolve(folder)).metadata().strings("tokenizer.ggml.tokens")->at(8), "[PAD8]");
+  write_file(folder / "added_tokens.json", R"({"<added>": 8})");
+  EXPECT_EQ(gguf::Reader(resolve(folder)).metadata().strings("tokenizer.ggml.tokens")->at(8), "<added>");
+  resolve(folder);
+  EXPECT_EQ(finished.size(), 3);
 }
 
 TEST_F(Resolve, ConvertsAgainAfterAnotherVersionOfTheConverter) {

@@ -7,15 +7,12 @@
 #include "support/files.h"
 
 namespace hunch::test {
-namespace {
 
 std::string json_text(const JsonObject& object) {
   std::string text;
   for (const auto& [key, value] : object) text += fmt::format("{}\"{}\":{}", text.empty() ? "" : ",", key, value);
   return '{' + text + '}';
 }
-
-}  // namespace
 
 TinyModel::TinyModel(int ffn_width) {
   config = {{"model_type", R"("llama")"},

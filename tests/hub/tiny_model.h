@@ -12,6 +12,8 @@ namespace hunch::test {
 using Files = std::map<std::string, std::string>;       // contents by name
 using JsonObject = std::map<std::string, std::string>;  // values as JSON text
 
+std::string json_text(const JsonObject& object);
+
 struct TinyTensor {
   std::vector<int64_t> shape;  // outermost first
   std::vector<float> values;

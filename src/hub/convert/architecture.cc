@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "hub/convert/vocabulary.h"
 
 namespace hunch::hub {
 
@@ -17,6 +18,8 @@ const Architecture& architecture_of(const Json& config) {
   fail(ErrorKind::unsupported, "the architecture {} is not supported (hunch converts {})", model_type.excerpt(), known);
 }
 
-int vocabulary_size(const Json& config) { return static_cast<int>(config["vocab_size"].integer(1, 1 << 20)); }
+int vocabulary_size(const Json& config) {
+  return static_cast<int>(config["vocab_size"].integer(1, Vocabulary::kMaxTokens));
+}
 
 }  // namespace hunch::hub

@@ -7,6 +7,10 @@
 
 namespace hunch::hub {
 
+// Whether tokenizer.model and added_tokens.json count, if they are there. Beside a byte-level tokenizer.json they do
+// not.
+bool reads_sentencepiece_files(const std::filesystem::path& folder);
+
 // Adds the `tokenizer.*` keys for the model in `folder`: the vocabulary, the special tokens and the chat template.
 // `config` and `generation` are its config.json and generation_config.json.
 void convert_tokenizer(const std::filesystem::path& folder, const Json& config, const Json& generation,

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "gguf/split.h"
 #include "hub/convert/convert.h"
+#include "hub/convert/tokenizer.h"
 #include "hub/download/gguf_choice.h"
 #include "hub/download/repository_cache.h"
 #include "hub/files.h"
@@ -16,7 +17,7 @@ namespace {
 
 bool has_required_files(const std::filesystem::path& folder) {
   const std::vector<std::string> weights = weight_files(folder);
-  return is_file(folder / kConfigFile) && is_file(folder / kTokenizerFile) && !weights.empty() &&
+  return is_file(folder / kConfigFile) && has_tokenizer(folder) && !weights.empty() &&
          std::ranges::all_of(weights, [&](const std::string& name) { return is_file(folder / name); });
 }
 
@@ -68,13 +69,15 @@ class Repository {
     return std::nullopt;
   }
 
-  // Another program may have cached the weights without the chat template or the sampling defaults.
+  // Another program may have cached the weights without the added tokens, the chat template or the sampling defaults.
   bool lacks_nothing(const std::string& commit) const {
     const std::filesystem::path folder = cache_.snapshot(commit);
     const auto settled = [&](const char* name) {
       return is_file(folder / name) || cache_.is_known_absent(commit, name);
     };
-    return settled(kTokenizerConfigFile) && settled(kGenerationConfigFile) &&
+    const bool has_added_tokens =
+        is_file(folder / kTokenizerFile) || (settled(kTokenizerFile) && settled(kAddedTokensFile));
+    return has_added_tokens && settled(kTokenizerConfigFile) && settled(kGenerationConfigFile) &&
            (settled(kChatTemplateFile) || Json::load_optional(folder / kTokenizerConfigFile)["chat_template"]);
   }
 
@@ -113,18 +116,24 @@ class Repository {
       }
       cache_.fetch(http, listing.commit, listed(name), reporter_);
     };
-    const std::filesystem::path folder = cache_.snapshot(listing.commit);
-
-    fetch_small(kConfigFile);
-    check_config(folder);
-    fetch_small(kTokenizerFile);
-    for (const char* name : kOptionalFiles) {
+    const auto fetch_if_listed = [&](const std::string& name) {
       if (listing.files.contains(name)) {
         fetch_small(name);
       } else {
         cache_.mark_absent(listing.commit, name);
       }
+    };
+    const std::filesystem::path folder = cache_.snapshot(listing.commit);
+
+    fetch_small(kConfigFile);
+    check_config(folder);
+    if (!listing.files.contains(kTokenizerFile) && !listing.files.contains(kSentencePieceFile)) {
+      fail(ErrorKind::unsupported, "{} has no {} and no {}; hunch needs one of them", name_.id, kTokenizerFile,
+           kSentencePieceFile);
     }
+    fetch_if_listed(kTokenizerFile);
+    if (reads_sentencepiece_files(folder)) std::ranges::for_each(kSentencePieceFiles, fetch_if_listed);
+    std::ranges::for_each(kOptionalFiles, fetch_if_listed);
     check_tokenizer(folder);
 
     std::vector<std::string> weights = {kWeightsFile};

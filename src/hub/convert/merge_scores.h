@@ -1,0 +1,12 @@
+#pragma once
+
+#include "gguf/metadata.h"
+#include "hub/convert/vocabulary.h"
+
+namespace hunch::hub {
+
+// Scores each normal token by the first merge that makes it, so that joining by score follows the order of `merges`.
+// Scores join any two neighbours that make a token, so this throws if such a pair is no merge.
+void derive_scores(const gguf::Value::Strings& merges, Vocabulary& vocabulary);
+
+}  // namespace hunch::hub
