@@ -17,11 +17,14 @@ target_compile_options(hunch_gguf PRIVATE -O1) # in place of its own -O3
 
 # The rest of the hub module would more than double the build.
 set(hub ${HUNCH_ROOT}/src/hub)
-add_library(hub_readers STATIC ${hub}/files.cc ${hub}/json.cc ${hub}/convert/safetensors.cc)
+add_library(hub_readers STATIC ${hub}/files.cc ${hub}/json.cc ${hub}/convert/safetensors.cc
+  ${hub}/convert/protobuf.cc ${hub}/convert/sentencepiece_model.cc)
 target_link_libraries(hub_readers PUBLIC hunch_gguf nlohmann_json::nlohmann_json)
 
+# NAME_fuzzer links NAME_library, or else the text module.
 set(gguf_library hunch_gguf)
 set(safetensors_library hub_readers)
+set(sentencepiece_library hub_readers)
 
 include_directories(..)
 file(GLOB sources CONFIGURE_DEPENDS *_fuzzer.cc)

@@ -4,9 +4,11 @@
 #include <cstdio>
 #include <exception>
 #include <random>
+#include <stdexcept>
 
 #include "base/bytes.h"
 #include "gguf/writer.h"
+#include "hub/tiny_sentencepiece.h"
 
 namespace hunch::test {
 namespace {
@@ -59,6 +61,8 @@ void write_safetensors_seeds(const fs::path& folder) {
   save(folder / "seed-file", length + content);
 }
 
+void write_sentencepiece_seeds(const fs::path& folder) { save(folder / "seed", TinySentencePiece().bytes()); }
+
 }  // namespace
 }  // namespace hunch::test
 
@@ -67,6 +71,7 @@ int main(int argc, char** argv) try {
   const std::string_view name = argv[1];
   if (name == "gguf") hunch::test::write_gguf_seeds(argv[2]);
   if (name == "safetensors") hunch::test::write_safetensors_seeds(argv[2]);
+  if (name == "sentencepiece") hunch::test::write_sentencepiece_seeds(argv[2]);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;
