@@ -1,27 +1,29 @@
 #pragma once
 
-#include "text/jinja/limits.h"
 #include "text/jinja/value.h"
 
 // Reaching into values. What is missing is undefined, but reaching into an undefined value throws.
 namespace hunch::text::jinja {
 
 // `object.name` tries a method first, and `object[key]` the key first. Each falls back to the other.
-Value get_attribute(const Value& object, const Value& name, Budget& budget);
-Value get_item(const Value& object, const Value& key, Budget& budget);
+Value get_attribute(const Value& object, const Value& name);
+Value get_item(const Value& object, const Value& key);
 // A bound that was left out is none.
-Value get_slice(const Value& object, const Value& start, const Value& stop, const Value& step, Budget& budget);
+Value get_slice(const Value& object, const Value& start, const Value& stop, const Value& step);
+// Follows a path such as "function.name", in which a part made of digits is an index. None is the empty path.
+// `fallback` replaces what is missing, unless it is none.
+Value follow_path(Value value, const Value& path, const Value& fallback = Value::none());
 
 // What a loop visits: items, keys or characters.
-Items iterate(const Value& value, Budget& budget);
+Items iterate(const Value& value);
 int64_t length(const Value& value);
 
-const Entries::value_type* find_key(const Entries& entries, const Value& key, Budget& budget);
-void set_key(Entries& entries, const Value& key, Value value, Budget& budget);
 // The entries as (key, value) tuples.
-Items pairs(const Entries& entries);
+Items pairs(const Dict& entries);
+// Python's dict.update: takes a dict or pairs, and then keywords.
+void update(Dict& entries, const Arguments& arguments);
 
-// Charges for having built `value`, though not for the values inside it, and returns it.
-Value paid(Value value, Budget& budget);
+// Shares no list, dict or namespace with `value`.
+Value deep_copy(const Value& value);
 
 }  // namespace hunch::text::jinja

@@ -1,8 +1,7 @@
 #include "text/jinja/builtins.h"
 
 #include <algorithm>
-
-#include "text/jinja/access.h"
+#include <unordered_map>
 
 namespace hunch::text::jinja {
 namespace {
@@ -14,25 +13,47 @@ size_t position_of(const Builtin& builtin, std::string_view parameter) {
 
 void check_arguments(const Builtin& builtin, const Arguments& arguments) {
   const size_t count = position_of(builtin, "");
-  if (arguments.positional.size() > count) {
-    fail(ErrorKind::invalid_argument, "'{}' takes at most {} arguments", builtin.name, count);
-  }
+  if (arguments.positional.size() > count) reject("'{}' takes at most {} arguments", builtin.name, count);
   for (const auto& keyword : arguments.keywords) {
-    const size_t position = position_of(builtin, keyword.first);
+    const size_t position = position_of(builtin, keyword.first.as_string());
     if (position >= count || position < arguments.positional.size()) {
-      fail(ErrorKind::invalid_argument, "'{}' got the unexpected argument '{}'", builtin.name, keyword.first);
+      reject("'{}' got the unexpected argument '{}'", builtin.name, keyword.first.as_string());
     }
   }
 }
 
-}  // namespace
-
-const Value* Arguments::keyword(std::string_view name) const {
-  for (const auto& [key, value] : keywords) {
-    if (key == name) return &value;
+class BoundBuiltin : public Object {
+ public:
+  BoundBuiltin(const Builtin& builtin, const Value& self) : builtin_(builtin), self_(self) {
+    depth = deeper(self.depth());
   }
-  return nullptr;
-}
+
+  Value call(const Arguments& arguments) override { return invoke(builtin_, self_, arguments); }
+
+ private:
+  const Builtin& builtin_;
+  Value self_;
+};
+
+class Index {
+ public:
+  Index(std::initializer_list<Table> tables) {
+    for (const Table table : tables) {
+      for (const Builtin& builtin : table) by_name_.emplace(builtin.name, &builtin);
+    }
+  }
+
+  const Builtin* find(std::string_view name) const {
+    Sandbox::spend(1 + name.size() / 32);
+    const auto found = by_name_.find(name);
+    return found == by_name_.end() ? nullptr : found->second;
+  }
+
+ private:
+  std::unordered_map<std::string_view, const Builtin*> by_name_;
+};
+
+}  // namespace
 
 const Value* Call::given(std::string_view parameter) const {
   const size_t position = position_of(builtin, parameter);
@@ -41,7 +62,7 @@ const Value* Call::given(std::string_view parameter) const {
 
 const Value& Call::required(std::string_view parameter) const {
   const Value* value = given(parameter);
-  if (!value) fail(ErrorKind::invalid_argument, "'{}' needs the argument '{}'", builtin.name, parameter);
+  if (!value) reject("'{}' needs the argument '{}'", builtin.name, parameter);
   return *value;
 }
 
@@ -52,22 +73,53 @@ Value Call::optional(std::string_view parameter, const Value& fallback) const {
 
 std::optional<std::string_view> Call::optional_string(std::string_view parameter) const {
   const Value* value = given(parameter);
-  if (!value || value->is(Value::Kind::none)) return std::nullopt;
-  return value->as_text().view();
+  if (!value || value->is_none()) return std::nullopt;
+  return value->as_string();
 }
 
-Value invoke(const Builtin& builtin, const Value& self, const Arguments& arguments, Context& context) {
+int64_t Call::integer(std::string_view parameter, int64_t fallback) const {
+  const Value* value = given(parameter);
+  return value && !value->is_none() ? value->as_integer() : fallback;
+}
+
+Value invoke(const Builtin& builtin, const Value& self, const Arguments& arguments) {
+  Sandbox::spend(2);
   if (!builtin.variadic) check_arguments(builtin, arguments);
-  const auto pay_for_reading = [&](const Value& value) {
-    context.budget.spend_on_bytes(value.is(Value::Kind::string) ? value.as_text().size() : 0);
-  };
-  pay_for_reading(self);
-  for (const Value& value : arguments.positional) pay_for_reading(value);
-  for (const auto& keyword : arguments.keywords) pay_for_reading(keyword.second);
-  return paid(builtin.run({builtin, self, arguments, context}), context.budget);
+  return builtin.run({builtin, self, arguments});
 }
 
-const Builtin* find_in(std::span<const Builtin> table, std::string_view name) {
+Value bind(const Builtin& builtin, const Value& self) { return Value(make_metered<BoundBuiltin>(builtin, self)); }
+
+const Builtin* find_filter(std::string_view name) {
+  static const Index kIndex = {text_filters(), list_filters(), number_filters()};
+  return kIndex.find(name);
+}
+
+const Builtin* find_test(std::string_view name) {
+  static const Index kIndex = {tests()};
+  return kIndex.find(name);
+}
+
+const Builtin* find_method(Value::Kind kind, std::string_view name) {
+  static const Index kStringIndex = {string_methods()};
+  if (kind == Value::Kind::string) return kStringIndex.find(name);
+  if (kind == Value::Kind::dict) return find_in(dict_methods(), name);
+  return kind == Value::Kind::list || kind == Value::Kind::tuple ? find_in(list_methods(), name) : nullptr;
+}
+
+const Builtin& filter_named(std::string_view name) {
+  const Builtin* filter = find_filter(name);
+  if (!filter) fail(ErrorKind::unsupported, "the filter '{}' is not supported", name);
+  return *filter;
+}
+
+const Builtin& test_named(std::string_view name) {
+  const Builtin* test = find_test(name);
+  if (!test) fail(ErrorKind::unsupported, "the test '{}' is not supported", name);
+  return *test;
+}
+
+const Builtin* find_in(Table table, std::string_view name) {
   for (const Builtin& builtin : table) {
     if (builtin.name == name) return &builtin;
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "text/jinja/limits.h"
 
 namespace hunch::text::jinja {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <type_traits>
 
 namespace hunch::text::jinja {
 namespace {
@@ -20,9 +21,17 @@ void add_operand(Expression& parent, Expression operand) {
 template <class Number>
 Number parse_number(const Lexeme& lexeme) {
   Number number = 0;
-  if (std::from_chars(lexeme.text.data(), lexeme.text.data() + lexeme.text.size(), number).ec != std::errc()) {
-    fail_at(lexeme.line, fmt::format("the number {} is out of range", lexeme.text));
+  const char* begin = lexeme.text.data();
+  const char* end = begin + lexeme.text.size();
+  std::from_chars_result result = std::from_chars(begin, end, number);
+  if constexpr (std::is_integral_v<Number>) {
+    if (result.ec == std::errc() && result.ptr != end) {  // it stopped at the letter of 0x, 0o or 0b
+      const int letter = begin[1] | 0x20;
+      result = std::from_chars(begin + 2, end, number, letter == 'x' ? 16 : letter == 'o' ? 8 : 2);
+    }
   }
+  if (result.ec != std::errc() || result.ptr != end)
+    fail_at(lexeme.line, fmt::format("the number {} is out of range", lexeme.text));
   return number;
 }
 
@@ -43,10 +52,17 @@ Expression ExpressionParser::single_target() {
     in_.expect(")");
     return inner;
   }
-  Expression variable = node(Kind::variable);
-  variable.name = in_.expect_name();
-  if (in_.skip(".")) return attribute(std::move(variable));
-  return variable;
+  Expression name = variable(in_.expect_name());
+  if (!in_.skip(".")) return name;
+  if (!in_.at(Lexeme::Kind::name)) in_.fail_expecting("a name");
+  return attribute(std::move(name));
+}
+
+Expression ExpressionParser::block_filters(bool starts_bare) {
+  Expression result = variable(kCapturedText);
+  if (starts_bare) result = filter(std::move(result));
+  while (in_.skip("|")) result = filter(std::move(result));
+  return result;
 }
 
 Expression ExpressionParser::conditional() {
@@ -119,9 +135,10 @@ Expression ExpressionParser::filtered() {
   Expression result = signed_value();
   while (true) {
     if (in_.skip("|")) {
-      result = node(Kind::filter, std::move(result));
-      result.name = in_.expect_name();
-      if (in_.skip("(")) add_arguments(result);
+      result = filter(std::move(result));
+    } else if (in_.skip("(")) {
+      result = node(Kind::call, std::move(result));
+      add_arguments(result);
     } else if (in_.skip("is")) {
       result = test(std::move(result));
     } else {
@@ -167,9 +184,8 @@ Expression ExpressionParser::primary() {
   if (in_.skip("false") || in_.skip("False")) return constant(Value::boolean(false));
   if (in_.skip("none") || in_.skip("None")) return constant(Value::none());
   if (!in_.at(Lexeme::Kind::name)) return literal();
-  Expression variable = node(Kind::variable);
-  variable.name = in_.take().text;
-  return variable;
+  ++mentions_[in_.peek().text];
+  return variable(in_.take().text);
 }
 
 Expression ExpressionParser::left_associative(std::initializer_list<Operator> operators, Rule operand) {
@@ -188,6 +204,13 @@ std::optional<Operator> ExpressionParser::take_operator(std::initializer_list<Op
       return op;
   }
   return std::nullopt;
+}
+
+Expression ExpressionParser::filter(Expression input) {
+  Expression result = node(Kind::filter, std::move(input));
+  result.name = in_.expect_name();
+  if (in_.skip("(")) add_arguments(result);
+  return result;
 }
 
 Expression ExpressionParser::test(Expression input) {
@@ -256,16 +279,24 @@ Expression ExpressionParser::collection(Kind kind, std::string_view closer) {
 
 void ExpressionParser::add_arguments(Expression& call) {
   while (!in_.at(")")) {
-    if (in_.at("*") || in_.at("**"))
-      fail_at(in_.line(), "unpacking arguments is not supported", ErrorKind::unsupported);
-    if (in_.at("=", 1) || !call.keywords.empty()) {
-      call.keywords.push_back(in_.expect_name());
+    if (in_.at("=", 1)) {
+      const Value name = Value::string(in_.expect_name());
       in_.expect("=");
+      add_operand(call, node(Kind::keyword, conditional()));
+      call.operands.back().constant = name;
+    } else if (in_.at("*") || in_.at("**")) {
+      const Kind kind = in_.take().text == "*" ? Kind::spread_items : Kind::spread_keywords;
+      add_operand(call, node(kind, conditional()));
+    } else {
+      add_operand(call, conditional());
     }
-    add_operand(call, conditional());
     if (!in_.skip(",")) break;
   }
   in_.expect(")");
+}
+
+Expression ExpressionParser::variable(std::string_view name) const {
+  return {.kind = Kind::variable, .line = in_.line(), .name = std::string(name), .constant = Value::string(name)};
 }
 
 Expression ExpressionParser::constant(Value value) const {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <initializer_list>
+#include <map>
 #include <optional>
+#include <string>
 
 #include "text/jinja/cursor.h"
 #include "text/jinja/syntax.h"
@@ -17,6 +19,14 @@ class ExpressionParser {
   Expression any() { return bare_tuple(&ExpressionParser::conditional); }
   Expression without_inline_if() { return bare_tuple(&ExpressionParser::disjunction); }
   Expression target() { return bare_tuple(&ExpressionParser::single_target); }
+
+  // One expression, which a comma ends.
+  Expression single() { return conditional(); }
+  // The filters of a block, applied to kCapturedText. `starts_bare` if the first has no bar before it.
+  Expression block_filters(bool starts_bare);
+
+  // How often a variable has been read so far.
+  int mentions(const std::string& name) { return mentions_[name]; }
 
  private:
   using Rule = Expression (ExpressionParser::*)();
@@ -41,6 +51,7 @@ class ExpressionParser {
 
   Expression left_associative(std::initializer_list<Operator> operators, Rule operand);
   std::optional<Operator> take_operator(std::initializer_list<Operator> operators);
+  Expression filter(Expression input);
   Expression test(Expression input);
   Expression attribute(Expression object);
   Expression subscript(Expression object);
@@ -48,11 +59,13 @@ class ExpressionParser {
   Expression collection(Expression::Kind kind, std::string_view closer);
   void add_arguments(Expression& call);
 
+  Expression variable(std::string_view name) const;
   Expression constant(Value value) const;
   Expression node(Expression::Kind kind) const;
   Expression node(Expression::Kind kind, Expression first_operand) const;
 
   Cursor& in_;
+  std::map<std::string, int> mentions_;
 };
 
 }  // namespace hunch::text::jinja

@@ -2,18 +2,23 @@
 #include "text/jinja/evaluator.h"
 
 namespace hunch::text::jinja {
+namespace {
 
 using Kind = Expression::Kind;
 
+void add_keyword(Arguments& arguments, const Value& name, const Value& value) {
+  const std::string_view spelled = name.as_string();
+  if (arguments.keywords.find(name)) reject("the argument '{}' is given twice", spelled);
+  arguments.keywords.set(name, value);
+}
+
+}  // namespace
+
 Value Evaluator::evaluate(const Expression& expression) {
-  line_ = expression.line;
-  context_.budget.spend_on_bytes(expression.name.size());
-  const std::vector<Expression>& operands = expression.operands;
+  const Level level(*this, expression.line);
   switch (expression.kind) {
-    case Kind::constant:
-      break;
     case Kind::variable:
-      return look_up(expression.name);
+      return look_up(expression);
     case Kind::list:
     case Kind::tuple:
     case Kind::dict:
@@ -23,103 +28,126 @@ Value Evaluator::evaluate(const Expression& expression) {
     case Kind::slice:
       return evaluate_access(expression);
     case Kind::call:
+      return evaluate_call(expression, {});
     case Kind::filter:
     case Kind::test:
-      return evaluate_call(expression);
+      return evaluate_filter(expression);
     case Kind::sign:
     case Kind::binary:
     case Kind::comparison:
       return evaluate_operators(expression);
     case Kind::logical_not:
-      return Value::boolean(!evaluate(operands[0]).is_true());
     case Kind::logical_and:
-    case Kind::logical_or: {
-      const Value left = evaluate(operands[0]);
-      return left.is_true() == (expression.kind == Kind::logical_or) ? left : evaluate(operands[1]);
-    }
+    case Kind::logical_or:
     case Kind::conditional:
-      return evaluate(operands[evaluate(operands[0]).is_true() ? 1 : 2]);
+      return evaluate_logic(expression);
+    default:
+      return expression.constant;
   }
-  return expression.constant;
 }
 
 // Fails here, where the value's name is still known.
 Value Evaluator::evaluate_defined(const Expression& expression) {
   Value value = evaluate(expression);
-  if (!value.is_defined() && !expression.name.empty()) {
-    fail(ErrorKind::invalid_argument, "'{}' is undefined", expression.name);
-  }
+  if (!value.is_defined() && !expression.name.empty()) reject("'{}' is undefined", expression.name);
   return value;
 }
 
-Value Evaluator::look_up(std::string_view name) const {
-  for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-    if (const auto found = scope->find(name); found != scope->end()) return found->second;
-  }
-  if (const auto found = globals_.find(name); found != globals_.end()) return found->second;
-  const Builtin* function = find_function(name);
-  return function ? Value::function(*function, {}) : Value();
+Value Evaluator::look_up(const Expression& variable) {
+  const Value* value = scope_->find(variable.name);
+  if (!value) value = globals_.find(variable.constant);
+  return value ? *value : find_function(variable.name, now_);
 }
 
 Value Evaluator::evaluate_collection(const Expression& collection) {
   Items items;
-  size_t bytes = 0;
-  for (const Expression& operand : collection.operands) {
-    bytes += items.emplace_back(evaluate(operand)).deep_size();
-    Value::check_size(bytes);
-  }
+  items.reserve(collection.operands.size());
+  for (const Expression& operand : collection.operands) items.push_back(evaluate(operand));
   if (collection.kind == Kind::list) return Value::list(std::move(items));
-  if (collection.kind == Kind::tuple) return Value::list(std::move(items), Value::Kind::tuple);
-  Entries entries;
-  for (size_t i = 0; i < items.size(); i += 2) set_key(entries, items[i], items[i + 1], context_.budget);
+  if (collection.kind == Kind::tuple) return Value::tuple(std::move(items));
+  Dict entries;
+  for (size_t i = 0; i < items.size(); i += 2) entries.set(items[i], items[i + 1]);
   return Value::dict(std::move(entries));
 }
 
 Value Evaluator::evaluate_access(const Expression& access) {
   const Value object = evaluate_defined(access.operands[0]);
-  if (access.kind == Kind::attribute) return get_attribute(object, access.constant, context_.budget);
+  if (access.kind == Kind::attribute) return get_attribute(object, access.constant);
   const Value first = evaluate(access.operands[1]);
-  if (access.kind == Kind::item) return get_item(object, first, context_.budget);
+  if (access.kind == Kind::item) return get_item(object, first);
   const Value stop = evaluate(access.operands[2]);
-  return get_slice(object, first, stop, evaluate(access.operands[3]), context_.budget);
+  return get_slice(object, first, stop, evaluate(access.operands[3]));
 }
 
-Value Evaluator::evaluate_call(const Expression& call) {
-  const Value subject = evaluate(call.operands[0]);
+Value Evaluator::evaluate_logic(const Expression& logic) {
+  Value first = evaluate(logic.operands[0]);
+  if (logic.kind == Kind::logical_not) return Value::boolean(!first.is_true());
+  if (logic.kind == Kind::conditional) return evaluate(logic.operands[first.is_true() ? 1 : 2]);
+  if (first.is_true() == (logic.kind == Kind::logical_or)) return first;
+  return evaluate(logic.operands[1]);
+}
+
+// Names are resolved only now, so that a template may mention an unknown filter in a branch that does not run.
+Value Evaluator::evaluate_filter(const Expression& filter) {
+  const Value subject = evaluate(filter.operands[0]);
+  const Arguments arguments = evaluate_arguments(filter);
+  return invoke(filter.kind == Kind::filter ? filter_named(filter.name) : test_named(filter.name), subject, arguments);
+}
+
+Value Evaluator::evaluate_call(const Expression& call, const Value& caller) {
+  const Expression& callee = call.operands[0];
+  const bool is_method = callee.kind == Kind::attribute;
+  Value subject = is_method ? evaluate_defined(callee.operands[0]) : evaluate(callee);
+  Arguments arguments = evaluate_arguments(call);
+  if (caller.is_defined()) add_keyword(arguments, Value::string("caller"), caller);
+  if (is_method) {
+    if (subject.is(Value::Kind::object)) return subject.as_object().call_method(callee.name, arguments);
+    if (const Builtin* method = find_method(subject.kind(), callee.name)) return invoke(*method, subject, arguments);
+    subject = get_attribute(subject, callee.constant);
+  }
+  if (!subject.is_defined() && !callee.name.empty()) {
+    fail(ErrorKind::unsupported, "the {} '{}' is not supported here", is_method ? "method" : "function", callee.name);
+  }
+  return subject.as_object().call(arguments);
+}
+
+Arguments Evaluator::evaluate_arguments(const Expression& call) {
   Arguments arguments;
-  const size_t first_keyword = call.operands.size() - call.keywords.size();
-  for (size_t i = 1; i < first_keyword; ++i) arguments.positional.push_back(evaluate(call.operands[i]));
-  for (size_t i = 0; i < call.keywords.size(); ++i) {
-    arguments.keywords.emplace_back(call.keywords[i], evaluate(call.operands[first_keyword + i]));
+  for (size_t i = 1; i < call.operands.size(); ++i) {
+    const Expression& argument = call.operands[i];
+    if (argument.kind == Kind::keyword) {
+      add_keyword(arguments, argument.constant, evaluate(argument.operands[0]));
+    } else if (argument.kind == Kind::spread_items) {
+      for (const Value& item : iterate(evaluate(argument.operands[0]))) arguments.positional.push_back(item);
+    } else if (argument.kind == Kind::spread_keywords) {
+      const Value entries = evaluate(argument.operands[0]);
+      for (const auto& [name, value] : entries.as_dict()) add_keyword(arguments, name, value);
+    } else {
+      arguments.positional.push_back(evaluate(argument));
+    }
   }
   line_ = call.line;
-  // Names are resolved only now, so that a template may mention an unknown filter in a branch that does not run.
-  if (call.kind == Kind::filter) return invoke(filter_named(call.name), subject, arguments, context_);
-  if (call.kind == Kind::test) return invoke(test_named(call.name), subject, arguments, context_);
-  if (const Expression& callee = call.operands[0]; !subject.is_defined() && !callee.name.empty()) {
-    fail(ErrorKind::unsupported, "the {} '{}' is not supported here",
-         callee.kind == Kind::attribute ? "method" : "function", callee.name);
-  }
-  const Builtin& builtin = subject.builtin();
-  return invoke(builtin, subject.bound_self(), arguments, context_);
+  return arguments;
 }
 
 Value Evaluator::evaluate_operators(const Expression& expression) {
-  const bool needs_defined = expression.kind != Kind::comparison && expression.operators[0] != Operator::concatenate;
+  const Operator first = expression.operators[0];
+  const bool takes_undefined =
+      expression.kind == Kind::comparison || first == Operator::concatenate || first == Operator::modulo;
   const auto operand = [&](size_t i) {
-    return needs_defined ? evaluate_defined(expression.operands[i]) : evaluate(expression.operands[i]);
+    return takes_undefined ? evaluate(expression.operands[i]) : evaluate_defined(expression.operands[i]);
   };
   Value left = operand(0);
   if (expression.kind == Kind::sign) {
     if (left.is(Value::Kind::real)) {  // 0 - x would lose the sign of a zero
-      return Value::real(expression.operators[0] == Operator::add ? left.as_real() : -left.as_real());
+      return Value::real(first == Operator::add ? left.as_real() : -left.as_real());
     }
-    return apply(expression.operators[0], Value::integer(0), left, context_.budget);
+    return apply(first, Value::integer(0), left);
   }
   // A chain of comparisons stops at the first that is false.
   for (size_t i = 0;; ++i) {
     Value right = operand(i + 1);
-    Value result = apply(expression.operators[i], left, right, context_.budget);
+    Value result = apply(expression.operators[i], left, right);
     if (i + 1 == expression.operators.size() || !result.is_true()) return result;
     left = std::move(right);
   }

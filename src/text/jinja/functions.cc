@@ -2,6 +2,7 @@
 
 #include <clocale>
 #include <ctime>
+#include <string>
 #include <type_traits>
 
 #include "text/jinja/access.h"
@@ -11,68 +12,106 @@
 namespace hunch::text::jinja {
 namespace {
 
+template <Value::Kind kKind>
 Value make_dict(const Call& call) {
-  const Items& positional = call.arguments.positional;
-  if (positional.size() > 1) fail(ErrorKind::invalid_argument, "'{}' takes at most one dict", call.builtin.name);
-  Entries entries = positional.empty() ? Entries() : positional[0].as_entries();
-  for (const auto& [name, value] : call.arguments.keywords) {
-    set_key(entries, Value::string(name), value, call.context.budget);
-  }
-  return Value::dict(std::move(entries));
-}
-
-Value make_namespace(const Call& call) {
-  const Value initial = paid(make_dict(call), call.context.budget);
-  Value result = Value::name_space();
-  for (const auto& [name, value] : initial.as_entries()) {
-    call.context.budget.spend_on_bytes(name.as_text().size());
-    result.set_attribute(name.as_text().view(), value);
-  }
-  return result;
+  Dict entries;
+  update(entries, call.arguments);
+  return Value::dict(std::move(entries), kKind);
 }
 
 Value range(const Call& call) {
   const bool has_start = call.given("stop") != nullptr;
-  int64_t next = has_start ? call.required("start").as_integer() : 0;
+  const int64_t start = has_start ? call.required("start").as_integer() : 0;
   const int64_t stop = call.required(has_start ? "stop" : "start").as_integer();
-  const int64_t step = call.optional("step", Value::integer(1)).as_integer();
-  if (step == 0) fail(ErrorKind::invalid_argument, "a range's step is zero");
+  const int64_t step = call.integer("step", 1);
+  if (step == 0) reject("a range's step is zero");
   Items items;
-  while (step > 0 ? next < stop : next > stop) {
-    if (items.size() == kMaxRange) fail(ErrorKind::invalid_argument, "a range has more than {} items", kMaxRange);
+  for (int64_t next = start; step > 0 ? next < stop : next > stop;) {
+    if (items.size() == kMaxRange) reject("a range has more than {} items", kMaxRange);
     items.push_back(Value::integer(next));
     if (__builtin_add_overflow(next, step, &next)) break;
   }
-  return Value::list(std::move(items));
+  const std::string label = fmt::format("range({}, {}{})", start, stop, step == 1 ? "" : fmt::format(", {}", step));
+  return Value::list(std::move(items), Value::Kind::range, label);
 }
 
 Value raise_exception(const Call& call) { throw Refusal(std::string(to_text(call.required("message")).view())); }
 
-Value strftime_now(const Call& call) {
-  const Text& format = call.required("format").as_text();
-  // Month names are English whatever locale the program has set.
-  const std::unique_ptr<std::remove_pointer_t<locale_t>, decltype(&freelocale)> english(
-      newlocale(LC_ALL_MASK, "C", nullptr), freelocale);
-  if (!english) fail(ErrorKind::io, "cannot load the C locale");
-  std::array<char, 1024> buffer{};
-  const size_t size =
-      strftime_l(buffer.data(), buffer.size(), std::string(format.view()).c_str(), &call.context.now, english.get());
-  if (size == 0 && !format.view().empty()) {
-    fail(ErrorKind::invalid_argument, "a formatted time is longer than {} bytes", buffer.size() - 1);
+class Clock : public Object {
+ public:
+  explicit Clock(const std::tm& now) : now_(now) {}
+
+  Value call(const Arguments& arguments) override {
+    const Value* given = arguments.positional.empty() ? arguments.keyword("format") : &arguments.positional[0];
+    if (!given) reject("'strftime_now' needs the argument 'format'");
+    const Text& format = given->as_text();
+    Sandbox::spend(100 + format.size());
+    // Month names are English whatever locale the program has set.
+    const std::unique_ptr<std::remove_pointer_t<locale_t>, decltype(&freelocale)> english(
+        newlocale(LC_ALL_MASK, "C", nullptr), freelocale);
+    if (!english) fail(ErrorKind::io, "cannot load the C locale");
+    std::array<char, 1024> buffer{};
+    // The added space tells an empty result from one that does not fit.
+    const std::string spaced = ' ' + std::string(format.view());
+    const size_t size = strftime_l(buffer.data(), buffer.size(), spaced.c_str(), &now_, english.get());
+    if (size == 0) reject("a formatted time is longer than {} bytes", buffer.size() - 2);
+    return Value::string({buffer.data() + 1, size - 1}, format.origin(0, format.size()));
   }
-  return Value::string({buffer.data(), size}, format.origin(0, format.size()));
-}
+
+ private:
+  std::tm now_;
+};
+
+class Cycler : public Object {
+ public:
+  explicit Cycler(const Items& items) : items_(Value::tuple(items)) {
+    if (items.empty()) reject("'cycler' needs at least one item");
+    depth = deeper(items_.depth());
+  }
+
+  Value attribute(std::string_view name) override { return name == "current" ? items_.as_items()[position_] : Value(); }
+
+  Value call_method(std::string_view name, const Arguments& arguments) override {
+    if (name == "next") return items_.as_items()[std::exchange(position_, (position_ + 1) % items_.as_items().size())];
+    if (name != "reset") return Object::call_method(name, arguments);
+    position_ = 0;
+    return Value::none();
+  }
+
+ private:
+  Value items_;
+  size_t position_ = 0;
+};
+
+// Gives nothing at its first call, and the separator after that.
+class Joiner : public Object {
+ public:
+  explicit Joiner(Value separator) : separator_(std::move(separator)) { depth = deeper(separator_.depth()); }
+
+  Value call(const Arguments&) override { return std::exchange(used_, true) ? separator_ : Value::string(""); }
+
+ private:
+  Value separator_;
+  bool used_ = false;
+};
 
 constexpr Builtin kFunctions[] = {
-    {"dict", make_dict, {}, true},
-    {"namespace", make_namespace, {}, true},
+    {"cycler", [](const Call& call) { return Value(make_metered<Cycler>(call.arguments.positional)); }, {}, true},
+    {"dict", make_dict<Value::Kind::dict>, {}, true},
+    {"joiner",
+     [](const Call& call) { return Value(make_metered<Joiner>(call.optional("sep", Value::string(", ")))); },
+     {"sep"}},
+    {"namespace", make_dict<Value::Kind::name_space>, {}, true},
     {"raise_exception", raise_exception, {"message"}},
     {"range", range, {"start", "stop", "step"}},
-    {"strftime_now", strftime_now, {"format"}},
 };
 
 }  // namespace
 
-const Builtin* find_function(std::string_view name) { return find_in(kFunctions, name); }
+Value find_function(std::string_view name, const std::tm& now) {
+  if (name == "strftime_now") return Value(make_metered<Clock>(now));
+  const Builtin* function = find_in(kFunctions, name);
+  return function ? bind(*function, {}) : Value();
+}
 
 }  // namespace hunch::text::jinja

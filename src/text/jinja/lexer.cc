@@ -15,7 +15,10 @@ using Kind = Lexeme::Kind;
 constexpr size_t kNotFound = std::string_view::npos;
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
-bool is_name_start(char c) { return c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
+// Any character outside ASCII is taken for a letter.
+bool is_name_start(char c) {
+  return c == '_' || static_cast<uint8_t>(c) >= 0x80 || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+}
 
 // Every line end becomes LF, and a final one is dropped.
 std::string normalize_line_ends(std::string_view source) {
@@ -37,6 +40,8 @@ class Lexer {
       if (!skip("-")) skip("+");
       if (opener == '#') {
         skip_comment();
+      } else if (const size_t length = opener == '%' ? match_tag_rest(0, "raw") : 0) {
+        read_raw(length);
       } else {
         read_tag(opener == '%');
       }
@@ -72,6 +77,10 @@ class Lexer {
     while (length != kNotFound && std::string_view("{%#").find(peek(length + 1)) == kNotFound) {
       length = rest_.find('{', length + 1);
     }
+    add_text(length);
+  }
+
+  void add_text(size_t length) {
     const bool starts_line = at_line_start_;
     std::string_view text = take(length);
     if (peek(2) == '-') {
@@ -92,6 +101,26 @@ class Lexer {
     } else if (is_block && sign != '+') {
       skip("\n");
     }
+  }
+
+  // Where a statement tag ends, if it holds nothing but `word` from `start` on. Otherwise 0.
+  size_t match_tag_rest(size_t start, std::string_view word) const {
+    std::string_view tail = strip(rest_.substr(start), Side::left);
+    if (!tail.starts_with(word)) return 0;
+    tail = strip(tail.substr(word.size()), Side::left);
+    if (tail.starts_with('-') || tail.starts_with('+')) tail.remove_prefix(1);
+    return tail.starts_with("%}") ? rest_.size() - tail.size() + 2 : 0;
+  }
+
+  void read_raw(size_t opening_length) {
+    trim_after_tag(take(opening_length)[opening_length - 3], false);
+    for (size_t at = rest_.find("{%"); at != kNotFound; at = rest_.find("{%", at + 2)) {
+      const size_t end = match_tag_rest(at + (peek(at + 2) == '-' || peek(at + 2) == '+' ? 3 : 2), "endraw");
+      if (end == 0) continue;
+      add_text(at);
+      return trim_after_tag(take(end - at)[end - at - 3], true);
+    }
+    fail_at(line_, "a raw block is not closed");
   }
 
   void skip_comment() {
@@ -123,7 +152,9 @@ class Lexer {
     if (is_digit(peek())) return read_number();
     if (is_name_start(peek())) {
       size_t length = 1;
-      while (is_name_start(peek(length)) || is_digit(peek(length))) ++length;
+      while ((is_name_start(peek(length)) || is_digit(peek(length))) &&
+             !is_whitespace(utf8::decode(rest_.substr(length)).code_point))
+        ++length;
       return add(Kind::name, take(length));
     }
     for (const std::string_view symbol : {"//", "**", "==", "!=", "<=", ">="}) {
@@ -137,6 +168,10 @@ class Lexer {
   }
 
   void read_number() {
+    if (peek() == '0' && std::string_view("xXoObB").find(peek(1)) != kNotFound) {
+      const size_t length = rest_.find_first_not_of("0123456789abcdefABCDEF_", 2);
+      if (length > 2) return add_number(Kind::integer, length);
+    }
     const auto end_of_digits = [&](size_t at) {
       while (is_digit(peek(at)) || (peek(at) == '_' && is_digit(peek(at + 1)))) ++at;
       return at;
@@ -149,7 +184,11 @@ class Lexer {
       const size_t exponent = length + (peek(length + 1) == '+' || peek(length + 1) == '-' ? 2 : 1);
       if (is_digit(peek(exponent))) length = end_of_digits(exponent);
     }
-    add(length == integer_length ? Kind::integer : Kind::real, take(length));
+    add_number(length == integer_length ? Kind::integer : Kind::real, length);
+  }
+
+  void add_number(Kind kind, size_t length) {
+    add(kind, take(length));
     std::erase(lexemes_.back().text, '_');
   }
 

@@ -2,7 +2,6 @@
 
 #include <string_view>
 
-#include "text/jinja/limits.h"
 #include "text/jinja/value.h"
 
 // Python's binary operators. Integers have 64 bits, and overflow is an error.
@@ -31,8 +30,6 @@ enum class Operator {
 std::string_view spelling(Operator op);
 
 // Throws for operands that do not fit.
-Value apply(Operator op, const Value& left, const Value& right, Budget& budget);
-
-bool equal(const Value& left, const Value& right, Budget& budget);
+Value apply(Operator op, const Value& left, const Value& right);
 
 }  // namespace hunch::text::jinja

@@ -1,5 +1,6 @@
 #include "text/jinja/parser.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "text/jinja/expression_parser.h"
@@ -55,7 +56,15 @@ class StatementParser {
     if (name == "if") return choice(result);
     if (name == "for") return loop(result);
     if (name == "set") return assignment(result);
+    if (name == "macro") return macro(result);
+    if (name == "call") return call(result);
+    if (name == "filter") return filter(result);
+    if (name == "with") return with(result);
     if (name == "generation") return generation(result);
+    if (name == "do" || name == "print") {
+      result.kind = name == "do" ? Kind::discard : Kind::output;
+      return result.expressions.push_back(expressions_.any());
+    }
     if (name != "break" && name != "continue") {
       fail_at(result.line, fmt::format("the statement '{}' is not supported", name), ErrorKind::unsupported);
     }
@@ -79,11 +88,12 @@ class StatementParser {
     in_.expect("in");
     result.expressions.push_back(expressions_.without_inline_if());
     if (in_.skip("if")) result.expressions.push_back(expressions_.any());
-    if (in_.at("recursive")) fail_at(result.line, "a recursive loop is not supported", ErrorKind::unsupported);
+    result.recursive = in_.skip("recursive");
     const bool was_in_loop = std::exchange(in_loop_, true);
     result.blocks.push_back(body());
-    in_loop_ = was_in_loop;
+    in_loop_ = was_in_loop && !result.recursive;
     if (in_.skip("else")) result.blocks.push_back(body());
+    in_loop_ = was_in_loop;
     in_.expect("endfor");
   }
 
@@ -94,15 +104,82 @@ class StatementParser {
       result.expressions.push_back(expressions_.any());
       return;
     }
-    if (in_.at("|")) fail_at(result.line, "a filter on a 'set' block is not supported", ErrorKind::unsupported);
+    result.expressions.insert(result.expressions.begin(), expressions_.block_filters(false));
     result.kind = Kind::capture;
     result.blocks.push_back(body());
     in_.expect("endset");
   }
 
+  void filter(Statement& result) {
+    result.kind = Kind::capture;
+    result.expressions.push_back(expressions_.block_filters(true));
+    result.blocks.push_back(body());
+    in_.expect("endfilter");
+  }
+
+  void with(Statement& result) {
+    result.kind = Kind::with;
+    while (!in_.at(Lexeme::Kind::tag_end)) {
+      if (!result.expressions.empty()) in_.expect(",");
+      result.expressions.push_back(expressions_.target());
+      in_.expect("=");
+      result.expressions.push_back(expressions_.single());
+    }
+    result.blocks.push_back(body());
+    in_.expect("endwith");
+  }
+
+  void macro(Statement& result) {
+    result.kind = Kind::macro;
+    result.name = in_.expect_name();
+    parameters(result.signature);
+    macro_body(result);
+    in_.expect("endmacro");
+  }
+
+  void call(Statement& result) {
+    result.kind = Kind::call;
+    result.name = "caller";
+    if (in_.at("(")) parameters(result.signature);
+    result.expressions.push_back(expressions_.single());
+    if (result.expressions[0].kind != Expression::Kind::call) fail_at(result.line, "'call' needs a call of a macro");
+    macro_body(result);
+    in_.expect("endcall");
+  }
+
+  void parameters(Signature& signature) {
+    in_.expect("(");
+    while (!in_.at(")")) {
+      Parameter& parameter = signature.parameters.emplace_back();
+      parameter.name = Value::string(in_.expect_name());
+      parameter.fallback.line = in_.line();
+      if (in_.skip("=")) parameter.fallback = expressions_.single();
+      if (!in_.skip(",")) break;
+    }
+    in_.expect(")");
+  }
+
+  void macro_body(Statement& result) {
+    const int varargs = expressions_.mentions("varargs");
+    const int kwargs = expressions_.mentions("kwargs");
+    const int caller = expressions_.mentions("caller");
+    const bool was_in_loop = std::exchange(in_loop_, false);
+    result.blocks.push_back(body());
+    in_loop_ = was_in_loop;
+    Signature& signature = result.signature;
+    const auto reads = [&](const std::string& name, int mentions_before) {
+      return expressions_.mentions(name) > mentions_before &&
+             std::none_of(signature.parameters.begin(), signature.parameters.end(),
+                          [&](const Parameter& parameter) { return parameter.name.as_string() == name; });
+    };
+    signature.reads_varargs = reads("varargs", varargs);
+    signature.reads_kwargs = reads("kwargs", kwargs);
+    signature.reads_caller = reads("caller", caller);
+  }
+
   // Hugging Face's mark around the text to train on.
   void generation(Statement& result) {
-    result.kind = Kind::scope;
+    result.kind = Kind::with;
     result.blocks.push_back(body());
     in_.expect("endgeneration");
   }

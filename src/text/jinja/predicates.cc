@@ -1,7 +1,10 @@
 // Jinja's tests, as in `x is string`.
 
 #include "text/jinja/builtins.h"
+#include "text/jinja/casing.h"
+#include "text/jinja/compare.h"
 #include "text/jinja/operators.h"
+#include "text/jinja/print.h"
 
 namespace hunch::text::jinja {
 namespace {
@@ -20,14 +23,11 @@ Value is_boolean(const Call& call) {
 
 template <Operator kOperator>
 constexpr Builtin comparison(std::string_view name) {
-  return {name,
-          [](const Call& call) { return apply(kOperator, call.self, call.required("other"), call.context.budget); },
-          {"other"}};
+  return {name, [](const Call& call) { return apply(kOperator, call.self, call.required("other")); }, {"other"}};
 }
 
 Value leaves_remainder(const Call& call, const Value& divisor, int64_t remainder) {
-  Budget& budget = call.context.budget;
-  return Value::boolean(equal(apply(Operator::modulo, call.self, divisor, budget), Value::integer(remainder), budget));
+  return Value::boolean(equal(apply(Operator::modulo, call.self, divisor), Value::integer(remainder)));
 }
 
 constexpr Builtin kTests[] = {
@@ -42,8 +42,23 @@ constexpr Builtin kTests[] = {
     {"number", is_one_of<boolean, integer, real>},
     {"string", is_one_of<string>},
     {"mapping", is_one_of<dict>},
-    {"sequence", is_one_of<undefined, string, list, tuple, dict>},
-    {"iterable", is_one_of<undefined, string, list, tuple, dict, generator>},
+    {"sequence", is_one_of<undefined, string, list, tuple, range, dict>},
+    {"iterable", is_one_of<undefined, string, list, tuple, range, view, generator, dict>},
+    {"callable", is_one_of<undefined, object>},
+    {"escaped", [](const Call& call) { return Value::boolean(call.self.is_safe()); }},
+    {"lower",
+     [](const Call& call) { return Value::boolean(is_all_in_case(to_text(call.self).view(), Casing::lower)); }},
+    {"upper",
+     [](const Call& call) { return Value::boolean(is_all_in_case(to_text(call.self).view(), Casing::upper)); }},
+    {"filter",
+     [](const Call& call) { return Value::boolean(call.self.is_string() && find_filter(call.self.as_string())); }},
+    {"test",
+     [](const Call& call) { return Value::boolean(call.self.is_string() && find_test(call.self.as_string())); }},
+    {"sameas",
+     [](const Call& call) {
+       return Value::boolean(call.self.is_defined() && call.self.is_same(call.required("other")));
+     },
+     {"other"}},
     {"even", [](const Call& call) { return leaves_remainder(call, Value::integer(2), 0); }},
     {"odd", [](const Call& call) { return leaves_remainder(call, Value::integer(2), 1); }},
     {"divisibleby", [](const Call& call) { return leaves_remainder(call, call.required("num"), 0); }, {"num"}},
@@ -67,10 +82,6 @@ constexpr Builtin kTests[] = {
 
 }  // namespace
 
-const Builtin& test_named(std::string_view name) {
-  const Builtin* test = find_in(kTests, name);
-  if (!test) fail(ErrorKind::unsupported, "the test '{}' is not supported", name);
-  return *test;
-}
+Table tests() { return kTests; }
 
 }  // namespace hunch::text::jinja

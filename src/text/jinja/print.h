@@ -10,6 +10,9 @@ namespace hunch::text::jinja {
 // Appends Python's str(value).
 void print(const Value& value, Text& out);
 Text to_text(const Value& value);
+// Like to_text, but a string stays as it is, safe or not.
+Value to_string(const Value& value);
+Text to_repr(const Value& value);
 
 // The options of Python's json.dumps.
 struct JsonStyle {

@@ -1,5 +1,6 @@
 #include "text/jinja/access.h"
 #include "text/jinja/evaluator.h"
+#include "text/jinja/loop.h"
 #include "text/jinja/print.h"
 
 namespace hunch::text::jinja {
@@ -7,26 +8,19 @@ namespace {
 
 using Kind = Statement::Kind;
 
-// Sets the attributes of the variable `loop`.
-void describe_iteration(const Value& state, const Items& items, int64_t index, Budget& budget) {
-  const int64_t left = std::ssize(items) - 1 - index;
-  state.set_attribute("index", Value::integer(index + 1));
-  state.set_attribute("index0", Value::integer(index));
-  state.set_attribute("revindex", Value::integer(left + 1));
-  state.set_attribute("revindex0", Value::integer(left));
-  state.set_attribute("length", Value::integer(std::ssize(items)));
-  state.set_attribute("first", Value::boolean(index == 0));
-  state.set_attribute("last", Value::boolean(left == 0));
-  state.set_attribute("previtem", index > 0 ? items[index - 1] : Value());
-  state.set_attribute("nextitem", left > 0 ? items[index + 1] : Value());
-  budget.spend(std::ssize(state.attributes()) / 2);
-}
+struct EndOfLoop {
+  ~EndOfLoop() { loop.drop_contents(); }
+
+  Loop& loop;
+};
 
 }  // namespace
 
-Text Evaluator::render(const Block& block) {
+Text Evaluator::render(const Block& block, const Dict& variables) {
+  for (const auto& [name, value] : variables) globals_.set(name, deep_copy(value));
+  const Inside inside(*this, nullptr);
   Text out;
-  run_in_new_scope(block, out);
+  run(block, out);
   return out;
 }
 
@@ -38,43 +32,37 @@ Evaluator::Flow Evaluator::run(const Block& block, Text& out) {
 }
 
 Evaluator::Flow Evaluator::run(const Statement& statement, Text& out) {
-  line_ = statement.line;
-  context_.budget.spend(1);
+  const Level level(*this, statement.line);
   switch (statement.kind) {
-    case Kind::output: {
-      const size_t before = out.size();
+    case Kind::output:
       print(evaluate(statement.expressions[0]), out);
-      context_.budget.spend_on_bytes(out.size() - before);
       break;
-    }
+    case Kind::discard:
+      evaluate(statement.expressions[0]);
+      break;
     case Kind::assignment:
       assign(statement.expressions[0], evaluate(statement.expressions[1]));
       break;
-    case Kind::capture: {
-      Text captured;
-      if (const Flow flow = run_in_new_scope(statement.blocks[0], captured); flow != Flow::next) return flow;
-      assign(statement.expressions[0], Value(std::move(captured)));
+    case Kind::macro:
+      scope_->set(statement.name, make_macro(statement));
       break;
-    }
+    case Kind::call:
+      print(evaluate_call(statement.expressions[0], make_macro(statement)), out);
+      break;
+    case Kind::capture:
+      return run_capture(statement, out);
     case Kind::choice:
       return run_choice(statement, out);
     case Kind::loop:
-      return run_loop(statement, out);
-    case Kind::scope:
-      return run_in_new_scope(statement.blocks[0], out);
+      return run_loop(statement, std::shared_ptr(scope_), evaluate(statement.expressions[1]), 0, out);
+    case Kind::with:
+      return run_with(statement, out);
     case Kind::break_loop:
       return Flow::break_loop;
     case Kind::continue_loop:
       return Flow::continue_loop;
   }
   return Flow::next;
-}
-
-Evaluator::Flow Evaluator::run_in_new_scope(const Block& block, Text& out) {
-  scopes_.emplace_back();
-  const Flow flow = run(block, out);
-  scopes_.pop_back();
-  return flow;
 }
 
 Evaluator::Flow Evaluator::run_choice(const Statement& choice, Text& out) {
@@ -84,47 +72,81 @@ Evaluator::Flow Evaluator::run_choice(const Statement& choice, Text& out) {
   return Flow::next;
 }
 
-Evaluator::Flow Evaluator::run_loop(const Statement& loop, Text& out) {
-  const Items items = loop_items(loop);
-  if (items.empty()) return loop.blocks.size() > 1 ? run_in_new_scope(loop.blocks[1], out) : Flow::next;
-  const Value state = Value::name_space();
-  Flow flow = Flow::next;
-  for (int64_t i = 0; i < std::ssize(items) && flow != Flow::break_loop; ++i) {
-    describe_iteration(state, items, i, context_.budget);
-    scopes_.emplace_back().emplace("loop", state);  // a `set` in the body lasts for one iteration
-    assign(loop.expressions[0], items[i]);
-    flow = run(loop.blocks[0], out);
-    scopes_.pop_back();
+Evaluator::Flow Evaluator::run_with(const Statement& with, Text& out) {
+  Items values;
+  for (size_t i = 1; i < with.expressions.size(); i += 2) values.push_back(evaluate(with.expressions[i]));
+  const Inside inside(*this, scope_);
+  for (size_t i = 0; i < values.size(); ++i) assign(with.expressions[2 * i], values[i]);
+  return run(with.blocks[0], out);
+}
+
+Evaluator::Flow Evaluator::run_capture(const Statement& capture, Text& out) {
+  Value result;
+  {
+    const Inside inside(*this, scope_);
+    Text text;
+    if (const Flow flow = run(capture.blocks[0], text); flow != Flow::next) return flow;
+    scope_->set(kCapturedText, Value(std::move(text)));
+    result = evaluate(capture.expressions[0]);
+  }
+  if (capture.expressions.size() > 1) {
+    assign(capture.expressions[1], result);
+  } else {
+    print(result, out);
   }
   return Flow::next;
 }
 
-Items Evaluator::loop_items(const Statement& loop) {
-  Items items = iterate(evaluate(loop.expressions[1]), context_.budget);
-  if (loop.expressions.size() > 2) {
-    scopes_.emplace_back();
-    std::erase_if(items, [&](const Value& item) {
-      assign(loop.expressions[0], item);
-      return !evaluate(loop.expressions[2]).is_true();
-    });
-    scopes_.pop_back();
+Evaluator::Flow Evaluator::run_loop(const Statement& statement, const std::shared_ptr<Scope>& outer, const Value& items,
+                                    int level, Text& out) {
+  const Level recursion_level(*this, statement.line);
+  Loop::Condition condition;
+  if (statement.expressions.size() > 2) {
+    condition = [&](const Value& item) {
+      const Level condition_level(*this, statement.line);
+      const Inside inside(*this, outer);
+      assign(statement.expressions[0], item);
+      return evaluate(statement.expressions[2]).is_true();
+    };
   }
-  return items;
+  Loop::Recursion recursion;
+  if (statement.recursive) {
+    recursion = [&](const Value& inner_items) {
+      Text text;
+      run_loop(statement, outer, inner_items, level + 1, text);
+      return Value(std::move(text));
+    };
+  }
+  const auto loop = make_metered<Loop>(items, std::move(condition), std::move(recursion), level);
+  const EndOfLoop end = {*loop};
+  const Value loop_variable(loop);
+  // Jinja runs `else` unless some iteration reached the end of the body.
+  bool completed_one = false;
+  {
+    const Inside inside(*this, outer);
+    for (Flow flow = Flow::next; flow != Flow::break_loop && loop->advance();) {
+      Sandbox::spend(2);
+      scope_->drop_contents();  // a `set` in the body lasts for one iteration
+      scope_->set("loop", loop_variable);
+      assign(statement.expressions[0], loop->current());
+      flow = run(statement.blocks[0], out);
+      completed_one |= flow == Flow::next;
+    }
+  }
+  if (completed_one || statement.blocks.size() == 1) return Flow::next;
+  const Inside inside(*this, outer);
+  return run(statement.blocks[1], out);
 }
 
 void Evaluator::assign(const Expression& target, const Value& value) {
-  context_.budget.spend_on_bytes(target.name.size());
-  if (target.kind == Expression::Kind::variable) {
-    scopes_.back().insert_or_assign(target.name, value);
-  } else if (target.kind == Expression::Kind::tuple) {
-    const Items parts = iterate(value, context_.budget);
-    if (parts.size() != target.operands.size()) {
-      fail(ErrorKind::invalid_argument, "cannot unpack {} values into {} names", parts.size(), target.operands.size());
-    }
-    for (size_t i = 0; i < parts.size(); ++i) assign(target.operands[i], parts[i]);
-  } else {
-    evaluate_defined(target.operands[0]).set_attribute(target.name, value);
-  }
+  const Level level(*this, target.line);
+  if (target.kind == Expression::Kind::variable) return scope_->set(target.name, value);
+  if (target.kind != Expression::Kind::tuple)
+    return evaluate_defined(target.operands[0]).set_attribute(target.constant, value);
+  const Items parts = iterate(value);
+  if (parts.size() != target.operands.size())
+    reject("cannot unpack {} values into {} names", parts.size(), target.operands.size());
+  for (size_t i = 0; i < parts.size(); ++i) assign(target.operands[i], parts[i]);
 }
 
 }  // namespace hunch::text::jinja

@@ -1,10 +1,11 @@
 #include "text/jinja/strings.h"
 
+#include <algorithm>
 #include <cstring>
-#include <set>
+#include <string>
 
 #include "base/utf8.h"
-#include "text/jinja/limits.h"
+#include "text/jinja/print.h"
 #include "text/tokenizer/unicode.h"
 
 namespace hunch::text::jinja {
@@ -12,7 +13,9 @@ namespace {
 
 constexpr size_t kNotFound = std::string_view::npos;
 
-std::string_view first_character(std::string_view text) { return text.substr(0, utf8::decode(text).length); }
+std::string_view first_character(std::string_view text) {
+  return text.substr(0, static_cast<uint8_t>(text[0]) < 0x80 ? 1 : utf8::decode(text).length);
+}
 
 std::string_view last_character(std::string_view text) {
   for (size_t length = 2; length <= 4 && length <= text.size(); ++length) {
@@ -22,41 +25,107 @@ std::string_view last_character(std::string_view text) {
   return text.substr(text.size() - 1);
 }
 
-// Python counts the four ASCII separator controls as well as Unicode's White_Space.
-bool is_whitespace(std::string_view character) {
-  const char32_t c = utf8::decode(character).code_point;
-  return (c >= 0x1c && c <= 0x1f) || classify(c) == CharClass::whitespace;
+bool starts_with_whitespace(std::string_view text) {
+  Sandbox::spend(1);
+  return is_whitespace(utf8::decode(text).code_point);
 }
 
-size_t find_whitespace(std::string_view text, size_t from) {
-  for (; from < text.size(); from += first_character(text.substr(from)).size()) {
-    if (is_whitespace(text.substr(from))) return from;
+// The part of `text` before its first whitespace, or after its last.
+std::string_view word_at(std::string_view text, Side side) {
+  size_t size = 0;
+  while (size < text.size()) {
+    const std::string_view next =
+        side == Side::left ? first_character(text.substr(size)) : last_character(text.substr(0, text.size() - size));
+    if (starts_with_whitespace(next)) break;
+    size += next.size();
   }
-  return kNotFound;
+  return text.substr(side == Side::left ? 0 : text.size() - size, size);
+}
+
+Items split_words(const Value& text, int64_t most, Side side) {
+  Items parts;
+  for (auto rest = strip(text.as_string(), side); !rest.empty(); rest = strip(rest, side)) {
+    const std::string_view word = std::ssize(parts) == most ? rest : word_at(rest, side);
+    parts.push_back(part_of(text, word));
+    check_item_count(parts.size());
+    rest = rest.substr(side == Side::left ? word.size() : 0, rest.size() - word.size());
+  }
+  return parts;
+}
+
+Items split_at(const Value& text, std::optional<std::string_view> separator, int64_t most, Side side) {
+  if (!separator) return split_words(text, most, side);
+  if (separator->empty()) reject("split needs a separator that is not empty");
+  Items parts;
+  std::string_view rest = text.as_string();
+  while (std::ssize(parts) != most) {
+    const size_t at = side == Side::left ? find(rest, *separator) : find_last(rest, *separator);
+    if (at == kNotFound) break;
+    const std::string_view before = rest.substr(0, at);
+    const std::string_view after = rest.substr(at + separator->size());
+    parts.push_back(part_of(text, side == Side::left ? before : after));
+    check_item_count(parts.size());
+    rest = side == Side::left ? after : before;
+  }
+  parts.push_back(part_of(text, rest));
+  return parts;
+}
+
+bool ends_line(char32_t c) {
+  return (c >= '\n' && c <= '\r') || (c >= 0x1c && c <= 0x1e) || c == 0x85 || c == 0x2028 || c == 0x2029;
 }
 
 }  // namespace
 
-std::vector<uint32_t> character_offsets(std::string_view text) {
-  std::vector<uint32_t> offsets = {0};
+int64_t count_characters(std::string_view text) {
+  Sandbox::spend_on_decoding(text.size());
+  int64_t count = 0;
+  for (; !text.empty(); ++count) text.remove_prefix(first_character(text).size());
+  return count;
+}
+
+size_t character_offset(std::string_view text, int64_t index) {
+  size_t offset = 0;
+  for (; index > 0 && offset < text.size(); --index) offset += first_character(text.substr(offset)).size();
+  Sandbox::spend_on_decoding(offset);
+  return offset;
+}
+
+MeteredVector<uint32_t> character_offsets(std::string_view text) {
+  MeteredVector<uint32_t> offsets;
+  offsets.reserve(text.size() + 1);
+  offsets.push_back(0);
   while (offsets.back() < text.size()) {
-    offsets.push_back(offsets.back() + utf8::decode(text.substr(offsets.back())).length);
+    offsets.push_back(offsets.back() + first_character(text.substr(offsets.back())).size());
   }
   return offsets;
 }
 
+// Python counts the four ASCII separator controls as well as Unicode's White_Space.
+bool is_whitespace(char32_t c) { return (c >= 0x1c && c <= 0x1f) || classify(c) == CharClass::whitespace; }
+
 size_t find(std::string_view text, std::string_view part, size_t from) {
   if (part.empty()) return from;
+  if (part.size() > text.size() - from) return kNotFound;
   const void* found = memmem(text.data() + from, text.size() - from, part.data(), part.size());
-  return found ? static_cast<const char*>(found) - text.data() : kNotFound;
+  const size_t at = found ? static_cast<const char*>(found) - text.data() : kNotFound;
+  Sandbox::spend(2 + (std::min(at, text.size()) - from + part.size()) / 8);
+  return at;
+}
+
+size_t find_last(std::string_view text, std::string_view part) {
+  if (part.size() > text.size()) return kNotFound;
+  for (size_t at = text.size() - part.size() + 1; at-- > 0;) {
+    Sandbox::spend_on_comparing(part.size());
+    if (text.substr(at).starts_with(part)) return at;
+  }
+  return kNotFound;
 }
 
 std::string_view strip(std::string_view text, Side side, std::optional<std::string_view> characters) {
-  std::set<std::string_view> listed;
-  for (auto rest = characters.value_or(""); !rest.empty(); rest.remove_prefix(first_character(rest).size())) {
-    listed.insert(first_character(rest));
-  }
-  const auto strips = [&](std::string_view c) { return characters ? listed.contains(c) : is_whitespace(c); };
+  const auto strips = [&](std::string_view c) {
+    return characters ? find(*characters, c) != kNotFound : starts_with_whitespace(c);
+  };
   while (side != Side::right && !text.empty() && strips(first_character(text))) {
     text.remove_prefix(first_character(text).size());
   }
@@ -66,22 +135,38 @@ std::string_view strip(std::string_view text, Side side, std::optional<std::stri
   return text;
 }
 
-std::vector<Text> split(const Text& text, std::optional<std::string_view> separator, int64_t most) {
-  if (separator && separator->empty()) fail(ErrorKind::invalid_argument, "split needs a separator that is not empty");
-  std::vector<Text> parts;
-  for (size_t begin = 0; parts.size() < kMaxItems;) {
-    if (!separator) {
-      begin = text.size() - strip(text.view().substr(begin), Side::left).size();
-      if (begin == text.size()) return parts;
+Value part_of(const Value& whole, std::string_view part) {
+  if (part.size() == whole.as_text().size()) return whole;
+  return Value(whole.as_text().substr(part.data() - whole.as_string().data(), part.size()), whole.is_safe());
+}
+
+Items split(const Value& text, std::optional<std::string_view> separator, int64_t most) {
+  return split_at(text, separator, most, Side::left);
+}
+
+Items split_from_right(const Value& text, std::optional<std::string_view> separator, int64_t most) {
+  Items parts = split_at(text, separator, most, Side::right);
+  std::reverse(parts.begin(), parts.end());
+  return parts;
+}
+
+Items split_lines(const Value& text, bool keep_ends) {
+  const std::string_view bytes = text.as_string();
+  Sandbox::spend_on_decoding(bytes.size());
+  Items lines;
+  size_t start = 0;
+  for (size_t at = 0; at < bytes.size();) {
+    const utf8::Decoded decoded = utf8::decode(bytes.substr(at));
+    const size_t next = at + (bytes.substr(at).starts_with("\r\n") ? 2 : decoded.length);
+    if (ends_line(decoded.code_point)) {
+      lines.push_back(part_of(text, bytes.substr(start, (keep_ends ? next : at) - start)));
+      check_item_count(lines.size());
+      start = next;
     }
-    size_t end = kNotFound;
-    if (most != 0) end = separator ? find(text.view(), *separator, begin) : find_whitespace(text.view(), begin);
-    parts.push_back(text.substr(begin, end - begin));
-    if (end == kNotFound) return parts;
-    begin = end + separator.value_or("").size();
-    if (most > 0) --most;
+    at = next;
   }
-  fail(ErrorKind::invalid_argument, "a list has more than {} items", kMaxItems);
+  if (start < bytes.size()) lines.push_back(part_of(text, bytes.substr(start)));
+  return lines;
 }
 
 Text replace(const Text& text, std::string_view old, const Text& replacement, int64_t most) {
@@ -100,16 +185,37 @@ Text replace(const Text& text, std::string_view old, const Text& replacement, in
   return result;
 }
 
-Text change_case(const Text& text, Casing casing) {
+Text repeat(const Text& text, int64_t times) {
   Text result;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const bool upper = casing == Casing::upper || (casing == Casing::capitalized && i == 0);
-    char c = text.view()[i];
-    if (upper && c >= 'a' && c <= 'z') c -= 'a' - 'A';
-    if (!upper && c >= 'A' && c <= 'Z') c += 'a' - 'A';
-    result.append({&c, 1}, text.origin(i));
-  }
+  if (times <= 0 || text.size() == 0) return result;
+  const Text half = repeat(text, times / 2);
+  result.append(half);
+  result.append(half);
+  if (times % 2 == 1) result.append(text);
   return result;
+}
+
+Text pad(const Text& text, const Text& fill, int64_t before, int64_t after) {
+  Text result = repeat(fill, before);
+  result.append(text);
+  result.append(repeat(fill, after));
+  return result;
+}
+
+Value escape(const Value& value) {
+  if (value.is_safe()) return value;
+  static constexpr std::string_view kSpecial = "&<>'\"";
+  static constexpr std::string_view kEntities[] = {"&amp;", "&lt;", "&gt;", "&#39;", "&#34;"};
+  const Text text = to_text(value);
+  Sandbox::spend_on_decoding(text.size());
+  Text result;
+  size_t copied = 0;
+  for (size_t at = 0; (at = text.view().find_first_of(kSpecial, copied)) != kNotFound; copied = at + 1) {
+    result.append(text, copied, at - copied);
+    result.append(kEntities[kSpecial.find(text.view()[at])], text.origin(at));
+  }
+  result.append(text, copied);
+  return Value(std::move(result), true);
 }
 
 }  // namespace hunch::text::jinja

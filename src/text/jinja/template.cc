@@ -14,14 +14,21 @@ std::tm local_time() {
   return parts;
 }
 
+// Fills in the days of the week and of the year, which a parsed time lacks.
+std::tm with_calendar_fields(std::tm time) {
+  timegm(&time);
+  return time;
+}
+
 }  // namespace
 
 Template::Template(std::string_view source) : body_(parse(source)) {}
 
-Text Template::render(const Variables& variables, const RenderOptions& options) const {
-  Evaluator evaluator(variables, {Budget(options.max_steps), options.now ? *options.now : local_time()});
+Text Template::render(const Dict& variables, const RenderOptions& options) const {
+  const Sandbox sandbox(options.max_steps);
+  Evaluator evaluator(options.now ? with_calendar_fields(*options.now) : local_time());
   try {
-    return evaluator.render(body_);
+    return evaluator.render(body_, variables);
   } catch (const Refusal&) {
     throw;
   } catch (const Error& error) {

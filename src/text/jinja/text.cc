@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "text/jinja/limits.h"
-
 namespace hunch::text::jinja {
 
 Origin Text::origin(size_t offset, size_t length) const {
@@ -19,8 +17,9 @@ Text Text::substr(size_t offset, size_t length) const {
 }
 
 void Text::append(std::string_view bytes, Origin origin) {
+  Sandbox::spend(1);
   if (size() + bytes.size() > kMaxStringBytes) {
-    fail(ErrorKind::invalid_argument, "a string is longer than {} MiB", kMaxStringBytes >> 20);
+    reject("a string is longer than {} MiB", kMaxStringBytes >> 20);
   }
   if (origin != Origin::trusted) {
     origins_.resize(size());
@@ -33,6 +32,7 @@ void Text::append(const Text& other, size_t offset, size_t length) {
   const size_t start = size();
   append(other.view().substr(offset, length));
   if (offset < other.origins_.size()) {
+    origins_.reserve(bytes_.capacity());
     origins_.resize(start);
     origins_.append(other.origins_, offset, length);
   }

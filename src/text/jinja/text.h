@@ -1,8 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
+
+#include "text/jinja/sandbox.h"
 
 namespace hunch::text::jinja {
 
@@ -21,13 +24,16 @@ class Text {
   // The least trusted origin among `length` bytes.
   Origin origin(size_t offset, size_t length = 1) const;
 
+  void reserve(size_t size) { bytes_.reserve(std::min(size, kMaxStringBytes)); }
   Text substr(size_t offset, size_t length = std::string::npos) const;
   void append(std::string_view bytes, Origin origin = Origin::trusted);
   void append(const Text& other, size_t offset = 0, size_t length = std::string::npos);
 
  private:
-  std::string bytes_;
-  std::string origins_;  // one Origin a byte; the bytes past its end are trusted
+  using Bytes = std::basic_string<char, std::char_traits<char>, Metered<char>>;
+
+  Bytes bytes_;
+  Bytes origins_;  // one Origin a byte; the bytes past its end are trusted
 };
 
 }  // namespace hunch::text::jinja

@@ -1,130 +1,209 @@
 #include "text/jinja/value.h"
 
 #include <algorithm>
+#include <bit>
+#include <string>
 
-#include "text/jinja/limits.h"
+#include "text/jinja/compare.h"
 
 namespace hunch::text::jinja {
+namespace {
 
-// A value that holds others. A function holds the value that it is a method of, as its one item.
-struct Value::Container {
+constexpr size_t kLargestUnindexedDict = 12;
+
+struct ItemHolder : Holder {
+  void drop_contents() override { items.clear(); }
+
   Items items;
-  Entries entries;
-  const Builtin* builtin = nullptr;
-  int depth = 1;
-  size_t bytes = 0;  // the deep sizes of the contents
+  std::string label;
 };
 
-Value::Value(Text text) : kind_(Kind::string), data_(std::make_shared<const Text>(std::move(text))) {}
+struct DictHolder : Holder {
+  void drop_contents() override { entries = {}; }
 
-Value Value::list(Items items, Kind kind) { return from_container(kind, {.items = std::move(items)}); }
+  Dict entries;
+};
 
-Value Value::dict(Entries entries) { return from_container(Kind::dict, {.entries = std::move(entries)}); }
+}  // namespace
 
-Value Value::name_space() { return {Kind::name_space, std::make_shared<Variables>()}; }
+Value::Value(Text text, bool safe) : kind_(Kind::string), bits_(safe), shared_(make_metered<Text>(std::move(text))) {}
 
-Value Value::function(const Builtin& builtin, const Value& self) {
-  return from_container(Kind::function, {.items = {self}, .builtin = &builtin});
+Value::Value(std::shared_ptr<Object> object) : Value(Kind::object, std::move(object)) {}
+
+Value::Value(Kind kind, std::shared_ptr<Holder> holder) : kind_(kind), shared_(std::move(holder)) {}
+
+Value Value::real(double value) { return {Kind::real, std::bit_cast<int64_t>(value)}; }
+
+Value Value::list(Items items, Kind kind, std::string_view label) {
+  check_item_count(items.size());
+  auto holder = make_metered<ItemHolder>();
+  for (const Value& item : items) holder->depth = std::max(holder->depth, deeper(item.depth()));
+  holder->items = std::move(items);
+  holder->label = label;
+  return {kind, std::move(holder)};
 }
 
-Value Value::from_container(Kind kind, Container container) {
-  const auto measure = [&](const Value& part) {
-    part.expect_storable();
-    container.bytes += part.deep_size();
-    if (const auto* inner = std::get_if<std::shared_ptr<const Container>>(&part.data_)) {
-      container.depth = std::max(container.depth, (*inner)->depth + 1);
-    }
-  };
-  for (const Value& item : container.items) measure(item);
-  for (const auto& [key, value] : container.entries) {
-    measure(key);
-    measure(value);
+Value Value::dict(Dict entries, Kind kind) {
+  auto holder = make_metered<DictHolder>();
+  for (const auto& [key, value] : entries) {
+    holder->depth = std::max(holder->depth, deeper(std::max(key.depth(), value.depth())));
   }
-  if (container.items.size() > kMaxItems) fail(ErrorKind::invalid_argument, "a list has more than {} items", kMaxItems);
-  if (container.depth > kMaxNesting) fail(ErrorKind::invalid_argument, "a value nests more than {} deep", kMaxNesting);
-  check_size(container.bytes);
-  return {kind, std::make_shared<const Container>(std::move(container))};
+  holder->entries = std::move(entries);
+  return {kind, std::move(holder)};
 }
 
-size_t Value::deep_size() const {
-  if (is(Kind::string)) return sizeof(Value) + as_text().size();
-  return sizeof(Value) + (std::holds_alternative<std::shared_ptr<const Container>>(data_) ? container().bytes : 0);
-}
-
-void Value::check_size(size_t deep_size) {
-  if (deep_size > kMaxValueBytes)
-    fail(ErrorKind::invalid_argument, "a value is larger than {} MiB", kMaxValueBytes >> 20);
+template <class Contents>
+Contents& Value::contents(bool holds, std::string_view expected) const {
+  expect(holds, expected);
+  return static_cast<Contents&>(*static_cast<Holder*>(shared_.get()));
 }
 
 bool Value::is_true() const {
-  if (is_number()) return as_real() != 0;
-  if (is(Kind::string)) return !as_text().view().empty();
-  if (is(Kind::list) || is(Kind::tuple)) return !as_items().empty();
-  if (is(Kind::dict)) return !as_entries().empty();
-  return is_defined() && !is(Kind::none);
+  if (is_integral()) return bits_ != 0;
+  if (is(Kind::real)) return as_real() != 0;
+  if (is_string()) return !as_string().empty();
+  if (has_items()) return is(Kind::generator) || !as_items().empty();
+  if (is(Kind::dict)) return as_dict().size() > 0;
+  return is_defined() && !is_none();
 }
 
 std::string_view Value::kind_name() const {
-  static constexpr std::string_view kNames[] = {
-      "an undefined value", "none",   "a boolean",   "an integer", "a float", "a string", "a list", "a tuple",
-      "a generator",        "a dict", "a namespace", "a function"};
+  static constexpr std::string_view kNames[] = {"an undefined value",
+                                                "none",
+                                                "a boolean",
+                                                "an integer",
+                                                "a float",
+                                                "a string",
+                                                "a list",
+                                                "a tuple",
+                                                "a range",
+                                                "a dict's view",
+                                                "a generator",
+                                                "a dict",
+                                                "a namespace",
+                                                "a function or a loop"};
   return kNames[static_cast<int>(kind_)];
 }
 
 int64_t Value::as_integer() const {
   expect(is_integral(), "an integer");
-  return std::get<int64_t>(data_);
+  return bits_;
 }
 
 double Value::as_real() const {
   expect(is_number(), "a number");
-  return is(Kind::real) ? std::get<double>(data_) : static_cast<double>(as_integer());
+  return is(Kind::real) ? std::bit_cast<double>(bits_) : static_cast<double>(bits_);
 }
 
 const Text& Value::as_text() const {
-  expect(is(Kind::string), "a string");
-  return *std::get<std::shared_ptr<const Text>>(data_);
+  expect(is_string(), "a string");
+  return *static_cast<const Text*>(shared_.get());
 }
 
-const Items& Value::as_items() const {
-  expect(has_items(), "a list");
-  return container().items;
+const Items& Value::as_items() const { return contents<ItemHolder>(has_items(), "a list").items; }
+
+std::string_view Value::label() const { return contents<ItemHolder>(has_items(), "a list").label; }
+
+const Dict& Value::as_dict() const { return contents<DictHolder>(is(Kind::dict), "a dict").entries; }
+
+const Dict& Value::attributes() const { return contents<DictHolder>(is(Kind::name_space), "a namespace").entries; }
+
+Object& Value::as_object() const { return contents<Object>(is(Kind::object), "a function"); }
+
+Items& Value::edit_items() const {
+  Items& items = contents<ItemHolder>(is(Kind::list), "a list").items;
+  Sandbox::keep(std::static_pointer_cast<Holder>(shared_));
+  return items;
 }
 
-const Entries& Value::as_entries() const {
-  expect(is(Kind::dict), "a dict");
-  return container().entries;
+Dict& Value::edit_dict() const {
+  Dict& entries = contents<DictHolder>(is(Kind::dict), "a dict").entries;
+  Sandbox::keep(std::static_pointer_cast<Holder>(shared_));
+  return entries;
 }
 
-const Variables& Value::attributes() const {
-  expect(is(Kind::name_space), "a namespace");
-  return *std::get<std::shared_ptr<Variables>>(data_);
+void Value::set_attribute(const Value& name, const Value& value) const {
+  Dict& entries = contents<DictHolder>(is(Kind::name_space), "a namespace").entries;
+  if (value.depth() > 0) Sandbox::keep(std::static_pointer_cast<Holder>(shared_));
+  entries.set(name, value);
 }
 
-void Value::set_attribute(std::string_view name, Value value) const {
-  expect(is(Kind::name_space), "a namespace");
-  value.expect_storable();
-  std::get<std::shared_ptr<Variables>>(data_)->insert_or_assign(std::string(name), std::move(value));
+Items Value::consume(size_t count) const {
+  Items& items = contents<ItemHolder>(is(Kind::generator), "a generator").items;
+  if (count >= items.size()) return std::exchange(items, {});
+  Sandbox::spend(items.size());
+  Items taken(items.begin(), items.begin() + count);
+  items.erase(items.begin(), items.begin() + count);
+  return taken;
 }
-
-const Builtin& Value::builtin() const {
-  expect(is(Kind::function), "a function");
-  return *container().builtin;
-}
-
-const Value& Value::bound_self() const {
-  expect(is(Kind::function), "a function");
-  return container().items[0];
-}
-
-const Value::Container& Value::container() const { return *std::get<std::shared_ptr<const Container>>(data_); }
 
 void Value::expect(bool holds, std::string_view expected) const {
-  if (!holds) fail(ErrorKind::invalid_argument, "expected {}, not {}", expected, kind_name());
+  if (!holds) reject("expected {}, not {}", expected, kind_name());
 }
 
-void Value::expect_storable() const {
-  if (is(Kind::name_space)) fail(ErrorKind::unsupported, "a namespace inside another value is not supported");
+int deeper(int depth) {
+  if (depth >= kMaxValueDepth) reject("a value contains itself or nests more than {} deep", kMaxValueDepth);
+  return depth + 1;
+}
+
+void check_item_count(size_t count) {
+  if (count > kMaxItems) reject("a list or dict has more than {} items", kMaxItems);
+}
+
+const Value* Dict::find(const Value& key, int depth) const {
+  const size_t at = position(key, depth);
+  return at < size() ? &entries_[at].second : nullptr;
+}
+
+void Dict::set(const Value& key, Value value) {
+  if (const size_t at = position(key, 0); at < size()) {
+    entries_[at].second = std::move(value);
+    return;
+  }
+  if (!is_hashable(key)) reject("{} cannot be a dict's key", key.kind_name());
+  check_item_count(size() + 1);
+  entries_.emplace_back(key, std::move(value));
+  extend_index();
+}
+
+void Dict::erase(const Value& key) {
+  const size_t at = position(key, 0);
+  if (at == size()) return;
+  entries_.erase(entries_.begin() + at);
+  index_ = decltype(index_)();
+  extend_index();
+}
+
+size_t Dict::position(const Value& key, int depth) const {
+  if (index_.empty()) {
+    size_t at = 0;
+    while (at < size() && !equal(entries_[at].first, key, depth)) ++at;
+    return at;
+  }
+  Sandbox::spend(4);  // for the cache misses
+  for (auto [match, last] = index_.equal_range(hash(key, depth)); match != last; ++match) {
+    if (equal(entries_[match->second].first, key, depth)) return match->second;
+  }
+  return size();
+}
+
+void Dict::extend_index() {
+  if (size() <= kLargestUnindexedDict) return;
+  for (size_t at = index_.size(); at < size(); ++at) index_.emplace(hash(entries_[at].first), at);
+}
+
+const Value* Arguments::keyword(std::string_view name) const {
+  Sandbox::spend(keywords.size());
+  for (const auto& [key, value] : keywords) {
+    if (key.as_string() == name) return &value;
+  }
+  return nullptr;
+}
+
+Value Object::call(const Arguments&) { reject("the value cannot be called"); }
+
+Value Object::call_method(std::string_view name, const Arguments&) {
+  fail(ErrorKind::unsupported, "the method '{}' is not supported here", name);
 }
 
 }  // namespace hunch::text::jinja

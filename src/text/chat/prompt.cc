@@ -1,0 +1,119 @@
+#include "text/chat/prompt.h"
+
+#include <algorithm>
+
+#include "text/jinja/builtins.h"
+#include "text/jinja/strings.h"
+
+namespace hunch::text {
+namespace {
+
+using jinja::Text;
+using jinja::Value;
+using Turns = std::vector<Turn>;
+
+// Added to a message to see where a template puts it. It counts only in trusted bytes, so a request cannot forge it.
+constexpr std::string_view kTracer = "hunch-tracer-7f3a";
+
+// Each does what the one before it does, and more.
+enum class Recast { nothing, developer_as_system, late_system_as_user, system_as_user };
+
+bool is_instruction(const Turn& turn) { return turn.role() == "system" || turn.role() == "developer"; }
+
+Turns recast(const Turns& turns, Recast how) {
+  if (how == Recast::nothing) return turns;
+  Turns result;
+  std::vector<Text> additions;  // for each turn of the result, the texts that are joined to it
+  bool is_late = how == Recast::system_as_user;
+  bool follows_instruction = false;
+  for (Turn turn : turns) {
+    const bool instructs = is_instruction(turn);
+    is_late |= !instructs;
+    if (instructs) turn.set_role(is_late && how != Recast::developer_as_system ? "user" : "system");
+    // Joining neighbours suits the templates that want one system message, or strictly alternating roles.
+    if (how != Recast::developer_as_system && (instructs || follows_instruction) && !result.empty() &&
+        result.back().role() == turn.role()) {
+      additions.back().append("\n\n");
+      additions.back().append(turn.content());
+    } else {
+      result.push_back(std::move(turn));
+      additions.emplace_back();
+    }
+    follows_instruction = instructs;
+  }
+  for (size_t i = 0; i < result.size(); ++i) result[i].add_to_content(additions[i]);
+  return result;
+}
+
+std::vector<size_t> find_tracers(const Text& text) {
+  std::vector<size_t> offsets;
+  for (size_t at = 0; (at = jinja::find(text.view(), kTracer, at)) != std::string_view::npos; at += kTracer.size()) {
+    if (text.origin(at, kTracer.size()) == jinja::Origin::trusted) offsets.push_back(at);
+  }
+  return offsets;
+}
+
+class PromptWriter {
+ public:
+  PromptWriter(const jinja::Template& chat_template, const Conversation& conversation)
+      : template_(chat_template), conversation_(conversation) {}
+
+  // Whether the output has each developer message, and each system message other than a first.
+  bool keeps_instructions(Recast how) const {
+    Turns turns = conversation_.turns;
+    size_t traced = 0;
+    for (size_t i = turns[0].role() == "system" ? 1 : 0; i < turns.size(); ++i) {
+      if (!is_instruction(turns[i])) continue;
+      turns[i].add_to_content(Text(kTracer));
+      ++traced;
+    }
+    return traced == 0 || find_tracers(render(recast(turns, how))).size() >= traced;
+  }
+
+  Text write(Recast how) const {
+    Turns turns = recast(conversation_.turns, how);
+    if (!conversation_.continues_last_turn) return render(turns);
+    // The space shows whether the template trims the message.
+    turns.back().add_to_content(Text(std::string(kTracer) + ' '));
+    const Text text = render(turns);
+    const std::vector<size_t> tracers = find_tracers(text);
+    if (tracers.empty()) jinja::reject("the chat template leaves out the last message, so it cannot be continued");
+    std::string_view kept = text.view().substr(0, tracers.back());
+    if (!text.view().substr(tracers.back() + kTracer.size()).starts_with(' ')) {
+      const size_t spaces = turns.back().content().size() - kTracer.size() - 1 -
+                            jinja::strip(conversation_.turns.back().content().view(), jinja::Side::right).size();
+      kept.remove_suffix(std::min(spaces, kept.size() - jinja::strip(kept, jinja::Side::right).size()));
+    }
+    return text.substr(0, kept.size());
+  }
+
+ private:
+  Text render(const Turns& turns) const {
+    jinja::Items messages;
+    for (const Turn& turn : turns) messages.push_back(Value::dict(turn.fields()));
+    jinja::Dict variables = conversation_.variables;
+    variables.set(Value::string("messages"), Value::list(std::move(messages)));
+    return template_.render(variables, {.now = conversation_.now});
+  }
+
+  const jinja::Template& template_;
+  const Conversation& conversation_;
+};
+
+}  // namespace
+
+Text write_prompt(const jinja::Template& chat_template, const Conversation& conversation) {
+  using enum Recast;
+  const PromptWriter writer(chat_template, conversation);
+  if (std::none_of(conversation.turns.begin(), conversation.turns.end(), is_instruction)) return writer.write(nothing);
+  for (const Recast how : {nothing, developer_as_system, late_system_as_user, system_as_user}) {
+    try {
+      if (writer.keeps_instructions(how)) return writer.write(how);
+    } catch (const jinja::Refusal&) {
+      continue;
+    }
+  }
+  return writer.write(nothing);
+}
+
+}  // namespace hunch::text
