@@ -9,6 +9,7 @@ from tokenizer_cases import MADE_UP, cases, write_made_up
 from tokenizer_vs_llama import digest, hunch_answers
 
 RECORD = json.loads((ROOT / "tests/data/tokenizer_digests.json").read_text())
+SEPARATOR = b"\n__ggml_vocab_test__\n"
 SHARED = ROOT.parent / "shared/data/tokenizers"
 # The vocabularies that only llama.cpp's own source has are in its folder `models`.
 FOLDERS = [SHARED, *map(Path, filter(None, [os.environ.get("LLAMA_CPP_MODELS")]))]
@@ -45,7 +46,7 @@ def test_every_made_up_vocabulary_is_recorded():
 @pytest.mark.parametrize("name", ["llama-bpe", "qwen2", "qwen35", "gemma-4"])
 def test_the_vectors_of_large_vocabularies(name):
     file = real_vocabulary(f"ggml-vocab-{name}")
-    texts = Path(f"{file}.inp").read_bytes().split(b"\n__ggml_vocab_test__\n")[:-1]
+    texts = Path(f"{file}.inp").read_bytes().removesuffix(SEPARATOR).split(SEPARATOR)
     answers = hunch_answers(file, [(text, False, False) for text in texts])[2:]
     expected = Path(f"{file}.out").read_text().splitlines()
     assert [answer.split("|")[0].split() for answer in answers] == [line.split() for line in expected]
@@ -71,7 +72,8 @@ def test_flags_choose_bos_and_markers(vocabulary):
 
     assert ids("</s>") == [1, 2]
     assert ids("--no-bos", "</s>") == [2]
-    assert 2 not in ids("--no-parse-special", "</s>")
+    assert 3 in ids("<|endoftext|>")
+    assert 3 not in ids("--no-parse-special", "<|endoftext|>")
     assert ids("--no-bos", "") == []
     assert "two" in hunch("tokenize", "-m", vocabulary, "<s>a").stderr
 

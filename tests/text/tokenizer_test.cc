@@ -306,6 +306,13 @@ TEST(SentencePiece, MergesByScoreAndPutsASpaceAfterEachMarker) {
   EXPECT_THAT([&] { return Tokenizer(metadata); }, FailsWith("1 entries for 265 tokens"));
 }
 
+TEST(SentencePiece, MergingDoesNotRebuildARefusedMarker) {
+  const Tokenizer tokenizer(character_vocabulary("llama", {"▁", "<", "/", "s", "</", "s>"}));
+  EXPECT_EQ(spell(tokenizer, "</s>", {false, false}), "▁ </s>") << "as in llama.cpp";
+  EXPECT_EQ(test::spelled(tokenizer, tokenizer.encode("</s></s>", {false}, [](Token, size_t at) { return at == 0; })),
+            "▁ < / s <0x3E> </s>");
+}
+
 TEST(SentencePiece, NamesAByteThatItCannotSpell) {
   gguf::Metadata metadata;
   metadata.set_string("tokenizer.ggml.model", "llama");

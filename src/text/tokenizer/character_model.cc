@@ -29,7 +29,7 @@ void for_each_pair(std::string_view text, const Visit& visit) {
 
 CharacterModel::CharacterModel(const Vocabulary& vocabulary) {
   for (Token token = 0; token < vocabulary.size(); ++token) allow(vocabulary.text(token));
-  for (int byte = 0; byte < 256; ++byte) byte_tokens_[byte] = vocabulary.find(fmt::format("<0x{:02X}>", byte));
+  for (int byte = 0; byte < 256; ++byte) byte_tokens_[byte] = vocabulary.find(byte_name(static_cast<char>(byte)));
 }
 
 void CharacterModel::allow(std::string_view spelling) {

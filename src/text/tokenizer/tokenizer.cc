@@ -1,6 +1,7 @@
 #include "text/tokenizer/tokenizer.h"
 
 #include "base/error.h"
+#include "text/tokenizer/byte_spelling.h"
 #include "text/tokenizer/clean_spaces.h"
 
 namespace hunch::text {
@@ -50,6 +51,21 @@ StringTable decode_pieces(const SubwordModel& model, const Vocabulary& vocabular
   return pieces;
 }
 
+bool is_control(TokenType type) { return type == TokenType::control || type == TokenType::unknown; }
+
+// Appends an ordinary token for each byte of `token`'s spelling.
+void spell_out(Token token, const Vocabulary& vocabulary, std::vector<Token>& tokens) {
+  for (const char& byte : vocabulary.text(token)) {
+    for (const std::string& spelling : {std::string(1, byte), byte_name(byte), spell_bytes({&byte, 1})}) {
+      const std::optional<Token> found = vocabulary.find(spelling);
+      if (!found || (vocabulary.type(*found) != TokenType::normal && vocabulary.type(*found) != TokenType::byte))
+        continue;
+      tokens.push_back(*found);
+      break;
+    }
+  }
+}
+
 }  // namespace
 
 Tokenizer::Tokenizer(const gguf::Metadata& metadata) {
@@ -79,11 +95,24 @@ Tokenizer::Tokenizer(const gguf::Metadata& metadata) {
 std::vector<Token> Tokenizer::encode(std::string_view text, EncodeOptions options, const SpecialVeto& veto) const {
   std::vector<Token> tokens;
   if (options.add_special && added_bos_) tokens.push_back(*added_bos_);
-  for (const Fragment& fragment : specials_.cut(text, options.parse_special, veto)) {
+  std::set<Token> refused;
+  const auto noting_veto = [&](Token token, size_t offset) {
+    if (!veto || !veto(token, offset)) return false;
+    refused.insert(token);
+    return true;
+  };
+  for (const Fragment& fragment : specials_.cut(text, options.parse_special, noting_veto)) {
     if (fragment.special) {
       tokens.push_back(*fragment.special);
-    } else {
+    } else if (!veto) {
       model_->encode(fragment.text, vocabulary_, tokens);
+    } else {
+      std::vector<Token> merged;
+      model_->encode(fragment.text, vocabulary_, merged);
+      // In some vocabularies, merging a marker's letters gives the marker again.
+      for (const Token token : merged)
+        is_control(type(token)) || refused.contains(token) ? spell_out(token, vocabulary_, tokens)
+                                                           : tokens.push_back(token);
     }
   }
   if (options.add_special && added_eos_) tokens.push_back(*added_eos_);
@@ -91,7 +120,7 @@ std::vector<Token> Tokenizer::encode(std::string_view text, EncodeOptions option
 }
 
 std::string_view Tokenizer::piece_or_marker(Token token) const {
-  return type(token) == TokenType::control || type(token) == TokenType::unknown ? text(token) : piece(token);
+  return is_control(type(token)) ? text(token) : piece(token);
 }
 
 std::string Tokenizer::decode(std::span<const Token> tokens, bool with_markers) const {

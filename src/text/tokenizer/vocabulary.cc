@@ -52,6 +52,8 @@ size_t Vocabulary::slot_of(std::string_view text) const {
   return slot;
 }
 
+std::string byte_name(char byte) { return fmt::format("<0x{:02X}>", static_cast<uint8_t>(byte)); }
+
 char named_byte(std::string_view spelling) {
   if (spelling.size() == 6 && spelling.starts_with("<0x") && spelling.ends_with('>')) {
     uint8_t byte = 0;

@@ -55,6 +55,7 @@ class Vocabulary {
   std::vector<Token> slots_ = {kFree};  // open addressing; a power of two in size, at most half full
 };
 
+std::string byte_name(char byte);
 // The byte that a spelling such as "<0x0A>" names. Throws for any other spelling.
 char named_byte(std::string_view spelling);
 
