@@ -1,6 +1,8 @@
 #include "text/chat/chat_template.h"
 
+#include "base/file.h"
 #include "support/files.h"
+#include "text/chat/render.h"
 #include "text/tiny_vocabulary.h"
 
 namespace hunch::text {
@@ -77,6 +79,128 @@ TEST_F(ChatTemplateTest, BosIsNeitherAddedNorDoubled) {
 
 TEST_F(ChatTemplateTest, TakesThousandsOfMessages) {
   EXPECT_EQ(load(kTurns).encode(Messages(5000, {"user", "a"})).size(), 3 * 5000 + 2);
+}
+
+constexpr char kHello[] = R"([{"role": "user", "content": "a"}])";
+
+TEST_F(ChatTemplateTest, PutsMessagesInTheFormThatTemplatesExpect) {
+  const ChatRequest request = {R"([
+      {"role": "user", "name": null, "content": [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]},
+      {"role": "assistant", "content": null, "reasoning": "r", "tool_calls": [
+        {"id": "1", "function": {"name": "f", "arguments": "{\"z\": 1, \"a\": 2.0}"}}, {"function": {"name": "g", "arguments": ""}}]},
+      {"role": "assistant", "content": "c", "tool_calls": []}])"};
+  EXPECT_EQ(load("{{ messages | join('\n') }}").render(request),
+            "{'role': 'user', 'content': 'ab'}\n"
+            "{'role': 'assistant', 'reasoning': 'r', 'tool_calls': [{'id': '1', 'function': {'name': 'f', 'arguments': "
+            "{'z': 1, 'a': 2.0}}}, {'function': {'name': 'g', 'arguments': {}}}], 'content': '', "
+            "'reasoning_content': 'r', 'thinking': 'r'}\n"
+            "{'role': 'assistant', 'content': 'c'}");
+}
+
+TEST_F(ChatTemplateTest, PassesTheRequestsVariables) {
+  const ChatTemplate chat = load("{{ tools }} {{ documents }} {{ add_generation_prompt }} {{ think }} {{ bos_token }}");
+  EXPECT_EQ(chat.render({kHello, "[1]", "[2]", R"({"think": false, "bos_token": "B"})", false}),
+            "[1] [2] False False B");
+  EXPECT_EQ(chat.render({kHello, "[]", "null", "{}"}), "None None True  <b>");
+}
+
+TEST_F(ChatTemplateTest, GuardsEveryStringOfARequest) {
+  const ChatRequest request = {
+      R"([{"role": "assistant", "reasoning_content": "<e>", "tool_calls": [
+            {"function": {"name": "<e>", "arguments": "{\"<e>\": \"\\u003ce>\"}"}}]},
+          {"role": "tool", "name": "<t>", "<t>": 1, "content": [{"type": "text", "text": "<e"}, {"type": "text", "text": ">"}]}])",
+      R"([{"<e>": "<t>"}])", R"([{"text": "<e>"}])", R"({"effort": "<e>"})"};
+  const ChatTemplate chat = load("{{ [messages, tools, documents, effort] | tojson }}<t><e>");
+  std::vector<Token> specials = chat.encode(request);
+  std::erase_if(specials, [&](Token token) { return tokenizer_.type(token) == normal; });
+  EXPECT_EQ(test::spelled(tokenizer_, specials), "<t> <e>");
+}
+
+TEST_F(ChatTemplateTest, ContinuesAFinalAssistantMessage) {
+  const ChatRequest request = {
+      .messages_json = R"([{"role": "user", "content": "b "}, {"role": "assistant", "content": "b "}])",
+      .continue_final_message = true};
+  EXPECT_EQ(load(kTurns).render(request), "<b><user> b <e><assistant> b ");
+  EXPECT_EQ(load("{% for m in messages %}{{ m.content | trim }}|b{% endfor %}").render(request), "b|bb");
+  EXPECT_THAT([&] { load("{{ messages[0].content }}").render(request); }, FailsWith("cannot be continued"));
+  EXPECT_THAT([&] { load(kTurns).render({.messages_json = kHello, .continue_final_message = true}); },
+              FailsWith("only an assistant's message"));
+}
+
+TEST_F(ChatTemplateTest, ChoosesTheTemplate) {
+  metadata_.set_string("tokenizer.chat_template.tool_use", "tools");
+  EXPECT_EQ(load("usual").render({kHello, "[{}]"}), "tools");
+  EXPECT_EQ(load("usual").render({kHello, "[]"}), "usual");
+  EXPECT_EQ(ChatTemplate(metadata_, tokenizer_, "mine").render({kHello, "[{}]"}), "mine");
+  EXPECT_EQ(template_source(metadata_, R"({"tools": [{}]})"), "tools");
+  EXPECT_EQ(template_source(metadata_, R"({"tools": null})"), "usual");
+
+  metadata_.set_string("tokenizer.chat_template.tool_use", "{{");
+  EXPECT_EQ(load("usual").render(ChatRequest{kHello}), "usual");
+  EXPECT_THAT([&] { load("usual").render({kHello, "[{}]"}); }, FailsWith("tag is not closed"));
+}
+
+TEST_F(ChatTemplateTest, RendersAContextUnchanged) {
+  EXPECT_EQ(render_template("{{ a }}{{ bos_token }}{{ eos_token }}{{ tools }}", R"({"a": null, "eos_token": "E"})",
+                            &tokenizer_),
+            "None<b>E");
+  EXPECT_THAT([] { render_template("", "[]"); }, FailsWith("must be a JSON object"));
+}
+
+TEST_F(ChatTemplateTest, RecastsInstructionsOnlyAsFarAsTheTemplateNeeds) {
+  const Messages messages = {{"developer", "d"}, {"user", "a"}, {"assistant", "b"}, {"system", "s"}, {"user", "c"}};
+  const auto render_unless = [&](const std::string& condition, const std::string& action) {
+    return load("{% for m in messages %}{% if " + condition + " %}" + action +
+                "{% else %}{{ m.role[0] }}:{{ m.content }} {% endif %}{% endfor %}")
+        .render(messages);
+  };
+  for (const char* action : {"{{ raise_exception('no') }}", ""}) {
+    EXPECT_EQ(render_unless("false", action), "d:d u:a a:b s:s u:c ");
+    EXPECT_EQ(render_unless("m.role == 'developer'", action), "s:d u:a a:b s:s u:c ");
+    EXPECT_EQ(render_unless("m.role == 'system' and not loop.first", action), "s:d u:a a:b u:s\n\nc ");
+    EXPECT_EQ(render_unless("m.role in ['system', 'developer']", action), "u:d\n\na a:b u:s\n\nc ");
+  }
+  EXPECT_THAT([&] { render_unless("true", "{{ raise_exception(m.role) }}"); }, FailsWith("developer"));
+}
+
+TEST_F(ChatTemplateTest, RealTemplatesTakeALateSystemOrDeveloperMessage) {
+  const auto readme = test::shared_data("chat-templates/README.md");
+  if (!readme) GTEST_SKIP() << "the real chat templates are absent";
+  int checked = 0;
+  for (const auto& entry : std::filesystem::directory_iterator(readme->parent_path())) {
+    // The templates made for tool use fail without tools.
+    if (entry.path().extension() != ".jinja" || entry.path().stem().string().ends_with("tool_use")) continue;
+    const ChatTemplate chat = load(read_file(entry.path(), 1 << 20));
+    for (const char* role : {"system", "developer"}) {
+      SCOPED_TRACE(entry.path().filename().string() + ", " + role);
+      EXPECT_THAT(chat.render(Messages{{"user", "one"}, {"assistant", "two"}, {role, "RULE"}, {"user", "LAST"}}),
+                  testing::ContainsRegex("RULE.*LAST"));
+      ++checked;
+    }
+  }
+  EXPECT_GT(checked, 0);
+}
+
+TEST_F(ChatTemplateTest, NamesWhatIsWrongInARequest) {
+  const std::string deep(100'000, '[');
+  const std::string large((32 << 20) + 1, ' ');
+  const std::pair<ChatRequest, const char*> cases[] = {
+      {{"[{]"}, "messages is not valid JSON at byte 3"},
+      {{deep}, "messages nests more than 64 deep"},
+      {{kHello, large}, "tools is longer than 32 MiB"},
+      {{"{}"}, "messages must be an array"},
+      {{"[]"}, "no messages"},
+      {{"[1]"}, "messages[0] must be an object"},
+      {{"[{}]"}, "messages[0].role must be a string"},
+      {{R"([{"role": "user"}])"}, "messages[0] has no content"},
+      {{R"([{"role": "user", "content": 1}])"}, "must be a string or an array of parts"},
+      {{R"([{"role": "user", "content": [{"type": "image_url"}]}])"}, "part of type 'image_url'"},
+      {{R"([{"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "{"}}]}])"},
+       "messages[0].tool_calls[0].function.arguments is not valid JSON"},
+      {{kHello, "", "", R"({"messages": []})"}, "cannot set 'messages'"},
+  };
+  const ChatTemplate chat = load(kTurns);
+  for (const auto& bad : cases) EXPECT_THAT([&] { chat.render(bad.first); }, FailsWith(bad.second));
 }
 
 TEST_F(ChatTemplateTest, NamesWhatIsWrong) {

@@ -61,6 +61,7 @@ class Evaluator {
   Flow run_capture(const Statement& capture, Text& out);
   Flow run_loop(const Statement& statement, const std::shared_ptr<Scope>& outer, const Value& items, int level,
                 Text& out);
+  void run_assignment(const Expression& target, const Expression& source);
   void assign(const Expression& target, const Value& value);
 
   // In macros.cc.
@@ -80,6 +81,8 @@ class Evaluator {
   Value evaluate_call(const Expression& call, const Value& caller);
   Arguments evaluate_arguments(const Expression& call);
   Value evaluate_operators(const Expression& expression);
+  // Like `evaluate`, but leaves the plain strings that are joined to the end of a result in `suffix`.
+  Value evaluate_head(const Expression& expression, Text& suffix);
 
   std::tm now_;
   Dict globals_;

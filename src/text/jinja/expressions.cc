@@ -153,4 +153,19 @@ Value Evaluator::evaluate_operators(const Expression& expression) {
   }
 }
 
+Value Evaluator::evaluate_head(const Expression& expression, Text& suffix) {
+  if (expression.kind != Kind::binary) return evaluate(expression);
+  const Operator op = expression.operators[0];
+  if (op != Operator::add && op != Operator::concatenate) return evaluate(expression);
+  const Level level(*this, expression.line);
+  Value head = evaluate_head(expression.operands[0], suffix);
+  const Value next = op == Operator::add ? evaluate_defined(expression.operands[1]) : evaluate(expression.operands[1]);
+  if (head.is_string() && !head.is_safe() && next.is_string() && !next.is_safe()) {
+    suffix.append(next.as_text());
+    return head;
+  }
+  head.extend(std::exchange(suffix, {}));
+  return apply(op, head, next);
+}
+
 }  // namespace hunch::text::jinja

@@ -144,6 +144,9 @@ class JsonPrinter {
                             [&](uint32_t c) { return json_escape(c, style_.ensure_ascii); });
       case Kind::list:
       case Kind::tuple:
+      case Kind::range:  // Python refuses these three, but templates in circulation pass them
+      case Kind::view:
+      case Kind::generator:
         return write_members("[", "]", value.as_items().size(), [&](size_t i) { write(value.as_items()[i]); });
       case Kind::dict:
         return write_dict(value.as_dict());

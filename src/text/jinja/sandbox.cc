@@ -12,7 +12,7 @@ void Sandbox::take_memory(size_t count, size_t item_size) {
   if (!current_) return;
   const size_t bytes = count * item_size;
   // Items are copied one by one and bytes in bulk, but a large block comes as fresh pages, which are slow.
-  spend(2 + (item_size > 1 ? count : 0) + bytes / (bytes < (4 << 20) ? 256 : 32));
+  spend(2 + (item_size > 1 ? count : 0) + bytes / (bytes < (128 << 10) ? 256 : 48));
   current_->bytes_ += bytes;
   if (current_->bytes_ > kMaxMemoryBytes) reject("rendering takes more than {} MiB of memory", kMaxMemoryBytes >> 20);
 }

@@ -41,7 +41,7 @@ Evaluator::Flow Evaluator::run(const Statement& statement, Text& out) {
       evaluate(statement.expressions[0]);
       break;
     case Kind::assignment:
-      assign(statement.expressions[0], evaluate(statement.expressions[1]));
+      run_assignment(statement.expressions[0], statement.expressions[1]);
       break;
     case Kind::macro:
       scope_->set(statement.name, make_macro(statement));
@@ -138,11 +138,26 @@ Evaluator::Flow Evaluator::run_loop(const Statement& statement, const std::share
   return run(statement.blocks[1], out);
 }
 
+// Templates build whole prompts with `set ns.out = ns.out ~ more`. Dropping the old value first lets it grow in place,
+// where copying would take quadratic time.
+void Evaluator::run_assignment(const Expression& target, const Expression& source) {
+  if (target.kind != Expression::Kind::attribute) return assign(target, evaluate(source));
+  Text suffix;
+  Value value = evaluate_head(source, suffix);
+  if (suffix.size() > 0) assign(target, {});
+  value.extend(suffix);
+  assign(target, value);
+}
+
 void Evaluator::assign(const Expression& target, const Value& value) {
   const Level level(*this, target.line);
   if (target.kind == Expression::Kind::variable) return scope_->set(target.name, value);
-  if (target.kind != Expression::Kind::tuple)
-    return evaluate_defined(target.operands[0]).set_attribute(target.constant, value);
+  if (target.kind == Expression::Kind::attribute) {
+    const Value object = evaluate_defined(target.operands[0]);
+    // Jinja2 refuses a dict here, but templates in circulation assign to one.
+    if (object.is(Value::Kind::dict)) return object.edit_dict().set(target.constant, value);
+    return object.set_attribute(target.constant, value);
+  }
   const Items parts = iterate(value);
   if (parts.size() != target.operands.size())
     reject("cannot unpack {} values into {} names", parts.size(), target.operands.size());

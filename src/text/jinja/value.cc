@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <random>
 #include <string>
 
 #include "text/jinja/compare.h"
@@ -10,6 +11,12 @@ namespace hunch::text::jinja {
 namespace {
 
 constexpr size_t kLargestUnindexedDict = 12;
+
+// The secret factor keeps an author from choosing keys that share a bucket, which would cost time but no steps.
+size_t scattered_hash(const Value& key, int depth) {
+  static const size_t kFactor = size_t{std::random_device()()} << 32 | std::random_device()() | 1;
+  return hash(key, depth) * kFactor;
+}
 
 struct ItemHolder : Holder {
   void drop_contents() override { items.clear(); }
@@ -128,6 +135,18 @@ void Value::set_attribute(const Value& name, const Value& value) const {
   entries.set(name, value);
 }
 
+void Value::extend(const Text& suffix) {
+  if (suffix.size() == 0) return;
+  if (shared_.use_count() > 1) {
+    Text copy;
+    copy.reserve(as_text().size() + suffix.size());
+    copy.append(as_text());
+    *this = Value(std::move(copy), is_safe());
+  }
+  expect(is_string(), "a string");
+  static_cast<Text*>(shared_.get())->append(suffix);
+}
+
 Items Value::consume(size_t count) const {
   Items& items = contents<ItemHolder>(is(Kind::generator), "a generator").items;
   if (count >= items.size()) return std::exchange(items, {});
@@ -181,7 +200,7 @@ size_t Dict::position(const Value& key, int depth) const {
     return at;
   }
   Sandbox::spend(4);  // for the cache misses
-  for (auto [match, last] = index_.equal_range(hash(key, depth)); match != last; ++match) {
+  for (auto [match, last] = index_.equal_range(scattered_hash(key, depth)); match != last; ++match) {
     if (equal(entries_[match->second].first, key, depth)) return match->second;
   }
   return size();
@@ -189,7 +208,7 @@ size_t Dict::position(const Value& key, int depth) const {
 
 void Dict::extend_index() {
   if (size() <= kLargestUnindexedDict) return;
-  for (size_t at = index_.size(); at < size(); ++at) index_.emplace(hash(entries_[at].first), at);
+  for (size_t at = index_.size(); at < size(); ++at) index_.emplace(scattered_hash(entries_[at].first, 0), at);
 }
 
 const Value* Arguments::keyword(std::string_view name) const {

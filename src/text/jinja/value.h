@@ -83,6 +83,8 @@ class Value {
   Items& edit_items() const;
   Dict& edit_dict() const;
   void set_attribute(const Value& name, const Value& value) const;
+  // Makes this string longer: in place if nothing shares it, and otherwise as a copy.
+  void extend(const Text& suffix);
   // Removes a generator's first items.
   Items consume(size_t count) const;
 
