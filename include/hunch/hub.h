@@ -25,6 +25,11 @@ enum class WeightType { q8_0, q4_0, f16, bf16, f32, q4_k_m, q6_k };
 // what is not cached, and converts safetensors to a cached Q8_0 file. Safe to call from several processes at once.
 std::filesystem::path resolve_model(std::string_view name, const HubOptions& options, const Reporter& reporter = {});
 
+// Returns the GGUF file or folder that holds the tokenizer of `name`, for hunch::Tokenizer. It converts nothing, and
+// downloads no safetensors weights.
+std::filesystem::path resolve_tokenizer(std::string_view name, const HubOptions& options,
+                                        const Reporter& reporter = {});
+
 // Writes the model `name` to the GGUF file `output`, which appears whole or not at all.
 void convert_model(std::string_view name, const std::filesystem::path& output, WeightType type,
                    const HubOptions& options, const Reporter& reporter = {});

@@ -11,10 +11,14 @@ namespace hunch {
 
 struct Tokenizer::Parts {
   explicit Parts(const std::filesystem::path& path)
-      : metadata(hub::is_folder(path) ? hub::read_tokenizer(path) : gguf::Reader(path).metadata()),
-        tokenizer(metadata) {}
+      : file(hub::is_folder(path) ? std::nullopt : std::optional<gguf::Reader>(path)),
+        converted(file ? gguf::Metadata() : hub::read_tokenizer(path)),
+        tokenizer(metadata()) {}
 
-  gguf::Metadata metadata;
+  const gguf::Metadata& metadata() const { return file ? file->metadata() : converted; }
+
+  std::optional<gguf::Reader> file;
+  gguf::Metadata converted;
   text::Tokenizer tokenizer;
 };
 
@@ -54,7 +58,7 @@ std::string render_template(std::string_view context_json, const TemplateOptions
   const text::Tokenizer* tokenizer = parts != nullptr ? &parts->tokenizer : nullptr;
   if (options.source) return text::render_template(*options.source, context_json, tokenizer, options.now);
   if (parts == nullptr) fail(ErrorKind::invalid_argument, "there is no template: name a model or a template file");
-  return text::render_template(text::template_source(parts->metadata, context_json), context_json, tokenizer,
+  return text::render_template(text::template_source(parts->metadata(), context_json), context_json, tokenizer,
                                options.now);
 }
 

@@ -38,8 +38,6 @@ bool is_on(const char* name) {
   return value == "1" || value == "true" || value == "yes" || value == "on";
 }
 
-path resolved(std::string_view name) { return resolve_model(name, hub_options(), terminal_reporter()); }
-
 template <class Opened>
 Opened with_warnings(Opened opened) {
   for (const std::string& warning : opened.warnings()) print_notice("Warning: " + warning);
@@ -62,11 +60,12 @@ HubOptions hub_options() {
   return options;
 }
 
-Model open_model(std::string_view name) { return with_warnings(Model(resolved(name))); }
+Model open_model(std::string_view name) {
+  return with_warnings(Model(resolve_model(name, hub_options(), terminal_reporter())));
+}
 
 Tokenizer open_tokenizer(std::string_view name) {
-  std::error_code ignored;
-  return with_warnings(Tokenizer(std::filesystem::is_directory(name, ignored) ? path(name) : resolved(name)));
+  return with_warnings(Tokenizer(resolve_tokenizer(name, hub_options(), terminal_reporter())));
 }
 
 }  // namespace hunch::cli

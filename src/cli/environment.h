@@ -13,7 +13,6 @@ HubOptions hub_options();
 
 // Finds, downloads or converts the model, showing progress.
 Model open_model(std::string_view name);
-// The same, but a local folder is not converted.
 Tokenizer open_tokenizer(std::string_view name);
 
 }  // namespace hunch::cli

@@ -31,7 +31,7 @@ LocalModel open_path(const std::filesystem::path& path) {
 LocalModel locate(std::string_view name, const HubOptions& options, const Reporter& reporter) {
   const auto parsed = hub::parse_model_name(name);
   if (const auto* path = std::get_if<std::filesystem::path>(&parsed)) return open_path(*path);
-  return hub::fetch_model(std::get<hub::RepositoryName>(parsed), options, reporter);
+  return hub::fetch_model(std::get<hub::RepositoryName>(parsed), hub::Need::whole_model, options, reporter);
 }
 
 // Turns the standard library's exceptions into the one that the API promises.
@@ -53,6 +53,14 @@ std::filesystem::path resolve_model(std::string_view name, const HubOptions& opt
     const LocalModel model = locate(name, options, reporter);
     if (model.format == LocalModel::Format::gguf) return model.path;
     return hub::cached_conversion(model, options.cache, reporter);
+  });
+}
+
+std::filesystem::path resolve_tokenizer(std::string_view name, const HubOptions& options, const Reporter& reporter) {
+  return with_own_errors(name, [&] {
+    const auto parsed = hub::parse_model_name(name);
+    if (const auto* path = std::get_if<std::filesystem::path>(&parsed)) return *path;
+    return hub::fetch_model(std::get<hub::RepositoryName>(parsed), hub::Need::tokenizer, options, reporter).path;
   });
 }
 

@@ -170,6 +170,21 @@ TEST_F(Download, FetchesSentencePieceFilesOnlyWhereTheyCount) {
                                            "tokenizer_config.json", kWeights));
 }
 
+TEST_F(Download, ATokenizerCostsNoWeightsWhateverTheArchitecture) {
+  const std::string config = std::exchange(hub.files["config.json"], R"({"model_type": "unheard_of"})");
+  EXPECT_TRUE(fs::exists(resolve_tokenizer(kRepo, options) / "tokenizer.json"));
+  EXPECT_THAT(fetched_files(), ElementsAre("config.json", "tokenizer.json", "tokenizer_config.json"));
+  resolve_tokenizer(kRepo, options);
+  EXPECT_EQ(hub.take_requests().size(), 0);
+
+  fs::remove_all(repo);
+  hub.files["config.json"] = config;
+  resolve_tokenizer(kRepo, options);
+  hub.take_requests();
+  resolve(kRepo);
+  EXPECT_THAT(fetched_files(), ElementsAre(kWeights));
+}
+
 TEST_F(Download, ATokenizerModelAloneWillDo) {
   hub.files.erase("tokenizer.json");
   EXPECT_THAT(resolving(kRepo), FailsWith("no tokenizer.json and no tokenizer.model"));

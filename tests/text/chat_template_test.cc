@@ -122,6 +122,10 @@ TEST_F(ChatTemplateTest, ContinuesAFinalAssistantMessage) {
       .continue_final_message = true};
   EXPECT_EQ(load(kTurns).render(request), "<b><user> b <e><assistant> b ");
   EXPECT_EQ(load("{% for m in messages %}{{ m.content | trim }}|b{% endfor %}").render(request), "b|bb");
+  EXPECT_EQ(
+      load("head\n\n{{ messages[0].content | trim }}|")
+          .render({.messages_json = R"([{"role": "assistant", "content": " "}])", .continue_final_message = true}),
+      "head\n\n");
   EXPECT_THAT([&] { load("{{ messages[0].content }}").render(request); }, FailsWith("cannot be continued"));
   EXPECT_THAT([&] { load(kTurns).render({.messages_json = kHello, .continue_final_message = true}); },
               FailsWith("only an assistant's message"));
@@ -161,6 +165,13 @@ TEST_F(ChatTemplateTest, RecastsInstructionsOnlyAsFarAsTheTemplateNeeds) {
     EXPECT_EQ(render_unless("m.role in ['system', 'developer']", action), "u:d\n\na a:b u:s\n\nc ");
   }
   EXPECT_THAT([&] { render_unless("true", "{{ raise_exception(m.role) }}"); }, FailsWith("developer"));
+}
+
+TEST_F(ChatTemplateTest, ALateSystemMessageDoesNotDisplaceTheFirst) {
+  const ChatTemplate keeps_last = load(
+      "{{ (messages | selectattr('role', 'eq', 'system') | list)[-1].content }}"
+      "{% for m in messages if m.role == 'user' %}|{{ m.content }}{% endfor %}");
+  EXPECT_EQ(keeps_last.render(Messages{{"system", "A"}, {"user", "u"}, {"system", "B"}}), "A|u\n\nB");
 }
 
 TEST_F(ChatTemplateTest, RealTemplatesTakeALateSystemOrDeveloperMessage) {

@@ -115,6 +115,7 @@ TEST(Jinja, ReportsWrongValuesWithTheirLine) {
 
 TEST(Jinja, NamesWhatItLacks) {
   expect_failures({
+      {R"({{ '\N{BULLET}' }})", "escapes by a character's name are not supported"},
       {"{% include 'file' %}", "statement 'include' is not supported"},
       {"{{ 1 | wordwrap }}", "filter 'wordwrap' is not supported"},
       {"{{ 1 is prime }}", "test 'prime' is not supported"},

@@ -342,7 +342,11 @@ TEST(Tokenizer, NamesWhatIsWrongWithAVocabulary) {
   gguf::Metadata few_types = good;
   few_types.set_i32s("tokenizer.ggml.token_type", {1});
 
+  std::vector<std::pair<std::string, TokenType>> nested;
+  while (nested.size() < 300) nested.emplace_back(std::string(2 + nested.size(), 'a'), control);
+
   const std::pair<gguf::Metadata, const char*> cases[] = {
+      {tiny_vocabulary("gpt-2", {}, nested), "starts with more than 256 special tokens"},
       {other_type, "tokenizer type 'bert' is not supported"},
       {tiny_vocabulary("gpt-9"), "pre-tokenizer 'gpt-9' is not supported"},
       {tiny_vocabulary("gpt-2", {}, {{std::string(70'000, 'a'), normal}}), "token 256 has more than 65536 bytes"},

@@ -32,9 +32,10 @@ Traits read_model_file(const std::filesystem::path& path, Vocabulary& vocabulary
   for (int id = 0; id < std::ssize(model.pieces); ++id) {
     Entry& token = vocabulary.entry(id) = model.pieces[id];
     if (token.type != TokenType::user_defined) continue;
-    // GGUF's leading space also follows each user-defined token, and SentencePiece's does not.
+    // GGUF's leading space also follows each user-defined token, and SentencePiece's does not. But a marker must be
+    // cut out, since merging seldom builds it.
     if (model.adds_leading_space) {
-      token.type = TokenType::normal;
+      token.type = looks_like_marker(token.text) ? TokenType::control : TokenType::normal;
     } else {
       token.text = with_real_spaces(token.text);
     }

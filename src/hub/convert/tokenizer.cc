@@ -95,7 +95,9 @@ gguf::Metadata read_tokenizer(const std::filesystem::path& folder) {
   const std::filesystem::path origin = std::filesystem::canonical(folder, error);
   if (error) fail(ErrorKind::not_found, "cannot open {}: {}", folder.string(), error.message());
   gguf::Metadata metadata;
-  metadata.set_string("general.name", origin.filename());
+  // In the hub's cache the folder is named after a commit, and the one two levels up after the model.
+  const bool is_snapshot = origin.parent_path().filename() == "snapshots";
+  metadata.set_string("general.name", (is_snapshot ? origin.parent_path().parent_path() : origin).filename());
   convert_tokenizer(folder, Json::load_optional(folder / kConfigFile),
                     Json::load_optional(folder / kGenerationConfigFile), metadata);
   return metadata;

@@ -15,16 +15,18 @@
 namespace hunch::hub {
 namespace {
 
-bool has_required_files(const std::filesystem::path& folder) {
+bool has_required_files(const std::filesystem::path& folder, Need need) {
+  if (!is_file(folder / kConfigFile) || !has_tokenizer(folder)) return false;
+  if (need == Need::tokenizer) return true;
   const std::vector<std::string> weights = weight_files(folder);
-  return is_file(folder / kConfigFile) && has_tokenizer(folder) && !weights.empty() &&
+  return !weights.empty() &&
          std::ranges::all_of(weights, [&](const std::string& name) { return is_file(folder / name); });
 }
 
 class Repository {
  public:
-  Repository(const RepositoryName& name, const HubOptions& options, const Reporter& reporter)
-      : name_(name), options_(options), reporter_(reporter), cache_(options.hub_cache, name.id) {}
+  Repository(const RepositoryName& name, Need need, const HubOptions& options, const Reporter& reporter)
+      : name_(name), need_(need), options_(options), reporter_(reporter), cache_(options.hub_cache, name.id) {}
 
   LocalModel fetch() const {
     if (const auto commit = cache_.main_commit()) {
@@ -47,7 +49,8 @@ class Repository {
     const bool has_safetensors = listing.files.contains(kWeightsFile) || listing.files.contains(kWeightsIndexFile);
     LocalModel model =
         name_.tag.empty() && has_safetensors ? download_safetensors(http, listing) : download_gguf(http, listing);
-    cache_.set_main_commit(listing.commit);  // last, so that a broken download leaves the old snapshot in use
+    // Last, so that a broken or partial download leaves the old snapshot in use.
+    if (need_ == Need::whole_model || !cache_.main_commit()) cache_.set_main_commit(listing.commit);
     return model;
   }
 
@@ -63,7 +66,7 @@ class Repository {
   }
 
   std::optional<LocalModel> find_cached(const std::string& commit, bool is_last_resort) const {
-    if (name_.tag.empty() && has_required_files(cache_.snapshot(commit))) return safetensors_model(commit);
+    if (name_.tag.empty() && has_required_files(cache_.snapshot(commit), need_)) return safetensors_model(commit);
     if (const auto file = choose_gguf(cache_.files(commit), name_.tag, is_last_resort))
       return gguf_model(commit, *file);
     return std::nullopt;
@@ -126,7 +129,7 @@ class Repository {
     const std::filesystem::path folder = cache_.snapshot(listing.commit);
 
     fetch_small(kConfigFile);
-    check_config(folder);
+    if (need_ == Need::whole_model) check_config(folder);
     if (!listing.files.contains(kTokenizerFile) && !listing.files.contains(kSentencePieceFile)) {
       fail(ErrorKind::unsupported, "{} has no {} and no {}; hunch needs one of them", name_.id, kTokenizerFile,
            kSentencePieceFile);
@@ -134,6 +137,7 @@ class Repository {
     fetch_if_listed(kTokenizerFile);
     if (reads_sentencepiece_files(folder)) std::ranges::for_each(kSentencePieceFiles, fetch_if_listed);
     std::ranges::for_each(kOptionalFiles, fetch_if_listed);
+    if (need_ == Need::tokenizer) return safetensors_model(listing.commit);
     check_tokenizer(folder);
 
     std::vector<std::string> weights = {kWeightsFile};
@@ -146,6 +150,7 @@ class Repository {
   }
 
   const RepositoryName& name_;
+  Need need_;
   const HubOptions& options_;
   const Reporter& reporter_;
   RepositoryCache cache_;
@@ -153,8 +158,8 @@ class Repository {
 
 }  // namespace
 
-LocalModel fetch_model(const RepositoryName& name, const HubOptions& options, const Reporter& reporter) {
-  return Repository(name, options, reporter).fetch();
+LocalModel fetch_model(const RepositoryName& name, Need need, const HubOptions& options, const Reporter& reporter) {
+  return Repository(name, need, options, reporter).fetch();
 }
 
 }  // namespace hunch::hub

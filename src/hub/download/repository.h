@@ -6,8 +6,11 @@
 
 namespace hunch::hub {
 
+// A GGUF file holds both, so this matters only for safetensors.
+enum class Need { whole_model, tokenizer };
+
 // Finds a model in the Hugging Face cache, and asks the hub only if it is not wholly there. Downloads just the files
 // that are needed. Safe across threads and processes.
-LocalModel fetch_model(const RepositoryName& name, const HubOptions& options, const Reporter& reporter);
+LocalModel fetch_model(const RepositoryName& name, Need need, const HubOptions& options, const Reporter& reporter);
 
 }  // namespace hunch::hub

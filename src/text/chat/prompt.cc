@@ -1,6 +1,7 @@
 #include "text/chat/prompt.h"
 
 #include <algorithm>
+#include <set>
 
 #include "text/jinja/builtins.h"
 #include "text/jinja/strings.h"
@@ -14,6 +15,7 @@ using Turns = std::vector<Turn>;
 
 // Added to a message to see where a template puts it. It counts only in trusted bytes, so a request cannot forge it.
 constexpr std::string_view kTracer = "hunch-tracer-7f3a";
+constexpr int kNumberWidth = 8;
 
 // Each does what the one before it does, and more.
 enum class Recast { nothing, developer_as_system, late_system_as_user, system_as_user };
@@ -58,16 +60,21 @@ class PromptWriter {
   PromptWriter(const jinja::Template& chat_template, const Conversation& conversation)
       : template_(chat_template), conversation_(conversation) {}
 
-  // Whether the output has each developer message, and each system message other than a first.
+  // Whether the output has each system and developer message. A template may ignore a lone opening system message.
   bool keeps_instructions(Recast how) const {
     Turns turns = conversation_.turns;
-    size_t traced = 0;
-    for (size_t i = turns[0].role() == "system" ? 1 : 0; i < turns.size(); ++i) {
-      if (!is_instruction(turns[i])) continue;
-      turns[i].add_to_content(Text(kTracer));
-      ++traced;
+    if (turns[0].role() == "system" && std::ranges::count_if(turns, is_instruction) == 1) return true;
+    std::set<std::string> missing;  // each message's number, of one width
+    for (Turn& turn : turns) {
+      if (!is_instruction(turn)) continue;
+      const std::string number = fmt::format("{:0{}}", missing.size(), kNumberWidth);
+      turn.add_to_content(Text(std::string(kTracer) + number));
+      missing.insert(number);
     }
-    return traced == 0 || find_tracers(render(recast(turns, how))).size() >= traced;
+    const Text text = render(recast(turns, how));
+    for (const size_t at : find_tracers(text))
+      missing.erase(std::string(text.view().substr(at + kTracer.size(), kNumberWidth)));
+    return missing.empty();
   }
 
   Text write(Recast how) const {
@@ -80,9 +87,8 @@ class PromptWriter {
     if (tracers.empty()) jinja::reject("the chat template leaves out the last message, so it cannot be continued");
     std::string_view kept = text.view().substr(0, tracers.back());
     if (!text.view().substr(tracers.back() + kTracer.size()).starts_with(' ')) {
-      const size_t spaces = turns.back().content().size() - kTracer.size() - 1 -
-                            jinja::strip(conversation_.turns.back().content().view(), jinja::Side::right).size();
-      kept.remove_suffix(std::min(spaces, kept.size() - jinja::strip(kept, jinja::Side::right).size()));
+      const size_t trimmed = jinja::strip(kept, jinja::Side::right).size();
+      while (kept.size() > trimmed && text.origin(kept.size() - 1) != jinja::Origin::trusted) kept.remove_suffix(1);
     }
     return text.substr(0, kept.size());
   }

@@ -218,6 +218,8 @@ class Lexer {
     } else if (const size_t width = std::string_view("xuU").find(peek()); width != kNotFound) {
       take(1);
       utf8::append(text, read_code_point(16, 2 << width, 2 << width));
+    } else if (skip("N{")) {
+      fail_at(line_, "escapes by a character's name are not supported", ErrorKind::unsupported);
     } else {
       text += '\\';
     }

@@ -3,10 +3,14 @@
 #include <algorithm>
 #include <map>
 
+#include "base/error.h"
 #include "text/tokenizer/library_orders.h"
 
 namespace hunch::text {
 namespace {
+
+// Cutting may try each of them at each byte. Gemma's runs of whitespace nest about 30 deep.
+constexpr int kMaxNesting = 256;
 
 size_t opening(char first, char second) { return static_cast<uint8_t>(first) << 8 | static_cast<uint8_t>(second); }
 
@@ -78,9 +82,14 @@ SpecialTokens::SpecialTokens(const gguf::Metadata& metadata, const Vocabulary& v
                          static_cast<int>(specials_.size())});
   }
   std::ranges::sort(specials_, {}, &Special::text);
+  std::vector<int> depths(specials_.size());
   for (int index = 0; index < specials_.size(); ++index) {
     const std::string& text = specials_[index].text;
-    specials_[index].prefix = longest_prefix(text, index - 1);
+    const int prefix = specials_[index].prefix = longest_prefix(text, index - 1);
+    depths[index] = prefix == kNone ? 0 : depths[prefix] + 1;
+    if (depths[index] > kMaxNesting)
+      fail(ErrorKind::bad_file, "token {} starts with more than {} special tokens", specials_[index].token,
+           kMaxNesting);
     if (text.size() > 1) openings_.set(opening(text[0], text[1]));
     for (int next = 0; text.size() == 1 && next < 256; ++next) openings_.set(opening(text[0], static_cast<char>(next)));
   }
