@@ -92,6 +92,8 @@ std::optional<std::string> LineEditor::read() {
   std::string message;
   for (prompt_ = "> ";; prompt_ = ". ") {
     const InterruptScope interrupt;
+    // libedit would show the prompt first, and a Ctrl-D that comes before the terminal is raw is lost.
+    el_set(editor_, EL_PREP_TERM, 1);
     int length = 0;
     const char* typed = el_gets(editor_, &length);
     if (typed == nullptr || interrupt.was_interrupted()) {

@@ -52,6 +52,8 @@ def test_lines_can_be_edited_and_ctrl_d_ends_the_chat(chat, tiny):
     assert f'"prompt_ids":{list("aébd".encode())}'.replace(" ", "") in terminal.ask(f"éd{left}b{home}a", r"\}\r\n")
     terminal.read_until("> ")
     terminal.type("\x04")
+    with os.fdopen(os.pidfd_open(terminal.pid)) as process:
+        assert select.select([process], [], [], 120)[0], "the chat goes on"
     status = os.waitpid(terminal.pid, 0)[1]
     terminal.pid = 0
     assert status == 0
