@@ -13,16 +13,18 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "base": set(),
     "gguf": set(),
     "sampling": set(),
-    "text": {"gguf"},
+    "grammar": set(),
+    "text": {"gguf", "grammar"},
     "hub": {"gguf"},
     "graph": {"gguf"},
     "models": {"gguf", "graph"},
     "backends": {"gguf", "graph"},
     "speculate": {"graph", "sampling"},
-    "engine": {"graph", "sampling", "speculate"},
+    "engine": {"graph", "sampling", "speculate", "teach"},
     "teach": set(),
-    "api": {"gguf", "text", "hub", "graph", "models", "backends", "sampling", "speculate", "engine", "teach"},
-    "cli": set(),
+    "api": {"gguf", "grammar", "text", "hub", "graph", "models", "backends", "sampling", "speculate", "engine", "teach"},
+    "server": set(),
+    "cli": {"server"},
 }
 
 # Text that only some folders may hold.

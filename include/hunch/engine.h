@@ -35,6 +35,14 @@ struct EngineOptions {
   CacheType key_cache = CacheType::f16;
   CacheType value_cache = CacheType::f16;
   bool checks_memory = true;  // refuse a model that needs more than the system reports as available
+
+  // For many requests. A request beyond `slots`, or one for which memory is short, waits for its turn.
+  int slots = 1024;
+  int prefill_rows = 0;  // the most prompt tokens in one pass; 0: the engine's choice
+  // The bytes that finished requests' caches may keep. The latest stays even if it is larger, while memory allows.
+  uint64_t prefix_cache_bytes = 0;
+  // The bytes for weights and all caches together. When they fill, prefixes are evicted, and then requests are paused.
+  std::optional<uint64_t> memory_budget;
 };
 
 // The name, for resolve_model, of a small model that drafts well for this one, if its family is known.
@@ -44,8 +52,29 @@ void check_draft_model(const Model& target, const Model& draft);
 
 using RequestId = int64_t;
 
-// Runs a model. All submitted requests share each pass, and each gets the reply that it would get alone. The cache of
-// the last finished request is kept, so that a prompt that continues it computes only what is new. Not thread-safe.
+struct RequestStatus {
+  enum class Phase { waiting, prompt, reply, paused };
+  RequestId id;
+  Phase phase;
+  std::string tenant;
+  bool speculates;
+  int prompt_tokens;
+  int reply_tokens;
+  int cached_tokens;
+};
+
+struct EngineStatus {
+  std::vector<RequestStatus> requests;  // unfinished, in order of arrival
+  uint64_t cache_bytes = 0;             // of requests and prefixes
+  int prefixes = 0;
+  // Since the start.
+  uint64_t passes = 0;
+  uint64_t evictions = 0;
+  uint64_t pauses = 0;
+};
+
+// Runs a model. All submitted requests share each pass, and each gets the reply that it would get alone. Caches of
+// finished requests are kept, so that a prompt that continues one computes only what is new. Not thread-safe.
 class Engine {
  public:
   // Loads the weights. Throws if they cannot fit in memory.
@@ -59,6 +88,8 @@ class Engine {
 
   // Throws for an invalid request, such as a prompt that does not fit the context.
   RequestId submit(Request request);
+  // Throws as `submit` would. Any thread may call it, at any time.
+  void check(const Request& request) const;
   // Runs one pass. Returns whether any request is still unfinished. If it throws, the unfinished requests are
   // cancelled.
   bool step();
@@ -67,7 +98,9 @@ class Engine {
   // Hands over the reply of a finished request, once.
   std::optional<Reply> take_reply(RequestId id);
 
+  // Less than asked for if the memory budget cannot hold that.
   int context() const;
+  EngineStatus status() const;
   // By drafter, such as the n-gram table's fill and scores.
   std::map<std::string, std::vector<Statistic>> drafter_statistics() const;
   // Writes what the options ask to keep. Throws only if `tables_file` cannot be written.

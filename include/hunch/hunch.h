@@ -3,6 +3,8 @@
 // The whole public API. Every function reports bad input and failed I/O by throwing hunch::Error.
 
 #include "hunch/bench.h"
+#include "hunch/chat.h"
+#include "hunch/constraint.h"
 #include "hunch/engine.h"
 #include "hunch/error.h"
 #include "hunch/hub.h"

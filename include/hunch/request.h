@@ -3,11 +3,15 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "hunch/constraint.h"
+#include "hunch/error.h"
 #include "hunch/types.h"
 
 namespace hunch {
@@ -26,23 +30,7 @@ struct Sampling {
   std::map<Token, float> logit_bias;
 };
 
-struct Request {
-  std::vector<Token> prompt;
-  Sampling sampling;
-  std::optional<uint64_t> seed;   // without one, a fresh seed is drawn and reported
-  std::optional<int> max_tokens;  // without a limit, the reply may fill the context
-  std::vector<std::string> stop;  // the reply ends before the first of these that appears in it
-  int top_logprobs = 0;
-  // These two change only the speed. Drafters learn nothing from a request that does not speculate.
-  bool speculate = true;
-  std::string prediction;  // text that the reply may resemble, such as a file before an edit
-  // Receives the reply as it grows, in whole UTF-8 characters, on the thread that runs the engine.
-  std::function<void(std::string_view text)> on_text;
-  // Receives the same text token by token, with the name of the drafter that guessed each, or an empty one.
-  std::function<void(std::string_view text, std::string_view drafter)> on_token_text;
-};
-
-enum class FinishReason { stop, length, cancelled };
+enum class FinishReason { stop, length, cancelled, loop };
 
 struct TokenLogProb {
   Token token;
@@ -78,6 +66,54 @@ struct Timings {
   std::vector<DrafterShare> drafters;
 };
 
+// Its views last for the call.
+struct TokenEvent {
+  Token token;
+  std::string_view text;     // that the token released, in whole characters; may be empty
+  std::string_view drafter;  // that guessed it, or empty
+  float log_prob;            // if asked for
+  std::span<const TokenLogProb> top_logprobs;
+  const Timings& timings;  // so far
+};
+
+struct DraftNode {
+  Token token;
+  int parent;    // an earlier node, or -1 for the root, which is the last token of the pass before
+  float chance;  // that the path to here would be accepted
+  std::string_view drafter;
+  bool is_accepted;
+};
+
+struct Request {
+  std::vector<Token> prompt;
+  Sampling sampling;
+  std::optional<uint64_t> seed;   // without one, a fresh seed is drawn and reported
+  std::optional<int> max_tokens;  // without a limit, the reply may fill the context
+  std::vector<std::string> stop;  // the reply ends before the first of these that appears in it
+  int top_logprobs = 0;
+  // These two change only the speed. Drafters learn nothing from a request that does not speculate.
+  bool speculate = true;
+  std::string prediction;  // text that the reply may resemble, such as a file before an edit
+  // Receives the reply as it grows, in whole UTF-8 characters, on the thread that runs the engine.
+  std::function<void(std::string_view text)> on_text;
+  // Receives the same text token by token, with the name of the drafter that guessed each, or an empty one.
+  std::function<void(std::string_view text, std::string_view drafter)> on_token_text;
+
+  std::shared_ptr<const Constraint> constraint;  // see hunch/chat.h
+  std::vector<Token> shown_markers;              // control tokens that the text spells out, for a parser to find
+  bool log_probs = false;                        // report each token's own
+  bool stop_loops = false;                       // end a reply that has begun to repeat itself
+  bool reuse_prefix = true;                      // from the cache; changes only the speed
+  // Requests of different tenants share no cached prefix and no learned text, which timing would reveal.
+  std::string tenant;
+  // Receives every token of the reply, the end token too. Text that a cancel releases belongs to none of them.
+  std::function<void(const TokenEvent& event)> on_token;
+  // Receives each verified tree of guesses, root first, before the tokens that it gave.
+  std::function<void(std::span<const DraftNode> tree)> on_tree;
+  // With this, a fault of this request alone, such as a constraint that allows no token, cancels only this request.
+  std::function<void(const Error& error)> on_error;
+};
+
 struct Reply {
   std::vector<Token> tokens;  // the end token included, and the one that completed a stop string
   std::string text;           // valid UTF-8, without either
@@ -85,6 +121,8 @@ struct Reply {
   FinishReason finish_reason = FinishReason::stop;
   std::vector<std::vector<TokenLogProb>> top_logprobs;  // for each token, best first, if asked for
   Timings timings;
+  std::vector<float> log_probs;  // of each token, if asked for
+  std::string stop_string;       // that ended the reply, if one did
 };
 
 // The seed for the prompt at `index` in a job of many. The first prompt gets the job's own.

@@ -14,6 +14,8 @@
 
 namespace hunch {
 
+class Model;
+
 struct TokenizeOptions {
   bool add_special = true;    // add BOS and EOS where the vocabulary asks for them
   bool parse_special = true;  // read control tokens in the text; user-defined ones are always read
@@ -25,6 +27,8 @@ class Tokenizer {
   // Takes a GGUF file of any architecture, which may hold only a vocabulary, or a Hugging Face folder. Reads no
   // weights.
   explicit Tokenizer(const std::filesystem::path& path);
+  // Shares the model's.
+  explicit Tokenizer(const Model& model);
 
   int size() const;
   // What is odd about the file, for the user.

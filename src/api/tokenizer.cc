@@ -1,5 +1,6 @@
 #include "hunch/tokenizer.h"
 
+#include "api/model_parts.h"
 #include "base/expect.h"
 #include "gguf/reader.h"
 #include "hub/convert/tokenizer.h"
@@ -13,16 +14,23 @@ struct Tokenizer::Parts {
   explicit Parts(const std::filesystem::path& path)
       : file(hub::is_folder(path) ? std::nullopt : std::optional<gguf::Reader>(path)),
         converted(file ? gguf::Metadata() : hub::read_tokenizer(path)),
-        tokenizer(metadata()) {}
+        metadata(file ? file->metadata() : converted),
+        tokenizer(own.emplace(metadata)) {}
+  explicit Parts(const Model& source)
+      : model(source), metadata(source.parts().file.metadata()), tokenizer(source.parts().tokenizer) {}
 
-  const gguf::Metadata& metadata() const { return file ? file->metadata() : converted; }
-
+  // The owners of the two references.
+  std::optional<Model> model;
   std::optional<gguf::Reader> file;
   gguf::Metadata converted;
-  text::Tokenizer tokenizer;
+  std::optional<text::Tokenizer> own;
+
+  const gguf::Metadata& metadata;
+  const text::Tokenizer& tokenizer;
 };
 
 Tokenizer::Tokenizer(const std::filesystem::path& path) : parts_(std::make_shared<const Parts>(path)) {}
+Tokenizer::Tokenizer(const Model& model) : parts_(std::make_shared<const Parts>(model)) {}
 
 int Tokenizer::size() const { return parts_->tokenizer.size(); }
 
@@ -58,7 +66,7 @@ std::string render_template(std::string_view context_json, const TemplateOptions
   const text::Tokenizer* tokenizer = parts != nullptr ? &parts->tokenizer : nullptr;
   if (options.source) return text::render_template(*options.source, context_json, tokenizer, options.now);
   if (parts == nullptr) fail(ErrorKind::invalid_argument, "there is no template: name a model or a template file");
-  return text::render_template(text::template_source(parts->metadata(), context_json), context_json, tokenizer,
+  return text::render_template(text::template_source(parts->metadata, context_json), context_json, tokenizer,
                                options.now);
 }
 

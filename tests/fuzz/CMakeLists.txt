@@ -10,7 +10,7 @@ include(${HUNCH_ROOT}/cmake/modules.cmake)
 
 # The library's own checks see an index past a size that is still within the allocation.
 add_compile_options(-O1 -fsanitize=fuzzer-no-link -D_GLIBCXX_ASSERTIONS)
-foreach(folder base gguf text)
+foreach(folder base gguf grammar text)
   add_subdirectory(${HUNCH_ROOT}/src/${folder} src/${folder})
 endforeach()
 target_compile_options(hunch_gguf PRIVATE -O1) # in place of its own -O3

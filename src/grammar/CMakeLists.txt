@@ -1,0 +1,1 @@
+hunch_module(grammar hunch_base nlohmann_json::nlohmann_json)

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace hunch::grammar {
+
+// How JSON's values are written, for models whose tool calls have a dialect of it.
+struct JsonStyle {
+  // Empty for JSON itself. Otherwise strings stand between two of these with no escapes, keys are bare, and there is no
+  // space between the parts.
+  std::string raw_quote;
+};
+
+// A set of texts. Immutable, thread-safe and cheap to copy. Sources are untrusted: the factories throw an error that
+// names the faulty place, the limit, or the keyword that is not enforced.
+class Grammar {
+ public:
+  using Imports = std::map<std::string, Grammar, std::less<>>;
+
+  // llama.cpp's notation. The text may use each import's name as a rule.
+  static Grammar from_gbnf(std::string_view text, const Imports& imports = {});
+  // The values of the schema at the JSON pointer `part` of the document, against whose root references resolve.
+  static Grammar from_json_schema(std::string_view document, const JsonStyle& style = {}, std::string_view part = "");
+  // Any text, the empty one too, in which `marker` does not appear.
+  static Grammar without(std::string_view marker);
+  // Any text that ends with its first `marker`.
+  static Grammar through(std::string_view marker);
+
+  bool matches(std::string_view text) const;
+
+  struct Rules;  // internal
+  const Rules& rules() const { return *rules_; }
+
+ private:
+  explicit Grammar(std::shared_ptr<const Rules> rules) : rules_(std::move(rules)) {}
+
+  std::shared_ptr<const Rules> rules_;
+};
+
+// `text` as a literal of GBNF, with its quotes.
+std::string gbnf_literal(std::string_view text);
+
+}  // namespace hunch::grammar

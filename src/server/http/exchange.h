@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace hunch::server {
+
+struct HttpRequest {
+  std::string method;
+  std::string path;  // without the query
+  std::string query;
+  std::map<std::string, std::string, std::less<>> headers;  // by lower-case name
+  std::string body;
+
+  // Empty if it is absent.
+  std::string_view header(std::string_view name) const {
+    const auto found = headers.find(name);
+    return found == headers.end() ? std::string_view() : found->second;
+  }
+};
+
+struct HttpResponse {
+  int status = 200;
+  std::string content_type = "application/json; charset=utf-8";
+  std::string body;
+  std::vector<std::pair<std::string, std::string>> headers;
+};
+
+// One request and the way back to its client. Thread-safe, and no call blocks. Answer with one `respond`, or with
+// `start_stream`, any number of `send` and one `end_stream`. Once the client is gone, the calls do nothing.
+class Exchange {
+ public:
+  virtual ~Exchange() = default;
+
+  virtual const HttpRequest& request() const = 0;
+
+  virtual void respond(HttpResponse response) = 0;
+  // Sends the head of a stream of server-sent events at once, and `ping` whenever the stream has been silent a while.
+  virtual void start_stream(std::string ping) = 0;
+  virtual void send(std::string bytes) = 0;
+  virtual void end_stream() = 0;
+
+  // The client has closed the connection, or was dropped for not reading. Costs one atomic load.
+  virtual bool is_gone() const = 0;
+};
+
+}  // namespace hunch::server

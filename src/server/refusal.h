@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <stdexcept>
+#include <string>
+
+#include "server/http/exchange.h"
+
+namespace hunch::server {
+
+// Why a request gets an error status. Routes throw this, or hunch::Error.
+class Refusal : public std::runtime_error {
+ public:
+  struct Overflow {
+    int prompt_tokens;
+    int context;
+  };
+
+  Refusal(int status, const std::string& message) : std::runtime_error(message), status_(status) {}
+  // A 400 with the phrase that clients look for to start compaction.
+  explicit Refusal(Overflow overflow);
+  // A Refusal stays itself. An Error that a request can cause is a 400, a lack of memory a 503, and the rest a 500.
+  static Refusal from(const std::exception& error);
+
+  int status() const { return status_; }
+  // An object with `error`, which OpenAI's, Anthropic's and llama.cpp's clients all understand.
+  std::string body() const;
+  // With Retry-After, if that is a 503.
+  HttpResponse response() const;
+
+ private:
+  int status_;
+  std::optional<Overflow> overflow_;
+};
+
+}  // namespace hunch::server

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "hunch/chat.h"
+#include "hunch/tokenizer.h"
+#include "server/generator.h"
+
+namespace hunch::server {
+
+// What the command line says about replies. A request's own fields prevail.
+struct Settings {
+  std::string name;  // of the model, as clients see it
+  std::string path;
+  Sampling sampling;
+  std::optional<uint64_t> seed;
+  std::optional<int> max_tokens;
+  std::string template_kwargs_json;  // an object, or empty
+  std::optional<bool> reasoning;     // enable_thinking; without it the template decides
+  int reasoning_budget = -1;
+  bool stop_loops = false;
+  bool speculates = true;
+  int slots = 1;
+};
+
+// The loaded model, as routes see it. Thread-safe. It outlives every request.
+struct Served {
+  Model model;
+  Tokenizer tokenizer;
+  ChatFormat chat;
+  Generator& generator;
+  Settings settings;
+};
+
+}  // namespace hunch::server

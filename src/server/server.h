@@ -1,0 +1,48 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "server/served.h"
+
+namespace hunch::server {
+
+struct ServerOptions {
+  std::string host = "127.0.0.1";
+  int port = 8080;  // 0: any free one
+  std::vector<std::string> api_keys;
+  bool no_auth = false;                    // allows a host other than loopback without a key
+  std::vector<std::string> cors_origins;   // or "*"
+  std::vector<std::string> allowed_hosts;  // names in the Host header, beside loopback's; or "*"
+  bool serves_page = true;
+  std::chrono::milliseconds ping_interval = std::chrono::seconds(10);
+  // Gets a line for each finished request, from any thread but one at a time. It may quote untrusted text, never a key.
+  std::function<void(std::string_view line)> log;
+};
+
+// The HTTP side: the guard, the routes and the web page, on threads of its own.
+class Server {
+ public:
+  // Listens at once, and answers 503 until `serve` is called. Throws for unsafe options or a port that is taken.
+  explicit Server(ServerOptions options);
+  // Closes every connection, and waits for the routes that are running.
+  ~Server();
+
+  // Such as "http://127.0.0.1:8080".
+  std::string url() const;
+  void serve(const Served& served);
+  // Takes no more requests. Those that it has go on.
+  void start_draining();
+  // Whether every request that was taken has had all of its response written.
+  bool is_idle() const;
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace hunch::server
