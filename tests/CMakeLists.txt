@@ -19,7 +19,7 @@ function(hunch_tests name)
   add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1)
 endfunction()
 
-foreach(folder base gguf text hub backends sampling speculate engine teach api)
+foreach(folder base gguf text hub backends sampling speculate engine teach api server)
   add_subdirectory(${folder})
 endforeach()
 

@@ -1,0 +1,1 @@
+hunch_tests(server hunch_server)
