@@ -5,3 +5,11 @@ target_compile_options(hunch_server PRIVATE -O1) # Nothing here is hot, and its 
 target_compile_definitions(hunch_server PRIVATE HUNCH_VERSION="${PROJECT_VERSION}")
 target_link_libraries(hunch_server PUBLIC hunch::hunch nlohmann_json::nlohmann_json
   PRIVATE Boost::headers OpenSSL::Crypto PkgConfig::prometheus)
+
+set(page ${CMAKE_CURRENT_LIST_DIR}/page)
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded.cc)
+file(GLOB page_files CONFIGURE_DEPENDS ${page}/web/*)
+add_custom_command(OUTPUT ${embedded} DEPENDS ${page}/embed.cmake ${page}/web ${page_files} VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${page}/web -DOUTPUT=${embedded} -P ${page}/embed.cmake
+  COMMENT "Embedding the web page")
+target_sources(hunch_server PRIVATE ${embedded})
