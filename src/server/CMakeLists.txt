@@ -12,4 +12,7 @@ file(GLOB page_files CONFIGURE_DEPENDS ${page}/web/*)
 add_custom_command(OUTPUT ${embedded} DEPENDS ${page}/embed.cmake ${page}/web ${page_files} VERBATIM
   COMMAND ${CMAKE_COMMAND} -DFOLDER=${page}/web -DOUTPUT=${embedded} -P ${page}/embed.cmake
   COMMENT "Embedding the web page")
-target_sources(hunch_server PRIVATE ${embedded})
+# A target of its own, or the server's sources would wait for every library that it links.
+add_library(hunch_page STATIC ${embedded})
+target_include_directories(hunch_page PRIVATE ${CMAKE_CURRENT_LIST_DIR}/..)
+target_link_libraries(hunch_server PRIVATE hunch_page)

@@ -42,6 +42,7 @@ std::optional<HttpResponse> page_file(std::string_view path) {
                     {"X-Content-Type-Options", "nosniff"},
                     {"X-Frame-Options", "DENY"},
                     {"Referrer-Policy", "no-referrer"},
+                    {"X-DNS-Prefetch-Control", "off"},  // or a link in a reply could leak text without a click
                     {"Cross-Origin-Resource-Policy", "same-origin"},
                     {"Cache-Control", "no-cache"}},  // another version of the program may have this address tomorrow
     };
