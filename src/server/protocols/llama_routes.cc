@@ -1,0 +1,116 @@
+// llama.cpp's /completion and its utilities.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "base/utf8.h"
+#include "server/common_fields.h"
+#include "server/protocols/llama_wire.h"
+#include "server/routes.h"
+
+namespace hunch::server {
+namespace {
+
+// An answer with pieces takes a hundred times the memory of its text.
+constexpr size_t kMaxPieces = 1'000'000;
+
+Json piece_json(const Tokenizer& tokenizer, Token token) {
+  const std::string_view piece = tokenizer.piece(token);
+  return {{"id", token}, {"piece", utf8::repair(piece) == piece ? Json(piece) : byte_values(piece)}};
+}
+
+std::string_view spelling(const Tokenizer& tokenizer, std::string_view role) {
+  const std::optional<Token> token = token_for(tokenizer, role);
+  return token ? tokenizer.piece(*token) : "";
+}
+
+Json progress_json(const RequestStatus& request) {
+  using Phase = RequestStatus::Phase;
+  const Json next_token = {{"has_next_token", true}, {"n_decoded", request.reply_tokens}};
+  return {{"speculative", request.speculates},
+          {"phase", request.phase == Phase::prompt  ? "prompt"
+                    : request.phase == Phase::reply ? "reply"
+                                                    : "paused"},
+          {"n_prompt_tokens", request.prompt_tokens},
+          {"n_prompt_tokens_cache", request.cached_tokens},
+          {"next_token", Json::array({next_token})}};
+}
+
+}  // namespace
+
+void completion(const Visit& visit) {
+  const Field prompt = visit.body["prompt"];
+  const Json& given = prompt.required().json();
+  // To llama.cpp, a list without ids is a batch.
+  if (given.is_array() && given.size() > 1 && std::none_of(given.begin(), given.end(), std::mem_fn(&Json::is_number)))
+    prompt.refuse("holds several prompts: send a request for each");
+  answer_completion(visit, read_prompt(visit.served, prompt));
+}
+
+void tokenize(const Visit& visit) {
+  const Tokenizer& tokenizer = visit.served.tokenizer;
+  const TokenizeOptions options = {.add_special = visit.body["add_special"].boolean().value_or(false),
+                                   .parse_special = visit.body["parse_special"].boolean().value_or(true)};
+  const Field content = visit.body["content"];
+  const std::vector<Token> tokens = content ? read_prompt(visit.served, content, options) : std::vector<Token>();
+  if (!visit.body["with_pieces"].boolean().value_or(false)) return respond(visit, {{"tokens", tokens}});
+  if (tokens.size() > kMaxPieces) content.refuse(fmt::format("may have {} tokens with 'with_pieces'", kMaxPieces));
+  Json pieces = Json::array();
+  for (const Token token : tokens) pieces.push_back(piece_json(tokenizer, token));
+  respond(visit, {{"tokens", std::move(pieces)}});
+}
+
+void detokenize(const Visit& visit) {
+  const Tokenizer& tokenizer = visit.served.tokenizer;
+  // llama.cpp joins the pieces, so a leading space that the vocabulary added stays.
+  std::string text;
+  for (const Field& id : visit.body["tokens"].items()) {
+    const int token = id.required().count().value_or(0);
+    if (token < 0 || token >= tokenizer.size()) id.refuse(fmt::format("must be from 0 to {}", tokenizer.size() - 1));
+    text += tokenizer.piece(token);
+  }
+  respond(visit, {{"content", text}});
+}
+
+void props(const Visit& visit) {
+  const Served& served = visit.served;
+  const Settings& settings = served.settings;
+  respond(visit, {{"default_generation_settings",
+                   {{"params", generation_settings(settings.sampling, settings.seed, settings.max_tokens)},
+                    {"n_ctx", served.generator.context()},
+                    {"speculative", settings.speculates}}},
+                  {"total_slots", settings.slots},
+                  {"speculative", settings.speculates},
+                  {"model_alias", settings.name},
+                  {"model_path", settings.path},
+                  {"modalities", {{"vision", false}, {"audio", false}}},
+                  {"chat_template", served.chat.source()},
+                  {"chat_format", served.chat.name()},
+                  {"bos_token", spelling(served.tokenizer, "bos")},
+                  {"eos_token", spelling(served.tokenizer, "eos")},
+                  {"build_info", "hunch " HUNCH_VERSION},
+                  {"is_sleeping", false}});
+}
+
+void slots(const Visit& visit) {
+  const Served& served = visit.served;
+  std::vector<RequestStatus> busy = served.generator.status().requests;
+  std::erase_if(busy, [](const RequestStatus& request) { return request.phase == RequestStatus::Phase::waiting; });
+  const size_t count = served.settings.slots;
+  if (busy.size() >= count && visit.exchange->request().query.find("fail_on_no_slot=") != std::string::npos)
+    throw Refusal(503, "no slot is free");
+  Json list = Json::array();
+  for (size_t id = 0; id < count; ++id) {
+    Json slot = {{"id", id},
+                 {"n_ctx", served.generator.context()},
+                 {"speculative", served.settings.speculates},
+                 {"is_processing", id < busy.size()}};
+    if (id < busy.size() && busy[id].tenant == visit.tenant) slot.update(progress_json(busy[id]));
+    list.push_back(std::move(slot));
+  }
+  respond(visit, list);
+}
+
+}  // namespace hunch::server
