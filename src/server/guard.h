@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "server/http/syntax.h"
+#include "server/server.h"
+
+namespace hunch::server {
+
+// Decides who may call, from a request's head alone. Immutable.
+class Guard {
+ public:
+  // `is_loopback` says whether only this machine can connect. Throws for unsafe or malformed options.
+  Guard(const ServerOptions& options, bool is_loopback);
+
+  // Throws a 403 for a foreign Host or Origin. Otherwise gives the headers that let a browser read the response.
+  Headers check_site(const HttpRequest& head) const;
+  // The response, if this is a browser asking whether it may call. It must have passed `check_site`.
+  static std::optional<HttpResponse> preflight(const HttpRequest& head);
+  // Of the request's key: the same in every run, and empty on a server without keys. Throws a 401.
+  std::string tenant(const HttpRequest& head) const;
+
+ private:
+  using Digest = std::array<unsigned char, 32>;
+  struct Key {
+    Digest digest;
+    std::string tenant;
+  };
+
+  static Digest digest_of(std::string_view text);
+  bool allows_host(const std::string& name) const;
+
+  bool is_loopback_;
+  std::string own_host_;
+  std::vector<std::string> hosts_;
+  std::vector<std::string> origins_;
+  std::vector<Key> keys_;
+};
+
+}  // namespace hunch::server

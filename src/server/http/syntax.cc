@@ -1,0 +1,72 @@
+#include "server/http/syntax.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <iterator>
+
+namespace hunch::server {
+namespace {
+
+// Empty for the rest, which HTTP allows.
+std::string_view reason_for(int status) {
+  static constexpr std::pair<int, std::string_view> kReasons[] = {
+      {200, "OK"},
+      {204, "No Content"},
+      {400, "Bad Request"},
+      {401, "Unauthorized"},
+      {403, "Forbidden"},
+      {404, "Not Found"},
+      {405, "Method Not Allowed"},
+      {408, "Request Timeout"},
+      {413, "Content Too Large"},
+      {415, "Unsupported Media Type"},
+      {431, "Request Header Fields Too Large"},
+      {500, "Internal Server Error"},
+      {501, "Not Implemented"},
+      {503, "Service Unavailable"},
+  };
+  for (const auto& [code, reason] : kReasons)
+    if (code == status) return reason;
+  return {};
+}
+
+std::string head(int status, Headers headers, const Headers& extra, bool closes) {
+  headers.insert(headers.end(), extra.begin(), extra.end());
+  if (closes) headers.emplace_back("Connection", "close");
+  std::string text = fmt::format("HTTP/1.1 {} {}\r\n", status, reason_for(status));
+  for (auto& [name, value] : headers) {
+    std::erase_if(value, [](unsigned char c) { return c < ' '; });  // A value can never start another header.
+    fmt::format_to(std::back_inserter(text), "{}: {}\r\n", name, value);
+  }
+  return text + "\r\n";
+}
+
+}  // namespace
+
+std::string response_head(const HttpResponse& response, const Headers& extra, bool closes) {
+  Headers headers = response.headers;
+  if (response.status != 204) {
+    headers.emplace_back("Content-Type", response.content_type);
+    headers.emplace_back("Content-Length", std::to_string(response.body.size()));
+  }
+  return head(response.status, std::move(headers), extra, closes);
+}
+
+std::string stream_head(bool is_chunked, const Headers& extra, bool closes) {
+  // The last keeps nginx from holding events back.
+  Headers headers = {{"Content-Type", "text/event-stream"}, {"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}};
+  if (is_chunked) headers.emplace_back("Transfer-Encoding", "chunked");
+  return head(200, std::move(headers), extra, closes);
+}
+
+std::string chunk(std::string_view bytes) { return fmt::format("{:x}\r\n{}\r\n", bytes.size(), bytes); }
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower)
+    if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
+  return lower;
+}
+
+}  // namespace hunch::server

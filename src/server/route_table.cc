@@ -1,0 +1,84 @@
+#include "server/route_table.h"
+
+#include <fmt/core.h>
+
+#include "server/routes.h"
+
+namespace hunch::server {
+namespace {
+
+constexpr size_t kMaxQuoted = 200;
+
+void metrics(const Visit& visit) {
+  visit.exchange->respond(
+      {.content_type = "text/plain; version=0.0.4; charset=utf-8", .body = visit.served.generator.metrics()});
+}
+
+// As in llama-server, /completions is its own route, and only /v1/completions is OpenAI's.
+constexpr Route kRoutes[] = {
+    {"POST", "/v1/chat/completions", chat_completions},
+    {"POST", "/chat/completions", chat_completions},
+    {"POST", "/v1/completions", completions},
+    {"POST", "/v1/responses", responses},
+    {"POST", "/responses", responses},
+    {"GET", "/v1/models", models},
+    {"GET", "/v1/models/*", models},
+    {"GET", "/models", models},
+    {"POST", "/v1/messages", messages},
+    {"POST", "/v1/messages/count_tokens", count_tokens},
+    {"POST", "/completion", completion},
+    {"POST", "/completions", completion},
+    {"POST", "/infill", infill},
+    {"POST", "/tokenize", tokenize},
+    {"POST", "/detokenize", detokenize},
+    {"POST", "/apply-template", apply_template},
+    {"GET", "/props", props},
+    {"GET", "/slots", slots},
+    {"GET", "/metrics", metrics},
+};
+
+struct Gap {
+  std::string_view method;
+  std::string_view path;  // with or without /v1 before it
+  std::string_view feature;
+};
+
+constexpr Gap kGaps[] = {
+    {"POST", "/embedding", "embeddings"},
+    {"POST", "/embeddings", "embeddings"},
+    {"POST", "/rerank", "reranking"},
+    {"POST", "/reranking", "reranking"},
+    {"POST", "/audio/*", "audio"},
+    {"POST", "/images/*", "images"},
+    {"GET", "/lora-adapters", "LoRA adapters"},
+    {"POST", "/lora-adapters", "LoRA adapters"},
+    {"POST", "/slots/*", "saving, restoring or erasing a slot"},
+    {"POST", "/props", "changing its settings while it runs"},
+    {"POST", "/models/load", "switching models"},
+    {"POST", "/models/unload", "switching models"},
+    {"POST", "/chat/completions/control", "steering a running reply"},
+    {"POST", "/chat/completions/input_tokens", "this way to count tokens: use /apply-template and /tokenize"},
+    {"POST", "/responses/input_tokens", "this way to count tokens: use /apply-template and /tokenize"},
+    {"GET", "/responses/*", "stored responses"},
+};
+
+bool matches(std::string_view pattern, std::string_view path) {
+  return pattern.ends_with('*') ? path.starts_with(pattern.substr(0, pattern.size() - 1)) : path == pattern;
+}
+
+}  // namespace
+
+const Route& find_route(std::string_view method, std::string_view path) {
+  // A base URL that ends in a slash is a common slip.
+  while (path.starts_with("//")) path.remove_prefix(1);
+  if (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
+
+  for (const Gap& gap : kGaps)
+    if (gap.method == method && matches(gap.path, path.starts_with("/v1/") ? path.substr(3) : path))
+      throw Refusal(501, fmt::format("hunch does not support {}", gap.feature));
+  for (const Route& route : kRoutes)
+    if (matches(route.path, path)) return route;
+  throw Refusal(404, fmt::format("there is nothing at {}", path.substr(0, kMaxQuoted)));
+}
+
+}  // namespace hunch::server

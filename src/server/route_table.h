@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string_view>
+
+namespace hunch::server {
+
+struct Visit;
+
+struct Route {
+  std::string_view method;  // GET stands for HEAD too
+  std::string_view path;    // a final * is any name
+  void (*run)(const Visit& visit);
+};
+
+// The route at a path, whatever its method. Throws a 501 for one of llama-server's that hunch lacks, and else a 404.
+const Route& find_route(std::string_view method, std::string_view path);
+
+}  // namespace hunch::server
