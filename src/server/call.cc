@@ -1,0 +1,156 @@
+#include "server/call.h"
+
+#include <fmt/core.h>
+
+#include <chrono>
+#include <random>
+
+#include "base/hash.h"
+
+namespace hunch::server {
+namespace {
+
+// Carries one request's tokens through its parser and its wire to the client.
+class Relay final : public Listener {
+ public:
+  Relay(const Visit& visit, Call& call, std::unique_ptr<Wire> wire)
+      : exchange_(visit.exchange),
+        parser_(std::move(call.parser)),
+        wire_(std::move(wire)),
+        streams_(call.streams),
+        shows_trees_(call.streams && call.wants_trees),
+        answer_{.prompt_tokens = static_cast<int>(call.request.prompt.size()),
+                .context = visit.served.generator.context()} {}
+
+  bool wants_cancel() const override { return is_done_ || exchange_->is_gone(); }
+  bool wants_trees() const override { return true; }
+
+  void on_queued() override {
+    if (!streams_) return;
+    exchange_->start_stream(wire_->ping());
+    send(wire_->opening(answer_));
+  }
+
+  void on_tree(std::span<const DraftNode> tree) override {
+    count_by_depth(tree);
+    if (shows_trees_ && !is_done_) send(wire_->tree(tree));
+  }
+
+  void on_token(const TokenEvent& token) override {
+    if (is_done_) return;
+    ++tokens_;
+    const std::vector<ReplyDelta> deltas = parse(token.text);
+    add_up(deltas);
+    if (streams_) send(wire_->update(deltas, &token, answer_));
+    is_done_ = wire_->is_done(token, answer_);
+  }
+
+  void on_finish(const Reply& reply) override {
+    if (!is_done_) release_rest(reply.text);
+    answer_.drafts_by_depth = std::move(by_depth_);
+    if (!streams_) return exchange_->respond({.body = write_json(wire_->whole(reply, answer_))});
+    send(wire_->closing(reply, answer_));
+    exchange_->end_stream();
+  }
+
+  void on_error(const std::exception& error) override {
+    const Refusal refusal = Refusal::from(error);
+    if (!streams_) return exchange_->respond(refusal.response());
+    send(wire_->failure(refusal));
+    exchange_->end_stream();
+  }
+
+ private:
+  void send(std::string bytes) {
+    if (!bytes.empty()) exchange_->send(std::move(bytes));
+  }
+
+  std::vector<ReplyDelta> parse(std::string_view text) {
+    if (text.empty()) return {};
+    parsed_bytes_ += text.size();
+    if (parser_) return parser_->feed(text);
+    return {{ReplyDelta::Kind::content, std::string(text)}};
+  }
+
+  void add_up(std::span<const ReplyDelta> deltas) {
+    for (const ReplyDelta& delta : deltas) {
+      switch (delta.kind) {
+        case ReplyDelta::Kind::content:
+          answer_.content += delta.text;
+          break;
+        case ReplyDelta::Kind::reasoning:
+          answer_.reasoning += delta.text;
+          answer_.reasoning_tokens = tokens_;
+          break;
+        case ReplyDelta::Kind::call:
+          answer_.calls.push_back({fresh_id("call_"), delta.text, {}});
+          break;
+        case ReplyDelta::Kind::arguments:
+          answer_.calls.at(delta.call).arguments += delta.text;
+          break;
+      }
+    }
+  }
+
+  // The text that no token brought, and what the parser held back.
+  void release_rest(std::string_view text) {
+    std::vector<ReplyDelta> deltas = parse(text.substr(std::min(parsed_bytes_, text.size())));
+    if (parser_) {
+      for (ReplyDelta& delta : parser_->finish()) deltas.push_back(std::move(delta));
+    }
+    add_up(deltas);
+    if (streams_ && !deltas.empty()) send(wire_->update(deltas, nullptr, answer_));
+  }
+
+  void count_by_depth(std::span<const DraftNode> tree) {
+    std::vector<int> depths(tree.size());
+    for (size_t node = 1; node < tree.size(); ++node) {
+      const int depth = depths[node] = depths[tree[node].parent] + 1;
+      if (depth > by_depth_.size()) by_depth_.emplace_back();
+      ++by_depth_[depth - 1].drafted;
+      by_depth_[depth - 1].accepted += tree[node].is_accepted;
+    }
+  }
+
+  const std::shared_ptr<Exchange> exchange_;
+  const std::unique_ptr<ReplyParser> parser_;
+  const std::unique_ptr<Wire> wire_;
+  const bool streams_;
+  const bool shows_trees_;
+
+  Answer answer_;
+  std::vector<DraftCount> by_depth_;
+  int tokens_ = 0;
+  size_t parsed_bytes_ = 0;
+  bool is_done_ = false;
+};
+
+}  // namespace
+
+std::string Wire::failure(const Refusal& refusal) { return fmt::format("data: {}\n\n", refusal.body()); }
+
+void answer(const Visit& visit, Call call, std::unique_ptr<Wire> wire) {
+  auto relay = std::make_shared<Relay>(visit, call, std::move(wire));
+  call.request.tenant = visit.tenant;
+  visit.served.generator.submit(std::move(call.request), std::move(relay));
+}
+
+void respond(const Visit& visit, const Json& body) { visit.exchange->respond({.body = write_json(body)}); }
+
+std::string event(const Json& data, std::string_view name) {
+  if (name.empty()) return fmt::format("data: {}\n\n", write_json(data));
+  return fmt::format("event: {}\ndata: {}\n\n", name, write_json(data));
+}
+
+// Ids must differ, and need not be secret: nothing is looked up by them.
+std::string fresh_id(std::string_view prefix) {
+  constexpr std::string_view kSymbols = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
+  thread_local uint64_t counter = uint64_t{std::random_device()()} << 32 | std::random_device()();
+  std::string id(prefix);
+  for (int i = 0; i < 24; ++i) id += kSymbols[mix_bits(++counter) % kSymbols.size()];
+  return id;
+}
+
+int64_t unix_seconds() { return std::chrono::system_clock::to_time_t(std::chrono::system_clock::now()); }
+
+}  // namespace hunch::server
