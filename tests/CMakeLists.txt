@@ -9,6 +9,12 @@ add_executable(write_random_model support/write_random_model.cc)
 set_target_properties(write_random_model PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_link_libraries(write_random_model PRIVATE test_support)
 
+add_executable(scripted_server support/scripted_server.cc)
+set_target_properties(scripted_server PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_include_directories(scripted_server PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_options(scripted_server PRIVATE -O0)
+target_link_libraries(scripted_server PRIVATE hunch_server)
+
 # hunch_tests(NAME LIBRARY...) builds every .cc file below the current folder as the test program NAME_tests.
 function(hunch_tests name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)

@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from servers import RealServer, ScriptedServer
 
 ROOT = Path(__file__).parents[2]
 HUNCH = ROOT / os.environ.get("HUNCH", "build/hunch")
@@ -35,6 +36,11 @@ def write_lines(path, objects):
     return path
 
 
+def serve(model, *args, **options):
+    """A running `hunch serve`, for a `with` statement."""
+    return RealServer(HUNCH, "-m", model, *args, **options)
+
+
 def real_model(size):
     name = f"HuggingFaceTB/SmolLM2-{size}-Instruct"
     result = hunch("run", "-m", name, "-n", 0, "hello")
@@ -61,3 +67,25 @@ def tiny(tmp_path_factory):
     path = tmp_path_factory.mktemp("tiny") / "tiny.gguf"
     subprocess.run([HUNCH.parent / "tests/write_random_model", path], check=True)
     return path
+
+
+@pytest.fixture(scope="session")
+def smol_server(smol):
+    with serve(smol, "-c", 2048) as server:
+        yield server
+        assert server.stop() == 0, server.log()
+
+
+@pytest.fixture(scope="session")
+def scripted(tiny):
+    """A function from ScriptedServer's options to such a server, by default with the tiny model's tokenizer."""
+    servers = {}
+
+    def server_with(model=tiny, **options):
+        key = json.dumps([str(model), options], sort_keys=True)
+        if key not in servers:
+            servers[key] = ScriptedServer(HUNCH.parent / "tests/scripted_server", model, **options)
+        return servers[key].script()
+
+    yield server_with
+    assert not any([server.stop() for server in servers.values()])
