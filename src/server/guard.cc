@@ -86,7 +86,7 @@ Guard::Guard(const ServerOptions& options, bool is_loopback)
 
 Headers Guard::check_site(const HttpRequest& head) const {
   // A web page can point its own name at this machine, and then counts as the same origin. Its Host gives it away.
-  if (const std::string host = host_name(head.header("host")); !allows_host(host))
+  if (const std::string host = host_name(head.header("host")); head.headers.contains("host") && !allows_host(host))
     throw Refusal(403, fmt::format("the host '{0}' is not allowed: start the server with --allowed-host {0}",
                                    host.substr(0, kMaxQuoted)));
 
@@ -142,9 +142,8 @@ Guard::Digest Guard::digest_of(std::string_view text) {
 }
 
 bool Guard::allows_host(const std::string& name) const {
-  if (name.empty()) return true;  // No browser leaves it out.
-  if (name == "localhost" || name.ends_with(".localhost") || is_loopback_address(name)) return true;
-  if (name == own_host_ || lists(hosts_, name)) return true;
+  const bool is_local_name = name == "localhost" || (name.ends_with(".localhost") && name.find(',') == name.npos);
+  if (is_local_name || is_loopback_address(name) || name == own_host_ || lists(hosts_, name)) return true;
   return !is_loopback_ && (hosts_.empty() || is_address(name));
 }
 
