@@ -46,6 +46,11 @@ struct DrafterShare {
   int accepted;
 };
 
+struct DepthShare {
+  int drafted = 0;
+  int accepted = 0;
+};
+
 struct Statistic {
   std::string name;
   size_t value;
@@ -64,6 +69,8 @@ struct Timings {
   double estimated_speedup = 1;  // of decoding, over the measured cost of plain passes
   std::string speculation_off;   // why nothing was drafted, if nothing was
   std::vector<DrafterShare> drafters;
+  int drafts = 0;                  // passes that verified a guess
+  std::vector<DepthShare> depths;  // of the guesses in their trees, from 1
 };
 
 // Its views last for the call.

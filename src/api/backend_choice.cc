@@ -8,7 +8,7 @@
 #include "backends/cpu/paged_cache.h"
 #include "base/expect.h"
 #include "base/system.h"
-#include "engine/scheduler.h"
+#include "engine/limits.h"
 #include "speculate/drafters/model_drafter.h"
 
 namespace hunch {

@@ -4,6 +4,7 @@
 
 #include "api/backend_choice.h"
 #include "api/learned_files.h"
+#include "api/limits_choice.h"
 #include "api/model_parts.h"
 #include "api/speculator_choice.h"
 #include "engine/scheduler.h"
@@ -12,7 +13,7 @@ namespace hunch {
 namespace {
 
 Scheduler make_scheduler(const Model& model, const EngineOptions& options, Backend& backend, LearnedFiles& learned) {
-  const int context = context_of(model, options);
+  const Limits limits = limits_for(model, options);
   // First, so that a wrong option is reported before the weights load.
   Speculator speculator = make_speculator(model, options, backend);
   learned.load(speculator);
@@ -23,8 +24,9 @@ Scheduler make_scheduler(const Model& model, const EngineOptions& options, Backe
                    .encode =
                        [&tokenizer](std::string_view text) {
                          return tokenizer.encode(text, {.add_special = false, .parse_special = false});
-                       }};
-  return {model.parts().architecture->compile(backend), std::move(table), std::move(speculator), context};
+                       },
+                   .marker = [&tokenizer](Token token) { return tokenizer.piece_or_marker(token); }};
+  return {model.parts().architecture->compile(backend), std::move(table), std::move(speculator), limits};
 }
 
 }  // namespace
@@ -61,6 +63,11 @@ RequestId Engine::submit(Request request) {
   return impl_->scheduler.submit(std::move(request));
 }
 
+void Engine::check(const Request& request) const {
+  Generation::check(request, impl_->model.parts().tokenizer.size(), context());
+}
+
+EngineStatus Engine::status() const { return impl_->scheduler.status(); }
 bool Engine::step() { return impl_->scheduler.step(); }
 void Engine::cancel(RequestId id) { impl_->scheduler.cancel(id); }
 std::optional<Reply> Engine::take_reply(RequestId id) { return impl_->scheduler.take_reply(id); }

@@ -10,6 +10,7 @@
 #include "speculate/drafters/copy_drafter.h"
 #include "speculate/drafters/model_drafter.h"
 #include "speculate/drafters/ngram_drafter.h"
+#include "speculate/drafters/per_tenant.h"
 #include "speculate/drafters/recycle_drafter.h"
 
 namespace hunch {
@@ -51,8 +52,8 @@ Speculator make_speculator(const Model& model, const EngineOptions& options, Bac
   std::vector<std::unique_ptr<Drafter>> free;
   if (wants(options, "suffix")) free.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::context));
   if (wants(options, "prediction")) free.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::prediction));
-  if (wants(options, "ngram")) free.push_back(std::make_unique<NgramDrafter>());
-  if (wants(options, "recycle")) free.push_back(std::make_unique<RecycleDrafter>());
+  if (wants(options, "ngram")) free.push_back(std::make_unique<PerTenant<NgramDrafter>>());
+  if (wants(options, "recycle")) free.push_back(std::make_unique<PerTenant<RecycleDrafter>>());
   const Model* draft = draft_model_in_use(options);
   return Speculator(std::move(free), draft != nullptr ? model_drafter(model, *draft, backend) : nullptr,
                     {options.tree_size, options.draft_passes});

@@ -6,11 +6,11 @@
 
 #include "base/error.h"
 #include "base/expect.h"
+#include "teach/loop_rules.h"
 
 namespace hunch {
-namespace {
 
-Request& validated(Request& request, int vocabulary, int context) {
+void Generation::check(const Request& request, int vocabulary, int context) {
   if (request.prompt.empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
   if (request.prompt.size() >= context) {
     fail(ErrorKind::context_overflow, "the prompt has {} tokens, which leaves no room for a reply in a context of {}",
@@ -18,87 +18,120 @@ Request& validated(Request& request, int vocabulary, int context) {
   }
   for (const Token token : request.prompt) expect_token(token, vocabulary);
   if (request.max_tokens.value_or(0) < 0) fail(ErrorKind::invalid_argument, "the token limit is negative");
-  if (request.top_logprobs < 0 || request.top_logprobs > Generation::kMaxTopLogProbs) {
-    fail(ErrorKind::invalid_argument, "top-logprobs must be from 0 to {}, not {}", Generation::kMaxTopLogProbs,
+  if (request.top_logprobs < 0 || request.top_logprobs > kMaxTopLogProbs) {
+    fail(ErrorKind::invalid_argument, "top-logprobs must be from 0 to {}, not {}", kMaxTopLogProbs,
          request.top_logprobs);
   }
-  if (request.stop.size() > Generation::kMaxStops) {
-    fail(ErrorKind::invalid_argument, "a request may have {} stop strings, not {}", Generation::kMaxStops,
-         request.stop.size());
+  if (request.stop.size() > kMaxStops) {
+    fail(ErrorKind::invalid_argument, "a request may have {} stop strings, not {}", kMaxStops, request.stop.size());
   }
   for (const std::string& stop : request.stop) {
-    if (stop.empty() || stop.size() > Generation::kMaxStopBytes) {
-      fail(ErrorKind::invalid_argument, "a stop string must have from 1 to {} bytes", Generation::kMaxStopBytes);
+    if (stop.empty() || stop.size() > kMaxStopBytes) {
+      fail(ErrorKind::invalid_argument, "a stop string must have from 1 to {} bytes", kMaxStopBytes);
     }
   }
-  if (request.prediction.size() > Generation::kMaxPredictionBytes) {
-    fail(ErrorKind::invalid_argument, "the prediction is larger than the limit of {} bytes",
-         Generation::kMaxPredictionBytes);
+  if (request.prediction.size() > kMaxPredictionBytes) {
+    fail(ErrorKind::invalid_argument, "the prediction is larger than the limit of {} bytes", kMaxPredictionBytes);
   }
+  for (const Token token : request.shown_markers) expect_token(token, vocabulary);
   validate(request.sampling, vocabulary);
-  return request;
 }
-
-}  // namespace
 
 Generation::Generation(Request request, const TokenTable& table, int context)
     : table_(table),
-      context_(std::move(validated(request, table.size, context).prompt)),
+      request_((check(request, table.size, context), std::move(request))),
+      context_(std::move(request_.prompt)),
       prompt_size_(static_cast<int>(context_.size())),
-      limit_(std::min(request.max_tokens.value_or(context), context - prompt_size_)),
-      top_logprobs_(request.top_logprobs),
-      speculate_(request.speculate),
-      temperature_(request.sampling.temperature),
-      on_text_(std::move(request.on_text)),
-      on_token_text_(std::move(request.on_token_text)),
-      reply_{.seed = request.seed ? *request.seed : std::random_device()()},
-      sampler_(std::move(request.sampling), reply_.seed),
-      text_(std::move(request.stop)) {
+      limit_(std::min(request_.max_tokens.value_or(context), context - prompt_size_)),
+      reply_{.seed = request_.seed ? *request_.seed : std::random_device()()},
+      sampler_(request_.sampling, reply_.seed),
+      text_(std::move(request_.stop)) {
   if (limit_ == 0) finish(FinishReason::length);
 }
 
 std::optional<Token> Generation::advance(std::span<const float> logits) {
-  Timings& timings = reply_.timings;
-  if (reply_.tokens.empty()) timings.prompt_ms = since_submitted_.milliseconds();
+  if (!has_begun()) reply_.timings.prompt_ms = since_started_.milliseconds();
+  try {
+    record(choose(logits), logits);
+  } catch (const Error& error) {
+    if (!request_.on_error) throw;
+    error_ = error;
+    finish(FinishReason::cancelled);
+  }
+  return is_finished_ ? std::nullopt : std::optional(context_.back());
+}
 
-  const Token token = sampler_.sample(logits, context_);
+Token Generation::choose(std::span<const float> logits) {
+  const Token token = sampler_.sample(logits, context_, request_.constraint.get());
+  if (request_.constraint) request_.constraint = request_.constraint->after(token);
+  return token;
+}
+
+void Generation::record(Token token, std::span<const float> logits) {
   context_.push_back(token);
   reply_.tokens.push_back(token);
-  if (top_logprobs_ > 0) reply_.top_logprobs.push_back(top_log_probs(logits, top_logprobs_));
-  ++timings.predicted_n;
-  timings.predicted_ms = since_submitted_.milliseconds() - timings.prompt_ms;
+  if (request_.top_logprobs > 0) reply_.top_logprobs.push_back(top_log_probs(logits, request_.top_logprobs));
+  if (request_.log_probs) reply_.log_probs.push_back(log_prob(logits, token));
+  ++reply_.timings.predicted_n;
+  reply_.timings.predicted_ms = since_started_.milliseconds() - reply_.timings.prompt_ms;
 
-  if (table_.ends_generation(token) || text_.append(table_.piece(token))) {
+  const bool is_end = table_.ends_generation(token);
+  const bool is_shown = std::ranges::count(request_.shown_markers, token) > 0;
+  if (text_.append(is_shown ? table_.marker(token) : is_end ? "" : table_.piece(token)) || is_end) {
     finish(FinishReason::stop);
   } else if (tokens_left() == 0) {
     finish(FinishReason::length);
+  } else if (request_.stop_loops && teach::should_abort(reply_.tokens)) {
+    finish(FinishReason::loop);
   }
   pieces_.push_back({text_.released().size(), {}});
-  return is_finished_ ? std::nullopt : std::optional(token);
 }
 
 void Generation::finish(FinishReason reason) {
   if (std::exchange(is_finished_, true)) return;
   reply_.finish_reason = reason;
-  if (reply_.tokens.empty()) reply_.timings.prompt_ms = since_submitted_.milliseconds();
+  if (!has_begun()) reply_.timings.prompt_ms = since_started_.milliseconds();
   text_.finish();
 }
 
-// A loop, because the callback may cancel the request, which releases more text.
 void Generation::stream() {
-  while (streamed_ < text_.released().size()) {
+  if (!tree_.empty()) request_.on_tree(std::exchange(tree_, {}));
+  if (request_.on_token) stream_tokens();
+  if (request_.on_text || request_.on_token_text) stream_text();
+  if (const std::optional<Error> error = std::exchange(error_, std::nullopt)) request_.on_error(*error);
+}
+
+void Generation::stream_tokens() {
+  while (streamed_tokens_ < pieces_.size()) {
+    const size_t index = streamed_tokens_++;
+    const size_t start = index == 0 ? 0 : pieces_[index - 1].end;
+    const std::string text = text_.released().substr(start, pieces_[index].end - start);  // a cancel may move the whole
+    request_.on_token(
+        {.token = reply_.tokens[index],
+         .text = text,
+         .drafter = pieces_[index].drafter,
+         .log_prob = request_.log_probs ? reply_.log_probs[index] : 0,
+         .top_logprobs = request_.top_logprobs > 0 ? reply_.top_logprobs[index] : std::span<TokenLogProb>(),
+         .timings = reply_.timings});
+  }
+}
+
+// A loop, because the callback may cancel the request, which releases more text.
+void Generation::stream_text() {
+  while (streamed_bytes_ < text_.released().size()) {
     const auto piece =
-        std::partition_point(pieces_.begin(), pieces_.end(), [&](const Piece& p) { return p.end <= streamed_; });
-    const Piece next = on_token_text_ && piece != pieces_.end() ? *piece : Piece{text_.released().size(), {}};
-    const std::string fresh = text_.released().substr(streamed_, next.end - streamed_);
-    streamed_ = next.end;
-    if (on_text_) on_text_(fresh);
-    if (on_token_text_) on_token_text_(fresh, next.drafter);
+        std::partition_point(pieces_.begin(), pieces_.end(), [&](const Piece& p) { return p.end <= streamed_bytes_; });
+    const Piece next = request_.on_token_text && piece != pieces_.end() ? *piece : Piece{text_.released().size(), {}};
+    const std::string fresh = text_.released().substr(streamed_bytes_, next.end - streamed_bytes_);
+    streamed_bytes_ = next.end;
+    if (request_.on_text) request_.on_text(fresh);
+    if (request_.on_token_text) request_.on_token_text(fresh, next.drafter);
   }
 }
 
 Reply Generation::take_reply() {
   reply_.text = text_.released();
+  reply_.stop_string = text_.stop_found();
   return std::move(reply_);
 }
 

@@ -21,26 +21,35 @@ class Generation {
   static constexpr int kMaxPredictionBytes = 4 << 20;
   static constexpr int kMaxTopLogProbs = 1024;
 
-  // Throws for an invalid request. `table` outlives the generation.
+  // Throws for an invalid request.
+  static void check(const Request& request, int vocabulary, int context);
+
+  // Throws as `check` does. `table` outlives the generation.
   Generation(Request request, const TokenTable& table, int context);
 
   std::span<const Token> context() const { return context_; }  // the prompt, then the reply so far
   int prompt_size() const { return prompt_size_; }
   int tokens_left() const { return limit_ - static_cast<int>(reply_.tokens.size()); }
-  bool speculates() const { return speculate_; }
-  float temperature() const { return temperature_; }
+  bool has_begun() const { return !reply_.tokens.empty(); }
+  const Request& request() const { return request_; }  // without the prompt and the stop strings
+  const std::shared_ptr<const Constraint>& constraint() const { return request_.constraint; }  // after the reply so far
   uint64_t seed() const { return reply_.seed; }
   bool is_finished() const { return is_finished_; }
   Timings& timings() { return reply_.timings; }
+  const Timings& timings() const { return reply_.timings; }
 
-  // Samples and records the next token. Returns it, or nothing if the reply ends with it.
+  // The prompt's time counts from here.
+  void start() { since_started_ = {}; }
+  // Samples and records the next token. Returns it, or nothing if the reply ends with it or has failed.
   std::optional<Token> advance(std::span<const float> logits);
+  bool has_failed() const { return error_.has_value(); }
   // Names the drafter that guessed one of the latest tokens; 0 is the last. The name outlives the generation.
   void credit(int tokens_back, std::string_view drafter) {
     pieces_[pieces_.size() - 1 - tokens_back].drafter = drafter;
   }
   void finish(FinishReason reason);
-  // Passes new text to the request's callback.
+  void show(std::vector<DraftNode> tree) { tree_ = std::move(tree); }
+  // Passes what is new to the request's callbacks.
   void stream();
   Reply take_reply();
 
@@ -51,22 +60,26 @@ class Generation {
     std::string_view drafter;
   };
 
+  Token choose(std::span<const float> logits);
+  void record(Token token, std::span<const float> logits);
+  void stream_text();
+  void stream_tokens();
+
   const TokenTable& table_;
+  Request request_;
   std::vector<Token> context_;
   int prompt_size_;
   int limit_;
-  int top_logprobs_;
-  bool speculate_;
-  float temperature_;
-  std::function<void(std::string_view)> on_text_;
-  std::function<void(std::string_view, std::string_view)> on_token_text_;
   Reply reply_;
   Sampler sampler_;
   ReplyText text_;
-  std::vector<Piece> pieces_;  // by token
-  size_t streamed_ = 0;        // bytes
+  std::vector<Piece> pieces_;    // by token
+  std::vector<DraftNode> tree_;  // not yet streamed
+  size_t streamed_bytes_ = 0;
+  size_t streamed_tokens_ = 0;
   bool is_finished_ = false;
-  Stopwatch since_submitted_;
+  std::optional<Error> error_;
+  Stopwatch since_started_;
 };
 
 }  // namespace hunch

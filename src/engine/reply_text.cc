@@ -9,7 +9,12 @@ namespace hunch {
 bool ReplyText::append(std::string_view bytes) {
   held_ += bytes;
   size_t first_stop = std::string::npos;
-  for (const std::string& stop : stops_) first_stop = std::min(first_stop, held_.find(stop));
+  for (const std::string& stop : stops_) {
+    if (const size_t found = held_.find(stop); found < first_stop) {
+      first_stop = found;
+      stop_found_ = stop;
+    }
+  }
   if (first_stop != std::string::npos) {
     held_.resize(first_stop);
     finish();

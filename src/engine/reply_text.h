@@ -19,6 +19,7 @@ class ReplyText {
 
   // Only ever grows.
   const std::string& released() const { return released_; }
+  const std::string& stop_found() const { return stop_found_; }
 
  private:
   void release(size_t count);
@@ -26,6 +27,7 @@ class ReplyText {
   std::vector<std::string> stops_;
   std::string held_;
   std::string released_;
+  std::string stop_found_;
 };
 
 }  // namespace hunch

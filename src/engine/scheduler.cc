@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "engine/draft_report.h"
 #include "engine/restyle.h"
 
 namespace hunch {
@@ -19,50 +20,34 @@ std::string_view useful_part(std::string_view prediction, int reply_tokens) {
 
 }  // namespace
 
-Scheduler::Scheduler(LanguageModel target, TokenTable table, Speculator speculator, int context, int prefill_rows)
+Scheduler::Scheduler(LanguageModel target, TokenTable table, Speculator speculator, const Limits& limits)
     : target_(std::move(target)),
       table_(std::move(table)),
       speculator_(std::move(speculator)),
-      context_(context),
-      prefill_rows_(prefill_rows) {}
+      limits_(limits),
+      admission_(*target_.layers, speculator_, limits) {}
 
 SequenceId Scheduler::submit(Request request) {  // NOLINT(performance-unnecessary-value-param): it is moved
   if (jobs_.size() == kMaxRequests)
     fail(ErrorKind::invalid_argument, "an engine runs at most {} requests at once", kMaxRequests);
   const SequenceId id = next_id_++;
   request.speculate = request.speculate && !speculator_.drafters().empty();
-  const bool speculates = request.speculate;
-  const std::string prediction = request.prediction;
-  Job& job = jobs_.try_emplace(id, std::move(request), table_, context_).first->second;
-  const std::span<const Token> prompt = job.generation.context();
+  Job& job = jobs_.try_emplace(id, std::move(request), table_, limits_.context).first->second;
 
-  size_t known = 0;
-  if (kept_) {
-    const size_t common =
-        std::mismatch(prompt.begin(), prompt.end(), kept_->tokens.begin(), kept_->tokens.end()).first - prompt.begin();
-    // The last prompt token is always computed, for its logits.
-    job.cached = std::min({static_cast<int>(common), kept_->cached, job.generation.prompt_size() - 1});
-    target_.layers->fork(kept_->id, id, job.cached);
-    if (speculates && kept_->speculated) {
-      speculator_.fork(kept_->id, id, job.cached);
-      known = common;
-    }
-    release(kept_->id);
-    kept_.reset();
-  }
   Timings& timings = job.generation.timings();
-  timings.cache_n = job.cached;
-  if (speculates) {
-    brief_drafters(id, prompt, known, useful_part(prediction, job.generation.tokens_left()));
-    for (const auto& drafter : speculator_.drafters()) timings.drafters.push_back({std::string(drafter->name()), 0, 0});
-  }
+  const bool speculates = job.request().speculate;
+  const size_t drafters = speculator_.drafters().size() + (job.generation.constraint() ? 1 : 0);
+  for (size_t drafter = 0; speculates && drafter < drafters; ++drafter)
+    timings.drafters.push_back({std::string(speculator_.name_of(drafter)), 0, 0});
   timings.speculation_off = speculates ? "the reply was too short" : "speculation is turned off";
   if (job.generation.is_finished()) deliver();
   return id;
 }
 
-void Scheduler::brief_drafters(SequenceId id, std::span<const Token> prompt, size_t known,
-                               std::string_view prediction) {
+void Scheduler::brief_drafters(SequenceId id, const Job& job, size_t known) {
+  if (!job.request().speculate) return;
+  const std::span<const Token> prompt = job.generation.context();
+  const std::string_view prediction = useful_part(job.request().prediction, job.generation.tokens_left());
   const auto restyled = [&](std::string_view text) {
     std::vector<Token> tokens;
     for (const std::string& version : restyle(text)) {
@@ -73,25 +58,31 @@ void Scheduler::brief_drafters(SequenceId id, std::span<const Token> prompt, siz
   };
   std::string prompt_text;
   for (const Token token : prompt) prompt_text += table_.piece(token);
-  speculator_.begin(id, {prompt, known, restyled(prompt_text), table_.encode(prediction), restyled(prediction)});
+  speculator_.begin(id, {prompt, known, restyled(prompt_text), table_.encode(prediction), restyled(prediction),
+                         job.request().tenant});
 }
 
 bool Scheduler::step() {
   if (is_delivering_) fail(ErrorKind::invalid_argument, "the engine cannot be stepped from its own callback");
   if (jobs_.empty()) return false;
   try {
+    admission_.arrange(jobs_, [this](SequenceId id, Job& job, int known) { brief_drafters(id, job, known); });
     const double start = speculator_.now();
     std::vector<Part> parts = plan();
     const Rows logits = run(parts);
     int row = 0;
     for (Part& part : parts) {
-      if (!part.is_decoding) part.job->generation.timings().prompt_n += part.certain;
-      part.job->cached += part.certain;
+      Job& job = *part.job;
+      job.cached += part.certain;
+      Timings& timings = job.generation.timings();  // what a pause makes it read again does not count
+      timings.prompt_n =
+          std::max(timings.prompt_n, std::min(job.cached, job.generation.prompt_size()) - timings.cache_n);
       if (!part.draft) continue;
       accept(part, *part.draft, logits, row);
       row += part.draft->tree.size();
     }
     account(parts, speculator_.now() - start);
+    ++passes_;
   } catch (...) {
     abandon_all();
     throw;
@@ -100,28 +91,46 @@ bool Scheduler::step() {
   return !jobs_.empty();
 }
 
+// The oldest prompt gets half of the rows, so that it cannot starve. The rest go to the shortest first, so that a
+// question does not wait for a book.
+std::map<SequenceId, int> Scheduler::share_prefill() const {
+  std::vector<std::pair<int, SequenceId>> readers;  // with the tokens that they have left
+  for (const auto& [id, job] : jobs_) {
+    if (job.is_running() && !job.is_decoding()) readers.emplace_back(job.uncached(), id);
+  }
+  if (readers.empty()) return {};
+  std::map<SequenceId, int> shares = {{readers[0].second, std::min(readers[0].first, (limits_.prefill_rows + 1) / 2)}};
+  int rows = limits_.prefill_rows - shares.begin()->second;
+  std::sort(readers.begin(), readers.end());
+  for (const auto& [left, id] : readers) {
+    const int more = std::min(left - shares[id], rows);
+    shares[id] += more;
+    rows -= more;
+  }
+  return shares;
+}
+
 std::vector<Scheduler::Part> Scheduler::plan() {
   std::vector<Part> parts;
-  int prompt_rows = 0;
+  const std::map<SequenceId, int> prefill = share_prefill();
   for (auto& [id, job] : jobs_) {
-    const std::span<const Token> context = job.generation.context();
-    const int waiting = static_cast<int>(context.size()) - job.cached;
-    const int certain = job.is_decoding() ? waiting : std::min(waiting, prefill_rows_ - prompt_rows);
+    const int certain = !job.is_running() ? 0 : job.is_decoding() ? 1 : prefill.at(id);
     if (certain == 0) continue;
-    if (!job.is_decoding()) prompt_rows += certain;
-    parts.push_back({id, &job, certain,
-                     certain == waiting ? std::optional(Draft{DraftTree(context.back())}) : std::nullopt,
-                     job.is_decoding()});
+    parts.push_back(
+        {id, &job, certain,
+         certain == job.uncached() ? std::optional(Draft{DraftTree(job.generation.context().back())}) : std::nullopt,
+         job.is_decoding()});
   }
-  if (prompt_rows > 0) return parts;  // such a pass is bound by arithmetic, so it has no cheap rows
+  if (!prefill.empty()) return parts;  // such a pass is bound by arithmetic, so it has no cheap rows
 
   std::vector<DraftRequest> requests;
   std::vector<Part*> drafting;
   for (Part& part : parts) {
     const Generation& generation = part.job->generation;
-    if (!generation.speculates()) continue;
-    requests.push_back(
-        {part.id, generation.context(), generation.tokens_left() - 1, generation.temperature(), generation.seed()});
+    if (!generation.request().speculate) continue;
+    requests.push_back({part.id, generation.context(), generation.tokens_left() - 1,
+                        generation.request().sampling.temperature, generation.seed(), generation.constraint(),
+                        [this](std::string_view text) { return table_.leading_token(text); }});
     drafting.push_back(&part);
   }
   std::vector<Draft> drafts = speculator_.draft(requests, static_cast<int>(parts.size() - requests.size()));
@@ -155,7 +164,7 @@ Rows Scheduler::run(std::vector<Part>& parts) {
   Rows logits = target_.logits(segments, std::move(tokens));
   const double milliseconds = speculator_.now() - start;
   if (std::ranges::any_of(parts, &Part::is_drafted)) {
-    speculator_.observe_pass(rows, milliseconds);
+    speculator_.observe_pass(rows, static_cast<int>(parts.size()), milliseconds);
   } else if (!parts[0].is_decoding) {
     speculator_.observe_prefill(rows, milliseconds);
   }
@@ -166,28 +175,18 @@ void Scheduler::accept(Part& part, const Draft& draft, const Rows& logits, int f
   Generation& generation = part.job->generation;
   const std::vector<int> path =
       follow(draft.tree, [&](int node) { return generation.advance(logits.row(first_row + node)); });
+  if (generation.has_failed()) return;
   const int accepted = static_cast<int>(path.size()) - 1;
   target_.layers->commit(part.id, part.root() + path.back());
   part.job->cached += accepted;
   part.tokens_gained = accepted + 1;
-  if (generation.speculates()) {
+  if (generation.request().speculate) {
     const size_t width = logits.width;
     speculator_.commit(part.id, generation.context(), draft, path,
                        std::span(logits.data).subspan(first_row * width, draft.tree.size() * width));
   }
-
-  Timings& timings = generation.timings();
-  ++timings.passes;
-  timings.draft_n += draft.tree.size() - 1;
-  timings.draft_n_accepted += accepted;
-  if (part.is_drafted())
-    timings.speculation_off = timings.draft_n > 0 ? "" : "no guess was likely enough to pay for its row";
-  for (int node = 1; node < draft.tree.size(); ++node) ++timings.drafters[draft.drafter_of(node)].drafted;
-  for (int depth = 1; depth <= accepted; ++depth) {
-    const int drafter = draft.drafter_of(path[depth]);
-    ++timings.drafters[drafter].accepted;
-    generation.credit(accepted + 1 - depth, speculator_.drafters()[drafter]->name());
-  }
+  ++generation.timings().passes;
+  if (part.is_drafted()) report_draft(draft, path, speculator_, generation);
 }
 
 void Scheduler::account(const std::vector<Part>& parts, double milliseconds) {
@@ -211,8 +210,10 @@ void Scheduler::deliver() {
     // A callback may cancel any request, so search afresh each time.
     const auto is_finished = [](const auto& entry) { return entry.second.generation.is_finished(); };
     for (auto entry = jobs_.begin(); (entry = std::find_if(jobs_.begin(), jobs_.end(), is_finished)) != jobs_.end();) {
-      entry->second.generation.stream();
-      retire(entry->first, entry->second);
+      auto& [id, job] = *entry;
+      job.generation.stream();
+      admission_.retire(id, job);
+      replies_[id] = job.generation.take_reply();
       jobs_.erase(entry);
     }
   } catch (...) {
@@ -221,14 +222,6 @@ void Scheduler::deliver() {
     throw;
   }
   is_delivering_ = false;
-}
-
-void Scheduler::retire(SequenceId id, Job& job) {
-  if (kept_) release(kept_->id);
-  const std::span<const Token> context = job.generation.context();
-  kept_ = {id, {context.begin(), context.end()}, job.cached, job.generation.speculates()};
-  target_.layers->truncate(id, job.cached);  // frees the drafts past the end of the reply
-  replies_[id] = job.generation.take_reply();
 }
 
 void Scheduler::cancel(SequenceId id) {
@@ -247,14 +240,24 @@ void Scheduler::abandon_all() {
   for (auto& [id, job] : jobs_) {
     job.generation.finish(FinishReason::cancelled);
     replies_[id] = job.generation.take_reply();
-    release(id);
+    admission_.discard(id);
   }
   jobs_.clear();
 }
 
-void Scheduler::release(SequenceId id) {
-  target_.layers->release(id);
-  speculator_.release(id);
+EngineStatus Scheduler::status() const {
+  using Phase = RequestStatus::Phase;
+  EngineStatus status = admission_.status();
+  status.passes = passes_;
+  for (const auto& [id, job] : jobs_) {
+    const Phase phase = job.state == Job::State::waiting  ? Phase::waiting
+                        : job.state == Job::State::paused ? Phase::paused
+                        : job.generation.has_begun()      ? Phase::reply
+                                                          : Phase::prompt;
+    status.requests.push_back({id, phase, job.request().tenant, job.request().speculate, job.generation.prompt_size(),
+                               job.generation.timings().predicted_n, job.cached});
+  }
+  return status;
 }
 
 }  // namespace hunch

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <future>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -56,8 +57,14 @@ Pending<T> ready(T value) {
   return promise.get_future();
 }
 
+// Some sequences, or else all.
+using Selection = std::optional<std::span<const SequenceId>>;
+
 struct CacheUse {
   size_t bytes = 0;  // a page that sequences share counts once
+  // A sequence grows by whole pages.
+  size_t page_bytes = 0;
+  int page_positions = 1;
 };
 
 // A graph with its cache. For each sequence, the cache is a committed prefix and a provisional tree that hangs from
@@ -81,7 +88,8 @@ class Stage {
   // Makes `to` hold the first `length` committed positions of `from`, sharing their pages.
   virtual void fork(SequenceId from, SequenceId to, int length) = 0;
   virtual void release(SequenceId sequence) = 0;
-  virtual CacheUse cache_use() const = 0;
+  // Quick for all sequences. For some, it takes time for each of their pages.
+  virtual CacheUse cache_use(Selection sequences = {}) const = 0;
 };
 
 }  // namespace hunch

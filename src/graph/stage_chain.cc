@@ -31,9 +31,12 @@ void StageChain::release(SequenceId sequence) {
   for (const auto& stage : stages_) stage->release(sequence);
 }
 
-CacheUse StageChain::cache_use() const {
+CacheUse StageChain::cache_use(Selection sequences) const {
   CacheUse total;
-  for (const auto& stage : stages_) total.bytes += stage->cache_use().bytes;
+  for (const auto& stage : stages_) {
+    const CacheUse use = stage->cache_use(sequences);
+    total = {total.bytes + use.bytes, total.page_bytes + use.page_bytes, use.page_positions};
+  }
   return total;
 }
 

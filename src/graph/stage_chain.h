@@ -19,7 +19,7 @@ class StageChain final : public Stage {
   void truncate(SequenceId sequence, int length) override;
   void fork(SequenceId from, SequenceId to, int length) override;
   void release(SequenceId sequence) override;
-  CacheUse cache_use() const override;
+  CacheUse cache_use(Selection sequences) const override;
 
  private:
   std::vector<std::unique_ptr<Stage>> stages_;

@@ -97,12 +97,19 @@ std::vector<Logit> Sampler::filter(std::span<const float> logits) const {
   return kept;
 }
 
-Token Sampler::sample(std::span<const float> logits, std::span<const Token> context) const {
+Token Sampler::sample(std::span<const float> logits, std::span<const Token> context,
+                      const Constraint* constraint) const {
   std::vector<float> adjusted;
-  if (has_penalties() || !options_.logit_bias.empty()) {
+  if (has_penalties() || !options_.logit_bias.empty() || constraint != nullptr) {
     adjusted.assign(logits.begin(), logits.end());
     adjust(adjusted, context);
     logits = adjusted;
+  }
+  // Greedy decoding needs no mask while the model keeps to the constraint by itself.
+  if (constraint != nullptr && (options_.temperature > 0 || !constraint->after(filter(logits)[0].token))) {
+    constraint->mask(adjusted);
+    if (top_k(logits, 1).empty())
+      fail(ErrorKind::invalid_argument, "no token can continue the reply in the format that was asked for");
   }
   const std::vector<Logit> candidates = filter(logits);
   if (candidates.size() == 1) return candidates[0].token;

@@ -18,8 +18,10 @@ class Sampler {
  public:
   Sampler(Sampling options, uint64_t seed) : options_(std::move(options)), seed_(seed) {}
 
-  // The token that follows `context`. Throws if no logit is a finite number.
-  Token sample(std::span<const float> logits, std::span<const Token> context) const;
+  // The token that follows `context`. A constraint applies before the filters. Throws if it allows no token, or if no
+  // logit is a finite number.
+  Token sample(std::span<const float> logits, std::span<const Token> context,
+               const Constraint* constraint = nullptr) const;
 
  private:
   bool has_penalties() const;

@@ -57,4 +57,10 @@ std::vector<TokenLogProb> top_log_probs(std::span<const float> logits, int k, fl
   return result;
 }
 
+float log_prob(std::span<const float> logits, Token token) {
+  const float maximum = top_k(logits, 1).at(0).value;
+  const double log_sum = exact::log(sum_of_exponentials(logits, maximum));
+  return static_cast<float>(static_cast<double>(logits[token]) - maximum - log_sum);
+}
+
 }  // namespace hunch

@@ -26,4 +26,7 @@ double sum_of_exponentials(std::span<const float> logits, float maximum, double 
 // The `k` best with log-probabilities over the whole vocabulary. A temperature below 0.001 counts as that.
 std::vector<TokenLogProb> top_log_probs(std::span<const float> logits, int k, float temperature = 1);
 
+// The value that the above gives for `token`.
+float log_prob(std::span<const float> logits, Token token);
+
 }  // namespace hunch

@@ -15,7 +15,7 @@ constexpr double kSharedDrift = 0.015 * 0.015;
 constexpr double kOwnDrift = 0.004 * 0.004;
 constexpr double kFirstDoubt = 0.6 * 0.6;
 
-constexpr int kSmallPass = 4;  // rows
+constexpr int kSmallDraft = 3;  // rows beside the roots
 
 constexpr double kDeviationPrior = 3;  // passes' worth of belief that a row count lies on the smooth curve
 constexpr double kDeviationMemory = 0.995;
@@ -43,11 +43,12 @@ double CostCurve::hopeful_milliseconds(int rows) const {
   return expected - kDiscount * last_row * std::exp(-deviations_[rows].weight / kDeviationPrior);
 }
 
-int CostCurve::rows_to_allow() const {
+int CostCurve::rows_to_allow(int roots) const {
   constexpr int kMaxWait = 48;
+  const int small = std::min(roots + kSmallDraft, kMaxRows);
   double seen = 0;
-  for (int rows = 1; rows <= kSmallPass; ++rows) seen += deviations_[rows].weight;
-  return large_passes_ >= std::min<double>(6 + 8 * seen, kMaxWait) ? kSmallPass : kMaxRows;
+  for (int rows = roots; rows <= small; ++rows) seen += deviations_[rows].weight;
+  return large_passes_ >= std::min<double>(6 + 8 * seen, kMaxWait) ? small : kMaxRows;
 }
 
 void CostCurve::start_from(int rows, double milliseconds) {
@@ -76,10 +77,10 @@ void CostCurve::doubt() {
   }
 }
 
-void CostCurve::observe(int rows, double milliseconds) {
+void CostCurve::observe(int rows, double milliseconds, int roots) {
   const double measured = std::log(std::max(milliseconds, 1e-6));
   start_from(rows, milliseconds);
-  large_passes_ = rows <= kSmallPass ? 0 : large_passes_ + 1;
+  large_passes_ = rows <= roots + kSmallDraft ? 0 : large_passes_ + 1;
 
   const double share = arithmetic_share(rows);
   const std::array<double, 2> gradient = {1 - share, share};

@@ -13,7 +13,8 @@ class CostCurve {
  public:
   static constexpr int kMaxRows = 64;  // with a deviation of their own; larger passes still teach the two times
 
-  void observe(int rows, double milliseconds);
+  // `roots` of the rows were not guesses.
+  void observe(int rows, double milliseconds, int roots = 1);
   // Before the first observation, only the ratios between row counts mean anything.
   double milliseconds(int rows) const;
   // For choosing a size: the last row of a count that is rarely run looks cheaper, so that each count gets tried.
@@ -21,7 +22,7 @@ class CostCurve {
 
   // The most rows that the next pass should have. While all passes are large, nothing shows how much cheaper a small
   // one is, so now and then this asks for one.
-  int rows_to_allow() const;
+  int rows_to_allow(int roots = 1) const;
 
   // If nothing has been observed yet, assumes the scale of this pass, or a multiple of another curve.
   void start_from(int rows, double milliseconds);

@@ -17,6 +17,7 @@ struct Brief {
   std::span<const Token> restyled;    // the prompt's text with other line ends and indentation, if that differs
   std::span<const Token> prediction;  // text that the reply may resemble
   std::span<const Token> restyled_prediction;
+  std::string_view tenant;  // whose text this is
 };
 
 // A node of a tree: the sequence's context, which ends with the root, and then `path`.
@@ -67,6 +68,8 @@ class Drafter {
   virtual void fork(SequenceId /*from*/, SequenceId /*to*/, size_t /*length*/) {}
   virtual void release(SequenceId /*sequence*/) {}
 
+  // The memory that it holds for these sequences. For all, that includes any table that it has made since it started.
+  virtual size_t bytes(Selection /*sequences*/) const { return 0; }
   virtual std::vector<Statistic> statistics() const { return {}; }
   // What it has learned of users' text, as words for a file. Importing throws if they are invalid.
   virtual std::vector<int32_t> export_table() const { return {}; }

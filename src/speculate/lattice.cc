@@ -10,23 +10,29 @@ constexpr Token kHopedFor = -1;
 
 }  // namespace
 
-Spot& Lattice::visit(std::vector<Token> path) {
+Spot& Lattice::visit(std::vector<Token> path, std::shared_ptr<const Constraint> place) {
   Spot& spot = spots_.emplace_back();
   spot.path = std::move(path);
+  spot.guide = Guide(std::move(place), request_.leading_token);
   const Query asked = query(spot);
   spot.evidence = {.temperature = request_.temperature, .noise = Noise(request_.seed, asked.size())};
   spot.evidence.offers.resize(drafters_.size());
   for (size_t drafter = 0; drafter < free_; ++drafter)
-    spot.evidence.offers[drafter] = std::move(drafters_[drafter]->propose({&asked, 1})[0]);
-  spot.children = calibration_.merge(spot.evidence);
+    spot.evidence.offers[drafter] = spot.guide.allowed(std::move(drafters_[drafter]->propose({&asked, 1})[0]));
+  merge(spot);
   spot.unaided = spot.children.empty() ? 0 : spot.children[0].value;
   return spot;
 }
 
 void Lattice::consult(Spot& spot, std::vector<Proposal> proposals) const {
-  spot.evidence.offers[free_] = std::move(proposals);
+  spot.evidence.offers[free_] = spot.guide.allowed(std::move(proposals));
   spot.evidence.is_consulted = true;
+  merge(spot);
+}
+
+void Lattice::merge(Spot& spot) const {
   spot.children = calibration_.merge(spot.evidence);
+  spot.guide.add_forced(spot.children, forced_rates_, static_cast<int>(drafters_.size()));
 }
 
 std::vector<TokenLogProb> Lattice::children_of(const Spot& spot, float min_chance) const {
@@ -42,7 +48,7 @@ std::vector<TokenLogProb> Lattice::children_of(const Spot& spot, float min_chanc
 }
 
 Lattice::Grown Lattice::grow(const Growth& growth) {
-  std::vector<Spot*> spots = {spots_.empty() ? &visit({}) : &spots_.front()};
+  std::vector<Spot*> spots = {spots_.empty() ? &visit({}, request_.constraint) : &spots_.front()};
   const float min_chance = std::exp(growth.min_score);
   DraftTree grown = grow_best_first(request_.context.back(), growth, [&](const DraftTree& tree, int node) {
     if (node > 0 && tree[node].token == kHopedFor) {
@@ -50,8 +56,9 @@ Lattice::Grown Lattice::grow(const Growth& growth) {
       return std::vector<TokenLogProb>();
     }
     if (node > 0) {
-      Spot*& known = spots[tree[node].parent]->next[tree[node].token];
-      if (known == nullptr) known = &visit(tree.path_to(node));
+      Spot& parent = *spots[tree[node].parent];
+      Spot*& known = parent.next[tree[node].token];
+      if (known == nullptr) known = &visit(tree.path_to(node), parent.guide.after(tree[node].token));
       spots.push_back(known);
     }
     return children_of(*spots[node], min_chance);

@@ -9,6 +9,7 @@
 #include "speculate/calibration.h"
 #include "speculate/draft_tree.h"
 #include "speculate/drafter.h"
+#include "speculate/guide.h"
 
 namespace hunch {
 
@@ -19,11 +20,14 @@ struct DraftRequest {
   int max_depth;
   float temperature = 0;
   uint64_t seed = 0;
+  std::shared_ptr<const Constraint> constraint;          // after the root, if the reply has one
+  std::function<Token(std::string_view)> leading_token;  // of a text that it forces; negative if there is none
 };
 
 // A path that has been considered in this round.
 struct Spot {
   std::vector<Token> path;
+  Guide guide;
   Evidence evidence;
   std::vector<Chance> children;  // best first
   float unaided = 0;             // the best child's chance before the costly drafter answered
@@ -42,9 +46,13 @@ class Lattice {
 
   // The first `free` drafters cost nothing, and are asked about each path as it is reached. All arguments outlive the
   // lattice, and the request's context must not move while it grows.
-  Lattice(const DraftRequest& request, std::span<const std::unique_ptr<Drafter>> drafters, size_t free,
-          const Calibration& calibration)
-      : request_(request), drafters_(drafters), free_(free), calibration_(calibration) {}
+  Lattice(DraftRequest request, std::span<const std::unique_ptr<Drafter>> drafters, size_t free,
+          const Calibration& calibration, const ForcedRates& forced_rates)
+      : request_(std::move(request)),
+        drafters_(drafters),
+        free_(free),
+        calibration_(calibration),
+        forced_rates_(forced_rates) {}
 
   const DraftRequest& request() const { return request_; }
   Query query(const Spot& spot) const { return {request_.sequence, request_.context, spot.path}; }
@@ -54,13 +62,15 @@ class Lattice {
   void consult(Spot& spot, std::vector<Proposal> proposals) const;
 
  private:
-  Spot& visit(std::vector<Token> path);
+  Spot& visit(std::vector<Token> path, std::shared_ptr<const Constraint> place);
+  void merge(Spot& spot) const;
   std::vector<TokenLogProb> children_of(const Spot& spot, float min_chance) const;
 
   DraftRequest request_;
   std::span<const std::unique_ptr<Drafter>> drafters_;
   size_t free_;
   const Calibration& calibration_;
+  const ForcedRates& forced_rates_;
   std::deque<Spot> spots_;  // the root first
 };
 

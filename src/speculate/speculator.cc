@@ -49,12 +49,12 @@ Speculator::Speculator(std::vector<std::unique_ptr<Drafter>> free, std::unique_p
 std::vector<Draft> Speculator::draft(std::span<const DraftRequest> requests, int other_rows) {
   std::vector<Draft> drafts;
   if (requests.empty()) return drafts;
-  Round round{
-      .roots = static_cast<int>(requests.size()) + other_rows, .start = now(), .max_rows = cost_.rows_to_allow()};
+  const int roots = static_cast<int>(requests.size()) + other_rows;
+  Round round{.roots = roots, .start = now(), .max_rows = cost_.rows_to_allow(roots)};
   for (const DraftRequest& request : requests) {
-    round.credit += ledgers_[request.sequence].credit();
-    round.lattices.push_back(
-        std::make_unique<Lattice>(request, drafters_, drafters_.size() - (costly_ != nullptr ? 1 : 0), calibration_));
+    round.credit += ledgers_[request.sequence].credit() / static_cast<double>(requests.size());
+    round.lattices.push_back(std::make_unique<Lattice>(
+        request, drafters_, drafters_.size() - (costly_ != nullptr ? 1 : 0), calibration_, forced_rates_));
   }
   if (costly_ != nullptr) draft_cost_.start_from(cost_, costly_->relative_cost());
 
@@ -212,6 +212,7 @@ void Speculator::learn(const Spot& spot, Token actual) {
     calibration_.learn(unaided, actual, false);
   }
   calibration_.learn(spot.evidence, actual);
+  spot.guide.teach(forced_rates_, spot.children, actual);
 }
 
 // Every proposal at an accepted node was tested, whether or not it made the tree. So the rates stay current while
@@ -239,8 +240,8 @@ void Speculator::commit(SequenceId sequence, std::span<const Token> context, con
   }
 }
 
-void Speculator::observe_pass(int rows, double milliseconds) {
-  cost_.observe(rows, milliseconds);
+void Speculator::observe_pass(int rows, int roots, double milliseconds) {
+  cost_.observe(rows, milliseconds, roots);
   latest_slowness_ = milliseconds / cost_.milliseconds(rows);
 }
 
@@ -261,6 +262,12 @@ void Speculator::fork(SequenceId from, SequenceId to, size_t length) {
 void Speculator::release(SequenceId sequence) {
   for (const auto& drafter : drafters_) drafter->release(sequence);
   ledgers_.erase(sequence);
+}
+
+size_t Speculator::bytes(Selection sequences) const {
+  size_t total = 0;
+  for (const auto& drafter : drafters_) total += drafter->bytes(sequences);
+  return total;
 }
 
 template <class Visitor>

@@ -20,7 +20,7 @@ struct Draft {
   std::vector<Spot*> spots;  // by node; empty if the drafters were not asked
   std::unique_ptr<Lattice> lattice;
 
-  // The index of the drafter that gets the credit for a node other than the root.
+  // The index of the drafter that gets the credit for a node other than the root, for Speculator::name_of.
   int drafter_of(int node) const;
 };
 
@@ -41,6 +41,10 @@ class Speculator {
                       Pins pins = {}, Clock clock = {});
 
   std::span<const std::unique_ptr<Drafter>> drafters() const { return drafters_; }
+  // The index after the last drafter's stands for the text that a constraint forces.
+  std::string_view name_of(size_t drafter) const {
+    return drafter < drafters_.size() ? drafters_[drafter]->name() : "grammar";
+  }
   double now() const { return clock_(); }
   // What the latest pass would have taken with this many rows. A stall in it counts alike for both.
   double latest_pass_with(int rows) const { return latest_slowness_ * cost_.milliseconds(rows); }
@@ -48,7 +52,7 @@ class Speculator {
   void begin(SequenceId sequence, const Brief& brief);
   // The trees share one pass, which has a row for each root and `other_rows` more.
   std::vector<Draft> draft(std::span<const DraftRequest> requests, int other_rows);
-  void observe_pass(int rows, double milliseconds);
+  void observe_pass(int rows, int roots, double milliseconds);
   // Gives the costs a first scale and no more: a prompt's rows are cheaper than a tree's, which each need logits.
   void observe_prefill(int rows, double milliseconds) { cost_.start_from(rows, milliseconds); }
   // `context` has gained one token for each node of the accepted `path`. `logits` has a row for each node.
@@ -58,6 +62,7 @@ class Speculator {
   void account(SequenceId sequence, double spent, double plain);
   void fork(SequenceId from, SequenceId to, size_t length);
   void release(SequenceId sequence);
+  size_t bytes(Selection sequences) const;
 
   // Costs and acceptance, which hold nothing of users' text. Records that do not fit are ignored.
   Records export_tuning();
@@ -81,7 +86,7 @@ class Speculator {
     int roots;
     double start;
     int max_rows = CostCurve::kMaxRows;
-    double credit = 0;   // of its requests together
+    double credit = 0;   // the mean of its requests, which all wait for all that it stakes
     double reading = 0;  // an investment, so not counted as this round's drafting
     int passes = 0;
   };
@@ -107,6 +112,7 @@ class Speculator {
   Pins pins_;
   Clock clock_;
   Calibration calibration_;
+  ForcedRates forced_rates_;
   CostCurve cost_;
   double latest_slowness_ = 1;  // of the latest pass, over the curve
   CostCurve draft_cost_;

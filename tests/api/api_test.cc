@@ -113,6 +113,17 @@ TEST(Api, InvalidEngineOptionsAreNamed) {
               FailsWith("no drafter 'oracle'"));
 }
 
+TEST(Api, AMemoryBudgetBoundsTheContext) {
+  const Model model = open();
+  const auto context = [&](uint64_t mebibytes) {
+    return Engine(model, {.context = 1 << 20, .memory_budget = mebibytes << 20}).context();
+  };
+  EXPECT_THAT([&] { context(8); }, testing::ThrowsMessage<Error>(testing::HasSubstr("budget of 8 MiB is too small")));
+  EXPECT_LT(context(40), context(50));
+  EXPECT_LT(context(50), 1 << 20);
+  EXPECT_EQ(context(1 << 20), 1 << 20);
+}
+
 TEST(Api, AFileCutShortAfterItWasOpenedIsAnError) {
   const TempDir folder;
   RandomModel().write(folder / "m.gguf");

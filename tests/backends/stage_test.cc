@@ -326,6 +326,8 @@ TEST(Stage, CacheGrowsWithUseAndForksSharePages) {
   EXPECT_EQ(stage->cache_use().bytes, 3 * page);
   prefill(*stage, 1, 140, Path(1, 8));
   EXPECT_EQ(stage->cache_use().bytes, 4 * page) << "only the page that was written is copied";
+  EXPECT_EQ(stage->cache_use(std::vector<SequenceId>{0, 1, 9}).bytes, 4 * page);
+  EXPECT_EQ(stage->cache_use(std::vector<SequenceId>{0}).bytes, 3 * page);
   stage->release(0);
   stage->truncate(1, 64);
   EXPECT_EQ(stage->cache_use().bytes, page);

@@ -17,8 +17,8 @@ class Exactness : public testing::Test {
  protected:
   Exactness() : file_((RandomModel{.width = 64, .hidden = 96}.write(folder_ / "m"), folder_ / "m")) {}
 
-  Scheduler scheduler(Speculator speculator, int prefill_rows = kPrefillRows) {
-    return {model_->compile(backend_), byte_table(), std::move(speculator), 1024, prefill_rows};
+  Scheduler scheduler(Speculator speculator, const Limits& limits = {.context = 1024}) {
+    return {model_->compile(backend_), byte_table(), std::move(speculator), limits};
   }
 
   Reply solo(Speculator speculator, const Request& request) {
@@ -112,7 +112,7 @@ TEST_F(Exactness, PenaltiesFollowTheAcceptedPathForEverySeed) {
 TEST_F(Exactness, ARequestInABatchEqualsItsSoloRun) {
   for (const int prefill_rows : {1, 7, kPrefillRows}) {
     Random random(prefill_rows);
-    Scheduler shared = scheduler(real_drafters(), prefill_rows);
+    Scheduler shared = scheduler(real_drafters(), {.context = 1024, .prefill_rows = prefill_rows});
     std::map<SequenceId, Request> requests;
     for (int i = 0; i < 8; ++i) {
       Request asked = request("shared start " + std::string(random.below(90), static_cast<char>('a' + i)),
@@ -125,6 +125,19 @@ TEST_F(Exactness, ARequestInABatchEqualsItsSoloRun) {
     }
     for (const auto& [id, asked] : requests) expect_same(shared.take_reply(id).value(), solo(no_drafts(), asked));
   }
+}
+
+TEST_F(Exactness, APausedRequestEqualsItsSoloRun) {
+  const size_t page = model_->compile(backend_).layers->cache_use().page_bytes;
+  Scheduler shared = scheduler(real_drafters(), {.context = 1024, .prefix_bytes = 99 * page, .cache_bytes = 30 * page});
+  std::map<SequenceId, Request> requests;
+  for (int i = 0; i < 6; ++i) {
+    const Request asked = request(std::string(20, static_cast<char>('a' + i)), i % 2 == 0 ? 0 : 0.8f, i, 300);
+    requests[shared.submit(asked)] = asked;
+  }
+  while (shared.step()) EXPECT_LE(shared.status().cache_bytes, 30 * page);
+  EXPECT_GT(shared.status().pauses, 0);
+  for (const auto& [id, asked] : requests) expect_same(shared.take_reply(id).value(), solo(no_drafts(), asked));
 }
 
 TEST_F(Exactness, AReusedPrefixEqualsAColdOne) {

@@ -23,12 +23,18 @@ inline Tokens bytes(std::string_view text) {
   return tokens;
 }
 
+inline std::vector<float> favouring(Token token) {
+  std::vector<float> logits(kVocabulary);
+  logits[token] = 9;
+  return logits;
+}
+
 // Token i is byte i.
 inline TokenTable byte_table() {
   auto all = std::make_shared<std::string>();
   for (int byte = 0; byte < 256; ++byte) *all += static_cast<char>(byte);
   return {kVocabulary, [all](Token token) { return std::string_view(*all).substr(std::min(token, 256), 1); },
-          [](Token token) { return token == kEnd; }, bytes};
+          [](Token token) { return token == kEnd; }, bytes, [](Token /*token*/) { return "<marker>"; }};
 }
 
 // A model whose logits are any function of a node's path. Its cache is the tokens themselves.
@@ -41,7 +47,14 @@ class ScriptedStage final : public LocalStage {
   std::map<SequenceId, Tokens> committed;
   std::function<void(int rows)> on_pass;
 
-  CacheUse cache_use() const override { return {}; }
+  // A byte for each position, and nothing is shared.
+  CacheUse cache_use(Selection selection) const override {
+    CacheUse use{.page_bytes = 1};
+    for (const auto& [id, tokens] : committed) {
+      if (!selection || std::ranges::count(*selection, id) > 0) use.bytes += tokens.size();
+    }
+    return use;
+  }
 
  private:
   Values run(std::span<const Placement> rows, Values input) override {

@@ -12,12 +12,6 @@ namespace {
 
 using Script = ScriptedStage::Script;
 
-std::vector<float> favouring(Token token) {
-  std::vector<float> logits(kVocabulary);
-  logits[token] = 9;
-  return logits;
-}
-
 // Text that never repeats itself, and that the last three tokens predict.
 Token prose(const Tokens& path, uint64_t salt = 0) {
   for (const Token token : std::span(path).last(std::min<size_t>(path.size(), 3))) salt = mix_bits(salt + token + 1);
@@ -38,7 +32,7 @@ class Simulation {
  public:
   Simulation(Script target, Script draft, double draft_cost = 0.08, Pins pins = {})
       : scheduler_(model(std::move(target), 1, target_rows_), byte_table(),
-                   speculator(std::move(draft), draft_cost, pins), 1 << 20) {}
+                   speculator(std::move(draft), draft_cost, pins), {.context = 1 << 20}) {}
 
   Timings run(Request request, int tokens) {
     request.max_tokens = tokens;

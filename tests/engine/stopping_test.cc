@@ -19,7 +19,8 @@ class Reciter {
           logits[path.size() < text_.size() ? text_[path.size()] : kEnd] = 24.25f;
           return logits;
         })),
-        scheduler(scripted_model(std::unique_ptr<ScriptedStage>(stage_)), byte_table(), oracle(30, text_), context) {}
+        scheduler(scripted_model(std::unique_ptr<ScriptedStage>(stage_)), byte_table(), oracle(30, text_),
+                  {.context = context}) {}
 
   Request request() {
     return {.prompt = {'>'}, .sampling = {.temperature = 0}, .on_text = [this](std::string_view text) {
@@ -71,7 +72,9 @@ TEST(Stopping, AStopStringInsideADraftCutsTextCountsAndCache) {
     EXPECT_EQ(reply.timings.predicted_n, end);
     EXPECT_EQ(reply.timings.passes, 2);
     EXPECT_EQ(reply.finish_reason, FinishReason::stop);
-    EXPECT_EQ(model.cache().at(0), bytes(">" + text.substr(0, end - 1)));
+    EXPECT_EQ(reply.stop_string, stop);
+    ASSERT_EQ(model.cache().size(), 1);
+    EXPECT_EQ(model.cache().begin()->second, bytes(">" + text.substr(0, end - 1)));
   }
 }
 
@@ -80,7 +83,7 @@ TEST(Stopping, NothingFollowsAnEndTokenInsideADraft) {
   const Reply reply = generate(model.scheduler, model.request());
   EXPECT_EQ(reply.tokens, (Tokens{'a', 'b', 'c', kEnd}));
   EXPECT_EQ(model.streamed(), "abc");
-  EXPECT_EQ(model.cache().at(0), bytes(">abc"));
+  EXPECT_EQ(model.cache().begin()->second, bytes(">abc"));
   EXPECT_EQ(reply.finish_reason, FinishReason::stop);
 }
 

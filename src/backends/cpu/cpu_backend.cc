@@ -19,7 +19,9 @@ class CpuStage final : public LocalStage {
         pool_(pool),
         cache_(graph.caches(), cache_types) {}
 
-  CacheUse cache_use() const override { return {cache_.bytes()}; }
+  CacheUse cache_use(Selection sequences) const override {
+    return {cache_.bytes(sequences), cache_.page_bytes(), cpu::kPagePositions};
+  }
 
  private:
   Values run(std::span<const Placement> rows, Values input) override {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <set>
 
 #include "backends/cpu/work_queue.h"
 
@@ -51,7 +50,9 @@ std::shared_ptr<Buffer> PagedCache::new_page() {
   if (spare_pages_.empty()) spare_pages_.emplace_back(page_bytes_);
   auto* page = new Buffer(std::move(spare_pages_.back()));
   spare_pages_.pop_back();
+  ++pages_in_use_;
   return {page, [this](Buffer* unused) {
+            --pages_in_use_;
             if (spare_pages_.size() < kMaxSparePages) spare_pages_.push_back(std::move(*unused));
             delete unused;
           }};
@@ -100,14 +101,18 @@ void PagedCache::assign(SequenceId from, SequenceId to, int length) {
   sequences_[to] = {std::move(kept), {}};
 }
 
-size_t PagedCache::bytes() const {
-  std::set<const Buffer*> distinct;
-  for (const auto& [id, sequence] : sequences_) {
-    for (const Pages* pages : {&sequence.committed, &sequence.provisional}) {
-      for (const auto& page : *pages) distinct.insert(page.get());
+size_t PagedCache::bytes(Selection selection) const {
+  if (!selection) return pages_in_use_ * page_bytes_;
+  std::vector<const Buffer*> held;
+  for (const SequenceId id : *selection) {
+    const auto sequence = sequences_.find(id);
+    if (sequence == sequences_.end()) continue;
+    for (const Pages* pages : {&sequence->second.committed, &sequence->second.provisional}) {
+      for (const auto& page : *pages) held.push_back(page.get());
     }
   }
-  return distinct.size() * page_bytes_;
+  std::sort(held.begin(), held.end());
+  return (std::unique(held.begin(), held.end()) - held.begin()) * page_bytes_;
 }
 
 }  // namespace hunch::cpu

@@ -79,7 +79,7 @@ class PagedCache {
   void promote(SequenceId sequence, std::span<const int> slots, int position, ThreadPool& pool);
   void assign(SequenceId from, SequenceId to, int length);
   void forget(SequenceId sequence) { sequences_.erase(sequence); }
-  size_t bytes() const;
+  size_t bytes(Selection selection) const;
   size_t page_bytes() const { return page_bytes_; }
 
  private:
@@ -89,6 +89,7 @@ class PagedCache {
   std::vector<HeadLayout> heads_;  // of all layers
   std::vector<size_t> first_heads_;
   size_t page_bytes_ = 0;
+  size_t pages_in_use_ = 0;
   std::vector<Buffer> spare_pages_;  // fresh memory costs a fault for each part of it
   std::map<SequenceId, SequencePages> sequences_;
 };

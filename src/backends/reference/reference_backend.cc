@@ -1,5 +1,7 @@
 #include "backends/reference/reference_backend.h"
 
+#include <algorithm>
+
 #include "backends/local_stage.h"
 #include "backends/reference/reference_ops.h"
 #include "backends/scalar_math.h"
@@ -15,13 +17,13 @@ class ReferenceStage final : public LocalStage {
  public:
   ReferenceStage(const Graph& graph, CacheTypes cache_types) : LocalStage(graph), cache_types_(cache_types) {}
 
-  CacheUse cache_use() const override {
+  CacheUse cache_use(Selection selection) const override {
     CacheUse use;
+    for (const CacheShape& shape : graph().caches())
+      use.page_bytes += sizeof(float) * 2 * shape.heads * shape.head_width;
     for (const auto& [id, sequence] : sequences_) {
-      for (const CacheShape& shape : graph().caches()) {
-        use.bytes +=
-            (sequence.committed.size() + sequence.slots.size()) * 2 * shape.heads * shape.head_width * sizeof(float);
-      }
+      if (!selection || std::ranges::count(*selection, id) > 0)
+        use.bytes += (sequence.committed.size() + sequence.slots.size()) * use.page_bytes;
     }
     return use;
   }

@@ -23,6 +23,7 @@ class CopyDrafter final : public Drafter {
   void begin(SequenceId sequence, const Brief& brief) override;
   void commit(SequenceId sequence, std::span<const Token> context, std::span<const Verdict> verdicts) override;
   void release(SequenceId sequence) override { sequences_.erase(sequence); }
+  size_t bytes(Selection selection) const override;
 
  private:
   // When the sequence had `length` tokens, it was copying, and the token at `source` was due next.

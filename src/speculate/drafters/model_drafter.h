@@ -29,6 +29,7 @@ class ModelDrafter final : public CostlyDrafter {
   void commit(SequenceId sequence, std::span<const Token> context, std::span<const Verdict> verdicts) override;
   void fork(SequenceId from, SequenceId to, size_t length) override;
   void release(SequenceId sequence) override;
+  size_t bytes(Selection sequences) const override { return model_.layers->cache_use(sequences).bytes; }
   std::vector<Statistic> statistics() const override { return {{"passes", passes_}, {"tokens read", tokens_read_}}; }
 
   double relative_cost() const override { return config_.relative_cost; }

@@ -15,6 +15,7 @@ class NgramDrafter final : public Drafter {
   explicit NgramDrafter(uint16_t n = kDefaultContext, size_t size = NgramTable::kDefaultSize) : table_(n, size) {}
 
   const NgramTable& table() const { return table_; }
+  size_t table_bytes() const { return table_.size_bytes(); }
 
   std::string_view name() const override { return "ngram"; }
   std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) override;

@@ -12,6 +12,8 @@ namespace hunch {
 // row that it verified, rejected ones too. It can draft text that never appeared in the context. Its size is fixed.
 class RecycleDrafter final : public Drafter {
  public:
+  size_t table_bytes() const { return slots_.size(); }
+
   std::string_view name() const override { return "recycle"; }
   std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) override;
   void observe(const Query& node, std::span<const float> logits) override;

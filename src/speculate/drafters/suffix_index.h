@@ -23,6 +23,8 @@ class SuffixIndex {
 
   void append(std::span<const Token> tokens);
   std::span<const Token> text() const { return text_; }
+  // About: each token has a link and at most one entry of a hash table for each order.
+  size_t bytes() const { return text_.size() * (sizeof(Token) + kOrders.size() * 48); }
 
   // The most recent occurrences of the query's last 8, 3 and 1 tokens, each once.
   std::vector<Match> find(const Query& query) const;

@@ -1,0 +1,130 @@
+#include "engine/admission.h"
+
+#include <algorithm>
+
+namespace hunch {
+namespace {
+
+// The last token is always computed, for its logits.
+std::span<const Token> reusable(const Job& job) {
+  const std::span<const Token> text = job.generation.context();
+  return text.first(job.request().reuse_prefix || job.state == Job::State::paused ? text.size() - 1 : 0);
+}
+
+int shared_length(const Job& job, const Job& other) {
+  if (!other.is_running() || other.request().tenant != job.request().tenant) return 0;
+  return common_length(reusable(job), other.generation.context());
+}
+
+// Agents send several requests at once that start alike. The later ones wait, so that the start is computed once.
+bool should_wait_for_prefix(const Jobs& jobs, const Job& job, const Match& match) {
+  constexpr int kWorthWaiting = 32;  // tokens
+  return std::any_of(jobs.begin(), jobs.end(), [&](const auto& entry) {
+    return !entry.second.is_decoding() && shared_length(job, entry.second) >= match.length + kWorthWaiting;
+  });
+}
+
+// The positions that a job will soon add. With no room for a part of each reply, requests would start only to pause.
+int demand(const Job& job) {
+  constexpr int kReplyReserve = 128;
+  return job.uncached() + std::min(job.generation.tokens_left(), kReplyReserve);
+}
+
+int count_running(const Jobs& jobs) {
+  return static_cast<int>(std::count_if(jobs.begin(), jobs.end(), [](const auto& e) { return e.second.is_running(); }));
+}
+
+}  // namespace
+
+void Admission::arrange(Jobs& jobs, const OnStart& on_start) {
+  int running = count_running(jobs);
+  // Starting more than the next pass can read would only hold memory, and miss prefixes that are still to come.
+  int started_rows = 0;
+  for (auto& [id, job] : jobs) {
+    if (running == limits_.slots || started_rows >= limits_.prefill_rows) break;
+    if (job.is_running()) continue;
+    const Match match = best_match(jobs, job);
+    if (should_wait_for_prefix(jobs, job, match)) continue;
+    if (running > 0 && !has_room(jobs, job, match)) break;
+    const bool is_resumed = job.state == Job::State::paused;
+    start(id, job, match);
+    on_start(id, job, is_resumed ? job.cached + job.uncached() : match.was_drafted ? match.length : 0);
+    ++running;
+    started_rows += job.uncached();
+  }
+  if (started_rows > 0) prefixes_.shrink_to(limits_.prefix_bytes, 0);  // an outsize latest one has had its chance
+  make_room(jobs);
+}
+
+Match Admission::best_match(const Jobs& jobs, const Job& job) const {
+  Match best = prefixes_.find(job.request().tenant, reusable(job));
+  for (const auto& [id, other] : jobs) {
+    const int length = std::min(shared_length(job, other), other.cached);
+    if (length > best.length) best = {id, length, other.request().speculate};
+  }
+  return best;
+}
+
+// Whether every running job and this one could meet their demand, were all prefixes evicted.
+bool Admission::has_room(const Jobs& jobs, const Job& job, const Match& match) const {
+  std::vector<SequenceId> kept;
+  size_t promised = 0;
+  for (const auto& [id, other] : jobs) {
+    if (!other.is_running()) continue;
+    kept.push_back(id);
+    promised += caches_.growth(demand(other));
+  }
+  const auto fits = [&](size_t held, int positions) {
+    return held + promised + caches_.growth(positions) <= limits_.cache_bytes;
+  };
+  if (fits(caches_.bytes(), demand(job))) return true;
+  const size_t tables = caches_.bytes() - caches_.bytes(prefixes_.with(kept));  // which no eviction frees
+  if (fits(tables + caches_.bytes(kept), demand(job))) return true;
+  kept.push_back(match.sequence);
+  return match.length > 0 && fits(tables + caches_.bytes(kept), demand(job) - match.length);
+}
+
+void Admission::start(SequenceId id, Job& job, const Match& match) {
+  if (match.length > 0) caches_.fork(match.sequence, id, match.length);
+  job.cached = match.length;
+  if (job.state == Job::State::waiting) {
+    job.generation.start();
+    job.generation.timings().cache_n = match.length;
+  }
+  job.state = Job::State::running;
+}
+
+void Admission::make_room(Jobs& jobs) {
+  while (true) {
+    size_t needed = caches_.bytes();
+    for (const auto& [id, job] : jobs)
+      needed += job.is_running() ? caches_.growth(std::min(job.uncached(), limits_.prefill_rows) - 1) : 0;
+    if (needed <= limits_.cache_bytes) return;
+    if (prefixes_.size() > 0) {
+      prefixes_.evict(needed - limits_.cache_bytes);
+      continue;
+    }
+    if (count_running(jobs) <= 1) return;
+    auto& [id, youngest] = *std::find_if(jobs.rbegin(), jobs.rend(), [](auto& e) { return e.second.is_running(); });
+    retire(id, youngest);
+    youngest.state = Job::State::paused;
+    ++pauses_;
+  }
+}
+
+void Admission::retire(SequenceId id, Job& job) {
+  if (!job.is_running()) return;
+  prefixes_.add(id, job.request().tenant, job.generation.context().first(job.cached), job.request().speculate);
+  caches_.release(id);  // with the drafts past the end of the reply
+  job.cached = 0;
+  prefixes_.shrink_to(limits_.prefix_bytes, 1);
+}
+
+EngineStatus Admission::status() const {
+  return {.cache_bytes = caches_.bytes(),
+          .prefixes = static_cast<int>(prefixes_.size()),
+          .evictions = prefixes_.evictions(),
+          .pauses = pauses_};
+}
+
+}  // namespace hunch

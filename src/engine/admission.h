@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+
+#include "engine/job.h"
+#include "engine/limits.h"
+#include "engine/prefix_cache.h"
+#include "hunch/engine.h"
+
+namespace hunch {
+
+// Decides which requests run, within the slots and the memory, and starts each from the longest prefix that is cached.
+// Requests start in order of arrival. When memory fills, prefixes go first, and then the youngest requests pause. The
+// oldest always runs.
+class Admission {
+ public:
+  // Hears that a job has begun to run, and how many of its tokens the drafters have read before.
+  using OnStart = std::function<void(SequenceId id, Job& job, int known)>;
+
+  Admission(Stage& target, Speculator& speculator, const Limits& limits)
+      : caches_(target, speculator), prefixes_(caches_), limits_(limits) {}
+  Admission(const Admission&) = delete;
+
+  // Afterwards the next pass fits in memory.
+  void arrange(Jobs& jobs, const OnStart& on_start);
+  // What the job has computed becomes a prefix.
+  void retire(SequenceId id, Job& job);
+  void discard(SequenceId id) { caches_.release(id); }
+
+  // Without the requests.
+  EngineStatus status() const;
+
+ private:
+  Match best_match(const Jobs& jobs, const Job& job) const;
+  bool has_room(const Jobs& jobs, const Job& job, const Match& match) const;
+  void start(SequenceId id, Job& job, const Match& match);
+  void make_room(Jobs& jobs);
+
+  Caches caches_;
+  PrefixCache prefixes_;
+  Limits limits_;
+  uint64_t pauses_ = 0;
+};
+
+}  // namespace hunch

@@ -1,0 +1,113 @@
+#include "server/metrics.h"
+
+#include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
+
+#include <algorithm>
+#include <array>
+
+namespace hunch::server {
+namespace {
+
+class Families {
+ public:
+  using Label = prometheus::ClientMetric::Label;
+
+  // A name that ends in "_total" is a counter's. The series of one name must be added together.
+  void add(const std::string& name, const char* help, double value, std::vector<Label> labels = {}) {
+    const auto type = name.ends_with("_total") ? prometheus::MetricType::Counter : prometheus::MetricType::Gauge;
+    if (families_.empty() || families_.back().name != name) families_.push_back({name, help, type, {}});
+    prometheus::ClientMetric& metric = families_.back().metric.emplace_back();
+    metric.label = std::move(labels);
+    metric.counter.value = metric.gauge.value = value;
+  }
+  std::string text() const { return prometheus::TextSerializer().Serialize(families_); }
+
+ private:
+  std::vector<prometheus::MetricFamily> families_;
+};
+
+const char* name_of(FinishReason reason) {
+  constexpr std::array kNames = {"stop", "length", "cancelled", "loop"};
+  return kNames[static_cast<size_t>(reason)];
+}
+
+double rate(double tokens, double seconds) { return seconds > 0 ? tokens / seconds : 0; }
+
+void add_requests(Families& out, const Totals& totals, const EngineStatus& status) {
+  const auto is_deferred = [](const RequestStatus& request) {
+    return request.phase == RequestStatus::Phase::waiting || request.phase == RequestStatus::Phase::paused;
+  };
+  const auto deferred = static_cast<double>(std::ranges::count_if(status.requests, is_deferred));
+  out.add("llamacpp:requests_processing", "Requests that are running.",
+          static_cast<double>(status.requests.size()) - deferred);
+  out.add("llamacpp:requests_deferred", "Requests that wait for a slot or for memory.", deferred);
+  out.add("llamacpp:prompt_tokens_total", "Prompt tokens computed.", totals.prompt_tokens);
+  out.add("llamacpp:prompt_tokens_cached_total", "Prompt tokens found in the cache.", totals.cached_tokens);
+  out.add("llamacpp:prompt_seconds_total", "Time on prompts, summed over requests.", totals.prompt_seconds);
+  out.add("llamacpp:prompt_tokens_seconds", "A request's mean prompt tokens a second.",
+          rate(totals.prompt_tokens, totals.prompt_seconds));
+  out.add("llamacpp:tokens_predicted_total", "Tokens generated.", totals.predicted_tokens);
+  out.add("llamacpp:tokens_predicted_seconds_total", "Time on replies, summed over requests.",
+          totals.predicted_seconds);
+  out.add("llamacpp:predicted_tokens_seconds", "A request's mean generated tokens a second.",
+          rate(totals.predicted_tokens, totals.predicted_seconds));
+  out.add("llamacpp:n_decode_total", "Passes of the model.", static_cast<double>(status.passes));
+  for (const auto& [reason, count] : totals.requests)
+    out.add("hunch:requests_total", "Finished requests.", count, {{"finish_reason", name_of(reason)}});
+  out.add("hunch:cache_bytes", "Memory of all caches.", static_cast<double>(status.cache_bytes));
+  out.add("hunch:prefixes", "Entries of the prefix cache.", status.prefixes);
+  out.add("hunch:prefix_evictions_total", "Prefixes cut short or dropped.", static_cast<double>(status.evictions));
+  out.add("hunch:request_pauses_total", "Times that a request gave up its memory.", static_cast<double>(status.pauses));
+}
+
+void add_drafts(Families& out, const Totals& totals) {
+  out.add("llamacpp:spec_decode_num_drafts_total", "Trees of guesses verified.", totals.drafts);
+  out.add("llamacpp:spec_decode_num_draft_tokens_total", "Guessed tokens verified.", totals.all.drafted);
+  out.add("llamacpp:spec_decode_num_accepted_tokens_total", "Guessed tokens accepted.", totals.all.accepted);
+  for (size_t depth = 0; depth < totals.accepted_by_depth.size(); ++depth) {
+    out.add("llamacpp:spec_decode_num_accepted_tokens_per_pos_total", "Guessed tokens accepted, by depth from 0.",
+            totals.accepted_by_depth[depth], {{"position", std::to_string(depth)}});
+  }
+  for (const auto& [name, share] : totals.by_drafter)
+    out.add("hunch:drafter_draft_tokens_total", "A drafter's tokens verified.", share.drafted, {{"drafter", name}});
+  for (const auto& [name, share] : totals.by_drafter)
+    out.add("hunch:drafter_accepted_tokens_total", "A drafter's tokens accepted.", share.accepted, {{"drafter", name}});
+}
+
+}  // namespace
+
+void Totals::add(const Reply& reply) {
+  const Timings& timings = reply.timings;
+  ++requests[reply.finish_reason];
+  prompt_tokens += timings.prompt_n;
+  cached_tokens += timings.cache_n;
+  prompt_seconds += timings.prompt_n > 0 ? timings.prompt_ms / 1000 : 0;
+  predicted_tokens += timings.predicted_n;
+  predicted_seconds += timings.predicted_ms / 1000;
+  drafts += timings.drafts;
+  all = {all.drafted + timings.draft_n, all.accepted + timings.draft_n_accepted};
+  for (const DrafterShare& share : timings.drafters) {
+    by_drafter[share.name].drafted += share.drafted;
+    by_drafter[share.name].accepted += share.accepted;
+  }
+  accepted_by_depth.resize(std::max(accepted_by_depth.size(), timings.depths.size()));
+  for (size_t depth = 0; depth < timings.depths.size(); ++depth)
+    accepted_by_depth[depth] += timings.depths[depth].accepted;
+}
+
+std::string write_metrics(const Snapshot& snapshot) {
+  Families out;
+  add_requests(out, snapshot.totals, snapshot.status);
+  add_drafts(out, snapshot.totals);
+  for (const auto& [drafter, statistics] : snapshot.drafter_statistics) {
+    for (const Statistic& statistic : statistics) {
+      std::string name = "hunch:" + drafter + "_" + statistic.name;
+      std::ranges::replace(name, ' ', '_');
+      out.add(name, "A drafter's own statistic.", static_cast<double>(statistic.value));
+    }
+  }
+  return out.text();
+}
+
+}  // namespace hunch::server

@@ -1,0 +1,206 @@
+#include "server/service.h"
+
+#include <fmt/core.h>
+
+#include <condition_variable>
+#include <list>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "server/metrics.h"
+#include "server/refusal.h"
+
+namespace hunch::server {
+namespace {
+
+// One request on its way through the engine, whose callbacks point here.
+struct Ticket {
+  Request request;
+  std::shared_ptr<Listener> listener;
+  // A request for no tokens asks to have its prompt cached, which takes one.
+  bool only_warms = request.max_tokens == 0 && request.reuse_prefix;
+  RequestId id = -1;
+  std::exception_ptr failure;
+
+  // What goes wrong for one request must not reach the engine, which would cancel all.
+  template <class Action>
+  void guarded(Action action) noexcept {
+    try {
+      if (!failure) action();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+  }
+
+  Request wired() {
+    request.on_text = {};
+    request.on_token_text = {};
+    request.on_token = {};
+    request.on_tree = {};
+    request.on_error = [this](const Error& error) { guarded([&] { throw error; }); };
+    if (only_warms) {
+      request.max_tokens = 1;
+      return std::move(request);
+    }
+    request.on_token = [this](const TokenEvent& event) { guarded([&] { listener->on_token(event); }); };
+    if (listener->wants_trees())
+      request.on_tree = [this](std::span<const DraftNode> tree) { guarded([&] { listener->on_tree(tree); }); };
+    return std::move(request);
+  }
+
+  void report_failure() const noexcept {
+    try {
+      try {
+        if (failure) std::rethrow_exception(failure);
+      } catch (const std::exception& error) {
+        listener->on_error(error);
+      }
+    } catch (...) {  // nobody is left to tell
+    }
+  }
+};
+
+Reply without_tokens(const Reply& reply) {
+  const Timings& timings = reply.timings;
+  return {.seed = reply.seed,
+          .finish_reason = reply.tokens.empty() ? reply.finish_reason : FinishReason::length,
+          .timings = {.cache_n = timings.cache_n, .prompt_n = timings.prompt_n, .prompt_ms = timings.prompt_ms}};
+}
+
+class Service final : public Generator {
+ public:
+  Service(Engine& engine, int slots) : engine_(engine), capacity_(std::min(slots + kMaxQueued, kEngineCapacity)) {
+    publish();
+    thread_ = std::thread([this] { run(); });
+  }
+
+  ~Service() override {
+    {
+      const std::lock_guard lock(mutex_);
+      is_stopping_ = true;
+    }
+    wake_.notify_one();
+    thread_.join();
+  }
+
+  void submit(Request request, std::shared_ptr<Listener> listener) override {
+    if (request.prompt.size() >= context())
+      throw Refusal(Refusal::Overflow{static_cast<int>(request.prompt.size()), context()});
+    engine_.check(request);
+    {
+      const std::lock_guard lock(mutex_);
+      if (is_stopping_) throw stopping();
+      if (unfinished_ == capacity_)
+        throw Refusal(503, fmt::format("the server has {} requests already, which is its limit", capacity_));
+      listener->on_queued();  // under the lock, so that nothing can refuse the request after it
+      arrivals_.push_back({std::move(request), std::move(listener)});
+      ++unfinished_;
+    }
+    wake_.notify_one();
+  }
+
+  int context() const override { return engine_.context(); }
+
+  EngineStatus status() const override {
+    const std::lock_guard lock(mutex_);
+    return snapshot_.status;
+  }
+
+  std::string metrics() const override {
+    std::unique_lock lock(mutex_);
+    const Snapshot snapshot = snapshot_;
+    lock.unlock();
+    return write_metrics(snapshot);
+  }
+
+ private:
+  static constexpr int kEngineCapacity = 1024;
+
+  static Refusal stopping() { return {503, "the server is shutting down"}; }
+
+  void run() {
+    for (bool goes_on = true; goes_on;) {
+      goes_on = take_arrivals();
+      if (!goes_on) fail_all(std::make_exception_ptr(stopping()));
+      cancel_unwanted();
+      hand_over();  // before the pass too, so that a place that was given up shows at once
+      try {
+        engine_.step();
+      } catch (...) {
+        fail_all(std::current_exception());
+      }
+      hand_over();
+    }
+  }
+
+  // Waits until there is work. Returns false if it is time to stop.
+  bool take_arrivals() {
+    std::unique_lock lock(mutex_);
+    wake_.wait(lock, [&] { return is_stopping_ || unfinished_ > 0; });
+    std::list<Ticket> arrived = std::exchange(arrivals_, {});
+    const bool goes_on = !is_stopping_;
+    lock.unlock();
+    for (Ticket& ticket : arrived) ticket.guarded([&] { ticket.id = engine_.submit(ticket.wired()); });
+    tickets_.splice(tickets_.end(), arrived);
+    return goes_on;
+  }
+
+  void fail_all(const std::exception_ptr& failure) {
+    for (Ticket& ticket : tickets_) ticket.guarded([&] { std::rethrow_exception(failure); });
+  }
+
+  void cancel_unwanted() {
+    for (const Ticket& ticket : tickets_) {
+      if (ticket.failure || ticket.listener->wants_cancel()) engine_.cancel(ticket.id);
+    }
+  }
+
+  // A client that has its reply finds its place free, and its figures in the metrics.
+  void hand_over() {
+    std::list<Ticket> finished;
+    std::vector<Reply> replies;
+    for (auto next = tickets_.begin(); next != tickets_.end();) {
+      const auto ticket = next++;
+      const std::optional<Reply> reply = ticket->id < 0 ? Reply{} : engine_.take_reply(ticket->id);
+      if (!reply) continue;
+      replies.push_back(ticket->only_warms ? without_tokens(*reply) : *reply);
+      finished.splice(finished.end(), tickets_, ticket);
+    }
+    publish(replies);
+    auto reply = replies.begin();
+    for (Ticket& ticket : finished) {
+      ticket.guarded([&] { ticket.listener->on_finish(*reply); });
+      ticket.report_failure();
+      ++reply;
+    }
+  }
+
+  void publish(std::span<const Reply> finished = {}) {
+    const std::lock_guard lock(mutex_);
+    snapshot_.status = engine_.status();
+    if (!finished.empty() || snapshot_.drafter_statistics.empty())
+      snapshot_.drafter_statistics = engine_.drafter_statistics();
+    for (const Reply& reply : finished) snapshot_.totals.add(reply);
+    unfinished_ -= static_cast<int>(finished.size());
+  }
+
+  Engine& engine_;
+  const int capacity_;
+  std::list<Ticket> tickets_;  // of the engine's thread
+
+  mutable std::mutex mutex_;  // guards the four below
+  std::list<Ticket> arrivals_;
+  int unfinished_ = 0;
+  bool is_stopping_ = false;
+  Snapshot snapshot_;
+
+  std::condition_variable wake_;
+  std::thread thread_;
+};
+
+}  // namespace
+
+std::unique_ptr<Generator> start_service(Engine& engine, int slots) { return std::make_unique<Service>(engine, slots); }
+
+}  // namespace hunch::server
