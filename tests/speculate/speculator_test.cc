@@ -128,7 +128,7 @@ int nodes_when_copying(double free_rows, int other_rows = 0, double saved_millis
   drafters.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::context));
   Speculator speculator(std::move(drafters));
   for (int pass = 0; pass < 256; ++pass)
-    speculator.observe_pass(pass % 20 + 1, 1e5 * std::max(1.0, (pass % 20 + 1) / free_rows));
+    speculator.observe_pass(pass % 20 + 1, 1, 1e5 * std::max(1.0, (pass % 20 + 1) / free_rows));
   Tokens context = counting(200);
   context.insert(context.end(), {100, 101, 102, 103, 104, 105, 106, 107, 108, 109});
   speculator.begin(0, {context});
