@@ -1,0 +1,35 @@
+// The header's word on the server: the model's name, or why there is none.
+
+import { ApiError, modelName } from "./api.js";
+import { byId } from "./dom.js";
+
+const RETRY_MS = 2000;
+let retry = 0;
+
+/**
+ * @param {"ready" | "waiting" | "down"} state
+ * @param {string} text
+ */
+function show(state, text) {
+  const status = byId("status");
+  status.dataset.state = state;
+  if (status.textContent !== text) status.textContent = status.title = text;
+}
+
+/** Asks the server, and keeps asking while it loads or is away. */
+export async function checkServer() {
+  try {
+    show("ready", await modelName());
+  } catch (error) {
+    const status = error instanceof ApiError ? error.status : 0;
+    if (status === 401) return show("down", "Needs an API key");
+    if (status === 503) show("waiting", "Loading the model…");
+    else show("down", "Server unreachable");
+    clearTimeout(retry);
+    retry = setTimeout(checkServer, RETRY_MS);
+  }
+}
+
+export function isServerReady() {
+  return byId("status").dataset.state === "ready";
+}
