@@ -1,5 +1,6 @@
 option(HUNCH_WERROR "Treat warnings as errors" OFF)
 option(HUNCH_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(HUNCH_RACES "Build with ThreadSanitizer" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -24,4 +25,9 @@ endif()
 if(HUNCH_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=address,undefined)
+endif()
+if(HUNCH_RACES)
+  add_compile_options(-fsanitize=thread -DHUNCH_SLOW_KERNELS -g1)
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>) # about the fences in Asio's header
+  add_link_options(-fsanitize=thread)
 endif()
