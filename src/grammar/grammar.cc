@@ -1,1 +1,59 @@
 #include "grammar/grammar.h"
+
+#include "grammar/automaton.h"
+#include "grammar/gbnf.h"
+#include "grammar/parser.h"
+#include "grammar/schema/compile.h"
+
+namespace hunch::grammar {
+namespace {
+
+std::shared_ptr<const Grammar::Rules> share(Grammar::Rules rules, std::string_view complaint_if_empty) {
+  if (rules.root == kDead) fail(ErrorKind::invalid_argument, "{}", complaint_if_empty);
+  return std::make_shared<const Grammar::Rules>(std::move(rules));
+}
+
+std::shared_ptr<const Grammar::Rules> share(Terms& terms, Term term) {
+  Builder builder;
+  const NodeId root = add_automaton(builder, terms, term, kReturn);
+  return share(std::move(builder).finish(root), "every text holds the empty marker");
+}
+
+}  // namespace
+
+Grammar Grammar::from_gbnf(std::string_view text, const Imports& imports) {
+  return Grammar(share(compile_gbnf(text, imports), "the grammar matches no text: its rule 'root' can never end"));
+}
+
+Grammar Grammar::from_json_schema(std::string_view document, const JsonStyle& style, std::string_view part) {
+  return Grammar(share(compile_schema(document, style, part), "the schema allows no value"));
+}
+
+Grammar Grammar::without(std::string_view marker) {
+  CompileBudget budget;
+  Terms terms(budget);
+  return Grammar(share(terms, terms.all_but(terms.containing(marker))));
+}
+
+Grammar Grammar::through(std::string_view marker) {
+  CompileBudget budget;
+  Terms terms(budget);
+  const Term ending = terms.then(kAnyText, terms.literal(marker));
+  const Term overrun = terms.sequence({kAnyText, terms.literal(marker), terms.of_length({1, kUnbounded})});
+  return Grammar(share(terms, terms.all_of({ending, terms.all_but(overrun)})));
+}
+
+bool Grammar::matches(std::string_view text) const {
+  Parser parser(*this);
+  Parser::State state = parser.start();
+  for (const char byte : text) {
+    parser.pin(state);
+    parser.begin_task();
+    parser.unpin(state);
+    state = parser.step(state, byte);
+    if (state == Parser::kRejected) return false;
+  }
+  return parser.complete(state);
+}
+
+}  // namespace hunch::grammar

@@ -1,0 +1,136 @@
+#include "grammar/schema/json_syntax.h"
+
+#include <nlohmann/json.hpp>
+
+#include "grammar/automaton.h"
+
+namespace hunch::grammar {
+namespace {
+
+constexpr uint32_t kMaxIndent = 64;
+
+// Texts after which the first `quote` is the one that is appended.
+Term closable_texts(Terms& terms, std::string_view quote) {
+  std::vector<Term> spoilt{terms.containing(quote)};
+  for (size_t shift = 1; shift < quote.size(); ++shift) {
+    if (quote.starts_with(quote.substr(shift)))
+      spoilt.push_back(terms.then(kAnyText, terms.literal(quote.substr(0, shift))));
+  }
+  return terms.all_but(terms.any_of(spoilt));
+}
+
+}  // namespace
+
+JsonSyntax::JsonSyntax(const JsonStyle& style, Builder& builder, Terms& terms)
+    : raw_quote_(style.raw_quote), builder_(builder), terms_(terms) {
+  if (is_dialect()) {
+    raw_texts_ = closable_texts(terms, raw_quote_);
+    return;
+  }
+  const NodeId indent = builder.repeat(builder.chars(CharSet::of(" \t"), kReturn), {0, kMaxIndent}, kReturn);
+  const NodeId new_line = builder.literal("\n", indent);
+  space_ = builder.either(kReturn, builder.either(builder.literal(" ", kReturn), new_line));
+}
+
+NodeId JsonSyntax::empty(std::string_view brackets, NodeId next) {
+  return open(brackets.substr(0, 1), builder_.literal(brackets.substr(1), next));
+}
+
+NodeId JsonSyntax::key(std::string_view name, NodeId next) {
+  return builder_.literal(is_dialect() ? name : Json(name).dump(), builder_.literal(":", space(next)));
+}
+
+NodeId JsonSyntax::key(Term names, NodeId next) {
+  next = builder_.literal(":", space(next));
+  if (!is_dialect()) return string(names, {}, next);
+  const CharSet in_key = CharSet('!', kLastCharacter) - CharSet::of(":,{}[]<>\"");
+  const Term bare = terms_.repeat(terms_.chars(in_key), {1, kUnbounded});
+  return add_automaton(builder_, terms_, terms_.all_of({names, bare, raw_texts_}), next);
+}
+
+NodeId JsonSyntax::string(Term texts, Count length, NodeId next) {
+  const auto [found, is_new] = strings_.try_emplace({texts, length.min, length.max});
+  if (is_new) found->second = string_rule(texts, length);
+  return builder_.call(found->second, next);
+}
+
+NodeId JsonSyntax::string_rule(Term texts, Count length) {
+  const std::string_view quote = is_dialect() ? std::string_view(raw_quote_) : "\"";
+  const NodeId end = builder_.literal(quote, kReturn);
+  texts = terms_.all_of({texts, raw_texts_});
+  if (texts == kAnyText) return builder_.literal(quote, builder_.repeat(character_rule(CharSet::all()), length, end));
+
+  const auto spell = [this](const CharSet& set, NodeId next) { return builder_.call(character_rule(set), next); };
+  texts = terms_.all_of({texts, terms_.of_length({length.min, kUnbounded})});
+  return builder_.literal(quote, add_automaton(builder_, terms_, texts, end, spell, length.max));
+}
+
+NodeId JsonSyntax::character_rule(const CharSet& set) {
+  const auto [found, is_new] = characters_.try_emplace(set);
+  if (!is_new) return found->second;
+  if (is_dialect()) return found->second = builder_.chars(set, kReturn);
+  const NodeId plain = builder_.chars(set - CharSet(0, 0x1f) - CharSet::of("\"\\"), kReturn);
+  return found->second = builder_.either(plain, builder_.literal("\\", escapes(set)));
+}
+
+// What may follow a backslash. Where only some characters may come, those that need no escape get none.
+NodeId JsonSyntax::escapes(const CharSet& set) {
+  constexpr std::string_view kEscaped = "\"\\\b\f\n\r\t", kLetters = "\"\\bfnrt";
+  std::string letters;
+  for (size_t i = 0; i < kEscaped.size(); ++i) {
+    if (set.contains(kEscaped[i])) letters += kLetters[i];
+  }
+  if (set == CharSet::all()) {
+    const NodeId unicode = unicode_escapes();
+    return builder_.either(builder_.chars(CharSet::of(letters + '/'), kReturn), unicode);
+  }
+  NodeId any = builder_.chars(CharSet::of(letters), kReturn);
+  for (const int row : {0, 1}) {
+    std::string digits;
+    for (int column = 0; column < 16; ++column) {
+      if (set.contains(16 * row + column)) digits += fmt::format("{0:x}{0:X}", column);
+    }
+    any = builder_.either(any, builder_.literal(row ? "u001" : "u000", builder_.chars(CharSet::of(digits), kReturn)));
+  }
+  return any;
+}
+
+// Surrogates come only in pairs, so that the string decodes to valid text.
+NodeId JsonSyntax::unicode_escapes() {
+  const CharSet hex = CharSet::of("0123456789abcdefABCDEF"), d = CharSet::of("dD");
+  const auto unit = [&](const CharSet& first, const CharSet& second, NodeId next) {
+    for (const CharSet* digit : {&hex, &hex, &second, &first}) next = builder_.chars(*digit, next);
+    return next;
+  };
+  const NodeId low_surrogate = builder_.literal("\\u", unit(d, CharSet::of("cdefCDEF"), kReturn));
+  NodeId any = unit(d, CharSet::of("89abAB"), low_surrogate);
+  any = builder_.either(any, unit(d, CharSet('0', '7'), kReturn));
+  any = builder_.either(any, unit(hex - d, hex, kReturn));
+  return builder_.literal("u", any);
+}
+
+NodeId JsonSyntax::number(Term texts, NodeId next) {
+  const auto [found, is_new] = numbers_.try_emplace(texts);
+  if (is_new) found->second = add_automaton(builder_, terms_, texts, kReturn);
+  return builder_.call(found->second, next);
+}
+
+NodeId JsonSyntax::constant(const Json& value, NodeId next) {
+  if (value.is_string() && is_dialect()) {
+    const auto& text = value.get_ref<const std::string&>();
+    return terms_.matches(raw_texts_, text) ? builder_.literal(raw_quote_ + text + raw_quote_, next) : kDead;
+  }
+  if (value.is_primitive()) return builder_.literal(value.dump(), next);
+
+  const std::string_view brackets = value.is_array() ? "[]" : "{}";
+  if (value.empty()) return empty(brackets, next);
+  next = close(brackets.substr(1), next);
+  for (auto member = value.end(); member != value.begin();) {
+    if (member-- != value.end()) next = comma(next);
+    next = constant(*member, next);
+    if (value.is_object()) next = key(member.key(), next);
+  }
+  return open(brackets.substr(0, 1), next);
+}
+
+}  // namespace hunch::grammar
