@@ -31,6 +31,16 @@ double Model::Parts::bytes_a_step() const {
   return static_cast<double>(bytes);
 }
 
+const grammar::TokenIndex& Model::Parts::token_index() const {
+  std::call_once(index_once_, [&] {
+    std::vector<std::string_view> pieces(tokenizer.size());
+    for (Token token = 0; token < tokenizer.size(); ++token) pieces[token] = tokenizer.piece(token);
+    for (const Token token : tokenizer.suppressed()) pieces[token] = {};
+    index_.emplace(pieces, std::vector<Token>(tokenizer.stop_set().begin(), tokenizer.stop_set().end()));
+  });
+  return *index_;
+}
+
 Model::Model(const std::filesystem::path& gguf_file) : parts_(std::make_shared<const Parts>(gguf_file)) {}
 
 int Model::context_length() const { return parts_->architecture->shape().context; }

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
+#include <optional>
 
 #include "gguf/reader.h"
+#include "grammar/token_index.h"
 #include "hunch/model.h"
 #include "models/architecture.h"
 #include "text/tokenizer/tokenizer.h"
@@ -14,10 +17,16 @@ struct Model::Parts {
 
   // The weights that a pass reads through.
   double bytes_a_step() const;
+  // Built at its first use, on any thread.
+  const grammar::TokenIndex& token_index() const;
 
   gguf::Reader file;
   std::unique_ptr<const Architecture> architecture;
   text::Tokenizer tokenizer;
+
+ private:
+  mutable std::once_flag index_once_;
+  mutable std::optional<grammar::TokenIndex> index_;
 };
 
 }  // namespace hunch

@@ -52,7 +52,7 @@ class ChatTemplate::Impl {
     return write_prompt(choose(conversation).parsed, conversation);
   }
 
-  std::vector<Token> encode(const Conversation& conversation) const {
+  Prompt write(const Conversation& conversation) const {
     const jinja::Text prompt = render(conversation);
     const std::set<Token>& markers = choose(conversation).markers;
     const auto is_guarded = [&](Token token, size_t offset) {
@@ -66,7 +66,7 @@ class ChatTemplate::Impl {
     const auto bos = tokenizer_.token_for(Role::bos);
     const auto after_bos = std::find_if(tokens.begin(), tokens.end(), [&](Token token) { return token != bos; });
     if (after_bos != tokens.begin()) tokens.erase(tokens.begin() + 1, after_bos);
-    return tokens;
+    return {std::string(prompt.view()), std::move(tokens)};
   }
 
  private:
@@ -95,12 +95,18 @@ std::string ChatTemplate::render(const ChatRequest& request) const {
   return std::string(impl_->render(read_conversation(request)).view());
 }
 
+std::string ChatTemplate::render(const Conversation& conversation) const {
+  return std::string(impl_->render(conversation).view());
+}
+
 std::vector<Token> ChatTemplate::encode(std::span<const Message> messages) const {
-  return impl_->encode(read_conversation(messages));
+  return impl_->write(read_conversation(messages)).tokens;
 }
 
 std::vector<Token> ChatTemplate::encode(const ChatRequest& request) const {
-  return impl_->encode(read_conversation(request));
+  return impl_->write(read_conversation(request)).tokens;
 }
+
+Prompt ChatTemplate::write(const Conversation& conversation) const { return impl_->write(conversation); }
 
 }  // namespace hunch::text

@@ -14,6 +14,13 @@
 
 namespace hunch::text {
 
+struct Conversation;
+
+struct Prompt {
+  std::string text;
+  std::vector<Token> tokens;
+};
+
 // A conversation as a client sends it. The JSON texts are untrusted, and an empty one is absent, as is null.
 struct ChatRequest {
   std::string_view messages_json;         // OpenAI's array of messages
@@ -38,11 +45,14 @@ class ChatTemplate {
   // These throw for a malformed or empty conversation, an unknown role, or a template that fails or refuses it.
   std::string render(std::span<const Message> messages) const;
   std::string render(const ChatRequest& request) const;
+  std::string render(const Conversation& conversation) const;
 
   // The ids of `render`'s text, except that a marker such as "<|im_end|>" inside the request stays text. The template
   // decides whether there is a BOS; it is never doubled.
   std::vector<Token> encode(std::span<const Message> messages) const;
   std::vector<Token> encode(const ChatRequest& request) const;
+  // Both, from one render.
+  Prompt write(const Conversation& conversation) const;
 
  private:
   class Impl;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "text/chat/fields.h"
 #include "text/jinja/json_reader.h"
 #include "text/jinja/strings.h"
 
@@ -22,23 +23,6 @@ Origin origin_of_role(std::string_view role) {
     reject("unknown role '{}': use system, developer, user, assistant or tool", role);
   }
   return role == "assistant" ? Origin::assistant : Origin::request;
-}
-
-// None if absent.
-Value field(const Dict& object, std::string_view name) {
-  const Value* value = object.find(Value::string(name));
-  return value ? *value : Value::none();
-}
-
-void set_field(Dict& object, std::string_view name, Value value) { object.set(Value::string(name), std::move(value)); }
-
-Value expect(Value value, Kind kind, std::string_view place) {
-  if (value.is(kind)) return value;
-  reject("{} must be {}, not {}", place,
-         kind == Kind::dict   ? "an object"
-         : kind == Kind::list ? "an array"
-                              : "a string",
-         value.kind_name());
 }
 
 Value with_origin(const Value& value, Origin origin) {

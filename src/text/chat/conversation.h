@@ -17,7 +17,9 @@ class Turn {
   std::string_view role() const { return fields_.find(jinja::Value::string("role"))->as_string(); }
   const jinja::Text& content() const { return fields_.find(jinja::Value::string("content"))->as_text(); }
 
-  void set_role(std::string_view role) { fields_.set(jinja::Value::string("role"), jinja::Value::string(role)); }
+  void set(std::string_view name, jinja::Value value) { fields_.set(jinja::Value::string(name), std::move(value)); }
+  void erase(std::string_view name) { fields_.erase(jinja::Value::string(name)); }
+  void set_role(std::string_view role) { set("role", jinja::Value::string(role)); }
   void add_to_content(const jinja::Text& text);
 
  private:

@@ -60,20 +60,26 @@ class PromptWriter {
   PromptWriter(const jinja::Template& chat_template, const Conversation& conversation)
       : template_(chat_template), conversation_(conversation) {}
 
-  // Whether the output has each system and developer message. A template may ignore a lone opening system message.
+  // Whether the output has each system and developer message, and the late ones after the first other message: one
+  // that moved to the top would change the whole prompt. A template may ignore a lone opening system message.
   bool keeps_instructions(Recast how) const {
     Turns turns = conversation_.turns;
     if (turns[0].role() == "system" && std::ranges::count_if(turns, is_instruction) == 1) return true;
-    std::set<std::string> missing;  // each message's number, of one width
-    for (Turn& turn : turns) {
-      if (!is_instruction(turn)) continue;
-      const std::string number = fmt::format("{:0{}}", missing.size(), kNumberWidth);
-      turn.add_to_content(Text(std::string(kTracer) + number));
-      missing.insert(number);
+    const auto label = [](size_t index) { return fmt::format("{:0{}}", index, kNumberWidth); };
+    const size_t first_other = std::ranges::find_if_not(turns, is_instruction) - turns.begin();
+    std::set<std::string> missing;
+    for (size_t i = 0; i < turns.size(); ++i) {
+      if (is_instruction(turns[i])) missing.insert(label(i));
+      if (is_instruction(turns[i]) || i == first_other) turns[i].add_to_content(Text(std::string(kTracer) + label(i)));
     }
     const Text text = render(recast(turns, how));
-    for (const size_t at : find_tracers(text))
-      missing.erase(std::string(text.view().substr(at + kTracer.size(), kNumberWidth)));
+    bool has_late = false;
+    for (const size_t at : find_tracers(text)) {
+      const std::string found(text.view().substr(at + kTracer.size(), kNumberWidth));
+      if (found == label(first_other) && has_late) return false;
+      has_late |= found > label(first_other);
+      missing.erase(found);
+    }
     return missing.empty();
   }
 

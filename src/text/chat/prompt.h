@@ -5,8 +5,8 @@
 
 namespace hunch::text {
 
-// Renders the conversation. System and developer messages that the template refuses or leaves out are recast in roles
-// that it takes. If that fails too, the template's first refusal is thrown.
+// Renders the conversation. System and developer messages that the template refuses, leaves out or moves to the top are
+// recast in roles that it takes. If that fails too, the template's first refusal is thrown.
 jinja::Text write_prompt(const jinja::Template& chat_template, const Conversation& conversation);
 
 }  // namespace hunch::text

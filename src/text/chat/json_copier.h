@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "text/chat/scanner.h"
+
+namespace hunch::text {
+
+enum class Progress { waiting, done, broken };
+
+// Copies one value as it arrives, and writes only valid JSON. It mends the slips that models make: raw line ends and
+// unknown escapes in strings, single quotes, bare keys, trailing commas, and Python's True, False and None.
+class JsonCopier {
+ public:
+  // Strings may also stand between two `raw_quote`s, with no escapes.
+  explicit JsonCopier(std::string_view raw_quote = {}) : raw_quote_(raw_quote) {}
+
+  // Appends to `out`. A member is written once its value begins, and the outermost bracket with its first member. If
+  // the text is broken, `in` stays at the fault, and whatever has been written is closed.
+  Progress copy(Scanner& in, std::string& out);
+
+ private:
+  enum class Next { value, key, colon, comma };
+
+  Progress step(Scanner& in, std::string& out);
+  Progress begin_key(Scanner& in);
+  Progress begin_value(Scanner& in, std::string& out);
+  Match open_string(Scanner& in);
+  Progress copy_string(Scanner& in, std::string& out);
+  void write(std::string_view text, std::string& out);
+
+  std::string_view raw_quote_;
+  std::string_view quote_;  // of the open string
+  Next next_ = Next::value;
+  std::string closers_;  // of the open brackets, the innermost last
+  std::string held_;     // what leads up to the next value
+  bool may_close_ = false;
+  bool has_written_ = false;
+};
+
+// The JSON for a whole text that is one value, mended as above.
+std::optional<std::string> mend_json(std::string_view text);
+
+// `text` as the inside of a JSON string.
+std::string json_escaped(std::string_view text);
+
+}  // namespace hunch::text

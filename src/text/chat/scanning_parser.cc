@@ -1,0 +1,48 @@
+#include "text/chat/scanning_parser.h"
+
+namespace hunch::text {
+
+ScanningParser::ScanningParser(ReplyPlan plan)
+    : stream_(std::move(plan)), kind_(stream_.plan.start == ReplyStart::reasoning ? Kind::reasoning : Kind::content) {}
+
+std::vector<ReplyDelta> ScanningParser::feed(std::string_view text) {
+  stream_.in.append(text);
+  while (call_ ? read_call() : step()) continue;
+  return stream_.out.take();
+}
+
+// Arguments that were cut off stay unfinished, so that no client runs half a call.
+std::vector<ReplyDelta> ScanningParser::finish() {
+  if (call_ ? call_->has_call() : is_in_markup()) drop(std::string_view::npos);
+  stream_.in.take(std::string_view::npos);
+  write_marked();
+  stream_.out.finish();
+  return stream_.out.take();
+}
+
+std::string_view ScanningParser::write_until(std::span<const std::string_view> markers) {
+  const std::string_view marker = stream_.in.take_until(markers).marker;
+  write_marked();
+  return marker;
+}
+
+void ScanningParser::drop(size_t length) {
+  stream_.in.take(length);
+  stream_.in.mark();
+}
+
+void ScanningParser::begin_section(Kind kind) {
+  kind_ = kind;
+  stream_.out.interrupt_text();
+}
+
+// What was no call is not scanned again, which keeps the time linear.
+bool ScanningParser::read_call() {
+  if (!call_->read()) return false;
+  if (call_->has_call()) stream_.in.mark();
+  write_marked();
+  call_.reset();
+  return true;
+}
+
+}  // namespace hunch::text
