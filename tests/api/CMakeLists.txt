@@ -1,1 +1,1 @@
-hunch_tests(api hunch_api)
+hunch_tests(api hunch_api nlohmann_json::nlohmann_json)

@@ -63,6 +63,22 @@ void write_safetensors_seeds(const fs::path& folder) {
 
 void write_sentencepiece_seeds(const fs::path& folder) { save(folder / "seed", TinySentencePiece().bytes()); }
 
+void write_reply_seeds(const fs::path& folder) {
+  const std::string object = R"({"s": "a\n\ud83d\ude00", "n": [-1.5e3, true, {'k': None}]})";
+  const std::string call = R"({"name": "f", "arguments": )" + object + "}";
+  const std::string replies[] = {
+      "<think>a</think>b<tool_call>\n" + call + "\n</tool_call>",
+      "<tool_call>\n<function=f>\n<parameter=s>\ntext\n</parameter>\n<parameter=n>\n" + object +
+          "\n</parameter>\n</function>\n</tool_call>",
+      "<|python_tag|>" + call + "; " + call,
+      R"(<|tool_call>call:f{n:[1],s:<|"|>a<|"|>}<tool_call|>)",
+      "<|channel|>analysis<|message|>a<|end|><|start|>assistant to=functions.f<|channel|>commentary<|message|>" +
+          object,
+      R"(<tool_call>[{"arguments": "{\"n\": 1}", "name": "f"}]</tool_call>)" + call};
+  for (size_t format = 0; format < std::size(replies); ++format)
+    save(folder / fmt::format("seed-{}", format), std::string{static_cast<char>(format), 0} + replies[format]);
+}
+
 }  // namespace
 }  // namespace hunch::test
 
@@ -70,6 +86,7 @@ int main(int argc, char** argv) try {
   if (argc != 3) throw std::invalid_argument("usage: write_seeds NAME FOLDER");
   const std::string_view name = argv[1];
   if (name == "gguf") hunch::test::write_gguf_seeds(argv[2]);
+  if (name == "reply") hunch::test::write_reply_seeds(argv[2]);
   if (name == "safetensors") hunch::test::write_safetensors_seeds(argv[2]);
   if (name == "sentencepiece") hunch::test::write_sentencepiece_seeds(argv[2]);
 } catch (const std::exception& error) {

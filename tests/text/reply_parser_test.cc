@@ -1,0 +1,289 @@
+#include "text/chat/reply_parser.h"
+
+#include <gtest/gtest.h>
+
+#include "support/random_model.h"
+#include "text/chat/json_copier.h"
+#include "text/reply_sum.h"
+
+namespace hunch::text {
+namespace {
+
+using test::parse_reply;
+using enum Parameter::Type;
+
+struct Case {
+  std::string reply;
+  std::string summary;
+};
+
+ReplyPlan plan_for(const ToolFormat& format, ReasoningMarkers reasoning = kThinkTags) {
+  const std::vector<Parameter> parameters = {{"s", kString},         {"n", kNumber}, {"b", kBoolean},
+                                             {"o", kString | kNull}, {"l", kArray},  {"m", kString | kNumber}};
+  return {.format = &format,
+          .reasoning = reasoning,
+          .template_reasons = true,
+          .tools = {{.name = "f", .parameters = parameters}, {.name = "g"}}};
+}
+
+ReplyPlan gemma_plan() { return plan_for(kGemmaFormat, {"<|channel>thought", "<channel|>"}); }
+
+std::string summary(const ReplyPlan& plan, std::string_view reply, size_t first, size_t step = std::string::npos) {
+  return parse_reply(*make_reply_parser(plan), reply, first, step).summary();
+}
+
+// Whole, cut in two at every place, and a character at a time.
+void check(const ReplyPlan& plan, const std::vector<Case>& cases) {
+  for (const auto& [reply, expected] : cases) {
+    SCOPED_TRACE(reply);
+    std::string found = summary(plan, reply, 1, 1);
+    for (size_t cut = 0; cut <= reply.size() && found == expected; ++cut) found = summary(plan, reply, cut);
+    EXPECT_EQ(found, expected);
+  }
+}
+
+TEST(ReplyParser, WithoutToolsContentIsVerbatim) {
+  const std::string call = "<tool_call>\n{\"name\": \"f\", \"arguments\": {}}\n</tool_call>";
+  check({}, {{"", "|"},
+             {" \n", "| \n"},
+             {"\n a é \n", "|\n a é \n"},
+             {" <thin", "| <thin"},
+             {"a<think>b</think>", "|a<think>b</think>"},
+             {call, "|" + call}});
+}
+
+TEST(ReplyParser, SplitsOffReasoning) {
+  check({}, {{"<think>\na\n\nb\n</think>\n\nc\n", "a\n\nb|c\n"},
+             {"\n<think></think>c</think>", "|c</think>"},
+             {"<think>a </thi", "a </thi|"}});
+  check({.start = ReplyStart::reasoning}, {{"a\n</think>\n\nb", "a|b"}, {"a", "a|"}, {"<think>a</think>b", "a|b"}});
+  check({.start = ReplyStart::answer}, {{"\n\na", "|a"}});
+  check({.start = ReplyStart::answer, .continues = true}, {{" a", "| a"}, {"<think>", "|<think>"}});
+  check({.start = ReplyStart::reasoning, .continues = true}, {{" a</think> b", " a|b"}});
+}
+
+TEST(ReplyParser, ReadsJsonCalls) {
+  const auto tagged = [](const std::string& body) { return "<tool_call>\n" + body + "\n</tool_call>"; };
+  const std::string f = tagged(R"({"name": "f", "arguments": {"s": "水"}})");
+  const std::string g = tagged(R"({"name": "g", "arguments": {}})");
+  for (const ToolFormat* format : {&kQwenJsonFormat, &kGenericFormat}) {
+    check(plan_for(*format),
+          {{"Let me look.\n\n" + f + "\n" + g + "\n", R"(|Let me look.|f{"s": "水"}|g{})"},
+           {"a" + g + "b ", "|a\nb |g{}"},
+           {"no call \n", "|no call \n"},
+           {"<think>a\n" + g, "a||g{}"},
+           {"<think>a\n" + g + "</think>b", "a|b|g{}"},
+           {"<think>use <tool_call> tags</think>b", "use <tool_call> tags|b"},
+           {tagged(R"({"arguments": {"n": 1}, "name": "f"})"), R"(||f{"n": 1})"},
+           {tagged(R"({"name": "f", "arguments": "{\"n\": 1}"})"), R"(||f{"n": 1})"},
+           {tagged(R"({"id": 1, "name": "f", "arguments": {}, "x": [2]}})"), "||f{}"},
+           {tagged(R"([{"name": "f", "arguments": null}, {"name": "g"}])"), "||f{}|g{}"},
+           {tagged(R"({'name': 'unknown', 'arguments': {'b': True,}})"), R"(||unknown{"b": true})"},
+           {tagged(R"({"name": "f", "arguments": {"s": "</tool_call>"}})"), R"(||f{"s": "</tool_call>"})"},
+           {R"(<tool_call>{"name": "g", "arguments": {}})", "||g{}"},
+           {g.substr(0, g.size() - 3), "||g{}"}});
+  }
+}
+
+TEST(ReplyParser, WhatDoesNotParseIsContent) {
+  for (const std::string reply :
+       {"<tool_call>oops</tool_call>", "a <tool_call>\n{\"name\": \"f", "<tool_ca", "<tool_call>{broken}</tool_call>",
+        R"(<tool_call>{"name": 3}</tool_call>)", R"(<tool_call>{"name": "f", "arguments": [1]}</tool_call>)",
+        R"(<tool_call>{"name": "f", "arguments": {"n": oops}}</tool_call>)", "<tool_call><function=f>oops",
+        "<function=unknown>\n</function>", "<|tool_call>call:f(1)<tool_call|>", "<|tool_call>call:f{n}",
+        R"({"name": "Ada", "parameters": {}})", R"({"name": "f", "age": 3})", "if (a) { b(); }", "{{}}", "to=a"}) {
+    for (const ToolFormat* format :
+         {&kQwenJsonFormat, &kGenericFormat, &kQwenXmlFormat, &kGemmaFormat, &kLlamaFormat, &kHarmonyFormat}) {
+      check(plan_for(*format), {{reply, "|" + reply}});
+    }
+  }
+}
+
+TEST(ReplyParser, BrokenArgumentsAreClosedButCutOnesAreNot) {
+  const std::string start = R"(<tool_call>{"name": "f", "arguments": )";
+  check(plan_for(kQwenJsonFormat), {{start + R"({"l": [1, oops)" + "\n", R"(|oops)"
+                                                                         "\n"
+                                                                         R"(|f{"l": [1]})"},
+                                    {start + "{\"n\": 1\n</tool_call>", R"(||f{"n": 1})"},
+                                    {start + R"({"s": "a\u00)", R"(||f{"s": "a)"}});
+  check(plan_for(kQwenXmlFormat), {{"<function=f><parameter=n>1</parameter>oops", R"(|oops|f{"n": 1})"},
+                                   {"<function=f><parameter=s>a long\n</para", R"(||f{"s": "a long)"}});
+}
+
+TEST(ReplyParser, TypesXmlValuesByTheSchema) {
+  const auto call = [](const std::string& key, const std::string& value, const std::string& json) {
+    return Case{
+        "<tool_call>\n<function=f>\n<parameter=" + key + ">\n" + value + "\n</parameter>\n</function>\n</tool_call>",
+        "||f{\"" + key + "\": " + json + "}"};
+  };
+  check(plan_for(kQwenXmlFormat),
+        {call("s", "12", "\"12\""),
+         call("s", "", "\"\""),
+         call("s", "null", "\"null\""),
+         call("s", "\"a\"", R"("\"a\"")"),
+         call("s", "  \"é\"\n\\\x01\n", R"("  \"é\"\n\\\u0001\n")"),
+         call("n", "-1.5e3", "-1.5e3"),
+         call("n", "many", "\"many\""),
+         call("b", "True", "true"),
+         call("o", "None", "null"),
+         call("o", "Nonesuch", "\"Nonesuch\""),
+         call("l", "['a', {'b': 2}]", R"(["a", {"b": 2}])"),
+         call("m", "3", "3"),
+         call("m", "true", "\"true\""),
+         call("unknown", "[1]", "[1]"),
+         call("unknown", "1 2", "\"1 2\""),
+         {"Two.\n<tool_call>\n<function=g>\n</function>\n</tool_call>\n<function=f><parameter=n>1</parameter>"
+          "<parameter=s>x</parameter></function></tool_call>",
+          R"(|Two.|g{}|f{"n": 1, "s": "x"})"},
+         {"<think>a<tool_call>\n<function=f>\n<parameter=n>\n1\n</function>\n</tool_call>", R"(a||f{"n": 1})"}});
+}
+
+TEST(ReplyParser, ReadsLlamaCalls) {
+  check(plan_for(kLlamaFormat),
+        {{R"({"name": "f", "parameters": {"n": 1}})", R"(||f{"n": 1})"},
+         {R"(<|python_tag|>{"type": "function", "name": "g", "parameters": {}})", "||g{}"},
+         {R"(Both. {"name": "f", "parameters": {}}; {"name": "g", "parameters": {}})", "|Both.|f{}|g{}"},
+         {"<|python_tag|>print(1)", "|print(1)"}});
+}
+
+TEST(ReplyParser, ReadsGemmaCalls) {
+  const std::string g = "<|tool_call>call:g{}<tool_call|>";
+  check(
+      gemma_plan(),
+      {{"<|channel>thought\na\n<channel|>Both.<|tool_call>call:f{l:[{a b:1},true],s:<|\"|>\"x\\\n}<|\"|>}<tool_call|>" +
+            g,
+        R"(a|Both.|f{"l":[{"a b":1},true],"s":"\"x\\\n}"}|g{})"},
+       {"<|tool_call>call:f{<|\"|>s<|\"|>: \"x\"}<tool_call|>", R"(||f{"s": "x"})"},
+       {"<|channel>thought\na" + g, "a||g{}"}});
+}
+
+TEST(ReplyParser, ReadsHarmonyChannels) {
+  const std::string think = "<|channel|>analysis<|message|>a<|end|><|start|>assistant";
+  const std::string f = R"(<|channel|>commentary to=functions.f <|constrain|>json<|message|>{"n": 1})";
+  ReplyPlan plan = plan_for(kHarmonyFormat, kAnalysisChannel);
+  check(plan, {{think + "<|channel|>final<|message|>b\n", "a|b\n"},
+               {think + think + "<|channel|>final<|message|>b<|return|>", "a\na|b"},
+               {think + f, R"(a||f{"n": 1})"},
+               {"<|channel|>analysis<|message|>a" + f, R"(a||f{"n": 1})"},
+               {"<|channel|>commentary<|message|>Both.<|end|><|start|>assistant" + f +
+                    "<|call|><|start|>assistant to=functions.g<|channel|>commentary json<|message|>{}<|call|>",
+                R"(|Both.|f{"n": 1}|g{})"},
+               {" to=functions.g<|channel|>analysis<|message|>{}", "||g{}"},
+               {"<|channel|>commentary to=functions.g<|message|>oops", "|oops"},
+               {"<|channel|>analysis to=python<|message|>1 + 1", "1 + 1|"},
+               {think + "<|channel|>fin", "a|"},
+               {"<|start|>" + std::string(400, 'a'), "|<|start|>" + std::string(400, 'a')}});
+  plan.tools.clear();
+  check(plan, {{f, R"(|{"n": 1})"}});
+  plan.continues = true;
+  check(plan, {{" to=b", "| to=b"}});
+}
+
+TEST(ReplyParser, KeepsOneCallIfCallsMayNotBeParallel) {
+  ReplyPlan plan = plan_for(kQwenJsonFormat);
+  plan.allows_parallel_calls = false;
+  check(plan, {{R"(<tool_call>{"name": "f"}</tool_call><tool_call>{"name": "g"}</tool_call>)", "||f{}"}});
+}
+
+TEST(ReplyParser, UnderAGrammarCallsComeOnlyInPlaceOfTheAnswer) {
+  const std::string g = "<tool_call>{'name': 'g'}</tool_call>";
+  ReplyPlan plan = plan_for(kQwenJsonFormat);
+  plan.is_bound = true;
+  check(plan, {{'"' + g + '"', "|\"" + g + '"'}, {"<think>" + g + "</think>\n" + g + g, g + "||g{}|g{}"}});
+  plan.format = &kHarmonyFormat;
+  check(plan, {{"<|channel|>final<|message|>\"<|end|>\"", "|\"<|end|>\""}});
+}
+
+TEST(ReplyParser, TextAndArgumentsStream) {
+  const std::pair<ReplyPlan, std::string> starts[] = {
+      {plan_for(kQwenJsonFormat), R"(<tool_call>{"name": "f", "arguments": {"s": ")"},
+      {plan_for(kQwenXmlFormat), "<tool_call>\n<function=f>\n<parameter=o>\n"},
+      {plan_for(kLlamaFormat), R"({"name": "f", "parameters": {"s": ")"},
+      {gemma_plan(), "<|tool_call>call:f{s:<|\"|>"},
+      {plan_for(kHarmonyFormat), R"( to=functions.f<|channel|>commentary<|message|>{"s": ")"},
+      {plan_for(kLlamaFormat), R"({"other": ")"},
+      {{}, "<think>"}};
+  for (const auto& [plan, start] : starts) {
+    const auto parser = make_reply_parser(plan);
+    parser->feed(start + "first");
+    const std::vector<ReplyDelta> deltas = parser->feed(" next");
+    EXPECT_TRUE(deltas.size() == 1 && deltas[0].text == " next") << start;
+  }
+}
+
+// In quadratic time, any of these would take minutes.
+TEST(ReplyParser, TakesLongReplies) {
+  const std::string call = R"(<tool_call>{"name": "f", "arguments": )";
+  const std::pair<std::string, std::string> replies[] = {{"", " "},
+                                                         {"a", "\n"},
+                                                         {"<think>", "<"},
+                                                         {call, " "},
+                                                         {call + "{\"s\": \"", "\\n"},
+                                                         {call + "{\"n\": ", "1"},
+                                                         {"", "<tool_call>{\"arguments\": {\"s\": \""}};
+  for (auto [reply, unit] : replies) {
+    while (reply.size() < 300'000) reply += unit;
+    const ReplyPlan plan = plan_for(kGenericFormat);
+    EXPECT_TRUE(summary(plan, reply, 1, 1) == summary(plan, reply, reply.size())) << unit;
+  }
+}
+
+TEST(ReplyParser, TheCutsNeverMatterInRandomReplies) {
+  const std::string pieces[] = {"<think>",
+                                "</think>",
+                                "<tool_call>",
+                                "</tool_call>",
+                                R"({"name": "f", "arguments": {)",
+                                "<function=f>",
+                                "<parameter=o>",
+                                "<parameter=l>",
+                                "</parameter>",
+                                "</function>",
+                                "<|tool_call>call:f{",
+                                "<|\"|>",
+                                "<|channel|>analysis",
+                                " to=functions.f",
+                                "<|message|>",
+                                "<|end|>",
+                                "\"a\": ",
+                                "\"",
+                                "\\",
+                                "\\ud83d",
+                                "{",
+                                "}",
+                                "[",
+                                "]",
+                                ",",
+                                " ",
+                                "\n",
+                                "1",
+                                "é"};
+  test::Random random(1);
+  for (const ToolFormat* format : {&kGenericFormat, &kQwenXmlFormat, &kGemmaFormat, &kHarmonyFormat}) {
+    for (int i = 0; i < 3000; ++i) {
+      ReplyPlan plan = plan_for(*format);
+      plan.is_bound = random.one_in(4);
+      std::string reply;
+      for (int n = random.between(1, 20); n > 0; --n) reply += pieces[random.below(std::size(pieces))];
+      ASSERT_EQ(summary(plan, reply, 1, 1), summary(plan, reply, reply.size())) << reply;
+    }
+  }
+}
+
+TEST(JsonCopier, MendsSlipsAndRefusesTheRest) {
+  const std::pair<std::string, std::string> cases[] = {
+      {R"( {"a" : [0, -1.5E+3, {}, [], null]} )", R"({"a" : [0, -1.5E+3, {}, [], null]})"},
+      {R"("\ud83d\ude00 \u00e9 \/")", R"("\ud83d\ude00 \u00e9 \/")"},
+      {R"("\ud83d \ude00")", R"("\ufffd \ufffd")"},
+      {"\"a\n\\d\\u1\"", R"("a\n\\d\\u1")"},
+      {R"({a : 'it\'s "b"', c: [None, False,],})", R"({"a" : "it's \"b\"", "c": [null, false]})"}};
+  for (const auto& [text, json] : cases) EXPECT_EQ(mend_json(text).value_or("refused"), json);
+  for (const char* text :
+       {"", "01", "1.", "+1", "1e", "nan", "[,]", "[1 2]", "[1}", "{\"a\"}", "{\"a\":}", "\"a", "1 1"})
+    EXPECT_FALSE(mend_json(text)) << text;
+  EXPECT_TRUE(mend_json(std::string(64, '[') + std::string(64, ']')));
+  EXPECT_FALSE(mend_json(std::string(65, '[') + std::string(65, ']')));
+}
+
+}  // namespace
+}  // namespace hunch::text
