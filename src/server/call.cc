@@ -18,12 +18,12 @@ class Relay final : public Listener {
         parser_(std::move(call.parser)),
         wire_(std::move(wire)),
         streams_(call.streams),
-        shows_trees_(call.streams && call.wants_trees),
+        wants_trees_(call.streams && call.wants_trees),
         answer_{.prompt_tokens = static_cast<int>(call.request.prompt.size()),
                 .context = visit.served.generator.context()} {}
 
   bool wants_cancel() const override { return is_done_ || exchange_->is_gone(); }
-  bool wants_trees() const override { return true; }
+  bool wants_trees() const override { return wants_trees_; }
 
   void on_queued() override {
     if (!streams_) return;
@@ -32,8 +32,7 @@ class Relay final : public Listener {
   }
 
   void on_tree(std::span<const DraftNode> tree) override {
-    count_by_depth(tree);
-    if (shows_trees_ && !is_done_) send(wire_->tree(tree));
+    if (!is_done_) send(wire_->tree(tree));
   }
 
   void on_token(const TokenEvent& token) override {
@@ -47,7 +46,6 @@ class Relay final : public Listener {
 
   void on_finish(const Reply& reply) override {
     if (!is_done_) release_rest(reply.text);
-    answer_.drafts_by_depth = std::move(by_depth_);
     if (!streams_) return exchange_->respond({.body = write_json(wire_->whole(reply, answer_))});
     send(wire_->closing(reply, answer_));
     exchange_->end_stream();
@@ -102,24 +100,13 @@ class Relay final : public Listener {
     if (streams_ && !deltas.empty()) send(wire_->update(deltas, nullptr, answer_));
   }
 
-  void count_by_depth(std::span<const DraftNode> tree) {
-    std::vector<int> depths(tree.size());
-    for (size_t node = 1; node < tree.size(); ++node) {
-      const int depth = depths[node] = depths[tree[node].parent] + 1;
-      if (depth > by_depth_.size()) by_depth_.emplace_back();
-      ++by_depth_[depth - 1].drafted;
-      by_depth_[depth - 1].accepted += tree[node].is_accepted;
-    }
-  }
-
   const std::shared_ptr<Exchange> exchange_;
   const std::unique_ptr<ReplyParser> parser_;
   const std::unique_ptr<Wire> wire_;
   const bool streams_;
-  const bool shows_trees_;
+  const bool wants_trees_;
 
   Answer answer_;
-  std::vector<DraftCount> by_depth_;
   int tokens_ = 0;
   size_t parsed_bytes_ = 0;
   bool is_done_ = false;

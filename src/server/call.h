@@ -35,21 +35,14 @@ struct ToolCall {
   std::string arguments;  // JSON text
 };
 
-struct DraftCount {
-  int drafted = 0;
-  int accepted = 0;
-};
-
 // What the deltas so far add up to.
 struct Answer {
   int prompt_tokens = 0;
   std::string content;
   std::string reasoning;
   std::vector<ToolCall> calls;
-
-  int context = 0;                          // the server's, in tokens
-  int reasoning_tokens = 0;                 // up to the last token that released some reasoning
-  std::vector<DraftCount> drafts_by_depth;  // from depth 1; empty until the reply has ended
+  int context = 0;           // the server's, in tokens
+  int reasoning_tokens = 0;  // up to the last token that released some reasoning
 };
 
 // One protocol's way to write one reply. The streaming calls return bytes for the client, which may be none. For an

@@ -226,7 +226,7 @@ Json timings_json(const Timings& timings, const Answer& answer) {
   if (timings.estimated_speedup > 0 && std::isfinite(timings.estimated_speedup))
     json["speedup"] = timings.estimated_speedup;
   int depth = 0;
-  for (const auto& [drafted, accepted] : answer.drafts_by_depth)
+  for (const auto& [drafted, accepted] : timings.depths)
     json["draft_by_depth"].push_back({{"depth", ++depth}, {"draft_n", drafted}, {"draft_n_accepted", accepted}});
   return json;
 }

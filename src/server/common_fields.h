@@ -33,7 +33,7 @@ std::string omitted_note(std::string_view kind);
 // cache.
 std::string without_billing_stamp(std::string system);
 
-// llama.cpp's `timings`, with the speed-up and each drafter's share. With the answer, also ik_llama.cpp's additions.
+// llama.cpp's `timings`, with the speed-up and each drafter's share. The answer gives `n_ctx`.
 Json timings_json(const Timings& timings, const Answer& answer = {});
 
 }  // namespace hunch::server

@@ -127,7 +127,6 @@ class ScriptedGenerator final : public server::Generator {
       const size_t released = text.released().size();
       if (is_end || text.append(piece.bytes)) reply.finish_reason = FinishReason::stop;
       if (is_end || i + 1 == limit) text.finish();
-      if (!is_end && reply.finish_reason == FinishReason::stop) reply.stop_string = first_stop(script, i, request);
       add_token(is_end ? tokenizer_.stop_set().front() : token_of(piece), request, reply);
       listener.on_token({reply.tokens.back(), std::string_view(text.released()).substr(released), piece.drafter,
                          kLogProb, reply.top_logprobs.empty() ? std::span<TokenLogProb>() : reply.top_logprobs.back(),
@@ -135,6 +134,7 @@ class ScriptedGenerator final : public server::Generator {
     }
     text.finish();
     reply.text = text.released();
+    reply.stop_string = text.stop_found();
     return reply;
   }
 
@@ -151,7 +151,11 @@ class ScriptedGenerator final : public server::Generator {
     if (tree.size() == 1) return;
     tree.push_back({token_of({"?"}), 0, 0.05f, tree[1].drafter, false});
 
+    ++timings.drafts;
+    timings.depths.resize(std::max(timings.depths.size(), tree.size() - 2));
     for (const DraftNode& node : std::span(tree).subspan(1)) {
+      ++timings.depths[node.parent].drafted;
+      timings.depths[node.parent].accepted += node.is_accepted;
       auto share = std::ranges::find(timings.drafters, node.drafter, &DrafterShare::name);
       if (share == timings.drafters.end()) share = timings.drafters.insert(share, {std::string(node.drafter), 0, 0});
       ++share->drafted;
@@ -171,12 +175,6 @@ class ScriptedGenerator final : public server::Generator {
     std::vector<TokenLogProb>& best = reply.top_logprobs.emplace_back();
     for (int rank = 0; rank < std::min(request.top_logprobs, tokenizer_.size()); ++rank)
       best.push_back({(token + rank) % tokenizer_.size(), kLogProb - rank});
-  }
-
-  static std::string first_stop(const Script& script, int last, const Request& request) {
-    std::string bytes;
-    for (int i = 0; i <= last; ++i) bytes += script.pieces[i].bytes;
-    return std::ranges::min(request.stop, {}, [&](const std::string& stop) { return bytes.find(stop); });
   }
 
   // A piece may be longer than any token of the vocabulary, and then has the id of its start.
