@@ -79,6 +79,44 @@ void write_reply_seeds(const fs::path& folder) {
     save(folder / fmt::format("seed-{}", format), std::string{static_cast<char>(format), 0} + replies[format]);
 }
 
+// Each body goes to each route, which the first byte picks.
+void write_request_seeds(const fs::path& folder) {
+  const std::string schema =
+      R"({"type":"object","properties":{"port":{"type":"string"},"days":{"type":"array","items":{"enum":[1,2]}}},)"
+      R"("required":["port"]})";
+  const std::string bodies[] = {
+      R"({"messages":[{"role":"system","content":"s"},{"role":"user","content":[{"type":"text","text":"u"},)"
+      R"({"type":"image_url"}]},{"role":"assistant","reasoning_content":"r","tool_calls":[{"id":"c","function":)"
+      R"({"name":"tide","arguments":"{}"}}]},{"role":"tool","tool_call_id":"c","content":"t"}],"tool_choice":"required",)"
+      R"("logprobs":true,"top_logprobs":2,"show_drafts":true,"stream":true,"stream_options":{"include_usage":true},)"
+      R"("chat_template_kwargs":{"enable_thinking":true},"tools":[{"function":{"name":"tide","parameters":)" +
+          schema + "}}]}",
+      R"({"messages":[{"role":"user","content":"u"},{"role":"assistant","content":"a"}],"reasoning_effort":"low",)"
+      R"("prediction":{"content":"p"},"response_format":{"type":"json_schema","json_schema":{"schema":)" +
+          schema + "}}}",
+      R"({"system":[{"type":"text","text":"x-anthropic-billing-header: cch=12345;"}],"max_tokens":9,"stream":true,)"
+      R"("messages":[{"role":"assistant","content":[{"type":"thinking","thinking":"r"},{"type":"tool_use","id":"c",)"
+      R"("name":"tide","input":{}}]},{"role":"user","content":[{"type":"tool_result","tool_use_id":"c","content":"t"}]}],)"
+      R"("thinking":{"type":"enabled","budget_tokens":4},"stop_sequences":["t"],"tool_choice":{"type":"any"},)"
+      R"("tools":[{"name":"tide","input_schema":)" +
+          schema + "}]}",
+      R"({"instructions":"s","input":[{"role":"user","content":[{"type":"input_text","text":"u"}]},{"type":)"
+      R"("function_call","call_id":"c","name":"tide","arguments":"{}"},{"type":"function_call_output","call_id":"c",)"
+      R"("output":"t"}],"stream":true,"reasoning":{"effort":"low"},"tools":[{"type":"custom","name":"patch"},)"
+      R"({"type":"namespace","name":"sea","tools":[{"type":"function","name":"tide","parameters":)" +
+          schema + "}]}]}",
+      R"({"prompt":["a",98],"n_predict":5,"n_probs":2,"logprobs":2,"seed":1,"stop":["b"],"temperature":0.5,"top_k":3,)"
+      R"("samplers":["top_k","temperature"],"logit_bias":[[1,false],["a",2]],"grammar":"root ::= [a-z]+",)"
+      R"("speculative":{"n_max":0},"timings_per_token":true,"response_fields":["timings/prompt_n"]})",
+      R"({"input_prefix":"a","input_suffix":"b","prompt":"c","input_extra":[{"filename":"f","text":"t"}],"n_indent":2,)"
+      R"("t_max_predict_ms":1,"logit_bias":{"1":-100},"content":"text","with_pieces":true,"tokens":[1,257]})",
+  };
+  for (size_t body = 0; body < std::size(bodies); ++body) {
+    for (char route = 0; route < 13; ++route)
+      save(folder / fmt::format("seed-{}-{:d}", body, route), std::string{route, '\0'} + bodies[body]);
+  }
+}
+
 }  // namespace
 }  // namespace hunch::test
 
@@ -87,6 +125,7 @@ int main(int argc, char** argv) try {
   const std::string_view name = argv[1];
   if (name == "gguf") hunch::test::write_gguf_seeds(argv[2]);
   if (name == "reply") hunch::test::write_reply_seeds(argv[2]);
+  if (name == "request") hunch::test::write_request_seeds(argv[2]);
   if (name == "safetensors") hunch::test::write_safetensors_seeds(argv[2]);
   if (name == "sentencepiece") hunch::test::write_sentencepiece_seeds(argv[2]);
 } catch (const std::exception& error) {
