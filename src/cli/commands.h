@@ -22,6 +22,8 @@ struct SamplingFlags {
   std::optional<float> frequency_penalty;
   std::optional<float> presence_penalty;
   std::optional<int> penalty_window;
+
+  Sampling over(Sampling defaults) const;
 };
 
 // Those that EngineOptions cannot hold until a model is open.
@@ -47,6 +49,52 @@ struct RunCommand {
   std::optional<std::string> prediction_file;
   bool show_drafts = false;
   bool verbose = false;
+};
+
+struct ServeCommand {
+  static constexpr int kDefaultSlots = 64;
+
+  std::string model = kDefaultModel;
+  std::optional<std::string> hf_repo;  // prevails over `model`, as in llama-server
+  std::optional<std::string> hf_file;
+  std::optional<std::string> hf_token;
+  bool offline = false;
+  std::string alias;
+
+  std::string host = "127.0.0.1";
+  int port = 8080;
+  std::vector<std::string> api_keys;  // each of these three lists holds lists between commas
+  std::vector<std::string> cors_origins;
+  std::vector<std::string> allowed_hosts;
+  std::vector<std::string> api_key_files;
+  bool no_auth = false;
+  bool serves_page = true;
+  bool logs = true;
+  std::optional<int> ping_seconds;
+  int drain_seconds = 25;  // Kubernetes waits for 30
+
+  EngineOptions engine;
+  SpeculationFlags speculation;
+  int slots = kDefaultSlots;
+  std::optional<int> batch;
+  std::optional<int> micro_batch;
+  int cache_mebibytes = 8192;
+  std::optional<int> memory_mebibytes;
+
+  SamplingFlags sampling;
+  std::optional<uint64_t> seed;
+  std::vector<std::string> logit_bias;
+  int max_tokens = -1;
+  bool stop_loops = false;
+  std::optional<std::string> chat_template;
+  std::optional<std::string> template_file;
+  std::vector<std::string> template_kwargs;
+  std::string reasoning = "auto";
+  std::string reasoning_effort = "default";
+  int reasoning_budget = -1;
+  std::optional<bool> preserves_reasoning;
+
+  std::vector<std::string> warnings;  // about the flags
 };
 
 struct ConvertCommand {
@@ -109,6 +157,7 @@ struct BenchDecodeCommand {
 };
 
 int execute(const RunCommand& command);
+int execute(const ServeCommand& command);
 int execute(const ConvertCommand& command);
 int execute(const InfoCommand& command);
 int execute(const PerplexityCommand& command);

@@ -1,11 +1,11 @@
 #include "cli/environment.h"
 
+#include <fmt/core.h>
 #include <pwd.h>
 #include <unistd.h>
 
 #include <cstdlib>
 #include <fstream>
-#include <optional>
 
 #include "cli/terminal.h"
 
@@ -13,12 +13,6 @@ namespace hunch::cli {
 namespace {
 
 using std::filesystem::path;
-
-std::optional<std::string> variable(const char* name) {
-  const char* value = std::getenv(name);
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  return value;
-}
 
 path home() {
   if (const auto set = variable("HOME")) return *set;
@@ -46,6 +40,12 @@ Opened with_warnings(Opened opened) {
 
 }  // namespace
 
+std::optional<std::string> variable(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
 HubOptions hub_options() {
   const path caches = folder("XDG_CACHE_HOME", home() / ".cache");
   const path hf_home = folder("HF_HOME", caches / "huggingface");
@@ -60,12 +60,40 @@ HubOptions hub_options() {
   return options;
 }
 
+void override_hub_options(const std::optional<std::string>& token, bool offline) {
+  if (token) setenv("HF_TOKEN", token->c_str(), 1);
+  if (offline) setenv("HF_HUB_OFFLINE", "1", 1);
+}
+
 Model open_model(std::string_view name) {
   return with_warnings(Model(resolve_model(name, hub_options(), terminal_reporter())));
 }
 
 Tokenizer open_tokenizer(std::string_view name) {
   return with_warnings(Tokenizer(resolve_tokenizer(name, hub_options(), terminal_reporter())));
+}
+
+Model open_like_llama_cpp(const std::string& hub_name) {
+  if (hub_name.rfind(':') != hub_name.find("://")) return open_model(hub_name);
+  try {
+    return open_model(hub_name + ":Q4_K_M");
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::not_found) return open_model(hub_name);
+    if (error.kind() != ErrorKind::network) throw;
+    HubOptions offline = hub_options();
+    offline.offline = true;
+    try {  // the file that an earlier start chose
+      return with_warnings(Model(resolve_model(hub_name, offline, terminal_reporter())));
+    } catch (const Error&) {
+      throw Error(error.kind(), error.what());
+    }
+  }
+}
+
+void warn_of_untrained_context(const Model& model, int context) {
+  if (context <= model.context_length()) return;
+  print_notice(
+      fmt::format("The model was trained for {} tokens; expect poor text beyond that.", model.context_length()));
 }
 
 }  // namespace hunch::cli

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <string>
 #include <string_view>
 
 #include "hunch/hub.h"
@@ -8,11 +10,20 @@
 
 namespace hunch::cli {
 
+// Nothing if it is empty.
+std::optional<std::string> variable(const char* name);
+
 // From the variables that Hugging Face's own tools read, and HUNCH_CACHE.
 HubOptions hub_options();
+// Sets two of those variables, for flags that stand for them. Call it before any thread starts.
+void override_hub_options(const std::optional<std::string>& token, bool offline);
 
 // Finds, downloads or converts the model, showing progress.
 Model open_model(std::string_view name);
 Tokenizer open_tokenizer(std::string_view name);
+// For -hf: a repository without a tag gives its Q4_K_M file, if it has one.
+Model open_like_llama_cpp(const std::string& hub_name);
+
+void warn_of_untrained_context(const Model& model, int context);
 
 }  // namespace hunch::cli

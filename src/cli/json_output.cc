@@ -37,7 +37,17 @@ Json timings_json(const Timings& timings) {
 }
 
 const char* name_of(FinishReason reason) {
-  return reason == FinishReason::stop ? "stop" : reason == FinishReason::length ? "length" : "cancelled";
+  switch (reason) {
+    case FinishReason::stop:
+      return "stop";
+    case FinishReason::length:
+      return "length";
+    case FinishReason::loop:
+      return "loop";
+    case FinishReason::cancelled:
+      break;
+  }
+  return "cancelled";
 }
 
 Json exchange_json(const Exchange& exchange, bool with_logprobs) {

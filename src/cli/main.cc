@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "cli/commands.h"
+#include "cli/serve_arguments.h"
 #include "cli/terminal.h"
 
 namespace hunch::cli {
@@ -88,9 +89,8 @@ void add_machine_flags(CLI::App& app, std::string& model, EngineOptions& engine)
       "--no-memory-check", [&engine] { engine.checks_memory = false; }, "Load a model even if it seems not to fit");
 }
 
-void add_sampling_flags(CLI::App& parent, RunCommand& run) {
+void add_sampling_flags(CLI::App& parent, SamplingFlags& flags, std::optional<uint64_t>& seed) {
   const char* group = "Sampling (defaults are the model's where it states them)";
-  SamplingFlags& flags = run.sampling;
   add_optional(parent, "--temp", flags.temperature, "Temperature; 0 is greedy (0.8)")->group(group);
   add_optional(parent, "--top-k", flags.top_k, "Keep the K most likely tokens; 0 is off (40)")->group(group);
   add_optional(parent, "--top-p", flags.top_p, "Keep the most likely tokens that add up to P (0.95)")->group(group);
@@ -105,7 +105,7 @@ void add_sampling_flags(CLI::App& parent, RunCommand& run) {
       ->group(group);
   parent
       .add_option_function<std::string>(
-          "-s,--seed", [&run](const std::string& text) { run.seed = parse_seed(text); },
+          "-s,--seed", [&seed](const std::string& text) { seed = parse_seed(text); },
           "The same seed gives the same reply (a fresh one)")
       ->type_name("INT")
       ->group(group);
@@ -125,6 +125,15 @@ void add_speculation_flags(CLI::App& app, EngineOptions& engine, SpeculationFlag
   add_optional(app, "--draft-passes", engine.draft_passes, "Pin the draft model's passes in a round")->group(group);
 }
 
+void add_learning_flags(CLI::App& app, EngineOptions& engine, SpeculationFlags& flags) {
+  const char* group = kSpeculationGroup;
+  app.add_option_function<std::string>(
+         "--draft-tables", [&engine](const std::string& file) { engine.tables_file = file; },
+         "Keep the drafters' tables, which hold your text, in this file")
+      ->group(group);
+  app.add_flag("--cold", flags.cold, "Neither read nor save measured costs and acceptance")->group(group);
+}
+
 CLI::App* add_run(CLI::App& parent, RunCommand& run) {
   CLI::App& app = *parent.add_subcommand("run", "Answer a prompt or a file of prompts, or chat");
   CLI::Option* prompt = add_optional(app, "prompt", run.prompt, "Default: standard input, or a chat on a terminal");
@@ -140,22 +149,91 @@ CLI::App* add_run(CLI::App& parent, RunCommand& run) {
   app.add_option("--stop", run.stop, "End the reply before this text; may be repeated")->allow_extra_args(false);
   CLI::Option* json = app.add_flag("--json", run.json, "Print one JSON object for each reply");
   app.add_option("--top-logprobs", run.top_logprobs, "Add each token's N most likely alternatives")->needs(json);
-  add_sampling_flags(app, run);
+  add_sampling_flags(app, run.sampling, run.seed);
   add_speculation_flags(app, run.engine, run.speculation);
   const char* group = kSpeculationGroup;
   add_optional(app, "--prediction", run.prediction_file, "A file that the reply may resemble, to copy from")
       ->group(group);
-  app.add_option_function<std::string>(
-         "--draft-tables", [&run](const std::string& file) { run.engine.tables_file = file; },
-         "Keep the drafters' tables, which hold your text, in this file")
-      ->group(group);
-  app.add_flag("--cold", run.speculation.cold, "Neither read nor save measured costs and acceptance")->group(group);
+  add_learning_flags(app, run.engine, run.speculation);
   app.add_flag("--show-drafts", run.show_drafts, "Colour each token by the drafter that guessed it")
       ->excludes(json)
       ->group(group);
   app.add_flag("-v,--verbose", run.verbose, "Print the drafters' statistics after each reply")->group(group);
   app.footer(
       "Examples:\n  hunch run \"Why is the sky blue?\"\n  hunch run -m model.gguf --temp 0 -f prompts.jsonl --json");
+  return &app;
+}
+
+CLI::Option* add_repeatable(CLI::App& app, const std::string& name, std::vector<std::string>& values,
+                            const std::string& help) {
+  return app.add_option(name, values, help)->allow_extra_args(false)->take_all();
+}
+
+void add_network_flags(CLI::App& app, ServeCommand& serve) {
+  app.option_defaults()->group("Network");
+  app.add_option("--host", serve.host, "Off loopback, it needs a key or --no-auth")->capture_default_str();
+  app.add_option("--port", serve.port, "0 picks a free one")->capture_default_str();
+  add_repeatable(app, "--api-key", serve.api_keys, "Keys that clients must send, between commas");
+  add_repeatable(app, "--api-key-file", serve.api_key_files, "A file with a key on each line");
+  app.add_flag("--no-auth", serve.no_auth, "Let anyone who can reach the host use it");
+  add_repeatable(app, "--cors-origin", serve.cors_origins, "Web origins that may call the server, or *");
+  add_repeatable(app, "--allowed-host", serve.allowed_hosts, "More names for the Host header, or *");
+  app.add_flag_callback(
+      "--no-webui", [&serve] { serve.serves_page = false; }, "Serve no web page");
+  app.add_option("--drain-seconds", serve.drain_seconds, "How long open requests may go on after SIGTERM")
+      ->capture_default_str();
+}
+
+void add_reply_flags(CLI::App& app, ServeCommand& serve) {
+  app.option_defaults()->group("Replies (a request's own fields prevail)");
+  app.add_option("-n,--n-predict", serve.max_tokens, "The most tokens in a reply (default: until the context is full)");
+  app.add_flag("--stop-loops", serve.stop_loops, "End a reply that has begun to repeat itself");
+  add_optional(app, "--chat-template-file", serve.template_file, "A Jinja template, in place of the model's");
+  add_repeatable(app, "--chat-template-kwargs", serve.template_kwargs, "A JSON object of variables for the template");
+  app.add_option("--reasoning", serve.reasoning, "on, off, or auto to let the template decide")->capture_default_str();
+  app.add_option("--reasoning-budget", serve.reasoning_budget, "The most tokens of reasoning (default: no limit)");
+}
+
+// Those of llama-server's flags that only docs/cli.md lists.
+void add_unlisted_flags(CLI::App& app, ServeCommand& serve) {
+  app.option_defaults()->group("");
+  app.set_version_flag("--version", "hunch " HUNCH_VERSION)->group("");
+  add_optional(app, "--hf-file", serve.hf_file, "");
+  add_optional(app, "--hf-token", serve.hf_token, "");
+  app.add_flag("--offline", serve.offline);
+  app.add_option_function<std::string>(
+      "--hf-repo-draft", [&serve](const std::string& repo) { serve.speculation.draft_model = "hf://" + repo; });
+  app.add_flag_callback("--log-disable", [&serve] { serve.logs = false; });
+  add_optional(app, "--sse-ping-interval", serve.ping_seconds, "");
+  add_optional(app, "--ubatch-size", serve.micro_batch, "");
+  add_repeatable(app, "--logit-bias", serve.logit_bias, "");
+  add_optional(app, "--chat-template", serve.chat_template, "");
+  app.add_option("--reasoning-effort", serve.reasoning_effort);
+  app.add_flag_function("--reasoning-preserve,!--no-reasoning-preserve",
+                        [&serve](int64_t count) { serve.preserves_reasoning = count > 0; });
+}
+
+// Each of these flags is in the table of serve_flags.cc too, which reads the command line first.
+CLI::App* add_serve(CLI::App& parent, ServeCommand& serve) {
+  CLI::App& app = *parent.add_subcommand("serve", "Serve OpenAI's, Anthropic's and llama.cpp's APIs, and a web page");
+  add_machine_flags(app, serve.model, serve.engine);
+  add_optional(app, "--hf-repo", serve.hf_repo, "Or -hf: a GGUF repository, as owner/repo[:Q4_K_M]");
+  app.add_option("-a,--alias", serve.alias, "The model's name, as clients see it");
+  app.add_option("-c,--ctx-size", serve.engine.context, "The most tokens of each request (default: the model's)");
+  app.add_option("--parallel", serve.slots, "Or -np: the most requests at once")->capture_default_str();
+  add_optional(app, "-b,--batch-size", serve.batch, "Or -ub: the most prompt tokens in a pass");
+  app.add_option("--cache-ram", serve.cache_mebibytes, "MiB for the prefixes of finished requests; -1 is no limit")
+      ->capture_default_str();
+  add_optional(app, "--memory", serve.memory_mebibytes, "MiB for weights and caches (default: most of what is free)");
+  add_network_flags(app, serve);
+  add_reply_flags(app, serve);
+  add_sampling_flags(app, serve.sampling, serve.seed);
+  add_speculation_flags(app, serve.engine, serve.speculation);
+  add_learning_flags(app, serve.engine, serve.speculation);
+  add_unlisted_flags(app, serve);
+  app.footer(
+      "llama-server's flags and variables are known too. One that has no effect here gets a warning, and one that\n"
+      "would change the answers is refused.");
   return &app;
 }
 
@@ -254,8 +332,14 @@ CLI::App* add_bench_decode(CLI::App& bench, BenchDecodeCommand& command) {
 }
 
 // CLI11 takes them last first, and has no short flags of several letters such as llama.cpp's.
-std::vector<std::string> arguments_for_cli11(int argc, char** argv) {
+std::vector<std::string> arguments_for_cli11(int argc, char** argv, std::vector<std::string>& warnings) {
   std::vector<std::string> arguments(argv + 1, argv + argc);
+  if (!arguments.empty() && arguments[0] == "serve") {
+    ServeArguments serve = read_serve_arguments(std::span(arguments).subspan(1));
+    warnings = std::move(serve.warnings);
+    serve.words.insert(serve.words.begin(), "serve");
+    return {serve.words.rbegin(), serve.words.rend()};
+  }
   const std::map<std::string, std::string> long_names = {
       {"-md", "--model-draft"}, {"-ctk", "--cache-type-k"}, {"-ctv", "--cache-type-v"}};
   for (auto argument = arguments.begin(); argument != arguments.end() && *argument != "--"; ++argument) {
@@ -270,6 +354,7 @@ int parse_and_execute(int argc, char** argv) {
   app.require_subcommand(0, 1);
   app.option_defaults()->take_last();
   RunCommand run;
+  ServeCommand serve;
   ConvertCommand convert;
   InfoCommand info;
   PerplexityCommand perplexity;
@@ -278,6 +363,7 @@ int parse_and_execute(int argc, char** argv) {
   BenchStepsCommand steps;
   BenchDecodeCommand decode;
   CLI::App* run_app = add_run(app, run);
+  const CLI::App* serve_app = add_serve(app, serve);
   const CLI::App* convert_app = add_convert(app, convert);
   const CLI::App* info_app = add_info(app, info);
   const CLI::App* perplexity_app = add_perplexity(app, perplexity);
@@ -289,12 +375,13 @@ int parse_and_execute(int argc, char** argv) {
   run_app->get_option("--stop")->take_all();
   steps_app->get_option("--rows")->take_all();
   try {
-    app.parse(arguments_for_cli11(argc, argv));
+    app.parse(arguments_for_cli11(argc, argv, serve.warnings));
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
     fail(ErrorKind::invalid_argument, "{} (see --help)", error.what());
   }
   if (run_app->parsed()) return execute(run);
+  if (serve_app->parsed()) return execute(serve);
   if (convert_app->parsed()) return execute(convert);
   if (info_app->parsed()) return execute(info);
   if (perplexity_app->parsed()) return execute(perplexity);

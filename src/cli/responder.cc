@@ -10,18 +10,6 @@
 namespace hunch::cli {
 namespace {
 
-Sampling with_flags(Sampling sampling, const SamplingFlags& flags) {
-  sampling.temperature = flags.temperature.value_or(sampling.temperature);
-  sampling.top_k = flags.top_k.value_or(sampling.top_k);
-  sampling.top_p = flags.top_p.value_or(sampling.top_p);
-  sampling.min_p = flags.min_p.value_or(sampling.min_p);
-  sampling.repeat_penalty = flags.repeat_penalty.value_or(sampling.repeat_penalty);
-  sampling.frequency_penalty = flags.frequency_penalty.value_or(sampling.frequency_penalty);
-  sampling.presence_penalty = flags.presence_penalty.value_or(sampling.presence_penalty);
-  sampling.penalty_window = flags.penalty_window.value_or(sampling.penalty_window);
-  return sampling;
-}
-
 std::string closing_line(const Exchange& exchange, const Sampling& sampling, int context) {
   const Reply& reply = exchange.reply;
   const Timings& timings = reply.timings;
@@ -45,14 +33,23 @@ std::string closing_line(const Exchange& exchange, const Sampling& sampling, int
 
 }  // namespace
 
+Sampling SamplingFlags::over(Sampling defaults) const {
+  defaults.temperature = temperature.value_or(defaults.temperature);
+  defaults.top_k = top_k.value_or(defaults.top_k);
+  defaults.top_p = top_p.value_or(defaults.top_p);
+  defaults.min_p = min_p.value_or(defaults.min_p);
+  defaults.repeat_penalty = repeat_penalty.value_or(defaults.repeat_penalty);
+  defaults.frequency_penalty = frequency_penalty.value_or(defaults.frequency_penalty);
+  defaults.presence_penalty = presence_penalty.value_or(defaults.presence_penalty);
+  defaults.penalty_window = penalty_window.value_or(defaults.penalty_window);
+  return defaults;
+}
+
 Responder::Responder(const RunCommand& command)
     : command_(command),
       prediction_(command.prediction_file ? read_prompt_text(*command.prediction_file) : ""),
       model_(open_model(command.model)) {
-  if (context() > model_.context_length()) {
-    print_notice(
-        fmt::format("The model was trained for {} tokens; expect poor text beyond that.", model_.context_length()));
-  }
+  warn_of_untrained_context(model_, context());
 }
 
 int Responder::context() const {
@@ -78,7 +75,7 @@ std::vector<Token> Responder::encode(std::span<const Message> messages) const {
 }
 
 Exchange Responder::answer(std::vector<Token> prompt) {
-  const Sampling sampling = with_flags(model_.sampling_defaults(), command_.sampling);
+  const Sampling sampling = command_.sampling.over(model_.sampling_defaults());
   Request request{.prompt = prompt,
                   .sampling = sampling,
                   .max_tokens = command_.max_tokens,

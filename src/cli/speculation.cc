@@ -37,7 +37,8 @@ void expect_room_for(const Model& model, const Model& draft, EngineOptions optio
   options.draft_model = draft;
   options.context = 1;
   const ModelInfo info = describe(model, options);
-  if (options.checks_memory && info.memory.total() > info.available_memory.value_or(UINT64_MAX))
+  const uint64_t available = options.checks_memory ? info.available_memory.value_or(UINT64_MAX) : UINT64_MAX;
+  if (info.memory.total() > std::min(available, options.memory_budget.value_or(UINT64_MAX)))
     throw Error(ErrorKind::io, "there is no memory left for it");
 }
 

@@ -1,0 +1,180 @@
+#include "cli/serve_arguments.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "base/error.h"
+#include "cli/environment.h"
+#include "cli/serve_flags.h"
+#include "cli/words.h"
+
+namespace hunch::cli {
+namespace {
+
+using Treatment = ServeFlags::Treatment;
+
+// One use of a flag.
+struct Use {
+  const ServeFlags* flags;
+  std::string name;
+  std::vector<std::string> values;
+  std::string shown;  // as it was typed, or the variable
+};
+
+// A negative number is none.
+bool is_flag(std::string_view word) {
+  return word.size() > 1 && word[0] == '-' &&
+         (word[1] == '-' || std::isalpha(static_cast<unsigned char>(word[1])) != 0);
+}
+
+bool means_off(std::string_view value) { return has_word("off disabled false 0 no none", value); }
+
+std::vector<Use> uses_in(std::span<const std::string> arguments) {
+  std::vector<Use> uses;
+  for (auto next = arguments.begin(); next != arguments.end();) {
+    const std::string& word = *next++;
+    if (!is_flag(word)) {
+      if (uses.empty())
+        fail(ErrorKind::invalid_argument, "'{}' is not a flag; name a model with -m (see --help)", word);
+      // The word is not quoted, as it may be a key.
+      fail(ErrorKind::invalid_argument, "{} is followed by a word too many (see --help)", uses.back().shown);
+    }
+    Use use{.shown = word.substr(0, word.find('='))};
+    use.name = use.shown;
+    if (word.starts_with("--")) std::ranges::replace(use.name, '_', '-');
+    use.flags = find_serve_flag(use.name);
+    if (use.flags == nullptr) fail(ErrorKind::invalid_argument, "there is no flag {} (see --help)", use.shown);
+
+    const int count = use.flags->values;
+    if (use.shown != word) use.values.push_back(word.substr(use.shown.size() + 1));
+    while (next != arguments.end() && (count == ServeFlags::kAny ? !is_flag(*next) : std::ssize(use.values) < count))
+      use.values.push_back(*next++);
+    if (count != ServeFlags::kAny && std::ssize(use.values) != count) {
+      fail(ErrorKind::invalid_argument, "{} takes {}", use.shown,
+           count == 0   ? "no value"
+           : count == 1 ? "a value"
+                        : "two values");
+    }
+    uses.push_back(std::move(use));
+  }
+  return uses;
+}
+
+std::vector<Use> uses_in_environment() {
+  std::vector<Use> uses;
+  for (const auto& [name, flag] : flag_variables()) {
+    const std::optional<std::string> value = variable(name);
+    if (!value) continue;
+    Use use{find_serve_flag(flag), std::string(flag), {}, name};
+    if (use.flags->values == 1 || !means_off(*value)) {
+      if (use.flags->values != 0) use.values.push_back(*value);
+    } else {  // a switch that is off, which may have a flag of its own
+      use.name = fmt::format("--no-{}", flag.substr(2));
+      use.flags = find_serve_flag(use.name);
+    }
+    if (use.flags != nullptr) uses.push_back(std::move(use));
+  }
+  return uses;
+}
+
+// The samplers of a list that hunch has, by their letters in --sampler-seq. The others are off, or refused.
+std::string sampler_letters(const Use& use) {
+  const std::map<std::string, char> letters = {{"penalties", 'e'},  {"top_k", 'k'}, {"top_p", 'p'},
+                                               {"nucleus", 'p'},    {"min_p", 'm'}, {"temp", 't'},
+                                               {"temperature", 't'}};
+  std::string order = use.values[0];
+  if (use.name == "--samplers") {
+    std::ranges::replace(order, '-', '_');
+    for (const std::string& sampler : split(std::exchange(order, ""), ';')) {
+      if (letters.contains(sampler)) order += letters.at(sampler);
+    }
+  }
+  std::erase_if(order, [](char letter) { return std::string_view("ekpmt").find(letter) == std::string_view::npos; });
+  return order;
+}
+
+bool is_neutral(const Use& use) {
+  if (use.flags->values != 1) return false;
+  const std::string& value = use.values[0];
+  if (value.empty()) return true;
+  if (use.name.starts_with("--sampl")) return has_word(use.flags->neutral, sampler_letters(use));
+  char* end = nullptr;
+  const double number = std::strtod(value.c_str(), &end);
+  return has_word(use.flags->neutral, *end == '\0' ? fmt::format("{}", number) : value);
+}
+
+// hunch has two cache types. Each of llama.cpp's others becomes the one that is nearer.
+std::string nearest_cache_type(const std::string& type) {
+  if (has_word("f32 bf16", type)) return "f16";
+  return has_word("q4_0 q4_1 iq4_nl q5_0 q5_1 q6_0 q8_KV", type) ? "q8_0" : type;
+}
+
+class Translator {
+ public:
+  void add(Use use) {
+    switch (use.flags->treatment) {
+      case Treatment::obeyed:
+        return obey(std::move(use));
+      case Treatment::preset:
+        return pass(split(use.flags->detail, ' '));
+      case Treatment::granted:
+        return;
+      case Treatment::ignored:
+        if (use.name == "--spec-type" && use.values[0] == "none") return pass({"--drafters", "none"});
+        if (std::ranges::count(ignored_, use.shown) == 0) ignored_.push_back(use.shown);
+        return;
+      case Treatment::refused:
+        if (!is_neutral(use)) refusals_.push_back(fmt::format("{} ({})", use.shown, use.flags->detail));
+        return;
+    }
+  }
+
+  ServeArguments finish() {
+    if (!refusals_.empty()) fail(ErrorKind::invalid_argument, "not supported: {}", fmt::join(refusals_, ", "));
+    if (!ignored_.empty())
+      result_.warnings.push_back(fmt::format("these flags have no effect in hunch: {}", fmt::join(ignored_, " ")));
+    return std::move(result_);
+  }
+
+ private:
+  void pass(const std::vector<std::string>& words) {
+    result_.words.insert(result_.words.end(), words.begin(), words.end());
+  }
+
+  void obey(Use use) {
+    const std::string name = split(use.flags->names, ' ')[0];
+    if (name == "--webui") {  // ik_llama.cpp's takes a value
+      if (use.values.empty() || !means_off(use.values[0])) return void(std::erase(result_.words, "--no-webui"));
+      return pass({"--no-webui"});
+    }
+    if (name.starts_with("--cache-type-") && nearest_cache_type(use.values[0]) != use.values[0]) {
+      const std::string asked = std::exchange(use.values[0], nearest_cache_type(use.values[0]));
+      result_.warnings.push_back(fmt::format("{} is {}, since hunch has no {}", use.shown, use.values[0], asked));
+    }
+    pass({name});
+    pass(use.values);
+  }
+
+  ServeArguments result_;
+  std::vector<std::string> ignored_;
+  std::vector<std::string> refusals_;
+};
+
+}  // namespace
+
+ServeArguments read_serve_arguments(std::span<const std::string> arguments) {
+  std::vector<Use> uses = uses_in(arguments);
+  if (std::ranges::count(uses, find_serve_flag("--help"), &Use::flags) > 0) return {.words = {"--help"}};
+  Translator translator;
+  for (Use& use : uses_in_environment()) translator.add(std::move(use));  // first, so that a flag prevails
+  for (Use& use : uses) translator.add(std::move(use));
+  return translator.finish();
+}
+
+}  // namespace hunch::cli
