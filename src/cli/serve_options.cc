@@ -16,6 +16,8 @@ namespace hunch::cli {
 namespace {
 
 constexpr int kMaxSlots = 1024;
+// A bound from here up leaves the engine its own choice, which is no larger. Longer passes would only stall streams.
+constexpr int kAmpleBatch = 120;
 constexpr int kDaySeconds = 24 * 60 * 60;
 constexpr std::string_view kHubPrefix = "hf://";
 
@@ -120,10 +122,9 @@ EngineOptions engine_options(const ServeCommand& command) {
   options.threads = std::max(options.threads, 0);
   options.slots = command.slots == -1 ? ServeCommand::kDefaultSlots : command.slots;
   expect_within("-np", options.slots, 1, kMaxSlots);
-  if (command.batch || command.micro_batch) {
-    options.prefill_rows = std::min(command.batch.value_or(INT_MAX), command.micro_batch.value_or(INT_MAX));
-    expect_within("a batch size", options.prefill_rows, 1, INT_MAX);
-  }
+  const int rows = std::min(command.batch.value_or(INT_MAX), command.micro_batch.value_or(INT_MAX));
+  expect_within("a batch size", rows, 1, INT_MAX);
+  if (rows < kAmpleBatch) options.prefill_rows = rows;
   expect_within("--cache-ram", command.cache_mebibytes, -1, INT_MAX);
   options.prefix_cache_bytes = command.cache_mebibytes == -1 ? UINT64_MAX : command.cache_mebibytes * kMebibyte;
   if (command.memory_mebibytes) {
