@@ -28,14 +28,24 @@ std::string host_name(std::string_view authority) {
   return lower_case(authority);
 }
 
+bool is_local(const std::string& name) {
+  return name == "localhost" || (name.ends_with(".localhost") && name.find(',') == std::string::npos) ||
+         is_loopback_address(name);
+}
+
+bool is_local_origin(std::string_view origin) {
+  const size_t scheme = origin.find("://");
+  return scheme != std::string_view::npos && is_local(host_name(origin.substr(scheme + 3)));
+}
+
 // As a browser sends it.
 std::string origin_from_flag(std::string_view text) {
   if (text.ends_with('/')) text.remove_suffix(1);
   const size_t scheme = text.find("://");
   const bool is_origin = scheme != std::string_view::npos && text.find_first_of("/*", scheme + 3) == std::string::npos;
-  if (!is_origin && text != "*" && text != "null")
-    fail(ErrorKind::invalid_argument, "--cors-origin takes '*' or an origin such as https://example.com, not '{}'",
-         text);
+  if (!is_origin && text != "*" && text != "localhost" && text != "null")
+    fail(ErrorKind::invalid_argument,
+         "--cors-origin takes '*', 'localhost' or an origin such as https://example.com, not '{}'", text);
   return lower_case(text);
 }
 
@@ -92,7 +102,8 @@ Headers Guard::check_site(const HttpRequest& head) const {
 
   // A browser sends some cross-origin POSTs without asking first, so withholding the CORS headers is not enough.
   const std::string origin = lower_case(head.header("origin"));
-  const bool is_listed = !origin.empty() && lists(origins_, origin);
+  const bool is_listed =
+      !origin.empty() && (lists(origins_, origin) || (lists(origins_, "localhost") && is_local_origin(origin)));
   if (!origin.empty() && !is_listed && !is_same_origin(head, origin))
     throw Refusal(403,
                   fmt::format("calls from the origin '{0}' are not allowed: start the server with --cors-origin {0}",
@@ -142,8 +153,7 @@ Guard::Digest Guard::digest_of(std::string_view text) {
 }
 
 bool Guard::allows_host(const std::string& name) const {
-  const bool is_local_name = name == "localhost" || (name.ends_with(".localhost") && name.find(',') == name.npos);
-  if (is_local_name || is_loopback_address(name) || name == own_host_ || lists(hosts_, name)) return true;
+  if (is_local(name) || name == own_host_ || lists(hosts_, name)) return true;
   return !is_loopback_ && (hosts_.empty() || is_address(name));
 }
 

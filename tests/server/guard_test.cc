@@ -116,5 +116,12 @@ TEST(Guard, OpensToTheListedOrigins) {
   EXPECT_FALSE(Guard::preflight({.method = "OPTIONS"}));
 }
 
+TEST(Guard, LocalhostStandsForEveryPortOfLoopback) {
+  const Guard guard({.cors_origins = {"localhost"}}, true);
+  for (const char* origin : {"http://localhost:3000", "https://127.0.0.1", "http://[::1]:5173"})
+    EXPECT_EQ(verdict(guard, {{"origin", origin}}), "200") << origin;
+  EXPECT_THAT(verdict(guard, {{"origin", "http://localhost.example.com"}}), HasSubstr("403"));
+}
+
 }  // namespace
 }  // namespace hunch::server

@@ -6,6 +6,7 @@
 #include <boost/beast/http/basic_parser.hpp>
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <limits>
 #include <string>
 #include <string_view>
@@ -17,7 +18,7 @@
 
 namespace hunch::server {
 
-// Builds one request from bytes as they come. Boost compiles slowly, so only transport.cc includes this.
+// Builds one request from bytes as they come. Boost compiles slowly, so in the program only transport.cc includes this.
 class RequestReader final : private boost::beast::http::basic_parser<true> {
  public:
   explicit RequestReader(const HttpLimits& limits) : limits_(limits) {
