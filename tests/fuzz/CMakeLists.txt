@@ -21,6 +21,10 @@ add_library(hub_readers STATIC ${hub}/files.cc ${hub}/json.cc ${hub}/convert/saf
   ${hub}/convert/protobuf.cc ${hub}/convert/sentencepiece_model.cc)
 target_link_libraries(hub_readers PUBLIC hunch_gguf nlohmann_json::nlohmann_json)
 
+set(server ${HUNCH_ROOT}/src/server)
+add_library(http_reader STATIC EXCLUDE_FROM_ALL ${server}/json.cc ${server}/refusal.cc ${server}/http/syntax.cc)
+target_link_libraries(http_reader PUBLIC hunch_base Boost::headers nlohmann_json::nlohmann_json)
+
 # Only the fuzzer of requests needs the whole program.
 foreach(folder hub graph models backends sampling speculate teach engine api server)
   add_subdirectory(${HUNCH_ROOT}/src/${folder} src/${folder} EXCLUDE_FROM_ALL)
@@ -31,6 +35,7 @@ target_link_libraries(server_with_model PUBLIC hunch_server)
 
 # NAME_fuzzer links NAME_library, or else the text module.
 set(gguf_library hunch_gguf)
+set(http_library http_reader)
 set(request_library server_with_model)
 set(safetensors_library hub_readers)
 set(sentencepiece_library hub_readers)

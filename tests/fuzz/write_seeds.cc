@@ -49,6 +49,14 @@ void write_gguf_seeds(const fs::path& folder) {
             {{"a.weight", gguf::TensorType::f16, {2, 1, 2, 2}}, {"a.scale", gguf::TensorType::f32, {1}}});
 }
 
+// The first byte sets the size of the pieces.
+void write_http_seeds(const fs::path& folder) {
+  save(folder / "seed-length",
+       "\1POST /a?b HTTP/1.0\r\nHost: c\r\n d\r\nConnection: close\r\nContent-Length: 2\r\n\r\n{}");
+  save(folder / "seed-chunks",
+       "\2POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1;a=\"b\"\r\n{\r\n1\r\n}\r\n0\r\nC: d\r\n\r\n");
+}
+
 void write_safetensors_seeds(const fs::path& folder) {
   const std::string header = R"({"__metadata__":{"format":"pt"},)"
                              R"("a":{"dtype":"F32","shape":[],"data_offsets":[0,4]},)"
@@ -123,6 +131,7 @@ void write_request_seeds(const fs::path& folder) {
 int main(int argc, char** argv) try {
   if (argc != 3) throw std::invalid_argument("usage: write_seeds NAME FOLDER");
   const std::string_view name = argv[1];
+  if (name == "http") hunch::test::write_http_seeds(argv[2]);
   if (name == "gguf") hunch::test::write_gguf_seeds(argv[2]);
   if (name == "reply") hunch::test::write_reply_seeds(argv[2]);
   if (name == "request") hunch::test::write_request_seeds(argv[2]);
