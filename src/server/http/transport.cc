@@ -440,7 +440,13 @@ Transport::Loop::~Loop() {
   io_.stop();
   thread_.join();
   // This closes every outbox, so that no route or engine calls `wake` afterwards.
-  for (const auto& connection : std::exchange(connections_, {})) connection->close();
+  for (const auto& connection : std::exchange(connections_, {})) {
+    try {
+      connection->close();
+    } catch (...) {
+      // Only the report to the handler is lost.
+    }
+  }
 }
 
 ErrorCode Transport::Loop::listen(const std::string& numeric) try {
