@@ -179,6 +179,9 @@ class ScriptedGenerator final : public server::Generator {
 
   // A piece may be longer than any token of the vocabulary, and then has the id of its start.
   Token token_of(const Script::Piece& piece) const {
+    for (Token token = 0; token < tokenizer_.size(); ++token) {
+      if (tokenizer_.piece(token) == piece.bytes) return token;
+    }
     const std::vector<Token> tokens = tokenizer_.encode(piece.bytes, {.add_special = false, .parse_special = false});
     return tokens.empty() ? 0 : tokens[0];
   }
