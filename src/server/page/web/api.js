@@ -42,7 +42,7 @@ function explain(error, status) {
     return new ApiError(`This chat is too long: it has ${sizes}. Shorten a message or start a new chat.`, status);
   }
   if (status === 401) return new ApiError("This server needs an API key.", status);
-  if (status === 503) return new ApiError(`The server is not ready (${reason}). Try again in a moment.`, status);
+  if (status === 503) return new ApiError(`The server cannot answer just now (${reason}).`, status);
   return new ApiError(`The server ${status < 500 ? "refused the request" : "failed"}: ${reason}`, status);
 }
 

@@ -57,7 +57,7 @@ export class Blocks {
    */
   preview(line) {
     const [containers, leaf] = [this.#containers, this.#leaf];
-    const added = (this.#provisional = []);
+    const added = (this.#provisional = /** @type {Element[]} */ ([]));
     this.add(line);
     [this.#containers, this.#leaf, this.#provisional] = [containers, leaf, null];
     return added;

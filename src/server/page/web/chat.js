@@ -113,7 +113,7 @@ export class Chat {
   #receive({ choices, hunch, timings }, stream) {
     const { turn, view } = stream;
     const { delta, finish_reason: finish } = choices?.[0] ?? {};
-    const texts = { reasoning: delta?.reasoning_content, content: delta?.content };
+    const texts = { reasoning: delta?.reasoning_content ?? "", content: delta?.content ?? "" };
     for (const part of /** @type {const} */ (["reasoning", "content"])) {
       if (!texts[part]) continue;
       extend(turn[part], texts[part], hunch?.drafter ?? "");
@@ -126,7 +126,7 @@ export class Chat {
     stream.frame ||= requestAnimationFrame(() => {
       stream.frame = 0;
       view.draw();
-      this.#panel.draw(turn.timings);
+      this.#panel.draw({ ...turn.timings, speculation_off: "" }); // too early to say
       keepEndInView();
     });
   }

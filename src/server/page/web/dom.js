@@ -44,7 +44,8 @@ export function icon(name) {
  * @param {() => void} onClick
  */
 export function iconButton(name, label, onClick) {
-  const button = html("button", { type: "button", class: `quiet ${name}`, "aria-label": label, title: label }, icon(name));
+  const attributes = { type: "button", class: `quiet ${name}`, "aria-label": label, title: label };
+  const button = html("button", attributes, icon(name));
   button.addEventListener("click", onClick);
   return button;
 }

@@ -21,9 +21,9 @@ export async function checkServer() {
   try {
     show("ready", await modelName());
   } catch (error) {
-    const status = error instanceof ApiError ? error.status : 0;
+    const { status, message } = error instanceof ApiError ? error : { status: 0, message: "" };
     if (status === 401) return show("down", "Needs an API key");
-    if (status === 503) show("waiting", "Loading the model…");
+    if (status === 503) show("waiting", /loading/i.test(message) ? "Loading the model…" : "Server unavailable");
     else show("down", "Server unreachable");
     clearTimeout(retry);
     retry = setTimeout(checkServer, RETRY_MS);

@@ -94,7 +94,7 @@ export function drawTree(nodes, width) {
     if (!box.children.length || !lefts.length) return void (y += ROW_HEIGHT);
     for (const child of box.children) {
       const bend = y === top ? "" : `H${lefts[0] - GAP + 2}q5 0 5 5V${y - 5}q0 5 5 5`;
-      drawEdge(child, `M${right} ${top}${bend}H${lefts[0]}`);
+      drawEdge(child, `M${right} ${top}${bend}H${lefts[0]}`, bend && "branch");
       drawBranch(child, lefts);
     }
   };

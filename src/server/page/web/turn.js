@@ -16,8 +16,8 @@ const ENDINGS = new Map([
 /** Shows a user's message and the reply to it. */
 export class TurnView {
   #markdown = { reasoning: new Markdown(), content: new Markdown() };
-  #thoughtsLabel = html("summary", {}, "Thinking…");
-  #thoughts = html("details", { class: "reasoning", hidden: "" }, this.#thoughtsLabel, this.#markdown.reasoning.element);
+  #label = html("summary", {}, "Thinking…");
+  #thoughts = html("details", { class: "reasoning", hidden: "" }, this.#label, this.#markdown.reasoning.element);
   #figures = html("span", { class: "figures" });
   #turn;
   #resend;
@@ -54,8 +54,8 @@ export class TurnView {
     if (part === "reasoning" && this.#thoughts.hidden) {
       this.#thoughts.hidden = false;
       this.#thoughts.open = true;
-    } else if (part === "content" && this.#thoughtsLabel.textContent !== "Reasoning") {
-      this.#thoughtsLabel.textContent = "Reasoning";
+    } else if (part === "content" && this.#label.textContent !== "Reasoning") {
+      this.#label.textContent = "Reasoning";
       this.#thoughts.open = false;
     }
   }
@@ -69,7 +69,7 @@ export class TurnView {
     const { prompt, finish, error } = this.#turn;
     for (const markdown of Object.values(this.#markdown)) markdown.finish();
     this.draw();
-    this.#thoughtsLabel.textContent = "Reasoning";
+    this.#label.textContent = "Reasoning";
     this.#reply.setAttribute("aria-busy", "false");
     const { element } = this.#markdown.content;
     if (error) {
