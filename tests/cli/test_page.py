@@ -14,8 +14,9 @@ from servers import ScriptedServer, wait_until
 PATIENCE_MS = 120_000  # only a broken page takes them
 PHONE = {"viewport": {"width": 320, "height": 640}, "is_mobile": True, "has_touch": True}
 TEMPLATE = (
-    "{% for m in messages %}[{{ m.role }}]{% if m.reasoning_content %}<think>{{ m.reasoning_content }}</think>{% endif %}"
-    "{{ m.content }}\n{% endfor %}{% if add_generation_prompt %}[assistant]{% endif %}"
+    "{% for m in messages %}[{{ m.role }}]"
+    "{% if m.reasoning_content %}<think>{{ m.reasoning_content }}</think>{% endif %}{{ m.content }}\n"
+    "{% endfor %}{% if add_generation_prompt %}[assistant]{% endif %}"
 )
 DRAFTERS = ["suffix", "prediction", "ngram", "recycle", "model", "grammar", "oracle"]
 GUESSES = [piece for name in DRAFTERS for piece in (("w", name), (f"ord{name} ", name), "and ")]
@@ -145,7 +146,7 @@ MARKDOWN = {
     "# A\n### *B*\n#tag\n\nC\n===": "h2{A}h4{em{B}}p{#tag}h2{C}",
     "**a *b* c** ***d*** ~~e~~ _f_": "p{strong{a em{b} c} em{strong{d}} del{e} em{f}}",
     "**Note:**text, *a **b***": "p{strong{Note:}text, em{a strong{b}}}",
-    "snake_case_name, 2*3*4, a * b, **open": "p{snake_case_name, 2*3*4, a * b, **open}",
+    "snake_case_name, __init__, 2*3*4, a * b, **open": "p{snake_case_name, __init__, 2*3*4, a * b, **open}",
     r"\*a\* \(x_1\) C:\dir": r"p{*a* \(x_1\) C:\dir}",
     "`*a*` `` ` `` `open": "p{code{*a*} code{`} `open}",
     '[*a*](https://a.invalid/b_(c) "t") [1]': "p{a=https://a.invalid/b_(c){em{a}} [1]}",

@@ -22,7 +22,7 @@ const INDENT = /\t| */y;
 const CODE_INDENT = /\t| {4}/y;
 const QUOTE = / {0,3}> ?/y;
 const ITEM = /( *)(?:[-*+•]|(\d{1,9})[.)]) {1,4}/y;
-const FENCE = /( *)(`{3,}(?=[^`]*$)|~{3,})\s*(\S{0,40})/y;
+const FENCE = /( *)(`{3,}(?=[^`]*$)|~{3,})([^]*)/y;
 const CLOSING_FENCE = /( *)(`{3,}|~{3,})\s*$/y;
 const HEADING = / {0,3}(#{1,6}) +/y;
 const UNDERLINE = / {0,3}={3,}\s*$/y;
@@ -171,7 +171,8 @@ export class Blocks {
     const fence = line.match(FENCE, at);
     const heading = line.match(HEADING, at);
     if (fence) {
-      this.#leaf = { kind: "fenced", element: this.#openCode(fence[3]), fence: fence[2], indent: fence[1].length };
+      const [, spaces, marks, language] = fence;
+      this.#leaf = { kind: "fenced", element: this.#openCode(language.trim()), fence: marks, indent: spaces.length };
     } else if (heading) {
       this.#addHeading(heading[1].length, line, at + heading[0].length);
     } else if (line.match(RULE, at)) {

@@ -9,6 +9,7 @@ const MAX_OPENERS = 32;
 const ESCAPABLE = /[\\`*_~#+\-.!|<>$]/; // not brackets, which models escape to write mathematics
 const TARGET = /^\(((?:[^\s()]|\([^\s()]{0,200}\)){1,2000})(?: "[^"]{0,200}")?\)/;
 const ADDRESS = /^https?:\/\/(?:[^\s<>()"`*]|\([^\s<>()]{0,200}\)){1,2000}/;
+const EMPHASIS = new Set(["*", "**", "***", "_", "~~"]); // models write __init__ far more often than __bold__
 const WORD = /[\p{L}\p{N}]/u;
 
 /**
@@ -137,10 +138,10 @@ class InlineParser {
    * @param {number} length
    */
   #emphasis(mark, at, length) {
-    if (mark === "~" ? length !== 2 : length > 3) return;
+    if (!EMPHASIS.has(this.text.slice(at, at + length))) return;
     const [before, after] = [this.text[at - 1] ?? " ", this.text[at + length] ?? " "];
     const isInWord = WORD.test(before) && WORD.test(after);
-    if (isInWord && (mark === "_" || length === 1)) return; // snake_case, 2*3*4
+    if (isInWord && length === 1) return; // snake_case, 2*3*4
     const canClose = /\S/.test(before) && (length > 1 || !WORD.test(after));
     const canOpen = /\S/.test(after) && (mark !== "_" || !WORD.test(before));
 
