@@ -298,6 +298,7 @@ def test_drafts_are_coloured_counted_and_drawn_live(page, server):
     chain = [(letter, "suffix") for letter in "abcdefghijklmnopqrstuvwxyz"]
     server.script(*GUESSES, *chain, "!", hold_at=len(GUESSES))
     send(page, "Guess")
+    expect(last_text(page)).to_contain_text("wordoracle and")
     expect(page.locator("#legend .name")).to_have_count(len(DRAFTERS))
     expect(page.locator("#speedup")).to_have_text("3.00×")
     expect(page.locator("#rate")).to_have_text("300.0")
