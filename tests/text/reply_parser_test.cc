@@ -190,6 +190,8 @@ TEST(ReplyParser, UnderAGrammarCallsComeOnlyInPlaceOfTheAnswer) {
   ReplyPlan plan = plan_for(kQwenJsonFormat);
   plan.is_bound = true;
   check(plan, {{'"' + g + '"', "|\"" + g + '"'}, {"<think>" + g + "</think>\n" + g + g, g + "||g{}|g{}"}});
+  plan.format = &kGenericFormat;
+  check(plan, {{R"({"name": "g"})", R"(|{"name": "g"})"}});
   plan.format = &kHarmonyFormat;
   check(plan, {{"<|channel|>final<|message|>\"<|end|>\"", "|\"<|end|>\""}});
 }

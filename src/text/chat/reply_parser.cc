@@ -14,7 +14,9 @@ class MarkerParser : public ScanningParser {
     may_open_reasoning_ = !plan.continues && (!plan.is_bound || plan.may_reason());
     reasoning_markers_ = {plan.reasoning.close};
     if (plan.tools.empty()) return;
-    content_markers_ = {plan.format->opener, plan.format->bare_start, plan.format->silent_marker};
+    content_markers_ = {plan.format->opener, plan.format->silent_marker};
+    // A grammar insists on the opener, so what lacks one is the formatted answer.
+    if (!plan.is_bound || plan.format->opener.empty()) content_markers_.push_back(plan.format->bare_start);
     // A grammar does not check a call inside the reasoning, and asks for one after it anyway.
     if (!plan.is_bound) reasoning_markers_.push_back(plan.format->opener);
   }
