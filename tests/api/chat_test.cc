@@ -1,5 +1,6 @@
 #include "hunch/chat.h"
 
+#include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 #include <cmath>
@@ -420,7 +421,7 @@ TEST_F(RealTemplates, AllRenderParallelCallsAndKeepALateInstructionInPlace) {
       const std::string last = R"({"role": "user", "content": "LAST"}])";
       const std::string before = chat_format.render({start + last, kTools});
       const std::string late =
-          chat_format.render({start + R"({"content": "RULE", "role": ")" + role + "\"}," + last, kTools});
+          chat_format.render({fmt::format(R"({}{{"role": "{}", "content": "RULE"}},{})", start, role, last), kTools});
       EXPECT_THAT(late, testing::StartsWith(before.substr(0, before.find("SECOND"))));
       EXPECT_THAT(late, testing::ContainsRegex("SECOND.*RULE.*LAST"));
     }

@@ -66,9 +66,10 @@ TEST(ReplyParser, ReadsJsonCalls) {
   const auto tagged = [](const std::string& body) { return "<tool_call>\n" + body + "\n</tool_call>"; };
   const std::string f = tagged(R"({"name": "f", "arguments": {"s": "水"}})");
   const std::string g = tagged(R"({"name": "g", "arguments": {}})");
+  const std::string both = "Let me look.\n\n" + f + "\n" + g + "\n";
   for (const ToolFormat* format : {&kQwenJsonFormat, &kGenericFormat}) {
     check(plan_for(*format),
-          {{"Let me look.\n\n" + f + "\n" + g + "\n", R"(|Let me look.|f{"s": "水"}|g{})"},
+          {{both, R"(|Let me look.|f{"s": "水"}|g{})"},
            {"a" + g + "b ", "|a\nb |g{}"},
            {"no call \n", "|no call \n"},
            {"<think>a\n" + g, "a||g{}"},
