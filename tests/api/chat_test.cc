@@ -233,6 +233,10 @@ TEST_F(ChatTest, AForcedCallFollowsItsSchemaInEachFormat) {
                    : late.find("2}") != late.npos ? "2}"
                                                   : "2\n</parameter>\n</f")] = '9';
     EXPECT_TRUE(allows(chat_format, chat, dialect.call));
+    EXPECT_TRUE(allows(chat_format, chat, dialect.call + "\n"));
+    if (dialect.name == "generic" || dialect.name == "qwen-xml") {
+      EXPECT_EQ(allows(chat_format, chat, fmt::format("{0}\n{0}", dialect.call)), dialect.name == "qwen-xml");
+    }
     EXPECT_FALSE(allows(chat_format, chat, late));
     EXPECT_FALSE(allows(chat_format, chat, "No."));
     chat.tool_choice = {Choice::named, "now"};

@@ -52,8 +52,11 @@ Grammar reply_grammar(const ReplyPlan& plan, bool forces_call, const OutputForma
   std::string calls;
   for (const Tool& tool : plan.tools) add_choice(calls, plan.format->call_rule(tool, rules));
   if (!calls.empty()) {
-    const bool repeats = plan.allows_parallel_calls && !plan.format->has_one_call_a_turn;
-    add_choice(endings, repeats ? R"(call ("\n"? call)*)" : "call");
+    // A model that was not trained to stop after its calls would repeat them, for want of anything else that it may
+    // say.
+    const bool repeats =
+        plan.allows_parallel_calls && !plan.format->has_one_call_a_turn && plan.format != &kGenericFormat;
+    add_choice(endings, repeats ? R"((call "\n"?)+)" : R"(call "\n"?)");
     calls = fmt::format("call ::= {}\n", calls);
   }
   const std::string reasoning = reasoning_rule(plan, rules);
