@@ -53,8 +53,12 @@ std::vector<Use> uses_in(std::span<const std::string> arguments) {
 
     const int count = use.flags->values;
     if (use.shown != word) use.values.push_back(word.substr(use.shown.size() + 1));
-    while (next != arguments.end() && (count == ServeFlags::kAny ? !is_flag(*next) : std::ssize(use.values) < count))
-      use.values.push_back(*next++);
+    // A known flag is no value: after `--api-key $UNSET`, it would become the key.
+    const auto takes = [&](const std::string& value) {
+      if (count == ServeFlags::kAny) return !is_flag(value);
+      return std::ssize(use.values) < count && !(is_flag(value) && find_serve_flag(value) != nullptr);
+    };
+    while (next != arguments.end() && takes(*next)) use.values.push_back(*next++);
     if (count != ServeFlags::kAny && std::ssize(use.values) != count) {
       fail(ErrorKind::invalid_argument, "{} takes {}", use.shown,
            count == 0   ? "no value"

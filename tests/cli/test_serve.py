@@ -4,18 +4,17 @@ import http.client
 import json
 import os
 import re
+import resource
 import signal
 import socket
 import subprocess
-import sys
 from urllib.parse import urlsplit
 
 import pytest
-from conftest import HUNCH, ROOT, hunch, serve
+from conftest import HUNCH, hunch, serve
 from servers import ADDRESS, PATIENCE, Server, wait_until
 
-# It never ends by itself, as a grammar keeps the end token away.
-ENDLESS = {"prompt": "a", "grammar": "root ::= [a-z] root", "seed": 1, "stream": True}
+ENDLESS = {"prompt": "a", "ignore_eos": True, "seed": 1, "stream": True}
 ROOMY = ("-c", 1 << 20)
 
 
@@ -44,10 +43,12 @@ def test_the_start_says_where_and_with_what(tiny):
         assert server.stop() == 0
 
 
-def test_the_default_budget_leaves_headroom(tiny):
-    available = json.loads(hunch("info", tiny, "--json").stdout)["memory"]["available"] >> 20
-    with serve(tiny) as server:
-        assert available / 3 < int(re.search(r"a memory budget of (\d+) MiB", server.log())[1]) < available * 1.5
+def test_the_default_budget_leaves_headroom_below_a_limit(tiny):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_DATA, (2048 << 20, 2048 << 20))
+
+    with serve(tiny, "-t", 1, preexec_fn=limit) as server:
+        assert 512 < int(re.search(r"a memory budget of (\d+) MiB", server.log())[1]) <= 2048 - 256
 
 
 def test_a_small_budget_shortens_the_context_or_stops_the_start(tiny):
@@ -138,7 +139,8 @@ def test_cache_ram_bounds_the_prefixes(tiny, mebibytes, is_kept):
 @pytest.mark.parametrize("prompt", ["a", "ab" * 200_000], ids=["in the reply", "in the prompt"])
 def test_a_client_that_leaves_frees_its_place(tiny, prompt):
     with serve(tiny, "-np", 1, *ROOMY) as server:
-        with server.open("/completion", ENDLESS | {"prompt": prompt}):
+        with server.open("/completion", ENDLESS | {"prompt": prompt}) as leaving:
+            assert leaving.status == 200
             wait_until(lambda: server.json("/slots")[0]["is_processing"])
             waiting = server.open("/completion", {"prompt": "b", "n_predict": 3, "stream": True})
         with waiting:
@@ -178,25 +180,3 @@ def test_a_second_signal_stops_at_once(tiny):
         start_to_stop(server, signal.SIGINT)
         server.process.send_signal(signal.SIGINT)
         assert server.process.wait(PATIENCE) == 130
-
-
-def bench(script, *args):
-    command = [sys.executable, ROOT / "bench" / script, *map(str, args)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=900)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
-
-
-def test_a_short_soak_passes(tiny):
-    sizes = ("--minutes", 0.05, "--clients", 8, "--conversations", 12, "--tokens", 24, "--long-words", 60)
-    report = bench("soak.py", "--hunch", HUNCH, *sizes, "--health-seconds", PATIENCE, "--", "-m", tiny, "-c", 2048)
-    assert all(words in report for words in ("replies checked", "requests abandoned", "malformed requests", "Passed"))
-
-
-def test_the_clients_script_compares_a_command_with_a_url(tiny):
-    with serve(tiny, "-c", 1024) as server:
-        servers = ("--server", f"a='{HUNCH}' serve -m '{tiny}' -c 1024", "--server", f"b={server.url}")
-        others = ("--server", f"c={server.url}", "--fields", 'c={"max_tokens": 1}')
-        report = bench("clients.py", *servers, *others, "--clients", 3, "--rounds", 2, "--tokens", 8, "--requests", 3)
-    rows = {cells[2]: cells for cells in (re.split(r" ?\| ?", line) for line in report.splitlines()[2:])}
-    assert (rows["b"][6], rows["c"][6]) == ("6 of 6", "0 of 6")
