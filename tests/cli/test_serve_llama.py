@@ -2,11 +2,12 @@
 
 import json
 
-import gguf
 import pytest
 from conftest import replies, serve
 from protocols import complaint
 from servers import wait_until
+
+import gguf
 
 FIM = ["<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>"]
 REPOSITORY = ["<|repo_name|>", "<|file_sep|>"]

@@ -122,7 +122,7 @@ class LlamaWire final : public Wire {
                    {"stop_type", stop_type(reply)},
                    {"stopping_word", is_stopped_ ? std::string() : reply.stop_string},
                    {"tokens_cached", answer.prompt_tokens + std::max(timings.predicted_n - 1, 0)},
-                   {"timings", timings_json(timings)}};
+                   {"timings", timings_json(timings, answer)}};
     if (has_probabilities_ && !streams_) {
       Json choices = Json::array();
       for (size_t i = 0; i < std::min({tokens.size(), reply.log_probs.size(), reply.top_logprobs.size()}); ++i)

@@ -50,7 +50,7 @@ class MessagesWire final : public BlockWire {
   std::string closing(const Reply& reply, const Answer& answer) override {
     const Json delta = {{"delta", stop_json(reply, answer)},
                         {"usage", usage_json(answer.prompt_tokens, reply.timings.cache_n, reply.tokens.size())},
-                        {"timings", timings_json(reply.timings)}};
+                        {"timings", timings_json(reply.timings, answer)}};
     return end_block(true) + typed_event("message_delta", delta) + typed_event("message_stop");
   }
 
@@ -61,7 +61,7 @@ class MessagesWire final : public BlockWire {
     for (const Block& block : blocks_of(answer)) message["content"].push_back(block_json(block));
     message.update(stop_json(reply, answer));
     message["usage"] = usage_json(answer.prompt_tokens, reply.timings.cache_n, reply.tokens.size());
-    message["timings"] = timings_json(reply.timings);
+    message["timings"] = timings_json(reply.timings, answer);
     return message;
   }
 

@@ -62,14 +62,6 @@ class ResponsesWire final : public BlockWire {
     return response_;
   }
 
-  // Counts the tokens that lead up to the end of the reasoning.
-  bool is_done(const TokenEvent& /*token*/, const Answer& answer) override {
-    ++tokens_;
-    if (answer.reasoning.size() > reasoning_bytes_) reasoning_tokens_ = tokens_;
-    reasoning_bytes_ = answer.reasoning.size();
-    return false;
-  }
-
  private:
   std::string start(const Block& block) override {
     item_ = empty_item(block);
@@ -149,9 +141,9 @@ class ResponsesWire final : public BlockWire {
         {"input_tokens", answer.prompt_tokens},
         {"input_tokens_details", {{"cached_tokens", reply.timings.cache_n}, {"cache_write_tokens", 0}}},
         {"output_tokens", reply.tokens.size()},
-        {"output_tokens_details", {{"reasoning_tokens", reasoning_tokens_}}},
+        {"output_tokens_details", {{"reasoning_tokens", answer.reasoning_tokens}}},
         {"total_tokens", answer.prompt_tokens + reply.tokens.size()}};
-    response_["timings"] = timings_json(reply.timings);
+    response_["timings"] = timings_json(reply.timings, answer);
   }
 
   std::string item_event(const Block& block, const std::string& type, const char* key, const Json& value) {
@@ -172,9 +164,6 @@ class ResponsesWire final : public BlockWire {
   Json response_;
   Json item_;  // the latest
   int events_ = 0;
-  int tokens_ = 0;
-  int reasoning_tokens_ = 0;
-  size_t reasoning_bytes_ = 0;
 };
 
 }  // namespace
