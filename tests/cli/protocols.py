@@ -9,6 +9,8 @@ TEMPLATE = """
 {% endif %}
 {%- if reasoning_effort is defined %}effort: {{ reasoning_effort }}
 {% endif %}
+{%- if enable_thinking is true %}thinking: on
+{% endif %}
 {%- for message in messages %}<|im_start|>{{ message.role }}
 {% if message.reasoning_content %}<think>
 {{ message.reasoning_content }}

@@ -25,6 +25,8 @@ def with_markers(source, path, markers, **switches):
         value = field.contents()
         if name == "tokenizer.ggml.tokens":
             value[1 : 1 + len(markers)] = markers
+        if name == "tokenizer.ggml.merges":
+            value = ["\u0100 \u0100"]  # the package cannot write an empty array
         writer.add_key_value(name, value, *field.types)
     for name, value in switches.items():
         getattr(writer, name)(value)

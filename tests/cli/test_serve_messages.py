@@ -140,7 +140,7 @@ def test_a_conversation_becomes_the_chat_apis(server):
         say("user", [text("Look:"), IMAGE, PDF]),
         say("user", [notes]),
         say("assistant", [thinking, hidden, text("Wait."), use("a", "Brest"), use("b", "Ys")]),
-        say("user", [result("a", [text("noon"), IMAGE]), failure, text("Well?")]),
+        say("user", [failure, result("a", [text("noon"), IMAGE]), text("Well?")]),  # in the order that they finished
         say("system", "Be brief."),
     ]
     calls = [past_call("a", "tide", town="Brest"), past_call("b", "tide", town="Ys")]
@@ -161,7 +161,10 @@ def test_a_conversation_becomes_the_chat_apis(server):
 
 
 def test_the_billing_stamp_does_not_reach_the_prompt(server):
-    assert prompt_of(server, system=stamped("a5145", "Hi")) == prompt_of(server, system=stamped("07bc9", "Hi"))
+    assert prompt_of(server, system=stamped("a5145", "Hi")) == prompt_of(server, system="Hi")
+    first, second = ("".join(block["text"] for block in stamped(stamp, "Hi")) for stamp in ("a5145", "07bc9"))
+    assert prompt_of(server, system=first) == prompt_of(server, system=second)
+    assert ";Hi" in server.seen()["prompt"]
     assert "cch=a5145" in prompt_of(server, system="Explain cch=a5145;")
 
 
@@ -175,6 +178,8 @@ def test_thinking_is_switched_and_bounded(server, scripted):
     assert prompt_of(server, thinking={"type": "disabled"}).endswith(closed)
     assert not server.seen()["is_constrained"]
     assert "effort: low" in prompt_of(server, output_config={"effort": "low"})
+    assert "thinking: on" in prompt_of(server, thinking={"type": "adaptive"})
+    assert "thinking: on" not in prompt_of(server)
     off = scripted(template=TEMPLATE, reasoning=False)
     assert prompt_of(off, thinking={"type": "adaptive"}).endswith(closed)
     assert not prompt_of(off, thinking={"type": "enabled", "budget_tokens": 10}).endswith(closed)

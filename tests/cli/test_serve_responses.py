@@ -197,7 +197,7 @@ def test_tool_choice(server):
 
 
 def test_options_reach_the_request(server):
-    assert "effort: high" in prompt_of(server, reasoning={"effort": "high", "summary": "auto"})
+    assert "effort: high\nthinking: on" in prompt_of(server, reasoning={"effort": "high", "summary": "auto"})
     assert prompt_of(server, reasoning={"effort": "none"}).endswith("</think>\n\n")
     response = create(
         server, max_output_tokens=7, top_p=0.5, text={"format": {"type": "json_object"}}, metadata={"a": "b"}

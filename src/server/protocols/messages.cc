@@ -44,6 +44,16 @@ std::string content_text(const Field& content) {
   return text;
 }
 
+// Claude Code's billing header is not meant for the model. It differs between requests and between conversations, at
+// the very start of the prompt, so the prefix cache holds only without it.
+std::string system_text(const Field& system) {
+  std::string text = content_text(system);
+  const std::string_view line = std::string_view(text).substr(0, text.find('\n'));
+  if (line.starts_with("x-anthropic-billing-header:") && line.ends_with(';'))
+    return text.erase(0, text.find_first_not_of('\n', line.size()));
+  return without_billing_stamp(std::move(text));  // which a proxy may have joined to the instructions
+}
+
 // Templates have no place for `is_error`, so the text has to say it.
 std::string result_text(const Field& block) {
   const std::string text = content_text(block["content"]);
@@ -73,7 +83,7 @@ void add_block(Transcript& transcript, const std::string& role, const Field& blo
 
 void read_conversation(const Field& body, Chat& chat) {
   Transcript transcript;
-  transcript.add_text("system", without_billing_stamp(content_text(body["system"])));
+  transcript.add_text("system", system_text(body["system"]));
   const std::vector<Field> messages = body["messages"].required().items();
   if (messages.empty()) body["messages"].refuse("must not be empty");
   for (const Field& message : messages) {
@@ -111,9 +121,9 @@ ToolChoice read_tool_choice(const Field& choice) {
   choice["type"].refuse("must be 'auto', 'any', 'tool' or 'none'");
 }
 
-void read_thinking(const Field& body, Chat& chat) {
-  Json variables = effort_variables(body["output_config"]["effort"]);
-  const Field thinking = body["thinking"];
+void read_thinking(const Visit& visit, Chat& chat) {
+  const Field thinking = visit.body["thinking"];
+  Json variables = thinking_variables(visit, visit.body["output_config"]["effort"], static_cast<bool>(thinking));
   const std::string type = thinking ? thinking["type"].text() : "adaptive";
   if (type == "enabled" || type == "disabled") {
     variables["enable_thinking"] = type == "enabled";
@@ -134,13 +144,14 @@ OutputFormat read_format(const Field& body) {
   return {OutputFormat::Kind::json_schema, write_json(format["schema"].required().json())};
 }
 
-Chat read_chat(const Field& body) {
+Chat read_chat(const Visit& visit) {
+  const Field& body = visit.body;
   for (const char* name : {"mcp_servers", "container", "compaction", "thread", "resumption"}) {
     if (!body[name].json().empty()) body[name].refuse("is not supported");
   }
   Chat chat;
   read_conversation(body, chat);
-  read_thinking(body, chat);
+  read_thinking(visit, chat);
   chat.tools_json = read_tools(body["tools"]);
   chat.tool_choice = read_tool_choice(body["tool_choice"]);
   chat.parallel_tool_calls = !body["tool_choice"]["disable_parallel_tool_use"].boolean().value_or(false);
@@ -162,7 +173,7 @@ HttpResponse overflow_response(int prompt_tokens, int context) {
 }  // namespace
 
 void messages(const Visit& visit) {
-  Call call = chat_call(visit, read_chat(visit.body));
+  Call call = chat_call(visit, read_chat(visit));
   for (const Field& stop : visit.body["stop_sequences"].items()) call.request.stop.push_back(stop.text());
   const int prompt_tokens = static_cast<int>(call.request.prompt.size());
   if (const int context = visit.served.generator.context(); prompt_tokens >= context)
@@ -172,7 +183,7 @@ void messages(const Visit& visit) {
 }
 
 void count_tokens(const Visit& visit) {
-  const PreparedChat prepared = visit.served.chat.prepare(with_chat_options(visit, read_chat(visit.body)));
+  const PreparedChat prepared = visit.served.chat.prepare(with_chat_options(visit, read_chat(visit)));
   respond(visit, {{"input_tokens", prepared.request.prompt.size()}});
 }
 

@@ -149,7 +149,8 @@ void responses(const Visit& visit) {
   chat.tool_choice = read_tool_choice(body["tool_choice"], tools);
   chat.tools_json = tools.functions_json();
   chat.parallel_tool_calls = body["parallel_tool_calls"].boolean().value_or(true);
-  chat.template_kwargs_json = write_json(effort_variables(body["reasoning"]["effort"]));
+  const Field effort = body["reasoning"]["effort"];
+  chat.template_kwargs_json = write_json(thinking_variables(visit, effort, static_cast<bool>(effort)));
   chat.output = read_format(body);
 
   Call call = chat_call(visit, std::move(chat));

@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "server/refusal.h"
+#include <algorithm>
+
+#include "server/common_fields.h"
 
 namespace hunch::server {
 namespace {
@@ -21,26 +23,39 @@ void Transcript::add_reasoning(std::string_view text) {
 }
 
 void Transcript::add_call(const std::string& id, const std::string& name, Json arguments) {
-  names_[id] = name;
+  calls_[id] = {name, call_count_++};
   turn_of("assistant")
       .calls.push_back(
           {{"id", id}, {"type", "function"}, {"function", {{"name", name}, {"arguments", std::move(arguments)}}}});
 }
 
 void Transcript::add_result(const std::string& call_id, std::string text) {
-  turns_.push_back({.role = "tool", .content = std::move(text), .call_id = call_id});
+  const auto found = calls_.find(call_id);
+  const PastCall call = found != calls_.end() ? found->second : PastCall{.rank = call_count_};
+  turns_.push_back(
+      {.role = "tool", .content = std::move(text), .call_id = call_id, .name = call.name, .rank = call.rank});
 }
 
 std::string Transcript::messages_json() const {
+  // Clients send results as they finish, but most templates show no ids, so only the order ties a result to its call.
+  std::vector<const Turn*> order;
+  order.reserve(turns_.size());
+  for (const Turn& turn : turns_) order.push_back(&turn);
+  const auto is_result = [](const Turn* turn) { return turn->role == "tool"; };
+  for (auto end = order.begin(); end != order.end();) {
+    const auto start = std::find_if(end, order.end(), is_result);
+    end = std::find_if_not(start, order.end(), is_result);
+    std::stable_sort(start, end, [](const Turn* a, const Turn* b) { return a->rank < b->rank; });
+  }
+
   Json messages = Json::array();
-  for (const Turn& turn : turns_) {
+  for (const Turn* next : order) {
+    const Turn& turn = *next;
     Json message = {{"role", turn.role}, {"content", turn.content}};
     if (!turn.reasoning.empty()) message["reasoning_content"] = turn.reasoning;
     if (!turn.calls.empty()) message["tool_calls"] = turn.calls;
-    if (turn.role == "tool") {
-      message["tool_call_id"] = turn.call_id;
-      if (const auto name = names_.find(turn.call_id); name != names_.end()) message["name"] = name->second;
-    }
+    if (is_result(next)) message["tool_call_id"] = turn.call_id;
+    if (!turn.name.empty()) message["name"] = turn.name;
     messages.push_back(std::move(message));
   }
   return write_json(messages);
@@ -82,8 +97,11 @@ std::optional<Json> parse_arguments(std::string_view text) {
   }
 }
 
-Json effort_variables(const Field& effort) {
+Json thinking_variables(const Visit& visit, const Field& effort, bool invites_thinking) {
   Json variables = Json::object();
+  const std::string beneath = with_chat_options(visit, {}).template_kwargs_json;
+  if (invites_thinking && (beneath.empty() || !read_json(beneath).contains("enable_thinking")))
+    variables["enable_thinking"] = true;
   const std::optional<std::string> level = effort.string();
   if (level == "none") {
     variables["enable_thinking"] = false;

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "server/fields.h"
+#include "server/call.h"
 
 // What the protocols that describe a conversation as a row of blocks need, to put it in the shapes of hunch::Chat.
 namespace hunch::server {
@@ -30,12 +30,20 @@ class Transcript {
     std::string reasoning;
     Json calls;
     std::string call_id;  // that a tool's turn answers
+    std::string name;     // of that call
+    size_t rank = 0;      // of that call, among all
+  };
+
+  struct PastCall {
+    std::string name;
+    size_t rank;
   };
 
   Turn& turn_of(std::string_view role);
 
   std::vector<Turn> turns_;
-  std::map<std::string, std::string> names_;  // of the calls, by id
+  std::map<std::string, PastCall> calls_;  // by id
+  size_t call_count_ = 0;
 };
 
 // With a blank line between the two, if both hold text.
@@ -47,7 +55,8 @@ Json function_tool(const std::string& name, const std::string& description, cons
 // Nothing if the text is not a JSON object, as when a reply was cut off inside a call.
 std::optional<Json> parse_arguments(std::string_view text);
 
-// The template's variables for a level of reasoning effort, which may be absent.
-Json effort_variables(const Field& effort);
+// The template's variables for a level of reasoning effort, which may be absent. `invites_thinking` turns thinking on,
+// unless the server's settings or the body's `chat_template_kwargs` decide that.
+Json thinking_variables(const Visit& visit, const Field& effort, bool invites_thinking);
 
 }  // namespace hunch::server
