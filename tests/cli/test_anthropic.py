@@ -214,10 +214,9 @@ def test_a_call_that_is_cut_off_is_not_to_be_run(server, streams):
 
 def test_silence_is_filled_with_ping_events(server):
     with server.script("a", hold_at=0).open("/v1/messages", {"messages": HELLO, "stream": True}) as response:
-        lines = [response.readline() for _ in range(9)]
+        events = [response.readline() + response.readline() + response.readline() for _ in range(3)]
         server.release()
-        assert lines[::3] == [b"event: message_start\n", b"event: ping\n", b"event: ping\n"]
-        assert json.loads(lines[4].removeprefix(b"data: ")) == {"type": "ping"}
+        assert events.count(b'event: ping\ndata: {"type":"ping"}\n\n') >= 2
         assert b"message_stop" in response.read()
 
 

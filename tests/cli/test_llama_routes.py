@@ -275,6 +275,7 @@ def test_a_slot_shows_its_request_only_to_its_own_key(tiny):
         ("/infill", CURSOR | {"input_extra": [{"filename": "a"}]}, "input_extra[0].text"),
         ("/tokenize", {"content": 5}, "'content'"),
         ("/detokenize", {"tokens": [1, 258]}, "'tokens[1]' must be from 0 to 257"),
+        ("/detokenize", {"tokens": [1] * 1_000_001}, "'tokens' may have 1000000"),
         ("/detokenize", {"tokens": [-1]}, "tokens[0]"),
     ],
 )

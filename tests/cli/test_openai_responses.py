@@ -50,7 +50,7 @@ def offered(server, **fields):
 
 @pytest.fixture
 def server(scripted):
-    return scripted(template=TEMPLATE)
+    return scripted(template=TEMPLATE, ping_ms=10_000)  # the package wants `response.created` before any ping
 
 
 @pytest.fixture(params=[False, True], ids=["whole", "streamed"])
@@ -220,8 +220,8 @@ def test_an_unfinished_reply_is_incomplete(server, streams):
     assert ending(max_output_tokens=len(pieces(EVERYTHING)) - 10) == ("incomplete", "max_output_tokens", statuses)
 
 
-def test_silence_is_filled_with_events_that_the_package_passes_over(server):
-    server.script("a", hold_at=0)
+def test_silence_is_filled_with_events_that_the_package_passes_over(scripted):
+    server = scripted(ping_ms=2000).script("a", hold_at=0)
     with server.openai() as client, client.responses.stream(model="any", input="Hello") as stream:
         assert [next(stream).type for _ in range(3)] == ["response.created", "response.in_progress", "keepalive"]
         server.release()

@@ -13,7 +13,7 @@
 namespace hunch::server {
 namespace {
 
-// An answer with pieces takes a hundred times the memory of its text.
+// An answer that spells tokens out can take a hundred times the memory of its request.
 constexpr size_t kMaxPieces = 1'000'000;
 
 Json piece_json(const Tokenizer& tokenizer, Token token) {
@@ -64,9 +64,11 @@ void tokenize(const Visit& visit) {
 
 void detokenize(const Visit& visit) {
   const Tokenizer& tokenizer = visit.served.tokenizer;
+  const Field ids = visit.body["tokens"];
+  if (ids.json().size() > kMaxPieces) ids.refuse(fmt::format("may have {} entries", kMaxPieces));
   // llama.cpp joins the pieces, so a leading space that the vocabulary added stays.
   std::string text;
-  for (const Field& id : visit.body["tokens"].items()) {
+  for (const Field& id : ids.items()) {
     const int token = id.required().count().value_or(0);
     if (token < 0 || token >= tokenizer.size()) id.refuse(fmt::format("must be from 0 to {}", tokenizer.size() - 1));
     text += tokenizer.piece(token);

@@ -63,7 +63,7 @@ class LlamaWire final : public Wire {
  public:
   LlamaWire(const Visit& visit, const Call& call, bool is_truncated)
       : served_(visit.served),
-        prompt_(served_.tokenizer.decode(call.request.prompt)),
+        prompt_(call.request.prompt),
         settings_(generation_settings(call.request.sampling, call.request.seed, call.request.max_tokens)),
         max_tokens_(call.request.max_tokens),
         is_truncated_(is_truncated),
@@ -116,7 +116,7 @@ class LlamaWire final : public Wire {
                    {"tokens_predicted", tokens.size()},
                    {"tokens_evaluated", answer.prompt_tokens},
                    {"generation_settings", settings_},
-                   {"prompt", prompt_},
+                   {"prompt", served_.tokenizer.decode(prompt_)},
                    {"has_new_line", answer.content.find('\n') < sent_},
                    {"truncated", is_truncated_ || fills_context},
                    {"stop_type", stop_type(reply)},
@@ -172,7 +172,7 @@ class LlamaWire final : public Wire {
   }
 
   const Served& served_;
-  std::string prompt_;
+  std::vector<Token> prompt_;
   Json settings_;
   std::optional<int> max_tokens_;
   bool is_truncated_;
