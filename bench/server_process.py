@@ -84,4 +84,5 @@ def running(command: list[str]) -> Iterator[Running]:
             process.kill()
             if process.wait() > 0 or has_died:
                 log.seek(0)
-                print(log.read()[-4000:].decode(errors="replace"), file=sys.stderr)
+                lines = [line for line in log if not line.startswith(b"127.0.0.1 ")]  # all but the requests
+                print(b"".join(lines[-200:]).decode(errors="replace"), file=sys.stderr)

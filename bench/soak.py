@@ -371,17 +371,16 @@ def main() -> None:
     chance = random.Random(options.seed)
     routes = [CHAT, MESSAGES, COMPLETION, RESPONSES, COMPLETIONS, CHAT]
     print(f"Answering {options.conversations} conversations alone", file=sys.stderr)
-    with running([*command, "--drafters", "none"]) as server:
+    with running([*command, "--drafters", "none"]) as alone:
         try:
             conversations = [
-                answer_alone(server.url, routes[i % len(routes)], chance, options) for i in range(options.conversations)
+                answer_alone(alone.url, routes[i % len(routes)], chance, options) for i in range(options.conversations)
             ]
         except Refused as refusal:
             sys.exit(f"a solo run got {refusal}")
     with running(command) as server:
         faults = soak(server, conversations, options)
-    if server.process.returncode != 0:
-        faults.append(f"the server ended with {server.process.returncode}")
+    faults += [f"a server ended with {code}" for each in (alone, server) if (code := each.process.returncode) != 0]
     for fault in faults[:10]:
         print(f"Fault: {fault}")
     print(f"FAILED, with {len(faults)} faults" if faults else "Passed")

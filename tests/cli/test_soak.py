@@ -23,7 +23,8 @@ def bench(script, *args):
 
 def test_a_short_soak_passes(tiny):
     sizes = ("--minutes", 0.05, "--clients", 8, "--conversations", 12, "--tokens", 24, "--long-words", 60)
-    report = bench("soak.py", "--hunch", HUNCH, *sizes, "--health-seconds", PATIENCE, "--", "-m", tiny, "-c", 2048)
+    flags = ("-m", tiny, "-c", 2048, "-t", 2, "-np", 4, "--cache-ram", 1)
+    report = bench("soak.py", "--hunch", HUNCH, *sizes, "--health-seconds", PATIENCE, "--", *flags)
     assert all(words in report for words in ("replies checked", "requests abandoned", "malformed requests", "Passed"))
 
 
