@@ -3,17 +3,17 @@
 import shutil
 import sys
 
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import sync_playwright
 
 # An edit, so that the copying drafter has long runs and the others have new text to guess.
-PROMPT = """Add type hints and a docstring to this function, then say in one sentence what it does.
+PROMPT = """Add type hints and a one-line docstring. Then explain it in two sentences.
 
-def merge(left, right):
-    merged = []
-    while left and right:
-        smaller = left if left[0] <= right[0] else right
-        merged.append(smaller.pop(0))
-    return merged + left + right"""
+def count_words(text):
+    counts = {}
+    for word in text.lower().split():
+        counts[word] = counts.get(word, 0) + 1
+    return counts"""
+WIDTH, HEIGHT, MAX_HEIGHT = 1280, 800, 1100
 PATIENCE_MS = 600_000
 
 # Painting or polling during the reply would take a core from a server on this machine, and lower the figures shown.
@@ -29,28 +29,25 @@ SEND_UNSEEN = """async () => {
   window.requestAnimationFrame = requestAnimationFrame;
 }"""
 
-
-def show_best_tree(page: Page) -> None:
-    """Of the trees that fit on the screen, the one with the most of both an accepted path and branches."""
-    slider = page.locator("#pass")
-    if not slider.is_visible():
-        sys.exit("nothing was drafted, so there is no tree to show")
-
-    def merit(number: int) -> int:
-        slider.fill(str(number))
-        fits: bool = page.locator("#panel").evaluate("panel => panel.scrollHeight <= panel.clientHeight")
-        accepted, branches = (page.locator(f"#tree {part}").count() for part in (".node.accepted", ".edge.branch"))
-        return fits * accepted * (1 + branches)
-
-    slider.fill(str(max(range(1, int(slider.input_value()) + 1), key=merit)))
-    slider.blur()
-    page.locator("#panel").evaluate("panel => panel.scrollTo(0, 0)")
+# Of the trees that fit on the screen, shows one with both a long accepted path and some branches.
+SHOW_BEST_TREE = """() => {
+  const [panel, slider] = ["panel", "pass"].map((id) => document.getElementById(id));
+  const count = (selector) => panel.querySelectorAll(selector).length;
+  const show = (number) => {
+    slider.value = number;
+    slider.dispatchEvent(new Event("input"));
+    const fits = panel.scrollHeight <= panel.clientHeight;
+    return fits * Math.min(count(".node.accepted"), 6) * (1 + Math.min(count(".edge.branch"), 6));
+  };
+  const merits = Array.from({ length: slider.max }, (_, i) => show(i + 1));
+  show(1 + merits.indexOf(Math.max(...merits)));
+}"""
 
 
 def main(url: str, out: str, theme: str = "light") -> None:
     chromium = shutil.which("chromium") or sys.exit("chromium is not on the PATH")
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
-        page = browser.new_page(viewport={"width": 1280, "height": 860}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": WIDTH, "height": HEIGHT}, device_scale_factor=1.5)
         page.emulate_media(color_scheme="dark" if theme == "dark" else "light", reduced_motion="reduce")
         page.set_default_timeout(PATIENCE_MS)
         page.goto(url)
@@ -63,7 +60,9 @@ def main(url: str, out: str, theme: str = "light") -> None:
         page.evaluate(SEND_UNSEEN)
         if page.locator(".error").count():
             sys.exit(page.inner_text(".error p"))
-        show_best_tree(page)
+        overflow = page.locator("#scroller").evaluate("scroller => scroller.scrollHeight - scroller.clientHeight")
+        page.set_viewport_size({"width": WIDTH, "height": min(HEIGHT + overflow, MAX_HEIGHT)})
+        page.evaluate(SHOW_BEST_TREE)
         page.screenshot(path=out)
 
 

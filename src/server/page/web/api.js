@@ -52,13 +52,14 @@ function explain(error, status) {
  * @returns {Promise<Response>}
  */
 async function call(path, options = {}) {
-  const headers = { "Content-Type": "application/json", ...authorization() };
+  const headers = new Headers({ "Content-Type": "application/json", ...authorization() });
   const response = await fetch(path, { ...options, headers }).catch(() => {
     throw new ApiError("The server cannot be reached. Is it still running?");
   });
   if (response.ok) return response;
   const body = await response.json().catch(() => null);
-  if (response.status === 401 && (await askForKey())) return call(path, options);
+  const hasNewKey = headers.get("Authorization") !== (authorization().Authorization ?? null);
+  if (response.status === 401 && (hasNewKey || (await askForKey()))) return call(path, options);
   throw explain(body?.error, response.status);
 }
 
