@@ -69,7 +69,7 @@ Json read_message(const Field& message) {
   return json;
 }
 
-bool is_blank(const Field& text) { return !text || text.json() == ""; }
+bool is_blank(const Field& text) { return text.string().value_or("").empty(); }
 
 // The reply goes on from a last message of the assistant's, unless that called tools. An empty one is the placeholder
 // that some apps keep for the reply, and goes.
