@@ -65,7 +65,12 @@ class GbnfCompiler {
     rule.defined = true;
     skip_space(cursor_);
     cursor_.expect("::=");
+    parts_ = 0;
     builder_.define(rule.node, emit(read_choice(0), kReturn));
+  }
+
+  void count_part() {
+    if (++parts_ > kMaxRuleParts) cursor_.refuse(fmt::format("the rule has more than {} parts", kMaxRuleParts));
   }
 
   Expression read_choice(int depth) {
@@ -79,11 +84,14 @@ class GbnfCompiler {
 
   Expression read_sequence(int depth) {
     Expression sequence;
+    count_part();
     for (skip_space(cursor_); !cursor_.done() && !cursor_.at_any("|)") && !at_definition(cursor_);) {
+      count_part();
       Expression part = read_atom(depth);
       skip_space(cursor_);
       for (int stacked = 1; const std::optional<Count> count = cursor_.quantifier(); ++stacked) {
         if (stacked > 4) cursor_.refuse("more than 4 repetition marks in a row");
+        count_part();
         part = wrapped(Kind::repeat, std::move(part), *count);
         skip_space(cursor_);
       }
@@ -178,6 +186,7 @@ class GbnfCompiler {
   Builder builder_;
   std::map<std::string_view, Rule> rules_;
   std::string_view name_;  // the latest that was read
+  size_t parts_ = 0;       // of the rule that is being read
 };
 
 }  // namespace

@@ -11,6 +11,7 @@ namespace hunch::grammar {
 inline constexpr size_t kMaxSourceBytes = 1 << 20;
 inline constexpr size_t kMaxPatternBytes = 4096;
 inline constexpr int kMaxNesting = 128;
+inline constexpr size_t kMaxRuleParts = 200'000;
 inline constexpr size_t kMaxNodes = 1'000'000;
 inline constexpr size_t kMaxCompileSteps = 8'000'000;
 

@@ -37,6 +37,7 @@ target_link_libraries(server_with_model PUBLIC hunch_server)
 set(gguf_library hunch_gguf)
 set(http_library http_reader)
 set(request_library server_with_model)
+set(grammar_library hunch_grammar)
 set(safetensors_library hub_readers)
 set(sentencepiece_library hub_readers)
 

@@ -57,6 +57,20 @@ void write_http_seeds(const fs::path& folder) {
        "\2POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1;a=\"b\"\r\n{\r\n1\r\n}\r\n0\r\nC: d\r\n\r\n");
 }
 
+void write_grammar_seeds(const fs::path& folder) {
+  save(folder / "seed-gbnf", R"(root ::= sum ("," sum){0,3} [^a-c\u00e9]? # comment
+sum ::= sum "+" term | term
+term ::= [0-9]+ | "<" sum ">" | "\x61" .*)");
+  save(folder / "seed-object",
+       R"({"type":"object","required":["a"],"additionalProperties":{"type":["null","boolean"]},
+"propertyNames":{"maxLength":3},"properties":{"a":{"type":"integer","minimum":-5,"exclusiveMaximum":120},
+"b":{"$ref":"#"},"c":{"enum":[1.5,"x",[{"a":null}]]},"d":{"type":"number","maximum":0.25}}})");
+  save(folder / "seed-strings",
+       R"({"prefixItems":[{"format":"date"},{"pattern":"^(?!b)[a-c]{1,3}(\\d|x)*$","maxLength":5}],
+"items":{"anyOf":[{"const":1},{"allOf":[{"minLength":1},{"$ref":"#/$defs/s"}]}]},"minItems":1,"maxItems":4,
+"$defs":{"s":{"oneOf":[{"type":"string"},{"required":["a"],"type":"object"}]}}})");
+}
+
 void write_safetensors_seeds(const fs::path& folder) {
   const std::string header = R"({"__metadata__":{"format":"pt"},)"
                              R"("a":{"dtype":"F32","shape":[],"data_offsets":[0,4]},)"
@@ -135,6 +149,7 @@ int main(int argc, char** argv) try {
   if (name == "gguf") hunch::test::write_gguf_seeds(argv[2]);
   if (name == "reply") hunch::test::write_reply_seeds(argv[2]);
   if (name == "request") hunch::test::write_request_seeds(argv[2]);
+  if (name == "grammar") hunch::test::write_grammar_seeds(argv[2]);
   if (name == "safetensors") hunch::test::write_safetensors_seeds(argv[2]);
   if (name == "sentencepiece") hunch::test::write_sentencepiece_seeds(argv[2]);
 } catch (const std::exception& error) {

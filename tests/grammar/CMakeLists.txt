@@ -1,0 +1,1 @@
+hunch_tests(grammar hunch_grammar)

@@ -1,0 +1,258 @@
+#include <fmt/core.h>
+
+#include "grammar/walks.h"
+
+namespace hunch::grammar {
+namespace {
+
+using testing::HasSubstr;
+
+// The tables write ' for ".
+std::string json(std::string text) {
+  std::replace(text.begin(), text.end(), '\'', '"');
+  return text;
+}
+
+struct Case {
+  const char* schema;
+  std::vector<const char*> matching, others;
+};
+
+void check(const std::vector<Case>& cases, const JsonStyle& style = {}, const std::string& quote = "") {
+  for (const auto& [schema, matching, others] : cases) {
+    SCOPED_TRACE(schema);
+    const Grammar grammar = Grammar::from_json_schema(json(schema), style);
+    for (const char* text : matching) EXPECT_TRUE(grammar.matches(json(quote + text + quote))) << text;
+    for (const char* text : others) EXPECT_FALSE(grammar.matches(json(quote + text + quote))) << text;
+  }
+}
+
+TEST(Schema, EnforcesTypesAndValues) {
+  check({
+      {"true",
+       {"null", "-0.5e+10", "'a'", "[1, [true]]", "{'a':{}}"},
+       {"", " 1", "01", "1.", "[1,]", "{a:1}", "1e999"}},
+      {"{'type': ['integer', 'null'], 'title': 'x', 'default': 'y', 'x-kind': 1, 'format': 'int32'}",
+       {"-12", "null"},
+       {"1.5", "'a'", "111111111111111111111"}},
+      {"{'type': 'string'}", {R"('é\n\/\u00e9\ud83d\ude00')"}, {"'\n'", R"('\x')", R"('\ud83d')", R"('\ude00')"}},
+      {"{'enum': ['a\\n', 1.5, null, {'k': [1, 2]}]}", {"'a\\n'", "1.5", "null", "{'k': [1,2]}"}, {"'a'", "{}"}},
+      {"{'type': 'string', 'enum': ['é', 'ab', 3], 'maxLength': 1}", {"'é'"}, {"'ab'", "3"}},
+      {"{'enum': [{'a': 1}, {'a': 'x'}, {}], 'required': ['a'], 'properties': {'a': {'type': 'number'}}}",
+       {"{'a':1}"},
+       {"{'a':'x'}", "{}"}},
+      {"{'const': 2, 'enum': [1, 2]}", {"2"}, {"1"}},
+      {"{'minLength': 2, 'maxLength': 3}", {"'é😀'", R"('\n\ud83d\ude00a')"}, {"'😀'", "'abcd'"}},
+      {"{'maxLength': 2147483647}", {"'abc'"}, {"1"}},
+  });
+}
+
+TEST(Schema, BoundsWhitespace) {
+  const Grammar grammar = Grammar::from_json_schema(R"({"type": "object"})");
+  expect_language(grammar, {"{\n  \"a\": [\n\t\t1,\n\t\t2\n  ],\n  \"b\": { }\n}", "{\n" + repeated(" ", 64) + "}"},
+                  {"[]", "{  }", "{\n\n}", "{\n" + repeated(" ", 65) + "}", "{} "});
+}
+
+TEST(Schema, EnforcesObjectsAndArrays) {
+  check({
+      {"{'properties': {'z': {}, 'b': {'type': 'null'}, 'c': {}, 'd': false}, 'required': ['b']}",
+       {"{'b':null}", "{'z':1, 'b':null, 'c':2}"},
+       {"{}", "{'z':1}", "{'b':1}", "{'b':null,'z':1}", "{'b':null,'b':null}", "{'b':null,'x':1}", "{'b':null,'d':1}"}},
+      {"{'type': 'object', 'properties': {}}", {"{}"}, {"{'a':1}"}},
+      {"{'properties': {'ab': {'type': 'null'}}, 'additionalProperties': {'type': 'integer'}}",
+       {"{'ab':null,'a':1,'abc':2,'':3}", "{'b':1}"},
+       {"{'ab':1}", R"({'a\u0062':1})", "{'b':null}"}},
+      {"{'required': ['a'], 'additionalProperties': {'type': 'null'}}", {"{'a':null,'b':null}"}, {"{'a':1}", "{}"}},
+      {"{'propertyNames': {'pattern': '^x'}, 'minProperties': 1, 'maxProperties': 2}",
+       {"{'x':1}", "{'xa':1,'xb':2}"},
+       {"{}", "{'a':1}", "{'x':1,'xa':1,'xb':2}"}},
+      {"{'items': {'type': 'integer'}, 'minItems': 2, 'maxItems': 3, 'uniqueItems': false}",
+       {"[1,2]", "[1, 2, 3]"},
+       {"[]", "[1]", "[1,2,3,4]", "[1,null]"}},
+      {"{'prefixItems': [{'const': 1}, {'const': 2}], 'items': {'const': 3}, 'minItems': 1}",
+       {"[1]", "[1,2,3,3]"},
+       {"[]", "[1,3]", "[1,2,2]"}},
+      {"{'items': [{'const': 1}, {'const': 2}], 'additionalItems': false}", {"[]", "[1,2]"}, {"[1,2,3]"}},
+      {"{'prefixItems': [{}, {}], 'maxItems': 1}", {"[1]"}, {"[1,2]"}},
+      {"{'maxItems': 0}", {"[]"}, {"[1]"}},
+  });
+}
+
+TEST(Schema, CombinesSchemas) {
+  check({
+      {"{'properties': {'next': {'anyOf': [{'$ref': '#'}, {'type': 'null'}, {'not': {}}]}}, 'required': ['next']}",
+       {"{'next':{'next':null}}"},
+       {"{'next':{}}", "{'next':1}"}},
+      {"{'$ref': '#/definitions/a~1b%20c', 'maximum': 5, 'definitions': {'a/b c': {'type': 'integer'}, 'x': {'if': "
+       "1}}}",
+       {"5"},
+       {"6", "1.5"}},
+      {"{'allOf': [{'properties': {'a': {'minimum': 1}}}, {'properties': {'a': {'maximum': 2}, 'b': {}}, 'required': "
+       "['b']}]}",
+       {"{'a':2,'b':0}", "{'b':0}"},
+       {"{'a':3,'b':0}", "{'a':1}"}},
+      {"{'allOf': [{'properties': {'a': {}}, 'additionalProperties': false}, {'properties': {'b': {}}}]}",
+       {"{'a':1}"},
+       {"{'a':1,'b':1}"}},
+      {"{'properties': {'a': {}, 'b': {}}, 'anyOf': [{'required': ['a']}, {'required': ['b']}]}",
+       {"{'a':1}", "{'b':1}", "{'a':1,'b':1}"},
+       {"{}"}},
+      {"{'oneOf': [{'type': 'string'}, {'type': 'integer', 'maximum': 0}, {'type': 'number', 'exclusiveMinimum': 0}]}",
+       {"'a'", "0", "0.5"},
+       {"-0.5"}},
+      {"{'oneOf': [{'properties': {'l': {'$ref': '#'}, 'op': {'const': '-'}}, 'required': ['l', 'op']},"
+       " {'properties': {'op': {'enum': ['x', 'y']}}, 'required': ['op']}]}",
+       {"{'l':{'op':'x'},'op':'-'}"},
+       {"{'op':'-'}", "null"}},
+      {"{'discriminator': {'propertyName': 'k'}, 'oneOf': [{'type': 'object', 'properties': {'k': {'const': 1}}},"
+       " {'type': 'object', 'properties': {'k': {'const': 2}}}]}",
+       {"{'k':1}", "{'k':2}"},
+       {"{}"}},
+  });
+  expect_language(Grammar::from_json_schema(json("{'a': [{'$ref': '#/b'}], 'b': {'const': 1}}"), {}, "/a/0"), {"1"},
+                  {"2"});
+}
+
+TEST(Schema, EnforcesPatternsAndFormats) {
+  check(
+      {
+          {"{'pattern': 'b+c'}", {"bc", "abbcd"}, {"ac"}},
+          {"{'pattern': '^a|b$'}", {"ax", "xb"}, {"xa", "bx"}},
+          {R"({'pattern': '^(?:\\d{2,3}|(?<w>[^\\d\\s-]+?))\\.\\u00e9{$'})",
+           {"12.é{", "aü.é{"},
+           {"1.é{", "a-.é{", "12xé{"}},
+          {R"({'pattern': '^[\\x22\\\\\\n\\x01]\\ud83d\\ude00\\u{41}$'})",
+           {R"(\'😀A)", R"(\n😀A)", R"(\u0001😀A)"},
+           {"'😀A"}},
+          {R"({'pattern': '^(?=.*\\d)(?!.*\\.\\.)[a-z\\d.]+$', 'minLength': 3, 'maxLength': 4})",
+           {"a.1", "1abc"},
+           {"abc", "1..", "a1", "1abcd"}},
+          {R"({'pattern': '^(?!^[-+.]*$)[+-]?\\d*\\.?\\d*$'})", {"-1.5", ".5"}, {"", "-."}},
+          {"{'format': 'date'}",
+           {"2024-02-29", "2000-02-29", "1999-12-31"},
+           {"2023-02-29", "1900-02-29", "2024-04-31", "2024-13-01", "0000-01-01"}},
+          {"{'format': 'time'}", {"23:59:59.123Z", "00:00:00-08:00"}, {"24:00:00Z", "12:00:00"}},
+          {"{'format': 'date-time', 'pattern': 'Z$'}", {"2024-01-31T12:00:00Z"}, {"2024-01-31T12:00:00+01:00"}},
+          {"{'format': 'duration'}", {"P1Y2M3DT4H5M", "PT30S", "P2W"}, {"P", "PT", "P1H"}},
+          {"{'format': 'uuid'}", {"123e4567-e89b-12d3-A456-426614174000"}, {"123e4567e89b12d3a456426614174000"}},
+          {"{'format': 'uuid4'}", {"123e4567-e89b-42d3-a456-426614174000"}, {"123e4567-e89b-12d3-a456-426614174000"}},
+          {"{'format': 'email'}", {"a.b+c@mail.example.com"}, {"a@b", "a..b@example.com", "a@-b.com"}},
+          {"{'format': 'hostname'}", {"a-b.example"}, {"a-.example", "a..b"}},
+          {"{'format': 'ipv4'}", {"192.0.2.255"}, {"192.0.2.256", "192.0.02.1", "1.2.3"}},
+          {"{'format': 'ipv6'}", {"::", "2001:db8::1", "1:2:3:4:5:6:7:8"}, {"1::2::3", "1:2:3:4::5:6:7:8", "1:2"}},
+          {"{'format': 'uri', 'minLength': 1, 'maxLength': 2083}",
+           {"https://example.com:8080/a%20b?q=1#top", "mailto:a@example.com", "file:///a"},
+           {"example.com", "http://a b"}},
+          {"{'format': 'uri-reference'}", {"../a?b", "", "https://example.com"}, {"a b", "1:2"}},
+          {"{'format': 'byte'}", {"", "aGk="}, {"aGk"}},
+          {"{'format': 'json-pointer'}", {"/a~1b/0"}, {"a", "/~"}},
+          {"{'format': 'password'}", {"a b"}, {}},
+          {"{'format': 'slug', 'pattern': '^[a-z]+$'}", {"a"}, {"A"}},
+      },
+      {}, "'");
+}
+
+TEST(Schema, EnforcesBoundsOfNumbers) {
+  check({
+      {"{'exclusiveMinimum': 0, 'exclusiveMaximum': 1}",
+       {"0.5", "0.001", "1e-5", "2.5E-01"},
+       {"0", "0.0", "-0.1", "1", "1.0", "1e0", "0.99999999999999999999", "1e-400"}},
+      {"{'minimum': 1, 'exclusiveMinimum': true, 'multipleOf': 1}", {"2"}, {"1", "2.5"}},
+      {"{'type': 'integer', 'minimum': -9223372036854775808, 'exclusiveMaximum': 18446744073709551615}",
+       {"-9223372036854775808", "18446744073709551614"},
+       {"-9223372036854775809", "18446744073709551615"}},
+      {"{'minimum': 1e300}", {"1e300", "1.5e+308"}, {"9e299", "2e308"}},
+      {"{'minimum': 1e-30, 'maximum': 2e-30}", {"1.5e-30"}, {"0", "2.1e-30"}},
+  });
+}
+
+TEST(Schema, RandomBoundsAgreeWithArithmetic) {
+  std::mt19937 random(2);
+  const auto draw = [&] { return static_cast<int>(random() % 4001 - 2000) / (1 << random() % 10); };
+  for (int round = 0; round < 60; ++round) {
+    const int low = draw(), high = low + 200 + std::abs(draw());  // in hundredths
+    const bool integral = round % 2, open_low = random() % 2, open_high = random() % 2;
+    const std::string schema = fmt::format(R"({{"type": "{}", "{}": {}, "{}": {}}})", integral ? "integer" : "number",
+                                           open_low ? "exclusiveMinimum" : "minimum", low / 100.0,
+                                           open_high ? "exclusiveMaximum" : "maximum", (high + 1) / 100.0);
+    SCOPED_TRACE(schema);
+    const Grammar grammar = Grammar::from_json_schema(schema);
+    for (const int near : {low, high + 1, 0, draw(), draw()}) {
+      for (int value = near - 1; value <= near + 1; ++value) {
+        const int tried = integral ? (near / 100 + value - near) * 100 : value;
+        const bool inside = tried >= low + open_low && tried <= high + 1 - open_high;
+        Texts forms{fmt::format("{}", tried / 100.0)};
+        if (!integral) forms.push_back(fmt::format("{:.3f}", tried / 100.0));
+        if (!integral && tried != 0) forms.push_back(fmt::format("{:.4e}", tried / 100.0));
+        for (const std::string& form : forms) ASSERT_EQ(grammar.matches(form), inside) << form;
+      }
+    }
+  }
+}
+
+TEST(Schema, WritesADialectWithRawQuotes) {
+  check(
+      {
+          {"{'properties': {'z': {'type': 'string'}, 'A': {'items': {'enum': ['x', 'y<q>']}}}, 'required': ['z', 'A']}",
+           {"{z:<q>'a\\\n<q<q>,A:[<q>x<q>]}", "{A:[],z:<q><q>}"},
+           {"{z:'a',A:[]}", "{z:<q><q>, A:[]}", "{z:<q>a<q>b<q>,A:[]}", "{z:<q><q>,A:[<q>y<q><q>]}", "{z:<q><q>}"}},
+          {"{'type': 'object'}", {"{a_b:{c:[1,true,null]},é:<q>x<q>}"}, {"{'a':1}", "{:1}"}},
+          {"{'pattern': '^a', 'maxLength': 2}", {"<q>a<<q>"}, {"<q>b<q>", "<q>abc<q>"}},
+      },
+      {"<q>"});
+  check({{"{'type': 'string'}", {"``a`b``"}, {"``a```"}}}, {"``"});
+}
+
+TEST(Schema, RefusesWhatItDoesNotEnforce) {
+  std::string chain = "{'$ref': '#/0'", keys = "{'0': 0";
+  for (int i = 0; i < 200; ++i) chain += fmt::format(", '{}': {{'$ref': '#/{}'}}", i, i + 1);
+  for (int i = 0; i < 5000; ++i) keys += fmt::format(",'{}':0", i);
+  const std::pair<std::string, const char*> cases[] = {
+      {"{'properties': {'a/b': {'items': {'uniqueItems': true}}}}", "'uniqueItems' at #/properties/a~1b/items is not"},
+      {"{'anyOf': [{}, {'multipleOf': 5}]}", "'multipleOf' at #/anyOf/1 is not enforced"},
+      {"{'not': {'type': 'null'}}", "'not' at #"},
+      {"{'if': {}, 'then': {}}", "'if' at #"},
+      {"{'contains': {}}", "'contains'"},
+      {"{'patternProperties': {}}", "'patternProperties'"},
+      {"{'dependentRequired': {}}", "'dependentRequired'"},
+      {"{'unevaluatedProperties': false}", "'unevaluatedProperties'"},
+      {"{'minProperties': 2}", "'minProperties' at #"},
+      {"{'properties': {'a': {}, 'b': {}}, 'maxProperties': 1}", "'maxProperties' at #"},
+      {"{'format': 'regex'}", "'regex' is not known"},
+      {"{'oneOf': [{'type': 'null'}, {'type': 'integer'}, {'type': 'number'}]}", "both branch 1 and branch 2"},
+      {"{'type': 'object', 'oneOf': [{'required': ['a']}, {'required': ['b']}]}", "'oneOf' at #"},
+      {"{'oneOf': [{'const': {'a': 1, 'b': 2}}, {'const': {'b': 2, 'a': 1.0}}]}", "'oneOf' at #"},
+      {"{'oneOf': [{'const': 'a@b'}, {'type': 'string', 'format': 'email'}]}", "'oneOf' at #"},
+      {R"({'pattern': '(a)\\1'})", R"(the escape \1)"},
+      {R"({'pattern': '\\p{L}'})", R"(the escape \p)"},
+      {"{'pattern': '(?<=a)b'}", "lookbehind"},
+      {"{'pattern': '(?i)a'}", "flags"},
+      {"{'pattern': '(a$)+'}", "within a repetition"},
+      {"{'pattern': '^a?^b'}", "only at the start"},
+      {"{'pattern': 'a**'}", "nothing to repeat"},
+      {"{'pattern': '(a'}", "'pattern' at # is not enforced: in the pattern, line 1, column 3"},
+      {"{'$ref': 'other.json'}", "must point into the schema"},
+      {"{'$ref': '#/$defs/a'}", "nothing at #/$defs/a"},
+      {"{'anyOf': [{'$ref': '#'}]}", "defined by itself"},
+      {"{'type': 'text'}", "'type' at # must be"},
+      {"{'minItems': -1}", "'minItems' at # must be"},
+      {"{'required': true}", "'required' at # must be"},
+      {"{'items': 3}", "at #/items must be an object or a boolean"},
+      {"{'type': 'integer', 'minimum': 0.2, 'maximum': 0.8}", "allows no value"},
+      {"{'properties': {'a': {'$ref': '#'}}, 'required': ['a']}", "allows no value"},
+      {"{'type': }", "not valid JSON, at byte 10"},
+      {"{'minimum': 1e999}", "too large"},
+      {repeated("[", 100'000), "nested more than 128 deep"},
+      {repeated(" ", 1'100'000), "1048576 bytes"},
+      {keys + "}", "more than 5000 keys"},
+      {chain + "}", "references are nested more than 128 deep"},
+      {"{'pattern': '" + repeated("a", 5000) + "'}", "4096 bytes"},
+      {"{'pattern': 'a.{40}$'}", "too complex"},
+      {"{'allOf': [" + repeated("{'anyOf': [{'minimum': 1}, {'maximum': 2}]},", 40) + "{}]}", "too complex"},
+  };
+  for (const auto& entry : cases)
+    EXPECT_THAT(error_of([&] { Grammar::from_json_schema(json(entry.first)); }), HasSubstr(entry.second));
+}
+
+}  // namespace
+}  // namespace hunch::grammar
