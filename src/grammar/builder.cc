@@ -1,5 +1,6 @@
 #include "grammar/builder.h"
 
+#include <algorithm>
 #include <bitset>
 #include <string>
 #include <utility>
@@ -69,6 +70,28 @@ NodeId Builder::byte(uint8_t low, uint8_t high, NodeId next) {
 NodeId Builder::literal(std::string_view bytes, NodeId next) {
   for (size_t i = bytes.size(); i-- > 0;) next = byte(bytes[i], bytes[i], next);
   return next;
+}
+
+NodeId Builder::any_literal(std::vector<std::string> texts, NodeId next) {
+  std::sort(texts.begin(), texts.end());
+  return branch(texts, 0, next);
+}
+
+// The texts agree on their first `depth` bytes. Sharing such bytes spares the parser a long list at each of them.
+NodeId Builder::branch(std::span<const std::string> sorted, size_t depth, NodeId next) {
+  constexpr size_t kMaxSharedBytes = 64;
+  NodeId any = kDead;
+  while (!sorted.empty()) {
+    const std::string_view rest = std::string_view(sorted[0]).substr(depth);
+    size_t alike = 1;
+    if (!rest.empty() && depth < kMaxSharedBytes) {
+      while (alike < sorted.size() && sorted[alike][depth] == rest[0]) ++alike;
+    }
+    any = either(
+        any, alike == 1 ? literal(rest, next) : byte(rest[0], rest[0], branch(sorted.first(alike), depth + 1, next)));
+    sorted = sorted.subspan(alike);
+  }
+  return any;
 }
 
 // Splits the range until each byte of its characters has a range of its own, whatever the other bytes are.

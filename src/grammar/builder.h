@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -14,6 +16,7 @@ class Builder {
   Builder();
 
   NodeId literal(std::string_view bytes, NodeId next);
+  NodeId any_literal(std::vector<std::string> texts, NodeId next);
   NodeId chars(const CharSet& set, NodeId next);
   NodeId either(NodeId first, NodeId second);
   NodeId call(NodeId rule, NodeId next);
@@ -36,6 +39,7 @@ class Builder {
  private:
   NodeId add(const Node& node);
   NodeId byte(uint8_t low, uint8_t high, NodeId next);
+  NodeId branch(std::span<const std::string> sorted, size_t depth, NodeId next);
   NodeId range(char32_t first, char32_t last, NodeId next);
 
   std::vector<Node> nodes_;

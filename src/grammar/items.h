@@ -18,12 +18,12 @@ inline constexpr ContextId kOwnContext = ~0u;  // within a context, that context
 // One way to read the text so far: Earley's item, with a context in place of a position.
 struct Item {
   NodeId node;
-  uint32_t counter = 0;
   // On return, the callers of `rule` in `context` go on.
   ContextId context = kNoContext;
   NodeId rule = kDead;
+  uint32_t counter = 0;
 
-  Item at(NodeId other) const { return {other, counter, context, rule}; }
+  Item at(NodeId other) const { return {other, context, rule, counter}; }
   uint64_t hash() const {
     return mix_bits(mix_bits(uint64_t{node} << 32 | counter) ^ (uint64_t{context} << 32 | rule));
   }

@@ -12,8 +12,8 @@ constexpr size_t kEntryBytes = 160;    // of the tables' own records
 constexpr size_t kReadersPerStep = 4;  // testing a byte is cheaper than the other steps
 
 [[noreturn]] void fail_as_too_ambiguous() {
-  fail(ErrorKind::invalid_argument, "the grammar is too ambiguous: one token passes the limit of {} parsing steps",
-       kMaxParseSteps);
+  fail(ErrorKind::invalid_argument,
+       "the grammar is too large or too ambiguous: one token passes the limit of {} parsing steps", kMaxParseSteps);
 }
 
 bool calls(const Node& node) { return node.kind == Kind::call || node.kind == Kind::counted; }
@@ -23,9 +23,17 @@ Item within(ContextId context, Item item) {
   return item;
 }
 
-void sort_unique(Items& items) {
+// Of items that differ only in a count that is high enough, the lowest allows all that the others do. Without this, a
+// rule such as ([a-z]+ " "?){1,500} would keep an item for each way to cut the text.
+void sort_and_prune(Items& items, const std::vector<Node>& nodes) {
   std::sort(items.begin(), items.end());
-  items.erase(std::unique(items.begin(), items.end()), items.end());
+  Items kept;
+  for (const Item& item : items) {
+    const Item* last = kept.empty() ? nullptr : &kept.back();
+    const bool alike = last && last->node == item.node && last->context == item.context && last->rule == item.rule;
+    if (!alike || (last->counter != item.counter && last->counter < nodes[item.node].count.min)) kept.push_back(item);
+  }
+  items = std::move(kept);
 }
 
 }  // namespace
@@ -103,7 +111,7 @@ Items Parser::close() {
         queue_.add(item.at(node.other));
         break;
       case Kind::leave:
-        if (item.counter >= node.count.min) queue_.add({node.next, 0, item.context, item.rule});
+        if (item.counter >= node.count.min) queue_.add({node.next, item.context, item.rule});
         break;
       case Kind::ret:
         // A predicted rule that returns has read nothing, and its callers have stepped over it already.
@@ -117,7 +125,7 @@ Items Parser::close() {
       case Kind::counted:
         if (node.kind == Kind::counted && item.counter >= node.count.max) break;
         if (node.kind == Kind::call && nodes_[node.other].nullable) queue_.add(item.at(node.next));
-        if (predicted) queue_.add({node.other, 0, kOwnContext, node.other});
+        if (predicted) queue_.add({node.other, kOwnContext, node.other});
         [[fallthrough]];
       default:
         resting.push_back(item);
@@ -143,7 +151,7 @@ void Parser::resume_callers(const Item& finished) {
 
 Parser::State Parser::intern_state(Items items) {
   if (items.empty()) return kRejected;
-  sort_unique(items);
+  sort_and_prune(items, nodes_);
   if (const State known = states_.find(items)) return known;
 
   Items callers;
@@ -164,7 +172,7 @@ ContextId Parser::intern_context(Items callers) {
   queue_.clear();
   for (const Item& caller : callers) {
     const NodeId rule = nodes_[caller.node].other;
-    queue_.add({rule, 0, kOwnContext, rule});
+    queue_.add({rule, kOwnContext, rule});
   }
   Context context{.callers = callers};
   for (const Item& item : close()) (calls(nodes_[item.node]) ? context.callers : context.readers).push_back(item);

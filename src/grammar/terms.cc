@@ -164,6 +164,16 @@ Term Terms::follow(Term term, char32_t character) const {
   return std::prev(std::partition_point(known.begin(), known.end(), starts_by))->rest;
 }
 
+std::optional<Terms::Run> Terms::as_run(Term term) const {
+  if (term == kAnyText) return Run{CharSet::all()};
+  const Entry& entry = entries_[term];
+  if (entry.kind != Kind::repeat || entries_[entry.parts[0]].kind != Kind::chars) return std::nullopt;
+  const std::u32string& ends = entries_[entry.parts[0]].parts;
+  std::vector<CharSet::Range> ranges;
+  for (size_t i = 0; i < ends.size(); i += 2) ranges.push_back({ends[i], ends[i + 1] - 1});
+  return Run{CharSet(std::move(ranges)), {entry.parts[1], entry.parts[2]}};
+}
+
 bool Terms::matches(Term term, std::string_view text) {
   budget_.spend(text.size());
   while (!text.empty()) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -28,6 +29,12 @@ class Terms {
     Term rest;
   };
 
+  // Characters of one set, a number of times.
+  struct Run {
+    CharSet chars;
+    Count count;
+  };
+
   explicit Terms(CompileBudget& budget);
 
   Term chars(const CharSet& set);
@@ -45,6 +52,7 @@ class Terms {
   bool nullable(Term term) const { return entries_[term].nullable; }
   const std::vector<Move>& moves(Term term) { return moves(term, 0); }
   bool matches(Term term, std::string_view text);
+  std::optional<Run> as_run(Term term) const;
 
   CompileBudget& budget() { return budget_; }
 

@@ -107,6 +107,9 @@ TEST(Constraint, DeepAndAmbiguousNestingStaysCheap) {
       term ::= atom "*" term | atom
       atom ::= "(" root ")" | "1")x");
   EXPECT_TRUE(sums.matches(repeated("(", 200) + "1" + repeated(")*1+1", 200)));
+
+  const auto words = start(R"(root ::= ([a-z]+ " "?){1,5000})");
+  expect_agreement(*after_text(words, repeated("any of these may be cut ", 200)));
 }
 
 TEST(Constraint, AGuessPastTheLimitThrowsOnlyWhenItIsMasked) {

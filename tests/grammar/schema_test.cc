@@ -47,6 +47,17 @@ TEST(Schema, EnforcesTypesAndValues) {
   });
 }
 
+TEST(Schema, TakesLongListsOfValues) {
+  std::string values = "''", branches = "{'const': ''}";
+  for (int i = 0; i < 30'000; ++i) values += fmt::format(",'{:x}'", i);
+  for (int i = 0; i < 1000; ++i) branches += fmt::format(", {{'const': '{:x}', 'title': ''}}", i);
+  for (const std::string& schema : {"{'enum': [" + values + "]}", "{'oneOf': [" + branches + "]}"}) {
+    const Grammar grammar = Grammar::from_json_schema(json(schema));
+    expect_language(grammar, {R"("")", R"("3")", R"("3e")", R"("3e7")"}, {R"("03")", R"("ffff")"});
+    EXPECT_THAT(allowed_tokens(*test_index().start(grammar)->after('"')), testing::Contains('f'));
+  }
+}
+
 TEST(Schema, BoundsWhitespace) {
   const Grammar grammar = Grammar::from_json_schema(R"({"type": "object"})");
   expect_language(grammar, {"{\n  \"a\": [\n\t\t1,\n\t\t2\n  ],\n  \"b\": { }\n}", "{\n" + repeated(" ", 64) + "}"},
@@ -117,6 +128,7 @@ TEST(Schema, EnforcesPatternsAndFormats) {
   check(
       {
           {"{'pattern': 'b+c'}", {"bc", "abbcd"}, {"ac"}},
+          {"{'pattern': '^[a-cé]{2,4}$', 'maxLength': 3}", {"aé", "abc"}, {"a", "abca", "ad"}},
           {"{'pattern': '^a|b$'}", {"ax", "xb"}, {"xa", "bx"}},
           {R"({'pattern': '^(?:\\d{2,3}|(?<w>[^\\d\\s-]+?))\\.\\u00e9{$'})",
            {"12.é{", "aü.é{"},
@@ -137,7 +149,7 @@ TEST(Schema, EnforcesPatternsAndFormats) {
           {"{'format': 'uuid'}", {"123e4567-e89b-12d3-A456-426614174000"}, {"123e4567e89b12d3a456426614174000"}},
           {"{'format': 'uuid4'}", {"123e4567-e89b-42d3-a456-426614174000"}, {"123e4567-e89b-12d3-a456-426614174000"}},
           {"{'format': 'email'}", {"a.b+c@mail.example.com"}, {"a@b", "a..b@example.com", "a@-b.com"}},
-          {"{'format': 'hostname'}", {"a-b.example"}, {"a-.example", "a..b"}},
+          {"{'format': 'hostname'}", {"a-b.example"}, {"a-.example", "a..b", "a.xn--b"}},
           {"{'format': 'ipv4'}", {"192.0.2.255"}, {"192.0.2.256", "192.0.02.1", "1.2.3"}},
           {"{'format': 'ipv6'}", {"::", "2001:db8::1", "1:2:3:4:5:6:7:8"}, {"1::2::3", "1:2:3:4::5:6:7:8", "1:2"}},
           {"{'format': 'uri', 'minLength': 1, 'maxLength': 2083}",

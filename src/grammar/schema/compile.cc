@@ -53,14 +53,13 @@ class SchemaCompiler {
   }
 
   NodeId define(const Shape& shape) {
+    if (shape.values) {
+      std::vector<const Json*> values = *shape.values;
+      std::erase_if(values, [&](const Json* value) { return !validator_.fits(shape, *value); });
+      return syntax_.constants(values, kReturn);
+    }
     NodeId any = kDead;
     const auto allow = [&](NodeId node) { any = builder_.either(any, node); };
-    if (shape.values) {
-      for (const Json* value : *shape.values) {
-        if (validator_.fits(shape, *value)) allow(syntax_.constant(*value, kReturn));
-      }
-      return any;
-    }
     // Whoever lists properties and leaves out the type wants an object.
     const TypeSet implied = shape.names_types ? 0 : shape.types & shape.restricted;
     const TypeSet types = implied ? implied : shape.types;

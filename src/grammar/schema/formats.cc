@@ -41,6 +41,7 @@ std::string ipv6() {
 
 std::map<std::string_view, StringFormat> all_formats() {
   const std::string label = "[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?";
+  const std::string no_punycode = R"((?!(.*[.@])?..--))";  // which has rules of its own
   const std::string atom = "[A-Za-z0-9_%+'-]+";
   const std::string in_path = "([A-Za-z0-9._~!$&'()*+,;=:@-]|%[0-9a-fA-F]{2})";
   const std::string path = "(/" + in_path + "*)*";
@@ -64,9 +65,11 @@ std::map<std::string_view, StringFormat> all_formats() {
     add(name, uuid(name.substr(4), "[89abAB]"));
   add("ipv4", ipv4());
   add("ipv6", ipv6());
-  for (const char* name : {"hostname", "idn-hostname"}) add(name, fmt::format(R"({0}(\.{0})*)", label), 253);
+  add("ipvanyaddress", ipv4() + "|" + ipv6());
+  for (const char* name : {"hostname", "idn-hostname"})
+    add(name, no_punycode + fmt::format(R"({0}(\.{0})*)", label), 253);
   for (const char* name : {"email", "idn-email"})
-    add(name, fmt::format(R"((?=[^@]{{1,64}}@){0}(\.{0})*@({1}\.)+[A-Za-z]{{2,24}})", atom, label), 254);
+    add(name, no_punycode + fmt::format(R"((?=[^@]{{1,64}}@){0}(\.{0})*@({1}\.)+[A-Za-z]{{2,24}})", atom, label), 254);
   for (const char* name : {"uri", "url", "iri"}) add(name, uri);
   for (const char* name : {"uri-reference", "iri-reference"}) add(name, reference);
   for (const char* name : {"byte", "base64"}) add(name, base64);

@@ -58,7 +58,8 @@ NodeId JsonSyntax::string_rule(Term texts, Count length) {
   const std::string_view quote = is_dialect() ? std::string_view(raw_quote_) : "\"";
   const NodeId end = builder_.literal(quote, kReturn);
   texts = terms_.all_of({texts, raw_texts_});
-  if (texts == kAnyText) return builder_.literal(quote, builder_.repeat(character_rule(CharSet::all()), length, end));
+  if (const std::optional<Terms::Run> run = terms_.as_run(texts))
+    return builder_.literal(quote, builder_.repeat(character_rule(run->chars), run->count & length, end));
 
   const auto spell = [this](const CharSet& set, NodeId next) { return builder_.call(character_rule(set), next); };
   texts = terms_.all_of({texts, terms_.of_length({length.min, kUnbounded})});
@@ -115,19 +116,29 @@ NodeId JsonSyntax::number(Term texts, NodeId next) {
   return builder_.call(found->second, next);
 }
 
-NodeId JsonSyntax::constant(const Json& value, NodeId next) {
-  if (value.is_string() && is_dialect()) {
-    const auto& text = value.get_ref<const std::string&>();
-    return terms_.matches(raw_texts_, text) ? builder_.literal(raw_quote_ + text + raw_quote_, next) : kDead;
+NodeId JsonSyntax::constants(const std::vector<const Json*>& values, NodeId next) {
+  NodeId any = kDead;
+  std::vector<std::string> texts;
+  for (const Json* value : values) {
+    if (value->is_structured()) {
+      any = builder_.either(any, structured_constant(*value, next));
+    } else if (!value->is_string() || !is_dialect()) {
+      texts.push_back(value->dump());
+    } else if (const auto& text = value->get_ref<const std::string&>(); terms_.matches(raw_texts_, text)) {
+      texts.push_back(fmt::format("{0}{1}{0}", raw_quote_, text));
+    }
   }
-  if (value.is_primitive()) return builder_.literal(value.dump(), next);
+  for (const std::string& text : texts) terms_.budget().spend(text.size());
+  return builder_.either(any, builder_.any_literal(std::move(texts), next));
+}
 
+NodeId JsonSyntax::structured_constant(const Json& value, NodeId next) {
   const std::string_view brackets = value.is_array() ? "[]" : "{}";
   if (value.empty()) return empty(brackets, next);
   next = close(brackets.substr(1), next);
   for (auto member = value.end(); member != value.begin();) {
     if (member-- != value.end()) next = comma(next);
-    next = constant(*member, next);
+    next = constants({&*member}, next);
     if (value.is_object()) next = key(member.key(), next);
   }
   return open(brackets.substr(0, 1), next);

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <vector>
 
 #include "grammar/builder.h"
 #include "grammar/schema/document.h"
@@ -30,10 +31,11 @@ class JsonSyntax {
 
   NodeId string(Term texts, Count length, NodeId next);
   NodeId number(Term texts, NodeId next);
-  NodeId constant(const Json& value, NodeId next);
+  NodeId constants(const std::vector<const Json*>& values, NodeId next);
 
  private:
   NodeId space(NodeId next) { return is_dialect() ? next : builder_.call(space_, next); }
+  NodeId structured_constant(const Json& value, NodeId next);
   NodeId string_rule(Term texts, Count length);
   NodeId character_rule(const CharSet& set);
   NodeId escapes(const CharSet& set);

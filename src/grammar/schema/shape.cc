@@ -16,6 +16,8 @@ Conjunction joined(Conjunction first, const Conjunction& second, CompileBudget& 
   return first;
 }
 
+}  // namespace
+
 std::optional<std::vector<const Json*>> common_values(const Shape& a, const Shape& b, CompileBudget& budget) {
   if (!a.values || !b.values) {
     const auto& only = a.values ? a.values : b.values;
@@ -29,8 +31,6 @@ std::optional<std::vector<const Json*>> common_values(const Shape& a, const Shap
   }
   return common;
 }
-
-}  // namespace
 
 const Conjunction& Shape::property(std::string_view name) const {
   const auto found = properties.find(name);

@@ -54,6 +54,8 @@ struct Shape {
   const Conjunction& property(std::string_view name) const;
 };
 
+// Those that both shapes list, or that one lists if the other has no list.
+std::optional<std::vector<const Json*>> common_values(const Shape& a, const Shape& b, CompileBudget& budget);
 // The values that have both shapes.
 Shape intersect(const Shape& a, const Shape& b, Terms& terms);
 

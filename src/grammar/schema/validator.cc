@@ -89,7 +89,10 @@ bool Validator::are_disjoint(const Shapes& first, const Shapes& second) {
   resolver_.terms().budget().spend(1 + first.size() * (1 + second.size()));
   for (const auto& a : first) {
     for (const auto& b : second) {
-      if ((a->types & b->types) && !is_empty(intersect(*a, *b, resolver_.terms()), 0)) return false;
+      if (!(a->types & b->types)) continue;
+      // A oneOf of constants, each with a title, can be long, so it skips the general proof.
+      if (const auto common = common_values(*a, *b, resolver_.terms().budget()); common && common->empty()) continue;
+      if (!is_empty(intersect(*a, *b, resolver_.terms()), 0)) return false;
     }
   }
   return true;
