@@ -15,7 +15,7 @@ class CharSet {
     char32_t first;
     char32_t last;
 
-    auto operator<=>(const Range&) const = default;
+    auto operator<=>(const Range&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
   };
 
   CharSet() = default;
@@ -27,7 +27,7 @@ class CharSet {
   CharSet operator~() const;
   CharSet operator|(const CharSet& other) const;
   CharSet operator-(const CharSet& other) const { return ~(~*this | other); }
-  auto operator<=>(const CharSet&) const = default;
+  auto operator<=>(const CharSet&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
 
   bool empty() const { return ranges_.empty(); }
   bool contains(char32_t character) const;

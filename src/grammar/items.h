@@ -27,7 +27,7 @@ struct Item {
   uint64_t hash() const {
     return mix_bits(mix_bits(uint64_t{node} << 32 | counter) ^ (uint64_t{context} << 32 | rule));
   }
-  auto operator<=>(const Item&) const = default;
+  auto operator<=>(const Item&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
 };
 
 using Items = std::vector<Item>;

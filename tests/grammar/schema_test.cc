@@ -22,8 +22,8 @@ void check(const std::vector<Case>& cases, const JsonStyle& style = {}, const st
   for (const auto& [schema, matching, others] : cases) {
     SCOPED_TRACE(schema);
     const Grammar grammar = Grammar::from_json_schema(json(schema), style);
-    for (const char* text : matching) EXPECT_TRUE(grammar.matches(json(quote + text + quote))) << text;
-    for (const char* text : others) EXPECT_FALSE(grammar.matches(json(quote + text + quote))) << text;
+    for (const char* text : matching) EXPECT_TRUE(grammar.matches(json(fmt::format("{0}{1}{0}", quote, text)))) << text;
+    for (const char* text : others) EXPECT_FALSE(grammar.matches(json(fmt::format("{0}{1}{0}", quote, text)))) << text;
   }
 }
 

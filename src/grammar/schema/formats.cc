@@ -17,9 +17,9 @@ std::string time_of_day() { return R"(([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,9})
 
 std::string duration() {
   const std::string time = "T(#H(#M(#S)?)?|#M(#S)?|#S)";
+  const std::string outline = fmt::format("P((#Y(#M(#D)?)?|#M(#D)?|#D)({0})?|{0}|#W)", time);
   std::string pattern;
-  for (const char byte : "P((#Y(#M(#D)?)?|#M(#D)?|#D)(" + time + ")?|" + time + "|#W)")
-    pattern += byte == '#' ? R"(\d{1,9})" : std::string(1, byte);
+  for (const char byte : outline) pattern += byte == '#' ? R"(\d{1,9})" : std::string(1, byte);
   return pattern;
 }
 
