@@ -224,7 +224,7 @@ Json timings_json(const Timings& timings, const Answer& answer) {
 
   json.update(draft_counts(timings.draft_n, timings.draft_n_accepted));
   if (timings.estimated_speedup > 0 && std::isfinite(timings.estimated_speedup))
-    json["speedup"] = timings.estimated_speedup;
+    json["estimated_speedup"] = timings.estimated_speedup;
   int depth = 0;
   for (const auto& [drafted, accepted] : timings.depths)
     json["draft_by_depth"].push_back({{"depth", ++depth}, {"draft_n", drafted}, {"draft_n_accepted", accepted}});

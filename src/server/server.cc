@@ -32,6 +32,8 @@ std::string log_line(const Outcome& outcome) {
                      outcome.is_whole ? "" : ", cut off");
 }
 
+bool is_health(std::string_view path) { return path == "/health" || path == "/v1/health"; }
+
 // A 405, unless the request has this method.
 std::optional<HttpResponse> wrong_method(const HttpRequest& head, std::string_view method) {
   if (head.method == method || (head.method == "HEAD" && method == "GET")) return std::nullopt;
@@ -74,7 +76,9 @@ class Server::Impl final : public Handler {
   }
 
   void on_end(const Outcome& outcome) override {
-    if (log_) log_(log_line(outcome));
+    // Probes and the page's files would bury the rest.
+    const bool is_routine = outcome.status == 200 && (is_health(outcome.path) || outcome.path.starts_with("/page/"));
+    if (log_ && !is_routine) log_(log_line(outcome));
   }
 
   std::atomic<const Served*> served = nullptr;
@@ -85,9 +89,8 @@ class Server::Impl final : public Handler {
  private:
   std::optional<HttpResponse> answer_without_key(const HttpRequest& head) const {
     if (auto preflight = Guard::preflight(head)) return preflight;
-    const bool is_health = head.path == "/health" || head.path == "/v1/health";
     std::optional<HttpResponse> file = serves_page_ ? page_file(head.path) : std::nullopt;
-    if (!is_health && !file) return std::nullopt;
+    if (!is_health(head.path) && !file) return std::nullopt;
     if (auto refusal = wrong_method(head, "GET")) return refusal;
     if (file) return file;
     ready_model();

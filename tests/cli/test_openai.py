@@ -319,10 +319,10 @@ def test_timings_have_the_peers_names(server):
         {"depth": 2, "draft_n": 1, "draft_n_accepted": 1},
     ]
     assert timings["drafters"]["suffix"] == {"draft_n": 2, "draft_n_accepted": 1}
-    assert timings["speedup"] > 1
+    assert timings["estimated_speedup"] > 1
     details = reply.usage.completion_tokens_details
     assert (details.accepted_prediction_tokens, details.rejected_prediction_tokens) == (1, 1)
-    assert not {"draft_n", "draft_n_accepted", "draft_by_depth", "speedup"} & set(ask(server.script("a")).timings)
+    assert not {"draft_n", "draft_n_accepted", "draft_by_depth", "estimated_speedup"} & set(ask(server.script("a")).timings)
 
 
 def test_show_drafts_gives_each_token_a_chunk_and_each_tree_once(server):
@@ -336,7 +336,7 @@ def test_show_drafts_gives_each_token_a_chunk_and_each_tree_once(server):
         {"text": "?", "parent": 0, "drafter": "prediction", "accepted": False, "chance": pytest.approx(0.05)},
     ]
     for chunk in chunks:
-        assert {"predicted_per_second", "speedup", "tokens_per_pass", "drafters"} <= set(chunk["timings"])
+        assert {"predicted_per_second", "estimated_speedup", "tokens_per_pass", "drafters"} <= set(chunk["timings"])
     plain = json.dumps(server.events(CHAT, {"messages": HELLO})[:-1])
     assert '"hunch"' not in plain and "timings" not in plain
 

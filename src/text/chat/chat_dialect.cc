@@ -38,6 +38,7 @@ ChatDialect::Exchange ChatDialect::read(const Chat& chat) const {
                                                   .template_kwargs_json = chat.template_kwargs_json,
                                                   .add_generation_prompt = chat.add_generation_prompt,
                                                   .continue_final_message = chat.continue_final_message})};
+  exchange.conversation.pins_late_instructions = true;
   exchange.plan = {.format = format_,
                    .reasoning = reasoning_.value_or(kThinkTags),
                    .template_reasons = reasoning_.has_value(),

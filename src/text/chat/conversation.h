@@ -32,6 +32,7 @@ struct Conversation {
   jinja::Dict variables;    // all but `messages` and the token texts
   bool continues_last_turn = false;
   std::optional<std::tm> now;
+  bool pins_late_instructions = false;  // the template may not move a late system message to the top
 };
 
 // These throw an error that names the faulty field.

@@ -60,7 +60,7 @@ class PromptWriter {
   PromptWriter(const jinja::Template& chat_template, const Conversation& conversation)
       : template_(chat_template), conversation_(conversation) {}
 
-  // Whether the output has each system and developer message, and the late ones after the first other message: one
+  // Whether the output has each system and developer message, and pinned ones after the first other message: one
   // that moved to the top would change the whole prompt. A template may ignore a lone opening system message.
   bool keeps_instructions(Recast how) const {
     Turns turns = conversation_.turns;
@@ -76,7 +76,7 @@ class PromptWriter {
     bool has_late = false;
     for (const size_t at : find_tracers(text)) {
       const std::string found(text.view().substr(at + kTracer.size(), kNumberWidth));
-      if (found == label(first_other) && has_late) return false;
+      if (found == label(first_other) && has_late && conversation_.pins_late_instructions) return false;
       has_late |= found > label(first_other);
       missing.erase(found);
     }

@@ -7,7 +7,7 @@ import { askForKey, authorization } from "./key.js";
  * @typedef {object} Timings
  * @property {number} [predicted_n]
  * @property {number} [predicted_per_second]
- * @property {number} [speedup]
+ * @property {number} [estimated_speedup]
  * @property {number} [tokens_per_pass]
  * @property {string} [speculation_off]
  * @property {Record<string, {draft_n: number, draft_n_accepted: number}>} [drafters]

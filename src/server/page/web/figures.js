@@ -9,7 +9,7 @@ export function figure(value, digits, unit = "") {
 }
 
 /** @param {import("./api.js").Timings} timings */
-export function summary({ predicted_n: tokens, predicted_per_second: rate, speedup }) {
+export function summary({ predicted_n: tokens, predicted_per_second: rate, estimated_speedup: speedup }) {
   const parts = [figure(tokens, 0, tokens === 1 ? " token" : " tokens"), figure(rate, 1, " tok/s")];
   return [...parts, figure(speedup, 2, "× speed-up")].filter(Boolean).join(" · ");
 }

@@ -68,7 +68,7 @@ export class Panel {
   /** @param {Timings} timings */
   draw(timings) {
     byId("rate").textContent = figure(timings.predicted_per_second, 1) || "–";
-    byId("speedup").textContent = figure(timings.speedup, 2, "×") || "–";
+    byId("speedup").textContent = figure(timings.estimated_speedup, 2, "×") || "–";
     byId("per-pass").textContent = figure(timings.tokens_per_pass, 2) || "–";
 
     const drafters = Object.entries(timings.drafters ?? {}).filter(([, counts]) => counts.draft_n > 0);
