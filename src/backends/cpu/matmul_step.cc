@@ -73,7 +73,7 @@ class MatmulStep final : public Step {
     has_many_ = kernel_->many != nullptr && rows_ >= kMinTilesForMany * max_tokens;
     if (has_many_) group_starts_.push_back(rows_ / max_tokens * max_tokens);
     const int rest = rows_ - group_starts_.back();
-    const int groups = ceil_div(rest, max_tokens);
+    const int groups = ceil_div(rest, rest <= max_tokens ? max_tokens : kernel_->best_tokens);
     for (int group = 0; group < groups; ++group)
       group_starts_.push_back(group_starts_.back() + (rest + group) / groups);
   }

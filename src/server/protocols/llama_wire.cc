@@ -80,7 +80,6 @@ class LlamaWire final : public Wire {
   }
 
   std::string update(std::span<const ReplyDelta> /*deltas*/, const TokenEvent* token, const Answer& answer) override {
-    if (only_reads_prompt()) return {};
     Json chunk = {{"index", 0},
                   {"content", unsent(answer)},
                   {"tokens", token != nullptr ? Json::array({token->token}) : Json::array()},
@@ -133,7 +132,6 @@ class LlamaWire final : public Wire {
   }
 
   bool is_done(const TokenEvent& token, const Answer& answer) override {
-    if (only_reads_prompt()) return is_stopped_ = true;
     if (tokens_++ == 0) since_first_token_ = {};
     // Time runs out only at the end of a line.
     const bool is_late = time_limit_ms_ > 0 && token.text.find('\n') != std::string_view::npos &&
@@ -142,10 +140,8 @@ class LlamaWire final : public Wire {
   }
 
  private:
-  bool only_reads_prompt() const { return max_tokens_ == 0; }
-
   std::string unsent(const Answer& answer) {
-    const size_t end = only_reads_prompt() ? 0 : indent_.breach(answer.content).value_or(answer.content.size());
+    const size_t end = indent_.breach(answer.content).value_or(answer.content.size());
     const size_t start = std::exchange(sent_, end);
     return answer.content.substr(start, end - start);
   }
@@ -204,8 +200,6 @@ void answer_completion(const Visit& visit, std::vector<Token> prompt, bool is_tr
   Call call = completion_call(visit, std::move(prompt));
   read_probabilities(visit.body, call.request);
   auto wire = std::make_unique<LlamaWire>(visit, call, is_truncated);
-  // Editors ask for no tokens to fill the cache ahead of time, but the engine would then skip the prompt too.
-  if (call.request.max_tokens == 0) call.request.max_tokens = 1;
   answer(visit, std::move(call), std::move(wire));
 }
 

@@ -101,6 +101,7 @@ struct QuantizedKernel {
   int input_block_bytes;
   void (*few[kMaxTileTokens])(const Tile& tile);  // by token count, from 1 to max_tokens
   void (*many)(const Tile& tile);                 // for any multiple of max_tokens; null if there is nothing to unpack
+  int best_tokens;                                // of each tile, where one is not enough
 };
 
 struct QuantizedKernels {

@@ -13,6 +13,12 @@ struct QuantizedTile {
   using Reader = PanelReader<M, kCodingIndex>;
   using Floats = typename M::Floats;
 
+  // Up to this many tokens leave registers for the floats too, if there is nothing to unpack.
+  static constexpr int kRoomyTokens = [] {
+    if constexpr (requires { M::kRoomyTokens; }) return Reader::kCoding.bits == 8 ? M::kRoomyTokens : 0;
+    return 0;
+  }();
+
   // What a Reader gave for one block.
   struct Unpacked {
     static constexpr gguf::Coding kCoding = Reader::kCoding;
@@ -30,11 +36,11 @@ struct QuantizedTile {
     HUNCH_INLINE void prefetch(int /*step*/) const {}
   };
 
-  template <int kTokens, class Block>
+  template <int kTokens, bool kInRegisters = false, class Block>
   static HUNCH_INLINE void add_block(Block& block, const std::byte* inputs, Floats* out) {
     HUNCH_UNROLL
     for (int run = 0; run < Reader::kRuns; ++run) {
-      HUNCH_KEEP_IN_MEMORY(out);
+      if constexpr (!kInRegisters) HUNCH_KEEP_IN_MEMORY(out);
       typename M::Ints sums[kTokens][M::kStrips];
       M::sum_run(block, inputs, run, sums);
       const typename Reader::RunScales& of_run = block.scales(run);
@@ -54,13 +60,18 @@ struct QuantizedTile {
   // Unpacks the weights in registers, on the way.
   template <int kTokens>
   static void few(const Tile& tile) {
-    auto* out = reinterpret_cast<Floats*>(tile.out);
+    constexpr bool kInRegisters = kTokens <= kRoomyTokens;
+    Floats held[kTokens * M::kStrips];
+    Floats* const result = reinterpret_cast<Floats*>(tile.out);
+    Floats* const out = kInRegisters ? held : result;
     HUNCH_UNROLL
     for (int i = 0; i < kTokens * M::kStrips; ++i) out[i] = Floats{};
     Reader reader(tile);
     const std::byte* inputs = tile.inputs;
     for (int left = tile.blocks; left > 0; --left, inputs += kTokens * Reader::kInputBytes, reader.next_block())
-      add_block<kTokens>(reader, inputs, out);
+      add_block<kTokens, kInRegisters>(reader, inputs, out);
+    HUNCH_UNROLL
+    for (int i = 0; kInRegisters && i < kTokens * M::kStrips; ++i) result[i] = held[i];
   }
 
   // Unpacks each block into L1 once, which costs about as much as doing it twice in registers.
@@ -104,7 +115,11 @@ struct QuantizedTile {
 
   template <int... kIndex>
   static consteval QuantizedKernel kernel(std::integer_sequence<int, kIndex...> /*token counts - 1*/) {
-    QuantizedKernel result{Reader::kInput, Reader::kInputBytes, {few<kIndex + 1>...}, nullptr};
+    QuantizedKernel result{Reader::kInput,
+                           Reader::kInputBytes,
+                           {few<kIndex + 1>...},
+                           nullptr,
+                           kRoomyTokens > 0 ? kRoomyTokens : M::kTokens};
     if constexpr (Reader::kCoding.bits < 8) result.many = many;
     return result;
   }

@@ -15,6 +15,7 @@ struct Machine {
   using Floats = float __attribute__((vector_size(64)));
   static constexpr int kStrips = 2;
   static constexpr int kTokens = 8;
+  static constexpr int kRoomyTokens = 6;
   static constexpr bool kIsSigned = false;
 
   static consteval InputFormat adapt(InputFormat format, const gguf::Coding& /*coding*/) { return format; }
