@@ -85,11 +85,11 @@ void drain(server::Server& server, std::chrono::seconds limit) {
   using Clock = std::chrono::steady_clock;
   server.start_draining();
   if (server.is_idle()) return;
-  print_notice(
+  print_log_line(
       fmt::format("Stopping: open requests have {} s to finish. A second signal stops at once.", limit.count()));
   const Clock::time_point deadline = Clock::now() + limit;
   while (!server.is_idle()) {
-    if (Clock::now() >= deadline) return print_notice("The time is up: closing the open requests.");
+    if (Clock::now() >= deadline) return print_log_line("The time is up: closing the open requests.");
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
 }

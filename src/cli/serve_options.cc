@@ -112,7 +112,7 @@ server::ServerOptions server_options(const ServeCommand& command) {
   options.serves_page = command.serves_page;
   if (const std::optional<int> seconds = command.ping_seconds)
     options.ping_interval = std::chrono::seconds(*seconds > 0 ? *seconds : kDaySeconds);
-  if (command.logs) options.log = print_notice;
+  if (command.logs) options.log = print_log_line;
   return options;
 }
 

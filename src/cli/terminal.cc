@@ -1,10 +1,13 @@
 #include "cli/terminal.h"
 
+#include <poll.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <cstdio>
 #include <memory>
+#include <mutex>
+#include <utility>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -52,6 +55,16 @@ void print_text_in_colour(std::string_view text, int ansi_colour) {
 }
 
 void print_notice(std::string_view line) { write_stderr(line_start() + escaped(line, false) + "\n"); }
+
+void print_log_line(std::string_view line) {
+  static std::mutex mutex;
+  static size_t lost = 0;
+  const std::lock_guard lock(mutex);
+  pollfd output{.fd = STDERR_FILENO, .events = POLLOUT};
+  if (poll(&output, 1, 0) != 1) return void(++lost);
+  // One write, since only room for one is certain.
+  print_notice(lost == 0 ? std::string(line) : fmt::format("{} (after {} lost lines)", line, std::exchange(lost, 0)));
+}
 
 void print_error(std::string_view cause) { print_notice(fmt::format("hunch: {}", cause)); }
 

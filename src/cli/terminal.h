@@ -14,6 +14,8 @@ void print_text_in_colour(std::string_view text, int ansi_colour);
 
 // One line on standard error, always escaped, since it may quote a file or a server.
 void print_notice(std::string_view line);
+// The same, but the line is lost if it would have to wait, as for a pipe that nobody reads. A later line says how many.
+void print_log_line(std::string_view line);
 void print_error(std::string_view cause);
 
 // Progress on standard error: one line that updates on a terminal, and a line for each quarter elsewhere.

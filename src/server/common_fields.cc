@@ -143,7 +143,14 @@ OutputFormat read_output_format(const Field& body) {
   return format;
 }
 
+void expect_prompt_size(size_t bytes) {
+  constexpr size_t kMaxMebibytes = 8;  // about two million tokens
+  if (bytes > kMaxMebibytes << 20)
+    throw Refusal(400, fmt::format("the prompt's text is larger than the limit of {} MiB", kMaxMebibytes));
+}
+
 Chat with_chat_options(const Visit& visit, Chat chat) {
+  expect_prompt_size(chat.messages_json.size() + chat.tools_json.size());
   const Field& body = visit.body;
   const Settings& settings = visit.served.settings;
   Json variables = Json::object();
@@ -177,12 +184,17 @@ Call completion_call(const Visit& visit, std::vector<Token> prompt) {
 }
 
 std::vector<Token> read_prompt(const Served& served, const Field& prompt, TokenizeOptions options) {
-  if (prompt.required().json().is_string()) return served.tokenizer.encode(prompt.text(), options);
+  size_t bytes = 0;
+  const auto encode = [&](const Json& text) {
+    expect_prompt_size(bytes += text.get_ref<const std::string&>().size());
+    return served.tokenizer.encode(text.get_ref<const std::string&>(), options);
+  };
+  if (prompt.required().json().is_string()) return encode(prompt.json());
   if (!prompt.json().is_array()) prompt.refuse("must be a string, or a list of token ids and strings");
   std::vector<Token> tokens;
   for (const Json& item : prompt.json()) {  // not `items`, which would name each of a million ids
     if (item.is_string()) {
-      const std::vector<Token> more = served.tokenizer.encode(item.get_ref<const std::string&>(), options);
+      const std::vector<Token> more = encode(item);
       tokens.insert(tokens.end(), more.begin(), more.end());
     } else if (item.is_number_integer() && item.get<uint64_t>() < served.tokenizer.size()) {
       tokens.push_back(item.get<Token>());

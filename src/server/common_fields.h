@@ -16,6 +16,9 @@ void read_options(const Visit& visit, Request& request);
 // From `response_format`, `json_schema` or `grammar`.
 OutputFormat read_output_format(const Field& body);
 
+// Call it before tokenizing, which can take tens of times the memory of the text.
+void expect_prompt_size(size_t bytes);
+
 // Renders a conversation with the server's template settings, and the body's `chat_template_kwargs`, `reasoning_effort`
 // and `reasoning_budget`, all beneath what `chat` already sets.
 Chat with_chat_options(const Visit& visit, Chat chat);

@@ -120,6 +120,20 @@ def test_the_log_is_safe_for_a_terminal(tiny):
         assert "2Jname" in server.log() and not re.search("[\x1b\x9b]", server.log())
 
 
+def test_a_log_that_nobody_reads_holds_up_nothing(tiny):
+    with subprocess.Popen([HUNCH, "serve", "--port", "0", "-m", tiny], stderr=subprocess.PIPE, bufsize=0) as process:
+        try:
+            server = Server()
+            server.url = ADDRESS.search(process.stderr.readline().decode())[0]
+            for _ in range(400):  # more than a pipe holds
+                assert server.request("/" + "x" * 300).status == 404
+            process.stderr.read(1 << 20)
+            server.request("/last")
+            assert any(b"lost lines" in line for line in process.stderr)
+        finally:
+            process.kill()
+
+
 def test_two_keys_share_no_cache(tiny):
     def cached(value):
         body = {"prompt": "The same words from both users. " * 3, "n_predict": 2}

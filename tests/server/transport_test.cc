@@ -144,7 +144,7 @@ TEST_F(Http, SplitsTheHeadAndIgnoresTrailers) {
   start();
   RawClient client = connect();
   client.send(
-      "PUT /hold?a=b?c HTTP/1.1\r\nX-Twice: 1\r\nx-twice:  2 \r\nTransfer-Encoding: Chunked\r\n\r\n"
+      "PUT /block?a=b?c HTTP/1.1\r\nX-Twice: 1\r\nx-twice:  2 \r\nTransfer-Encoding: Chunked\r\n\r\n"
       "2;note=1\r\nab\r\n1\r\nc\r\n0\r\nX-Late: 1\r\n\r\n");
   const auto exchange = held.take();
   const HttpRequest& request = exchange->request();
@@ -339,6 +339,14 @@ TEST_F(Http, TheLargestUploadGivesWayWhenBodiesFillTheirLimit) {
   EXPECT_EQ(connect().ask(full).status, 503);
   exchange = nullptr;
   EXPECT_TRUE(eventually([&] { return connect().ask(full).status == 200; }));
+}
+
+TEST_F(Http, ABodyThatHasBeenReadLeavesRoomForOthers) {
+  start({.all_bodies_bytes = 1000, .parsed_body_bytes = 100});
+  RawClient busy = connect();
+  const auto exchange = hold(busy, std::string(900, 'b'));
+  EXPECT_TRUE(eventually([&] { return connect().ask(post("/echo", std::string(900, 'f'))).status == 200; }));
+  EXPECT_EQ(connect().ask(post("/echo", std::string(901, 'f'))).status, 503);
 }
 
 TEST_F(Http, EvictsTheIdlestConnectionAndNeverOneThatIsBeingAnswered) {

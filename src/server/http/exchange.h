@@ -35,6 +35,7 @@ class Exchange {
  public:
   virtual ~Exchange() = default;
 
+  // Its body lasts only until the route returns.
   virtual const HttpRequest& request() const = 0;
 
   virtual void respond(HttpResponse response) = 0;

@@ -13,7 +13,8 @@ struct HttpLimits {
   size_t headers = 200;
   size_t body_bytes = 64 << 20;
   size_t all_bodies_bytes = 256 << 20;
-  size_t unsent_bytes = 16 << 20;  // of one stream, behind the write in progress
+  size_t parsed_body_bytes = 4 << 20;  // the most that a body counts for after its route has read it
+  size_t unsent_bytes = 16 << 20;      // of one stream, behind the write in progress
 
   // Routes may be answering on half of these. The rest can always be evicted, which leaves room for a newcomer.
   int connections = 1024;

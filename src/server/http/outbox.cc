@@ -50,6 +50,11 @@ void Outbox::end_stream() {
   if (is_at(Stage::streaming)) advance(Stage::whole);
 }
 
+void Outbox::release_body(size_t still_counted) {
+  std::string().swap(request_.body);
+  body_share_.shrink_to(still_counted);
+}
+
 Outbox::Contents Outbox::take() {
   const std::lock_guard lock(mutex_);
   has_woken_ = false;

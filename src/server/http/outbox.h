@@ -39,6 +39,9 @@ class Outbox final : public Exchange {
   void end_stream() override;
   bool is_gone() const override { return is_gone_.load(std::memory_order_relaxed); }
 
+  // Frees the body, once the route has returned. Up to `still_counted` of its bytes stand for what was made of it.
+  void release_body(size_t still_counted);
+
   Contents take();
   // Nothing more will be taken.
   void close(bool is_client_gone);
@@ -48,8 +51,8 @@ class Outbox final : public Exchange {
   bool is_unfinished();
   void advance(Stage stage);
 
-  const HttpRequest request_;
-  const Share body_share_;
+  HttpRequest request_;
+  Share body_share_;
   const size_t max_unsent_;
   std::atomic<bool> is_gone_ = false;
 

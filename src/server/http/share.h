@@ -30,6 +30,9 @@ class Share {
     *total_ += amount;
     amount_ += amount;
   }
+  void shrink_to(size_t amount) {
+    if (amount < amount_) *total_ -= std::exchange(amount_, amount) - amount;
+  }
 
  private:
   Total total_;

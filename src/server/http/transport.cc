@@ -271,7 +271,7 @@ class Transport::Connection : public std::enable_shared_from_this<Connection> {
     turn.outbox = std::make_shared<Outbox>(
         std::move(turn.reader.request()), std::move(turn.body_share), loop_.limits.unsent_bytes,
         [&loop = loop_, weak = weak_from_this()](Outbox::Urgency urgency) { loop.wake(weak, urgency); });
-    const auto job = [outbox = turn.outbox, route = std::move(turn.admission.route)] {
+    const auto job = [outbox = turn.outbox, route = std::move(turn.admission.route), &limits = loop_.limits] {
       if (outbox->is_gone()) return;
       const std::shared_ptr<Exchange> exchange = Outbox::lend(outbox);
       try {
@@ -279,6 +279,7 @@ class Transport::Connection : public std::enable_shared_from_this<Connection> {
       } catch (const std::exception& error) {
         exchange->respond(Refusal::from(error).response());
       }
+      outbox->release_body(limits.parsed_body_bytes);
     };
     if (!loop_.workers.try_run(job))
       throw Refusal(503, fmt::format("the server is at its limit of {} requests that wait to be read",

@@ -44,7 +44,10 @@ class InfillPrompt {
     throw Refusal(501, fmt::format("this model cannot fill in the middle: its vocabulary has no {} token", role));
   }
 
-  Tokens encode(std::string_view text) const { return tokenizer_.encode(text, kPlainText); }
+  Tokens encode(std::string_view text) const {
+    expect_prompt_size(text.size());
+    return tokenizer_.encode(text, kPlainText);
+  }
 
   Tokens read_text(const Field& text) const {
     return text.required().json().is_string() ? encode(text.text()) : read_prompt(visit_.served, text, kPlainText);

@@ -1,5 +1,7 @@
 #include "server/protocols/llama_wire.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <charconv>
 #include <limits>
@@ -187,6 +189,18 @@ class LlamaWire final : public Wire {
   bool is_stopped_ = false;  // by one of this wire's limits
 };
 
+// An unstreamed reply is written in one go on the engine's thread, and all others wait for that.
+void expect_few_probabilities(const Visit& visit, const Call& call) {
+  constexpr int kAlwaysAllowed = 20;
+  constexpr int64_t kMaxInAll = 100'000;
+  const int64_t each = call.request.top_logprobs;
+  if (call.streams || each <= kAlwaysAllowed) return;
+  if (each * call.request.max_tokens.value_or(visit.served.generator.context()) > kMaxInAll) {
+    visit.body["n_probs"].refuse(fmt::format(
+        "times 'n_predict' may be {} when it is above {}, unless the reply is streamed", kMaxInAll, kAlwaysAllowed));
+  }
+}
+
 void read_probabilities(const Field& body, Request& request) {
   request.top_logprobs = std::max(body["n_probs"].count().value_or(0), 0);
   request.log_probs = request.top_logprobs > 0;
@@ -199,6 +213,7 @@ void read_probabilities(const Field& body, Request& request) {
 void answer_completion(const Visit& visit, std::vector<Token> prompt, bool is_truncated) {
   Call call = completion_call(visit, std::move(prompt));
   read_probabilities(visit.body, call.request);
+  expect_few_probabilities(visit, call);
   auto wire = std::make_unique<LlamaWire>(visit, call, is_truncated);
   answer(visit, std::move(call), std::move(wire));
 }
