@@ -37,19 +37,20 @@ int count_running(const Jobs& jobs) {
 }  // namespace
 
 void Admission::arrange(Jobs& jobs, const OnStart& on_start) {
-  int running = count_running(jobs);
+  int places =
+      count_running(jobs);  // a job that waits for a prefix keeps its own, or later ones could take it for ever
   // Starting more than the next pass can read would only hold memory, and miss prefixes that are still to come.
   int started_rows = 0;
   for (auto& [id, job] : jobs) {
-    if (running == limits_.slots || started_rows >= limits_.prefill_rows) break;
+    if (places == limits_.slots || started_rows >= limits_.prefill_rows) break;
     if (job.is_running()) continue;
     const Match match = best_match(jobs, job);
+    const bool is_alone = places++ == 0;
     if (should_wait_for_prefix(jobs, job, match)) continue;
-    if (running > 0 && !has_room(jobs, job, match)) break;
+    if (!is_alone && !find_room(jobs, job, match)) break;
     const bool is_resumed = job.state == Job::State::paused;
     start(id, job, match);
     on_start(id, job, is_resumed ? job.cached + job.uncached() : match.was_drafted ? match.length : 0);
-    ++running;
     started_rows += job.uncached();
   }
   if (started_rows > 0) prefixes_.shrink_to(limits_.prefix_bytes, 0);  // an outsize latest one has had its chance
@@ -68,7 +69,7 @@ Match Admission::best_match(const Jobs& jobs, const Job& job) const {
 // Whether every running job and this one could meet their demand, were all prefixes evicted.
 bool Admission::has_room(const Jobs& jobs, const Job& job, const Match& match) const {
   std::vector<SequenceId> kept;
-  size_t promised = 0;
+  size_t promised = job.drafter_bytes;
   for (const auto& [id, other] : jobs) {
     if (!other.is_running()) continue;
     kept.push_back(id);
@@ -82,6 +83,13 @@ bool Admission::has_room(const Jobs& jobs, const Job& job, const Match& match) c
   if (fits(tables + caches_.bytes(kept), demand(job))) return true;
   kept.push_back(match.sequence);
   return match.length > 0 && fits(tables + caches_.bytes(kept), demand(job) - match.length);
+}
+
+bool Admission::find_room(const Jobs& jobs, const Job& job, const Match& match) {
+  while (!has_room(jobs, job, match)) {
+    if (!caches_.drop_idle_table()) return false;
+  }
+  return true;
 }
 
 void Admission::start(SequenceId id, Job& job, const Match& match) {
@@ -104,8 +112,10 @@ void Admission::make_room(Jobs& jobs) {
       prefixes_.evict(needed - limits_.cache_bytes);
       continue;
     }
+    if (caches_.drop_idle_table()) continue;
     if (count_running(jobs) <= 1) return;
     auto& [id, youngest] = *std::find_if(jobs.rbegin(), jobs.rend(), [](auto& e) { return e.second.is_running(); });
+    youngest.drafter_bytes = caches_.drafter_bytes(id);
     retire(id, youngest);
     youngest.state = Job::State::paused;
     ++pauses_;

@@ -10,8 +10,8 @@
 namespace hunch {
 
 // Decides which requests run, within the slots and the memory, and starts each from the longest prefix that is cached.
-// Requests start in order of arrival. When memory fills, prefixes go first, and then the youngest requests pause. The
-// oldest always runs.
+// Requests start in order of arrival. When memory fills, prefixes go first, then the draft tables of idle tenants, and
+// then the youngest requests pause. The oldest always runs.
 class Admission {
  public:
   // Hears that a job has begun to run, and how many of its tokens the drafters have read before.
@@ -33,6 +33,7 @@ class Admission {
  private:
   Match best_match(const Jobs& jobs, const Job& job) const;
   bool has_room(const Jobs& jobs, const Job& job, const Match& match) const;
+  bool find_room(const Jobs& jobs, const Job& job, const Match& match);
   void start(SequenceId id, Job& job, const Match& match);
   void make_room(Jobs& jobs);
 

@@ -22,6 +22,9 @@ class Caches {
     speculator_.release(sequence);
   }
 
+  bool drop_idle_table() { return speculator_.drop_idle_table(); }
+
+  size_t drafter_bytes(SequenceId sequence) const { return speculator_.bytes(std::span(&sequence, 1)); }
   size_t bytes(Selection sequences = {}) const {
     return target_.cache_use(sequences).bytes + speculator_.bytes(sequences);
   }

@@ -16,6 +16,7 @@ struct Job {
   Generation generation;
   State state = State::waiting;
   int cached = 0;                 // leading tokens of the context that the stage has committed
+  size_t drafter_bytes = 0;       // that the drafters held when it was paused, and will take again
   double plain_milliseconds = 0;  // that its decoding passes would have taken without drafts
 
   const Request& request() const { return generation.request(); }

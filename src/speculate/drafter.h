@@ -70,6 +70,8 @@ class Drafter {
 
   // The memory that it holds for these sequences. For all, that includes any table that it has made since it started.
   virtual size_t bytes(Selection /*sequences*/) const { return 0; }
+  // Frees one such table that no sequence is using. Returns false if there is none.
+  virtual bool drop_idle_table() { return false; }
   virtual std::vector<Statistic> statistics() const { return {}; }
   // What it has learned of users' text, as words for a file. Importing throws if they are invalid.
   virtual std::vector<int32_t> export_table() const { return {}; }

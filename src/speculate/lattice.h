@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <limits>
 #include <map>
 #include <memory>
 #include <span>
@@ -57,12 +58,18 @@ class Lattice {
   const DraftRequest& request() const { return request_; }
   Query query(const Spot& spot) const { return {request_.sequence, request_.context, spot.path}; }
 
+  // Once the constraint has taken this long, no more paths are considered.
+  void limit_guiding(double milliseconds) { guiding_limit_ = milliseconds; }
+  double guiding_milliseconds() const { return guiding_; }
+
   Grown grow(const Growth& growth);
   // Takes the costly drafter's answer.
-  void consult(Spot& spot, std::vector<Proposal> proposals) const;
+  void consult(Spot& spot, std::vector<Proposal> proposals);
 
  private:
-  Spot& visit(std::vector<Token> path, std::shared_ptr<const Constraint> place);
+  Spot& visit(std::vector<Token> path, const Spot* parent);
+  bool is_out_of_time() const { return request_.constraint && guiding_ >= guiding_limit_; }
+  std::vector<Proposal> allowed(const Spot& spot, std::vector<Proposal> proposals);
   void merge(Spot& spot) const;
   std::vector<TokenLogProb> children_of(const Spot& spot, float min_chance) const;
 
@@ -71,6 +78,8 @@ class Lattice {
   size_t free_;
   const Calibration& calibration_;
   const ForcedRates& forced_rates_;
+  double guiding_ = 0;
+  double guiding_limit_ = std::numeric_limits<double>::max();
   std::deque<Spot> spots_;  // the root first
 };
 

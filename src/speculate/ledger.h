@@ -15,8 +15,16 @@ struct Ledger {
   double saved = 0;        // by all drafting; negative when it has lost time
   double costly_gain = 0;  // the part of that which the costly drafter is thought to have brought
   double reading = 0;      // spent by it on reading
+  double guiding = 0;      // spent on asking a constraint about guesses
 
   double credit() const { return saved + kTolerance * elapsed; }
+
+  // For one round. A usual grammar needs a thousandth of this, but a very ambiguous one is slow for every guess.
+  double guiding_allowance() const {
+    constexpr double kMost = 50;
+    constexpr double kShare = 0.1;
+    return std::min(kMost + kShare * elapsed + std::max(saved, 0.0) - guiding, kMost);
+  }
 
   // It leaves credit for the passes that make use of what is read.
   double reading_allowance(double plain_milliseconds_left, double pass_milliseconds) const {

@@ -55,6 +55,7 @@ std::vector<Draft> Speculator::draft(std::span<const DraftRequest> requests, int
     round.credit += ledgers_[request.sequence].credit() / static_cast<double>(requests.size());
     round.lattices.push_back(std::make_unique<Lattice>(
         request, drafters_, drafters_.size() - (costly_ != nullptr ? 1 : 0), calibration_, forced_rates_));
+    if (!pins_.nodes) round.lattices.back()->limit_guiding(ledgers_[request.sequence].guiding_allowance());
   }
   if (costly_ != nullptr) draft_cost_.start_from(cost_, costly_->relative_cost());
 
@@ -70,6 +71,7 @@ std::vector<Draft> Speculator::draft(std::span<const DraftRequest> requests, int
   for (size_t i = 0; i < requests.size(); ++i) {
     auto& [tree, spots] = choice.trees[i];
     tree.truncate(choice.sizes[i]);
+    ledgers_[requests[i].sequence].guiding += round.lattices[i]->guiding_milliseconds();
     drafts.push_back({std::move(tree), std::move(spots), std::move(round.lattices[i])});
   }
   return drafts;
@@ -268,6 +270,10 @@ size_t Speculator::bytes(Selection sequences) const {
   size_t total = 0;
   for (const auto& drafter : drafters_) total += drafter->bytes(sequences);
   return total;
+}
+
+bool Speculator::drop_idle_table() {
+  return std::ranges::any_of(drafters_, [](const auto& drafter) { return drafter->drop_idle_table(); });
 }
 
 template <class Visitor>

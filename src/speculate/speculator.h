@@ -63,6 +63,7 @@ class Speculator {
   void fork(SequenceId from, SequenceId to, size_t length);
   void release(SequenceId sequence);
   size_t bytes(Selection sequences) const;
+  bool drop_idle_table();
 
   // Costs and acceptance, which hold nothing of users' text. Records that do not fit are ignored.
   Records export_tuning();

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "engine/mocks.h"
+#include "speculate/drafters/copy_drafter.h"
 #include "speculate/drafters/ngram_drafter.h"
 #include "speculate/drafters/per_tenant.h"
 #include "support/files.h"
@@ -98,6 +99,39 @@ TEST(Tenants, ShareNoPrefixAndNoLearnedText) {
   EXPECT_GT(again.draft_n_accepted, 45);
 }
 
+TEST(Tenants, IdleOnesGiveUpTheirTablesToThoseThatRun) {
+  const size_t budget = 2 * NgramDrafter().table_bytes() + 999;
+  std::vector<std::unique_ptr<Drafter>> drafters;
+  drafters.push_back(std::make_unique<PerTenant<NgramDrafter>>());
+  Scheduler scheduler = scheduler_of({.context = 99, .cache_bytes = budget}, babble, Speculator(std::move(drafters)));
+  for (const char* tenant : {"a", "b", "c", "d"}) {
+    reused(scheduler, "question", tenant);
+    EXPECT_LE(scheduler.status().cache_bytes, budget);
+  }
+  for (const char* tenant : {"e", "f"}) scheduler.submit(ask("question", 50, tenant));
+  scheduler.step();
+  EXPECT_THAT(phases(scheduler), testing::ElementsAre(Phase::reply, Phase::reply));
+}
+
+TEST(Admission, ARequestWhoseIndexDoesNotFitIsPausedOnce) {
+  std::vector<std::unique_ptr<Drafter>> drafters;
+  drafters.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::prediction));
+  Scheduler scheduler = scheduler_of({.context = 99, .cache_bytes = 9999}, babble, Speculator(std::move(drafters)));
+  scheduler.submit(ask("first", 50));
+  Request laden = ask("second", 5);
+  laden.prediction = std::string(999, 'p');
+  EXPECT_EQ(generate(scheduler, laden).tokens.size(), 5);
+  EXPECT_EQ(scheduler.status().pauses, 1);
+}
+
+TEST(Admission, ARequestThatWaitsForAPrefixKeepsItsPlace) {
+  Scheduler scheduler = scheduler_of({.context = 999, .slots = 2});
+  for (const std::string& prompt : {std::string(300, 'A') + "x", std::string(300, 'A') + "y", std::string("late")})
+    scheduler.submit(ask(prompt, 50));
+  for (int step = 0; step < 6; ++step) scheduler.step();
+  EXPECT_THAT(phases(scheduler), testing::ElementsAre(Phase::reply, Phase::reply, Phase::waiting));
+}
+
 TEST(Admission, RequestsBeyondTheSlotsWaitInOrder) {
   Scheduler scheduler = scheduler_of({.context = 99, .slots = 2});
   for (const char* prompt : {"a", "b", "c", "d"}) scheduler.submit(ask(prompt, 50));
@@ -191,6 +225,22 @@ TEST(Constraints, ForcedTextIsDraftedAndForbiddenGuessesAreNot) {
     EXPECT_EQ(reply.timings.drafters[1].name, "grammar");
     EXPECT_GE(reply.timings.drafters[1].accepted, 24);
   }
+}
+
+TEST(Constraints, ALatticeThatIsOutOfTimeGuessesNothing) {
+  std::vector<std::unique_ptr<Drafter>> drafters;
+  drafters.push_back(std::make_unique<ScriptedDrafter>([](const Query&) { return Tokens{'a'}; }));
+  const Calibration calibration(1);
+  const ForcedRates rates;
+  const Tokens context = {'>'};
+  const auto nodes = [&](double milliseconds) {
+    Lattice lattice({.context = context, .max_depth = 3, .constraint = std::make_shared<Pattern>("????")}, drafters, 1,
+                    calibration, rates);
+    lattice.limit_guiding(milliseconds);
+    return lattice.grow({.budget = 9}).tree.size();
+  };
+  EXPECT_EQ(nodes(1e9), 4);
+  EXPECT_EQ(nodes(0), 1);
 }
 
 TEST(Constraints, ADeadEndFailsOnlyItsOwnRequest) {

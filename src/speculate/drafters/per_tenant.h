@@ -37,6 +37,14 @@ class PerTenant final : public Drafter {
 
   size_t bytes(Selection sequences) const override { return sequences ? 0 : tenants_.size() * unnamed_.table_bytes(); }
 
+  bool drop_idle_table() override {
+    const auto idle =
+        std::find_if(tenants_.rbegin(), tenants_.rend(), [](const Tenant& t) { return t.learner.use_count() == 1; });
+    if (idle == tenants_.rend()) return false;
+    tenants_.erase(std::next(idle).base());
+    return true;
+  }
+
   // Summed over the tables, but for their common `n`.
   std::vector<Statistic> statistics() const override {
     std::vector<Statistic> sums = unnamed_.statistics();
