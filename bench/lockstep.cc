@@ -1,10 +1,11 @@
 // Compares settings of speculation to within about 1%, even on a machine whose speed drifts. Each setting has a cold
-// engine of its own. All answer the same request at once, and the one that is furthest behind runs the next pass.
+// engine of its own. All answer the same requests at once, and the one that is furthest behind runs the next pass.
 //
-//   lockstep MODEL.gguf DRAFT.gguf PROMPTS.jsonl SETTING...
+//   lockstep [--together N] MODEL.gguf DRAFT.gguf PROMPTS.jsonl SETTING...
 //
 // A setting is `default`, `plain`, `free` (no draft model), or a pinned NODES,PASSES. The first is compared with the
-// others. A line of the file has `prompt` or `turns`, and may have `max_tokens` (128) and `temperature` (0).
+// others. A line of the file has `prompt` or `turns`, and may have `max_tokens` (128) and `temperature` (0). N lines
+// are answered together, as a server would.
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -30,23 +31,22 @@ struct Runner {
   std::string setting;
   Engine engine;
   Times total;
-  // Of the present request:
-  RequestId id = 0;
+  // Of the present requests:
+  std::vector<RequestId> ids;
   Times times;
   int passes = 0;
   int tokens = 0;
-  std::optional<Reply> reply;
+  bool is_done = false;
 
-  auto progress() const { return std::tuple(reply.has_value(), tokens, passes); }
+  auto progress() const { return std::tuple(is_done, tokens, passes); }
 
   void step() {
     std::this_thread::sleep_for(std::chrono::milliseconds(2));  // until the other engines' threads stop spinning
     double& account = tokens == 0 ? times.prompt : times.decoding;
     const Stopwatch watch;
-    engine.step();
+    is_done = !engine.step();
     account += watch.milliseconds();
     ++passes;
-    reply = engine.take_reply(id);
   }
 };
 
@@ -71,23 +71,44 @@ Request request_for(const nlohmann::json& line, const Model& model) {
   return request;
 }
 
-void answer(std::vector<Runner>& runners, Request request) {
+// Returns the first runner's replies.
+std::vector<Reply> answer(std::vector<Runner>& runners, std::vector<Request> requests) {
   for (Runner& runner : runners) {
+    runner.ids.clear();
     runner.times = {};
     runner.passes = runner.tokens = 0;
-    runner.reply.reset();
-    request.on_token_text = [&runner](std::string_view, std::string_view) { ++runner.tokens; };
-    runner.id = runner.engine.submit(request);
+    runner.is_done = false;
+    for (Request& request : requests) {
+      request.on_token = [&runner](const TokenEvent&) { ++runner.tokens; };
+      runner.ids.push_back(runner.engine.submit(request));
+    }
   }
   while (true) {
     Runner& last = *std::ranges::min_element(runners, {}, &Runner::progress);
-    if (last.reply) break;
+    if (last.is_done) break;
     last.step();
   }
+  std::vector<Reply> replies;
   for (Runner& runner : runners) {
-    if (runner.reply->tokens != runners[0].reply->tokens) throw std::runtime_error(runner.setting + " changed the ids");
+    for (size_t i = 0; i < requests.size(); ++i) {
+      const Reply reply = runner.engine.take_reply(runner.ids[i]).value();
+      if (i == replies.size()) replies.push_back(reply);
+      if (reply.tokens != replies[i].tokens) throw std::runtime_error(runner.setting + " changed the ids");
+    }
     runner.total = {runner.total.prompt + runner.times.prompt, runner.total.decoding + runner.times.decoding};
   }
+  return replies;
+}
+
+void print_counts(const std::vector<Reply>& replies) {
+  int in = 0, out = 0, passes = 0, nodes = 0;
+  for (const Reply& reply : replies) {
+    in += reply.timings.cache_n + reply.timings.prompt_n;
+    out += reply.timings.predicted_n;
+    passes += reply.timings.passes;
+    nodes += reply.timings.draft_n;
+  }
+  fmt::print("{:4} in, {:3} out, {:.2f} a pass, {:.1f} nodes", in, out, 1.0 * out / passes, 1.0 * nodes / passes);
 }
 
 void print_ratios(const std::vector<Runner>& runners, Times Runner::*member) {
@@ -104,8 +125,14 @@ void print_ratios(const std::vector<Runner>& runners, Times Runner::*member) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const std::vector<std::string> arguments(argv + 1, argv + argc);
-  if (arguments.size() < 5) throw std::runtime_error("usage: lockstep MODEL DRAFT PROMPTS SETTING SETTING...");
+  std::vector<std::string> arguments(argv + 1, argv + argc);
+  size_t together = 1;
+  if (arguments.size() > 2 && arguments[0] == "--together") {
+    together = std::max(std::stoi(arguments[1]), 1);
+    arguments.erase(arguments.begin(), arguments.begin() + 2);
+  }
+  if (arguments.size() < 5)
+    throw std::runtime_error("usage: lockstep [--together N] MODEL DRAFT PROMPTS SETTING SETTING...");
   const Model model(arguments[0]);
   const Model draft(arguments[1]);
   std::ifstream prompts(arguments[2]);
@@ -117,11 +144,12 @@ int main(int argc, char** argv) try {
   for (Runner& runner : runners)
     runner.engine.generate({.prompt = std::vector<Token>(130), .max_tokens = 1, .speculate = false});
 
-  for (std::string line; std::getline(prompts, line);) {
-    answer(runners, request_for(nlohmann::json::parse(line), model));
-    const Timings& timings = runners[0].reply.value().timings;
-    fmt::print("{:4} in, {:3} out, {:.2f} a pass, {:.1f} nodes", timings.cache_n + timings.prompt_n,
-               timings.predicted_n, 1.0 * timings.predicted_n / timings.passes, 1.0 * timings.draft_n / timings.passes);
+  while (true) {
+    std::vector<Request> requests;
+    for (std::string line; requests.size() < together && std::getline(prompts, line);)
+      requests.push_back(request_for(nlohmann::json::parse(line), model));
+    if (requests.empty()) break;
+    print_counts(answer(runners, std::move(requests)));
     print_ratios(runners, &Runner::times);
   }
   fmt::print("all");
