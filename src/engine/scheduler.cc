@@ -125,7 +125,11 @@ std::vector<Scheduler::Part> Scheduler::plan() {
 
   std::vector<DraftRequest> requests;
   std::vector<Part*> drafting;
+  int positions = 0;
+  int longest = 0;
   for (Part& part : parts) {
+    positions += part.job->cached;
+    longest = std::max(longest, part.job->cached);
     const Generation& generation = part.job->generation;
     if (!generation.request().speculate) continue;
     requests.push_back({part.id, generation.context(), generation.tokens_left() - 1,
@@ -133,7 +137,8 @@ std::vector<Scheduler::Part> Scheduler::plan() {
                         [this](std::string_view text) { return table_.leading_token(text); }});
     drafting.push_back(&part);
   }
-  std::vector<Draft> drafts = speculator_.draft(requests, static_cast<int>(parts.size() - requests.size()));
+  std::vector<Draft> drafts =
+      speculator_.draft(requests, static_cast<int>(parts.size() - requests.size()), positions - longest);
   for (size_t i = 0; i < drafts.size(); ++i) drafting[i]->draft = std::move(drafts[i]);
   return parts;
 }
@@ -160,13 +165,16 @@ Rows Scheduler::run(std::vector<Part>& parts) {
     next_node_ = nodes[i].back().id + 1;
   }
   const int rows = static_cast<int>(tokens.size());
+  const size_t fresh_pages = target_.layers->cache_use().fresh_pages;
   const double start = speculator_.now();
   Rows logits = target_.logits(segments, std::move(tokens));
   const double milliseconds = speculator_.now() - start;
-  if (std::ranges::any_of(parts, &Part::is_drafted)) {
+  if (std::ranges::none_of(parts, &Part::is_drafted)) {
+    if (!parts[0].is_decoding) speculator_.observe_prefill(rows, milliseconds);
+  } else if (target_.layers->cache_use().fresh_pages > fresh_pages) {
+    speculator_.observe_stall(rows, milliseconds);
+  } else {
     speculator_.observe_pass(rows, static_cast<int>(parts.size()), milliseconds);
-  } else if (!parts[0].is_decoding) {
-    speculator_.observe_prefill(rows, milliseconds);
   }
   return logits;
 }
@@ -191,12 +199,16 @@ void Scheduler::accept(Part& part, const Draft& draft, const Rows& logits, int f
 
 void Scheduler::account(const std::vector<Part>& parts, double milliseconds) {
   const bool has_drafts = std::ranges::any_of(parts, &Part::is_drafted);
+  const int roots = static_cast<int>(parts.size());
+  const auto plain_milliseconds = [&](const Part& part) {
+    return has_drafts ? part.tokens_gained * speculator_.latest_pass_with(roots) : milliseconds;
+  };
+  double plain_step = 0;
+  for (const Part& part : parts) plain_step += plain_milliseconds(part) / roots;
   for (const Part& part : parts) {
-    const double plain =
-        has_drafts ? part.tokens_gained * speculator_.latest_pass_with(static_cast<int>(parts.size())) : milliseconds;
-    speculator_.account(part.id, milliseconds, plain);
+    speculator_.account(part.id, milliseconds / roots, plain_step / roots);
     Timings& timings = part.job->generation.timings();
-    if (part.is_decoding) part.job->plain_milliseconds += plain;
+    if (part.is_decoding) part.job->plain_milliseconds += plain_milliseconds(part);
     if (timings.draft_n > 0)
       timings.estimated_speedup = part.job->plain_milliseconds / std::max(timings.predicted_ms, 1e-6);
   }

@@ -65,6 +65,7 @@ struct CacheUse {
   // A sequence grows by whole pages.
   size_t page_bytes = 0;
   int page_positions = 1;
+  size_t fresh_pages = 0;  // ever taken from the system, for any sequence; their first touch is slow
 };
 
 // A graph with its cache. For each sequence, the cache is a committed prefix and a provisional tree that hangs from

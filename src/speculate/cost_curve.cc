@@ -2,18 +2,30 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+#include <utility>
 
 namespace hunch {
 namespace {
 
-// The two times combine as a norm of this order. Measured curves have about this sharp a knee.
+// Streaming and arithmetic combine as a norm of this order. Measured curves have about this sharp a knee.
 constexpr double kKnee = 6;
 
-// Variances of logarithms: of one measurement, and of the drift from pass to pass in both times together and in each.
+// Variances of logarithms: of one measurement, and of the drift from pass to pass in all times together and in each.
 constexpr double kNoise = 0.08 * 0.08;
 constexpr double kSharedDrift = 0.015 * 0.015;
-constexpr double kOwnDrift = 0.004 * 0.004;
+constexpr double kOwnDrift = 0.008 * 0.008;
 constexpr double kFirstDoubt = 0.6 * 0.6;
+
+// A prompt's pass of this many rows is bound by arithmetic. A tree's rows cost about so much more, since each needs
+// logits and there are fewer to share the unpacking of a weight.
+constexpr int kArithmeticRows = 32;
+constexpr double kRowOverPrefill = 1.15;
+constexpr double kPrefillDoubt = 0.2 * 0.2;
+
+// Models differ widely in the size of their caches.
+constexpr double kPositionsARow = 1500;
+constexpr double kPositionDoubt = 1;
 
 constexpr int kSmallDraft = 3;  // rows beside the roots
 
@@ -22,12 +34,15 @@ constexpr double kDeviationMemory = 0.995;
 
 }  // namespace
 
-double CostCurve::arithmetic_share(int rows) const {
-  return 1 / (1 + std::exp(kKnee * (logs_[0] - logs_[1] - std::log(rows))));
+CostCurve::Vector CostCurve::parts(int rows) const {
+  const double excess = std::exp(kKnee * (logs_[kRow] + std::log(rows) - logs_[kStreaming]));
+  const double both = std::exp(logs_[kStreaming] + std::log1p(excess) / kKnee);
+  return {both / (1 + excess), both * excess / (1 + excess), company_ * std::exp(logs_[kPosition])};
 }
 
 double CostCurve::log_smooth(int rows) const {
-  return logs_[0] + std::log1p(std::exp(kKnee * (logs_[1] + std::log(rows) - logs_[0]))) / kKnee;
+  const Vector times = parts(rows);
+  return std::log(std::reduce(times.begin(), times.end()));
 }
 
 double CostCurve::milliseconds(int rows) const {
@@ -51,26 +66,50 @@ int CostCurve::rows_to_allow(int roots) const {
   return large_passes_ >= std::min<double>(6 + 8 * seen, kMaxWait) ? small : kMaxRows;
 }
 
-void CostCurve::start_from(int rows, double milliseconds) {
-  if (has_scale_) return;
+void CostCurve::reset_beliefs(double shared, double streaming, double row) {
+  logs_[kPosition] = logs_[kRow] - std::log(kPositionsARow);
+  covariance_ = {{{shared + streaming, shared, shared},
+                  {shared, shared + row, shared},
+                  {shared, shared, shared + kPositionDoubt}}};
+}
+
+void CostCurve::scale_to(int rows, double milliseconds) {
   const double shift = std::log(std::max(milliseconds, 1e-6)) - log_smooth(rows);
   for (double& log : logs_) log += shift;
-  covariance_ = {{{kFirstDoubt, 0}, {0, kFirstDoubt}}};
+  reset_beliefs(0, kFirstDoubt, kFirstDoubt);
   has_scale_ = true;
+}
+
+// Passes of a few requests' roots cannot tell slow memory from slow arithmetic, and believing in the latter would keep
+// all later passes small. The first passes also touch fresh memory, so the cheapest counts.
+void CostCurve::start_from_prefill(int rows, double milliseconds) {
+  const double row = milliseconds / rows;
+  if (rows < kArithmeticRows) {
+    if (!has_scale_) scale_to(rows, milliseconds);
+  } else if (!has_scale_ || row < prefill_row_.value_or(0)) {
+    scale_to(rows, kRowOverPrefill * milliseconds);
+    covariance_[kRow][kRow] = kPrefillDoubt;
+    prefill_row_ = row;
+  }
+}
+
+// The filter moves only the times that it believes to matter, so it would never find a knee beyond these rows.
+void CostCurve::blame_streaming(int rows, double milliseconds) {
+  const double own = milliseconds - parts(rows)[kPosition];
+  if (own > std::exp(logs_[kRow] + std::sqrt(kPrefillDoubt)) * rows)
+    logs_[kStreaming] = std::max(logs_[kStreaming], std::log(own));
 }
 
 void CostCurve::start_from(const CostCurve& other, double factor) {
   if (has_scale_ || !other.has_scale_) return;
-  for (int i = 0; i < 2; ++i) logs_[i] = other.logs_[i] + std::log(factor);
-  covariance_ = {{{kFirstDoubt, 0}, {0, kFirstDoubt}}};
+  for (int i = 0; i < kTimes; ++i) logs_[i] = other.logs_[i] + std::log(factor);
+  reset_beliefs(0, kFirstDoubt, kFirstDoubt);
   has_scale_ = true;
 }
 
 void CostCurve::doubt() {
-  constexpr double kShared = 0.3 * 0.3;
-  constexpr double kOwn = 0.1 * 0.1;
-  covariance_ = {{{kShared + kOwn, kShared}, {kShared, kShared + kOwn}}};
   for (double& log : logs_) log = std::clamp(log, -20.0, 20.0);
+  reset_beliefs(0.3 * 0.3, 0.1 * 0.1, 0.1 * 0.1);
   for (Deviation& deviation : deviations_) {
     deviation.weight = std::max(deviation.weight, 0.0);
     deviation.sum = std::clamp(deviation.sum, -deviation.weight, deviation.weight);
@@ -79,24 +118,26 @@ void CostCurve::doubt() {
 
 void CostCurve::observe(int rows, double milliseconds, int roots) {
   const double measured = std::log(std::max(milliseconds, 1e-6));
-  start_from(rows, milliseconds);
+  if (!has_scale_) scale_to(rows, milliseconds);
+  if (std::exchange(prefill_row_, std::nullopt)) blame_streaming(rows, milliseconds);
   large_passes_ = rows <= roots + kSmallDraft ? 0 : large_passes_ + 1;
 
-  const double share = arithmetic_share(rows);
-  const std::array<double, 2> gradient = {1 - share, share};
-  std::array<double, 2> gain{};
-  for (int i = 0; i < 2; ++i) {
-    for (int j = 0; j < 2; ++j) {
+  const double expected = log_smooth(rows);
+  Vector gradient = parts(rows);
+  for (double& share : gradient) share /= std::exp(expected);
+  Vector gain{};
+  for (int i = 0; i < kTimes; ++i) {
+    for (int j = 0; j < kTimes; ++j) {
       covariance_[i][j] += kSharedDrift + (i == j ? kOwnDrift : 0);
       gain[i] += covariance_[i][j] * gradient[j];
     }
   }
-  const double variance = gain[0] * gradient[0] + gain[1] * gradient[1] + kNoise;
+  const double variance = std::inner_product(gain.begin(), gain.end(), gradient.begin(), kNoise);
   const double limit = 2.5 * std::sqrt(variance);  // so that one stall teaches little
-  const double error = std::clamp(measured - log_smooth(rows), -limit, limit);
-  for (int i = 0; i < 2; ++i) {
+  const double error = std::clamp(measured - expected, -limit, limit);
+  for (int i = 0; i < kTimes; ++i) {
     logs_[i] += gain[i] / variance * error;
-    for (int j = 0; j < 2; ++j) covariance_[i][j] -= gain[i] * gain[j] / variance;
+    for (int j = 0; j < kTimes; ++j) covariance_[i][j] -= gain[i] * gain[j] / variance;
   }
 
   for (Deviation& deviation : deviations_)

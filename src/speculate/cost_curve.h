@@ -1,18 +1,22 @@
 #pragma once
 
 #include <array>
+#include <optional>
 
 namespace hunch {
 
 // The time of a pass by its number of rows, learned from the passes that run anyway, so there is no trial at start-up.
 //
-// A pass takes about the longer of two times: streaming the weights once, and the arithmetic of its rows. A Kalman
-// filter tracks the logarithms of both, which follows a growing context or a busy machine. Kernel tiles make the real
-// curve a staircase, so each row count also learns its own deviation, which fades until that count is tried again.
+// A pass takes about the longer of two times: streaming the weights once, and the arithmetic of its rows. Requests that
+// share it add a third, for reading their caches, which their guesses do not pay again. A Kalman filter tracks the
+// logarithms of all three, which follows a growing context or a busy machine. Kernel tiles make the real curve a
+// staircase, so each row count also learns its own deviation, which fades until that count is tried again.
 class CostCurve {
  public:
-  static constexpr int kMaxRows = 64;  // with a deviation of their own; larger passes still teach the two times
+  static constexpr int kMaxRows = 64;  // with a deviation of their own; larger passes still teach the times
 
+  // From now on, passes read this many cached positions beside those of their longest sequence.
+  void set_company(int positions) { company_ = positions; }
   // `roots` of the rows were not guesses.
   void observe(int rows, double milliseconds, int roots = 1);
   // Before the first observation, only the ratios between row counts mean anything.
@@ -24,33 +28,43 @@ class CostCurve {
   // one is, so now and then this asks for one.
   int rows_to_allow(int roots = 1) const;
 
-  // If nothing has been observed yet, assumes the scale of this pass, or a multiple of another curve.
-  void start_from(int rows, double milliseconds);
+  // Until a pass has been observed, the curve rests on the prompts' passes, or is a multiple of another curve.
+  void start_from_prefill(int rows, double milliseconds);
   void start_from(const CostCurve& other, double factor);
   // Lets the next passes move the curve quickly, since it was learned at another context length and load.
   void doubt();
 
   template <class Visitor>
   void visit_learned(Visitor visit) {
-    visit(has_scale_, logs_[0], logs_[1]);
+    visit(has_scale_, logs_[kStreaming], logs_[kRow]);
     for (Deviation& deviation : deviations_) visit(deviation.weight, deviation.sum);
   }
 
  private:
+  enum Time { kStreaming, kRow, kPosition, kTimes };
+  using Vector = std::array<double, kTimes>;
+
   struct Deviation {
     double weight = 0;
     double sum = 0;
   };
 
-  // The share of a smooth pass that is arithmetic, from 0 to 1.
-  double arithmetic_share(int rows) const;
+  // What each time contributes to a pass on the smooth curve.
+  Vector parts(int rows) const;
   double log_smooth(int rows) const;
+  void scale_to(int rows, double milliseconds);
+  // Of the first pass after the prompts: what their arithmetic cannot explain.
+  void blame_streaming(int rows, double milliseconds);
+  // Takes a first guess at the time of a position, and sets the variances of the other two.
+  void reset_beliefs(double shared, double streaming, double row);
 
-  std::array<double, 2> logs_ = {0, -1.7};  // of the streaming time and the time of a row: about 5 rows are free
-  std::array<std::array<double, 2>, 2> covariance_{};
+  Vector logs_ = {0, -1.7, -9};  // about 5 rows are free
+  std::array<Vector, kTimes> covariance_{};
+  int company_ = 0;
   std::array<Deviation, kMaxRows + 1> deviations_{};
   bool has_scale_ = false;
-  int large_passes_ = 0;  // since the last small one
+  std::optional<double> prefill_row_;  // the cheapest so far, while the curve rests on it
+  int large_passes_ = 0;               // since the last small one
 };
 
 }  // namespace hunch

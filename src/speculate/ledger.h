@@ -5,7 +5,9 @@
 namespace hunch {
 
 // One request's time against what plain decoding would have taken, in milliseconds. A reply may end at any token, so a
-// costly drafter gets only time that the request can afford to lose.
+// costly drafter gets only time that the request can afford to lose. Requests that share a pass hold equal shares of
+// its time and its gain, and pool their credit. Otherwise one that gets no guesses would pay for the others', and could
+// never afford its own.
 struct Ledger {
   static constexpr double kTolerance = 0.029;  // of the request's time so far
   // Roughly what the whole context saves over a short window, as a share of a plain token's time.
@@ -26,10 +28,10 @@ struct Ledger {
     return std::min(kMost + kShare * elapsed + std::max(saved, 0.0) - guiding, kMost);
   }
 
-  // It leaves credit for the passes that make use of what is read.
-  double reading_allowance(double plain_milliseconds_left, double pass_milliseconds) const {
+  // It leaves some of the `pooled_credit` for the passes that make use of what is read.
+  double reading_allowance(double pooled_credit, double plain_milliseconds_left, double pass_milliseconds) const {
     constexpr int kPasses = 3;
-    return std::min({credit() - kPasses * pass_milliseconds, kTolerance * elapsed + costly_gain - reading,
+    return std::min({pooled_credit - kPasses * pass_milliseconds, kTolerance * elapsed + costly_gain - reading,
                      kContextWorth * plain_milliseconds_left}) -
            pass_milliseconds;
   }

@@ -46,13 +46,15 @@ Speculator::Speculator(std::vector<std::unique_ptr<Drafter>> free, std::unique_p
   if (costly) drafters_.push_back(std::move(costly));
 }
 
-std::vector<Draft> Speculator::draft(std::span<const DraftRequest> requests, int other_rows) {
+std::vector<Draft> Speculator::draft(std::span<const DraftRequest> requests, int other_rows, int company) {
   std::vector<Draft> drafts;
   if (requests.empty()) return drafts;
+  cost_.set_company(company);
   const int roots = static_cast<int>(requests.size()) + other_rows;
   Round round{.roots = roots, .start = now(), .max_rows = cost_.rows_to_allow(roots)};
+  round.min_chance = min_chance(round);
   for (const DraftRequest& request : requests) {
-    round.credit += ledgers_[request.sequence].credit() / static_cast<double>(requests.size());
+    round.credit += ledgers_[request.sequence].credit();
     round.lattices.push_back(std::make_unique<Lattice>(
         request, drafters_, drafters_.size() - (costly_ != nullptr ? 1 : 0), calibration_, forced_rates_));
     if (!pins_.nodes) round.lattices.back()->limit_guiding(ledgers_[request.sequence].guiding_allowance());
@@ -86,10 +88,20 @@ int Speculator::affordable_nodes(const Round& round, double draft_milliseconds) 
   return std::max(rows - round.roots, 0);
 }
 
+// In a crowded pass, only likely nodes can pay for their rows. Looking for others would cost more than they bring.
+float Speculator::min_chance(const Round& round) const {
+  constexpr double kMargin = 0.7;  // for errors of the curve
+  const double bare = cost_.milliseconds(round.roots);
+  double cheapest_row = bare;
+  for (int nodes = (round.roots + 1) / 2; nodes <= CostCurve::kMaxRows; ++nodes)
+    cheapest_row = std::min(cheapest_row, (cost_.milliseconds(round.roots + nodes) - bare) / nodes);
+  return std::max(kMinChance, static_cast<float>(kMargin * cheapest_row * (round.roots - 1) / bare));
+}
+
 Speculator::Choice Speculator::choose(const Round& round, double draft_milliseconds) const {
-  const Growth growth =
-      pins_.nodes ? Growth{.budget = *pins_.nodes}
-                  : Growth{.budget = affordable_nodes(round, draft_milliseconds), .min_score = std::log(kMinChance)};
+  const Growth growth = pins_.nodes ? Growth{.budget = *pins_.nodes}
+                                    : Growth{.budget = affordable_nodes(round, draft_milliseconds),
+                                             .min_score = std::log(round.min_chance)};
   Choice choice{.sizes = std::vector<int>(round.lattices.size(), 1), .tokens = static_cast<double>(round.roots)};
   // Each tree is in descending order, so the best nodes overall are a prefix of each.
   std::vector<std::pair<double, int>> nodes;  // chance, tree
@@ -124,13 +136,15 @@ double Speculator::startup_milliseconds(const DraftRequest& request) const {
 // The chosen nodes that the costly drafter has not answered for. Parents come first, so it never lacks an ancestor.
 std::vector<Speculator::Question> Speculator::frontier(const Round& round, const Choice& choice) {
   std::vector<Question> questions;
+  double stake = now() - round.start;
   for (size_t index = 0; index < round.lattices.size(); ++index) {
     const auto& [tree, spots] = choice.trees[index];
     Lattice& lattice = *round.lattices[index];
     const DraftRequest& request = lattice.request();
     const double startup = spots[0]->evidence.is_consulted ? 0 : startup_milliseconds(request);
-    const double stake = now() - round.start + startup + draft_cost_.milliseconds(1);
-    if (!pins_.passes && ledgers_[request.sequence].credit() < stake) continue;
+    const double pass = draft_cost_.milliseconds(static_cast<int>(questions.size()) + 1);
+    if (!pins_.passes && round.credit < stake + startup + pass) continue;
+    stake += startup;
 
     for (int node = 0, asked = 0; node < choice.sizes[index] && asked < kMaxQuestions; ++node) {
       if (std::exp(tree[node].score) < kMinQuestionChance) break;
@@ -174,7 +188,8 @@ void Speculator::ask(Round& round, std::span<const Question> questions) {
     }
     const DraftRequest& request = lattice->request();
     Ledger& ledger = ledgers_[request.sequence];
-    double allowance = ledger.reading_allowance(request.max_depth * cost_.milliseconds(1), draft_cost_.milliseconds(1));
+    const double plain_left = request.max_depth * cost_.milliseconds(round.roots) / round.roots;
+    double allowance = ledger.reading_allowance(round.credit - round.reading, plain_left, draft_cost_.milliseconds(1));
     if (is_retrying_) allowance = 0;
     if (pins_.passes) allowance = std::numeric_limits<double>::max();
     const double token_milliseconds = draft_cost_.milliseconds(CostCurve::kMaxRows) / CostCurve::kMaxRows;
@@ -244,7 +259,7 @@ void Speculator::commit(SequenceId sequence, std::span<const Token> context, con
 
 void Speculator::observe_pass(int rows, int roots, double milliseconds) {
   cost_.observe(rows, milliseconds, roots);
-  latest_slowness_ = milliseconds / cost_.milliseconds(rows);
+  observe_stall(rows, milliseconds);
 }
 
 void Speculator::account(SequenceId sequence, double spent, double plain) {

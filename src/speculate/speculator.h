@@ -50,15 +50,18 @@ class Speculator {
   double latest_pass_with(int rows) const { return latest_slowness_ * cost_.milliseconds(rows); }
 
   void begin(SequenceId sequence, const Brief& brief);
-  // The trees share one pass, which has a row for each root and `other_rows` more.
-  std::vector<Draft> draft(std::span<const DraftRequest> requests, int other_rows);
+  // The trees share one pass, which has a row for each root and `other_rows` more. It reads `company` cached
+  // positions beside those of its longest sequence.
+  std::vector<Draft> draft(std::span<const DraftRequest> requests, int other_rows, int company = 0);
   void observe_pass(int rows, int roots, double milliseconds);
-  // Gives the costs a first scale and no more: a prompt's rows are cheaper than a tree's, which each need logits.
-  void observe_prefill(int rows, double milliseconds) { cost_.start_from(rows, milliseconds); }
+  // A pass that waited for something else too, and so says nothing about later ones.
+  void observe_stall(int rows, double milliseconds) { latest_slowness_ = milliseconds / cost_.milliseconds(rows); }
+  // Gives the costs a start and no more: a prompt's rows are cheaper than a tree's, which each need logits.
+  void observe_prefill(int rows, double milliseconds) { cost_.start_from_prefill(rows, milliseconds); }
   // `context` has gained one token for each node of the accepted `path`. `logits` has a row for each node.
   void commit(SequenceId sequence, std::span<const Token> context, const Draft& draft, std::span<const int> path,
               std::span<const float> logits);
-  // A step took `spent` milliseconds, for what would have taken this request `plain` without drafts.
+  // The request's share of a step was `spent` milliseconds, for what would have taken `plain` without drafts.
   void account(SequenceId sequence, double spent, double plain);
   void fork(SequenceId from, SequenceId to, size_t length);
   void release(SequenceId sequence);
@@ -87,7 +90,8 @@ class Speculator {
     int roots;
     double start;
     int max_rows = CostCurve::kMaxRows;
-    double credit = 0;   // the mean of its requests, which all wait for all that it stakes
+    float min_chance = 0;
+    double credit = 0;   // of all its requests
     double reading = 0;  // an investment, so not counted as this round's drafting
     int passes = 0;
   };
@@ -99,6 +103,7 @@ class Speculator {
 
   double drafting_time(const Round& round) const { return now() - round.start - round.reading; }
   int affordable_nodes(const Round& round, double draft_milliseconds) const;
+  float min_chance(const Round& round) const;
   Choice choose(const Round& round, double draft_milliseconds) const;
   std::vector<Question> frontier(const Round& round, const Choice& choice);
   double startup_milliseconds(const DraftRequest& request) const;

@@ -333,6 +333,18 @@ TEST(Stage, CacheGrowsWithUseAndForksSharePages) {
   EXPECT_EQ(stage->cache_use().bytes, page);
 }
 
+TEST(Stage, SequencesThatTakeTurnsWithTreesShareOnePageForThem) {
+  const OpenModel model(kSmall);
+  CpuBackend backend(cpu::kernels_for(best_isa()), 1);
+  const auto stage = backend.compile(model.all_layers());
+  extend(*stage, {0, chain(0, 3), 1}, {.tokens = {1, 2, 3}});
+  extend(*stage, {1, chain(0, 3), 1}, {.tokens = {1, 2, 3}});
+  EXPECT_EQ(stage->cache_use().fresh_pages, 4) << "a tree that may still be committed keeps its page";
+  extend(*stage, {0, chain(3, 1), 1}, {.tokens = {4}});
+  extend(*stage, {2, chain(0, 3), 1}, {.tokens = {1, 2, 3}});
+  EXPECT_EQ(stage->cache_use().fresh_pages, 5);
+}
+
 TEST(Stage, InvalidCallsThrowAndChangeNothing) {
   const OpenModel model(kSmall);
   CpuBackend backend(cpu::kernels_for(best_isa()), 1);

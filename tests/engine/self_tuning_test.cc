@@ -50,9 +50,21 @@ class Simulation {
     return (std::max(60.0, 12.0 * static_cast<double>(prompt.size())) + 60.0 * (tokens - 1)) / milliseconds;
   }
 
+  // The time until the last of these requests has its reply.
+  double run_together(std::vector<Request> requests) {
+    const double start = clock_;
+    for (Request& request : requests) scheduler_.submit(std::move(request));
+    while (scheduler_.step()) {
+    }
+    return clock_ - start;
+  }
+
   Scheduler& scheduler() { return scheduler_; }
 
-  double tree_row = 12;  // milliseconds; a row of a long prompt always takes 12
+  // In milliseconds:
+  double tree_row = 12;
+  double prompt_row = 12;  // of a long prompt
+  double position = 0;     // in the target's cache of any running request
   double milliseconds = 0;
   std::string text;
   int draft_rows = 0;
@@ -61,8 +73,10 @@ class Simulation {
   LanguageModel model(Script script, double cost, int& rows_run) {
     auto stage = std::make_unique<ScriptedStage>(std::move(script));
     stage->on_pass = [this, cost, &rows_run](int rows) {
-      clock_ += cost * std::max(60.0, (rows < 32 ? tree_row : 12.0) * rows);
+      clock_ += cost * std::max(60.0, (rows < 32 ? tree_row : prompt_row) * rows);
       rows_run += rows;
+      if (&rows_run != &target_rows_) return;
+      for (const RequestStatus& request : scheduler_.status().requests) clock_ += position * request.cached_tokens;
     };
     return scripted_model(std::move(stage));
   }
@@ -152,6 +166,38 @@ TEST(SelfTuning, KeepsUpWithTheBestPinnedSetting) {
       }
     }
   }
+}
+
+// On a machine with 15 free rows, which no pass of the requests' roots alone would reveal. The prompts share
+// all but their last token, so that they are read at once.
+double time_together(int count, int prompt, Pins pins, bool speculate = true) {
+  Simulation simulation(writes_prose, draft_model(0.7), 0.08, pins);
+  simulation.tree_row = simulation.prompt_row = 4;
+  simulation.position = 0.005;
+  std::vector<Request> requests;
+  for (int i = 0; i < count; ++i) {
+    Request& request = requests.emplace_back(greedy(prompt_of(prompt)));
+    request.prompt.push_back(i);
+    request.max_tokens = 256;
+    request.speculate = speculate;
+  }
+  return simulation.run_together(std::move(requests));
+}
+
+TEST(SelfTuning, RequestsTogetherKeepUpWithTheBestPinnedSetting) {
+  for (const int count : {2, 4, 8}) {
+    for (const int prompt : {60, 1000}) {
+      double best = 1e9;
+      for (const int passes : {1, 2, 3, 4})
+        best = std::min(best, time_together(count, prompt, {.nodes = passes, .passes = passes}));
+      EXPECT_GT(best / time_together(count, prompt, {}), 0.9) << count << ", " << prompt;
+    }
+  }
+}
+
+TEST(SelfTuning, ACrowdGuessesOnlyWhereItsCachesCostMoreThanItsRows) {
+  EXPECT_GT(time_together(20, 60, {}, false) / time_together(20, 60, {}), 0.97);
+  EXPECT_GT(time_together(20, 3000, {}, false) / time_together(20, 3000, {}), 1.3);
 }
 
 TEST(SelfTuning, ADroppedDrafterIsRetriedAndTakenBack) {

@@ -20,7 +20,7 @@ class CpuStage final : public LocalStage {
         cache_(graph.caches(), cache_types) {}
 
   CacheUse cache_use(Selection sequences) const override {
-    return {cache_.bytes(sequences), cache_.page_bytes(), cpu::kPagePositions};
+    return {cache_.bytes(sequences), cache_.page_bytes(), cpu::kPagePositions, cache_.fresh_pages()};
   }
 
  private:

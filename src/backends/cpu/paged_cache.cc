@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "backends/cpu/work_queue.h"
 
@@ -47,7 +48,10 @@ PagedCache::PagedCache(std::span<const CacheShape> shapes, CacheTypes types) {
 }
 
 std::shared_ptr<Buffer> PagedCache::new_page() {
-  if (spare_pages_.empty()) spare_pages_.emplace_back(page_bytes_);
+  if (spare_pages_.empty()) {
+    spare_pages_.emplace_back(page_bytes_);
+    ++fresh_pages_;
+  }
   auto* page = new Buffer(std::move(spare_pages_.back()));
   spare_pages_.pop_back();
   ++pages_in_use_;
@@ -68,11 +72,21 @@ void PagedCache::make_writable(Pages& pages, int index) {
   page = std::move(copy);
 }
 
+// Of many sequences, only a few have a tree in any one pass.
+Pages PagedCache::take_idle_provisional() {
+  for (auto& [id, pages] : sequences_) {
+    if (!pages.has_tree && !pages.provisional.empty()) return std::exchange(pages.provisional, {});
+  }
+  return {};
+}
+
 const SequencePages& PagedCache::prepare(const Placement& row) {
   SequencePages& pages = sequences_[row.sequence];
+  pages.has_tree = !row.is_committed();  // a committed row ends the tree before it
   if (row.is_committed()) {
     make_writable(pages.committed, row.position());
   } else {
+    if (pages.provisional.empty()) pages.provisional = take_idle_provisional();
     make_writable(pages.provisional, row.path.back());
   }
   return pages;

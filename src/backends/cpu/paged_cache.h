@@ -23,6 +23,7 @@ using Pages = std::vector<std::shared_ptr<Buffer>>;
 struct SequencePages {
   Pages committed;    // by position
   Pages provisional;  // by slot
+  bool has_tree = false;
 };
 
 // Where one head's keys, or its values, lie in every page: the elements, as f16 or int8, and after int8 elements an f16
@@ -81,15 +82,18 @@ class PagedCache {
   void forget(SequenceId sequence) { sequences_.erase(sequence); }
   size_t bytes(Selection selection) const;
   size_t page_bytes() const { return page_bytes_; }
+  size_t fresh_pages() const { return fresh_pages_; }
 
  private:
   std::shared_ptr<Buffer> new_page();
+  Pages take_idle_provisional();
   void make_writable(Pages& pages, int index);
 
   std::vector<HeadLayout> heads_;  // of all layers
   std::vector<size_t> first_heads_;
   size_t page_bytes_ = 0;
   size_t pages_in_use_ = 0;
+  size_t fresh_pages_ = 0;
   std::vector<Buffer> spare_pages_;  // fresh memory costs a fault for each part of it
   std::map<SequenceId, SequencePages> sequences_;
 };

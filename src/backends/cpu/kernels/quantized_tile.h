@@ -7,7 +7,7 @@
 namespace hunch::cpu {
 
 // The quantised kernels, written once for all codings and instruction sets. A few tokens' integer sums fill the
-// registers. Their float accumulators stay in L1, where an update for each run costs next to nothing.
+// registers. Their float accumulators stay in L1, unless the machine has registers left for them.
 template <class M, int kCodingIndex>
 struct QuantizedTile {
   using Reader = PanelReader<M, kCodingIndex>;

@@ -1,4 +1,5 @@
 // A panel is 32 rows, in two vectors, which share each broadcast. 8 tokens make 16 chains of dot instructions.
+// 6 tokens leave registers for their float sums too, which is faster where there is nothing to unpack.
 
 #include "backends/cpu/kernels/kernels.h"
 
