@@ -71,6 +71,8 @@ TEST(ReplyParser, ReadsJsonCalls) {
     check(plan_for(*format),
           {{both, R"(|Let me look.|f{"s": "水"}|g{})"},
            {"a" + g + "b ", "|a\nb |g{}"},
+           {g + "\n<tool_response>\n3\n</tool_response>\nIt is 3." + f, "||g{}"},
+           {"a <tool_response> b", "|a <tool_response> b"},
            {"no call \n", "|no call \n"},
            {"<think>a\n" + g, "a||g{}"},
            {"<think>a\n" + g + "</think>b", "a|b|g{}"},

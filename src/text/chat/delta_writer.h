@@ -26,6 +26,7 @@ class DeltaWriter {
   void write_arguments(std::string_view json);
 
   bool has_content() const { return content_.has_text; }
+  bool has_call() const { return calls_ > 0; }
 
   std::vector<ReplyDelta> take() { return std::exchange(deltas_, {}); }
   void finish();

@@ -1,5 +1,7 @@
 #include "text/chat/reply_parser.h"
 
+#include <utility>
+
 #include "text/chat/formats/harmony.h"
 #include "text/chat/scanning_parser.h"
 
@@ -23,13 +25,21 @@ class MarkerParser : public ScanningParser {
 
  private:
   bool step() override {
+    if (is_over_) {
+      drop(std::string_view::npos);
+      return false;
+    }
     if (may_open_reasoning_) return read_opening();
+    if (stream_.out.has_call() && !std::exchange(awaits_result_, true) && !content_markers_.empty())
+      content_markers_.push_back(stream_.plan.format->result_opener);
     const std::string_view marker = write_until(kind_ == Kind::reasoning ? reasoning_markers_ : content_markers_);
     if (marker.empty()) return false;
     const ToolFormat& format = *stream_.plan.format;
     if (marker == stream_.plan.reasoning.close) {
       drop(marker.size());
       begin_section(Kind::content);
+    } else if (marker == format.result_opener) {
+      is_over_ = true;
     } else if (stream_.plan.is_bound && stream_.out.has_content()) {
       content_markers_.clear();  // inside a formatted answer
     } else if (marker == format.silent_marker) {
@@ -55,6 +65,8 @@ class MarkerParser : public ScanningParser {
   }
 
   bool may_open_reasoning_;
+  bool awaits_result_ = false;
+  bool is_over_ = false;
   std::vector<std::string_view> reasoning_markers_;
   std::vector<std::string_view> content_markers_;
 };

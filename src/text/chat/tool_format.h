@@ -19,6 +19,7 @@ struct ToolFormat {
   std::string_view call_start;     // the opener and what follows it in a call, but not in a mention
   std::string_view bare_start;     // of a call without the opener, which must then name one of the tools
   std::string_view silent_marker;  // may come before a call, and is left out
+  std::string_view result_opener;  // after a call, starts a result that the model has made up
   std::string_view raw_quote;      // see grammar::JsonStyle
   bool has_one_call_a_turn = false;
   bool sorts_keys = false;

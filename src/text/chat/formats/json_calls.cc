@@ -157,6 +157,7 @@ constexpr ToolFormat tagged_format(std::string_view name, std::string_view bare_
           .closer = "</tool_call>",
           .call_start = "<tool_call>\n",
           .bare_start = bare_start,
+          .result_opener = "<tool_response>",
           .read_call = read_call,
           .call_rule = tagged_rule};
 }
