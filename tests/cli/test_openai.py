@@ -322,7 +322,9 @@ def test_timings_have_the_peers_names(server):
     assert timings["estimated_speedup"] > 1
     details = reply.usage.completion_tokens_details
     assert (details.accepted_prediction_tokens, details.rejected_prediction_tokens) == (1, 1)
-    assert not {"draft_n", "draft_n_accepted", "draft_by_depth", "estimated_speedup"} & set(ask(server.script("a")).timings)
+    assert not {"draft_n", "draft_n_accepted", "draft_by_depth", "estimated_speedup"} & set(
+        ask(server.script("a")).timings
+    )
 
 
 def test_show_drafts_gives_each_token_a_chunk_and_each_tree_once(server):
