@@ -145,7 +145,12 @@ std::string model_name(const ServeCommand& command) {
 }
 
 std::optional<std::string> chat_template(const ServeCommand& command) {
-  if (command.template_file) return read_whole_text(*command.template_file);
+  if (command.template_file) {
+    std::string source = read_whole_text(*command.template_file);
+    if (source.find_first_not_of(" \t\r\n") == std::string::npos)
+      fail(ErrorKind::invalid_argument, "{} holds no template", *command.template_file);
+    return source;
+  }
   const std::optional<std::string>& text = command.chat_template;
   if (text == "chatml") return kChatMl;
   if (text && text->find('{') == std::string::npos) {

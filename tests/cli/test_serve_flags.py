@@ -205,6 +205,11 @@ def test_template_flags_reach_the_template(tiny, tmp_path):
         assert prompt_of(server) == "<|im_start|>user\nHello<|im_end|>\n<|im_start|>assistant\n"
 
 
+def test_an_empty_template_file_is_an_error(tmp_path):
+    (tmp_path / "t.jinja").write_text("\n")
+    assert "t.jinja holds no template" in failure("--chat-template-file", tmp_path / "t.jinja")
+
+
 def test_variables_stand_for_flags_and_flags_prevail(tiny):
     variables = {"MODEL": str(tiny), "ALIAS": "first,second", "CTX_SIZE": "99", "N_PARALLEL": "3", "UI": "false"}
     env = os.environ | {f"LLAMA_ARG_{name}": value for name, value in variables.items()} | {"LLAMA_API_KEY": "k"}
