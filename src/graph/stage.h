@@ -1,7 +1,9 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <future>
+#include <limits>
 #include <map>
 #include <optional>
 #include <span>
@@ -18,6 +20,9 @@ using NodeId = int64_t;
 // The end of the committed prefix. The id of the node that was committed last names it too.
 inline constexpr NodeId kTip = -1;
 
+// Counts a sequence's segments from 1, so that they can be cancelled on their way. 0 names none.
+using WindowId = int64_t;
+
 struct Node {
   NodeId id;
   NodeId parent;  // the tip, a provisional node, or an earlier node of the segment
@@ -30,6 +35,9 @@ struct Segment {
   SequenceId sequence;
   std::span<const Node> nodes;
   int certain;
+  WindowId window = 0;
+  int64_t epoch = 0;         // windows that rest on one guess share it
+  std::optional<int> start;  // the position of the first node, for a stage to check against its own count
 };
 
 struct Rows {
@@ -41,10 +49,18 @@ struct Rows {
   bool operator==(const Rows&) const = default;
 };
 
+// Where a pass through several machines spent its time, in milliseconds. Waiting in queues is left out.
+struct Trip {
+  double work = 0;     // computing, on all machines together
+  double slowest = 0;  // the longest that it kept one machine or one link busy
+  double delay = 0;    // on the links
+};
+
 // What enters or leaves a stage. Rows follow the nodes, segment after segment.
 struct Values {
-  std::vector<Token> tokens;  // for a graph that embeds
-  std::map<std::string, Rows, std::less<>> blocks;
+  std::vector<Token> tokens;                        // for a graph that embeds
+  std::map<std::string, Rows, std::less<>> blocks;  // none in the answer to a cancelled pass
+  std::optional<Trip> trip;                         // in an answer that came through other machines
 };
 
 template <class T>
@@ -66,6 +82,8 @@ struct CacheUse {
   size_t page_bytes = 0;
   int page_positions = 1;
   size_t fresh_pages = 0;  // ever taken from the system, for any sequence; their first touch is slow
+  // The most that `bytes` may be, where other machines' memory bounds it.
+  size_t limit = std::numeric_limits<size_t>::max();
 };
 
 // A graph with its cache. For each sequence, the cache is a committed prefix and a provisional tree that hangs from
@@ -91,6 +109,25 @@ class Stage {
   virtual void release(SequenceId sequence) = 0;
   // Quick for all sequences. For some, it takes time for each of their pages.
   virtual CacheUse cache_use(Selection sequences = {}) const = 0;
+
+  // The rest matters only for a stage that spans machines. There `extend` returns once this machine has done its part.
+  // Calls take effect in order on every machine, and answers come in that order.
+
+  // How many passes can be computed at once.
+  virtual int machines() const { return 1; }
+  // Waits at most this long, and returns whether the answer has come.
+  virtual bool await(const Pending<Values>& answer, double milliseconds) {
+    return answer.wait_for(std::chrono::duration<double, std::milli>(milliseconds)) == std::future_status::ready;
+  }
+  // A hint that overtakes queued work: nobody will read these windows' answers, commit their nodes, or keep their
+  // positions. A pass with only such windows may be skipped. Its nodes exist all the same, and it is still answered.
+  virtual void cancel(SequenceId /*sequence*/, WindowId /*first*/, WindowId /*last*/) {}
+  // False once a machine is lost or, while the caller `is_idle`, a better plan waits. From a loss on, calls still
+  // succeed but answers may never come.
+  virtual bool is_sound(bool /*is_idle*/) { return true; }
+  // One attempt, of bounded length, to become sound again. The caller has released every sequence and given up every
+  // answer. Throws ErrorKind::network, naming the machine, once requests should wait no longer.
+  virtual bool mend() { return true; }
 };
 
 }  // namespace hunch
