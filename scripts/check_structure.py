@@ -20,7 +20,8 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "models": {"gguf", "graph"},
     "backends": {"gguf", "graph"},
     "speculate": {"graph", "sampling"},
-    "engine": {"graph", "sampling", "speculate", "teach"},
+    "pipeline": {"graph"},
+    "engine": {"graph", "sampling", "speculate", "pipeline", "teach"},
     "teach": set(),
     "api": {
         "gguf",
@@ -32,6 +33,7 @@ MAY_INCLUDE: dict[str, set[str]] = {
         "backends",
         "sampling",
         "speculate",
+        "pipeline",
         "engine",
         "teach",
     },

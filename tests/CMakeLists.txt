@@ -25,7 +25,7 @@ function(hunch_tests name)
   add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1)
 endfunction()
 
-foreach(folder base gguf grammar text hub backends sampling speculate engine teach api server)
+foreach(folder base gguf grammar text hub backends sampling speculate pipeline engine teach api server)
   add_subdirectory(${folder})
 endforeach()
 

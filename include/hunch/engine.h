@@ -43,6 +43,12 @@ struct EngineOptions {
   uint64_t prefix_cache_bytes = 0;
   // The bytes for weights and all caches together. When they fill, prefixes are evicted, and then requests are paused.
   std::optional<uint64_t> memory_budget;
+
+  // For experiments with windows of guesses; see docs/stages.md.
+  double accept_threshold = 0;        // a window that matches less than this share of its guesses gives one token
+  double split_probability = 0;       // of ending a window at each of its positions
+  std::optional<int> window;          // the most guesses along one path of a window
+  std::optional<int> pipeline_depth;  // passes on their way through the stages; 1 is serial
 };
 
 // The name, for resolve_model, of a small model that drafts well for this one, if its family is known.
@@ -90,8 +96,8 @@ class Engine {
   RequestId submit(Request request);
   // Throws as `submit` would. Any thread may call it, at any time.
   void check(const Request& request) const;
-  // Runs one pass. Returns whether any request is still unfinished. If it throws, the unfinished requests are
-  // cancelled.
+  // Runs one pass; over stages, it sends one or waits a few milliseconds for one. Returns whether any request is still
+  // unfinished. If it throws, the unfinished requests are cancelled.
   bool step();
   // Finishes a request with the tokens that it has. May be called from `on_text`.
   void cancel(RequestId id);

@@ -17,7 +17,10 @@ Limits limits_for(const Model& model, const EngineOptions& options) {
   Limits limits{.context = context_of(model, options),
                 .prefill_rows = options.prefill_rows == 0 ? kPrefillRows : options.prefill_rows,
                 .slots = options.slots,
-                .prefix_bytes = options.prefix_cache_bytes};
+                .prefix_bytes = options.prefix_cache_bytes,
+                .windows = {options.accept_threshold, options.split_probability,
+                            options.window.value_or(WindowPolicy::kMaxWidth), options.pipeline_depth}};
+  validate(limits.windows);
   if (!options.memory_budget) return limits;
 
   const uint64_t budget = *options.memory_budget;

@@ -30,10 +30,6 @@ int demand(const Job& job) {
   return job.uncached() + std::min(job.generation.tokens_left(), kReplyReserve);
 }
 
-int count_running(const Jobs& jobs) {
-  return static_cast<int>(std::count_if(jobs.begin(), jobs.end(), [](const auto& e) { return e.second.is_running(); }));
-}
-
 }  // namespace
 
 void Admission::arrange(Jobs& jobs, const OnStart& on_start) {
@@ -76,7 +72,7 @@ bool Admission::has_room(const Jobs& jobs, const Job& job, const Match& match) c
     promised += caches_.growth(demand(other));
   }
   const auto fits = [&](size_t held, int positions) {
-    return held + promised + caches_.growth(positions) <= limits_.cache_bytes;
+    return held + promised + caches_.growth(positions) <= caches_.limit(limits_.cache_bytes);
   };
   if (fits(caches_.bytes(), demand(job))) return true;
   const size_t tables = caches_.bytes() - caches_.bytes(prefixes_.with(kept));  // which no eviction frees
@@ -107,9 +103,10 @@ void Admission::make_room(Jobs& jobs) {
     size_t needed = caches_.bytes();
     for (const auto& [id, job] : jobs)
       needed += job.is_running() ? caches_.growth(std::min(job.uncached(), limits_.prefill_rows) - 1) : 0;
-    if (needed <= limits_.cache_bytes) return;
+    const size_t limit = caches_.limit(limits_.cache_bytes);
+    if (needed <= limit) return;
     if (prefixes_.size() > 0) {
-      prefixes_.evict(needed - limits_.cache_bytes);
+      prefixes_.evict(needed - limit);
       continue;
     }
     if (caches_.drop_idle_table()) continue;
@@ -126,8 +123,18 @@ void Admission::retire(SequenceId id, Job& job) {
   if (!job.is_running()) return;
   prefixes_.add(id, job.request().tenant, job.generation.context().first(job.cached), job.request().speculate);
   caches_.release(id);  // with the drafts past the end of the reply
-  job.cached = 0;
+  job.cached = job.ahead = 0;
+  job.epoch.reset();
   prefixes_.shrink_to(limits_.prefix_bytes, 1);
+}
+
+void Admission::start_over(Jobs& jobs) {
+  for (auto& [id, job] : jobs) {
+    if (!job.is_running()) continue;
+    retire(id, job);
+    job.state = Job::State::paused;
+  }
+  prefixes_.clear();
 }
 
 EngineStatus Admission::status() const {

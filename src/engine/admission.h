@@ -26,6 +26,8 @@ class Admission {
   // What the job has computed becomes a prefix.
   void retire(SequenceId id, Job& job);
   void discard(SequenceId id) { caches_.release(id); }
+  // For when a stage has lost its cache: drops every prefix, and pauses the running jobs to read their text again.
+  void start_over(Jobs& jobs);
 
   // Without the requests.
   EngineStatus status() const;

@@ -11,7 +11,7 @@ namespace hunch {
 // All that is held for each sequence, by the target and by the drafters, handled as one.
 class Caches {
  public:
-  Caches(Stage& target, Speculator& speculator) : target_(target), speculator_(speculator), page_(target.cache_use()) {}
+  Caches(Stage& target, Speculator& speculator) : target_(target), speculator_(speculator) {}
 
   void fork(SequenceId from, SequenceId to, int length) {
     target_.fork(from, to, length);
@@ -29,16 +29,24 @@ class Caches {
     return target_.cache_use(sequences).bytes + speculator_.bytes(sequences);
   }
   // The most that a sequence takes on for more positions: their pages, one that it has to copy, and one for drafts.
-  size_t growth(int positions) const { return (ceil_div(positions, page_.page_positions) + 2) * page_.page_bytes; }
+  size_t growth(int positions) const {
+    const CacheUse page = target_.cache_use();
+    return (ceil_div(positions, page.page_positions) + 2) * page.page_bytes;
+  }
   // The fewest positions, at the end of a sequence, that may hold this many bytes.
   size_t positions_for(size_t bytes) const {
-    return ceil_div(bytes, std::max<size_t>(page_.page_bytes, 1)) * page_.page_positions;
+    const CacheUse page = target_.cache_use();
+    return ceil_div(bytes, std::max<size_t>(page.page_bytes, 1)) * page.page_positions;
+  }
+  // The most that `bytes` may be, given this machine's budget and the memory of the others.
+  size_t limit(size_t budget) const {
+    const size_t target = target_.cache_use().limit;
+    return target < budget ? std::min(budget, target + speculator_.bytes({})) : budget;
   }
 
  private:
   Stage& target_;
   Speculator& speculator_;
-  CacheUse page_;
 };
 
 }  // namespace hunch

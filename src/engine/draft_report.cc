@@ -6,30 +6,36 @@
 
 namespace hunch {
 
-void report_draft(const Draft& draft, std::span<const int> path, const Speculator& speculator, Generation& generation) {
-  Timings& timings = generation.timings();
-  timings.drafts += draft.tree.size() > 1 ? 1 : 0;
-  timings.draft_n += draft.tree.size() - 1;
-  timings.draft_n_accepted += static_cast<int>(path.size()) - 1;
+void report_sent(const Epoch& epoch, int first, Timings& timings) {
+  timings.drafts += epoch.size() > first ? 1 : 0;
+  timings.draft_n += epoch.size() - first;
   timings.speculation_off = timings.draft_n > 0 ? "" : "no guess was likely enough to pay for its row";
-
-  std::vector<DraftNode> shown = {{draft.tree[0].token, -1, 1, {}, true}};
-  for (int node = 1; node < draft.tree.size(); ++node) {
-    const auto& [token, parent, depth, score] = draft.tree[node];
-    const int drafter = draft.drafter_of(node);
-    const bool is_accepted = depth < path.size() && path[depth] == node;
-    timings.depths.resize(std::max<size_t>(timings.depths.size(), depth));
-    ++timings.depths[depth - 1].drafted;
-    ++timings.drafters[drafter].drafted;
-    if (is_accepted) {
-      ++timings.depths[depth - 1].accepted;
-      ++timings.drafters[drafter].accepted;
-      generation.credit(static_cast<int>(path.size()) - depth, speculator.name_of(drafter));
-    }
-    shown.push_back(
-        {token, parent, static_cast<float>(exact::exp(double{score})), speculator.name_of(drafter), is_accepted});
+  for (int node = first; node < epoch.size(); ++node) {
+    timings.depths.resize(std::max<size_t>(timings.depths.size(), epoch[node].level));
+    ++timings.depths[epoch[node].level - 1].drafted;
+    ++timings.drafters[epoch[node].drafter].drafted;
   }
-  if (generation.request().on_tree && shown.size() > 1) generation.show(std::move(shown));
+}
+
+void report_verified(const Epoch& epoch, std::span<const int> accepted, int kept, const Speculator& speculator,
+                     Generation& generation) {
+  Timings& timings = generation.timings();
+  for (const int node : accepted) {
+    ++timings.draft_n_accepted;
+    ++timings.depths[epoch[node].level - 1].accepted;
+    ++timings.drafters[epoch[node].drafter].accepted;
+    generation.credit(--kept, speculator.name_of(epoch[node].drafter));
+  }
+
+  const int count = epoch.front();
+  if (!generation.request().on_tree || count == 1) return;
+  const DraftTree& tree = epoch.tree();
+  std::vector<DraftNode> shown = {{tree[0].token, -1, 1, {}, true}};
+  for (int node = 1; node < count; ++node) {
+    shown.push_back({tree[node].token, tree[node].parent, static_cast<float>(exact::exp(double{tree[node].score})),
+                     speculator.name_of(epoch[node].drafter), std::ranges::count(accepted, node) > 0});
+  }
+  generation.show(std::move(shown));
 }
 
 }  // namespace hunch

@@ -2,13 +2,17 @@
 
 #include <span>
 
+#include "engine/epoch.h"
 #include "engine/generation.h"
-#include "speculate/speculator.h"
 
 namespace hunch {
 
-// Tells a generation how a verified tree fared: for its timings, the names on its latest tokens, and its `on_tree`.
-// `path` has the accepted nodes, from the root.
-void report_draft(const Draft& draft, std::span<const int> path, const Speculator& speculator, Generation& generation);
+// Counts the epoch's nodes from `first` on as drafted.
+void report_sent(const Epoch& epoch, int first, Timings& timings);
+
+// Tells a generation how the epoch's oldest window fared: for its timings, the names on its latest tokens, and its
+// `on_tree`. It has gained `kept` tokens, of which the first are the `accepted` nodes.
+void report_verified(const Epoch& epoch, std::span<const int> accepted, int kept, const Speculator& speculator,
+                     Generation& generation);
 
 }  // namespace hunch

@@ -49,22 +49,38 @@ Generation::Generation(Request request, const TokenTable& table, int context)
   if (limit_ == 0) finish(FinishReason::length);
 }
 
-std::optional<Token> Generation::advance(std::span<const float> logits) {
-  if (!has_begun()) reply_.timings.prompt_ms = since_started_.milliseconds();
+std::optional<Token> Generation::foresee(std::span<const float> logits) {
+  const std::shared_ptr<const Constraint> before = foreseen_.empty() ? constraint() : foreseen_.back().constraint;
+  Foreseen& next = foreseen_.emplace_back(Foreseen{logits});
   try {
-    record(choose(logits), logits);
+    next.token = sampler_.sample(logits, context_, before.get());
+    if (before) next.constraint = before->after(next.token);
   } catch (const Error& error) {
-    if (!request_.on_error) throw;
-    error_ = error;
-    finish(FinishReason::cancelled);
+    next.error = error;
+    return std::nullopt;
   }
-  return is_finished_ ? std::nullopt : std::optional(context_.back());
+  context_.push_back(next.token);
+  const bool is_last = table_.ends_generation(next.token) || foreseen_.size() == tokens_left();
+  return is_last ? std::nullopt : std::optional(next.token);
 }
 
-Token Generation::choose(std::span<const float> logits) {
-  const Token token = sampler_.sample(logits, context_, request_.constraint.get());
-  if (request_.constraint) request_.constraint = request_.constraint->after(token);
-  return token;
+int Generation::keep(int count) {
+  if (!has_begun()) reply_.timings.prompt_ms = since_started_.milliseconds();
+  const std::vector<Foreseen> foreseen = std::exchange(foreseen_, {});
+  context_.resize(prompt_size_ + reply_.tokens.size());
+  int kept = 0;
+  for (; kept < count && !is_finished_; ++kept) {
+    const Foreseen& next = foreseen[kept];
+    if (next.error) {
+      if (!request_.on_error) throw Error(*next.error);
+      error_ = next.error;
+      finish(FinishReason::cancelled);
+      break;
+    }
+    request_.constraint = next.constraint;
+    record(next.token, next.logits);
+  }
+  return kept;
 }
 
 void Generation::record(Token token, std::span<const float> logits) {

@@ -40,8 +40,11 @@ class Generation {
 
   // The prompt's time counts from here.
   void start() { since_started_ = {}; }
-  // Samples and records the next token. Returns it, or nothing if the reply ends with it or has failed.
-  std::optional<Token> advance(std::span<const float> logits);
+  // Samples the token after the reply and after those foreseen so far. Returns nothing if the reply cannot go on.
+  std::optional<Token> foresee(std::span<const float> logits);
+  // Records the first `count` foreseen tokens, whose logits must still exist, and forgets the others. Returns how many
+  // it recorded, which is fewer if the reply ends or fails.
+  int keep(int count);
   bool has_failed() const { return error_.has_value(); }
   // Names the drafter that guessed one of the latest tokens; 0 is the last. The name outlives the generation.
   void credit(int tokens_back, std::string_view drafter) {
@@ -60,7 +63,13 @@ class Generation {
     std::string_view drafter;
   };
 
-  Token choose(std::span<const float> logits);
+  struct Foreseen {
+    std::span<const float> logits;
+    Token token = 0;
+    std::shared_ptr<const Constraint> constraint;  // after it
+    std::optional<Error> error;                    // that counts only if the reply comes this far
+  };
+
   void record(Token token, std::span<const float> logits);
   void stream_text();
   void stream_tokens();
@@ -73,8 +82,9 @@ class Generation {
   Reply reply_;
   Sampler sampler_;
   ReplyText text_;
-  std::vector<Piece> pieces_;    // by token
-  std::vector<DraftNode> tree_;  // not yet streamed
+  std::vector<Foreseen> foreseen_;  // their tokens extend the context until `keep`
+  std::vector<Piece> pieces_;       // by token
+  std::vector<DraftNode> tree_;     // not yet streamed
   size_t streamed_bytes_ = 0;
   size_t streamed_tokens_ = 0;
   bool is_finished_ = false;

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
+#include <optional>
 
+#include "engine/epoch.h"
 #include "engine/generation.h"
 #include "graph/stage.h"
 
@@ -15,17 +18,28 @@ struct Job {
 
   Generation generation;
   State state = State::waiting;
-  int cached = 0;                 // leading tokens of the context that the stage has committed
+  int cached = 0;              // leading tokens of the context that every stage has committed
+  int ahead = 0;               // tokens after those that are on their way as certain nodes
+  std::optional<Epoch> epoch;  // once the last token is on its way
+  int64_t epochs = 0;
+  double answered_at = 0;         // by the speculator's clock
   size_t drafter_bytes = 0;       // that the drafters held when it was paused, and will take again
   double plain_milliseconds = 0;  // that its decoding passes would have taken without drafts
 
   const Request& request() const { return generation.request(); }
   bool is_running() const { return state == State::running; }
   int uncached() const { return static_cast<int>(generation.context().size()) - cached; }
+  int unsent() const { return !is_running() || epoch ? 0 : uncached() - ahead; }
+  // Whether a window that was sent with this many certain nodes is still of use.
+  bool awaits(WindowId window, int certain) const { return certain > 0 ? ahead > 0 : epoch && epoch->has(window); }
   // Otherwise it is reading its prompt, or after a pause all of its text.
   bool is_decoding() const { return generation.has_begun() && uncached() == 1; }
 };
 
 using Jobs = std::map<SequenceId, Job>;  // in order of arrival
+
+inline int count_running(const Jobs& jobs) {
+  return static_cast<int>(std::ranges::count_if(jobs, [](const auto& entry) { return entry.second.is_running(); }));
+}
 
 }  // namespace hunch

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <limits>
 
+#include "pipeline/window_policy.h"
+
 namespace hunch {
 
 // Prompt tokens in one pass. Enough to make reading the weights a small part of it, and few enough that other replies
@@ -17,6 +19,7 @@ struct Limits {
   int slots = kMaxRequests;                                 // requests that run at once
   size_t prefix_bytes = 0;                                  // for the caches of finished requests, beside the latest
   size_t cache_bytes = std::numeric_limits<size_t>::max();  // for all caches, the drafters' too
+  WindowPolicy windows;
 };
 
 }  // namespace hunch

@@ -58,6 +58,11 @@ void PrefixCache::evict(size_t bytes) {
   ++evictions_;
 }
 
+void PrefixCache::clear() {
+  for (const Entry& entry : entries_) caches_.release(entry.id);
+  entries_.clear();
+}
+
 std::vector<SequenceId> PrefixCache::with(std::vector<SequenceId> ids) const {
   for (const Entry& entry : entries_) ids.push_back(entry.id);
   return ids;

@@ -34,6 +34,7 @@ class PrefixCache {
   void evict(size_t bytes);
   // Evicts until the entries fit, or only `spared` of them are left.
   void shrink_to(size_t bytes, size_t spared);
+  void clear();
 
   // The entries' ids after the given ones.
   std::vector<SequenceId> with(std::vector<SequenceId> ids) const;

@@ -10,6 +10,11 @@
 namespace hunch {
 namespace {
 
+// A step waits so long for an answer from other machines. Then its caller may bring new requests, or cancel some.
+constexpr double kPatienceMilliseconds = 4;
+// More would suggest that the requests themselves bring the stages down.
+constexpr int kMaxLosses = 8;
+
 // Indexing delays the reply, so a prediction counts only as far as the reply could follow it.
 std::string_view useful_part(std::string_view prediction, int reply_tokens) {
   constexpr size_t kAlways = 16 << 10;
@@ -25,7 +30,9 @@ Scheduler::Scheduler(LanguageModel target, TokenTable table, Speculator speculat
       table_(std::move(table)),
       speculator_(std::move(speculator)),
       limits_(limits),
-      admission_(*target_.layers, speculator_, limits) {}
+      admission_(*target_.layers, speculator_, limits),
+      flights_(target_, speculator_),
+      composer_(flights_, speculator_, table_, limits_) {}
 
 SequenceId Scheduler::submit(Request request) {  // NOLINT(performance-unnecessary-value-param): it is moved
   if (jobs_.size() == kMaxRequests)
@@ -64,25 +71,12 @@ void Scheduler::brief_drafters(SequenceId id, const Job& job, size_t known) {
 
 bool Scheduler::step() {
   if (is_delivering_) fail(ErrorKind::invalid_argument, "the engine cannot be stepped from its own callback");
-  if (jobs_.empty()) return false;
   try {
-    admission_.arrange(jobs_, [this](SequenceId id, Job& job, int known) { brief_drafters(id, job, known); });
-    const double start = speculator_.now();
-    std::vector<Part> parts = plan();
-    const Rows logits = run(parts);
-    int row = 0;
-    for (Part& part : parts) {
-      Job& job = *part.job;
-      job.cached += part.certain;
-      Timings& timings = job.generation.timings();  // what a pause makes it read again does not count
-      timings.prompt_n =
-          std::max(timings.prompt_n, std::min(job.cached, job.generation.prompt_size()) - timings.cache_n);
-      if (!part.draft) continue;
-      accept(part, *part.draft, logits, row);
-      row += part.draft->tree.size();
-    }
-    account(parts, speculator_.now() - start);
-    ++passes_;
+    if (!has_sound_stages() || jobs_.empty()) return !jobs_.empty();
+    // An answer comes first, since it may make the next pass pointless.
+    const bool is_answered = flights_.has_answer(0) || flights_.has_answer(send() ? 0 : kPatienceMilliseconds);
+    if (!is_answered) return true;
+    receive();
   } catch (...) {
     abandon_all();
     throw;
@@ -91,126 +85,119 @@ bool Scheduler::step() {
   return !jobs_.empty();
 }
 
-// The oldest prompt gets half of the rows, so that it cannot starve. The rest go to the shortest first, so that a
-// question does not wait for a book.
-std::map<SequenceId, int> Scheduler::share_prefill() const {
-  std::vector<std::pair<int, SequenceId>> readers;  // with the tokens that they have left
-  for (const auto& [id, job] : jobs_) {
-    if (job.is_running() && !job.is_decoding()) readers.emplace_back(job.uncached(), id);
+// A node's output depends only on its path, so a job that reads its text again goes on with the very same tokens.
+bool Scheduler::has_sound_stages() {
+  Stage& stages = *target_.layers;
+  if (!is_mending_ && stages.is_sound(jobs_.empty())) return true;
+  if (!std::exchange(is_mending_, true)) {
+    flights_.start_over();
+    admission_.start_over(jobs_);
+    losses_ = jobs_.empty() ? 0 : losses_ + 1;
+    if (losses_ > kMaxLosses) {
+      losses_ = 0;
+      fail(ErrorKind::network, "a stage was lost {} times before the next token", kMaxLosses + 1);
+    }
   }
-  if (readers.empty()) return {};
-  std::map<SequenceId, int> shares = {{readers[0].second, std::min(readers[0].first, (limits_.prefill_rows + 1) / 2)}};
-  int rows = limits_.prefill_rows - shares.begin()->second;
-  std::sort(readers.begin(), readers.end());
-  for (const auto& [left, id] : readers) {
-    const int more = std::min(left - shares[id], rows);
-    shares[id] += more;
-    rows -= more;
+  try {
+    is_mending_ = !stages.mend();
+  } catch (const Error&) {
+    if (!jobs_.empty()) throw;
   }
-  return shares;
+  if (!is_mending_) flights_.start_over();  // the ring may have another shape now
+  return !is_mending_;
 }
 
-std::vector<Scheduler::Part> Scheduler::plan() {
-  std::vector<Part> parts;
-  const std::map<SequenceId, int> prefill = share_prefill();
-  for (auto& [id, job] : jobs_) {
-    const int certain = !job.is_running() ? 0 : job.is_decoding() ? 1 : prefill.at(id);
-    if (certain == 0) continue;
-    parts.push_back(
-        {id, &job, certain,
-         certain == job.uncached() ? std::optional(Draft{DraftTree(job.generation.context().back())}) : std::nullopt,
-         job.is_decoding()});
-  }
-  if (!prefill.empty()) return parts;  // such a pass is bound by arithmetic, so it has no cheap rows
-
-  std::vector<DraftRequest> requests;
-  std::vector<Part*> drafting;
-  int positions = 0;
-  int longest = 0;
-  for (Part& part : parts) {
-    positions += part.job->cached;
-    longest = std::max(longest, part.job->cached);
-    const Generation& generation = part.job->generation;
-    if (!generation.request().speculate) continue;
-    requests.push_back({part.id, generation.context(), generation.tokens_left() - 1,
-                        generation.request().sampling.temperature, generation.seed(), generation.constraint(),
-                        [this](std::string_view text) { return table_.leading_token(text); }});
-    drafting.push_back(&part);
-  }
-  std::vector<Draft> drafts =
-      speculator_.draft(requests, static_cast<int>(parts.size() - requests.size()), positions - longest);
-  for (size_t i = 0; i < drafts.size(); ++i) drafting[i]->draft = std::move(drafts[i]);
-  return parts;
-}
-
-Rows Scheduler::run(std::vector<Part>& parts) {
-  std::vector<std::vector<Node>> nodes(parts.size());
-  std::vector<Segment> segments;
-  std::vector<Token> tokens;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    parts[i].first_node = next_node_;
-    const Part& part = parts[i];
-    const std::optional<Draft>& draft = part.draft;
-    const NodeId first = part.first_node;
-    const NodeId root = part.root();
-    for (NodeId node = first; node <= root; ++node) {
-      nodes[i].push_back({node, node == first ? kTip : node - 1, draft && node == root});
-      tokens.push_back(part.job->generation.context()[part.job->cached + (node - first)]);
-    }
-    for (int node = 1; draft && node < draft->tree.size(); ++node) {
-      nodes[i].push_back({root + node, root + draft->tree[node].parent, true});
-      tokens.push_back(draft->tree[node].token);
-    }
-    segments.push_back({part.id, nodes[i], part.certain});
-    next_node_ = nodes[i].back().id + 1;
-  }
-  const int rows = static_cast<int>(tokens.size());
-  const size_t fresh_pages = target_.layers->cache_use().fresh_pages;
+bool Scheduler::send() {
+  admission_.arrange(jobs_, [this](SequenceId id, Job& job, int known) { brief_drafters(id, job, known); });
+  flights_.cancel_stale(jobs_);
   const double start = speculator_.now();
-  Rows logits = target_.logits(segments, std::move(tokens));
-  const double milliseconds = speculator_.now() - start;
-  if (std::ranges::none_of(parts, &Part::is_drafted)) {
-    if (!parts[0].is_decoding) speculator_.observe_prefill(rows, milliseconds);
-  } else if (target_.layers->cache_use().fresh_pages > fresh_pages) {
-    speculator_.observe_stall(rows, milliseconds);
-  } else {
-    speculator_.observe_pass(rows, static_cast<int>(parts.size()), milliseconds);
-  }
-  return logits;
+  const std::vector<Part> parts = composer_.next_pass(jobs_);
+  if (!parts.empty()) flights_.send(parts, start);
+  return !parts.empty();
 }
 
-void Scheduler::accept(Part& part, const Draft& draft, const Rows& logits, int first_row) {
-  Generation& generation = part.job->generation;
+void Scheduler::receive() {
+  const Answer answer = flights_.take_answer(jobs_);
+  ++passes_;
+  if (answer.windows.empty()) return;
+  std::span<const float> logits = answer.logits.data;
+  std::vector<int> tokens_gained;
+  for (const Window& window : answer.windows) {
+    Job& job = jobs_.at(window.id);
+    job.cached += window.certain;
+    job.ahead -= window.certain;
+    Timings& timings = job.generation.timings();  // what a pause makes it read again does not count
+    timings.prompt_n = std::max(timings.prompt_n, std::min(job.cached, job.generation.prompt_size()) - timings.cache_n);
+    tokens_gained.push_back(0);
+    if (window.outputs == 0 || !job.epoch) continue;
+    const size_t size = size_t{1} * job.epoch->front() * answer.logits.width;
+    tokens_gained.back() = accept(window.id, job, *job.epoch, logits.first(size));
+    logits = logits.subspan(size);
+    losses_ = 0;
+  }
+  account(answer, tokens_gained);
+  composer_.wake();
+}
+
+// Settles the epoch's oldest window, and returns the number of new tokens.
+int Scheduler::accept(SequenceId id, Job& job, Epoch& epoch, std::span<const float> logits) {
+  Generation& generation = job.generation;
+  const int front = epoch.front();
+  const size_t width = logits.size() / front;
+  const auto logits_at = [&](int node) { return logits.subspan(node * width, width); };
+
+  // The token after the window is compared with the later ones at once, so that doomed windows are cancelled sooner.
+  // If it matches, it is kept now, and its own window starts with one candidate matched.
   const std::vector<int> path =
-      follow(draft.tree, [&](int node) { return generation.advance(logits.row(first_row + node)); });
-  if (generation.has_failed()) return;
-  const int accepted = static_cast<int>(path.size()) - 1;
-  target_.layers->commit(part.id, part.root() + path.back());
-  part.job->cached += accepted;
-  part.tokens_gained = accepted + 1;
-  if (generation.request().speculate) {
-    const size_t width = logits.width;
-    speculator_.commit(part.id, generation.context(), draft, path,
-                       std::span(logits.data).subspan(first_row * width, draft.tree.size() * width));
-  }
+      follow(epoch.tree(), [&](int node) { return node < front ? generation.foresee(logits_at(node)) : std::nullopt; });
+  const bool is_dependent = path.back() >= front;
+  const int carried = epoch[0].level;
+  const int matched = epoch[path[path.size() - (is_dependent ? 2 : 1)]].level;
+  const int candidates = is_dependent ? matched : std::max(epoch.spine(), matched);
+  const Settlement settlement = settle({candidates, matched, is_dependent, matched + 1}, limits_.windows.threshold);
+  const int kept = generation.keep(settlement.committed - carried + (settlement.continues ? 1 : 0));
+  if (generation.has_failed()) return kept;
+
+  const bool continues = settlement.continues && !generation.is_finished();
+  if (kept > 0) target_.layers->commit(id, epoch[path[kept - 1]].id);
+  job.cached = static_cast<int>(generation.context().size()) - 1;
   ++generation.timings().passes;
-  if (part.is_drafted()) report_draft(draft, path, speculator_, generation);
+  if (generation.request().speculate) {
+    const std::span<const Token> context = generation.context();
+    for (int node = front - 1; node >= 0; --node)  // the likeliest last, so that they prevail
+      speculator_.observe({id, context.first(context.size() - kept), epoch.tree().path_to(node)}, logits_at(node));
+    speculator_.commit(id, context, kept, continues);
+  }
+  const int accepted = continues ? kept : std::max(kept - 1, 0);
+  report_verified(epoch, std::span(path).subspan(1, accepted), kept, speculator_, generation);
+  if (continues) {
+    epoch.advance(path.back());
+  } else {
+    job.epoch.reset();
+  }
+  return kept;
 }
 
-void Scheduler::account(const std::vector<Part>& parts, double milliseconds) {
-  const bool has_drafts = std::ranges::any_of(parts, &Part::is_drafted);
-  const int roots = static_cast<int>(parts.size());
-  const auto plain_milliseconds = [&](const Part& part) {
-    return has_drafts ? part.tokens_gained * speculator_.latest_pass_with(roots) : milliseconds;
+void Scheduler::account(const Answer& answer, std::span<const int> tokens_gained) {
+  const bool has_drafts = std::ranges::any_of(answer.windows, &Window::is_drafted);
+  const int roots = static_cast<int>(answer.windows.size());
+  const double now = speculator_.now();
+  double milliseconds = 0;
+  for (const Window& window : answer.windows)
+    milliseconds += (now - std::max(std::exchange(jobs_.at(window.id).answered_at, now), answer.planned_at)) / roots;
+  const double plain_pass = flights_.pace().latency(speculator_.latest_pass_with(roots));
+  const auto plain_milliseconds = [&](int index) {
+    return has_drafts ? tokens_gained[index] * plain_pass : milliseconds;
   };
   double plain_step = 0;
-  for (const Part& part : parts) plain_step += plain_milliseconds(part) / roots;
-  for (const Part& part : parts) {
-    speculator_.account(part.id, milliseconds / roots, plain_step / roots);
-    Timings& timings = part.job->generation.timings();
-    if (part.is_decoding) part.job->plain_milliseconds += plain_milliseconds(part);
-    if (timings.draft_n > 0)
-      timings.estimated_speedup = part.job->plain_milliseconds / std::max(timings.predicted_ms, 1e-6);
+  for (int index = 0; index < roots; ++index) plain_step += plain_milliseconds(index) / roots;
+  for (int index = 0; index < roots; ++index) {
+    const Window& window = answer.windows[index];
+    Job& job = jobs_.at(window.id);
+    speculator_.account(window.id, milliseconds / roots, plain_step / roots);
+    Timings& timings = job.generation.timings();
+    if (window.is_decoding) job.plain_milliseconds += plain_milliseconds(index);
+    if (timings.draft_n > 0) timings.estimated_speedup = job.plain_milliseconds / std::max(timings.predicted_ms, 1e-6);
   }
 }
 
@@ -228,6 +215,7 @@ void Scheduler::deliver() {
       replies_[id] = job.generation.take_reply();
       jobs_.erase(entry);
     }
+    flights_.cancel_stale(jobs_);
   } catch (...) {
     is_delivering_ = false;
     abandon_all();
@@ -255,6 +243,7 @@ void Scheduler::abandon_all() {
     admission_.discard(id);
   }
   jobs_.clear();
+  flights_.cancel_stale(jobs_);
 }
 
 EngineStatus Scheduler::status() const {

@@ -5,13 +5,16 @@
 #include <vector>
 
 #include "engine/admission.h"
+#include "engine/composer.h"
+#include "engine/flights.h"
 #include "graph/language_model.h"
 #include "speculate/speculator.h"
 
 namespace hunch {
 
 // The one decoding loop. A pass carries a segment for each request: a chunk of its prompt, or its last token with a
-// tree of drafts, which for plain decoding is empty. hunch/engine.h describes the calls.
+// tree of drafts, which for plain decoding is empty. Over several machines, more passes are sent before the first is
+// answered, and a segment may also be further guesses. hunch/engine.h describes the calls.
 class Scheduler {
  public:
   Scheduler(LanguageModel target, TokenTable table, Speculator speculator, const Limits& limits);
@@ -26,26 +29,12 @@ class Scheduler {
   Speculator& speculator() { return speculator_; }
 
  private:
-  // A job's share of one pass. Its nodes have consecutive ids: the certain ones, then the drafted ones.
-  struct Part {
-    SequenceId id;
-    Job* job;
-    int certain;
-    std::optional<Draft> draft;  // hangs from the last certain token; none while the prompt goes on
-    bool is_decoding;
-    NodeId first_node = 0;
-    int tokens_gained = 0;
-
-    bool is_drafted() const { return draft && !draft->spots.empty(); }
-    NodeId root() const { return first_node + certain - 1; }
-  };
-
   void brief_drafters(SequenceId id, const Job& job, size_t known);
-  std::map<SequenceId, int> share_prefill() const;
-  std::vector<Part> plan();
-  Rows run(std::vector<Part>& parts);
-  void accept(Part& part, const Draft& draft, const Rows& logits, int first_row);
-  void account(const std::vector<Part>& parts, double milliseconds);
+  bool has_sound_stages();
+  bool send();
+  void receive();
+  int accept(SequenceId id, Job& job, Epoch& epoch, std::span<const float> logits);
+  void account(const Answer& answer, std::span<const int> tokens_gained);
   void deliver();
   void abandon_all();
 
@@ -54,11 +43,14 @@ class Scheduler {
   Speculator speculator_;
   Limits limits_;
   Admission admission_;
+  Flights flights_;
+  Composer composer_;
   SequenceId next_id_ = 0;
-  NodeId next_node_ = 0;
   Jobs jobs_;
   std::map<SequenceId, Reply> replies_;
   uint64_t passes_ = 0;
+  int losses_ = 0;  // of a stage, since the last token
+  bool is_mending_ = false;
   bool is_delivering_ = false;
 };
 

@@ -17,7 +17,9 @@ struct LanguageModel {
 
   // One row for each node that wants output.
   Rows logits(std::span<const Segment> segments, std::vector<Token> tokens) const {
-    Values hidden = layers->extend(segments, {.tokens = std::move(tokens)}).get();
+    return logits_of(layers->extend(segments, {.tokens = std::move(tokens)}).get());
+  }
+  Rows logits_of(Values hidden) const {
     return std::move(head->extend({}, std::move(hidden)).get().blocks.at(kLogits));
   }
 };

@@ -55,7 +55,8 @@ class Drafter {
 
   virtual std::string_view name() const = 0;
 
-  // For each query, the distinct tokens that may follow it. Between two commits, a sequence's context stays the same.
+  // For each query, the distinct tokens that may follow it. Between two commits, a sequence's context stays the
+  // same. A node that it was asked about before a commit may be the parent of one after it.
   virtual std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) = 0;
 
   virtual void begin(SequenceId /*sequence*/, const Brief& /*brief*/) {}

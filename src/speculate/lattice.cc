@@ -10,10 +10,41 @@ namespace {
 
 constexpr Token kHopedFor = -1;
 
+int count_sent_below(const Spot& spot) {
+  int count = 0;
+  for (const auto& [token, child] : spot.next) count += child->is_sent ? 1 + count_sent_below(*child) : 0;
+  return count;
+}
+
+void shorten_paths(Spot& spot, size_t by) {
+  spot.path.erase(spot.path.begin(), spot.path.begin() + static_cast<ptrdiff_t>(by));
+  for (const auto& [token, child] : spot.next) shorten_paths(*child, by);
+}
+
 }  // namespace
 
-Spot& Lattice::visit(std::vector<Token> path, const Spot* parent) {
-  Spot& spot = spots_.emplace_back();
+void Lattice::renew(DraftRequest request) {
+  request_ = std::move(request);
+  guiding_ = 0;
+}
+
+Spot* Lattice::find(std::span<const Token> path) const {
+  Spot* spot = root_.get();
+  for (size_t i = 0; spot != nullptr && i < path.size(); ++i) {
+    const auto child = spot->next.find(path[i]);
+    spot = child == spot->next.end() ? nullptr : child->second.get();
+  }
+  return spot;
+}
+
+void Lattice::advance(std::span<const Token> path) {
+  root_ = std::move(find(path.first(path.size() - 1))->next.at(path.back()));
+  shorten_paths(*root_, path.size());
+}
+
+std::unique_ptr<Spot> Lattice::visit(std::vector<Token> path, const Spot* parent) {
+  auto made = std::make_unique<Spot>();
+  Spot& spot = *made;
   spot.path = std::move(path);
   if (request_.constraint && !is_out_of_time()) {
     const Stopwatch watch;
@@ -28,7 +59,7 @@ Spot& Lattice::visit(std::vector<Token> path, const Spot* parent) {
     spot.evidence.offers[drafter] = allowed(spot, std::move(drafters_[drafter]->propose({&asked, 1})[0]));
   merge(spot);
   spot.unaided = spot.children.empty() ? 0 : spot.children[0].value;
-  return spot;
+  return made;
 }
 
 std::vector<Proposal> Lattice::allowed(const Spot& spot, std::vector<Proposal> proposals) {
@@ -63,21 +94,26 @@ std::vector<TokenLogProb> Lattice::children_of(const Spot& spot, float min_chanc
   return children;
 }
 
-Lattice::Grown Lattice::grow(const Growth& growth) {
-  std::vector<Spot*> spots = {spots_.empty() ? &visit({}, nullptr) : &spots_.front()};
+Lattice::Grown Lattice::grow(Growth growth) {
+  if (!root_) root_ = visit({}, nullptr);
+  growth.budget += count_sent_below(*root_);
+  std::vector<Spot*> spots = {root_.get()};
+  std::vector<int> unsent = {0};  // on the path to each node
   const float min_chance = std::exp(growth.min_score);
   DraftTree grown = grow_best_first(request_.context.back(), growth, [&](const DraftTree& tree, int node) {
-    if (node > 0 && tree[node].token == kHopedFor) {
-      spots.push_back(nullptr);
-      return std::vector<TokenLogProb>();
-    }
     if (node > 0) {
-      Spot& parent = *spots[tree[node].parent];
-      Spot*& known = parent.next[tree[node].token];
-      if (known == nullptr) known = &visit(tree.path_to(node), &parent);
-      spots.push_back(known);
+      Spot* spot = nullptr;
+      if (tree[node].token != kHopedFor) {
+        Spot& parent = *spots[tree[node].parent];
+        std::unique_ptr<Spot>& known = parent.next[tree[node].token];
+        if (!known) known = visit(tree.path_to(node), &parent);
+        spot = known.get();
+      }
+      spots.push_back(spot);
+      unsent.push_back(spot != nullptr && spot->is_sent ? 0 : unsent[tree[node].parent] + 1);
     }
-    return children_of(*spots[node], min_chance);
+    const bool is_leaf = spots[node] == nullptr || unsent[node] >= request_.width;
+    return is_leaf ? std::vector<TokenLogProb>() : children_of(*spots[node], min_chance);
   });
   return {std::move(grown), std::move(spots)};
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <limits>
 #include <map>
 #include <memory>
@@ -23,9 +22,10 @@ struct DraftRequest {
   uint64_t seed = 0;
   std::shared_ptr<const Constraint> constraint;          // after the root, if the reply has one
   std::function<Token(std::string_view)> leading_token;  // of a text that it forces; negative if there is none
+  int width = std::numeric_limits<int>::max();           // the most new nodes along one path
 };
 
-// A path that has been considered in this round.
+// A path that has been considered.
 struct Spot {
   std::vector<Token> path;
   Guide guide;
@@ -33,16 +33,19 @@ struct Spot {
   std::vector<Chance> children;  // best first
   float unaided = 0;             // the best child's chance before the costly drafter answered
   float hope = 0;                // how much its answer is expected to add to that, while it is being considered
-  std::map<Token, Spot*> next;
+  bool is_sent = false;          // its node is on its way through the stages
+  std::map<Token, std::unique_ptr<Spot>> next;
 };
 
-// Everything that the drafters have said about one sequence in one round. The tree is grown from it afresh after each
-// costly answer, without asking anybody twice.
+// Everything that the drafters have said about one sequence in one epoch. The tree is grown from it afresh after each
+// costly answer and for each window, without asking anybody twice.
 class Lattice {
  public:
   struct Grown {
     DraftTree tree;
     std::vector<Spot*> spots;  // by node; null for a child that is only hoped for
+
+    bool is_sent(int node) const { return node == 0 || (spots[node] != nullptr && spots[node]->is_sent); }
   };
 
   // The first `free` drafters cost nothing, and are asked about each path as it is reached. All arguments outlive the
@@ -56,18 +59,26 @@ class Lattice {
         forced_rates_(forced_rates) {}
 
   const DraftRequest& request() const { return request_; }
+  // For another window. The request's context ends with the present root.
+  void renew(DraftRequest request);
   Query query(const Spot& spot) const { return {request_.sequence, request_.context, spot.path}; }
 
   // Once the constraint has taken this long, no more paths are considered.
   void limit_guiding(double milliseconds) { guiding_limit_ = milliseconds; }
   double guiding_milliseconds() const { return guiding_; }
 
-  Grown grow(const Growth& growth);
+  // Nodes that are sent already cost nothing of the budget.
+  Grown grow(Growth growth);
   // Takes the costly drafter's answer.
   void consult(Spot& spot, std::vector<Proposal> proposals);
 
+  // The spot that these tokens lead to from the root, or null.
+  Spot* find(std::span<const Token> path) const;
+  // Makes the spot at the end of `path` the root.
+  void advance(std::span<const Token> path);
+
  private:
-  Spot& visit(std::vector<Token> path, const Spot* parent);
+  std::unique_ptr<Spot> visit(std::vector<Token> path, const Spot* parent);
   bool is_out_of_time() const { return request_.constraint && guiding_ >= guiding_limit_; }
   std::vector<Proposal> allowed(const Spot& spot, std::vector<Proposal> proposals);
   void merge(Spot& spot) const;
@@ -80,7 +91,7 @@ class Lattice {
   const ForcedRates& forced_rates_;
   double guiding_ = 0;
   double guiding_limit_ = std::numeric_limits<double>::max();
-  std::deque<Spot> spots_;  // the root first
+  std::unique_ptr<Spot> root_;
 };
 
 }  // namespace hunch

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <tuple>
 
 #include "base/stopwatch.h"
 #include "speculate/sizing.h"
@@ -28,13 +29,19 @@ int gain_class(float chance) {
   return static_cast<int>(std::upper_bound(kStarts.begin(), kStarts.end(), chance) - kStarts.begin());
 }
 
-}  // namespace
-
-int Draft::drafter_of(int node) const {
-  const std::vector<Chance>& siblings = spots[tree[node].parent]->children;
-  return std::find_if(siblings.begin(), siblings.end(), [&](const Chance& c) { return c.token == tree[node].token; })
-      ->drafter;
+// Marks the first `size` nodes as sent.
+Draft send(Lattice::Grown grown, int size) {
+  auto& [tree, spots] = grown;
+  tree.truncate(size);
+  std::vector<int> drafters(size);
+  for (int node = 1; node < size; ++node) {
+    drafters[node] = std::ranges::find(spots[tree[node].parent]->children, tree[node].token, &Chance::token)->drafter;
+    spots[node]->is_sent = true;
+  }
+  return {std::move(tree), std::move(drafters)};
 }
+
+}  // namespace
 
 Speculator::Speculator(std::vector<std::unique_ptr<Drafter>> free, std::unique_ptr<CostlyDrafter> costly, Pins pins,
                        Clock clock)
@@ -46,19 +53,35 @@ Speculator::Speculator(std::vector<std::unique_ptr<Drafter>> free, std::unique_p
   if (costly) drafters_.push_back(std::move(costly));
 }
 
-std::vector<Draft> Speculator::draft(std::span<const DraftRequest> requests, int other_rows, int company) {
+Speculator::Round Speculator::open_round(std::span<const DraftRequest> requests, int other_rows,
+                                         const Outlook& outlook) {
+  Round round{.outlook = outlook, .start = now()};
+  round.roots = outlook.gap ? 0 : static_cast<int>(requests.size()) + other_rows;
+  // The longer the links' delay, the more a right guess saves, and the less it matters what small passes cost.
+  const double work = cost_.milliseconds(1);
+  round.boldness = static_cast<float>(std::max(work / (work + outlook.delay), 0.25));
+  if (!outlook.gap && outlook.delay < work) round.max_rows = cost_.rows_to_allow(round.roots);
+  round.min_chance = min_chance(round);
+  for (const DraftRequest& request : requests) {
+    const size_t free = drafters_.size() - (costly_ != nullptr ? 1 : 0);
+    if (!outlook.gap) lattices_.erase(request.sequence);
+    Lattice& lattice =
+        lattices_.try_emplace(request.sequence, request, drafters_, free, calibration_, forced_rates_).first->second;
+    lattice.renew(request);
+    if (!pins_.nodes) lattice.limit_guiding(ledgers_[request.sequence].guiding_allowance());
+    round.lattices.push_back(&lattice);
+    round.credit += ledgers_[request.sequence].credit();
+  }
+  if (outlook.gap) round.credit = outlook.gap->milliseconds;
+  return round;
+}
+
+std::vector<Draft> Speculator::draft(std::span<const DraftRequest> requests, int other_rows, int company,
+                                     const Outlook& outlook) {
   std::vector<Draft> drafts;
   if (requests.empty()) return drafts;
   cost_.set_company(company);
-  const int roots = static_cast<int>(requests.size()) + other_rows;
-  Round round{.roots = roots, .start = now(), .max_rows = cost_.rows_to_allow(roots)};
-  round.min_chance = min_chance(round);
-  for (const DraftRequest& request : requests) {
-    round.credit += ledgers_[request.sequence].credit();
-    round.lattices.push_back(std::make_unique<Lattice>(
-        request, drafters_, drafters_.size() - (costly_ != nullptr ? 1 : 0), calibration_, forced_rates_));
-    if (!pins_.nodes) round.lattices.back()->limit_guiding(ledgers_[request.sequence].guiding_allowance());
-  }
+  Round round = open_round(requests, other_rows, outlook);
   if (costly_ != nullptr) draft_cost_.start_from(cost_, costly_->relative_cost());
 
   Choice choice = choose(round, 0);
@@ -70,19 +93,32 @@ std::vector<Draft> Speculator::draft(std::span<const DraftRequest> requests, int
   }
   if (round.passes == 0) unconsulted_milliseconds_ += choice.pass_milliseconds;
 
+  const bool sends = is_worth_sending(round, choice);
   for (size_t i = 0; i < requests.size(); ++i) {
-    auto& [tree, spots] = choice.trees[i];
-    tree.truncate(choice.sizes[i]);
     ledgers_[requests[i].sequence].guiding += round.lattices[i]->guiding_milliseconds();
-    drafts.push_back({std::move(tree), std::move(spots), std::move(round.lattices[i])});
+    if (sends) drafts.push_back(send(std::move(choice.trees[i]), choice.sizes[i]));
   }
   return drafts;
 }
 
+// Sending before the next answer gains the rest of the gap if the guesses are right. If it lasts beyond the gap, it
+// may hold up a pass that is certainly needed.
+bool Speculator::is_worth_sending(const Round& round, const Choice& choice) const {
+  const std::optional<Gap>& gap = round.outlook.gap;
+  if (!gap) return true;
+  if (choice.rows == 0) return false;
+  const double left = gap->milliseconds - (now() - round.start);
+  const double overrun = gap->own_share * cost_.milliseconds(choice.rows) - left;
+  const double stake = std::max(gap->stake - choice.entry_chance / static_cast<double>(round.lattices.size()), 0.0);
+  return overrun <= 0 || choice.entry_chance * left >= stake * overrun;
+}
+
 // Every guess may be wrong, so the rows of a tree are staked like the drafting before them.
 int Speculator::affordable_nodes(const Round& round, double draft_milliseconds) const {
+  if (round.outlook.gap) return round.max_rows;
   const double bare = cost_.milliseconds(round.roots);
-  const double limit = bare + std::max(round.credit - draft_milliseconds, Ledger::kTolerance * bare);
+  const double limit =
+      bare + std::max(round.credit - draft_milliseconds, Ledger::kTolerance * (bare + round.outlook.delay));
   int rows = round.max_rows;
   while (rows > round.roots + 1 && cost_.milliseconds(rows) > limit) --rows;
   return std::max(rows - round.roots, 0);
@@ -91,11 +127,13 @@ int Speculator::affordable_nodes(const Round& round, double draft_milliseconds) 
 // In a crowded pass, only likely nodes can pay for their rows. Looking for others would cost more than they bring.
 float Speculator::min_chance(const Round& round) const {
   constexpr double kMargin = 0.7;  // for errors of the curve
+  if (round.roots <= 1) return round.boldness * kMinChance;
   const double bare = cost_.milliseconds(round.roots);
   double cheapest_row = bare;
   for (int nodes = (round.roots + 1) / 2; nodes <= CostCurve::kMaxRows; ++nodes)
     cheapest_row = std::min(cheapest_row, (cost_.milliseconds(round.roots + nodes) - bare) / nodes);
-  return std::max(kMinChance, static_cast<float>(kMargin * cheapest_row * (round.roots - 1) / bare));
+  const double pass = bare + round.outlook.wait / round.outlook.factor;
+  return std::max(kMinChance, static_cast<float>(kMargin * cheapest_row * (round.roots - 1) / pass));
 }
 
 Speculator::Choice Speculator::choose(const Round& round, double draft_milliseconds) const {
@@ -104,26 +142,34 @@ Speculator::Choice Speculator::choose(const Round& round, double draft_milliseco
                                              .min_score = std::log(round.min_chance)};
   Choice choice{.sizes = std::vector<int>(round.lattices.size(), 1), .tokens = static_cast<double>(round.roots)};
   // Each tree is in descending order, so the best nodes overall are a prefix of each.
-  std::vector<std::pair<double, int>> nodes;  // chance, tree
+  std::vector<std::tuple<double, int, int>> nodes;  // chance, tree, minus the node
   for (int index = 0; index < round.lattices.size(); ++index) {
-    const DraftTree& tree = choice.trees.emplace_back(round.lattices[index]->grow(growth)).tree;
-    for (int node = 1; node < tree.size(); ++node) nodes.emplace_back(std::exp(tree[node].score), index);
+    const Lattice::Grown& grown = choice.trees.emplace_back(round.lattices[index]->grow(growth));
+    for (int node = 1, added = 0; node < grown.tree.size() && added < growth.budget; ++node) {
+      if (grown.is_sent(node)) continue;
+      nodes.emplace_back(std::exp(grown.tree[node].score), index, -node);
+      ++added;
+    }
   }
   std::sort(nodes.rbegin(), nodes.rend());
 
+  const auto milliseconds = [&](int rows) {
+    return round.outlook.factor * cost_.hopeful_milliseconds(std::max(rows, 1)) + round.outlook.wait;
+  };
   int count = static_cast<int>(nodes.size());
   if (!pins_.nodes) {
     std::vector<double> chances(std::min(count, growth.budget));
-    for (size_t i = 0; i < chances.size(); ++i) chances[i] = nodes[i].first;
-    count = best_size(chances, round.roots, draft_milliseconds, [&](int rows) {
-              return cost_.hopeful_milliseconds(rows);
-            }).nodes;
+    for (size_t i = 0; i < chances.size(); ++i) chances[i] = std::get<0>(nodes[i]);
+    count = best_size(chances, round.roots, draft_milliseconds, milliseconds).nodes;
   }
-  for (int i = 0; i < count; ++i) {
-    choice.tokens += nodes[i].first;
-    ++choice.sizes[nodes[i].second];
+  for (const auto& [chance, index, minus_node] : std::span(nodes).first(count)) {
+    const Lattice::Grown& grown = choice.trees[index];
+    choice.tokens += chance;
+    choice.entry_chance += grown.is_sent(grown.tree[-minus_node].parent) ? chance : 0;
+    choice.sizes[index] = std::max(choice.sizes[index], 1 - minus_node);
   }
-  choice.pass_milliseconds = cost_.hopeful_milliseconds(round.roots + count);
+  choice.rows = round.roots + count;
+  choice.pass_milliseconds = milliseconds(choice.rows);
   return choice;
 }
 
@@ -133,7 +179,8 @@ double Speculator::startup_milliseconds(const DraftRequest& request) const {
   return draft_cost_.milliseconds(std::max(backlog, 1)) - draft_cost_.milliseconds(1);
 }
 
-// The chosen nodes that the costly drafter has not answered for. Parents come first, so it never lacks an ancestor.
+// The chosen and sent nodes that the costly drafter has not answered for. Parents come first, so it never lacks an
+// ancestor.
 std::vector<Speculator::Question> Speculator::frontier(const Round& round, const Choice& choice) {
   std::vector<Question> questions;
   double stake = now() - round.start;
@@ -146,8 +193,9 @@ std::vector<Speculator::Question> Speculator::frontier(const Round& round, const
     if (!pins_.passes && round.credit < stake + startup + pass) continue;
     stake += startup;
 
-    for (int node = 0, asked = 0; node < choice.sizes[index] && asked < kMaxQuestions; ++node) {
-      if (std::exp(tree[node].score) < kMinQuestionChance) break;
+    for (int node = 0, asked = 0; node < tree.size() && asked < kMaxQuestions; ++node) {
+      if (std::exp(tree[node].score) < round.boldness * kMinQuestionChance) break;
+      if (node >= choice.sizes[index] && !choice.trees[index].is_sent(node)) continue;
       if (spots[node]->evidence.is_consulted || tree[node].depth >= request.max_depth) continue;
       questions.push_back({&lattice, spots[node]});
       ++asked;
@@ -158,6 +206,10 @@ std::vector<Speculator::Question> Speculator::frontier(const Round& round, const
 
 // Compares the present trees with those that the answers are expected to give.
 bool Speculator::is_worth_asking(const Round& round, const Choice& present, std::span<const Question> questions) {
+  if (present.rows == 0) {  // there is nothing better to do in this gap
+    is_retrying_ = false;
+    return true;
+  }
   double cost = draft_cost_.milliseconds(static_cast<int>(questions.size()));
   double startup = 0;
   for (const auto& [lattice, spot] : questions) {
@@ -188,8 +240,10 @@ void Speculator::ask(Round& round, std::span<const Question> questions) {
     }
     const DraftRequest& request = lattice->request();
     Ledger& ledger = ledgers_[request.sequence];
-    const double plain_left = request.max_depth * cost_.milliseconds(round.roots) / round.roots;
+    const int roots = std::max(round.roots, 1);
+    const double plain_left = request.max_depth * (cost_.milliseconds(roots) + round.outlook.delay) / roots;
     double allowance = ledger.reading_allowance(round.credit - round.reading, plain_left, draft_cost_.milliseconds(1));
+    if (round.outlook.gap) allowance = (round.credit - round.reading) / 2;  // the rest is for using it
     if (is_retrying_) allowance = 0;
     if (pins_.passes) allowance = std::numeric_limits<double>::max();
     const double token_milliseconds = draft_cost_.milliseconds(CostCurve::kMaxRows) / CostCurve::kMaxRows;
@@ -198,7 +252,7 @@ void Speculator::ask(Round& round, std::span<const Question> questions) {
                                    static_cast<int>(std::clamp(allowance / token_milliseconds, 0.0, 1e6)));
     const double spent = now() - start;
     if (read > 0) draft_cost_.observe(read, spent);
-    ledger.reading += spent;
+    if (!round.outlook.gap) ledger.reading += spent;
     round.reading += spent;
     rows += costly_->backlog(request.sequence, request.context);
   }
@@ -234,27 +288,32 @@ void Speculator::learn(const Spot& spot, Token actual) {
 
 // Every proposal at an accepted node was tested, whether or not it made the tree. So the rates stay current while
 // nothing is being verified, and drafting resumes by itself.
-void Speculator::commit(SequenceId sequence, std::span<const Token> context, const Draft& draft,
-                        std::span<const int> path, std::span<const float> logits) {
-  const std::span<const Token> tokens = context.last(path.size());
-  const bool was_asked = !draft.spots.empty();
-  for (size_t i = 0; was_asked && i < path.size(); ++i) learn(*draft.spots[path[i]], tokens[i]);
-
-  const size_t width = logits.size() / draft.tree.size();
-  for (int node = draft.tree.size() - 1; node >= 0 && width > 0; --node) {  // the likeliest last, so that they prevail
-    const std::vector<Token> guessed = draft.tree.path_to(node);
-    const Query query{sequence, context.first(context.size() - path.size()), guessed};
-    for (const auto& drafter : drafters_) drafter->observe(query, logits.subspan(node * width, width));
+void Speculator::commit(SequenceId sequence, std::span<const Token> context, int count, bool continues) {
+  const std::span<const Token> tokens = context.last(count);
+  const auto lattice = lattices_.find(sequence);
+  std::vector<const Spot*> spots(count);  // null where the drafters were not asked
+  for (int i = 0; lattice != lattices_.end() && i < count; ++i) {
+    spots[i] = lattice->second.find(tokens.first(i));
+    if (spots[i] != nullptr) learn(*spots[i], tokens[i]);
   }
 
-  std::vector<Verdict> verdicts(path.size());
-  for (size_t drafter = 0; drafter < drafters_.size(); ++drafter) {
-    for (size_t i = 0; i < path.size(); ++i) {
-      verdicts[i] = {tokens[i], was_asked ? std::span(draft.spots[path[i]]->evidence.offers[drafter])
-                                          : std::span<const Proposal>()};
+  std::vector<Verdict> verdicts(count);
+  for (size_t drafter = 0; count > 0 && drafter < drafters_.size(); ++drafter) {
+    for (int i = 0; i < count; ++i) {
+      verdicts[i] = {tokens[i],
+                     spots[i] != nullptr ? std::span(spots[i]->evidence.offers[drafter]) : std::span<const Proposal>()};
     }
     drafters_[drafter]->commit(sequence, context, verdicts);
   }
+  if (continues) {
+    lattice->second.advance(tokens);
+  } else {
+    lattices_.erase(sequence);
+  }
+}
+
+void Speculator::observe(const Query& node, std::span<const float> logits) {
+  for (const auto& drafter : drafters_) drafter->observe(node, logits);
 }
 
 void Speculator::observe_pass(int rows, int roots, double milliseconds) {
@@ -279,6 +338,7 @@ void Speculator::fork(SequenceId from, SequenceId to, size_t length) {
 void Speculator::release(SequenceId sequence) {
   for (const auto& drafter : drafters_) drafter->release(sequence);
   ledgers_.erase(sequence);
+  lattices_.erase(sequence);
 }
 
 size_t Speculator::bytes(Selection sequences) const {

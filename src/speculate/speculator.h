@@ -11,17 +11,14 @@
 #include "speculate/cost_curve.h"
 #include "speculate/lattice.h"
 #include "speculate/ledger.h"
+#include "speculate/outlook.h"
 
 namespace hunch {
 
-// One sequence's tree for one pass.
+// One sequence's tree for one pass. It repeats the nodes of earlier windows from which new ones hang.
 struct Draft {
   DraftTree tree;
-  std::vector<Spot*> spots;  // by node; empty if the drafters were not asked
-  std::unique_ptr<Lattice> lattice;
-
-  // The index of the drafter that gets the credit for a node other than the root, for Speculator::name_of.
-  int drafter_of(int node) const;
+  std::vector<int> drafters;  // by node: who gets the credit for a new one, for Speculator::name_of
 };
 
 // Each replaces a decision by measurement, for experiments.
@@ -46,21 +43,25 @@ class Speculator {
     return drafter < drafters_.size() ? drafters_[drafter]->name() : "grammar";
   }
   double now() const { return clock_(); }
+  const Pins& pins() const { return pins_; }
+  double pass_milliseconds(int rows) const { return cost_.milliseconds(rows); }
   // What the latest pass would have taken with this many rows. A stall in it counts alike for both.
   double latest_pass_with(int rows) const { return latest_slowness_ * cost_.milliseconds(rows); }
 
   void begin(SequenceId sequence, const Brief& brief);
   // The trees share one pass, which has a row for each root and `other_rows` more. It reads `company` cached
-  // positions beside those of its longest sequence.
-  std::vector<Draft> draft(std::span<const DraftRequest> requests, int other_rows, int company = 0);
+  // positions beside those of its longest sequence. With a gap, there are no trees unless a pass is worth sending.
+  std::vector<Draft> draft(std::span<const DraftRequest> requests, int other_rows, int company = 0,
+                           const Outlook& outlook = {});
   void observe_pass(int rows, int roots, double milliseconds);
   // A pass that waited for something else too, and so says nothing about later ones.
   void observe_stall(int rows, double milliseconds) { latest_slowness_ = milliseconds / cost_.milliseconds(rows); }
   // Gives the costs a start and no more: a prompt's rows are cheaper than a tree's, which each need logits.
   void observe_prefill(int rows, double milliseconds) { cost_.start_from_prefill(rows, milliseconds); }
-  // `context` has gained one token for each node of the accepted `path`. `logits` has a row for each node.
-  void commit(SequenceId sequence, std::span<const Token> context, const Draft& draft, std::span<const int> path,
-              std::span<const float> logits);
+  // The target's logits at a verified node, accepted or not.
+  void observe(const Query& node, std::span<const float> logits);
+  // `context` has gained `count` tokens. If the epoch `continues`, the last of them is a node that was sent.
+  void commit(SequenceId sequence, std::span<const Token> context, int count, bool continues = false);
   // The request's share of a step was `spent` milliseconds, for what would have taken `plain` without drafts.
   void account(SequenceId sequence, double spent, double plain);
   void fork(SequenceId from, SequenceId to, size_t length);
@@ -78,19 +79,23 @@ class Speculator {
   // The best trees for the lattices as they stand.
   struct Choice {
     std::vector<Lattice::Grown> trees;
-    std::vector<int> sizes;  // how many nodes of each to verify, root included
-    double tokens;           // expected
+    std::vector<int> sizes;   // how many nodes of each to verify, root included
+    double tokens;            // expected
+    double entry_chance = 0;  // that the target comes to a new node
+    int rows;
     double pass_milliseconds;
 
     double rate(double draft_milliseconds) const { return tokens / (draft_milliseconds + pass_milliseconds); }
   };
 
   struct Round {
-    std::vector<std::unique_ptr<Lattice>> lattices;
+    std::vector<Lattice*> lattices;
+    Outlook outlook;
     int roots;
     double start;
     int max_rows = CostCurve::kMaxRows;
     float min_chance = 0;
+    float boldness = 1;  // scales the chances below which nothing is tried
     double credit = 0;   // of all its requests
     double reading = 0;  // an investment, so not counted as this round's drafting
     int passes = 0;
@@ -102,6 +107,8 @@ class Speculator {
   };
 
   double drafting_time(const Round& round) const { return now() - round.start - round.reading; }
+  Round open_round(std::span<const DraftRequest> requests, int other_rows, const Outlook& outlook);
+  bool is_worth_sending(const Round& round, const Choice& choice) const;
   int affordable_nodes(const Round& round, double draft_milliseconds) const;
   float min_chance(const Round& round) const;
   Choice choose(const Round& round, double draft_milliseconds) const;
@@ -127,6 +134,7 @@ class Speculator {
   bool is_retrying_ = false;             // the costly drafter is not expected to pay in this round
   double unconsulted_milliseconds_ = 0;  // of decoding, since the costly drafter last answered
   std::map<SequenceId, Ledger> ledgers_;
+  std::map<SequenceId, Lattice> lattices_;  // of the open epochs
 };
 
 }  // namespace hunch

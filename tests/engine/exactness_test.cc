@@ -4,6 +4,7 @@
 #include "backends/cpu/dispatch.h"
 #include "engine/mocks.h"
 #include "models/architecture.h"
+#include "pipeline/simulated_ring.h"
 #include "speculate/drafters/copy_drafter.h"
 #include "speculate/drafters/model_drafter.h"
 #include "speculate/drafters/ngram_drafter.h"
@@ -35,15 +36,15 @@ class Exactness : public testing::Test {
   }
 
   // The model drafts for itself, from a short window.
-  Speculator real_drafters() {
+  Speculator real_drafters(Pins pins = {.passes = 2}, Speculator::Clock clock = {}) {
     std::vector<std::unique_ptr<Drafter>> drafters;
     drafters.push_back(std::make_unique<NgramDrafter>(2, 4096));
     drafters.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::context));
     drafters.push_back(std::make_unique<RecycleDrafter>());
     return Speculator(
         std::move(drafters),
-        std::make_unique<ModelDrafter>(model_->compile(backend_), ModelDrafter::Config{kVocabulary, 48, 1}),
-        {.passes = 2});
+        std::make_unique<ModelDrafter>(model_->compile(backend_), ModelDrafter::Config{kVocabulary, 48, 1}), pins,
+        std::move(clock));
   }
 
   static Tokens whole_text(const Request& asked, const Reply& reply) {
@@ -155,6 +156,71 @@ TEST_F(Exactness, AReusedPrefixEqualsAColdOne) {
   expect_same(edited, solo(no_drafts(), asked));
   EXPECT_EQ(edited.timings.cache_n, 5);
   EXPECT_EQ(generate(warm, asked).timings.prompt_n, 1);
+}
+
+WindowPolicy random_policy(Random& random) {
+  return {.threshold = random.one_in(2) ? 0 : random.below(5) / 4.0,
+          .split_probability = random.one_in(2) ? 0 : random.below(11) / 10.0,
+          .width = random.one_in(2) ? WindowPolicy::kMaxWidth : random.between(1, 8),
+          .depth = random.one_in(2) ? std::nullopt : std::optional(1 << random.below(7))};
+}
+
+RingShape random_ring(Random& random) {
+  RingShape shape{.shares = std::vector<double>(random.between(1, 4)), .pass = {60, 6}};
+  for (double& share : shape.shares) share = random.between(1, 10) / 10.0;
+  shape.delay = [&random, most = 1 << random.below(12)] { return random.below(most); };  // cancels come at any time
+  return shape;
+}
+
+TEST_F(Exactness, NoRingOrPolicyOrLossChangesAReply) {
+  size_t skipped = 0;
+  int losses = 0;
+  for (uint64_t seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    double clock = 0;
+    LanguageModel target = model_->compile(backend_);
+    const size_t page = target.layers->cache_use().page_bytes;
+    auto made = std::make_unique<SimulatedRing>(std::move(target.layers), random_ring(random), clock);
+    SimulatedRing& ring = *made;
+    target.layers = std::move(made);
+    const Pins pins{.nodes = random.one_in(2) ? std::nullopt : std::optional(random.between(1, 9)),
+                    .passes = random.one_in(3) ? std::nullopt : std::optional(random.between(1, 3))};
+    Scheduler staged(std::move(target), byte_table(), real_drafters(pins, [&] { return clock; }),
+                     {.context = 1024,
+                      .prefill_rows = random.one_in(2) ? kPrefillRows : 7,
+                      .prefix_bytes = 99 * page,
+                      .cache_bytes = (random.one_in(3) ? 14 : 999) * page,
+                      .windows = random_policy(random)});
+
+    std::map<SequenceId, Request> requests;
+    std::optional<SequenceId> cancelled;
+    for (int left = random.between(1, 4), losses_left = random.below(3); staged.step() || left > 0;) {
+      if (left > 0 && random.one_in(20)) {
+        Request asked = request("shared start " + std::string(random.below(90), static_cast<char>('a' + left)),
+                                random.one_in(2) ? 0 : 0.8f, seed + left, random.between(1, 50));
+        asked.speculate = !random.one_in(6);
+        --left;
+        requests[staged.submit(asked)] = asked;
+      }
+      if (requests.size() > 1 && !cancelled && random.one_in(100))
+        staged.cancel(*(cancelled = requests.rbegin()->first));
+      if (losses_left > 0 && ring.machines() > 1 && random.one_in(100)) {
+        ring.lose_a_machine();
+        --losses_left;
+        ++losses;
+      }
+    }
+    for (const auto& [id, asked] : requests) {
+      const Reply reply = staged.take_reply(id).value();
+      const Reply plain = solo(no_drafts(), asked);
+      if (id != cancelled) expect_same(reply, plain);
+      EXPECT_TRUE(std::equal(reply.top_logprobs.begin(), reply.top_logprobs.end(), plain.top_logprobs.begin()));
+    }
+    skipped += ring.skipped();
+  }
+  EXPECT_GT(skipped, 50);
+  EXPECT_GT(losses, 10);
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 // The choices that replace flags, on scripted models and a simulated clock: no real time is measured.
 
-#include "engine/mocks.h"
 #include "engine/restyle.h"
+#include "engine/scripts.h"
 #include "speculate/drafters/copy_drafter.h"
 #include "speculate/drafters/model_drafter.h"
 #include "speculate/drafters/ngram_drafter.h"
@@ -9,23 +9,6 @@
 
 namespace hunch::test {
 namespace {
-
-using Script = ScriptedStage::Script;
-
-// Text that never repeats itself, and that the last three tokens predict.
-Token prose(const Tokens& path, uint64_t salt = 0) {
-  for (const Token token : std::span(path).last(std::min<size_t>(path.size(), 3))) salt = mix_bits(salt + token + 1);
-  return static_cast<Token>(salt % 250);
-}
-
-std::vector<float> writes_prose(const Tokens& path) { return favouring(prose(path)); }
-
-Request greedy(const Tokens& prompt) {
-  Request request;
-  request.prompt = prompt;
-  request.sampling.temperature = 0;
-  return request;
-}
 
 // A target of 60 ms a pass with 5 free rows, and a draft model that costs a share of that.
 class Simulation {
@@ -97,31 +80,6 @@ class Simulation {
   int target_rows_ = 0;
   Scheduler scheduler_;
 };
-
-Tokens prompt_of(int length) {
-  Random random(length);
-  Tokens prompt(length);
-  for (Token& token : prompt) token = random.between(33, 126);
-  return prompt;
-}
-
-int accepted_from(const Timings& timings, std::string_view drafter) {
-  return std::ranges::find(timings.drafters, drafter, &DrafterShare::name)->accepted;
-}
-
-// Right for about this share of paths.
-Script draft_model(double accuracy) {
-  return [accuracy](const Tokens& path) {
-    return favouring((prose(path) + (prose(path, 7) < 250 * accuracy ? 0 : 1)) % 250);
-  };
-}
-
-// Continues a prompt of `prompt_size` tokens with `text`, and then with prose.
-Script reciting(size_t prompt_size, const Tokens& text) {
-  return [=](const Tokens& path) {
-    return path.size() - prompt_size < text.size() ? favouring(text[path.size() - prompt_size]) : writes_prose(path);
-  };
-}
 
 TEST(SelfTuning, AUselessDrafterAndASlowOneAreSwitchedOff) {
   Simulation useless(writes_prose, draft_model(0));

@@ -127,7 +127,7 @@ class NgramDriving : public testing::Test {
       context.push_back(truth[draft.tree[node].depth]);
       return context.size() <= truth.size() ? std::optional(context.back()) : std::nullopt;
     });
-    speculator_.commit(0, context, draft, path, {});
+    speculator_.commit(0, context, static_cast<int>(path.size()));
     return draft.tree.size() - 1;
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cassert>
+#include <utility>
 
 #include "speculate/drafters/distribution.h"
 
@@ -24,6 +25,7 @@ int ModelDrafter::backlog(SequenceId sequence, std::span<const Token> context) c
 int ModelDrafter::add_context(Sequence& sequence, std::span<const Token> context, int end, std::vector<Node>& nodes,
                               std::vector<Token>& tokens) {
   const int count = end - sequence.end;
+  sequence.nodes.clear();  // a certain node ends the stage's tree
   for (; sequence.end < end; ++sequence.end, ++sequence.held) {
     nodes.push_back({next_node_++, nodes.empty() ? kTip : nodes.back().id, false});
     tokens.push_back(known(context[sequence.end]));
@@ -36,6 +38,11 @@ int ModelDrafter::read(SequenceId sequence, std::span<const Token> context, int 
   const int size = static_cast<int>(context.size());
   const int max_held = std::min(kMaxHeld, config_.context);
   const int window = std::min({std::max(tokens, kMinReading), std::max(max_held / 2, 1), size});
+
+  if (state.end == size) {  // it was asked about this root before, and needs the row again
+    model_.layers->truncate(sequence, --state.held);
+    --state.end;
+  }
 
   // Reading again from further back is worth it for all of the text, or for much more if all is far out of reach.
   const int reach = state.held + std::min(size - state.end, window);
@@ -96,17 +103,21 @@ std::vector<std::vector<Proposal>> ModelDrafter::propose(std::span<const Query> 
   return answers;
 }
 
-void ModelDrafter::commit(SequenceId sequence, std::span<const Token> /*context*/, std::span<const Verdict> verdicts) {
+void ModelDrafter::commit(SequenceId sequence, std::span<const Token> context, std::span<const Verdict> verdicts) {
   Sequence& state = sequences_[sequence];
   if (state.nodes.empty()) return;
-  // The last token is the next root, which needs a row of its own then.
-  std::vector<Token> path;
-  for (const Verdict& verdict : verdicts.first(verdicts.size() - 1)) path.push_back(verdict.token);
+  // The last token is the next root. It stays provisional, since a new epoch needs its row again.
+  const std::span<const Token> gained = context.last(verdicts.size());
+  std::vector<Token> path(gained.begin(), gained.end() - 1);
   while (!state.nodes.contains(path)) path.pop_back();
   model_.layers->commit(sequence, state.nodes[path]);
-  state.held += static_cast<int>(path.size());
-  state.end += static_cast<int>(path.size());
-  state.nodes.clear();  // what survives in the stage goes with the next certain node
+  const int end = static_cast<int>(context.size() - gained.size() + path.size());
+  state.held += end - std::exchange(state.end, end);
+
+  for (const auto& [old, node] : std::exchange(state.nodes, {})) {
+    const auto [rest, unmatched] = std::ranges::mismatch(old, gained);
+    if (unmatched == gained.end()) state.nodes[{rest, old.end()}] = node;
+  }
 }
 
 void ModelDrafter::fork(SequenceId from, SequenceId to, size_t length) {

@@ -42,7 +42,7 @@ class ModelDrafter final : public CostlyDrafter {
     // The last of those are the context's tokens from `run_start` to `end` - 1. Before them, text may be left out.
     int run_start = 0;
     int end = 0;
-    std::map<std::vector<Token>, NodeId> nodes;  // of this round, by path
+    std::map<std::vector<Token>, NodeId> nodes;  // by path from the root
   };
 
   // Appends the context's tokens up to `end` - 1 to a pass, as a chain of certain nodes. Returns their number.

@@ -1,0 +1,166 @@
+#include "engine/composer.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+
+namespace hunch {
+namespace {
+
+// A message between stages holds twice this: as many prompt rows, and as many others.
+constexpr int kMaxRingRows = 256;
+// Leaves a stage's provisional tree room for the nodes that have turned stale since the last commit.
+constexpr int kMaxEpochNodes = 1024;
+// Guesses leave these places in the ring to tokens that are certain.
+constexpr int kReservedFlights = 8;
+
+}  // namespace
+
+int Composer::depth() const {
+  return flights_.machines() == 1 ? 1 : limits_.windows.depth.value_or(WindowPolicy::kMaxDepth);
+}
+
+int Composer::most_jobs() const { return kMaxRingRows / (1 + speculator_.pins().nodes.value_or(0)); }
+
+// Jobs that all shared one pass would leave all machines but one idle, and each further pass reads the weights again.
+int Composer::passes_to_share(const Jobs& jobs) const {
+  constexpr double kWorthIt = 0.98;
+  const Pace& pace = flights_.pace();
+  const int running = std::max(count_running(jobs), 1);
+  const auto cycle = [&](int passes) {
+    const double work = speculator_.pass_milliseconds(ceil_div(running, passes));
+    return std::max(pace.latency(work), passes * pace.slot(work));
+  };
+  // Where it costs nothing, each job gets a pass of its own, and with it all the cheap rows.
+  int best = 1;
+  for (int passes = 2; passes <= std::min(running, depth()); ++passes)
+    best = kWorthIt * cycle(passes) < cycle(best) ? passes : best;
+  return best;
+}
+
+// Jobs that come back one by one would never join again, so they wait while the ring has its number of passes.
+void Composer::limit_jobs(std::vector<Part>& parts, const Jobs& jobs) const {
+  if (flights_.machines() == 1 || parts.empty()) return;
+  const int passes = passes_to_share(jobs);
+  const size_t most = flights_.decoding() >= passes ? 0 : std::min(ceil_div(count_running(jobs), passes), most_jobs());
+  if (parts.size() <= most) return;
+  std::ranges::stable_sort(parts, {}, [](const Part& part) { return part.job->answered_at; });
+  parts.erase(parts.begin() + static_cast<ptrdiff_t>(most), parts.end());
+}
+
+// Towards the end of the prompts, chunks shrink, so that the machines overlap even on a short one.
+int Composer::prefill_rows(int unsent) const {
+  constexpr int kStep = kPrefillRows / 5;
+  if (flights_.machines() == 1) return limits_.prefill_rows;
+  const int most = std::min(limits_.prefill_rows, kMaxRingRows);
+  if (depth() == 1) return most;
+  const int rows = std::min(most, ceil_div(unsent, flights_.machines() * kStep) * kStep);
+  return flights_.live() < flights_.pace().lanes(speculator_.pass_milliseconds(rows)) + 1 ? rows : 0;
+}
+
+// The oldest prompt gets half of the rows, so that it cannot starve. The rest go to the shortest first, so that a
+// question does not wait for a book.
+std::map<SequenceId, int> Composer::share_prefill(const Jobs& jobs) const {
+  std::vector<std::pair<int, SequenceId>> readers;  // with the tokens that they have left
+  int unsent = 0;
+  for (const auto& [id, job] : jobs) {
+    if (job.unsent() == 0 || job.is_decoding()) continue;
+    readers.emplace_back(job.unsent(), id);
+    unsent = std::min(unsent + job.unsent(), 1 << 24);
+  }
+  int rows = readers.empty() ? 0 : prefill_rows(unsent);
+  if (rows == 0) return {};
+  std::map<SequenceId, int> shares = {{readers[0].second, std::min(readers[0].first, (rows + 1) / 2)}};
+  rows -= shares.begin()->second;
+  std::sort(readers.begin(), readers.end());
+  for (const auto& [left, id] : readers) {
+    const int more = std::min(left - shares[id], rows);
+    shares[id] += more;
+    rows -= more;
+  }
+  return shares;
+}
+
+std::vector<Part> Composer::next_pass(Jobs& jobs) {
+  if (flights_.size() >= depth()) return {};
+  std::vector<Part> parts;
+  for (auto& [id, job] : jobs) {
+    if (job.unsent() > 0 && job.is_decoding()) parts.push_back({id, &job, 1});
+  }
+  const bool is_any_ready = !parts.empty();
+  limit_jobs(parts, jobs);
+  const std::map<SequenceId, int> prefill = share_prefill(jobs);
+  for (const auto& [id, rows] : prefill) {
+    if (rows > 0) parts.push_back({id, &jobs.at(id), rows});
+  }
+  if (parts.empty()) return is_any_ready ? parts : follow_up(jobs);
+  wake();
+  // A pass with a prompt is bound by arithmetic, so it has no cheap rows.
+  if (prefill.empty()) draft(parts, outlook(jobs, static_cast<int>(parts.size())));
+  return parts;
+}
+
+std::vector<Part> Composer::follow_up(Jobs& jobs) {
+  const bool is_pinned = limits_.windows.depth.has_value();
+  const double now = speculator_.now();
+  if (is_dry_ || (!is_pinned && (now < flights_.room_at() || flights_.size() >= depth() - kReservedFlights))) return {};
+
+  std::vector<Part> parts;
+  double stake = 1;
+  for (auto& [id, job] : jobs) {
+    if (!job.epoch || !job.request().speculate || job.epoch->size() > kMaxEpochNodes) continue;
+    parts.push_back({id, &job, 0});
+    if (jobs.size() == 1) stake = job.epoch->chance_to_end();
+  }
+  parts.resize(std::min<size_t>(parts.size(), most_jobs()));
+  Outlook ahead = outlook(jobs, 1);
+  ahead.gap = {std::max(flights_.next_due() - now, 0.0), is_pinned ? 0 : stake, is_pinned ? 0 : flights_.pace().own(1)};
+  is_dry_ = !draft(parts, ahead);
+  return is_dry_ ? std::vector<Part>() : parts;
+}
+
+// A guess that misses a pass waits for the job's next one. Where further windows can follow at once, that is only a
+// slot or two away, so windows stay small. Otherwise it is a whole trip away, and a large tree pays.
+Outlook Composer::outlook(const Jobs& jobs, int roots) const {
+  const Pace& pace = flights_.pace();
+  const double work = speculator_.pass_milliseconds(roots);
+  const int passes = passes_to_share(jobs);
+  const double spare = pace.latency(work) - passes * pace.slot(work);
+  if (depth() <= passes && spare >= 0) return {1, pace.delay(), pace.delay()};
+  return {pace.slot(1), std::clamp(spare / passes, 0.0, pace.slot(work)), pace.delay()};
+}
+
+DraftRequest Composer::request_for(const Part& part) const {
+  const Generation& generation = part.job->generation;
+  const WindowPolicy& policy = limits_.windows;
+  const int64_t epoch = depth() > 1 ? part.job->epochs + part.certain : 0;
+  return {part.id,
+          generation.context(),
+          generation.tokens_left() - 1,
+          generation.request().sampling.temperature,
+          generation.seed(),
+          generation.constraint(),
+          [&table = table_](std::string_view text) { return table.leading_token(text); },
+          split(policy.width, policy.split_probability, generation.timings().predicted_n + epoch)};
+}
+
+// Returns whether any part got a draft.
+bool Composer::draft(std::vector<Part>& parts, const Outlook& outlook) {
+  std::vector<DraftRequest> requests;
+  std::vector<Part*> drafting;
+  int positions = 0;
+  int longest = 0;
+  for (Part& part : parts) {
+    positions += part.job->cached;
+    longest = std::max(longest, part.job->cached);
+    if (!part.job->request().speculate) continue;
+    requests.push_back(request_for(part));
+    drafting.push_back(&part);
+  }
+  std::vector<Draft> drafts =
+      speculator_.draft(requests, static_cast<int>(parts.size() - requests.size()), positions - longest, outlook);
+  for (size_t i = 0; i < drafts.size(); ++i) drafting[i]->draft = std::move(drafts[i]);
+  return !drafts.empty();
+}
+
+}  // namespace hunch

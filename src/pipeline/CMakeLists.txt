@@ -1,0 +1,1 @@
+hunch_module(pipeline hunch_graph)

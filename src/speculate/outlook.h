@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+
+namespace hunch {
+
+// The time before the next answer comes from other machines, in which drafting and sending delay nothing.
+struct Gap {
+  double milliseconds;
+  double stake;      // the chance that the answer calls for a new pass at once
+  double own_share;  // of a pass's work, which keeps this machine from answers
+};
+
+// What a pass's rows cost when passes overlap: `factor` times their work, plus `wait`. The defaults are one machine's.
+struct Outlook {
+  double factor = 1;
+  double wait = 0;
+  double delay = 0;  // of the links, which a wrong guess costs on top of a pass
+  // With this, the pass has no roots: its nodes hang from guesses that are still on their way.
+  std::optional<Gap> gap;
+};
+
+}  // namespace hunch

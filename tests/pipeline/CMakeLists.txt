@@ -1,0 +1,1 @@
+hunch_tests(pipeline hunch_pipeline)
