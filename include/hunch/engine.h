@@ -11,6 +11,7 @@
 #include "hunch/isa.h"
 #include "hunch/model.h"
 #include "hunch/request.h"
+#include "hunch/stages.h"
 
 namespace hunch {
 
@@ -43,6 +44,8 @@ struct EngineOptions {
   uint64_t prefix_cache_bytes = 0;
   // The bytes for weights and all caches together. When they fill, prefixes are evicted, and then requests are paused.
   std::optional<uint64_t> memory_budget;
+
+  StageOptions stages;  // other machines that run some of the layers; the memory budget is then this machine's alone
 };
 
 // The name, for resolve_model, of a small model that drafts well for this one, if its family is known.

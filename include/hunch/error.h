@@ -12,7 +12,7 @@ enum class ErrorKind {
   bad_file,          // a file is damaged, foreign or past a limit
   unsupported,       // a valid file needs something that hunch lacks
   io,                // reading, writing or allocating failed
-  network,           // a download failed
+  network,           // a download failed, or a stage is out of reach
   context_overflow,  // a prompt does not fit the context
 };
 

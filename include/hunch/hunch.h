@@ -13,5 +13,6 @@
 #include "hunch/model.h"
 #include "hunch/perplexity.h"
 #include "hunch/request.h"
+#include "hunch/stages.h"
 #include "hunch/tokenizer.h"
 #include "hunch/types.h"
