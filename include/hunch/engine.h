@@ -11,6 +11,7 @@
 #include "hunch/isa.h"
 #include "hunch/model.h"
 #include "hunch/request.h"
+#include "hunch/stages.h"
 
 namespace hunch {
 
@@ -49,6 +50,8 @@ struct EngineOptions {
   double split_probability = 0;       // of ending a window at each of its positions
   std::optional<int> window;          // the most guesses along one path of a window
   std::optional<int> pipeline_depth;  // passes on their way through the stages; 1 is serial
+
+  StageOptions stages;  // other machines that run some of the layers; the memory budget is then this machine's alone
 };
 
 // The name, for resolve_model, of a small model that drafts well for this one, if its family is known.
