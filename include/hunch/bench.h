@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -33,6 +34,36 @@ struct StepBenchResult {
 
 // Times whole steps: distinct tokens, as a chain of drafts, with full logits for every row.
 StepBenchResult bench_steps(const Model& model, const EngineOptions& engine, const StepBenchOptions& options = {});
+
+// A ring of equal machines. Times are in milliseconds, and those of passes are for the whole model on one machine.
+struct RingCosts {
+  struct Pass {
+    double step;  // with one row
+    double row;   // each, in a large pass
+  };
+
+  int machines = 2;
+  Pass target;
+  Pass draft;
+  double delay = 0;             // of each link, one way
+  double jitter = 0;            // the most that is added to it
+  double row_transmission = 0;  // on each link
+};
+
+// Runs the engine's own loop, drafters and models against a clock that moves only by these costs. So it predicts rings
+// that are larger or slower than what is at hand, for a model that is as easy to guess as this one.
+class RingSimulator {
+ public:
+  RingSimulator(const Model& model, const EngineOptions& options, const RingCosts& costs);
+  ~RingSimulator();
+
+  // The reply's times are simulated. The request's `on_token` is not called.
+  Reply generate(Request request);
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
 
 // Whether half of a reply's last 600 tokens lie in repeats of 16 tokens. Such a reply flatters any drafter.
 bool is_loop(std::span<const Token> reply);

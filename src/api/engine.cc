@@ -1,12 +1,11 @@
 #include "hunch/engine.h"
 
-#include <limits>
-
 #include "api/backend_choice.h"
 #include "api/learned_files.h"
 #include "api/limits_choice.h"
 #include "api/model_parts.h"
 #include "api/speculator_choice.h"
+#include "api/token_table.h"
 #include "engine/scheduler.h"
 
 namespace hunch {
@@ -17,16 +16,7 @@ Scheduler make_scheduler(const Model& model, const EngineOptions& options, Backe
   // First, so that a wrong option is reported before the weights load.
   Speculator speculator = make_speculator(model, options, backend);
   learned.load(speculator);
-  const text::Tokenizer& tokenizer = model.parts().tokenizer;
-  TokenTable table{.size = tokenizer.size(),
-                   .piece = [&tokenizer](Token token) { return tokenizer.piece(token); },
-                   .ends_generation = [&tokenizer](Token token) { return tokenizer.ends_generation(token); },
-                   .encode =
-                       [&tokenizer](std::string_view text) {
-                         return tokenizer.encode(text, {.add_special = false, .parse_special = false});
-                       },
-                   .marker = [&tokenizer](Token token) { return tokenizer.piece_or_marker(token); }};
-  return {model.parts().architecture->compile(backend), std::move(table), std::move(speculator), limits};
+  return {model.parts().architecture->compile(backend), token_table_of(model), std::move(speculator), limits};
 }
 
 }  // namespace
@@ -58,8 +48,7 @@ Reply Engine::generate(Request request) {
 }
 
 RequestId Engine::submit(Request request) {
-  for (const Token token : impl_->model.parts().tokenizer.suppressed())
-    request.sampling.logit_bias[token] = -std::numeric_limits<float>::infinity();
+  suppress_tokens(impl_->model, request.sampling);
   return impl_->scheduler.submit(std::move(request));
 }
 

@@ -36,7 +36,8 @@ const Model* draft_model_in_use(const EngineOptions& options) {
   return options.draft_model && wants(options, "model") ? &*options.draft_model : nullptr;
 }
 
-Speculator make_speculator(const Model& model, const EngineOptions& options, Backend& backend) {
+Speculator make_speculator(const Model& model, const EngineOptions& options, Backend& backend,
+                           Speculator::Clock clock) {
   expect_within("the tree size", options.tree_size.value_or(0), 0, 255);
   expect_within("the number of draft passes", options.draft_passes.value_or(0), 0, 64);
   if (options.draft_model) check_draft_model(model, *options.draft_model);
@@ -56,7 +57,7 @@ Speculator make_speculator(const Model& model, const EngineOptions& options, Bac
   if (wants(options, "recycle")) free.push_back(std::make_unique<PerTenant<RecycleDrafter>>());
   const Model* draft = draft_model_in_use(options);
   return Speculator(std::move(free), draft != nullptr ? model_drafter(model, *draft, backend) : nullptr,
-                    {options.tree_size, options.draft_passes});
+                    {options.tree_size, options.draft_passes}, std::move(clock));
 }
 
 }  // namespace hunch

@@ -10,6 +10,7 @@ namespace hunch {
 const Model* draft_model_in_use(const EngineOptions& options);
 
 // Builds the drafters that the options ask for. Throws for invalid options before it loads any weights.
-Speculator make_speculator(const Model& model, const EngineOptions& options, Backend& backend);
+Speculator make_speculator(const Model& model, const EngineOptions& options, Backend& backend,
+                           Speculator::Clock clock = {});
 
 }  // namespace hunch

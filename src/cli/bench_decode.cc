@@ -56,17 +56,6 @@ DecodeResults empty_results(const BenchDecodeCommand& command, const std::vector
   return results;
 }
 
-Request first_turn(const Model& model, const Prompt& prompt, const DecodeResults& settings, size_t index) {
-  std::vector<Message> messages = prompt.messages;
-  if (messages.empty()) messages.push_back({"user", prompt.turns[0]});
-  Request request{.prompt = model.tokenize_chat(messages),
-                  .sampling = model.sampling_defaults(),
-                  .seed = derive_seed(settings.seed, index),
-                  .max_tokens = settings.max_tokens};
-  request.sampling.temperature = settings.temperature;
-  return request;
-}
-
 // Nothing after Ctrl-C.
 std::optional<Reply> generate(Engine& engine, Request request, bool speculate, const InterruptScope& interrupt) {
   request.speculate = speculate;
@@ -124,7 +113,9 @@ void measure_all(const BenchDecodeCommand& command, const std::vector<Prompt>& p
   for (size_t index = 0; index < prompts.size(); ++index) {
     const Prompt& prompt = prompts[index];
     try {
-      std::optional<PromptResult> result = measure(engine, peers, first_turn(model, prompt, results, index), interrupt);
+      const Request request =
+          first_turn(model, prompt, results.temperature, derive_seed(results.seed, index), results.max_tokens);
+      std::optional<PromptResult> result = measure(engine, peers, request, interrupt);
       if (!result) return;
       result->category = prompt.category.empty() ? "other" : prompt.category;
       results.prompts.push_back(std::move(*result));

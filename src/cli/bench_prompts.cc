@@ -51,4 +51,15 @@ std::vector<Prompt> built_in_prompts() {
   return prompts;
 }
 
+Request first_turn(const Model& model, const Prompt& prompt, float temperature, uint64_t seed, int max_tokens) {
+  std::vector<Message> messages = prompt.messages;
+  if (messages.empty()) messages.push_back({"user", prompt.turns[0]});
+  Request request{.prompt = model.tokenize_chat(messages),
+                  .sampling = model.sampling_defaults(),
+                  .seed = seed,
+                  .max_tokens = max_tokens};
+  request.sampling.temperature = temperature;
+  return request;
+}
+
 }  // namespace hunch::cli

@@ -156,6 +156,25 @@ struct BenchDecodeCommand {
   bool json = false;
 };
 
+struct BenchStagesCommand {
+  std::string model = kDefaultModel;
+  EngineOptions engine;
+  SpeculationFlags speculation{.cold = true};
+  std::optional<std::string> file;
+  int max_tokens = 128;
+  float temperature = 0;
+  std::vector<std::string> modes = {"plain", "serial", "pipelined"};
+  int machines = 2;
+  double delay = 100;  // milliseconds
+  double jitter = 0;
+  std::optional<double> megabits;  // a second
+  bool simulates = false;
+  std::vector<double> target_costs;  // a step and a row, in milliseconds; empty: measured
+  std::vector<double> draft_costs;
+  std::optional<int> row_width;
+  bool json = false;
+};
+
 int execute(const RunCommand& command);
 int execute(const ServeCommand& command);
 int execute(const ConvertCommand& command);
@@ -165,5 +184,6 @@ int execute(const TokenizeCommand& command);
 int execute(const TemplateCommand& command);
 int execute(const BenchStepsCommand& command);
 int execute(const BenchDecodeCommand& command);
+int execute(const BenchStagesCommand& command);
 
 }  // namespace hunch::cli

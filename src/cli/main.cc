@@ -123,6 +123,14 @@ void add_speculation_flags(CLI::App& app, EngineOptions& engine, SpeculationFlag
       ->group(group);
   add_optional(app, "--tree-size", engine.tree_size, "Pin the number of drafted tokens in a pass")->group(group);
   add_optional(app, "--draft-passes", engine.draft_passes, "Pin the draft model's passes in a round")->group(group);
+  add_optional(app, "--window", engine.window, "Pin the most guesses along one path of a pass")->group(group);
+  add_optional(app, "--pipeline-depth", engine.pipeline_depth, "Pin the passes in flight over stages; 1 is serial")
+      ->group(group);
+  app.add_option("--accept-threshold", engine.accept_threshold,
+                 "Keep one token of a window that matches less than this share (0)")
+      ->group(group);
+  app.add_option("--split-probability", engine.split_probability, "End a window at each position with this chance (0)")
+      ->group(group);
 }
 
 void add_learning_flags(CLI::App& app, EngineOptions& engine, SpeculationFlags& flags) {
@@ -331,6 +339,38 @@ CLI::App* add_bench_decode(CLI::App& bench, BenchDecodeCommand& command) {
   return &app;
 }
 
+CLI::App* add_bench_stages(CLI::App& bench, BenchStagesCommand& command) {
+  CLI::App& app =
+      *bench.add_subcommand("stages", "Time plain, serial and pipelined decoding over delayed local stages");
+  add_machine_flags(app, command.model, command.engine);
+  app.get_option("--threads")->description("Threads of each stage (default: an equal share of the cores)");
+  add_optional(app, "-f,--file", command.file, "A .jsonl file of prompts (default: a built-in set)");
+  app.add_option("-n,--n-predict", command.max_tokens, "The most tokens in a reply")->capture_default_str();
+  app.add_option("--temp", command.temperature, "Temperature; 0 is greedy")->capture_default_str();
+  app.add_option("--modes", command.modes, "Some of these, and local for plain decoding without stages")
+      ->delimiter(',')
+      ->take_all()
+      ->check(CLI::IsMember({"local", "plain", "serial", "pipelined"}))
+      ->capture_default_str();
+  app.add_option("--machines", command.machines, "Stages, the coordinator included")->capture_default_str();
+  app.add_option("--delay", command.delay, "Milliseconds on each link, one way")->capture_default_str();
+  app.add_option("--jitter", command.jitter, "The most milliseconds added to that, at random")->capture_default_str();
+  add_optional(app, "--bandwidth", command.megabits, "Mbit/s on each link (default: no cap)");
+  CLI::Option* simulate =
+      app.add_flag("--simulate", command.simulates, "Run the same loop against a simulated clock and ring");
+  const auto add_costs = [&](const std::string& name, std::vector<double>& costs, const std::string& help) {
+    app.add_option(name, costs, help)->delimiter(',')->expected(2)->type_name("STEP,ROW")->needs(simulate);
+  };
+  add_costs("--costs", command.target_costs,
+            "Milliseconds of a step, and of each row in a large pass (default: measured)");
+  add_costs("--draft-costs", command.draft_costs, "The same for the draft model");
+  add_optional(app, "--row-width", command.row_width, "Numbers in a row on the links (default: the model's)")
+      ->needs(simulate);
+  add_speculation_flags(app, command.engine, command.speculation);
+  app.add_flag("--json", command.json, "Print one JSON object");
+  return &app;
+}
+
 // CLI11 takes them last first, and has no short flags of several letters such as llama.cpp's.
 std::vector<std::string> arguments_for_cli11(int argc, char** argv, std::vector<std::string>& warnings) {
   std::vector<std::string> arguments(argv + 1, argv + argc);
@@ -362,6 +402,7 @@ int parse_and_execute(int argc, char** argv) {
   TemplateCommand render;
   BenchStepsCommand steps;
   BenchDecodeCommand decode;
+  BenchStagesCommand staged;
   CLI::App* run_app = add_run(app, run);
   const CLI::App* serve_app = add_serve(app, serve);
   const CLI::App* convert_app = add_convert(app, convert);
@@ -372,6 +413,7 @@ int parse_and_execute(int argc, char** argv) {
   CLI::App& bench = *app.add_subcommand("bench", "Measure speed")->require_subcommand(1);
   CLI::App* steps_app = add_bench_steps(bench, steps);
   const CLI::App* decode_app = add_bench_decode(bench, decode);
+  const CLI::App* staged_app = add_bench_stages(bench, staged);
   run_app->get_option("--stop")->take_all();
   steps_app->get_option("--rows")->take_all();
   try {
@@ -389,6 +431,7 @@ int parse_and_execute(int argc, char** argv) {
   if (template_app->parsed()) return execute(render);
   if (steps_app->parsed()) return execute(steps);
   if (decode_app->parsed()) return execute(decode);
+  if (staged_app->parsed()) return execute(staged);
   std::cerr << app.help();
   return kUsageExit;
 }

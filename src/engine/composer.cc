@@ -114,7 +114,9 @@ std::vector<Part> Composer::follow_up(Jobs& jobs) {
   }
   parts.resize(std::min<size_t>(parts.size(), most_jobs()));
   Outlook ahead = outlook(jobs, 1);
-  ahead.gap = {std::max(flights_.next_due() - now, 0.0), is_pinned ? 0 : stake, is_pinned ? 0 : flights_.pace().own(1)};
+  const double own = flights_.pace().own(1);
+  ahead.gap = {std::max(flights_.next_due() - now, 0.0)};
+  if (!is_pinned) ahead.gap = {ahead.gap->milliseconds, stake, own, jobs.size() == 1 ? 0 : 1 - own};
   is_dry_ = !draft(parts, ahead);
   return is_dry_ ? std::vector<Part>() : parts;
 }

@@ -49,7 +49,7 @@ Window Flights::place(const Part& part, std::vector<Node>& nodes, std::vector<To
 }
 
 void Flights::send(std::span<const Part> parts, double planned_at) {
-  Flight flight{.id = next_window_, .planned_at = planned_at};
+  Flight flight{.id = next_window_, .planned_at = planned_at, .earlier_guessing = guessing_};
   std::vector<std::vector<Node>> nodes(parts.size());
   std::vector<Segment> segments;
   std::vector<Token> tokens;
@@ -74,6 +74,10 @@ void Flights::send(std::span<const Part> parts, double planned_at) {
   flight.own_milliseconds = speculator_.now() - start;
   flight.has_stalled = layers.cache_use().fresh_pages > fresh_pages;
   schedule(flight, start);
+  int certain = 0;
+  for (const Window& window : flight.windows) certain += window.certain;
+  const double bare = certain > 0 ? speculator_.pass_milliseconds(certain) : 0;
+  guessing_ += start - planned_at + pace_.slot(speculator_.pass_milliseconds(flight.rows) - bare);
   flights_.push_back(std::move(flight));
 }
 
@@ -95,7 +99,7 @@ bool Flights::has_answer(double patience_milliseconds) {
 Answer Flights::take_answer(const Jobs& jobs) {
   Flight flight = std::move(flights_.front());
   flights_.pop_front();
-  Answer answer{.planned_at = flight.planned_at};
+  Answer answer{.planned_at = flight.planned_at, .guessing = guessing_ - flight.earlier_guessing};
   if (!flight.is_live()) return answer;
 
   std::vector<int> live_rows;

@@ -33,6 +33,7 @@ struct Answer {
   std::vector<Window> windows;
   Rows logits;  // for the front of the epoch of each window that has outputs
   double planned_at;
+  double guessing;  // for how long guesses, of any pass, kept the slowest machine busy since then
 };
 
 // The passes that are on their way through the stages, oldest first. On one machine a pass is answered as it is sent.
@@ -68,6 +69,7 @@ class Flights {
     Pending<Values> answer;
     int rows;
     double planned_at;
+    double earlier_guessing;
     double own_milliseconds;
     bool has_stalled;  // on fresh memory
     double due;
@@ -84,6 +86,7 @@ class Flights {
   Speculator& speculator_;
   Pace pace_;
   std::deque<Flight> flights_;
+  double guessing_ = 0;  // in all passes so far
   WindowId next_window_ = 1;
   NodeId next_node_ = 0;
 };

@@ -178,27 +178,37 @@ int Scheduler::accept(SequenceId id, Job& job, Epoch& epoch, std::span<const flo
   return kept;
 }
 
+// Requests share their time and their gains: those of a pass, or all that run while other passes have requests too.
 void Scheduler::account(const Answer& answer, std::span<const int> tokens_gained) {
-  const bool has_drafts = std::ranges::any_of(answer.windows, &Window::is_drafted);
   const int roots = static_cast<int>(answer.windows.size());
   const double now = speculator_.now();
   double milliseconds = 0;
-  for (const Window& window : answer.windows)
+  std::vector<SequenceId> sharers;
+  for (const Window& window : answer.windows) {
     milliseconds += (now - std::max(std::exchange(jobs_.at(window.id).answered_at, now), answer.planned_at)) / roots;
-  const double plain_pass = flights_.pace().latency(speculator_.latest_pass_with(roots));
-  const auto plain_milliseconds = [&](int index) {
-    return has_drafts ? tokens_gained[index] * plain_pass : milliseconds;
-  };
+    sharers.push_back(window.id);
+  }
+  double plain_pass = flights_.pace().latency(speculator_.latest_pass_with(roots));
+  if (flights_.decoding() > 0) {
+    plain_pass = std::max(plain_pass, milliseconds - answer.guessing);  // it would queue behind those too
+    sharers.clear();
+    for (const auto& [id, job] : jobs_) {
+      if (job.is_running()) sharers.push_back(id);
+    }
+  }
+
+  const bool has_drafts = std::ranges::any_of(answer.windows, &Window::is_drafted);
   double plain_step = 0;
-  for (int index = 0; index < roots; ++index) plain_step += plain_milliseconds(index) / roots;
   for (int index = 0; index < roots; ++index) {
-    const Window& window = answer.windows[index];
-    Job& job = jobs_.at(window.id);
-    speculator_.account(window.id, milliseconds / roots, plain_step / roots);
+    const double plain = has_drafts ? tokens_gained[index] * plain_pass : milliseconds;
+    plain_step += plain / roots;
+    Job& job = jobs_.at(answer.windows[index].id);
     Timings& timings = job.generation.timings();
-    if (window.is_decoding) job.plain_milliseconds += plain_milliseconds(index);
+    if (answer.windows[index].is_decoding) job.plain_milliseconds += plain;
     if (timings.draft_n > 0) timings.estimated_speedup = job.plain_milliseconds / std::max(timings.predicted_ms, 1e-6);
   }
+  const double share = roots / static_cast<double>(sharers.size() * sharers.size());
+  for (const SequenceId id : sharers) speculator_.account(id, share * milliseconds, share * plain_step);
 }
 
 // Callbacks run here, when every cache is consistent, so they may submit, cancel or throw.

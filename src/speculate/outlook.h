@@ -7,8 +7,9 @@ namespace hunch {
 // The time before the next answer comes from other machines, in which drafting and sending delay nothing.
 struct Gap {
   double milliseconds;
-  double stake;      // the chance that the answer calls for a new pass at once
-  double own_share;  // of a pass's work, which keeps this machine from answers
+  double stake = 0;        // the chance that the answer calls for a new pass at once
+  double own_share = 0;    // of a pass's work, which keeps this machine from answers
+  double later_share = 0;  // of its work on guesses, which other requests' passes then wait for on later machines
 };
 
 // What a pass's rows cost when passes overlap: `factor` times their work, plus `wait`. The defaults are one machine's.

@@ -108,7 +108,8 @@ bool Speculator::is_worth_sending(const Round& round, const Choice& choice) cons
   if (!gap) return true;
   if (choice.rows == 0) return false;
   const double left = gap->milliseconds - (now() - round.start);
-  const double overrun = gap->own_share * cost_.milliseconds(choice.rows) - left;
+  const double work = cost_.milliseconds(choice.rows);
+  const double overrun = gap->own_share * work + gap->later_share * (work - cost_.milliseconds(1)) - left;
   const double stake = std::max(gap->stake - choice.entry_chance / static_cast<double>(round.lattices.size()), 0.0);
   return overrun <= 0 || choice.entry_chance * left >= stake * overrun;
 }

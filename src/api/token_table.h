@@ -1,0 +1,13 @@
+#pragma once
+
+#include "engine/token_table.h"
+#include "hunch/model.h"
+
+namespace hunch {
+
+// The model outlives the table.
+TokenTable token_table_of(const Model& model);
+// Forbids the tokens that the model's file says are never to be generated.
+void suppress_tokens(const Model& model, Sampling& sampling);
+
+}  // namespace hunch
