@@ -4,6 +4,9 @@
 // include this file, so it holds no code.
 namespace hunch::contract {
 
+// Raise it with any change to the bits that a layer gives. Machines run a model together only if theirs agree.
+inline constexpr int kVersion = 1;
+
 // A sum over a row sends element j to lane j mod 16, and then folds lane i + 8, i + 4, i + 2 and i + 1 into lane i.
 inline constexpr int kLanes = 16;
 

@@ -27,6 +27,10 @@ void LocalStage::place(const Segment& segment, Sequence& sequence, std::vector<P
       path.clear();
     }
     rows.push_back({segment.sequence, sequence.length, std::move(path), node.wants_output});
+    if (i == 0 && segment.start && *segment.start != rows.back().position()) {
+      fail(ErrorKind::invalid_argument, "a segment of sequence {} should start at position {}, but starts at {}",
+           segment.sequence, *segment.start, rows.back().position());
+    }
   }
 }
 
@@ -47,6 +51,11 @@ void LocalStage::check_input(const Values& input, size_t rows) const {
 }
 
 Pending<Values> LocalStage::extend(std::span<const Segment> segments, Values input) {
+  static constinit const std::atomic<bool> never = false;
+  return ready(extend_unless(never, segments, std::move(input)));
+}
+
+Values LocalStage::extend_unless(const std::atomic<bool>& abandon, std::span<const Segment> segments, Values input) {
   // Work on copies until everything is known to be valid.
   std::map<SequenceId, Sequence> changed;
   std::vector<Placement> rows;
@@ -61,14 +70,22 @@ Pending<Values> LocalStage::extend(std::span<const Segment> segments, Values inp
     const size_t count = input.blocks.empty() ? input.tokens.size() : input.blocks.begin()->second.count();
     rows.assign(std::min<size_t>(count, kMaxRows), {.sequence = 0, .prefix = 1, .wants_output = true});
   }
-  check_input(input, rows.size());
+  const bool skips = abandon;
+  if (!skips) check_input(input, rows.size());
 
   for (const Segment& segment : segments) {
     if (segment.certain > 0) commit(segment.sequence, segment.nodes[0].parent);
   }
-  Values output = run(rows, std::move(input));
+  Values output;
+  if (skips) {
+    skip(rows);
+  } else {
+    abandon_ = &abandon;
+    output = run(rows, std::move(input));
+  }
   for (auto& [id, sequence] : changed) sequences_[id] = std::move(sequence);
-  return ready(std::move(output));
+  if (abandon) output.blocks.clear();
+  return output;
 }
 
 void LocalStage::commit(SequenceId sequence, NodeId node) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <vector>
 
@@ -29,6 +30,9 @@ class LocalStage : public Stage {
   static constexpr int kMaxLength = 1 << 24;
 
   Pending<Values> extend(std::span<const Segment> segments, Values input) final;
+  // As `extend`, but gives up soon after any thread sets the flag, and then returns no blocks. The nodes exist all the
+  // same, with arbitrary keys and values. With the flag set from the start, `input` is not read.
+  Values extend_unless(const std::atomic<bool>& abandon, std::span<const Segment> segments, Values input);
   void commit(SequenceId sequence, NodeId node) final;
   void drop(SequenceId sequence, NodeId node) final;
   void checkpoint(SequenceId /*sequence*/) final {}
@@ -39,9 +43,13 @@ class LocalStage : public Stage {
  protected:
   explicit LocalStage(Graph graph) : graph_(std::move(graph)) {}
   const Graph& graph() const { return graph_; }
+  // For any thread, during `run`.
+  bool is_abandoned() const { return abandon_->load(std::memory_order_relaxed); }
 
-  // `input` fits the graph and has one row for each placement.
+  // `input` fits the graph and has one row for each placement. May stop early once `is_abandoned`.
   virtual Values run(std::span<const Placement> rows, Values input) = 0;
+  // Gives the rows their storage, and computes nothing.
+  virtual void skip(std::span<const Placement> /*rows*/) {}
   // Copies provisional slots to the committed positions from `position` on.
   virtual void promote(SequenceId sequence, std::span<const int> slots, int position) = 0;
   // Gives `to`, which may be `from` itself, the first `length` positions of `from` and nothing else.
@@ -58,6 +66,7 @@ class LocalStage : public Stage {
   void check_input(const Values& input, size_t rows) const;
 
   Graph graph_;
+  const std::atomic<bool>* abandon_ = nullptr;
   std::map<SequenceId, Sequence> sequences_;
 };
 

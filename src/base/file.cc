@@ -52,7 +52,7 @@ void InputFile::read(uint64_t offset, std::span<std::byte> out) const {
   }
 }
 
-OutputFile::OutputFile(std::filesystem::path path) : path_(std::move(path)) {
+OutputFile::OutputFile(std::filesystem::path path, Readers readers) : path_(std::move(path)) {
   std::error_code ignored;
   const auto status = std::filesystem::status(path_, ignored);
   if (std::filesystem::exists(status) && !std::filesystem::is_regular_file(status)) {
@@ -62,8 +62,9 @@ OutputFile::OutputFile(std::filesystem::path path) : path_(std::move(path)) {
   std::random_device random;
   temporary_ = folder / fmt::format(".hunch-{:08x}{:08x}.tmp", random(), random());
   fd_ = os::open_unnamed(folder);
-  if (fd_.get() >= 0) return;
-  fd_ = Descriptor(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  const mode_t mode = readers == Readers::owner ? 0600 : 0666;
+  if (fd_.get() >= 0 && (readers == Readers::all || fchmod(fd_.get(), mode) == 0)) return;
+  fd_ = Descriptor(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
   if (fd_.get() < 0) fail_from_errno("create", path_);
   named_ = true;
 }

@@ -46,7 +46,9 @@ class InputFile {
 // Where the file system allows, the file has no name until `commit`, so even a killed process leaves nothing behind.
 class OutputFile {
  public:
-  explicit OutputFile(std::filesystem::path path);
+  enum class Readers { all, owner };
+
+  explicit OutputFile(std::filesystem::path path, Readers readers = Readers::all);
   ~OutputFile();
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;

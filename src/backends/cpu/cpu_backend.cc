@@ -12,8 +12,10 @@ using namespace cpu;
 
 class CpuStage final : public LocalStage {
  public:
-  CpuStage(const Graph& graph, Plan plan, const Kernels& kernels, ThreadPool& pool, CacheTypes cache_types)
+  CpuStage(const Graph& graph, Plan plan, WeightStore::Hold weights, const Kernels& kernels, ThreadPool& pool,
+           CacheTypes cache_types)
       : LocalStage(graph),
+        weights_(std::move(weights)),
         plan_(std::move(plan)),
         kernels_(kernels),
         pool_(pool),
@@ -36,10 +38,17 @@ class CpuStage final : public LocalStage {
     lay_out_arena(pass);
     Values output = bind_blocks(pass, input);
     pool_.run([&](int thread) noexcept {  // a thread that threw would leave the others waiting for ever
-      for (const auto& step : plan_.steps) step->run(pass, thread);
+      for (const auto& step : plan_.steps) {
+        if (is_abandoned()) return;  // no step waits for a thread that holds no item
+        step->run(pass, thread);
+      }
     });
     finish_repeated_outputs(pass, output);
     return output;
+  }
+
+  void skip(std::span<const Placement> rows) override {
+    for (const Placement& place : rows) cache_.prepare(place);
   }
 
   void describe_rows(Pass& pass) {
@@ -111,6 +120,7 @@ class CpuStage final : public LocalStage {
   void assign(SequenceId from, SequenceId to, int length) override { cache_.assign(from, to, length); }
   void forget(SequenceId sequence) override { cache_.forget(sequence); }
 
+  WeightStore::Hold weights_;
   Plan plan_;
   const Kernels& kernels_;
   ThreadPool& pool_;
@@ -120,10 +130,11 @@ class CpuStage final : public LocalStage {
 
 }  // namespace
 
-std::unique_ptr<Stage> CpuBackend::compile(const Graph& graph) {
+std::unique_ptr<Stage> CpuBackend::compile(const Graph& graph) { return compile_local(graph); }
+
+std::unique_ptr<LocalStage> CpuBackend::compile_local(const Graph& graph) {
   Plan plan = make_plan(graph, weights_);
-  weights_.load(pool_);
-  return std::make_unique<CpuStage>(graph, std::move(plan), kernels_, pool_, cache_types_);
+  return std::make_unique<CpuStage>(graph, std::move(plan), weights_.load(pool_), kernels_, pool_, cache_types_);
 }
 
 }  // namespace hunch

@@ -3,6 +3,7 @@
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/thread_pool.h"
 #include "backends/cpu/weight_store.h"
+#include "backends/local_stage.h"
 #include "graph/backend.h"
 
 namespace hunch {
@@ -14,6 +15,7 @@ class CpuBackend final : public Backend {
       : kernels_(kernels), cache_types_(cache_types), pool_(threads), weights_(kernels) {}
 
   std::unique_ptr<Stage> compile(const Graph& graph) override;
+  std::unique_ptr<LocalStage> compile_local(const Graph& graph);
 
  private:
   const cpu::Kernels& kernels_;

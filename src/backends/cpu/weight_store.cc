@@ -8,22 +8,29 @@
 namespace hunch::cpu {
 
 const PackedMatrix& WeightStore::request(const gguf::Tensor& tensor) {
-  const auto [entry, is_new] =
-      entries_.try_emplace({tensor.file.get(), tensor.name}, Entry{tensor, {tensor, kernels_}});
-  if (is_new) unloaded_.push_back(&entry->second);
-  return entry->second.matrix;
+  std::weak_ptr<Entry>& known = entries_[{tensor.file.get(), tensor.name}];
+  std::shared_ptr<Entry> entry = known.lock();
+  if (!entry) {
+    known = entry = std::make_shared<Entry>(Entry{tensor, {tensor, kernels_}});
+    unloaded_.push_back(entry.get());
+  }
+  requested_.push_back(entry);
+  return entry->matrix;
 }
 
-void WeightStore::load(ThreadPool& pool) {
-  if (unloaded_.empty()) return;
+WeightStore::Hold WeightStore::load(ThreadPool& pool) {
+  Hold hold = std::exchange(requested_, {});
+  const std::vector<Entry*> unloaded = std::exchange(unloaded_, {});
+  if (unloaded.empty()) return hold;
   size_t bytes = 0;
-  for (const Entry* entry : unloaded_) bytes += round_up(entry->matrix.bytes(), kCacheLine);
-  Buffer memory(bytes);
+  for (const Entry* entry : unloaded) bytes += round_up(entry->matrix.bytes(), kCacheLine);
+  const auto memory = std::make_shared<Buffer>(bytes);
 
   std::vector<int> first_panels;  // of each matrix, numbering the panels of all
   int panels = 0;
-  std::byte* next = memory.data();
-  for (Entry* entry : unloaded_) {
+  std::byte* next = memory->data();
+  for (Entry* entry : unloaded) {
+    entry->memory = memory;
     entry->matrix.place_at(next);
     next += round_up(entry->matrix.bytes(), kCacheLine);
     first_panels.push_back(std::exchange(panels, panels + entry->matrix.panels()));
@@ -35,7 +42,8 @@ void WeightStore::load(ThreadPool& pool) {
     std::vector<std::byte> rows;
     while (const auto item = queue.take(thread)) {
       const auto index = std::upper_bound(first_panels.begin(), first_panels.end(), *item) - first_panels.begin() - 1;
-      auto& [source, matrix] = *unloaded_[index];
+      const gguf::Tensor& source = unloaded[index]->source;
+      PackedMatrix& matrix = unloaded[index]->matrix;
       const int panel = *item - first_panels[index];
       const int first_row = panel * matrix.panel_rows();
       rows.resize(std::min(matrix.panel_rows(), matrix.outputs() - first_row) * source.row_bytes());
@@ -44,8 +52,7 @@ void WeightStore::load(ThreadPool& pool) {
       matrix.pack(panel, rows.data());
     }
   });
-  memory_.push_back(std::move(memory));
-  unloaded_.clear();
+  return hold;
 }
 
 }  // namespace hunch::cpu

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -10,26 +11,30 @@
 
 namespace hunch::cpu {
 
-// Holds each matrix once, packed, for all the graphs that use it.
+// Holds each matrix once, packed, for as long as any graph uses it.
 class WeightStore {
  public:
+  // Keeps some matrices in memory.
+  using Hold = std::vector<std::shared_ptr<const void>>;
+
   explicit WeightStore(const Kernels& kernels) : kernels_(kernels) {}
 
-  // The matrix lives as long as the store, and has its contents after the next `load`.
+  // The matrix has its contents after the next `load`, and lives as long as the result of that.
   const PackedMatrix& request(const gguf::Tensor& tensor);
   // Reads the requested matrices into one allocation, a panel at a time, so that loading needs no second copy.
-  void load(ThreadPool& pool);
+  Hold load(ThreadPool& pool);
 
  private:
   struct Entry {
     gguf::Tensor source;
     PackedMatrix matrix;
+    std::shared_ptr<Buffer> memory;  // of all that were loaded together
   };
 
   const Kernels& kernels_;
-  std::map<std::pair<const InputFile*, std::string>, Entry> entries_;
-  std::vector<Entry*> unloaded_;
-  std::vector<Buffer> memory_;
+  std::map<std::pair<const InputFile*, std::string>, std::weak_ptr<Entry>> entries_;
+  Hold requested_;
+  std::vector<Entry*> unloaded_;  // some of `requested_`
 };
 
 }  // namespace hunch::cpu

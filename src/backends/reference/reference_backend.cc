@@ -53,6 +53,20 @@ class ReferenceStage final : public LocalStage {
     return output;
   }
 
+  void skip(std::span<const Placement> rows) override {
+    for (const Placement& place : rows) {
+      for (int cache = 0; cache < graph().caches().size(); ++cache) {
+        const Row zeros(graph().caches()[cache].heads * graph().caches()[cache].head_width);
+        own_position(place)[cache] = {zeros, zeros};
+      }
+    }
+  }
+
+  Position& own_position(const Placement& place) {
+    Sequence& sequence = sequences_[place.sequence];
+    return place.is_committed() ? sequence.committed[place.position()] : sequence.slots[place.path.back()];
+  }
+
   Row evaluate(const Op& op, const std::vector<Row>& values, const Placement& place, int row, const Values& input,
                Values& output) {
     Row x = op.operands.empty() ? Row() : values[op.operands[0].id];
@@ -75,12 +89,10 @@ class ReferenceStage final : public LocalStage {
           for (size_t head = 0; head < x.size(); head += rope.head_width) scalar::rotate(&x[head], turns);
         },
         [&](const op::KvWrite& write) {
-          Sequence& sequence = sequences_[place.sequence];
-          Position& position =
-              place.is_committed() ? sequence.committed[place.position()] : sequence.slots[place.path.back()];
           const int width = graph().caches()[write.cache.id].head_width;
-          position[write.cache.id] = {reference::cached(x, width, cache_types_.keys),
-                                      reference::cached(values[op.operands[1].id], width, cache_types_.values)};
+          own_position(place)[write.cache.id] = {
+              reference::cached(x, width, cache_types_.keys),
+              reference::cached(values[op.operands[1].id], width, cache_types_.values)};
         },
         [&](const op::Attention& attention) { x = attend(attention, place, x); },
         [&](const op::GatedFfn& ffn) {
