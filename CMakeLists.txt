@@ -8,7 +8,7 @@ include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/modules.cmake)
 
-foreach(folder base gguf grammar text hub graph models backends sampling speculate pipeline teach engine api server cli)
+foreach(folder base gguf grammar text hub graph models backends sampling speculate pipeline teach ring engine api server cli)
   add_subdirectory(src/${folder})
 endforeach()
 include(cmake/install.cmake)

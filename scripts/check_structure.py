@@ -23,6 +23,7 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "pipeline": {"graph"},
     "engine": {"graph", "sampling", "speculate", "pipeline", "teach"},
     "teach": set(),
+    "ring": {"graph", "backends"},
     "api": {
         "gguf",
         "grammar",
@@ -36,6 +37,7 @@ MAY_INCLUDE: dict[str, set[str]] = {
         "pipeline",
         "engine",
         "teach",
+        "ring",
     },
     "server": set(),
     "cli": {"server"},
@@ -45,6 +47,7 @@ MAY_INCLUDE: dict[str, set[str]] = {
 CONFINED = [
     (r"intrin\.h|arm_neon\.h|\b_mm\d*_|__builtin_ia32", "intrinsics", ("src/backends/cpu/kernels/",)),
     (r'"/?(proc|sys)/|sched_|getauxval|O_TMPFILE|MADV_', "Linux's own calls", ("src/base/system.cc",)),
+    (r"<grpc", "gRPC", ("src/ring/grpc_network.cc",)),
     (r"\bgetenv\b", "the environment", ("src/cli/",)),
     (r"std::(exp|log|pow|sin|cos|tanh)\w*\(", "libm's transcendental functions", ("src/speculate/", "src/text/jinja/")),
 ]

@@ -80,6 +80,8 @@ struct EngineStatus {
   uint64_t passes = 0;
   uint64_t evictions = 0;
   uint64_t pauses = 0;
+
+  std::string outage;  // why requests fail, while the model does not fit without a stage that is lost
 };
 
 // Runs a model. All submitted requests share each pass, and each gets the reply that it would get alone. Caches of
@@ -100,7 +102,7 @@ class Engine {
   // Throws as `submit` would. Any thread may call it, at any time.
   void check(const Request& request) const;
   // Runs one pass; over stages, it sends one or waits a few milliseconds for one. Returns whether any request is still
-  // unfinished. If it throws, the unfinished requests are cancelled.
+  // unfinished. If it throws, the unfinished requests are cancelled. Without requests, it mends or improves a ring.
   bool step();
   // Finishes a request with the tokens that it has. May be called from `on_text`.
   void cancel(RequestId id);

@@ -15,11 +15,9 @@ namespace hunch {
 namespace {
 
 void add_model(MemoryNeeds& needs, const BackendChoice& choice, const Model::Parts& model, int context) {
-  const cpu::Kernels& kernels = cpu::kernels_for(choice.isa);
   int64_t widest = 0;
   for (const gguf::Tensor& tensor : model.file.tensors()) {
-    const bool is_matrix = tensor.shape.size() > 1;
-    needs.weights += is_matrix ? cpu::PackedMatrix(tensor, kernels).bytes() : tensor.width() * sizeof(float);
+    needs.weights += choice.bytes_of(tensor);
     widest = std::max(widest, tensor.width());
   }
   const ModelShape shape = model.architecture->shape();
@@ -39,6 +37,11 @@ BackendChoice::BackendChoice(const EngineOptions& options)
   expect_within("the thread count", threads, 1, cpu::ThreadPool::kMaxThreads);
 }
 
+uint64_t BackendChoice::bytes_of(const gguf::Tensor& tensor) const {
+  const bool is_matrix = tensor.shape.size() > 1;
+  return is_matrix ? cpu::PackedMatrix(tensor, cpu::kernels_for(isa)).bytes() : tensor.width() * sizeof(float);
+}
+
 MemoryNeeds BackendChoice::memory_for(const Model& model, const Model* draft, int context) const {
   constexpr uint64_t kTables = 32 << 20;  // of the drafters
   MemoryNeeds needs{.working = kTables};
@@ -54,11 +57,18 @@ std::unique_ptr<Backend> BackendChoice::make_for(const Model& model, const Model
     const auto megabytes = [](uint64_t bytes) { return ceil_div(bytes, 1'000'000); };
     fail(ErrorKind::io,
          "the model does not fit in memory: it needs {} MB for its weights{} and {} MB more to run, and {} MB is "
-         "available; use a smaller file, close other programs, or try anyway with --no-memory-check",
+         "available; use a smaller file, close other programs, add a --stage, or try anyway with --no-memory-check",
          megabytes(needs.weights), draft != nullptr ? ", with the draft model's," : "",
          megabytes(needs.cache + needs.working), *available / 1'000'000);
   }
   return std::make_unique<CpuBackend>(cpu::kernels_for(isa), threads, cache_types);
+}
+
+bool has_stages(const EngineOptions& options) {
+  const StageOptions& stages = options.stages;
+  if (stages.joins.empty() && (!stages.spares.empty() || !stages.layers.empty()))
+    fail(ErrorKind::invalid_argument, "--spare and --layers need at least one --stage");
+  return !stages.joins.empty();
 }
 
 int context_of(const Model& model, const EngineOptions& options) {

@@ -11,6 +11,7 @@ namespace hunch {
 struct BackendChoice {
   explicit BackendChoice(const EngineOptions& options);
 
+  uint64_t bytes_of(const gguf::Tensor& tensor) const;  // once it is loaded
   MemoryNeeds memory_for(const Model& model, const Model* draft, int context) const;
   // Throws if the models cannot fit in memory.
   std::unique_ptr<Backend> make_for(const Model& model, const Model* draft = nullptr) const;
@@ -20,6 +21,9 @@ struct BackendChoice {
   CacheTypes cache_types;
   bool checks_memory;
 };
+
+// Throws for options that mean nothing without stages.
+bool has_stages(const EngineOptions& options);
 
 // The context that the options ask for. Throws if it is out of range.
 int context_of(const Model& model, const EngineOptions& options);

@@ -3,20 +3,54 @@
 #include "api/backend_choice.h"
 #include "api/learned_files.h"
 #include "api/limits_choice.h"
+#include "api/model_layers.h"
 #include "api/model_parts.h"
 #include "api/speculator_choice.h"
 #include "api/token_table.h"
 #include "engine/scheduler.h"
+#include "ring/grpc_network.h"
+#include "ring/ring.h"
+#include "ring/wire_limits.h"
 
 namespace hunch {
 namespace {
 
-Scheduler make_scheduler(const Model& model, const EngineOptions& options, Backend& backend, LearnedFiles& learned) {
-  const Limits limits = limits_for(model, options);
+// What the model runs on: this machine alone, or a ring that begins here.
+class Machines {
+ public:
+  Machines(const Model& model, const EngineOptions& options) {
+    if (!has_stages(options)) {
+      alone_ = BackendChoice(options).make_for(model, draft_model_in_use(options));
+      return;
+    }
+    own_layers_ = std::make_unique<ModelLayers>(model, options);
+    network_ = ring::make_grpc_network(ring::max_message_bytes(own_layers_->facts().width));
+  }
+
+  Backend& backend() { return alone_ ? *alone_ : own_layers_->backend(); }
+
+  // Lowers the limits to what a ring has room for.
+  LanguageModel load(const Model& model, const StageOptions& options, Limits& limits) {
+    const Architecture& architecture = *model.parts().architecture;
+    if (alone_) return architecture.compile(*alone_);
+    std::unique_ptr<ring::Ring> ring = ring::form_ring(*own_layers_, *network_, options, limits.context);
+    limits.context = ring->context();
+    return {std::move(ring), backend().compile(architecture.head())};
+  }
+
+ private:
+  std::unique_ptr<Backend> alone_;
+  std::unique_ptr<ModelLayers> own_layers_;
+  std::unique_ptr<ring::Network> network_;
+};
+
+Scheduler make_scheduler(const Model& model, const EngineOptions& options, Machines& machines, LearnedFiles& learned) {
+  Limits limits = limits_for(model, options);
   // First, so that a wrong option is reported before the weights load.
-  Speculator speculator = make_speculator(model, options, backend);
+  Speculator speculator = make_speculator(model, options, machines.backend());
   learned.load(speculator);
-  return {model.parts().architecture->compile(backend), token_table_of(model), std::move(speculator), limits};
+  LanguageModel target = machines.load(model, options.stages, limits);
+  return {std::move(target), token_table_of(model), std::move(speculator), limits};
 }
 
 }  // namespace
@@ -24,12 +58,12 @@ Scheduler make_scheduler(const Model& model, const EngineOptions& options, Backe
 struct Engine::Impl {
   Impl(const Model& source, const EngineOptions& options)
       : model(source),
-        backend(BackendChoice(options).make_for(model, draft_model_in_use(options))),
+        machines(model, options),
         learned(model, options),
-        scheduler(make_scheduler(model, options, *backend, learned)) {}
+        scheduler(make_scheduler(model, options, machines, learned)) {}
 
   Model model;
-  std::unique_ptr<Backend> backend;
+  Machines machines;
   LearnedFiles learned;
   Scheduler scheduler;
 };

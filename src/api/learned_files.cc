@@ -39,6 +39,7 @@ LearnedFiles::LearnedFiles(const Model& model, const EngineOptions& options)
                        options.draft_model ? fingerprint(*options.draft_model) : "");
   if (options.key_cache != CacheType::f16) setup_ += " small keys";
   if (options.value_cache != CacheType::f16) setup_ += " small values";
+  if (has_stages(options)) setup_ += fmt::format(" {} stages", options.stages.joins.size());
 }
 
 std::filesystem::path LearnedFiles::tuning_file(const Speculator& speculator) const {

@@ -21,7 +21,7 @@ Limits limits_for(const Model& model, const EngineOptions& options) {
                 .windows = {options.accept_threshold, options.split_probability,
                             options.window.value_or(WindowPolicy::kMaxWidth), options.pipeline_depth}};
   validate(limits.windows);
-  if (!options.memory_budget) return limits;
+  if (!options.memory_budget || has_stages(options)) return limits;  // a ring has a plan for its memory
 
   const uint64_t budget = *options.memory_budget;
   const BackendChoice backend(options);

@@ -2,12 +2,18 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netdb.h>
+#include <netinet/in.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <fstream>
+#include <memory>
 #include <numeric>
 #include <set>
 #include <sstream>
@@ -125,6 +131,24 @@ std::optional<uint64_t> available_memory() {
       lower(available, static_cast<int64_t>(limit.rlim_cur) - entry_in("/proc/self/status", key).value_or(0) * 1024);
   }
   return available;
+}
+
+std::optional<std::string> outward_address() {
+  ifaddrs* list = nullptr;
+  if (getifaddrs(&list) != 0) return std::nullopt;
+  const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(list, freeifaddrs);
+  for (const auto& [family, size] :
+       {std::pair(AF_INET, sizeof(sockaddr_in)), std::pair(AF_INET6, sizeof(sockaddr_in6))}) {
+    for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
+      const bool leads_out = (entry->ifa_flags & (IFF_UP | IFF_RUNNING | IFF_LOOPBACK)) == (IFF_UP | IFF_RUNNING);
+      if (!leads_out || entry->ifa_addr == nullptr || entry->ifa_addr->sa_family != family) continue;
+      std::array<char, NI_MAXHOST> host{};
+      const bool is_named =
+          getnameinfo(entry->ifa_addr, size, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST) == 0;
+      if (is_named && std::ranges::count(host, '%') == 0) return host.data();  // a link-local one names its interface
+    }
+  }
+  return std::nullopt;
 }
 
 std::string cpu_name() {

@@ -25,6 +25,9 @@ std::optional<uint64_t> available_memory();
 Processors usable_processors(const std::filesystem::path& root, const std::vector<int>& allowed);
 std::optional<uint64_t> available_memory(const std::filesystem::path& root);
 
+// Of the first network interface that is up and not loopback, IPv4 before IPv6.
+std::optional<std::string> outward_address();
+
 std::string cpu_name();
 enum class ArmFeature { dotprod, i8mm };
 bool has_arm_feature(ArmFeature feature);

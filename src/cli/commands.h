@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -79,7 +80,6 @@ struct ServeCommand {
   std::optional<int> batch;
   std::optional<int> micro_batch;
   int cache_mebibytes = 8192;
-  std::optional<int> memory_mebibytes;
 
   SamplingFlags sampling;
   std::optional<uint64_t> seed;
@@ -95,6 +95,14 @@ struct ServeCommand {
   std::optional<bool> preserves_reasoning;
 
   std::vector<std::string> warnings;  // about the flags
+};
+
+struct StageCommand {
+  std::string model = kDefaultModel;
+  EngineOptions engine;
+  StageServerOptions server;  // without what `engine` says
+  std::optional<std::filesystem::path> identity_file;
+  std::optional<std::string> join_file;
 };
 
 struct ConvertCommand {
@@ -177,6 +185,7 @@ struct BenchStagesCommand {
 
 int execute(const RunCommand& command);
 int execute(const ServeCommand& command);
+int execute(const StageCommand& command);
 int execute(const ConvertCommand& command);
 int execute(const InfoCommand& command);
 int execute(const PerplexityCommand& command);

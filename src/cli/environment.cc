@@ -65,6 +65,8 @@ void override_hub_options(const std::optional<std::string>& token, bool offline)
   if (offline) setenv("HF_HUB_OFFLINE", "1", 1);
 }
 
+path state_folder() { return folder("XDG_STATE_HOME", home() / ".local/state") / "hunch"; }
+
 Model open_model(std::string_view name) {
   return with_warnings(Model(resolve_model(name, hub_options(), terminal_reporter())));
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -17,6 +18,9 @@ std::optional<std::string> variable(const char* name);
 HubOptions hub_options();
 // Sets two of those variables, for flags that stand for them. Call it before any thread starts.
 void override_hub_options(const std::optional<std::string>& token, bool offline);
+
+// For what must outlast the caches: $XDG_STATE_HOME/hunch.
+std::filesystem::path state_folder();
 
 // Finds, downloads or converts the model, showing progress.
 Model open_model(std::string_view name);

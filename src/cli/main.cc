@@ -1,12 +1,15 @@
 #include <CLI/CLI.hpp>
 
 #include <charconv>
+#include <climits>
 #include <csignal>
 #include <map>
 
 #include "base/error.h"
+#include "base/expect.h"
 #include "cli/commands.h"
 #include "cli/serve_arguments.h"
+#include "cli/stage_plan.h"
 #include "cli/terminal.h"
 
 namespace hunch::cli {
@@ -39,6 +42,11 @@ template <class T>
 CLI::Option* add_optional(CLI::App& app, const std::string& name, std::optional<T>& field, const std::string& help) {
   return app.add_option_function<T>(
       name, [&field](const T& value) { field = value; }, help);
+}
+
+CLI::Option* add_repeatable(CLI::App& app, const std::string& name, std::vector<std::string>& values,
+                            const std::string& help) {
+  return app.add_option(name, values, help)->allow_extra_args(false)->take_all();
 }
 
 template <class Field, class T>
@@ -87,6 +95,33 @@ void add_machine_flags(CLI::App& app, std::string& model, EngineOptions& engine)
   add_engine_flags(app, engine);
   app.add_flag_callback(
       "--no-memory-check", [&engine] { engine.checks_memory = false; }, "Load a model even if it seems not to fit");
+}
+
+void add_memory_flag(CLI::App& app, EngineOptions& engine) {
+  const auto set = [&engine](int mebibytes) {
+    expect_within("--memory", mebibytes, 1, INT_MAX);
+    engine.memory_budget = static_cast<uint64_t>(mebibytes) << 20;
+  };
+  app.add_option_function<int>("--memory", set, "MiB for weights and caches (default: most of what is free)");
+}
+
+void add_ring_flags(CLI::App& app, StageOptions& stages) {
+  const char* group = "Other machines (each runs `hunch stage`)";
+  report_on_terminal(stages);
+  add_repeatable(app, "--stage", stages.joins, "A stage's join string, or @FILE; may be repeated")
+      ->type_name("JOIN")
+      ->group(group);
+  add_repeatable(app, "--spare", stages.spares, "The same, for a stage that only replaces a lost one")
+      ->type_name("JOIN")
+      ->group(group);
+  app.add_option("--layers", stages.layers, "Pin each machine's number of layers, this one's first, such as 10,14")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->take_all()
+      ->group(group);
+  app.add_option("--stage-wait", stages.wait_seconds, "Seconds to wait for a stage that the model cannot do without")
+      ->capture_default_str()
+      ->group(group);
 }
 
 void add_sampling_flags(CLI::App& parent, SamplingFlags& flags, std::optional<uint64_t>& seed) {
@@ -146,6 +181,7 @@ CLI::App* add_run(CLI::App& parent, RunCommand& run) {
   CLI::App& app = *parent.add_subcommand("run", "Answer a prompt or a file of prompts, or chat");
   CLI::Option* prompt = add_optional(app, "prompt", run.prompt, "Default: standard input, or a chat on a terminal");
   add_machine_flags(app, run.model, run.engine);
+  add_memory_flag(app, run.engine);
   add_optional(app, "-f,--file", run.file, "Read the prompt from a file; with --json, a .jsonl file holds one a line")
       ->excludes(prompt);
   app.add_option_function<int>(
@@ -158,6 +194,7 @@ CLI::App* add_run(CLI::App& parent, RunCommand& run) {
   CLI::Option* json = app.add_flag("--json", run.json, "Print one JSON object for each reply");
   app.add_option("--top-logprobs", run.top_logprobs, "Add each token's N most likely alternatives")->needs(json);
   add_sampling_flags(app, run.sampling, run.seed);
+  add_ring_flags(app, run.engine.stages);
   add_speculation_flags(app, run.engine, run.speculation);
   const char* group = kSpeculationGroup;
   add_optional(app, "--prediction", run.prediction_file, "A file that the reply may resemble, to copy from")
@@ -170,11 +207,6 @@ CLI::App* add_run(CLI::App& parent, RunCommand& run) {
   app.footer(
       "Examples:\n  hunch run \"Why is the sky blue?\"\n  hunch run -m model.gguf --temp 0 -f prompts.jsonl --json");
   return &app;
-}
-
-CLI::Option* add_repeatable(CLI::App& app, const std::string& name, std::vector<std::string>& values,
-                            const std::string& help) {
-  return app.add_option(name, values, help)->allow_extra_args(false)->take_all();
 }
 
 void add_network_flags(CLI::App& app, ServeCommand& serve) {
@@ -232,16 +264,35 @@ CLI::App* add_serve(CLI::App& parent, ServeCommand& serve) {
   add_optional(app, "-b,--batch-size", serve.batch, "Or -ub: the most prompt tokens in a pass");
   app.add_option("--cache-ram", serve.cache_mebibytes, "MiB for the prefixes of finished requests; -1 is no limit")
       ->capture_default_str();
-  add_optional(app, "--memory", serve.memory_mebibytes, "MiB for weights and caches (default: most of what is free)");
+  add_memory_flag(app, serve.engine);
   add_network_flags(app, serve);
   add_reply_flags(app, serve);
   add_sampling_flags(app, serve.sampling, serve.seed);
+  add_ring_flags(app, serve.engine.stages);
   add_speculation_flags(app, serve.engine, serve.speculation);
   add_learning_flags(app, serve.engine, serve.speculation);
   add_unlisted_flags(app, serve);
   app.footer(
       "llama-server's flags and variables are known too. One that has no effect here gets a warning, and one that\n"
       "would change the answers is refused.");
+  return &app;
+}
+
+CLI::App* add_stage(CLI::App& parent, StageCommand& stage) {
+  CLI::App& app = *parent.add_subcommand("stage", "Run some of a model's layers for another machine");
+  add_machine_flags(app, stage.model, stage.engine);
+  add_memory_flag(app, stage.engine);
+  app.add_option("--listen", stage.server.listen, "Off loopback, TLS and a secret are used; port 0 picks a free one")
+      ->type_name("HOST:PORT")
+      ->capture_default_str();
+  app.add_option("--advertise", stage.server.advertise, "The address for the join string (default: this machine's)")
+      ->type_name("HOST[:PORT]");
+  app.add_flag("--secure", stage.server.is_secure, "Use TLS and a secret on loopback too");
+  add_optional(app, "--identity", stage.identity_file, "Keeps the certificate and the secret (in ~/.local/state/hunch)")
+      ->type_name("FILE");
+  add_optional(app, "--join-file", stage.join_file, "Write the join string there, and do not print it")
+      ->type_name("FILE");
+  app.footer("Example:\n  hunch stage -m model.gguf --listen 0.0.0.0:7070");
   return &app;
 }
 
@@ -395,6 +446,7 @@ int parse_and_execute(int argc, char** argv) {
   app.option_defaults()->take_last();
   RunCommand run;
   ServeCommand serve;
+  StageCommand stage;
   ConvertCommand convert;
   InfoCommand info;
   PerplexityCommand perplexity;
@@ -405,6 +457,7 @@ int parse_and_execute(int argc, char** argv) {
   BenchStagesCommand staged;
   CLI::App* run_app = add_run(app, run);
   const CLI::App* serve_app = add_serve(app, serve);
+  const CLI::App* stage_app = add_stage(app, stage);
   const CLI::App* convert_app = add_convert(app, convert);
   const CLI::App* info_app = add_info(app, info);
   const CLI::App* perplexity_app = add_perplexity(app, perplexity);
@@ -424,6 +477,7 @@ int parse_and_execute(int argc, char** argv) {
   }
   if (run_app->parsed()) return execute(run);
   if (serve_app->parsed()) return execute(serve);
+  if (stage_app->parsed()) return execute(stage);
   if (convert_app->parsed()) return execute(convert);
   if (info_app->parsed()) return execute(info);
   if (perplexity_app->parsed()) return execute(perplexity);

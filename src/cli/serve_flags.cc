@@ -163,6 +163,12 @@ constexpr ServeFlags kFlags[] = {
      "--mirostat-lr --mirostat-ent --adaptive-decay --cfg-negative-prompt --cfg-negative-prompt-file --banned-n "
      "--allowlist-keyword-delay"},
 
+    // Stages
+    {obeyed, 1, "--stage"},
+    {obeyed, 1, "--spare"},
+    {obeyed, 1, "--layers"},
+    {obeyed, 1, "--stage-wait"},
+
     // Speculation
     {obeyed, 1, "--model-draft -md --spec-draft-model"},
     {obeyed, 1, "--hf-repo-draft -hfd -hfrd --spec-draft-hf"},

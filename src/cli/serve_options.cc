@@ -15,6 +15,7 @@
 namespace hunch::cli {
 namespace {
 
+constexpr double kSecondsForLateStages = 900;  // machines that start together come up in any order
 constexpr int kMaxSlots = 1024;
 // A bound from here up leaves the engine its own choice, which is no larger. Longer passes would only stall streams.
 constexpr int kAmpleBatch = 120;
@@ -127,10 +128,7 @@ EngineOptions engine_options(const ServeCommand& command) {
   if (rows < kAmpleBatch) options.prefill_rows = rows;
   expect_within("--cache-ram", command.cache_mebibytes, -1, INT_MAX);
   options.prefix_cache_bytes = command.cache_mebibytes == -1 ? UINT64_MAX : command.cache_mebibytes * kMebibyte;
-  if (command.memory_mebibytes) {
-    expect_within("--memory", *command.memory_mebibytes, 1, INT_MAX);
-    options.memory_budget = *command.memory_mebibytes * kMebibyte;
-  }
+  options.stages.start_seconds = std::max(options.stages.wait_seconds, kSecondsForLateStages);
   return options;
 }
 

@@ -34,11 +34,14 @@ Model fetch_with_patience(const std::string& name) {
 }
 
 void expect_room_for(const Model& model, const Model& draft, EngineOptions options) {
-  options.draft_model = draft;
   options.context = 1;
+  const uint64_t without = describe(model, options).memory.total();
+  options.draft_model = draft;
   const ModelInfo info = describe(model, options);
   const uint64_t available = options.checks_memory ? info.available_memory.value_or(UINT64_MAX) : UINT64_MAX;
-  if (info.memory.total() > std::min(available, options.memory_budget.value_or(UINT64_MAX)))
+  // Stages can take over the target's layers, but the draft model must not crowd out this machine's share.
+  const uint64_t needed = options.stages.joins.empty() ? info.memory.total() : 2 * (info.memory.total() - without);
+  if (needed > std::min(available, options.memory_budget.value_or(UINT64_MAX)))
     throw Error(ErrorKind::io, "there is no memory left for it");
 }
 

@@ -31,7 +31,6 @@ int Composer::passes_to_share(const Jobs& jobs) const {
     const double work = speculator_.pass_milliseconds(ceil_div(running, passes));
     return std::max(pace.latency(work), passes * pace.slot(work));
   };
-  // Where it costs nothing, each job gets a pass of its own, and with it all the cheap rows.
   int best = 1;
   for (int passes = 2; passes <= std::min(running, depth()); ++passes)
     best = kWorthIt * cycle(passes) < cycle(best) ? passes : best;

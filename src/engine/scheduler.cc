@@ -100,11 +100,14 @@ bool Scheduler::has_sound_stages() {
   }
   try {
     is_mending_ = !stages.mend();
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    outage_ = error.what();
     if (!jobs_.empty()) throw;
   }
-  if (!is_mending_) flights_.start_over();  // the ring may have another shape now
-  return !is_mending_;
+  if (is_mending_) return false;
+  outage_.clear();
+  flights_.start_over();  // the ring may have another shape now
+  return true;
 }
 
 bool Scheduler::send() {
@@ -260,6 +263,7 @@ EngineStatus Scheduler::status() const {
   using Phase = RequestStatus::Phase;
   EngineStatus status = admission_.status();
   status.passes = passes_;
+  status.outage = outage_;
   for (const auto& [id, job] : jobs_) {
     const Phase phase = job.state == Job::State::waiting  ? Phase::waiting
                         : job.state == Job::State::paused ? Phase::paused

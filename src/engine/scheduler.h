@@ -51,6 +51,7 @@ class Scheduler {
   uint64_t passes_ = 0;
   int losses_ = 0;  // of a stage, since the last token
   bool is_mending_ = false;
+  std::string outage_;
   bool is_delivering_ = false;
 };
 

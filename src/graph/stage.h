@@ -20,7 +20,7 @@ using NodeId = int64_t;
 // The end of the committed prefix. The id of the node that was committed last names it too.
 inline constexpr NodeId kTip = -1;
 
-// Counts a sequence's segments from 1, so that they can be cancelled on their way. 0 names none.
+// Grows with each of a sequence's segments, so that they can be cancelled on their way. 0 names none.
 using WindowId = int64_t;
 
 struct Node {

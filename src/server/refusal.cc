@@ -36,7 +36,7 @@ Refusal::Refusal(Overflow overflow)
 Refusal Refusal::from(const std::exception& error) {
   if (const auto* refusal = dynamic_cast<const Refusal*>(&error)) return *refusal;
   if (const auto* known = dynamic_cast<const Error*>(&error))
-    return {known->kind() == ErrorKind::io ? 503 : 400, error.what()};
+    return {known->kind() == ErrorKind::io || known->kind() == ErrorKind::network ? 503 : 400, error.what()};
   if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) return {503, "the server is out of memory"};
   return {500, error.what()};
 }

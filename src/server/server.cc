@@ -93,7 +93,8 @@ class Server::Impl final : public Handler {
     if (!is_health(head.path) && !file) return std::nullopt;
     if (auto refusal = wrong_method(head, "GET")) return refusal;
     if (file) return file;
-    ready_model();
+    // Without a key, nobody learns the stage's address.
+    if (!ready_model().generator.status().outage.empty()) throw Refusal(503, "a stage that the model needs is lost");
     return HttpResponse{.body = R"({"status":"ok"})"};
   }
 

@@ -134,10 +134,10 @@ class Service final : public Generator {
     }
   }
 
-  // Waits until there is work. Returns false if it is time to stop.
+  // Waits for work, but not for long: an idle engine still looks after its stages. Returns false if it is time to stop.
   bool take_arrivals() {
     std::unique_lock lock(mutex_);
-    wake_.wait(lock, [&] { return is_stopping_ || unfinished_ > 0; });
+    wake_.wait_for(lock, std::chrono::milliseconds(500), [&] { return is_stopping_ || unfinished_ > 0; });
     std::list<Ticket> arrived = std::exchange(arrivals_, {});
     const bool goes_on = !is_stopping_;
     lock.unlock();

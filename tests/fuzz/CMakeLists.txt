@@ -26,7 +26,7 @@ add_library(http_reader STATIC EXCLUDE_FROM_ALL ${server}/json.cc ${server}/refu
 target_link_libraries(http_reader PUBLIC hunch_base Boost::headers nlohmann_json::nlohmann_json)
 
 # Only the fuzzer of requests needs the whole program.
-foreach(folder hub graph models backends sampling speculate pipeline teach engine api server)
+foreach(folder hub graph models backends sampling speculate pipeline teach ring engine api server)
   add_subdirectory(${HUNCH_ROOT}/src/${folder} src/${folder} EXCLUDE_FROM_ALL)
 endforeach()
 add_library(server_with_model STATIC EXCLUDE_FROM_ALL ../support/random_blocks.cc ../support/random_model.cc)

@@ -1,0 +1,142 @@
+#include "api/model_layers.h"
+
+#include "api/model_parts.h"
+#include "api/speculator_choice.h"
+#include "backends/cpu/dispatch.h"
+#include "backends/cpu/paged_cache.h"
+#include "base/hash.h"
+#include "base/overloaded.h"
+#include "base/system.h"
+
+namespace hunch {
+namespace {
+
+constexpr int kWindowRows = 8;
+constexpr int kDraftPassesAWindow = 4;
+constexpr uint64_t kTimedBytes = 48 << 20;  // past most caches, and within what a stage may use beyond its share
+
+// Without the embedding table.
+std::vector<const gguf::Tensor*> tensors_of(const Graph& graph) {
+  std::vector<const gguf::Tensor*> tensors;
+  for (const Op& op : graph.ops()) {
+    std::visit(Overloaded{[&](const op::RmsNorm& norm) { tensors.push_back(&norm.gain); },
+                          [&](const op::Linear& linear) { tensors.push_back(&linear.weight); },
+                          [&](const op::GatedFfn& ffn) {
+                            tensors.insert(tensors.end(), {&ffn.gate, &ffn.up, &ffn.down});
+                          },
+                          [](const auto&) {}},
+               op.kind);
+  }
+  return tensors;
+}
+
+uint64_t weight_bytes(const Graph& graph, const BackendChoice& choice) {
+  uint64_t bytes = 0;
+  for (const gguf::Tensor* tensor : tensors_of(graph)) bytes += choice.bytes_of(*tensor);
+  return bytes;
+}
+
+template <class T>
+uint64_t hash_items(const std::vector<T>& items, uint64_t seed) {
+  if constexpr (std::is_arithmetic_v<T>) {
+    return hash_bytes({reinterpret_cast<const char*>(items.data()), items.size() * sizeof(T)}, seed);
+  } else {
+    for (const T& item : items) seed = hash_bytes(item, seed);
+    return seed;
+  }
+}
+
+// The same whether or not the file is split into parts.
+uint64_t hash_of_header(const gguf::Reader& file) {
+  uint64_t hash = 0;
+  for (const auto& [key, value] : file.metadata().entries()) {
+    if (key.starts_with("split.")) continue;
+    const uint64_t seed = hash_bytes(key, hash);
+    hash = std::visit([&](const auto& items) { return hash_items(items, seed); }, value.items);
+  }
+  for (const gguf::Tensor& tensor : file.tensors())
+    hash += hash_items(tensor.shape, hash_bytes(tensor.name, static_cast<uint64_t>(tensor.type)));
+  return hash;
+}
+
+ring::Demand demand_of(const Model& model, const EngineOptions& options, const BackendChoice& choice) {
+  const Architecture& architecture = *model.parts().architecture;
+  const int layers = architecture.shape().layers;
+  ring::Demand demand{.page_positions = cpu::kPagePositions};
+  for (int layer = 0; layer < layers; ++layer) {
+    const Graph graph = architecture.layers(layer, layer + 1);
+    demand.layers.push_back(
+        {weight_bytes(graph, choice), cpu::PagedCache(graph.caches(), choice.cache_types).page_bytes()});
+  }
+  const Model* draft = draft_model_in_use(options);
+  const MemoryNeeds alone = choice.memory_for(model, nullptr, context_of(model, options));
+  const MemoryNeeds all = choice.memory_for(model, draft, context_of(model, options));
+  demand.working = alone.working;
+  demand.coordinator_holds = alone.weights - demand.sum(0, layers).weights + all.total() - alone.total();
+  demand.head_reads = weight_bytes(architecture.head(), choice);
+  demand.drafter_reads =
+      draft == nullptr ? 0 : kDraftPassesAWindow * static_cast<uint64_t>(draft->parts().bytes_a_step());
+  return demand;
+}
+
+}  // namespace
+
+ModelLayers::ModelLayers(Model model, const EngineOptions& options)
+    : model_(std::move(model)),
+      choice_(options),
+      budget_(options.memory_budget),
+      backend_(cpu::kernels_for(choice_.isa), choice_.threads, choice_.cache_types),
+      facts_{.name = std::string(model_.parts().file.metadata().string("general.name").value_or("")),
+             .hash = hash_of_header(model_.parts().file),
+             .width = model_.parts().architecture->shape().width,
+             .cache_types = choice_.cache_types,
+             .demand = demand_of(model_, options, choice_)},
+      ms_a_byte_(measure_speed()) {}
+
+double ModelLayers::measure_speed() {
+  const int end = facts_.layers();
+  int first = end - 1;
+  while (first > 1 && facts_.demand.sum(first - 1, end).weights <= kTimedBytes) --first;
+  const std::unique_ptr<Stage> stage = backend_.compile(model_.parts().architecture->layers(first, end));
+  return ring::time_pass(*stage, facts_.width, kWindowRows) /
+         static_cast<double>(facts_.demand.sum(first, end).weights);
+}
+
+ring::Machine ModelLayers::machine() {
+  if (budget_) return {*budget_, ms_a_byte_};
+  const std::optional<uint64_t> available = choice_.checks_memory ? os::available_memory() : std::nullopt;
+  if (!available) return {UINT64_MAX, ms_a_byte_};
+  uint64_t memory = *available;
+  for (const auto& [layer, stage] : held_) memory += facts_.demand.layers[layer].weights;
+  return {memory, ms_a_byte_};
+}
+
+uint64_t ModelLayers::hash(int layer) {
+  if (const auto known = hashes_.find(layer); known != hashes_.end()) return known->second;
+  const Graph graph = model_.parts().architecture->layers(layer, layer + 1);
+  uint64_t hash = 0;
+  for (const Rope& rope : graph.ropes()) hash = hash_items(rope.frequencies, hash);
+  std::string chunk(1 << 20, '\0');
+  for (const gguf::Tensor* tensor : tensors_of(graph)) {
+    hash = hash_items(std::vector{tensor->factor}, hash);
+    for (uint64_t done = 0; done < tensor->bytes(); done += chunk.size()) {
+      const std::span part(chunk.data(), std::min<uint64_t>(chunk.size(), tensor->bytes() - done));
+      tensor->file->read(tensor->offset + done, std::as_writable_bytes(part));
+      hash = hash_bytes({part.data(), part.size()}, hash);
+    }
+  }
+  return hashes_[layer] = hash;
+}
+
+std::unique_ptr<LocalStage> ModelLayers::load(int first, int end, const Progress& progress) {
+  const Architecture& architecture = *model_.parts().architecture;
+  std::erase_if(held_, [&](const auto& entry) { return entry.first < first || entry.first >= end; });
+  for (int layer = first; layer < end; ++layer) {
+    if (held_.contains(layer)) continue;
+    held_.emplace(layer, backend_.compile(architecture.layers(layer, layer + 1)));
+    progress(facts_.demand.sum(first, layer + 1).weights, facts_.demand.sum(first, end).weights);
+  }
+  return backend_.compile_local(architecture.layers(first, end));
+}
+
+}  // namespace hunch

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "api/backend_choice.h"
+#include "backends/cpu/cpu_backend.h"
+#include "ring/layers.h"
+
+namespace hunch {
+
+// A model's file and the cpu back end, for a coordinator or a stage.
+class ModelLayers final : public ring::Layers {
+ public:
+  // Times a few layers, and keeps none of them.
+  ModelLayers(Model model, const EngineOptions& options);
+
+  Backend& backend() { return backend_; }
+
+  const Facts& facts() const override { return facts_; }
+  ring::Machine machine() override;
+  uint64_t hash(int layer) override;
+  std::unique_ptr<LocalStage> load(int first, int end, const Progress& progress) override;
+
+ private:
+  double measure_speed();
+
+  Model model_;
+  BackendChoice choice_;
+  std::optional<uint64_t> budget_;
+  CpuBackend backend_;
+  Facts facts_;
+  std::map<int, std::unique_ptr<Stage>> held_;  // each keeps one layer's weights, which can so be freed by themselves
+  std::map<int, uint64_t> hashes_;
+  double ms_a_byte_;
+};
+
+}  // namespace hunch

@@ -1,0 +1,98 @@
+#include <sys/stat.h>
+
+#include "api/model_layers.h"
+#include "base/error.h"
+#include "base/system.h"
+#include "hunch/stages.h"
+#include "ring/grpc_network.h"
+#include "ring/join.h"
+#include "ring/wire_limits.h"
+#include "ring/worker.h"
+
+namespace hunch {
+namespace {
+
+using ring::HostPort;
+
+HostPort place_of(std::string_view flag, const std::string& text, std::optional<int> default_port) {
+  const std::optional<HostPort> place = HostPort::parse(text, default_port);
+  if (!place) fail(ErrorKind::invalid_argument, "{} takes HOST:PORT, such as 10.0.0.2:7070, not '{}'", flag, text);
+  return *place;
+}
+
+// Its port is 0 where it is the one that the stage gets.
+HostPort advertised(const StageServerOptions& options, const HostPort& listen) {
+  if (!options.advertise.empty()) return place_of("--advertise", options.advertise, 0);
+  if (listen.host != "0.0.0.0" && listen.host != "::") return {listen.host, 0};
+  return {os::outward_address().value_or("127.0.0.1"), 0};
+}
+
+std::optional<ring::Identity> identity_for(const StageServerOptions& options, bool is_on_loopback) {
+  if (is_on_loopback && !options.is_secure) return std::nullopt;
+  const std::filesystem::path& file = options.identity_file;
+  if (file.empty()) return ring::Identity::generate();
+  ring::Identity identity = ring::Identity::load_or_create(file);
+  if (struct stat status{}; options.log && stat(file.c_str(), &status) == 0 && (status.st_mode & S_IROTH) != 0)
+    options.log(fmt::format("Warning: anyone can read {}, which holds the stage's secret", file.string()));
+  return identity;
+}
+
+EngineOptions engine_options(const StageServerOptions& options) {
+  return {.threads = options.threads,
+          .isa = options.isa,
+          .key_cache = options.key_cache,
+          .value_cache = options.value_cache,
+          .checks_memory = options.checks_memory,
+          .memory_budget = options.memory_budget};
+}
+
+}  // namespace
+
+struct StageServer::Impl {
+  Impl(const Model& model, const StageServerOptions& options)
+      : listen(place_of("--listen", options.listen, std::nullopt)),
+        named(advertised(options, listen)),
+        identity(identity_for(options, listen.is_loopback() && named.is_loopback())),
+        layers(model, engine_options(options)),
+        network(ring::make_grpc_network(ring::max_message_bytes(layers.facts().width))),
+        worker(layers, *network,
+               {.secret = identity ? identity->secret : "", .log = options.log, .on_loaded = [this](bool is_loaded) {
+                  const std::lock_guard lock(listener_mutex);
+                  listener->set_loaded(is_loaded);
+                }}) {
+    const std::lock_guard lock(listener_mutex);
+    listener = ring::listen_with_grpc(listen.text(), identity ? &*identity : nullptr,
+                                      ring::max_message_bytes(layers.facts().width),
+                                      std::bind_front(&ring::Worker::accept, &worker));
+    listen.port = listener->port();
+    if (named.port == 0) named.port = listen.port;
+    address = listen.text();
+    join_string = identity
+                      ? ring::Join{{named.text(), ring::fingerprint_of(identity->certificate)}, identity->secret}.text()
+                      : named.text();
+  }
+
+  ~Impl() { worker.stop(); }  // it uses the listener, whose handlers use it
+
+  HostPort listen;
+  HostPort named;  // in the join string
+  std::optional<ring::Identity> identity;
+  ModelLayers layers;
+  std::unique_ptr<ring::Network> network;
+  ring::Worker worker;
+  std::mutex listener_mutex;  // a coordinator may call before `listener` is set
+  std::unique_ptr<ring::Listener> listener;
+  std::string address;
+  std::string join_string;
+};
+
+StageServer::StageServer(const Model& model, const StageServerOptions& options)
+    : impl_(std::make_unique<Impl>(model, options)) {}
+StageServer::StageServer(StageServer&&) noexcept = default;
+StageServer& StageServer::operator=(StageServer&&) noexcept = default;
+StageServer::~StageServer() = default;
+
+const std::string& StageServer::address() const { return impl_->address; }
+const std::string& StageServer::join_string() const { return impl_->join_string; }
+
+}  // namespace hunch

@@ -1,0 +1,13 @@
+hunch_module(ring hunch_backends OpenSSL::Crypto PkgConfig::hunch_grpc)
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+add_custom_command(OUTPUT ${generated}/stage.pb.cc ${generated}/stage.pb.h DEPENDS stage.proto VERBATIM
+  COMMAND ${PROTOC} -I${CMAKE_CURRENT_LIST_DIR} --cpp_out=${generated} stage.proto
+  COMMENT "Compiling stage.proto")
+add_custom_target(hunch_ring_messages DEPENDS ${generated}/stage.pb.h) # for clang-tidy, which builds nothing
+add_dependencies(hunch_ring hunch_ring_messages)
+target_sources(hunch_ring PRIVATE ${generated}/stage.pb.cc)
+set_source_files_properties(${generated}/stage.pb.cc PROPERTIES COMPILE_OPTIONS -w)
+target_include_directories(hunch_ring SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
+target_compile_options(hunch_ring PRIVATE -O1) # Nothing here is hot, and its libraries compile slowly.

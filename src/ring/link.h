@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "hunch/error.h"
+
+// All that the ring needs of a network.
+namespace hunch::ring {
+
+enum class Call {
+  control,  // from the coordinator to each stage
+  work,     // to a stage, from the machine before it
+  answers,  // dialled by the coordinator, and written by the last stage
+  echo,     // for measuring a link that the ring may not use
+};
+
+struct Endpoint {
+  std::string address;      // HOST:PORT
+  std::string fingerprint;  // of the certificate to expect; empty for plain text
+};
+
+// One end of an ordered stream of messages. No call blocks, and none runs a handler. Thread-safe.
+class Link {
+ public:
+  // They run on the network's thread, one at a time, and must not block. One may still be running when `close` returns,
+  // so they share the ownership of what they use.
+  struct Handlers {
+    std::function<void(std::string message)> on_message;  // an exception closes the link, and goes to `on_close`
+    // The last call, unless this end closed the link. ErrorKind::network means that the other end is gone or busy, and
+    // any other kind that one of the two refuses the other.
+    std::function<void(const Error& cause)> on_close;
+  };
+
+  // Closes the link.
+  virtual ~Link() = default;
+
+  // Once, before anything is sent.
+  virtual void start(Handlers handlers) = 0;
+  // Does nothing on a closed link.
+  virtual void send(std::string message) = 0;
+  // Queued messages may be lost. The end that dialled hears the cause.
+  virtual void close(const Error& cause) = 0;
+};
+
+class Network {
+ public:
+  virtual ~Network() = default;
+  // Each link has a connection of its own. `key` is sent only once the endpoint has shown the right certificate.
+  virtual std::unique_ptr<Link> dial(const Endpoint& endpoint, Call call, const std::string& key) = 0;
+};
+
+// Takes an incoming call before any of its messages is read, or closes it. Runs like a link's handlers.
+using Acceptor = std::function<void(Call call, const std::string& key, std::unique_ptr<Link> link)>;
+
+}  // namespace hunch::ring

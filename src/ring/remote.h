@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "ring/join.h"
+#include "ring/layers.h"
+#include "ring/patience.h"
+#include "ring/wire.h"
+
+namespace hunch::ring {
+
+// The coordinator's control stream to one stage. The stage's session lasts as long as this does.
+class Remote {
+ public:
+  Remote(Network& network, const Join& join, const Patience& patience);
+
+  void send(const wire::Order& order) { link_->send(order.SerializeAsString()); }
+  // The next report, which must be of this kind. Progress starts the time anew. Throws the stream's fault.
+  wire::Report await(wire::Report::KindCase kind, double timeout_ms, const Layers::Progress& progress = {});
+  bool has_report() const;
+
+  // Why the stream has ended, or that the stage has fallen silent.
+  std::optional<Error> fault() const;
+  // As of the latest pulse.
+  uint64_t forwarded() const;
+
+ private:
+  struct Heard;
+
+  std::shared_ptr<Heard> heard_;
+  std::unique_ptr<Link> link_;
+};
+
+}  // namespace hunch::ring
