@@ -105,17 +105,19 @@ std::vector<Part> Composer::follow_up(Jobs& jobs) {
   if (is_dry_ || (!is_pinned && (now < flights_.room_at() || flights_.size() >= depth() - kReservedFlights))) return {};
 
   std::vector<Part> parts;
+  const bool is_shared = count_running(jobs) > 1;
   double stake = 1;
   for (auto& [id, job] : jobs) {
     if (!job.epoch || !job.request().speculate || job.epoch->size() > kMaxEpochNodes) continue;
     parts.push_back({id, &job, 0});
-    if (jobs.size() == 1) stake = job.epoch->chance_to_end();
+    if (!is_shared) stake = job.epoch->chance_to_end();
   }
   parts.resize(std::min<size_t>(parts.size(), most_jobs()));
   Outlook ahead = outlook(jobs, 1);
-  const double own = flights_.pace().own(1);
-  ahead.gap = {std::max(flights_.next_due() - now, 0.0)};
-  if (!is_pinned) ahead.gap = {ahead.gap->milliseconds, stake, own, jobs.size() == 1 ? 0 : 1 - own};
+  const Pace& pace = flights_.pace();
+  Gap& gap = ahead.gap.emplace(Gap{std::max(flights_.next_due() - now, 0.0)});
+  if (!is_pinned) gap = {gap.milliseconds, stake, is_shared ? pace.slot(1) : pace.own(1), is_shared};
+  if (gap.is_shared && pace.slot(speculator_.pass_milliseconds(1)) > gap.milliseconds) return {};
   is_dry_ = !draft(parts, ahead);
   return is_dry_ ? std::vector<Part>() : parts;
 }

@@ -81,15 +81,12 @@ void Flights::send(std::span<const Part> parts, double planned_at) {
   flights_.push_back(std::move(flight));
 }
 
-// A pass cannot overtake the live one before it.
 void Flights::schedule(Flight& flight, double start) const {
   const double work = speculator_.pass_milliseconds(flight.rows);
-  flight.due = start + flight.own_milliseconds + pace_.latency(work) - pace_.own(work);
-  flight.room_at = std::max(start, room_at()) + pace_.slot(work) - pace_.own(work) +
-                   std::min(flight.own_milliseconds, pace_.own(work));
-  for (const Flight& earlier : flights_) {
-    if (earlier.is_live()) flight.due = std::max(flight.due, earlier.due + pace_.slot(work));
-  }
+  flight.earliest = start + flight.own_milliseconds + pace_.latency(work) - pace_.own(work);
+  flight.slot = pace_.slot(work);
+  flight.room_at =
+      std::max(start, room_at()) + flight.slot - pace_.own(work) + std::min(flight.own_milliseconds, pace_.own(work));
 }
 
 bool Flights::has_answer(double patience_milliseconds) {
@@ -97,6 +94,7 @@ bool Flights::has_answer(double patience_milliseconds) {
 }
 
 Answer Flights::take_answer(const Jobs& jobs) {
+  if (flights_.front().is_live()) last_arrival_ = std::min(next_due(), speculator_.now());
   Flight flight = std::move(flights_.front());
   flights_.pop_front();
   Answer answer{.planned_at = flight.planned_at, .guessing = guessing_ - flight.earlier_guessing};
@@ -177,9 +175,10 @@ int Flights::decoding() const {
       std::ranges::count_if(flights_, [&](const Flight& f) { return std::ranges::any_of(f.windows, has_root); }));
 }
 
+// A pass cannot overtake the live one before it.
 double Flights::next_due() const {
   const auto flight = std::ranges::find_if(flights_, &Flight::is_live);
-  return flight == flights_.end() ? 0 : flight->due;
+  return flight == flights_.end() ? 0 : std::max(flight->earliest, last_arrival_ + flight->slot);
 }
 
 double Flights::room_at() const {

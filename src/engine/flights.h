@@ -72,7 +72,8 @@ class Flights {
     double earlier_guessing;
     double own_milliseconds;
     bool has_stalled;  // on fresh memory
-    double due;
+    double earliest;   // that its answer can come
+    double slot;
     double room_at;
 
     bool is_live() const;
@@ -86,7 +87,8 @@ class Flights {
   Speculator& speculator_;
   Pace pace_;
   std::deque<Flight> flights_;
-  double guessing_ = 0;  // in all passes so far
+  double last_arrival_ = 0;  // of a live answer, which may have lain there for a while
+  double guessing_ = 0;      // in all passes so far
   WindowId next_window_ = 1;
   NodeId next_node_ = 0;
 };

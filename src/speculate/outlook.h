@@ -8,8 +8,8 @@ namespace hunch {
 struct Gap {
   double milliseconds;
   double stake = 0;        // the chance that the answer calls for a new pass at once
-  double own_share = 0;    // of a pass's work, which keeps this machine from answers
-  double later_share = 0;  // of its work on guesses, which other requests' passes then wait for on later machines
+  double share = 0;        // of a pass's work, which the next pass has to wait for
+  bool is_shared = false;  // with other requests, whose tokens no guess may hold up
 };
 
 // What a pass's rows cost when passes overlap: `factor` times their work, plus `wait`. The defaults are one machine's.

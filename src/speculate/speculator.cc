@@ -22,6 +22,10 @@ constexpr int kMaxPasses = 16;
 
 // The share of the time that goes into retrying a drafter that does not seem to pay.
 constexpr double kRetryShare = 0.005;
+
+// What a pass of guesses must promise, to take a place in the ring that other requests' tokens might have had.
+constexpr double kLeastSharedTokens = 0.5;
+
 constexpr float kGainStep = 1.0f / 12;
 
 int gain_class(float chance) {
@@ -72,7 +76,9 @@ Speculator::Round Speculator::open_round(std::span<const DraftRequest> requests,
     round.lattices.push_back(&lattice);
     round.credit += ledgers_[request.sequence].credit();
   }
-  if (outlook.gap) round.credit = outlook.gap->milliseconds;
+  // A gap is only an estimate, so requests that have lost time together stop filling it.
+  if (outlook.gap && outlook.gap->is_shared && round.credit < 0) round.max_rows = 0;
+  if (outlook.gap) round.credit = round.max_rows > 0 ? outlook.gap->milliseconds : 0;
   return round;
 }
 
@@ -108,15 +114,20 @@ bool Speculator::is_worth_sending(const Round& round, const Choice& choice) cons
   if (!gap) return true;
   if (choice.rows == 0) return false;
   const double left = gap->milliseconds - (now() - round.start);
-  const double work = cost_.milliseconds(choice.rows);
-  const double overrun = gap->own_share * work + gap->later_share * (work - cost_.milliseconds(1)) - left;
-  const double stake = std::max(gap->stake - choice.entry_chance / static_cast<double>(round.lattices.size()), 0.0);
+  const double overrun = gap->share * cost_.milliseconds(choice.rows) - left;
+  if (gap->is_shared) return overrun <= 0 && choice.tokens >= kLeastSharedTokens;
+  const double stake = std::max(gap->stake - choice.entry_chance, 0.0);
   return overrun <= 0 || choice.entry_chance * left >= stake * overrun;
 }
 
 // Every guess may be wrong, so the rows of a tree are staked like the drafting before them.
 int Speculator::affordable_nodes(const Round& round, double draft_milliseconds) const {
-  if (round.outlook.gap) return round.max_rows;
+  if (const std::optional<Gap>& gap = round.outlook.gap) {
+    int rows = round.max_rows;
+    const double left = gap->milliseconds - draft_milliseconds - round.reading;
+    while (gap->is_shared && rows > 0 && gap->share * cost_.milliseconds(rows) > left) --rows;
+    return rows;
+  }
   const double bare = cost_.milliseconds(round.roots);
   const double limit =
       bare + std::max(round.credit - draft_milliseconds, Ledger::kTolerance * (bare + round.outlook.delay));
