@@ -122,15 +122,19 @@ std::vector<Part> Composer::follow_up(Jobs& jobs) {
   return is_dry_ ? std::vector<Part>() : parts;
 }
 
-// A guess that misses a pass waits for the job's next one. Where further windows can follow at once, that is only a
-// slot or two away, so windows stay small. Otherwise it is a whole trip away, and a large tree pays.
+// A guess that misses a pass waits for the job's next one. Where further windows can follow at once, each takes only
+// the rows that are cheap, since a small one is answered sooner. Otherwise it is a whole trip away, and a large tree
+// pays.
 Outlook Composer::outlook(const Jobs& jobs, int roots) const {
+  // Passes of unequal length leave machines idle, so where several take turns, drafting must gain more than it seems.
+  constexpr double kMarginInTurns = 0.1;
   const Pace& pace = flights_.pace();
   const double work = speculator_.pass_milliseconds(roots);
   const int passes = passes_to_share(jobs);
-  const double spare = pace.latency(work) - passes * pace.slot(work);
-  if (depth() <= passes && spare >= 0) return {1, pace.delay(), pace.delay()};
-  return {pace.slot(1), std::clamp(spare / passes, 0.0, pace.slot(work)), pace.delay()};
+  const auto idle = [&](int in_flight) { return (pace.latency(work) - in_flight * pace.slot(work)) / in_flight; };
+  if (depth() <= passes && idle(passes) >= 0) return {1, pace.delay(), pace.delay()};
+  if (count_running(jobs) <= 1) return {pace.slot(1), std::max(idle(depth()), 0.0), pace.delay()};
+  return {pace.slot(1), std::clamp(idle(passes), 0.0, pace.slot(work)), pace.delay(), kMarginInTurns};
 }
 
 DraftRequest Composer::request_for(const Part& part) const {

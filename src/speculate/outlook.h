@@ -16,7 +16,8 @@ struct Gap {
 struct Outlook {
   double factor = 1;
   double wait = 0;
-  double delay = 0;  // of the links, which a wrong guess costs on top of a pass
+  double delay = 0;   // of the links, which a wrong guess costs on top of a pass
+  double margin = 0;  // the share of a round's time that a costly drafter must save, to be asked
   // With this, the pass has no roots: its nodes hang from guesses that are still on their way.
   std::optional<Gap> gap;
 };

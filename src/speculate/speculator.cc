@@ -14,6 +14,8 @@ namespace {
 
 // No row is so cheap that a smaller chance pays for it.
 constexpr float kMinChance = 0.015f;
+// A later window has no cheap rows to fill, and its time could go into likelier guesses.
+constexpr float kMinLaterChance = 0.08f;
 
 // The costly drafter hears of nodes at least this likely, and of so many of each tree in one pass.
 constexpr float kMinQuestionChance = 0.1f;
@@ -139,7 +141,7 @@ int Speculator::affordable_nodes(const Round& round, double draft_milliseconds) 
 // In a crowded pass, only likely nodes can pay for their rows. Looking for others would cost more than they bring.
 float Speculator::min_chance(const Round& round) const {
   constexpr double kMargin = 0.7;  // for errors of the curve
-  if (round.roots <= 1) return round.boldness * kMinChance;
+  if (round.roots <= 1) return round.boldness * (round.outlook.gap ? kMinLaterChance : kMinChance);
   const double bare = cost_.milliseconds(round.roots);
   double cheapest_row = bare;
   for (int nodes = (round.roots + 1) / 2; nodes <= CostCurve::kMaxRows; ++nodes)
@@ -233,7 +235,8 @@ bool Speculator::is_worth_asking(const Round& round, const Choice& present, std:
   for (const Question& question : questions) question.spot->hope = 0;
 
   // Reading serves later rounds too, so this one bears a part.
-  const double gain = hoped.tokens / present.rate(spent) - (spent + cost + startup / 3 + hoped.pass_milliseconds);
+  const double price = (1 + round.outlook.margin) * (spent + cost + startup / 3 + hoped.pass_milliseconds);
+  const double gain = hoped.tokens / present.rate(spent) - price;
   if (round.passes == 0) is_retrying_ = gain <= 0;
   if (gain <= 0) return round.passes == 0 && cost + startup < kRetryShare * unconsulted_milliseconds_;
   for (const auto& lattice : round.lattices)
