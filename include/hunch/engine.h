@@ -45,7 +45,7 @@ struct EngineOptions {
   // The bytes for weights and all caches together. When they fill, prefixes are evicted, and then requests are paused.
   std::optional<uint64_t> memory_budget;
 
-  // For experiments with windows of guesses; see docs/stages.md.
+  // For experiments with windows of guesses; see docs/pipelining.md.
   double accept_threshold = 0;        // a window that matches less than this share of its guesses gives one token
   double split_probability = 0;       // of ending a window at each of its positions
   std::optional<int> window;          // the most guesses along one path of a window

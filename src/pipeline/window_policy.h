@@ -6,7 +6,7 @@
 namespace hunch {
 
 // Rules for cutting guesses into windows and for keeping what they verify. Only the target's tokens are ever kept, so
-// none of them changes a reply. docs/stages.md gives the terms.
+// none of them changes a reply. docs/pipelining.md gives the terms.
 struct WindowPolicy {
   static constexpr int kMaxWidth = 255;
   static constexpr int kMaxDepth = 64;
