@@ -3,13 +3,33 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <memory>
 
+#include "base/stopwatch.h"
 #include "cli/terminal.h"
 
 namespace hunch::cli {
 namespace {
 
 constexpr double kSlowLinkMs = 10;
+constexpr double kQuietMs = 1000;
+
+// Keeps quiet about a task until it has lasted a while.
+Reporter for_slow_tasks(Reporter reporter) {
+  struct Task {
+    std::string name;
+    uint64_t done = 0;
+    Stopwatch since_start;
+  };
+  reporter.on_progress = [show = reporter.on_progress, task = std::make_shared<Task>()](std::string_view name,
+                                                                                        uint64_t done, uint64_t total) {
+    if (task->name != name || done < task->done) *task = {.name = std::string(name)};
+    task->done = done;
+    if (task->since_start.milliseconds() >= kQuietMs) show(name, done, total);
+    if (done == total) *task = {};
+  };
+  return reporter;
+}
 
 void print_plan(const StagePlan& plan) {
   const bool is_ring = plan.machines.size() > 1;
@@ -35,7 +55,7 @@ void print_plan(const StagePlan& plan) {
 }  // namespace
 
 void report_on_terminal(StageOptions& options) {
-  options.reporter = terminal_reporter();
+  options.reporter = for_slow_tasks(terminal_reporter());
   options.on_plan = print_plan;
 }
 

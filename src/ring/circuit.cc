@@ -87,14 +87,15 @@ class Circuit::Flights {
     send_held();
   }
 
-  void break_at(Member& stage, const Error& cause) {
+  // Does not read `stage`: this may run while the ring is being destroyed.
+  void break_at(Member* stage, const Error& cause) {
     const std::lock_guard lock(mutex_);
     if (!fault_) fault_.emplace(stage, cause);
   }
 
   std::optional<Fault> fault() const {
     const std::lock_guard lock(mutex_);
-    return fault_;
+    return fault_ ? std::optional(Fault(*fault_->first, fault_->second)) : std::nullopt;
   }
 
   // The serial number of the oldest pass, if it is.
@@ -127,7 +128,7 @@ class Circuit::Flights {
   std::deque<Flight> flights_;
   size_t sent_ = 0;  // the first so many
   Stopwatch since_oldest_;
-  std::optional<Fault> fault_;
+  std::optional<std::pair<Member*, Error>> fault_;
 };
 
 Circuit::Circuit(std::vector<Member*> stages, int width, double slowness, Network& network, const Patience& patience)
@@ -136,7 +137,7 @@ Circuit::Circuit(std::vector<Member*> stages, int width, double slowness, Networ
   flights_ = std::make_shared<Flights>(width, credit_bytes(width, machines));
   const std::weak_ptr<Flights> weak = flights_;
   const auto blaming = [&](Member& stage) {
-    return [weak, &stage](const Error& cause) {
+    return [weak, stage = &stage](const Error& cause) {
       if (const auto flights = weak.lock()) flights->break_at(stage, cause);
     };
   };

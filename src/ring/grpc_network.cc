@@ -1,5 +1,6 @@
 #include "ring/grpc_network.h"
 
+#include <grpc/support/log.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/generic/generic_stub.h>
@@ -12,6 +13,7 @@
 #include <array>
 #include <atomic>
 #include <condition_variable>
+#include <cstdio>
 #include <deque>
 #include <mutex>
 #include <optional>
@@ -35,6 +37,14 @@ constexpr std::array<std::pair<const char*, int>, 4> kKeepalive = {{{GRPC_ARG_KE
                                                                     {GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1},
                                                                     {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0}}};
 
+// gRPC logs each failed handshake, so a stranger could flood the log. What matters reaches a link's handlers anyway.
+void silence_grpc() {
+  gpr_set_log_function([](gpr_log_func_args* entry) {
+    if (std::string_view(entry->message).starts_with("assertion failed"))  // the last words before an abort
+      std::fprintf(stderr, "gRPC, %s:%d: %s\n", entry->file, entry->line, entry->message);
+  });
+}
+
 grpc::Status status_of(const Error& error) {
   const ErrorKind kind = error.kind();
   return {kind == ErrorKind::network     ? grpc::UNAVAILABLE
@@ -44,7 +54,27 @@ grpc::Status status_of(const Error& error) {
           std::string(error.what()).substr(0, kMaxQuotedBytes)};
 }
 
-Error error_of(const grpc::Status& status) {
+// gRPC's own reasons, in a user's words. Those of the stage pass as they are.
+std::string plain_words(const std::string& text, bool uses_tls) {
+  const auto mentions = [&](auto... parts) { return ((text.find(parts) != std::string::npos) || ...); };
+  if (text.starts_with("DNS resolution failed")) return "its host name is not known";
+  if (text.starts_with("failed to connect")) {
+    if (mentions("Connection refused")) return "nothing listens there";
+    if (mentions("No route to host", "unreachable")) return "its machine cannot be reached";
+    if (!mentions("andshake", "Socket closed", "reset by peer", "http1.x"))
+      return "cannot connect" + text.substr(std::min(text.rfind(':'), text.size()));
+    return uses_tls ? "what listens there did not complete a TLS handshake"
+                    : "what listens there hung up; a stage with TLS needs its whole join string";
+  }
+  if (text.starts_with("keepalive")) return "it has stopped answering";
+  const bool is_from_stage = text.starts_with("it");
+  if (text.empty() || (!is_from_stage && mentions("Socket closed", "reset by peer", "Broken pipe", "RST_STREAM",
+                                                  "GOAWAY", "Cancel", "CANCELLED", "recvmsg", "sendmsg")))
+    return "the connection closed";
+  return text;
+}
+
+Error error_of(const grpc::Status& status, bool uses_tls) {
   const std::string text = status.error_message().substr(0, kMaxQuotedBytes);
   switch (status.error_code()) {
     case grpc::UNAUTHENTICATED:
@@ -57,10 +87,8 @@ Error error_of(const grpc::Status& status) {
       return {ErrorKind::invalid_argument, "an oversized message: " + text};
     case grpc::UNIMPLEMENTED:
       return {ErrorKind::invalid_argument, "what listens there is not a stage of this version of hunch"};
-    default:  // gRPC puts the system's reason last
-      if (text.starts_with("failed to connect"))
-        return {ErrorKind::network, "cannot connect" + text.substr(text.rfind(':'))};
-      return {ErrorKind::network, text.empty() ? "the connection closed" : text};
+    default:
+      return {ErrorKind::network, plain_words(text, uses_tls)};
   }
 }
 
@@ -270,7 +298,7 @@ class Pin final : public grpc::experimental::ExternalCertificateVerifier {
 class DialledStream final : public Stream {
  public:
   DialledStream(Pump& pump, const Endpoint& endpoint, Call call, const std::string& key, size_t max_message_bytes)
-      : Stream(pump) {
+      : Stream(pump), uses_tls_(!endpoint.fingerprint.empty()) {
     grpc::ChannelArguments arguments;
     for (const auto& [name, value] : kKeepalive) arguments.SetInt(name, value);
     // A connection of its own: a cancel must not queue behind rows, nor a new call inherit an old one's back-off.
@@ -323,10 +351,11 @@ class DialledStream final : public Stream {
     call_->Finish(&status_, then([this](bool) {
       report(*has_refused_ ? Error(ErrorKind::not_found,
                                    "its certificate is not the one in the join string; has its identity file changed?")
-                           : error_of(status_));
+                           : error_of(status_, uses_tls_));
     }));
   }
 
+  const bool uses_tls_;
   std::shared_ptr<std::atomic<bool>> has_refused_ = std::make_shared<std::atomic<bool>>(false);
   grpc::ClientContext context_;
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> call_;
@@ -466,11 +495,13 @@ class GrpcListener final : public Listener {
 }  // namespace
 
 std::unique_ptr<Network> make_grpc_network(size_t max_message_bytes) {
+  silence_grpc();
   return std::make_unique<GrpcNetwork>(max_message_bytes);
 }
 
 std::unique_ptr<Listener> listen_with_grpc(const std::string& address, const Identity* identity,
                                            size_t max_message_bytes, Acceptor acceptor) {
+  silence_grpc();
   return std::make_unique<GrpcListener>(address, identity, max_message_bytes, std::move(acceptor));
 }
 

@@ -7,6 +7,7 @@
 #include "ring/link.h"
 
 // Links as gRPC streams. The network and the listener each have one thread, and outlive their links' use.
+// Making either turns gRPC's own log off for the whole process.
 namespace hunch::ring {
 
 // The service in grpc.health.v1 that is SERVING once layers are loaded. The unnamed one is, while the stage listens.

@@ -12,6 +12,7 @@ struct Patience {
   double grace = 3000;        // for a lost stage to come back, before its layers go elsewhere
   double retry = 250;         // between attempts to form the ring
   double lookout = 2000;      // between calls to a stage that the ring is doing without
+  double offer = 60'000;      // for which a waiting stage's figure for its memory is trusted
 };
 
 }  // namespace hunch::ring

@@ -50,6 +50,11 @@ Remote::Remote(Network& network, const Join& join, const Patience& patience)
                     }});
 }
 
+void Remote::send(const wire::Order& order) {
+  is_used_ |= !order.has_hello();
+  link_->send(order.SerializeAsString());
+}
+
 wire::Report Remote::await(wire::Report::KindCase kind, double timeout_ms, const Layers::Progress& progress) {
   for (Stopwatch waiting;;) {
     std::unique_lock lock(heard_->mutex);

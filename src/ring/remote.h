@@ -15,7 +15,9 @@ class Remote {
  public:
   Remote(Network& network, const Join& join, const Patience& patience);
 
-  void send(const wire::Order& order) { link_->send(order.SerializeAsString()); }
+  void send(const wire::Order& order);
+  // Whether the stage has had more than its greeting, so that a new ring needs a new session.
+  bool is_used() const { return is_used_; }
   // The next report, which must be of this kind. Progress starts the time anew. Throws the stream's fault.
   wire::Report await(wire::Report::KindCase kind, double timeout_ms, const Layers::Progress& progress = {});
   bool has_report() const;
@@ -30,6 +32,7 @@ class Remote {
 
   std::shared_ptr<Heard> heard_;
   std::unique_ptr<Link> link_;
+  bool is_used_ = false;
 };
 
 }  // namespace hunch::ring

@@ -42,8 +42,10 @@ class Coordinator final : public Ring {
   Pending<Values> extend(std::span<const Segment> segments, Values input) override {
     Pass pass;
     pass.set_segments(segments);
-    expect_within<size_t>("the rows of a pass through stages", std::max(pass.nodes.size(), segments.size()), 0,
+    if (machines() > 1) {
+      expect_within<size_t>("the rows of a pass through stages", std::max(pass.nodes.size(), segments.size()), 0,
                           kMaxPassRows);
+    }
     const Stopwatch working;
     Pending<Values> own = local_->extend(segments, std::move(input));
     if (!circuit_) return is_broken_ ? unanswered_.emplace_back().get_future() : std::move(own);
@@ -104,8 +106,10 @@ class Coordinator final : public Ring {
         roster_.greet_again();
       }
     }
-    if (since_break_.milliseconds() >= wait_ms)
+    if (since_break_.milliseconds() >= wait_ms) {
+      if (absentees().empty()) fail_to_fit(ErrorKind::network);
       fail(ErrorKind::network, "the model does not fit without {}", absentees());
+    }
     rest();
     return false;
   }
@@ -133,7 +137,7 @@ class Coordinator final : public Ring {
       }
       try {
         if (form()) break;
-        if (absent == 0 || is_late) fail_to_fit();
+        if (absent == 0 || is_late) fail_to_fit(ErrorKind::io);
       } catch (const Fault& fault) {
         if (fault.kind() != ErrorKind::network || is_late) throw Error(fault);
         roster_.blame(fault);
@@ -145,6 +149,7 @@ class Coordinator final : public Ring {
   // With the stages that are present. Returns false if the model does not fit on them.
   bool form() {
     const bool is_first = layout_.machines.empty();
+    if (!is_first) expect_room_on_each();
     std::optional<Layout> layout =
         choose_layout({.demand = facts_.demand,
                        .coordinator = machine_,
@@ -167,6 +172,16 @@ class Coordinator final : public Ring {
                                      circuit_ ? circuit_->links() : std::span<const LinkSpeed>(), facts_.width));
     }
     return true;
+  }
+
+  // A plan uses every stage, so one that comes back with too little memory would stop a ring that works without it.
+  void expect_room_on_each() {
+    const int layers = facts_.layers();
+    for (Member& member : roster_.members()) {
+      const Machine pair[] = {{UINT64_MAX, 0}, member.machine};
+      if (member.remote && !fits(facts_.demand, pair, {layers - 1, layers}, context_))
+        throw Fault(member, {ErrorKind::io, "it has too little memory for one layer"});
+    }
   }
 
   void load_own(int end) {
@@ -225,7 +240,7 @@ class Coordinator final : public Ring {
     return fmt::format("{}", fmt::join(names, " and "));
   }
 
-  [[noreturn]] void fail_to_fit() {
+  [[noreturn]] void fail_to_fit(ErrorKind kind) {
     const auto megabytes = [](uint64_t bytes) {
       return bytes == UINT64_MAX ? "no limit" : fmt::format("{} MB", bytes / 1'000'000);
     };
@@ -234,7 +249,7 @@ class Coordinator final : public Ring {
       if (member.remote) offers += fmt::format(", {} has {}", member.address(), megabytes(member.machine.memory));
     }
     const Demand& demand = facts_.demand;
-    fail(ErrorKind::io,
+    fail(kind,
          "the model does not fit {}: its layers need {}, the coordinator {} more, and each machine {} to run, beside "
          "its cache and a fifth of its memory as headroom; {}",
          pinned_ ? "as --layers divides it" : "on these machines", megabytes(demand.sum(0, facts_.layers()).weights),

@@ -11,7 +11,7 @@
 namespace hunch::ring {
 
 // All of a model's layers as one stage: the first ones here, and the others on the machines of a ring. This machine
-// goes first, so a call that it refuses reaches no other. A pass may have kMaxPassRows rows.
+// goes first, so a call that it refuses reaches no other. A pass over several machines may have kMaxPassRows rows.
 class Ring : public Stage {
  public:
   // The longest, up to what was asked for, that the first plan had room for. Later plans keep it.

@@ -59,6 +59,13 @@ Roster::Roster(Network& network, const wire::Card& card, std::span<const Join> j
 void Roster::call(Member& member) {
   member.remote = std::make_unique<Remote>(network_, member.join, patience_);
   member.remote->send(hello_);
+  member.ticket.clear();
+  member.since_call = {};
+}
+
+bool Roster::is_fresh(const Member& member) const {
+  return member.remote && !member.remote->is_used() && !member.remote->fault() &&
+         member.since_call.milliseconds() < patience_.offer;
 }
 
 // Without this, a stage that joins well and then fails at the same pass each time would stall a request for ever.
@@ -70,6 +77,7 @@ bool Roster::is_benched(const Member& member) const {
 
 void Roster::greet() {
   for (Member& member : members_) {
+    if (is_fresh(member)) continue;
     member.remote.reset();
     if (!is_benched(member)) call(member);
   }
@@ -78,14 +86,14 @@ void Roster::greet() {
 
 void Roster::greet_again() {
   for (Member& member : members_) {
-    if (member.remote) call(member);
+    if (member.remote && !is_fresh(member)) call(member);
   }
   await_welcomes();
 }
 
 void Roster::await_welcomes() {
   for (Member& member : members_) {
-    if (!member.remote) continue;
+    if (!member.remote || !member.ticket.empty()) continue;
     try {
       const wire::Report report = member.remote->await(wire::Report::kWelcome, patience_.reply);
       member.machine = {report.welcome().memory(), report.welcome().ms_a_byte()};

@@ -23,7 +23,8 @@ struct Member {
 
   std::unique_ptr<Remote> remote;  // null while it is absent
   Machine machine{};
-  std::string ticket;
+  std::string ticket;  // empty until it has answered
+  Stopwatch since_call;
 
   Error trouble{ErrorKind::network, "it has not been called"};  // why it is absent
   Stopwatch since_trouble;
@@ -53,7 +54,7 @@ class Roster {
   // The user's stages in their order, and then the spares.
   std::span<Member> members() { return members_; }
 
-  // Starts a new session with each that answers, all at once. Those that keep failing are left out for a while.
+  // Gets an unused session with each that answers, all at once. Those that keep failing are left out for a while.
   void greet();
   // The same, but only with those that are present.
   void greet_again();
@@ -65,6 +66,7 @@ class Roster {
  private:
   void call(Member& member);
   void await_welcomes();
+  bool is_fresh(const Member& member) const;
   bool is_benched(const Member& member) const;
 
   Network& network_;

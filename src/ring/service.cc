@@ -114,6 +114,7 @@ void Service::compute(Pass& pass, const Stopwatch& since_arrival) {
     Values input;
     input.blocks[kHidden] = {layers_.facts().width, std::move(pass.rows)};
     Values output = stage_->extend_unless(session_.abandon(), pass.segments, std::move(input));
+    if (session_.cause_of_end()) return;  // passed on as skipped, it would put the blame on the last stage
     pass.is_skipped = output.blocks.empty();
     pass.rows = std::move(output.blocks[kHidden].data);
     check_cache();

@@ -24,7 +24,8 @@ void Session::start(std::function<void(const std::shared_ptr<Session>&, const wi
                        },
                    .on_close =
                        [weak](const Error& cause) {
-                         if (const auto self = weak.lock()) self->end(cause);
+                         const Error left(ErrorKind::network, "the coordinator has left");
+                         if (const auto self = weak.lock()) self->end(cause.kind() == left.kind() ? left : cause);
                        }});
 }
 
@@ -103,8 +104,10 @@ std::optional<Session::Job> Session::take_job() {
 
 std::shared_ptr<Outlet> Session::open_outlet(std::unique_ptr<Link> link, const std::string& name) {
   auto outlet = std::make_shared<Outlet>(std::move(link), [weak = weak_from_this(), name](const Error& cause) {
-    if (const auto self = weak.lock(); self && !name.empty())
-      self->end({ErrorKind::network, fmt::format("its link to {} failed: {}", name, cause.what())});
+    const std::shared_ptr<Session> self = weak.lock();
+    if (!self || name.empty()) return;
+    const std::lock_guard lock(self->mutex_);
+    self->lost_outlet_.emplace(ErrorKind::network, fmt::format("its link to {} failed: {}", name, cause.what()));
   });
   const std::lock_guard lock(mutex_);
   if (cause_of_end_) throw Error(*cause_of_end_);
@@ -124,10 +127,17 @@ void Session::allow_work(int machines) {
   credit_ = credit_bytes(width_, machines);
 }
 
+// An outlet mostly closes because the next stage has died or the coordinator has left. A whole interval's wait lets
+// that cause be seen first, so that this stage is not blamed.
 void Session::pulse() {
   wire::Report sign;
   sign.mutable_pulse()->set_forwarded(forwarded_);
   report(sign);
+  std::unique_lock lock(mutex_);
+  const std::optional<Error> lost = lost_outlet_;
+  if (!lost || !std::exchange(has_pulsed_since_loss_, true)) return;
+  lock.unlock();
+  end(*lost);
 }
 
 void Session::end(const Error& cause) {

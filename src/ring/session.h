@@ -78,6 +78,8 @@ class Session : public std::enable_shared_from_this<Session> {
   std::deque<std::shared_ptr<Link>> echoes_;
   std::unique_ptr<Link> return_link_;
   std::shared_ptr<Outlet> outlet_;
+  std::optional<Error> lost_outlet_;
+  bool has_pulsed_since_loss_ = false;
 };
 
 }  // namespace hunch::ring

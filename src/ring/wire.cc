@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "ring/identity.h"
 
 namespace hunch::ring {
 namespace {
@@ -192,6 +193,7 @@ wire::Report read_report(std::string_view message) {
   for (const double value : {report.welcome().ms_a_byte(), report.loaded().token_ms(), report.measured().delay_ms(),
                              report.measured().bytes_a_ms()})
     measurement(value);
+  expect(!report.has_welcome() || is_hexadecimal(report.welcome().ticket(), kKeyDigits), "a welcome without a ticket");
   expect(report.progress().done() <= report.progress().total(), "progress past its end");
   return report;
 }
