@@ -44,7 +44,7 @@ class Coordinator final : public Ring {
     pass.set_segments(segments);
     if (machines() > 1) {
       expect_within<size_t>("the rows of a pass through stages", std::max(pass.nodes.size(), segments.size()), 0,
-                          kMaxPassRows);
+                            kMaxPassRows);
     }
     const Stopwatch working;
     Pending<Values> own = local_->extend(segments, std::move(input));

@@ -1,0 +1,1 @@
+hunch_tests(ring hunch_api hunch_ring)
