@@ -115,13 +115,18 @@ ModeResult measure(const std::string& mode, const Decoder& decode, const std::ve
   return result;
 }
 
+// Modes without speculation stop early.
 bool have_same_ids(const std::vector<ModeResult>& results) {
-  const auto agree = [](const Reply& a, const Reply& b) {
-    const auto [end_of_a, end_of_b] = std::ranges::mismatch(a.tokens, b.tokens);
-    return end_of_a == a.tokens.end() || end_of_b == b.tokens.end();
+  const auto agree = [](const ModeResult& one, const ModeResult& other) {
+    const size_t most = speculates(one.name) && speculates(other.name) ? SIZE_MAX : kPlainTokens;
+    const auto start = [&](const Reply& reply) {
+      return std::span(reply.tokens).first(std::min(most, reply.tokens.size()));
+    };
+    return std::ranges::equal(one.replies, other.replies, std::ranges::equal, start, start);
   };
-  return std::ranges::all_of(
-      results, [&](const ModeResult& mode) { return std::ranges::equal(mode.replies, results.back().replies, agree); });
+  return std::ranges::all_of(results, [&](const ModeResult& one) {
+    return std::ranges::all_of(results, [&](const ModeResult& other) { return agree(one, other); });
+  });
 }
 
 std::string text_report(const BenchStagesCommand& command, int threads, const std::vector<ModeResult>& results) {

@@ -54,7 +54,7 @@ int Composer::prefill_rows(int unsent) const {
   const int most = std::min(limits_.prefill_rows, kMaxRingRows);
   if (depth() == 1) return most;
   const int rows = std::min(most, ceil_div(unsent, flights_.machines() * kStep) * kStep);
-  return flights_.live() < flights_.pace().lanes(speculator_.pass_milliseconds(rows)) + 1 ? rows : 0;
+  return flights_.reading() < flights_.pace().lanes(speculator_.pass_milliseconds(rows)) + 1 ? rows : 0;
 }
 
 // The oldest prompt gets half of the rows, so that it cannot starve. The rest go to the shortest first, so that a
@@ -86,13 +86,15 @@ std::vector<Part> Composer::next_pass(Jobs& jobs) {
   for (auto& [id, job] : jobs) {
     if (job.unsent() > 0 && job.is_decoding()) parts.push_back({id, &job, 1});
   }
-  const bool is_any_ready = !parts.empty();
   limit_jobs(parts, jobs);
   const std::map<SequenceId, int> prefill = share_prefill(jobs);
   for (const auto& [id, rows] : prefill) {
     if (rows > 0) parts.push_back({id, &jobs.at(id), rows});
   }
-  if (parts.empty()) return is_any_ready ? parts : follow_up(jobs);
+  if (parts.empty()) {
+    const bool is_all_sent = std::ranges::all_of(jobs, [](const auto& entry) { return entry.second.unsent() == 0; });
+    return is_all_sent ? follow_up(jobs) : parts;
+  }
   wake();
   // A pass with a prompt is bound by arithmetic, so it has no cheap rows.
   if (prefill.empty()) draft(parts, outlook(jobs, static_cast<int>(parts.size())));

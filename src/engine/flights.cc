@@ -165,15 +165,16 @@ void Flights::start_over() {
   pace_ = Pace(machines());
 }
 
-int Flights::live() const { return static_cast<int>(std::ranges::count_if(flights_, &Flight::is_live)); }
-
-int Flights::decoding() const {
-  const auto has_root = [](const Window& window) {
-    return !window.is_stale && window.is_decoding && window.certain > 0;
+int Flights::count_with_certain(bool is_decoding) const {
+  const auto counts = [&](const Window& window) {
+    return !window.is_stale && window.is_decoding == is_decoding && window.certain > 0;
   };
   return static_cast<int>(
-      std::ranges::count_if(flights_, [&](const Flight& f) { return std::ranges::any_of(f.windows, has_root); }));
+      std::ranges::count_if(flights_, [&](const Flight& f) { return std::ranges::any_of(f.windows, counts); }));
 }
+
+int Flights::reading() const { return count_with_certain(false); }
+int Flights::decoding() const { return count_with_certain(true); }
 
 // A pass cannot overtake the live one before it.
 double Flights::next_due() const {

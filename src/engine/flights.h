@@ -54,7 +54,7 @@ class Flights {
   void start_over();
 
   int size() const { return static_cast<int>(flights_.size()); }
-  int live() const;
+  int reading() const;   // live passes with a chunk of a prompt
   int decoding() const;  // live passes with the last token of a reply, and not only guesses or prompts
   int machines() const { return target_.layers->machines(); }
   const Pace& pace() const { return pace_; }
@@ -80,6 +80,7 @@ class Flights {
   };
 
   Window place(const Part& part, std::vector<Node>& nodes, std::vector<Token>& tokens);
+  int count_with_certain(bool is_decoding) const;
   void schedule(Flight& flight, double start) const;
   void observe(const Flight& flight, const Trip& trip, double head_milliseconds);
 

@@ -158,6 +158,7 @@ int Scheduler::accept(SequenceId id, Job& job, Epoch& epoch, std::span<const flo
   const int matched = epoch[path[path.size() - (is_dependent ? 2 : 1)]].level;
   const int candidates = is_dependent ? matched : std::max(epoch.spine(), matched);
   const Settlement settlement = settle({candidates, matched, is_dependent, matched + 1}, limits_.windows.threshold);
+  // None, if the window misses the threshold and its one token is the candidate that was kept ahead.
   const int kept = generation.keep(settlement.committed - carried + (settlement.continues ? 1 : 0));
   if (generation.has_failed()) return kept;
 

@@ -8,7 +8,7 @@ namespace hunch {
 struct Gap {
   double milliseconds;
   double stake = 0;        // the chance that the answer calls for a new pass at once
-  double share = 0;        // of a pass's work, which the next pass has to wait for
+  double share = 0;        // of a pass's work, which the next pass has to wait for; 0 sends every guess
   bool is_shared = false;  // with other requests, whose tokens no guess may hold up
 };
 

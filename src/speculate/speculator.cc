@@ -114,7 +114,7 @@ std::vector<Draft> Speculator::draft(std::span<const DraftRequest> requests, int
 bool Speculator::is_worth_sending(const Round& round, const Choice& choice) const {
   const std::optional<Gap>& gap = round.outlook.gap;
   if (!gap) return true;
-  if (choice.rows == 0) return false;
+  if (choice.rows == 0 || gap->share == 0) return choice.rows > 0;
   const double left = gap->milliseconds - (now() - round.start);
   const double overrun = gap->share * cost_.milliseconds(choice.rows) - left;
   if (gap->is_shared) return overrun <= 0 && choice.tokens >= kLeastSharedTokens;

@@ -134,6 +134,19 @@ TEST(Pipeline, AWindowBelowTheThresholdGivesOneToken) {
   EXPECT_THAT(passes(0.6), testing::ElementsAre(1, 5, 5, 5, 4)) << "2 of 4 match, then 1, then none";
 }
 
+TEST(Pipeline, ALaterWindowBelowTheThresholdGivesOnlyItsFirstGuess) {
+  const auto accepted = [](double threshold) {
+    Staged staged(reciting(1, bytes("abcdefgh")), {.windows = {.threshold = threshold, .width = 4, .depth = 2},
+                                                   .pins = {.nodes = 4},
+                                                   .guesses = guessing("ab__efgh")});
+    staged.run({greedy({'>'})}, 4);
+    EXPECT_EQ(staged.reply.text, "abcd");
+    return staged.reply.timings.draft_n_accepted;
+  };
+  EXPECT_EQ(accepted(0), 2);
+  EXPECT_EQ(accepted(1), 1);
+}
+
 TEST(Pipeline, TheSplitCutsEachWindowByItsCounter) {
   const std::string text(40, 'a');
   Staged staged(reciting(1, bytes(text)), {.windows = {.split_probability = 0.25, .width = 8, .depth = 1},
@@ -193,6 +206,20 @@ TEST(Pipeline, APromptOverlapsTheMachines) {
     return staged.clock;
   };
   EXPECT_GT(milliseconds(1) / milliseconds({}), 3.3);
+}
+
+TEST(Pipeline, ANewPromptDoesNotWaitForOtherReplies) {
+  for (const int others : {1, 7}) {
+    Staged staged(reciting(0, Tokens(4000, 'a')),
+                  {.windows = {.depth = others == 1 ? std::optional(16) : std::nullopt}});
+    for (int i = 0; i < others; ++i) staged.scheduler.submit(greedy(Tokens(20 + i, 'a')));
+    while (staged.clock < 5000) staged.scheduler.step();
+    Request late = greedy(prompt_of(300));
+    late.max_tokens = 1;
+    const SequenceId id = staged.scheduler.submit(std::move(late));
+    while (!staged.scheduler.take_reply(id)) staged.scheduler.step();
+    EXPECT_LT(staged.clock, 5000 + 2 * 300 * 10) << "twice the prompt's work, beside " << others;
+  }
 }
 
 TEST(Pipeline, ARestoredPrefixSpeculatesLikeAnyOther) {
