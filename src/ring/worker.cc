@@ -9,7 +9,9 @@ namespace hunch::ring {
 namespace {
 
 constexpr size_t kMaxCallers = 8;
-constexpr double kMsBetweenRefusals = 1000;  // in the log, which a stranger must not be able to flood
+// In the log, which a stranger must not be able to flood.
+constexpr double kMsBetweenRefusals = 1000;
+constexpr double kMsBetweenRepeats = 60'000;
 
 Error stopping() { return {ErrorKind::network, "it is shutting down"}; }
 
@@ -120,8 +122,10 @@ void Worker::log(std::string_view line) {
 void Worker::log_refusal(const Error& cause) {
   {
     const std::lock_guard lock(log_mutex_);
-    if (since_refusal_ && since_refusal_->milliseconds() < kMsBetweenRefusals) return;
-    since_refusal_.emplace();
+    const double quiet_ms = last_refusal_ == cause.what() ? kMsBetweenRepeats : kMsBetweenRefusals;
+    if (!last_refusal_.empty() && since_refusal_.milliseconds() < quiet_ms) return;
+    last_refusal_ = cause.what();
+    since_refusal_ = {};
   }
   log(fmt::format("Refused a coordinator: {}", cause.what()));
 }

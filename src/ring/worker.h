@@ -4,7 +4,6 @@
 #include <deque>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <thread>
 
@@ -50,7 +49,8 @@ class Worker {
   const Options options_;
 
   std::mutex log_mutex_;
-  std::optional<Stopwatch> since_refusal_;
+  std::string last_refusal_;
+  Stopwatch since_refusal_;
 
   std::mutex mutex_;  // guards the four below
   bool is_stopping_ = false;

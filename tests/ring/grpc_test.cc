@@ -137,7 +137,7 @@ TEST_F(Grpc, FailedHandshakesLeaveTheLogQuiet) {
     refusal(Call::control, "a guess", {});
   }
   EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
-  EXPECT_LE(log_.lines().size(), 1 + trying.milliseconds() / 1000);
+  EXPECT_LE(log_.lines().size(), 1 + trying.milliseconds() / 60'000);
 }
 
 TEST_F(Grpc, WhatWouldChangeTheBitsIsRefused) {
