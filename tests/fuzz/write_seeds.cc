@@ -139,6 +139,34 @@ void write_request_seeds(const fs::path& folder) {
   }
 }
 
+// Protobuf by hand, so that this program need not link it. The field numbers are those of ring/stage.proto.
+void write_stage_seeds(const fs::path& folder) {
+  using std::string;
+  const auto byte = [](size_t value) { return string(1, static_cast<char>(value)); };
+  const auto number = [&](int field, int value) { return byte(field * 8) + byte(value); };
+  const auto nested = [&](int field, const string& text) { return byte(field * 8 + 2) + byte(text.size()) + text; };
+  const auto message = [&](int kind, const string& text) { return byte(kind) + byte(text.size()) + text; };
+  // Ids are in zigzag form: twice their value, and 1 for the tip.
+  const auto edit = [&](int kind, int target, int length) {
+    return nested(2, number(1, kind) + number(3, target) + number(4, length));
+  };
+  const auto nodes = [&](int certain, const string& ids, const string& parents) {
+    return nested(3, number(2, static_cast<int>(ids.size())) + number(3, certain)) + nested(4, ids) +
+           nested(5, parents) + nested(6, string(ids.size(), 1));
+  };
+  const string passes = message(2, nodes(1, {2, 4, 6}, {1, 2, 2})) + message(3, "") +
+                        message(2, edit(1, 4, 0) + nodes(0, {8, 10}, {4, 8})) + message(0, nested(5, number(1, 2))) +
+                        message(2, edit(2, 8, 0) + edit(3, 0, 0) + edit(5, 2, 2) + edit(4, 0, 1) + edit(6, 0, 0));
+  const string peer = nested(1, "127.0.0.1:1") + nested(3, string(32, 'a'));
+  save(folder / "seed-last", byte(1) + passes);
+  save(folder / "seed-middle", byte(2) + passes + message(1, nested(1, number(1, 4)) + nested(2, "")));
+  save(folder / "seed-orders", byte(0) + message(0, nested(1, nested(1, number(1, 1)))) + message(0, nested(2, peer)) +
+                                   message(0, nested(3, number(1, 1) + number(2, 2))) +
+                                   message(0, nested(4, nested(1, peer) + number(2, 3))) + message(3, "") + passes);
+  save(folder / "seed-replies",
+       byte(0) + message(4, nested(2, number(1, 1) + number(2, 2))) + message(5, nested(1, number(1, 1))));
+}
+
 }  // namespace
 }  // namespace hunch::test
 
@@ -149,6 +177,7 @@ int main(int argc, char** argv) try {
   if (name == "gguf") hunch::test::write_gguf_seeds(argv[2]);
   if (name == "reply") hunch::test::write_reply_seeds(argv[2]);
   if (name == "request") hunch::test::write_request_seeds(argv[2]);
+  if (name == "stage") hunch::test::write_stage_seeds(argv[2]);
   if (name == "grammar") hunch::test::write_grammar_seeds(argv[2]);
   if (name == "safetensors") hunch::test::write_safetensors_seeds(argv[2]);
   if (name == "sentencepiece") hunch::test::write_sentencepiece_seeds(argv[2]);
