@@ -127,6 +127,7 @@ void write_request_seeds(const fs::path& folder) {
       R"("output":"t"}],"stream":true,"reasoning":{"effort":"low"},"tools":[{"type":"custom","name":"patch"},)"
       R"({"type":"namespace","name":"sea","tools":[{"type":"function","name":"tide","parameters":)" +
           schema + "}]}]}",
+      // NOLINTNEXTLINE(bugprone-suspicious-missing-comma)
       R"({"prompt":["a",98],"n_predict":5,"n_probs":2,"logprobs":2,"seed":1,"stop":["b"],"temperature":0.5,"top_k":3,)"
       R"("samplers":["top_k","temperature"],"logit_bias":[[1,false],["a",2]],"grammar":"root ::= [a-z]+",)"
       R"("speculative":{"n_max":0},"timings_per_token":true,"response_fields":["timings/prompt_n"]})",

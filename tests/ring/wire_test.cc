@@ -1,7 +1,7 @@
 #include "ring/wire.h"
 
+#include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "support/files.h"
 
@@ -36,7 +36,7 @@ TEST(Wire, APassKeepsEveryBit) {
   const Pass sent = sample();
   const Pass pass = read_work(write_pass(sent), kWidth).value();
   EXPECT_EQ(write_pass(pass), write_pass(sent));
-  EXPECT_EQ(std::memcmp(static_cast<const void*>(pass.rows.data()), sent.rows.data(), 12 * sizeof(float)), 0);
+  EXPECT_TRUE(std::ranges::equal(std::as_bytes(std::span(pass.rows)), std::as_bytes(std::span(sent.rows))));
   ASSERT_EQ(pass.segments.size(), 2);
   EXPECT_EQ(pass.segments[0].start, 40);
   EXPECT_EQ(pass.segments[0].window, 11);
