@@ -12,7 +12,6 @@ namespace hunch {
 namespace {
 
 constexpr int kWindowRows = 8;
-constexpr int kDraftPassesAWindow = 4;
 constexpr uint64_t kTimedBytes = 48 << 20;  // past most caches, and within what a stage may use beyond its share
 
 // Without the embedding table.
@@ -74,8 +73,8 @@ ring::Demand demand_of(const Model& model, const EngineOptions& options, const B
   demand.working = alone.working;
   demand.coordinator_holds = alone.weights - demand.sum(0, layers).weights + all.total() - alone.total();
   demand.head_reads = weight_bytes(architecture.head(), choice);
-  demand.drafter_reads =
-      draft == nullptr ? 0 : kDraftPassesAWindow * static_cast<uint64_t>(draft->parts().bytes_a_step());
+  // One pass: the others mostly run while the coordinator would wait anyway.
+  demand.drafter_reads = draft == nullptr ? 0 : static_cast<uint64_t>(draft->parts().bytes_a_step());
   return demand;
 }
 
