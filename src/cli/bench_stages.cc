@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -168,6 +169,13 @@ std::string json_report(const BenchStagesCommand& command, int threads, const st
   return report.dump() + '\n';
 }
 
+void print_layers(const StagePlan& plan) {
+  std::vector<int> layers;
+  layers.reserve(plan.machines.size());
+  for (const StagePlan::Machine& machine : plan.machines) layers.push_back(machine.end_layer - machine.first_layer);
+  print_notice(fmt::format("Running with --layers {}", fmt::join(layers, ",")));
+}
+
 void check(const BenchStagesCommand& command) {
   expect_within("-n", command.max_tokens, 2, 1 << 20);
   expect_within("--machines", command.machines, 2, kMaxMachines);
@@ -190,6 +198,7 @@ int execute(const BenchStagesCommand& command) {
         first_turn(model, prompt, command.temperature, derive_seed(kSeed, requests.size()), command.max_tokens));
 
   EngineOptions options = with_speculation(command.engine, command.speculation, model);
+  options.stages.on_plan = print_layers;
   if (options.threads == 0) options.threads = std::max(describe(model, options).threads / command.machines, 1);
   std::optional<RingCosts> costs;
   std::optional<LocalRing> ring;

@@ -105,6 +105,14 @@ void add_memory_flag(CLI::App& app, EngineOptions& engine) {
   app.add_option_function<int>("--memory", set, "MiB for weights and caches (default: most of what is free)");
 }
 
+CLI::Option* add_layers_flag(CLI::App& app, StageOptions& stages) {
+  return app
+      .add_option("--layers", stages.layers, "Pin each machine's number of layers, this one's first, such as 10,14")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->take_all();
+}
+
 void add_ring_flags(CLI::App& app, StageOptions& stages) {
   const char* group = "Other machines (each runs `hunch stage`)";
   report_on_terminal(stages);
@@ -114,11 +122,7 @@ void add_ring_flags(CLI::App& app, StageOptions& stages) {
   add_repeatable(app, "--spare", stages.spares, "The same, for a stage that only replaces a lost one")
       ->type_name("JOIN")
       ->group(group);
-  app.add_option("--layers", stages.layers, "Pin each machine's number of layers, this one's first, such as 10,14")
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->take_all()
-      ->group(group);
+  add_layers_flag(app, stages)->group(group);
   app.add_option("--stage-wait", stages.wait_seconds, "Seconds to wait for a stage that the model cannot do without")
       ->capture_default_str()
       ->group(group);
@@ -409,6 +413,7 @@ CLI::App* add_bench_stages(CLI::App& bench, BenchStagesCommand& command) {
   add_optional(app, "--bandwidth", command.megabits, "Mbit/s on each link (default: no cap)");
   CLI::Option* simulate =
       app.add_flag("--simulate", command.simulates, "Run the same loop against a simulated clock and ring");
+  add_layers_flag(app, command.engine.stages)->excludes(simulate);
   const auto add_costs = [&](const std::string& name, std::vector<double>& costs, const std::string& help) {
     app.add_option(name, costs, help)->delimiter(',')->expected(2)->type_name("STEP,ROW")->needs(simulate);
   };

@@ -1,6 +1,7 @@
 #include "engine/composer.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/arithmetic.h"
 
@@ -47,13 +48,16 @@ void Composer::limit_jobs(std::vector<Part>& parts, const Jobs& jobs) const {
   parts.erase(parts.begin() + static_cast<ptrdiff_t>(most), parts.end());
 }
 
-// Towards the end of the prompts, chunks shrink, so that the machines overlap even on a short one.
+// The machines overlap on all of a prompt but one chunk for each link, and every chunk has an overhead. The sum of the
+// two losses is least at a square root.
 int Composer::prefill_rows(int unsent) const {
   constexpr int kStep = kPrefillRows / 5;
+  constexpr double kOverheadRows = 8;
   if (flights_.machines() == 1) return limits_.prefill_rows;
   const int most = std::min(limits_.prefill_rows, kMaxRingRows);
   if (depth() == 1) return most;
-  const int rows = std::min(most, ceil_div(unsent, flights_.machines() * kStep) * kStep);
+  const double ideal = std::sqrt(kOverheadRows * unsent / (flights_.machines() - 1));
+  const int rows = std::min(most, static_cast<int>(std::ceil(ideal / kStep)) * kStep);
   return flights_.reading() < flights_.pace().lanes(speculator_.pass_milliseconds(rows)) + 1 ? rows : 0;
 }
 
