@@ -105,25 +105,39 @@ std::vector<Part> Composer::next_pass(Jobs& jobs) {
   return parts;
 }
 
-std::vector<Part> Composer::follow_up(Jobs& jobs) {
-  const bool is_pinned = limits_.windows.depth.has_value();
+// Nothing if the ring has no room for further guesses now.
+std::optional<Gap> Composer::gap(const Jobs& jobs) const {
   const double now = speculator_.now();
-  if (is_dry_ || (!is_pinned && (now < flights_.room_at() || flights_.size() >= depth() - kReservedFlights))) return {};
+  const double milliseconds = std::max(flights_.next_due() - now, 0.0);
+  if (limits_.windows.depth) return Gap{milliseconds};
+  if (flights_.size() >= depth() - kReservedFlights) return std::nullopt;
 
+  const Pace& pace = flights_.pace();
+  const double bare = speculator_.pass_milliseconds(1);
+  if (count_running(jobs) <= 1) {
+    // Drafting comes before the pass, so it starts a little before there is room.
+    if (now + pace.slot(bare) / 2 < flights_.room_at()) return std::nullopt;
+    double stake = 1;
+    for (const auto& [id, job] : jobs) stake = job.epoch ? job.epoch->chance_to_end() : stake;
+    return Gap{milliseconds, stake, pace.own(1)};
+  }
+  // In a ring that the requests fill, a gap lasts only until their passes have spread out.
+  constexpr double kLeastSpareLanes = 0.1;
+  const bool is_full = pace.lanes(bare) < passes_to_share(jobs) + kLeastSpareLanes;
+  if (is_full || now < flights_.room_at() || milliseconds < pace.slot(bare)) return std::nullopt;
+  return Gap{.milliseconds = milliseconds, .share = pace.slot(1), .is_shared = true};
+}
+
+std::vector<Part> Composer::follow_up(Jobs& jobs) {
+  const std::optional<Gap> room = is_dry_ ? std::nullopt : gap(jobs);
+  if (!room) return {};
   std::vector<Part> parts;
-  const bool is_shared = count_running(jobs) > 1;
-  double stake = 1;
   for (auto& [id, job] : jobs) {
-    if (!job.epoch || !job.request().speculate || job.epoch->size() > kMaxEpochNodes) continue;
-    parts.push_back({id, &job, 0});
-    if (!is_shared) stake = job.epoch->chance_to_end();
+    if (job.epoch && job.request().speculate && job.epoch->size() <= kMaxEpochNodes) parts.push_back({id, &job, 0});
   }
   parts.resize(std::min<size_t>(parts.size(), most_jobs()));
   Outlook ahead = outlook(jobs, 1);
-  const Pace& pace = flights_.pace();
-  Gap& gap = ahead.gap.emplace(Gap{std::max(flights_.next_due() - now, 0.0)});
-  if (!is_pinned) gap = {gap.milliseconds, stake, is_shared ? pace.slot(1) : pace.own(1), is_shared};
-  if (gap.is_shared && pace.slot(speculator_.pass_milliseconds(1)) > gap.milliseconds) return {};
+  ahead.gap = room;
   is_dry_ = !draft(parts, ahead);
   return is_dry_ ? std::vector<Part>() : parts;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "engine/flights.h"
@@ -28,6 +29,7 @@ class Composer {
   void limit_jobs(std::vector<Part>& parts, const Jobs& jobs) const;
   int prefill_rows(int unsent) const;
   std::map<SequenceId, int> share_prefill(const Jobs& jobs) const;
+  std::optional<Gap> gap(const Jobs& jobs) const;
   std::vector<Part> follow_up(Jobs& jobs);
   Outlook outlook(const Jobs& jobs, int roots) const;
   DraftRequest request_for(const Part& part) const;
