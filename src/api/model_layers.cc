@@ -73,8 +73,8 @@ ring::Demand demand_of(const Model& model, const EngineOptions& options, const B
   demand.working = alone.working;
   demand.coordinator_holds = alone.weights - demand.sum(0, layers).weights + all.total() - alone.total();
   demand.head_reads = weight_bytes(architecture.head(), choice);
-  // One pass: the others mostly run while the coordinator would wait anyway.
-  demand.drafter_reads = draft == nullptr ? 0 : static_cast<uint64_t>(draft->parts().bytes_a_step());
+  // A window takes several passes, but nearly all of them run while the coordinator would wait anyway.
+  demand.drafter_reads = draft == nullptr ? 0 : static_cast<uint64_t>(draft->parts().bytes_a_step() / 2);
   return demand;
 }
 
