@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from conftest import HUNCH, ROOT, hunch, replies, serve
 from servers import RealServer
+from stages import Stage
 
 LINES = Path(__file__).with_name("serve_flags.txt").read_text().splitlines()
 FLAGS = [(name, int(line[0])) for line in LINES if line[:1].isdigit() for name in line.split()[1:]]
@@ -45,7 +46,13 @@ def test_each_flag_takes_its_number_of_values():
     assert failure(*words).count("--ignore_eos (") == len(flags)
 
 
-def test_all_flags_that_are_not_refused_start_a_server_together(tiny, tmp_path):
+@pytest.fixture
+def stages(tiny):
+    with Stage(tiny) as first, Stage(tiny) as second:
+        yield first, second
+
+
+def test_all_flags_that_are_not_refused_start_a_server_together(tiny, tmp_path, stages):
     flags = [(name, count) for name, count in FLAGS if name not in HELP]
     refusal = failure(*[word for name, count in flags for word in (name, *["7"] * count)])
     refused = set(re.findall(r"(?:: |\), )(-\S+) \(", refusal))
@@ -58,7 +65,7 @@ def test_all_flags_that_are_not_refused_start_a_server_together(tiny, tmp_path):
         "--port": 0,
         "-t --threads": 1,
         "-c --ctx-size --memory": 200,
-        "--top-p --min-p": 0.5,
+        "--top-p --min-p --accept-threshold --split-probability": 0.5,
         "-ctk -ctv --cache-type-k --cache-type-v": "f16",
         "--api-key-file --chat-template-file": tmp_path / "text",
         "--draft-tables": tmp_path / "tables",
@@ -67,6 +74,9 @@ def test_all_flags_that_are_not_refused_start_a_server_together(tiny, tmp_path):
         "-rea --reasoning --drafters": "auto",
         "-l --logit-bias": "7+1",
         "--isa": "scalar",
+        "--stage": stages[0].join,
+        "--spare": stages[1].join,
+        "--layers": "1,1",
     }
     value_of = {name: value for names, value in values.items() for name in names.split()}
     downloads = re.compile(r".*-hf|--(fim|gpt-oss)-")
