@@ -12,6 +12,12 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+# Most of a file's build and lint time goes into the libraries' headers, so a module's files are compiled in batches.
+# Names in unnamed namespaces must therefore differ within a module. A file with options of its own stays alone.
+option(CMAKE_UNITY_BUILD "Compile several source files as one" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>) # GCC takes a batch's files for headers.
+
 # The numerical contract (docs/exactness.md) forbids the compiler to fuse or reorder float operations.
 add_compile_options(-ffp-contract=off -fno-fast-math -fno-math-errno)
 add_compile_options(-fsigned-char) # on Arm too

@@ -32,5 +32,6 @@ endforeach()
 # Compiled here for the warnings and for clang-tidy. The project in fuzz/ links them with libFuzzer.
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cc)
 add_library(fuzz_objects OBJECT ${fuzz_sources})
+set_target_properties(fuzz_objects PROPERTIES UNITY_BUILD OFF) # Each file is a program.
 target_include_directories(fuzz_objects PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(fuzz_objects PRIVATE hunch_hub hunch_ring hunch_text)

@@ -15,7 +15,7 @@
 namespace hunch {
 namespace {
 
-constexpr SequenceId kSequence = 0;
+constexpr SequenceId kTimedSequence = 0;
 
 double median(std::vector<double> values) {
   std::sort(values.begin(), values.end());
@@ -76,7 +76,7 @@ Rows run_chain(const LanguageModel& target, int vocabulary, int position, int co
     nodes.push_back({position + i, i == 0 ? kTip : position + i - 1, i >= count - outputs});
     tokens.push_back(static_cast<Token>(mix_bits(position + i + 1) % vocabulary));
   }
-  const Segment segment{kSequence, nodes, certain};
+  const Segment segment{kTimedSequence, nodes, certain};
   return target.logits({&segment, 1}, std::move(tokens));
 }
 
@@ -119,7 +119,7 @@ StepBenchResult bench_steps(const Model& model, const EngineOptions& engine, con
       const Rows logits = run_chain(target, vocabulary, options.context, options.rows[i], 0, options.rows[i]);
       if (round > 0) times[i].push_back(step.milliseconds());
       result.logits_hash = hash_bytes({reinterpret_cast<const char*>(logits.data.data()), logits.row(0).size_bytes()});
-      target.layers->drop(kSequence, options.context);
+      target.layers->drop(kTimedSequence, options.context);
     }
   }
   for (size_t i = 0; i < options.rows.size(); ++i) {

@@ -14,8 +14,6 @@
 namespace hunch::cli {
 namespace {
 
-constexpr int kIdsDifferExit = 1;
-
 // Opened before the run, so that a path that cannot be written costs no time.
 class ReportFiles {
  public:

@@ -11,7 +11,7 @@
 namespace hunch::cli {
 namespace {
 
-using Json = nlohmann::json;
+using PeerJson = nlohmann::json;
 
 constexpr long kReadySeconds = 10;
 // A server is silent until its reply is whole, so the wait grows with the tokens that it reads and writes.
@@ -45,13 +45,13 @@ int stop_if_interrupted(void* context, curl_off_t, curl_off_t, curl_off_t, curl_
 }
 
 // Null where there is no such key.
-const Json& member(const Json& object, const char* key) {
-  static const Json kAbsent;
+const PeerJson& member(const PeerJson& object, const char* key) {
+  static const PeerJson kAbsent;
   return object.contains(key) ? object[key] : kAbsent;
 }
 
 // The answer, which is a discarded value if it is not JSON.
-Json perform(const std::string& url, const Call& call) {
+PeerJson perform(const std::string& url, const Call& call) {
   const std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(
       curl_slist_append(nullptr, "Content-Type: application/json"), curl_slist_free_all);
   const std::unique_ptr<CURL, void (*)(CURL*)> handle(curl_easy_init(), curl_easy_cleanup);
@@ -81,34 +81,34 @@ Json perform(const std::string& url, const Call& call) {
   if (code != CURLE_OK) call.reject(fmt::format("no answer ({})", curl_easy_strerror(code)));
   long status = 0;
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-  Json json = Json::parse(answer, nullptr, /*allow_exceptions=*/false);
+  PeerJson json = PeerJson::parse(answer, nullptr, /*allow_exceptions=*/false);
   if (status == 200) return json;
-  const Json& message = member(member(json, "error"), "message");
+  const PeerJson& message = member(member(json, "error"), "message");
   call.reject(
       fmt::format("status {}{}", status, message.is_string() ? ": " + message.get<std::string>().substr(0, 200) : ""));
 }
 
 std::string completion_body(const Request& request) {
   const Sampling& sampling = request.sampling;
-  const Json body = {{"prompt", request.prompt},
-                     {"n_predict", request.max_tokens.value_or(-1)},
-                     {"seed", request.seed.value_or(0) % kSeedRange},
-                     {"temperature", sampling.temperature},
-                     {"top_k", sampling.top_k},
-                     {"top_p", sampling.top_p},
-                     {"min_p", sampling.min_p},
-                     {"repeat_penalty", sampling.repeat_penalty},
-                     {"frequency_penalty", sampling.frequency_penalty},
-                     {"presence_penalty", sampling.presence_penalty},
-                     {"repeat_last_n", sampling.penalty_window},
-                     {"stream", false}};
+  const PeerJson body = {{"prompt", request.prompt},
+                         {"n_predict", request.max_tokens.value_or(-1)},
+                         {"seed", request.seed.value_or(0) % kSeedRange},
+                         {"temperature", sampling.temperature},
+                         {"top_k", sampling.top_k},
+                         {"top_p", sampling.top_p},
+                         {"min_p", sampling.min_p},
+                         {"repeat_penalty", sampling.repeat_penalty},
+                         {"frequency_penalty", sampling.frequency_penalty},
+                         {"presence_penalty", sampling.presence_penalty},
+                         {"repeat_last_n", sampling.penalty_window},
+                         {"stream", false}};
   return body.dump();
 }
 
-Timings read_timings(const Json& answer, const Call& call) {
+Timings read_timings(const PeerJson& answer, const Call& call) {
   if (answer.is_discarded()) call.reject("the answer is not JSON");
   const auto figure = [&](const char* key, bool is_required) {
-    const Json& value = member(member(answer, "timings"), key);
+    const PeerJson& value = member(member(answer, "timings"), key);
     if (value.is_null() && !is_required) return 0.0;
     if (!value.is_number() || value.get<double>() < 0 || value.get<double>() > kMaxFigure)
       call.reject(fmt::format("the answer has no valid timings.{}", key));

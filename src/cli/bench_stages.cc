@@ -16,7 +16,8 @@
 namespace hunch::cli {
 namespace {
 
-constexpr int kIdsDifferExit = 1;
+using Json = nlohmann::ordered_json;
+
 constexpr int kMaxMachines = 16;
 // Plain decoding has the same rate on any text, and would take most of the time.
 constexpr int kPlainTokens = 17;
@@ -100,7 +101,7 @@ Decoder decoder_for(std::string_view mode, const Model& model, const EngineOptio
   };
 }
 
-ModeResult measure(const std::string& mode, const Decoder& decode, const std::vector<Request>& requests) {
+ModeResult measure_mode(const std::string& mode, const Decoder& decode, const std::vector<Request>& requests) {
   ModeResult result{mode};
   for (Request request : requests) {
     if (!speculates(mode)) request.max_tokens = std::min(request.max_tokens.value_or(kPlainTokens), kPlainTokens);
@@ -130,7 +131,7 @@ bool have_same_ids(const std::vector<ModeResult>& results) {
   });
 }
 
-std::string text_report(const BenchStagesCommand& command, int threads, const std::vector<ModeResult>& results) {
+std::string modes_as_text(const BenchStagesCommand& command, int threads, const std::vector<ModeResult>& results) {
   std::string text = fmt::format(
       "{} {} machines of {} threads, {} ms one way, {} ms of jitter, {}\n\n",
       command.simulates ? "Simulated:" : "Measured:", command.machines, threads, command.delay, command.jitter,
@@ -148,8 +149,7 @@ std::string text_report(const BenchStagesCommand& command, int threads, const st
   return text;
 }
 
-std::string json_report(const BenchStagesCommand& command, int threads, const std::vector<ModeResult>& results) {
-  using Json = nlohmann::ordered_json;
+std::string modes_as_json(const BenchStagesCommand& command, int threads, const std::vector<ModeResult>& results) {
   Json report = {{"simulated", command.simulates},
                  {"machines", command.machines},
                  {"threads", threads},
@@ -212,8 +212,8 @@ int execute(const BenchStagesCommand& command) {
   std::vector<ModeResult> results;
   results.reserve(command.modes.size());
   for (const std::string& mode : command.modes)
-    results.push_back(measure(mode, decoder_for(mode, model, options_for(mode, options), costs), requests));
-  print_text((command.json ? json_report : text_report)(command, options.threads, results));
+    results.push_back(measure_mode(mode, decoder_for(mode, model, options_for(mode, options), costs), requests));
+  print_text((command.json ? modes_as_json : modes_as_text)(command, options.threads, results));
   if (have_same_ids(results)) return 0;
   print_error("the modes gave different ids, which is a bug in hunch");
   return kIdsDifferExit;

@@ -11,6 +11,7 @@
 namespace hunch::cli {
 
 inline constexpr const char* kDefaultModel = "hf://HuggingFaceTB/SmolLM2-1.7B-Instruct";
+inline constexpr int kIdsDifferExit = 1;
 inline constexpr int kInterruptedExit = 130;
 
 // Flags that were not given leave the model's defaults in place.

@@ -22,15 +22,15 @@ constexpr size_t kMaxPromptBytes = 64 << 20;  // some 16 million tokens, the lon
 constexpr size_t kMaxLinesFileBytes = 1 << 30;
 constexpr int kMaxJsonDepth = 64;
 
-std::string name_of(const std::string& path) { return path == "-" ? "standard input" : path; }
+std::string source_name(const std::string& path) { return path == "-" ? "standard input" : path; }
 
 std::string read_bytes(const std::string& path, size_t limit) {
-  return path == "-" ? read_descriptor(STDIN_FILENO, name_of(path), limit) : read_file(path, limit);
+  return path == "-" ? read_descriptor(STDIN_FILENO, source_name(path), limit) : read_file(path, limit);
 }
 
 std::string read_text(const std::string& path, size_t limit, bool keeps_utf8 = false) {
   std::string bytes = read_bytes(path, limit);
-  std::string text = decode_text(bytes, name_of(path));
+  std::string text = decode_text(bytes, source_name(path));
   return keeps_utf8 && utf8::repair(bytes) == bytes ? std::move(bytes) : std::move(text);
 }
 

@@ -7,7 +7,7 @@ namespace {
 
 constexpr size_t kStepsPerMove = 8;
 
-struct State {
+struct ExploredState {
   struct Edge {
     CharSet chars;
     size_t target;
@@ -20,8 +20,8 @@ struct State {
   NodeId node = kDead;
 };
 
-std::vector<State> explore(Terms& terms, Term start) {
-  std::vector<State> states{{start}};
+std::vector<ExploredState> explore(Terms& terms, Term start) {
+  std::vector<ExploredState> states{{start}};
   std::map<Term, size_t> numbers{{start, 0}};
   for (size_t source = 0; source < states.size(); ++source) {
     const std::vector<Terms::Move>& moves = terms.moves(states[source].term);
@@ -44,9 +44,9 @@ std::vector<State> explore(Terms& terms, Term start) {
 }
 
 // Returns the greatest distance of a state from which an end can be reached.
-uint32_t measure_distances(const Terms& terms, std::vector<State>& states) {
-  std::vector<State*> queue;
-  for (State& state : states) {
+uint32_t measure_distances(const Terms& terms, std::vector<ExploredState>& states) {
+  std::vector<ExploredState*> queue;
+  for (ExploredState& state : states) {
     if (!terms.nullable(state.term)) continue;
     state.distance = 0;
     queue.push_back(&state);
@@ -65,19 +65,19 @@ uint32_t measure_distances(const Terms& terms, std::vector<State>& states) {
 
 NodeId add_automaton(Builder& builder, Terms& terms, Term term, NodeId next, const Spelling& spell,
                      uint32_t max_length) {
-  std::vector<State> states = explore(terms, term);
+  std::vector<ExploredState> states = explore(terms, term);
   const uint32_t tightest_max = max_length - std::min(max_length, measure_distances(terms, states));
   const bool counts = max_length != kUnbounded;
-  for (State& state : states) {
+  for (ExploredState& state : states) {
     if (state.distance != kUnbounded && state.distance <= max_length) state.node = builder.declare();
   }
 
   const NodeId end = counts ? builder.leave(next) : next;
-  for (const State& state : states) {
+  for (const ExploredState& state : states) {
     if (state.node == kDead) continue;
     NodeId any = state.distance == 0 ? end : kDead;
-    for (const State::Edge& edge : state.edges) {
-      const State& target = states[edge.target];
+    for (const ExploredState::Edge& edge : state.edges) {
+      const ExploredState& target = states[edge.target];
       if (target.node == kDead) continue;
       // An edge is open only while the length leaves room to finish from its target.
       const NodeId read =

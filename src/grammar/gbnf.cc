@@ -11,7 +11,7 @@
 namespace hunch::grammar {
 namespace {
 
-using Kind = Expression::Kind;
+using ExpressionKind = Expression::Kind;
 
 constexpr std::string_view kNameBytes = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_";
 
@@ -75,7 +75,7 @@ class GbnfCompiler {
 
   Expression read_choice(int depth) {
     cursor_.check_nesting(depth);
-    Expression choice{.kind = Kind::choice};
+    Expression choice{.kind = ExpressionKind::choice};
     do {
       choice.parts.push_back(read_sequence(depth));
     } while (cursor_.eat("|"));
@@ -92,7 +92,7 @@ class GbnfCompiler {
       for (int stacked = 1; const std::optional<Count> count = cursor_.quantifier(); ++stacked) {
         if (stacked > 4) cursor_.refuse("more than 4 repetition marks in a row");
         count_part();
-        part = wrapped(Kind::repeat, std::move(part), *count);
+        part = wrapped(ExpressionKind::repeat, std::move(part), *count);
         skip_space(cursor_);
       }
       sequence.parts.push_back(std::move(part));
@@ -101,9 +101,9 @@ class GbnfCompiler {
   }
 
   Expression read_atom(int depth) {
-    if (cursor_.eat("\"")) return {.kind = Kind::literal, .text = read_literal()};
-    if (cursor_.eat("[")) return {.kind = Kind::chars, .chars = read_class()};
-    if (cursor_.eat(".")) return {.kind = Kind::chars, .chars = CharSet::all()};
+    if (cursor_.eat("\"")) return {.kind = ExpressionKind::literal, .text = read_literal()};
+    if (cursor_.eat("[")) return {.kind = ExpressionKind::chars, .chars = read_class()};
+    if (cursor_.eat(".")) return {.kind = ExpressionKind::chars, .chars = CharSet::all()};
     if (cursor_.eat("(")) {
       Expression group = read_choice(depth + 1);
       cursor_.expect(")");
@@ -112,7 +112,7 @@ class GbnfCompiler {
     if (cursor_.at("<") || cursor_.at("!<")) cursor_.refuse("token references, such as <think>, are not supported");
     if (!cursor_.at_any(kNameBytes)) cursor_.refuse("expected a literal, a character class, a group or a rule");
     read_name();
-    return {.kind = Kind::rule, .text = std::string(name_)};
+    return {.kind = ExpressionKind::rule, .text = std::string(name_)};
   }
 
   std::string read_literal() {
@@ -153,15 +153,15 @@ class GbnfCompiler {
 
   NodeId emit(const Expression& expression, NodeId next) {
     switch (expression.kind) {
-      case Kind::literal:
+      case ExpressionKind::literal:
         return builder_.literal(expression.text, next);
-      case Kind::chars:
+      case ExpressionKind::chars:
         return builder_.chars(expression.chars, next);
-      case Kind::rule:
+      case ExpressionKind::rule:
         return builder_.call(rules_.at(expression.text).node, next);
-      case Kind::repeat:
+      case ExpressionKind::repeat:
         return emit_repeat(expression.parts[0], expression.count, next);
-      case Kind::choice: {
+      case ExpressionKind::choice: {
         NodeId any = kDead;
         for (const Expression& part : expression.parts) any = builder_.either(any, emit(part, next));
         return any;

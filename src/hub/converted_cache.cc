@@ -48,9 +48,9 @@ struct Fingerprints {
 };
 
 // A converted file and its stamp, which records what it was made from and how it looked then.
-class Entry {
+class CacheEntry {
  public:
-  Entry(const LocalModel& model, const std::filesystem::path& cache) {
+  CacheEntry(const LocalModel& model, const std::filesystem::path& cache) {
     const std::string origin = Digest(Digest::Algorithm::sha256).add(model.origin).finish();
     stem_ =
         cache / "converted" / fmt::format("{}-{}", model.name.substr(0, kNameBytes), origin.substr(0, kOriginDigits));
@@ -87,7 +87,7 @@ class Entry {
 std::filesystem::path cached_conversion(const LocalModel& model, const std::filesystem::path& cache,
                                         const Reporter& reporter) {
   if (cache.empty()) fail(ErrorKind::invalid_argument, "no folder is set for converted models");
-  const Entry entry(model, cache);
+  const CacheEntry entry(model, cache);
   if (entry.is_current(Fingerprints(model.path))) return entry.file();
 
   const FileLock lock(entry.lock_file(), "convert " + model.name, reporter);

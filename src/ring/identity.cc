@@ -19,7 +19,7 @@ namespace {
 
 constexpr std::string_view kMagic = "hunch stage identity ";
 constexpr std::string_view kVersion = "1";
-constexpr size_t kMaxFileBytes = 64 << 10;
+constexpr size_t kMaxIdentityBytes = 64 << 10;
 
 using Bio = std::unique_ptr<BIO, decltype(&BIO_free)>;
 using Key = std::unique_ptr<EVP_PKEY, decltype(&EVP_PKEY_free)>;
@@ -62,7 +62,7 @@ std::string_view take_line(std::string_view& text) {
 }
 
 Identity read_identity(const std::filesystem::path& file) {
-  const std::string text = decode_text(read_file(file, kMaxFileBytes), file.string());
+  const std::string text = decode_text(read_file(file, kMaxIdentityBytes), file.string());
   std::string_view rest = text;
   const std::string_view title = take_line(rest);
   if (!title.starts_with(kMagic)) fail(ErrorKind::bad_file, "{} is not a stage's identity file", file.string());

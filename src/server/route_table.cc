@@ -7,7 +7,7 @@
 namespace hunch::server {
 namespace {
 
-constexpr size_t kMaxQuoted = 200;
+constexpr size_t kMaxQuotedPath = 200;
 
 void metrics(const Visit& visit) {
   visit.exchange->respond(
@@ -78,7 +78,7 @@ const Route& find_route(std::string_view method, std::string_view path) {
       throw Refusal(501, fmt::format("hunch does not support {}", gap.feature));
   for (const Route& route : kRoutes)
     if (matches(route.path, path)) return route;
-  throw Refusal(404, fmt::format("there is nothing at {}", path.substr(0, kMaxQuoted)));
+  throw Refusal(404, fmt::format("there is nothing at {}", path.substr(0, kMaxQuotedPath)));
 }
 
 }  // namespace hunch::server

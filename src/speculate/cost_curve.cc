@@ -12,7 +12,7 @@ namespace {
 constexpr double kKnee = 6;
 
 // Variances of logarithms: of one measurement, and of the drift from pass to pass in all times together and in each.
-constexpr double kNoise = 0.08 * 0.08;
+constexpr double kTimingVariance = 0.08 * 0.08;
 constexpr double kSharedDrift = 0.015 * 0.015;
 constexpr double kOwnDrift = 0.008 * 0.008;
 constexpr double kFirstDoubt = 0.6 * 0.6;
@@ -132,7 +132,7 @@ void CostCurve::observe(int rows, double milliseconds, int roots) {
       gain[i] += covariance_[i][j] * gradient[j];
     }
   }
-  const double variance = std::inner_product(gain.begin(), gain.end(), gradient.begin(), kNoise);
+  const double variance = std::inner_product(gain.begin(), gain.end(), gradient.begin(), kTimingVariance);
   const double limit = 2.5 * std::sqrt(variance);  // so that one stall teaches little
   const double error = std::clamp(measured - expected, -limit, limit);
   for (int i = 0; i < kTimes; ++i) {
@@ -144,7 +144,7 @@ void CostCurve::observe(int rows, double milliseconds, int roots) {
     deviation = {deviation.weight * kDeviationMemory, deviation.sum * kDeviationMemory};
   if (rows > kMaxRows) return;
   deviations_[rows].weight += 1;
-  deviations_[rows].sum += error * kNoise / variance;  // what the filter left unexplained
+  deviations_[rows].sum += error * kTimingVariance / variance;  // what the filter left unexplained
 }
 
 }  // namespace hunch

@@ -78,7 +78,10 @@ def test_the_rendered_prompts_tokenize_as_transformers_does(smol, tmp_path):
     assert [each["prompt_ids"] for each in answers] == [case["prompt_ids"] for case in cases]
 
 
-@pytest.mark.parametrize(("label", "temperature", "tokens"), [("q8_0", 0, 300), ("q4_k_m", 0, 300), ("q8_0", 0.8, 60)])
+@pytest.mark.parametrize(
+    ("label", "temperature", "tokens"),
+    [*(pytest.param(label, 0, 300, marks=pytest.mark.long) for label in ("q8_0", "q4_k_m")), ("q8_0", 0.8, 60)],
+)
 def test_speculation_changes_no_reply(smol, tmp_path, label, temperature, tokens):
     model = tmp_path / "m.gguf"
     assert hunch("convert", smol, "-o", model, "--type", label).returncode == 0

@@ -17,7 +17,7 @@ namespace {
 using namespace ring;
 using testing::HasSubstr;
 
-constexpr int kWidth = 64;
+constexpr int kRowWidth = 64;
 
 // The status of grpc.health.v1: 1 is SERVING and 2 NOT_SERVING.
 int health(const std::string& address, const std::string& service) {
@@ -109,7 +109,8 @@ class Grpc : public testing::Test {
   Log log_;
   std::unique_ptr<StageServer> stage_;
   Join join_;
-  std::unique_ptr<Network> network_ = make_grpc_network(4 * max_message_bytes(kWidth));  // sends what a stage refuses
+  std::unique_ptr<Network> network_ =
+      make_grpc_network(4 * max_message_bytes(kRowWidth));  // sends what a stage refuses
 };
 
 TEST_F(Grpc, AWrongSecretOrFingerprintIsRefused) {
@@ -166,7 +167,7 @@ TEST_F(Grpc, ABadOrderIsRefused) {
   order.mutable_load()->set_end(kLayers + 1);
   EXPECT_THAT(refused({"\xff\xff"}), HasSubstr("a malformed message"));
   EXPECT_THAT(refused({std::string(kMaxControlBytes + 1, 0)}), HasSubstr("an oversized message"));
-  EXPECT_THAT(refused({std::string(2 * max_message_bytes(kWidth), 0)}), HasSubstr("an oversized message"));
+  EXPECT_THAT(refused({std::string(2 * max_message_bytes(kRowWidth), 0)}), HasSubstr("an oversized message"));
   EXPECT_THAT(refused({order.SerializeAsString()}), HasSubstr("one greeting must come first"));
   EXPECT_THAT(refused({greeting, greeting}), HasSubstr("one greeting must come first"));
   EXPECT_THAT(refused({greeting, order.SerializeAsString()}), HasSubstr("cannot run layers"));
@@ -183,14 +184,14 @@ TEST_F(Grpc, BadWorkIsRefused) {
     Pass pass;
     pass.serial = serial;
     pass.set_segments({&segment, 1});
-    pass.rows.resize(kWidth);
+    pass.rows.resize(kRowWidth);
     return write_pass(pass);
   };
   EXPECT_THAT(refusal_of_work("\xff\xff"), HasSubstr("a malformed message"));
   EXPECT_THAT(refusal_of_work(work(2, kTip, 0)), HasSubstr("pass 2 came where 1 was due"));
   EXPECT_THAT(refusal_of_work(work(1, 77, 0)), HasSubstr("77"));
   EXPECT_THAT(refusal_of_work(work(1, kTip, 5)), HasSubstr("should start at position 5"));
-  EXPECT_THAT(refusal_of_work(write_probe(max_message_bytes(kWidth)), false), HasSubstr("an oversized message"));
+  EXPECT_THAT(refusal_of_work(write_probe(max_message_bytes(kRowWidth)), false), HasSubstr("an oversized message"));
   expect_service();
 }
 

@@ -12,7 +12,7 @@ namespace {
 
 #include "gguf/types/grid_points.inc"
 
-constexpr int kParts = kSuperBlock / kQuantBlock;
+constexpr int kGridParts = kSuperBlock / kQuantBlock;
 constexpr uint64_t kOnes = 0x0101010101010101;
 
 // A point's coordinates are stored as ranks among the values that occur. This gives each a byte.
@@ -62,7 +62,7 @@ void set_scales(Codes& part, uint16_t scale, float unit, int first, int second) 
 
 // The scale, 32 bytes of indices, then for each part a word: 4 times 3 more bits of index, its scale, and its shift.
 void split_iq1_s(const uint8_t* __restrict block, Codes* __restrict out) {
-  for (int part = 0; part < kParts; ++part) {
+  for (int part = 0; part < kGridParts; ++part) {
     const auto high = read<uint16_t>(block + 34 + 2 * part);
     set_scales(out[part], read<uint16_t>(block), 0.125f, field(high, 3, 4), field(high, 3, 4));
     for (int i = 0; i < 4; ++i)
@@ -75,7 +75,7 @@ void split_iq1_s(const uint8_t* __restrict block, Codes* __restrict out) {
 void split_iq1_m(const uint8_t* __restrict block, Codes* __restrict out) {
   uint16_t scale = 0;
   for (int i = 0; i < 4; ++i) scale |= block[49 + 2 * i] >> 4 << 4 * i;
-  for (int part = 0; part < kParts; ++part) {
+  for (int part = 0; part < kGridParts; ++part) {
     const auto scales = read<uint16_t>(block + 48 + part / 2 * 2);
     set_scales(out[part], scale, 0.125f, field(scales, 3, part % 2 * 2), field(scales, 3, part % 2 * 2 + 1));
     for (int i = 0; i < 4; ++i) {
@@ -87,7 +87,7 @@ void split_iq1_m(const uint8_t* __restrict block, Codes* __restrict out) {
 
 // The scale, then for each part 4 indices and a word with 4 times 7 signs and its scale.
 void split_iq2_xxs(const uint8_t* __restrict block, Codes* __restrict out) {
-  for (int part = 0; part < kParts; ++part) {
+  for (int part = 0; part < kGridParts; ++part) {
     const uint8_t* indices = block + 2 + 8 * part;
     const auto word = read<uint32_t>(indices + 4);
     set_scales(out[part], read<uint16_t>(block), 0.125f, field(word, 4, 7), field(word, 4, 7));
@@ -97,7 +97,7 @@ void split_iq2_xxs(const uint8_t* __restrict block, Codes* __restrict out) {
 
 // The scale, 32 words with 9 bits of index and 7 signs, a nibble for each run's scale.
 void split_iq2_xs(const uint8_t* __restrict block, Codes* __restrict out) {
-  for (int part = 0; part < kParts; ++part) {
+  for (int part = 0; part < kGridParts; ++part) {
     set_scales(out[part], read<uint16_t>(block), 0.125f, block[66 + part] & 15, block[66 + part] >> 4);
     for (int i = 0; i < 4; ++i) {
       const auto word = read<uint16_t>(block + 2 + 8 * part + 2 * i);
@@ -108,7 +108,7 @@ void split_iq2_xs(const uint8_t* __restrict block, Codes* __restrict out) {
 
 // The scale, 32 bytes of indices, 32 of signs, 8 with 2 more bits for each index, a nibble for each run's scale.
 void split_iq2_s(const uint8_t* __restrict block, Codes* __restrict out) {
-  for (int part = 0; part < kParts; ++part) {
+  for (int part = 0; part < kGridParts; ++part) {
     set_scales(out[part], read<uint16_t>(block), 0.125f, block[74 + part] & 15, block[74 + part] >> 4);
     for (int i = 0; i < 4; ++i) {
       const int point = block[2 + 4 * part + i] | field(block[66 + part], 2, i) << 8;
@@ -119,7 +119,7 @@ void split_iq2_s(const uint8_t* __restrict block, Codes* __restrict out) {
 
 // The scale, 64 indices, then for each part a word with 4 times 7 signs and its scale.
 void split_iq3_xxs(const uint8_t* __restrict block, Codes* __restrict out) {
-  for (int part = 0; part < kParts; ++part) {
+  for (int part = 0; part < kGridParts; ++part) {
     const auto point = [&](int i) -> uint64_t { return kIq3XxsGrid[block[2 + 8 * part + i]]; };
     const auto word = read<uint32_t>(block + 66 + 4 * part);
     set_scales(out[part], read<uint16_t>(block), 0.25f, field(word, 4, 7), field(word, 4, 7));
@@ -130,7 +130,7 @@ void split_iq3_xxs(const uint8_t* __restrict block, Codes* __restrict out) {
 
 // The scale, 64 indices, 8 bytes with their ninth bits, 32 of signs, a nibble for each part's scale.
 void split_iq3_s(const uint8_t* __restrict block, Codes* __restrict out) {
-  for (int part = 0; part < kParts; ++part) {
+  for (int part = 0; part < kGridParts; ++part) {
     const auto point = [&](int i) -> uint64_t {
       return kIq3SGrid[block[2 + 8 * part + i] | field(block[66 + part], 1, i) << 8];
     };

@@ -6,7 +6,7 @@
 namespace hunch::grammar {
 namespace {
 
-using Kind = Expression::Kind;
+using ExpressionKind = Expression::Kind;
 
 constexpr std::string_view kDigits = "0123456789";
 
@@ -32,7 +32,7 @@ class PatternReader {
  private:
   Expression read_choice(int depth) {
     cursor_.check_nesting(depth);
-    Expression choice{.kind = Kind::choice};
+    Expression choice{.kind = ExpressionKind::choice};
     do {
       Expression& sequence = choice.parts.emplace_back();
       while (!cursor_.done() && !cursor_.at_any("|)")) sequence.parts.push_back(read_repeated(depth));
@@ -56,26 +56,26 @@ class PatternReader {
     if (!at_quantifier()) return atom;
     const Count count = cursor_.quantifier().value_or(Count{});
     cursor_.eat("?");  // laziness does not change which texts match
-    return wrapped(Kind::repeat, std::move(atom), count);
+    return wrapped(ExpressionKind::repeat, std::move(atom), count);
   }
 
   Expression read_atom(int depth) {
-    if (cursor_.eat("^")) return {.kind = Kind::start};
-    if (cursor_.eat("$")) return {.kind = Kind::end};
+    if (cursor_.eat("^")) return {.kind = ExpressionKind::start};
+    if (cursor_.eat("$")) return {.kind = ExpressionKind::end};
     if (cursor_.eat("(")) return read_group(depth + 1);
-    if (cursor_.eat(".")) return {.kind = Kind::chars, .chars = ~line_ends()};
-    if (cursor_.eat("[")) return {.kind = Kind::chars, .chars = read_class()};
+    if (cursor_.eat(".")) return {.kind = ExpressionKind::chars, .chars = ~line_ends()};
+    if (cursor_.eat("[")) return {.kind = ExpressionKind::chars, .chars = read_class()};
     const std::optional<CharSet> named = read_named_class();
-    return {.kind = Kind::chars, .chars = named ? *named : single(read_character())};
+    return {.kind = ExpressionKind::chars, .chars = named ? *named : single(read_character())};
   }
 
   Expression read_group(int depth) {
-    Kind kind = Kind::sequence;
+    ExpressionKind kind = ExpressionKind::sequence;
     if (cursor_.at("?<=") || cursor_.at("?<!")) cursor_.refuse("lookbehind is not supported");
     if (cursor_.eat("?=")) {
-      kind = Kind::ahead;
+      kind = ExpressionKind::ahead;
     } else if (cursor_.eat("?!")) {
-      kind = Kind::not_ahead;
+      kind = ExpressionKind::not_ahead;
     } else if (cursor_.eat("?<") || cursor_.eat("?P<")) {
       while (!cursor_.eat(">")) cursor_.character();
     } else if (!cursor_.eat("?:") && cursor_.at("?")) {
@@ -149,8 +149,8 @@ class PatternReader {
 enum class Where { at_start, past_start, unknown, in_repetition };
 
 bool is_assertion(const Expression& expression) {
-  return expression.kind == Kind::start || expression.kind == Kind::end || expression.kind == Kind::ahead ||
-         expression.kind == Kind::not_ahead;
+  return expression.kind == ExpressionKind::start || expression.kind == ExpressionKind::end ||
+         expression.kind == ExpressionKind::ahead || expression.kind == ExpressionKind::not_ahead;
 }
 
 // The texts that begin with a match of the expression and go on with one of `rest`. Assertions look at all that
@@ -160,22 +160,22 @@ Term translate(Terms& terms, const Expression& expression, Where where, Term res
   if (where == Where::in_repetition && is_assertion(expression))
     fail(ErrorKind::invalid_argument, "anchors and lookaheads are not supported within a repetition");
   switch (expression.kind) {
-    case Kind::chars:
+    case ExpressionKind::chars:
       return terms.then(terms.chars(expression.chars), rest);
-    case Kind::start:
+    case ExpressionKind::start:
       if (where == Where::unknown) fail(ErrorKind::invalid_argument, "'^' is supported only at the start");
       return where == Where::at_start ? rest : kNoText;
-    case Kind::end:
+    case ExpressionKind::end:
       return terms.nullable(rest) ? kEmptyText : kNoText;
-    case Kind::ahead:
+    case ExpressionKind::ahead:
       return terms.all_of({translate(terms, parts[0], where, kAnyText), rest});
-    case Kind::not_ahead:
+    case ExpressionKind::not_ahead:
       return terms.all_of({terms.all_but(translate(terms, parts[0], where, kAnyText)), rest});
-    case Kind::repeat:
+    case ExpressionKind::repeat:
       if (expression.count == Count{0, 1}) return terms.any_of({translate(terms, parts[0], where, rest), rest});
       return terms.then(terms.repeat(translate(terms, parts[0], Where::in_repetition, kEmptyText), expression.count),
                         rest);
-    case Kind::choice: {
+    case ExpressionKind::choice: {
       std::vector<Term> choices;
       choices.reserve(parts.size());
       for (const Expression& part : parts) choices.push_back(translate(terms, part, where, rest));

@@ -10,7 +10,7 @@
 namespace hunch::hub {
 namespace {
 
-Plan plan_config(const Json& config) {
+Plan plan_from_config(const Json& config) {
   const Architecture& architecture = architecture_of(config);
   if (const Json quantization = config["quantization_config"]) {
     fail(ErrorKind::unsupported, "the checkpoint is already quantised ({}); use the original weights or a GGUF file",
@@ -44,7 +44,7 @@ void plan_text(const std::filesystem::path& folder, const Json& config, gguf::Me
 
 }  // namespace
 
-void check_config(const std::filesystem::path& folder) { plan_config(Json::load(folder / kConfigFile)); }
+void check_config(const std::filesystem::path& folder) { plan_from_config(Json::load(folder / kConfigFile)); }
 
 void check_tokenizer(const std::filesystem::path& folder) {
   gguf::Metadata unused;
@@ -53,7 +53,7 @@ void check_tokenizer(const std::filesystem::path& folder) {
 
 Plan plan_safetensors(const std::filesystem::path& folder, const std::string& name) {
   const Json config = Json::load(folder / kConfigFile);
-  Plan plan = plan_config(config);
+  Plan plan = plan_from_config(config);
   plan.metadata.set_string("general.type", "model");
   plan.metadata.set_string("general.name", name);
   plan.metadata.set_u32("hunch.converter_version", kConverterVersion);

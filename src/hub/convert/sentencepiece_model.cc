@@ -70,7 +70,7 @@ void read_normalizer(ProtobufFields field, Settings& settings, SentencePieceMode
   }
 }
 
-void refuse_variants(const Settings& settings, std::string_view source) {
+void refuse_unknown_settings(const Settings& settings, std::string_view source) {
   const auto refuse = [&](std::string_view trait) {
     fail(ErrorKind::unsupported, "{} {}, which is not supported", source, trait);
   };
@@ -100,7 +100,7 @@ SentencePieceModel parse_sentencepiece_model(std::string_view bytes, std::string
     model.pieces.push_back(read_piece(field.message()));
   }
   if (model.pieces.empty()) field.reject("it has no pieces");
-  refuse_variants(settings, source);
+  refuse_unknown_settings(settings, source);
   return model;
 }
 

@@ -8,7 +8,7 @@
 namespace hunch::server {
 namespace {
 
-void append(Json& text, const std::string& more) {
+void append_text(Json& text, const std::string& more) {
   if (text.is_null()) text = "";
   text.get_ref<std::string&>() += more;
 }
@@ -22,7 +22,7 @@ Json delta_json(std::span<const ReplyDelta> deltas, const Answer& answer) {
   Json json = Json::object();
   for (const ReplyDelta& delta : deltas) {
     if (delta.kind == ReplyDelta::Kind::content || delta.kind == ReplyDelta::Kind::reasoning) {
-      append(json[delta.kind == ReplyDelta::Kind::content ? "content" : "reasoning_content"], delta.text);
+      append_text(json[delta.kind == ReplyDelta::Kind::content ? "content" : "reasoning_content"], delta.text);
       continue;
     }
     Json& calls = json["tool_calls"];
@@ -30,7 +30,7 @@ Json delta_json(std::span<const ReplyDelta> deltas, const Answer& answer) {
     if (delta.kind == ReplyDelta::Kind::call) {
       calls.back().update(call_json(answer.calls[delta.call], ""));
     } else {
-      append(calls.back()["function"]["arguments"], delta.text);
+      append_text(calls.back()["function"]["arguments"], delta.text);
     }
   }
   return json;

@@ -21,7 +21,7 @@ Json piece_json(const Tokenizer& tokenizer, Token token) {
   return {{"id", token}, {"piece", utf8::repair(piece) == piece ? Json(piece) : byte_values(piece)}};
 }
 
-std::string_view spelling(const Tokenizer& tokenizer, std::string_view role) {
+std::string_view role_spelling(const Tokenizer& tokenizer, std::string_view role) {
   const std::optional<Token> token = token_for(tokenizer, role);
   return token ? tokenizer.piece(*token) : "";
 }
@@ -90,8 +90,8 @@ void props(const Visit& visit) {
                   {"modalities", {{"vision", false}, {"audio", false}}},
                   {"chat_template", served.chat.source()},
                   {"chat_format", served.chat.name()},
-                  {"bos_token", spelling(served.tokenizer, "bos")},
-                  {"eos_token", spelling(served.tokenizer, "eos")},
+                  {"bos_token", role_spelling(served.tokenizer, "bos")},
+                  {"eos_token", role_spelling(served.tokenizer, "eos")},
                   {"build_info", "hunch " HUNCH_VERSION},
                   {"is_sleeping", false}});
 }

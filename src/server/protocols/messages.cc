@@ -101,7 +101,7 @@ void read_conversation(const Field& body, Chat& chat) {
   chat.continue_final_message = transcript.ends_with("assistant");
 }
 
-std::string read_tools(const Field& given) {
+std::string read_anthropic_tools(const Field& given) {
   Json tools = Json::array();
   for (const Field& tool : given.items()) {
     // The other types, such as web search, are defined or run by Anthropic.
@@ -152,7 +152,7 @@ Chat read_chat(const Visit& visit) {
   Chat chat;
   read_conversation(body, chat);
   read_thinking(visit, chat);
-  chat.tools_json = read_tools(body["tools"]);
+  chat.tools_json = read_anthropic_tools(body["tools"]);
   chat.tool_choice = read_tool_choice(body["tool_choice"]);
   chat.parallel_tool_calls = !body["tool_choice"]["disable_parallel_tool_use"].boolean().value_or(false);
   chat.output = read_format(body);

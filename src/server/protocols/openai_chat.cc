@@ -9,7 +9,7 @@
 namespace hunch::server {
 namespace {
 
-constexpr Unsupported kUnsupported[] = {
+constexpr Unsupported kUnsupportedInChat[] = {
     {"functions", "use 'tools'"},
     {"function_call", "use 'tool_choice'"},
     {"audio", "replies are text"},
@@ -23,7 +23,7 @@ constexpr std::pair<std::string_view, std::string_view> kUnseenParts[] = {
 };
 
 void refuse_other_kinds_of_reply(const Field& body) {
-  refuse_unsupported(body, kUnsupported);
+  refuse_unsupported(body, kUnsupportedInChat);
   for (const Field& modality : body["modalities"].items()) {
     if (modality.text() != "text") modality.refuse("is not supported: replies are text");
   }

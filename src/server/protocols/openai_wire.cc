@@ -10,7 +10,7 @@
 namespace hunch::server {
 namespace {
 
-constexpr Unsupported kUnsupported[] = {
+constexpr Unsupported kUnsupportedByWire[] = {
     {"n_indent", "use /completion or /infill"},
     {"t_max_predict_ms", "use /completion or /infill", -Unsupported::kAny, 0},
     {"post_sampling_probs", "log-probabilities are those of the model, before sampling"},
@@ -40,7 +40,7 @@ OpenAiWire::OpenAiWire(const Visit& visit, const Request& request, Names names)
       wants_usage_(visit.body["stream_options"]["include_usage"].boolean().value_or(false)),
       wants_each_timing_(visit.body["timings_per_token"].boolean().value_or(false)),
       end_tokens_(tokenizer_.stop_set()) {
-  refuse_unsupported(visit.body, kUnsupported);
+  refuse_unsupported(visit.body, kUnsupportedByWire);
 }
 
 // As at OpenAI, the end token has no entry, so that the entries spell the reply.

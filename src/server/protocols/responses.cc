@@ -36,7 +36,7 @@ std::string part_text(const Field& part) {
   return omitted_note(type.starts_with(kPrefix) ? type.substr(kPrefix.size()) : type);
 }
 
-std::string content_text(const Field& content) {
+std::string item_text(const Field& content) {
   if (content.json().is_string()) return content.text();
   if (content && !content.json().is_array()) content.refuse("must be a string or an array of parts");
   std::string text;
@@ -49,7 +49,7 @@ void add_message(Transcript& transcript, const Field& item) {
   if (role == "developer") role = "system";
   if (role != "system" && role != "user" && role != "assistant")
     item["role"].refuse("must be 'user', 'assistant', 'system' or 'developer'");
-  transcript.add_text(role, content_text(item["content"].required()));
+  transcript.add_text(role, item_text(item["content"].required()));
 }
 
 void add_call(Transcript& transcript, const Field& item) {
@@ -66,12 +66,12 @@ void add_item(Transcript& transcript, Toolbox& tools, const Field& item) {
   if (type == "message") {
     add_message(transcript, item);
   } else if (type == "reasoning") {
-    const std::string text = content_text(item["content"]);
-    transcript.add_reasoning(text.empty() ? content_text(item["summary"]) : text);
+    const std::string text = item_text(item["content"]);
+    transcript.add_reasoning(text.empty() ? item_text(item["summary"]) : text);
   } else if (type == "function_call" || type == "custom_tool_call") {
     add_call(transcript, item);
   } else if (type == "function_call_output" || type == "custom_tool_call_output") {
-    transcript.add_result(item["call_id"].string().value_or(""), content_text(item["output"].required()));
+    transcript.add_result(item["call_id"].string().value_or(""), item_text(item["output"].required()));
   } else if (type == "additional_tools" || type == "tool_search_output") {
     tools.add(item["tools"]);
   } else if (type.ends_with("_call") || type.starts_with("mcp_")) {  // of a hosted tool, in another server's turn
@@ -98,7 +98,7 @@ std::string read_input(const Field& body, Toolbox& tools) {
   return transcript.messages_json();
 }
 
-ToolChoice read_mode(const Field& mode) {
+ToolChoice read_choice_mode(const Field& mode) {
   const std::string name = mode.string().value_or("auto");
   if (name == "auto") return {};
   if (name == "none") return {ToolChoice::Kind::none};
@@ -106,16 +106,16 @@ ToolChoice read_mode(const Field& mode) {
   mode.refuse("must be 'auto', 'none' or 'required'");
 }
 
-ToolChoice read_tool_choice(const Field& choice, Toolbox& tools) {
-  if (!choice.json().is_object()) return read_mode(choice);
+ToolChoice read_responses_tool_choice(const Field& choice, Toolbox& tools) {
+  if (!choice.json().is_object()) return read_choice_mode(choice);
   const std::string type = choice["type"].text();
   if (type == "function" || type == "custom") return {ToolChoice::Kind::named, read_client_tool(choice).flat_name()};
   if (type != "allowed_tools") choice["type"].refuse("must be 'function', 'custom' or 'allowed_tools'");
   tools.keep_only(choice["tools"]);
-  return read_mode(choice["mode"]);
+  return read_choice_mode(choice["mode"]);
 }
 
-OutputFormat read_format(const Field& body) {
+OutputFormat read_text_format(const Field& body) {
   const Field format = body["text"]["format"];
   const std::string type = format ? format["type"].text() : "text";
   if (type == "text") return read_output_format(body);
@@ -146,12 +146,12 @@ void responses(const Visit& visit) {
   tools.add(body["tools"]);
   Chat chat;
   chat.messages_json = read_input(body, tools);
-  chat.tool_choice = read_tool_choice(body["tool_choice"], tools);
+  chat.tool_choice = read_responses_tool_choice(body["tool_choice"], tools);
   chat.tools_json = tools.functions_json();
   chat.parallel_tool_calls = body["parallel_tool_calls"].boolean().value_or(true);
   const Field effort = body["reasoning"]["effort"];
   chat.template_kwargs_json = write_json(thinking_variables(visit, effort, static_cast<bool>(effort)));
-  chat.output = read_format(body);
+  chat.output = read_text_format(body);
 
   Call call = chat_call(visit, std::move(chat));
   if (const std::optional<int> limit = body["max_output_tokens"].count()) {

@@ -45,7 +45,7 @@ Value index_of(const Call& call) {
   return Value::integer(found - items.begin());
 }
 
-Value count(const Call& call) {
+Value count_items(const Call& call) {
   const Items& items = call.self.as_items();
   const Value& wanted = call.required("value");
   return Value::integer(
@@ -57,14 +57,14 @@ Value remove(const Call& call) {
   return Value::none();
 }
 
-Value reverse(const Call& call) {
+Value reverse_items(const Call& call) {
   Items& items = call.self.edit_items();
   Sandbox::spend(items.size());
   std::reverse(items.begin(), items.end());
   return Value::none();
 }
 
-Value sort(const Call& call) {
+Value sort_items(const Call& call) {
   const Value sorted = invoke(filter_named("sort"), call.self, {{call.optional("reverse"), Value::boolean(true)}});
   call.self.edit_items() = iterate(sorted);
   return Value::none();
@@ -119,7 +119,7 @@ Value update_method(const Call& call) {
 
 constexpr Builtin kListMethods[] = {
     {"copy", [](const Call& call) { return Value::list(call.self.as_items()); }},
-    {"count", count, {"value"}},
+    {"count", count_items, {"value"}},
     {"index", index_of, {"value"}},
     mutating({"append",
               [](const Call& call) { return insert_items(call.self, kMaxItems, {call.required("value")}); },
@@ -135,8 +135,8 @@ constexpr Builtin kListMethods[] = {
               {"index", "value"}}),
     mutating({"pop", [](const Call& call) { return take_item(call.self, call.integer("index", -1)); }, {"index"}}),
     mutating({"remove", remove, {"value"}}),
-    mutating({"reverse", reverse}),
-    mutating({"sort", sort, {"reverse"}}),
+    mutating({"reverse", reverse_items}),
+    mutating({"sort", sort_items, {"reverse"}}),
 };
 
 constexpr Builtin kDictMethods[] = {

@@ -7,7 +7,7 @@
 
 namespace hunch::text::jinja {
 
-using Kind = Lexeme::Kind;
+using LexemeKind = Lexeme::Kind;
 
 Cursor::Nesting::Nesting(Cursor& cursor) : cursor_(cursor) {
   if (++cursor.depth_ > kMaxNesting) fail_at(cursor.line(), fmt::format("it nests more than {} deep", kMaxNesting));
@@ -23,7 +23,7 @@ const Lexeme& Cursor::take() {
 
 bool Cursor::at(std::string_view word, size_t ahead) const {
   const Lexeme& lexeme = peek(ahead);
-  return (lexeme.kind == Kind::name || lexeme.kind == Kind::symbol) && lexeme.text == word;
+  return (lexeme.kind == LexemeKind::name || lexeme.kind == LexemeKind::symbol) && lexeme.text == word;
 }
 
 bool Cursor::skip(std::string_view word) {
@@ -37,19 +37,19 @@ void Cursor::expect(std::string_view word) {
 }
 
 const std::string& Cursor::expect_name() {
-  if (!at(Kind::name)) fail_expecting("a name");
+  if (!at(LexemeKind::name)) fail_expecting("a name");
   return take().text;
 }
 
 void Cursor::expect_tag_end() {
-  if (!at(Kind::tag_end)) fail_expecting("the end of the tag");
+  if (!at(LexemeKind::tag_end)) fail_expecting("the end of the tag");
   take();
 }
 
 void Cursor::fail_expecting(std::string_view expected) const {
-  const std::string found = at(Kind::end)      ? "the end"
-                            : at(Kind::string) ? "a string"
-                                               : fmt::format("'{}'", peek().text);
+  const std::string found = at(LexemeKind::end)      ? "the end"
+                            : at(LexemeKind::string) ? "a string"
+                                                     : fmt::format("'{}'", peek().text);
   fail_at(line(), fmt::format("expected {}, not {}", expected, found));
 }
 

@@ -7,7 +7,7 @@
 namespace hunch::text::jinja {
 namespace {
 
-using Kind = Expression::Kind;
+using ExpressionKind = Expression::Kind;
 
 // Chains are parsed in loops but make deep trees, so the height needs a check of its own.
 void add_operand(Expression& parent, Expression operand) {
@@ -40,7 +40,7 @@ Number parse_number(const Lexeme& lexeme) {
 Expression ExpressionParser::bare_tuple(Rule element) {
   Expression first = (this->*element)();
   if (!in_.at(",")) return first;
-  Expression tuple = node(Kind::tuple, std::move(first));
+  Expression tuple = node(ExpressionKind::tuple, std::move(first));
   while (in_.skip(",") && !in_.at(")") && !in_.at(Lexeme::Kind::tag_end)) add_operand(tuple, (this->*element)());
   return tuple;
 }
@@ -69,7 +69,7 @@ Expression ExpressionParser::conditional() {
   const Cursor::Nesting nesting(in_);
   Expression result = disjunction();
   while (in_.skip("if")) {
-    Expression choice = node(Kind::conditional, disjunction());
+    Expression choice = node(ExpressionKind::conditional, disjunction());
     add_operand(choice, std::move(result));
     add_operand(choice, in_.skip("else") ? conditional() : constant({}));
     result = std::move(choice);
@@ -80,7 +80,7 @@ Expression ExpressionParser::conditional() {
 Expression ExpressionParser::disjunction() {
   Expression result = conjunction();
   while (in_.skip("or")) {
-    result = node(Kind::logical_or, std::move(result));
+    result = node(ExpressionKind::logical_or, std::move(result));
     add_operand(result, conjunction());
   }
   return result;
@@ -89,7 +89,7 @@ Expression ExpressionParser::disjunction() {
 Expression ExpressionParser::conjunction() {
   Expression result = negation();
   while (in_.skip("and")) {
-    result = node(Kind::logical_and, std::move(result));
+    result = node(ExpressionKind::logical_and, std::move(result));
     add_operand(result, negation());
   }
   return result;
@@ -98,7 +98,7 @@ Expression ExpressionParser::conjunction() {
 Expression ExpressionParser::negation() {
   if (!in_.skip("not")) return comparison();
   const Cursor::Nesting nesting(in_);
-  return node(Kind::logical_not, negation());
+  return node(ExpressionKind::logical_not, negation());
 }
 
 Expression ExpressionParser::comparison() {
@@ -107,7 +107,7 @@ Expression ExpressionParser::comparison() {
   Expression first = sum();
   std::optional<Operator> op = take_operator(comparisons);
   if (!op) return first;
-  Expression chain = node(Kind::comparison, std::move(first));
+  Expression chain = node(ExpressionKind::comparison, std::move(first));
   for (; op; op = take_operator(comparisons)) {
     chain.operators.push_back(*op);
     add_operand(chain, sum());
@@ -137,7 +137,7 @@ Expression ExpressionParser::filtered() {
     if (in_.skip("|")) {
       result = filter(std::move(result));
     } else if (in_.skip("(")) {
-      result = node(Kind::call, std::move(result));
+      result = node(ExpressionKind::call, std::move(result));
       add_arguments(result);
     } else if (in_.skip("is")) {
       result = test(std::move(result));
@@ -151,7 +151,7 @@ Expression ExpressionParser::signed_value() {
   const std::optional<Operator> sign = take_operator({Operator::add, Operator::subtract});
   if (!sign) return postfixed();
   const Cursor::Nesting nesting(in_);
-  Expression result = node(Kind::sign, signed_value());
+  Expression result = node(ExpressionKind::sign, signed_value());
   result.operators = {*sign};
   return result;
 }
@@ -164,7 +164,7 @@ Expression ExpressionParser::postfixed() {
     } else if (in_.skip("[")) {
       result = subscript(std::move(result));
     } else if (in_.skip("(")) {
-      result = node(Kind::call, std::move(result));
+      result = node(ExpressionKind::call, std::move(result));
       add_arguments(result);
     } else {
       return result;
@@ -173,10 +173,10 @@ Expression ExpressionParser::postfixed() {
 }
 
 Expression ExpressionParser::primary() {
-  if (in_.skip("[")) return collection(Kind::list, "]");
-  if (in_.skip("{")) return collection(Kind::dict, "}");
+  if (in_.skip("[")) return collection(ExpressionKind::list, "]");
+  if (in_.skip("{")) return collection(ExpressionKind::dict, "}");
   if (in_.skip("(")) {
-    Expression inner = in_.at(")") ? node(Kind::tuple) : any();
+    Expression inner = in_.at(")") ? node(ExpressionKind::tuple) : any();
     in_.expect(")");
     return inner;
   }
@@ -191,7 +191,7 @@ Expression ExpressionParser::primary() {
 Expression ExpressionParser::left_associative(std::initializer_list<Operator> operators, Rule operand) {
   Expression result = (this->*operand)();
   while (const std::optional<Operator> op = take_operator(operators)) {
-    result = node(Kind::binary, std::move(result));
+    result = node(ExpressionKind::binary, std::move(result));
     result.operators = {*op};
     add_operand(result, (this->*operand)());
   }
@@ -207,7 +207,7 @@ std::optional<Operator> ExpressionParser::take_operator(std::initializer_list<Op
 }
 
 Expression ExpressionParser::filter(Expression input) {
-  Expression result = node(Kind::filter, std::move(input));
+  Expression result = node(ExpressionKind::filter, std::move(input));
   result.name = in_.expect_name();
   if (in_.skip("(")) add_arguments(result);
   return result;
@@ -215,7 +215,7 @@ Expression ExpressionParser::filter(Expression input) {
 
 Expression ExpressionParser::test(Expression input) {
   const bool negated = in_.skip("not");
-  Expression result = node(Kind::test, std::move(input));
+  Expression result = node(ExpressionKind::test, std::move(input));
   result.name = in_.expect_name();
   // One argument may follow without brackets, as in `n is divisibleby 3`.
   const bool ends = in_.at(Lexeme::Kind::tag_end) || in_.at("else") || in_.at("or") || in_.at("and") ||
@@ -225,13 +225,13 @@ Expression ExpressionParser::test(Expression input) {
   } else if (!ends) {
     add_operand(result, postfixed());
   }
-  if (negated) return node(Kind::logical_not, std::move(result));
+  if (negated) return node(ExpressionKind::logical_not, std::move(result));
   return result;
 }
 
 Expression ExpressionParser::attribute(Expression object) {
   const bool is_index = in_.at(Lexeme::Kind::integer);
-  Expression result = node(is_index ? Kind::item : Kind::attribute, std::move(object));
+  Expression result = node(is_index ? ExpressionKind::item : ExpressionKind::attribute, std::move(object));
   if (is_index) {
     add_operand(result, literal());
   } else {
@@ -243,10 +243,10 @@ Expression ExpressionParser::attribute(Expression object) {
 
 Expression ExpressionParser::subscript(Expression object) {
   const auto bound = [&] { return in_.at(":") || in_.at("]") ? constant(Value::none()) : conditional(); };
-  Expression result = node(Kind::item, std::move(object));
+  Expression result = node(ExpressionKind::item, std::move(object));
   add_operand(result, in_.at(":") ? bound() : conditional());
   if (in_.skip(":")) {
-    result.kind = Kind::slice;
+    result.kind = ExpressionKind::slice;
     add_operand(result, bound());
     add_operand(result, in_.skip(":") ? bound() : constant(Value::none()));
   }
@@ -263,11 +263,11 @@ Expression ExpressionParser::literal() {
   return constant(Value(std::move(text)));
 }
 
-Expression ExpressionParser::collection(Kind kind, std::string_view closer) {
+Expression ExpressionParser::collection(ExpressionKind kind, std::string_view closer) {
   Expression result = node(kind);
   while (!in_.at(closer)) {
     add_operand(result, conditional());
-    if (kind == Kind::dict) {
+    if (kind == ExpressionKind::dict) {
       in_.expect(":");
       add_operand(result, conditional());
     }
@@ -282,10 +282,11 @@ void ExpressionParser::add_arguments(Expression& call) {
     if (in_.at("=", 1)) {
       const Value name = Value::string(in_.expect_name());
       in_.expect("=");
-      add_operand(call, node(Kind::keyword, conditional()));
+      add_operand(call, node(ExpressionKind::keyword, conditional()));
       call.operands.back().constant = name;
     } else if (in_.at("*") || in_.at("**")) {
-      const Kind kind = in_.take().text == "*" ? Kind::spread_items : Kind::spread_keywords;
+      const ExpressionKind kind =
+          in_.take().text == "*" ? ExpressionKind::spread_items : ExpressionKind::spread_keywords;
       add_operand(call, node(kind, conditional()));
     } else {
       add_operand(call, conditional());
@@ -296,16 +297,17 @@ void ExpressionParser::add_arguments(Expression& call) {
 }
 
 Expression ExpressionParser::variable(std::string_view name) const {
-  return {.kind = Kind::variable, .line = in_.line(), .name = std::string(name), .constant = Value::string(name)};
+  return {
+      .kind = ExpressionKind::variable, .line = in_.line(), .name = std::string(name), .constant = Value::string(name)};
 }
 
 Expression ExpressionParser::constant(Value value) const {
-  return {.kind = Kind::constant, .line = in_.line(), .constant = std::move(value)};
+  return {.kind = ExpressionKind::constant, .line = in_.line(), .constant = std::move(value)};
 }
 
-Expression ExpressionParser::node(Kind kind) const { return {.kind = kind, .line = in_.line()}; }
+Expression ExpressionParser::node(ExpressionKind kind) const { return {.kind = kind, .line = in_.line()}; }
 
-Expression ExpressionParser::node(Kind kind, Expression first_operand) const {
+Expression ExpressionParser::node(ExpressionKind kind, Expression first_operand) const {
   Expression result = node(kind);
   add_operand(result, std::move(first_operand));
   return result;

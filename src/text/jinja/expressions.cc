@@ -4,7 +4,7 @@
 namespace hunch::text::jinja {
 namespace {
 
-using Kind = Expression::Kind;
+using ExpressionKind = Expression::Kind;
 
 void add_keyword(Arguments& arguments, const Value& name, const Value& value) {
   const std::string_view spelled = name.as_string();
@@ -17,29 +17,29 @@ void add_keyword(Arguments& arguments, const Value& name, const Value& value) {
 Value Evaluator::evaluate(const Expression& expression) {
   const Level level(*this, expression.line);
   switch (expression.kind) {
-    case Kind::variable:
+    case ExpressionKind::variable:
       return look_up(expression);
-    case Kind::list:
-    case Kind::tuple:
-    case Kind::dict:
+    case ExpressionKind::list:
+    case ExpressionKind::tuple:
+    case ExpressionKind::dict:
       return evaluate_collection(expression);
-    case Kind::attribute:
-    case Kind::item:
-    case Kind::slice:
+    case ExpressionKind::attribute:
+    case ExpressionKind::item:
+    case ExpressionKind::slice:
       return evaluate_access(expression);
-    case Kind::call:
+    case ExpressionKind::call:
       return evaluate_call(expression, {});
-    case Kind::filter:
-    case Kind::test:
+    case ExpressionKind::filter:
+    case ExpressionKind::test:
       return evaluate_filter(expression);
-    case Kind::sign:
-    case Kind::binary:
-    case Kind::comparison:
+    case ExpressionKind::sign:
+    case ExpressionKind::binary:
+    case ExpressionKind::comparison:
       return evaluate_operators(expression);
-    case Kind::logical_not:
-    case Kind::logical_and:
-    case Kind::logical_or:
-    case Kind::conditional:
+    case ExpressionKind::logical_not:
+    case ExpressionKind::logical_and:
+    case ExpressionKind::logical_or:
+    case ExpressionKind::conditional:
       return evaluate_logic(expression);
     default:
       return expression.constant;
@@ -63,8 +63,8 @@ Value Evaluator::evaluate_collection(const Expression& collection) {
   Items items;
   items.reserve(collection.operands.size());
   for (const Expression& operand : collection.operands) items.push_back(evaluate(operand));
-  if (collection.kind == Kind::list) return Value::list(std::move(items));
-  if (collection.kind == Kind::tuple) return Value::tuple(std::move(items));
+  if (collection.kind == ExpressionKind::list) return Value::list(std::move(items));
+  if (collection.kind == ExpressionKind::tuple) return Value::tuple(std::move(items));
   Dict entries;
   for (size_t i = 0; i < items.size(); i += 2) entries.set(items[i], items[i + 1]);
   return Value::dict(std::move(entries));
@@ -72,18 +72,18 @@ Value Evaluator::evaluate_collection(const Expression& collection) {
 
 Value Evaluator::evaluate_access(const Expression& access) {
   const Value object = evaluate_defined(access.operands[0]);
-  if (access.kind == Kind::attribute) return get_attribute(object, access.constant);
+  if (access.kind == ExpressionKind::attribute) return get_attribute(object, access.constant);
   const Value first = evaluate(access.operands[1]);
-  if (access.kind == Kind::item) return get_item(object, first);
+  if (access.kind == ExpressionKind::item) return get_item(object, first);
   const Value stop = evaluate(access.operands[2]);
   return get_slice(object, first, stop, evaluate(access.operands[3]));
 }
 
 Value Evaluator::evaluate_logic(const Expression& logic) {
   Value first = evaluate(logic.operands[0]);
-  if (logic.kind == Kind::logical_not) return Value::boolean(!first.is_true());
-  if (logic.kind == Kind::conditional) return evaluate(logic.operands[first.is_true() ? 1 : 2]);
-  if (first.is_true() == (logic.kind == Kind::logical_or)) return first;
+  if (logic.kind == ExpressionKind::logical_not) return Value::boolean(!first.is_true());
+  if (logic.kind == ExpressionKind::conditional) return evaluate(logic.operands[first.is_true() ? 1 : 2]);
+  if (first.is_true() == (logic.kind == ExpressionKind::logical_or)) return first;
   return evaluate(logic.operands[1]);
 }
 
@@ -91,12 +91,13 @@ Value Evaluator::evaluate_logic(const Expression& logic) {
 Value Evaluator::evaluate_filter(const Expression& filter) {
   const Value subject = evaluate(filter.operands[0]);
   const Arguments arguments = evaluate_arguments(filter);
-  return invoke(filter.kind == Kind::filter ? filter_named(filter.name) : test_named(filter.name), subject, arguments);
+  return invoke(filter.kind == ExpressionKind::filter ? filter_named(filter.name) : test_named(filter.name), subject,
+                arguments);
 }
 
 Value Evaluator::evaluate_call(const Expression& call, const Value& caller) {
   const Expression& callee = call.operands[0];
-  const bool is_method = callee.kind == Kind::attribute;
+  const bool is_method = callee.kind == ExpressionKind::attribute;
   Value subject = is_method ? evaluate_defined(callee.operands[0]) : evaluate(callee);
   Arguments arguments = evaluate_arguments(call);
   if (caller.is_defined()) add_keyword(arguments, Value::string("caller"), caller);
@@ -115,11 +116,11 @@ Arguments Evaluator::evaluate_arguments(const Expression& call) {
   Arguments arguments;
   for (size_t i = 1; i < call.operands.size(); ++i) {
     const Expression& argument = call.operands[i];
-    if (argument.kind == Kind::keyword) {
+    if (argument.kind == ExpressionKind::keyword) {
       add_keyword(arguments, argument.constant, evaluate(argument.operands[0]));
-    } else if (argument.kind == Kind::spread_items) {
+    } else if (argument.kind == ExpressionKind::spread_items) {
       for (const Value& item : iterate(evaluate(argument.operands[0]))) arguments.positional.push_back(item);
-    } else if (argument.kind == Kind::spread_keywords) {
+    } else if (argument.kind == ExpressionKind::spread_keywords) {
       const Value entries = evaluate(argument.operands[0]);
       for (const auto& [name, value] : entries.as_dict()) add_keyword(arguments, name, value);
     } else {
@@ -133,12 +134,12 @@ Arguments Evaluator::evaluate_arguments(const Expression& call) {
 Value Evaluator::evaluate_operators(const Expression& expression) {
   const Operator first = expression.operators[0];
   const bool takes_undefined =
-      expression.kind == Kind::comparison || first == Operator::concatenate || first == Operator::modulo;
+      expression.kind == ExpressionKind::comparison || first == Operator::concatenate || first == Operator::modulo;
   const auto operand = [&](size_t i) {
     return takes_undefined ? evaluate(expression.operands[i]) : evaluate_defined(expression.operands[i]);
   };
   Value left = operand(0);
-  if (expression.kind == Kind::sign) {
+  if (expression.kind == ExpressionKind::sign) {
     if (left.is(Value::Kind::real)) {  // 0 - x would lose the sign of a zero
       return Value::real(first == Operator::add ? left.as_real() : -left.as_real());
     }
@@ -154,7 +155,7 @@ Value Evaluator::evaluate_operators(const Expression& expression) {
 }
 
 Value Evaluator::evaluate_head(const Expression& expression, Text& suffix) {
-  if (expression.kind != Kind::binary) return evaluate(expression);
+  if (expression.kind != ExpressionKind::binary) return evaluate(expression);
   const Operator op = expression.operators[0];
   if (op != Operator::add && op != Operator::concatenate) return evaluate(expression);
   const Level level(*this, expression.line);

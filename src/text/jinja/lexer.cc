@@ -10,11 +10,9 @@
 namespace hunch::text::jinja {
 namespace {
 
-using Kind = Lexeme::Kind;
+using LexemeKind = Lexeme::Kind;
 
-constexpr size_t kNotFound = std::string_view::npos;
-
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
+bool is_ascii_digit(char c) { return c >= '0' && c <= '9'; }
 // Any character outside ASCII is taken for a letter.
 bool is_name_start(char c) {
   return c == '_' || static_cast<uint8_t>(c) >= 0x80 || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
@@ -46,7 +44,7 @@ class Lexer {
         read_tag(opener == '%');
       }
     }
-    add(Kind::end, "");
+    add(LexemeKind::end, "");
     return std::move(lexemes_);
   }
 
@@ -69,7 +67,7 @@ class Lexer {
 
   void skip_whitespace() { take(rest_.size() - strip(rest_, Side::left).size()); }
 
-  void add(Kind kind, std::string_view text) { lexemes_.push_back({kind, std::string(text), line_}); }
+  void add(LexemeKind kind, std::string_view text) { lexemes_.push_back({kind, std::string(text), line_}); }
 
   // Reads up to the next tag, whose opening decides what happens to the whitespace before it.
   void read_text() {
@@ -91,7 +89,7 @@ class Lexer {
         text = text.substr(0, last_line);
       }
     }
-    if (!text.empty()) add(Kind::text, text);
+    if (!text.empty()) add(LexemeKind::text, text);
   }
 
   // `sign` is the character before a tag's closing pair.
@@ -134,12 +132,12 @@ class Lexer {
   void read_tag(bool is_statement) {
     const int first_line = line_;
     const std::string_view closer = is_statement ? "%}" : "}}";
-    add(is_statement ? Kind::statement_begin : Kind::output_begin, "");
+    add(is_statement ? LexemeKind::statement_begin : LexemeKind::output_begin, "");
     open_braces_ = 0;
     for (skip_whitespace(); !rest_.empty(); skip_whitespace()) {
       const size_t sign_length = peek() == '-' || (is_statement && peek() == '+') ? 1 : 0;
       if (open_braces_ <= 0 && rest_.substr(sign_length).starts_with(closer)) {
-        add(Kind::tag_end, closer);
+        add(LexemeKind::tag_end, closer);
         return trim_after_tag(take(sign_length + closer.size())[0], is_statement);
       }
       read_lexeme();
@@ -149,45 +147,45 @@ class Lexer {
 
   void read_lexeme() {
     if (peek() == '"' || peek() == '\'') return read_string();
-    if (is_digit(peek())) return read_number();
+    if (is_ascii_digit(peek())) return read_number();
     if (is_name_start(peek())) {
       size_t length = 1;
-      while ((is_name_start(peek(length)) || is_digit(peek(length))) &&
+      while ((is_name_start(peek(length)) || is_ascii_digit(peek(length))) &&
              !is_whitespace(utf8::decode(rest_.substr(length)).code_point))
         ++length;
-      return add(Kind::name, take(length));
+      return add(LexemeKind::name, take(length));
     }
     for (const std::string_view symbol : {"//", "**", "==", "!=", "<=", ">="}) {
-      if (skip(symbol)) return add(Kind::symbol, symbol);
+      if (skip(symbol)) return add(LexemeKind::symbol, symbol);
     }
     if (std::string_view("+-*/%~<>=.,:|()[]{}").find(peek()) == kNotFound) {
       fail_at(line_, fmt::format("unexpected character '{}'", rest_.substr(0, utf8::decode(rest_).length)));
     }
     open_braces_ += (peek() == '{') - (peek() == '}');
-    add(Kind::symbol, take(1));
+    add(LexemeKind::symbol, take(1));
   }
 
   void read_number() {
     if (peek() == '0' && std::string_view("xXoObB").find(peek(1)) != kNotFound) {
       const size_t length = rest_.find_first_not_of("0123456789abcdefABCDEF_", 2);
-      if (length > 2) return add_number(Kind::integer, length);
+      if (length > 2) return add_number(LexemeKind::integer, length);
     }
     const auto end_of_digits = [&](size_t at) {
-      while (is_digit(peek(at)) || (peek(at) == '_' && is_digit(peek(at + 1)))) ++at;
+      while (is_ascii_digit(peek(at)) || (peek(at) == '_' && is_ascii_digit(peek(at + 1)))) ++at;
       return at;
     };
     const size_t integer_length = end_of_digits(0);
     size_t length = integer_length;
-    const bool is_index = lexemes_.back().kind == Kind::symbol && lexemes_.back().text == ".";  // as in rows.0.1
-    if (!is_index && peek(length) == '.' && is_digit(peek(length + 1))) length = end_of_digits(length + 1);
+    const bool is_index = lexemes_.back().kind == LexemeKind::symbol && lexemes_.back().text == ".";  // as in rows.0.1
+    if (!is_index && peek(length) == '.' && is_ascii_digit(peek(length + 1))) length = end_of_digits(length + 1);
     if (!is_index && (peek(length) == 'e' || peek(length) == 'E')) {
       const size_t exponent = length + (peek(length + 1) == '+' || peek(length + 1) == '-' ? 2 : 1);
-      if (is_digit(peek(exponent))) length = end_of_digits(exponent);
+      if (is_ascii_digit(peek(exponent))) length = end_of_digits(exponent);
     }
-    add_number(length == integer_length ? Kind::integer : Kind::real, length);
+    add_number(length == integer_length ? LexemeKind::integer : LexemeKind::real, length);
   }
 
-  void add_number(Kind kind, size_t length) {
+  void add_number(LexemeKind kind, size_t length) {
     add(kind, take(length));
     std::erase(lexemes_.back().text, '_');
   }
@@ -204,7 +202,7 @@ class Lexer {
         text += take(1);
       }
     }
-    add(Kind::string, text);
+    add(LexemeKind::string, text);
   }
 
   // Python's escapes. An unknown one keeps its backslash.

@@ -15,7 +15,7 @@ namespace {
 using Kind = Value::Kind;
 using Keyed = MeteredVector<Dict::Entry>;
 
-Value generator(Items items) { return Value::list(std::move(items), Kind::generator); }
+Value as_generator(Items items) { return Value::list(std::move(items), Kind::generator); }
 
 // The arguments that a filter passes on to a test or another filter.
 Arguments arguments_from(const Call& call, size_t first) {
@@ -71,7 +71,7 @@ Value unique(const Call& call) {
     seen.set(key, {});
     if (seen.size() > items.size()) items.push_back(item);
   }
-  return generator(std::move(items));
+  return as_generator(std::move(items));
 }
 
 Value group_by(const Call& call) {
@@ -149,7 +149,7 @@ Value batch(const Call& call) {
     }
     batches.push_back(Value::list(std::move(members)));
   }
-  return generator(std::move(batches));
+  return as_generator(std::move(batches));
 }
 
 Value slice(const Call& call) {
@@ -165,17 +165,17 @@ Value slice(const Call& call) {
     if (!is_longer && !fill.is_none()) members.push_back(fill);
     slices.push_back(Value::list(std::move(members)));
   }
-  return generator(std::move(slices));
+  return as_generator(std::move(slices));
 }
 
 Value map(const Call& call) {
-  if (!call.self.is_true()) return generator({});
+  if (!call.self.is_true()) return as_generator({});
   Items items = iterate(call.self);
   if (call.arguments.positional.empty()) {
     const Value* fallback = call.arguments.keyword("default");
     for (Value& item : items)
       item = follow_path(item, call.required("attribute"), fallback ? *fallback : Value::none());
-    return generator(std::move(items));
+    return as_generator(std::move(items));
   }
   const Builtin& filter = filter_named(call.arguments.positional[0].as_string());
   // A string's items are strings, so only the number of arguments bounds this recursion.
@@ -183,7 +183,7 @@ Value map(const Call& call) {
     reject("'map' nests more than {} deep", kMaxNesting);
   const Arguments arguments = arguments_from(call, 1);
   for (Value& item : items) item = invoke(filter, item, arguments);
-  return generator(std::move(items));
+  return as_generator(std::move(items));
 }
 
 enum class Keep { passing, failing };
@@ -191,7 +191,7 @@ enum class Subject { item, attribute };
 
 template <Keep kKeep, Subject kSubject>
 Value select(const Call& call) {
-  if (!call.self.is_true()) return generator({});
+  if (!call.self.is_true()) return as_generator({});
   const Items& positional = call.arguments.positional;
   const size_t test_position = kSubject == Subject::attribute ? 1 : 0;
   const Builtin* test =
@@ -203,7 +203,7 @@ Value select(const Call& call) {
     if (test) subject = invoke(*test, subject, arguments);
     if (subject.is_true() == (kKeep == Keep::passing)) kept.push_back(item);
   }
-  return generator(std::move(kept));
+  return as_generator(std::move(kept));
 }
 
 // Unlike a dot, this never falls back to a dict's key.
@@ -215,7 +215,7 @@ Value attribute(const Call& call) {
 
 Value count(const Call& call) { return Value::integer(length(call.self)); }
 
-constexpr Builtin kFilters[] = {
+constexpr Builtin kListFilters[] = {
     {"attr", attribute, {"name"}},
     {"batch", batch, {"linecount", "fill_with"}},
     {"count", count},
@@ -225,7 +225,7 @@ constexpr Builtin kFilters[] = {
     {"first", first},
     {"groupby", group_by, {"attribute", "default", "case_sensitive"}},
     {"items",
-     [](const Call& call) { return generator(call.self.is_defined() ? pairs(call.self.as_dict()) : Items()); }},
+     [](const Call& call) { return as_generator(call.self.is_defined() ? pairs(call.self.as_dict()) : Items()); }},
     {"last", last},
     {"length", count},
     {"list", [](const Call& call) { return Value::list(iterate(call.self)); }},
@@ -245,6 +245,6 @@ constexpr Builtin kFilters[] = {
 
 }  // namespace
 
-Table list_filters() { return kFilters; }
+Table list_filters() { return kListFilters; }
 
 }  // namespace hunch::text::jinja

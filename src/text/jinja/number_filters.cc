@@ -61,7 +61,7 @@ Value round_filter(const Call& call) {
   return Value::real(((method == "ceil" ? std::ceil(number * scale) : std::floor(number * scale)) + 0.0) / scale);
 }
 
-constexpr Builtin kFilters[] = {
+constexpr Builtin kNumberFilters[] = {
     {"abs", absolute},
     {"float", float_filter, {"default"}},
     {"int", int_filter, {"default", "base"}},
@@ -70,6 +70,6 @@ constexpr Builtin kFilters[] = {
 
 }  // namespace
 
-Table number_filters() { return kFilters; }
+Table number_filters() { return kNumberFilters; }
 
 }  // namespace hunch::text::jinja

@@ -8,7 +8,7 @@
 namespace hunch::text::jinja {
 namespace {
 
-using Kind = Statement::Kind;
+using StatementKind = Statement::Kind;
 
 class StatementParser {
  public:
@@ -27,7 +27,7 @@ class StatementParser {
     Block result;
     while (!in_.at(Lexeme::Kind::end)) {
       const Lexeme& lexeme = in_.take();
-      Statement next = {Kind::output, lexeme.line};
+      Statement next = {StatementKind::output, lexeme.line};
       if (lexeme.kind == Lexeme::Kind::text) {
         next.expressions.push_back({.line = lexeme.line, .constant = Value::string(lexeme.text)});
       } else if (lexeme.kind == Lexeme::Kind::output_begin) {
@@ -62,18 +62,18 @@ class StatementParser {
     if (name == "with") return with(result);
     if (name == "generation") return generation(result);
     if (name == "do" || name == "print") {
-      result.kind = name == "do" ? Kind::discard : Kind::output;
+      result.kind = name == "do" ? StatementKind::discard : StatementKind::output;
       return result.expressions.push_back(expressions_.any());
     }
     if (name != "break" && name != "continue") {
       fail_at(result.line, fmt::format("the statement '{}' is not supported", name), ErrorKind::unsupported);
     }
     if (!in_loop_) fail_at(result.line, fmt::format("'{}' is outside a loop", name));
-    result.kind = name == "break" ? Kind::break_loop : Kind::continue_loop;
+    result.kind = name == "break" ? StatementKind::break_loop : StatementKind::continue_loop;
   }
 
   void choice(Statement& result) {
-    result.kind = Kind::choice;
+    result.kind = StatementKind::choice;
     do {
       result.expressions.push_back(expressions_.without_inline_if());
       result.blocks.push_back(body());
@@ -83,7 +83,7 @@ class StatementParser {
   }
 
   void loop(Statement& result) {
-    result.kind = Kind::loop;
+    result.kind = StatementKind::loop;
     result.expressions.push_back(expressions_.target());
     in_.expect("in");
     result.expressions.push_back(expressions_.without_inline_if());
@@ -100,25 +100,25 @@ class StatementParser {
   void assignment(Statement& result) {
     result.expressions.push_back(expressions_.target());
     if (in_.skip("=")) {
-      result.kind = Kind::assignment;
+      result.kind = StatementKind::assignment;
       result.expressions.push_back(expressions_.any());
       return;
     }
     result.expressions.insert(result.expressions.begin(), expressions_.block_filters(false));
-    result.kind = Kind::capture;
+    result.kind = StatementKind::capture;
     result.blocks.push_back(body());
     in_.expect("endset");
   }
 
   void filter(Statement& result) {
-    result.kind = Kind::capture;
+    result.kind = StatementKind::capture;
     result.expressions.push_back(expressions_.block_filters(true));
     result.blocks.push_back(body());
     in_.expect("endfilter");
   }
 
   void with(Statement& result) {
-    result.kind = Kind::with;
+    result.kind = StatementKind::with;
     while (!in_.at(Lexeme::Kind::tag_end)) {
       if (!result.expressions.empty()) in_.expect(",");
       result.expressions.push_back(expressions_.target());
@@ -130,7 +130,7 @@ class StatementParser {
   }
 
   void macro(Statement& result) {
-    result.kind = Kind::macro;
+    result.kind = StatementKind::macro;
     result.name = in_.expect_name();
     parameters(result.signature);
     macro_body(result);
@@ -138,7 +138,7 @@ class StatementParser {
   }
 
   void call(Statement& result) {
-    result.kind = Kind::call;
+    result.kind = StatementKind::call;
     result.name = "caller";
     if (in_.at("(")) parameters(result.signature);
     result.expressions.push_back(expressions_.single());
@@ -179,7 +179,7 @@ class StatementParser {
 
   // Hugging Face's mark around the text to train on.
   void generation(Statement& result) {
-    result.kind = Kind::with;
+    result.kind = StatementKind::with;
     result.blocks.push_back(body());
     in_.expect("endgeneration");
   }

@@ -12,7 +12,7 @@ namespace {
 using enum Value::Kind;
 
 template <Value::Kind... kKinds>
-Value is_one_of(const Call& call) {
+Value has_kind(const Call& call) {
   return Value::boolean((call.self.is(kKinds) || ...));
 }
 
@@ -32,19 +32,19 @@ Value leaves_remainder(const Call& call, const Value& divisor, int64_t remainder
 
 constexpr Builtin kTests[] = {
     {"defined", [](const Call& call) { return Value::boolean(call.self.is_defined()); }},
-    {"undefined", is_one_of<undefined>},
-    {"none", is_one_of<none>},
-    {"boolean", is_one_of<boolean>},
+    {"undefined", has_kind<undefined>},
+    {"none", has_kind<none>},
+    {"boolean", has_kind<boolean>},
     {"true", is_boolean<true>},
     {"false", is_boolean<false>},
-    {"integer", is_one_of<integer>},
-    {"float", is_one_of<real>},
-    {"number", is_one_of<boolean, integer, real>},
-    {"string", is_one_of<string>},
-    {"mapping", is_one_of<dict>},
-    {"sequence", is_one_of<undefined, string, list, tuple, range, dict>},
-    {"iterable", is_one_of<undefined, string, list, tuple, range, view, generator, dict>},
-    {"callable", is_one_of<undefined, object>},
+    {"integer", has_kind<integer>},
+    {"float", has_kind<real>},
+    {"number", has_kind<boolean, integer, real>},
+    {"string", has_kind<string>},
+    {"mapping", has_kind<dict>},
+    {"sequence", has_kind<undefined, string, list, tuple, range, dict>},
+    {"iterable", has_kind<undefined, string, list, tuple, range, view, generator, dict>},
+    {"callable", has_kind<undefined, object>},
     {"escaped", [](const Call& call) { return Value::boolean(call.self.is_safe()); }},
     {"lower",
      [](const Call& call) { return Value::boolean(is_all_in_case(to_text(call.self).view(), Casing::lower)); }},

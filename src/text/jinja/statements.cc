@@ -6,7 +6,7 @@
 namespace hunch::text::jinja {
 namespace {
 
-using Kind = Statement::Kind;
+using StatementKind = Statement::Kind;
 
 struct EndOfLoop {
   ~EndOfLoop() { loop.drop_contents(); }
@@ -34,32 +34,32 @@ Evaluator::Flow Evaluator::run(const Block& block, Text& out) {
 Evaluator::Flow Evaluator::run(const Statement& statement, Text& out) {
   const Level level(*this, statement.line);
   switch (statement.kind) {
-    case Kind::output:
+    case StatementKind::output:
       print(evaluate(statement.expressions[0]), out);
       break;
-    case Kind::discard:
+    case StatementKind::discard:
       evaluate(statement.expressions[0]);
       break;
-    case Kind::assignment:
+    case StatementKind::assignment:
       run_assignment(statement.expressions[0], statement.expressions[1]);
       break;
-    case Kind::macro:
+    case StatementKind::macro:
       scope_->set(statement.name, make_macro(statement));
       break;
-    case Kind::call:
+    case StatementKind::call:
       print(evaluate_call(statement.expressions[0], make_macro(statement)), out);
       break;
-    case Kind::capture:
+    case StatementKind::capture:
       return run_capture(statement, out);
-    case Kind::choice:
+    case StatementKind::choice:
       return run_choice(statement, out);
-    case Kind::loop:
+    case StatementKind::loop:
       return run_loop(statement, std::shared_ptr(scope_), evaluate(statement.expressions[1]), 0, out);
-    case Kind::with:
+    case StatementKind::with:
       return run_with(statement, out);
-    case Kind::break_loop:
+    case StatementKind::break_loop:
       return Flow::break_loop;
-    case Kind::continue_loop:
+    case StatementKind::continue_loop:
       return Flow::continue_loop;
   }
   return Flow::next;

@@ -13,8 +13,6 @@
 namespace hunch::text::jinja {
 namespace {
 
-constexpr size_t kNotFound = std::string_view::npos;
-
 Value like_self(const Call& call, Text text) { return Value(std::move(text), call.self.is_safe()); }
 
 Text addition(const Call& call, const Value& value) { return (call.self.is_safe() ? escape(value) : value).as_text(); }

@@ -11,8 +11,6 @@
 namespace hunch::text::jinja {
 namespace {
 
-constexpr size_t kNotFound = std::string_view::npos;
-
 std::string_view first_character(std::string_view text) {
   return text.substr(0, static_cast<uint8_t>(text[0]) < 0x80 ? 1 : utf8::decode(text).length);
 }

@@ -17,6 +17,8 @@ MeteredVector<uint32_t> character_offsets(std::string_view text);
 
 bool is_whitespace(char32_t c);
 
+constexpr size_t kNotFound = std::string_view::npos;
+
 // Like string_view's find and rfind, without their quadratic worst case.
 size_t find(std::string_view text, std::string_view part, size_t from = 0);
 size_t find_last(std::string_view text, std::string_view part);

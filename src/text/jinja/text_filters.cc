@@ -129,7 +129,7 @@ Value from_json(const Call& call) {
   return read_json(json.view(), json.origin(0, json.size()), "the input of 'from_json'");
 }
 
-constexpr Builtin kFilters[] = {
+constexpr Builtin kTextFilters[] = {
     {"capitalize", case_filter<Casing::capitalized>},
     {"center", center, {"width"}},
     {"e", [](const Call& call) { return escape(call.self); }},
@@ -153,6 +153,6 @@ constexpr Builtin kFilters[] = {
 
 }  // namespace
 
-Table text_filters() { return kFilters; }
+Table text_filters() { return kTextFilters; }
 
 }  // namespace hunch::text::jinja

@@ -46,13 +46,13 @@ constexpr Pass kBloom = scan<led<sets::space, run<sets::bloom_word>>>;
 template <Set kSet>
 constexpr Pass kSpacedRuns = scan<led<sets::whitespace, run<kSet>>>;
 
-struct Family {
+struct PatternFamily {
   std::string_view names;  // separated by spaces
   Pretokenizer::Passes passes;
   unsigned traits = 0;
 };
 
-constexpr Family kFamilies[] = {
+constexpr PatternFamily kFamilies[] = {
     {"default", {scan<run<sets::default_sign>>, kGpt2, kDigitRuns, kAsciiTriples}, kCleansSpaces},
     {"falcon", {scan<run<sets::falcon_sign>>, kGpt2, kAsciiTriples}, kCleansSpaces},
     {"gpt-2 phi-2 mpt olmo jais exaone4 gigachat a.x-4.0 mellum modern-bert roberta-bpe jina-es jina-de jina-v1-en "

@@ -42,11 +42,11 @@ class GemmaCallReader : public CallReader {
   JsonCopier copier_{kQuote};
 };
 
-std::unique_ptr<CallReader> read_call(ReplyStream& stream, bool /*is_bare*/) {
+std::unique_ptr<CallReader> read_gemma_call(ReplyStream& stream, bool /*is_bare*/) {
   return std::make_unique<GemmaCallReader>(stream);
 }
 
-std::string call_rule(const Tool& tool, CallRules& rules) {
+std::string gemma_rule(const Tool& tool, CallRules& rules) {
   return fmt::format(R"({} {} "<tool_call|>")", grammar::gbnf_literal("<|tool_call>call:" + tool.name),
                      rules.arguments(tool, kQuote));
 }
@@ -59,7 +59,7 @@ const ToolFormat kGemmaFormat = {.name = "gemma-4",
                                  .call_start = "<|tool_call>call:",
                                  .raw_quote = kQuote,
                                  .sorts_keys = true,  // as the template does, so the model expects that order
-                                 .read_call = read_call,
-                                 .call_rule = call_rule};
+                                 .read_call = read_gemma_call,
+                                 .call_rule = gemma_rule};
 
 }  // namespace hunch::text

@@ -98,7 +98,7 @@ class HarmonyParser : public ScanningParser {
 };
 
 // The template puts the recipient before the channel, and the model usually after it.
-std::string call_rule(const Tool& tool, CallRules& rules) {
+std::string harmony_rule(const Tool& tool, CallRules& rules) {
   return fmt::format(R"(({0} {1} | {1} {0}) (" " "<|constrain|>"? "json")? "<|message|>" {2})",
                      grammar::gbnf_literal(" to=functions." + tool.name), R"("<|channel|>commentary")",
                      rules.arguments(tool));
@@ -106,7 +106,7 @@ std::string call_rule(const Tool& tool, CallRules& rules) {
 
 }  // namespace
 
-const ToolFormat kHarmonyFormat = {.name = "gpt-oss", .has_one_call_a_turn = true, .call_rule = call_rule};
+const ToolFormat kHarmonyFormat = {.name = "gpt-oss", .has_one_call_a_turn = true, .call_rule = harmony_rule};
 
 std::unique_ptr<ReplyParser> make_harmony_parser(ReplyPlan plan) {
   return std::make_unique<HarmonyParser>(std::move(plan));

@@ -134,7 +134,7 @@ class JsonCallReader : public CallReader {
   std::string arguments_;  // that could not stream
 };
 
-std::unique_ptr<CallReader> read_call(ReplyStream& stream, bool is_bare) {
+std::unique_ptr<CallReader> read_json_call(ReplyStream& stream, bool is_bare) {
   return std::make_unique<JsonCallReader>(stream, is_bare);
 }
 
@@ -158,7 +158,7 @@ constexpr ToolFormat tagged_format(std::string_view name, std::string_view bare_
           .call_start = "<tool_call>\n",
           .bare_start = bare_start,
           .result_opener = "<tool_response>",
-          .read_call = read_call,
+          .read_call = read_json_call,
           .call_rule = tagged_rule};
 }
 
@@ -171,7 +171,7 @@ const ToolFormat kLlamaFormat = {.name = "llama-3",
                                  .bare_start = "{",
                                  .silent_marker = "<|python_tag|>",
                                  .has_one_call_a_turn = true,
-                                 .read_call = read_call,
+                                 .read_call = read_json_call,
                                  .call_rule = llama_rule};
 
 }  // namespace hunch::text

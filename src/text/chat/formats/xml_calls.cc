@@ -19,7 +19,7 @@ constexpr std::string_view kValueEnds[] = {"\n</parameter>", kParameterEnd, "\n<
 constexpr std::string_view kNameEnds = "<>\n";
 constexpr size_t kNullLength = 4;  // of "null" and "None"
 
-uint8_t type_of(std::string_view json) {
+uint8_t type_of_json(std::string_view json) {
   constexpr std::pair<char, uint8_t> kStarts[] = {{'"', kString}, {'t', kBoolean}, {'f', kBoolean},
                                                   {'n', kNull},   {'[', kArray},   {'{', kObject}};
   for (const auto& [start, type] : kStarts) {
@@ -32,7 +32,7 @@ uint8_t type_of(std::string_view json) {
 std::string typed_json(std::string_view text, const Parameter& parameter) {
   const std::optional<std::string> json = mend_json(text);
   const uint8_t types = parameter.is_text() ? parameter.types & kNull : parameter.types;
-  if (json && ((type_of(*json) & types) != 0 || (parameter.types & kString) == 0)) return *json;
+  if (json && ((type_of_json(*json) & types) != 0 || (parameter.types & kString) == 0)) return *json;
   return '"' + json_escaped(text) + '"';
 }
 
@@ -132,7 +132,7 @@ class XmlCallReader : public CallReader {
   bool streams_ = false;
 };
 
-std::unique_ptr<CallReader> read_call(ReplyStream& stream, bool is_bare) {
+std::unique_ptr<CallReader> read_xml_call(ReplyStream& stream, bool is_bare) {
   return std::make_unique<XmlCallReader>(stream, is_bare);
 }
 
@@ -164,7 +164,7 @@ std::string parameters_rule(const Tool& tool, CallRules& rules) {
   return rule;
 }
 
-std::string call_rule(const Tool& tool, CallRules& rules) {
+std::string xml_rule(const Tool& tool, CallRules& rules) {
   return fmt::format(R"({} {} "</function>\n</tool_call>")",
                      gbnf_literal("<tool_call>\n<function=" + tool.name + ">\n"), parameters_rule(tool, rules));
 }
@@ -176,7 +176,7 @@ const ToolFormat kQwenXmlFormat = {.name = "qwen-xml",
                                    .closer = "</tool_call>",
                                    .call_start = "<tool_call>\n",
                                    .bare_start = kFunction,  // Qwen3-Coder often leaves out the opener
-                                   .read_call = read_call,
-                                   .call_rule = call_rule};
+                                   .read_call = read_xml_call,
+                                   .call_rule = xml_rule};
 
 }  // namespace hunch::text
