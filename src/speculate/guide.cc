@@ -52,10 +52,10 @@ void Guide::add_forced(std::vector<Chance>& children, const ForcedRates& rates, 
 }
 
 void Guide::teach(ForcedRates& rates, const std::vector<Chance>& children, Token actual) const {
-  constexpr float kStep = 1.0f / 16;
+  constexpr float kForcedStep = 1.0f / 16;
   if (forced_ < 0 || (actual != forced_ && std::ranges::count(children, actual, &Chance::token) > 0)) return;
   float& rate = rates.by_kind[kind_];
-  rate += kStep * ((actual == forced_ ? 0.99f : 0.0f) - rate);
+  rate += kForcedStep * ((actual == forced_ ? 0.99f : 0.0f) - rate);
 }
 
 }  // namespace hunch

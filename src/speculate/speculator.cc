@@ -36,7 +36,7 @@ int gain_class(float chance) {
 }
 
 // Marks the first `size` nodes as sent.
-Draft send(Lattice::Grown grown, int size) {
+Draft send(Lattice::Grown&& grown, int size) {
   auto& [tree, spots] = grown;
   tree.truncate(size);
   std::vector<int> drafters(size);

@@ -168,6 +168,7 @@ double time_of_edit(const Layout& layout, bool speculate = true) {
 double time_of_prose(Layout layout, double accuracy, int requests = 1, bool speculate = true) {
   layout.draft = draft_model(accuracy);
   std::vector<Request> all;
+  all.reserve(requests);
   for (int i = 0; i < requests; ++i)
     all.push_back(speculate ? greedy(prompt_of(40 + i)) : plain(greedy(prompt_of(40 + i))));
   return Staged(writes_prose, layout).run(all, 600 / requests + 40);

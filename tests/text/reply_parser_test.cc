@@ -67,11 +67,12 @@ TEST(ReplyParser, ReadsJsonCalls) {
   const std::string f = tagged(R"({"name": "f", "arguments": {"s": "水"}})");
   const std::string g = tagged(R"({"name": "g", "arguments": {}})");
   const std::string both = "Let me look.\n\n" + f + "\n" + g + "\n";
+  const std::string made_up_result = g + "\n<tool_response>\n3\n</tool_response>\nIt is 3." + f;
   for (const ToolFormat* format : {&kQwenJsonFormat, &kGenericFormat}) {
     check(plan_for(*format),
           {{both, R"(|Let me look.|f{"s": "水"}|g{})"},
            {"a" + g + "b ", "|a\nb |g{}"},
-           {g + "\n<tool_response>\n3\n</tool_response>\nIt is 3." + f, "||g{}"},
+           {made_up_result, "||g{}"},
            {"a <tool_response> b", "|a <tool_response> b"},
            {"no call \n", "|no call \n"},
            {"<think>a\n" + g, "a||g{}"},

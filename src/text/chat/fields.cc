@@ -7,7 +7,6 @@ namespace hunch::text {
 using jinja::Dict;
 using jinja::Text;
 using jinja::Value;
-using Kind = Value::Kind;
 
 Value field(const Dict& object, std::string_view name) {
   const Value* value = object.find(Value::string(name));
@@ -16,12 +15,12 @@ Value field(const Dict& object, std::string_view name) {
 
 void set_field(Dict& object, std::string_view name, Value value) { object.set(Value::string(name), std::move(value)); }
 
-Value expect(Value value, Kind kind, std::string_view place) {
+Value expect(Value value, Value::Kind kind, std::string_view place) {
   if (value.is(kind)) return value;
   jinja::reject("{} must be {}, not {}", place,
-                kind == Kind::dict   ? "an object"
-                : kind == Kind::list ? "an array"
-                                     : "a string",
+                kind == Value::Kind::dict   ? "an object"
+                : kind == Value::Kind::list ? "an array"
+                                            : "a string",
                 value.kind_name());
 }
 
