@@ -28,7 +28,9 @@ endif()
 if(HUNCH_WERROR)
   add_compile_options(-Werror)
 endif()
+set(HUNCH_COLD_CODE -O1) # for code that is not hot and compiles slowly
 if(HUNCH_SANITIZE)
+  set(HUNCH_COLD_CODE -Og) # Instrumented code takes twice as long to compile at -O1.
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=address,undefined)
 endif()

@@ -20,7 +20,7 @@ function(hunch_tests name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
   add_executable(${name}_tests ${sources})
   set_target_properties(${name}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  target_compile_options(${name}_tests PRIVATE -O1) # Test macros compile slowly at -O2.
+  target_compile_options(${name}_tests PRIVATE ${HUNCH_COLD_CODE})
   target_link_libraries(${name}_tests PRIVATE test_support GTest::gtest_main ${ARGN})
   add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1)
 endfunction()

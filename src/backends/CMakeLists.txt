@@ -1,5 +1,6 @@
 hunch_module(backends hunch_graph)
 target_compile_options(hunch_backends PRIVATE -ftree-vectorize) # for the plain loops around the kernels
+target_compile_options(hunch_backends PRIVATE $<$<BOOL:${HUNCH_SANITIZE}>:-O1>) # They need inlining even then.
 
 # Each instruction set is compiled with its own flags and chosen at run time, so one binary runs on every CPU.
 function(hunch_kernels folder processors)

@@ -1,2 +1,3 @@
 hunch_module(gguf hunch_base)
-target_compile_options(hunch_gguf PRIVATE -O3) # Loading takes every weight through the small loops in types/.
+# Loading takes every weight through the small loops in types/.
+target_compile_options(hunch_gguf PRIVATE $<IF:$<BOOL:${HUNCH_SANITIZE}>,-O1,-O3>)

@@ -10,4 +10,4 @@ add_dependencies(hunch_ring hunch_ring_messages)
 target_sources(hunch_ring PRIVATE ${generated}/stage.pb.cc)
 set_source_files_properties(${generated}/stage.pb.cc PROPERTIES COMPILE_OPTIONS -w)
 target_include_directories(hunch_ring SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
-target_compile_options(hunch_ring PRIVATE -O1) # Nothing here is hot, and its libraries compile slowly.
+target_compile_options(hunch_ring PRIVATE ${HUNCH_COLD_CODE})

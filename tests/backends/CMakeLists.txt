@@ -1,4 +1,5 @@
 hunch_tests(backends hunch_backends hunch_models)
+target_compile_options(backends_tests PRIVATE $<$<BOOL:${HUNCH_SANITIZE}>:-O1>) # SIMDe needs inlining.
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   find_path(SIMDE_INCLUDE_DIR simde/x86/avx512.h REQUIRED)

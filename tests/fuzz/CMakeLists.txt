@@ -13,7 +13,6 @@ add_compile_options(-O1 -fsanitize=fuzzer-no-link -D_GLIBCXX_ASSERTIONS)
 foreach(folder base gguf grammar text)
   add_subdirectory(${HUNCH_ROOT}/src/${folder} src/${folder})
 endforeach()
-target_compile_options(hunch_gguf PRIVATE -O1) # in place of its own -O3
 
 # The rest of the hub module would more than double the build.
 set(hub ${HUNCH_ROOT}/src/hub)

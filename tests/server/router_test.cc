@@ -42,7 +42,10 @@ class Router : public testing::Test {
     listen(std::move(options));
     server->serve(served);
   }
-  void TearDown() override { server.reset(); }
+  void TearDown() override {
+    server.reset();
+    generator.stop();  // Its threads use `served`, which is destroyed first.
+  }
 
   RawResponse ask(std::string_view request) const { return RawClient(port).ask(request); }
   std::vector<std::string> lines() {
