@@ -26,21 +26,23 @@ TIDY = shutil.which("clang-tidy") or "clang-tidy"
 @dataclass
 class Batch:
     sources: list[Path]
-    flags: list[str] | None = None  # absent for a file outside the build, for which clang-tidy guesses them
-    object_file: Path | None = None
+    is_unity: bool  # whether the build compiles these through a file of its own
+    flags: list[str]
+    object_file: Path | None  # none for a file outside the build, whose flags clang-tidy guesses
 
 
 def batches_of(build: Path, wanted: set[Path]) -> list[Batch]:
     batches = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
         file, words = Path(entry["file"]), shlex.split(entry["command"])
-        names = re.findall(r'#include "(.+)"', file.read_text()) if file.parent.name == "Unity" else [file]
+        is_unity = file.parent.name == "Unity"
+        names = re.findall(r'#include "(.+)"', file.read_text()) if is_unity else [file]
         sources = [Path(name).resolve() for name in names]
         if wanted.intersection(sources):
             output = words.index("-o")
-            batches.append(Batch(sources, words[1:output], Path(entry["directory"], words[output + 1])))
+            batches.append(Batch(sources, is_unity, words[1:output], Path(entry["directory"], words[output + 1])))
     built = {source for batch in batches for source in batch.sources}
-    return batches + [Batch([source]) for source in sorted(wanted - built)]
+    return batches + [Batch([source], False, [], None) for source in sorted(wanted - built)]
 
 
 def locate(sources: list[Path], line: int) -> str:
@@ -55,7 +57,7 @@ def locate(sources: list[Path], line: int) -> str:
 
 def complaints(build: Path, batch: Batch, joined: Path) -> str | None:
     command = [TIDY, f"--config-file={CONFIG}", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
-    if batch.flags is None:
+    if not batch.is_unity:
         command += ["-p", str(build), str(batch.sources[0])]
     else:
         # Joined as text, since some checks skip included files.
