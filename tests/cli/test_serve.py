@@ -156,7 +156,7 @@ def test_a_client_that_leaves_frees_its_place(tiny, prompt):
         with server.open("/completion", ENDLESS | {"prompt": prompt}) as leaving:
             assert leaving.status == 200
             wait_until(lambda: server.json("/slots")[0]["is_processing"])
-            waiting = server.open("/completion", {"prompt": "b", "n_predict": 3, "stream": True})
+            waiting = server.open("/completion", ENDLESS | {"prompt": "b", "n_predict": 3})
         with waiting:
             assert b'"tokens_predicted":3' in waiting.read()
 

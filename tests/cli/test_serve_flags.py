@@ -117,7 +117,7 @@ def test_all_flags_that_are_not_refused_start_a_server_together(tiny, tmp_path, 
 def test_commands_from_guides_start_and_answer(tiny, command, ignored):
     with serve(tiny, *shlex.split(command), "--port", 0) as server:
         assert f"Warning: these flags have no effect in hunch: {ignored}\n" in server.log()
-        assert server.json("/completion", {"prompt": "a", "n_predict": 2})["tokens_predicted"] == 2
+        assert server.json("/completion", {"prompt": "a", "n_predict": 2, "seed": 1})["tokens_predicted"] == 2
 
 
 @pytest.mark.parametrize(
