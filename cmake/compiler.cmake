@@ -9,6 +9,8 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2") # Assertions stay on: they guard our own inva
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON) # The libraries also go into the Python module.
+add_compile_options(-fno-semantic-interposition) # Otherwise such code may not inline its own functions.
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "hunch/block_model.h"
 #include "hunch/isa.h"
 #include "hunch/model.h"
 #include "hunch/request.h"
@@ -20,7 +21,7 @@ struct EngineOptions {
   int threads = 0;         // 0: one for each core
   std::optional<Isa> isa;  // default: the best that the CPU has
   int context = 0;         // the most tokens of a prompt and its reply; 0: the model's. Memory grows only with use.
-  // Drafters by name: "suffix", "prediction", "ngram", "recycle", "model". Default: all. None is plain decoding.
+  // Drafters by name: "suffix", "prediction", "ngram", "recycle", "model", "block". Default: all. None: plain decoding.
   std::optional<std::vector<std::string>> drafters;
   std::optional<Model> draft_model;  // see paired_draft_model
 
@@ -52,6 +53,9 @@ struct EngineOptions {
   std::optional<int> pipeline_depth;  // passes on their way through the stages; 1 is serial
 
   StageOptions stages;  // other machines that run some of the layers; the memory budget is then this machine's alone
+
+  std::optional<BlockModel> block_model;  // drafts in place of `draft_model`
+  std::optional<PlainTree> plain_tree;    // for experiments with it
 };
 
 // The name, for resolve_model, of a small model that drafts well for this one, if its family is known.

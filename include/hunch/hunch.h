@@ -3,10 +3,12 @@
 // The whole public API. Every function reports bad input and failed I/O by throwing hunch::Error.
 
 #include "hunch/bench.h"
+#include "hunch/block_model.h"
 #include "hunch/chat.h"
 #include "hunch/constraint.h"
 #include "hunch/engine.h"
 #include "hunch/error.h"
+#include "hunch/features.h"
 #include "hunch/hub.h"
 #include "hunch/info.h"
 #include "hunch/isa.h"

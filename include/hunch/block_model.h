@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "hunch/model.h"
+
+namespace hunch {
+
+// A checked GGUF file of a block drafter (DFlash or DSpark), which guesses several tokens in one pass from its target's
+// hidden states. Opening reads no weights. Immutable, thread-safe and cheap to copy.
+class BlockModel {
+ public:
+  explicit BlockModel(const std::filesystem::path& gguf_file);
+
+  // Whether the file is a block drafter's, and not a model that runs alone.
+  static bool is_in(const std::filesystem::path& gguf_file);
+
+  struct Parts;  // internal
+  const Parts& parts() const { return *parts_; }
+
+ private:
+  std::shared_ptr<const Parts> parts_;
+};
+
+// Throws if `draft` cannot draft for `target`, and says what differs.
+void check_block_model(const Model& target, const BlockModel& draft);
+
+// DDTree as published: the block drafter alone, in every pass, with its own probabilities and a fixed number of nodes.
+struct PlainTree {
+  int budget = 15;          // nodes, without the root
+  int top_k = 8;            // children of a node; 1 gives a chain
+  bool chain_seed = false;  // the likeliest path goes in first, whatever its score
+  float temperature = 1;    // of the drafter's logits
+};
+
+}  // namespace hunch
