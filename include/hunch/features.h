@@ -17,8 +17,8 @@ struct Features {
 // Reads texts through a model, with the arithmetic of decoding. Not thread-safe.
 class FeatureReader {
  public:
-  // A tap is a layer, counted from 0, whose output is wanted. Loads the weights.
-  FeatureReader(const Model& model, std::vector<int> taps, const EngineOptions& options = {});
+  // A tap is a layer, counted from 0, whose output is wanted: at most 12, in ascending order. Loads the weights.
+  FeatureReader(const Model& model, const std::vector<int>& taps, const EngineOptions& options = {});
   FeatureReader(FeatureReader&&) noexcept;
   FeatureReader& operator=(FeatureReader&&) noexcept;
   ~FeatureReader();

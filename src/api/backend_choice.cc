@@ -27,7 +27,29 @@ void add_model(MemoryNeeds& needs, const BackendChoice& choice, const Model::Par
   needs.working += sizeof(float) * (kPrefillRows * (2 * widest + 6 * shape.width) + uint64_t{32} * shape.vocabulary);
 }
 
+// It borrows the target's embedding table and head, and caches every position.
+void add_block_model(MemoryNeeds& needs, const BackendChoice& choice, const Model::Parts& target,
+                     const BlockModel::Parts& block, int context) {
+  for (const gguf::Tensor& tensor : block.file.tensors()) needs.weights += choice.bytes_of(tensor);
+  const DFlash drafter(block.dflash, *target.architecture);
+  const cpu::PagedCache cache(drafter.layers().caches(), choice.cache_types);
+  needs.cache += cache.page_bytes() * (ceil_div(context, cpu::kPagePositions) + 1);
+  // A prefill's taps, as they are computed and as they are handed over, and a few blocks' logits.
+  const ModelShape shape = target.architecture->shape();
+  needs.working += sizeof(float) * (2 * drafter.taps().size() * kPrefillRows * shape.width +
+                                    uint64_t{4} * block.dflash.block_size * shape.vocabulary);
+}
+
 }  // namespace
+
+double DraftModels::bytes_a_step(const Model& target) const {
+  if (block != nullptr) return DFlash(block->parts().dflash, *target.parts().architecture).bytes_a_step();
+  return model != nullptr ? model->parts().bytes_a_step() : 0;
+}
+
+Taps DraftModels::taps(const Model& target) const {
+  return block != nullptr ? DFlash(block->parts().dflash, *target.parts().architecture).taps() : Taps();
+}
 
 BackendChoice::BackendChoice(const EngineOptions& options)
     : isa(options.isa.value_or(best_isa())),
@@ -42,23 +64,24 @@ uint64_t BackendChoice::bytes_of(const gguf::Tensor& tensor) const {
   return is_matrix ? cpu::PackedMatrix(tensor, cpu::kernels_for(isa)).bytes() : tensor.width() * sizeof(float);
 }
 
-MemoryNeeds BackendChoice::memory_for(const Model& model, const Model* draft, int context) const {
+MemoryNeeds BackendChoice::memory_for(const Model& model, const DraftModels& draft, int context) const {
   constexpr uint64_t kTables = 32 << 20;  // of the drafters
   MemoryNeeds needs{.working = kTables};
   add_model(needs, *this, model.parts(), context);
-  if (draft != nullptr) add_model(needs, *this, draft->parts(), std::min(context, ModelDrafter::kMaxHeld));
+  if (draft.model != nullptr) add_model(needs, *this, draft.model->parts(), std::min(context, ModelDrafter::kMaxHeld));
+  if (draft.block != nullptr) add_block_model(needs, *this, model.parts(), draft.block->parts(), context);
   return needs;
 }
 
 // The cache grows with use, so only a first page of it must fit.
-std::unique_ptr<Backend> BackendChoice::make_for(const Model& model, const Model* draft) const {
+std::unique_ptr<Backend> BackendChoice::make_for(const Model& model, const DraftModels& draft) const {
   const MemoryNeeds needs = memory_for(model, draft, 1);
   if (const auto available = os::available_memory(); checks_memory && available && needs.total() > *available) {
     const auto megabytes = [](uint64_t bytes) { return ceil_div(bytes, 1'000'000); };
     fail(ErrorKind::io,
          "the model does not fit in memory: it needs {} MB for its weights{} and {} MB more to run, and {} MB is "
          "available; use a smaller file, close other programs, add a --stage, or try anyway with --no-memory-check",
-         megabytes(needs.weights), draft != nullptr ? ", with the draft model's," : "",
+         megabytes(needs.weights), draft.bytes_a_step(model) > 0 ? ", with the draft model's," : "",
          megabytes(needs.cache + needs.working), *available / 1'000'000);
   }
   return std::make_unique<CpuBackend>(cpu::kernels_for(isa), threads, cache_types);

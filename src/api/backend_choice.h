@@ -3,18 +3,29 @@
 #include <memory>
 
 #include "graph/backend.h"
+#include "graph/language_model.h"
 #include "hunch/info.h"
 
 namespace hunch {
+
+// What drafts beside the target. At most one is set.
+struct DraftModels {
+  const Model* model = nullptr;
+  const BlockModel* block = nullptr;
+
+  // The weights that one of its passes reads through.
+  double bytes_a_step(const Model& target) const;
+  Taps taps(const Model& target) const;
+};
 
 // Engine options with the defaults filled in.
 struct BackendChoice {
   explicit BackendChoice(const EngineOptions& options);
 
   uint64_t bytes_of(const gguf::Tensor& tensor) const;  // once it is loaded
-  MemoryNeeds memory_for(const Model& model, const Model* draft, int context) const;
+  MemoryNeeds memory_for(const Model& model, const DraftModels& draft, int context) const;
   // Throws if the models cannot fit in memory.
-  std::unique_ptr<Backend> make_for(const Model& model, const Model* draft = nullptr) const;
+  std::unique_ptr<Backend> make_for(const Model& model, const DraftModels& draft = {}) const;
 
   Isa isa;
   int threads;

@@ -20,20 +20,20 @@ class Machines {
  public:
   Machines(const Model& model, const EngineOptions& options) {
     if (!has_stages(options)) {
-      alone_ = BackendChoice(options).make_for(model, draft_model_in_use(options));
+      alone_ = BackendChoice(options).make_for(model, draft_models_in_use(options));
       return;
     }
     own_layers_ = std::make_unique<ModelLayers>(model, options);
-    network_ = ring::make_grpc_network(ring::max_message_bytes(own_layers_->facts().width));
+    network_ = ring::make_grpc_network(ring::max_transported_bytes(own_layers_->facts().width));
   }
 
   Backend& backend() { return alone_ ? *alone_ : own_layers_->backend(); }
 
   // Lowers the limits to what a ring has room for.
-  LanguageModel load(const Model& model, const StageOptions& options, Limits& limits) {
+  LanguageModel load(const Model& model, const EngineOptions& options, Limits& limits) {
     const Architecture& architecture = *model.parts().architecture;
-    if (alone_) return architecture.compile(*alone_);
-    std::unique_ptr<ring::Ring> ring = ring::form_ring(*own_layers_, *network_, options, limits.context);
+    if (alone_) return architecture.compile(*alone_, draft_models_in_use(options).taps(model));
+    std::unique_ptr<ring::Ring> ring = ring::form_ring(*own_layers_, *network_, options.stages, limits.context);
     limits.context = ring->context();
     return {std::move(ring), backend().compile(architecture.head())};
   }
@@ -49,7 +49,7 @@ Scheduler make_scheduler(const Model& model, const EngineOptions& options, Machi
   // First, so that a wrong option is reported before the weights load.
   Speculator speculator = make_speculator(model, options, machines.backend());
   learned.load(speculator);
-  LanguageModel target = machines.load(model, options.stages, limits);
+  LanguageModel target = machines.load(model, options, limits);
   return {std::move(target), token_table_of(model), std::move(speculator), limits};
 }
 

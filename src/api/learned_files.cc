@@ -37,6 +37,8 @@ LearnedFiles::LearnedFiles(const Model& model, const EngineOptions& options)
   const BackendChoice backend(options);
   setup_ = fmt::format("{} {} {};{}{}", host.data(), isa_name(backend.isa), backend.threads, fingerprint(model),
                        options.draft_model ? fingerprint(*options.draft_model) : "");
+  if (options.block_model)
+    setup_ += fmt::format(" block {}", DraftModels{.block = &*options.block_model}.bytes_a_step(model));
   if (options.key_cache != CacheType::f16) setup_ += " small keys";
   if (options.value_cache != CacheType::f16) setup_ += " small values";
   if (has_stages(options)) setup_ += fmt::format(" {} stages", options.stages.joins.size());

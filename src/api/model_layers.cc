@@ -67,14 +67,14 @@ ring::Demand demand_of(const Model& model, const EngineOptions& options, const B
     demand.layers.push_back(
         {weight_bytes(graph, choice), cpu::PagedCache(graph.caches(), choice.cache_types).page_bytes()});
   }
-  const Model* draft = draft_model_in_use(options);
-  const MemoryNeeds alone = choice.memory_for(model, nullptr, context_of(model, options));
+  const DraftModels draft = draft_models_in_use(options);
+  const MemoryNeeds alone = choice.memory_for(model, {}, context_of(model, options));
   const MemoryNeeds all = choice.memory_for(model, draft, context_of(model, options));
   demand.working = alone.working;
   demand.coordinator_holds = alone.weights - demand.sum(0, layers).weights + all.total() - alone.total();
   demand.head_reads = weight_bytes(architecture.head(), choice);
   // A window takes several passes, but nearly all of them run while the coordinator would wait anyway.
-  demand.drafter_reads = draft == nullptr ? 0 : static_cast<uint64_t>(draft->parts().bytes_a_step() / 2);
+  demand.drafter_reads = static_cast<uint64_t>(draft.bytes_a_step(model) / 2);
   return demand;
 }
 
@@ -89,7 +89,8 @@ ModelLayers::ModelLayers(Model model, const EngineOptions& options)
              .hash = hash_of_header(model_.parts().file),
              .width = model_.parts().architecture->shape().width,
              .cache_types = choice_.cache_types,
-             .demand = demand_of(model_, options, choice_)},
+             .demand = demand_of(model_, options, choice_),
+             .taps = draft_models_in_use(options).taps(model_)},
       ms_a_byte_(measure_speed()) {}
 
 double ModelLayers::measure_speed() {
@@ -127,7 +128,7 @@ uint64_t ModelLayers::hash(int layer) {
   return hashes_[layer] = hash;
 }
 
-std::unique_ptr<LocalStage> ModelLayers::load(int first, int end, const Progress& progress) {
+std::unique_ptr<LocalStage> ModelLayers::load(int first, int end, const Taps& taps, const Progress& progress) {
   const Architecture& architecture = *model_.parts().architecture;
   std::erase_if(held_, [&](const auto& entry) { return entry.first < first || entry.first >= end; });
   for (int layer = first; layer < end; ++layer) {
@@ -135,7 +136,7 @@ std::unique_ptr<LocalStage> ModelLayers::load(int first, int end, const Progress
     held_.emplace(layer, backend_.compile(architecture.layers(layer, layer + 1)));
     progress(facts_.demand.sum(first, layer + 1).weights, facts_.demand.sum(first, end).weights);
   }
-  return backend_.compile_local(architecture.layers(first, end));
+  return backend_.compile_local(architecture.layers(first, end, taps));
 }
 
 }  // namespace hunch

@@ -6,8 +6,10 @@
 
 #include "gguf/reader.h"
 #include "grammar/token_index.h"
+#include "hunch/block_model.h"
 #include "hunch/model.h"
 #include "models/architecture.h"
+#include "models/dflash.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace hunch {
@@ -27,6 +29,13 @@ struct Model::Parts {
  private:
   mutable std::once_flag index_once_;
   mutable std::optional<grammar::TokenIndex> index_;
+};
+
+struct BlockModel::Parts {
+  explicit Parts(const std::filesystem::path& path) : file(path), dflash(file) {}
+
+  gguf::Reader file;
+  DFlashFile dflash;
 };
 
 }  // namespace hunch

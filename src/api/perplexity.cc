@@ -37,10 +37,7 @@ void score_chunk(const LanguageModel& model, std::span<const Token> chunk, Momen
   const int first_scored = static_cast<int>(chunk.size()) / 2;
   for (int start = 0; start < predicting; start += kPrefillRows) {
     const int end = std::min(start + kPrefillRows, predicting);
-    std::vector<Node> nodes;
-    for (int at = start; at < end; ++at) nodes.push_back({at, at == start ? kTip : at - 1, at >= first_scored});
-    const Segment segment{kSequence, nodes, end - start};
-    const Rows logits = model.logits({&segment, 1}, {chunk.begin() + start, chunk.begin() + end});
+    const Rows logits = model.logits_of(model.read(kSequence, chunk.first(end), start, first_scored));
     for (int row = 0; row < logits.count(); ++row) moments.add(logits.row(row), chunk[end - logits.count() + row + 1]);
   }
   model.layers->release(kSequence);

@@ -7,6 +7,7 @@
 #include "api/model_parts.h"
 #include "base/error.h"
 #include "base/expect.h"
+#include "speculate/drafters/block_drafter.h"
 #include "speculate/drafters/copy_drafter.h"
 #include "speculate/drafters/model_drafter.h"
 #include "speculate/drafters/ngram_drafter.h"
@@ -16,9 +17,10 @@
 namespace hunch {
 namespace {
 
-constexpr std::array<std::string_view, 5> kNames = {"suffix", "prediction", "ngram", "recycle", "model"};
+constexpr std::array<std::string_view, 6> kNames = {"suffix", "prediction", "ngram", "recycle", "model", "block"};
 
 bool wants(const EngineOptions& options, std::string_view drafter) {
+  if (options.plain_tree) return drafter == "block";
   return !options.drafters || std::ranges::count(*options.drafters, drafter) > 0;
 }
 
@@ -30,16 +32,40 @@ std::unique_ptr<CostlyDrafter> model_drafter(const Model& target, const Model& d
                            .relative_cost = draft.parts().bytes_a_step() / target.parts().bytes_a_step()});
 }
 
+std::unique_ptr<CostlyDrafter> block_drafter(const Model& target, const BlockModel& draft, const EngineOptions& options,
+                                             Backend& backend) {
+  constexpr double kCheapRows = 4;  // of a pass
+  const DFlash drafter(draft.parts().dflash, *target.parts().architecture);
+  const double rows = std::max(draft.parts().dflash.block_size / kCheapRows, 1.0);
+  return std::make_unique<BlockDrafter>(
+      drafter.compile(backend), rows * drafter.bytes_a_step() / target.parts().bytes_a_step(), options.plain_tree);
+}
+
+Pins pins_of(const EngineOptions& options) {
+  expect_within("the tree size", options.tree_size.value_or(0), 0, 255);
+  expect_within("the number of draft passes", options.draft_passes.value_or(0), 0, 64);
+  if (!options.plain_tree) return {options.tree_size, options.draft_passes};
+  const PlainTree& tree = *options.plain_tree;
+  if (!options.block_model) fail(ErrorKind::invalid_argument, "a plain tree needs a block drafter");
+  if (options.drafters || options.tree_size || options.draft_passes)
+    fail(ErrorKind::invalid_argument, "a plain tree sets the drafters, the tree size and the draft passes by itself");
+  expect_within("the tree budget", tree.budget, 0, 255);
+  expect_within("the tree's top-k", tree.top_k, 1, 255);
+  expect_within("the draft temperature", tree.temperature, 0, 1000);
+  return {.nodes = tree.budget, .passes = 1, .is_verbatim = true, .chain_seed = tree.chain_seed};
+}
+
 }  // namespace
 
-const Model* draft_model_in_use(const EngineOptions& options) {
-  return options.draft_model && wants(options, "model") ? &*options.draft_model : nullptr;
+DraftModels draft_models_in_use(const EngineOptions& options) {
+  if (options.block_model && wants(options, "block")) return {.block = &*options.block_model};
+  return {.model = options.draft_model && wants(options, "model") ? &*options.draft_model : nullptr};
 }
 
 Speculator make_speculator(const Model& model, const EngineOptions& options, Backend& backend,
                            Speculator::Clock clock) {
-  expect_within("the tree size", options.tree_size.value_or(0), 0, 255);
-  expect_within("the number of draft passes", options.draft_passes.value_or(0), 0, 64);
+  const Pins pins = pins_of(options);
+  if (options.block_model) check_block_model(model, *options.block_model);
   if (options.draft_model) check_draft_model(model, *options.draft_model);
   const std::vector<std::string> listed = options.drafters.value_or(std::vector<std::string>());
   for (const std::string& name : listed) {
@@ -48,6 +74,8 @@ Speculator make_speculator(const Model& model, const EngineOptions& options, Bac
     }
     if (name == "model" && !options.draft_model)
       fail(ErrorKind::invalid_argument, "the drafter 'model' needs a draft model");
+    if (name == "block" && !options.block_model)
+      fail(ErrorKind::invalid_argument, "the drafter 'block' needs a block drafter's file");
   }
 
   std::vector<std::unique_ptr<Drafter>> free;
@@ -55,9 +83,11 @@ Speculator make_speculator(const Model& model, const EngineOptions& options, Bac
   if (wants(options, "prediction")) free.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::prediction));
   if (wants(options, "ngram")) free.push_back(std::make_unique<PerTenant<NgramDrafter>>());
   if (wants(options, "recycle")) free.push_back(std::make_unique<PerTenant<RecycleDrafter>>());
-  const Model* draft = draft_model_in_use(options);
-  return Speculator(std::move(free), draft != nullptr ? model_drafter(model, *draft, backend) : nullptr,
-                    {options.tree_size, options.draft_passes}, std::move(clock));
+  const DraftModels draft = draft_models_in_use(options);
+  std::unique_ptr<CostlyDrafter> costly;
+  if (draft.model != nullptr) costly = model_drafter(model, *draft.model, backend);
+  if (draft.block != nullptr) costly = block_drafter(model, *draft.block, options, backend);
+  return Speculator(std::move(free), std::move(costly), pins, std::move(clock));
 }
 
 }  // namespace hunch

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "graph/backend.h"
+#include "api/backend_choice.h"
 #include "hunch/engine.h"
 #include "speculate/speculator.h"
 
 namespace hunch {
 
-// Null unless the options give a draft model and let it draft.
-const Model* draft_model_in_use(const EngineOptions& options);
+// What the options give and let draft.
+DraftModels draft_models_in_use(const EngineOptions& options);
 
 // Builds the drafters that the options ask for. Throws for invalid options before it loads any weights.
 Speculator make_speculator(const Model& model, const EngineOptions& options, Backend& backend,

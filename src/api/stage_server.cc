@@ -54,7 +54,7 @@ struct StageServer::Impl {
         named(advertised(options, listen)),
         identity(identity_for(options, listen.is_loopback() && named.is_loopback())),
         layers(model, engine_options(options)),
-        network(ring::make_grpc_network(ring::max_message_bytes(layers.facts().width))),
+        network(ring::make_grpc_network(ring::max_transported_bytes(layers.facts().width))),
         worker(layers, *network,
                {.secret = identity ? identity->secret : "", .log = options.log, .on_loaded = [this](bool is_loaded) {
                   const std::lock_guard lock(listener_mutex);
@@ -62,7 +62,7 @@ struct StageServer::Impl {
                 }}) {
     const std::lock_guard lock(listener_mutex);
     listener = ring::listen_with_grpc(listen.text(), identity ? &*identity : nullptr,
-                                      ring::max_message_bytes(layers.facts().width),
+                                      ring::max_transported_bytes(layers.facts().width),
                                       std::bind_front(&ring::Worker::accept, &worker));
     listen.port = listener->port();
     if (named.port == 0) named.port = listen.port;

@@ -7,6 +7,12 @@
 
 namespace hunch {
 
+Sight sight_of(std::span<const Placement> rows, size_t row, Reach reach) {
+  const int first = reach.window > 0 ? std::max(rows[row].position() + 1 - reach.window, 0) : 0;
+  while (reach.sees_block && row + 1 < rows.size() && rows[row + 1].sequence == rows[row].sequence) ++row;
+  return {&rows[row], first};
+}
+
 void LocalStage::place(const Segment& segment, Sequence& sequence, std::vector<Placement>& rows) {
   if (segment.certain < 0 || segment.certain > segment.nodes.size()) {
     fail(ErrorKind::invalid_argument, "a segment of {} nodes cannot have {} certain", segment.nodes.size(),

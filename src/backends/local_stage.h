@@ -22,6 +22,14 @@ struct Placement {
   bool is_committed() const { return path.empty(); }
 };
 
+// The keys that one row attends to: those of `last`, from position `first` on.
+struct Sight {
+  const Placement* last;
+  int first;
+};
+
+Sight sight_of(std::span<const Placement> rows, size_t row, Reach reach);
+
 // The part of a stage that every back end in this process shares: it checks arguments, keeps lengths and trees, and
 // turns nodes into placements. A back end adds the arithmetic and the storage.
 class LocalStage : public Stage {

@@ -61,12 +61,14 @@ void append_turns(const Rope& rope, int position, std::vector<float>& turns) {
   }
 }
 
-void rotate(float* head, std::span<const float> turns) {
-  for (size_t i = 0; i < turns.size(); i += 2) {
-    const float x = head[i];
-    const float y = head[i + 1];
-    head[i] = x * turns[i] - y * turns[i + 1];
-    head[i + 1] = y * turns[i] + x * turns[i + 1];
+void rotate(float* head, const Rope& rope, std::span<const float> turns) {
+  const size_t step = rope.pairs_halves ? 1 : 2;
+  const size_t partner = rope.pairs_halves ? turns.size() / 2 : 1;
+  for (size_t i = 0; i < turns.size(); i += 2, head += step) {
+    const float x = head[0];
+    const float y = head[partner];
+    head[0] = x * turns[i] - y * turns[i + 1];
+    head[partner] = y * turns[i] + x * turns[i + 1];
   }
 }
 

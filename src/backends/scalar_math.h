@@ -25,6 +25,6 @@ QuantizedBlock quantize(const float* block, bool limit_pairs);
 void append_turns(const Rope& rope, int position, std::vector<float>& turns);
 
 // Rotates one head in place by such turns.
-void rotate(float* head, std::span<const float> turns);
+void rotate(float* head, const Rope& rope, std::span<const float> turns);
 
 }  // namespace hunch::scalar

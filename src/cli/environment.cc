@@ -71,6 +71,15 @@ Model open_model(std::string_view name) {
   return with_warnings(Model(resolve_model(name, hub_options(), terminal_reporter())));
 }
 
+void open_drafter(std::string_view name, EngineOptions& options) {
+  const std::filesystem::path file = resolve_model(name, hub_options(), terminal_reporter());
+  if (BlockModel::is_in(file)) {
+    options.block_model.emplace(file);
+  } else {
+    options.draft_model = with_warnings(Model(file));
+  }
+}
+
 Tokenizer open_tokenizer(std::string_view name) {
   return with_warnings(Tokenizer(resolve_tokenizer(name, hub_options(), terminal_reporter())));
 }

@@ -24,6 +24,8 @@ std::filesystem::path state_folder();
 
 // Finds, downloads or converts the model, showing progress.
 Model open_model(std::string_view name);
+// A draft model or a block drafter, whichever it is.
+void open_drafter(std::string_view name, EngineOptions& options);
 Tokenizer open_tokenizer(std::string_view name);
 // For -hf: a repository without a tag gives its Q4_K_M file, if it has one.
 Model open_like_llama_cpp(const std::string& hub_name);

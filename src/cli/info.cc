@@ -30,7 +30,7 @@ std::string verdict(const ModelInfo& info) {
 int execute(const InfoCommand& command) {
   const Model model = open_model(command.model);
   EngineOptions options = command.engine;
-  if (command.draft_model) options.draft_model = open_model(*command.draft_model);
+  if (command.draft_model) open_drafter(*command.draft_model, options);
   const ModelInfo info = describe(model, options);
   if (command.json) {
     print_text(to_json(info));

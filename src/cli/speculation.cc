@@ -80,8 +80,8 @@ int colour_of(std::string_view drafter) {
 EngineOptions with_speculation(EngineOptions options, const SpeculationFlags& flags, const Model& model) {
   const auto& names = options.drafters;
   if (flags.draft_model) {
-    options.draft_model = open_model(*flags.draft_model);
-  } else if (!names || std::find(names->begin(), names->end(), "model") != names->end()) {
+    open_drafter(*flags.draft_model, options);
+  } else if (!options.plain_tree && (!names || std::find(names->begin(), names->end(), "model") != names->end())) {
     options.draft_model = paired_model(model, options);
   }
   if (!flags.cold) options.tuning_folder = hub_options().cache / "tuning";

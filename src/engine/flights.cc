@@ -23,6 +23,7 @@ bool Flights::Flight::is_live() const { return !std::ranges::all_of(windows, &Wi
 
 Window Flights::place(const Part& part, std::vector<Node>& nodes, std::vector<Token>& tokens) {
   Job& job = *part.job;
+  const int first_row = static_cast<int>(tokens.size());
   const bool is_decoding = job.is_decoding() || part.certain == 0;
   for (const Token token : job.generation.context().subspan(job.cached + job.ahead, part.certain)) {
     nodes.push_back({next_node_++, nodes.empty() ? kTip : nodes.back().id, false});
@@ -45,7 +46,7 @@ Window Flights::place(const Part& part, std::vector<Node>& nodes, std::vector<To
     report_sent(epoch, first, job.generation.timings());
   }
   const auto outputs = std::ranges::count(nodes, true, &Node::wants_output);
-  return {part.id, part.certain, static_cast<int>(outputs), part.draft.has_value(), is_decoding};
+  return {part.id, part.certain, static_cast<int>(outputs), part.draft.has_value(), is_decoding, false, first_row};
 }
 
 void Flights::send(std::span<const Part> parts, double planned_at) {
@@ -113,6 +114,7 @@ Answer Flights::take_answer(const Jobs& jobs) {
   }
 
   Values hidden = flight.answer.get();
+  if (auto taps = hidden.blocks.extract(kTaps)) answer.taps = std::move(taps.mapped());
   const double own = flight.own_milliseconds;
   const Trip trip = hidden.trip.value_or(Trip{own, own});
   const double start = speculator_.now();

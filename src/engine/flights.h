@@ -26,12 +26,17 @@ struct Window {
   bool is_drafted;
   bool is_decoding;
   bool is_stale = false;
+  int first_row = 0;  // among all of the pass's nodes
+
+  // Among those too, the row of the node with the first output.
+  int first_output_row() const { return first_row + std::max(certain - 1, 0); }
 };
 
 // An answered pass, without its stale windows.
 struct Answer {
   std::vector<Window> windows;
   Rows logits;  // for the front of the epoch of each window that has outputs
+  Rows taps;    // for every node of the pass, if a drafter reads them
   double planned_at;
   double guessing;  // for how long guesses, of any pass, kept the slowest machine busy since then
 };

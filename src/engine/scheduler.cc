@@ -127,6 +127,8 @@ void Scheduler::receive() {
   std::vector<int> tokens_gained;
   for (const Window& window : answer.windows) {
     Job& job = jobs_.at(window.id);
+    for (int row = 0; row < window.certain; ++row)
+      pass_on_taps(window.id, job, job.cached + row, answer.taps, window.first_row + row);
     job.cached += window.certain;
     job.ahead -= window.certain;
     Timings& timings = job.generation.timings();  // what a pause makes it read again does not count
@@ -134,7 +136,7 @@ void Scheduler::receive() {
     tokens_gained.push_back(0);
     if (window.outputs == 0 || !job.epoch) continue;
     const size_t size = size_t{1} * job.epoch->front() * answer.logits.width;
-    tokens_gained.back() = accept(window.id, job, *job.epoch, logits.first(size));
+    tokens_gained.back() = accept(window, job, *job.epoch, logits.first(size), answer.taps);
     logits = logits.subspan(size);
     losses_ = 0;
   }
@@ -142,8 +144,13 @@ void Scheduler::receive() {
   composer_.wake();
 }
 
+void Scheduler::pass_on_taps(SequenceId id, const Job& job, int position, const Rows& taps, int row) {
+  if (taps.count() > 0 && job.request().speculate) speculator_.observe_taps(id, position, taps.row(row));
+}
+
 // Settles the epoch's oldest window, and returns the number of new tokens.
-int Scheduler::accept(SequenceId id, Job& job, Epoch& epoch, std::span<const float> logits) {
+int Scheduler::accept(const Window& window, Job& job, Epoch& epoch, std::span<const float> logits, const Rows& taps) {
+  const SequenceId id = window.id;
   Generation& generation = job.generation;
   const int front = epoch.front();
   const size_t width = logits.size() / front;
@@ -165,6 +172,8 @@ int Scheduler::accept(SequenceId id, Job& job, Epoch& epoch, std::span<const flo
   const bool continues = settlement.continues && !generation.is_finished();
   if (kept > 0) target_.layers->commit(id, epoch[path[kept - 1]].id);
   job.cached = static_cast<int>(generation.context().size()) - 1;
+  for (int step = window.certain > 0 ? 1 : 0; step < kept; ++step)  // a certain root has been passed on
+    pass_on_taps(id, job, job.cached - kept + step, taps, window.first_output_row() + epoch[path[step]].row);
   ++generation.timings().passes;
   if (generation.request().speculate) {
     const std::span<const Token> context = generation.context();

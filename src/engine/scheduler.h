@@ -33,7 +33,8 @@ class Scheduler {
   bool has_sound_stages();
   bool send();
   void receive();
-  int accept(SequenceId id, Job& job, Epoch& epoch, std::span<const float> logits);
+  int accept(const Window& window, Job& job, Epoch& epoch, std::span<const float> logits, const Rows& taps);
+  void pass_on_taps(SequenceId id, const Job& job, int position, const Rows& taps, int row);
   void account(const Answer& answer, std::span<const int> tokens_gained);
   void deliver();
   void abandon_all();

@@ -33,11 +33,15 @@ enum class TensorType : uint32_t {
   iq3_s = 21,
   iq2_s = 22,
   iq4_xs = 23,
+  i64 = 27,  // only for kTokenIds
   iq1_m = 29,
   bf16 = 30,
   mxfp4 = 39,
   nvfp4 = 40,
 };
+
+// The tensor that lists a reduced vocabulary. Its ids are read as floats, which hold them exactly.
+inline constexpr std::string_view kTokenIds = "d2t";
 
 // How one tensor type stores a row, which is whole blocks. Each family of types is one file in types/.
 struct Format {
@@ -61,6 +65,7 @@ struct Format {
   void decode(const std::byte* row, std::span<float> out) const;
 };
 
+// Those of weights.
 std::span<const Format* const> all_formats();
 // Null for a type that hunch cannot read.
 const Format* find_format(TensorType type);

@@ -52,7 +52,12 @@ Value Graph::embed(const gguf::Tensor& table) {
 }
 
 Value Graph::rms_norm(Value x, const gguf::Tensor& gain, float epsilon) {
-  expect_shape(gain, shape(x).width, 1);
+  return head_norm(x, gain, shape(x).width, epsilon);
+}
+
+Value Graph::head_norm(Value x, const gguf::Tensor& gain, int head_width, float epsilon) {
+  expect_shape(gain, head_width, 1);
+  expect_width("a norm", shape(x).width, shape(x).width / head_width * head_width);
   return record({op::RmsNorm{gain, epsilon}, {x}}, shape(x));
 }
 
@@ -61,7 +66,7 @@ Value Graph::linear(Value x, const gguf::Tensor& weight) {
 }
 
 Value Graph::rope(Value x, const Rope& rope) {
-  assert(!shape(x).selected && 2 * rope.frequencies.size() <= rope.head_width);
+  assert(2 * rope.frequencies.size() <= rope.head_width);
   expect_width("rope", shape(x).width, shape(x).width / rope.head_width * rope.head_width);
   const auto index = std::find(ropes_.begin(), ropes_.end(), rope) - ropes_.begin();
   if (index == ropes_.size()) ropes_.push_back(rope);
@@ -79,14 +84,13 @@ Cache Graph::kv_write(Value keys, Value values, int heads) {
   return cache;
 }
 
-Value Graph::attention(Value queries, Cache cache, int heads) {
-  assert(!shape(queries).selected);
+Value Graph::attention(Value queries, Cache cache, int heads, Reach reach) {
   const CacheShape& kv = caches_[cache.id];
   if (heads % kv.heads != 0) {
     fail(ErrorKind::bad_file, "the model's {} query heads cannot share {} key heads evenly", heads, kv.heads);
   }
   expect_width("attention", shape(queries).width, heads * kv.head_width);
-  return record({op::Attention{cache, heads}, {queries}}, shape(queries));
+  return record({op::Attention{cache, heads, reach}, {queries}}, shape(queries));
 }
 
 Value Graph::gated_ffn(Value x, const gguf::Tensor& gate, const gguf::Tensor& up, const gguf::Tensor& down) {
@@ -107,6 +111,21 @@ Value Graph::scale(Value x, float factor) { return record({op::Scale{factor}, {x
 Value Graph::select_rows(Value x) {
   assert(!shape(x).selected);
   return record({op::SelectRows{}, {x}}, {shape(x).width, true});
+}
+
+Value Graph::merge_rows(Value all, Value selected) {
+  assert(!shape(all).selected && shape(selected).selected);
+  expect_width("merge_rows", shape(selected).width, shape(all).width);
+  return record({op::MergeRows{}, {all, selected}}, shape(all));
+}
+
+Value Graph::concat(std::vector<Value> parts) {
+  ValueShape whole{0, shape(parts.front()).selected};
+  for (const Value part : parts) {
+    assert(shape(part).selected == whole.selected);
+    whole.width += shape(part).width;
+  }
+  return record({op::Concat{}, std::move(parts)}, whole);
 }
 
 }  // namespace hunch

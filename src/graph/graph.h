@@ -23,14 +23,17 @@ class Graph {
 
   Value embed(const gguf::Tensor& table);
   Value rms_norm(Value x, const gguf::Tensor& gain, float epsilon);
+  Value head_norm(Value x, const gguf::Tensor& gain, int head_width, float epsilon);
   Value linear(Value x, const gguf::Tensor& weight);
   Value rope(Value x, const Rope& rope);
   Cache kv_write(Value keys, Value values, int heads);
-  Value attention(Value queries, Cache cache, int heads);
+  Value attention(Value queries, Cache cache, int heads, Reach reach = {});
   Value gated_ffn(Value x, const gguf::Tensor& gate, const gguf::Tensor& up, const gguf::Tensor& down);
   Value add(Value a, Value b);
   Value scale(Value x, float factor);
   Value select_rows(Value x);
+  Value merge_rows(Value all, Value selected);
+  Value concat(std::vector<Value> parts);
 
   const std::vector<Op>& ops() const { return ops_; }
   const std::vector<ValueShape>& shapes() const { return shapes_; }

@@ -29,8 +29,15 @@ struct CacheShape {
 struct Rope {
   int head_width;
   std::vector<double> frequencies;  // at most head_width / 2; further channels stay as they are
+  bool pairs_halves = false;        // channel i turns with channel i + frequencies.size() instead, as in NeoX
 
   bool operator==(const Rope&) const = default;
+};
+
+// Which keys a node attends to. By default: its committed prefix, its ancestors and itself.
+struct Reach {
+  int window = 0;           // if not 0, no key more than window - 1 positions before its own
+  bool sees_block = false;  // also those of the last node of its segment, whose path must pass through it
 };
 
 namespace op {
@@ -44,7 +51,7 @@ struct Output {
 struct Embed {  // the table's row for each of the pass's tokens
   gguf::Tensor table;
 };
-struct RmsNorm {
+struct RmsNorm {  // of each run of the gain's width, which is the whole row or a head
   gguf::Tensor gain;
   float epsilon;
 };
@@ -57,9 +64,10 @@ struct Rotate {
 struct KvWrite {  // operands: keys, values
   Cache cache;
 };
-struct Attention {  // causal, over a node's committed prefix, its ancestors and itself
+struct Attention {
   Cache cache;
   int heads;
+  Reach reach;
 };
 struct GatedFfn {  // down(silu(gate(x)) * up(x))
   gguf::Tensor gate;
@@ -71,12 +79,14 @@ struct Scale {
   float factor;
 };
 struct SelectRows {};  // keeps the rows of the nodes that want output
+struct MergeRows {};   // the first operand, with the selected rows of the second in their places
+struct Concat {};      // the operands side by side
 
 }  // namespace op
 
 struct Op {
   std::variant<op::Input, op::Output, op::Embed, op::RmsNorm, op::Linear, op::Rotate, op::KvWrite, op::Attention,
-               op::GatedFfn, op::Add, op::Scale, op::SelectRows>
+               op::GatedFfn, op::Add, op::Scale, op::SelectRows, op::MergeRows, op::Concat>
       kind;
   std::vector<Value> operands;
   Value result;  // unset for Output and KvWrite

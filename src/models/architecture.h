@@ -22,13 +22,17 @@ class Architecture {
 
   virtual ModelShape shape() const = 0;
   // Layers `first` to `end` - 1, giving kHidden. The first layer takes tokens and a later one kHidden. After the
-  // model's last layer, only the nodes that want output have rows.
-  virtual Graph layers(int first, int end) const = 0;
+  // model's last layer, only the nodes that want output have rows. The `taps` before `first` come in as kTaps, and
+  // those before `end` go out as such.
+  virtual Graph layers(int first, int end, const Taps& taps = {}) const = 0;
   // From the last layer's kHidden to kLogits.
   virtual Graph head() const = 0;
+  // For drafters to borrow.
+  virtual const gguf::Tensor& embedding() const = 0;
+  virtual const gguf::Tensor& output() const = 0;
 
-  LanguageModel compile(Backend& backend) const {
-    return {backend.compile(layers(0, shape().layers)), backend.compile(head())};
+  LanguageModel compile(Backend& backend, const Taps& taps = {}) const {
+    return {backend.compile(layers(0, shape().layers, taps)), backend.compile(head())};
   }
 };
 

@@ -21,9 +21,7 @@ class Llama final : public Architecture {
     heads_ = keys.bounded("llama.attention.head_count", 1, 1024);
     kv_heads_ = keys.bounded("llama.attention.head_count_kv", 1, heads_, heads_);
     rope_ = read_rope(file, "llama", keys.bounded("llama.attention.key_length", 2, 1024, shape_.width / heads_));
-    const double epsilon = keys.real("llama.attention.layer_norm_rms_epsilon").value_or(-1);
-    if (!(epsilon >= 0 && epsilon <= 1)) fail(ErrorKind::bad_file, "the model lacks a valid RMS norm epsilon");
-    epsilon_ = static_cast<float>(epsilon);
+    epsilon_ = read_epsilon(keys, "llama");
     if (output().shape != embedding().shape || embedding().width() != shape_.width) {
       fail(ErrorKind::bad_file, "the model's embedding table, output matrix and stated width do not agree");
     }
@@ -31,11 +29,20 @@ class Llama final : public Architecture {
 
   ModelShape shape() const override { return shape_; }
 
-  Graph layers(int first, int end) const override {
+  Graph layers(int first, int end, const Taps& taps) const override {
     Graph g;
     Value x = first == 0 ? g.embed(embedding()) : g.input(kHidden, shape_.width);
-    for (int index = first; index < end; ++index) x = layer(g, Weights(file_, index), x, index == shape_.layers - 1);
+    std::vector<Value> tapped;
+    if (const int earlier = count_taps_before(taps, first)) tapped.push_back(g.input(kTaps, earlier * shape_.width));
+    for (int index = first; index < end; ++index) {
+      const bool is_last = index == shape_.layers - 1;
+      const bool is_tapped = std::ranges::binary_search(taps, index);
+      x = layer(g, Weights(file_, index), x, is_last && !is_tapped);
+      if (is_tapped) tapped.push_back(x);
+      if (is_tapped && is_last) x = g.select_rows(x);
+    }
     g.output(kHidden, x);
+    if (!tapped.empty()) g.output(kTaps, g.concat(std::move(tapped)));
     return g;
   }
 
@@ -46,27 +53,27 @@ class Llama final : public Architecture {
     return g;
   }
 
+  const gguf::Tensor& embedding() const override { return Weights(file_)["token_embd"]; }
+
+  const gguf::Tensor& output() const override {
+    const gguf::Tensor* untied = Weights(file_).find("output");
+    return untied != nullptr ? *untied : embedding();
+  }
+
  private:
-  Value layer(Graph& g, const Weights& w, Value x, bool is_last) const {
+  Value layer(Graph& g, const Weights& w, Value x, bool selects) const {
     Value h = g.rms_norm(x, w["attn_norm"], epsilon_);
     const Value q = g.rope(g.linear(h, w["attn_q"]), rope_);
     const Value k = g.rope(g.linear(h, w["attn_k"]), rope_);
     const Cache kv = g.kv_write(k, g.linear(h, w["attn_v"]), kv_heads_);
     Value a = g.attention(q, kv, heads_);
-    if (is_last) {  // nothing after this reaches the cache
+    if (selects) {  // nothing after this reaches the cache
       x = g.select_rows(x);
       a = g.select_rows(a);
     }
     x = g.add(x, g.linear(a, w["attn_output"]));
     h = g.rms_norm(x, w["ffn_norm"], epsilon_);
     return g.add(x, g.gated_ffn(h, w["ffn_gate"], w["ffn_up"], w["ffn_down"]));
-  }
-
-  const gguf::Tensor& embedding() const { return Weights(file_)["token_embd"]; }
-
-  const gguf::Tensor& output() const {
-    const gguf::Tensor* untied = Weights(file_).find("output");
-    return untied != nullptr ? *untied : embedding();
   }
 
   const gguf::Reader& file_;

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/overloaded.h"
 #include "models/architecture.h"
+#include "models/dflash_file.h"
 #include "models/llama.h"
 
 namespace hunch {
@@ -12,6 +13,8 @@ std::unique_ptr<Architecture> open_by_name(const gguf::Reader& file) {
   const auto name = file.metadata().string("general.architecture");
   if (!name) fail(ErrorKind::bad_file, "the file names no architecture, so it is not a model");
   if (*name == "llama") return open_llama(file);
+  if (is_dflash(file))
+    fail(ErrorKind::invalid_argument, "the file is a block drafter, which cannot run alone; give it to -md");
   fail(ErrorKind::unsupported, "the architecture '{}' is not supported; hunch runs llama", *name);
 }
 

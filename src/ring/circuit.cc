@@ -14,6 +14,7 @@ constexpr double kOverdueFactor = 20;  // over a pass's expected time
 struct Flight {
   uint64_t serial;
   size_t charge;
+  size_t nodes;
   int wanted_rows;
   double expected_ms;
   std::vector<std::pair<SequenceId, WindowId>> live;  // its segments that are not cancelled
@@ -27,7 +28,8 @@ struct Flight {
 // What the caller's thread and the network's share. Handlers hold it weakly, so that its links end with the circuit.
 class Circuit::Flights {
  public:
-  Flights(int width, size_t credit) : width_(width), credit_(credit) {}
+  Flights(int width, int taps, int machines)
+      : width_(width), taps_(taps), credit_(credit_bytes((1 + taps) * width, machines)) {}
 
   Pending<Values> add(Pass pass, double expected_ms) {
     const std::lock_guard lock(mutex_);
@@ -35,7 +37,8 @@ class Circuit::Flights {
     pass.serial = ++serial_;
     Flight& flight = flights_.emplace_back(
         Flight{.serial = serial_,
-               .charge = pass.charge(width_),
+               .charge = pass.charge((1 + taps_) * width_),
+               .nodes = pass.nodes.size(),
                .wanted_rows = static_cast<int>(std::ranges::count(pass.nodes, true, &Node::wants_output)),
                .expected_ms = expected_ms});
     for (const Segment& segment : pass.segments) flight.live.emplace_back(segment.sequence, segment.window);
@@ -57,6 +60,7 @@ class Circuit::Flights {
       if (flight.held) {
         flight.held->is_skipped = true;
         flight.held->rows = {};
+        flight.held->taps = {};
       } else if (order.cancel().serials_size() < kMaxControlBytes / 16) {
         order.mutable_cancel()->add_serials(flight.serial);
       }
@@ -65,7 +69,7 @@ class Circuit::Flights {
   }
 
   void take_answer(std::string_view message) {
-    std::optional<Pass> pass = read_answer(message, width_);
+    std::optional<Pass> pass = read_answer(message, width_, taps_);
     if (!pass) return return_link->send("");
     const std::lock_guard lock(mutex_);
     if (sent_ == 0 || pass->serial != flights_.front().serial)
@@ -75,10 +79,15 @@ class Circuit::Flights {
       fail(ErrorKind::invalid_argument, "a malformed message: an answer of {} rows where {} were due",
            pass->rows.size() / width_, flight.wanted_rows);
     }
+    if (!pass->is_skipped && pass->taps.size() != flight.nodes * taps_ * width_) {
+      fail(ErrorKind::invalid_argument, "a malformed message: an answer of {} tapped rows where {} were due",
+           pass->taps.size() / width_, flight.nodes * taps_);
+    }
     Values values{.trip = Trip{.work = pass->work_ms,
                                .slowest = pass->slowest_ms,
                                .delay = std::max(flight.since_sent.milliseconds() - pass->held_ms, 0.0)}};
     if (!pass->is_skipped) values.blocks[kHidden] = {width_, std::move(pass->rows)};
+    if (!pass->is_skipped && taps_ > 0) values.blocks[kTaps] = {taps_ * width_, std::move(pass->taps)};
     flight.answer.set_value(std::move(values));
     credit_ += flight.charge;
     flights_.pop_front();
@@ -122,6 +131,7 @@ class Circuit::Flights {
   }
 
   const int width_;
+  const int taps_;
   mutable std::mutex mutex_;
   size_t credit_;
   uint64_t serial_ = 0;
@@ -131,10 +141,11 @@ class Circuit::Flights {
   std::optional<std::pair<Member*, Error>> fault_;
 };
 
-Circuit::Circuit(std::vector<Member*> stages, int width, double slowness, Network& network, const Patience& patience)
+Circuit::Circuit(std::vector<Member*> stages, int width, int taps, double slowness, Network& network,
+                 const Patience& patience)
     : stages_(std::move(stages)), slowness_(slowness), patience_(patience) {
   const int machines = static_cast<int>(stages_.size()) + 1;
-  flights_ = std::make_shared<Flights>(width, credit_bytes(width, machines));
+  flights_ = std::make_shared<Flights>(width, taps, machines);
   const std::weak_ptr<Flights> weak = flights_;
   const auto blaming = [&](Member& stage) {
     return [weak, stage = &stage](const Error& cause) {
@@ -172,7 +183,7 @@ Circuit::Circuit(std::vector<Member*> stages, int width, double slowness, Networ
 Pending<Values> Circuit::send(Pass pass) {
   double expected_ms = pass.work_ms * slowness_;
   for (const LinkSpeed& link : links_)
-    expected_ms += link.delay_ms + link.transmit_ms(pass.rows.size() * sizeof(float));
+    expected_ms += link.delay_ms + link.transmit_ms((pass.rows.size() + pass.taps.size()) * sizeof(float));
   return flights_->add(std::move(pass), expected_ms);
 }
 

@@ -14,7 +14,8 @@ class Circuit {
  public:
   // Connects stages that have loaded their layers, and proves and measures every link. `slowness` is the time that
   // they take together over the coordinator's. Throws a Fault.
-  Circuit(std::vector<Member*> stages, int width, double slowness, Network& network, const Patience& patience);
+  Circuit(std::vector<Member*> stages, int width, int taps, double slowness, Network& network,
+          const Patience& patience);
 
   // By the machine that they leave, from the coordinator on.
   const std::vector<LinkSpeed>& links() const { return links_; }

@@ -7,6 +7,7 @@
 
 #include "backends/local_stage.h"
 #include "graph/backend.h"
+#include "graph/language_model.h"
 #include "ring/planner.h"
 
 namespace hunch::ring {
@@ -20,6 +21,7 @@ class Layers {
     int width;
     CacheTypes cache_types;
     Demand demand;
+    Taps taps;  // that a coordinator asks for
 
     int layers() const { return static_cast<int>(demand.layers.size()); }
   };
@@ -35,10 +37,10 @@ class Layers {
   virtual uint64_t hash(int layer) = 0;
   // Layers `first` to `end` - 1, with an empty cache. Their weights stay for the next call, which frees those that it
   // does not need; so end the earlier stage first.
-  virtual std::unique_ptr<LocalStage> load(int first, int end, const Progress& progress) = 0;
+  virtual std::unique_ptr<LocalStage> load(int first, int end, const Taps& taps, const Progress& progress) = 0;
 };
 
 // The least time that a few passes of this many rows take. Leaves the cache empty.
-double time_pass(Stage& stage, int width, int rows);
+double time_pass(Stage& stage, int width, int rows, int earlier_taps = 0);
 
 }  // namespace hunch::ring

@@ -49,7 +49,9 @@ class Coordinator final : public Ring {
     const Stopwatch working;
     Pending<Values> own = local_->extend(segments, std::move(input));
     if (!circuit_) return is_broken_ ? unanswered_.emplace_back().get_future() : std::move(own);
-    pass.rows = std::move(own.get().blocks.at(kHidden).data);
+    Values computed = own.get();
+    pass.rows = std::move(computed.blocks.at(kHidden).data);
+    pass.taps = std::move(computed.blocks[kTaps].data);
     pass.work_ms = pass.slowest_ms = working.milliseconds();
     return send(std::move(pass));
   }
@@ -159,13 +161,14 @@ class Coordinator final : public Ring {
                        .previous = is_first ? nullptr : &layout_},
                       roster_.members(), network_, patience_);
     if (!layout) return false;
-    start_loading(*layout);
+    start_loading(*layout, facts_.taps);
     load_own(layout->ends[0]);
     std::vector<double> token_ms = finish_loading(*layout, layers_, patience_, options_.reporter);
     const double remote_ms = std::accumulate(token_ms.begin(), token_ms.end(), 0.0);
     token_ms.insert(token_ms.begin(), time_pass(*local_, facts_.width, 1));
     if (!layout->stages.empty())
-      circuit_.emplace(layout->stages, facts_.width, remote_ms / token_ms[0], network_, patience_);
+      circuit_.emplace(layout->stages, facts_.width, static_cast<int>(facts_.taps.size()), remote_ms / token_ms[0],
+                       network_, patience_);
     adopt(std::move(*layout));
     if (options_.on_plan) {
       options_.on_plan(describe_plan(layout_, facts_.demand, token_ms,
@@ -187,11 +190,11 @@ class Coordinator final : public Ring {
   void load_own(int end) {
     local_.reset();
     try {
-      local_ = layers_.load(0, end, [&](uint64_t done, uint64_t total) {
+      local_ = layers_.load(0, end, facts_.taps, [&](uint64_t done, uint64_t total) {
         options_.reporter.progress("Loading on this machine", done, total);
       });
     } catch (...) {  // calls must go on working, and the first layer is held already
-      if (!layout_.machines.empty()) local_ = layers_.load(0, 1, [](uint64_t, uint64_t) {});
+      if (!layout_.machines.empty()) local_ = layers_.load(0, 1, facts_.taps, [](uint64_t, uint64_t) {});
       throw;
     }
   }

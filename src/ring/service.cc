@@ -34,7 +34,10 @@ void Service::perform(Session::Job job) {
 wire::Report Service::obey(const wire::Order& order) {
   if (order.has_hello()) return welcome();
   if (!outlet_ && order.has_ping()) return ping(order.ping());
-  if (!stage_ && order.has_load()) return load(order.load().first(), order.load().end());
+  if (!stage_ && order.has_load()) {
+    const wire::Order::Load& part = order.load();
+    return load(part.first(), part.end(), {part.taps().begin(), part.taps().end()});
+  }
   if (stage_ && !outlet_ && order.has_connect()) return connect(order.connect());
   fail(ErrorKind::invalid_argument, "a malformed message: an order out of turn");
 }
@@ -60,10 +63,11 @@ wire::Report Service::ping(const wire::Peer& peer) {
   }
 }
 
-wire::Report Service::load(int first, int end) {
+wire::Report Service::load(int first, int end, const Taps& taps) {
   const Layers::Facts& facts = layers_.facts();
   if (first < 1 || end <= first || end > facts.layers())
     fail(ErrorKind::invalid_argument, "a stage cannot run layers {} up to {} of {}", first, end, facts.layers());
+  expect_taps(taps, facts.layers());
   const uint64_t weights = facts.demand.sum(first, end).weights;
   if (weights > memory_) {
     fail(ErrorKind::io, "layers {} to {} need {} MB, and it has {} MB", first, end - 1, weights / 1'000'000,
@@ -71,6 +75,8 @@ wire::Report Service::load(int first, int end) {
   }
   cache_limit_ = memory_ - weights;
   is_last_ = end == facts.layers();
+  taps_ = static_cast<int>(taps.size());
+  earlier_taps_ = count_taps_before(taps, first);
 
   const auto tell = [&](uint64_t done, uint64_t total) {
     if (const std::optional<Error> cause = session_.cause_of_end()) throw Error(*cause);
@@ -80,13 +86,13 @@ wire::Report Service::load(int first, int end) {
     session_.report(sign);
   };
   events_.on_loaded(false);
-  stage_ = layers_.load(first, end, tell);
+  stage_ = layers_.load(first, end, taps, tell);
   wire::Report report;
   for (int layer = first; layer < end; ++layer) {
     report.mutable_loaded()->add_hashes(layers_.hash(layer));
     tell(weights, weights);
   }
-  report.mutable_loaded()->set_token_ms(time_pass(*stage_, facts.width, 1));
+  report.mutable_loaded()->set_token_ms(time_pass(*stage_, facts.width, 1, earlier_taps_));
   events_.on_loaded(true);
   events_.log(fmt::format("Holding layers {} to {} ({} MB)", first, end - 1, weights / 1'000'000));
   return report;
@@ -98,7 +104,7 @@ wire::Report Service::connect(const wire::Order::Connect& order) {
   const std::string name = is_last_ ? "the coordinator" : order.next().address();
   outlet_ = session_.open_outlet(
       is_last_ ? session_.await_return_link(patience_.reply) : dial(network_, order.next(), Call::work), name);
-  session_.allow_work(order.machines());
+  session_.allow_work(order.machines(), taps_);
   try {
     return measured(outlet_->measure(layers_.facts().width, patience_.reply));
   } catch (const Error& error) {
@@ -113,10 +119,12 @@ void Service::compute(Pass& pass, const Stopwatch& since_arrival) {
     for (const Segment& segment : pass.segments) sequences_.insert(segment.sequence);
     Values input;
     input.blocks[kHidden] = {layers_.facts().width, std::move(pass.rows)};
+    input.blocks[kTaps] = {earlier_taps_ * layers_.facts().width, std::move(pass.taps)};
     Values output = stage_->extend_unless(session_.abandon(), pass.segments, std::move(input));
     if (session_.cause_of_end()) return;  // passed on as skipped, it would put the blame on the last stage
     pass.is_skipped = output.blocks.empty();
     pass.rows = std::move(output.blocks[kHidden].data);
+    pass.taps = std::move(output.blocks[kTaps].data);
     check_cache();
   }
   if (is_last_) {

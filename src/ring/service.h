@@ -28,7 +28,7 @@ class Service {
   wire::Report obey(const wire::Order& order);
   wire::Report welcome();
   wire::Report ping(const wire::Peer& peer);
-  wire::Report load(int first, int end);
+  wire::Report load(int first, int end, const Taps& taps);
   wire::Report connect(const wire::Order::Connect& order);
   void compute(Pass& pass, const Stopwatch& since_arrival);
   void apply(const Edit& edit);
@@ -43,6 +43,8 @@ class Service {
   uint64_t memory_ = 0;
   uint64_t cache_limit_ = 0;
   std::unique_ptr<LocalStage> stage_;
+  int taps_ = 0;
+  int earlier_taps_ = 0;  // of the machines before
   bool is_last_ = false;
   std::set<SequenceId> sequences_;
   std::shared_ptr<Outlet> outlet_;

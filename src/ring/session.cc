@@ -72,15 +72,16 @@ void Session::accept(Call call, std::unique_ptr<Link> link) {
 
 void Session::take_work(Link& link, std::string_view message) {
   const Stopwatch since;
-  std::optional<Pass> pass = read_work(message, width_);
+  std::optional<Pass> pass = read_work(message, width_, taps_);
   if (!pass) return link.send("");
   {
     const std::lock_guard lock(mutex_);
     if (&link != inlet_.get()) fail(ErrorKind::invalid_argument, "a malformed message: a pass off the work stream");
     if (pass->serial != ++received_)
       fail(ErrorKind::invalid_argument, "a malformed message: pass {} came where {} was due", pass->serial, received_);
-    if (pass->charge(width_) > credit_) fail(ErrorKind::invalid_argument, "pass {} came without credit", pass->serial);
-    credit_ -= pass->charge(width_);
+    if (pass->charge(row_width()) > credit_)
+      fail(ErrorKind::invalid_argument, "pass {} came without credit", pass->serial);
+    credit_ -= pass->charge(row_width());
     jobs_.emplace_back(Arrival{std::move(*pass), since});
   }
   changed_.notify_all();
@@ -93,7 +94,7 @@ std::optional<Session::Job> Session::take_job() {
   Job job = std::move(jobs_.front());
   jobs_.pop_front();
   if (const auto* arrival = std::get_if<Arrival>(&job)) {
-    credit_ += arrival->pass.charge(width_);
+    credit_ += arrival->pass.charge(row_width());
     taken_ = arrival->pass.serial;
     abandon_ = cancelled_.erase(taken_) > 0 || arrival->pass.is_skipped;
   } else {
@@ -122,9 +123,10 @@ std::unique_ptr<Link> Session::await_return_link(double timeout_ms) {
   return std::move(return_link_);
 }
 
-void Session::allow_work(int machines) {
+void Session::allow_work(int machines, int taps) {
   const std::lock_guard lock(mutex_);
-  credit_ = credit_bytes(width_, machines);
+  taps_ = taps;
+  credit_ = credit_bytes(row_width(), machines);
 }
 
 // An outlet mostly closes because the next stage has died or the coordinator has left. A whole interval's wait lets

@@ -62,8 +62,17 @@ void read_segments(const wire::Header& header, Pass& pass) {
   expect(rest.empty(), "{} nodes belong to no segment", rest.size());
 }
 
-std::optional<Pass> read_pass(std::string_view message, int width) {
-  const auto parcel = parse<wire::Parcel>(message, "a parcel", max_message_bytes(width));
+std::vector<float> read_rows(const std::string& bytes, int width, int most, bool is_skipped) {
+  const size_t row_bytes = sizeof(float) * width;
+  expect(bytes.size() % row_bytes == 0 && bytes.size() / row_bytes <= (is_skipped ? 0 : most),
+         "{} bytes of rows of width {}{}", bytes.size(), width, is_skipped ? " in a skipped pass" : "");
+  std::vector<float> rows(bytes.size() / sizeof(float));
+  if (!rows.empty()) std::memcpy(rows.data(), bytes.data(), bytes.size());
+  return rows;
+}
+
+std::optional<Pass> read_pass(std::string_view message, int width, int taps) {
+  const auto parcel = parse<wire::Parcel>(message, "a parcel", max_message_bytes((1 + taps) * width));
   if (parcel.header().empty()) return std::nullopt;
   const auto header = parse<wire::Header>(parcel.header(), "a header", kMaxHeaderBytes);
   Pass pass;
@@ -74,13 +83,8 @@ std::optional<Pass> read_pass(std::string_view message, int width) {
   pass.work_ms = measurement(header.work_ms());
   pass.slowest_ms = measurement(header.slowest_ms());
   pass.held_ms = measurement(header.held_ms());
-
-  const std::string& rows = parcel.rows();
-  const size_t row_bytes = sizeof(float) * width;
-  expect(rows.size() % row_bytes == 0 && rows.size() / row_bytes <= (pass.is_skipped ? 0 : kMaxPassRows),
-         "{} bytes of rows of width {}{}", rows.size(), width, pass.is_skipped ? " in a skipped pass" : "");
-  pass.rows.resize(rows.size() / sizeof(float));
-  if (!rows.empty()) std::memcpy(pass.rows.data(), rows.data(), rows.size());
+  pass.rows = read_rows(parcel.rows(), width, kMaxPassRows, pass.is_skipped);
+  pass.taps = read_rows(parcel.taps(), width, kMaxPassRows * taps, pass.is_skipped);
   return pass;
 }
 
@@ -153,6 +157,7 @@ std::string write_pass(const Pass& pass) {
   wire::Parcel parcel;
   header.SerializeToString(parcel.mutable_header());
   if (!pass.rows.empty()) parcel.set_rows(pass.rows.data(), pass.rows.size() * sizeof(float));
+  if (!pass.taps.empty()) parcel.set_taps(pass.taps.data(), pass.taps.size() * sizeof(float));
   return parcel.SerializeAsString();
 }
 
@@ -162,17 +167,19 @@ std::string write_probe(size_t bytes) {
   return parcel.SerializeAsString();
 }
 
-std::optional<Pass> read_work(std::string_view message, int width) {
-  std::optional<Pass> pass = read_pass(message, width);
+std::optional<Pass> read_work(std::string_view message, int width, int taps) {
+  std::optional<Pass> pass = read_pass(message, width, taps);
   if (pass && !pass->is_skipped) {
     expect(pass->rows.size() == pass->nodes.size() * width, "{} rows for {} nodes", pass->rows.size() / width,
+           pass->nodes.size());
+    expect(pass->taps.size() <= pass->rows.size() * taps, "{} tapped rows for {} nodes", pass->taps.size() / width,
            pass->nodes.size());
   }
   return pass;
 }
 
-std::optional<Pass> read_answer(std::string_view message, int width) {
-  std::optional<Pass> pass = read_pass(message, width);
+std::optional<Pass> read_answer(std::string_view message, int width, int taps) {
+  std::optional<Pass> pass = read_pass(message, width, taps);
   if (pass) expect(pass->edits.empty() && pass->segments.empty(), "an answer that holds work");
   return pass;
 }

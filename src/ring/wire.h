@@ -43,6 +43,7 @@ struct Pass {
   std::vector<Node> nodes;
   bool is_skipped = false;
   std::vector<float> rows;  // none if it is skipped
+  std::vector<float> taps;  // likewise
 
   double work_ms = 0;
   double slowest_ms = 0;
@@ -53,9 +54,10 @@ std::string write_pass(const Pass& pass);
 // Makes a link's other end answer with an empty message.
 std::string write_probe(size_t bytes);
 
-// Both give nothing for a probe. Work has a row for each node, and an answer has only rows.
-std::optional<Pass> read_work(std::string_view message, int width);
-std::optional<Pass> read_answer(std::string_view message, int width);
+// Both give nothing for a probe. Work has a row for each node, and an answer has only rows. A node has at most
+// `taps` further ones.
+std::optional<Pass> read_work(std::string_view message, int width, int taps = 0);
+std::optional<Pass> read_answer(std::string_view message, int width, int taps = 0);
 
 wire::Order read_order(std::string_view message);
 wire::Report read_report(std::string_view message);

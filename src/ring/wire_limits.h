@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstddef>
 
-// Part of the protocol: both ends work them out from the model's width.
+#include "graph/language_model.h"
+
+// Part of the protocol: both ends work them out from the width of a row, which is the model's with its taps'.
 namespace hunch::ring {
 
 inline constexpr int kMaxMachines = 64;
@@ -17,6 +19,9 @@ constexpr size_t max_message_bytes(int width) {
   constexpr size_t kFraming = 64;
   return sizeof(float) * kMaxPassRows * width + kMaxHeaderBytes + kFraming;
 }
+
+// For the transport, which is set up before the taps are known.
+constexpr size_t max_transported_bytes(int model_width) { return max_message_bytes((1 + kMaxTaps) * model_width); }
 
 // The coordinator keeps the passes in flight within this, and each answer gives its pass's charge back. That bounds
 // every queue of the ring, and needs no message of its own.

@@ -20,7 +20,8 @@ constexpr float kGradientMemory = 0.999f;
 
 }  // namespace
 
-Calibration::Calibration(size_t drafters) : drafters_(drafters), tallies_(2 * drafters * Proposal::kEvidenceKinds) {
+Calibration::Calibration(size_t drafters, bool is_verbatim)
+    : drafters_(drafters), is_verbatim_(is_verbatim), tallies_(2 * drafters * Proposal::kEvidenceKinds) {
   models_.fill(first_model());
 }
 
@@ -104,7 +105,13 @@ Calibration::Field Calibration::weigh(const Evidence& evidence) const {
 }
 
 std::vector<Chance> Calibration::merge(const Evidence& evidence) const {
-  std::vector<Chance> chances = weigh(evidence).chances;
+  std::vector<Chance> chances;
+  if (is_verbatim_) {
+    for (const Proposal& proposal : evidence.offers.back())
+      chances.push_back({proposal.token, proposal.prior, static_cast<int>(drafters_) - 1});
+  } else {
+    chances = weigh(evidence).chances;
+  }
   std::stable_sort(chances.begin(), chances.end(), [](const Chance& a, const Chance& b) { return a.value > b.value; });
   return chances;
 }

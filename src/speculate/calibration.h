@@ -30,7 +30,8 @@ struct Chance {
 // that will be drawn and not just the most likely one.
 class Calibration {
  public:
-  explicit Calibration(size_t drafters);
+  // If it `is_verbatim`, the chances are the priors of the last drafter.
+  explicit Calibration(size_t drafters, bool is_verbatim = false);
 
   // One entry for each distinct token, best first. The chances add up to less than 1.
   std::vector<Chance> merge(const Evidence& evidence) const;
@@ -74,6 +75,7 @@ class Calibration {
   }
 
   size_t drafters_;
+  bool is_verbatim_;
   std::vector<Tally> tallies_;                 // [greedy, sampled][drafter][evidence]
   std::array<std::vector<Weight>, 4> models_;  // see model_index
 };

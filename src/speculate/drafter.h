@@ -91,6 +91,16 @@ class CostlyDrafter : public Drafter {
   virtual int backlog(SequenceId sequence, std::span<const Token> context) const = 0;
   // Gets ready for `propose` by reading at most max(`tokens`, kMinReading) tokens. Returns how many it read.
   virtual int read(SequenceId sequence, std::span<const Token> context, int tokens) = 0;
+
+  // The rest is for a block drafter, whose one pass answers for a whole tree. It reads the target's taps, not the text,
+  // so it can start only at a root without a backlog.
+
+  // How many levels a block covers; 0 for any other drafter.
+  virtual int block_depth() const { return 0; }
+  // After this, and until the next commit, `propose` is cheap for any path within the blocks, in any order.
+  virtual void draft_blocks(std::span<const Query> /*roots*/) {}
+  // The target has committed `position`. Earlier ones may never have been shown.
+  virtual void observe_taps(SequenceId /*sequence*/, int /*position*/, std::span<const float> /*taps*/) {}
 };
 
 }  // namespace hunch

@@ -9,6 +9,8 @@ namespace hunch {
 namespace {
 
 constexpr Token kHopedFor = -1;
+// A Markov head takes time for each node, and one that is not twice as likely as the least seldom gets a child.
+constexpr float kBlockMargin = 0.7f;
 
 int count_sent_below(const Spot& spot) {
   int count = 0;
@@ -40,6 +42,7 @@ Spot* Lattice::find(std::span<const Token> path) const {
 void Lattice::advance(std::span<const Token> path) {
   root_ = std::move(find(path.first(path.size() - 1))->next.at(path.back()));
   shorten_paths(*root_, path.size());
+  block_depth_ = 0;
 }
 
 std::unique_ptr<Spot> Lattice::visit(std::vector<Token> path, const Spot* parent) {
@@ -113,7 +116,14 @@ Lattice::Grown Lattice::grow(Growth growth) {
       unsent.push_back(spot != nullptr && spot->is_sent ? 0 : unsent[tree[node].parent] + 1);
     }
     const bool is_leaf = spots[node] == nullptr || unsent[node] >= request_.width;
-    return is_leaf ? std::vector<TokenLogProb>() : children_of(*spots[node], min_chance);
+    if (is_leaf) return std::vector<TokenLogProb>();
+    Spot& spot = *spots[node];
+    if (tree[node].depth < block_depth_ && !spot.evidence.is_consulted &&
+        tree[node].score >= growth.min_score + kBlockMargin) {
+      const Query asked = query(spot);
+      consult(spot, std::move(drafters_[free_]->propose({&asked, 1})[0]));
+    }
+    return children_of(spot, min_chance);
   });
   return {std::move(grown), std::move(spots)};
 }

@@ -71,6 +71,9 @@ class Lattice {
   Grown grow(Growth growth);
   // Takes the costly drafter's answer.
   void consult(Spot& spot, std::vector<Proposal> proposals);
+  // The costly drafter has drafted a block from the root. From now on it is asked about likely paths of less `depth`.
+  void open_block(int depth) { block_depth_ = depth; }
+  bool has_block() const { return block_depth_ > 0; }
 
   // The spot that these tokens lead to from the root, or null.
   Spot* find(std::span<const Token> path) const;
@@ -89,6 +92,7 @@ class Lattice {
   size_t free_;
   const Calibration& calibration_;
   const ForcedRates& forced_rates_;
+  int block_depth_ = 0;
   double guiding_ = 0;
   double guiding_limit_ = std::numeric_limits<double>::max();
   std::unique_ptr<Spot> root_;

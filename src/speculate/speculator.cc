@@ -55,7 +55,7 @@ Speculator::Speculator(std::vector<std::unique_ptr<Drafter>> free, std::unique_p
       costly_(costly.get()),
       pins_(pins),
       clock_(clock ? std::move(clock) : [watch = Stopwatch()] { return watch.milliseconds(); }),
-      calibration_(drafters_.size() + (costly ? 1 : 0)) {
+      calibration_(drafters_.size() + (costly ? 1 : 0), pins.is_verbatim) {
   if (costly) drafters_.push_back(std::move(costly));
 }
 
@@ -90,14 +90,10 @@ std::vector<Draft> Speculator::draft(std::span<const DraftRequest> requests, int
   if (requests.empty()) return drafts;
   cost_.set_company(company);
   Round round = open_round(requests, other_rows, outlook);
-  if (costly_ != nullptr) draft_cost_.start_from(cost_, costly_->relative_cost());
-
   Choice choice = choose(round, 0);
-  while (costly_ != nullptr && round.passes < pins_.passes.value_or(kMaxPasses)) {
-    const std::vector<Question> questions = frontier(round, choice);
-    if (questions.empty() || !(pins_.passes || is_worth_asking(round, choice, questions))) break;
-    ask(round, questions);
-    choice = choose(round, drafting_time(round));
+  if (costly_ != nullptr && pins_.passes != 0) {
+    draft_cost_.start_from(cost_, costly_->relative_cost());
+    costly_->block_depth() > 0 ? add_blocks(round, choice) : add_levels(round, choice);
   }
   if (round.passes == 0) unconsulted_milliseconds_ += choice.pass_milliseconds;
 
@@ -107,6 +103,53 @@ std::vector<Draft> Speculator::draft(std::span<const DraftRequest> requests, int
     if (sends) drafts.push_back(send(std::move(choice.trees[i]), choice.sizes[i]));
   }
   return drafts;
+}
+
+void Speculator::add_levels(Round& round, Choice& choice) {
+  while (round.passes < pins_.passes.value_or(kMaxPasses)) {
+    const std::vector<Question> questions = frontier(round, choice);
+    if (questions.empty() || !(pins_.passes || is_worth_asking(round, choice, questions))) break;
+    ask(round, questions);
+    choice = choose(round, drafting_time(round));
+  }
+}
+
+// A block changes the tree at every depth, so its worth is not foreseen but learned: from the calibrated trees before
+// and after it, in earlier rounds.
+void Speculator::add_blocks(Round& round, Choice& choice) {
+  std::vector<Lattice*> ready;
+  std::vector<Query> roots;
+  float unaided = 0;
+  for (Lattice* lattice : round.lattices) {
+    const DraftRequest& request = lattice->request();
+    if (lattice->has_block() || request.max_depth < 1 || costly_->backlog(request.sequence, request.context) > 0)
+      continue;
+    ready.push_back(lattice);
+    roots.push_back({request.sequence, request.context, {}});
+    unaided += lattice->find({})->unaided;
+  }
+  if (ready.empty()) return;
+  const int count = static_cast<int>(ready.size());
+  const double cost = draft_cost_.milliseconds(count);
+  const double spent = drafting_time(round);
+  float& saving = gains_[gain_class(unaided / static_cast<float>(count))];
+  if (!pins_.passes) {
+    if (round.credit < spent + cost) return;
+    is_retrying_ = choice.rows > 0 && saving * choice.pass_milliseconds <= (1 + round.outlook.margin) * cost;
+    if (is_retrying_ && cost >= kRetryShare * unconsulted_milliseconds_) return;
+  }
+
+  costly_->draft_blocks(roots);
+  for (Lattice* lattice : ready) lattice->open_block(costly_->block_depth());
+  Choice aided = choose(round, drafting_time(round));
+  draft_cost_.observe(count, drafting_time(round) - spent);
+  if (!round.outlook.gap) {
+    const double saved = aided.tokens / choice.rate(spent) - spent - aided.pass_milliseconds;
+    saving += kGainStep * (static_cast<float>(saved / choice.pass_milliseconds) - saving);
+  }
+  choice = std::move(aided);
+  ++round.passes;
+  unconsulted_milliseconds_ = 0;
 }
 
 // Sending before the next answer gains the rest of the gap if the guesses are right. If it lasts beyond the gap, it
@@ -151,7 +194,7 @@ float Speculator::min_chance(const Round& round) const {
 }
 
 Speculator::Choice Speculator::choose(const Round& round, double draft_milliseconds) const {
-  const Growth growth = pins_.nodes ? Growth{.budget = *pins_.nodes}
+  const Growth growth = pins_.nodes ? Growth{.budget = *pins_.nodes, .chain_seed = pins_.chain_seed}
                                     : Growth{.budget = affordable_nodes(round, draft_milliseconds),
                                              .min_score = std::log(round.min_chance)};
   Choice choice{.sizes = std::vector<int>(round.lattices.size(), 1), .tokens = static_cast<double>(round.roots)};
@@ -290,7 +333,8 @@ void Speculator::learn(const Spot& spot, Token actual) {
       calibration_.forgive(drafters_.size() - 1);
       gain = (gain + kFirstGains[gain_class(spot.unaided)]) / 2;
     }
-    gain += kGainStep * ((spot.children.empty() ? 0 : spot.children[0].value) - spot.unaided - gain);
+    if (costly_->block_depth() == 0)
+      gain += kGainStep * ((spot.children.empty() ? 0 : spot.children[0].value) - spot.unaided - gain);
     // The free drafters alone decide what is worth asking, so they must stay calibrated while they are never alone.
     Evidence unaided = spot.evidence;
     unaided.offers.back().clear();

@@ -25,6 +25,8 @@ struct Draft {
 struct Pins {
   std::optional<int> nodes;   // in every tree, if there are that many guesses
   std::optional<int> passes;  // of the costly drafter in every round
+  bool is_verbatim = false;   // the costly drafter's own probabilities shape the tree
+  bool chain_seed = false;
 };
 
 // Merges all drafters into one tree for each sequence. It sizes the trees, and decides how many passes of a costly
@@ -60,6 +62,9 @@ class Speculator {
   void observe_prefill(int rows, double milliseconds) { cost_.start_from_prefill(rows, milliseconds); }
   // The target's logits at a verified node, accepted or not.
   void observe(const Query& node, std::span<const float> logits);
+  void observe_taps(SequenceId sequence, int position, std::span<const float> taps) {
+    if (costly_ != nullptr) costly_->observe_taps(sequence, position, taps);
+  }
   // `context` has gained `count` tokens. If the epoch `continues`, the last of them is a node that was sent.
   void commit(SequenceId sequence, std::span<const Token> context, int count, bool continues = false);
   // The request's share of a step was `spent` milliseconds, for what would have taken `plain` without drafts.
@@ -116,6 +121,8 @@ class Speculator {
   double startup_milliseconds(const DraftRequest& request) const;
   bool is_worth_asking(const Round& round, const Choice& present, std::span<const Question> questions);
   void ask(Round& round, std::span<const Question> questions);
+  void add_levels(Round& round, Choice& choice);
+  void add_blocks(Round& round, Choice& choice);
   void learn(const Spot& spot, Token actual);
   template <class Visitor>
   void visit_learned(Visitor visit);
@@ -129,7 +136,8 @@ class Speculator {
   CostCurve cost_;
   double latest_slowness_ = 1;  // of the latest pass, over the curve
   CostCurve draft_cost_;
-  // What the costly drafter's answer adds to the best child's chance, by the chance that it had before.
+  // What the costly drafter's answer adds to the best child's chance, by the chance that it had before. For a block
+  // drafter: the share of a pass's time that a block saves, by the chance of the root's best child.
   std::array<float, kFirstGains.size()> gains_ = kFirstGains;
   bool is_retrying_ = false;             // the costly drafter is not expected to pay in this round
   double unconsulted_milliseconds_ = 0;  // of decoding, since the costly drafter last answered

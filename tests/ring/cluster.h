@@ -34,7 +34,7 @@ inline Request request(std::string_view prompt, int tokens, float temperature = 
 
 // On one machine, with no drafts and nothing cached.
 inline Reply plain_reply(const Model& model, const Request& asked) {
-  const std::unique_ptr<Backend> backend = BackendChoice({.threads = 1}).make_for(model, nullptr);
+  const std::unique_ptr<Backend> backend = BackendChoice({.threads = 1}).make_for(model);
   Scheduler alone(model.parts().architecture->compile(*backend), byte_table(), no_drafts(), {.context = kContext});
   return generate(alone, asked);
 }

@@ -75,7 +75,7 @@ class RingExactness : public testing::Test {
 
   TempDir folder_;
   Model model_ = small_model(folder_ / "m");
-  std::unique_ptr<Backend> draft_backend_ = BackendChoice({.threads = 1}).make_for(model_, nullptr);
+  std::unique_ptr<Backend> draft_backend_ = BackendChoice({.threads = 1}).make_for(model_);
   std::atomic<int> skipped_ = 0;
 };
 

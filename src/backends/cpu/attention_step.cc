@@ -17,8 +17,8 @@ constexpr int kMinTasksPerThread = 3;
 
 class AttentionStep final : public Step {
  public:
-  AttentionStep(Heads queries, Cache cache, int heads, Value result)
-      : queries_(queries), cache_(cache), heads_(heads), result_(result) {}
+  AttentionStep(Heads queries, const op::Attention& attention, Value result)
+      : queries_(queries), cache_(attention.cache), heads_(attention.heads), reach_(attention.reach), result_(result) {}
 
   ScratchNeeds prepare(const Pass& pass) override {
     const int key_heads = pass.graph.caches()[cache_.id].heads;
@@ -51,14 +51,14 @@ class AttentionStep final : public Step {
     std::byte* memory = pass.scratch[thread];
     chunks_.finish(pass.pool, thread, [&](int item) {
       const int index = item / shared_chunks_, chunk = item % shared_chunks_;
-      if (chunk >= group_of(index).chunks) return;
+      if (chunk < group_of(index).first_chunk || chunk >= group_of(index).chunks) return;
       read_queries(pass, index, floats_[0].in(memory));
       task(pass, index, memory).attend(chunk, partials(pass.shared_scratch, item));
     });
     tasks_.finish(pass.pool, thread, [&](int index) {
       AttentionTask whole = task(pass, index, memory);
       if (shared_chunks_ == 0) read_queries(pass, index, floats_[0].in(memory));
-      for (int chunk = 0; chunk < group_of(index).chunks; ++chunk) {
+      for (int chunk = group_of(index).first_chunk; chunk < group_of(index).chunks; ++chunk) {
         const Partials later =
             shared_chunks_ == 0 ? partials(memory, 0) : partials(pass.shared_scratch, index * shared_chunks_ + chunk);
         if (shared_chunks_ == 0) whole.attend(chunk, later);
@@ -72,13 +72,18 @@ class AttentionStep final : public Step {
   void group_rows(const Pass& pass) {
     const int max_rows = std::max(kQueriesPerTask / per_row_, 1);
     groups_.clear();
-    for (int row = 0; row < pass.rows.size(); ++row) {
-      if (row == 0 || pass.pages[row] != pass.pages[row - 1] || groups_.back().count == max_rows)
-        groups_.push_back({.first = row});
+    sights_.clear();
+    for (int row = 0; row < pass.row_count(result_); ++row) {
+      const int node = pass.node_of(result_, row);
+      const Sight& sight = sights_.emplace_back(sight_of(pass.rows, node, reach_));
+      const int first_chunk = sight.first / contract::kKeyChunk;
+      if (row == 0 || pass.pages[node] != groups_.back().pages || groups_.back().count == max_rows)
+        groups_.push_back({.first = row, .first_chunk = first_chunk, .pages = pass.pages[node]});
       RowGroup& group = groups_.back();
       ++group.count;
-      group.chunks = std::max(group.chunks, pass.rows[row].position() / contract::kKeyChunk + 1);
-      for (const int slot : pass.rows[row].path) group.slots = std::max(group.slots, slot + 1);
+      group.first_chunk = std::min(group.first_chunk, first_chunk);
+      group.chunks = std::max(group.chunks, sight.last->position() / contract::kKeyChunk + 1);
+      for (const int slot : sight.last->path) group.slots = std::max(group.slots, slot + 1);
     }
   }
 
@@ -89,11 +94,10 @@ class AttentionStep final : public Step {
   int head_of(int task, int query) const { return key_head_of(task) * per_row_ + query % per_row_; }
 
   AttentionTask task(const Pass& pass, int index, std::byte* memory) const {
-    return {pass,
-            group_of(index),
-            pass.cache.head(cache_, key_head_of(index)),
-            per_row_,
-            {floats_[0].in(memory), floats_[1].in(memory), floats_[2].in(memory), floats_[3].in(memory)}};
+    return {
+        pass.kernels,    sights_,
+        group_of(index), pass.cache.head(cache_, key_head_of(index)),
+        per_row_,        {floats_[0].in(memory), floats_[1].in(memory), floats_[2].in(memory), floats_[3].in(memory)}};
   }
 
   Partials partials(std::byte* memory, int index) const {
@@ -123,9 +127,11 @@ class AttentionStep final : public Step {
   Heads queries_;
   Cache cache_;
   int heads_;
+  Reach reach_;
   Value result_;
 
   int per_row_ = 1;
+  std::vector<Sight> sights_;  // by row of the queries
   std::vector<RowGroup> groups_;
   int shared_chunks_ = 0;                              // of each task, if threads share them out
   std::array<ScratchLayout::Array<float>, 4> floats_;  // in the order of AttentionTask::Scratch
@@ -138,8 +144,8 @@ class AttentionStep final : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> attention_step(Heads queries, Cache cache, int heads, Value result) {
-  return std::make_unique<AttentionStep>(queries, cache, heads, result);
+std::unique_ptr<Step> attention_step(Heads queries, const op::Attention& attention, Value result) {
+  return std::make_unique<AttentionStep>(queries, attention, result);
 }
 
 }  // namespace hunch::cpu

@@ -19,6 +19,6 @@ std::unique_ptr<Step> kv_write_step(Heads keys, Value values, Cache cache);
 
 // One kernel for prefill, decoding and trees. Every sum runs over logical positions, never over slots, so a node gets
 // the bits that plain decoding would give at its position.
-std::unique_ptr<Step> attention_step(Heads queries, Cache cache, int heads, Value result);
+std::unique_ptr<Step> attention_step(Heads queries, const op::Attention& attention, Value result);
 
 }  // namespace hunch::cpu

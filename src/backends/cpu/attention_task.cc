@@ -1,5 +1,6 @@
 #include "backends/cpu/attention_task.h"
 
+#include <limits>
 #include <utility>
 
 namespace hunch::cpu {
@@ -7,11 +8,11 @@ namespace hunch::cpu {
 using contract::kKeyChunk;
 using contract::kLanes;
 
-AttentionTask::AttentionTask(const Pass& pass, const RowGroup& group, const HeadLayout& head, int heads_per_row,
-                             const Scratch& scratch)
-    : kernels_(pass.kernels),
-      rows_(pass.rows.subspan(group.first, group.count)),
-      pages_(*pass.pages[group.first]),
+AttentionTask::AttentionTask(const Kernels& kernels, std::span<const Sight> rows, const RowGroup& group,
+                             const HeadLayout& head, int heads_per_row, const Scratch& scratch)
+    : kernels_(kernels),
+      rows_(rows.subspan(group.first, group.count)),
+      pages_(*group.pages),
       head_(head),
       per_row_(heads_per_row),
       slot_stride_(round_up(group.slots, kLanes)),
@@ -27,11 +28,12 @@ void AttentionTask::attend(int chunk, const Partials& out) {
   for (int row = first_row_; row < row_count(); ++row) {
     if (visible(row) > committed(row) && !std::exchange(has_slot_scores_, true))
       score(pages_.provisional, 0, slot_stride_, s_.slot_scores, slot_stride_);
-    for (int query = row * per_row_; query < (row + 1) * per_row_ && visible(row) > 0; ++query) {
+    for (int query = row * per_row_; query < (row + 1) * per_row_ && sees_chunk(row); ++query) {
       // Moving the path's scores to their positions gives the row that plain decoding would have.
       float* scores = s_.scores + query * kScoreStride;
       for (int at = committed(row); at < visible(row); ++at)
         scores[at] = s_.slot_scores[query * slot_stride_ + slot_at(row, at)];
+      std::fill_n(scores, hidden(row), -std::numeric_limits<float>::infinity());
       out.sums[query] = kernels_.exponentiate(scores, visible(row));
     }
   }
@@ -40,7 +42,7 @@ void AttentionTask::attend(int chunk, const Partials& out) {
   std::fill_n(out.weighted, row_count() * per_row_ * head_.padded_width(), 0);
   weigh(first_row_, row_count(), 0, shared, pages_.committed, start_, out.weighted);
   for (int row = first_row_; row < row_count(); ++row) {
-    if (visible(row) == 0) continue;
+    if (!sees_chunk(row)) continue;
     weigh(row, row + 1, shared, committed(row), pages_.committed, start_ + shared, out.weighted);
     for (int at = committed(row); at < visible(row);) {
       const int first = at++;
@@ -113,11 +115,11 @@ void AttentionTask::merge(int chunk, const Partials& later, const Partials& merg
   start_ = chunk * kKeyChunk;
   const int width = head_.width();
   for (int query = 0; query < row_count() * per_row_; ++query) {
-    if (visible(query / per_row_) == 0) continue;
+    if (!sees_chunk(query / per_row_)) continue;
     const float* added = later.weighted + query * head_.padded_width();
     float* weighted = merged.weighted + query * head_.padded_width();
     SoftmaxSums& sums = merged.sums[query];
-    if (chunk == 0) {
+    if (chunk == rows_[query / per_row_].first / kKeyChunk) {
       std::copy_n(added, width, weighted);
       sums = later.sums[query];
       continue;

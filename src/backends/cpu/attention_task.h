@@ -15,7 +15,9 @@ struct RowGroup {
   int first;
   int count;
   int slots;   // one more than the highest provisional slot on their paths
-  int chunks;  // of keys, that any of them sees
+  int chunks;  // of keys, up to the last that any of them sees
+  int first_chunk;
+  const SequencePages* pages;
 };
 
 // For each query, a softmax over some of its keys, not yet divided.
@@ -34,27 +36,30 @@ class AttentionTask {
     float* widened;      // a page of one head's keys or values
   };
 
-  AttentionTask(const Pass& pass, const RowGroup& group, const HeadLayout& head, int heads_per_row,
-                const Scratch& scratch);
+  AttentionTask(const Kernels& kernels, std::span<const Sight> rows, const RowGroup& group, const HeadLayout& head,
+                int heads_per_row, const Scratch& scratch);
 
-  // Rows that end before the chunk get nothing.
+  // Rows that see none of the chunk get nothing.
   void attend(int chunk, const Partials& out);
   // Chunks must come in ascending order.
   void merge(int chunk, const Partials& later, const Partials& merged);
 
  private:
   int row_count() const { return static_cast<int>(rows_.size()); }
-  // How many of the chunk's positions a row sees, and how many of those are committed.
-  int visible(int row) const { return std::clamp(rows_[row].position() + 1 - start_, 0, contract::kKeyChunk); }
-  int committed(int row) const { return std::clamp(rows_[row].prefix - start_, 0, contract::kKeyChunk); }
-  int slot_at(int row, int offset) const { return rows_[row].path[start_ + offset - rows_[row].prefix]; }
+  // Where in the chunk a row's window begins, its keys end, and its committed keys end.
+  int hidden(int row) const { return offset_of(rows_[row].first); }
+  int visible(int row) const { return offset_of(rows_[row].last->position() + 1); }
+  int committed(int row) const { return offset_of(rows_[row].last->prefix); }
+  int offset_of(int position) const { return std::clamp(position - start_, 0, contract::kKeyChunk); }
+  bool sees_chunk(int row) const { return visible(row) > hidden(row); }
+  int slot_at(int row, int offset) const { return rows_[row].last->path[start_ + offset - rows_[row].last->prefix]; }
 
   void score(const Pages& pages, int index, int count, float* out, size_t stride) const;
   void weigh(int first_row, int end_row, int from, int to, const Pages& pages, int index, float* out) const;
   const std::byte* keys_a_chunk_after(const Pages& pages, int index) const;
 
   const Kernels& kernels_;
-  std::span<const Placement> rows_;
+  std::span<const Sight> rows_;
   const SequencePages& pages_;
   const HeadLayout& head_;
   int per_row_;

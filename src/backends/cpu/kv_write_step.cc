@@ -75,7 +75,7 @@ class KvWriteStep final : public Step {
 
 void Heads::read(const Pass& pass, int row, int head, int width, float* out) const {
   std::copy_n(pass.row(value, row) + head * width, width, out);
-  if (rope) scalar::rotate(out, pass.turns_of(*rope, row));
+  if (rope) scalar::rotate(out, pass.graph.ropes()[*rope], pass.turns_of(*rope, pass.node_of(value, row)));
 }
 
 std::unique_ptr<Step> kv_write_step(Heads keys, Value values, Cache cache) {

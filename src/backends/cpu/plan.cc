@@ -47,10 +47,12 @@ class Planner {
   }
 
   void add(const op::RmsNorm& norm, const Op& op) {
-    if (defer_to<op::Linear, op::GatedFfn>(op)) return;
+    if (norm.gain.width() == graph_.shape(op.result).width && defer_to<op::Linear, op::GatedFfn>(op)) return;
     emit_rows(op, [x = op.operands[0], gain = norm.gain.read_floats(), epsilon = norm.epsilon](const Pass& pass,
                                                                                                int row, float* out) {
-      pass.kernels.rms_norm(pass.row(x, row), gain.data(), epsilon, pass.width(x), out);
+      const int width = static_cast<int>(gain.size());
+      for (int at = 0; at < pass.width(x); at += width)
+        pass.kernels.rms_norm(pass.row(x, row) + at, gain.data(), epsilon, width, out + at);
     });
   }
 
@@ -78,7 +80,7 @@ class Planner {
 
   void add(const op::Attention& attention, const Op& op) {
     const Heads queries = heads(op.operands[0]);
-    emit(attention_step(queries, attention.cache, attention.heads, op.result), {{queries.value}, {op.result}});
+    emit(attention_step(queries, attention, op.result), {{queries.value}, {op.result}});
   }
 
   void add(const op::Linear& linear, const Op& op) {
@@ -117,6 +119,19 @@ class Planner {
   void add(const op::SelectRows& /*kind*/, const Op& op) {
     emit_rows(op, [x = op.operands[0]](const Pass& pass, int row, float* out) {
       std::copy_n(pass.row(x, pass.selected[row]), pass.width(x), out);
+    });
+  }
+
+  void add(const op::MergeRows& /*kind*/, const Op& op) {
+    emit_rows(op, [all = op.operands[0], selected = op.operands[1]](const Pass& pass, int row, float* out) {
+      const size_t index = std::ranges::lower_bound(pass.selected, row) - pass.selected.begin();
+      std::copy_n(pass.rows[row].wants_output ? pass.row(selected, index) : pass.row(all, row), pass.width(all), out);
+    });
+  }
+
+  void add(const op::Concat& /*kind*/, const Op& op) {
+    emit_rows(op, [parts = op.operands](const Pass& pass, int row, float* out) {
+      for (const Value part : parts) out = std::copy_n(pass.row(part, row), pass.width(part), out);
     });
   }
 

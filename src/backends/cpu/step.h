@@ -32,6 +32,8 @@ struct Pass {
   int row_count(Value value) const {
     return static_cast<int>(shapes[value.id].selected ? selected.size() : rows.size());
   }
+  // Which of `rows` a value's row belongs to.
+  int node_of(Value value, int index) const { return shapes[value.id].selected ? selected[index] : index; }
   float* row(Value value, size_t index) const { return values[value.id] + index * width(value); }
   std::span<const float> turns_of(int rope, size_t index) const {
     const size_t count = 2 * graph.ropes()[rope].frequencies.size();

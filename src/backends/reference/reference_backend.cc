@@ -35,19 +35,18 @@ class ReferenceStage final : public LocalStage {
     std::map<int, Position> slots;
   };
 
-  // Parents come before their children, so each row can run through the whole graph before the next.
   Values run(std::span<const Placement> rows, Values input) override {
     Values output;
     for (const Op& op : graph().ops()) {
       if (const auto* named = std::get_if<op::Output>(&op.kind))
         output.blocks[named->name].width = graph().shape(op.operands[0]).width;
     }
-    for (int row = 0; row < rows.size(); ++row) {
-      std::vector<Row> values(graph().shapes().size());
-      for (const Op& op : graph().ops()) {
+    std::vector values(rows.size(), std::vector<Row>(graph().shapes().size()));
+    for (const Op& op : graph().ops()) {
+      for (int row = 0; row < rows.size(); ++row) {
         if (!op.operands.empty() && graph().shape(op.operands[0]).selected && !rows[row].wants_output) continue;
-        Row result = evaluate(op, values, rows[row], row, input, output);
-        if (op.result.id >= 0) values[op.result.id] = std::move(result);
+        Row result = evaluate(op, values[row], rows, row, input, output);
+        if (op.result.id >= 0) values[row][op.result.id] = std::move(result);
       }
     }
     return output;
@@ -67,8 +66,9 @@ class ReferenceStage final : public LocalStage {
     return place.is_committed() ? sequence.committed[place.position()] : sequence.slots[place.path.back()];
   }
 
-  Row evaluate(const Op& op, const std::vector<Row>& values, const Placement& place, int row, const Values& input,
-               Values& output) {
+  Row evaluate(const Op& op, const std::vector<Row>& values, std::span<const Placement> rows, int row,
+               const Values& input, Values& output) {
+    const Placement& place = rows[row];
     Row x = op.operands.empty() ? Row() : values[op.operands[0].id];
     const Overloaded apply{
         [&](const op::Input& named) {
@@ -86,7 +86,7 @@ class ReferenceStage final : public LocalStage {
           const Rope& rope = graph().ropes()[rotate.rope];
           Row turns;
           scalar::append_turns(rope, place.position(), turns);
-          for (size_t head = 0; head < x.size(); head += rope.head_width) scalar::rotate(&x[head], turns);
+          for (size_t head = 0; head < x.size(); head += rope.head_width) scalar::rotate(&x[head], rope, turns);
         },
         [&](const op::KvWrite& write) {
           const int width = graph().caches()[write.cache.id].head_width;
@@ -94,7 +94,7 @@ class ReferenceStage final : public LocalStage {
               reference::cached(x, width, cache_types_.keys),
               reference::cached(values[op.operands[1].id], width, cache_types_.values)};
         },
-        [&](const op::Attention& attention) { x = attend(attention, place, x); },
+        [&](const op::Attention& attention) { x = attend(attention, sight_of(rows, row, attention.reach), x); },
         [&](const op::GatedFfn& ffn) {
           const Row hidden =
               reference::silu_gate(reference::linear(x, matrix(ffn.gate)), reference::linear(x, matrix(ffn.up)));
@@ -106,12 +106,18 @@ class ReferenceStage final : public LocalStage {
         [&](const op::Scale& scale) {
           for (float& value : x) value *= scale.factor;
         },
-        [](const op::SelectRows&) {}};
+        [](const op::SelectRows&) {},
+        [&](const op::MergeRows&) { x = values[op.operands[place.wants_output ? 1 : 0].id]; },
+        [&](const op::Concat&) {
+          for (const Value part : std::span(op.operands).subspan(1))
+            x.insert(x.end(), values[part.id].begin(), values[part.id].end());
+        }};
     std::visit(apply, op.kind);
     return x;
   }
 
-  Row attend(const op::Attention& attention, const Placement& place, const Row& queries) const {
+  Row attend(const op::Attention& attention, const Sight& sight, const Row& queries) const {
+    const Placement& place = *sight.last;
     const Sequence& sequence = sequences_.at(place.sequence);
     const int cache = attention.cache.id;
     std::vector<const CacheEntry*> entries;
@@ -125,7 +131,7 @@ class ReferenceStage final : public LocalStage {
     for (int head = 0; head < attention.heads; ++head) {
       const int key_head = head / (attention.heads / shape.heads);
       const Row attended = reference::attend(std::span(queries).subspan(head * shape.head_width, shape.head_width),
-                                             entries, key_head * shape.head_width);
+                                             entries, key_head * shape.head_width, sight.first);
       result.insert(result.end(), attended.begin(), attended.end());
     }
     return result;

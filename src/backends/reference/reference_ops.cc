@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 
 #include "backends/scalar_math.h"
 #include "base/arithmetic.h"
@@ -66,12 +67,13 @@ struct Partial {
   Row weighted;
 };
 
-Partial attend_chunk(const Row& query, std::span<const CacheEntry* const> entries, int offset) {
+Partial attend_chunk(const Row& query, std::span<const CacheEntry* const> entries, int offset, int hidden) {
   Row scores(entries.size());
   for (size_t key = 0; key < entries.size(); ++key) {
     for (size_t c = 0; c < query.size(); ++c)
       scores[key] = std::fma(query[c], entries[key]->keys[offset + c], scores[key]);
   }
+  std::fill_n(scores.begin(), hidden, -std::numeric_limits<float>::infinity());
   Partial chunk{*std::max_element(scores.begin(), scores.end()), 0, Row(query.size())};
   Lanes totals{};
   for (size_t key = 0; key < entries.size(); ++key) {
@@ -105,11 +107,14 @@ Row Matrix::row(int index) const {
 }
 
 Row rms_norm(const Row& x, const Row& gain, float epsilon) {
-  Lanes squares{};
-  for (size_t i = 0; i < x.size(); ++i) squares[i % kLanes] = std::fma(x[i], x[i], squares[i % kLanes]);
-  const float factor = 1 / std::sqrt(fold(squares) / static_cast<float>(x.size()) + epsilon);
-  Row y(x.size());
-  for (size_t i = 0; i < x.size(); ++i) y[i] = x[i] * factor * gain[i];
+  Row y;
+  while (y.size() < x.size()) {
+    const auto run = std::span(x).subspan(y.size(), gain.size());
+    Lanes squares{};
+    for (size_t i = 0; i < run.size(); ++i) squares[i % kLanes] = std::fma(run[i], run[i], squares[i % kLanes]);
+    const float factor = 1 / std::sqrt(fold(squares) / static_cast<float>(run.size()) + epsilon);
+    for (size_t i = 0; i < run.size(); ++i) y.push_back(run[i] * factor * gain[i]);
+  }
   return y;
 }
 
@@ -138,17 +143,17 @@ Row cached(Row heads, int head_width, CacheType type) {
   return heads;
 }
 
-Row attend(std::span<const float> query, std::span<const CacheEntry* const> entries, int offset) {
+Row attend(std::span<const float> query, std::span<const CacheEntry* const> entries, int offset, int first) {
   Row scaled(query.begin(), query.end());
   for (float& value : scaled) value *= 1 / std::sqrt(static_cast<float>(query.size()));
 
-  const auto chunk_at = [&](size_t first) {
-    return attend_chunk(scaled, entries.subspan(first, std::min<size_t>(contract::kKeyChunk, entries.size() - first)),
-                        offset);
+  const auto chunk_at = [&](int start) {
+    return attend_chunk(scaled, entries.subspan(start, std::min<size_t>(contract::kKeyChunk, entries.size() - start)),
+                        offset, std::max(first - start, 0));
   };
-  Partial all = chunk_at(0);
-  for (size_t first = contract::kKeyChunk; first < entries.size(); first += contract::kKeyChunk)
-    merge(all, chunk_at(first));
+  int start = first - first % contract::kKeyChunk;
+  Partial all = chunk_at(start);
+  while ((start += contract::kKeyChunk) < entries.size()) merge(all, chunk_at(start));
   for (float& value : all.weighted) value /= all.total;
   return all.weighted;
 }

@@ -27,13 +27,15 @@ struct CacheEntry {
   Row values;
 };
 
+// Of each run of the gain's width.
 Row rms_norm(const Row& x, const Row& gain, float epsilon);
 Row linear(const Row& x, const Matrix& weight);
 Row silu_gate(const Row& gate, const Row& up);
 // Keys or values, rounded to the cache's type.
 Row cached(Row heads, int head_width, CacheType type);
 
-// One query head over `entries`, which are in order of position. Its key head starts at channel `offset`.
-Row attend(std::span<const float> query, std::span<const CacheEntry* const> entries, int offset);
+// One query head over `entries`, which are in order of position. Its key head starts at channel `offset`. Entries
+// before position `first` weigh nothing, and the others keep their places in the sums.
+Row attend(std::span<const float> query, std::span<const CacheEntry* const> entries, int offset, int first = 0);
 
 }  // namespace hunch::reference

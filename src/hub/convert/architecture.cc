@@ -8,6 +8,7 @@
 namespace hunch::hub {
 
 const Architecture& architecture_of(const Json& config) {
+  if (is_block_drafter(config)) return kDFlash;
   static constexpr std::array kArchitectures = {&kLlama};
   const Json model_type = config["model_type"];
   std::string known;

@@ -18,6 +18,10 @@ struct Architecture {
 };
 
 extern const Architecture kLlama;
+extern const Architecture kDFlash;
+
+// A block drafter has its backbone's model_type, and no tokenizer.
+bool is_block_drafter(const Json& config);
 
 // Throws if no family fits.
 const Architecture& architecture_of(const Json& config);

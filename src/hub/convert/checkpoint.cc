@@ -30,14 +30,19 @@ Checkpoint::Checkpoint(std::filesystem::path folder) : folder_(std::move(folder)
   }
 }
 
-gguf::Tensor Checkpoint::take(const std::string& name, const std::vector<int64_t>& shape) {
+gguf::Tensor Checkpoint::take(const std::string& name) {
   auto node = tensors_.extract(name);
   if (node.empty()) fail(ErrorKind::bad_file, "{} lacks the tensor {}", folder_.string(), name);
-  if (node.mapped().shape != shape) {
-    fail(ErrorKind::bad_file, "{}: tensor {} is {}, but {} implies {}", folder_.string(), name,
-         shape_text(node.mapped().shape), kConfigFile, shape_text(shape));
-  }
   return std::move(node.mapped());
+}
+
+gguf::Tensor Checkpoint::take(const std::string& name, const std::vector<int64_t>& shape) {
+  gguf::Tensor tensor = take(name);
+  if (tensor.shape != shape) {
+    fail(ErrorKind::bad_file, "{}: tensor {} is {}, but {} implies {}", folder_.string(), name,
+         shape_text(tensor.shape), kConfigFile, shape_text(shape));
+  }
+  return tensor;
 }
 
 void Checkpoint::expect_empty() const {

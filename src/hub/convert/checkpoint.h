@@ -18,6 +18,7 @@ class Checkpoint {
   bool has(const std::string& name) const { return tensors_.contains(name); }
   // Throws if the tensor is absent or has another shape. The result keeps its file open.
   gguf::Tensor take(const std::string& name, const std::vector<int64_t>& shape);
+  gguf::Tensor take(const std::string& name);
   void discard(const std::string& name) { tensors_.erase(name); }
   // Throws if a tensor is left over: a model that ran without it would be silently wrong.
   void expect_empty() const;

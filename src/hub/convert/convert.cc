@@ -37,6 +37,7 @@ void set_sampling_defaults(const Json& generation, gguf::Metadata& metadata) {
 }
 
 void plan_text(const std::filesystem::path& folder, const Json& config, gguf::Metadata& metadata) {
+  if (is_block_drafter(config)) return;
   const Json generation = Json::load_optional(folder / kGenerationConfigFile);
   convert_tokenizer(folder, config, generation, metadata);
   set_sampling_defaults(generation, metadata);
@@ -45,6 +46,10 @@ void plan_text(const std::filesystem::path& folder, const Json& config, gguf::Me
 }  // namespace
 
 void check_config(const std::filesystem::path& folder) { plan_from_config(Json::load(folder / kConfigFile)); }
+
+bool needs_tokenizer(const std::filesystem::path& folder) {
+  return !is_block_drafter(Json::load(folder / kConfigFile));
+}
 
 void check_tokenizer(const std::filesystem::path& folder) {
   gguf::Metadata unused;

@@ -15,6 +15,9 @@ inline constexpr int kConverterVersion = 1;
 void check_config(const std::filesystem::path& folder);
 void check_tokenizer(const std::filesystem::path& folder);
 
+// False for a block drafter, which uses its target's. Reads config.json alone.
+bool needs_tokenizer(const std::filesystem::path& folder);
+
 // Plans the conversion of the safetensors model in `folder`, which the GGUF will call `name`.
 Plan plan_safetensors(const std::filesystem::path& folder, const std::string& name);
 

@@ -54,6 +54,7 @@ bool Mix::is_sensitive(std::string_view name) const {
 }
 
 TensorType Mix::type_of(const PlannedTensor& tensor) const {
+  if (tensor.source.type == TensorType::i64) return TensorType::i64;
   if (tensor.source.shape.size() < 2 || tensor.name.ends_with("norm.weight")) return TensorType::f32;
   const auto fits = [&](TensorType type) { return tensor.source.width() % gguf::format_of(type).block_weights == 0; };
   TensorType type = recipe_.usual == TensorType::q4_k && is_sensitive(tensor.name) ? TensorType::q6_k : recipe_.usual;

@@ -69,7 +69,7 @@ void write_plan(Plan plan, const std::filesystem::path& output, WeightType type,
   std::vector<gguf::TensorInfo> layout;
   layout.reserve(plan.computed.size() + plan.tensors.size());
   for (const ComputedTensor& tensor : plan.computed) {
-    layout.push_back({tensor.name, TensorType::f32, {std::ssize(tensor.values)}});
+    layout.push_back({tensor.name, tensor.type, {std::ssize(tensor.values)}});
   }
   uint64_t total = 0;
   for (const PlannedTensor& tensor : plan.tensors) {

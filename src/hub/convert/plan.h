@@ -23,6 +23,7 @@ struct PlannedTensor {
 struct ComputedTensor {
   std::string name;
   std::vector<float> values;
+  gguf::TensorType type = gguf::TensorType::f32;
 };
 
 // Everything about a GGUF file but its weight type. It holds no weights, and keeps their files open.

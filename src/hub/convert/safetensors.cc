@@ -44,6 +44,8 @@ gguf::TensorInfo describe_tensor(const std::string& name, const Json& entry, con
     tensor.type = gguf::TensorType::f16;
   } else if (dtype == "BF16") {
     tensor.type = gguf::TensorType::bf16;
+  } else if (dtype == "I64" && name == gguf::kTokenIds) {
+    tensor.type = gguf::TensorType::i64;
   } else {
     fail(ErrorKind::unsupported, "{} stores {} as {}; hunch converts F32, F16 and BF16", file, name, dtype);
   }
@@ -71,7 +73,7 @@ std::vector<gguf::Tensor> read_safetensors(const std::filesystem::path& path) {
   uint64_t total_bytes = 0;
   std::vector<gguf::Tensor> tensors;
   Json::parse(header, "the header of " + source).for_each_member([&](const std::string& name, const Json& entry) {
-    if (name == "__metadata__") return;
+    if (name == "__metadata__" || name == "t2d") return;  // a drafter's t2d repeats its d2t, as booleans
     const gguf::TensorInfo info = describe_tensor(name, entry, source);
     const int64_t begin = entry["data_offsets"].at(0).integer(0, INT64_MAX);
     const uint64_t end = entry["data_offsets"].at(1).integer(begin, INT64_MAX);

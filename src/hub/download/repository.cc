@@ -16,8 +16,9 @@ namespace hunch::hub {
 namespace {
 
 bool has_required_files(const std::filesystem::path& folder, Need need) {
-  if (!is_file(folder / kConfigFile) || !has_tokenizer(folder)) return false;
-  if (need == Need::tokenizer) return true;
+  if (!is_file(folder / kConfigFile)) return false;
+  if (need == Need::tokenizer) return has_tokenizer(folder);
+  if (!has_tokenizer(folder) && needs_tokenizer(folder)) return false;
   const std::vector<std::string> weights = weight_files(folder);
   return !weights.empty() &&
          std::ranges::all_of(weights, [&](const std::string& name) { return is_file(folder / name); });
@@ -130,7 +131,8 @@ class Repository {
 
     fetch_small(kConfigFile);
     if (need_ == Need::whole_model) check_config(folder);
-    if (!listing.files.contains(kTokenizerFile) && !listing.files.contains(kSentencePieceFile)) {
+    const bool lacks_tokenizer = !listing.files.contains(kTokenizerFile) && !listing.files.contains(kSentencePieceFile);
+    if (lacks_tokenizer && (need_ == Need::tokenizer || needs_tokenizer(folder))) {
       fail(ErrorKind::unsupported, "{} has no {} and no {}; hunch needs one of them", name_.id, kTokenizerFile,
            kSentencePieceFile);
     }

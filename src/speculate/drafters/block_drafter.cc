@@ -1,0 +1,162 @@
+#include "speculate/drafters/block_drafter.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "speculate/drafters/distribution.h"
+
+namespace hunch {
+namespace {
+
+constexpr int kBlockProposals = 16;
+// Taps are several times as large as what they leave in the cache. So many make a pass of their own efficient.
+constexpr int kMaxWaiting = 24;
+constexpr size_t kBlocksAPass = 16;
+// Kinds of evidence beside a guess's rank and probability: the confidence head's quarter, or else the depth.
+constexpr int kSituations = 4;
+static_assert(2 * kSituations * kProbabilityClasses <= Proposal::kEvidenceKinds);
+
+Rows slice(const Rows& rows, int first, int count) {
+  const float* start = rows.row(first).data();
+  return {rows.width, {start, start + size_t{1} * count * rows.width}};
+}
+
+}  // namespace
+
+int BlockDrafter::backlog(SequenceId sequence, std::span<const Token> context) const {
+  const auto state = sequences_.find(sequence);
+  return static_cast<int>(context.size()) - 1 - (state == sequences_.end() ? 0 : state->second.end());
+}
+
+void BlockDrafter::observe_taps(SequenceId sequence, int position, std::span<const float> taps) {
+  Sequence& state = sequences_[sequence];
+  if (position != state.end()) {  // the prefix came from a request that did not speculate
+    stages_.layers->truncate(sequence, 0);
+    state = {.start = position};
+  }
+  state.waiting.width = static_cast<int>(taps.size());
+  state.waiting.data.insert(state.waiting.data.end(), taps.begin(), taps.end());
+  if (state.waiting.count() >= kMaxWaiting) run(std::array{Order{sequence}});
+}
+
+void BlockDrafter::draft_blocks(std::span<const Query> roots) {
+  std::vector<Order> orders;
+  for (const Query& root : roots) {
+    orders.push_back({root.sequence, root.context.back()});
+    if (orders.size() == kBlocksAPass || &root == &roots.back()) run(std::exchange(orders, {}));
+  }
+  blocks_ += roots.size();
+}
+
+void BlockDrafter::run(std::span<const Order> orders) {
+  Rows taps;
+  std::vector<std::vector<Node>> nodes(orders.size());
+  std::vector<Segment> segments;
+  Values input;
+  for (size_t i = 0; i < orders.size(); ++i) {
+    const auto& [sequence, anchor] = orders[i];
+    Sequence& state = sequences_[sequence];
+    const Rows waiting = std::exchange(state.waiting, {});
+    taps.width = std::max(taps.width, waiting.width);
+    taps.data.insert(taps.data.end(), waiting.data.begin(), waiting.data.end());
+    state.held += waiting.count();
+    for (int row = -waiting.count(); row < (anchor ? layout().size : 0); ++row) {
+      nodes[i].push_back({next_node_++, nodes[i].empty() ? kTip : nodes[i].back().id, row >= 0});
+      input.tokens.push_back(row == 0 ? anchor.value_or(0) : layout().mask);
+    }
+    segments.push_back({sequence, nodes[i], waiting.count()});
+  }
+
+  Rows fused;
+  tokens_read_ += taps.count();
+  if (taps.count() > 0)
+    fused = stages_.fusion->extend({}, {.blocks = {{kTaps, std::move(taps)}}}).get().blocks.at(kFused);
+  Rows& spread = input.blocks[kFused] = {layout().width};
+  int next = 0;
+  for (const Segment& segment : segments) {
+    const size_t end = spread.data.size() + segment.nodes.size() * spread.width;
+    for (int row = 0; row < segment.certain; ++row)
+      std::ranges::copy(fused.row(next++), std::back_inserter(spread.data));
+    spread.data.resize(end);
+  }
+
+  const Values output = stages_.layers->extend(segments, std::move(input)).get();
+  int first = 0;
+  for (const Segment& segment : segments) {
+    if (segment.certain == segment.nodes.size()) continue;
+    stages_.layers->drop(segment.sequence, segment.nodes[segment.certain].id);
+    const int used = first + layout().size - block_depth();
+    sequences_[segment.sequence].block = {slice(output.blocks.at(kLogits), used, block_depth()),
+                                          slice(output.blocks.at(kHidden), used, block_depth())};
+    first += layout().size;
+  }
+}
+
+BlockDrafter::Row BlockDrafter::row_after(const Query& query) {
+  const Block& block = sequences_.at(query.sequence).block;
+  const int depth = static_cast<int>(query.path.size());
+  Row row{slice(block.logits, depth, 1).data};
+  if (!stages_.markov) return row;
+  Values input{.tokens = {query[query.size() - 1]}, .blocks = {{kHidden, slice(block.hidden, depth, 1)}}};
+  const Values terms = stages_.markov->extend({}, std::move(input)).get();
+  std::ranges::transform(row.logits, terms.blocks.at(kLogits).data, row.logits.begin(), std::plus());
+  if (const std::optional<float> bias = layout().confidence_bias)
+    row.confidence = 1 / (1 + std::exp(-terms.blocks.at(kConfidence).data[0] - *bias));
+  return row;
+}
+
+std::vector<Proposal> BlockDrafter::answer(const Query& query) {
+  const auto [logits, confidence] = row_after(query);
+  std::vector<Proposal> proposals;
+  if (plain_) {
+    for (const auto& [column, log_prob] : top_log_probs(logits, plain_->top_k, plain_->temperature))
+      proposals.push_back({column, 0, std::exp(log_prob)});
+  } else {
+    int situation = static_cast<int>(query.path.size());
+    if (confidence) situation = *confidence > 0 ? static_cast<int>(*confidence * kSituations) : 0;
+    situation = std::min(situation, kSituations - 1);
+    for (const auto& [column, probability] : most_likely(logits, kBlockProposals)) {
+      const int kind = 2 * situation + (proposals.empty() ? 0 : 1);
+      proposals.push_back({column, kind * kProbabilityClasses + probability_class(probability), 0.97f * probability});
+    }
+  }
+  std::erase_if(proposals, [](const Proposal& proposal) { return std::isnan(proposal.prior); });
+  for (Proposal& proposal : proposals) proposal.token = layout().token_of(proposal.token);
+  return proposals;
+}
+
+std::vector<std::vector<Proposal>> BlockDrafter::propose(std::span<const Query> queries) {
+  std::vector<std::vector<Proposal>> answers;
+  for (const Query& query : queries) {
+    const auto [known, is_new] = sequences_.at(query.sequence).block.answers.try_emplace(query.path.size());
+    if (is_new || stages_.markov) known->second = answer(query);
+    answers.push_back(known->second);
+  }
+  return answers;
+}
+
+void BlockDrafter::commit(SequenceId sequence, std::span<const Token> /*context*/,
+                          std::span<const Verdict> /*verdicts*/) {
+  sequences_[sequence].block = {};
+}
+
+void BlockDrafter::fork(SequenceId from, SequenceId to, size_t length) {
+  const auto found = sequences_.find(from);
+  if (found == sequences_.end()) return;
+  const Sequence& source = found->second;
+  const int kept = std::min(source.end(), static_cast<int>(length)) - source.start;
+  if (kept <= 0) return;
+  if (kept > source.held) run(std::array{Order{from}});
+  sequences_[to] = {source.start, kept};
+  stages_.layers->fork(from, to, kept);
+}
+
+void BlockDrafter::release(SequenceId sequence) {
+  stages_.layers->release(sequence);
+  sequences_.erase(sequence);
+}
+
+size_t BlockDrafter::bytes(Selection sequences) const { return stages_.layers->cache_use(sequences).bytes; }
+
+}  // namespace hunch
