@@ -1,5 +1,6 @@
 #include "cli/stop_signal.h"
 
+#include <poll.h>
 #include <unistd.h>
 
 #include <array>
@@ -36,9 +37,10 @@ StopSignal::~StopSignal() { listener = -1; }
 
 void StopSignal::catch_one() { listener = write_end_.get(); }
 
+// Not `read`, during which ThreadSanitizer holds signals back.
 void StopSignal::wait() {
-  char byte = 0;
-  while (read(read_end_.get(), &byte, 1) < 0 && errno == EINTR) {
+  pollfd readable{.fd = read_end_.get(), .events = POLLIN};
+  while (poll(&readable, 1, -1) < 0 && errno == EINTR) {
   }
 }
 
