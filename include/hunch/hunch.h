@@ -16,5 +16,6 @@
 #include "hunch/perplexity.h"
 #include "hunch/request.h"
 #include "hunch/stages.h"
+#include "hunch/teach.h"
 #include "hunch/tokenizer.h"
 #include "hunch/types.h"

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/expect.h"
 #include "cli/commands.h"
+#include "cli/main_flags.h"
 #include "cli/serve_arguments.h"
 #include "cli/stage_plan.h"
 #include "cli/terminal.h"
@@ -38,12 +39,6 @@ int exit_code(ErrorKind kind) {
   return 1;
 }
 
-template <class T>
-CLI::Option* add_optional(CLI::App& app, const std::string& name, std::optional<T>& field, const std::string& help) {
-  return app.add_option_function<T>(
-      name, [&field](const T& value) { field = value; }, help);
-}
-
 CLI::Option* add_repeatable(CLI::App& app, const std::string& name, std::vector<std::string>& values,
                             const std::string& help) {
   return app.add_option(name, values, help)->allow_extra_args(false)->take_all();
@@ -70,12 +65,6 @@ std::optional<uint64_t> parse_seed(const std::string& text) {
   return seed;
 }
 
-std::optional<std::vector<std::string>> parse_drafters(const std::string& list) {
-  if (list == "auto") return std::nullopt;
-  if (list == "none") return std::vector<std::string>();
-  return CLI::detail::split(list, ',');
-}
-
 constexpr const char* kModelHelp = "A GGUF file, a safetensors folder, owner/repo or owner/repo:Q8_0";
 
 void add_engine_flags(CLI::App& app, EngineOptions& engine) {
@@ -88,21 +77,6 @@ void add_engine_flags(CLI::App& app, EngineOptions& engine) {
   add_choice(app, "--cache-type-k", engine.key_cache, types,
              "Or -ctk: how keys are stored; q8_0 halves their memory (f16)");
   add_choice(app, "--cache-type-v", engine.value_cache, types, "Or -ctv: the same for values (f16)");
-}
-
-void add_machine_flags(CLI::App& app, std::string& model, EngineOptions& engine) {
-  app.add_option("-m,--model", model, kModelHelp)->capture_default_str();
-  add_engine_flags(app, engine);
-  app.add_flag_callback(
-      "--no-memory-check", [&engine] { engine.checks_memory = false; }, "Load a model even if it seems not to fit");
-}
-
-void add_memory_flag(CLI::App& app, EngineOptions& engine) {
-  const auto set = [&engine](int mebibytes) {
-    expect_within("--memory", mebibytes, 1, INT_MAX);
-    engine.memory_budget = static_cast<uint64_t>(mebibytes) << 20;
-  };
-  app.add_option_function<int>("--memory", set, "MiB for weights and caches (default: most of what is free)");
 }
 
 CLI::Option* add_layers_flag(CLI::App& app, StageOptions& stages) {
@@ -128,40 +102,36 @@ void add_ring_flags(CLI::App& app, StageOptions& stages) {
       ->group(group);
 }
 
-void add_sampling_flags(CLI::App& parent, SamplingFlags& flags, std::optional<uint64_t>& seed) {
-  const char* group = "Sampling (defaults are the model's where it states them)";
-  add_optional(parent, "--temp", flags.temperature, "Temperature; 0 is greedy (0.8)")->group(group);
-  add_optional(parent, "--top-k", flags.top_k, "Keep the K most likely tokens; 0 is off (40)")->group(group);
-  add_optional(parent, "--top-p", flags.top_p, "Keep the most likely tokens that add up to P (0.95)")->group(group);
-  add_optional(parent, "--min-p", flags.min_p, "Keep tokens at least P times as likely as the best (0.05)")
-      ->group(group);
-  add_optional(parent, "--repeat-penalty", flags.repeat_penalty, "Divides the logits of recent tokens (1)")
-      ->group(group);
-  add_optional(parent, "--frequency-penalty", flags.frequency_penalty, "Subtracted for each recent use (0)")
-      ->group(group);
-  add_optional(parent, "--presence-penalty", flags.presence_penalty, "Subtracted for any recent use (0)")->group(group);
-  add_optional(parent, "--repeat-last-n", flags.penalty_window, "How many tokens are recent; -1 is all (64)")
-      ->group(group);
-  parent
-      .add_option_function<std::string>(
-          "-s,--seed", [&seed](const std::string& text) { seed = parse_seed(text); },
-          "The same seed gives the same reply (a fresh one)")
-      ->type_name("INT")
-      ->group(group);
-}
-
 constexpr const char* kSpeculationGroup = "Speculation (changes only the speed, and tunes itself)";
+
+// Any of them replaces the calibrated tree.
+void add_plain_tree_flags(CLI::App& app, std::optional<PlainTree>& tree) {
+  const auto pinned = [&tree]() -> PlainTree& { return tree ? *tree : tree.emplace(); };
+  const auto add = [&]<class T>(const char* name, T PlainTree::*field, const char* help) {
+    app.add_option_function<T>(
+           name, [=](const T& value) { pinned().*field = value; }, help)
+        ->group(kSpeculationGroup);
+  };
+  add("--tree-budget", &PlainTree::budget, "Plain DDTree from a block drafter alone: its nodes (15)");
+  add("--tree-top-k", &PlainTree::top_k, "Plain DDTree: the children of a node; 1 is a chain (8)");
+  add("--draft-temp", &PlainTree::temperature, "Plain DDTree: the drafter's temperature (1)");
+  app.add_flag_callback(
+         "--chain-seed", [=] { pinned().chain_seed = true; }, "Plain DDTree: the likeliest path goes in first")
+      ->group(kSpeculationGroup);
+}
 
 void add_speculation_flags(CLI::App& app, EngineOptions& engine, SpeculationFlags& flags) {
   const char* group = kSpeculationGroup;
-  add_optional(app, "--model-draft", flags.draft_model, "Or -md: a small model to draft with (the family's, if known)")
+  add_optional(app, "--model-draft", flags.draft_model,
+               "Or -md: a small model or a block drafter (the family's, if known)")
       ->group(group);
   app.add_option_function<std::string>(
          "--drafters", [&engine](const std::string& list) { engine.drafters = parse_drafters(list); },
-         "auto, none, or some of suffix,prediction,ngram,recycle,model (auto)")
+         "auto, none, or some of suffix,prediction,ngram,recycle,model,block (auto)")
       ->group(group);
   add_optional(app, "--tree-size", engine.tree_size, "Pin the number of drafted tokens in a pass")->group(group);
   add_optional(app, "--draft-passes", engine.draft_passes, "Pin the draft model's passes in a round")->group(group);
+  add_plain_tree_flags(app, engine.plain_tree);
   add_optional(app, "--window", engine.window, "Pin the most guesses along one path of a pass")->group(group);
   add_optional(app, "--pipeline-depth", engine.pipeline_depth, "Pin the passes in flight over stages; 1 is serial")
       ->group(group);
@@ -446,6 +416,7 @@ std::vector<std::string> arguments_for_cli11(int argc, char** argv, std::vector<
 }
 
 int parse_and_execute(int argc, char** argv) {
+  if (argc > 1 && std::string_view(argv[1]) == "train") execute_trainer(std::span(argv + 2, argv + argc));
   CLI::App app("Runs open language models fast, with exactly the output of plain decoding.", "hunch");
   app.set_version_flag("--version", "hunch " HUNCH_VERSION);
   app.require_subcommand(0, 1);
@@ -458,6 +429,7 @@ int parse_and_execute(int argc, char** argv) {
   PerplexityCommand perplexity;
   TokenizeCommand tokenize;
   TemplateCommand render;
+  TeachCommand teach;
   BenchStepsCommand steps;
   BenchDecodeCommand decode;
   BenchStagesCommand staged;
@@ -469,6 +441,8 @@ int parse_and_execute(int argc, char** argv) {
   const CLI::App* perplexity_app = add_perplexity(app, perplexity);
   const CLI::App* tokenize_app = add_tokenize(app, tokenize);
   const CLI::App* template_app = add_template(app, render);
+  const CLI::App* teach_app = add_teach(app, teach);
+  add_train(app);
   CLI::App& bench = *app.add_subcommand("bench", "Measure speed")->require_subcommand(1);
   CLI::App* steps_app = add_bench_steps(bench, steps);
   const CLI::App* decode_app = add_bench_decode(bench, decode);
@@ -489,6 +463,7 @@ int parse_and_execute(int argc, char** argv) {
   if (perplexity_app->parsed()) return execute(perplexity);
   if (tokenize_app->parsed()) return execute(tokenize);
   if (template_app->parsed()) return execute(render);
+  if (teach_app->parsed()) return execute(teach);
   if (steps_app->parsed()) return execute(steps);
   if (decode_app->parsed()) return execute(decode);
   if (staged_app->parsed()) return execute(staged);
@@ -497,6 +472,50 @@ int parse_and_execute(int argc, char** argv) {
 }
 
 }  // namespace
+
+std::optional<std::vector<std::string>> parse_drafters(const std::string& list) {
+  if (list == "auto") return std::nullopt;
+  if (list == "none") return std::vector<std::string>();
+  return CLI::detail::split(list, ',');
+}
+
+void add_machine_flags(CLI::App& app, std::string& model, EngineOptions& engine) {
+  app.add_option("-m,--model", model, kModelHelp)->capture_default_str();
+  add_engine_flags(app, engine);
+  app.add_flag_callback(
+      "--no-memory-check", [&engine] { engine.checks_memory = false; }, "Load a model even if it seems not to fit");
+}
+
+void add_memory_flag(CLI::App& app, EngineOptions& engine) {
+  const auto set = [&engine](int mebibytes) {
+    expect_within("--memory", mebibytes, 1, INT_MAX);
+    engine.memory_budget = static_cast<uint64_t>(mebibytes) << 20;
+  };
+  app.add_option_function<int>("--memory", set, "MiB for weights and caches (default: most of what is free)");
+}
+
+void add_sampling_flags(CLI::App& parent, SamplingFlags& flags, std::optional<uint64_t>& seed) {
+  const char* group = "Sampling (defaults are the model's where it states them)";
+  add_optional(parent, "--temp", flags.temperature, "Temperature; 0 is greedy (0.8)")->group(group);
+  add_optional(parent, "--top-k", flags.top_k, "Keep the K most likely tokens; 0 is off (40)")->group(group);
+  add_optional(parent, "--top-p", flags.top_p, "Keep the most likely tokens that add up to P (0.95)")->group(group);
+  add_optional(parent, "--min-p", flags.min_p, "Keep tokens at least P times as likely as the best (0.05)")
+      ->group(group);
+  add_optional(parent, "--repeat-penalty", flags.repeat_penalty, "Divides the logits of recent tokens (1)")
+      ->group(group);
+  add_optional(parent, "--frequency-penalty", flags.frequency_penalty, "Subtracted for each recent use (0)")
+      ->group(group);
+  add_optional(parent, "--presence-penalty", flags.presence_penalty, "Subtracted for any recent use (0)")->group(group);
+  add_optional(parent, "--repeat-last-n", flags.penalty_window, "How many tokens are recent; -1 is all (64)")
+      ->group(group);
+  parent
+      .add_option_function<std::string>(
+          "-s,--seed", [&seed](const std::string& text) { seed = parse_seed(text); },
+          "The same seed gives the same reply (a fresh one)")
+      ->type_name("INT")
+      ->group(group);
+}
+
 }  // namespace hunch::cli
 
 int main(int argc, char** argv) {

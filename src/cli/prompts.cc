@@ -5,13 +5,14 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <sstream>
+#include <limits>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
 #include "cli/terminal.h"
+#include "cli/words.h"
 
 namespace hunch::cli {
 namespace {
@@ -21,6 +22,7 @@ using Json = nlohmann::ordered_json;
 constexpr size_t kMaxPromptBytes = 64 << 20;  // some 16 million tokens, the longest context
 constexpr size_t kMaxLinesFileBytes = 1 << 30;
 constexpr int kMaxJsonDepth = 64;
+constexpr std::string_view kLineBlanks = " \t";
 
 std::string source_name(const std::string& path) { return path == "-" ? "standard input" : path; }
 
@@ -38,18 +40,21 @@ class LineReader {
  public:
   explicit LineReader(std::string origin) : origin_(std::move(origin)) {}
 
-  Prompt read(const std::string& line) const {
+  Prompt read(std::string_view line) const {
     const Json json = parse(line);
     const auto has = [&](const char* key) { return json.contains(key) && !json[key].is_null(); };
     Prompt prompt{.origin = origin_};
     if (has("messages")) {
       for (const Json& each : list(json["messages"], "messages")) prompt.messages.push_back(message(each));
+    } else if (has("conversations")) {
+      for (const Json& each : list(json["conversations"], "conversations"))
+        prompt.messages.push_back(each.contains("role") ? message(each) : share_gpt_message(each));
     } else if (has("prompt")) {
       prompt.turns.push_back(text(json["prompt"], "\"prompt\""));
     } else if (has("turns")) {
       for (const Json& turn : list(json["turns"], "turns")) prompt.turns.push_back(text(turn, "each of \"turns\""));
     } else {
-      reject("expected an object with \"messages\", \"prompt\" or \"turns\"");
+      reject("expected an object with \"messages\", \"conversations\", \"prompt\" or \"turns\"");
     }
     if (has("category")) {
       const Json& category = json["category"];  // some data sets number theirs
@@ -59,11 +64,35 @@ class LineReader {
     return prompt;
   }
 
+  Prompt read_plain(std::string_view line) const {
+    expect_short(line);
+    line.remove_prefix(line.find_first_not_of(kLineBlanks));
+    return {.turns = {std::string(line.substr(0, line.find_last_not_of(kLineBlanks) + 1))}, .origin = origin_};
+  }
+
+  IdsLine read_ids(std::string_view line, int number) const {
+    const Json json = parse(line);
+    if (!json.contains("ids") || !json["ids"].is_array()) reject("expected an object with a list of \"ids\"");
+    IdsLine result{number};
+    if (json.contains("name") && json["name"].is_string()) result.name = json["name"].get<std::string>();
+    constexpr Token kLargest = std::numeric_limits<Token>::max();
+    for (const Json& id : json["ids"]) {
+      if (!id.is_number_unsigned() || id.get<uint64_t>() > kLargest)
+        reject(fmt::format("each of \"ids\" must be a whole number from 0 to {}", kLargest));
+      result.ids.push_back(id.get<Token>());
+    }
+    return result;
+  }
+
  private:
   [[noreturn]] void reject(std::string_view cause) const { fail(ErrorKind::bad_file, "{}: {}", origin_, cause); }
 
-  Json parse(const std::string& line) const {
+  void expect_short(std::string_view line) const {
     if (line.size() > kMaxPromptBytes) reject(fmt::format("the line is longer than {} MiB", kMaxPromptBytes >> 20));
+  }
+
+  Json parse(std::string_view line) const {
+    expect_short(line);
     const auto limit_depth = [&](int depth, Json::parse_event_t /*event*/, const Json& /*value*/) {
       if (depth > kMaxJsonDepth) reject(fmt::format("the JSON is nested more than {} deep", kMaxJsonDepth));
       return true;
@@ -100,8 +129,46 @@ class LineReader {
     return result;
   }
 
+  Message share_gpt_message(const Json& value) const {
+    if (!value.contains("from") || !value.contains("value"))
+      reject("each of \"conversations\" needs a \"from\" and a \"value\"");
+    std::string role = text(value["from"], "\"from\"");
+    if (role == "human") role = "user";
+    if (has_word("gpt chatgpt bing bard model", role)) role = "assistant";
+    return {role, text(value["value"], "\"value\"")};
+  }
+
   std::string origin_;
 };
+
+// Leaves out blank lines.
+template <class Visit>
+void for_each_line(const std::string& path, std::string_view text, const Visit& visit) {
+  for (int number = 1; !text.empty(); ++number) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    if (line.find_first_not_of(kLineBlanks) != std::string_view::npos)
+      visit(LineReader(fmt::format("{}, line {}", source_name(path), number)), line, number);
+  }
+}
+
+std::vector<Prompt> prompts_in(const std::string& path, std::string_view text, bool is_json) {
+  std::vector<Prompt> prompts;
+  for_each_line(path, text, [&](const LineReader& reader, std::string_view line, int /*number*/) {
+    prompts.push_back(is_json ? reader.read(line) : reader.read_plain(line));
+  });
+  if (prompts.empty()) fail(ErrorKind::bad_file, "{} has no prompts", source_name(path));
+  return prompts;
+}
+
+// With an object, or with a list of them, whose lines would otherwise pass for prompts.
+bool starts_like_json(std::string_view text) {
+  std::string start;
+  for (size_t i = 0; i < text.size() && start.size() < 2; ++i) {
+    if (text[i] != '\n' && kLineBlanks.find(text[i]) == std::string_view::npos) start += text[i];
+  }
+  return start == "{\"" || start == "[{" || start == "[\"";
+}
 
 }  // namespace
 
@@ -126,15 +193,18 @@ bool is_json_lines(std::string_view path) {
 }
 
 std::vector<Prompt> read_prompt_lines(const std::string& path) {
-  std::istringstream lines(read_text(path, kMaxLinesFileBytes));
-  std::vector<Prompt> prompts;
-  std::string line;
-  for (int number = 1; std::getline(lines, line); ++number) {
-    if (line.find_first_not_of(" \t") == std::string::npos) continue;
-    prompts.push_back(LineReader(fmt::format("{}, line {}", path, number)).read(line));
-  }
-  if (prompts.empty()) fail(ErrorKind::bad_file, "{} has no prompts", path);
-  return prompts;
+  return prompts_in(path, read_text(path, kMaxLinesFileBytes), true);
+}
+
+std::vector<Prompt> read_prompt_list(const std::string& path) {
+  const std::string text = read_text(path, kMaxLinesFileBytes);
+  return prompts_in(path, text, is_json_lines(path) || starts_like_json(text));
+}
+
+void read_id_lines(const std::string& path, const std::function<void(const IdsLine&)>& visit) {
+  for_each_line(
+      path, read_text(path, kMaxLinesFileBytes),
+      [&](const LineReader& reader, std::string_view line, int number) { visit(reader.read_ids(line, number)); });
 }
 
 }  // namespace hunch::cli

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -30,8 +32,19 @@ void warn_of_doubled_bos(std::span<const Token> tokens, std::span<const Token> o
 
 bool is_json_lines(std::string_view path);
 
-// A JSON Lines file. Each line has `messages`, `prompt` or `turns`, and may have a `category`. Other keys and blank
-// lines are ignored.
+// A JSON Lines file. Each line has `messages`, ShareGPT's `conversations`, `prompt` or `turns`, and may have a
+// `category`. Other keys and blank lines are ignored.
 std::vector<Prompt> read_prompt_lines(const std::string& path);
+// The same if the file's name or its start says JSON. Otherwise each line that is not blank is a prompt.
+std::vector<Prompt> read_prompt_list(const std::string& path);
+
+struct IdsLine {
+  int number;
+  std::optional<std::string> name;
+  std::vector<Token> ids;
+};
+
+// A JSON Lines file in which each line has `ids`.
+void read_id_lines(const std::string& path, const std::function<void(const IdsLine&)>& visit);
 
 }  // namespace hunch::cli

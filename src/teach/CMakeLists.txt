@@ -1,1 +1,1 @@
-hunch_module(teach hunch_base)
+hunch_module(teach hunch_base nlohmann_json::nlohmann_json)

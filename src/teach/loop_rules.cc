@@ -13,6 +13,7 @@ constexpr size_t kAbortTail = 256;
 constexpr size_t kLoopTail = 600;
 constexpr size_t kPrefixGram = 8;
 constexpr size_t kPrefixWindow = 200;
+constexpr size_t kShortestPrefix = 256;
 
 template <size_t N>
 std::vector<bool> coverage(std::span<const Token> tokens) {
@@ -50,6 +51,19 @@ size_t clean_prefix_len(std::span<const Token> answer) {
     if (start + window == answer.size()) return answer.size();
     count = count + covered[start + window] - covered[start];
   }
+}
+
+std::optional<size_t> abort_len(std::span<const Token> answer) {
+  for (size_t length = kAbortInterval; length <= answer.size(); length += kAbortInterval) {
+    if (should_abort(answer.first(length))) return length;
+  }
+  return std::nullopt;
+}
+
+size_t kept_len(std::span<const Token> answer, bool was_aborted) {
+  if (!was_aborted && !is_loop(answer)) return answer.size();
+  const size_t clean = clean_prefix_len(answer);
+  return clean >= kShortestPrefix ? clean : 0;
 }
 
 }  // namespace hunch::teach

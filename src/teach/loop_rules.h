@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 
 #include "hunch/types.h"
@@ -22,5 +23,15 @@ bool is_loop(std::span<const Token> answer);
 // Where repetition begins: the start of the first window of 200 tokens with more than 30% covered by 8-grams, or the
 // whole length if there is none. A shorter answer is one window.
 size_t clean_prefix_len(std::span<const Token> answer);
+
+// A teacher asks `should_abort` after every so many tokens, however many a pass gave.
+inline constexpr size_t kAbortInterval = 32;
+
+// The length at which a teacher stops this answer, if it does.
+std::optional<size_t> abort_len(std::span<const Token> answer);
+
+// How much of an answer goes into a corpus: all of it, unless it was aborted or is a loop. Then its clean prefix, if
+// that has at least 256 tokens, and otherwise nothing.
+size_t kept_len(std::span<const Token> answer, bool was_aborted);
 
 }  // namespace hunch::teach
