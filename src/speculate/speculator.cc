@@ -29,6 +29,9 @@ constexpr double kRetryShare = 0.005;
 constexpr double kLeastSharedTokens = 0.5;
 
 constexpr float kGainStep = 1.0f / 12;
+constexpr float kRetriedBlockStep = 0.5f;  // retries are too rare for small steps
+// At first, a block is taken to gain as much as so many levels of a draft model.
+constexpr double kLevelsABlock = 3;
 
 int gain_class(float chance) {
   constexpr std::array kStarts = {0.15f, 0.3f, 0.5f, 0.75f, 0.92f};
@@ -132,10 +135,11 @@ void Speculator::add_blocks(Round& round, Choice& choice) {
   const int count = static_cast<int>(ready.size());
   const double cost = draft_cost_.milliseconds(count);
   const double spent = drafting_time(round);
-  float& saving = gains_[gain_class(unaided / static_cast<float>(count))];
+  float& gain = gains_[gain_class(unaided / static_cast<float>(count))];
+  const double unit = kLevelsABlock * choice.pass_milliseconds;
   if (!pins_.passes) {
     if (round.credit < spent + cost) return;
-    is_retrying_ = choice.rows > 0 && saving * choice.pass_milliseconds <= (1 + round.outlook.margin) * cost;
+    is_retrying_ = choice.rows > 0 && gain * unit <= (1 + round.outlook.margin) * cost;
     if (is_retrying_ && cost >= kRetryShare * unconsulted_milliseconds_) return;
   }
 
@@ -145,7 +149,7 @@ void Speculator::add_blocks(Round& round, Choice& choice) {
   draft_cost_.observe(count, drafting_time(round) - spent);
   if (!round.outlook.gap) {
     const double saved = aided.tokens / choice.rate(spent) - spent - aided.pass_milliseconds;
-    saving += kGainStep * (static_cast<float>(saved / choice.pass_milliseconds) - saving);
+    gain += (is_retrying_ ? kRetriedBlockStep : kGainStep) * (static_cast<float>(saved / unit) - gain);
   }
   choice = std::move(aided);
   ++round.passes;

@@ -137,7 +137,7 @@ class Speculator {
   double latest_slowness_ = 1;  // of the latest pass, over the curve
   CostCurve draft_cost_;
   // What the costly drafter's answer adds to the best child's chance, by the chance that it had before. For a block
-  // drafter: the share of a pass's time that a block saves, by the chance of the root's best child.
+  // drafter: the time that a block saves, in units of a few passes, by the chance of the root's best child.
   std::array<float, kFirstGains.size()> gains_ = kFirstGains;
   bool is_retrying_ = false;             // the costly drafter is not expected to pay in this round
   double unconsulted_milliseconds_ = 0;  // of decoding, since the costly drafter last answered

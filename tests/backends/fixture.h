@@ -72,6 +72,7 @@ class OpenModel {
 
   const gguf::Reader& file() const { return file_; }
   const Architecture* operator->() const { return architecture_.get(); }
+  const Architecture& operator*() const { return *architecture_; }
   Graph all_layers() const { return architecture_->layers(0, architecture_->shape().layers); }
 
  private:

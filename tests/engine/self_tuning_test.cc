@@ -2,6 +2,7 @@
 
 #include "engine/restyle.h"
 #include "engine/scripts.h"
+#include "sampling/top_k.h"
 #include "speculate/drafters/copy_drafter.h"
 #include "speculate/drafters/model_drafter.h"
 #include "speculate/drafters/ngram_drafter.h"
@@ -10,12 +11,35 @@
 namespace hunch::test {
 namespace {
 
+// One pass of its own answers for six levels.
+class ScriptedBlocks final : public CostlyDrafter {
+ public:
+  ScriptedBlocks(Script script, double cost, double& clock) : script_(std::move(script)), cost_(cost), clock_(clock) {}
+
+  std::string_view name() const override { return "block"; }
+  double relative_cost() const override { return cost_; }
+  int backlog(SequenceId /*sequence*/, std::span<const Token> /*context*/) const override { return 0; }
+  int read(SequenceId /*sequence*/, std::span<const Token> /*context*/, int /*tokens*/) override { return 0; }
+  int block_depth() const override { return 6; }
+  void draft_blocks(std::span<const Query> /*roots*/) override { clock_ += 60 * cost_; }
+  std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) override {
+    Tokens path(queries[0].context.begin(), queries[0].context.end());
+    path.insert(path.end(), queries[0].path.begin(), queries[0].path.end());
+    return {{{top_k(script_(path), 1)[0].token, 0, 0.8f}}};
+  }
+
+ private:
+  Script script_;
+  double cost_;
+  double& clock_;
+};
+
 // A target of 60 ms a pass with 5 free rows, and a draft model that costs a share of that.
 class Simulation {
  public:
-  Simulation(Script target, Script draft, double draft_cost = 0.08, Pins pins = {})
+  Simulation(Script target, Script draft, double draft_cost = 0.08, Pins pins = {}, bool drafts_blocks = false)
       : scheduler_(model(std::move(target), 1, target_rows_), byte_table(),
-                   speculator(std::move(draft), draft_cost, pins), {.context = 1 << 20}) {}
+                   speculator(std::move(draft), draft_cost, pins, drafts_blocks), {.context = 1 << 20}) {}
 
   Timings run(Request request, int tokens) {
     request.max_tokens = tokens;
@@ -64,15 +88,18 @@ class Simulation {
     return scripted_model(std::move(stage));
   }
 
-  Speculator speculator(Script draft, double cost, Pins pins) {
+  Speculator speculator(Script draft, double cost, Pins pins, bool drafts_blocks) {
     std::vector<std::unique_ptr<Drafter>> free;
     free.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::context));
     free.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::prediction));
     free.push_back(std::make_unique<NgramDrafter>(6, 1 << 16));
     std::unique_ptr<CostlyDrafter> costly;
-    if (draft)
+    if (drafts_blocks) {
+      costly = std::make_unique<ScriptedBlocks>(std::move(draft), cost, clock_);
+    } else if (draft) {
       costly = std::make_unique<ModelDrafter>(model(std::move(draft), cost, draft_rows),
                                               ModelDrafter::Config{kVocabulary, 8192, cost});
+    }
     return Speculator(std::move(free), std::move(costly), pins, [this] { return clock_; });
   }
 
@@ -164,6 +191,25 @@ TEST(SelfTuning, ADroppedDrafterIsRetriedAndTakenBack) {
   simulation.speedup(prompt_of(40), 600);
   accuracy = 1;
   EXPECT_GT(simulation.speedup(prompt_of(41), 600), 1.5);
+}
+
+TEST(SelfTuning, ABlockDrafterIsUsedWhileItPays) {
+  for (const double cost : {0.1, 0.6}) {
+    double accuracy = 0.9;
+    const Script draft = [&](const Tokens& path) { return draft_model(accuracy)(path); };
+    const double pinned =
+        Simulation(writes_prose, draft, cost, {.nodes = 4, .passes = 1}, true).speedup(prompt_of(40), 600);
+    Simulation simulation(writes_prose, draft, cost, {}, true);
+    EXPECT_GT(simulation.speedup(prompt_of(40), 600), 0.95 * pinned) << cost;
+    accuracy = 0;
+    EXPECT_GT(simulation.speedup(prompt_of(41), 600), 0.97) << cost;
+
+    Simulation useless(writes_prose, draft, cost, {}, true);
+    EXPECT_GT(useless.speedup(prompt_of(40), 600), 0.97) << cost;
+    EXPECT_GT(useless.speedup(prompt_of(41), 600), 0.985) << cost;
+    accuracy = 1;
+    EXPECT_GT(useless.speedup(prompt_of(42), 2000), 1.5) << cost;
+  }
 }
 
 TEST(SelfTuning, ShortRunsAlsoTakeADroppedDrafterBack) {

@@ -75,20 +75,20 @@ Files TinyModel::files() const {
   const auto shard_name = [&](int shard) {
     return shards == 1 ? "model.safetensors" : fmt::format("model-{:05}-of-{:05}.safetensors", shard + 1, shards);
   };
-  const gguf::Format& format = gguf::format_of(dtype);
   std::vector<JsonObject> headers(shards, {{"__metadata__", R"({"format": "pt"})"}});
   std::vector<std::string> data(shards);
   JsonObject weight_map;
   for (const auto& [name, tensor] : tensors) {
     const int shard = static_cast<int>(weight_map.size() % shards);
     weight_map[name] = '"' + shard_name(shard) + '"';
+    const gguf::Format& format = gguf::format_of(tensor.holds_ids ? gguf::TensorType::i64 : dtype);
     const size_t begin = data[shard].size();
     data[shard].resize(begin + format.row_bytes(tensor.values.size()));
     format.encode(tensor.values, reinterpret_cast<std::byte*>(&data[shard][begin]));
     std::string shape;
     for (const int64_t extent : tensor.shape) shape += fmt::format("{}{}", shape.empty() ? "" : ",", extent);
-    headers[shard][name] = fmt::format(R"({{"dtype": "{}", "shape": [{}], "data_offsets": [{}, {}]}})",
-                                       gguf::type_name(dtype), shape, begin, data[shard].size());
+    headers[shard][name] = fmt::format(R"({{"dtype": "{}", "shape": [{}], "data_offsets": [{}, {}]}})", format.name,
+                                       shape, begin, data[shard].size());
   }
   for (int i = 0; i < shards; ++i) result[shard_name(i)] = safetensors_file(json_text(headers[i]), data[i]);
   if (shards > 1) result["model.safetensors.index.json"] = json_text({{"weight_map", json_text(weight_map)}});

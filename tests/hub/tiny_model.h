@@ -17,6 +17,7 @@ std::string json_text(const JsonObject& object);
 struct TinyTensor {
   std::vector<int64_t> shape;  // outermost first
   std::vector<float> values;
+  bool holds_ids = false;
 };
 
 // A valid two-layer llama checkpoint, open to changes. Its weights are exact in F16 and in BF16.

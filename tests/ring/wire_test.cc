@@ -84,6 +84,15 @@ TEST(Wire, EachFaultOfAPassIsNamed) {
   EXPECT_THAT([] { read_answer(write_pass(sample()), kWidth); }, FailsWith("an answer that holds work"));
 }
 
+TEST(Wire, APassCarriesNoMoreTapsThanWereOrdered) {
+  Pass pass = sample();
+  pass.taps.assign(2 * pass.rows.size(), 0.5f);
+  const std::string message = write_pass(pass);
+  EXPECT_EQ(read_work(message, kWidth, 2).value().taps, pass.taps);
+  EXPECT_THAT([&] { read_work(message, kWidth, 1); }, FailsWith("6 tapped rows for 3 nodes"));
+  EXPECT_THAT([&] { read_work(message, kWidth); }, FailsWith("96 bytes of rows"));
+}
+
 TEST(Wire, EachFaultOfAnOrderOrAReportIsNamed) {
   EXPECT_THAT([] { read_order(""); }, FailsWith("no known kind"));
   EXPECT_THAT([] { read_report(""); }, FailsWith("no known kind"));

@@ -7,6 +7,33 @@
 #include "text/tiny_vocabulary.h"
 
 namespace hunch::test {
+namespace {
+
+void write_random_weights(const std::filesystem::path& path, const gguf::Metadata& metadata,
+                          const std::vector<gguf::TensorInfo>& tensors, uint64_t seed) {
+  Random random(seed);
+  gguf::Writer writer(path, metadata, tensors);
+  for (const gguf::TensorInfo& tensor : tensors) {
+    if (tensor.type == gguf::TensorType::i64) {
+      std::vector<float> ids(tensor.width());
+      for (size_t i = 0; i < ids.size(); ++i) ids[i] = static_cast<float>(2 * i);
+      writer.write_rows(ids);
+      continue;
+    }
+    const bool is_gain = tensor.shape.size() == 1;
+    const float magnitude = is_gain ? 0.2f : 1.5f / std::sqrt(static_cast<float>(tensor.width()));
+    if (gguf::format_of(tensor.type).encode == nullptr) {
+      writer.write_bytes(random_blocks(random, tensor.type, tensor.rows() * tensor.width(), magnitude));
+      continue;
+    }
+    std::vector<float> values = random.normals(tensor.rows() * tensor.width(), magnitude);
+    for (float& value : values) value += is_gain ? 1 : 0;
+    writer.write_rows(values);
+  }
+  writer.commit();
+}
+
+}  // namespace
 
 void RandomModel::write(const std::filesystem::path& path) const {
   using text::TokenType;
@@ -47,21 +74,57 @@ void RandomModel::write(const std::filesystem::path& path) const {
     matrix(block + "ffn_down", hidden, width);
   }
   if (edit) edit(metadata, tensors);
+  write_random_weights(path, metadata, tensors, seed);
+}
 
-  Random random(seed);
-  gguf::Writer writer(path, metadata, tensors);
-  for (const gguf::TensorInfo& tensor : tensors) {
-    const bool is_gain = tensor.shape.size() == 1;
-    const float magnitude = is_gain ? 0.2f : 1.5f / std::sqrt(static_cast<float>(tensor.width()));
-    if (gguf::format_of(tensor.type).encode == nullptr) {
-      writer.write_bytes(random_blocks(random, tensor.type, tensor.rows() * tensor.width(), magnitude));
-      continue;
-    }
-    std::vector<float> values = random.normals(tensor.rows() * tensor.width(), magnitude);
-    for (float& value : values) value += is_gain ? 1 : 0;
-    writer.write_rows(values);
+void RandomDrafter::write(const std::filesystem::path& path) const {
+  constexpr int kHeads = 4;
+  constexpr int kHidden = 96;
+  gguf::Metadata metadata;
+  metadata.set_string("general.architecture", "dflash");
+  metadata.set_u32("dflash.block_count", 2);
+  metadata.set_u32("dflash.embedding_length", width);
+  metadata.set_u32("dflash.attention.head_count", kHeads);
+  metadata.set_u32("dflash.attention.head_count_kv", kHeads / 2);
+  metadata.set_u32("dflash.attention.key_length", kHeadWidth);
+  metadata.set_f32("dflash.attention.layer_norm_rms_epsilon", 1e-6f);
+  metadata.set_u32("dflash.block_size", kBlock);
+  metadata.set_u32("tokenizer.ggml.mask_token_id", kMask);
+  std::vector<int64_t> following = taps;
+  for (int64_t& layer : following) ++layer;
+  metadata.set_i32s("dflash.target_layers", following);
+  if (window > 0) {
+    metadata.set_u32("dflash.attention.sliding_window", window);
+    metadata.set_i32s("dflash.attention.sliding_window_pattern", {1, 0});
   }
-  writer.commit();
+
+  const gguf::TensorType f32 = gguf::TensorType::f32;
+  std::vector<gguf::TensorInfo> tensors = {{"fc.weight", type, {std::ssize(taps) * width, width}},
+                                           {"enc.output_norm.weight", f32, {width}},
+                                           {"output_norm.weight", f32, {width}}};
+  for (const std::string block : {"blk.0.", "blk.1."}) {
+    tensors.insert(tensors.end(), {{block + "attn_norm.weight", f32, {width}},
+                                   {block + "attn_q.weight", type, {width, kHeads * kHeadWidth}},
+                                   {block + "attn_k.weight", type, {width, kHeads / 2 * kHeadWidth}},
+                                   {block + "attn_v.weight", type, {width, kHeads / 2 * kHeadWidth}},
+                                   {block + "attn_q_norm.weight", f32, {kHeadWidth}},
+                                   {block + "attn_k_norm.weight", f32, {kHeadWidth}},
+                                   {block + "attn_output.weight", type, {kHeads * kHeadWidth, width}},
+                                   {block + "ffn_norm.weight", f32, {width}},
+                                   {block + "ffn_gate.weight", type, {width, kHidden}},
+                                   {block + "ffn_up.weight", type, {width, kHidden}},
+                                   {block + "ffn_down.weight", type, {kHidden, width}}});
+  }
+  if (is_dspark) {
+    tensors.insert(tensors.end(), {{"d2t", gguf::TensorType::i64, {kShortVocabulary}},
+                                   {"output.weight", type, {width, kShortVocabulary}},
+                                   {"markov_w1.weight", type, {kRank, RandomModel::kVocabulary}},
+                                   {"markov_w2.weight", type, {kRank, kShortVocabulary}},
+                                   {"conf_proj.weight", type, {width + kRank, 1}},
+                                   {"conf_proj.bias", f32, {1}}});
+  }
+  if (edit) edit(metadata, tensors);
+  write_random_weights(path, metadata, tensors, 1);
 }
 
 }  // namespace hunch::test

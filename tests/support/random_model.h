@@ -56,4 +56,22 @@ struct RandomModel {
   void write(const std::filesystem::path& path) const;
 };
 
+// A DFlash drafter with random weights for such a model, in llama.cpp's dialect.
+struct RandomDrafter {
+  static constexpr int kHeadWidth = 24;
+  static constexpr int kBlock = 5;
+  static constexpr int kMask = 256;
+  static constexpr int kShortVocabulary = 100;  // a DSpark drafter's: every second token
+  static constexpr int kRank = 32;
+
+  gguf::TensorType type = gguf::TensorType::q8_0;
+  int width = 64;
+  std::vector<int64_t> taps = {0, 1};
+  bool is_dspark = false;
+  int window = 0;  // of the first of its two layers
+  std::function<void(gguf::Metadata&, std::vector<gguf::TensorInfo>&)> edit;
+
+  void write(const std::filesystem::path& path) const;
+};
+
 }  // namespace hunch::test
