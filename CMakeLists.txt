@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(hunch VERSION 0.1.0 DESCRIPTION "Exact speculative LLM inference" LANGUAGES CXX)
 
 option(HUNCH_TESTS "Build the tests" OFF)
+option(HUNCH_PYTHON "Build the Python module" OFF)
 
 set(HUNCH_ROOT ${PROJECT_SOURCE_DIR})
 include(cmake/compiler.cmake)
@@ -12,6 +13,10 @@ foreach(folder base gguf grammar text hub graph models backends sampling specula
   add_subdirectory(src/${folder})
 endforeach()
 include(cmake/install.cmake)
+
+if(HUNCH_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(HUNCH_TESTS)
   enable_testing()

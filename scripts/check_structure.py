@@ -69,6 +69,13 @@ def source_faults() -> Iterator[str]:
                 yield f"{name}: only {' and '.join(folders)} may use {what}"
 
 
+def binding_faults() -> Iterator[str]:
+    for path in sorted(ROOT.glob("python/native/*")):
+        for included in re.findall(r'#include "([^"]+/[^"]+)"', path.read_text()):
+            if not included.startswith("hunch/"):
+                yield f"{path.relative_to(ROOT)}: the bindings may include only the public API, not {included}"
+
+
 def kernel_faults(build: Path) -> Iterator[str]:
     """The linker keeps one copy of a shared inline function, which must never be one built for a newer CPU."""
     for path in build.glob("src/backends/**/kernels/*/*.o"):
@@ -82,4 +89,4 @@ def kernel_faults(build: Path) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    sys.exit("\n".join([*source_faults(), *kernel_faults(Path(sys.argv[1]))]) or None)
+    sys.exit("\n".join([*source_faults(), *binding_faults(), *kernel_faults(Path(sys.argv[1]))]) or None)

@@ -1,0 +1,30 @@
+"""Exact speculative LLM inference. docs/python.md is the guide."""
+
+from hunch._engine import Engine, PlainTree, RequestOptions, Stream
+from hunch._error import Error, ErrorKind
+from hunch._features import BlockRows, FeatureReader, Features, draft_block
+from hunch._hub import cache_folder, resolve_model
+from hunch._model import BlockModel, Message, Model
+from hunch._native import version as __version__
+from hunch._reply import Reply, Timings
+
+__all__ = [
+    "BlockModel",
+    "BlockRows",
+    "Engine",
+    "Error",
+    "ErrorKind",
+    "FeatureReader",
+    "Features",
+    "Message",
+    "Model",
+    "PlainTree",
+    "Reply",
+    "RequestOptions",
+    "Stream",
+    "Timings",
+    "__version__",
+    "cache_folder",
+    "draft_block",
+    "resolve_model",
+]

@@ -1,0 +1,167 @@
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self, TypedDict, Unpack, cast
+
+from hunch import _native
+from hunch._hub import ModelName, resolve_model
+from hunch._model import BlockModel, Message, Model, Tokens, token_list
+from hunch._reply import Reply, Timings
+
+# A string is one message from the user. For a raw prompt, pass Model.tokenize(text).
+Prompt = str | Sequence[Message] | Tokens
+
+
+class RequestOptions(TypedDict, total=False):
+    """Sampling settings that are left out take the model's own defaults."""
+
+    max_tokens: int | None
+    seed: int | None
+    stop: Sequence[str]
+    stop_loops: bool
+    log_probs: bool
+    top_logprobs: int
+    speculate: bool
+    prediction: str
+    temperature: float
+    top_k: int
+    top_p: float
+    min_p: float
+    repeat_penalty: float
+    frequency_penalty: float
+    presence_penalty: float
+    penalty_window: int
+    logit_bias: Mapping[int, float]
+
+
+@dataclass(frozen=True)
+class PlainTree:
+    """DDTree as published: the block drafter alone, in every pass, with a fixed number of nodes."""
+
+    budget: int = 15  # nodes, without the root
+    top_k: int = 8  # children of a node; 1 gives a chain
+    chain_seed: bool = False  # the likeliest path goes in first
+    temperature: float = 1.0  # of the drafter's logits
+
+
+class Stream:
+    """An iterator over a reply's text. Closing or dropping it cancels the request."""
+
+    def __init__(self, job: _native.Job) -> None:
+        self._job = job
+        self.reply: Reply | None = None  # once it has ended
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> str:
+        # Python handles signals between passes, since each is a call of its own.
+        while self.reply is None:
+            if text := self._advance():
+                return text
+        raise StopIteration
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Ends the reply with the tokens that it has."""
+        if self.reply is None:
+            self._job.cancel()
+            self._advance()
+
+    def _advance(self) -> str:
+        try:
+            text, fields = self._job.advance()
+        except BaseException:
+            self._job.cancel()  # A traceback can keep this object alive for long.
+            raise
+        if fields is not None:
+            self.reply = Reply(timings=Timings(**fields.pop("timings")), **fields)
+        return text
+
+
+class Engine:
+    """Loads a model's weights and runs it. Requests from several threads share each pass.
+
+    `draft` is a small model or a block drafter. `drafters` names those to use: by default all, and none for plain
+    decoding. The last three options pin what the engine otherwise measures. None of these changes a reply.
+    """
+
+    def __init__(
+        self,
+        model: Model | ModelName,
+        *,
+        draft: Model | BlockModel | ModelName | None = None,
+        drafters: Sequence[str] | None = None,
+        threads: int = 0,
+        context: int = 0,
+        tree_size: int | None = None,
+        draft_passes: int | None = None,
+        plain_tree: PlainTree | None = None,
+    ) -> None:
+        self.model = model if isinstance(model, Model) else Model(model)
+        options = _native.EngineOptions()
+        options.threads = threads
+        options.context = context
+        options.drafters = None if drafters is None else _strings(drafters)
+        options.tree_size = tree_size
+        options.draft_passes = draft_passes
+        if tree := plain_tree:
+            options.plain_tree = _native.PlainTree(tree.budget, tree.top_k, tree.chain_seed, tree.temperature)
+        if draft is not None and not isinstance(draft, Model | BlockModel):
+            file = resolve_model(draft)
+            draft = BlockModel(file) if _native.BlockModel.is_in(file) else Model(file)
+        if isinstance(draft, BlockModel):
+            options.block_model = draft._native
+        elif draft is not None:
+            options.draft_model = draft._native
+        self._native = _native.Engine(self.model._native, options)
+
+    @property
+    def context(self) -> int:
+        """The most tokens of a prompt and its reply."""
+        return self._native.context()
+
+    @property
+    def unfinished(self) -> int:
+        """How many requests are waiting or under way."""
+        return self._native.unfinished()
+
+    def generate(self, prompt: Prompt, **options: Unpack[RequestOptions]) -> Reply:
+        with self.stream(prompt, **options) as stream:
+            while stream.reply is None:
+                next(stream, None)
+            return stream.reply
+
+    def stream(self, prompt: Prompt, **options: Unpack[RequestOptions]) -> Stream:
+        """Submits the request at once. It advances while any thread waits for any reply of this engine."""
+        request = _native.Request()
+        request.prompt = self._tokens_of(prompt)
+        request.sampling = self.model._native.sampling_defaults()
+        if "stop" in options:
+            options["stop"] = _strings(options["stop"])
+        if "logit_bias" in options:
+            options["logit_bias"] = dict(options["logit_bias"])
+        for name, value in options.items():
+            if name not in RequestOptions.__annotations__:
+                raise TypeError(f"unknown option {name!r}")
+            try:
+                setattr(request if hasattr(request, name) else request.sampling, name, value)
+            except TypeError:
+                raise TypeError(f"{name} cannot be {value!r}") from None
+        return Stream(self._native.submit(request))
+
+    def _tokens_of(self, prompt: Prompt) -> list[int]:
+        if isinstance(prompt, str):
+            return self.model.tokenize_chat([{"role": "user", "content": prompt}])
+        if len(prompt) > 0 and isinstance(prompt[0], Mapping):
+            return self.model.tokenize_chat(cast(Sequence[Message], prompt))
+        return token_list(cast(Tokens, prompt))
+
+
+def _strings(strings: Sequence[str]) -> list[str]:
+    """One string is also a sequence of strings, but its letters are never meant."""
+    return [strings] if isinstance(strings, str) else list(strings)

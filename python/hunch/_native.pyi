@@ -1,0 +1,109 @@
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+version: str
+
+class HubOptions:
+    endpoint: str
+    token: str
+    hub_cache: Path
+    cache: Path
+    ca_bundle: Path
+    offline: bool
+    def __init__(self) -> None: ...
+
+def resolve_model(
+    name: bytes, options: HubOptions, on_progress: Callable[[str, int, int], None], on_notice: Callable[[str], None], /
+) -> Path: ...
+
+class Sampling:
+    temperature: float
+    top_k: int
+    top_p: float
+    min_p: float
+    repeat_penalty: float
+    frequency_penalty: float
+    presence_penalty: float
+    penalty_window: int
+    logit_bias: dict[int, float]
+
+class ModelInfo:
+    @property
+    def name(self) -> str: ...
+    @property
+    def architecture(self) -> str: ...
+    @property
+    def layers(self) -> int: ...
+    @property
+    def width(self) -> int: ...
+    @property
+    def vocabulary(self) -> int: ...
+    @property
+    def trained_context(self) -> int: ...
+
+class Model:
+    def __init__(self, file: Path, /) -> None: ...
+    def describe(self) -> ModelInfo: ...
+    def sampling_defaults(self) -> Sampling: ...
+    def warnings(self) -> list[str]: ...
+    def tokenize(self, text: str, /) -> list[int]: ...
+    def detokenize(self, tokens: Sequence[int], /) -> str: ...
+    def render_chat(self, turns: Sequence[tuple[str, str]], /) -> str: ...
+    def tokenize_chat(self, turns: Sequence[tuple[str, str]], /) -> list[int]: ...
+
+class BlockModel:
+    def __init__(self, file: Path, /) -> None: ...
+    @staticmethod
+    def is_in(file: Path, /) -> bool: ...
+
+class PlainTree:
+    def __init__(self, budget: int, top_k: int, chain_seed: bool, temperature: float, /) -> None: ...
+
+class EngineOptions:
+    threads: int
+    context: int
+    drafters: list[str] | None
+    draft_model: Model | None
+    block_model: BlockModel | None
+    tree_size: int | None
+    draft_passes: int | None
+    plain_tree: PlainTree | None
+    def __init__(self) -> None: ...
+
+class Request:
+    prompt: list[int]
+    sampling: Sampling
+    seed: int | None
+    max_tokens: int | None
+    stop: list[str]
+    log_probs: bool
+    top_logprobs: int
+    speculate: bool
+    prediction: str
+    stop_loops: bool
+    def __init__(self) -> None: ...
+
+class Job:
+    def advance(self) -> tuple[str, dict[str, Any] | None]: ...
+    def cancel(self) -> None: ...
+
+class Engine:
+    def __init__(self, model: Model, options: EngineOptions, /) -> None: ...
+    def context(self) -> int: ...
+    def unfinished(self) -> int: ...
+    def submit(self, request: Request, /) -> Job: ...
+
+# The arrays below are flat.
+class FeatureReader:
+    def __init__(self, model: Model, taps: Sequence[int], options: EngineOptions, /) -> None: ...
+    def read(
+        self, tokens: Sequence[int], top_k: int, first_scored: int, /
+    ) -> tuple[NDArray[np.float32], NDArray[np.int32], NDArray[np.float32]]: ...
+
+def draft_block(
+    target: Model, draft: BlockModel, context: Sequence[int], path: Sequence[int], options: EngineOptions, /
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]: ...

@@ -1,0 +1,1 @@
+"""Trains a block drafter: `python -m hunch.train --help`, and docs/training.md."""

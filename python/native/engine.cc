@@ -1,0 +1,113 @@
+#include "bindings.h"
+#include "shared_engine.h"
+
+namespace hunch::python {
+namespace {
+
+const char* name_of(FinishReason reason) {
+  switch (reason) {
+    case FinishReason::length:
+      return "length";
+    case FinishReason::cancelled:
+      return "cancelled";
+    case FinishReason::loop:
+      return "loop";
+    case FinishReason::stop:
+      break;
+  }
+  return "stop";
+}
+
+// The keys are the fields of the dataclasses in python/hunch/_reply.py.
+py::dict fields_of(const Timings& timings) {
+  py::dict drafters;
+  for (const DrafterShare& share : timings.drafters)
+    drafters[py::str(share.name)] = py::make_tuple(share.drafted, share.accepted);
+  py::dict fields;
+  fields["cache_n"] = timings.cache_n;
+  fields["prompt_n"] = timings.prompt_n;
+  fields["prompt_ms"] = timings.prompt_ms;
+  fields["predicted_n"] = timings.predicted_n;
+  fields["predicted_ms"] = timings.predicted_ms;
+  fields["draft_n"] = timings.draft_n;
+  fields["draft_n_accepted"] = timings.draft_n_accepted;
+  fields["passes"] = timings.passes;
+  fields["speculation_off"] = timings.speculation_off;
+  fields["drafters"] = drafters;
+  return fields;
+}
+
+py::dict fields_of(const Reply& reply) {
+  py::list top_logprobs;
+  for (const std::vector<TokenLogProb>& step : reply.top_logprobs) {
+    py::list pairs;
+    for (const TokenLogProb& each : step) pairs.append(py::make_tuple(each.token, each.log_prob));
+    top_logprobs.append(pairs);
+  }
+  py::dict fields;
+  fields["text"] = reply.text;
+  fields["tokens"] = reply.tokens;
+  fields["seed"] = reply.seed;
+  fields["finish_reason"] = name_of(reply.finish_reason);
+  fields["log_probs"] = reply.log_probs;
+  fields["top_logprobs"] = top_logprobs;
+  fields["timings"] = fields_of(reply.timings);
+  return fields;
+}
+
+py::tuple advance(Job& job) {
+  Job::Progress progress;
+  {
+    const py::gil_scoped_release released;
+    progress = job.advance();
+  }
+  return py::make_tuple(progress.text, progress.reply ? py::object(fields_of(*progress.reply)) : py::none());
+}
+
+}  // namespace
+
+void bind_engine(py::module_& module) {
+  py::class_<PlainTree>(module, "PlainTree").def(py::init<int, int, bool, float>());
+
+  py::class_<EngineOptions>(module, "EngineOptions")
+      .def(py::init())
+      .def_readwrite("threads", &EngineOptions::threads)
+      .def_readwrite("context", &EngineOptions::context)
+      .def_readwrite("drafters", &EngineOptions::drafters)
+      .def_readwrite("draft_model", &EngineOptions::draft_model)
+      .def_readwrite("block_model", &EngineOptions::block_model)
+      .def_readwrite("tree_size", &EngineOptions::tree_size)
+      .def_readwrite("draft_passes", &EngineOptions::draft_passes)
+      .def_readwrite("plain_tree", &EngineOptions::plain_tree);
+
+  py::class_<Request>(module, "Request")
+      .def(py::init())
+      .def_readwrite("prompt", &Request::prompt)
+      .def_readwrite("sampling", &Request::sampling)
+      .def_readwrite("seed", &Request::seed)
+      .def_readwrite("max_tokens", &Request::max_tokens)
+      .def_readwrite("stop", &Request::stop)
+      .def_readwrite("log_probs", &Request::log_probs)
+      .def_readwrite("top_logprobs", &Request::top_logprobs)
+      .def_readwrite("speculate", &Request::speculate)
+      .def_readwrite("prediction", &Request::prediction)
+      .def_readwrite("stop_loops", &Request::stop_loops);
+
+  py::class_<Job>(module, "Job").def("advance", advance).def("cancel", &Job::cancel, WithoutGil());
+
+  py::class_<SharedEngine, std::shared_ptr<SharedEngine>>(module, "Engine")
+      .def(py::init([](const Model& model, const EngineOptions& options) {
+        const py::gil_scoped_release released;
+        return std::make_shared<SharedEngine>(model, options);
+      }))
+      .def("context", &SharedEngine::context, WithoutGil())
+      .def("unfinished", &SharedEngine::unfinished, WithoutGil())
+      .def(
+          "submit",
+          [](const std::shared_ptr<SharedEngine>& engine, const Request& request) {
+            return std::make_unique<Job>(engine, request);
+          },
+          WithoutGil());
+}
+
+}  // namespace hunch::python

@@ -1,0 +1,97 @@
+#include "bindings.h"
+#include "hunch/hub.h"
+#include "hunch/info.h"
+
+namespace hunch::python {
+namespace {
+
+using Turns = std::vector<std::pair<std::string, std::string>>;
+
+std::vector<Message> messages_of(const Turns& turns) {
+  std::vector<Message> messages;
+  messages.reserve(turns.size());
+  for (const auto& [role, content] : turns) messages.push_back({role, content});
+  return messages;
+}
+
+// The callbacks run Python, which is where Ctrl-C stops a download.
+std::filesystem::path resolve(const std::string& name, const HubOptions& options, const py::function& on_progress,
+                              const py::function& on_notice) {
+  Reporter reporter;
+  reporter.on_progress = [&](std::string_view task, uint64_t done, uint64_t total) {
+    const py::gil_scoped_acquire gil;
+    on_progress(lenient_str(task), done, total);
+  };
+  reporter.on_notice = [&](std::string_view line) {
+    const py::gil_scoped_acquire gil;
+    on_notice(lenient_str(line));
+  };
+  const py::gil_scoped_release released;
+  return resolve_model(name, options, reporter);
+}
+
+}  // namespace
+
+void bind_models(py::module_& module) {
+  py::class_<HubOptions>(module, "HubOptions")
+      .def(py::init())
+      .def_readwrite("endpoint", &HubOptions::endpoint)
+      .def_readwrite("token", &HubOptions::token)
+      .def_readwrite("hub_cache", &HubOptions::hub_cache)
+      .def_readwrite("cache", &HubOptions::cache)
+      .def_readwrite("ca_bundle", &HubOptions::ca_bundle)
+      .def_readwrite("offline", &HubOptions::offline);
+  module.def("resolve_model", resolve);
+
+  py::class_<Sampling>(module, "Sampling")
+      .def_readwrite("temperature", &Sampling::temperature)
+      .def_readwrite("top_k", &Sampling::top_k)
+      .def_readwrite("top_p", &Sampling::top_p)
+      .def_readwrite("min_p", &Sampling::min_p)
+      .def_readwrite("repeat_penalty", &Sampling::repeat_penalty)
+      .def_readwrite("frequency_penalty", &Sampling::frequency_penalty)
+      .def_readwrite("presence_penalty", &Sampling::presence_penalty)
+      .def_readwrite("penalty_window", &Sampling::penalty_window)
+      .def_readwrite("logit_bias", &Sampling::logit_bias);
+
+  py::class_<ModelInfo>(module, "ModelInfo")
+      .def_property_readonly("name", [](const ModelInfo& info) { return lenient_str(info.name); })
+      .def_readonly("architecture", &ModelInfo::architecture)
+      .def_readonly("layers", &ModelInfo::layers)
+      .def_readonly("width", &ModelInfo::width)
+      .def_readonly("vocabulary", &ModelInfo::vocabulary)
+      .def_readonly("trained_context", &ModelInfo::trained_context);
+
+  py::class_<Model>(module, "Model")
+      .def(py::init([](const std::filesystem::path& file) {
+        const py::gil_scoped_release released;
+        return Model(file);
+      }))
+      .def("describe", [](const Model& model) { return describe(model); })
+      .def("sampling_defaults", &Model::sampling_defaults)
+      .def("warnings",
+           [](const Model& model) {
+             py::list lines;
+             for (const std::string& line : model.warnings()) lines.append(lenient_str(line));
+             return lines;
+           })
+      .def("tokenize", &Model::tokenize, WithoutGil())
+      .def(
+          "detokenize", [](const Model& model, const std::vector<Token>& tokens) { return model.detokenize(tokens); },
+          WithoutGil())
+      .def(
+          "render_chat", [](const Model& model, const Turns& turns) { return model.render_chat(messages_of(turns)); },
+          WithoutGil())
+      .def(
+          "tokenize_chat",
+          [](const Model& model, const Turns& turns) { return model.tokenize_chat(messages_of(turns)); }, WithoutGil());
+
+  py::class_<BlockModel>(module, "BlockModel")
+      .def(py::init([](const std::filesystem::path& file) {
+        const py::gil_scoped_release released;
+        return BlockModel(file);
+      }))
+      .def_static("is_in", &BlockModel::is_in, WithoutGil());
+}
+
+}  // namespace hunch::python
