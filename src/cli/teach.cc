@@ -46,7 +46,7 @@ std::string rough_duration(double seconds) {
 // One line that updates on a terminal, and a line every half minute elsewhere.
 class TeachMeter {
  public:
-  explicit TeachMeter(const TeachProgress& start) : start_(start) {}
+  TeachMeter(const TeachProgress& start, int max_tokens) : start_(start), max_tokens_(max_tokens) {}
 
   // `seconds_allowed` is what is left of a time limit.
   void update(const TeachProgress& now, double seconds_allowed) {
@@ -54,14 +54,8 @@ class TeachMeter {
     shown_at_ = seconds();
     std::string line = fmt::format("{} of {} prompts, {} tokens kept, {:.0f} tok/s", now.done(), now.total,
                                    now.kept_tokens, rate(now));
-    if (const int64_t finished = spent(now) - spent(start_); finished > 0) {
-      // By tokens, since most of the work so far may lie in answers that are not finished.
-      const double each = static_cast<double>(finished) / static_cast<double>(now.done() - start_.done());
-      const double left =
-          each * static_cast<double>(now.total - start_.done()) - static_cast<double>(now.answer_tokens);
-      line +=
-          fmt::format(", about {} left", rough_duration(std::min(std::max(left, each) / rate(now), seconds_allowed)));
-    }
+    if (now.done() > start_.done() && now.answer_tokens > 0)
+      line += fmt::format(", about {} left", rough_duration(std::min(tokens_left(now) / rate(now), seconds_allowed)));
     if (is_terminal_) {
       fmt::print(stderr, "\r\x1b[K{}", line);
     } else {
@@ -80,11 +74,18 @@ class TeachMeter {
   }
 
  private:
-  static int64_t spent(const TeachProgress& progress) { return progress.kept_tokens + progress.looped_tokens; }
+  // Short answers finish first, so the mean length counts the tokens of the unfinished ones too.
+  double tokens_left(const TeachProgress& now) const {
+    const auto so_far = static_cast<double>(now.answer_tokens);
+    const double mean = std::min<double>(so_far / static_cast<double>(now.done() - start_.done()), max_tokens_);
+    return std::max(mean * static_cast<double>(now.total - start_.done()) - so_far, 0.0);
+  }
+
   double seconds() const { return watch_.milliseconds() / 1000; }
   double rate(const TeachProgress& now) const { return static_cast<double>(now.answer_tokens) / seconds(); }
 
   TeachProgress start_;
+  int max_tokens_;
   Stopwatch watch_;
   bool is_terminal_ = isatty(STDERR_FILENO) != 0;
   double shown_at_ = 0;
@@ -115,7 +116,7 @@ int execute(const TeachCommand& command) {
   const TeachProgress start = teacher.progress();
   print_notice(start.done() == 0 ? fmt::format("Answering {} prompts", start.total)
                                  : fmt::format("Resuming after {} of {} prompts", start.done(), start.total));
-  TeachMeter meter(start);
+  TeachMeter meter(start, command.options.max_tokens);
   const Stopwatch watch;
   const auto seconds_allowed = [&] { return 60 * minutes - watch.milliseconds() / 1000; };
   while (!interrupt.was_interrupted() && seconds_allowed() > 0 && teacher.step())
