@@ -26,8 +26,7 @@ TIDY = shutil.which("clang-tidy") or "clang-tidy"
 @dataclass
 class Batch:
     sources: list[Path]
-    is_unity: bool  # whether the build compiles these through a file of its own
-    flags: list[str]
+    unity_flags: list[str] | None  # if the build compiles these through a file of its own
     object_file: Path | None  # none for a file outside the build, whose flags clang-tidy guesses
 
 
@@ -40,9 +39,11 @@ def batches_of(build: Path, wanted: set[Path]) -> list[Batch]:
         sources = [Path(name).resolve() for name in names]
         if wanted.intersection(sources):
             output = words.index("-o")
-            batches.append(Batch(sources, is_unity, words[1:output], Path(entry["directory"], words[output + 1])))
+            batches.append(
+                Batch(sources, words[1:output] if is_unity else None, Path(entry["directory"], words[output + 1]))
+            )
     built = {source for batch in batches for source in batch.sources}
-    return batches + [Batch([source], False, [], None) for source in sorted(wanted - built)]
+    return batches + [Batch([source], None, None) for source in sorted(wanted - built)]
 
 
 def locate(sources: list[Path], line: int) -> str:
@@ -57,12 +58,12 @@ def locate(sources: list[Path], line: int) -> str:
 
 def complaints(build: Path, batch: Batch, joined: Path) -> str | None:
     command = [TIDY, f"--config-file={CONFIG}", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
-    if not batch.is_unity:
+    if batch.unity_flags is None:
         command += ["-p", str(build), str(batch.sources[0])]
     else:
         # Joined as text, since some checks skip included files.
         joined.write_text("".join(source.read_text() for source in batch.sources))
-        command += [str(joined), "--", *batch.flags, *{f"-iquote{source.parent}" for source in batch.sources}]
+        command += [str(joined), "--", *batch.unity_flags, *{f"-iquote{source.parent}" for source in batch.sources}]
     result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
     if result.returncode == 0:
         return None

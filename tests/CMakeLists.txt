@@ -15,6 +15,8 @@ target_include_directories(scripted_server PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_options(scripted_server PRIVATE -O0)
 target_link_libraries(scripted_server PRIVATE hunch_server)
 
+add_custom_target(test_programs)
+
 # hunch_tests(NAME LIBRARY...) builds every .cc file below the current folder as the test program NAME_tests.
 function(hunch_tests name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
@@ -22,6 +24,7 @@ function(hunch_tests name)
   set_target_properties(${name}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   target_compile_options(${name}_tests PRIVATE ${HUNCH_COLD_CODE})
   target_link_libraries(${name}_tests PRIVATE test_support GTest::gtest_main ${ARGN})
+  add_dependencies(test_programs ${name}_tests)
   add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1)
 endfunction()
 
