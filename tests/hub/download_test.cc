@@ -88,6 +88,16 @@ TEST_F(Download, FetchesOnlyWhatIsNeededIntoTheStandardLayout) {
   EXPECT_THAT(files_ending(repo, ".incomplete"), IsEmpty());
 }
 
+TEST_F(Download, TakesTheCommitThatAMirrorHolds) {
+  const std::string newest(40, 'b');
+  hub.tamper = [&](const MockHub::Request& request, MockHub::Reply& reply) {
+    if (request.path.ends_with("/revision/main")) reply.body = R"({"sha": ")" + newest + "\"}";
+    if (request.path.ends_with(newest)) reply = {.status = 404};
+  };
+  EXPECT_EQ(gguf::Reader(resolve(kRepo)).metadata().string("general.name"), "repo");
+  EXPECT_EQ(contents(repo / "refs/main"), hub.commit);
+}
+
 TEST_F(Download, TheMockHashesAsGitAndLfsDo) {
   hub.files = {{"chat_template.jinja", "hello\n"}, {"a.gguf", "abc"}};
   EXPECT_EQ(hub.hash("chat_template.jinja"), "ce013625030ba8dba906f756967f9e9ca394464a");

@@ -93,7 +93,8 @@ MockHub::Reply MockHub::list(size_t first) const {
 }
 
 MockHub::Reply MockHub::answer(const Request& request, size_t cursor) const {
-  if (request.path == "/api/models/owner/repo/revision/main") return {.body = R"({"sha": ")" + commit + "\"}"};
+  if (request.path == "/api/models/owner/repo/revision/main" || request.path == "/api/models/owner/repo")
+    return {.body = R"({"sha": ")" + commit + "\"}"};
   if (request.path == "/api/models/owner/repo/tree/" + commit) return list(cursor);
   const std::string prefix = "/owner/repo/resolve/" + commit + '/';
   if (!request.path.starts_with(prefix)) return {.status = 401, .body = "Invalid username or password."};

@@ -9,6 +9,7 @@ namespace hunch::hub {
 namespace {
 
 constexpr size_t kMaxPageBytes = 8 << 20;
+constexpr std::string_view kFirstPage = "?recursive=true";
 constexpr int kMaxPages = 100;  // the hub lists 1,000 files a page
 constexpr size_t kMaxFiles = 100'000;
 constexpr int64_t kMaxFileBytes = int64_t{1} << 42;
@@ -39,29 +40,39 @@ void add_entry(const Json& entry, Listing& listing) {
   listing.files.insert_or_assign(name, std::move(file));
 }
 
+std::string commit_at(HttpClient& http, const std::string& path, const std::string& repository) {
+  const Response info = http.get_text(path, kMaxPageBytes);
+  expect_success(info, http, repository);
+  const std::string source = "the hub's answer about " + repository;
+  const Json commit = Json::parse(info.text, source)["sha"];
+  if (!is_digest(commit.string())) fail(ErrorKind::network, "{} has the malformed commit {}", source, commit.excerpt());
+  return commit.string();
+}
+
 }  // namespace
 
 Listing list_repository(HttpClient& http, const std::string& repository) {
   const std::string api = "/api/models/" + repository;
-  const std::string source = "the hub's answer about " + repository;
-  const Response info = http.get_text(api + "/revision/main", kMaxPageBytes);
-  expect_success(info, http, repository);
-  const Json commit = Json::parse(info.text, source)["sha"];
-  if (!is_digest(commit.string())) fail(ErrorKind::network, "{} has the malformed commit {}", source, commit.excerpt());
-
-  Listing listing{.commit = commit.string()};
-  std::string query = "?recursive=true";
-  for (int pages = 0; !query.empty(); ++pages) {
+  Listing listing{.commit = commit_at(http, api + "/revision/main", repository)};
+  const auto get_page = [&](std::string_view query) {
+    return http.get_text(fmt::format("{}/tree/{}{}", api, listing.commit, query), kMaxPageBytes);
+  };
+  Response page = get_page(kFirstPage);
+  if (page.status == 404) {  // A mirror may pass on the hub's newest commit, and hold another.
+    listing.commit = commit_at(http, api, repository);
+    page = get_page(kFirstPage);
+  }
+  for (int pages = 1;; ++pages) {
+    expect_success(page, http, repository);
+    const Json entries = Json::parse(page.text, "the hub's answer about " + repository);
+    for (size_t i = 0; i < entries.size(); ++i) add_entry(entries.at(i), listing);
+    const std::string query = next_page_query(page);
+    if (query.empty()) return listing;
     if (pages == kMaxPages || listing.files.size() > kMaxFiles) {
       fail(ErrorKind::unsupported, "{} has too many files to list", repository);
     }
-    const Response page = http.get_text(fmt::format("{}/tree/{}{}", api, listing.commit, query), kMaxPageBytes);
-    expect_success(page, http, repository);
-    const Json entries = Json::parse(page.text, source);
-    for (size_t i = 0; i < entries.size(); ++i) add_entry(entries.at(i), listing);
-    query = next_page_query(page);
+    page = get_page(query);
   }
-  return listing;
 }
 
 void expect_success(const Response& response, const HttpClient& http, std::string_view repository,
