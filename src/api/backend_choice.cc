@@ -9,6 +9,7 @@
 #include "base/expect.h"
 #include "base/system.h"
 #include "engine/limits.h"
+#include "speculate/drafters/block_drafter.h"
 #include "speculate/drafters/model_drafter.h"
 
 namespace hunch {
@@ -34,10 +35,10 @@ void add_block_model(MemoryNeeds& needs, const BackendChoice& choice, const Mode
   const DFlash drafter(block.dflash, *target.architecture);
   const cpu::PagedCache cache(drafter.layers().caches(), choice.cache_types);
   needs.cache += cache.page_bytes() * (ceil_div(context, cpu::kPagePositions) + 1);
-  // A prefill's taps, as they are computed and as they are handed over, and a few blocks' logits.
+  // A prefill's taps, as they are computed and as they are handed over, and a pass's logits.
   const ModelShape shape = target.architecture->shape();
   needs.working += sizeof(float) * (2 * drafter.taps().size() * kPrefillRows * shape.width +
-                                    uint64_t{4} * block.dflash.block_size * shape.vocabulary);
+                                    BlockDrafter::kBlocksAPass * block.dflash.block_size * shape.vocabulary);
 }
 
 }  // namespace

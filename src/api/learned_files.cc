@@ -21,6 +21,17 @@ std::string fingerprint(const Model& model) {
   return fmt::format("{} {} {} {};", shape.layers, shape.width, shape.vocabulary, model.parts().bytes_a_step());
 }
 
+// A drafter that is trained again keeps its shape, so some of its weights count too.
+std::string fingerprint(const BlockModel& drafter) {
+  uint64_t hash = 0;
+  for (const gguf::Tensor& tensor : drafter.parts().file.tensors()) {
+    std::string start(std::min<uint64_t>(tensor.bytes(), 64), '\0');
+    tensor.read_rows(0, std::as_writable_bytes(std::span(start)));
+    hash = hash_bytes(start, hash);
+  }
+  return fmt::format("block {};", hash);
+}
+
 std::vector<int32_t> vocabulary_fingerprint(const Model& model) {
   uint64_t hash = 0;
   for (Token token = 0; token < model.vocabulary_size(); ++token)
@@ -37,8 +48,7 @@ LearnedFiles::LearnedFiles(const Model& model, const EngineOptions& options)
   const BackendChoice backend(options);
   setup_ = fmt::format("{} {} {};{}{}", host.data(), isa_name(backend.isa), backend.threads, fingerprint(model),
                        options.draft_model ? fingerprint(*options.draft_model) : "");
-  if (options.block_model)
-    setup_ += fmt::format(" block {}", DraftModels{.block = &*options.block_model}.bytes_a_step(model));
+  if (options.block_model) setup_ += fingerprint(*options.block_model);
   if (options.key_cache != CacheType::f16) setup_ += " small keys";
   if (options.value_cache != CacheType::f16) setup_ += " small values";
   if (has_stages(options)) setup_ += fmt::format(" {} stages", options.stages.joins.size());

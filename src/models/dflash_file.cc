@@ -28,8 +28,14 @@ void refuse_settings(const gguf::Metadata& keys, const std::string& prefix) {
   constexpr int kVersion = 1;  // of the files that hunch trains
   if (const int64_t version = keys.integer("hunch.drafter_version").value_or(kVersion); version > kVersion)
     fail(ErrorKind::unsupported, "the drafter has format version {}, and needs a later hunch", version);
-  for (const char* key : {"attention.scale", "attention.value_scale", "final_logit_softcapping"}) {
-    if (keys.real(prefix + key).value_or(0) != 0)
+  // Each with the value that, like 0, changes nothing.
+  const std::map<std::string, double> neutral = {
+      {"attention.scale", 0},
+      {"attention.value_scale", 1},
+      {"final_logit_softcapping", 0},
+      {"dflash.backbone_rotary_base", keys.real(prefix + "rope.freq_base").value_or(0)}};
+  for (const auto& [key, harmless] : neutral) {
+    if (const double value = keys.real(prefix + key).value_or(0); value != 0 && value != harmless)
       fail(ErrorKind::unsupported, "the drafter's {} is not supported", key);
   }
   if (const auto activation = keys.string(prefix + "hidden_activation"); activation.value_or("silu") != "silu")
@@ -83,7 +89,7 @@ DFlashFile::DFlashFile(const gguf::Reader& source) : file(source) {
   }
 }
 
-// Without a word on it, llama.cpp lets every layer see the whole block, and the others keep sliding layers causal.
+// In llama.cpp's dialect one key decides for all layers. The others keep sliding layers causal whatever it says.
 void DFlashFile::read_reaches(const std::string& prefix, bool is_llama_cpp) {
   const gguf::Metadata& keys = file.metadata();
   const int layers = keys.bounded(prefix + "block_count", 1, kMaxLayers);
@@ -95,7 +101,7 @@ void DFlashFile::read_reaches(const std::string& prefix, bool is_llama_cpp) {
   const bool sliding_is_causal = keys.flag(prefix + "attention.sliding_causal").value_or(!is_llama_cpp);
   for (int layer = 0; layer < layers; ++layer) {
     const bool slides = window > 0 && (pattern == nullptr || (*pattern)[layer] != 0);
-    const bool is_causal = keys.flag(prefix + "attention.causal").value_or(slides && sliding_is_causal);
+    const bool is_causal = keys.flag(prefix + "attention.causal").value_or(false) || (slides && sliding_is_causal);
     reaches.push_back({.window = slides ? window : 0, .sees_block = !is_causal});
   }
 }

@@ -118,8 +118,9 @@ Lattice::Grown Lattice::grow(Growth growth) {
     const bool is_leaf = spots[node] == nullptr || unsent[node] >= request_.width;
     if (is_leaf) return std::vector<TokenLogProb>();
     Spot& spot = *spots[node];
-    if (tree[node].depth < block_depth_ && !spot.evidence.is_consulted &&
+    if (tree[node].depth < block_depth_ && spot.block != blocks_ &&
         tree[node].score >= growth.min_score + kBlockMargin) {
+      spot.block = blocks_;
       const Query asked = query(spot);
       consult(spot, std::move(drafters_[free_]->propose({&asked, 1})[0]));
     }

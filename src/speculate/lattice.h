@@ -33,6 +33,7 @@ struct Spot {
   std::vector<Chance> children;  // best first
   float unaided = 0;             // the best child's chance before the costly drafter answered
   float hope = 0;                // how much its answer is expected to add to that, while it is being considered
+  int block = 0;                 // of a block drafter: which of the lattice's blocks answered
   bool is_sent = false;          // its node is on its way through the stages
   std::map<Token, std::unique_ptr<Spot>> next;
 };
@@ -72,7 +73,10 @@ class Lattice {
   // Takes the costly drafter's answer.
   void consult(Spot& spot, std::vector<Proposal> proposals);
   // The costly drafter has drafted a block from the root. From now on it is asked about likely paths of less `depth`.
-  void open_block(int depth) { block_depth_ = depth; }
+  void open_block(int depth) {
+    block_depth_ = depth;
+    ++blocks_;
+  }
   bool has_block() const { return block_depth_ > 0; }
 
   // The spot that these tokens lead to from the root, or null.
@@ -92,6 +96,7 @@ class Lattice {
   size_t free_;
   const Calibration& calibration_;
   const ForcedRates& forced_rates_;
+  int blocks_ = 0;
   int block_depth_ = 0;
   double guiding_ = 0;
   double guiding_limit_ = std::numeric_limits<double>::max();

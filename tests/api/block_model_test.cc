@@ -52,6 +52,7 @@ auto dialect(const std::string& architecture, const std::map<std::string, std::s
     renamed.set_string("general.architecture", architecture);
     renamed.set_u32(architecture + ".dflash.block_size", RandomDrafter::kBlock);
     renamed.set_u32(architecture + ".dflash.mask_token_id", RandomDrafter::kMask);
+    renamed.set_flag(architecture + ".attention.causal", false);
     if (lists_taps) renamed.set_i32s(architecture + ".dflash.target_layer_ids", {1, 3});
     keys = renamed;
     for (gguf::TensorInfo& tensor : tensors)
@@ -102,6 +103,7 @@ TEST_F(BlockModels, WhatWouldFailInSilenceIsRefusedByName) {
       {adding({"dflash_fc.weight", gguf::TensorType::f32, {128, 64}}), "under two names"},
       {{.edit = [](gguf::Metadata&, Tensors& tensors) { tensors.pop_back(); }}, "lacks the tensor blk.1.ffn_down"},
       {setting("dflash.final_logit_softcapping", 30), "final_logit_softcapping is not supported"},
+      {setting("dflash.dflash.backbone_rotary_base", 500), "backbone_rotary_base is not supported"},
       {setting("dflash.block_size", 65), "dflash.block_size"},
       {setting("tokenizer.ggml.mask_token_id", 258), "token 258 is outside"},
       {setting("hunch.drafter_version", 2), "needs a later hunch"},

@@ -21,8 +21,15 @@ Json drafting(const Json& config, std::string_view key) {
 }
 
 void refuse_extras(const Json& config) {
-  for (const char* key : {"attention_value_scale", "final_logit_softcapping", "conv_kernel_size"}) {
-    if (drafting(config, key)) fail(ErrorKind::unsupported, "the drafter's {} is not supported", key);
+  // Each with the value that changes nothing.
+  const std::map<std::string, double> neutral = {
+      {"attention_value_scale", 1},
+      {"final_logit_softcapping", 0},
+      {"conv_kernel_size", 0},
+      {"backbone_rotary_base", backbone_of(config)["rope_theta"].real_or(0, 0, 1e12)}};
+  for (const auto& [key, harmless] : neutral) {
+    if (drafting(config, key).real_or(harmless, 0, 1e12) != harmless)
+      fail(ErrorKind::unsupported, "the drafter's {} is not supported", key);
   }
   if (const Json type = config["markov_head_type"]; type.string_or("vanilla") != "vanilla")
     fail(ErrorKind::unsupported, "the Markov head {} is not supported", type.excerpt());
@@ -41,7 +48,8 @@ void plan_windows(const Json& config, gguf::Metadata& metadata) {
   const Json backbone = backbone_of(config);
   const Json causal = config["is_causal"] ? config["is_causal"] : drafting(config, "causal");
   if (causal) metadata.set_flag("dflash.attention.causal", causal.flag_or(false));
-  const bool all_slide = drafting(config, "use_swa").flag_or(false);
+  const bool all_slide = drafting(config, "use_swa").flag_or(false) ||
+                         (backbone["use_sliding_window"].flag_or(false) && !backbone["layer_types"]);
   const Json window =
       drafting(config, "swa_window_size") ? drafting(config, "swa_window_size") : backbone["sliding_window"];
   if (!window || !(all_slide || backbone["use_sliding_window"].flag_or(true))) return;
@@ -87,6 +95,7 @@ void plan_drafter_tensors(const Json& config, Checkpoint& checkpoint, Plan& plan
   add("fc.weight", "fc.weight");
   add("enc.output_norm.weight", "hidden_norm.weight");
   add("output_norm.weight", "norm.weight");
+  if (!config["has_embed_tokens"].flag_or(true)) checkpoint.discard(prefix + "embed_tokens.weight");
   add("token_embd.weight", "embed_tokens.weight");
   add("output.weight", "lm_head.weight");
   add("conf_proj.weight", "confidence_head.proj.weight");

@@ -12,7 +12,6 @@ namespace {
 constexpr int kBlockProposals = 16;
 // Taps are several times as large as what they leave in the cache. So many make a pass of their own efficient.
 constexpr int kMaxWaiting = 24;
-constexpr size_t kBlocksAPass = 16;
 // Kinds of evidence beside a guess's rank and probability: the confidence head's quarter, or else the depth.
 constexpr int kSituations = 4;
 static_assert(2 * kSituations * kProbabilityClasses <= Proposal::kEvidenceKinds);
@@ -157,6 +156,13 @@ void BlockDrafter::release(SequenceId sequence) {
   sequences_.erase(sequence);
 }
 
-size_t BlockDrafter::bytes(Selection sequences) const { return stages_.layers->cache_use(sequences).bytes; }
+size_t BlockDrafter::bytes(Selection sequences) const {
+  size_t floats = 0;
+  for (const auto& [id, state] : sequences_) {
+    if (!sequences || std::ranges::count(*sequences, id) > 0)
+      floats += state.waiting.data.size() + state.block.logits.data.size();
+  }
+  return stages_.layers->cache_use(sequences).bytes + sizeof(float) * floats;
+}
 
 }  // namespace hunch

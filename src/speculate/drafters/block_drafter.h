@@ -14,6 +14,8 @@ namespace hunch {
 // holds only positions that the target has committed, so it never rolls back.
 class BlockDrafter final : public CostlyDrafter {
  public:
+  static constexpr size_t kBlocksAPass = 16;
+
   struct Row {
     std::vector<float> logits;  // by column; see BlockLayout::ids
     std::optional<float> confidence;
