@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 #include <system_error>
 
 #include "base/error.h"
@@ -56,10 +57,18 @@ void expect_trainer(const std::string& python) {
   if (status != 0) fail_without_trainer(fmt::format("{} cannot import the trainer", python));
 }
 
+// pip puts this program into a virtual environment, which need not be active.
+std::string default_python() {
+  std::error_code ignored;
+  const std::filesystem::path folder = std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path();
+  const bool is_in_environment = !folder.empty() && std::filesystem::exists(folder / "../pyvenv.cfg", ignored);
+  return is_in_environment ? folder / "python3" : "python3";
+}
+
 }  // namespace
 
 void execute_trainer(std::span<char*> arguments) {
-  const std::string python = variable("HUNCH_PYTHON").value_or("python3");
+  const std::string python = variable("HUNCH_PYTHON").value_or(default_python());
   setenv("PYTHONSAFEPATH", "1", 1);  // or a `hunch` in the current folder would be imported
   expect_trainer(python);
   std::vector<std::string> words = {python, "-m", "hunch.train"};

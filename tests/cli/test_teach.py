@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -269,6 +270,13 @@ def test_train_hands_everything_to_python(train, tmp_path):
     for variables in ({}, {"PATH": "/nowhere", "HUNCH_PYTHON": str(tmp_path / "venv/bin/python")}):
         result = train(["hunch/train.py", "torch.py"], *arguments, **variables)
         assert (result.returncode, json.loads(result.stdout)) == (42, arguments)
+
+
+def test_train_uses_the_environment_that_it_is_installed_in(train, tmp_path):
+    train(["hunch/train.py", "torch.py"])
+    installed = shutil.copy(HUNCH, tmp_path / "venv/bin")
+    variables = {"PATH": "/nowhere", "PYTHONPATH": str(tmp_path / "site")}
+    assert subprocess.run([installed, "train"], env=variables, capture_output=True).returncode == 42
 
 
 @pytest.mark.parametrize(

@@ -97,4 +97,4 @@ def test_training_says_what_to_install():
     script = "import sys, runpy; sys.modules['torch'] = None; runpy.run_module('hunch.train', run_name='__main__')"
     result = subprocess.run([sys.executable, "-c", script, "corpus", "-o", "out"], capture_output=True, text=True)
     assert result.returncode == 5
-    assert "pip install 'hunch[train]'" in result.stderr
+    assert "pip install '.[train]'" in result.stderr

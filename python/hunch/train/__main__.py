@@ -23,7 +23,8 @@ INTERRUPTED = 130
 def run(arguments: list[str]) -> int:
     job = parse(arguments)
     if missing := [name for name in ("torch", "gguf", "matplotlib") if importlib.util.find_spec(name) is None]:
-        raise Error("unsupported", f"training needs {', '.join(missing)}: pip install 'hunch[train]'")
+        remedy = "To install hunch[train], run pip install '.[train]' in hunch's source folder."
+        raise Error("unsupported", f"training needs {', '.join(missing)}. {remedy}")
 
     from hunch.train.ranks import Ranks
     from hunch.train.session import prepare

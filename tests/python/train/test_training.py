@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ import hunch
 from hunch.train import loop
 from hunch.train.__main__ import main
 from hunch.train.batches import Batcher
+from hunch.train.export import write_drafter
 from hunch.train.loop import checkpoint_path, plot_path
 from hunch.train.validation import Score, validate
 
@@ -21,8 +23,8 @@ pytestmark = pytest.mark.long
 
 # A random model's text has no rule to learn, so these drafters learn their corpus by heart. A token occurs in it with
 # several successors, and only the features tell which: with a wrong tap or row, acceptance falls far below the floor.
-KINDS = {"dspark": ("--vocabulary 240", 3.5), "dflash": ("--markov-rank 0 --no-causal", 3.0)}
-BY_HEART = "--steps 150 --row-decay 0.8 --hard-share 0.9 --dropout 0"
+KINDS = {"dspark": ("--vocabulary 240", 4.3), "dflash": ("--markov-rank 0 --no-causal", 3.4)}
+BY_HEART = "--steps 100 --row-decay 0.8 --hard-share 0.9 --dropout 0"
 
 
 @pytest.fixture(scope="module", params=KINDS)
@@ -47,6 +49,18 @@ def test_acceptance_in_the_engine_reaches_a_floor(model, trained):
     batcher = Batcher(run.drafter.design, run.cache, run.drafter.mask_token, run.ranks.device)
     simulated = validate(run.drafter, batcher, run.texts, run.job.recipe, run.ranks).tokens_a_pass
     assert simulated == pytest.approx(chain, rel=0.05)  # Rounding to Q8_0 turns a few near ties.
+
+
+def test_an_off_by_one_misses_the_floor(model, trained, tmp_path, monkeypatch):
+    run, floor = trained
+    design = run.drafter.design
+    slips = [replace(design, taps=tuple(tap + 1 for tap in design.taps))]
+    if design.markov_rank:  # Only then does the file say which row comes first.
+        slips.append(replace(design, sample_from_anchor=False))
+    for slip in slips:
+        monkeypatch.setattr(run.drafter, "design", slip)
+        write_drafter(tmp_path / "d.gguf", run.drafter, run.target)
+        assert tokens_a_pass(model, tmp_path / "d.gguf", run.texts) < 0.8 * floor
 
 
 def test_a_finished_run_leaves_the_drafter_and_a_plot(trained):
