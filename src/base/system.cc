@@ -151,6 +151,11 @@ std::optional<std::string> outward_address() {
   return std::nullopt;
 }
 
+path program_path() {
+  std::error_code ignored;
+  return std::filesystem::read_symlink("/proc/self/exe", ignored);
+}
+
 std::string cpu_name() {
   std::ifstream info("/proc/cpuinfo");
   for (std::string line; std::getline(info, line);) {

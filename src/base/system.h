@@ -28,6 +28,9 @@ std::optional<uint64_t> available_memory(const std::filesystem::path& root);
 // Of the first network interface that is up and not loopback, IPv4 before IPv6.
 std::optional<std::string> outward_address();
 
+// The running program's file. Empty if that is unknown.
+std::filesystem::path program_path();
+
 std::string cpu_name();
 enum class ArmFeature { dotprod, i8mm };
 bool has_arm_feature(ArmFeature feature);

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/system.h"
 #include "cli/environment.h"
 #include "cli/teach.h"
 
@@ -60,7 +61,7 @@ void expect_trainer(const std::string& python) {
 // pip puts this program into a virtual environment, which need not be active.
 std::string default_python() {
   std::error_code ignored;
-  const std::filesystem::path folder = std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path();
+  const std::filesystem::path folder = os::program_path().parent_path();
   const bool is_in_environment = !folder.empty() && std::filesystem::exists(folder / "../pyvenv.cfg", ignored);
   return is_in_environment ? folder / "python3" : "python3";
 }

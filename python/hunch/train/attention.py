@@ -55,7 +55,8 @@ class Sight:
         for index, (group, query) in enumerate(zip(self._groups, torch.split(queries, sizes), strict=True)):
             key, value = (torch.cat([earlier[each][group.piece][group.context], own[each][index]]) for each in (0, 1))
             query, key, value = (each.transpose(0, 1)[None] for each in (query, key, value))
-            output = F.scaled_dot_product_attention(query, key, value, group.allowed, enable_gqa=True)
+            with torch.autocast("cpu", enabled=False):  # There, bfloat16 would take twice as long.
+                output = F.scaled_dot_product_attention(query, key, value, group.allowed, enable_gqa=True)
             outputs.append(output[0].transpose(0, 1))
         return torch.cat(outputs)
 

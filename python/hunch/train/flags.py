@@ -59,6 +59,7 @@ def _parser() -> argparse.ArgumentParser:
     flag("--features", type=Path, says="the folder that caches features (in hunch's cache)")
     flag("--matrix-type", choices=["q8_0", "f16", "f32"], says="in the output")
     flag("--device", choices=["cpu", "cuda"], says="(a GPU if there is one)")
+    flag("--precision", choices=["bf16", "f32"], says="of a step's products (bf16 if the device is made for it)")
     flag("-t", "--threads", type=whole, says="of each process (the cores, shared out)")
 
     group = parser.add_argument_group("the design, for experiments")

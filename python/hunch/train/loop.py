@@ -54,6 +54,7 @@ class Training:
     def __post_init__(self) -> None:
         self.progress = self.state.progress
         self._network = self.ranks.in_step(self.drafter)
+        self._uses_bfloat16 = self.job.precision == "bf16" if self.job.precision else self.ranks.has_bfloat16
         self._batcher = Batcher(self.drafter.design, self.cache, self.drafter.mask_token, self.ranks.device)
         self._shuffle = Shuffle(self.texts, self.job.recipe.batch, self.job.recipe.seed)
         self._steps_in_epoch = self._shuffle.batches_in_epoch / self.ranks.count
@@ -109,11 +110,14 @@ class Training:
             row_weights = recipe.row_decay**batch.depths
         labels = labels_of(batch, drafter, recipe, row_weights)
         sample, labels = sample_columns(labels, len(drafter.draft_tokens), recipe.scored_tokens, random)
-        guesses = self._network(batch, sample.columns)
+        precision = torch.autocast(self.ranks.device.type, torch.bfloat16, enabled=self._uses_bfloat16)
+        with precision:
+            guesses = self._network(batch, sample.columns)
         loss = cross_entropy(guesses.logits, labels, sample.stands_for) / labels.weights.sum().clamp(min=1e-9)
         # The weight only keeps this gradient from deciding the clipping: Adam undoes it.
         torch.autograd.backward(loss + 0.01 * confidence_loss(guesses, drafter.draft_tokens[sample.columns], batch))
-        self.optimizer.step(self.progress.step, share_done)
+        with precision:
+            self.optimizer.step(self.progress.step, share_done)
         return loss.item()
 
     def _validate(self) -> None:

@@ -11,14 +11,28 @@ from hunch.train.batches import Batch
 from hunch.train.options import Design
 from hunch.train.target import Target
 
+ROW_MULTIPLE = 128
+
 
 class Guesses(NamedTuple):
     logits: Tensor  # [scored row, column]
     confidence_logits: Tensor | None  # [scored row]
 
 
+def _product(rows: Tensor, weight: Tensor) -> Tensor:
+    """A CPU compiles a bfloat16 kernel for each new shape, which takes longer than running it. So shapes are few."""
+    if not torch.is_autocast_enabled("cpu"):
+        return F.linear(rows, weight)
+    return F.linear(F.pad(rows.bfloat16(), (0, 0, 0, -len(rows) % ROW_MULTIPLE)), weight)[: len(rows)]
+
+
+class _Matrix(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return _product(input, self.weight)
+
+
 def _matrix(inputs: int, outputs: int, gain: float = 1) -> nn.Linear:
-    linear = nn.Linear(inputs, outputs, bias=False)
+    linear = _Matrix(inputs, outputs, bias=False)
     nn.init.normal_(linear.weight, std=gain * inputs**-0.5)
     return linear
 
@@ -52,7 +66,7 @@ class Layer(nn.Module):
         return cast(Tensor, self.ffn_down(F.silu(self.ffn_gate(h)) * self.ffn_up(h)))
 
     def _heads(self, x: Tensor) -> Tensor:
-        return x.view(len(x), -1, self.head_size)
+        return x.float().view(len(x), -1, self.head_size)
 
 
 class Markov(nn.Module):
@@ -103,7 +117,7 @@ class Drafter(nn.Module):
         self.markov = Markov(design.markov_rank, width, len(draft_tokens)) if design.markov_rank else None
 
     def fuse(self, features: Tensor) -> Tensor:
-        return cast(Tensor, self.hidden_norm(self.fc(features * self.feature_scale)))
+        return cast(Tensor, self.hidden_norm(self.fc(features * self.feature_scale).float()))
 
     def markov_w1(self, tokens: Tensor) -> Tensor:
         assert self.markov is not None
@@ -115,13 +129,13 @@ class Drafter(nn.Module):
     def forward(self, batch: Batch, columns: Tensor | None = None) -> Guesses:
         """With `columns`, only those logits are computed."""
         h = self.output_norm(self._blocks(batch).index_select(0, batch.scored)) * self.output_scale
-        logits = F.linear(h, self.head if columns is None else self.head[columns])
+        logits = _product(h, self.head if columns is None else self.head[columns])
         if self.markov is None:
-            return Guesses(logits, None)
+            return Guesses(logits.float(), None)
         w1 = self.markov_w1(batch.previous)
         w2 = self.markov.w2 if columns is None else F.embedding(columns, self.markov.w2)
         confidence = self.markov.confidence(torch.cat([h, w1], 1).detach())  # It must not bend the guesses.
-        return Guesses(torch.addmm(logits, w1, w2.T), confidence[:, 0])
+        return Guesses(logits.float() + _product(w1, w2), confidence[:, 0].float())
 
     def _blocks(self, batch: Batch) -> Tensor:
         design, device = self.design, batch.tokens.device

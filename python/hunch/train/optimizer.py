@@ -73,9 +73,13 @@ class Optimizer:
         moments, basis = self.state[f"{name}/moments"], self.state[f"{name}/basis"]
         if step % STEPS_BETWEEN_MOMENTS == 0:
             slices = gradient.view(len(gradient), len(basis), -1).transpose(0, 1)
-            moments.baddbmm_(slices.mT, slices, beta=0.9, alpha=0.1)
-        if step % STEPS_BETWEEN_BASES != 0:
-            return
+            moments.lerp_((slices.mT @ slices).float(), 0.1)
+        if step % STEPS_BETWEEN_BASES == 0:
+            with torch.autocast(basis.device.type, enabled=False):
+                self._turn(name, step)
+
+    def _turn(self, name: str, step: int) -> None:
+        moments, basis = self.state[f"{name}/moments"], self.state[f"{name}/basis"]
         scaled = moments / (moments.amax((1, 2), keepdim=True) + 1e-30)
         scaled.diagonal(dim1=1, dim2=2).add_(1e-6)
         if step == 0:
@@ -89,4 +93,5 @@ class Optimizer:
 
 
 def _rotate(matrix: Tensor, basis: Tensor) -> Tensor:
-    return (matrix.view(len(matrix), len(basis), -1).transpose(0, 1) @ basis).transpose(0, 1).reshape(matrix.shape)
+    slices = matrix.view(len(matrix), len(basis), -1).transpose(0, 1)
+    return (slices @ basis).transpose(0, 1).reshape(matrix.shape).float()

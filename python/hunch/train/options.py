@@ -103,4 +103,5 @@ class Job:
     features: Path | None = None  # the cache
     matrix_type: str = "q8_0"
     device: str | None = None
+    precision: str | None = None  # of a step's products; by default bf16 where the device has instructions for it
     threads: int = 0

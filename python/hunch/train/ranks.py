@@ -49,6 +49,13 @@ class Ranks:
         """The first process alone reports and writes."""
         return self.rank == 0
 
+    @property
+    def has_bfloat16(self) -> bool:
+        """Emulated, it would be far slower than float32."""
+        if self.device.type == "cuda":
+            return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+        return bool(torch.cpu._is_avx512_bf16_supported())
+
     def share(self, items: Sequence[Item]) -> Sequence[Item]:
         return items[self.rank :: self.count]
 

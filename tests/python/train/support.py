@@ -11,6 +11,7 @@ from ..support import GREEDY
 PROMPTS = np.random.default_rng(0).integers(256, size=(12, 8)).tolist()
 ANSWER_LENGTH = 41  # the token that the prompt's pass gives, and then 40
 SMALL = "--threads 1 --head-size 32 --ffn 128 --markov-rank 32 --batch 128 --validations 1 --learning-rate 0.01"
+SMALL += " --precision f32"  # so that the floors do not depend on the CPU
 
 
 def arguments(model, corpus, output, flags):

@@ -63,6 +63,17 @@ def test_an_off_by_one_misses_the_floor(model, trained, tmp_path, monkeypatch):
         assert tokens_a_pass(model, tmp_path / "d.gguf", run.texts) < 0.8 * floor
 
 
+def test_bfloat16_learns_as_float32_does(model, corpus, tmp_path):
+    def loss(flags):
+        run = prepared(model, corpus, tmp_path / "d.gguf", f"--dropout 0 {flags}")
+        run.run()
+        batcher = Batcher(run.drafter.design, run.cache, run.drafter.mask_token, run.ranks.device)
+        return validate(run.drafter, batcher, run.texts, run.job.recipe, run.ranks).loss
+
+    at_start, exact, rounded = loss("--steps 0"), loss("--steps 10"), loss("--steps 10 --precision bf16")
+    assert 0 < abs(rounded - exact) < 0.05 * (at_start - exact)
+
+
 def test_a_finished_run_leaves_the_drafter_and_a_plot(trained):
     job = trained[0].job
     assert sorted(job.output.parent.iterdir()) == [job.output, plot_path(job)]
