@@ -18,7 +18,7 @@ class DFlashFile {
   static constexpr int kMaxBlock = 64;
 
   // Throws for a setting or a tensor that it does not know, which would lower acceptance in silence.
-  explicit DFlashFile(const gguf::Reader& file);
+  explicit DFlashFile(const gguf::Reader& source);
 
   // By llama.cpp's names.
   const gguf::Tensor* find(std::string_view name) const;
