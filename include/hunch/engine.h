@@ -21,7 +21,8 @@ struct EngineOptions {
   int threads = 0;         // 0: one for each core
   std::optional<Isa> isa;  // default: the best that the CPU has
   int context = 0;         // the most tokens of a prompt and its reply; 0: the model's. Memory grows only with use.
-  // Drafters by name: "suffix", "prediction", "ngram", "recycle", "model", "block". Default: all. None: plain decoding.
+  // Drafters by name: "suffix", "prediction", "ngram", "recycle", "model", "block", "mtp". Default: all. None: plain
+  // decoding.
   std::optional<std::vector<std::string>> drafters;
   std::optional<Model> draft_model;  // see paired_draft_model
 

@@ -5,15 +5,23 @@
 #include "api/model_parts.h"
 #include "backends/cpu/cpu_backend.h"
 #include "backends/cpu/dispatch.h"
-#include "backends/cpu/paged_cache.h"
+#include "backends/cpu/stage_cache.h"
 #include "base/expect.h"
 #include "base/system.h"
 #include "engine/limits.h"
 #include "speculate/drafters/block_drafter.h"
 #include "speculate/drafters/model_drafter.h"
+#include "speculate/drafters/mtp_drafter.h"
 
 namespace hunch {
 namespace {
+
+// With a page for the drafts, and one checkpoint.
+uint64_t cache_bytes(const Graph& graph, const BackendChoice& choice, int context) {
+  const CacheUse use = cpu::StageCache(graph, choice.cache_types).use();
+  const size_t pages = ceil_div(context, cpu::kPagePositions) + 1;
+  return 2 * use.bytes_for(pages) - pages * use.page_bytes;
+}
 
 void add_model(MemoryNeeds& needs, const BackendChoice& choice, const Model::Parts& model, int context) {
   int64_t widest = 0;
@@ -22,10 +30,9 @@ void add_model(MemoryNeeds& needs, const BackendChoice& choice, const Model::Par
     widest = std::max(widest, tensor.width());
   }
   const ModelShape shape = model.architecture->shape();
-  const cpu::PagedCache cache(model.architecture->layers(0, shape.layers).caches(), choice.cache_types);
-  needs.cache += cache.page_bytes() * (ceil_div(context, cpu::kPagePositions) + 1);  // and one for the drafts
+  needs.cache += cache_bytes(model.architecture->layers(0, shape.layers), choice, context);
   // A prefill's activations, and a large tree's logits.
-  needs.working += sizeof(float) * (kPrefillRows * (2 * widest + 6 * shape.width) + uint64_t{32} * shape.vocabulary);
+  needs.working += sizeof(float) * (kPrefillRows * (2 * widest + 6 * shape.carried) + uint64_t{32} * shape.vocabulary);
 }
 
 // It borrows the target's embedding table and head, and caches every position.
@@ -33,22 +40,32 @@ void add_block_model(MemoryNeeds& needs, const BackendChoice& choice, const Mode
                      const BlockModel::Parts& block, int context) {
   for (const gguf::Tensor& tensor : block.file.tensors()) needs.weights += choice.bytes_of(tensor);
   const DFlash drafter(block.dflash, *target.architecture);
-  const cpu::PagedCache cache(drafter.layers().caches(), choice.cache_types);
-  needs.cache += cache.page_bytes() * (ceil_div(context, cpu::kPagePositions) + 1);
+  needs.cache += cache_bytes(drafter.layers(), choice, context);
   // A prefill's taps, as they are computed and as they are handed over, and a pass's logits.
   const ModelShape shape = target.architecture->shape();
   needs.working += sizeof(float) * (2 * drafter.taps().size() * kPrefillRows * shape.width +
                                     BlockDrafter::kBlocksAPass * block.dflash.block_size * shape.vocabulary);
 }
 
+// Its weights are in the target's file.
+void add_mtp(MemoryNeeds& needs, const BackendChoice& choice, const Architecture& target, int context) {
+  needs.cache += cache_bytes(target.mtp().layer, choice, context);
+  needs.working += sizeof(float) * MtpDrafter::kMaxWaiting * target.shape().width;
+}
+
 }  // namespace
 
 double DraftModels::bytes_a_step(const Model& target) const {
   if (block != nullptr) return DFlash(block->parts().dflash, *target.parts().architecture).bytes_a_step();
+  if (mtp) {
+    const MtpGraphs graphs = target.parts().architecture->mtp();
+    return graphs.layer.bytes_a_row() + graphs.short_head.bytes_a_row();
+  }
   return model != nullptr ? model->parts().bytes_a_step() : 0;
 }
 
 Taps DraftModels::taps(const Model& target) const {
+  if (mtp) return {target.parts().architecture->shape().layers - 1};
   return block != nullptr ? DFlash(block->parts().dflash, *target.parts().architecture).taps() : Taps();
 }
 
@@ -71,6 +88,7 @@ MemoryNeeds BackendChoice::memory_for(const Model& model, const DraftModels& dra
   add_model(needs, *this, model.parts(), context);
   if (draft.model != nullptr) add_model(needs, *this, draft.model->parts(), std::min(context, ModelDrafter::kMaxHeld));
   if (draft.block != nullptr) add_block_model(needs, *this, model.parts(), draft.block->parts(), context);
+  if (draft.mtp) add_mtp(needs, *this, *model.parts().architecture, context);
   return needs;
 }
 
@@ -82,7 +100,7 @@ std::unique_ptr<Backend> BackendChoice::make_for(const Model& model, const Draft
     fail(ErrorKind::io,
          "the model does not fit in memory: it needs {} MB for its weights{} and {} MB more to run, and {} MB is "
          "available; use a smaller file, close other programs, add a --stage, or try anyway with --no-memory-check",
-         megabytes(needs.weights), draft.bytes_a_step(model) > 0 ? ", with the draft model's," : "",
+         megabytes(needs.weights), draft.model != nullptr || draft.block != nullptr ? ", with the draft model's," : "",
          megabytes(needs.cache + needs.working), *available / 1'000'000);
   }
   return std::make_unique<CpuBackend>(cpu::kernels_for(isa), threads, cache_types);

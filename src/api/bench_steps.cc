@@ -128,10 +128,10 @@ StepBenchResult bench_steps(const Model& model, const EngineOptions& engine, con
   }
   result.memory_gigabytes_per_second = median(memory_rates);
   result.peak_giga_multiply_adds = median(peak_rates);
-  for (const gguf::Tensor& tensor : model.parts().file.tensors()) {
-    if (tensor.name.starts_with("blk."))
-      result.prefill_giga_multiply_adds +=
-          static_cast<double>(tensor.rows() * tensor.width()) * result.prefill_tokens_per_second / 1e9;
+  const Graph layers = model.parts().architecture->layers(0, model.parts().architecture->shape().layers);
+  for (const auto& [tensor, share] : layers.tensors()) {
+    result.prefill_giga_multiply_adds +=
+        share * static_cast<double>(tensor.rows() * tensor.width()) * result.prefill_tokens_per_second / 1e9;
   }
   return result;
 }

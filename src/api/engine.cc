@@ -20,7 +20,7 @@ class Machines {
  public:
   Machines(const Model& model, const EngineOptions& options) {
     if (!has_stages(options)) {
-      alone_ = BackendChoice(options).make_for(model, draft_models_in_use(options));
+      alone_ = BackendChoice(options).make_for(model, draft_models_in_use(model, options));
       return;
     }
     own_layers_ = std::make_unique<ModelLayers>(model, options);
@@ -32,10 +32,10 @@ class Machines {
   // Lowers the limits to what a ring has room for.
   LanguageModel load(const Model& model, const EngineOptions& options, Limits& limits) {
     const Architecture& architecture = *model.parts().architecture;
-    if (alone_) return architecture.compile(*alone_, draft_models_in_use(options).taps(model));
+    if (alone_) return architecture.compile(*alone_, draft_models_in_use(model, options).taps(model), options.context);
     std::unique_ptr<ring::Ring> ring = ring::form_ring(*own_layers_, *network_, options.stages, limits.context);
     limits.context = ring->context();
-    return {std::move(ring), backend().compile(architecture.head())};
+    return {std::move(ring), backend().compile(architecture.head()), architecture.rewinds()};
   }
 
  private:

@@ -17,7 +17,7 @@ struct FeatureReader::Impl {
       : model(source),
         context(context_of(model, options)),
         backend(BackendChoice(options).make_for(model)),
-        compiled(model.parts().architecture->compile(*backend, taps)) {}
+        compiled(model.parts().architecture->compile(*backend, taps, context)) {}
 
   Model model;
   int context;

@@ -23,7 +23,7 @@ ModelInfo describe(const Model& model, const EngineOptions& options) {
                  .threads = choice.threads,
                  .context = context_of(model, options),
                  .available_memory = os::available_memory()};
-  info.memory = choice.memory_for(model, draft_models_in_use(options), info.context);
+  info.memory = choice.memory_for(model, draft_models_in_use(model, options), info.context);
 
   for (const gguf::Format* format : gguf::all_formats()) {
     TensorTypeUse use{.type = std::string(format->name), .is_generic = format->coding_id == gguf::CodingId::generic};

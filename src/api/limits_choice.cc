@@ -25,7 +25,9 @@ Limits limits_for(const Model& model, const EngineOptions& options) {
 
   const uint64_t budget = *options.memory_budget;
   const BackendChoice backend(options);
-  const auto needs = [&](int context) { return backend.memory_for(model, draft_models_in_use(options), context); };
+  const auto needs = [&](int context) {
+    return backend.memory_for(model, draft_models_in_use(model, options), context);
+  };
   int fitting = std::min(kMinContext, limits.context);
   const MemoryNeeds least = needs(fitting);
   if (least.total() > budget) {

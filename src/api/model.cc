@@ -22,13 +22,8 @@ Model::Parts::Parts(const std::filesystem::path& path)
   }
 }
 
-// An embedding table that is not also the output matrix is read only a row at a time.
 double Model::Parts::bytes_a_step() const {
-  const bool is_tied = file.find("output.weight") == nullptr;
-  uint64_t bytes = 0;
-  for (const gguf::Tensor& tensor : file.tensors())
-    bytes += is_tied || tensor.name != "token_embd.weight" ? tensor.bytes() : 0;
-  return static_cast<double>(bytes);
+  return architecture->layers(0, architecture->shape().layers).bytes_a_row() + architecture->head().bytes_a_row();
 }
 
 const grammar::TokenIndex& Model::Parts::token_index() const {

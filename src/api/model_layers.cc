@@ -3,9 +3,8 @@
 #include "api/model_parts.h"
 #include "api/speculator_choice.h"
 #include "backends/cpu/dispatch.h"
-#include "backends/cpu/paged_cache.h"
+#include "backends/cpu/stage_cache.h"
 #include "base/hash.h"
-#include "base/overloaded.h"
 #include "base/system.h"
 
 namespace hunch {
@@ -14,24 +13,17 @@ namespace {
 constexpr int kWindowRows = 8;
 constexpr uint64_t kTimedBytes = 48 << 20;  // past most caches, and within what a stage may use beyond its share
 
-// Without the embedding table.
-std::vector<const gguf::Tensor*> tensors_of(const Graph& graph) {
-  std::vector<const gguf::Tensor*> tensors;
-  for (const Op& op : graph.ops()) {
-    std::visit(Overloaded{[&](const op::RmsNorm& norm) { tensors.push_back(&norm.gain); },
-                          [&](const op::Linear& linear) { tensors.push_back(&linear.weight); },
-                          [&](const op::GatedFfn& ffn) {
-                            tensors.insert(tensors.end(), {&ffn.gate, &ffn.up, &ffn.down});
-                          },
-                          [](const auto&) {}},
-               op.kind);
-  }
-  return tensors;
+// Layers that share caches cannot be parted, so the first of them stands for all.
+Graph graph_of(const Architecture& architecture, int layer) {
+  const ModelShape shape = architecture.shape();
+  return layer > shape.last_cut ? Graph()
+                                : architecture.layers(layer, layer < shape.last_cut ? layer + 1 : shape.layers);
 }
 
+// Without the embedding tables.
 uint64_t weight_bytes(const Graph& graph, const BackendChoice& choice) {
   uint64_t bytes = 0;
-  for (const gguf::Tensor* tensor : tensors_of(graph)) bytes += choice.bytes_of(*tensor);
+  for (const auto& [tensor, share] : graph.tensors()) bytes += share > 0 ? choice.bytes_of(tensor) : 0;
   return bytes;
 }
 
@@ -61,13 +53,13 @@ uint64_t hash_of_header(const gguf::Reader& file) {
 ring::Demand demand_of(const Model& model, const EngineOptions& options, const BackendChoice& choice) {
   const Architecture& architecture = *model.parts().architecture;
   const int layers = architecture.shape().layers;
-  ring::Demand demand{.page_positions = cpu::kPagePositions};
+  ring::Demand demand{.page_positions = cpu::kPagePositions, .last_cut = architecture.shape().last_cut};
   for (int layer = 0; layer < layers; ++layer) {
-    const Graph graph = architecture.layers(layer, layer + 1);
-    demand.layers.push_back(
-        {weight_bytes(graph, choice), cpu::PagedCache(graph.caches(), choice.cache_types).page_bytes()});
+    const Graph graph = graph_of(architecture, layer);
+    const CacheUse use = cpu::StageCache(graph, choice.cache_types).use();
+    demand.layers.push_back({weight_bytes(graph, choice), use.page_bytes, use.fixed_bytes()});
   }
-  const DraftModels draft = draft_models_in_use(options);
+  const DraftModels draft = draft_models_in_use(model, options);
   const MemoryNeeds alone = choice.memory_for(model, {}, context_of(model, options));
   const MemoryNeeds all = choice.memory_for(model, draft, context_of(model, options));
   demand.working = alone.working;
@@ -87,15 +79,16 @@ ModelLayers::ModelLayers(Model model, const EngineOptions& options)
       backend_(cpu::kernels_for(choice_.isa), choice_.threads, choice_.cache_types),
       facts_{.name = std::string(model_.parts().file.metadata().string("general.name").value_or("")),
              .hash = hash_of_header(model_.parts().file),
-             .width = model_.parts().architecture->shape().width,
+             .width = model_.parts().architecture->shape().carried,
              .cache_types = choice_.cache_types,
              .demand = demand_of(model_, options, choice_),
-             .taps = draft_models_in_use(options).taps(model_)},
+             .taps = draft_models_in_use(model_, options).taps(model_),
+             .context = options.context},
       ms_a_byte_(measure_speed()) {}
 
 double ModelLayers::measure_speed() {
   const int end = facts_.layers();
-  int first = end - 1;
+  int first = facts_.demand.last_cut;
   while (first > 1 && facts_.demand.sum(first - 1, end).weights <= kTimedBytes) --first;
   const std::unique_ptr<Stage> stage = backend_.compile(model_.parts().architecture->layers(first, end));
   return ring::time_pass(*stage, facts_.width, kWindowRows) /
@@ -113,30 +106,35 @@ ring::Machine ModelLayers::machine() {
 
 uint64_t ModelLayers::hash(int layer) {
   if (const auto known = hashes_.find(layer); known != hashes_.end()) return known->second;
-  const Graph graph = model_.parts().architecture->layers(layer, layer + 1);
+  const Graph graph = graph_of(*model_.parts().architecture, layer);
   uint64_t hash = 0;
   for (const Rope& rope : graph.ropes()) hash = hash_items(rope.frequencies, hash);
   std::string chunk(1 << 20, '\0');
-  for (const gguf::Tensor* tensor : tensors_of(graph)) {
-    hash = hash_items(std::vector{tensor->factor}, hash);
-    for (uint64_t done = 0; done < tensor->bytes(); done += chunk.size()) {
-      const std::span part(chunk.data(), std::min<uint64_t>(chunk.size(), tensor->bytes() - done));
-      tensor->file->read(tensor->offset + done, std::as_writable_bytes(part));
+  for (const auto& [tensor, share] : graph.tensors()) {
+    if (share == 0) continue;
+    hash = hash_items(std::vector{tensor.factor}, hash);
+    for (uint64_t done = 0; done < tensor.bytes(); done += chunk.size()) {
+      const std::span part(chunk.data(), std::min<uint64_t>(chunk.size(), tensor.bytes() - done));
+      tensor.file->read(tensor.offset + done, std::as_writable_bytes(part));
       hash = hash_bytes({part.data(), part.size()}, hash);
     }
   }
   return hashes_[layer] = hash;
 }
 
-std::unique_ptr<LocalStage> ModelLayers::load(int first, int end, const Taps& taps, const Progress& progress) {
+std::unique_ptr<LocalStage> ModelLayers::load(int first, int end, const Taps& taps, int context,
+                                              const Progress& progress) {
   const Architecture& architecture = *model_.parts().architecture;
+  if (!taps.empty() && facts_.width != architecture.shape().width)
+    fail(ErrorKind::unsupported, "a block drafter cannot follow a model with per-layer embeddings across stages");
+  const Graph graph = architecture.layers(first, end, taps, context);
   std::erase_if(held_, [&](const auto& entry) { return entry.first < first || entry.first >= end; });
   for (int layer = first; layer < end; ++layer) {
     if (held_.contains(layer)) continue;
-    held_.emplace(layer, backend_.compile(architecture.layers(layer, layer + 1)));
+    held_.emplace(layer, backend_.compile(graph_of(architecture, layer)));
     progress(facts_.demand.sum(first, layer + 1).weights, facts_.demand.sum(first, end).weights);
   }
-  return backend_.compile_local(architecture.layers(first, end, taps));
+  return backend_.compile_local(graph);
 }
 
 }  // namespace hunch

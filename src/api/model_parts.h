@@ -17,7 +17,7 @@ namespace hunch {
 struct Model::Parts {
   explicit Parts(const std::filesystem::path& path);
 
-  // The weights that a pass reads through.
+  // The weights that a pass of one row reads through.
   double bytes_a_step() const;
   // Built at its first use, on any thread.
   const grammar::TokenIndex& token_index() const;

@@ -16,9 +16,27 @@ struct Pair {
   std::string_view drafter;
 };
 
+constexpr std::string_view kSmallQwen2 = "hf://Qwen/Qwen2.5-0.5B-Instruct";
+constexpr std::string_view kSmallQwen3 = "hf://Qwen/Qwen3-0.6B";
+constexpr std::string_view kSmallQwen35 = "hf://Qwen/Qwen3.5-0.8B";
+constexpr std::string_view kSmallGemma3 = "hf://google/gemma-3-270m-it";
+
 // A drafter pays when it is about a tenth of the target or less.
 constexpr std::array kPairs = {
     Pair{"llama", 24, 2048, 49152, "hf://HuggingFaceTB/SmolLM2-135M-Instruct"},  // SmolLM2-1.7B
+    Pair{"qwen2", 28, 3584, 152064, kSmallQwen2},                                // Qwen2.5-7B
+    Pair{"qwen2", 48, 5120, 152064, kSmallQwen2},                                // 14B
+    Pair{"qwen2", 64, 5120, 152064, kSmallQwen2},                                // 32B
+    Pair{"qwen2", 80, 8192, 152064, kSmallQwen2},                                // 72B
+    Pair{"qwen3", 36, 4096, 151936, kSmallQwen3},                                // Qwen3-8B
+    Pair{"qwen3", 40, 5120, 151936, kSmallQwen3},                                // 14B
+    Pair{"qwen3", 64, 5120, 151936, kSmallQwen3},                                // 32B
+    Pair{"qwen3moe", 94, 4096, 151936, kSmallQwen3},                             // 235B-A22B
+    Pair{"qwen35", 64, 5120, 248320, kSmallQwen35},                              // Qwen3.5-27B
+    Pair{"qwen35moe", 48, 3072, 248320, kSmallQwen35},                           // 122B-A10B
+    Pair{"qwen35moe", 60, 4096, 248320, kSmallQwen35},                           // 397B-A17B
+    Pair{"gemma3", 48, 3840, 262144, kSmallGemma3},                              // Gemma 3 12B
+    Pair{"gemma3", 62, 5376, 262144, kSmallGemma3},                              // 27B
 };
 
 // Models of one family often pad their vocabularies differently.
@@ -28,9 +46,11 @@ constexpr int kMaxPadding = 512;
 
 std::optional<std::string> paired_draft_model(const Model& target) {
   const ModelShape shape = target.parts().architecture->shape();
+  if (shape.has_mtp) return std::nullopt;  // its own head is better, and costs no download
   for (const Pair& pair : kPairs) {
     if (target.parts().file.metadata().string("general.architecture") == pair.architecture &&
-        shape.layers == pair.layers && shape.width == pair.width && shape.vocabulary == pair.vocabulary) {
+        shape.layers == pair.layers && shape.width == pair.width &&
+        std::abs(shape.vocabulary - pair.vocabulary) <= kMaxPadding) {
       return std::string(pair.drafter);
     }
   }

@@ -60,7 +60,7 @@ Perplexity measure_perplexity(const Model& model, const EngineOptions& engine, s
                                                options.max_chunks.value_or(INT_MAX))};
 
   const std::unique_ptr<Backend> backend = BackendChoice(engine).make_for(model);
-  const LanguageModel compiled = model.parts().architecture->compile(*backend);
+  const LanguageModel compiled = model.parts().architecture->compile(*backend, {}, options.context);
   Moments moments;
   while (result.chunks < result.planned_chunks) {
     const std::span<Token> chunk =

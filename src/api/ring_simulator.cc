@@ -53,11 +53,12 @@ RingShape shape_of(const RingCosts& costs) {
 struct RingSimulator::Impl {
   Impl(const Model& source, const EngineOptions& options, const RingCosts& costs)
       : model(source),
-        backend(BackendChoice(options).make_for(model, draft_models_in_use(options))),
+        backend(BackendChoice(options).make_for(model, draft_models_in_use(model, options))),
         ring(*backend, shape_of(costs), clock),
-        coordinator(*backend,
-                    {.pass = checked(draft_models_in_use(options).model != nullptr ? costs.draft : costs.target)},
-                    clock),
+        coordinator(
+            *backend,
+            {.pass = checked(draft_models_in_use(model, options).model != nullptr ? costs.draft : costs.target)},
+            clock),
         scheduler(model.parts().architecture->compile(ring), token_table_of(model),
                   make_speculator(model, options, coordinator, [this] { return clock; }), limits_for(model, options)) {
     if (options.block_model) fail(ErrorKind::unsupported, "the simulator has no costs for a block drafter");

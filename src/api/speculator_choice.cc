@@ -10,6 +10,7 @@
 #include "speculate/drafters/block_drafter.h"
 #include "speculate/drafters/copy_drafter.h"
 #include "speculate/drafters/model_drafter.h"
+#include "speculate/drafters/mtp_drafter.h"
 #include "speculate/drafters/ngram_drafter.h"
 #include "speculate/drafters/per_tenant.h"
 #include "speculate/drafters/recycle_drafter.h"
@@ -17,7 +18,8 @@
 namespace hunch {
 namespace {
 
-constexpr std::array<std::string_view, 6> kNames = {"suffix", "prediction", "ngram", "recycle", "model", "block"};
+constexpr std::array<std::string_view, 7> kNames = {"suffix", "prediction", "ngram", "recycle",
+                                                    "model",  "block",      "mtp"};
 
 bool wants(const EngineOptions& options, std::string_view drafter) {
   if (options.plain_tree) return drafter == "block";
@@ -41,6 +43,16 @@ std::unique_ptr<CostlyDrafter> block_drafter(const Model& target, const BlockMod
       drafter.compile(backend), rows * drafter.bytes_a_step() / target.parts().bytes_a_step(), options.plain_tree);
 }
 
+Mixture mixture_of(const Model::Parts& model) {
+  Mixture mixture;
+  const Graph layers = model.architecture->layers(0, model.architecture->shape().layers);
+  for (const auto& [tensor, share] : layers.tensors()) {
+    if (tensor.shape.size() == 3) mixture = {mixture.weight_share + share * static_cast<double>(tensor.bytes()), share};
+  }
+  mixture.weight_share /= model.bytes_a_step();
+  return mixture;
+}
+
 Pins pins_of(const EngineOptions& options) {
   expect_within("the tree size", options.tree_size.value_or(0), 0, 255);
   expect_within("the number of draft passes", options.draft_passes.value_or(0), 0, 64);
@@ -57,9 +69,10 @@ Pins pins_of(const EngineOptions& options) {
 
 }  // namespace
 
-DraftModels draft_models_in_use(const EngineOptions& options) {
+DraftModels draft_models_in_use(const Model& target, const EngineOptions& options) {
   if (options.block_model && wants(options, "block")) return {.block = &*options.block_model};
-  return {.model = options.draft_model && wants(options, "model") ? &*options.draft_model : nullptr};
+  if (options.draft_model && wants(options, "model")) return {.model = &*options.draft_model};
+  return {.mtp = target.parts().architecture->shape().has_mtp && wants(options, "mtp")};
 }
 
 Speculator make_speculator(const Model& model, const EngineOptions& options, Backend& backend,
@@ -76,6 +89,8 @@ Speculator make_speculator(const Model& model, const EngineOptions& options, Bac
       fail(ErrorKind::invalid_argument, "the drafter 'model' needs a draft model");
     if (name == "block" && !options.block_model)
       fail(ErrorKind::invalid_argument, "the drafter 'block' needs a block drafter's file");
+    if (name == "mtp" && !model.parts().architecture->shape().has_mtp)
+      fail(ErrorKind::invalid_argument, "the drafter 'mtp' needs a model whose file has a multi-token prediction head");
   }
 
   std::vector<std::unique_ptr<Drafter>> free;
@@ -83,11 +98,17 @@ Speculator make_speculator(const Model& model, const EngineOptions& options, Bac
   if (wants(options, "prediction")) free.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::prediction));
   if (wants(options, "ngram")) free.push_back(std::make_unique<PerTenant<NgramDrafter>>());
   if (wants(options, "recycle")) free.push_back(std::make_unique<PerTenant<RecycleDrafter>>());
-  const DraftModels draft = draft_models_in_use(options);
+  const DraftModels draft = draft_models_in_use(model, options);
   std::unique_ptr<CostlyDrafter> costly;
   if (draft.model != nullptr) costly = model_drafter(model, *draft.model, backend);
   if (draft.block != nullptr) costly = block_drafter(model, *draft.block, options, backend);
-  return Speculator(std::move(free), std::move(costly), pins, std::move(clock));
+  if (draft.mtp) {
+    costly = std::make_unique<MtpDrafter>(model.parts().architecture->mtp().compile(backend),
+                                          draft.bytes_a_step(model) / model.parts().bytes_a_step());
+  }
+  Speculator speculator(std::move(free), std::move(costly), pins, std::move(clock));
+  speculator.expect_mixture(mixture_of(model.parts()));
+  return speculator;
 }
 
 }  // namespace hunch

@@ -24,6 +24,12 @@ inline constexpr float kLn2High = 0x1.62e4p-1f;
 inline constexpr float kLn2Low = 0x1.7f7d1cp-20f;
 inline constexpr float kExpTerms[] = {1.0f / 5040, 1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1, 1};
 
+// GELU's tanh approximation is x sigmoid(x (linear + cubic x^2)).
+inline constexpr float kGeluLinear = 1.5957691f;
+inline constexpr float kGeluCubic = 0.071354816f;
+inline constexpr float kClampedSlope = 1.702f;
+inline constexpr float kClampedLimit = 7;
+
 // Activations are quantised in blocks of 32. A block whose largest magnitude is not above this counts as zeros.
 inline constexpr int kBlock = 32;
 inline constexpr float kTinyActivation = 1e-30f;

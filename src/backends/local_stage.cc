@@ -72,7 +72,7 @@ Values LocalStage::extend_unless(const std::atomic<bool>& abandon, std::span<con
     if (!is_new) fail(ErrorKind::invalid_argument, "sequence {} has two segments in one pass", segment.sequence);
     place(segment, copy->second, rows);
   }
-  if (segments.empty() && graph_.caches().empty() && graph_.ropes().empty()) {
+  if (segments.empty() && graph_.caches().empty() && graph_.ropes().empty() && graph_.states().empty()) {
     const size_t count = input.blocks.empty() ? input.tokens.size() : input.blocks.begin()->second.count();
     rows.assign(std::min<size_t>(count, kMaxRows), {.sequence = 0, .prefix = 1, .wants_output = true});
   }
@@ -112,6 +112,9 @@ void LocalStage::fork(SequenceId from, SequenceId to, int length) {
   if (length < 0 || length > available) {
     fail(ErrorKind::invalid_argument, "cannot keep {} positions of a sequence of {}", length, available);
   }
+  if (length > 0 && length < available && !rewinds())
+    fail(ErrorKind::invalid_argument, "sliding and recurrent layers cannot go back from {} positions to {}", available,
+         length);
   assign(from, to, length);
   sequences_[to] = {length, {}};
 }

@@ -43,7 +43,6 @@ class LocalStage : public Stage {
   Values extend_unless(const std::atomic<bool>& abandon, std::span<const Segment> segments, Values input);
   void commit(SequenceId sequence, NodeId node) final;
   void drop(SequenceId sequence, NodeId node) final;
-  void checkpoint(SequenceId /*sequence*/) final {}
   void truncate(SequenceId sequence, int length) final;
   void fork(SequenceId from, SequenceId to, int length) final;
   void release(SequenceId sequence) final;
@@ -54,6 +53,8 @@ class LocalStage : public Stage {
   // For any thread, during `run`.
   bool is_abandoned() const { return abandon_->load(std::memory_order_relaxed); }
 
+  // Whether `assign` takes any length.
+  virtual bool rewinds() const { return graph_.rewinds(); }
   // `input` fits the graph and has one row for each placement. May stop early once `is_abandoned`.
   virtual Values run(std::span<const Placement> rows, Values input) = 0;
   // Gives the rows their storage, and computes nothing.

@@ -31,6 +31,56 @@ float exp(float x) {
   return polynomial * std::bit_cast<float>((std::bit_cast<uint32_t>(rounded) + 127) << 23);
 }
 
+float gated(Activation activation, float gate, float value) {
+  switch (activation) {
+    case Activation::silu:
+      break;
+    case Activation::gelu:
+      return gate / (1 + exp(-(gate * std::fma(gate * gate, kGeluCubic, kGeluLinear)))) * value;
+    case Activation::sigmoid:
+      return value / (1 + exp(-gate));
+    case Activation::clamped_silu:
+      gate = std::min(gate, kClampedLimit);
+      return gate / (1 + exp(-(gate * kClampedSlope))) * (std::clamp(value, -kClampedLimit, kClampedLimit) + 1);
+  }
+  return gate / (1 + exp(-gate)) * value;
+}
+
+float query_scale(const Scoring& scoring, int head_width, int position) {
+  const float scale = scoring.scale ? *scoring.scale : 1 / std::sqrt(static_cast<float>(head_width));
+  if (scoring.growth == 0) return scale;
+  const int periods = position / scoring.growth_period;
+  return scale * static_cast<float>(1 + scoring.growth * exact::log(1 + periods));
+}
+
+Normaliser with_sink(float maximum, float total, float sink) {
+  const float highest = std::max(maximum, sink);
+  const float keep = exp(maximum - highest);
+  return {keep, total * keep + exp(sink - highest)};
+}
+
+void route(std::span<const float> scores, std::span<Route> chosen) {
+  size_t count = 0;
+  for (int expert = 0; expert < scores.size(); ++expert) {
+    size_t place = count;
+    for (; place > 0 && scores[expert] > chosen[place - 1].weight; --place) {
+      if (place < chosen.size()) chosen[place] = chosen[place - 1];
+    }
+    if (place < chosen.size()) chosen[place] = {expert, scores[expert]};
+    count = std::min(count + 1, chosen.size());
+  }
+  const float best = chosen[0].weight;
+  float total = 0;
+  for (Route& each : chosen) total += each.weight = exp(each.weight - best);
+  for (Route& each : chosen) each.weight /= total;
+}
+
+float decay(float input, float rate, float bias) {
+  constexpr double kLinearFrom = 20;  // where softplus is its argument, to a float's precision
+  const double x = input + bias;
+  return exp(rate * static_cast<float>(x < kLinearFrom ? exact::log(1 + exact::exp(x)) : x));
+}
+
 QuantizedBlock quantize(const float* block, bool limit_pairs) {
   const auto [low, high] = std::minmax_element(block, block + kBlock);
   const float extreme = *high > -*low ? *high : *low;
@@ -56,8 +106,8 @@ QuantizedBlock quantize(const float* block, bool limit_pairs) {
 void append_turns(const Rope& rope, int position, std::vector<float>& turns) {
   for (const double frequency : rope.frequencies) {
     const exact::SinCos turn = exact::sincos(position * frequency);
-    turns.push_back(static_cast<float>(turn.cos));
-    turns.push_back(static_cast<float>(turn.sin));
+    turns.push_back(static_cast<float>(turn.cos * rope.magnitude));
+    turns.push_back(static_cast<float>(turn.sin * rope.magnitude));
   }
 }
 

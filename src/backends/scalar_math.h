@@ -13,6 +13,29 @@ namespace hunch::scalar {
 
 float exp(float x);
 
+float gated(Activation activation, float gate, float value);
+
+// What a query at this position is multiplied by.
+float query_scale(const Scoring& scoring, int head_width, int position);
+
+// A softmax's weighted values are multiplied by `keep`, and then divided by `total`.
+struct Normaliser {
+  float keep;
+  float total;
+};
+// For a softmax with this maximum and total, once a sink has joined it.
+Normaliser with_sink(float maximum, float total, float sink);
+
+struct Route {
+  int expert;
+  float weight;
+};
+// The experts with the best scores, best first and the lower index first among equals, with a softmax over them.
+void route(std::span<const float> scores, std::span<Route> chosen);
+
+// What a recurrent head's state is multiplied by.
+float decay(float input, float rate, float bias);
+
 struct QuantizedBlock {
   float scale;
   std::array<int8_t, contract::kBlock> values;

@@ -127,7 +127,7 @@ void add_speculation_flags(CLI::App& app, EngineOptions& engine, SpeculationFlag
       ->group(group);
   app.add_option_function<std::string>(
          "--drafters", [&engine](const std::string& list) { engine.drafters = parse_drafters(list); },
-         "auto, none, or some of suffix,prediction,ngram,recycle,model,block (auto)")
+         "auto, none, or some of suffix,prediction,ngram,recycle,model,block,mtp (auto)")
       ->group(group);
   add_optional(app, "--tree-size", engine.tree_size, "Pin the number of drafted tokens in a pass")->group(group);
   add_optional(app, "--draft-passes", engine.draft_passes, "Pin the draft model's passes in a round")->group(group);

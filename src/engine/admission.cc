@@ -5,6 +5,8 @@
 namespace hunch {
 namespace {
 
+constexpr int kWorthKeeping = 32;  // tokens of a prefix
+
 // The last token is always computed, for its logits.
 std::span<const Token> reusable(const Job& job) {
   const std::span<const Token> text = job.generation.context();
@@ -16,14 +18,6 @@ int shared_length(const Job& job, const Job& other) {
   return common_length(reusable(job), other.generation.context());
 }
 
-// Agents send several requests at once that start alike. The later ones wait, so that the start is computed once.
-bool should_wait_for_prefix(const Jobs& jobs, const Job& job, const Match& match) {
-  constexpr int kWorthWaiting = 32;  // tokens
-  return std::any_of(jobs.begin(), jobs.end(), [&](const auto& entry) {
-    return !entry.second.is_decoding() && shared_length(job, entry.second) >= match.length + kWorthWaiting;
-  });
-}
-
 // The positions that a job will soon add. With no room for a part of each reply, requests would start only to pause.
 int demand(const Job& job) {
   constexpr int kReplyReserve = 128;
@@ -31,6 +25,19 @@ int demand(const Job& job) {
 }
 
 }  // namespace
+
+// Agents send several requests at once that start alike. The later ones wait, so that the start is computed once.
+bool Admission::should_wait_for_prefix(Jobs& jobs, const Job& job, const Match& match) const {
+  for (auto& [id, other] : jobs) {
+    const int shared = std::min(shared_length(job, other),
+                                static_cast<int>(other.generation.context().size()) - (caches_.rewinds() ? 0 : 1));
+    if (other.is_decoding() || shared < match.length + kWorthKeeping) continue;
+    if (caches_.rewinds()) return true;
+    if (shared > other.cached && shared >= other.cached + other.ahead) other.checkpoints.insert(shared);
+    if (other.checkpoints.contains(shared)) return true;
+  }
+  return false;
+}
 
 void Admission::arrange(Jobs& jobs, const OnStart& on_start) {
   int places =
@@ -49,7 +56,8 @@ void Admission::arrange(Jobs& jobs, const OnStart& on_start) {
     on_start(id, job, is_resumed ? job.cached + job.uncached() : match.was_drafted ? match.length : 0);
     started_rows += job.uncached();
   }
-  if (started_rows > 0) prefixes_.shrink_to(limits_.prefix_bytes, 0);  // an outsize latest one has had its chance
+  if (started_rows > 0)
+    prefixes_.shrink_to(limits_.prefix_bytes, spared_checkpoints());  // an outsize latest one has had its chance
   make_room(jobs);
 }
 
@@ -57,7 +65,8 @@ Match Admission::best_match(const Jobs& jobs, const Job& job) const {
   Match best = prefixes_.find(job.request().tenant, reusable(job));
   for (const auto& [id, other] : jobs) {
     const int length = std::min(shared_length(job, other), other.cached);
-    if (length > best.length) best = {id, length, other.request().speculate};
+    const bool is_whole = length == other.cached && other.ahead == 0;
+    if (length > best.length && (caches_.rewinds() || is_whole)) best = {id, length, other.request().speculate};
   }
   return best;
 }
@@ -96,6 +105,36 @@ void Admission::start(SequenceId id, Job& job, const Match& match) {
     job.generation.timings().cache_n = match.length;
   }
   job.state = Job::State::running;
+  if (caches_.rewinds()) return;
+  plan_checkpoints(job);
+  reach(id, job);
+}
+
+// Where later prompts are likely to part from this one.
+void Admission::plan_checkpoints(Job& job) const {
+  // The next turn repeats all but the opening of the reply, from which templates remove the start of the thinking.
+  constexpr int kOpening = 8;
+  constexpr int kSpacing = 4096;  // bounds what an edit costs, at about a third more memory
+  job.checkpoints.clear();
+  if (!job.request().reuse_prefix || job.generation.has_begun()) return;
+  const int last = job.generation.prompt_size() - kOpening;
+  if (last < kWorthKeeping) return;
+  job.checkpoints.insert(std::max(last, job.cached));
+  // Two prompts have parted here, as after a system message, so a third may too.
+  const int parting = prefixes_.longest_common(job.request().tenant, reusable(job));
+  if (parting >= job.cached + kWorthKeeping && parting + kWorthKeeping <= last) job.checkpoints.insert(parting);
+  for (int length = job.cached + kSpacing; length + kSpacing / 2 <= last; length += kSpacing)
+    job.checkpoints.insert(length);
+}
+
+void Admission::keep(SequenceId id, const Job& job) {
+  prefixes_.add(id, job.request().tenant, job.generation.context().first(job.cached), job.request().speculate);
+}
+
+void Admission::reach(SequenceId id, Job& job) {
+  if (job.checkpoints.erase(job.cached) == 0) return;
+  keep(id, job);
+  prefixes_.shrink_to(limits_.prefix_bytes, 1);
 }
 
 void Admission::make_room(Jobs& jobs) {
@@ -121,11 +160,11 @@ void Admission::make_room(Jobs& jobs) {
 
 void Admission::retire(SequenceId id, Job& job) {
   if (!job.is_running()) return;
-  prefixes_.add(id, job.request().tenant, job.generation.context().first(job.cached), job.request().speculate);
+  if (caches_.rewinds() || job.ahead == 0) keep(id, job);
   caches_.release(id);  // with the drafts past the end of the reply
   job.cached = job.ahead = 0;
   job.epoch.reset();
-  prefixes_.shrink_to(limits_.prefix_bytes, 1);
+  prefixes_.shrink_to(limits_.prefix_bytes, 1 + spared_checkpoints());
 }
 
 void Admission::start_over(Jobs& jobs) {

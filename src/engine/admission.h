@@ -17,12 +17,14 @@ class Admission {
   // Hears that a job has begun to run, and how many of its tokens the drafters have read before.
   using OnStart = std::function<void(SequenceId id, Job& job, int known)>;
 
-  Admission(Stage& target, Speculator& speculator, const Limits& limits)
+  Admission(const LanguageModel& target, Speculator& speculator, const Limits& limits)
       : caches_(target, speculator), prefixes_(caches_), limits_(limits) {}
   Admission(const Admission&) = delete;
 
   // Afterwards the next pass fits in memory.
   void arrange(Jobs& jobs, const OnStart& on_start);
+  // The job's certain nodes have been answered. Takes a checkpoint if one is due.
+  void reach(SequenceId id, Job& job);
   // What the job has computed becomes a prefix.
   void retire(SequenceId id, Job& job);
   void discard(SequenceId id) { caches_.release(id); }
@@ -37,6 +39,11 @@ class Admission {
   bool has_room(const Jobs& jobs, const Job& job, const Match& match) const;
   bool find_room(const Jobs& jobs, const Job& job, const Match& match);
   void start(SequenceId id, Job& job, const Match& match);
+  void plan_checkpoints(Job& job) const;
+  bool should_wait_for_prefix(Jobs& jobs, const Job& job, const Match& match) const;
+  void keep(SequenceId id, const Job& job);
+  // The entries that one request leaves for its next turn, beside the one at its end.
+  size_t spared_checkpoints() const { return caches_.rewinds() ? 0 : 1; }
   void make_room(Jobs& jobs);
 
   Caches caches_;

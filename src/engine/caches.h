@@ -4,6 +4,7 @@
 #include <span>
 
 #include "base/arithmetic.h"
+#include "graph/language_model.h"
 #include "speculate/speculator.h"
 
 namespace hunch {
@@ -11,7 +12,11 @@ namespace hunch {
 // All that is held for each sequence, by the target and by the drafters, handled as one.
 class Caches {
  public:
-  Caches(Stage& target, Speculator& speculator) : target_(target), speculator_(speculator) {}
+  Caches(const LanguageModel& target, Speculator& speculator)
+      : target_(*target.layers), speculator_(speculator), rewinds_(target.rewinds) {}
+
+  // Otherwise a sequence can be forked only whole.
+  bool rewinds() const { return rewinds_; }
 
   void fork(SequenceId from, SequenceId to, int length) {
     target_.fork(from, to, length);
@@ -28,10 +33,11 @@ class Caches {
   size_t bytes(Selection sequences = {}) const {
     return target_.cache_use(sequences).bytes + speculator_.bytes(sequences);
   }
-  // The most that a sequence takes on for more positions: their pages, one that it has to copy, and one for drafts.
+  // The most that a sequence takes on for more positions: their pages, one that it has to copy, one for drafts, and a
+  // copy of its recurrent state.
   size_t growth(int positions) const {
     const CacheUse page = target_.cache_use();
-    return (ceil_div(positions, page.page_positions) + 2) * page.page_bytes;
+    return page.bytes_for(ceil_div(positions, page.page_positions) + 2);
   }
   // The fewest positions, at the end of a sequence, that may hold this many bytes.
   size_t positions_for(size_t bytes) const {
@@ -47,6 +53,7 @@ class Caches {
  private:
   Stage& target_;
   Speculator& speculator_;
+  bool rewinds_;
 };
 
 }  // namespace hunch

@@ -67,8 +67,8 @@ std::map<SequenceId, int> Composer::share_prefill(const Jobs& jobs) const {
   std::vector<std::pair<int, SequenceId>> readers;  // with the tokens that they have left
   int unsent = 0;
   for (const auto& [id, job] : jobs) {
-    if (job.unsent() == 0 || job.is_decoding()) continue;
-    readers.emplace_back(job.unsent(), id);
+    if (job.sendable() == 0 || job.is_decoding()) continue;
+    readers.emplace_back(job.sendable(), id);
     unsent = std::min(unsent + job.unsent(), 1 << 24);
   }
   int rows = readers.empty() ? 0 : prefill_rows(unsent);

@@ -12,9 +12,17 @@ Match PrefixCache::find(std::string_view tenant, std::span<const Token> text) co
   Match best;
   for (const Entry& entry : entries_) {
     const int length = entry.tenant == tenant ? common_length(entry.tokens, text) : 0;
-    if (length > best.length) best = {entry.id, length, entry.was_drafted};
+    if (length > best.length && (caches_.rewinds() || length == entry.tokens.size()))
+      best = {entry.id, length, entry.was_drafted};
   }
   return best;
+}
+
+int PrefixCache::longest_common(std::string_view tenant, std::span<const Token> text) const {
+  int longest = 0;
+  for (const Entry& entry : entries_)
+    longest = std::max(longest, entry.tenant == tenant ? common_length(entry.tokens, text) : 0);
+  return longest;
 }
 
 SequenceId PrefixCache::copy(SequenceId sequence, size_t length) {
@@ -26,10 +34,11 @@ void PrefixCache::add(SequenceId sequence, std::string_view tenant, std::span<co
   if (tokens.empty()) return;
   for (auto entry = entries_.begin(); entry != entries_.end();) {
     const size_t common = entry->tenant == tenant ? common_length(entry->tokens, tokens) : 0;
-    if (common == entry->tokens.size()) {
+    const bool is_comparable = caches_.rewinds() || entry->tokens.size() == tokens.size();
+    if (is_comparable && common == entry->tokens.size()) {
       caches_.release(entry->id);
       entry = entries_.erase(entry);
-    } else if (common == tokens.size()) {
+    } else if (is_comparable && common == tokens.size()) {
       return entries_.splice(entries_.begin(), entries_, entry);
     } else {
       ++entry;
@@ -48,7 +57,7 @@ void PrefixCache::evict(size_t bytes) {
   Entry& oldest = entries_.back();
   const SequenceId whole = oldest.id;
   const size_t lost = caches_.positions_for(bytes);
-  if (lost < oldest.tokens.size()) {
+  if (caches_.rewinds() && lost < oldest.tokens.size()) {
     oldest.tokens.resize(oldest.tokens.size() - lost);
     oldest.id = copy(whole, oldest.tokens.size());
   } else {

@@ -20,6 +20,8 @@ struct Match {
 
 // The sequences of requests that have left. They share pages with each other and with running requests. Memory comes
 // back from the end of the oldest, so that a long conversation loses no more than is needed.
+//
+// Where the caches cannot rewind, an entry is a checkpoint: it serves only whole, and a longer one does not replace it.
 class PrefixCache {
  public:
   static constexpr size_t kMaxEntries = 1024;
@@ -28,6 +30,8 @@ class PrefixCache {
 
   // The tenant's sequence that has the most of `text`.
   Match find(std::string_view tenant, std::span<const Token> text) const;
+  // How much of `text` any of its entries has, whether or not it could serve that.
+  int longest_common(std::string_view tenant, std::span<const Token> text) const;
   // Keeps the start of `sequence`, which has `tokens` committed, under an id of its own.
   void add(SequenceId sequence, std::string_view tenant, std::span<const Token> tokens, bool was_drafted);
   // Tries to free this many bytes from one entry, whose pages may turn out to be shared. There must be an entry.

@@ -30,7 +30,7 @@ Scheduler::Scheduler(LanguageModel target, TokenTable table, Speculator speculat
       table_(std::move(table)),
       speculator_(std::move(speculator)),
       limits_(limits),
-      admission_(*target_.layers, speculator_, limits),
+      admission_(target_, speculator_, limits),
       flights_(target_, speculator_),
       composer_(flights_, speculator_, table_, limits_) {}
 
@@ -131,6 +131,7 @@ void Scheduler::receive() {
       pass_on_taps(window.id, job, job.cached + row, answer.taps, window.first_row + row);
     job.cached += window.certain;
     job.ahead -= window.certain;
+    admission_.reach(window.id, job);
     Timings& timings = job.generation.timings();  // what a pause makes it read again does not count
     timings.prompt_n = std::max(timings.prompt_n, std::min(job.cached, job.generation.prompt_size()) - timings.cache_n);
     tokens_gained.push_back(0);

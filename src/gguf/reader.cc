@@ -118,7 +118,8 @@ Tensor read_tensor(Cursor& cursor, const std::shared_ptr<const InputFile>& file)
   tensor.offset = cursor.number<uint64_t>();
 
   const Format* format = find_format(tensor.type);
-  if (format == nullptr || (tensor.type == TensorType::i64 && tensor.name != kTokenIds)) {
+  if (format == nullptr || tensor.type == TensorType::bytes ||
+      (tensor.type == TensorType::i64 && tensor.name != kTokenIds)) {
     fail(ErrorKind::unsupported, "{} stores {} as {}, an unsupported tensor type", file->path().string(), tensor.name,
          type_name(tensor.type));
   }

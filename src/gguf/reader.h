@@ -23,6 +23,10 @@ struct Tensor : TensorInfo {
   void read_rows(int64_t first_row, std::span<std::byte> out) const {
     file->read(offset + first_row * row_bytes(), out);
   }
+  // Some of its rows, as a matrix under the same name.
+  Tensor slice(int64_t first_row, int64_t count) const {
+    return {{name, type, {width(), count}}, file, offset + first_row * row_bytes(), factor};
+  }
   std::vector<std::byte> read_bytes() const;
   std::vector<float> read_floats() const;
 };

@@ -25,6 +25,8 @@ std::span<const Format* const> all_formats() {
 }
 
 const Format* find_format(TensorType type) {
+  static const Format kBytes{TensorType::bytes, "I8", 1, 1};
+  if (type == TensorType::bytes) return &kBytes;
   if (type == TensorType::i64) return &kI64;
   const auto formats = all_formats();
   const auto found = std::ranges::find(formats, type, &Format::type);

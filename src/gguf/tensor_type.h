@@ -33,7 +33,8 @@ enum class TensorType : uint32_t {
   iq3_s = 21,
   iq2_s = 22,
   iq4_xs = 23,
-  i64 = 27,  // only for kTokenIds
+  bytes = 24,  // only in safetensors, for the parts of MXFP4
+  i64 = 27,    // only for kTokenIds
   iq1_m = 29,
   bf16 = 30,
   mxfp4 = 39,

@@ -12,21 +12,6 @@ namespace {
 
 constexpr int64_t kMaxExtent = 1 << 22;  // several times the largest vocabulary, and safe to multiply by a few hundred
 
-// Returns the number of rows.
-int expect_matrix(const gguf::Tensor& tensor, int64_t inputs) {
-  if (tensor.shape.size() > 2 || tensor.width() != inputs || std::max(tensor.rows(), inputs) > kMaxExtent) {
-    fail(ErrorKind::bad_file, "tensor {} has the shape [{}], but the model needs a matrix with {} inputs", tensor.name,
-         fmt::join(tensor.shape, ", "), inputs);
-  }
-  return static_cast<int>(tensor.rows());
-}
-
-void expect_shape(const gguf::Tensor& tensor, int inputs, int rows) {
-  if (expect_matrix(tensor, inputs) != rows) {
-    fail(ErrorKind::bad_file, "tensor {} has {} rows, but the model needs {}", tensor.name, tensor.rows(), rows);
-  }
-}
-
 void expect_width(std::string_view op, int width, int expected) {
   if (width != expected) {
     fail(ErrorKind::bad_file, "the model's tensors do not fit together: {} gets rows of {} where it needs {}", op,
@@ -35,6 +20,54 @@ void expect_width(std::string_view op, int width, int expected) {
 }
 
 }  // namespace
+
+std::vector<Projection> ExpertStack::split() const {
+  const std::vector<float> scales = factors ? factors->read_floats() : std::vector<float>();
+  std::vector<Projection> experts;
+  for (int expert = 0; expert < weights.shape[2]; ++expert) {
+    Projection& own = experts.emplace_back(Projection{weights.slice(expert * weights.shape[1] + first_row, rows)});
+    if (biases) own.bias = biases->slice(expert, 1);
+    if (factors) own.weight.factor = scales[expert];
+  }
+  return experts;
+}
+
+// Returns the number of rows.
+int Graph::use_matrix(const gguf::Tensor& tensor, int64_t inputs, double share) {
+  if (tensor.shape.size() > 2 || tensor.width() != inputs || std::max(tensor.rows(), inputs) > kMaxExtent) {
+    fail(ErrorKind::bad_file, "tensor {} has the shape [{}], but the model needs a matrix with {} inputs", tensor.name,
+         fmt::join(tensor.shape, ", "), inputs);
+  }
+  note(tensor, share);
+  return static_cast<int>(tensor.rows());
+}
+
+void Graph::use_shape(const std::optional<gguf::Tensor>& tensor, int inputs, int rows) {
+  if (tensor && use_matrix(*tensor, inputs) != rows) {
+    fail(ErrorKind::bad_file, "tensor {} has {} rows, but the model needs {}", tensor->name, tensor->rows(), rows);
+  }
+}
+
+void Graph::use_stack(const ExpertStack& stack, int inputs, int outputs, int experts, int used) {
+  const std::vector<int64_t>& shape = stack.weights.shape;
+  if (shape.size() != 3 || shape[0] != inputs || shape[1] > kMaxExtent || shape[2] != experts || outputs < 1 ||
+      stack.rows != outputs || stack.first_row + outputs > shape[1]) {
+    fail(ErrorKind::bad_file, "tensor {} has the shape [{}], but the model needs {} experts of {} by {}",
+         stack.weights.name, fmt::join(shape, ", "), experts, inputs, outputs);
+  }
+  // The two halves of a joint tensor count once.
+  if (stack.first_row == 0) note(stack.weights, static_cast<double>(used) / experts);
+  use_shape(stack.biases, outputs, experts);
+  use_shape(stack.factors, experts, 1);
+}
+
+bool Graph::rewinds() const { return states_.empty() && std::ranges::none_of(caches_, &CacheShape::window); }
+
+double Graph::bytes_a_row() const {
+  double bytes = 0;
+  for (const auto& [tensor, share] : tensors_) bytes += share * static_cast<double>(tensor.bytes());
+  return bytes;
+}
 
 Value Graph::record(Op op, ValueShape result) {
   op.result = Value{static_cast<int>(shapes_.size())};
@@ -47,7 +80,7 @@ Value Graph::input(std::string name, int width) { return record({op::Input{std::
 void Graph::output(std::string name, Value x) { ops_.push_back({op::Output{std::move(name)}, {x}}); }
 
 Value Graph::embed(const gguf::Tensor& table) {
-  expect_matrix(table, table.width());
+  use_matrix(table, table.width(), 0);
   return record({op::Embed{table}}, {static_cast<int>(table.width())});
 }
 
@@ -55,14 +88,22 @@ Value Graph::rms_norm(Value x, const gguf::Tensor& gain, float epsilon) {
   return head_norm(x, gain, shape(x).width, epsilon);
 }
 
-Value Graph::head_norm(Value x, const gguf::Tensor& gain, int head_width, float epsilon) {
-  expect_shape(gain, head_width, 1);
+Value Graph::head_norm(Value x, const std::optional<gguf::Tensor>& gain, int head_width, float epsilon) {
+  use_shape(gain, head_width, 1);
   expect_width("a norm", shape(x).width, shape(x).width / head_width * head_width);
-  return record({op::RmsNorm{gain, epsilon}, {x}}, shape(x));
+  return record({op::RmsNorm{gain, head_width, epsilon}, {x}}, shape(x));
 }
 
-Value Graph::linear(Value x, const gguf::Tensor& weight) {
-  return record({op::Linear{weight}, {x}}, {expect_matrix(weight, shape(x).width), shape(x).selected});
+Value Graph::linear(Value x, const gguf::Tensor& weight, const std::optional<gguf::Tensor>& bias) {
+  const int outputs = use_matrix(weight, shape(x).width);
+  use_shape(bias, outputs, 1);
+  return record({op::Linear{{weight, bias}}, {x}}, {outputs, shape(x).selected});
+}
+
+Value Graph::linear_part(Value x, const gguf::Tensor& weight, int outputs) {
+  assert(outputs <= weight.rows());
+  use_matrix(weight, shape(x).width, outputs / static_cast<double>(weight.rows()));
+  return record({op::Linear{{weight}}, {x}}, {outputs, shape(x).selected});
 }
 
 Value Graph::rope(Value x, const Rope& rope) {
@@ -73,31 +114,75 @@ Value Graph::rope(Value x, const Rope& rope) {
   return record({op::Rotate{static_cast<int>(index)}, {x}}, shape(x));
 }
 
-Cache Graph::kv_write(Value keys, Value values, int heads) {
+Cache Graph::kv_write(Value keys, Value values, int heads, int window) {
   assert(!shape(keys).selected && !shape(values).selected);
   const int head_width = shape(keys).width / heads;
   expect_width("kv_write", shape(keys).width, heads * head_width);
   expect_width("kv_write", shape(values).width, heads * head_width);
   const Cache cache{static_cast<int>(caches_.size())};
-  caches_.push_back({heads, head_width});
+  caches_.push_back({heads, head_width, window});
   ops_.push_back({op::KvWrite{cache}, {keys, values}});
   return cache;
 }
 
-Value Graph::attention(Value queries, Cache cache, int heads, Reach reach) {
+Value Graph::attention(Value queries, Cache cache, int heads, Reach reach, Scoring scoring) {
   const CacheShape& kv = caches_[cache.id];
   if (heads % kv.heads != 0) {
     fail(ErrorKind::bad_file, "the model's {} query heads cannot share {} key heads evenly", heads, kv.heads);
   }
   expect_width("attention", shape(queries).width, heads * kv.head_width);
-  return record({op::Attention{cache, heads, reach}, {queries}}, shape(queries));
+  assert(kv.window == 0 || (reach.window > 0 && reach.window <= kv.window));
+  use_shape(scoring.sinks, heads, 1);
+  return record({op::Attention{cache, heads, reach, std::move(scoring)}, {queries}}, shape(queries));
 }
 
-Value Graph::gated_ffn(Value x, const gguf::Tensor& gate, const gguf::Tensor& up, const gguf::Tensor& down) {
-  const int hidden = expect_matrix(gate, shape(x).width);
-  expect_shape(up, shape(x).width, hidden);
-  expect_shape(down, hidden, shape(x).width);
-  return record({op::GatedFfn{gate, up, down}, {x}}, shape(x));
+Value Graph::delta_net(Value channels, Value decays, Value strengths, op::DeltaNet net) {
+  assert(!shape(channels).selected);
+  const StateShape state = net.shape;
+  if (state.width % StateShape::kColumns != 0 || state.heads % state.key_heads != 0) {
+    fail(ErrorKind::unsupported, "a recurrent layer cannot have {} heads of {} channels with {} key heads", state.heads,
+         state.width, state.key_heads);
+  }
+  expect_width("delta_net", shape(channels).width, state.channels());
+  for (const Value each : {decays, strengths}) expect_width("delta_net", shape(each).width, state.heads);
+  use_shape(net.convolution, state.taps, state.channels());
+  use_shape(net.decay_rates, state.heads, 1);
+  use_shape(net.decay_biases, state.heads, 1);
+  net.state = static_cast<int>(states_.size());
+  states_.push_back(state);
+  return record({std::move(net), {channels, decays, strengths}}, {state.heads * state.width});
+}
+
+Value Graph::gated_ffn(Value x, const gguf::Tensor& gate, const gguf::Tensor& up, const gguf::Tensor& down,
+                       Activation activation) {
+  const int hidden = use_matrix(gate, shape(x).width);
+  use_shape(up, shape(x).width, hidden);
+  use_shape(down, hidden, shape(x).width);
+  return record({op::GatedFfn{gate, up, down, activation}, {x}}, shape(x));
+}
+
+Value Graph::experts(Value x, Value scores, op::Experts experts) {
+  const int count = shape(scores).width;
+  if (experts.used < 1 || experts.used > std::min(count, op::Experts::kMaxUsed))
+    fail(ErrorKind::bad_file, "the model cannot use {} of its {} experts for each token", experts.used, count);
+  use_stack(experts.gate, shape(x).width, experts.gate.rows, count, experts.used);
+  use_stack(experts.up, shape(x).width, experts.gate.rows, count, experts.used);
+  use_stack(experts.down, experts.gate.rows, shape(x).width, count, experts.used);
+  return record({std::move(experts), {x, scores}}, shape(x));
+}
+
+Value Graph::gate(Value gates, Value x, Activation activation) {
+  assert(shape(gates).selected == shape(x).selected);
+  if (shape(gates).width != 1) expect_width("a gate", shape(gates).width, shape(x).width);
+  return record({op::Gate{activation}, {gates, x}}, shape(x));
+}
+
+Value Graph::soft_cap(Value x, float limit) { return record({op::SoftCap{limit}, {x}}, shape(x)); }
+
+Value Graph::columns(Value x, op::Columns columns, int runs) {
+  const int end = columns.first + (runs - 1) * columns.period + columns.width;
+  if (end > shape(x).width) expect_width("columns", shape(x).width, end);
+  return record({columns, {x}}, {runs * columns.width, shape(x).selected});
 }
 
 Value Graph::add(Value a, Value b) {

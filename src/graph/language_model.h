@@ -34,6 +34,7 @@ inline void expect_taps(const Taps& taps, int layers) {
 struct LanguageModel {
   std::unique_ptr<Stage> layers;
   std::unique_ptr<Stage> head;
+  bool rewinds = true;  // as Graph::rewinds, for all of its layers
 
   // One row for each node that wants output.
   Rows logits(std::span<const Segment> segments, std::vector<Token> tokens) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <future>
@@ -84,6 +85,19 @@ struct CacheUse {
   size_t fresh_pages = 0;  // ever taken from the system, for any sequence; their first touch is slow
   // The most that `bytes` may be, where other machines' memory bounds it.
   size_t limit = std::numeric_limits<size_t>::max();
+  // Sliding layers have pages of their own, of which a sequence keeps only so many.
+  size_t sliding_page_bytes = 0;
+  size_t sliding_pages = 0;
+  size_t state_bytes = 0;  // of a sequence's recurrent layers
+  // In use, whatever their size.
+  size_t pages = 0;
+  size_t sequences = 0;
+
+  // The most that a sequence takes beside its growing pages.
+  size_t fixed_bytes() const { return sliding_pages * sliding_page_bytes + state_bytes; }
+  size_t bytes_for(size_t count) const {
+    return count * page_bytes + std::min(count, sliding_pages) * sliding_page_bytes + state_bytes;
+  }
 };
 
 // A graph with its cache. For each sequence, the cache is a committed prefix and a provisional tree that hangs from
@@ -100,9 +114,8 @@ class Stage {
   virtual void commit(SequenceId sequence, NodeId node) = 0;
   // Forgets `node` and its descendants.
   virtual void drop(SequenceId sequence, NodeId node) = 0;
-  // Makes the present length one that `truncate` and `fork` can return to. Full attention can return to any.
-  virtual void checkpoint(SequenceId sequence) = 0;
-  // Keeps the first `length` committed positions, and no provisional node.
+  // Keeps the first `length` committed positions, and no provisional node. Unless the graph rewinds, that must be all
+  // or none of them, here and in `fork`. So a checkpoint is a fork that was made in time.
   virtual void truncate(SequenceId sequence, int length) = 0;
   // Makes `to` hold the first `length` committed positions of `from`, sharing their pages.
   virtual void fork(SequenceId from, SequenceId to, int length) = 0;

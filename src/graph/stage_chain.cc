@@ -15,10 +15,6 @@ void StageChain::drop(SequenceId sequence, NodeId node) {
   for (const auto& stage : stages_) stage->drop(sequence, node);
 }
 
-void StageChain::checkpoint(SequenceId sequence) {
-  for (const auto& stage : stages_) stage->checkpoint(sequence);
-}
-
 void StageChain::truncate(SequenceId sequence, int length) {
   for (const auto& stage : stages_) stage->truncate(sequence, length);
 }
@@ -35,7 +31,10 @@ CacheUse StageChain::cache_use(Selection sequences) const {
   CacheUse total;
   for (const auto& stage : stages_) {
     const CacheUse use = stage->cache_use(sequences);
-    total = {total.bytes + use.bytes, total.page_bytes + use.page_bytes, use.page_positions};
+    total.bytes += use.bytes;
+    total.page_bytes += use.page_bytes;
+    total.page_positions = use.page_positions;
+    total.state_bytes += use.fixed_bytes();
   }
   return total;
 }

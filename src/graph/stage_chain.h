@@ -15,7 +15,6 @@ class StageChain final : public Stage {
   Pending<Values> extend(std::span<const Segment> segments, Values input) override;
   void commit(SequenceId sequence, NodeId node) override;
   void drop(SequenceId sequence, NodeId node) override;
-  void checkpoint(SequenceId sequence) override;
   void truncate(SequenceId sequence, int length) override;
   void fork(SequenceId from, SequenceId to, int length) override;
   void release(SequenceId sequence) override;

@@ -82,6 +82,16 @@ Json Json::operator[](std::string_view key) const {
   return member(key, entry == value_->end() ? nullptr : &*entry);
 }
 
+Json Json::over(const Json& base) const {
+  nlohmann::json merged = nlohmann::json::object();
+  for (const Json* layer : {&base, this}) {
+    if (*layer && !layer->is_object()) layer->reject("an object");
+    if (*layer) merged.update(*layer->value_);
+  }
+  const std::shared_ptr<const Document> document(new Document{document_->source, std::move(merged)});
+  return {document, &document->root, ""};
+}
+
 Json Json::at(size_t index) const {
   return {document_, index < size() ? &(*value_)[index] : nullptr, fmt::format("{}[{}]", place_, index)};
 }

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <string_view>
 
 #include "gguf/reader.h"
 #include "graph/backend.h"
-#include "graph/language_model.h"
+#include "graph/mtp_model.h"
 
 namespace hunch {
 
@@ -12,7 +13,24 @@ struct ModelShape {
   int layers;
   int width;  // of the residual stream
   int vocabulary;
-  int context;  // the length that the model was trained for
+  int context;   // the length that the model was trained for
+  int carried;   // the width of kHidden: the stream, and then any inputs of single layers
+  int last_cut;  // the last layer with which a stage can begin; later ones may read its cache
+  bool has_mtp = false;
+};
+
+// As MtpStages describes them.
+struct MtpGraphs {
+  Graph entry;
+  Graph layer;
+  Graph short_head;
+  Graph head;
+  int short_vocabulary;
+
+  MtpStages compile(Backend& backend) const {
+    return {backend.compile(entry), backend.compile(layer), backend.compile(short_head), backend.compile(head),
+            short_vocabulary};
+  }
 };
 
 // Records a model's graphs from its file, which must outlive it.
@@ -23,16 +41,22 @@ class Architecture {
   virtual ModelShape shape() const = 0;
   // Layers `first` to `end` - 1, giving kHidden. The first layer takes tokens and a later one kHidden. After the
   // model's last layer, only the nodes that want output have rows. The `taps` before `first` come in as kTaps, and
-  // those before `end` go out as such.
-  virtual Graph layers(int first, int end, const Taps& taps = {}) const = 0;
+  // those before `end` go out as such. LongRoPE depends on the `context`, where 0 is the model's own.
+  virtual Graph layers(int first, int end, const Taps& taps = {}, int context = 0) const = 0;
   // From the last layer's kHidden to kLogits.
   virtual Graph head() const = 0;
   // For drafters to borrow.
   virtual const gguf::Tensor& embedding() const = 0;
   virtual const gguf::Tensor& output() const = 0;
+  // If the shape says that there is such a head.
+  virtual MtpGraphs mtp() const { return {}; }
+  // Whether files may have this tensor although no graph reads it.
+  virtual bool ignores(std::string_view /*tensor*/) const { return false; }
 
-  LanguageModel compile(Backend& backend, const Taps& taps = {}) const {
-    return {backend.compile(layers(0, shape().layers, taps)), backend.compile(head())};
+  bool rewinds() const { return layers(0, shape().layers).rewinds(); }
+  LanguageModel compile(Backend& backend, const Taps& taps = {}, int context = 0) const {
+    const Graph all = layers(0, shape().layers, taps, context);
+    return {backend.compile(all), backend.compile(head()), all.rewinds()};
   }
 };
 

@@ -1,48 +1,63 @@
+#include <fmt/format.h>
+
+#include <array>
 #include <set>
 
 #include "base/error.h"
-#include "base/overloaded.h"
-#include "models/architecture.h"
 #include "models/dflash_file.h"
-#include "models/llama.h"
+#include "models/families.h"
+#include "models/rope.h"
 
 namespace hunch {
 namespace {
 
+struct Family {
+  std::string_view name;  // as in general.architecture
+  std::unique_ptr<Architecture> (*open)(const gguf::Reader& file);
+};
+
+constexpr auto kFamilies = std::to_array<Family>({
+    {"gemma3", open_gemma3},
+    {"gemma4", open_gemma4},
+    {"gpt-oss", open_gpt_oss},
+    {"llama", open_llama},
+    {"mistral3", open_llama},
+    {"phi3", open_llama},
+    {"qwen2", open_llama},
+    {"qwen3", open_qwen3},
+    {"qwen3moe", open_qwen3},
+    {"qwen35", open_qwen35},
+    {"qwen35moe", open_qwen35},
+    {"smollm3", open_llama},
+});
+
 std::unique_ptr<Architecture> open_by_name(const gguf::Reader& file) {
   const auto name = file.metadata().string("general.architecture");
   if (!name) fail(ErrorKind::bad_file, "the file names no architecture, so it is not a model");
-  if (*name == "llama") return open_llama(file);
+  std::vector<std::string_view> known;
+  for (const Family& family : kFamilies) {
+    if (family.name == *name) return family.open(file);
+    known.push_back(family.name);
+  }
   if (is_dflash(file))
     fail(ErrorKind::invalid_argument, "the file is a block drafter, which cannot run alone; give it to -md");
-  fail(ErrorKind::unsupported, "the architecture '{}' is not supported; hunch runs llama", *name);
+  fail(ErrorKind::unsupported, "the architecture '{}' is not supported; hunch runs {}", *name, fmt::join(known, ", "));
 }
 
 // Running without a tensor, such as a bias, would give wrong answers in silence.
 void reject_unused_tensors(const gguf::Reader& file, const Architecture& model) {
-  std::set<std::string> used = {"rope_freqs.weight"};  // folded into the graph's ropes
-  const auto use_matrix = [&](const gguf::Tensor& matrix) {
-    used.insert(matrix.name);
-    // The second is for engines that round activations to 4 bits.
-    for (const char* kind : {"scale", "input_scale"}) {
-      const gguf::Tensor* scale = file.scale_of(matrix, kind);
-      if (scale != nullptr && matrix.name != "token_embd.weight") used.insert(scale->name);
-    }
-  };
+  std::set<std::string> used;
   for (const Graph& graph : {model.layers(0, model.shape().layers), model.head()}) {
-    for (const Op& op : graph.ops()) {
-      std::visit(Overloaded{[&](const op::Embed& embed) { used.insert(embed.table.name); },
-                            [&](const op::RmsNorm& norm) { used.insert(norm.gain.name); },
-                            [&](const op::Linear& linear) { use_matrix(linear.weight); },
-                            [&](const op::GatedFfn& ffn) {
-                              for (const gguf::Tensor* matrix : {&ffn.gate, &ffn.up, &ffn.down}) use_matrix(*matrix);
-                            },
-                            [](const auto&) {}},
-                 op.kind);
+    for (const auto& [tensor, share] : graph.tensors()) {
+      used.insert(tensor.name);
+      if (tensor.shape.size() < 2 || share == 0 || tensor.name == "token_embd.weight") continue;
+      if (const gguf::Tensor* scale = file.scale_of(tensor, "scale")) used.insert(scale->name);
+      // This one is for engines that round activations to 4 bits.
+      used.insert(tensor.name.substr(0, tensor.name.rfind('.')) + ".input_scale");
     }
   }
   for (const gguf::Tensor& tensor : file.tensors()) {
-    if (!used.contains(tensor.name)) {
+    if (!used.contains(tensor.name) && !is_rope_tensor(tensor.name) && !model.ignores(tensor.name)) {
       fail(ErrorKind::unsupported, "the model has the tensor {}, which hunch does not know how to use", tensor.name);
     }
   }
@@ -53,6 +68,7 @@ void reject_unused_tensors(const gguf::Reader& file, const Architecture& model) 
 std::unique_ptr<Architecture> open_architecture(const gguf::Reader& file) {
   std::unique_ptr<Architecture> model = open_by_name(file);
   reject_unused_tensors(file, *model);
+  if (model->shape().has_mtp) model->mtp();  // recording checks the shapes
   return model;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -14,16 +15,25 @@ class Weights {
   explicit Weights(const gguf::Reader& file) : file_(file) {}
   Weights(const gguf::Reader& file, int layer) : file_(file), prefix_(fmt::format("blk.{}.", layer)) {}
 
-  const gguf::Tensor* find(std::string_view name) const { return file_.find(full_name(name)); }
+  const gguf::Tensor* find(std::string_view name) const { return file_.find(full_name(name, kWeight)); }
+  std::optional<gguf::Tensor> optional(std::string_view name, std::string_view suffix) const {
+    const gguf::Tensor* tensor = file_.find(full_name(name, suffix));
+    return tensor != nullptr ? std::optional(*tensor) : std::nullopt;
+  }
 
-  const gguf::Tensor& operator[](std::string_view name) const {
-    const gguf::Tensor* tensor = find(name);
-    if (tensor == nullptr) fail(ErrorKind::bad_file, "the model lacks the tensor {}", full_name(name));
+  const gguf::Tensor& operator[](std::string_view name) const { return get(name, kWeight); }
+  const gguf::Tensor& get(std::string_view name, std::string_view suffix) const {
+    const gguf::Tensor* tensor = file_.find(full_name(name, suffix));
+    if (tensor == nullptr) fail(ErrorKind::bad_file, "the model lacks the tensor {}", full_name(name, suffix));
     return *tensor;
   }
 
  private:
-  std::string full_name(std::string_view name) const { return fmt::format("{}{}.weight", prefix_, name); }
+  static constexpr std::string_view kWeight = ".weight";
+
+  std::string full_name(std::string_view name, std::string_view suffix) const {
+    return fmt::format("{}{}{}", prefix_, name, suffix);
+  }
 
   const gguf::Reader& file_;
   std::string prefix_;

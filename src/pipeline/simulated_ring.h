@@ -35,7 +35,6 @@ class SimulatedRing final : public Stage {
   Pending<Values> extend(std::span<const Segment> segments, Values input) override;
   void commit(SequenceId sequence, NodeId node) override { stage_->commit(sequence, node); }
   void drop(SequenceId sequence, NodeId node) override { stage_->drop(sequence, node); }
-  void checkpoint(SequenceId sequence) override { stage_->checkpoint(sequence); }
   void truncate(SequenceId sequence, int length) override { stage_->truncate(sequence, length); }
   void fork(SequenceId from, SequenceId to, int length) override { stage_->fork(from, to, length); }
   void release(SequenceId sequence) override { stage_->release(sequence); }

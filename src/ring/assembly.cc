@@ -4,12 +4,13 @@
 
 namespace hunch::ring {
 
-void start_loading(const Layout& layout, const Taps& taps) {
+void start_loading(const Layout& layout, const Layers::Facts& facts) {
   for (size_t i = 0; i < layout.stages.size(); ++i) {
     wire::Order order;
     order.mutable_load()->set_first(layout.ends[i]);
     order.mutable_load()->set_end(layout.ends[i + 1]);
-    order.mutable_load()->mutable_taps()->Add(taps.begin(), taps.end());
+    order.mutable_load()->mutable_taps()->Add(facts.taps.begin(), facts.taps.end());
+    order.mutable_load()->set_context(facts.context);
     layout.stages[i]->remote->send(order);
   }
 }

@@ -10,7 +10,7 @@
 namespace hunch::ring {
 
 // Only sends the orders, so that the coordinator can load its own layers meanwhile.
-void start_loading(const Layout& layout, const Taps& taps);
+void start_loading(const Layout& layout, const Layers::Facts& facts);
 
 // Compares the stages' weights with this machine's file. Returns each stage's time for one token.
 std::vector<double> finish_loading(const Layout& layout, Layers& layers, const Patience& patience,

@@ -20,8 +20,8 @@ uint64_t room_beside(const Demand& demand, const Machine& machine, uint64_t weig
 }
 
 bool holds(const Demand& demand, const Machine& machine, Demand::Layer share, bool is_coordinator, int context) {
-  const uint64_t pages = ceil_div(context, demand.page_positions) + 1;  // and one for the drafts
-  return share.page * pages <= room_beside(demand, machine, share.weights, is_coordinator);
+  const uint64_t pages = ceil_div(context, demand.page_positions) + 1;  // and one for the drafts, and a checkpoint
+  return share.page * pages + 2 * share.fixed <= room_beside(demand, machine, share.weights, is_coordinator);
 }
 
 std::vector<int> nearest_first(const std::vector<std::vector<double>>& delays, std::vector<int> order) {
@@ -36,8 +36,7 @@ std::vector<int> nearest_first(const std::vector<std::vector<double>>& delays, s
 
 Demand::Layer Demand::sum(int first, int end) const {
   Layer total{0, 0};
-  for (int layer = first; layer < end; ++layer)
-    total = {total.weights + layers[layer].weights, total.page + layers[layer].page};
+  for (int layer = first; layer < end; ++layer) total = total + layers[layer];
   return total;
 }
 
@@ -64,11 +63,11 @@ std::optional<Ends> balance(const Demand& demand, std::span<const Machine> machi
   best[0][0].slowest_and_total = {0, 0};
   for (int i = 0; i < machines.size(); ++i) {
     const uint64_t extra = i == 0 ? demand.head_reads + demand.drafter_reads : 0;
-    for (int first = 0; first < layers; ++first) {
+    for (int first = 0; first < layers && first <= demand.last_cut; ++first) {
       const auto [slowest, total] = best[i][first].slowest_and_total;
       Demand::Layer share{0, 0};
       for (int end = first + 1; end <= layers && slowest < kNever; ++end) {
-        share = {share.weights + demand.layers[end - 1].weights, share.page + demand.layers[end - 1].page};
+        share = share + demand.layers[end - 1];
         if (!holds(demand, machines[i], share, i == 0, context)) break;
         const double time = static_cast<double>(share.weights + extra) * machines[i].ms_a_byte;
         const std::pair cost{std::max(slowest, time), total + time};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <span>
 #include <vector>
@@ -12,7 +13,12 @@ namespace hunch::ring {
 struct Demand {
   struct Layer {
     uint64_t weights;
-    uint64_t page;  // of its cache
+    uint64_t page;       // of its cache
+    uint64_t fixed = 0;  // of a sliding or recurrent cache, for each sequence
+
+    Layer operator+(const Layer& other) const {
+      return {weights + other.weights, page + other.page, fixed + other.fixed};
+    }
   };
 
   // Of layers `first` to `end` - 1.
@@ -20,7 +26,8 @@ struct Demand {
 
   std::vector<Layer> layers;
   int page_positions = 1;
-  uint64_t working = 0;  // on each machine
+  int last_cut = std::numeric_limits<int>::max();  // no machine can begin with a later layer
+  uint64_t working = 0;                            // on each machine
   // The coordinator's further load: what it holds for the embedding, the head and the drafters, and what it reads of
   // the head for each pass and of a draft model for each window.
   uint64_t coordinator_holds = 0;

@@ -29,9 +29,14 @@ class Coordinator final : public Ring {
     expect_within("the wait for a stage, in seconds,", options.wait_seconds, 0, kMaxWaitSeconds);
     expect_within("the wait for a stage, in seconds,", options.start_seconds.value_or(0), 0, kMaxWaitSeconds);
     const int machines = 1 + static_cast<int>(std::ranges::count(roster_.members(), false, &Member::is_spare));
-    expect_within("the number of stages", machines - 1, 1, std::min(facts_.layers(), kMaxMachines) - 1);
+    expect_within("the number of stages", machines - 1, 1,
+                  std::min({facts_.layers() - 1, facts_.demand.last_cut, kMaxMachines - 1}));
     expect_within<size_t>("the number of stages and spares", roster_.members().size(), 1, kMaxMachines - 1);
     if (!options.layers.empty()) pinned_ = pinned_ends(options.layers, machines, facts_.layers());
+    if (pinned_ && pinned_->end()[-2] > facts_.demand.last_cut) {
+      fail(ErrorKind::invalid_argument,
+           "--layers must leave the layers from {} on together, since they share their caches", facts_.demand.last_cut);
+    }
     machine_ = layers.machine();
     start();
   }
@@ -58,14 +63,22 @@ class Coordinator final : public Ring {
 
   void commit(SequenceId sequence, NodeId node) override { edit({Edit::Kind::commit, sequence, node}); }
   void drop(SequenceId sequence, NodeId node) override { edit({Edit::Kind::drop, sequence, node}); }
-  void checkpoint(SequenceId sequence) override { edit({Edit::Kind::checkpoint, sequence}); }
   void truncate(SequenceId sequence, int length) override { edit({Edit::Kind::truncate, sequence, 0, length}); }
   void fork(SequenceId from, SequenceId to, int length) override { edit({Edit::Kind::fork, from, to, length}); }
   void release(SequenceId sequence) override { edit({Edit::Kind::release, sequence}); }
 
+  // Where the layers' caches differ in kind, this machine's says little about the others'. So it counts the pages and
+  // the sequences, and prices them for the whole model.
   CacheUse cache_use(Selection sequences) const override {
     CacheUse use = local_->cache_use(sequences);
-    use.limit = std::min(max_pages_, use.limit / use.page_bytes) * use.page_bytes;
+    if (whole_.fixed > 0) {
+      use = {.bytes = use.pages * whole_.page + use.sequences * whole_.fixed,
+             .page_bytes = whole_.page,
+             .page_positions = use.page_positions,
+             .fresh_pages = use.fresh_pages,
+             .state_bytes = whole_.fixed};
+    }
+    use.limit = cache_limit_;
     return use;
   }
 
@@ -161,7 +174,7 @@ class Coordinator final : public Ring {
                        .previous = is_first ? nullptr : &layout_},
                       roster_.members(), network_, patience_);
     if (!layout) return false;
-    start_loading(*layout, facts_.taps);
+    start_loading(*layout, facts_);
     load_own(layout->ends[0]);
     std::vector<double> token_ms = finish_loading(*layout, layers_, patience_, options_.reporter);
     const double remote_ms = std::accumulate(token_ms.begin(), token_ms.end(), 0.0);
@@ -190,11 +203,12 @@ class Coordinator final : public Ring {
   void load_own(int end) {
     local_.reset();
     try {
-      local_ = layers_.load(0, end, facts_.taps, [&](uint64_t done, uint64_t total) {
+      local_ = layers_.load(0, end, facts_.taps, facts_.context, [&](uint64_t done, uint64_t total) {
         options_.reporter.progress("Loading on this machine", done, total);
       });
     } catch (...) {  // calls must go on working, and the first layer is held already
-      if (!layout_.machines.empty()) local_ = layers_.load(0, 1, facts_.taps, [](uint64_t, uint64_t) {});
+      if (!layout_.machines.empty())
+        local_ = layers_.load(0, 1, facts_.taps, facts_.context, [](uint64_t, uint64_t) {});
       throw;
     }
   }
@@ -206,11 +220,15 @@ class Coordinator final : public Ring {
       if (std::ranges::count(layout_.stages, &member) == 0) member.remote.reset();
     }
     // Every machine holds the same pages, each of its own layers.
-    max_pages_ = SIZE_MAX;
+    const Demand::Layer counted = whole_.fixed > 0 ? whole_ : facts_.demand.sum(0, layout_.ends[0]);
+    cache_limit_ = SIZE_MAX;
     for (int i = 0; i < machines(); ++i) {
       const int first = layout_.first_layer(i);
       const uint64_t room = cache_room(facts_.demand, layout_.machines[i], first, layout_.ends[i]);
-      max_pages_ = std::min<size_t>(max_pages_, room / facts_.demand.sum(first, layout_.ends[i]).page);
+      const Demand::Layer share = facts_.demand.sum(first, layout_.ends[i]);
+      for (const auto& [own, all] : {std::pair(share.page, counted.page), {share.fixed, counted.fixed}}) {
+        if (own > 0) cache_limit_ = std::min<size_t>(cache_limit_, std::min<size_t>(room / own, SIZE_MAX / all) * all);
+      }
     }
   }
 
@@ -270,7 +288,8 @@ class Coordinator final : public Ring {
   int context_;
 
   Layout layout_;
-  size_t max_pages_ = 0;
+  Demand::Layer whole_ = facts_.demand.sum(0, facts_.layers());
+  size_t cache_limit_ = 0;
   std::unique_ptr<Stage> local_;
   std::optional<Circuit> circuit_;  // none while this machine runs all the layers, or the ring is being mended
   std::vector<Edit> edits_;         // since the last pass

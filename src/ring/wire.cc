@@ -96,8 +96,6 @@ void Edit::apply_to(Stage& stage) const {
       return stage.commit(sequence, target);
     case Kind::drop:
       return stage.drop(sequence, target);
-    case Kind::checkpoint:
-      return stage.checkpoint(sequence);
     case Kind::truncate:
       return stage.truncate(sequence, length);
     case Kind::fork:

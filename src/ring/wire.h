@@ -17,7 +17,7 @@ inline constexpr uint32_t kProtocolVersion = 1;
 
 // A call that changes a cache without computing. It rides on the next pass.
 struct Edit {
-  enum class Kind { commit = 1, drop, checkpoint, truncate, fork, release };
+  enum class Kind { commit = 1, drop, truncate, fork, release };
   Kind kind;
   SequenceId sequence;
   int64_t target = 0;  // the node, or the sequence that a fork makes

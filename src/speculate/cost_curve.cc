@@ -34,9 +34,19 @@ constexpr double kDeviationMemory = 0.995;
 
 }  // namespace
 
+// Neighbouring tokens share more experts than chance would have it. The deviations learn by how much.
+double CostCurve::log_spread(int rows) const {
+  constexpr double kIndependence = 0.75;
+  const auto [weight_share, used_share] = mixture_;
+  if (weight_share == 0) return 0;
+  const double touched = 1 - std::pow(1 - used_share, 1 + kIndependence * (rows - 1));
+  return std::log1p(weight_share * (touched / used_share - 1));
+}
+
 CostCurve::Vector CostCurve::parts(int rows) const {
-  const double excess = std::exp(kKnee * (logs_[kRow] + std::log(rows) - logs_[kStreaming]));
-  const double both = std::exp(logs_[kStreaming] + std::log1p(excess) / kKnee);
+  const double streaming = logs_[kStreaming] + log_spread(rows);
+  const double excess = std::exp(kKnee * (logs_[kRow] + std::log(rows) - streaming));
+  const double both = std::exp(streaming + std::log1p(excess) / kKnee);
   return {both / (1 + excess), both * excess / (1 + excess), company_ * std::exp(logs_[kPosition])};
 }
 
@@ -97,7 +107,7 @@ void CostCurve::start_from_prefill(int rows, double milliseconds) {
 void CostCurve::blame_streaming(int rows, double milliseconds) {
   const double own = milliseconds - parts(rows)[kPosition];
   if (own > std::exp(logs_[kRow] + std::sqrt(kPrefillDoubt)) * rows)
-    logs_[kStreaming] = std::max(logs_[kStreaming], std::log(own));
+    logs_[kStreaming] = std::max(logs_[kStreaming], std::log(own) - log_spread(rows));
 }
 
 void CostCurve::start_from(const CostCurve& other, double factor) {

@@ -5,6 +5,12 @@
 
 namespace hunch {
 
+// A mixture of experts reads more weights for more rows.
+struct Mixture {
+  double weight_share = 0;  // of the experts, in what one row reads
+  double used_share = 1;    // of the experts, that one row uses
+};
+
 // The time of a pass by its number of rows, learned from the passes that run anyway, so there is no trial at start-up.
 //
 // A pass takes about the longer of two times: streaming the weights once, and the arithmetic of its rows. Requests that
@@ -15,6 +21,7 @@ class CostCurve {
  public:
   static constexpr int kMaxRows = 64;  // with a deviation of their own; larger passes still teach the times
 
+  void set_mixture(Mixture mixture) { mixture_ = mixture; }
   // From now on, passes read this many cached positions beside those of their longest sequence.
   void set_company(int positions) { company_ = positions; }
   // `roots` of the rows were not guesses.
@@ -49,6 +56,8 @@ class CostCurve {
     double sum = 0;
   };
 
+  // The logarithm of the weights that these rows read, over those of one row.
+  double log_spread(int rows) const;
   // What each time contributes to a pass on the smooth curve.
   Vector parts(int rows) const;
   double log_smooth(int rows) const;
@@ -60,6 +69,7 @@ class CostCurve {
 
   Vector logs_ = {0, -1.7, -9};  // about 5 rows are free
   std::array<Vector, kTimes> covariance_{};
+  Mixture mixture_;
   int company_ = 0;
   std::array<Deviation, kMaxRows + 1> deviations_{};
   bool has_scale_ = false;

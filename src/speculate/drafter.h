@@ -92,15 +92,20 @@ class CostlyDrafter : public Drafter {
   // Gets ready for `propose` by reading at most max(`tokens`, kMinReading) tokens. Returns how many it read.
   virtual int read(SequenceId sequence, std::span<const Token> context, int tokens) = 0;
 
-  // The rest is for a block drafter, whose one pass answers for a whole tree. It reads the target's taps, not the text,
-  // so it can start only at a root without a backlog.
+  // These two are for a drafter that reads the target's taps.
+
+  // The target has committed `position`. Earlier ones may never have been shown.
+  virtual void observe_taps(SequenceId /*sequence*/, int /*position*/, std::span<const float> /*taps*/) {}
+  // False while the taps before the root are still on their way.
+  virtual bool can_answer(SequenceId /*sequence*/, std::span<const Token> /*context*/) const { return true; }
+
+  // The rest is for a block drafter, whose one pass answers for a whole tree. It can start only at a root without a
+  // backlog.
 
   // How many levels a block covers; 0 for any other drafter.
   virtual int block_depth() const { return 0; }
   // After this, and until the next commit, `propose` is cheap for any path within the blocks, in any order.
   virtual void draft_blocks(std::span<const Query> /*roots*/) {}
-  // The target has committed `position`. Earlier ones may never have been shown.
-  virtual void observe_taps(SequenceId /*sequence*/, int /*position*/, std::span<const float> /*taps*/) {}
 };
 
 }  // namespace hunch

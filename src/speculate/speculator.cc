@@ -249,6 +249,7 @@ std::vector<Speculator::Question> Speculator::frontier(const Round& round, const
     const auto& [tree, spots] = choice.trees[index];
     Lattice& lattice = *round.lattices[index];
     const DraftRequest& request = lattice.request();
+    if (!costly_->can_answer(request.sequence, request.context)) continue;
     const double startup = spots[0]->evidence.is_consulted ? 0 : startup_milliseconds(request);
     const double pass = draft_cost_.milliseconds(static_cast<int>(questions.size()) + 1);
     if (!pins_.passes && round.credit < stake + startup + pass) continue;

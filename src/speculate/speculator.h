@@ -46,6 +46,7 @@ class Speculator {
   }
   double now() const { return clock_(); }
   const Pins& pins() const { return pins_; }
+  void expect_mixture(Mixture mixture) { cost_.set_mixture(mixture); }
   double pass_milliseconds(int rows) const { return cost_.milliseconds(rows); }
   // What the latest pass would have taken with this many rows. A stall in it counts alike for both.
   double latest_pass_with(int rows) const { return latest_slowness_ * cost_.milliseconds(rows); }

@@ -192,7 +192,7 @@ TEST_F(Convert, RefusesConfigurationsByName) {
   const std::vector<std::array<const char*, 3>> cases = {
       {"model_type", R"("mamba")", "architecture \"mamba\""},
       {"architectures", R"(["LlamaForSequenceClassification"])", "LlamaForSequenceClassification"},
-      {"rope_scaling", R"({"rope_type": "yarn", "factor": 2})", "yarn"},
+      {"rope_scaling", R"({"rope_type": "yarn", "factor": 2, "truncate": false})", "truncate"},
       {"rope_parameters", R"({"rope_type": "dynamic"})", "dynamic"},
       {"partial_rotary_factor", "0.5", "partial_rotary_factor"},
       {"attention_bias", "true", "attention_bias"},

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "backends/cpu/attention_task.h"
 #include "backends/cpu/work_queue.h"
+#include "backends/scalar_math.h"
 
 namespace hunch::cpu {
 namespace {
@@ -18,7 +18,13 @@ constexpr int kMinTasksPerThread = 3;
 class AttentionStep final : public Step {
  public:
   AttentionStep(Heads queries, const op::Attention& attention, Value result)
-      : queries_(queries), cache_(attention.cache), heads_(attention.heads), reach_(attention.reach), result_(result) {}
+      : queries_(queries),
+        cache_(attention.cache),
+        heads_(attention.heads),
+        reach_(attention.reach),
+        scoring_(attention.scoring),
+        sinks_(scoring_.sinks ? scoring_.sinks->read_floats() : std::vector<float>()),
+        result_(result) {}
 
   ScratchNeeds prepare(const Pass& pass) override {
     const int key_heads = pass.graph.caches()[cache_.id].heads;
@@ -51,14 +57,14 @@ class AttentionStep final : public Step {
     std::byte* memory = pass.scratch[thread];
     chunks_.finish(pass.pool, thread, [&](int item) {
       const int index = item / shared_chunks_, chunk = item % shared_chunks_;
-      if (chunk < group_of(index).first_chunk || chunk >= group_of(index).chunks) return;
+      if (chunk < group_of(index).first_chunk() || chunk >= group_of(index).chunks) return;
       read_queries(pass, index, floats_[0].in(memory));
       task(pass, index, memory).attend(chunk, partials(pass.shared_scratch, item));
     });
     tasks_.finish(pass.pool, thread, [&](int index) {
       AttentionTask whole = task(pass, index, memory);
       if (shared_chunks_ == 0) read_queries(pass, index, floats_[0].in(memory));
-      for (int chunk = group_of(index).first_chunk; chunk < group_of(index).chunks; ++chunk) {
+      for (int chunk = group_of(index).first_chunk(); chunk < group_of(index).chunks; ++chunk) {
         const Partials later =
             shared_chunks_ == 0 ? partials(memory, 0) : partials(pass.shared_scratch, index * shared_chunks_ + chunk);
         if (shared_chunks_ == 0) whole.attend(chunk, later);
@@ -76,12 +82,12 @@ class AttentionStep final : public Step {
     for (int row = 0; row < pass.row_count(result_); ++row) {
       const int node = pass.node_of(result_, row);
       const Sight& sight = sights_.emplace_back(sight_of(pass.rows, node, reach_));
-      const int first_chunk = sight.first / contract::kKeyChunk;
-      if (row == 0 || pass.pages[node] != groups_.back().pages || groups_.back().count == max_rows)
-        groups_.push_back({.first = row, .first_chunk = first_chunk, .pages = pass.pages[node]});
+      const SequencePages* pages = pass.pages(cache_, node);
+      if (row == 0 || pages != groups_.back().pages || groups_.back().count == max_rows)
+        groups_.push_back({.first = row, .first_key = sight.first, .pages = pages});
       RowGroup& group = groups_.back();
       ++group.count;
-      group.first_chunk = std::min(group.first_chunk, first_chunk);
+      group.first_key = std::min(group.first_key, sight.first);
       group.chunks = std::max(group.chunks, sight.last->position() / contract::kKeyChunk + 1);
       for (const int slot : sight.last->path) group.slots = std::max(group.slots, slot + 1);
     }
@@ -106,9 +112,10 @@ class AttentionStep final : public Step {
 
   void read_queries(const Pass& pass, int task, float* out) const {
     const int width = pass.cache.head(cache_, 0).width();
-    const float scale = 1 / std::sqrt(static_cast<float>(width));
     for (int query = 0; query < group_of(task).count * per_row_; ++query, out += width) {
       queries_.read(pass, row_of(task, query), head_of(task, query), width, out);
+      const float scale =
+          scalar::query_scale(scoring_, width, pass.rows[pass.node_of(result_, row_of(task, query))].position());
       for (int c = 0; c < width; ++c) out[c] *= scale;
     }
   }
@@ -118,9 +125,12 @@ class AttentionStep final : public Step {
     const int width = head.width();
     for (int query = 0; query < group_of(task).count * per_row_; ++query) {
       const float* weighted = merged.weighted + query * head.padded_width();
-      const float total = merged.sums[query].total;
+      const SoftmaxSums sums = merged.sums[query];
+      const auto [keep, total] = sinks_.empty()
+                                     ? scalar::Normaliser{1, sums.total}
+                                     : scalar::with_sink(sums.maximum, sums.total, sinks_[head_of(task, query)]);
       float* out = pass.row(result_, row_of(task, query)) + head_of(task, query) * width;
-      for (int c = 0; c < width; ++c) out[c] = weighted[c] / total;
+      for (int c = 0; c < width; ++c) out[c] = weighted[c] * keep / total;
     }
   }
 
@@ -128,6 +138,8 @@ class AttentionStep final : public Step {
   Cache cache_;
   int heads_;
   Reach reach_;
+  Scoring scoring_;
+  std::vector<float> sinks_;
   Value result_;
 
   int per_row_ = 1;

@@ -16,14 +16,16 @@ AttentionTask::AttentionTask(const Kernels& kernels, std::span<const Sight> rows
       head_(head),
       per_row_(heads_per_row),
       slot_stride_(round_up(group.slots, kLanes)),
+      first_page_key_(group.first_key / kPagePositions * kPagePositions),
       s_(scratch) {}
 
 void AttentionTask::attend(int chunk, const Partials& out) {
   start_ = chunk * kKeyChunk;
   while (visible(first_row_) == 0) ++first_row_;
   // Prefixes never shrink along a segment.
-  const int shared = committed(first_row_);
-  score(pages_.committed, start_, committed(row_count() - 1), s_.scores, kScoreStride);
+  const int skipped = offset_of(first_page_key_);  // adding their weights of zero would change no bit
+  const int shared = std::max(committed(first_row_), skipped);
+  score(pages_.committed, start_ + skipped, committed(row_count() - 1) - skipped, s_.scores + skipped, kScoreStride);
 
   for (int row = first_row_; row < row_count(); ++row) {
     if (visible(row) > committed(row) && !std::exchange(has_slot_scores_, true))
@@ -40,7 +42,7 @@ void AttentionTask::attend(int chunk, const Partials& out) {
 
   // The shared prefix for all rows at once, then each row's own keys, in the same accumulators.
   std::fill_n(out.weighted, row_count() * per_row_ * head_.padded_width(), 0);
-  weigh(first_row_, row_count(), 0, shared, pages_.committed, start_, out.weighted);
+  weigh(first_row_, row_count(), skipped, shared, pages_.committed, start_ + skipped, out.weighted);
   for (int row = first_row_; row < row_count(); ++row) {
     if (!sees_chunk(row)) continue;
     weigh(row, row + 1, shared, committed(row), pages_.committed, start_ + shared, out.weighted);
@@ -108,7 +110,8 @@ void AttentionTask::weigh(int first_row, int end_row, int from, int to, const Pa
 // Pages are far apart, which defeats the hardware's prefetcher. After the last chunk comes the next head's first.
 const std::byte* AttentionTask::keys_a_chunk_after(const Pages& pages, int index) const {
   if (index + kKeyChunk < pages.size() * kPagePositions) return head_.keys.page(pages, index + kKeyChunk);
-  return head_.values.page(pages, index % kKeyChunk) + head_.values.bytes();
+  const int first = &pages == &pages_.committed ? first_page_key_ : 0;
+  return head_.values.page(pages, first + (index - first) % kKeyChunk) + head_.values.bytes();
 }
 
 void AttentionTask::merge(int chunk, const Partials& later, const Partials& merged) {

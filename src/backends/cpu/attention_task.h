@@ -14,10 +14,12 @@ inline constexpr int kScoreStride = contract::kKeyChunk + contract::kLanes;
 struct RowGroup {
   int first;
   int count;
-  int slots;   // one more than the highest provisional slot on their paths
-  int chunks;  // of keys, up to the last that any of them sees
-  int first_chunk;
+  int slots;      // one more than the highest provisional slot on their paths
+  int chunks;     // of keys, up to the last that any of them sees
+  int first_key;  // that any of them sees
   const SequencePages* pages;
+
+  int first_chunk() const { return first_key / contract::kKeyChunk; }
 };
 
 // For each query, a softmax over some of its keys, not yet divided.
@@ -64,6 +66,7 @@ class AttentionTask {
   const HeadLayout& head_;
   int per_row_;
   int slot_stride_;
+  int first_page_key_;  // earlier pages lie before every window, and may be gone
   Scratch s_;
   bool has_slot_scores_ = false;
   int start_ = 0;      // the chunk's first position

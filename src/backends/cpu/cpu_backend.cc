@@ -19,11 +19,9 @@ class CpuStage final : public LocalStage {
         plan_(std::move(plan)),
         kernels_(kernels),
         pool_(pool),
-        cache_(graph.caches(), cache_types) {}
+        cache_(this->graph(), cache_types) {}
 
-  CacheUse cache_use(Selection sequences) const override {
-    return {cache_.bytes(sequences), cache_.page_bytes(), cpu::kPagePositions, cache_.fresh_pages()};
-  }
+  CacheUse cache_use(Selection sequences) const override { return cache_.use(sequences); }
 
  private:
   Values run(std::span<const Placement> rows, Values input) override {
@@ -43,20 +41,23 @@ class CpuStage final : public LocalStage {
         step->run(pass, thread);
       }
     });
+    cache_.finish(rows);
     finish_repeated_outputs(pass, output);
     return output;
   }
 
   void skip(std::span<const Placement> rows) override {
     for (const Placement& place : rows) cache_.prepare(place);
+    cache_.finish(rows);
   }
 
   void describe_rows(Pass& pass) {
+    if (!graph().states().empty()) pass.walks = plan_walks(pass.rows);
     pass.turns.resize(graph().ropes().size());
     for (int row = 0; row < pass.rows.size(); ++row) {
       const Placement& place = pass.rows[row];
       if (place.wants_output) pass.selected.push_back(row);
-      pass.pages.push_back(&cache_.prepare(place));
+      pass.storage.push_back(cache_.prepare(place));
       for (size_t rope = 0; rope < pass.turns.size(); ++rope) {
         scalar::append_turns(graph().ropes()[rope], place.position(), pass.turns[rope]);
       }
@@ -115,7 +116,7 @@ class CpuStage final : public LocalStage {
   }
 
   void promote(SequenceId sequence, std::span<const int> slots, int position) override {
-    cache_.promote(sequence, slots, position, pool_);
+    cache_.promote(sequence, slots, position, kernels_, pool_);
   }
   void assign(SequenceId from, SequenceId to, int length) override { cache_.assign(from, to, length); }
   void forget(SequenceId sequence) override { cache_.forget(sequence); }
@@ -124,7 +125,7 @@ class CpuStage final : public LocalStage {
   Plan plan_;
   const Kernels& kernels_;
   ThreadPool& pool_;
-  PagedCache cache_;
+  StageCache cache_;
   Buffer arena_;
 };
 

@@ -39,7 +39,8 @@ class KvWriteStep final : public Step {
   // Rounds the floats in `scratch` to the cache's type.
   void write(const Pass& pass, const EntryLayout& layout, int row, std::byte* scratch) const {
     const Placement& place = pass.rows[row];
-    const Pages& pages = place.is_committed() ? pass.pages[row]->committed : pass.pages[row]->provisional;
+    const SequencePages& own = *pass.pages(cache_, row);
+    const Pages& pages = place.is_committed() ? own.committed : own.provisional;
     const int index = place.is_committed() ? place.position() : place.path.back();
     const int stride = layout.group;
     const int channels = layout.channels;

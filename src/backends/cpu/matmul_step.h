@@ -16,11 +16,13 @@ struct Matmul {
     float epsilon;
   };
 
-  // result = matrix(x), or silu(matrix(x)) * up(x); then plus the residual.
+  // result = matrix(x) + bias, or activation(matrix(x), up(x)); then plus the residual.
   struct Target {
     const PackedMatrix* matrix;
     const PackedMatrix* up = nullptr;
-    Value result;
+    Activation activation = Activation::silu;
+    std::vector<float> bias;
+    Value result;  // which may be narrower than the matrix
     std::optional<Value> residual;
   };
 

@@ -1,7 +1,6 @@
 #include "backends/cpu/paged_cache.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "backends/cpu/work_queue.h"
@@ -31,7 +30,7 @@ void copy_entry(const EntryLayout& layout, const SequencePages& pages, int slot,
 
 }  // namespace
 
-PagedCache::PagedCache(std::span<const CacheShape> shapes, CacheTypes types) {
+PagedCache::PagedCache(std::span<const CacheShape> shapes, CacheTypes types, Layers layers) {
   const auto add = [&](CacheType type, int channels, int group) {
     const EntryLayout layout{page_bytes_, type == CacheType::q8_0, channels, group};
     page_bytes_ += layout.bytes();
@@ -39,6 +38,8 @@ PagedCache::PagedCache(std::span<const CacheShape> shapes, CacheTypes types) {
   };
   for (const CacheShape& shape : shapes) {
     first_heads_.push_back(heads_.size());
+    if ((shape.window > 0) != (layers == Layers::sliding)) continue;
+    window_ = std::max(window_, shape.window);
     for (int head = 0; head < shape.heads; ++head) {
       heads_.push_back({add(types.keys, shape.head_width, contract::kLanes),
                         add(types.values, round_up(shape.head_width, contract::kLanes), 1)});
@@ -49,7 +50,7 @@ PagedCache::PagedCache(std::span<const CacheShape> shapes, CacheTypes types) {
 
 std::shared_ptr<Buffer> PagedCache::new_page() {
   if (spare_pages_.empty()) {
-    spare_pages_.emplace_back(page_bytes_);
+    spare_pages_.push_back(page_bytes_ > 0 ? Buffer(page_bytes_) : Buffer());
     ++fresh_pages_;
   }
   auto* page = new Buffer(std::move(spare_pages_.back()));
@@ -63,12 +64,11 @@ std::shared_ptr<Buffer> PagedCache::new_page() {
 }
 
 void PagedCache::make_writable(Pages& pages, int index) {
-  if (page_bytes_ == 0) return;
   while (pages.size() <= index / kPagePositions) pages.push_back(new_page());
   std::shared_ptr<Buffer>& page = pages[index / kPagePositions];
   if (page.use_count() == 1) return;
   std::shared_ptr<Buffer> copy = new_page();
-  std::memcpy(copy->data(), page->data(), page_bytes_);
+  std::copy_n(page->data(), page_bytes_, copy->data());
   page = std::move(copy);
 }
 
@@ -95,6 +95,7 @@ const SequencePages& PagedCache::prepare(const Placement& row) {
 void PagedCache::promote(SequenceId sequence, std::span<const int> slots, int position, ThreadPool& pool) {
   SequencePages& pages = sequences_[sequence];
   for (int i = 0; i < slots.size(); ++i) make_writable(pages.committed, position + i);
+  if (heads_.empty()) return;
 
   WorkQueue queue;
   queue.reset(static_cast<int>(heads_.size()), pool.size());
@@ -115,18 +116,30 @@ void PagedCache::assign(SequenceId from, SequenceId to, int length) {
   sequences_[to] = {std::move(kept), {}};
 }
 
-size_t PagedCache::bytes(Selection selection) const {
-  if (!selection) return pages_in_use_ * page_bytes_;
+void PagedCache::slide(SequenceId sequence, int length) {
+  Pages& pages = sequences_[sequence].committed;
+  for (int page = (length + 1 - window_) / kPagePositions - 1; page >= 0 && pages[page]; --page) pages[page].reset();
+}
+
+size_t PagedCache::sequences(Selection selection) const {
+  if (!selection) return sequences_.size();
+  return std::ranges::count_if(*selection, [&](SequenceId id) { return sequences_.contains(id); });
+}
+
+size_t PagedCache::pages(Selection selection) const {
+  if (!selection) return pages_in_use_;
   std::vector<const Buffer*> held;
   for (const SequenceId id : *selection) {
     const auto sequence = sequences_.find(id);
     if (sequence == sequences_.end()) continue;
     for (const Pages* pages : {&sequence->second.committed, &sequence->second.provisional}) {
-      for (const auto& page : *pages) held.push_back(page.get());
+      for (const auto& page : *pages) {
+        if (page) held.push_back(page.get());
+      }
     }
   }
   std::sort(held.begin(), held.end());
-  return (std::unique(held.begin(), held.end()) - held.begin()) * page_bytes_;
+  return std::unique(held.begin(), held.end()) - held.begin();
 }
 
 }  // namespace hunch::cpu

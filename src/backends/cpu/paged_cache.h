@@ -17,7 +17,8 @@ namespace hunch::cpu {
 inline constexpr int kPagePositions = 64;
 static_assert(contract::kKeyChunk % kPagePositions == 0);
 
-// A page holds 64 positions of every layer. Sequences share pages, and copy one before they write to it.
+// A page holds 64 positions of every layer. Sequences share pages, and copy one before they write to it. A page that
+// has slid out of the window is null.
 using Pages = std::vector<std::shared_ptr<Buffer>>;
 
 struct SequencePages {
@@ -67,10 +68,13 @@ struct HeadLayout {
   int padded_width() const { return values.channels; }
 };
 
-// The keys and values of a stage's sequences. It grows a page at a time, as positions are written.
+// The keys and values of a stage's sequences, for either its full or its sliding layers. It grows a page at a time, as
+// positions are written.
 class PagedCache {
  public:
-  PagedCache(std::span<const CacheShape> shapes, CacheTypes types);
+  enum class Layers { full, sliding };
+
+  PagedCache(std::span<const CacheShape> shapes, CacheTypes types, Layers layers);
   PagedCache(const PagedCache&) = delete;  // its pages return to it
 
   const HeadLayout& head(Cache cache, int index) const { return heads_[first_heads_[cache.id] + index]; }
@@ -80,7 +84,11 @@ class PagedCache {
   void promote(SequenceId sequence, std::span<const int> slots, int position, ThreadPool& pool);
   void assign(SequenceId from, SequenceId to, int length);
   void forget(SequenceId sequence) { sequences_.erase(sequence); }
-  size_t bytes(Selection selection) const;
+  // Gives up the pages that no position from `length` on can reach.
+  void slide(SequenceId sequence, int length);
+  size_t pages(Selection selection) const;
+  size_t sequences(Selection selection) const;
+  int window() const { return window_; }
   size_t page_bytes() const { return page_bytes_; }
   size_t fresh_pages() const { return fresh_pages_; }
 
@@ -91,6 +99,7 @@ class PagedCache {
 
   std::vector<HeadLayout> heads_;  // of all layers
   std::vector<size_t> first_heads_;
+  int window_ = 0;  // the longest
   size_t page_bytes_ = 0;
   size_t pages_in_use_ = 0;
   size_t fresh_pages_ = 0;

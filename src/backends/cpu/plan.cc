@@ -3,9 +3,10 @@
 #include <algorithm>
 
 #include "backends/cpu/attention_step.h"
+#include "backends/cpu/delta_net_step.h"
+#include "backends/cpu/experts_step.h"
 #include "backends/cpu/matmul_step.h"
 #include "backends/cpu/row_step.h"
-#include "backends/scalar_math.h"
 
 namespace hunch::cpu {
 namespace {
@@ -47,9 +48,9 @@ class Planner {
   }
 
   void add(const op::RmsNorm& norm, const Op& op) {
-    if (norm.gain.width() == graph_.shape(op.result).width && defer_to<op::Linear, op::GatedFfn>(op)) return;
-    emit_rows(op, [x = op.operands[0], gain = norm.gain.read_floats(), epsilon = norm.epsilon](const Pass& pass,
-                                                                                               int row, float* out) {
+    if (norm.width == graph_.shape(op.result).width && defer_to<op::Linear, op::GatedFfn>(op)) return;
+    emit_rows(op, [x = op.operands[0], gain = norm.read_gain(), epsilon = norm.epsilon](const Pass& pass, int row,
+                                                                                        float* out) {
       const int width = static_cast<int>(gain.size());
       for (int at = 0; at < pass.width(x); at += width)
         pass.kernels.rms_norm(pass.row(x, row) + at, gain.data(), epsilon, width, out + at);
@@ -88,7 +89,7 @@ class Planner {
     for (const Op* sibling : readers_[op.operands[0].id]) {
       const auto* other = std::get_if<op::Linear>(&sibling->kind);
       if (other == nullptr || other->weight.type != linear.weight.type) continue;
-      targets.push_back(target(other->weight, sibling->result, op));
+      targets.push_back(target(*other, sibling->result, op));
       absorbed_.push_back(sibling);
     }
     emit_matmul(op.operands[0], std::move(targets));
@@ -100,14 +101,42 @@ class Planner {
     const PackedMatrix* up = &weights_.request(ffn.up);
     const Value hidden = new_value(hidden_shape);
     if (gate->type() == up->type()) {
-      emit_matmul(op.operands[0], {{.matrix = gate, .up = up, .result = hidden}});
+      emit_matmul(op.operands[0], {{.matrix = gate, .up = up, .activation = ffn.activation, .result = hidden}});
     } else {
       const Op parts{ffn, {new_value(hidden_shape), new_value(hidden_shape)}, hidden};
       emit_matmul(op.operands[0], {{.matrix = gate, .result = parts.operands[0]}});
       emit_matmul(op.operands[0], {{.matrix = up, .result = parts.operands[1]}});
-      emit_pairwise(parts, [](float a, float b) { return a / (1 + scalar::exp(-a)) * b; });
+      add(op::Gate{ffn.activation}, parts);
     }
-    emit_matmul(hidden, {target(ffn.down, op.result, op)});
+    emit_matmul(hidden, {target({ffn.down}, op.result, op)});
+  }
+
+  void add(const op::Experts& experts, const Op& op) {
+    emit(experts_step(experts, op.operands[0], op.operands[1], op.result, weights_), {op.operands, {op.result}});
+  }
+
+  void add(const op::DeltaNet& /*kind*/, const Op& op) { emit(delta_net_step(op), {op.operands, {op.result}}); }
+
+  void add(const op::Gate& gate, const Op& op) {
+    emit_rows(op, [gates = op.operands[0], x = op.operands[1], gate](const Pass& pass, int row, float* out) {
+      const bool is_single = pass.width(gates) == 1;
+      if (is_single) std::fill_n(out, pass.width(x), *pass.row(gates, row));
+      pass.kernels.gate(gate.activation, is_single ? out : pass.row(gates, row), pass.row(x, row), pass.width(x), out);
+    });
+  }
+
+  void add(const op::SoftCap& cap, const Op& op) {
+    emit_rows(op, [x = op.operands[0], cap](const Pass& pass, int row, float* out) {
+      pass.kernels.soft_cap(pass.row(x, row), cap.limit, pass.width(x), out);
+    });
+  }
+
+  void add(const op::Columns& columns, const Op& op) {
+    const int runs = graph_.shape(op.result).width / columns.width;
+    emit_rows(op, [x = op.operands[0], columns, runs](const Pass& pass, int row, float* out) {
+      for (int run = 0; run < runs; ++run)
+        out = std::copy_n(pass.row(x, row) + columns.first + run * columns.period, columns.width, out);
+    });
   }
 
   void add(const op::Add& /*kind*/, const Op& op) { emit_pairwise(op, std::plus()); }
@@ -151,8 +180,9 @@ class Planner {
   }
 
   // Takes over the add that alone reads `result`, if its other operand exists by the time of `current`.
-  Matmul::Target target(const gguf::Tensor& weight, Value result, const Op& current) {
-    Matmul::Target fused{.matrix = &weights_.request(weight), .result = result};
+  Matmul::Target target(const Projection& projection, Value result, const Op& current) {
+    Matmul::Target fused{
+        .matrix = &weights_.request(projection.weight), .bias = projection.read_bias(), .result = result};
     const auto& readers = readers_[result.id];
     if (readers.size() != 1 || !std::holds_alternative<op::Add>(readers[0]->kind)) return fused;
     const Op& sum = *readers[0];
@@ -176,7 +206,7 @@ class Planner {
     if (const Op* deferred = deferred_[input.id]) {
       const auto& norm = std::get<op::RmsNorm>(deferred->kind);
       matmul.input = deferred->operands[0];
-      matmul.norm = {norm.gain.read_floats(), norm.epsilon};
+      matmul.norm = {norm.read_gain(), norm.epsilon};
     }
     Access access{{matmul.input}, {}};
     for (const Matmul::Target& each : matmul.targets) {

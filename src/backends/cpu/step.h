@@ -4,7 +4,8 @@
 #include <vector>
 
 #include "backends/cpu/kernels/kernels.h"
-#include "backends/cpu/paged_cache.h"
+#include "backends/cpu/stage_cache.h"
+#include "backends/cpu/state_walk.h"
 #include "backends/cpu/thread_pool.h"
 #include "backends/local_stage.h"
 #include "base/arithmetic.h"
@@ -16,18 +17,20 @@ struct Pass {
   const Graph& graph;
   std::span<const ValueShape> shapes;  // by value
   const Kernels& kernels;
-  const PagedCache& cache;
+  const StageCache& cache;
   ThreadPool& pool;
 
   std::span<const Placement> rows;
   std::span<const Token> tokens;
-  std::vector<int> selected;                // the rows that want output
-  std::vector<const SequencePages*> pages;  // by row
-  std::vector<std::vector<float>> turns;    // by rope, then by row
-  std::vector<float*> values;               // by value; null for one that fusion removed
+  std::vector<int> selected;              // the rows that want output
+  std::vector<RowStorage> storage;        // by row
+  std::vector<StateWalk> walks;           // if the graph has recurrent layers
+  std::vector<std::vector<float>> turns;  // by rope, then by row
+  std::vector<float*> values;             // by value; null for one that fusion removed
   std::byte* shared_scratch = nullptr;
   std::vector<std::byte*> scratch;  // by thread
 
+  const SequencePages* pages(Cache which, int row) const { return cache.pages(which, storage[row]); }
   int width(Value value) const { return shapes[value.id].width; }
   int row_count(Value value) const {
     return static_cast<int>(shapes[value.id].selected ? selected.size() : rows.size());

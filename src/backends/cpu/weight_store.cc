@@ -8,7 +8,7 @@
 namespace hunch::cpu {
 
 const PackedMatrix& WeightStore::request(const gguf::Tensor& tensor) {
-  std::weak_ptr<Entry>& known = entries_[{tensor.file.get(), tensor.name}];
+  std::weak_ptr<Entry>& known = entries_[{tensor.file.get(), tensor.name, tensor.offset, tensor.rows()}];
   std::shared_ptr<Entry> entry = known.lock();
   if (!entry) {
     known = entry = std::make_shared<Entry>(Entry{tensor, {tensor, kernels_}});

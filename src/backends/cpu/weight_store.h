@@ -2,7 +2,7 @@
 
 #include <map>
 #include <memory>
-#include <utility>
+#include <tuple>
 #include <vector>
 
 #include "backends/cpu/packed_matrix.h"
@@ -32,7 +32,8 @@ class WeightStore {
   };
 
   const Kernels& kernels_;
-  std::map<std::pair<const InputFile*, std::string>, std::weak_ptr<Entry>> entries_;
+  // By file, name, offset and rows, since a matrix may be a part of a tensor.
+  std::map<std::tuple<const InputFile*, std::string, uint64_t, int64_t>, std::weak_ptr<Entry>> entries_;
   Hold requested_;
   std::vector<Entry*> unloaded_;  // some of `requested_`
 };

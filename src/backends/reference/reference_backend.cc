@@ -1,6 +1,7 @@
 #include "backends/reference/reference_backend.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "backends/local_stage.h"
 #include "backends/reference/reference_ops.h"
@@ -29,11 +30,16 @@ class ReferenceStage final : public LocalStage {
   }
 
  private:
-  using Position = std::map<int, CacheEntry>;  // by cache
+  struct Position {
+    std::map<int, CacheEntry> entries;          // by cache
+    std::map<int, reference::Memory> memories;  // by state
+  };
   struct Sequence {
     std::map<int, Position> committed;
     std::map<int, Position> slots;
   };
+
+  bool rewinds() const override { return true; }  // it keeps every position whole
 
   Values run(std::span<const Placement> rows, Values input) override {
     Values output;
@@ -54,9 +60,10 @@ class ReferenceStage final : public LocalStage {
 
   void skip(std::span<const Placement> rows) override {
     for (const Placement& place : rows) {
+      own_position(place) = {};
       for (int cache = 0; cache < graph().caches().size(); ++cache) {
         const Row zeros(graph().caches()[cache].heads * graph().caches()[cache].head_width);
-        own_position(place)[cache] = {zeros, zeros};
+        own_position(place).entries[cache] = {zeros, zeros};
       }
     }
   }
@@ -80,8 +87,11 @@ class ReferenceStage final : public LocalStage {
           data.insert(data.end(), x.begin(), x.end());
         },
         [&](const op::Embed& embed) { x = matrix(embed.table).row(input.tokens[row]); },
-        [&](const op::RmsNorm& norm) { x = reference::rms_norm(x, matrix(norm.gain).row(0), norm.epsilon); },
-        [&](const op::Linear& linear) { x = reference::linear(x, matrix(linear.weight)); },
+        [&](const op::RmsNorm& norm) { x = reference::rms_norm(x, norm.read_gain(), norm.epsilon); },
+        [&](const op::Linear& linear) {
+          x = project(x, linear);
+          x.resize(graph().shape(op.result).width);
+        },
         [&](const op::Rotate& rotate) {
           const Rope& rope = graph().ropes()[rotate.rope];
           Row turns;
@@ -90,15 +100,29 @@ class ReferenceStage final : public LocalStage {
         },
         [&](const op::KvWrite& write) {
           const int width = graph().caches()[write.cache.id].head_width;
-          own_position(place)[write.cache.id] = {
+          own_position(place).entries[write.cache.id] = {
               reference::cached(x, width, cache_types_.keys),
               reference::cached(values[op.operands[1].id], width, cache_types_.values)};
         },
-        [&](const op::Attention& attention) { x = attend(attention, sight_of(rows, row, attention.reach), x); },
+        [&](const op::Attention& attention) {
+          x = attend(attention, sight_of(rows, row, attention.reach), place.position(), x);
+        },
+        [&](const op::DeltaNet& net) {
+          reference::Memory memory = memory_before(place, net.state);
+          x = reference::delta_net(net, x, values[op.operands[1].id], values[op.operands[2].id], memory);
+          own_position(place).memories[net.state] = std::move(memory);
+        },
         [&](const op::GatedFfn& ffn) {
-          const Row hidden =
-              reference::silu_gate(reference::linear(x, matrix(ffn.gate)), reference::linear(x, matrix(ffn.up)));
-          x = reference::linear(hidden, matrix(ffn.down));
+          x = project(reference::gated(ffn.activation, project(x, {ffn.gate}), project(x, {ffn.up})), {ffn.down});
+        },
+        [&](const op::Experts& experts) { x = mix(experts, x, values[op.operands[1].id]); },
+        [&](const op::Gate& gate) { x = reference::gated(gate.activation, x, values[op.operands[1].id]); },
+        [&](const op::SoftCap& cap) { x = reference::soft_cap(x, cap.limit); },
+        [&](const op::Columns& columns) {
+          Row picked(graph().shape(op.result).width);
+          for (int i = 0; i < picked.size(); ++i)
+            picked[i] = x[columns.first + i / columns.width * columns.period + i % columns.width];
+          x = std::move(picked);
         },
         [&](const op::Add&) {
           for (size_t i = 0; i < x.size(); ++i) x[i] += values[op.operands[1].id][i];
@@ -116,29 +140,60 @@ class ReferenceStage final : public LocalStage {
     return x;
   }
 
-  Row attend(const op::Attention& attention, const Sight& sight, const Row& queries) const {
+  Row project(const Row& x, const Projection& projection) {
+    Row y = reference::linear(x, matrix(projection.weight));
+    const Row bias = projection.read_bias();
+    for (size_t i = 0; i < bias.size(); ++i) y[i] += bias[i];
+    return y;
+  }
+
+  Row mix(const op::Experts& experts, const Row& x, const Row& scores) {
+    std::vector<scalar::Route> routes(experts.used);
+    scalar::route(scores, routes);
+    const auto gates = experts.gate.split(), ups = experts.up.split(), downs = experts.down.split();
+    Row sum(x.size());
+    for (const auto& [expert, weight] : routes) {
+      const Row hidden = reference::gated(experts.activation, project(x, gates[expert]), project(x, ups[expert]));
+      const Row y = project(hidden, downs[expert]);
+      for (size_t i = 0; i < sum.size(); ++i) sum[i] += weight * y[i];
+    }
+    return sum;
+  }
+
+  reference::Memory memory_before(const Placement& place, int state) {
+    if (place.position() == 0) return {};
+    Sequence& sequence = sequences_[place.sequence];
+    const size_t depth = place.path.size();
+    return (depth > 1 ? sequence.slots[place.path[depth - 2]] : sequence.committed[place.position() - 1])
+        .memories[state];
+  }
+
+  Row attend(const op::Attention& attention, const Sight& sight, int own, const Row& queries) const {
     const Placement& place = *sight.last;
     const Sequence& sequence = sequences_.at(place.sequence);
     const int cache = attention.cache.id;
     std::vector<const CacheEntry*> entries;
     entries.reserve(place.position() + 1);
     for (int position = 0; position < place.prefix; ++position)
-      entries.push_back(&sequence.committed.at(position).at(cache));
-    for (const int slot : place.path) entries.push_back(&sequence.slots.at(slot).at(cache));
+      entries.push_back(&sequence.committed.at(position).entries.at(cache));
+    for (const int slot : place.path) entries.push_back(&sequence.slots.at(slot).entries.at(cache));
 
     const CacheShape& shape = graph().caches()[cache];
+    const float scale = scalar::query_scale(attention.scoring, shape.head_width, own);
+    const Row sinks = attention.scoring.sinks ? attention.scoring.sinks->read_floats() : Row();
     Row result;
     for (int head = 0; head < attention.heads; ++head) {
       const int key_head = head / (attention.heads / shape.heads);
       const Row attended = reference::attend(std::span(queries).subspan(head * shape.head_width, shape.head_width),
-                                             entries, key_head * shape.head_width, sight.first);
+                                             scale, entries, key_head * shape.head_width, sight.first,
+                                             sinks.empty() ? std::nullopt : std::optional(sinks[head]));
       result.insert(result.end(), attended.begin(), attended.end());
     }
     return result;
   }
 
   const reference::Matrix& matrix(const gguf::Tensor& tensor) {
-    const auto [entry, is_new] = matrices_.try_emplace(&tensor);
+    const auto [entry, is_new] = matrices_.try_emplace({tensor.file.get(), tensor.offset, tensor.rows()});
     if (is_new) entry->second = {tensor, tensor.read_bytes()};
     return entry->second;
   }
@@ -156,7 +211,7 @@ class ReferenceStage final : public LocalStage {
   void forget(SequenceId sequence) override { sequences_.erase(sequence); }
 
   CacheTypes cache_types_;
-  std::map<const gguf::Tensor*, reference::Matrix> matrices_;
+  std::map<std::tuple<const InputFile*, uint64_t, int64_t>, reference::Matrix> matrices_;
   std::map<SequenceId, Sequence> sequences_;
 };
 

@@ -98,6 +98,23 @@ void merge(Partial& earlier, const Partial& later) {
   }
 }
 
+Row convolve(const std::vector<Row>& inputs, const Row& weights) {
+  Row y(inputs[0].size());
+  for (size_t c = 0; c < y.size(); ++c) {
+    for (size_t tap = 0; tap < inputs.size(); ++tap)
+      y[c] = std::fma(weights[c * inputs.size() + tap], inputs[tap][c], y[c]);
+    y[c] = scalar::gated(Activation::silu, y[c], 1);
+  }
+  return y;
+}
+
+// A key times one column of a square state: a chain for the even channels, plus one for the odd.
+float recall(const Row& key, const float* column) {
+  std::array<float, 2> sums{};
+  for (size_t i = 0; i < key.size(); ++i) sums[i % 2] = std::fma(key[i], column[i * key.size()], sums[i % 2]);
+  return sums[0] + sums[1];
+}
+
 }  // namespace
 
 Row Matrix::row(int index) const {
@@ -124,10 +141,17 @@ Row linear(const Row& x, const Matrix& weight) {
   return y;
 }
 
-Row silu_gate(const Row& gate, const Row& up) {
-  Row y(gate.size());
-  for (size_t i = 0; i < y.size(); ++i) y[i] = gate[i] / (1 + scalar::exp(-gate[i])) * up[i];
-  return y;
+Row gated(Activation activation, const Row& gates, Row values) {
+  for (size_t i = 0; i < values.size(); ++i) values[i] = scalar::gated(activation, gates[i % gates.size()], values[i]);
+  return values;
+}
+
+Row soft_cap(Row x, float limit) {
+  for (float& value : x) {
+    const float power = scalar::exp(value * (-2 / limit));
+    value = (1 - power) / (1 + power) * limit;
+  }
+  return x;
 }
 
 Row cached(Row heads, int head_width, CacheType type) {
@@ -143,9 +167,10 @@ Row cached(Row heads, int head_width, CacheType type) {
   return heads;
 }
 
-Row attend(std::span<const float> query, std::span<const CacheEntry* const> entries, int offset, int first) {
+Row attend(std::span<const float> query, float scale, std::span<const CacheEntry* const> entries, int offset, int first,
+           std::optional<float> sink) {
   Row scaled(query.begin(), query.end());
-  for (float& value : scaled) value *= 1 / std::sqrt(static_cast<float>(query.size()));
+  for (float& value : scaled) value *= scale;
 
   const auto chunk_at = [&](int start) {
     return attend_chunk(scaled, entries.subspan(start, std::min<size_t>(contract::kKeyChunk, entries.size() - start)),
@@ -154,8 +179,40 @@ Row attend(std::span<const float> query, std::span<const CacheEntry* const> entr
   int start = first - first % contract::kKeyChunk;
   Partial all = chunk_at(start);
   while ((start += contract::kKeyChunk) < entries.size()) merge(all, chunk_at(start));
-  for (float& value : all.weighted) value /= all.total;
+  const auto [keep, total] = sink ? scalar::with_sink(all.maximum, all.total, *sink) : scalar::Normaliser{1, all.total};
+  for (float& value : all.weighted) value = value * keep / total;
   return all.weighted;
+}
+
+Row delta_net(const op::DeltaNet& net, const Row& channels, const Row& decays, const Row& strengths, Memory& memory) {
+  const auto [key_heads, heads, width, taps] = net.shape;
+  memory.state.resize(size_t{1} * heads * width * width);
+  memory.inputs.resize(taps, Row(channels.size()));
+  memory.inputs.erase(memory.inputs.begin());
+  memory.inputs.push_back(channels);
+  const Row mixed = convolve(memory.inputs, net.convolution.read_floats());
+  const Row rates = net.decay_rates.read_floats();
+  const Row biases = net.decay_biases.read_floats();
+
+  Row y;
+  const auto size = static_cast<float>(width);
+  for (int head = 0; head < heads; ++head) {
+    const auto part = [&, count = width](int index) {
+      return Row(&mixed[index * count], &mixed[index * count] + count);
+    };
+    const Row query = rms_norm(part(head % key_heads), Row(width, 1 / size), net.epsilon / size);
+    const Row key = rms_norm(part(key_heads + head % key_heads), Row(width, 1 / std::sqrt(size)), net.epsilon / size);
+    const Row value = part(2 * key_heads + head);
+    const float decay = scalar::decay(decays[head], rates[head], biases[head]);
+    const float strength = scalar::gated(Activation::sigmoid, strengths[head], 1);
+    for (int column = 0; column < width; ++column) {
+      float* state = &memory.state[size_t{1} * head * width * width + column];
+      const float change = strength * (value[column] - decay * recall(key, state));
+      for (int i = 0; i < width; ++i) state[i * width] = std::fma(key[i], change, decay * state[i * width]);
+      y.push_back(recall(query, state));
+    }
+  }
+  return y;
 }
 
 }  // namespace hunch::reference

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
-#include "gguf/reader.h"
+#include "graph/ops.h"
 #include "hunch/types.h"
 
 // The definition of each op on one row, in plain scalar loops. The order of the float operations here is the numerical
@@ -30,12 +31,24 @@ struct CacheEntry {
 // Of each run of the gain's width.
 Row rms_norm(const Row& x, const Row& gain, float epsilon);
 Row linear(const Row& x, const Matrix& weight);
-Row silu_gate(const Row& gate, const Row& up);
+// A single gate serves all values.
+Row gated(Activation activation, const Row& gates, Row values);
+Row soft_cap(Row x, float limit);
 // Keys or values, rounded to the cache's type.
 Row cached(Row heads, int head_width, CacheType type);
 
 // One query head over `entries`, which are in order of position. Its key head starts at channel `offset`. Entries
 // before position `first` weigh nothing, and the others keep their places in the sums.
-Row attend(std::span<const float> query, std::span<const CacheEntry* const> entries, int offset, int first = 0);
+Row attend(std::span<const float> query, float scale, std::span<const CacheEntry* const> entries, int offset,
+           int first = 0, std::optional<float> sink = {});
+
+// What a recurrent layer holds after a position. Empty before the first.
+struct Memory {
+  std::vector<Row> inputs;  // of the convolution, the latest last
+  Row state;                // [head][key channel][value channel]
+};
+
+// Takes in one position, and returns the heads' outputs.
+Row delta_net(const op::DeltaNet& net, const Row& channels, const Row& decays, const Row& strengths, Memory& memory);
 
 }  // namespace hunch::reference

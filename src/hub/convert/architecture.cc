@@ -9,14 +9,26 @@ namespace hunch::hub {
 
 const Architecture& architecture_of(const Json& config) {
   if (is_block_drafter(config)) return kDFlash;
-  static constexpr std::array kArchitectures = {&kLlama};
-  const Json model_type = config["model_type"];
+  static constexpr std::array kArchitectures = {&kGemma3,   &kGemma4,  &kGptOss,    &kLlama,  &kMinistral3,
+                                                &kMistral,  &kMixtral, &kPhi3,      &kQwen2,  &kQwen3,
+                                                &kQwen3Moe, &kQwen35,  &kQwen35Moe, &kSmolLm3};
+  const Json model_type = (config["text_config"] ? config["text_config"] : config)["model_type"];
   std::string known;
   for (const Architecture* architecture : kArchitectures) {
     if (architecture->model_type == model_type.string()) return *architecture;
     known += fmt::format("{}{}", known.empty() ? "" : ", ", architecture->model_type);
   }
   fail(ErrorKind::unsupported, "the architecture {} is not supported (hunch converts {})", model_type.excerpt(), known);
+}
+
+Json text_settings(const Json& config) {
+  const Json own = config.over(Json::parse(architecture_of(config).defaults, "the defaults"));
+  if (is_block_drafter(config)) return own;
+  const Json class_name = config["architectures"].at(0);
+  if (class_name && !class_name.string().ends_with("ForCausalLM") &&
+      !class_name.string().ends_with("ForConditionalGeneration"))
+    fail(ErrorKind::unsupported, "the architecture {} does not generate text", class_name.excerpt());
+  return config["text_config"].over(own);
 }
 
 int vocabulary_size(const Json& config) {

@@ -8,23 +8,31 @@
 
 namespace hunch::hub {
 
-// How one family of transformers models maps to GGUF. Each lives in a file of its own.
+// How one family of transformers models maps to GGUF. The functions get its text settings.
 struct Architecture {
   std::string_view model_type;  // as in config.json
   // Adds what follows from config.json alone, and throws for a setting that the GGUF could not express.
   void (*plan_config)(const Json& config, Plan& plan);
   // Takes the family's tensors out of the checkpoint.
   void (*plan_tensors)(const Json& config, Checkpoint& checkpoint, Plan& plan);
+  std::string_view defaults = "{}";  // those of transformers that are not Llama's, as JSON
 };
 
-extern const Architecture kLlama;
+extern const Architecture kLlama, kMistral, kMinistral3, kMixtral, kSmolLm3;  // llama.cc
+extern const Architecture kQwen2, kQwen3, kQwen3Moe;                          // qwen.cc
+extern const Architecture kQwen35, kQwen35Moe;                                // qwen35.cc
+extern const Architecture kGemma3, kGemma4;                                   // gemma.cc
+extern const Architecture kPhi3;
+extern const Architecture kGptOss;
 extern const Architecture kDFlash;
 
 // A block drafter has its backbone's model_type, and no tokenizer.
 bool is_block_drafter(const Json& config);
 
-// Throws if no family fits.
+// Both throw if no family fits.
 const Architecture& architecture_of(const Json& config);
+// The text model's settings, with the defaults that config.json leaves out.
+Json text_settings(const Json& config);
 
 // The number of rows of the embedding table.
 int vocabulary_size(const Json& config);

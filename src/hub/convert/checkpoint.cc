@@ -16,6 +16,15 @@ std::string shape_text(const std::vector<int64_t>& shape) {
   return text;
 }
 
+// A multimodal checkpoint wraps its text model, in one of two ways.
+std::string plain_name(std::string name) {
+  constexpr std::string_view kWrapper = "language_model.";
+  for (const std::string_view start : {"", "model."}) {
+    if (name.starts_with(fmt::format("{}{}", start, kWrapper))) name.erase(start.size(), kWrapper.size());
+  }
+  return name;
+}
+
 }  // namespace
 
 Checkpoint::Checkpoint(std::filesystem::path folder) : folder_(std::move(folder)) {
@@ -23,7 +32,7 @@ Checkpoint::Checkpoint(std::filesystem::path folder) : folder_(std::move(folder)
   if (files.empty()) fail(ErrorKind::not_found, "{} has no {} and no index of shards", folder_.string(), kWeightsFile);
   for (const std::string& name : files) {
     for (const gguf::Tensor& tensor : read_safetensors(folder_ / name)) {
-      if (!tensors_.emplace(tensor.name, tensor).second) {
+      if (!tensors_.emplace(plain_name(tensor.name), tensor).second) {
         fail(ErrorKind::bad_file, "{} repeats the tensor {} of another shard", (folder_ / name).string(), tensor.name);
       }
     }

@@ -12,12 +12,13 @@ namespace {
 
 Plan plan_from_config(const Json& config) {
   const Architecture& architecture = architecture_of(config);
-  if (const Json quantization = config["quantization_config"]) {
+  const Json quantization = config["quantization_config"];
+  if (quantization && (&architecture != &kGptOss || quantization["quant_method"].string_or("") != "mxfp4")) {
     fail(ErrorKind::unsupported, "the checkpoint is already quantised ({}); use the original weights or a GGUF file",
          quantization["quant_method"].string_or("by an unnamed method"));
   }
   Plan plan;
-  architecture.plan_config(config, plan);
+  architecture.plan_config(text_settings(config), plan);
   return plan;
 }
 
@@ -39,7 +40,7 @@ void set_sampling_defaults(const Json& generation, gguf::Metadata& metadata) {
 void plan_text(const std::filesystem::path& folder, const Json& config, gguf::Metadata& metadata) {
   if (is_block_drafter(config)) return;
   const Json generation = Json::load_optional(folder / kGenerationConfigFile);
-  convert_tokenizer(folder, config, generation, metadata);
+  convert_tokenizer(folder, config.over(text_settings(config)), generation, metadata);
   set_sampling_defaults(generation, metadata);
 }
 
@@ -64,7 +65,7 @@ Plan plan_safetensors(const std::filesystem::path& folder, const std::string& na
   plan.metadata.set_u32("hunch.converter_version", kConverterVersion);
 
   Checkpoint checkpoint(folder);
-  architecture_of(config).plan_tensors(config, checkpoint, plan);
+  architecture_of(config).plan_tensors(text_settings(config), checkpoint, plan);
   checkpoint.expect_empty();
   plan_text(folder, config, plan.metadata);
   return plan;

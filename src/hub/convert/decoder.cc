@@ -7,7 +7,12 @@ namespace hunch::hub {
 namespace {
 
 constexpr int64_t kMaxWidth = 1 << 20;
-constexpr int64_t kMaxCount = 4096;  // of layers, of heads, and of a head's elements
+constexpr int64_t kMaxCount = 4096;  // of layers, of heads, of experts, and of a head's elements
+
+// The first, unless only the second is there.
+Json either(const Json& config, std::string_view first, std::string_view second) {
+  return config[first] || !config[second] ? config[first] : config[second];
+}
 
 }  // namespace
 
@@ -15,7 +20,8 @@ Sizes::Sizes(const Json& config)
     : vocabulary(vocabulary_size(config)),
       layers(config["num_hidden_layers"].integer(1, kMaxCount)),
       width(config["hidden_size"].integer(1, kMaxWidth)),
-      ffn_width(config["intermediate_size"].integer(1, kMaxWidth)),
+      ffn_width(either(config, "intermediate_size", "moe_intermediate_size").integer(1, kMaxWidth)),
+      expert_width(config["moe_intermediate_size"].integer_or(ffn_width, 1, kMaxWidth)),
       heads(config["num_attention_heads"].integer(1, kMaxCount)),
       kv_heads(config["num_key_value_heads"].integer_or(heads, 1, heads)),
       head_size(config["head_dim"].integer_or(width / heads, 2, kMaxCount)) {
@@ -27,13 +33,21 @@ Sizes::Sizes(const Json& config)
   }
 }
 
-void plan_decoder(const Json& config, const std::string& architecture, Plan& plan) {
-  for (const char* bias : {"attention_bias", "mlp_bias"}) {
-    if (config[bias].flag_or(false)) fail(ErrorKind::unsupported, "the model's {} is not supported", bias);
+void refuse_flags(const Json& config, std::initializer_list<const char*> flags) {
+  for (const char* flag : flags) {
+    if (config[flag].flag_or(false)) fail(ErrorKind::unsupported, "the model's {} is not supported", flag);
   }
-  const std::string activation = config["hidden_act"].string_or("silu");
-  if (activation != "silu" && activation != "swish") {
-    fail(ErrorKind::unsupported, "the activation \"{}\" is not supported (hunch converts silu)", activation);
+}
+
+int expert_count(const Json& config) {
+  return static_cast<int>(either(config, "num_local_experts", "num_experts").integer_or(0, 0, kMaxCount));
+}
+
+void plan_decoder(const Json& config, const std::string& architecture, Plan& plan, std::string_view activation) {
+  refuse_flags(config, {"mlp_bias"});
+  const std::string stated = either(config, "hidden_activation", "hidden_act").string_or(activation);
+  if ((stated == "swish" ? "silu" : stated) != activation) {
+    fail(ErrorKind::unsupported, "the activation \"{}\" is not supported (hunch converts {})", stated, activation);
   }
   const Sizes sizes(config);
   gguf::Metadata& metadata = plan.metadata;
@@ -49,29 +63,35 @@ void plan_decoder(const Json& config, const std::string& architecture, Plan& pla
   metadata.set_u32(architecture + ".attention.value_length", sizes.head_size);
   metadata.set_f32(architecture + ".attention.layer_norm_rms_epsilon",
                    static_cast<float>(config["rms_norm_eps"].real_or(1e-6, 0, 1)));
+  if (const int experts = expert_count(config)) {
+    metadata.set_u32(architecture + ".expert_count", experts);
+    metadata.set_u32(architecture + ".expert_used_count",
+                     either(config, "num_experts_per_tok", "top_k_experts").integer(1, experts));
+    metadata.set_u32(architecture + ".expert_feed_forward_length", sizes.expert_width);
+  }
   plan_rope(config, architecture, sizes.head_size, plan);
 }
 
-void plan_layer(const std::string& prefix, int layer, const Sizes& sizes, bool interleaves, Checkpoint& checkpoint,
-                Plan& plan) {
-  const auto add = [&](const char* name, const char* source, const std::vector<int64_t>& shape, int interleaved = 0) {
-    plan.tensors.push_back({fmt::format("blk.{}.{}.weight", layer, name),
-                            checkpoint.take(fmt::format("{}layers.{}.{}.weight", prefix, layer, source), shape),
-                            interleaved});
-  };
-  const int64_t q_width = int64_t{sizes.heads} * sizes.head_size;
-  const int64_t kv_width = int64_t{sizes.kv_heads} * sizes.head_size;
-  add("attn_norm", "input_layernorm", {sizes.width});
-  add("attn_q", "self_attn.q_proj", {sizes.width, q_width}, interleaves ? sizes.head_size : 0);
-  add("attn_k", "self_attn.k_proj", {sizes.width, kv_width}, interleaves ? sizes.head_size : 0);
-  add("attn_v", "self_attn.v_proj", {sizes.width, kv_width});
-  add("attn_output", "self_attn.o_proj", {q_width, sizes.width});
-  add("ffn_norm", "post_attention_layernorm", {sizes.width});
-  add("ffn_gate", "mlp.gate_proj", {sizes.width, sizes.ffn_width});
-  add("ffn_up", "mlp.up_proj", {sizes.width, sizes.ffn_width});
-  add("ffn_down", "mlp.down_proj", {sizes.ffn_width, sizes.width});
-  // Old checkpoints hold this buffer, which follows from the configuration.
-  checkpoint.discard(fmt::format("{}layers.{}.self_attn.rotary_emb.inv_freq", prefix, layer));
+std::vector<bool> layers_of_type(const Json& config, std::string_view kind, int period) {
+  const Json types = config["layer_types"];
+  std::vector<bool> flags(Sizes(config).layers);
+  for (int layer = 0; layer < flags.size(); ++layer) {
+    flags[layer] = types ? types.at(layer).string() == kind : (layer + 1) % period != 0;
+    if (types && !flags[layer] && types.at(layer).string() != "full_attention")
+      fail(ErrorKind::unsupported, "the layer type {} is not supported", types.at(layer).excerpt());
+  }
+  return flags;
+}
+
+void set_flags(const std::string& key, const std::vector<bool>& flags, Plan& plan) {
+  plan.metadata.set(key, {gguf::ValueType::boolean, true, gguf::Value::Integers(flags.begin(), flags.end())});
+}
+
+void plan_window_pattern(const Json& config, const std::string& architecture, int period, Plan& plan) {
+  plan.metadata.set_u32(architecture + ".attention.sliding_window", config["sliding_window"].integer(1, INT32_MAX));
+  period = static_cast<int>(config["sliding_window_pattern"].integer_or(period, 1, kMaxCount));
+  set_flags(architecture + ".attention.sliding_window_pattern", layers_of_type(config, "sliding_attention", period),
+            plan);
 }
 
 }  // namespace hunch::hub

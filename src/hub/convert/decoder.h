@@ -1,10 +1,11 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "hub/convert/architecture.h"
 
-// What the families with llama's layer share.
+// The settings that the families share.
 namespace hunch::hub {
 
 struct Sizes {
@@ -14,16 +15,26 @@ struct Sizes {
   int layers;
   int width;
   int ffn_width;
+  int expert_width;
   int heads;
   int kv_heads;
   int head_size;
 };
 
-// Adds the sizes and the rotary embedding under the keys of `architecture`. Throws for biases and other activations.
-void plan_decoder(const Json& config, const std::string& architecture, Plan& plan);
+// Adds the sizes, any experts and the rotary embedding under the keys of `architecture`. Throws for biases in the FFN,
+// and for another activation than this one.
+void plan_decoder(const Json& config, const std::string& architecture, Plan& plan,
+                  std::string_view activation = "silu");
 
-// Takes a layer's tensors, whose names start with `prefix`. If it `interleaves`, neighbouring channels rotate together.
-void plan_layer(const std::string& prefix, int layer, const Sizes& sizes, bool interleaves, Checkpoint& checkpoint,
-                Plan& plan);
+// Throws if one of these flags is set.
+void refuse_flags(const Json& config, std::initializer_list<const char*> flags);
+
+int expert_count(const Json& config);  // 0 for a dense model
+
+// Which layers have the type `kind`. Without a list of types, all but the last of each period do.
+std::vector<bool> layers_of_type(const Json& config, std::string_view kind, int period);
+void set_flags(const std::string& key, const std::vector<bool>& flags, Plan& plan);
+// For models that mix sliding and full layers.
+void plan_window_pattern(const Json& config, const std::string& architecture, int period, Plan& plan);
 
 }  // namespace hunch::hub

@@ -1,7 +1,8 @@
 // DFlash and DSpark checkpoints, to llama.cpp's dialect of GGUF.
 
 #include "base/error.h"
-#include "hub/convert/decoder.h"
+#include "hub/convert/mover.h"
+#include "hub/convert/rope.h"
 
 namespace hunch::hub {
 namespace {
@@ -63,6 +64,8 @@ void plan_windows(const Json& config, gguf::Metadata& metadata) {
 
 void plan_drafter_config(const Json& config, Plan& plan) {
   refuse_extras(config);
+  refuse_flags(backbone_of(config), {"attention_bias"});
+  expect_whole_rotation(backbone_of(config));
   plan_decoder(backbone_of(config), "dflash", plan);
   gguf::Metadata& metadata = plan.metadata;
   metadata.set_u32("dflash.block_size", drafting(config, "block_size").integer_or(16, 1, INT32_MAX));
@@ -86,7 +89,8 @@ void plan_drafter_tensors(const Json& config, Checkpoint& checkpoint, Plan& plan
     }
   };
   for (int layer = 0; layer < sizes.layers; ++layer) {
-    plan_layer(prefix, layer, sizes, false, checkpoint, plan);
+    Mover(checkpoint, plan, fmt::format("{}layers.{}.", prefix, layer), fmt::format("blk.{}.", layer))
+        .llama_layer(backbone_of(config), false);
     for (const char kind : {'q', 'k'}) {
       add(fmt::format("blk.{}.attn_{}_norm.weight", layer, kind),
           fmt::format("layers.{}.self_attn.{}_norm.weight", layer, kind));

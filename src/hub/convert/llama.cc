@@ -1,34 +1,57 @@
 #include "base/error.h"
-#include "hub/convert/decoder.h"
+#include "hub/convert/mover.h"
+#include "hub/convert/rope.h"
 
 namespace hunch::hub {
 namespace {
 
-void plan_config(const Json& config, Plan& plan) {
-  const Json class_name = config["architectures"].at(0);
-  if (class_name && !class_name.string().ends_with("ForCausalLM")) {
-    fail(ErrorKind::unsupported, "the architecture {} does not generate text", class_name.excerpt());
-  }
-  plan_decoder(config, "llama", plan);
+// Their queries and keys are interleaved, which is not done for a bias or for a part of a head.
+void plan_interleaved(const Json& config, const std::string& architecture, Plan& plan) {
+  refuse_flags(config, {"attention_bias"});
+  expect_whole_rotation(config);
+  plan_decoder(config, architecture, plan);
 }
 
-void plan_tensors(const Json& config, Checkpoint& checkpoint, Plan& plan) {
-  const Sizes sizes(config);
-  const std::string embedding = "model.embed_tokens.weight";
-  const std::string head = "lm_head.weight";
-  const std::vector<int64_t> table = {sizes.width, sizes.vocabulary};
-  const bool tied = config["tie_word_embeddings"].flag_or(false);
+void plan_llama(const Json& config, Plan& plan) { plan_interleaved(config, "llama", plan); }
 
-  // A tied table may be saved under either name, or under both.
-  const bool only_head = tied && checkpoint.has(head) && !checkpoint.has(embedding);
-  plan.tensors.push_back({"token_embd.weight", checkpoint.take(only_head ? head : embedding, table)});
-  for (int layer = 0; layer < sizes.layers; ++layer) plan_layer("model.", layer, sizes, true, checkpoint, plan);
-  plan.tensors.push_back({"output_norm.weight", checkpoint.take("model.norm.weight", {sizes.width})});
-  if (!tied || checkpoint.has(head)) plan.tensors.push_back({"output.weight", checkpoint.take(head, table)});
+void plan_mistral(const Json& config, Plan& plan) {
+  const std::string architecture = config["model_type"].string() == "ministral3" ? "mistral3" : "llama";
+  plan_interleaved(config, architecture, plan);
+  if (const Json window = config["sliding_window"]) {
+    plan.metadata.set_u32(architecture + ".attention.sliding_window", window.integer(1, INT32_MAX));
+    if (config["layer_types"]) plan_window_pattern(config, architecture, 1, plan);
+  }
+  if (const Json growth = rope_setting(config, "llama_4_scaling_beta"))
+    plan.metadata.set_f32(architecture + ".attention.temperature_scale", static_cast<float>(growth.real(0, 100)));
+}
+
+void plan_smollm3(const Json& config, Plan& plan) {
+  constexpr int kPeriod = 4;  // which GGUF has no key for
+  refuse_flags(config, {"use_sliding_window"});
+  plan_interleaved(config, "smollm3", plan);
+  const int64_t period = config["no_rope_layer_interval"].integer_or(kPeriod, 1, INT32_MAX);
+  for (int layer = 1, layers = Sizes(config).layers; layer <= layers; ++layer) {
+    if (config["no_rope_layers"].at(layer - 1).integer_or(layer % period != 0 ? 1 : 0, 0, 1) !=
+        (layer % kPeriod != 0 ? 1 : 0))
+      fail(ErrorKind::unsupported, "the model's no_rope_layers are not every fourth");
+  }
+}
+
+void move_llama(const Json& config, Checkpoint& checkpoint, Plan& plan) {
+  const Mover model(checkpoint, plan);
+  model.embedding(config);
+  for (int index = 0, layers = Sizes(config).layers; index < layers; ++index)
+    model.layer(index).llama_layer(config, true);
+  model.head(config);
 }
 
 }  // namespace
 
-const Architecture kLlama = {"llama", plan_config, plan_tensors};
+const Architecture kLlama = {"llama", plan_llama, move_llama};
+const Architecture kMistral = {"mistral", plan_mistral, move_llama, R"({"sliding_window": 4096})"};
+const Architecture kMinistral3 = {"ministral3", plan_mistral, move_llama, R"({"head_dim": 128, "rms_norm_eps": 1e-5})"};
+const Architecture kMixtral = {"mixtral", plan_mistral, move_llama, R"({"rope_theta": 1e6, "rms_norm_eps": 1e-5})"};
+const Architecture kSmolLm3 = {"smollm3", plan_smollm3, move_llama,
+                               R"({"rope_theta": 2e6, "tie_word_embeddings": true})"};
 
 }  // namespace hunch::hub

@@ -1,6 +1,7 @@
 #include "hub/convert/mix.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 
 #include "base/error.h"
@@ -48,14 +49,21 @@ Mix::Mix(WeightType type, const Plan& plan) : recipe_(recipe_of(type)) {
 
 // The output matrix, and two matrices of the first and last eighths of the layers and of every third layer between.
 bool Mix::is_sensitive(std::string_view name) const {
-  if (!name.ends_with(".attn_v.weight") && !name.ends_with(".ffn_down.weight")) return name == head_;
+  constexpr std::array kEnds = {".attn_v.weight", ".attn_qkv.weight", ".ffn_down.weight", ".ffn_down_exps.weight"};
+  if (std::ranges::none_of(kEnds, [&](const char* end) { return name.ends_with(end); })) return name == head_;
   const int layer = layer_of(name);
   return layer < layers_ / 8 || layer >= 7 * layers_ / 8 || (layer - layers_ / 8) % 3 == 2;
 }
 
 TensorType Mix::type_of(const PlannedTensor& tensor) const {
   if (tensor.source.type == TensorType::i64) return TensorType::i64;
-  if (tensor.source.shape.size() < 2 || tensor.name.ends_with("norm.weight")) return TensorType::f32;
+  // These are small. A router's rounding would change which experts run.
+  constexpr std::array kExact = {"norm.weight", ".bias", "ffn_gate_inp.weight", "ffn_gate_inp_shexp.weight",
+                                 "ssm_conv1d.weight"};
+  const auto has_end = [&](const char* end) { return tensor.name.ends_with(end); };
+  if (tensor.source.shape.size() < 2 || std::ranges::any_of(kExact, has_end)) return TensorType::f32;
+  // Experts that were trained in MXFP4 would only grow, or lose precision.
+  if (tensor.source.type == TensorType::mxfp4 && has_end("_exps.weight")) return TensorType::mxfp4;
   const auto fits = [&](TensorType type) { return tensor.source.width() % gguf::format_of(type).block_weights == 0; };
   TensorType type = recipe_.usual == TensorType::q4_k && is_sensitive(tensor.name) ? TensorType::q6_k : recipe_.usual;
   if (type == TensorType::q4_k && !fits(type)) type = TensorType::q5_0;

@@ -37,24 +37,14 @@ float largest_weight(TensorType type) {
   }
 }
 
-void check_range(std::span<const float> weights, const gguf::Tensor& source, TensorType type) {
+void check_range(std::span<const float> weights, const Source& source, TensorType type) {
   const float limit = largest_weight(type);
   for (const float weight : weights) {
     if (std::fabs(weight) <= limit) continue;
-    const std::string file = source.file->path().string();
+    const std::string& file = source.path;
     if (!std::isfinite(weight)) fail(ErrorKind::bad_file, "{}: {} has a weight that is not finite", file, source.name);
     fail(ErrorKind::unsupported, "{}: {} has the weight {}, too large for {}; convert to f32", file, source.name,
          weight, gguf::type_name(type));
-  }
-}
-
-void read_rows(const PlannedTensor& tensor, int64_t first_row, std::span<std::byte> out) {
-  const int64_t run = tensor.interleaved_rows;
-  if (run == 0) return tensor.source.read_rows(first_row, out);
-  const size_t row_bytes = tensor.source.row_bytes();
-  for (int64_t row = first_row; !out.empty(); ++row, out = out.subspan(row_bytes)) {
-    const int64_t place = row % run;
-    tensor.source.read_rows(row - place + place % 2 * (run / 2) + place / 2, out.first(row_bytes));
   }
 }
 
@@ -88,7 +78,7 @@ void write_plan(Plan plan, const std::filesystem::path& output, WeightType type,
   std::vector<std::byte> stored;
   std::vector<float> weights;
   for (const PlannedTensor& tensor : plan.tensors) {
-    const gguf::Tensor& source = tensor.source;
+    const Source& source = tensor.source;
     const TensorType target = mix.type_of(tensor);
     const int64_t chunk_rows = std::max<int64_t>(1, kChunkWeights / source.width());
     for (int64_t row = 0; row < source.rows(); row += chunk_rows) {
@@ -96,7 +86,7 @@ void write_plan(Plan plan, const std::filesystem::path& output, WeightType type,
       const int64_t rows = std::min(chunk_rows, source.rows() - row);
       stored.resize(rows * source.row_bytes());
       weights.resize(rows * source.width());
-      read_rows(tensor, row, stored);
+      source.read_rows(row, stored);
       gguf::format_of(source.type).decode(stored.data(), weights);
       check_range(weights, source, target);
       if (target == source.type) {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "gguf/reader.h"
+#include "hub/convert/source.h"
 #include "hunch/hub.h"
 
 namespace hunch::hub {
@@ -13,10 +13,7 @@ namespace hunch::hub {
 // A tensor of the output, and where its rows come from.
 struct PlannedTensor {
   std::string name;
-  gguf::Tensor source;
-  // Transformers rotates element i of a head with element i + size / 2, and GGUF's llama rotates neighbours. If this is
-  // not 0, the two halves of each run of so many rows are interleaved.
-  int interleaved_rows = 0;
+  Source source;
 };
 
 // A short vector that is worked out from the configuration.

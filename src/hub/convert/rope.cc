@@ -1,5 +1,8 @@
 #include "hub/convert/rope.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "base/error.h"
 #include "base/exact_math.h"
 
@@ -26,34 +29,100 @@ std::vector<float> llama3_divisors(const Json& scaling, double base, int head_si
   return divisors;
 }
 
+double original_context(const Json& config) {
+  const Json stated = rope_setting(config, "original_max_position_embeddings");
+  return (stated ? stated : config["max_position_embeddings"]).real(2, INT32_MAX);
+}
+
+double stretch(const Json& config) {
+  const Json stated = rope_setting(config, "factor");
+  return stated ? stated.real(kMinFactor, kMaxFactor)
+                : config["max_position_embeddings"].real(1, INT32_MAX) / original_context(config);
+}
+
+void plan_yarn(const Json& config, const std::string& prefix, gguf::Metadata& metadata) {
+  const auto copy = [&](const char* key, const char* source) {
+    if (const Json value = rope_setting(config, source))
+      metadata.set_f32(prefix + key, static_cast<float>(value.real(0, kMaxFactor)));
+  };
+  metadata.set_f32(prefix + "factor", static_cast<float>(stretch(config)));
+  copy("yarn_beta_fast", "beta_fast");
+  copy("yarn_beta_slow", "beta_slow");
+  copy("yarn_attn_factor", "attention_factor");
+  // The engine does as each architecture's published models do.
+  if (rope_setting(config, "truncate").flag_or(true) == prefix.starts_with("gpt-oss."))
+    fail(ErrorKind::unsupported, "this architecture is not supported with that value of YaRN's truncate");
+  if (!rope_setting(config, "mscale") || !rope_setting(config, "mscale_all_dim")) return;
+  if (rope_setting(config, "mscale").real(0, kMaxFactor) != 1)
+    fail(ErrorKind::unsupported, "the model's mscale is not supported");
+  copy("yarn_log_multiplier", "mscale_all_dim");
+}
+
+void plan_longrope(const Json& config, const std::string& prefix, int pairs, Plan& plan) {
+  const double usual = std::sqrt(1 + exact::log(std::max(stretch(config), 1.0)) / exact::log(original_context(config)));
+  plan.metadata.set_f32(prefix + "attn_factor",
+                        static_cast<float>(rope_setting(config, "attention_factor").real_or(usual, 0, 100)));
+  for (const char* kind : {"long", "short"}) {
+    const Json list = rope_setting(config, fmt::format("{}_factor", kind));
+    if (list.size() != pairs) fail(ErrorKind::bad_file, "the model's {}_factor should have {} numbers", kind, pairs);
+    std::vector<float> divisors(pairs);
+    for (int i = 0; i < pairs; ++i) divisors[i] = static_cast<float>(list.at(i).real(kMinFactor, kMaxFactor));
+    plan.computed.push_back({fmt::format("rope_factors_{}.weight", kind), std::move(divisors)});
+  }
+}
+
+// Transformers 5 gathers in rope_parameters what earlier versions kept in rope_scaling and at the top level.
+Json rope_parameters(const Json& config) {
+  const Json all = config["rope_parameters"];
+  return all["full_attention"] ? all["full_attention"] : all;
+}
+
 }  // namespace
 
-void plan_rope(const Json& config, const std::string& architecture, int head_size, Plan& plan) {
-  // Transformers 5 gathers in rope_parameters what earlier versions kept in rope_scaling and at the top level.
-  const Json parameters = config["rope_parameters"];
-  const Json scaling = config["rope_scaling"] ? config["rope_scaling"] : parameters;
-  const auto setting = [&](std::string_view key) {
-    return scaling[key] ? scaling[key] : parameters[key] ? parameters[key] : config[key];
-  };
-  if (setting("partial_rotary_factor").real_or(1, 0, 1) != 1) {
+Json rope_setting(const Json& config, std::string_view key) {
+  const Json old = config["rope_scaling"][key];
+  return old ? old : rope_parameters(config)[key] ? rope_parameters(config)[key] : config[key];
+}
+
+void expect_whole_rotation(const Json& config) {
+  if (rope_setting(config, "partial_rotary_factor").real_or(1, 0, 1) != 1)
     fail(ErrorKind::unsupported, "the model's partial_rotary_factor is not supported");
-  }
+}
+
+void plan_rope(const Json& config, const std::string& architecture, int head_size, Plan& plan) {
   if (config["rope_interleaved"].flag_or(false)) {
     fail(ErrorKind::unsupported, "the model's rope_interleaved is not supported");
   }
-  const double base = setting("rope_theta").real_or(10000, 1, 1e12);
-  plan.metadata.set_f32(architecture + ".rope.freq_base", static_cast<float>(base));
-  plan.metadata.set_u32(architecture + ".rope.dimension_count", head_size);
-
+  const Json scaling = config["rope_scaling"] ? config["rope_scaling"] : rope_parameters(config);
   const std::string type = scaling["rope_type"].string_or(scaling["type"].string_or("default"));
+  const double base = rope_setting(config, "rope_theta").real_or(10000, 1, 1e12);
+  const int turning = static_cast<int>(head_size * rope_setting(config, "partial_rotary_factor").real_or(1, 0, 1));
+  const std::string prefix = architecture + ".rope.scaling.";
+  gguf::Metadata& metadata = plan.metadata;
+  metadata.set_f32(architecture + ".rope.freq_base", static_cast<float>(base));
+  metadata.set_u32(architecture + ".rope.dimension_count", type == "proportional" ? head_size : turning);
+
   if (type == "linear") {
-    plan.metadata.set_string(architecture + ".rope.scaling.type", type);
-    plan.metadata.set_f32(architecture + ".rope.scaling.factor",
-                          static_cast<float>(scaling["factor"].real(kMinFactor, kMaxFactor)));
+    metadata.set_string(prefix + "type", type);
+    metadata.set_f32(prefix + "factor", static_cast<float>(scaling["factor"].real(kMinFactor, kMaxFactor)));
   } else if (type == "llama3") {
-    plan.computed.push_back({"rope_freqs.weight", llama3_divisors(scaling, base, head_size)});
+    plan.computed.push_back({"rope_freqs.weight", llama3_divisors(scaling, base, turning)});
+  } else if (type == "yarn") {
+    metadata.set_string(prefix + "type", type);
+    metadata.set_u32(prefix + "original_context_length", static_cast<uint32_t>(original_context(config)));
+    plan_yarn(config, prefix, metadata);
+  } else if (type == "longrope" || type == "su") {
+    metadata.set_u32(prefix + "original_context_length", static_cast<uint32_t>(original_context(config)));
+    plan_longrope(config, prefix, turning / 2, plan);
+  } else if (type == "proportional") {  // all channels pair up, but only the fastest pairs turn
+    constexpr float kStill = 1e30f;
+    std::vector<float> divisors(turning / 2, static_cast<float>(scaling["factor"].real_or(1, kMinFactor, kMaxFactor)));
+    divisors.resize(head_size / 2, kStill);
+    plan.computed.push_back({"rope_freqs.weight", std::move(divisors)});
   } else if (type != "default") {
-    fail(ErrorKind::unsupported, "the RoPE scaling \"{}\" is not supported (hunch converts linear and llama3)", type);
+    fail(ErrorKind::unsupported,
+         "the RoPE scaling \"{}\" is not supported (hunch converts linear, llama3, yarn, longrope and proportional)",
+         type);
   }
 }
 

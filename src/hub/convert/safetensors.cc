@@ -1,6 +1,7 @@
 #include "hub/convert/safetensors.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "base/error.h"
@@ -46,6 +47,8 @@ gguf::TensorInfo describe_tensor(const std::string& name, const Json& entry, con
     tensor.type = gguf::TensorType::bf16;
   } else if (dtype == "I64" && name == gguf::kTokenIds) {
     tensor.type = gguf::TensorType::i64;
+  } else if (dtype == "U8" && (name.ends_with("_proj_blocks") || name.ends_with("_proj_scales"))) {
+    tensor.type = gguf::TensorType::bytes;
   } else {
     fail(ErrorKind::unsupported, "{} stores {} as {}; hunch converts F32, F16 and BF16", file, name, dtype);
   }
@@ -62,6 +65,13 @@ gguf::TensorInfo describe_tensor(const std::string& name, const Json& entry, con
   return tensor;
 }
 
+bool is_for_other_senses(std::string_view name) {
+  constexpr std::array kParts = {"visual.",      "vision_tower.", "vision_embedder.", "multi_modal_projector.",
+                                 "audio_tower.", "embed_vision.", "embed_audio."};
+  if (constexpr std::string_view kModel = "model."; name.starts_with(kModel)) name.remove_prefix(kModel.size());
+  return std::ranges::any_of(kParts, [&](const char* part) { return name.starts_with(part); });
+}
+
 }  // namespace
 
 std::vector<gguf::Tensor> read_safetensors(const std::filesystem::path& path) {
@@ -74,6 +84,7 @@ std::vector<gguf::Tensor> read_safetensors(const std::filesystem::path& path) {
   std::vector<gguf::Tensor> tensors;
   Json::parse(header, "the header of " + source).for_each_member([&](const std::string& name, const Json& entry) {
     if (name == "__metadata__" || name == "t2d") return;  // a drafter's t2d repeats its d2t, as booleans
+    if (is_for_other_senses(name)) return;
     const gguf::TensorInfo info = describe_tensor(name, entry, source);
     const int64_t begin = entry["data_offsets"].at(0).integer(0, INT64_MAX);
     const uint64_t end = entry["data_offsets"].at(1).integer(begin, INT64_MAX);

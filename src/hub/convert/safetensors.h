@@ -8,7 +8,7 @@
 namespace hunch::hub {
 
 // Reads the header of a safetensors file, and checks that every tensor lies within the file. Shapes are innermost
-// first, as in GGUF.
+// first, as in GGUF. Those for images and sound are left out.
 std::vector<gguf::Tensor> read_safetensors(const std::filesystem::path& path);
 
 }  // namespace hunch::hub

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "sampling/top_k.h"
+#include "speculate/drafter.h"
 
 // What the drafters that read logits share.
 namespace hunch {
@@ -37,6 +38,17 @@ inline int probability_class(float probability) {
   constexpr std::array<float, kProbabilityClasses - 1> kStarts = {0.01f, 0.03f, 0.07f, 0.15f, 0.27f,
                                                                   0.42f, 0.6f,  0.8f,  0.94f};
   return static_cast<int>(std::upper_bound(kStarts.begin(), kStarts.end(), probability) - kStarts.begin());
+}
+
+// From the logits of a drafter that has seen the whole path. The evidence is the rank and the probability.
+inline std::vector<Proposal> proposals_from(std::span<const float> logits) {
+  constexpr int kCount = 16;  // enough for the sampler's noise to find its winner among them
+  std::vector<Proposal> proposals;
+  for (const auto& [token, probability] : most_likely(logits, kCount)) {
+    const int rank = std::min(static_cast<int>(proposals.size()), 2);
+    proposals.push_back({token, rank * kProbabilityClasses + probability_class(probability), 0.97f * probability});
+  }
+  return proposals;
 }
 
 }  // namespace hunch

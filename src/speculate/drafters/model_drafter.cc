@@ -9,8 +9,6 @@
 namespace hunch {
 namespace {
 
-// Enough for the sampler's noise to find its winner among them.
-constexpr int kProposals = 16;
 constexpr int kReadingRows = 120;
 // A backlog this short rides on the first pass of a round, where its rows are nearly free.
 constexpr int kRidingRows = 6;
@@ -39,14 +37,14 @@ int ModelDrafter::read(SequenceId sequence, std::span<const Token> context, int 
   const int max_held = std::min(kMaxHeld, config_.context);
   const int window = std::min({std::max(tokens, kMinReading), std::max(max_held / 2, 1), size});
 
-  if (state.end == size) {  // it was asked about this root before, and needs the row again
+  if (state.end == size && model_.rewinds) {  // it was asked about this root before, and needs the row again
     model_.layers->truncate(sequence, --state.held);
     --state.end;
   }
 
   // Reading again from further back is worth it for all of the text, or for much more if all is far out of reach.
   const int reach = state.held + std::min(size - state.end, window);
-  if (reach > max_held || (window >= 4 * reach && 2 * window < size) ||
+  if (state.end == size || reach > max_held || (window >= 4 * reach && 2 * window < size) ||
       (window == std::min(size, max_held / 2) && 4 * window >= 5 * reach)) {
     model_.layers->truncate(sequence, 0);
     state = {};
@@ -94,12 +92,8 @@ std::vector<std::vector<Proposal>> ModelDrafter::propose(std::span<const Query> 
   ++passes_;
 
   std::vector<std::vector<Proposal>> answers(queries.size());
-  for (int row = 0; row < logits.count(); ++row) {
-    for (const auto& [token, probability] : most_likely(logits.row(row).first(config_.vocabulary), kProposals)) {
-      const int rank = std::min(static_cast<int>(answers[row].size()), 2);
-      answers[row].push_back({token, rank * kProbabilityClasses + probability_class(probability), 0.97f * probability});
-    }
-  }
+  for (int row = 0; row < logits.count(); ++row)
+    answers[row] = proposals_from(logits.row(row).first(config_.vocabulary));
   return answers;
 }
 
@@ -123,7 +117,7 @@ void ModelDrafter::commit(SequenceId sequence, std::span<const Token> context, s
 void ModelDrafter::fork(SequenceId from, SequenceId to, size_t length) {
   const Sequence& source = sequences_[from];
   const int end = std::min(source.end, static_cast<int>(length));
-  if (end <= source.run_start) return;
+  if (end <= source.run_start || (end < source.end && !model_.rewinds)) return;
   sequences_[to] = {source.held - (source.end - end), source.run_start, end, {}};
   model_.layers->fork(from, to, sequences_[to].held);
 }

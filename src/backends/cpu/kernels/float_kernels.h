@@ -28,8 +28,8 @@ struct FloatKernels {
   };
 
   static constexpr Kernels with(const QuantizedKernels& quantized) {
-    return {quantized, product<F32>, product<F16>, product<Bf16>, rms_norm,
-            silu_gate, exponentiate, to_f16,       widen_keys,    widen_values};
+    return {quantized, product<F32>, product<F16>, product<Bf16>, rms_norm, gate,       soft_cap,
+            convolve,  delta_step,   delta_replay, exponentiate,  to_f16,   widen_keys, widen_values};
   }
 
   template <class Type, int kRows, int kBlocks>
@@ -139,10 +139,101 @@ struct FloatKernels {
     for (int i = body; i < width; ++i) out[i] = x[i] * factor * gain[i];
   }
 
-  static void silu_gate(float* gate, const float* up, int count) {
-    for (int i = 0; i < count; i += kLanes) {
-      const V x = V::load(gate + i);
-      (x / (V::all(1) + exp(V::all(0) - x)) * V::load(up + i)).store(gate + i);
+  // out = function(a, b), lane by lane.
+  template <class Function>
+  static HUNCH_INLINE void map(const float* a, const float* b, int count, float* out, Function function) {
+    const int body = count / kLanes * kLanes;
+    for (int i = 0; i < body; i += kLanes) function(V::load(a + i), V::load(b + i)).store(out + i);
+    if (body == count) return;
+    float tails[2][kLanes] = {};
+    for (int i = body; i < count; ++i) tails[0][i - body] = a[i], tails[1][i - body] = b[i];
+    function(V::load(tails[0]), V::load(tails[1])).store(tails[0]);
+    for (int i = body; i < count; ++i) out[i] = tails[0][i - body];
+  }
+
+  // x sigmoid(slope)
+  static HUNCH_INLINE V damp(V x, V slope) { return x / (V::all(1) + exp(V::all(0) - slope)); }
+
+  static void gate(Activation activation, const float* gates, const float* values, int count, float* out) {
+    using namespace contract;
+    switch (activation) {
+      case Activation::silu:
+        return map(gates, values, count, out, [](V g, V u) { return damp(g, g) * u; });
+      case Activation::gelu:
+        return map(gates, values, count, out,
+                   [](V g, V u) { return damp(g, g * fma(g * g, V::all(kGeluCubic), V::all(kGeluLinear))) * u; });
+      case Activation::sigmoid:
+        return map(gates, values, count, out, [](V g, V u) { return damp(u, g); });
+      case Activation::clamped_silu:
+        return map(gates, values, count, out, [](V g, V u) {
+          const V high = V::all(kClampedLimit), low = V::all(-kClampedLimit);
+          g = if_less(high, g, high, g);
+          return damp(g, g * V::all(kClampedSlope)) * (if_less(u, low, low, if_less(high, u, high, u)) + V::all(1));
+        });
+    }
+  }
+
+  static void soft_cap(const float* x, float limit, int count, float* out) {
+    map(x, x, count, out, [limit](V value, V /*the same*/) {
+      const V power = exp(value * V::all(-2 / limit));
+      return (V::all(1) - power) / (V::all(1) + power) * V::all(limit);
+    });
+  }
+
+  static void convolve(const float* const* inputs, const float* weights, int taps, int channels, float* out) {
+    for (int i = 0; i < channels; i += kLanes) {
+      V sum = V::all(0);
+      for (int tap = 0; tap < taps; ++tap)
+        sum = fma(V::load(weights + tap * channels + i), V::load(inputs[tap] + i), sum);
+      damp(sum, sum).store(out + i);
+    }
+  }
+
+  // Both products with the state have a chain for even and one for odd channels, which hides the FMA's latency. So an
+  // index into four sums is a parity and a half of the strip, which is also the order of two channels in memory.
+  static void delta_step(const DeltaUpdate& update) {
+    const float* from = update.from;
+    const float* key = update.key;
+    const float* query = update.query;
+    float* to = update.to;
+    const int keys = update.keys;
+    V sums[4] = {V::all(0), V::all(0), V::all(0), V::all(0)};
+    for (int i = 0; i < keys; i += 2) {
+      HUNCH_UNROLL
+      for (int j = 0; j < 4; ++j)
+        sums[j] = fma(V::all(key[i + j / 2]), V::load(from + i * kStripColumns + j * kLanes), sums[j]);
+    }
+    const V decay = V::all(update.decay);
+    // A half at a time, since AVX2 lacks the registers for both.
+    HUNCH_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const int first = half * kLanes;
+      const V change =
+          V::all(update.strength) * (V::load(update.value + first) - decay * (sums[half] + sums[half + 2]));
+      change.store(update.change + first);
+      V outs[2] = {V::all(0), V::all(0)};
+      for (int i = 0; i < keys; i += 2) {
+        HUNCH_UNROLL
+        for (int j = 0; j < 2; ++j) {
+          const int at = (i + j) * kStripColumns + first;
+          const V next = fma(V::all(key[i + j]), change, decay * V::load(from + at));
+          next.store(to + at);
+          outs[j] = fma(V::all(query[i + j]), next, outs[j]);
+        }
+      }
+      (outs[0] + outs[1]).store(update.out + first);
+    }
+  }
+
+  static void delta_replay(const DeltaUpdate& update) {
+    const V decay = V::all(update.decay);
+    const V changes[2] = {V::load(update.change), V::load(update.change + kLanes)};
+    const float* from = update.from;
+    float* to = update.to;
+    for (const float *key = update.key, *end = key + update.keys; key != end; ++key) {
+      HUNCH_UNROLL
+      for (int half = 0; half < 2; ++half, from += kLanes, to += kLanes)
+        fma(V::all(*key), changes[half], decay * V::load(from)).store(to);
     }
   }
 

@@ -5,6 +5,7 @@
 
 #include "backends/contract.h"
 #include "gguf/coding.h"
+#include "graph/activation.h"
 
 // What each instruction set provides. Every kernel gives the bits of the reference back end, and neither allocates nor
 // throws. The folders below are compiled with their own flags, so they use no inline function that other code could
@@ -142,6 +143,24 @@ struct Widening {
   const std::byte* prefetch;  // memory to request meanwhile, as much as the levels take
 };
 
+// A recurrent head's columns are independent, and a strip of this many stays in L1 while the positions pass through.
+inline constexpr int kStripColumns = 2 * contract::kLanes;
+
+// One position's update of a strip of a recurrent state, which is [key channel][column].
+struct DeltaUpdate {
+  const float* from;
+  float* to;  // may be `from`
+  int keys;   // an even number
+  const float* key;
+  float decay;
+  float* change;  // by column: written by a step, and read by a replay
+  // For a step alone:
+  const float* query;
+  const float* value;
+  float strength;
+  float* out;
+};
+
 struct SoftmaxSums {
   float maximum;
   float total;
@@ -153,8 +172,13 @@ struct Kernels {
   void (*product_f16)(const Product& product);
   void (*product_bf16)(const Product& product);
   void (*rms_norm)(const float* x, const float* gain, float epsilon, int width, float* out);
-  // gate = silu(gate) * up. `count` is a multiple of 16.
-  void (*silu_gate)(float* gate, const float* up, int count);
+  // `out` may be one of the inputs.
+  void (*gate)(Activation activation, const float* gates, const float* values, int count, float* out);
+  void (*soft_cap)(const float* x, float limit, int count, float* out);
+  // out = silu(the sum of weights[tap] * inputs[tap]). Channels are a multiple of 16.
+  void (*convolve)(const float* const* inputs, const float* weights, int taps, int channels, float* out);
+  void (*delta_step)(const DeltaUpdate& update);
+  void (*delta_replay)(const DeltaUpdate& update);
   // Replaces each score by exp(score - maximum). Overwrites the row up to the next multiple of 16.
   SoftmaxSums (*exponentiate)(float* scores, int count);
   // `count` is a multiple of 16.

@@ -7,6 +7,7 @@ const KNOWN = new Map([
   ["recycle", { hue: 300, source: "reuses the model’s runners-up" }],
   ["model", { hue: 240, source: "a small draft model" }],
   ["block", { hue: 215, source: "a block drafter" }],
+  ["mtp", { hue: 185, source: "the model’s own prediction head" }],
   ["grammar", { hue: 30, source: "forced by the grammar" }],
 ]);
 const SPARE_HUES = [195, 58, 270, 118, 322, 8];

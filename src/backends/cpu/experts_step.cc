@@ -1,0 +1,220 @@
+#include "backends/cpu/experts_step.h"
+
+#include <algorithm>
+
+#include "backends/cpu/multiplier.h"
+#include "backends/cpu/work_queue.h"
+#include "backends/scalar_math.h"
+
+namespace hunch::cpu {
+namespace {
+
+// A job is a row and one of its experts. Jobs are in the order of their experts, in every array here.
+class ExpertsStep final : public Step {
+ public:
+  ExpertsStep(const op::Experts& experts, Value input, Value scores, Value result, WeightStore& weights)
+      : used_(experts.used),
+        activation_(experts.activation),
+        input_(input),
+        scores_(scores),
+        result_(result),
+        gate_(experts.gate, weights),
+        up_(experts.up, weights),
+        down_(experts.down, weights),
+        shares_input_(gate_.like().type() == up_.like().type()) {}
+
+  ScratchNeeds prepare(const Pass& pass) override {
+    const int rows = pass.row_count(result_);
+    const int jobs = rows * used_;
+    routes_.resize(jobs);
+    job_of_route_.resize(jobs);
+    jobs_.resize(jobs);
+    counts_.resize(pass.width(scores_));
+    groups_.reserve(counts_.size());
+    const int threads = pass.pool.size();
+    for (WorkQueue* queue : {&routing_, &summing_}) queue->reset(rows, threads);
+    for (WorkQueue* queue : {&gathering_, &gating_}) queue->reset(jobs, threads);
+    for (WorkQueue* queue : {&rising_, &falling_}) queue->reset(0, threads);
+    grouping_.reset(rows > 0 ? 1 : 0, threads);
+
+    ScratchLayout shared;
+    size_t panel_bytes = 0;
+    for (Side* side : {&gate_, &up_, &down_}) {
+      side->single = {pass.kernels, side->like(), 1};
+      const size_t row_bytes = side->single.staged_row_bytes();
+      const bool has_input = side != &up_ || !shares_input_;
+      side->alone = has_input ? shared.add<std::byte>(side == &down_ ? 0 : rows * row_bytes) : gate_.alone;
+      side->staged = has_input ? shared.add<std::byte>(jobs * row_bytes) : gate_.staged;
+      side->products = shared.add<float>(size_t{1} * jobs * side->like().outputs());
+      panel_bytes = std::max(panel_bytes, side->like().scratch_bytes());
+    }
+    ScratchLayout own;
+    tile_ = own.add<float>(size_t{1} * rows *
+                           std::max({gate_.like().panel_rows(), up_.like().panel_rows(), down_.like().panel_rows()}));
+    panel_ = own.add<std::byte>(panel_bytes);
+    return {shared.bytes(), own.bytes()};
+  }
+
+  void run(const Pass& pass, int thread) override {
+    const ThreadPool& pool = pass.pool;
+    routing_.finish(pool, thread, [&](int row) { route(pass, row); });
+    grouping_.finish(pool, thread, [&](int /*the only item*/) { group(pass); });
+    gathering_.finish(pool, thread, [&](int job) { gather(pass, job); });
+    const int gate_panels = gate_.like().panels();
+    rising_.finish(pool, thread, [&](int item) {
+      const int panel = item % rising_panels();
+      multiply(pass, thread, panel < gate_panels ? gate_ : up_, item / rising_panels(),
+               panel < gate_panels ? panel : panel - gate_panels);
+    });
+    gating_.finish(pool, thread, [&](int job) { activate(pass, job); });
+    const int down_panels = down_.like().panels();
+    falling_.finish(pool, thread,
+                    [&](int item) { multiply(pass, thread, down_, item / down_panels, item % down_panels); });
+    summing_.finish(pool, thread, [&](int row) { sum(pass, row); });
+  }
+
+ private:
+  // One of the three matrices, of all experts.
+  struct Side {
+    Side(const ExpertStack& stack, WeightStore& weights) {
+      for (const Projection& expert : stack.split()) {
+        matrices.push_back(&weights.request(expert.weight));
+        biases.push_back(expert.read_bias());
+      }
+      multipliers.resize(matrices.size());
+    }
+
+    const PackedMatrix& like() const { return *matrices[0]; }
+    std::byte* staged_at(const Pass& pass, int job) const {
+      return staged.in(pass.shared_scratch) + job * single.staged_row_bytes();
+    }
+    std::byte* alone_at(const Pass& pass, int row) const {
+      return alone.in(pass.shared_scratch) + row * single.staged_row_bytes();
+    }
+    float* products_of(const Pass& pass, int job) const {
+      return products.in(pass.shared_scratch) + size_t{1} * job * like().outputs();
+    }
+
+    std::vector<const PackedMatrix*> matrices;
+    std::vector<std::vector<float>> biases;
+    Multiplier single;
+    std::vector<Multiplier> multipliers;     // by group
+    ScratchLayout::Array<std::byte> alone;   // by row, which is quantised once for all its experts
+    ScratchLayout::Array<std::byte> staged;  // by job
+    ScratchLayout::Array<float> products;    // by job
+  };
+
+  // The jobs of one expert that has any.
+  struct Group {
+    int expert;
+    int first;
+    int count;
+  };
+  struct Job {
+    int row;
+    int group;
+  };
+
+  int rising_panels() const { return gate_.like().panels() + up_.like().panels(); }
+
+  void route(const Pass& pass, int row) {
+    scalar::route({pass.row(scores_, row), counts_.size()}, std::span(routes_).subspan(row * used_, used_));
+    gate_.single.stage(pass.row(input_, row), 0, gate_.alone_at(pass, row));
+    if (!shares_input_) up_.single.stage(pass.row(input_, row), 0, up_.alone_at(pass, row));
+  }
+
+  // No thread comes to the queues of panels before this is done.
+  void group(const Pass& pass) {
+    std::ranges::fill(counts_, 0);
+    for (const scalar::Route& each : routes_) ++counts_[each.expert];
+    groups_.clear();
+    for (int expert = 0, first = 0; expert < counts_.size(); ++expert) {
+      const int count = counts_[expert];
+      if (count == 0) continue;
+      for (Side* side : {&gate_, &up_, &down_}) side->multipliers[groups_.size()] = {pass.kernels, side->like(), count};
+      counts_[expert] = static_cast<int>(groups_.size());  // from here on, its group
+      groups_.push_back({expert, first, 0});
+      first += count;
+    }
+    for (int index = 0; index < routes_.size(); ++index) {
+      const int which = counts_[routes_[index].expert];
+      job_of_route_[index] = groups_[which].first + groups_[which].count++;
+      jobs_[job_of_route_[index]] = {index / used_, which};
+    }
+    const int groups = static_cast<int>(groups_.size());
+    rising_.reset(groups * rising_panels(), pass.pool.size());
+    falling_.reset(groups * down_.like().panels(), pass.pool.size());
+  }
+
+  void gather(const Pass& pass, int job) const {
+    const auto [row, which] = jobs_[job];
+    const int first = groups_[which].first;
+    gate_.multipliers[which].restage(gate_.alone_at(pass, row), job - first, gate_.staged_at(pass, first));
+    if (!shares_input_)
+      up_.multipliers[which].restage(up_.alone_at(pass, row), job - first, up_.staged_at(pass, first));
+  }
+
+  void multiply(const Pass& pass, int thread, const Side& side, int which, int panel) const {
+    const auto [expert, first, count] = groups_[which];
+    const PackedMatrix& matrix = *side.matrices[expert];
+    float* tile = tile_.in(pass.scratch[thread]);
+    side.multipliers[which].multiply(matrix, panel, side.staged_at(pass, first), panel_.in(pass.scratch[thread]), tile);
+    const int start = panel * matrix.panel_rows();
+    const int outputs = std::min(matrix.panel_rows(), matrix.outputs() - start);
+    for (int job = first; job < first + count; ++job, tile += matrix.panel_rows()) {
+      float* out = side.products_of(pass, job) + start;
+      if (side.biases[expert].empty()) {
+        std::copy_n(tile, outputs, out);
+      } else {
+        std::transform(tile, tile + outputs, &side.biases[expert][start], out, std::plus());
+      }
+    }
+  }
+
+  void activate(const Pass& pass, int job) const {
+    float* hidden = gate_.products_of(pass, job);
+    pass.kernels.gate(activation_, hidden, up_.products_of(pass, job), gate_.like().outputs(), hidden);
+    const int which = jobs_[job].group;
+    const int first = groups_[which].first;
+    down_.multipliers[which].stage(hidden, job - first, down_.staged_at(pass, first));
+  }
+
+  void sum(const Pass& pass, int row) const {
+    const int width = pass.width(result_);
+    float* out = pass.row(result_, row);
+    std::fill_n(out, width, 0);
+    for (int index = row * used_; index < (row + 1) * used_; ++index) {
+      const float weight = routes_[index].weight;
+      const float* y = down_.products_of(pass, job_of_route_[index]);
+      for (int i = 0; i < width; ++i) out[i] += weight * y[i];
+    }
+  }
+
+  int used_;
+  Activation activation_;
+  Value input_;
+  Value scores_;
+  Value result_;
+  Side gate_;
+  Side up_;
+  Side down_;
+  bool shares_input_;
+
+  std::vector<scalar::Route> routes_;  // [row][rank]
+  std::vector<int> job_of_route_;
+  std::vector<Job> jobs_;
+  std::vector<int> counts_;  // by expert
+  std::vector<Group> groups_;
+  ScratchLayout::Array<float> tile_;
+  ScratchLayout::Array<std::byte> panel_;
+  WorkQueue routing_, grouping_, gathering_, rising_, gating_, falling_, summing_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> experts_step(const op::Experts& experts, Value input, Value scores, Value result,
+                                   WeightStore& weights) {
+  return std::make_unique<ExpertsStep>(experts, input, scores, result, weights);
+}
+
+}  // namespace hunch::cpu

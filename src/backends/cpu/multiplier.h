@@ -1,0 +1,46 @@
+#pragma once
+
+#include "backends/cpu/packed_matrix.h"
+
+namespace hunch::cpu {
+
+// Multiplies a given number of rows by panels of matrices that have one type and one number of inputs. The rows are
+// staged first, in the form that the kernel reads. Cheap to make, and safe to use from several threads.
+class Multiplier {
+ public:
+  Multiplier() = default;
+  Multiplier(const Kernels& kernels, const PackedMatrix& like, int rows);
+
+  size_t staged_row_bytes() const { return staged_row_bytes_; }
+  void stage(const float* x, int row, std::byte* staged) const;
+  // The same from a row that has been staged alone.
+  void restage(const std::byte* alone, int row, std::byte* staged) const;
+
+  // Writes [row][panel rows] to `out`, which is aligned to 64 bytes, as is `scratch` of the matrix's `scratch_bytes()`.
+  void multiply(const PackedMatrix& matrix, int panel, const std::byte* staged, std::byte* scratch, float* out) const;
+
+ private:
+  // Each tile takes a group of rows: near-equal ones, after a large one if there are many.
+  int group_count() const { return groups_ + (many_ > 0 ? 1 : 0); }
+  int group_start(int group) const;
+  struct Place {
+    size_t offset;
+    size_t stride;
+  };
+  Place place_of(int row) const;
+  void multiply_quantized(const PackedMatrix& matrix, const Panel& panel, const std::byte* staged, float* out) const;
+  void multiply_floats(const PackedMatrix& matrix, int panel, const std::byte* staged, float* out) const;
+
+  const Kernels* kernels_ = nullptr;
+  const QuantizedKernel* kernel_ = nullptr;  // null for floats
+  int rows_ = 0;
+  int blocks_ = 0;
+  size_t staged_row_bytes_ = 0;
+  int prefetch_blocks_ = 0;
+  int many_ = 0;    // rows of the large group
+  int groups_ = 0;  // the others
+  int shortest_ = 0;
+  int short_groups_ = 0;  // the rest have one row more
+};
+
+}  // namespace hunch::cpu

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <string>
+#include <vector>
+
+#include "hub/convert/decoder.h"
+
+namespace hunch::hub {
+
+// Moves tensors from the checkpoint to the plan, with a prefix for the names on each side.
+class Mover {
+ public:
+  Mover(Checkpoint& checkpoint, Plan& plan, std::string from = "", std::string to = "")
+      : checkpoint_(checkpoint), plan_(plan), from_(std::move(from)), to_(std::move(to)) {}
+
+  Mover within(std::string_view from, std::string_view to = "") const;
+  Mover layer(int index) const { return within(fmt::format("model.layers.{}.", index), fmt::format("blk.{}.", index)); }
+  // The family stores its gains less one.
+  Mover with_shifted_norms() const;
+
+  bool has(const std::string& name) const { return checkpoint_.has(from_ + name); }
+  Source take(const std::string& name, const std::vector<int64_t>& shape) const {
+    return checkpoint_.take(from_ + name, shape);
+  }
+  void put(const std::string& name, Source source) const { plan_.tensors.push_back({to_ + name, std::move(source)}); }
+  void discard(const std::string& name) const { checkpoint_.discard(from_ + name); }
+
+  // These add ".weight" to both names. A matrix brings its bias, if it has one.
+  void norm(const std::string& to, const std::string& from, int64_t width) const;
+  void matrix(const std::string& to, const std::string& from, int64_t inputs, int64_t outputs) const;
+
+  // The embedding comes before the layers in the file, and the head after them.
+  void embedding(const Json& config) const;
+  void head(const Json& config) const;
+
+  // Parts of a layer. If it `interleaves`, neighbouring channels rotate together, as GGUF's llama has it.
+  void attention(const Sizes& sizes, bool interleaves = false) const;
+  void head_norms(int width) const;
+  void ffn(int width, int hidden, const std::string& from = "mlp.", const std::string& suffix = "") const;
+  // The router and the experts, which are stored one by one, or in two tensors.
+  void experts(int width, int hidden, int count) const;
+  // All of Llama's, or of Mixtral's.
+  void llama_layer(const Json& config, bool interleaves) const;
+
+ private:
+  Checkpoint& checkpoint_;
+  Plan& plan_;
+  std::string from_;
+  std::string to_;
+  bool shifts_norms_ = false;
+};
+
+}  // namespace hunch::hub

@@ -1,0 +1,115 @@
+#include "hub/convert/source.h"
+
+#include <cstring>
+#include <memory>
+
+#include "base/error.h"
+
+namespace hunch::hub {
+namespace {
+
+using RowReader = std::function<void(int64_t row, std::span<std::byte> out)>;
+
+Source derive(Source from, gguf::TensorType type, std::vector<int64_t> shape, RowReader read_row) {
+  from.type = type;
+  from.shape = std::move(shape);
+  from.read_rows = [size = from.row_bytes(), read_row = std::move(read_row)](int64_t row, std::span<std::byte> out) {
+    for (; !out.empty(); out = out.subspan(size)) read_row(row++, out.first(size));
+  };
+  return from;
+}
+
+Source map_rows(const Source& source, int64_t width, std::function<float(std::span<const float> row, int64_t)> value) {
+  std::vector<int64_t> shape = source.shape;
+  shape[0] = width;
+  return derive(source, gguf::TensorType::f32, shape,
+                [source, width, value = std::move(value)](int64_t row, std::span<std::byte> out) {
+                  std::vector<std::byte> stored(source.row_bytes());
+                  std::vector<float> values(source.width());
+                  source.read_rows(row, stored);
+                  gguf::format_of(source.type).decode(stored.data(), values);
+                  for (int64_t column = 0; column < width; ++column) {
+                    const float mapped = value(values, column);
+                    std::memcpy(&out[column * sizeof(float)], &mapped, sizeof(float));
+                  }
+                });
+}
+
+}  // namespace
+
+Source::Source(const gguf::Tensor& tensor)
+    : TensorInfo(tensor),
+      path(tensor.file->path().string()),
+      read_rows([tensor](int64_t first_row, std::span<std::byte> out) { tensor.read_rows(first_row, out); }) {}
+
+Source pick_rows(const Source& source, std::vector<int64_t> shape, IndexMap source_row) {
+  return derive(source, source.type, std::move(shape),
+                [source, map = std::move(source_row)](int64_t row, std::span<std::byte> out) {
+                  source.read_rows(map(row), out);
+                });
+}
+
+Source pick_columns(const Source& source, int64_t width, IndexMap source_column) {
+  return map_rows(source, width, [map = std::move(source_column)](std::span<const float> row, int64_t column) {
+    return row[map(column)];
+  });
+}
+
+Source map_values(const Source& source, std::function<float(float)> function) {
+  return map_rows(source, source.width(),
+                  [map = std::move(function)](std::span<const float> row, int64_t column) { return map(row[column]); });
+}
+
+Source stack(std::vector<Source> matrices) {
+  const Source first = matrices.front();
+  for (const Source& matrix : matrices) {
+    if (matrix.type != first.type)
+      fail(ErrorKind::unsupported, "{}: {} has another type than {}", matrix.path, matrix.name, first.name);
+  }
+  const std::vector<int64_t> shape = {first.width(), first.rows(), std::ssize(matrices)};
+  return derive(first, first.type, shape, [all = std::move(matrices)](int64_t row, std::span<std::byte> out) {
+    all[row / all[0].rows()].read_rows(row % all[0].rows(), out);
+  });
+}
+
+Source transpose(const Source& source) {
+  struct Held {
+    int64_t matrix = -1;
+    std::vector<std::byte> bytes;
+  };
+  const int64_t columns = source.shape[0], rows = source.shape[1];
+  return derive(source, source.type, {rows, columns, source.shape[2]},
+                [source, columns, rows, held = std::make_shared<Held>()](int64_t row, std::span<std::byte> out) {
+                  if (held->matrix != row / columns) {
+                    held->matrix = row / columns;
+                    held->bytes.resize(rows * source.row_bytes());
+                    source.read_rows(held->matrix * rows, held->bytes);
+                  }
+                  const size_t size = out.size() / rows;
+                  for (int64_t i = 0; i < rows; ++i)
+                    std::memcpy(&out[i * size], &held->bytes[(i * columns + row % columns) * size], size);
+                  if (row + 2 >= columns * source.shape[2])
+                    *held = {};  // the end, for a reader of every second row too
+                });
+}
+
+Source join_mxfp4(const Source& blocks, const Source& scales) {
+  constexpr int kBytes = 16;  // of a block's 32 codes
+  const int64_t count = scales.width();
+  std::vector<int64_t> shape = scales.shape;
+  shape[0] = count * 2 * kBytes;
+  return derive(blocks, gguf::TensorType::mxfp4, shape, [blocks, scales, count](int64_t row, std::span<std::byte> out) {
+    std::vector<std::byte> codes(count * kBytes), exponents(count);
+    blocks.read_rows(row * count, codes);
+    scales.read_rows(row, exponents);
+    // A byte of the source holds neighbours, and one of GGUF holds codes 16 apart.
+    auto next = out.begin();
+    for (int64_t block = 0; block < count; ++block) {
+      const auto code = [&](int i) { return codes[block * kBytes + i / 2] >> (i % 2 * 4) & std::byte{15}; };
+      *next++ = exponents[block];
+      for (int i = 0; i < kBytes; ++i) *next++ = code(i) | code(i + kBytes) << 4;
+    }
+  });
+}
+
+}  // namespace hunch::hub

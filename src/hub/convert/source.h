@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "gguf/reader.h"
+
+namespace hunch::hub {
+
+// Rows that are read on demand: those of a stored tensor, or a rearrangement of them. For one thread.
+struct Source : gguf::TensorInfo {
+  Source(const gguf::Tensor& tensor);  // NOLINT(google-explicit-constructor): a tensor is the plainest source
+
+  std::string path;  // for messages
+  // As gguf::Tensor::read_rows.
+  std::function<void(int64_t first_row, std::span<std::byte> out)> read_rows;
+};
+
+using IndexMap = std::function<int64_t(int64_t index)>;  // from the result's to the source's
+
+// `shape` has the source's width.
+Source pick_rows(const Source& source, std::vector<int64_t> shape, IndexMap source_row);
+// The result is F32.
+Source pick_columns(const Source& source, int64_t width, IndexMap source_column);
+Source map_values(const Source& source, std::function<float(float)> function);
+
+// Matrices of one shape become one tensor with a third dimension. Throws if their types differ.
+Source stack(std::vector<Source> matrices);
+// Of each matrix in such a tensor. It holds one of them in memory while it is being read.
+Source transpose(const Source& source);
+// Joins the codes and the exponents that safetensors keep apart, in GGUF's order.
+Source join_mxfp4(const Source& blocks, const Source& scales);
+
+}  // namespace hunch::hub

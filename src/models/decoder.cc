@@ -1,0 +1,96 @@
+#include "models/decoder.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace hunch {
+
+Decoder::Decoder(const gguf::Reader& file)
+    : file_(file), name_(file.metadata().string("general.architecture").value_or("")), keys_(file.metadata(), name_) {
+  blocks_ = keys_.integer("block_count", 1, 1024);
+  const int count = blocks_ - keys_.integer("nextn_predict_layers", 0, blocks_ - 1, 0);
+  const int width = keys_.integer("embedding_length", 1, 1 << 17);
+  shape_ = {.layers = count,
+            .width = width,
+            .vocabulary = static_cast<int>(embedding().rows()),
+            .context = keys_.integer("context_length", 1, 1 << 24),
+            .carried = width,
+            .last_cut = count - 1};
+  heads_ = keys_.integer("attention.head_count", 1, 1024);
+  kv_heads_ = keys_.by_layer("attention.head_count_kv", blocks_, 1, heads_, heads_);
+  head_width_ = keys_.integer("attention.key_length", 2, 1024, width / heads_);
+  epsilon_ = read_epsilon(file.metadata(), name_);
+  experts_used_ = keys_.integer("expert_used_count", 0, 1024, 0);
+  windows_.resize(blocks_);
+  if (output().shape != embedding().shape || embedding().width() != width) {
+    fail(ErrorKind::bad_file, "the model's embedding table, output matrix and stated width do not agree");
+  }
+}
+
+const gguf::Tensor& Decoder::output() const {
+  const gguf::Tensor* untied = Weights(file_).find("output");
+  return untied != nullptr ? *untied : embedding();
+}
+
+void Decoder::read_windows(int usual_period) {
+  const int window = std::min(keys_.integer("attention.sliding_window", 0, INT32_MAX, 0), 1 << 24);
+  if (window == 0 || (usual_period == 0 && window >= shape_.context)) return;  // Phi-3.5's way to say "none"
+  constexpr std::string_view kPattern = "attention.sliding_window_pattern";
+  const std::vector<bool> slides = keys_.pattern(kPattern, kPattern, shape_.layers, usual_period);
+  for (int index = 0; index < shape_.layers; ++index) windows_[index] = slides[index] ? window : 0;
+}
+
+Value Decoder::feed_forward(const Layer& l, Value x, Activation activation) const {
+  if (l.w.find("ffn_gate_inp") == nullptr) return l.ffn(x, activation);
+  return l.experts(x, l.linear(x, "ffn_gate_inp"), experts_used_, activation);
+}
+
+Recording Decoder::start(int context) const {
+  RopeStyle style = rope_style_;
+  style.context = context;
+  return {.rope = read_rope(file_, name_, head_width_, style)};
+}
+
+Graph Decoder::layers(int first, int end, const Taps& taps, int context) const {
+  if (first > shape_.last_cut || (end > shape_.last_cut && end < shape_.layers)) {
+    fail(ErrorKind::invalid_argument, "the model's layers from {} on share their caches, and must run on one machine",
+         shape_.last_cut);
+  }
+  Recording recording = start(context);
+  Graph& g = recording.graph;
+  const int width = shape_.width;
+  Value x = first == 0 ? g.embed(embedding()) : g.input(kHidden, shape_.carried);
+  if (first == 0 && embedding_scale_ != 1) x = g.scale(x, embedding_scale_);
+  if (shape_.carried > width) {
+    recording.inputs = first == 0 ? layer_inputs(g, x) : g.columns(x, {width, shape_.carried - width});
+    if (first > 0) x = g.columns(x, {0, width});
+  }
+
+  std::vector<Value> tapped;
+  if (const int earlier = count_taps_before(taps, first)) tapped.push_back(g.input(kTaps, earlier * width));
+  for (int index = first; index < end; ++index) {
+    const bool is_last = index == shape_.layers - 1;
+    const bool is_tapped = std::ranges::binary_search(taps, index);
+    x = layer(Layer(recording, file_, index, epsilon_, is_last && !is_tapped), x);
+    if (is_tapped) tapped.push_back(x);
+    if (is_tapped && is_last) x = g.select_rows(x);
+  }
+  if (const std::optional<Value> inputs = recording.inputs)
+    x = g.concat({x, end == shape_.layers ? g.select_rows(*inputs) : *inputs});
+  g.output(kHidden, x);
+  if (!tapped.empty()) g.output(kTaps, g.concat(std::move(tapped)));
+  return std::move(recording.graph);
+}
+
+Graph Decoder::head() const {
+  Graph g;
+  Value x = g.input(kHidden, shape_.carried);
+  if (shape_.carried > shape_.width) x = g.columns(x, {0, shape_.width});
+  x = g.linear(g.rms_norm(x, Weights(file_)["output_norm"], epsilon_), output());
+  const auto limit = static_cast<float>(keys_.real("final_logit_softcapping", 0, 1e6, 0));
+  g.output(kLogits, limit > 0 ? g.soft_cap(x, limit) : x);
+  return g;
+}
+
+}  // namespace hunch

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "models/architecture.h"
+
+// One file for each. registry.cc gives their names.
+namespace hunch {
+
+std::unique_ptr<Architecture> open_llama(const gguf::Reader& file);
+std::unique_ptr<Architecture> open_qwen3(const gguf::Reader& file);
+std::unique_ptr<Architecture> open_qwen35(const gguf::Reader& file);
+std::unique_ptr<Architecture> open_gemma3(const gguf::Reader& file);
+std::unique_ptr<Architecture> open_gemma4(const gguf::Reader& file);
+std::unique_ptr<Architecture> open_gpt_oss(const gguf::Reader& file);
+
+}  // namespace hunch

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string_view>
+
+#include "graph/graph.h"
+#include "models/weights.h"
+
+namespace hunch {
+
+struct HeadShape {
+  int heads;
+  int kv_heads;
+  int width;  // of each
+};
+
+struct Qkv {
+  Value q;
+  Value k;
+  Value v;
+};
+
+// What the layers of one graph share.
+struct Recording {
+  Graph graph;
+  Rope rope;
+  std::map<int, Cache> caches;  // by the layer that writes them
+  std::optional<Value> inputs;  // of single layers, side by side
+};
+
+// Records the usual parts of one layer, and finds their tensors by name.
+class Layer {
+ public:
+  Layer(Recording& recording, const gguf::Reader& file, int number, float epsilon, bool selects)
+      : g(recording.graph), shared(recording), w(file, number), index(number), epsilon_(epsilon), selects_(selects) {}
+
+  // In the model's last layer, only the rows that want output go on once the cache is written.
+  Value narrow(Value x) const { return selects_ ? g.select_rows(x) : x; }
+
+  Value norm(Value x, std::string_view name) const { return g.rms_norm(x, w[name], epsilon_); }
+  Value head_norm(Value x, std::string_view name, int width) const { return g.head_norm(x, w[name], width, epsilon_); }
+  // With its bias, if the file has one.
+  Value linear(Value x, std::string_view name) const { return g.linear(x, w[name], w.optional(name, ".bias")); }
+
+  // From three matrices, or from one that has them all.
+  Qkv project(Value x, const HeadShape& shape) const;
+  Qkv with_head_norms(Qkv x, const HeadShape& shape) const;
+  Qkv rotated(Qkv x, const Rope& rope) const { return {g.rope(x.q, rope), g.rope(x.k, rope), x.v}; }
+  // Writes the cache and attends to it. The result is narrowed.
+  Value attend(Qkv x, const HeadShape& shape, int window = 0, Scoring scoring = {}) const;
+
+  // The gate may be the first half of the matrix ffn_up.
+  Value ffn(Value x, Activation activation = Activation::silu, std::string_view suffix = "") const;
+  Value experts(Value x, Value scores, int used, Activation activation = Activation::silu) const;
+
+  Graph& g;
+  Recording& shared;
+  const Weights w;
+  const int index;
+
+ private:
+  float epsilon_;
+  bool selects_;
+};
+
+}  // namespace hunch

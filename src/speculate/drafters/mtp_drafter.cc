@@ -1,0 +1,172 @@
+#include "speculate/drafters/mtp_drafter.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "speculate/drafters/distribution.h"
+
+namespace hunch {
+
+void MtpDrafter::observe_taps(SequenceId sequence, int position, std::span<const float> taps) {
+  Sequence& state = sequences_[sequence];
+  std::vector<float>& data = state.waiting.data;
+  if (position != state.end()) {
+    data.clear();
+    state.first = position;
+  } else if (state.waiting.count() == kMaxWaiting) {
+    data.erase(data.begin(), data.begin() + std::ssize(data) / 2);
+    state.first += kMaxWaiting / 2;
+  }
+  state.waiting.width = static_cast<int>(taps.size());
+  data.insert(data.end(), taps.begin(), taps.end());
+}
+
+bool MtpDrafter::can_answer(SequenceId sequence, std::span<const Token> context) const {
+  const auto found = sequences_.find(sequence);
+  if (found == sequences_.end()) return false;
+  const Sequence& state = found->second;
+  return state.end() + 1 == context.size() && (state.waiting.count() > 0 || !state.nodes.empty());
+}
+
+int MtpDrafter::backlog(SequenceId sequence, std::span<const Token> /*context*/) const {
+  const auto state = sequences_.find(sequence);
+  return state == sequences_.end() ? 0 : state->second.waiting.count();
+}
+
+int MtpDrafter::read(SequenceId sequence, std::span<const Token> context, int /*tokens*/) {
+  constexpr int kChunk = 120;
+  constexpr int kRiding = 8;  // so few go with the root, where their rows are nearly free
+  int count = 0;
+  for (int left = 0; (left = backlog(sequence, context)) > kRiding; count += std::min(left - 1, kChunk)) {
+    Batch batch;
+    add_waiting(batch, sequence, context, std::min(left - 1, kChunk));
+    run(std::move(batch));
+  }
+  return count;
+}
+
+void MtpDrafter::add_row(Batch& batch, SequenceId sequence, NodeId parent, Token token, std::span<const float> state) {
+  if (batch.segments.empty() || batch.segments.back().sequence != sequence) {
+    batch.segments.push_back({sequence, {}, 0});
+    batch.nodes.emplace_back();
+  }
+  batch.nodes.back().push_back({next_node_++, parent, false});
+  batch.input.tokens.push_back(token);
+  Rows& states = batch.input.blocks[kHidden];
+  states.width = static_cast<int>(state.size());
+  states.data.insert(states.data.end(), state.begin(), state.end());
+}
+
+void MtpDrafter::add_waiting(Batch& batch, SequenceId sequence, std::span<const Token> context, int count) {
+  Sequence& state = sequences_[sequence];
+  std::vector<float>& data = state.waiting.data;
+  const auto end = data.begin() + ptrdiff_t{count} * state.waiting.width;
+  const Values entered =
+      stages_.entry->extend({}, {.blocks = {{kTaps, {state.waiting.width, {data.begin(), end}}}}}).get();
+  data.erase(data.begin(), end);
+  for (int row = 0; row < count; ++row)
+    add_row(batch, sequence, row == 0 ? kTip : next_node_ - 1, context[++state.first],
+            entered.blocks.at(kHidden).row(row));
+  batch.segments.back().certain = count;
+  state.held += count;
+  state.nodes.clear();  // a certain node ends the stage's tree
+  tokens_read_ += count;
+}
+
+void MtpDrafter::add_next(Batch& batch, const Query& query) {
+  Sequence& state = sequences_.at(query.sequence);
+  Path path;
+  if (state.waiting.count() > 0) {
+    add_waiting(batch, query.sequence, query.context, state.waiting.count());
+  } else {
+    const Estimate* parent = &state.nodes.at(path);
+    for (const Token token : query.path) {
+      path.push_back(token);
+      const auto known = state.nodes.find(path);
+      if (known == state.nodes.end()) break;
+      parent = &known->second;
+    }
+    if (state.nodes.contains(path) || parent->state.empty()) return;
+    add_row(batch, query.sequence, parent->id, path.back(), parent->state);
+  }
+  batch.nodes.back().back().wants_output = true;
+  batch.outputs.push_back(&(state.nodes[path] = {next_node_ - 1}));
+}
+
+void MtpDrafter::run(Batch batch) {
+  for (size_t i = 0; i < batch.segments.size(); ++i) batch.segments[i].nodes = batch.nodes[i];
+  const Values output = stages_.layer->extend(batch.segments, std::move(batch.input)).get();
+  for (int row = 0; row < batch.outputs.size(); ++row) {
+    const std::span<const float> state = output.blocks.at(kHidden).row(row);
+    batch.outputs[row]->state.assign(state.begin(), state.end());
+  }
+}
+
+// Text in other scripts has high token ids throughout.
+Stage& MtpDrafter::head_for(std::span<const Query> queries) const {
+  constexpr size_t kRecent = 32;
+  constexpr int kMostMisses = 6;
+  const auto needs_all = [&](const Query& query) {
+    const auto is_missing = [&](Token token) { return token >= stages_.short_vocabulary; };
+    return std::ranges::count_if(query.context.last(std::min(query.context.size(), kRecent)), is_missing) > kMostMisses;
+  };
+  return std::ranges::any_of(queries, needs_all) ? *stages_.head : *stages_.short_head;
+}
+
+// One pass is enough, unless a commit has replaced the estimates of the queries' ancestors with the truth.
+std::vector<std::vector<Proposal>> MtpDrafter::propose(std::span<const Query> queries) {
+  while (true) {
+    Batch batch;
+    for (const Query& query : queries) add_next(batch, query);
+    if (batch.segments.empty()) break;
+    run(std::move(batch));
+    ++passes_;
+  }
+
+  Rows states;
+  for (const Query& query : queries) {
+    const std::vector<float>& state =
+        sequences_.at(query.sequence).nodes.at({query.path.begin(), query.path.end()}).state;
+    states.width = static_cast<int>(state.size());
+    states.data.insert(states.data.end(), state.begin(), state.end());
+  }
+  const Values output = head_for(queries).extend({}, {.blocks = {{kHidden, std::move(states)}}}).get();
+  std::vector<std::vector<Proposal>> answers(queries.size());
+  for (int row = 0; row < answers.size(); ++row) answers[row] = proposals_from(output.blocks.at(kLogits).row(row));
+  return answers;
+}
+
+void MtpDrafter::commit(SequenceId sequence, std::span<const Token> /*context*/,
+                        std::span<const Verdict> /*verdicts*/) {
+  sequences_[sequence].nodes.clear();
+}
+
+// The last row of the cache has read the token at `first`, so both texts must have that.
+void MtpDrafter::fork(SequenceId from, SequenceId to, size_t length) {
+  const auto found = sequences_.find(from);
+  if (found == sequences_.end()) return;
+  const Sequence& source = found->second;
+  const int last = static_cast<int>(length) - 1;
+  const int held = source.held - std::max(source.first - last, 0);
+  if (held < 0) return;
+  const float* start = source.waiting.data.data();
+  const size_t floats =
+      size_t{1} * std::clamp(last + 1 - source.first, 0, source.waiting.count()) * source.waiting.width;
+  sequences_[to] = {held, std::min(source.first, last), {source.waiting.width, {start, start + floats}}};
+  stages_.layer->fork(from, to, held);
+}
+
+void MtpDrafter::release(SequenceId sequence) {
+  stages_.layer->release(sequence);
+  sequences_.erase(sequence);
+}
+
+size_t MtpDrafter::bytes(Selection sequences) const {
+  size_t floats = 0;
+  for (const auto& [id, state] : sequences_) {
+    if (!sequences || std::ranges::count(*sequences, id) > 0) floats += state.waiting.data.size();
+  }
+  return stages_.layer->cache_use(sequences).bytes + sizeof(float) * floats;
+}
+
+}  // namespace hunch
