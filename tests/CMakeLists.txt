@@ -1,6 +1,6 @@
 find_package(GTest REQUIRED)
 
-add_library(test_support STATIC support/files.cc support/random_blocks.cc support/random_model.cc)
+add_library(test_support STATIC support/families.cc support/files.cc support/random_blocks.cc support/random_model.cc)
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(test_support PRIVATE HUNCH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(test_support PUBLIC hunch_text GTest::gtest GTest::gmock)

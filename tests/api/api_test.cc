@@ -81,7 +81,7 @@ TEST(Api, RopeFrequenciesFollowTheBaseTheDivisorsAndTheLinearScale) {
 TEST(Api, AModelThatDoesNotFitTogetherIsRefusedWithTheCause) {
   const std::vector<std::pair<Edit, std::string>> cases = {
       {with_key("general.architecture", "mamba"), "the architecture 'mamba' is not supported"},
-      {with_key("llama.rope.scaling.type", "yarn"), "RoPE scaling 'yarn'"},
+      {with_key("llama.rope.scaling.type", "dynamic"), "RoPE scaling 'dynamic'"},
       {with_key("llama.block_count", "two"), "llama.block_count is not an integer"},
       {with_key("llama.block_count", 4'000'000'000), "outside the range"},
       {with_key("llama.block_count", 3), "lacks the tensor blk.2.attn_norm.weight"},
@@ -89,15 +89,18 @@ TEST(Api, AModelThatDoesNotFitTogetherIsRefusedWithTheCause) {
       {with_key("llama.attention.head_count_kv", 3), "cannot share"},
       {with_key("llama.attention.key_length", 10), "do not fit together"},
       {with_key("llama.embedding_length", 64), "do not agree"},
-      {with_key("llama.expert_count", 8), "mixture of experts"},
+      {[](gguf::Metadata&, Tensors& tensors) {
+         tensors.push_back({"blk.0.ffn_gate_inp.weight", gguf::TensorType::f32, {96, 8}});
+       },
+       "lacks the tensor blk.0.ffn_gate_exps.weight"},
       {[](gguf::Metadata&, Tensors& tensors) {
          tensors.back().shape = {128, 96};
        },
        "blk.1.ffn_down.weight has the shape [128, 96]"},
       {[](gguf::Metadata&, Tensors& tensors) {
-         tensors.push_back({"blk.0.attn_q.bias", gguf::TensorType::f32, {96}});
+         tensors.push_back({"blk.0.ffn_down.bias", gguf::TensorType::f32, {96}});
        },
-       "blk.0.attn_q.bias"},
+       "blk.0.ffn_down.bias"},
       {[](gguf::Metadata&, Tensors& tensors) {
          tensors[0].shape = tensors[2].shape = {96, 200};
        },

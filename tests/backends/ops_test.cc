@@ -168,15 +168,19 @@ TEST(Exp, IsAccurateAndTheSameInEveryLane) {
   }
 }
 
-TEST(Silu, GivesTheReferenceBitsAtTheExtremes) {
+TEST(Activations, GiveTheReferenceBitsAtTheExtremes) {
   Random random(4);
   std::vector<float> gate = random.normals(4096, 40);
   std::ranges::copy(std::array{0.0f, -0.0f, 1e30f, -1e30f, 1e-42f, 87.0f, -88.0f}, gate.begin());
   const std::vector<float> up = random.normals(gate.size());
   for (const auto& [name, kernels] : kernel_sets()) {
-    std::vector<float> y = gate;
-    kernels->silu_gate(y.data(), up.data(), static_cast<int>(y.size()));
-    EXPECT_TRUE(SameBits(y, reference::silu_gate(gate, up))) << name;
+    std::vector<float> y(gate.size());
+    for (const Activation kind : {Activation::silu, Activation::gelu, Activation::sigmoid, Activation::clamped_silu}) {
+      kernels->gate(kind, gate.data(), up.data(), static_cast<int>(y.size()), y.data());
+      EXPECT_TRUE(SameBits(y, reference::gated(kind, gate, up))) << name << ", " << static_cast<int>(kind);
+    }
+    kernels->soft_cap(gate.data(), 30, static_cast<int>(y.size()), y.data());
+    EXPECT_TRUE(SameBits(y, reference::soft_cap(gate, 30))) << name;
   }
 }
 
@@ -196,7 +200,7 @@ TEST(Attention, ReferenceIsASoftmaxAcrossChunks) {
     total += std::exp(score);
     for (int c = 0; c < 16; ++c) weighted[c] += std::exp(score) * values[c];
   }
-  const std::vector<float> result = reference::attend(query, entries, 0);
+  const std::vector<float> result = reference::attend(query, 0.25f, entries, 0);
   for (int c = 0; c < 16; ++c) EXPECT_NEAR(result[c], weighted[c] / total, 1e-5);
 }
 

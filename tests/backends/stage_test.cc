@@ -5,6 +5,7 @@
 
 #include "backends/fixture.h"
 #include "graph/stage_chain.h"
+#include "support/families.h"
 
 namespace hunch::test {
 namespace {
@@ -14,7 +15,14 @@ using Path = std::vector<Token>;
 // Plain decoding on the reference back end: one certain node at a time, in a sequence that holds nothing else.
 class PlainDecoder {
  public:
-  explicit PlainDecoder(const Graph& graph, CacheTypes types = {}) : backend_(types), stage_(backend_.compile(graph)) {}
+  explicit PlainDecoder(const Graph& graph, CacheTypes types = {})
+      : rewinds(graph.rewinds()),
+        selects(graph.shapes().back().selected),
+        backend_(types),
+        stage_(backend_.compile(graph)) {}
+
+  const bool rewinds;
+  const bool selects;  // rows for the nodes that want output, as a model's last layer does
 
   const std::vector<float>& row_after(const Path& path) {
     if (const auto known = rows_.find(path); known != rows_.end()) return known->second;
@@ -69,8 +77,7 @@ class RandomDriver {
     }
     const SequenceId from = id == 0 ? 0 : random_.below(kSequences);
     Path kept = sequences_[from].committed;
-    kept.resize(std::max(static_cast<int>(kept.size()) - random_.below(12), 0));
-    stage_.checkpoint(from);
+    if (plain_.rewinds) kept.resize(std::max(static_cast<int>(kept.size()) - random_.below(12), 0));
     if (from == id) {
       stage_.truncate(id, static_cast<int>(kept.size()));
     } else {
@@ -120,7 +127,7 @@ class RandomDriver {
         Provisional added = parent == kTip ? Provisional{{}, sequence.committed} : sequence.nodes.at(parent);
         added.ids.push_back(node.id);
         added.path.push_back(tokens.emplace_back(random_.below(RandomModel::kVocabulary)));
-        if (node.wants_output) wanted.push_back(added.path);
+        if (node.wants_output || !plain_.selects) wanted.push_back(added.path);
         sequence.nodes[node.id] = std::move(added);
         if (i < certain) sequence.commit(node.id);
       }
@@ -191,6 +198,58 @@ TEST(Stage, AChainOfStagesEqualsOne) {
       stages.push_back((i == 2 ? slow : fast).compile(model->layers(cuts[i - 1], cuts[i])));
     StageChain stage(std::move(stages));
     drive(stage, plain, 58, 60);
+  }
+}
+
+class EachFamily : public testing::TestWithParam<Family> {};
+INSTANTIATE_TEST_SUITE_P(, EachFamily, testing::ValuesIn(families()), testing::PrintToStringParamName());
+
+// Three layers have every kind. A whole page leaves a window after the second prompt; the longest ends before a key
+// chunk.
+TEST_P(EachFamily, RandomOperationsEqualPlainDecodingOnEveryKernelSet) {
+  const OpenModel model(GetParam().model);
+  const Graph graph = model->layers(0, model->shape().last_cut < 3 ? kFamilyLayers : 3);
+  for (const int prompt_length : {3, GetParam().name == "gpt_oss" ? 251 : 80}) {
+    const CacheTypes types = kAllCacheTypes[prompt_length == 3 ? 1 : 0];
+    PlainDecoder plain(graph, types);
+    int threads = 0;
+    for (const auto& [name, kernels] : kernel_sets()) {
+      SCOPED_TRACE(name + " after " + std::to_string(prompt_length));
+      CpuBackend backend(*kernels, ++threads, types);
+      drive(*backend.compile(graph), plain, prompt_length, 16);
+    }
+  }
+}
+
+TEST(Stage, ASlidingLayersCacheStaysBounded) {
+  const OpenModel model(family("phi3"));
+  CpuBackend backend(cpu::kernels_for(best_isa()), 1);
+  const auto stage = backend.compile(model->layers(0, 1));
+  for (int done = 0; done < 1000; done += 50) {
+    prefill(*stage, 0, done, Path(50, 7));
+    EXPECT_LE(stage->cache_use().bytes, 2 * stage->cache_use().sliding_page_bytes) << done;
+  }
+  EXPECT_GT(stage->cache_use().bytes, 0);
+}
+
+TEST(Stage, ACacheThatCannotRewindSaysSo) {
+  for (const char* name : {"gemma3", "qwen35"}) {
+    const OpenModel model(family(name));
+    CpuBackend backend(cpu::kernels_for(best_isa()), 1);
+    const auto stage = backend.compile(model.all_layers());
+    prefill(*stage, 0, 0, Path(9, 7));
+    EXPECT_THAT([&] { stage->fork(0, 1, 8); }, FailsWith("cannot go back from 9 positions to 8"));
+    const size_t bytes = stage->cache_use().bytes;
+    stage->fork(0, 1, 9);
+    EXPECT_EQ(stage->cache_use().bytes, bytes) << "a checkpoint costs nothing until one side moves on";
+  }
+}
+
+TEST(Rope, LongRopeFollowsTheContext) {
+  const OpenModel model(family("phi3"));
+  for (const auto& [context, kind] : {std::pair(100, "short"), {101, "long"}, {0, "long"}}) {
+    const float divisor = model.file().find(fmt::format("rope_factors_{}.weight", kind))->read_floats()[0];
+    EXPECT_DOUBLE_EQ(model->layers(0, 1, {}, context).ropes()[0].frequencies[0], 1.0 / divisor) << context;
   }
 }
 
@@ -311,6 +370,12 @@ TEST(Contract, AllTypesTogetherHaveTheRecordedHash) {
   for (const TensorType type : all_types())
     hash = mix_bits(hash + logits_hash({.type = type, .layers = 1, .width = 256, .hidden = 256, .tied = true}, 5));
   EXPECT_EQ(hash, 0x1fb6e571db4bda29) << std::hex << hash;
+}
+
+TEST(Contract, TheFamiliesTogetherHaveTheRecordedHash) {
+  uint64_t hash = 0;
+  for (const Family& each : families()) hash = mix_bits(hash + logits_hash(each.model, 50));
+  EXPECT_EQ(hash, 0xbb164a37b27d5415) << std::hex << hash;
 }
 
 TEST(Stage, CacheGrowsWithUseAndForksSharePages) {

@@ -69,6 +69,7 @@ class Simulation {
   Scheduler& scheduler() { return scheduler_; }
 
   // In milliseconds:
+  std::function<double(int rows)> streaming = [](int /*rows*/) { return 60; };
   double tree_row = 12;
   double prompt_row = 12;  // of a long prompt
   double position = 0;     // in the target's cache of any running request
@@ -80,7 +81,8 @@ class Simulation {
   LanguageModel model(Script script, double cost, int& rows_run) {
     auto stage = std::make_unique<ScriptedStage>(std::move(script));
     stage->on_pass = [this, cost, &rows_run](int rows) {
-      clock_ += cost * std::max(60.0, (rows < 32 ? tree_row : prompt_row) * rows);
+      clock_ += cost * std::max(&rows_run == &target_rows_ ? streaming(rows) : 60.0,
+                                (rows < 32 ? tree_row : prompt_row) * rows);
       rows_run += rows;
       if (&rows_run != &target_rows_) return;
       for (const RequestStatus& request : scheduler_.status().requests) clock_ += position * request.cached_tokens;
@@ -149,6 +151,27 @@ TEST(SelfTuning, KeepsUpWithTheBestPinnedSetting) {
           best = std::min(best, milliseconds({.nodes = passes, .passes = passes}));
         EXPECT_GT(best / milliseconds({}), 0.95) << tree_row << ", " << accuracy << ", " << replies;
       }
+    }
+  }
+}
+
+// Four fifths of a step are experts, and a row uses one in sixteen: by chance, or much like its neighbours.
+TEST(SelfTuning, AMixturePaysForTheExpertsThatItsGuessesTouch) {
+  for (const double independence : {0.3, 1.0}) {
+    for (const double accuracy : {0.0, 0.5, 0.95}) {
+      const auto milliseconds = [&](Pins pins) {
+        Simulation simulation(writes_prose, draft_model(accuracy), 0.08, pins);
+        simulation.scheduler().speculator().expect_mixture({0.8, 1.0 / 16});
+        simulation.streaming = [=](int rows) {
+          return 12 + 48 * 16 * (1 - std::pow(15.0 / 16, 1 + independence * (rows - 1)));
+        };
+        simulation.run(greedy(prompt_of(40)), 500);
+        return simulation.milliseconds;
+      };
+      const double own = milliseconds({});
+      EXPECT_GT(milliseconds({.nodes = 0, .passes = 0}) / own, 0.97) << independence << ", " << accuracy;
+      for (const int passes : {1, 2, 4})
+        EXPECT_GT(milliseconds({.nodes = passes, .passes = passes}) / own, 0.93) << independence << ", " << accuracy;
     }
   }
 }

@@ -107,7 +107,7 @@ class Cluster {
     own.threads = 1;
     ModelLayers& layers = coordinators_.emplace_back(model_, own);
     return {ring::form_ring(layers, *dialler_, options, kContext, patience),
-            layers.backend().compile(model_.parts().architecture->head())};
+            layers.backend().compile(model_.parts().architecture->head()), model_.parts().architecture->rewinds()};
   }
 
   // The options of a machine with room for so many layers, and no more.

@@ -45,7 +45,7 @@ TEST(Planner, BalancesAsWellAsTryingEveryCut) {
     SCOPED_TRACE(seed);
     Random random(seed);
     const auto bytes = [&](int most) { return static_cast<uint64_t>(random.between(1, most)); };
-    Demand demand{{}, 64, bytes(50), bytes(200), bytes(200), bytes(100)};
+    Demand demand{{}, 64, INT32_MAX, bytes(50), bytes(200), bytes(200), bytes(100)};
     for (int layer = random.between(1, 10); layer > 0; --layer) demand.layers.push_back({bytes(100), bytes(4)});
     std::vector<Machine> machines(random.between(1, 5));
     for (Machine& machine : machines)

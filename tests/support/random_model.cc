@@ -27,7 +27,8 @@ void write_random_weights(const std::filesystem::path& path, const gguf::Metadat
       continue;
     }
     std::vector<float> values = random.normals(tensor.rows() * tensor.width(), magnitude);
-    for (float& value : values) value += is_gain ? 1 : 0;
+    const bool is_decay_rate = tensor.name.ends_with("ssm_a");
+    for (float& value : values) value = is_decay_rate ? -std::abs(value) : value + (is_gain ? 1.0f : 0.0f);
     writer.write_rows(values);
   }
   writer.commit();

@@ -102,8 +102,7 @@ void move_qwen35_layer(const Json& config, const Mover& layer, bool is_recurrent
   if (expert_count(config) == 0) return layer.ffn(sizes.width, sizes.ffn_width);
   layer.experts(sizes.width, sizes.expert_width, expert_count(config));
   layer.ffn(sizes.width, shared_expert_width(config), "mlp.shared_expert.", "_shexp");
-  layer.put("ffn_gate_inp_shexp.weight",
-            pick_rows(layer.take("mlp.shared_expert_gate.weight", {sizes.width, 1}), {sizes.width}, std::identity()));
+  layer.matrix("ffn_gate_inp_shexp", "mlp.shared_expert_gate", sizes.width, 1);
 }
 
 // Fine-tunes often keep the head in their configuration and lose its tensors, so those decide.
