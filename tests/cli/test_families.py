@@ -1,0 +1,143 @@
+"""Each family against what transformers and llama.cpp computed for the same seeded weights (docs/models.md)."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from conftest import ROOT, hunch, replies, serve
+from seeded_checkpoint import (
+    MTP_PROMPTS,
+    PRINTABLE,
+    TEXT,
+    VOCABULARY,
+    digest_of_tensors,
+    neutral_value,
+    seeded_tensors,
+    ungrouped,
+    write_checkpoint,
+)
+
+import gguf
+from hunch import FeatureReader, Model
+
+CASES = {file.stem: json.loads(file.read_text()) for file in sorted((ROOT / "tests/data/families").glob("*.json"))}
+# Each makes a model another one.
+WRONG_SETTINGS = {
+    "sliding_window": lambda window: window + 1,
+    "rope_theta": lambda base: 2 * base,
+    "factor": lambda factor: factor / 2,
+    "long_factor": lambda factors: factors[::-1],
+    "short_factor": lambda factors: factors[::-1],
+    "llama_4_scaling_beta": lambda _: 0,
+    "query_pre_attn_scalar": lambda scalar: 2 * scalar,
+    "final_logit_softcapping": lambda limit: 2 * limit,
+    "num_experts_per_tok": lambda count: count - 1,
+    "top_k_experts": lambda count: count - 1,
+}
+
+
+def cases_with(field):
+    return pytest.mark.parametrize("case", [pytest.param(c, id=name) for name, c in CASES.items() if field in c])
+
+
+def tensors_of(case):
+    return seeded_tensors(case["config"], ungrouped(case["tensors"]))
+
+
+def converted(folder, case, tensors=None, config=None, tensor_type="f32"):
+    write_checkpoint(folder, config or case["config"], tensors or tensors_of(case), case["wrapper"])
+    result = hunch("convert", folder, "-o", folder / "m.gguf", "--type", tensor_type)
+    assert result.returncode == 0, result.stderr
+    return folder / "m.gguf"
+
+
+def error_of(file, expected):
+    scored = FeatureReader(Model(file), [], threads=1).read(TEXT[:-1], top_k=VOCABULARY)
+    log_probs = scored.top_log_probs[scored.top_ids == np.array(TEXT[1:])[:, None]]
+    return np.abs(log_probs - expected).max()
+
+
+def with_keys(file, keys):
+    """A copy with other keys for its architecture."""
+    reader = gguf.GGUFReader(file)
+    writer = gguf.GGUFWriter(file.with_name("keys.gguf"), reader.fields["general.architecture"].contents())
+    tokenizer = {k: [f.types[-1].name, f.contents()] for k, f in reader.fields.items() if k.startswith("tokenizer.")}
+    for key, (kind, value) in (tokenizer | keys).items():
+        types = [gguf.GGUFValueType.ARRAY] * isinstance(value, list) + [gguf.GGUFValueType[kind]]
+        writer.add_key_value(key, value, *types)
+    for tensor in reader.tensors:
+        writer.add_tensor(tensor.name, tensor.data, raw_dtype=tensor.tensor_type)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return file.with_name("keys.gguf")
+
+
+def wrong_configs(config):
+    for key, value in config.items():
+        if isinstance(value, dict):
+            yield from ((f"{key}.{name}", config | {key: inner}) for name, inner in wrong_configs(value))
+        elif key in WRONG_SETTINGS and value is not None:
+            yield key, config | {key: WRONG_SETTINGS[key](value)}
+
+
+@cases_with("transformers")
+def test_safetensors_give_what_transformers_gives(case, tmp_path):
+    assert error_of(converted(tmp_path, case), case["transformers"]) < case["tolerance"]
+
+
+@cases_with("llama_cpp")
+def test_llama_cpps_own_file_gives_what_it_gives(case, tmp_path):
+    file = converted(tmp_path, case)
+    assert digest_of_tensors(file) == case["llama_cpp_tensors"], "so with its keys, this is its file"
+    assert error_of(with_keys(file, case["llama_cpp_keys"]), case["llama_cpp"]) < case["tolerance"]
+
+
+@cases_with("transformers")
+def test_a_lost_norm_bias_or_gate_would_be_noticed(case, tmp_path):
+    tensors = tensors_of(case)
+    kinds = {}
+    for name, values in tensors.items():
+        is_gate = re.search(r"gate\.weight|router|in_proj_[abz]\.", name)
+        if (values.ndim == 1 or name.endswith("bias") or is_gate) and not name.startswith("mtp."):
+            kinds.setdefault(re.sub(r"\.\d+\.", ".N.", name), []).append(name)
+    assert len(kinds) >= 3
+    for kind, names in kinds.items():
+        lost = {name: np.full_like(tensors[name], neutral_value(case["config"], name)) for name in names}
+        assert error_of(converted(tmp_path, case, tensors | lost), case["transformers"]) > case["tolerance"], kind
+
+
+@cases_with("transformers")
+def test_a_wrong_window_rotation_or_scale_would_be_noticed(case, tmp_path):
+    unnoticed = [
+        setting.rpartition(".")[2]
+        for setting, config in wrong_configs(case["config"])
+        if error_of(converted(tmp_path, case, config=config), case["transformers"]) < case["tolerance"]
+    ]
+    # LongRoPE uses one of its two lists.
+    assert unnoticed in ([["short_factor"], ["long_factor"]] if "longrope" in str(case["config"]) else [[]])
+
+
+@cases_with("transformers")
+def test_a_quantised_copy_speculates_to_the_same_reply(case, tmp_path):
+    file = converted(tmp_path, case, tensor_type="q4_k_m")
+    asked = ["--cold", "-n", 24, "--temp", 0, "one two one two one"]
+    [plain], [drafted] = replies(file, "--drafters", "none", *asked), replies(file, "--tree-size", 6, *asked)
+    assert drafted["ids"] == plain["ids"]
+    assert drafted["timings"]["draft_n"] > 0
+
+
+@cases_with("mtp_chains")
+def test_the_prediction_head_guesses_what_the_reference_does(case, tmp_path):
+    tensors = tensors_of(case)
+    sure_and_printable = np.zeros_like(tensors["lm_head.weight"])
+    sure_and_printable[PRINTABLE] = 30 * tensors["lm_head.weight"][PRINTABLE]
+    file = converted(tmp_path, case, tensors | {"lm_head.weight": sure_and_printable})
+    for length, chain in zip(MTP_PROMPTS, case["mtp_chains"], strict=True):
+        body = {"messages": [{"role": "user", "content": bytes(TEXT[:length]).decode()}], "show_drafts": True}
+        with serve(file, "--cold", "--drafters", "mtp", "--tree-size", 3, "--draft-passes", 3) as server:
+            events = server.events("/v1/chat/completions", body | {"temperature": 0, "max_tokens": 8})
+        tree = next(event["hunch"]["tree"] for event in events if "tree" in event.get("hunch", {}))
+        assert [(node["text"], node["parent"]) for node in tree] == list(zip(chain, range(-1, 3), strict=True))
