@@ -156,6 +156,10 @@ CASES = {
         | {"attention_k_eq_v": True, "num_global_key_value_heads": 1}
         | {"enable_moe_block": True, "num_experts": 8, "top_k_experts": 3, "moe_intermediate_size": 32}
     ),
+    "gemma4-unified": Case(
+        small("Gemma4UnifiedForCausalLM", "gemma4_unified_text", moe_intermediate_size=None, **GEMMA4, **layer_types("sf")),
+        multimodal("Gemma4UnifiedForConditionalGeneration", "gemma4_unified", INSIDE, "model.embed_audio.norm.weight"),
+    ),
     "gpt-oss": Case(GPT_OSS),
     "gpt-oss-ramp": Case(GPT_OSS | {"rope_theta": 100}, llama_cpp_lacks="a ramp that is not rounded"),
     # Every expert is used, because activations of 8 bits would change the choice now and then.

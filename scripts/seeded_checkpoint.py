@@ -53,7 +53,7 @@ def seeded(config: Config, name: str, shape: list[int]) -> NDArray[Any]:
         values *= 1.2 / np.sqrt(shape[-1])
     if config["model_type"] == "gpt_oss" and name.endswith("_proj"):  # so that its clamps matter
         values *= 3 if "gate_up" in name else 0.1
-    if config["model_type"] == "gemma4_text" and name.endswith("k_norm.weight"):  # it has no other scale for scores
+    if config["model_type"].startswith("gemma4") and name.endswith("k_norm.weight"):  # it has no other scale for scores
         values *= 0.25
     return values.astype(np.float32)
 

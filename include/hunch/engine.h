@@ -24,7 +24,7 @@ struct EngineOptions {
   // Drafters by name: "suffix", "prediction", "ngram", "recycle", "model", "block", "mtp". Default: all. None: plain
   // decoding.
   std::optional<std::vector<std::string>> drafters;
-  std::optional<Model> draft_model;  // see paired_draft_model
+  std::optional<Model> draft_model;  // see paired_draft_model; or a file with only a prediction head
 
   // Where `save` keeps measured costs and acceptance, which hold no text, for a warm start. Empty: start cold.
   std::filesystem::path tuning_folder;

@@ -47,9 +47,14 @@ void add_block_model(MemoryNeeds& needs, const BackendChoice& choice, const Mode
                                     BlockDrafter::kBlocksAPass * block.dflash.block_size * shape.vocabulary);
 }
 
-// Its weights are in the target's file.
-void add_mtp(MemoryNeeds& needs, const BackendChoice& choice, const Architecture& target, int context) {
-  needs.cache += cache_bytes(target.mtp().layer, choice, context);
+// It borrows the target's embedding table and head, and its own weights may be in the target's file.
+void add_mtp(MemoryNeeds& needs, const BackendChoice& choice, const Architecture& target, const Architecture& owner,
+             int context) {
+  const Graph layer = owner.mtp(target).layer;
+  for (const auto& [tensor, share] : layer.tensors()) {
+    if (&owner != &target && tensor.name.starts_with("blk.")) needs.weights += choice.bytes_of(tensor);
+  }
+  needs.cache += cache_bytes(layer, choice, context);
   needs.working += sizeof(float) * MtpDrafter::kMaxWaiting * target.shape().width;
 }
 
@@ -57,15 +62,15 @@ void add_mtp(MemoryNeeds& needs, const BackendChoice& choice, const Architecture
 
 double DraftModels::bytes_a_step(const Model& target) const {
   if (block != nullptr) return DFlash(block->parts().dflash, *target.parts().architecture).bytes_a_step();
-  if (mtp) {
-    const MtpGraphs graphs = target.parts().architecture->mtp();
+  if (mtp != nullptr) {
+    const MtpGraphs graphs = mtp->parts().architecture->mtp(*target.parts().architecture);
     return graphs.layer.bytes_a_row() + graphs.short_head.bytes_a_row();
   }
   return model != nullptr ? model->parts().bytes_a_step() : 0;
 }
 
 Taps DraftModels::taps(const Model& target) const {
-  if (mtp) return {target.parts().architecture->shape().layers - 1};
+  if (mtp != nullptr) return {target.parts().architecture->shape().layers - 1};
   return block != nullptr ? DFlash(block->parts().dflash, *target.parts().architecture).taps() : Taps();
 }
 
@@ -88,7 +93,8 @@ MemoryNeeds BackendChoice::memory_for(const Model& model, const DraftModels& dra
   add_model(needs, *this, model.parts(), context);
   if (draft.model != nullptr) add_model(needs, *this, draft.model->parts(), std::min(context, ModelDrafter::kMaxHeld));
   if (draft.block != nullptr) add_block_model(needs, *this, model.parts(), draft.block->parts(), context);
-  if (draft.mtp) add_mtp(needs, *this, *model.parts().architecture, context);
+  if (draft.mtp != nullptr)
+    add_mtp(needs, *this, *model.parts().architecture, *draft.mtp->parts().architecture, context);
   return needs;
 }
 

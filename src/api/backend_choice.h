@@ -12,7 +12,7 @@ namespace hunch {
 struct DraftModels {
   const Model* model = nullptr;
   const BlockModel* block = nullptr;
-  bool mtp = false;  // the target's own head
+  const Model* mtp = nullptr;  // whose file has the prediction head; mostly the target
 
   // The weights that one of its passes reads through.
   double bytes_a_step(const Model& target) const;

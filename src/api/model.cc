@@ -23,6 +23,7 @@ Model::Parts::Parts(const std::filesystem::path& path)
 }
 
 double Model::Parts::bytes_a_step() const {
+  if (architecture->shape().is_mtp_alone) return architecture->mtp(*architecture).layer.bytes_a_row();
   return architecture->layers(0, architecture->shape().layers).bytes_a_row() + architecture->head().bytes_a_row();
 }
 

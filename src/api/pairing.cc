@@ -58,6 +58,12 @@ std::optional<std::string> paired_draft_model(const Model& target) {
 }
 
 void check_draft_model(const Model& target, const Model& draft) {
+  const ModelShape shape = draft.parts().architecture->shape();
+  if (shape.is_mtp_alone &&
+      draft.parts().architecture->embedding().shape != target.parts().architecture->embedding().shape) {
+    fail(ErrorKind::invalid_argument, "the prediction head is for another model, of width {} and with {} tokens",
+         shape.width, shape.vocabulary);
+  }
   const text::Tokenizer& ours = target.parts().tokenizer;
   const text::Tokenizer& theirs = draft.parts().tokenizer;
   if (std::abs(ours.size() - theirs.size()) > kMaxPadding) {

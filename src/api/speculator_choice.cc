@@ -26,6 +26,16 @@ bool wants(const EngineOptions& options, std::string_view drafter) {
   return !options.drafters || std::ranges::count(*options.drafters, drafter) > 0;
 }
 
+// `draft_model` may also be a prediction head that was published apart from its model.
+bool has_draft_model(const EngineOptions& options) {
+  return options.draft_model && !options.draft_model->parts().architecture->shape().is_mtp_alone;
+}
+
+const Model* owner_of_mtp(const Model& target, const EngineOptions& options) {
+  if (options.draft_model && !has_draft_model(options)) return &*options.draft_model;
+  return target.parts().architecture->shape().has_mtp ? &target : nullptr;
+}
+
 std::unique_ptr<CostlyDrafter> model_drafter(const Model& target, const Model& draft, Backend& backend) {
   return std::make_unique<ModelDrafter>(
       draft.parts().architecture->compile(backend),
@@ -71,8 +81,8 @@ Pins pins_of(const EngineOptions& options) {
 
 DraftModels draft_models_in_use(const Model& target, const EngineOptions& options) {
   if (options.block_model && wants(options, "block")) return {.block = &*options.block_model};
-  if (options.draft_model && wants(options, "model")) return {.model = &*options.draft_model};
-  return {.mtp = target.parts().architecture->shape().has_mtp && wants(options, "mtp")};
+  if (has_draft_model(options) && wants(options, "model")) return {.model = &*options.draft_model};
+  return {.mtp = wants(options, "mtp") ? owner_of_mtp(target, options) : nullptr};
 }
 
 Speculator make_speculator(const Model& model, const EngineOptions& options, Backend& backend,
@@ -85,11 +95,11 @@ Speculator make_speculator(const Model& model, const EngineOptions& options, Bac
     if (std::find(kNames.begin(), kNames.end(), name) == kNames.end()) {
       fail(ErrorKind::invalid_argument, "there is no drafter '{}'; the drafters are {}", name, fmt::join(kNames, ", "));
     }
-    if (name == "model" && !options.draft_model)
+    if (name == "model" && !has_draft_model(options))
       fail(ErrorKind::invalid_argument, "the drafter 'model' needs a draft model");
     if (name == "block" && !options.block_model)
       fail(ErrorKind::invalid_argument, "the drafter 'block' needs a block drafter's file");
-    if (name == "mtp" && !model.parts().architecture->shape().has_mtp)
+    if (name == "mtp" && owner_of_mtp(model, options) == nullptr)
       fail(ErrorKind::invalid_argument, "the drafter 'mtp' needs a model whose file has a multi-token prediction head");
   }
 
@@ -102,9 +112,10 @@ Speculator make_speculator(const Model& model, const EngineOptions& options, Bac
   std::unique_ptr<CostlyDrafter> costly;
   if (draft.model != nullptr) costly = model_drafter(model, *draft.model, backend);
   if (draft.block != nullptr) costly = block_drafter(model, *draft.block, options, backend);
-  if (draft.mtp) {
-    costly = std::make_unique<MtpDrafter>(model.parts().architecture->mtp().compile(backend),
-                                          draft.bytes_a_step(model) / model.parts().bytes_a_step());
+  if (draft.mtp != nullptr) {
+    costly =
+        std::make_unique<MtpDrafter>(draft.mtp->parts().architecture->mtp(*model.parts().architecture).compile(backend),
+                                     draft.bytes_a_step(model) / model.parts().bytes_a_step());
   }
   Speculator speculator(std::move(free), std::move(costly), pins, std::move(clock));
   speculator.expect_mixture(mixture_of(model.parts()));

@@ -106,6 +106,7 @@ void Admission::start(SequenceId id, Job& job, const Match& match) {
   }
   job.state = Job::State::running;
   if (caches_.rewinds()) return;
+  if (match.length > 0) prefixes_.refresh(match.sequence);
   plan_checkpoints(job);
   reach(id, job);
 }
@@ -114,7 +115,8 @@ void Admission::start(SequenceId id, Job& job, const Match& match) {
 void Admission::plan_checkpoints(Job& job) const {
   // The next turn repeats all but the opening of the reply, from which templates remove the start of the thinking.
   constexpr int kOpening = 8;
-  constexpr int kSpacing = 4096;  // bounds what an edit costs, at about a third more memory
+  // Bounds what an edit costs, for a third more memory at most.
+  const int spacing = std::max(4096, 3 * caches_.checkpoint_positions());
   job.checkpoints.clear();
   if (!job.request().reuse_prefix || job.generation.has_begun()) return;
   const int last = job.generation.prompt_size() - kOpening;
@@ -123,7 +125,7 @@ void Admission::plan_checkpoints(Job& job) const {
   // Two prompts have parted here, as after a system message, so a third may too.
   const int parting = prefixes_.longest_common(job.request().tenant, reusable(job));
   if (parting >= job.cached + kWorthKeeping && parting + kWorthKeeping <= last) job.checkpoints.insert(parting);
-  for (int length = job.cached + kSpacing; length + kSpacing / 2 <= last; length += kSpacing)
+  for (int length = job.cached + spacing; length + spacing / 2 <= last; length += spacing)
     job.checkpoints.insert(length);
 }
 

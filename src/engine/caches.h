@@ -44,6 +44,11 @@ class Caches {
     const CacheUse page = target_.cache_use();
     return ceil_div(bytes, std::max<size_t>(page.page_bytes, 1)) * page.page_positions;
   }
+  // The positions whose pages take as much memory as a checkpoint's own window or state.
+  int checkpoint_positions() const {
+    constexpr size_t kMost = 1 << 14;  // for a model with no other cache
+    return static_cast<int>(std::min(positions_for(target_.cache_use().fixed_bytes()), kMost));
+  }
   // The most that `bytes` may be, given this machine's budget and the memory of the others.
   size_t limit(size_t budget) const {
     const size_t target = target_.cache_use().limit;

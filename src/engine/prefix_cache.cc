@@ -1,6 +1,7 @@
 #include "engine/prefix_cache.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace hunch {
 
@@ -30,40 +31,72 @@ SequenceId PrefixCache::copy(SequenceId sequence, size_t length) {
   return next_id_--;
 }
 
+bool PrefixCache::Entry::extends(const Entry& other) const {
+  return tokens.size() > other.tokens.size() && tenant == other.tenant &&
+         std::equal(other.tokens.begin(), other.tokens.end(), tokens.begin());
+}
+
+void PrefixCache::bring_forward(Place entry) {
+  entry->used_at = ++uses_;
+  entries_.splice(entries_.begin(), entries_, entry);
+}
+
+void PrefixCache::refresh(SequenceId id) {
+  if (const auto entry = std::ranges::find(entries_, id, &Entry::id); entry != entries_.end()) bring_forward(entry);
+}
+
 void PrefixCache::add(SequenceId sequence, std::string_view tenant, std::span<const Token> tokens, bool was_drafted) {
   if (tokens.empty()) return;
-  for (auto entry = entries_.begin(); entry != entries_.end();) {
-    const size_t common = entry->tenant == tenant ? common_length(entry->tokens, tokens) : 0;
-    const bool is_comparable = caches_.rewinds() || entry->tokens.size() == tokens.size();
-    if (is_comparable && common == entry->tokens.size()) {
-      caches_.release(entry->id);
-      entry = entries_.erase(entry);
-    } else if (is_comparable && common == tokens.size()) {
-      return entries_.splice(entries_.begin(), entries_, entry);
-    } else {
-      ++entry;
+  for (auto next = entries_.begin(); next != entries_.end();) {
+    const auto entry = next++;
+    if (entry->tenant != tenant || (!caches_.rewinds() && entry->tokens.size() != tokens.size())) continue;
+    const size_t common = common_length(entry->tokens, tokens);
+    if (common == entry->tokens.size()) {
+      remove(entry);
+    } else if (common == tokens.size()) {
+      return bring_forward(entry);
     }
   }
   if (entries_.size() == kMaxEntries) {
-    caches_.release(entries_.back().id);
-    entries_.pop_back();
+    remove(least_useful());
     ++evictions_;
   }
+  const int base = caches_.rewinds() ? 0 : find(tenant, tokens).length;
   entries_.push_front(
-      {copy(sequence, tokens.size()), std::string(tenant), {tokens.begin(), tokens.end()}, was_drafted});
+      {copy(sequence, tokens.size()), std::string(tenant), {tokens.begin(), tokens.end()}, was_drafted, ++uses_, base});
+  if (caches_.rewinds()) return;
+  for (Entry& other : entries_) {
+    if (other.base == base && other.extends(entries_.front())) other.base = static_cast<int>(tokens.size());
+  }
+}
+
+void PrefixCache::remove(Place entry) {
+  for (Entry& other : entries_) {
+    if (other.base == entry->tokens.size() && other.extends(*entry)) other.base = entry->base;
+  }
+  caches_.release(entry->id);
+  entries_.erase(entry);
+}
+
+PrefixCache::Place PrefixCache::least_useful() {
+  constexpr size_t kLatest = 2;  // which one request leaves for its next turn
+  if (caches_.rewinds() || entries_.size() <= kLatest) return std::prev(entries_.end());
+  const double own_memory = caches_.checkpoint_positions();
+  return std::ranges::min_element(std::next(entries_.begin(), kLatest), entries_.end(), {}, [&](const Entry& entry) {
+    const auto saved = static_cast<double>(entry.tokens.size() - entry.base);
+    return saved / (saved + own_memory) / static_cast<double>(uses_ - entry.used_at);
+  });
 }
 
 void PrefixCache::evict(size_t bytes) {
-  Entry& oldest = entries_.back();
-  const SequenceId whole = oldest.id;
+  const auto victim = least_useful();
   const size_t lost = caches_.positions_for(bytes);
-  if (caches_.rewinds() && lost < oldest.tokens.size()) {
-    oldest.tokens.resize(oldest.tokens.size() - lost);
-    oldest.id = copy(whole, oldest.tokens.size());
+  if (caches_.rewinds() && lost < victim->tokens.size()) {
+    victim->tokens.resize(victim->tokens.size() - lost);
+    caches_.release(std::exchange(victim->id, copy(victim->id, victim->tokens.size())));
   } else {
-    entries_.pop_back();
+    remove(victim);
   }
-  caches_.release(whole);
   ++evictions_;
 }
 

@@ -22,6 +22,7 @@ struct Match {
 // back from the end of the oldest, so that a long conversation loses no more than is needed.
 //
 // Where the caches cannot rewind, an entry is a checkpoint: it serves only whole, and a longer one does not replace it.
+// The first to go is the one that saves the least reading for its memory and its age, so a long conversation thins out.
 class PrefixCache {
  public:
   static constexpr size_t kMaxEntries = 1024;
@@ -34,6 +35,8 @@ class PrefixCache {
   int longest_common(std::string_view tenant, std::span<const Token> text) const;
   // Keeps the start of `sequence`, which has `tokens` committed, under an id of its own.
   void add(SequenceId sequence, std::string_view tenant, std::span<const Token> tokens, bool was_drafted);
+  // The entry has served a request. Other ids are ignored.
+  void refresh(SequenceId id);
   // Tries to free this many bytes from one entry, whose pages may turn out to be shared. There must be an entry.
   void evict(size_t bytes);
   // Evicts until the entries fit, or only `spared` of them are left.
@@ -51,13 +54,22 @@ class PrefixCache {
     std::string tenant;
     std::vector<Token> tokens;
     bool was_drafted;
-  };
+    uint64_t used_at;
+    int base;  // of a checkpoint: the length of the longest other one that it starts with
 
+    bool extends(const Entry& other) const;
+  };
+  using Place = std::list<Entry>::iterator;
+
+  void bring_forward(Place entry);
+  Place least_useful();
+  void remove(Place entry);
   SequenceId copy(SequenceId sequence, size_t length);
 
   Caches& caches_;
   std::list<Entry> entries_;  // the latest first
   SequenceId next_id_ = -1;   // downwards, since requests count upwards
+  uint64_t uses_ = 0;
   uint64_t evictions_ = 0;
 };
 

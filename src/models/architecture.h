@@ -17,6 +17,7 @@ struct ModelShape {
   int carried;   // the width of kHidden: the stream, and then any inputs of single layers
   int last_cut;  // the last layer with which a stage can begin; later ones may read its cache
   bool has_mtp = false;
+  bool is_mtp_alone = false;  // the file has that head without the layers
 };
 
 // As MtpStages describes them.
@@ -48,8 +49,8 @@ class Architecture {
   // For drafters to borrow.
   virtual const gguf::Tensor& embedding() const = 0;
   virtual const gguf::Tensor& output() const = 0;
-  // If the shape says that there is such a head.
-  virtual MtpGraphs mtp() const { return {}; }
+  // If the shape says that there is such a head. It borrows from `target`, which may be this model.
+  virtual MtpGraphs mtp(const Architecture& /*target*/) const { return {}; }
   // Whether files may have this tensor although no graph reads it.
   virtual bool ignores(std::string_view /*tensor*/) const { return false; }
 

@@ -77,14 +77,14 @@ class Gemma4 final : public Decoder {
     const int window = windows_[l.index];
     const Rope& rope = window > 0 ? sliding_rope_ : l.shared.rope;
     const HeadShape shape{heads_, kv_heads_[l.index], rope.head_width};
-    const Value q = l.linear(h, "attn_q");
     if (l.index >= first_reader_) {
-      const Value asked = l.g.rope(l.head_norm(q, "attn_q_norm", shape.width), rope);
+      const Value asked = l.g.rope(l.head_norm(l.linear(h, "attn_q"), "attn_q_norm", shape.width), rope);
       return l.narrow(l.g.attention(asked, l.shared.caches.at(writer_for(l.index)), heads_, {window}, {.scale = 1}));
     }
-    const Value k = l.linear(h, "attn_k");
-    const Value v = l.g.head_norm(l.w.find("attn_v") != nullptr ? l.linear(h, "attn_v") : k, {}, shape.width, epsilon_);
-    return l.attend(l.rotated(l.with_head_norms({q, k, v}, shape), rope), shape, window, {.scale = 1});
+    const bool keys_are_values = l.w.find("attn_k") != nullptr && l.w.find("attn_v") == nullptr;
+    Qkv qkv = keys_are_values ? Qkv{l.linear(h, "attn_q"), l.linear(h, "attn_k")} : l.project(h, shape);
+    qkv.v = l.g.head_norm(keys_are_values ? qkv.k : qkv.v, {}, shape.width, epsilon_);
+    return l.attend(l.rotated(l.with_head_norms(qkv, shape), rope), shape, window, {.scale = 1});
   }
 
   Value mixture(const Layer& l, Value x) const {

@@ -26,6 +26,10 @@ Qkv Layer::project(Value x, const HeadShape& shape) const {
   const int queries = shape.heads * shape.width;
   const int keys = shape.kv_heads * shape.width;
   expect_rows(*joint, queries + 2 * keys);
+  if (w.optional("attn_qkv", ".bias")) {  // which cannot be cut as a matrix's rows can
+    const Value all = linear(x, "attn_qkv");
+    return {g.columns(all, {0, queries}), g.columns(all, {queries, keys}), g.columns(all, {queries + keys, keys})};
+  }
   return {g.linear(x, joint->slice(0, queries)), g.linear(x, joint->slice(queries, keys)),
           g.linear(x, joint->slice(queries + keys, keys))};
 }

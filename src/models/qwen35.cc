@@ -18,15 +18,16 @@ class Qwen35 final : public Decoder {
                .taps = keys_.integer("ssm.conv_kernel", 2, StateShape::kMaxTaps)} {
     is_recurrent_.resize(blocks_);
     shape_.has_mtp = blocks_ > shape_.layers && Weights(file, shape_.layers).find("nextn.eh_proj") != nullptr;
+    shape_.is_mtp_alone = shape_.has_mtp && Weights(file, 0).find("attn_norm") == nullptr;
   }
 
-  MtpGraphs mtp() const override {
+  MtpGraphs mtp(const Architecture& target) const override {
     // Tokens are numbered roughly by frequency, and the whole head would cost more than the layer.
     constexpr int kShare = 5;
-    MtpGraphs graphs{.layer = mtp_layer(), .short_vocabulary = ceil_div(shape_.vocabulary, kShare)};
+    MtpGraphs graphs{.layer = mtp_layer(target), .short_vocabulary = ceil_div(shape_.vocabulary, kShare)};
     Graph& entry = graphs.entry;
     entry.output(kHidden, entry.rms_norm(entry.input(kTaps, shape_.width), Weights(file_)["output_norm"], epsilon_));
-    const gguf::Tensor& matrix = own_or("nextn.shared_head_head", output());
+    const gguf::Tensor& matrix = own_or("nextn.shared_head_head", target.output());
     if (matrix.shape != output().shape) fail(ErrorKind::bad_file, "tensor {} does not fit the vocabulary", matrix.name);
     for (auto [g, outputs] :
          {std::pair(&graphs.short_head, graphs.short_vocabulary), {&graphs.head, shape_.vocabulary}})
@@ -34,7 +35,7 @@ class Qwen35 final : public Decoder {
     return graphs;
   }
 
-  // A head that is incomplete, or has further blocks, takes nothing from the model itself.
+  // Only the first block of a head is used, and no reply depends on it.
   bool ignores(std::string_view tensor) const override {
     for (int block = shape_.layers; block < blocks_; ++block) {
       if (tensor.starts_with(fmt::format("blk.{}.", block))) return true;
@@ -80,10 +81,10 @@ class Qwen35 final : public Decoder {
     return own != nullptr ? *own : borrowed;
   }
 
-  Graph mtp_layer() const {
+  Graph mtp_layer(const Architecture& target) const {
     Recording recording = start(0);
     const Layer l(recording, file_, shape_.layers, epsilon_, true);
-    const gguf::Tensor& table = own_or("nextn.embed_tokens", embedding());
+    const gguf::Tensor& table = own_or("nextn.embed_tokens", target.embedding());
     if (table.shape != embedding().shape)
       fail(ErrorKind::bad_file, "tensor {} does not fit the vocabulary", table.name);
     const Value token = l.norm(l.g.embed(table), "nextn.enorm");

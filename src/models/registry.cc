@@ -67,8 +67,8 @@ void reject_unused_tensors(const gguf::Reader& file, const Architecture& model) 
 
 std::unique_ptr<Architecture> open_architecture(const gguf::Reader& file) {
   std::unique_ptr<Architecture> model = open_by_name(file);
-  reject_unused_tensors(file, *model);
-  if (model->shape().has_mtp) model->mtp();  // recording checks the shapes
+  if (!model->shape().is_mtp_alone) reject_unused_tensors(file, *model);
+  if (model->shape().has_mtp) model->mtp(*model);  // recording checks the shapes
   return model;
 }
 

@@ -27,6 +27,8 @@ constexpr double kPrefillDoubt = 0.2 * 0.2;
 constexpr double kPositionsARow = 1500;
 constexpr double kPositionDoubt = 1;
 
+constexpr double kIndependenceDoubt = 0.6 * 0.6;
+
 constexpr int kSmallDraft = 3;  // rows beside the roots
 
 constexpr double kDeviationPrior = 3;  // passes' worth of belief that a row count lies on the smooth curve
@@ -34,17 +36,16 @@ constexpr double kDeviationMemory = 0.995;
 
 }  // namespace
 
-// Neighbouring tokens share more experts than chance would have it. The deviations learn by how much.
-double CostCurve::log_spread(int rows) const {
-  constexpr double kIndependence = 0.75;
+// A further row counts as a part of one that chooses by chance.
+double CostCurve::log_spread(int rows, double log_independence) const {
   const auto [weight_share, used_share] = mixture_;
   if (weight_share == 0) return 0;
-  const double touched = 1 - std::pow(1 - used_share, 1 + kIndependence * (rows - 1));
+  const double touched = 1 - std::pow(1 - used_share, 1 + std::exp(log_independence) * (rows - 1));
   return std::log1p(weight_share * (touched / used_share - 1));
 }
 
 CostCurve::Vector CostCurve::parts(int rows) const {
-  const double streaming = logs_[kStreaming] + log_spread(rows);
+  const double streaming = logs_[kStreaming] + log_spread(rows, logs_[kIndependence]);
   const double excess = std::exp(kKnee * (logs_[kRow] + std::log(rows) - streaming));
   const double both = std::exp(streaming + std::log1p(excess) / kKnee);
   return {both / (1 + excess), both * excess / (1 + excess), company_ * std::exp(logs_[kPosition])};
@@ -80,12 +81,13 @@ void CostCurve::reset_beliefs(double shared, double streaming, double row) {
   logs_[kPosition] = logs_[kRow] - std::log(kPositionsARow);
   covariance_ = {{{shared + streaming, shared, shared},
                   {shared, shared + row, shared},
-                  {shared, shared, shared + kPositionDoubt}}};
+                  {shared, shared, shared + kPositionDoubt},
+                  {0, 0, 0, kIndependenceDoubt}}};
 }
 
 void CostCurve::scale_to(int rows, double milliseconds) {
   const double shift = std::log(std::max(milliseconds, 1e-6)) - log_smooth(rows);
-  for (double& log : logs_) log += shift;
+  for (int i = 0; i < kTimes; ++i) logs_[i] += shift;
   reset_beliefs(0, kFirstDoubt, kFirstDoubt);
   has_scale_ = true;
 }
@@ -107,7 +109,7 @@ void CostCurve::start_from_prefill(int rows, double milliseconds) {
 void CostCurve::blame_streaming(int rows, double milliseconds) {
   const double own = milliseconds - parts(rows)[kPosition];
   if (own > std::exp(logs_[kRow] + std::sqrt(kPrefillDoubt)) * rows)
-    logs_[kStreaming] = std::max(logs_[kStreaming], std::log(own) - log_spread(rows));
+    logs_[kStreaming] = std::max(logs_[kStreaming], std::log(own) - log_spread(rows, logs_[kIndependence]));
 }
 
 void CostCurve::start_from(const CostCurve& other, double factor) {
@@ -135,20 +137,24 @@ void CostCurve::observe(int rows, double milliseconds, int roots) {
   const double expected = log_smooth(rows);
   Vector gradient = parts(rows);
   for (double& share : gradient) share /= std::exp(expected);
+  constexpr double kStep = 0.01;
+  gradient[kIndependence] = gradient[kStreaming] / kStep *
+                            (log_spread(rows, logs_[kIndependence] + kStep) - log_spread(rows, logs_[kIndependence]));
   Vector gain{};
-  for (int i = 0; i < kTimes; ++i) {
-    for (int j = 0; j < kTimes; ++j) {
-      covariance_[i][j] += kSharedDrift + (i == j ? kOwnDrift : 0);
+  for (int i = 0; i < kBeliefs; ++i) {
+    for (int j = 0; j < kBeliefs; ++j) {
+      covariance_[i][j] += (i < kTimes && j < kTimes ? kSharedDrift : 0) + (i == j ? kOwnDrift : 0);
       gain[i] += covariance_[i][j] * gradient[j];
     }
   }
   const double variance = std::inner_product(gain.begin(), gain.end(), gradient.begin(), kTimingVariance);
   const double limit = 2.5 * std::sqrt(variance);  // so that one stall teaches little
   const double error = std::clamp(measured - expected, -limit, limit);
-  for (int i = 0; i < kTimes; ++i) {
+  for (int i = 0; i < kBeliefs; ++i) {
     logs_[i] += gain[i] / variance * error;
-    for (int j = 0; j < kTimes; ++j) covariance_[i][j] -= gain[i] * gain[j] / variance;
+    for (int j = 0; j < kBeliefs; ++j) covariance_[i][j] -= gain[i] * gain[j] / variance;
   }
+  logs_[kIndependence] = std::clamp(logs_[kIndependence], -3.0, 0.0);
 
   for (Deviation& deviation : deviations_)
     deviation = {deviation.weight * kDeviationMemory, deviation.sum * kDeviationMemory};

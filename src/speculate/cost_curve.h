@@ -17,6 +17,7 @@ struct Mixture {
 // share it add a third, for reading their caches, which their guesses do not pay again. A Kalman filter tracks the
 // logarithms of all three, which follows a growing context or a busy machine. Kernel tiles make the real curve a
 // staircase, so each row count also learns its own deviation, which fades until that count is tried again.
+// For a mixture, the filter also tracks how independently the rows choose their experts.
 class CostCurve {
  public:
   static constexpr int kMaxRows = 64;  // with a deviation of their own; larger passes still teach the times
@@ -48,8 +49,8 @@ class CostCurve {
   }
 
  private:
-  enum Time { kStreaming, kRow, kPosition, kTimes };
-  using Vector = std::array<double, kTimes>;
+  enum Belief { kStreaming, kRow, kPosition, kTimes, kIndependence = kTimes, kBeliefs };
+  using Vector = std::array<double, kBeliefs>;
 
   struct Deviation {
     double weight = 0;
@@ -57,7 +58,7 @@ class CostCurve {
   };
 
   // The logarithm of the weights that these rows read, over those of one row.
-  double log_spread(int rows) const;
+  double log_spread(int rows, double log_independence) const;
   // What each time contributes to a pass on the smooth curve.
   Vector parts(int rows) const;
   double log_smooth(int rows) const;
@@ -67,8 +68,8 @@ class CostCurve {
   // Takes a first guess at the time of a position, and sets the variances of the other two.
   void reset_beliefs(double shared, double streaming, double row);
 
-  Vector logs_ = {0, -1.7, -9};  // about 5 rows are free
-  std::array<Vector, kTimes> covariance_{};
+  Vector logs_ = {0, -1.7, -9, -0.5};  // about 5 rows are free, and neighbours share many experts
+  std::array<Vector, kBeliefs> covariance_{};
   Mixture mixture_;
   int company_ = 0;
   std::array<Deviation, kMaxRows + 1> deviations_{};

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 from conftest import ROOT, hunch, replies, serve
+from family_cases import CASES as NAMED
 from seeded_checkpoint import (
     MTP_PROMPTS,
     PRINTABLE,
@@ -21,7 +22,7 @@ from seeded_checkpoint import (
 import gguf
 from hunch import FeatureReader, Model
 
-CASES = {file.stem: json.loads(file.read_text()) for file in sorted((ROOT / "tests/data/families").glob("*.json"))}
+CASES = {name: json.loads((ROOT / f"tests/data/families/{name}.json").read_text()) for name in NAMED}
 # Each makes a model another one.
 WRONG_SETTINGS = {
     "sliding_window": lambda window: window + 1,
@@ -58,16 +59,20 @@ def error_of(file, expected):
     return np.abs(log_probs - expected).max()
 
 
-def with_keys(file, keys):
-    """A copy with other keys for its architecture."""
+def with_keys(file, keys, joins=False):
+    """A copy with other keys for its architecture. It `joins` as llama.cpp's converter does with --fuse-qkv."""
     reader = gguf.GGUFReader(file)
     writer = gguf.GGUFWriter(file.with_name("keys.gguf"), reader.fields["general.architecture"].contents())
     tokenizer = {k: [f.types[-1].name, f.contents()] for k, f in reader.fields.items() if k.startswith("tokenizer.")}
     for key, (kind, value) in (tokenizer | keys).items():
         types = [gguf.GGUFValueType.ARRAY] * isinstance(value, list) + [gguf.GGUFValueType[kind]]
         writer.add_key_value(key, value, *types)
-    for tensor in reader.tensors:
-        writer.add_tensor(tensor.name, tensor.data, raw_dtype=tensor.tensor_type)
+    tensors = {tensor.name: tensor.data for tensor in reader.tensors}
+    for name in [name for name in tensors if joins and ".attn_v." in name]:
+        parts = [tensors.pop(name.replace("_v.", f"_{part}.")) for part in "qkv"]
+        tensors[name.replace("_v.", "_qkv.")] = np.concatenate(parts)
+    for name, data in tensors.items():
+        writer.add_tensor(name, data, raw_dtype=gguf.GGMLQuantizationType.MXFP4 if data.dtype == np.uint8 else None)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -92,7 +97,8 @@ def test_safetensors_give_what_transformers_gives(case, tmp_path):
 def test_llama_cpps_own_file_gives_what_it_gives(case, tmp_path):
     file = converted(tmp_path, case)
     assert digest_of_tensors(file) == case["llama_cpp_tensors"], "so with its keys, this is its file"
-    assert error_of(with_keys(file, case["llama_cpp_keys"]), case["llama_cpp"]) < case["tolerance"]
+    for joins in (False, True):
+        assert error_of(with_keys(file, case["llama_cpp_keys"], joins), case["llama_cpp"]) < case["tolerance"], joins
 
 
 @cases_with("transformers")

@@ -356,6 +356,15 @@ TEST_F(Download, DistrustsTheListing) {
   EXPECT_THAT(files_ending(dir.path(), ""), IsEmpty());
 }
 
+TEST_F(Download, TakesADrafterBesideAModelOnlyByName) {
+  serve_ggufs({"m-long-Q4_K_M.gguf", "mtp-m-Q8_0.gguf", "dflash-m-Q4_0.gguf"});
+  EXPECT_EQ(contents(resolve(kRepo)), "m-long-Q4_K_M.gguf");
+  EXPECT_THAT(resolving("owner/repo:Q4_0"), FailsWith("no file for the tag Q4_0"));
+  EXPECT_EQ(contents(resolve("owner/repo:mtp")), "mtp-m-Q8_0.gguf");
+  EXPECT_EQ(contents(resolve("owner/repo:dflash-m-Q4_0.gguf")), "dflash-m-Q4_0.gguf");
+  EXPECT_EQ(contents(resolve(kRepo)), "m-long-Q4_K_M.gguf");
+}
+
 TEST_F(Download, PicksAGgufFileByItsTag) {
   serve_ggufs({"m-BF16.gguf", "m-long.f16.gguf", "m-Q4_0_4_4.gguf", "m-long_q4_0.gguf", "Q4_K_M/m 1+.gguf",
                "m-Q8_0.gguf", "mmproj-F16.gguf", "m-Q6_K-00001-of-00002.gguf", "README.md"});

@@ -3,6 +3,7 @@
 #include "support/families.h"
 
 #include "api/speculator_choice.h"
+#include "gguf/writer.h"
 #include "ring/cluster.h"
 
 namespace hunch::test {
@@ -31,18 +32,21 @@ class Machines {
     for (int stage = 1; stage < layers.size(); ++stage) cluster.start(stages.emplace_back(stage));
     cluster.network.set_weather([](ring::Call, bool, const std::string&) { return 0.2; });
     const Taps taps = draft_models_in_use(model, options).taps(model);
-    return {
-        stages.empty() ? model.parts().architecture->compile(*backend, taps)
-                       : cluster.coordinate(stages, {.layers = layers}, options),
-        byte_table(),
-        std::move(speculator),
-        {.context = kContext, .prefill_rows = 37, .prefix_bytes = 1 << 26, .windows = {.threshold = 0, .depth = 3}}};
+    return {stages.empty() ? model.parts().architecture->compile(*backend, taps)
+                           : cluster.coordinate(stages, {.layers = layers}, options),
+            byte_table(),
+            std::move(speculator),
+            {.context = kContext,
+             .prefill_rows = 37,
+             .prefix_bytes = prefix_bytes,
+             .windows = {.threshold = 0, .depth = 3}}};
   }
 
  private:
   TempDir folder_;
 
  public:
+  size_t prefix_bytes = 1 << 26;
   Model model;
   Cluster cluster;
   std::unique_ptr<Backend> backend = BackendChoice({.threads = 1}).make_for(model);
@@ -120,11 +124,60 @@ TEST_P(EachFamily, OnlyTheChangedTailOfAConversationIsRead) {
   EXPECT_GE(reused(edited), std::ssize(conversations[2]) - kNearTheEnd);
 }
 
+TEST(Checkpoints, ABusySystemPromptAndALongConversationOutlastManyShortTurns) {
+  Machines machines(family("qwen35"));
+  const auto stage = machines.model.parts().architecture->compile(*machines.backend).layers;
+  machines.prefix_bytes = 8 * stage->cache_use().bytes_for(2);
+  Scheduler scheduler = machines.scheduler({}, no_drafts());
+  const auto reused = [&](const std::string& text) { return generate(scheduler, request(text, 2)).timings.cache_n; };
+  for (int user = 0; user < 20; ++user) {
+    const int length = reused(filler(200, 1) + filler(50, user + 2));
+    EXPECT_GE(length, user < 2 ? 0 : 200) << user;
+  }
+  reused(filler(400, 30));
+  for (int turn = 0; turn < 6; ++turn) reused(filler(60 + 12 * turn, 31));
+  EXPECT_GE(reused(filler(420, 30)), 390);
+  EXPECT_GT(scheduler.status().evictions, 20);
+}
+
+TEST(Mtp, AHeadInAFileOfItsOwnDraftsAsItDoesInTheModels) {
+  const TempDir folder;
+  family("qwen35").write(folder / "whole");
+  const gguf::Reader whole(folder / "whole");
+  for (const bool is_head : {false, true}) {
+    std::vector<gguf::TensorInfo> kept;
+    for (const gguf::Tensor& tensor : whole.tensors()) {
+      if (!tensor.name.starts_with("blk.") || tensor.name.starts_with("blk.6.") == is_head) kept.push_back(tensor);
+    }
+    gguf::Writer writer(folder / (is_head ? "head" : "body"), whole.metadata(), kept);
+    for (const gguf::TensorInfo& tensor : kept) writer.write_bytes(whole.find(tensor.name)->read_bytes());
+    writer.commit();
+  }
+  const auto guesses = [&](const char* file, std::optional<Model> draft) {
+    Engine engine(Model(folder / file), {.threads = 1,
+                                         .drafters = std::vector<std::string>{"mtp"},
+                                         .draft_model = std::move(draft),
+                                         .tree_size = 4,
+                                         .draft_passes = 2});
+    Tokens all;
+    Request asked = request("one two three", 12);
+    asked.on_tree = [&](std::span<const DraftNode> tree) {
+      for (const DraftNode& node : tree) all.push_back(node.token);
+    };
+    engine.generate(asked);
+    return all;
+  };
+  EXPECT_THAT(guesses("body", Model(folder / "head")),
+              testing::AllOf(testing::Not(testing::IsEmpty()), guesses("whole", {})));
+  EXPECT_THAT([&] { guesses("body", {}); }, FailsWith("needs a model whose file has"));
+  EXPECT_THAT([&] { guesses("head", {}); }, FailsWith("give it to -md"));
+}
+
 TEST(Mtp, DraftsByDefaultAloneAndAcrossStagesAndAfterAReusedPrefix) {
   for (const std::vector<int>& layers : {std::vector<int>{}, {3, 3}, {1, 3, 2}}) {
     SCOPED_TRACE(testing::PrintToString(layers));
     Machines machines(family("qwen35"));
-    EXPECT_TRUE(draft_models_in_use(machines.model, {}).mtp);
+    EXPECT_EQ(draft_models_in_use(machines.model, {}).mtp, &machines.model);
     const EngineOptions options{.drafters = std::vector<std::string>{"mtp"}, .tree_size = 24, .draft_passes = 2};
     Scheduler scheduler =
         machines.scheduler(layers, make_speculator(machines.model, options, *machines.backend), options);

@@ -9,9 +9,9 @@ namespace hunch::hub {
 
 const Architecture& architecture_of(const Json& config) {
   if (is_block_drafter(config)) return kDFlash;
-  static constexpr std::array kArchitectures = {&kGemma3,   &kGemma4,  &kGptOss,    &kLlama,  &kMinistral3,
-                                                &kMistral,  &kMixtral, &kPhi3,      &kQwen2,  &kQwen3,
-                                                &kQwen3Moe, &kQwen35,  &kQwen35Moe, &kSmolLm3};
+  static constexpr std::array kArchitectures = {&kGemma3,     &kGemma4,   &kGemma4Unified, &kGptOss,    &kLlama,
+                                                &kMinistral3, &kMistral,  &kMixtral,       &kPhi3,      &kQwen2,
+                                                &kQwen3,      &kQwen3Moe, &kQwen35,        &kQwen35Moe, &kSmolLm3};
   const Json model_type = (config["text_config"] ? config["text_config"] : config)["model_type"];
   std::string known;
   for (const Architecture* architecture : kArchitectures) {

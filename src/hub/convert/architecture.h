@@ -21,7 +21,7 @@ struct Architecture {
 extern const Architecture kLlama, kMistral, kMinistral3, kMixtral, kSmolLm3;  // llama.cc
 extern const Architecture kQwen2, kQwen3, kQwen3Moe;                          // qwen.cc
 extern const Architecture kQwen35, kQwen35Moe;                                // qwen35.cc
-extern const Architecture kGemma3, kGemma4;                                   // gemma.cc
+extern const Architecture kGemma3, kGemma4, kGemma4Unified;                   // gemma.cc
 extern const Architecture kPhi3;
 extern const Architecture kGptOss;
 extern const Architecture kDFlash;

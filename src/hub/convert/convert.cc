@@ -31,6 +31,11 @@ void set_sampling_defaults(const Json& generation, gguf::Metadata& metadata) {
   copy("top_p", "top_p", 1);
   copy("min_p", "min_p", 1);
   copy("penalty_repeat", "repetition_penalty", 1000);
+  if (const Json suppressed = generation["suppress_tokens"]; suppressed.size() > 0) {
+    gguf::Value::Integers ids(suppressed.size());
+    for (size_t i = 0; i < ids.size(); ++i) ids[i] = suppressed.at(i).integer(0, INT32_MAX);
+    metadata.set_i32s("tokenizer.ggml.suppress_tokens", ids);
+  }
   if (const Json top_k = generation["top_k"]) {
     // Some models write -1 for "no limit", which is 0 here.
     metadata.set_i32("general.sampling.top_k", std::max(0, static_cast<int>(top_k.integer(-1, INT32_MAX))));

@@ -172,5 +172,7 @@ const Architecture kGemma3 = {"gemma3_text", plan_gemma3, move_gemma3, R"({
 const Architecture kGemma4 = {"gemma4_text", plan_gemma4, move_gemma4, R"({
     "head_dim": 256, "global_head_dim": 512, "hidden_size_per_layer_input": 256, "sliding_window": 512,
     "tie_word_embeddings": true})"};
+const Architecture kGemma4Unified = {"gemma4_unified_text", plan_gemma4, move_gemma4, R"({
+    "head_dim": 256, "global_head_dim": 512, "sliding_window": 1024, "tie_word_embeddings": true})"};
 
 }  // namespace hunch::hub

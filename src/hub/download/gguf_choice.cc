@@ -41,6 +41,13 @@ bool has_tag(std::string_view name, std::string_view tag) {
   return false;
 }
 
+// Repositories keep a model's drafters beside it, with the same tags.
+bool is_drafter(std::string_view name) {
+  return std::ranges::any_of(std::array{"mtp-", "eagle3-", "dflash-", "dspark-"}, [&](const char* start) {
+    return lower_case(name.substr(name.rfind('/') + 1)).starts_with(start);
+  });
+}
+
 std::vector<std::string> whole_models(const std::vector<std::string>& names) {
   std::vector<std::string> models = names;
   const std::set<std::string> all(names.begin(), names.end());
@@ -63,7 +70,9 @@ bool names_a_quantization(std::string_view name) {
 }  // namespace
 
 std::optional<std::string> choose_gguf(const std::vector<std::string>& names, std::string_view tag, bool is_all) {
-  const std::vector<std::string> models = whole_models(names);
+  std::vector<std::string> models = whole_models(names);
+  if (!is_drafter(fmt::format("{}-", tag)) && !std::ranges::all_of(models, is_drafter))
+    std::erase_if(models, is_drafter);
   const auto tagged = [&](std::string_view word) {
     const auto match = std::ranges::find_if(models, [&](const std::string& name) { return has_tag(name, word); });
     return match == models.end() ? std::nullopt : std::optional(*match);
