@@ -92,7 +92,7 @@ def weights(random: np.random.Generator, name: str, kind: Type, shape: tuple[int
         return np.full(shape, -0.1 if name.endswith("ssm_a") else 1, np.float32)
     deviation = (0.05 if any(part in name for part in ("_out", "_down")) else 1) / np.sqrt(shape[-1])
     if kind == Type.F32:
-        return (random.standard_normal(shape) * deviation).astype(np.float32)
+        return random.normal(0, deviation, shape).astype(np.float32)
     if name.startswith("token_embd"):
         deviation = 4
     size = gguf.GGML_QUANT_SIZES[kind][1]

@@ -157,7 +157,9 @@ CASES = {
         | {"enable_moe_block": True, "num_experts": 8, "top_k_experts": 3, "moe_intermediate_size": 32}
     ),
     "gemma4-unified": Case(
-        small("Gemma4UnifiedForCausalLM", "gemma4_unified_text", moe_intermediate_size=None, **GEMMA4, **layer_types("sf")),
+        small(
+            "Gemma4UnifiedForCausalLM", "gemma4_unified_text", moe_intermediate_size=None, **GEMMA4, **layer_types("sf")
+        ),
         multimodal("Gemma4UnifiedForConditionalGeneration", "gemma4_unified", INSIDE, "model.embed_audio.norm.weight"),
     ),
     "gpt-oss": Case(GPT_OSS),

@@ -176,7 +176,7 @@ def record(name: str, case: Case, scratch: Path) -> Config:
     model = load(case.config, tensors, scratch / "plain")
     expected = run_transformers(model)
     tolerance = tolerance_of(model, "quantization_config" in case.config)
-    result = {"config": case.config, "wrapper": case.wrapper, "tensors": grouped(shapes)}
+    result: Config = {"config": case.config, "wrapper": case.wrapper, "tensors": grouped(shapes)}
     result |= {"tolerance": round(tolerance, 4), "transformers": rounded(expected)}
     if case.has_mtp:
         result["mtp_chains"] = mtp_chains(case, tensors, model, scratch / "head")
