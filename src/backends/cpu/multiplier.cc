@@ -6,9 +6,6 @@
 namespace hunch::cpu {
 namespace {
 
-// How far ahead of the weights in use a lone tile requests memory: about the latency times one core's bandwidth.
-constexpr size_t kPrefetchBytes = 4096;
-
 // From this many tiles' worth of tokens on, it pays to unpack the weights once for all.
 constexpr int kMinTilesForMany = 4;
 
@@ -20,7 +17,7 @@ Multiplier::Multiplier(const Kernels& kernels, const PackedMatrix& like, int row
   kernel_ = &kernels.quantized.by_coding[like.format().coding_index()];
   blocks_ = like.inputs() / contract::kBlock;
   staged_row_bytes_ = size_t{1} * blocks_ * kernel_->input_block_bytes;
-  prefetch_blocks_ = static_cast<int>(ceil_div(kPrefetchBytes * blocks_, like.panel_bytes()));
+  prefetch_blocks_ = static_cast<int>(ceil_div(kernels.quantized.prefetch.bytes * blocks_, like.panel_bytes()));
 
   const int max_tokens = kernels.quantized.max_tokens;
   if (kernel_->many != nullptr && rows >= kMinTilesForMany * max_tokens) many_ = rows / max_tokens * max_tokens;

@@ -105,6 +105,12 @@ struct QuantizedKernel {
   int best_tokens;                                // of each tile, where one is not enough
 };
 
+// How a lone tile requests memory ahead of the weights in use.
+struct Prefetch {
+  size_t bytes = 4096;  // about the latency times one core's bandwidth
+  int locality = 3;     // as __builtin_prefetch takes it
+};
+
 struct QuantizedKernels {
   int panel_rows;
   int max_tokens;
@@ -113,6 +119,7 @@ struct QuantizedKernels {
   QuantizedKernel by_coding[gguf::kCodingCount];
   // For benchmarks: does integer multiply-adds alone, of the cheapest kind and within L1. Returns how many.
   int64_t (*probe)();
+  Prefetch prefetch;
 };
 
 // c[row][16 * block + lane] += a[row][k] * b[block][k][lane], as one chain of FMAs in ascending k. It serves float

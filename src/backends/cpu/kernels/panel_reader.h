@@ -22,6 +22,11 @@ class PanelReader {
       M::adapt({kCoding.run, kCoding.offset, kCoding.peak > contract::kMaxUnpairedWeight}, kCoding);
   static constexpr int kInputBytes = sizeof(InputBlock) + (kInput.halves_pairs ? contract::kBlock : 0);
 
+  static constexpr Prefetch kPrefetch = [] {
+    if constexpr (requires { M::kPrefetch; }) return M::kPrefetch;
+    return Prefetch{};
+  }();
+
   struct RunScales {
     Floats scales[M::kStrips];
     Floats minimums[M::kStrips];
@@ -76,14 +81,15 @@ class PanelReader {
     HUNCH_UNROLL
     for (int line = 0; line < kLines; ++line) {
       if (group < (step + 1) * kCoding.bits / kSteps)
-        __builtin_prefetch(codes_ahead_ + group % kShape.planes * plane_stride_ +
-                           (group / kShape.planes * kLines + line) * pace_);
+        __builtin_prefetch(
+            codes_ahead_ + group % kShape.planes * plane_stride_ + (group / kShape.planes * kLines + line) * pace_, 0,
+            kPrefetch.locality);
     }
   }
 
   HUNCH_INLINE void next_block() {
     HUNCH_UNROLL
-    for (int line = 0; line < kScaleBytes; line += 64) __builtin_prefetch(scales_ahead_ + line);
+    for (int line = 0; line < kScaleBytes; line += 64) __builtin_prefetch(scales_ahead_ + line, 0, kPrefetch.locality);
     ++block_;
     codes_ += kPlaneBytes;
     codes_ahead_ += kPlaneBytes / kFullPace * pace_;

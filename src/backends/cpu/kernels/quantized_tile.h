@@ -133,7 +133,8 @@ consteval QuantizedKernels quantized_kernels_of(decltype(QuantizedKernels::quant
                             M::kTokens,
                             quantize,
                             {QuantizedTile<M, kIndex>::kernel(kCounts)...},
-                            QuantizedTile<M, static_cast<int>(gguf::CodingId::q4_1)>::probe};
+                            QuantizedTile<M, static_cast<int>(gguf::CodingId::q4_1)>::probe,
+                            PanelReader<M, 0>::kPrefetch};
   }
   (std::make_integer_sequence<int, gguf::kCodingCount>());
 }

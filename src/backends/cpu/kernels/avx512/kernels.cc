@@ -18,6 +18,9 @@ struct Machine {
   static constexpr int kTokens = 8;
   static constexpr int kRoomyTokens = 6;
   static constexpr bool kIsSigned = false;
+  // Into L2, which allows more requests at once and a longer lead. On Zen 4, requests into L1 reach three quarters of
+  // that.
+  static constexpr Prefetch kPrefetch = {.bytes = 16384, .locality = 2};
 
   static consteval InputFormat adapt(InputFormat format, const gguf::Coding& /*coding*/) { return format; }
 
