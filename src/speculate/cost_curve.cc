@@ -137,9 +137,9 @@ void CostCurve::observe(int rows, double milliseconds, int roots) {
   const double expected = log_smooth(rows);
   Vector gradient = parts(rows);
   for (double& share : gradient) share /= std::exp(expected);
-  constexpr double kStep = 0.01;
-  gradient[kIndependence] = gradient[kStreaming] / kStep *
-                            (log_spread(rows, logs_[kIndependence] + kStep) - log_spread(rows, logs_[kIndependence]));
+  constexpr double kNudge = 0.01;
+  gradient[kIndependence] = gradient[kStreaming] / kNudge *
+                            (log_spread(rows, logs_[kIndependence] + kNudge) - log_spread(rows, logs_[kIndependence]));
   Vector gain{};
   for (int i = 0; i < kBeliefs; ++i) {
     for (int j = 0; j < kBeliefs; ++j) {

@@ -21,7 +21,8 @@ target_include_directories(google_test SYSTEM PRIVATE ${google}/googletest ${goo
 target_compile_options(google_test PRIVATE -O0 -w)
 
 file(GLOB sources CONFIGURE_DEPENDS ../backends/*_test.cc)
-add_executable(backends_tests ${sources} ../support/files.cc ../support/random_blocks.cc ../support/random_model.cc
+add_executable(backends_tests ${sources} ../support/families.cc ../support/files.cc ../support/random_blocks.cc
+  ../support/random_model.cc
   ${HUNCH_ROOT}/src/text/tokenizer/byte_spelling.cc)
 target_include_directories(backends_tests PRIVATE ..)
 target_compile_definitions(backends_tests PRIVATE HUNCH_SOURCE_DIR="${HUNCH_ROOT}" HUNCH_EXPECTS_NEON)

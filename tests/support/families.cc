@@ -10,10 +10,10 @@ namespace {
 using gguf::TensorType;
 
 constexpr int kWidth = 64;
-constexpr int kHeads = 4;
-constexpr int kHead = kWidth / kHeads;
+constexpr int kQueryHeads = 4;
+constexpr int kHead = kWidth / kQueryHeads;
 constexpr int kKeys = 2 * kHead;
-constexpr int kHidden = 96;
+constexpr int kFfnWidth = 96;
 constexpr int kExperts = 6;
 
 // Turns a llama into another architecture. A part without a layer's number is in every layer.
@@ -65,17 +65,17 @@ class Surgery {
     put("attn_v.bias", {kKeys});
   }
   void ffn(const std::string& suffix) {
-    matrix("ffn_gate" + suffix, {kWidth, kHidden});
-    matrix("ffn_up" + suffix, {kWidth, kHidden});
-    matrix("ffn_down" + suffix, {kHidden, kWidth});
+    matrix("ffn_gate" + suffix, {kWidth, kFfnWidth});
+    matrix("ffn_up" + suffix, {kWidth, kFfnWidth});
+    matrix("ffn_down" + suffix, {kFfnWidth, kWidth});
   }
   void experts(TensorType gate, TensorType others) {
     integer("expert_used_count", 2);
     remove({"ffn_gate", "ffn_up", "ffn_down"});
     matrix("ffn_gate_inp", {kWidth, kExperts}, TensorType::f32);
-    matrix("ffn_gate_exps", {kWidth, kHidden, kExperts}, gate);
-    matrix("ffn_up_exps", {kWidth, kHidden, kExperts}, others);
-    matrix("ffn_down_exps", {kHidden, kWidth, kExperts}, others);
+    matrix("ffn_gate_exps", {kWidth, kFfnWidth, kExperts}, gate);
+    matrix("ffn_up_exps", {kWidth, kFfnWidth, kExperts}, others);
+    matrix("ffn_down_exps", {kFfnWidth, kWidth, kExperts}, others);
   }
 
  private:
@@ -103,7 +103,7 @@ void mistral3(Surgery& s) {
 void phi3(Surgery& s) {
   s.remove({"attn_q", "attn_k", "attn_v", "ffn_gate"});
   s.matrix("attn_qkv", {kWidth, kWidth + 2 * kKeys});
-  s.matrix("ffn_up", {kWidth, 2 * kHidden});
+  s.matrix("ffn_up", {kWidth, 2 * kFfnWidth});
   s.slide(0);
   s.integer("rope.dimension_count", 12);
   s.integer("rope.scaling.original_context_length", 100);
@@ -149,7 +149,7 @@ void gemma4_moe(Surgery& s) {
   s.experts(TensorType::q8_0, TensorType::q8_0);
   s.ffn("");
   s.remove({"ffn_gate_exps", "ffn_up_exps"});
-  s.matrix("ffn_gate_up_exps", {kWidth, 2 * kHidden, kExperts});
+  s.matrix("ffn_gate_up_exps", {kWidth, 2 * kFfnWidth, kExperts});
   s.put("ffn_gate_inp.scale", {kWidth});
   s.put("ffn_down_exps.scale", {kExperts});
   s.norms({"pre_ffw_norm_2", "post_ffw_norm_1", "post_ffw_norm_2"});
@@ -161,11 +161,11 @@ void gpt_oss(Surgery& s) {
   s.experts(TensorType::mxfp4, TensorType::mxfp4);
   s.remove({"ffn_norm"});
   s.norms({"post_attention_norm"});
-  s.put("attn_sinks.weight", {kHeads});
+  s.put("attn_sinks.weight", {kQueryHeads});
   s.put("attn_output.bias", {kWidth});
   s.put("ffn_gate_inp.bias", {kExperts});
-  s.put("ffn_gate_exps.bias", {kHidden, kExperts});
-  s.put("ffn_up_exps.bias", {kHidden, kExperts});
+  s.put("ffn_gate_exps.bias", {kFfnWidth, kExperts});
+  s.put("ffn_up_exps.bias", {kFfnWidth, kExperts});
   s.put("ffn_down_exps.bias", {kWidth, kExperts});
 }
 
@@ -214,7 +214,7 @@ void qwen35moe(Surgery& s) {
 }
 
 Family make(std::string name, const std::string& architecture, void (*change)(Surgery&)) {
-  RandomModel model{.layers = kFamilyLayers, .width = kWidth, .heads = kHeads, .hidden = kHidden};
+  RandomModel model{.layers = kFamilyLayers, .width = kWidth, .heads = kQueryHeads, .hidden = kFfnWidth};
   model.edit = [architecture, change](gguf::Metadata& metadata, std::vector<gguf::TensorInfo>& tensors) {
     Surgery surgery(architecture, metadata, tensors);
     change(surgery);

@@ -22,7 +22,7 @@ const Architecture& architecture_of(const Json& config) {
 }
 
 Json text_settings(const Json& config) {
-  const Json own = config.over(Json::parse(architecture_of(config).defaults, "the defaults"));
+  Json own = config.over(Json::parse(architecture_of(config).defaults, "the defaults"));
   if (is_block_drafter(config)) return own;
   const Json class_name = config["architectures"].at(0);
   if (class_name && !class_name.string().ends_with("ForCausalLM") &&

@@ -94,20 +94,20 @@ Source transpose(const Source& source) {
 }
 
 Source join_mxfp4(const Source& blocks, const Source& scales) {
-  constexpr int kBytes = 16;  // of a block's 32 codes
+  constexpr int kCodeBytes = 16;  // of a block's 32 codes
   const int64_t count = scales.width();
   std::vector<int64_t> shape = scales.shape;
-  shape[0] = count * 2 * kBytes;
+  shape[0] = count * 2 * kCodeBytes;
   return derive(blocks, gguf::TensorType::mxfp4, shape, [blocks, scales, count](int64_t row, std::span<std::byte> out) {
-    std::vector<std::byte> codes(count * kBytes), exponents(count);
+    std::vector<std::byte> codes(count * kCodeBytes), exponents(count);
     blocks.read_rows(row * count, codes);
     scales.read_rows(row, exponents);
     // A byte of the source holds neighbours, and one of GGUF holds codes 16 apart.
     auto next = out.begin();
     for (int64_t block = 0; block < count; ++block) {
-      const auto code = [&](int i) { return codes[block * kBytes + i / 2] >> (i % 2 * 4) & std::byte{15}; };
+      const auto code = [&](int i) { return codes[block * kCodeBytes + i / 2] >> (i % 2 * 4) & std::byte{15}; };
       *next++ = exponents[block];
-      for (int i = 0; i < kBytes; ++i) *next++ = code(i) | code(i + kBytes) << 4;
+      for (int i = 0; i < kCodeBytes; ++i) *next++ = code(i) | code(i + kCodeBytes) << 4;
     }
   });
 }
