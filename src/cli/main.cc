@@ -208,10 +208,12 @@ void add_reply_flags(CLI::App& app, ServeCommand& serve) {
   app.add_option("--reasoning-budget", serve.reasoning_budget, "The most tokens of reasoning (default: no limit)");
 }
 
-// Flags that only docs/cli.md lists: mostly llama-server's.
+// Flags that only the docs list: mostly llama-server's.
 void add_unlisted_flags(CLI::App& app, ServeCommand& serve) {
   app.option_defaults()->group("");
-  for (const char* name : {"--accept-threshold", "--split-probability"}) app.get_option(name)->group("");
+  for (const char* name :
+       {"--accept-threshold", "--split-probability", "--tree-budget", "--tree-top-k", "--draft-temp", "--chain-seed"})
+    app.get_option(name)->group("");
   app.set_version_flag("--version", "hunch " HUNCH_VERSION)->group("");
   add_optional(app, "--hf-file", serve.hf_file, "");
   add_optional(app, "--hf-token", serve.hf_token, "");

@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -25,10 +26,12 @@ def replies(model, *args, **options):
 
 
 def peak_kilobytes(*args):
-    quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)]
-    _, status, usage = os.wait4(os.posix_spawn(HUNCH, [HUNCH, *map(str, args)], os.environ, file_actions=quiet), 0)
-    assert status == 0
-    return usage.ru_maxrss
+    """Through a small go-between, since a child starts with its parent's peak."""
+    script = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], capture_output=True, check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    return int(subprocess.check_output([sys.executable, "-S", "-c", script, HUNCH, *map(str, args)]))
 
 
 def write_lines(path, objects):
