@@ -14,6 +14,7 @@ from stages import Stage
 LINES = Path(__file__).with_name("serve_flags.txt").read_text().splitlines()
 FLAGS = [(name, int(line[0])) for line in LINES if line[:1].isdigit() for name in line.split()[1:]]
 HELP = {"-h", "--help", "--usage"}
+PLAIN_TREE = {"--tree-budget": [7], "--tree-top-k": [2], "--draft-temp": [0.5], "--chain-seed": []}
 HELLO = {"messages": [{"role": "user", "content": "Hello"}]}
 
 
@@ -83,7 +84,7 @@ def test_all_flags_that_are_not_refused_start_a_server_together(tiny, tmp_path, 
     words = [
         word
         for name, count in flags
-        if name not in refused | {"--version"} and not downloads.match(name)
+        if name not in refused | {"--version", *PLAIN_TREE} and not downloads.match(name)
         for word in (name, *[value_of.get(name, 7)] * count)
     ]
     with serve(tiny, *words) as server:
@@ -183,6 +184,12 @@ def test_a_wrong_sampling_default_stops_the_start(tiny):
 
 def test_another_cache_type_becomes_the_nearest():
     assert warnings("-ctk", "q4_0", "-ctv", "q8_0") == ["Warning: -ctk is q8_0, since hunch has no q4_0"]
+
+
+@pytest.mark.parametrize("flag", PLAIN_TREE)
+def test_a_plain_trees_flag_needs_a_block_drafter(tiny, flag):
+    result = hunch("serve", "--port", 0, "-m", tiny, flag, *PLAIN_TREE[flag])
+    assert (result.returncode, "a plain tree needs a block drafter" in result.stderr) == (2, True), result.stderr
 
 
 def test_help_is_short_and_lists_only_known_flags():
