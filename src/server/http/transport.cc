@@ -425,8 +425,17 @@ Transport::Loop::Loop(const std::vector<std::string>& addresses, int wanted_port
       port(wanted_port),
       workers(limits.workers, limits.worker_queue) {
   expect_within("--port", port, 0, 65535);
-  for (const std::string& numeric : addresses) {
+  int retries = 16;
+  for (auto next = addresses.begin(); next != addresses.end();) {
+    const std::string& numeric = *next++;
     const ErrorCode error = listen(numeric);
+    // The port that the system picked for one address may be taken on another.
+    if (error == asio::error::address_in_use && wanted_port == 0 && retries-- > 0) {
+      doors_.clear();
+      port = 0;
+      next = addresses.begin();
+      continue;
+    }
     // "localhost" may name ::1 on a machine without IPv6.
     const bool is_absent = error == asio::error::address_family_not_supported || error.value() == EADDRNOTAVAIL;
     if (error && (!is_absent || (doors_.empty() && numeric == addresses.back())))
