@@ -1,20 +1,30 @@
 """Writes a model of a real one's shape, with random weights in the types of Q4_K_M, for timing.
 
-    .venv/bin/python bench/random_model.py qwen3-4b model.gguf
+    python3 bench/random_model.py qwen3-4b model.gguf
 
 The layers add little to the embedding, so a mixture's tokens choose their experts independently. Real text shares more.
+It needs only the standard library, since the machines that have GPUs often have no network.
 """
 
 import argparse
+import math
+import random
+import struct
 from collections.abc import Iterator
-from typing import Any
+from enum import IntEnum
+from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
 
-import gguf
-from gguf import GGMLQuantizationType as Type
+class Type(IntEnum):
+    F32 = 0
+    Q4_K = 12
+    Q6_K = 14
 
+
+BLOCKS = {Type.F32: (1, 4), Type.Q4_K: (256, 144), Type.Q6_K: (256, 210)}  # weights and bytes
+ALIGNMENT = 32
+
+Field = int | float | str | list[int] | list[str]
 Tensor = tuple[str, Type, tuple[int, ...]]  # the shape has its outermost size first
 
 QWEN3 = {"vocab_size": 151936, "attention.head_count": 32, "attention.key_length": 128}
@@ -23,6 +33,17 @@ SHAPES: dict[str, tuple[str, dict[str, int]]] = {
         "qwen3",
         QWEN3
         | {"block_count": 36, "embedding_length": 2560, "feed_forward_length": 9728, "attention.head_count_kv": 8},
+    ),
+    "qwen3-8b": (
+        "qwen3",
+        QWEN3
+        | {"block_count": 36, "embedding_length": 4096, "feed_forward_length": 12288, "attention.head_count_kv": 8},
+    ),
+    "qwen3-0.6b": (
+        "qwen3",
+        QWEN3
+        | {"block_count": 28, "embedding_length": 1024, "feed_forward_length": 3072, "attention.head_count_kv": 8}
+        | {"attention.head_count": 16},
     ),
     "qwen3-30b-a3b-12-layers": (
         "qwen3moe",
@@ -78,7 +99,7 @@ def layer(keys: dict[str, int], index: int) -> Iterator[Tensor]:
 
 def tensors(keys: dict[str, int]) -> Iterator[Tensor]:
     table = (keys["vocab_size"], keys["embedding_length"])
-    is_tied = "expert_count" not in keys
+    is_tied = "expert_count" not in keys and keys["embedding_length"] < 4096
     yield "token_embd.weight", Type.Q6_K if is_tied else Type.Q4_K, table
     yield "output_norm.weight", Type.F32, table[1:]
     if not is_tied:
@@ -87,61 +108,91 @@ def tensors(keys: dict[str, int]) -> Iterator[Tensor]:
         yield from ((f"blk.{index}.{name}", kind, shape) for name, kind, shape in layer(keys, index))
 
 
-def weights(random: np.random.Generator, name: str, kind: Type, shape: tuple[int, ...]) -> NDArray[Any]:
-    if len(shape) == 1:
-        return np.full(shape, -0.1 if name.endswith("ssm_a") else 1, np.float32)
-    deviation = (0.05 if any(part in name for part in ("_out", "_down")) else 1) / np.sqrt(shape[-1])
+def random_block(kind: Type, deviation: float) -> bytes:
     if kind == Type.F32:
-        return random.normal(0, deviation, shape).astype(np.float32)
-    if name.startswith("token_embd"):
-        deviation = 4
-    size = gguf.GGML_QUANT_SIZES[kind][1]
-    blocks = random.integers(0, 1 << 16, (int(np.prod(shape)) // 256, size // 2), np.uint16)
-    scales = blocks.view(np.float16)
+        return struct.pack("<f", random.gauss(0, deviation))
     if kind == Type.Q4_K:  # d, and a minimum that centres the values; none so small that it is subnormal
-        scales[:, :2] = max(deviation / 260, 6.2e-5) * np.array([1, 7.5])
-    else:
-        blocks[:, 96:104] &= 0x0707
-        scales[:, -1] = max(deviation / 77, 6.2e-5)
-    return blocks.view(np.uint8).reshape(*shape[:-1], -1)
+        scale = max(deviation / 260, 6.2e-5)
+        return struct.pack("<ee", scale, 7.5 * scale) + random.randbytes(140)
+    scales = bytes(byte & 7 for byte in random.randbytes(16))
+    return random.randbytes(192) + scales + struct.pack("<e", max(deviation / 77, 6.2e-5))
 
 
-def add_tokenizer(writer: gguf.GGUFWriter, size: int) -> None:
+def size_of(kind: Type, shape: tuple[int, ...]) -> int:
+    weights, size = BLOCKS[kind]
+    return math.prod(shape) // weights * size
+
+
+def data_of(name: str, kind: Type, shape: tuple[int, ...]) -> bytes:
+    if len(shape) == 1:
+        return struct.pack("<f", -0.1 if name.endswith("ssm_a") else 1) * shape[0]
+    deviation = (0.05 if any(part in name for part in ("_out", "_down")) else 1) / math.sqrt(shape[-1])
+    # Each row is a stretch of one supply of blocks, which is quick enough for billions of weights.
+    weights, size = BLOCKS[kind]
+    starts, row = 2048, shape[-1] // weights
+    supply = b"".join(random_block(kind, 4 if name.startswith("token_embd") else deviation) for _ in range(starts + row))
+    return b"".join(supply[at * size : (at + row) * size] for at in random.choices(range(starts), k=math.prod(shape[:-1])))
+
+
+def tokenizer(size: int) -> dict[str, Field]:
     hidden = [byte for byte in range(256) if not chr(byte).isprintable() or byte == ord(" ")]
     tokens = [chr(256 + hidden.index(byte) if byte in hidden else byte) for byte in range(256)]
     tokens += ["~~", "<|endoftext|>", *(f"t{number}" for number in range(258, size))]
-    writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("qwen2")
-    writer.add_token_list(tokens)
-    writer.add_token_types([3 if token == "<|endoftext|>" else 1 for token in tokens])
-    writer.add_token_merges(["~ ~"])
-    writer.add_eos_token_id(257)
-    writer.add_chat_template("{% for m in messages %}{{ m.content }}{% endfor %}")
+    return {
+        "tokenizer.ggml.model": "gpt2",
+        "tokenizer.ggml.pre": "qwen2",
+        "tokenizer.ggml.tokens": tokens,
+        "tokenizer.ggml.token_type": [3 if token == "<|endoftext|>" else 1 for token in tokens],
+        "tokenizer.ggml.merges": ["~ ~"],
+        "tokenizer.ggml.eos_token_id": 257,
+        "tokenizer.chat_template": "{% for m in messages %}{{ m.content }}{% endfor %}",
+    }
+
+
+def text(value: str) -> bytes:
+    return struct.pack("<Q", len(value.encode())) + value.encode()
+
+
+def typed(value: Field) -> bytes:
+    if isinstance(value, str):
+        return struct.pack("<I", 8) + text(value)
+    if not isinstance(value, list):
+        return struct.pack("<II", 4, value) if isinstance(value, int) else struct.pack("<If", 6, value)
+    items = b"".join(text(item) if isinstance(item, str) else struct.pack("<i", item) for item in value)
+    return struct.pack("<IIQ", 9, 8 if isinstance(value[0], str) else 5, len(value)) + items
+
+
+def header(fields: dict[str, Field], listed: list[Tensor]) -> bytes:
+    parts = [b"GGUF", struct.pack("<IQQ", 3, len(listed), len(fields))]
+    parts += [text(key) + typed(value) for key, value in fields.items()]
+    offset = 0
+    for name, kind, shape in listed:
+        parts += [text(name), struct.pack(f"<I{len(shape)}QIQ", len(shape), *reversed(shape), kind, offset)]
+        offset += size_of(kind, shape) + -size_of(kind, shape) % ALIGNMENT
+    return b"".join(parts)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("shape", choices=SHAPES)
-    parser.add_argument("file")
+    parser.add_argument("file", type=Path)
     options = parser.parse_args()
     architecture, keys = SHAPES[options.shape]
-    writer = gguf.GGUFWriter(options.file, architecture)
-    for key, value in (
-        keys | {"context_length": 32768, "attention.value_length": keys["attention.key_length"]}
-    ).items():
-        writer.add_uint32(f"{architecture}.{key}", value)
-    writer.add_layer_norm_rms_eps(1e-6)
-    writer.add_rope_freq_base(1e6)
+    own: dict[str, Field] = {**keys, "context_length": 32768, "attention.value_length": keys["attention.key_length"]}
+    own |= {"attention.layer_norm_rms_epsilon": 1e-6, "rope.freq_base": 1e6}
     if "ssm.inner_size" in keys:
-        writer.add_rope_dimension_sections([11, 11, 10, 0])
-    add_tokenizer(writer, keys["vocab_size"])
-    random = np.random.default_rng(0)
-    for name, kind, shape in tensors(keys):
-        writer.add_tensor(name, weights(random, name, kind, shape), raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+        own["rope.dimension_sections"] = [11, 11, 10, 0]
+    fields: dict[str, Field] = {"general.architecture": architecture, **tokenizer(keys["vocab_size"])}
+    fields |= {f"{architecture}.{key}": value for key, value in own.items()}
+
+    random.seed(0)
+    listed = list(tensors(keys))
+    unfinished = options.file.with_suffix(".part")
+    with unfinished.open("wb") as file:
+        file.write(header(fields, listed))
+        for tensor in listed:
+            file.write(bytes(-file.tell() % ALIGNMENT) + data_of(*tensor))
+    unfinished.rename(options.file)
 
 
 if __name__ == "__main__":

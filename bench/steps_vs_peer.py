@@ -27,6 +27,7 @@ def output_of(command: list[str]) -> str:
 
 def time_hunch(options: argparse.Namespace) -> Figures:
     command = [options.hunch, "bench", "steps", "--json", "-m", options.model, "--rows", options.rows]
+    command += ["--device", options.device, "--repeats", str(options.steps)]
     report = json.loads(output_of([*command, "-t", options.threads, "-c", options.context]).splitlines()[0])
     print(
         f"  first step {report['steps'][0]['gb_per_second']:.1f} of {report['memory_gb_per_second']:.1f} GB/s;"
@@ -39,7 +40,7 @@ def time_hunch(options: argparse.Namespace) -> Figures:
 
 
 def time_peer(command: str, options: argparse.Namespace) -> Figures:
-    steps = 9
+    steps = options.steps
     room = int(options.context) + steps * max(map(int, options.rows.split(",")))
     flags = ["-m", options.model, "-t", options.threads, "-c", str(room + 256), "-pps", "-npp", options.context]
     figures: Figures = {}
@@ -62,7 +63,7 @@ def print_table(rounds: list[dict[str, Figures]]) -> None:
         medians = {key: statistics.median(each[name][key] for each in rounds) for key in keys}
         print(
             f"| {name} | "
-            + " | ".join(f"{1000 / ms if key == 'prefill' else ms:.0f}" for key, ms in medians.items())
+            + " | ".join(f"{1000 / ms if key == 'prefill' else ms:.4g}" for key, ms in medians.items())
             + " |"
         )
     cells = []
@@ -80,6 +81,8 @@ def main() -> None:
     parser.add_argument("--peer", action="append", required=True, metavar="NAME=COMMAND")
     parser.add_argument("--hunch", default=str(Path(__file__).parent.parent / "build/hunch"))
     parser.add_argument("--threads", default="2")
+    parser.add_argument("--device", default="cpu", help="hunch's")
+    parser.add_argument("--steps", type=int, default=9, help="that are timed for each row count")
     parser.add_argument("--context", default="512")
     parser.add_argument("--rows", default="1,8")
     parser.add_argument("--rounds", type=int, default=3)

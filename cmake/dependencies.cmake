@@ -12,3 +12,13 @@ pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(hunch_grpc REQUIRED IMPORTED_TARGET grpc++ protobuf-lite)
 find_program(PROTOC protoc REQUIRED)
+
+# Optional; -Dggml_ROOT=PREFIX names a copy. Its version file has a name under which CMake does not look.
+find_package(ggml CONFIG QUIET)
+if(ggml_FOUND AND NOT GGML_VERSION VERSION_GREATER_EQUAL 0.12)
+  message(WARNING "Building without GPUs, since the ggml in ${ggml_DIR} is older than 0.12")
+  set(ggml_FOUND FALSE)
+endif()
+if(ggml_ROOT AND NOT ggml_FOUND)
+  message(FATAL_ERROR "There is no installed ggml of version 0.12 or later in ${ggml_ROOT}")
+endif()

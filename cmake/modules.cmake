@@ -12,3 +12,8 @@ function(hunch_module name)
   target_link_libraries(hunch_${name} PUBLIC ${ARGN})
   install(TARGETS hunch_${name} EXPORT hunch-targets ARCHIVE DESTINATION ${CMAKE_INSTALL_LIBDIR}/hunch)
 endfunction()
+
+# Lets what is built in FOLDER find the ggml module.
+function(hunch_link_ggml_into folder)
+  file(CREATE_LINK ${PROJECT_BINARY_DIR}/hunch-ggml.so ${folder}/hunch-ggml.so SYMBOLIC)
+endfunction()

@@ -28,7 +28,7 @@ function(hunch_tests name)
   add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1)
 endfunction()
 
-foreach(folder base gguf grammar text hub backends sampling speculate pipeline engine teach ring api server)
+foreach(folder base gguf grammar text hub backends conformance sampling speculate pipeline engine teach ring api server)
   add_subdirectory(${folder})
 endforeach()
 

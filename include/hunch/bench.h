@@ -30,6 +30,7 @@ struct StepBenchResult {
   uint64_t logits_hash;                // of the first row after the context; depends on the file and the context alone
   double prefill_giga_multiply_adds = 0;  // a second, by the layers' weights
   double peak_giga_multiply_adds = 0;     // the same threads doing integer products within L1, and nothing else
+  std::string device = "cpu";
 };
 
 // Times whole steps: distinct tokens, as a chain of drafts, with full logits for every row.

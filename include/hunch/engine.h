@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "hunch/block_model.h"
+#include "hunch/device.h"
 #include "hunch/isa.h"
 #include "hunch/model.h"
 #include "hunch/request.h"
@@ -16,7 +17,7 @@
 
 namespace hunch {
 
-// None of these changes a reply, except for the cache types, and that the context bounds its length.
+// None of these changes a reply, except for the cache types and the device, and that the context bounds its length.
 struct EngineOptions {
   int threads = 0;         // 0: one for each core
   std::optional<Isa> isa;  // default: the best that the CPU has
@@ -57,6 +58,8 @@ struct EngineOptions {
 
   std::optional<BlockModel> block_model;  // drafts in place of `draft_model`
   std::optional<PlainTree> plain_tree;    // for experiments with it
+
+  DeviceOptions device;
 };
 
 // The name, for resolve_model, of a small model that drafts well for this one, if its family is known.
@@ -87,6 +90,9 @@ struct EngineStatus {
   uint64_t pauses = 0;
 
   std::string outage;  // why requests fail, while the model does not fit without a stage that is lost
+
+  std::string device = "cpu";
+  bool is_exact = true;  // false if any layer runs through ggml, here or on a stage
 };
 
 // Runs a model. All submitted requests share each pass, and each gets the reply that it would get alone. Caches of

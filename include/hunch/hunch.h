@@ -6,6 +6,7 @@
 #include "hunch/block_model.h"
 #include "hunch/chat.h"
 #include "hunch/constraint.h"
+#include "hunch/device.h"
 #include "hunch/engine.h"
 #include "hunch/error.h"
 #include "hunch/features.h"

@@ -16,7 +16,7 @@ struct TensorTypeUse {
   bool is_generic = false;  // has no tuned kernel, and is unpacked in every pass
 };
 
-// In bytes, for the model and for the options' draft model together.
+// In bytes, for the model and for the options' draft model together, without what a GPU holds.
 struct MemoryNeeds {
   uint64_t weights = 0;
   uint64_t cache = 0;    // for one request that fills the context; it is allocated as the text grows
@@ -41,6 +41,7 @@ struct ModelInfo {
   int context = 0;
   MemoryNeeds memory;
   std::optional<uint64_t> available_memory;  // now, if the system tells
+  std::string placement;                     // what a device would run, in words; empty without one
 };
 
 // Reads no weights.

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "hunch/device.h"
 #include "hunch/isa.h"
 #include "hunch/model.h"
 #include "hunch/types.h"
@@ -71,6 +72,8 @@ struct StageServerOptions {
 
   // Gets lines for a log, from any thread but one at a time. They may quote untrusted text, and never the secret.
   std::function<void(std::string_view line)> log;
+
+  DeviceOptions device;  // a stage runs all of its layers on one
 };
 
 // Runs the layers that a coordinator asks for, on threads of its own, for one coordinator at a time.

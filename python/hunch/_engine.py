@@ -87,7 +87,8 @@ class Engine:
     """Loads a model's weights and runs it. Requests from several threads share each pass.
 
     `draft` is a small model or a block drafter. `drafters` names those to use: by default all, and none for plain
-    decoding. The last three options pin what the engine otherwise measures. None of these changes a reply.
+    decoding. The last three options pin what the engine otherwise measures. None of these changes a reply, but for
+    `device`: "auto" or a GPU's name trades the same bits for its speed.
     """
 
     def __init__(
@@ -98,6 +99,7 @@ class Engine:
         drafters: Sequence[str] | None = None,
         threads: int = 0,
         context: int = 0,
+        device: str = "cpu",
         tree_size: int | None = None,
         draft_passes: int | None = None,
         plain_tree: PlainTree | None = None,
@@ -106,6 +108,7 @@ class Engine:
         options = _native.EngineOptions()
         options.threads = threads
         options.context = context
+        options.device = device
         options.drafters = None if drafters is None else _strings(drafters)
         options.tree_size = tree_size
         options.draft_passes = draft_passes

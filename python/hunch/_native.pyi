@@ -66,6 +66,7 @@ class PlainTree:
 class EngineOptions:
     threads: int
     context: int
+    device: str
     drafters: list[str] | None
     draft_model: Model | None
     block_model: BlockModel | None

@@ -73,6 +73,9 @@ void bind_engine(py::module_& module) {
       .def(py::init())
       .def_readwrite("threads", &EngineOptions::threads)
       .def_readwrite("context", &EngineOptions::context)
+      .def_property(
+          "device", [](const EngineOptions& options) { return options.device.name; },
+          [](EngineOptions& options, std::string name) { options.device.name = std::move(name); })
       .def_readwrite("drafters", &EngineOptions::drafters)
       .def_readwrite("draft_model", &EngineOptions::draft_model)
       .def_readwrite("block_model", &EngineOptions::block_model)

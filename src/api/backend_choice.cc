@@ -6,6 +6,7 @@
 #include "backends/cpu/cpu_backend.h"
 #include "backends/cpu/dispatch.h"
 #include "backends/cpu/stage_cache.h"
+#include "backends/devices.h"
 #include "base/expect.h"
 #include "base/system.h"
 #include "engine/limits.h"
@@ -98,9 +99,7 @@ MemoryNeeds BackendChoice::memory_for(const Model& model, const DraftModels& dra
   return needs;
 }
 
-// The cache grows with use, so only a first page of it must fit.
-std::unique_ptr<Backend> BackendChoice::make_for(const Model& model, const DraftModels& draft) const {
-  const MemoryNeeds needs = memory_for(model, draft, 1);
+void BackendChoice::expect_memory(const MemoryNeeds& needs, const DraftModels& draft) const {
   if (const auto available = os::available_memory(); checks_memory && available && needs.total() > *available) {
     const auto megabytes = [](uint64_t bytes) { return ceil_div(bytes, 1'000'000); };
     fail(ErrorKind::io,
@@ -109,7 +108,25 @@ std::unique_ptr<Backend> BackendChoice::make_for(const Model& model, const Draft
          megabytes(needs.weights), draft.model != nullptr || draft.block != nullptr ? ", with the draft model's," : "",
          megabytes(needs.cache + needs.working), *available / 1'000'000);
   }
+}
+
+std::unique_ptr<LocalBackend> BackendChoice::open_cpu() const {
   return std::make_unique<CpuBackend>(cpu::kernels_for(isa), threads, cache_types);
+}
+
+std::unique_ptr<LocalBackend> BackendChoice::open(const Device& device, int ram_expert_layers,
+                                                  const DeviceOptions& options) const {
+  return ggml_module().open({.name = device.name,
+                             .threads = threads,
+                             .cache_types = cache_types,
+                             .ram_expert_layers = ram_expert_layers,
+                             .log = options.log});
+}
+
+// The cache grows with use, so only a first page of it must fit.
+std::unique_ptr<Backend> BackendChoice::make_for(const Model& model, const DraftModels& draft) const {
+  expect_memory(memory_for(model, draft, 1), draft);
+  return open_cpu();
 }
 
 bool has_stages(const EngineOptions& options) {

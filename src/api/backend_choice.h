@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "graph/backend.h"
+#include "backends/local_stage.h"
 #include "graph/language_model.h"
 #include "hunch/info.h"
 
@@ -25,7 +25,12 @@ struct BackendChoice {
 
   uint64_t bytes_of(const gguf::Tensor& tensor) const;  // once it is loaded
   MemoryNeeds memory_for(const Model& model, const DraftModels& draft, int context) const;
-  // Throws if the models cannot fit in memory.
+  // Throws if the system cannot give that much.
+  void expect_memory(const MemoryNeeds& needs, const DraftModels& draft) const;
+
+  std::unique_ptr<LocalBackend> open_cpu() const;
+  std::unique_ptr<LocalBackend> open(const Device& device, int ram_expert_layers, const DeviceOptions& options) const;
+  // The cpu back end, if the models fit in memory.
   std::unique_ptr<Backend> make_for(const Model& model, const DraftModels& draft = {}) const;
 
   Isa isa;

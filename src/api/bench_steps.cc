@@ -1,7 +1,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "api/backend_choice.h"
+#include "api/hardware.h"
+#include "api/limits_choice.h"
 #include "api/model_parts.h"
 #include "backends/cpu/dispatch.h"
 #include "backends/cpu/thread_pool.h"
@@ -68,8 +69,8 @@ class LimitProbe {
   size_t stream_bytes_;
 };
 
-// Runs a chain of `count` arbitrary tokens from `position` on.
-Rows run_chain(const LanguageModel& target, int vocabulary, int position, int count, int certain, int outputs) {
+// Runs a chain of `count` arbitrary tokens from `position` on. As in decoding, a GPU keeps a tree's logits.
+Logits run_chain(const LanguageModel& target, int vocabulary, int position, int count, int certain, int outputs) {
   std::vector<Node> nodes;
   std::vector<Token> tokens;
   for (int i = 0; i < count; ++i) {
@@ -77,7 +78,7 @@ Rows run_chain(const LanguageModel& target, int vocabulary, int position, int co
     tokens.push_back(static_cast<Token>(mix_bits(position + i + 1) % vocabulary));
   }
   const Segment segment{kTimedSequence, nodes, certain};
-  return target.logits({&segment, 1}, std::move(tokens));
+  return target.logits({&segment, 1}, std::move(tokens), outputs > 1 ? Logits::kShortlist : 0);
 }
 
 void validate(const StepBenchOptions& options) {
@@ -91,14 +92,16 @@ void validate(const StepBenchOptions& options) {
 StepBenchResult bench_steps(const Model& model, const EngineOptions& engine, const StepBenchOptions& options) {
   validate(options);
   const BackendChoice choice(engine);
-  const std::unique_ptr<Backend> backend = choice.make_for(model);
+  Hardware hardware(model, engine);
   StepBenchResult result{.isa = choice.isa, .threads = choice.threads};
-  const LanguageModel target = model.parts().architecture->compile(*backend);
+  if (const std::optional<DevicePlan>& plan = hardware.plan()) result.device = plan->device.name;
+  const LanguageModel target = hardware.load();
+  const int prefill_rows = prefill_rows_for(hardware.plan());
   const int vocabulary = model.vocabulary_size();
 
   const Stopwatch prefill;
-  for (int position = 0; position < options.context; position += kPrefillRows) {
-    const int count = std::min(kPrefillRows, options.context - position);
+  for (int position = 0; position < options.context; position += prefill_rows) {
+    const int count = std::min(prefill_rows, options.context - position);
     run_chain(target, vocabulary, position, count, count, position + count == options.context ? 1 : 0);
   }
   result.prefill_tokens_per_second = options.context / prefill.milliseconds() * 1000;
@@ -116,9 +119,10 @@ StepBenchResult bench_steps(const Model& model, const EngineOptions& engine, con
     peak_rates.push_back(limits.giga_multiply_adds(cpu::kernels_for(choice.isa)));
     for (size_t i = 0; i < options.rows.size(); ++i) {
       const Stopwatch step;
-      const Rows logits = run_chain(target, vocabulary, options.context, options.rows[i], 0, options.rows[i]);
+      const Logits logits = run_chain(target, vocabulary, options.context, options.rows[i], 0, options.rows[i]);
+      const std::span<const float> first = logits.row(0);
       if (round > 0) times[i].push_back(step.milliseconds());
-      result.logits_hash = hash_bytes({reinterpret_cast<const char*>(logits.data.data()), logits.row(0).size_bytes()});
+      result.logits_hash = hash_bytes({reinterpret_cast<const char*>(first.data()), first.size_bytes()});
       target.layers->drop(kTimedSequence, options.context);
     }
   }
@@ -130,6 +134,7 @@ StepBenchResult bench_steps(const Model& model, const EngineOptions& engine, con
   result.peak_giga_multiply_adds = median(peak_rates);
   const Graph layers = model.parts().architecture->layers(0, model.parts().architecture->shape().layers);
   for (const auto& [tensor, share] : layers.tensors()) {
+    if (tensor.shape.size() < 2) continue;
     result.prefill_giga_multiply_adds +=
         share * static_cast<double>(tensor.rows() * tensor.width()) * result.prefill_tokens_per_second / 1e9;
   }

@@ -1,6 +1,6 @@
 #include "hunch/engine.h"
 
-#include "api/backend_choice.h"
+#include "api/hardware.h"
 #include "api/learned_files.h"
 #include "api/limits_choice.h"
 #include "api/model_layers.h"
@@ -20,32 +20,38 @@ class Machines {
  public:
   Machines(const Model& model, const EngineOptions& options) {
     if (!has_stages(options)) {
-      alone_ = BackendChoice(options).make_for(model, draft_models_in_use(model, options));
+      alone_.emplace(model, options, draft_models_in_use(model, options));
       return;
     }
     own_layers_ = std::make_unique<ModelLayers>(model, options);
     network_ = ring::make_grpc_network(ring::max_transported_bytes(own_layers_->facts().width));
   }
 
-  Backend& backend() { return alone_ ? *alone_ : own_layers_->backend(); }
+  Backend& backend() { return alone_ ? alone_->backend() : own_layers_->backend(); }
+  std::optional<DevicePlan> plan() const { return alone_ ? alone_->plan() : std::nullopt; }
+  std::optional<Device> device() const {
+    if (own_layers_) return own_layers_->device();
+    const std::optional<DevicePlan> own = plan();
+    return own ? std::optional(own->device) : std::nullopt;
+  }
 
   // Lowers the limits to what a ring has room for.
   LanguageModel load(const Model& model, const EngineOptions& options, Limits& limits) {
     const Architecture& architecture = *model.parts().architecture;
-    if (alone_) return architecture.compile(*alone_, draft_models_in_use(model, options).taps(model), options.context);
+    if (alone_) return alone_->load(draft_models_in_use(model, options).taps(model), options.context);
     std::unique_ptr<ring::Ring> ring = ring::form_ring(*own_layers_, *network_, options.stages, limits.context);
     limits.context = ring->context();
     return {std::move(ring), backend().compile(architecture.head()), architecture.rewinds()};
   }
 
  private:
-  std::unique_ptr<Backend> alone_;
+  std::optional<Hardware> alone_;
   std::unique_ptr<ModelLayers> own_layers_;
   std::unique_ptr<ring::Network> network_;
 };
 
 Scheduler make_scheduler(const Model& model, const EngineOptions& options, Machines& machines, LearnedFiles& learned) {
-  Limits limits = limits_for(model, options);
+  Limits limits = limits_for(model, options, machines.plan());
   // First, so that a wrong option is reported before the weights load.
   Speculator speculator = make_speculator(model, options, machines.backend());
   learned.load(speculator);
@@ -59,7 +65,7 @@ struct Engine::Impl {
   Impl(const Model& source, const EngineOptions& options)
       : model(source),
         machines(model, options),
-        learned(model, options),
+        learned(model, options, machines.device(), machines.plan()),
         scheduler(make_scheduler(model, options, machines, learned)) {}
 
   Model model;
@@ -90,7 +96,12 @@ void Engine::check(const Request& request) const {
   Generation::check(request, impl_->model.parts().tokenizer.size(), context());
 }
 
-EngineStatus Engine::status() const { return impl_->scheduler.status(); }
+EngineStatus Engine::status() const {
+  EngineStatus status = impl_->scheduler.status();
+  if (const std::optional<Device> device = impl_->machines.device()) status.device = device->name;
+  return status;
+}
+
 bool Engine::step() { return impl_->scheduler.step(); }
 void Engine::cancel(RequestId id) { impl_->scheduler.cancel(id); }
 std::optional<Reply> Engine::take_reply(RequestId id) { return impl_->scheduler.take_reply(id); }

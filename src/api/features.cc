@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "api/backend_choice.h"
+#include "api/hardware.h"
 #include "api/model_parts.h"
 #include "base/expect.h"
 #include "engine/limits.h"
@@ -16,12 +16,12 @@ struct FeatureReader::Impl {
   Impl(const Model& source, const Taps& taps, const EngineOptions& options)
       : model(source),
         context(context_of(model, options)),
-        backend(BackendChoice(options).make_for(model)),
-        compiled(model.parts().architecture->compile(*backend, taps, context)) {}
+        hardware(model, options),
+        compiled(hardware.load(taps, context)) {}
 
   Model model;
   int context;
-  std::unique_ptr<Backend> backend;
+  Hardware hardware;
   LanguageModel compiled;
 };
 
@@ -54,7 +54,7 @@ Features FeatureReader::read(std::span<const Token> tokens, int top_k, int first
                                top_k > 0 ? first_scored : size);
     if (const auto taps = hidden.blocks.extract(kTaps))
       std::ranges::copy(taps.mapped().data, std::back_inserter(features.taps));
-    const Rows logits = model.logits_of(std::move(hidden));
+    const Logits logits = model.logits_of(std::move(hidden));
     for (int row = 0; row < logits.count(); ++row) {
       const std::vector<TokenLogProb> top = top_log_probs(logits.row(row), top_k);
       if (top.size() < top_k) fail(ErrorKind::bad_file, "the model gave logits that are not finite");
@@ -69,8 +69,8 @@ std::vector<BlockRow> draft_block(const Model& target, const BlockModel& draft, 
   constexpr SequenceId kSequence = 0;
   if (context.empty()) fail(ErrorKind::invalid_argument, "the context needs an anchor");
   const DFlash graphs(draft.parts().dflash, *target.parts().architecture);
-  const std::unique_ptr<Backend> backend = BackendChoice(options).make_for(target, {.block = &draft});
-  BlockDrafter drafter(graphs.compile(*backend), 1);
+  Hardware hardware(target, options, {.block = &draft});
+  BlockDrafter drafter(graphs.compile(hardware.backend()), 1);
   FeatureReader reader(target, graphs.taps(), options);
   const Rows taps{static_cast<int>(graphs.taps().size()) * reader.width(),
                   reader.read(context.first(context.size() - 1)).taps};

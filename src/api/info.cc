@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "api/backend_choice.h"
+#include "api/device_plan.h"
 #include "api/model_parts.h"
 #include "api/speculator_choice.h"
 #include "base/system.h"
@@ -23,7 +23,14 @@ ModelInfo describe(const Model& model, const EngineOptions& options) {
                  .threads = choice.threads,
                  .context = context_of(model, options),
                  .available_memory = os::available_memory()};
-  info.memory = choice.memory_for(model, draft_models_in_use(model, options), info.context);
+  const DraftModels draft = draft_models_in_use(model, options);
+  info.memory = choice.memory_for(model, draft, info.context);
+  EngineOptions quiet = options;
+  quiet.device.log = {};
+  if (const auto plan = has_stages(options) ? std::nullopt : plan_device(model, draft, quiet)) {
+    info.memory = plan->beside(info.memory);
+    info.placement = plan->describe();
+  }
 
   for (const gguf::Format* format : gguf::all_formats()) {
     TensorTypeUse use{.type = std::string(format->name), .is_generic = format->coding_id == gguf::CodingId::generic};

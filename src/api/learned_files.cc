@@ -41,7 +41,8 @@ std::vector<int32_t> vocabulary_fingerprint(const Model& model) {
 
 }  // namespace
 
-LearnedFiles::LearnedFiles(const Model& model, const EngineOptions& options)
+LearnedFiles::LearnedFiles(const Model& model, const EngineOptions& options, const std::optional<Device>& device,
+                           const std::optional<DevicePlan>& plan)
     : model_(model), tuning_folder_(options.tuning_folder), tables_file_(options.tables_file) {
   std::array<char, 256> host{};  // machines may share a home folder
   gethostname(host.data(), host.size() - 1);
@@ -51,6 +52,8 @@ LearnedFiles::LearnedFiles(const Model& model, const EngineOptions& options)
   if (options.block_model) setup_ += fingerprint(*options.block_model);
   if (options.key_cache != CacheType::f16) setup_ += " small keys";
   if (options.value_cache != CacheType::f16) setup_ += " small values";
+  if (device) setup_ += fmt::format(" {} {}", device->name, device->description);
+  if (plan) setup_ += fmt::format(" {} layers, {} without experts", plan->layers, plan->ram_expert_layers);
   if (has_stages(options)) setup_ += fmt::format(" {} stages", options.stages.joins.size());
 }
 

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "api/device_plan.h"
 #include "hunch/engine.h"
 #include "speculate/speculator.h"
 
@@ -10,7 +11,8 @@ namespace hunch {
 // Keeps what a speculator has learned between runs. docs/speculation.md describes the two files.
 class LearnedFiles {
  public:
-  LearnedFiles(const Model& model, const EngineOptions& options);
+  LearnedFiles(const Model& model, const EngineOptions& options, const std::optional<Device>& device,
+               const std::optional<DevicePlan>& plan);
 
   // Tuning is only a head start, so any trouble with it is ignored. Trouble with the tables that the user named throws.
   void load(Speculator& speculator);

@@ -9,24 +9,43 @@
 
 namespace hunch {
 
-Limits limits_for(const Model& model, const EngineOptions& options) {
+namespace {
+
+// All caches together, when so many bytes hold this share of them.
+size_t whole_of(uint64_t bytes, double share) {
+  return share > 1e-6 && bytes < SIZE_MAX >> 21 ? static_cast<size_t>(static_cast<double>(bytes) / share) : SIZE_MAX;
+}
+
+}  // namespace
+
+int prefill_rows_for(const std::optional<DevicePlan>& plan) {
+  constexpr int kGpuRows = 512;  // which it needs to reach its arithmetic's limit
+  return plan && plan->device.kind == Device::Kind::gpu && plan->layers == plan->all_layers ? kGpuRows : kPrefillRows;
+}
+
+Limits limits_for(const Model& model, const EngineOptions& options, const std::optional<DevicePlan>& plan) {
   constexpr int kMaxPrefillRows = 4096;
   constexpr int kMinContext = 256;
   expect_within("the number of slots", options.slots, 1, kMaxRequests);
   expect_within("the number of prompt tokens in a pass", options.prefill_rows, 0, kMaxPrefillRows);
   Limits limits{.context = context_of(model, options),
-                .prefill_rows = options.prefill_rows == 0 ? kPrefillRows : options.prefill_rows,
+                .prefill_rows = options.prefill_rows == 0 ? prefill_rows_for(plan) : options.prefill_rows,
                 .slots = options.slots,
                 .prefix_bytes = options.prefix_cache_bytes,
                 .windows = {options.accept_threshold, options.split_probability,
                             options.window.value_or(WindowPolicy::kMaxWidth), options.pipeline_depth}};
   validate(limits.windows);
+  if (plan) {
+    limits.context = plan->context;
+    limits.cache_bytes = whole_of(plan->cache_room, plan->cache_share);
+  }
   if (!options.memory_budget || has_stages(options)) return limits;  // a ring has a plan for its memory
 
   const uint64_t budget = *options.memory_budget;
   const BackendChoice backend(options);
   const auto needs = [&](int context) {
-    return backend.memory_for(model, draft_models_in_use(model, options), context);
+    const MemoryNeeds all = backend.memory_for(model, draft_models_in_use(model, options), context);
+    return plan ? plan->beside(all) : all;
   };
   int fitting = std::min(kMinContext, limits.context);
   const MemoryNeeds least = needs(fitting);
@@ -43,7 +62,9 @@ Limits limits_for(const Model& model, const EngineOptions& options) {
     }
   }
   limits.context = fitting;
-  limits.cache_bytes = budget - least.weights - least.working;
+  const uint64_t room = budget - least.weights - least.working;
+  limits.cache_bytes =
+      std::min(limits.cache_bytes, plan && plan->has_own_memory() ? whole_of(room, 1 - plan->cache_share) : room);
   return limits;
 }
 

@@ -1,9 +1,8 @@
 #include "api/model_layers.h"
 
+#include "api/demand.h"
 #include "api/model_parts.h"
 #include "api/speculator_choice.h"
-#include "backends/cpu/dispatch.h"
-#include "backends/cpu/stage_cache.h"
 #include "base/hash.h"
 #include "base/system.h"
 
@@ -12,20 +11,6 @@ namespace {
 
 constexpr int kWindowRows = 8;
 constexpr uint64_t kTimedBytes = 48 << 20;  // past most caches, and within what a stage may use beyond its share
-
-// Layers that share caches cannot be parted, so the first of them stands for all.
-Graph graph_of(const Architecture& architecture, int layer) {
-  const ModelShape shape = architecture.shape();
-  return layer > shape.last_cut ? Graph()
-                                : architecture.layers(layer, layer < shape.last_cut ? layer + 1 : shape.layers);
-}
-
-// Without the embedding tables.
-uint64_t weight_bytes(const Graph& graph, const BackendChoice& choice) {
-  uint64_t bytes = 0;
-  for (const auto& [tensor, share] : graph.tensors()) bytes += share > 0 ? choice.bytes_of(tensor) : 0;
-  return bytes;
-}
 
 template <class T>
 uint64_t hash_items(const std::vector<T>& items, uint64_t seed) {
@@ -50,58 +35,47 @@ uint64_t hash_of_header(const gguf::Reader& file) {
   return hash;
 }
 
-ring::Demand demand_of(const Model& model, const EngineOptions& options, const BackendChoice& choice) {
-  const Architecture& architecture = *model.parts().architecture;
-  const int layers = architecture.shape().layers;
-  ring::Demand demand{.page_positions = cpu::kPagePositions, .last_cut = architecture.shape().last_cut};
-  for (int layer = 0; layer < layers; ++layer) {
-    const Graph graph = graph_of(architecture, layer);
-    const CacheUse use = cpu::StageCache(graph, choice.cache_types).use();
-    demand.layers.push_back({weight_bytes(graph, choice), use.page_bytes, use.fixed_bytes()});
-  }
-  const DraftModels draft = draft_models_in_use(model, options);
-  const MemoryNeeds alone = choice.memory_for(model, {}, context_of(model, options));
-  const MemoryNeeds all = choice.memory_for(model, draft, context_of(model, options));
-  demand.working = alone.working;
-  demand.coordinator_holds = alone.weights - demand.sum(0, layers).weights + all.total() - alone.total();
-  demand.head_reads = weight_bytes(architecture.head(), choice);
-  // A window takes several passes, but nearly all of them run while the coordinator would wait anyway.
-  demand.drafter_reads = static_cast<uint64_t>(draft.bytes_a_step(model) / 2);
-  return demand;
-}
-
 }  // namespace
 
 ModelLayers::ModelLayers(Model model, const EngineOptions& options)
     : model_(std::move(model)),
       choice_(options),
       budget_(options.memory_budget),
-      backend_(cpu::kernels_for(choice_.isa), choice_.threads, choice_.cache_types),
+      device_options_(options.device),
+      device_(chosen_device(options.device)),
+      backend_(device_ ? choice_.open(*device_, options.device.ram_expert_layers.value_or(0), options.device)
+                       : choice_.open_cpu()),
       facts_{.name = std::string(model_.parts().file.metadata().string("general.name").value_or("")),
              .hash = hash_of_header(model_.parts().file),
              .width = model_.parts().architecture->shape().carried,
              .cache_types = choice_.cache_types,
-             .demand = demand_of(model_, options, choice_),
+             .demand = demand_of(model_, draft_models_in_use(model_, options), choice_, context_of(model_, options)),
              .taps = draft_models_in_use(model_, options).taps(model_),
              .context = options.context},
-      ms_a_byte_(measure_speed()) {}
+      ms_a_byte_(measure_speed()) {
+  if (device_ && device_options_.log) device_options_.log(describe_placement(*device_, "this machine's layers"));
+}
 
 double ModelLayers::measure_speed() {
   const int end = facts_.layers();
   int first = facts_.demand.last_cut;
   while (first > 1 && facts_.demand.sum(first - 1, end).weights <= kTimedBytes) --first;
-  const std::unique_ptr<Stage> stage = backend_.compile(model_.parts().architecture->layers(first, end));
+  const std::unique_ptr<Stage> stage = backend_->compile(model_.parts().architecture->layers(first, end));
   return ring::time_pass(*stage, facts_.width, kWindowRows) /
          static_cast<double>(facts_.demand.sum(first, end).weights);
 }
 
-ring::Machine ModelLayers::machine() {
-  if (budget_) return {*budget_, ms_a_byte_};
-  const std::optional<uint64_t> available = choice_.checks_memory ? os::available_memory() : std::nullopt;
-  if (!available) return {UINT64_MAX, ms_a_byte_};
+ring::Machine ModelLayers::machine() { return {memory(), ms_a_byte_, !device_}; }
+
+uint64_t ModelLayers::memory() const {
+  if (device_ && device_options_.memory) return *device_options_.memory;
+  if (!device_ && budget_) return *budget_;
+  const std::optional<uint64_t> available = device_ ? device_->free_bytes : os::available_memory();
+  if (!available || !choice_.checks_memory) return UINT64_MAX;
+  if (device_) return *available;  // as it was before anything was loaded
   uint64_t memory = *available;
   for (const auto& [layer, stage] : held_) memory += facts_.demand.layers[layer].weights;
-  return {memory, ms_a_byte_};
+  return memory;
 }
 
 uint64_t ModelLayers::hash(int layer) {
@@ -131,10 +105,10 @@ std::unique_ptr<LocalStage> ModelLayers::load(int first, int end, const Taps& ta
   std::erase_if(held_, [&](const auto& entry) { return entry.first < first || entry.first >= end; });
   for (int layer = first; layer < end; ++layer) {
     if (held_.contains(layer)) continue;
-    held_.emplace(layer, backend_.compile(graph_of(architecture, layer)));
+    held_.emplace(layer, backend_->compile(graph_of(architecture, layer)));
     progress(facts_.demand.sum(first, layer + 1).weights, facts_.demand.sum(first, end).weights);
   }
-  return backend_.compile_local(graph);
+  return backend_->compile_local(graph);
 }
 
 }  // namespace hunch

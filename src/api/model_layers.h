@@ -5,18 +5,19 @@
 #include <optional>
 
 #include "api/backend_choice.h"
-#include "backends/cpu/cpu_backend.h"
+#include "api/device_plan.h"
 #include "ring/layers.h"
 
 namespace hunch {
 
-// A model's file and the cpu back end, for a coordinator or a stage.
+// A model's file and one back end, for a coordinator or a stage.
 class ModelLayers final : public ring::Layers {
  public:
   // Times a few layers, and keeps none of them.
   ModelLayers(Model model, const EngineOptions& options);
 
-  Backend& backend() { return backend_; }
+  Backend& backend() { return *backend_; }
+  const std::optional<Device>& device() const { return device_; }
 
   const Facts& facts() const override { return facts_; }
   ring::Machine machine() override;
@@ -26,11 +27,14 @@ class ModelLayers final : public ring::Layers {
 
  private:
   double measure_speed();
+  uint64_t memory() const;
 
   Model model_;
   BackendChoice choice_;
   std::optional<uint64_t> budget_;
-  CpuBackend backend_;
+  DeviceOptions device_options_;
+  std::optional<Device> device_;
+  std::unique_ptr<LocalBackend> backend_;
   Facts facts_;
   std::map<int, std::unique_ptr<Stage>> held_;  // each keeps one layer's weights, which can so be freed by themselves
   std::map<int, uint64_t> hashes_;

@@ -4,7 +4,7 @@
 #include <climits>
 #include <cmath>
 
-#include "api/backend_choice.h"
+#include "api/hardware.h"
 #include "api/model_parts.h"
 #include "base/exact_math.h"
 #include "base/expect.h"
@@ -37,7 +37,7 @@ void score_chunk(const LanguageModel& model, std::span<const Token> chunk, Momen
   const int first_scored = static_cast<int>(chunk.size()) / 2;
   for (int start = 0; start < predicting; start += kPrefillRows) {
     const int end = std::min(start + kPrefillRows, predicting);
-    const Rows logits = model.logits_of(model.read(kSequence, chunk.first(end), start, first_scored));
+    const Logits logits = model.logits_of(model.read(kSequence, chunk.first(end), start, first_scored));
     for (int row = 0; row < logits.count(); ++row) moments.add(logits.row(row), chunk[end - logits.count() + row + 1]);
   }
   model.layers->release(kSequence);
@@ -59,8 +59,8 @@ Perplexity measure_perplexity(const Model& model, const EngineOptions& engine, s
   Perplexity result{.planned_chunks = std::min(static_cast<int>(tokens.size() / options.context),
                                                options.max_chunks.value_or(INT_MAX))};
 
-  const std::unique_ptr<Backend> backend = BackendChoice(engine).make_for(model);
-  const LanguageModel compiled = model.parts().architecture->compile(*backend, {}, options.context);
+  Hardware hardware(model, engine);
+  const LanguageModel compiled = hardware.load({}, options.context);
   Moments moments;
   while (result.chunks < result.planned_chunks) {
     const std::span<Token> chunk =

@@ -43,7 +43,8 @@ EngineOptions engine_options(const StageServerOptions& options) {
           .key_cache = options.key_cache,
           .value_cache = options.value_cache,
           .checks_memory = options.checks_memory,
-          .memory_budget = options.memory_budget};
+          .memory_budget = options.memory_budget,
+          .device = options.device};
 }
 
 }  // namespace

@@ -5,8 +5,7 @@
 #include <vector>
 
 #include "backends/provisional_tree.h"
-#include "graph/graph.h"
-#include "graph/stage.h"
+#include "graph/backend.h"
 
 namespace hunch {
 
@@ -77,6 +76,12 @@ class LocalStage : public Stage {
   Graph graph_;
   const std::atomic<bool>* abandon_ = nullptr;
   std::map<SequenceId, Sequence> sequences_;
+};
+
+class LocalBackend : public Backend {
+ public:
+  std::unique_ptr<Stage> compile(const Graph& graph) final { return compile_local(graph); }
+  virtual std::unique_ptr<LocalStage> compile_local(const Graph& graph) = 0;
 };
 
 }  // namespace hunch

@@ -61,7 +61,7 @@ size_t DecodeResults::differing_prompts() const {
 }
 
 std::string DecodeResults::conditions() const {
-  return fmt::format("{}, {}, {}; {}, up to {} tokens{}", cpu, isa_name(isa),
+  return fmt::format("{}, {}, {}; {}, up to {} tokens{}", cpu, device == "cpu" ? isa_name(isa) : device,
                      threads == 0 ? "all cores" : fmt::format("{} thread{}", threads, threads == 1 ? "" : "s"),
                      temperature == 0 ? "greedy" : fmt::format("temperature {}, seed {}", temperature, seed),
                      max_tokens, has_q8_0_cache ? "; Q8_0 cache" : "");

@@ -53,6 +53,7 @@ struct DecodeResults {
   std::string cpu;
   Isa isa = Isa::scalar;
   int threads = 0;  // 0: one for each core
+  std::string device = "cpu";
   bool has_q8_0_cache = false;
   int max_tokens = 0;
   float temperature = 0;

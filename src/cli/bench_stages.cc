@@ -50,7 +50,8 @@ class LocalRing {
                                      .isa = engine.isa,
                                      .key_cache = engine.key_cache,
                                      .value_cache = engine.value_cache,
-                                     .checks_memory = engine.checks_memory};
+                                     .checks_memory = engine.checks_memory,
+                                     .device = engine.device};
     const bool is_direct = command.delay == 0 && command.jitter == 0 && !command.megabits;
     for (int stage = 1; stage < command.machines; ++stage) {
       const std::string& address = servers_.emplace_back(model, options).address();

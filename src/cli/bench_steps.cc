@@ -14,9 +14,9 @@ int execute(const BenchStepsCommand& command) {
     print_text(to_json(result, command.steps.context));
     return 0;
   }
-  std::string text =
-      fmt::format("{} kernels, {} threads, context {}\n\n{:>5} {:>9} {:>8} {:>7}\n", isa_name(result.isa),
-                  result.threads, command.steps.context, "rows", "ms/step", "ms/row", "GB/s");
+  std::string text = fmt::format("{} kernels, {} threads, context {}\n\n{:>5} {:>9} {:>8} {:>7}\n",
+                                 result.device == "cpu" ? isa_name(result.isa) : result.device, result.threads,
+                                 command.steps.context, "rows", "ms/step", "ms/row", "GB/s");
   for (const StepTime& step : result.steps) {
     text += fmt::format("{:>5} {:>9.1f} {:>8.1f} {:>7.1f}\n", step.rows, step.milliseconds,
                         step.milliseconds / step.rows, step.gigabytes_per_second);

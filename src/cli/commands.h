@@ -116,6 +116,7 @@ struct InfoCommand {
   std::string model;
   std::optional<std::string> draft_model;
   EngineOptions engine;
+  bool lists_devices = false;
   bool json = false;
 };
 

@@ -65,6 +65,8 @@ void override_hub_options(const std::optional<std::string>& token, bool offline)
   if (offline) setenv("HF_HUB_OFFLINE", "1", 1);
 }
 
+std::string default_device() { return variable("HUNCH_DEVICE").value_or("auto"); }
+
 path state_folder() { return folder("XDG_STATE_HOME", home() / ".local/state") / "hunch"; }
 
 Model open_model(std::string_view name) {

@@ -19,6 +19,9 @@ HubOptions hub_options();
 // Sets two of those variables, for flags that stand for them. Call it before any thread starts.
 void override_hub_options(const std::optional<std::string>& token, bool offline);
 
+// $HUNCH_DEVICE, or "auto".
+std::string default_device();
+
 // For what must outlast the caches: $XDG_STATE_HOME/hunch.
 std::filesystem::path state_folder();
 

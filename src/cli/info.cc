@@ -25,9 +25,27 @@ std::string verdict(const ModelInfo& info) {
                                                 : "it does not fit");
 }
 
+std::string device_table(const DeviceList& list) {
+  const std::optional<Device> best = best_device(list.devices);
+  std::string text =
+      fmt::format("{:<10} hunch's own {} kernels, exact{}\n", "cpu", isa_name(best_isa()), best ? "" : " (auto)");
+  for (const Device& device : list.devices) {
+    text += fmt::format("{:<10} {}: {}, {} of {} MiB free{}\n", device.name, kind_name(device.kind), device.description,
+                        device.free_bytes >> 20, device.total_bytes >> 20,
+                        best && best->name == device.name ? " (auto)" : "");
+  }
+  return list.trouble.empty() ? text : fmt::format("{}There are no others, since {}\n", text, list.trouble);
+}
+
 }  // namespace
 
 int execute(const InfoCommand& command) {
+  if (command.lists_devices) {
+    print_text(command.json ? to_json(list_devices()) : device_table(list_devices()));
+    return 0;
+  }
+  if (command.model.empty())
+    throw Error(ErrorKind::invalid_argument, "name a model, or ask for --devices (see --help)");
   const Model model = open_model(command.model);
   EngineOptions options = command.engine;
   if (command.draft_model) open_drafter(*command.draft_model, options);
@@ -46,8 +64,10 @@ int execute(const InfoCommand& command) {
     text += fmt::format("  {:<8} {:>4}{}  {}\n", use.type, use.tensors, megabytes(use.bytes).substr(2),
                         use.is_generic ? "generic kernel, which is slower" : "tuned kernel");
   }
-  text += fmt::format("\nKernels\n  {}, {} threads\n\nMemory at a context of {} tokens{}\n", isa_name(info.isa),
-                      info.threads, info.context, command.draft_model ? ", with the draft model" : "");
+  text += fmt::format("\nKernels\n  {}, {} threads\n", isa_name(info.isa), info.threads);
+  if (!info.placement.empty()) text += fmt::format("  {}\n", info.placement);
+  text += fmt::format("\nMemory at a context of {} tokens{}\n", info.context,
+                      command.draft_model ? ", with the draft model" : "");
   text += fmt::format("  weights    {}\n  cache      {}  taken as the text grows\n  working    {}\n  total      {}\n{}",
                       megabytes(info.memory.weights), megabytes(info.memory.cache), megabytes(info.memory.working),
                       megabytes(info.memory.total()), verdict(info));

@@ -84,6 +84,7 @@ std::string to_json(const StepBenchResult& result, int context) {
     steps.push_back({{"rows", step.rows}, {"ms", step.milliseconds}, {"gb_per_second", step.gigabytes_per_second}});
   }
   return line({{"isa", isa_name(result.isa)},
+               {"device", result.device},
                {"threads", result.threads},
                {"context", context},
                {"steps", steps},
@@ -115,7 +116,25 @@ std::string to_json(const ModelInfo& info) {
                {"isa", isa_name(info.isa)},
                {"threads", info.threads},
                {"context", info.context},
-               {"memory", memory}});
+               {"memory", memory},
+               {"placement", utf8::repair(info.placement)}});
+}
+
+std::string to_json(const DeviceList& list) {
+  const std::optional<Device> best = best_device(list.devices);
+  Json devices = Json::array();
+  for (const Device& device : list.devices) {
+    devices.push_back({{"name", device.name},
+                       {"description", utf8::repair(device.description)},
+                       {"kind", kind_name(device.kind)},
+                       {"free", device.free_bytes},
+                       {"total", device.total_bytes}});
+  }
+  return line({{"auto", best ? best->name : "cpu"}, {"devices", devices}, {"trouble", utf8::repair(list.trouble)}});
+}
+
+std::string_view kind_name(Device::Kind kind) {
+  return std::array{"GPU", "integrated GPU", "software rasteriser", "CPU"}[static_cast<int>(kind)];
 }
 
 std::string to_json(const Perplexity& result, int context) {

@@ -21,6 +21,9 @@ struct Exchange {
 std::string to_json(std::span<const Exchange> turns, bool with_logprobs);
 std::string to_json(const StepBenchResult& result, int context);
 std::string to_json(const ModelInfo& info);
+std::string to_json(const DeviceList& list);
 std::string to_json(const Perplexity& result, int context);
+
+std::string_view kind_name(Device::Kind kind);
 
 }  // namespace hunch::cli

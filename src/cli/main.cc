@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/expect.h"
 #include "cli/commands.h"
+#include "cli/environment.h"
 #include "cli/main_flags.h"
 #include "cli/serve_arguments.h"
 #include "cli/stage_plan.h"
@@ -65,7 +66,38 @@ std::optional<uint64_t> parse_seed(const std::string& text) {
   return seed;
 }
 
+// llama.cpp has several ways to say "as many as fit".
+std::optional<int> parse_gpu_layers(const std::string& text) {
+  if (text == "auto" || text == "all") return std::nullopt;
+  int layers = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), layers);
+  if (error != std::errc() || end != text.data() + text.size())
+    fail(ErrorKind::invalid_argument, "-ngl takes a number of layers, auto or all, not '{}'", text);
+  return layers < 0 ? std::nullopt : std::optional(layers);
+}
+
 constexpr const char* kModelHelp = "A GGUF file, a safetensors folder, owner/repo or owner/repo:Q8_0";
+
+void add_device_flags(CLI::App& app, DeviceOptions& device) {
+  device.name = default_device();
+  device.log = print_log_line;
+  app.add_option("--device", device.name, "auto, cpu (exact), or a name from `hunch info --devices` (auto)");
+  const char* group = "GPU (by default, it takes as much as fits)";
+  const auto set_layers = [&device](const std::string& text) { device.layers = parse_gpu_layers(text); };
+  app.add_option_function<std::string>("--n-gpu-layers", set_layers, "Or -ngl: the most layers on the GPU")
+      ->type_name("INT")
+      ->group(group);
+  app.add_flag_callback(
+         "--cpu-moe", [&device] { device.ram_expert_layers = INT_MAX; }, "Keep all of a mixture's experts in RAM")
+      ->group(group);
+  add_optional(app, "--n-cpu-moe", device.ram_expert_layers, "The same for the first N layers")->group(group);
+  const auto set_memory = [&device](int mebibytes) {
+    expect_within("--device-memory", mebibytes, 1, INT_MAX);
+    device.memory = static_cast<uint64_t>(mebibytes) << 20;
+  };
+  app.add_option_function<int>("--device-memory", set_memory, "MiB of the GPU to use (default: what is free)")
+      ->group(group);
+}
 
 void add_engine_flags(CLI::App& app, EngineOptions& engine) {
   app.add_option("-t,--threads", engine.threads, "Threads (default: one for each core)");
@@ -77,6 +109,7 @@ void add_engine_flags(CLI::App& app, EngineOptions& engine) {
   add_choice(app, "--cache-type-k", engine.key_cache, types,
              "Or -ctk: how keys are stored; q8_0 halves their memory (f16)");
   add_choice(app, "--cache-type-v", engine.value_cache, types, "Or -ctv: the same for values (f16)");
+  add_device_flags(app, engine.device);
 }
 
 CLI::Option* add_layers_flag(CLI::App& app, StageOptions& stages) {
@@ -211,8 +244,9 @@ void add_reply_flags(CLI::App& app, ServeCommand& serve) {
 // Flags that only the docs list: mostly llama-server's.
 void add_unlisted_flags(CLI::App& app, ServeCommand& serve) {
   app.option_defaults()->group("");
-  for (const char* name :
-       {"--accept-threshold", "--split-probability", "--tree-budget", "--tree-top-k", "--draft-temp", "--chain-seed"})
+  for (const char* name : {"--accept-threshold", "--split-probability", "--tree-budget", "--tree-top-k", "--draft-temp",
+                           "--chain-seed", "--window", "--pipeline-depth", "--draft-passes", "--tree-size",
+                           "--n-cpu-moe", "--device-memory", "--layers", "--isa"})
     app.get_option(name)->group("");
   app.set_version_flag("--version", "hunch " HUNCH_VERSION)->group("");
   add_optional(app, "--hf-file", serve.hf_file, "");
@@ -292,7 +326,8 @@ CLI::App* add_convert(CLI::App& parent, ConvertCommand& convert) {
 
 CLI::App* add_info(CLI::App& parent, InfoCommand& command) {
   CLI::App& app = *parent.add_subcommand("info", "Show a model's architecture, tensor types, kernels and memory needs");
-  app.add_option("-m,--model,model", command.model, kModelHelp)->required();
+  app.add_option("-m,--model,model", command.model, kModelHelp);
+  app.add_flag("--devices", command.lists_devices, "List the devices that can run a model, and stop");
   app.add_option("-c,--ctx-size", command.engine.context, "The context to count memory for (default: the model's)");
   add_optional(app, "--model-draft", command.draft_model, "Or -md: count this draft model too");
   add_engine_flags(app, command.engine);
@@ -371,6 +406,7 @@ CLI::App* add_bench_stages(CLI::App& bench, BenchStagesCommand& command) {
   CLI::App& app =
       *bench.add_subcommand("stages", "Time plain, serial and pipelined decoding over delayed local stages");
   add_machine_flags(app, command.model, command.engine);
+  command.engine.device.name = "cpu";
   app.get_option("--threads")->description("Threads of each stage (default: an equal share of the cores)");
   add_optional(app, "-f,--file", command.file, "A .jsonl file of prompts (default: a built-in set)");
   app.add_option("-n,--n-predict", command.max_tokens, "The most tokens in a reply")->capture_default_str();
@@ -409,8 +445,10 @@ std::vector<std::string> arguments_for_cli11(int argc, char** argv, std::vector<
     serve.words.insert(serve.words.begin(), "serve");
     return {serve.words.rbegin(), serve.words.rend()};
   }
-  const std::map<std::string, std::string> long_names = {
-      {"-md", "--model-draft"}, {"-ctk", "--cache-type-k"}, {"-ctv", "--cache-type-v"}};
+  const std::map<std::string, std::string> long_names = {{"-md", "--model-draft"},   {"-ctk", "--cache-type-k"},
+                                                         {"-ctv", "--cache-type-v"}, {"-dev", "--device"},
+                                                         {"-ngl", "--n-gpu-layers"}, {"--gpu-layers", "--n-gpu-layers"},
+                                                         {"-cmoe", "--cpu-moe"},     {"-ncmoe", "--n-cpu-moe"}};
   for (auto argument = arguments.begin(); argument != arguments.end() && *argument != "--"; ++argument) {
     if (long_names.contains(*argument)) *argument = long_names.at(*argument);
   }

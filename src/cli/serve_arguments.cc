@@ -1,6 +1,7 @@
 #include "cli/serve_arguments.h"
 
 #include <fmt/format.h>
+#include <strings.h>
 
 #include <algorithm>
 #include <cctype>
@@ -13,6 +14,7 @@
 #include "cli/environment.h"
 #include "cli/serve_flags.h"
 #include "cli/words.h"
+#include "hunch/device.h"
 
 namespace hunch::cli {
 namespace {
@@ -119,20 +121,41 @@ std::string nearest_cache_type(const std::string& type) {
   return has_word("q4_0 q4_1 iq4_nl q5_0 q5_1 q6_0 q8_KV", type) ? "q8_0" : type;
 }
 
+// Of a list, as llama.cpp takes one, the first device that exists here.
+std::optional<std::string> usable_device(std::string_view list) {
+  for (std::string& name : split(list, ',')) {
+    if (has_word("auto cpu CPU none", name)) return std::move(name);
+    const auto is_meant = [&](const Device& device) { return strcasecmp(device.name.c_str(), name.c_str()) == 0; };
+    if (std::ranges::any_of(list_devices().devices, is_meant)) return std::move(name);
+  }
+  return std::nullopt;
+}
+
+bool uses_a_device(std::span<const Use> uses) {
+  std::string name = default_device();
+  for (const Use& use : uses) {
+    if (use.flags == find_serve_flag("--device")) name = usable_device(use.values[0]).value_or(name);
+  }
+  return name == "auto" ? best_device(list_devices().devices).has_value() : !has_word("cpu CPU none", name);
+}
+
 class Translator {
  public:
+  explicit Translator(bool has_device) : has_device_(has_device) {}
+
   void add(Use use) {
     switch (use.flags->treatment) {
       case Treatment::obeyed:
         return obey(std::move(use));
+      case Treatment::on_device:
+        return has_device_ ? obey(std::move(use)) : ignore(use);
       case Treatment::preset:
         return pass(split(use.flags->detail, ' '));
       case Treatment::granted:
         return;
       case Treatment::ignored:
         if (use.name == "--spec-type" && use.values[0] == "none") return pass({"--drafters", "none"});
-        if (std::ranges::count(ignored_, use.shown) == 0) ignored_.push_back(use.shown);
-        return;
+        return ignore(use);
       case Treatment::refused:
         if (!is_neutral(use)) refusals_.push_back(fmt::format("{} ({})", use.shown, use.flags->detail));
         return;
@@ -151,8 +174,20 @@ class Translator {
     result_.words.insert(result_.words.end(), words.begin(), words.end());
   }
 
+  void ignore(const Use& use) {
+    if (std::ranges::count(ignored_, use.shown) == 0) ignored_.push_back(use.shown);
+  }
+
   void obey(Use use) {
     const std::string name = split(use.flags->names, ' ')[0];
+    if (name == "--device") {  // a command line that was written for another machine still starts
+      const std::optional<std::string> device = usable_device(use.values[0]);
+      if (!device) {
+        return result_.warnings.push_back(fmt::format(
+            "{} has no effect: there is no device {} (see `hunch info --devices`)", use.shown, use.values[0]));
+      }
+      use.values = {*device};
+    }
     if (name == "--webui") {  // ik_llama.cpp's takes a value
       if (use.values.empty() || !means_off(use.values[0])) return void(std::erase(result_.words, "--no-webui"));
       return pass({"--no-webui"});
@@ -165,6 +200,7 @@ class Translator {
     pass(use.values);
   }
 
+  bool has_device_;
   ServeArguments result_;
   std::vector<std::string> ignored_;
   std::vector<std::string> refusals_;
@@ -175,8 +211,10 @@ class Translator {
 ServeArguments read_serve_arguments(std::span<const std::string> arguments) {
   std::vector<Use> uses = uses_in(arguments);
   if (std::ranges::count(uses, find_serve_flag("--help"), &Use::flags) > 0) return {.words = {"--help"}};
-  Translator translator;
-  for (Use& use : uses_in_environment()) translator.add(std::move(use));  // first, so that a flag prevails
+  const std::vector<Use> variables = uses_in_environment();
+  uses.insert(uses.begin(), variables.begin(), variables.end());  // first, so that a flag prevails
+  const auto needs_device = [](const Use& use) { return use.flags->treatment == Treatment::on_device; };
+  Translator translator(std::ranges::any_of(uses, needs_device) && uses_a_device(uses));
   for (Use& use : uses) translator.add(std::move(use));
   return translator.finish();
 }

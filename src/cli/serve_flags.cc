@@ -214,10 +214,15 @@ constexpr ServeFlags kFlags[] = {
     // Processors, kernels and loading
     {obeyed, 1, "--threads -t"},
     {obeyed, 1, "--isa"},
+    {obeyed, 1, "--device -dev"},
+    {on_device, 1, "--n-gpu-layers -ngl --gpu-layers"},
+    {on_device, 0, "--cpu-moe -cmoe"},
+    {on_device, 1, "--n-cpu-moe -ncmoe"},
+    {on_device, 1, "--device-memory"},
     {granted, 0, "--repack -rtr --run-time-repack -thp --transparent-huge-pages -mqkv --merge-qkv"},
     {ignored, 0,
      "--mlock --mmap --no-mmap -dio --direct-io -ndio --no-direct-io -nr --no-repack --no-host --warmup --no-warmup "
-     "-wb --warmup-batch -kvo --kv-offload -nkvo --no-kv-offload --op-offload --no-op-offload -cmoe --cpu-moe -no-fa "
+     "-wb --warmup-batch -kvo --kv-offload -nkvo --no-kv-offload --op-offload --no-op-offload -no-fa "
      "--no-flash-attn -fmoe --fused-moe -no-fmoe --no-fused-moe -no-fug --no-fused-up-gate -no-mmad "
      "--no-fused-mul-multiadd -ger --grouped-expert-routing -rcache --rope-cache -gr --graph-reuse -no-gr "
      "--no-graph-reuse -dsa --dsa -fidx --fused-indexer-topk -muge --merge-up-gate-experts --defer-experts "
@@ -225,9 +230,9 @@ constexpr ServeFlags kFlags[] = {
      "--scheduler-async -smf16 --split-mode-f16 -smf32 --split-mode-f32"},
     {ignored, 1,
      "-tb --threads-batch -C --cpu-mask -Cr --cpu-range --cpu-strict --prio --poll -Cb --cpu-mask-batch -Crb "
-     "--cpu-range-batch --cpu-strict-batch --prio-batch --poll-batch --numa -lm --load-mode -lzm --lazy-mode -ngl "
-     "--gpu-layers --n-gpu-layers -dev --device -sm --split-mode -ts --tensor-split -mg --main-gpu --max-gpu --rpc -ot "
-     "--override-tensor -ncmoe --n-cpu-moe -ncffn --n-cpu-ffn -fitt --fit-target -fitc --fit-ctx --fit-margin -gfm "
+     "--cpu-range-batch --cpu-strict-batch --prio-batch --poll-batch --numa -lm --load-mode -lzm --lazy-mode "
+     "-sm --split-mode -ts --tensor-split -mg --main-gpu --max-gpu --rpc -ot "
+     "--override-tensor -ncffn --n-cpu-ffn -fitt --fit-target -fitc --fit-ctx --fit-margin -gfm "
      "--gpu-fit-margin -mla --mla-use -amb --attention-max-batch -dsatk --dsa-top-k -ser --smart-expert-reduction -mea "
      "--max-extra-alloc -cuda --cuda-params -op --offload-policy --prefetch-experts-threads -wgt --worst-graph-tokens "
      "-fdn --fused-delta-net -grt --graph-reduce-type -gap --graph-attn-precision -mtprot "
@@ -235,7 +240,9 @@ constexpr ServeFlags kFlags[] = {
     {ignored, kAny, "-fa --flash-attn -fit --fit"},
 
     // Logs, and listings in place of a server
-    {refused, kAny, "-cl --cache-list --list-devices --completion-bash --dry-run", "hunch has no such listing"},
+    {refused, kAny, "-cl --cache-list", "run `hunch list`"},
+    {refused, kAny, "--list-devices", "run `hunch info --devices`"},
+    {refused, kAny, "--completion-bash --dry-run", "hunch has no such listing"},
     {ignored, 0,
      "-v --verbose --log-verbose --verbose-prompt --perf --no-perf --log-jsonl --no-log-jsonl --log-prefix "
      "--no-log-prefix --log-timestamps --no-log-timestamps --log-enable --log-new --log-append --log-test --minilog "
@@ -271,7 +278,9 @@ constexpr FlagVariable kVariables[] = {
     {"LLAMA_ARG_CHAT_TEMPLATE_FILE", "--chat-template-file"},
     {"LLAMA_ARG_CHAT_TEMPLATE_KWARGS", "--chat-template-kwargs"},
     {"LLAMA_ARG_CORS_ORIGINS", "--cors-origin"},
+    {"LLAMA_ARG_CPU_MOE", "--cpu-moe"},
     {"LLAMA_ARG_CTX_SIZE", "--ctx-size"},
+    {"LLAMA_ARG_DEVICE", "--device"},
     {"LLAMA_ARG_DOCKER_REPO", "--docker-repo"},
     {"LLAMA_ARG_EMBEDDINGS", "--embeddings"},
     {"LLAMA_ARG_ENDPOINT_SLOTS", "--slots"},
@@ -287,6 +296,8 @@ constexpr FlagVariable kVariables[] = {
     {"LLAMA_ARG_MODEL_URL", "--model-url"},
     {"LLAMA_ARG_MODELS_DIR", "--models-dir"},
     {"LLAMA_ARG_MODELS_PRESET", "--models-preset"},
+    {"LLAMA_ARG_N_CPU_MOE", "--n-cpu-moe"},
+    {"LLAMA_ARG_N_GPU_LAYERS", "--n-gpu-layers"},
     {"LLAMA_ARG_N_PARALLEL", "--parallel"},
     {"LLAMA_ARG_N_PREDICT", "--n-predict"},
     {"LLAMA_ARG_NO_WEBUI", "--no-webui"},

@@ -8,11 +8,12 @@ namespace hunch::cli {
 
 struct ServeFlags {
   enum class Treatment {
-    obeyed,   // the spellings of one flag, of which the parser knows the first
-    preset,   // stands for the words of `detail`
-    granted,  // asks for what hunch does anyway
-    ignored,  // would change only the speed, the logs, or a feature that hunch lacks
-    refused,  // for the reason in `detail`, unless its value is one of `neutral`
+    obeyed,     // the spellings of one flag, of which the parser knows the first
+    on_device,  // obeyed if a GPU runs the model, and otherwise ignored
+    preset,     // stands for the words of `detail`
+    granted,    // asks for what hunch does anyway
+    ignored,    // would change only the speed, the logs, or a feature that hunch lacks
+    refused,    // for the reason in `detail`, unless its value is one of `neutral`
   };
   // For `values`: all words up to the next flag, where the servers or their versions differ in the count.
   static constexpr int kAny = -1;

@@ -17,7 +17,7 @@ namespace {
 
 constexpr double kSecondsForLateStages = 900;  // machines that start together come up in any order
 constexpr int kMaxSlots = 1024;
-// A bound from here up leaves the engine its own choice, which is no larger. Longer passes would only stall streams.
+// A bound from here up leaves the engine its own choice. Longer passes would only stall streams.
 constexpr int kAmpleBatch = 120;
 constexpr int kDaySeconds = 24 * 60 * 60;
 constexpr std::string_view kHubPrefix = "hf://";

@@ -18,6 +18,7 @@ int execute(const StageCommand& command) {
   options.value_cache = command.engine.value_cache;
   options.checks_memory = command.engine.checks_memory;
   options.memory_budget = command.engine.memory_budget;
+  options.device = command.engine.device;
   options.log = print_log_line;
   // One for each port, so that two stages on a machine do not share a secret.
   const std::string port = options.listen.substr(options.listen.rfind(':') + 1);

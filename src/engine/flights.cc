@@ -123,7 +123,8 @@ Answer Flights::take_answer(const Jobs& jobs) {
     if (hidden.blocks.empty() || !std::ranges::all_of(hidden.blocks, is_whole))
       fail(ErrorKind::network, "the stages' answer to a live pass lacks some of its {} rows", rows);
     for (auto& [name, block] : hidden.blocks) keep_rows(block, live_rows);
-    answer.logits = target_.logits_of(std::move(hidden));
+    const bool has_guesses = live_rows.size() > answer.windows.size();
+    answer.logits = target_.logits_of(std::move(hidden), has_guesses ? Logits::kShortlist : 0);
   }
   observe(flight, trip, speculator_.now() - start);
   return answer;

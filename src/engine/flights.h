@@ -35,8 +35,8 @@ struct Window {
 // An answered pass, without its stale windows.
 struct Answer {
   std::vector<Window> windows;
-  Rows logits;  // for the front of the epoch of each window that has outputs
-  Rows taps;    // for every node of the pass, if a drafter reads them
+  Logits logits;  // for the front of the epoch of each window that has outputs
+  Rows taps;      // for every node of the pass, if a drafter reads them
   double planned_at;
   double guessing;  // for how long guesses, of any pass, kept the slowest machine busy since then
 };

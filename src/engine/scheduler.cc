@@ -123,7 +123,7 @@ void Scheduler::receive() {
   const Answer answer = flights_.take_answer(jobs_);
   ++passes_;
   if (answer.windows.empty()) return;
-  std::span<const float> logits = answer.logits.data;
+  int first_output = 0;
   std::vector<int> tokens_gained;
   for (const Window& window : answer.windows) {
     Job& job = jobs_.at(window.id);
@@ -136,9 +136,9 @@ void Scheduler::receive() {
     timings.prompt_n = std::max(timings.prompt_n, std::min(job.cached, job.generation.prompt_size()) - timings.cache_n);
     tokens_gained.push_back(0);
     if (window.outputs == 0 || !job.epoch) continue;
-    const size_t size = size_t{1} * job.epoch->front() * answer.logits.width;
-    tokens_gained.back() = accept(window, job, *job.epoch, logits.first(size), answer.taps);
-    logits = logits.subspan(size);
+    const int outputs = job.epoch->front();
+    tokens_gained.back() = accept(window, job, *job.epoch, answer, first_output);
+    first_output += outputs;
     losses_ = 0;
   }
   account(answer, tokens_gained);
@@ -150,12 +150,11 @@ void Scheduler::pass_on_taps(SequenceId id, const Job& job, int position, const 
 }
 
 // Settles the epoch's oldest window, and returns the number of new tokens.
-int Scheduler::accept(const Window& window, Job& job, Epoch& epoch, std::span<const float> logits, const Rows& taps) {
+int Scheduler::accept(const Window& window, Job& job, Epoch& epoch, const Answer& answer, int first_output) {
   const SequenceId id = window.id;
   Generation& generation = job.generation;
   const int front = epoch.front();
-  const size_t width = logits.size() / front;
-  const auto logits_at = [&](int node) { return logits.subspan(node * width, width); };
+  const auto logits_at = [&](int node) { return answer.logits.row(first_output + node); };
 
   // The token after the window is compared with the later ones at once, so that doomed windows are cancelled sooner.
   // If it matches, it is kept now, and its own window starts with one candidate matched.
@@ -174,12 +173,13 @@ int Scheduler::accept(const Window& window, Job& job, Epoch& epoch, std::span<co
   if (kept > 0) target_.layers->commit(id, epoch[path[kept - 1]].id);
   job.cached = static_cast<int>(generation.context().size()) - 1;
   for (int step = window.certain > 0 ? 1 : 0; step < kept; ++step)  // a certain root has been passed on
-    pass_on_taps(id, job, job.cached - kept + step, taps, window.first_output_row() + epoch[path[step]].row);
+    pass_on_taps(id, job, job.cached - kept + step, answer.taps, window.first_output_row() + epoch[path[step]].row);
   ++generation.timings().passes;
   if (generation.request().speculate) {
     const std::span<const Token> context = generation.context();
     for (int node = front - 1; node >= 0; --node)  // the likeliest last, so that they prevail
-      speculator_.observe({id, context.first(context.size() - kept), epoch.tree().path_to(node)}, logits_at(node));
+      speculator_.observe({id, context.first(context.size() - kept), epoch.tree().path_to(node)},
+                          answer.logits.best(first_output + node));
     speculator_.commit(id, context, kept, continues);
   }
   const int accepted = continues ? kept : std::max(kept - 1, 0);
@@ -275,6 +275,7 @@ EngineStatus Scheduler::status() const {
   EngineStatus status = admission_.status();
   status.passes = passes_;
   status.outage = outage_;
+  status.is_exact = target_.layers->is_exact() && target_.head->is_exact();
   for (const auto& [id, job] : jobs_) {
     const Phase phase = job.state == Job::State::waiting  ? Phase::waiting
                         : job.state == Job::State::paused ? Phase::paused

@@ -33,7 +33,7 @@ class Scheduler {
   bool has_sound_stages();
   bool send();
   void receive();
-  int accept(const Window& window, Job& job, Epoch& epoch, std::span<const float> logits, const Rows& taps);
+  int accept(const Window& window, Job& job, Epoch& epoch, const Answer& answer, int first_output);
   void pass_on_taps(SequenceId id, const Job& job, int position, const Rows& taps, int row);
   void account(const Answer& answer, std::span<const int> tokens_gained);
   void deliver();

@@ -5,13 +5,12 @@
 #include <memory>
 
 #include "base/expect.h"
-#include "graph/stage.h"
+#include "graph/logits.h"
 
 namespace hunch {
 
 // The names of the blocks that pass between a model's graphs.
 inline constexpr const char* kHidden = "hidden";
-inline constexpr const char* kLogits = "logits";
 // The outputs of chosen layers side by side, with a row for every node.
 inline constexpr const char* kTaps = "taps";
 
@@ -37,8 +36,8 @@ struct LanguageModel {
   bool rewinds = true;  // as Graph::rewinds, for all of its layers
 
   // One row for each node that wants output.
-  Rows logits(std::span<const Segment> segments, std::vector<Token> tokens) const {
-    return logits_of(layers->extend(segments, {.tokens = std::move(tokens)}).get());
+  Logits logits(std::span<const Segment> segments, std::vector<Token> tokens, int shortlist = 0) const {
+    return logits_of(layers->extend(segments, {.tokens = std::move(tokens)}).get(), shortlist);
   }
   // Commits `text` from position `start` on. The nodes from `first_output` on want output.
   Values read(SequenceId sequence, std::span<const Token> text, int start, int first_output) const {
@@ -47,8 +46,9 @@ struct LanguageModel {
     const Segment segment{sequence, nodes, static_cast<int>(nodes.size())};
     return layers->extend({&segment, 1}, {.tokens = {text.begin() + start, text.end()}}).get();
   }
-  Rows logits_of(Values hidden) const {
-    return std::move(head->extend({}, std::move(hidden)).get().blocks.at(kLogits));
+  Logits logits_of(Values hidden, int shortlist = 0) const {
+    hidden.shortlist = shortlist;
+    return Logits(head->extend({}, std::move(hidden)).get());
   }
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <future>
 #include <limits>
 #include <map>
@@ -57,11 +58,22 @@ struct Trip {
   double delay = 0;    // on the links
 };
 
+// The best of each row of logits that have stayed on a device.
+struct Shortlists {
+  Rows values;  // in no order
+  std::vector<Token> tokens;
+  // Copies a whole row from there, until the stage's next pass.
+  std::function<std::vector<float>(int row)> fetch;
+};
+
 // What enters or leaves a stage. Rows follow the nodes, segment after segment.
 struct Values {
   std::vector<Token> tokens;                        // for a graph that embeds
   std::map<std::string, Rows, std::less<>> blocks;  // none in the answer to a cancelled pass
   std::optional<Trip> trip;                         // in an answer that came through other machines
+  // If not 0, the answer may have so many of each row's best logits in place of their block.
+  int shortlist = 0;
+  std::optional<Shortlists> shortlists;
 };
 
 template <class T>
@@ -122,6 +134,8 @@ class Stage {
   virtual void release(SequenceId sequence) = 0;
   // Quick for all sequences. For some, it takes time for each of their pages.
   virtual CacheUse cache_use(Selection sequences = {}) const = 0;
+  // Whether it keeps the numerical contract of docs/exactness.md. Otherwise rounding depends on the whole pass.
+  virtual bool is_exact() const { return true; }
 
   // The rest matters only for a stage that spans machines. There `extend` returns once this machine has done its part.
   // Calls take effect in order on every machine, and answers come in that order.

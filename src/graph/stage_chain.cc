@@ -34,6 +34,7 @@ CacheUse StageChain::cache_use(Selection sequences) const {
     total.bytes += use.bytes;
     total.page_bytes += use.page_bytes;
     total.page_positions = use.page_positions;
+    total.fresh_pages += use.fresh_pages;
     total.state_bytes += use.fixed_bytes();
   }
   return total;

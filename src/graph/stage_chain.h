@@ -19,6 +19,7 @@ class StageChain final : public Stage {
   void fork(SequenceId from, SequenceId to, int length) override;
   void release(SequenceId sequence) override;
   CacheUse cache_use(Selection sequences) const override;
+  bool is_exact() const override { return std::ranges::all_of(stages_, &Stage::is_exact); }
 
  private:
   std::vector<std::unique_ptr<Stage>> stages_;

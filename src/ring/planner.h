@@ -38,6 +38,7 @@ struct Demand {
 struct Machine {
   uint64_t memory;
   double ms_a_byte;  // of weights, for a window
+  bool is_exact = true;
 };
 
 // One past each machine's last layer, from the coordinator on.

@@ -82,6 +82,8 @@ class Coordinator final : public Ring {
     return use;
   }
 
+  bool is_exact() const override { return std::ranges::all_of(layout_.machines, &Machine::is_exact); }
+
   void cancel(SequenceId sequence, WindowId first, WindowId last) override {
     if (circuit_ && !is_broken_) circuit_->cancel(sequence, first, last);
   }

@@ -49,6 +49,7 @@ wire::Report Service::welcome() {
   report.mutable_welcome()->set_ticket(session_.ticket());
   report.mutable_welcome()->set_memory(machine.memory);
   report.mutable_welcome()->set_ms_a_byte(machine.ms_a_byte);
+  report.mutable_welcome()->set_is_inexact(!machine.is_exact);
   return report;
 }
 

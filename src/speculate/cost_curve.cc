@@ -69,12 +69,17 @@ double CostCurve::hopeful_milliseconds(int rows) const {
   return expected - kDiscount * last_row * std::exp(-deviations_[rows].weight / kDeviationPrior);
 }
 
+int CostCurve::reach() const {
+  const double cheap_rows = std::exp(logs_[kStreaming] - logs_[kRow]);
+  return static_cast<int>(std::clamp<double>(2 * cheap_rows, kMaxRows, 4 * kMaxRows));
+}
+
 int CostCurve::rows_to_allow(int roots) const {
   constexpr int kMaxWait = 48;
   const int small = std::min(roots + kSmallDraft, kMaxRows);
   double seen = 0;
   for (int rows = roots; rows <= small; ++rows) seen += deviations_[rows].weight;
-  return large_passes_ >= std::min<double>(6 + 8 * seen, kMaxWait) ? small : kMaxRows;
+  return large_passes_ >= std::min<double>(6 + 8 * seen, kMaxWait) ? small : reach();
 }
 
 void CostCurve::reset_beliefs(double shared, double streaming, double row) {

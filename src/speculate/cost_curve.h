@@ -32,6 +32,8 @@ class CostCurve {
   // For choosing a size: the last row of a count that is rarely run looks cheaper, so that each count gets tried.
   double hopeful_milliseconds(int rows) const;
 
+  // The most rows that are worth considering: kMaxRows, or up to four times that where so many are cheap, as on a GPU.
+  int reach() const;
   // The most rows that the next pass should have. While all passes are large, nothing shows how much cheaper a small
   // one is, so now and then this asks for one.
   int rows_to_allow(int roots = 1) const;

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/stage.h"
+#include "graph/logits.h"
 #include "hunch/request.h"
 
 namespace hunch {
@@ -61,7 +61,7 @@ class Drafter {
 
   virtual void begin(SequenceId /*sequence*/, const Brief& /*brief*/) {}
   // The target's logits at a verified node, accepted or not.
-  virtual void observe(const Query& /*node*/, std::span<const float> /*logits*/) {}
+  virtual void observe(const Query& /*node*/, Scores /*logits*/) {}
   // The sequence's context has grown to `context` by one generated token for each verdict.
   virtual void commit(SequenceId /*sequence*/, std::span<const Token> /*context*/,
                       std::span<const Verdict> /*verdicts*/) {}

@@ -69,6 +69,8 @@ Speculator::Round Speculator::open_round(std::span<const DraftRequest> requests,
   // The longer the links' delay, the more a right guess saves, and the less it matters what small passes cost.
   const double work = cost_.milliseconds(1);
   round.boldness = static_cast<float>(std::max(work / (work + outlook.delay), 0.25));
+  round.max_rows = cost_.reach();
+  round.boldness *= static_cast<float>(CostCurve::kMaxRows) / static_cast<float>(round.max_rows);
   if (!outlook.gap && outlook.delay < work) round.max_rows = cost_.rows_to_allow(round.roots);
   round.min_chance = min_chance(round);
   for (const DraftRequest& request : requests) {
@@ -191,7 +193,7 @@ float Speculator::min_chance(const Round& round) const {
   if (round.roots <= 1) return round.boldness * (round.outlook.gap ? kMinLaterChance : kMinChance);
   const double bare = cost_.milliseconds(round.roots);
   double cheapest_row = bare;
-  for (int nodes = (round.roots + 1) / 2; nodes <= CostCurve::kMaxRows; ++nodes)
+  for (int nodes = (round.roots + 1) / 2; nodes <= cost_.reach(); ++nodes)
     cheapest_row = std::min(cheapest_row, (cost_.milliseconds(round.roots + nodes) - bare) / nodes);
   const double pass = bare + round.outlook.wait / round.outlook.factor;
   return std::max(kMinChance, static_cast<float>(kMargin * cheapest_row * (round.roots - 1) / pass));
@@ -244,6 +246,7 @@ double Speculator::startup_milliseconds(const DraftRequest& request) const {
 // ancestor.
 std::vector<Speculator::Question> Speculator::frontier(const Round& round, const Choice& choice) {
   std::vector<Question> questions;
+  const int most_questions = kMaxQuestions * cost_.reach() / CostCurve::kMaxRows;
   double stake = now() - round.start;
   for (size_t index = 0; index < round.lattices.size(); ++index) {
     const auto& [tree, spots] = choice.trees[index];
@@ -255,7 +258,7 @@ std::vector<Speculator::Question> Speculator::frontier(const Round& round, const
     if (!pins_.passes && round.credit < stake + startup + pass) continue;
     stake += startup;
 
-    for (int node = 0, asked = 0; node < tree.size() && asked < kMaxQuestions; ++node) {
+    for (int node = 0, asked = 0; node < tree.size() && asked < most_questions; ++node) {
       if (std::exp(tree[node].score) < round.boldness * kMinQuestionChance) break;
       if (node >= choice.sizes[index] && !choice.trees[index].is_sent(node)) continue;
       if (spots[node]->evidence.is_consulted || tree[node].depth >= request.max_depth) continue;
@@ -376,7 +379,7 @@ void Speculator::commit(SequenceId sequence, std::span<const Token> context, int
   }
 }
 
-void Speculator::observe(const Query& node, std::span<const float> logits) {
+void Speculator::observe(const Query& node, Scores logits) {
   for (const auto& drafter : drafters_) drafter->observe(node, logits);
 }
 

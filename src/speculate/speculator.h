@@ -62,7 +62,7 @@ class Speculator {
   // Gives the costs a start and no more: a prompt's rows are cheaper than a tree's, which each need logits.
   void observe_prefill(int rows, double milliseconds) { cost_.start_from_prefill(rows, milliseconds); }
   // The target's logits at a verified node, accepted or not.
-  void observe(const Query& node, std::span<const float> logits);
+  void observe(const Query& node, Scores logits);
   void observe_taps(SequenceId sequence, int position, std::span<const float> taps) {
     if (costly_ != nullptr) costly_->observe_taps(sequence, position, taps);
   }
@@ -99,7 +99,7 @@ class Speculator {
     Outlook outlook;
     int roots;
     double start;
-    int max_rows = CostCurve::kMaxRows;
+    int max_rows = 0;
     float min_chance = 0;
     float boldness = 1;  // scales the chances below which nothing is tried
     double credit = 0;   // of all its requests

@@ -8,8 +8,10 @@
 #include "backends/cpu/cpu_backend.h"
 #include "backends/cpu/dispatch.h"
 #include "backends/reference/reference_backend.h"
+#include "gguf/writer.h"
 #include "models/architecture.h"
 #include "support/files.h"
+#include "support/random_blocks.h"
 #include "support/random_model.h"
 
 namespace hunch::cpu::emulated_avx512 {
@@ -64,6 +66,20 @@ inline testing::AssertionResult SameBits(std::span<const float> a, std::span<con
     }
   }
   return testing::AssertionSuccess();
+}
+
+// With `has_any_bits`, or a type that hunch does not write, only the number of values counts.
+inline gguf::Tensor stored(const TempDir& folder, const std::string& name, TensorType type, int width,
+                           const std::vector<float>& values, bool has_any_bits = false) {
+  gguf::Writer writer(folder / name, {}, {{name, type, {width, static_cast<int64_t>(values.size() / width)}}});
+  if (gguf::format_of(type).encode != nullptr && !has_any_bits) {
+    writer.write_rows(values);
+  } else {
+    Random random(values.size());
+    writer.write_bytes(random_blocks(random, type, values.size(), 1));
+  }
+  writer.commit();
+  return gguf::Reader(folder / name).tensors()[0];
 }
 
 class OpenModel {

@@ -9,25 +9,9 @@
 #include "backends/fixture.h"
 #include "backends/reference/reference_ops.h"
 #include "backends/scalar_math.h"
-#include "gguf/writer.h"
-#include "support/random_blocks.h"
 
 namespace hunch::test {
 namespace {
-
-// With `has_any_bits`, or a type that hunch does not write, only the number of values counts.
-gguf::Tensor stored(const TempDir& folder, const std::string& name, TensorType type, int width,
-                    const std::vector<float>& values, bool has_any_bits = false) {
-  gguf::Writer writer(folder / name, {}, {{name, type, {width, static_cast<int64_t>(values.size() / width)}}});
-  if (gguf::format_of(type).encode != nullptr && !has_any_bits) {
-    writer.write_rows(values);
-  } else {
-    Random random(values.size());
-    writer.write_bytes(random_blocks(random, type, values.size(), 1));
-  }
-  writer.commit();
-  return gguf::Reader(folder / name).tensors()[0];
-}
 
 std::vector<float> apply(Stage& stage, int width, std::span<const float> rows) {
   return stage.extend({}, {.blocks = {{"x", {width, {rows.begin(), rows.end()}}}}}).get().blocks.at("y").data;

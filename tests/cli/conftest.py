@@ -57,6 +57,7 @@ def real_model(size):
 def private_cache(tmp_path_factory):
     """Keeps converted copies and tuning out of the user's cache. Downloads are shared."""
     os.environ["HUNCH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["HUNCH_DEVICE"] = "cpu"  # most tests compare bits
 
 
 @pytest.fixture(scope="session")

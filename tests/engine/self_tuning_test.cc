@@ -155,6 +155,20 @@ TEST(SelfTuning, KeepsUpWithTheBestPinnedSetting) {
   }
 }
 
+// As on a GPU. A long prediction has that many right guesses to give.
+TEST(SelfTuning, TreesGrowToHundredsOfNodesWhereRowsAreCheap) {
+  const Tokens prompt = prompt_of(600);
+  const auto rows_a_pass = [&](double row_milliseconds) {
+    Simulation simulation(reciting(prompt.size(), prompt), nullptr);
+    simulation.tree_row = simulation.prompt_row = row_milliseconds;
+    for (int warm_up = 0; warm_up < 3; ++warm_up) simulation.run(greedy(prompt), 600);
+    const Timings timings = simulation.run(greedy(prompt), 600);
+    return timings.draft_n / timings.passes;
+  };
+  EXPECT_GT(rows_a_pass(0.25), 100);
+  EXPECT_LT(rows_a_pass(12), 64);
+}
+
 // Four fifths of a step are experts, and a row uses one in sixteen: by chance, or much like its neighbours.
 TEST(SelfTuning, AMixturePaysForTheExpertsThatItsGuessesTouch) {
   for (const double independence : {0.3, 1.0}) {

@@ -73,7 +73,7 @@ TEST(RecycleDrafter, PrefersThePairAndFallsBackToTheLastToken) {
   const auto observe = [&](const Tokens& context, Token favourite) {
     std::vector<float> logits(50);
     logits[favourite] = 9;
-    drafter.observe({0, context, {}}, logits);
+    drafter.observe({0, context, {}}, {logits});
   };
   observe({1, 2}, 10);
   observe({3, 2}, 20);

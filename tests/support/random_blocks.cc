@@ -13,6 +13,8 @@ std::vector<std::byte> random_block(Random& random, const gguf::Format& format, 
     const int fill = std::array{-1, -1, 0, 0xff, 0x80}[random.below(5)];
     for (std::byte& byte : block)
       byte = static_cast<std::byte>(fill < 0 || random.one_in(10) ? random.below(256) : fill);
+    // The scales of NVFP4 have seven bits, and GPUs look them up in a table of that size.
+    for (int scale = 0; format.type == gguf::TensorType::nvfp4 && scale < 4; ++scale) block[scale] &= std::byte{0x7f};
     format.decode(block.data(), weights);
     float squares = 0;
     for (const float weight : weights) squares += weight * weight;

@@ -131,8 +131,6 @@ class CpuStage final : public LocalStage {
 
 }  // namespace
 
-std::unique_ptr<Stage> CpuBackend::compile(const Graph& graph) { return compile_local(graph); }
-
 std::unique_ptr<LocalStage> CpuBackend::compile_local(const Graph& graph) {
   Plan plan = make_plan(graph, weights_);
   return std::make_unique<CpuStage>(graph, std::move(plan), weights_.load(pool_), kernels_, pool_, cache_types_);

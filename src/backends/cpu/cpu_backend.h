@@ -9,13 +9,12 @@
 namespace hunch {
 
 // Packs weights, fuses ops and runs them on a thread pool. Gives the bits of the reference back end.
-class CpuBackend final : public Backend {
+class CpuBackend final : public LocalBackend {
  public:
   CpuBackend(const cpu::Kernels& kernels, int threads, CacheTypes cache_types = {})
       : kernels_(kernels), cache_types_(cache_types), pool_(threads), weights_(kernels) {}
 
-  std::unique_ptr<Stage> compile(const Graph& graph) override;
-  std::unique_ptr<LocalStage> compile_local(const Graph& graph);
+  std::unique_ptr<LocalStage> compile_local(const Graph& graph) override;
 
  private:
   const cpu::Kernels& kernels_;

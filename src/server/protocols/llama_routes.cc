@@ -79,12 +79,15 @@ void detokenize(const Visit& visit) {
 void props(const Visit& visit) {
   const Served& served = visit.served;
   const Settings& settings = served.settings;
+  const EngineStatus status = served.generator.status();
   respond(visit, {{"default_generation_settings",
                    {{"params", generation_settings(settings.sampling, settings.seed, settings.max_tokens)},
                     {"n_ctx", served.generator.context()},
                     {"speculative", settings.speculates}}},
                   {"total_slots", settings.slots},
                   {"speculative", settings.speculates},
+                  {"device", status.device},
+                  {"exact", status.is_exact},
                   {"model_alias", settings.name},
                   {"model_path", settings.path},
                   {"modalities", {{"vision", false}, {"audio", false}}},

@@ -115,7 +115,7 @@ std::vector<Proposal> BlockDrafter::answer(const Query& query) {
     int situation = static_cast<int>(query.path.size());
     if (confidence) situation = *confidence > 0 ? static_cast<int>(*confidence * kSituations) : 0;
     situation = std::min(situation, kSituations - 1);
-    for (const auto& [column, probability] : most_likely(logits, kBlockProposals)) {
+    for (const auto& [column, probability] : most_likely({logits}, kBlockProposals)) {
       const int kind = 2 * situation + (proposals.empty() ? 0 : 1);
       proposals.push_back({column, kind * kProbabilityClasses + probability_class(probability), 0.97f * probability});
     }

@@ -19,14 +19,14 @@ struct Likely {
 
 // The `k` most likely tokens, best first. Summing the whole vocabulary would cost more than the rest of drafting, so
 // the tail is taken to weigh a few times the last token.
-inline std::vector<Likely> most_likely(std::span<const float> logits, int k) {
+inline std::vector<Likely> most_likely(Scores logits, int k) {
   constexpr float kTail = 4;
-  const std::vector<Logit> best = top_k(logits, k);
+  const std::vector<Logit> best = top_k(logits.values, k);
   std::vector<Likely> likely;
   if (best.empty() || std::isinf(best[0].value)) return likely;
   float total = 0;
-  for (const auto& [token, value] : best)
-    total += likely.emplace_back(Likely{token, std::exp(value - best[0].value)}).probability;
+  for (const auto& [index, value] : best)
+    total += likely.emplace_back(Likely{logits.token(index), std::exp(value - best[0].value)}).probability;
   total += kTail * likely.back().probability;
   for (Likely& each : likely) each.probability /= total;
   return likely;
@@ -41,10 +41,9 @@ inline int probability_class(float probability) {
 }
 
 // From the logits of a drafter that has seen the whole path. The evidence is the rank and the probability.
-inline std::vector<Proposal> proposals_from(std::span<const float> logits) {
-  constexpr int kCount = 16;  // enough for the sampler's noise to find its winner among them
+inline std::vector<Proposal> proposals_from(Scores logits) {
   std::vector<Proposal> proposals;
-  for (const auto& [token, probability] : most_likely(logits, kCount)) {
+  for (const auto& [token, probability] : most_likely(logits, Logits::kShortlist)) {
     const int rank = std::min(static_cast<int>(proposals.size()), 2);
     proposals.push_back({token, rank * kProbabilityClasses + probability_class(probability), 0.97f * probability});
   }

@@ -88,12 +88,14 @@ std::vector<std::vector<Proposal>> ModelDrafter::propose(std::span<const Query> 
     state.nodes[{query.path.begin(), query.path.end()}] = added.back().id;
   }
   for (size_t i = 0; i < segments.size(); ++i) segments[i].nodes = nodes[i];
-  const Rows logits = model_.logits(segments, std::move(tokens));
+  const Logits logits = model_.logits(segments, std::move(tokens), Logits::kShortlist);
   ++passes_;
 
   std::vector<std::vector<Proposal>> answers(queries.size());
-  for (int row = 0; row < logits.count(); ++row)
-    answers[row] = proposals_from(logits.row(row).first(config_.vocabulary));
+  for (int row = 0; row < logits.count(); ++row) {
+    answers[row] = proposals_from(logits.best(row));
+    std::erase_if(answers[row], [&](const Proposal& proposal) { return proposal.token >= config_.vocabulary; });
+  }
   return answers;
 }
 

@@ -130,9 +130,10 @@ std::vector<std::vector<Proposal>> MtpDrafter::propose(std::span<const Query> qu
     states.width = static_cast<int>(state.size());
     states.data.insert(states.data.end(), state.begin(), state.end());
   }
-  const Values output = head_for(queries).extend({}, {.blocks = {{kHidden, std::move(states)}}}).get();
+  Values input{.blocks = {{kHidden, std::move(states)}}, .shortlist = Logits::kShortlist};
+  const Logits logits(head_for(queries).extend({}, std::move(input)).get());
   std::vector<std::vector<Proposal>> answers(queries.size());
-  for (int row = 0; row < answers.size(); ++row) answers[row] = proposals_from(output.blocks.at(kLogits).row(row));
+  for (int row = 0; row < answers.size(); ++row) answers[row] = proposals_from(logits.best(row));
   return answers;
 }
 

@@ -29,7 +29,7 @@ class PerTenant final : public Drafter {
     if (!brief.tenant.empty()) sequences_[sequence] = recall(brief.tenant);
     of(sequence).begin(sequence, brief);
   }
-  void observe(const Query& node, std::span<const float> logits) override { of(node.sequence).observe(node, logits); }
+  void observe(const Query& node, Scores logits) override { of(node.sequence).observe(node, logits); }
   void commit(SequenceId sequence, std::span<const Token> context, std::span<const Verdict> verdicts) override {
     of(sequence).commit(sequence, context, verdicts);
   }

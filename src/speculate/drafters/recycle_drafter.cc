@@ -44,7 +44,7 @@ const RecycleDrafter::Entry* RecycleDrafter::find(Key key) const {
   return entry.rows > 0 && entry.key == key ? &entry : nullptr;
 }
 
-void RecycleDrafter::observe(const Query& node, std::span<const float> logits) {
+void RecycleDrafter::observe(const Query& node, Scores logits) {
   const std::vector<Likely> fresh = most_likely(logits, kKept);
   for (const Key key : keys_of(node)) {
     Entry& entry = slot(key);

@@ -16,7 +16,7 @@ class RecycleDrafter final : public Drafter {
 
   std::string_view name() const override { return "recycle"; }
   std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) override;
-  void observe(const Query& node, std::span<const float> logits) override;
+  void observe(const Query& node, Scores logits) override;
 
   std::vector<Statistic> statistics() const override { return {{"entries", used_}}; }
   std::vector<int32_t> export_table() const override;

@@ -1,0 +1,31 @@
+#include "api/hardware.h"
+
+#include "api/model_parts.h"
+#include "graph/stage_chain.h"
+
+namespace hunch {
+
+Hardware::Hardware(Model model, const EngineOptions& options, const DraftModels& draft)
+    : model_(std::move(model)), plan_(plan_device(model_, draft, options)) {
+  const BackendChoice choice(options);
+  if (!plan_) {
+    cpu_ = choice.make_for(model_, draft);
+    return;
+  }
+  choice.expect_memory(plan_->beside(choice.memory_for(model_, draft, 1)), draft);
+  if (options.device.log) options.device.log(plan_->describe());
+  device_ = choice.open(plan_->device, plan_->ram_expert_layers, options.device);
+  if (plan_->layers < plan_->all_layers) cpu_ = choice.open_cpu();
+}
+
+LanguageModel Hardware::load(const Taps& taps, int context) {
+  const Architecture& architecture = *model_.parts().architecture;
+  if (!plan_ || !cpu_) return architecture.compile(backend(), taps, context);
+  std::vector<std::unique_ptr<Stage>> stages;
+  stages.push_back(device_->compile(architecture.layers(0, plan_->layers, taps, context)));
+  stages.push_back(cpu_->compile(architecture.layers(plan_->layers, plan_->all_layers, taps, context)));
+  return {std::make_unique<StageChain>(std::move(stages)), device_->compile(architecture.head()),
+          architecture.rewinds()};
+}
+
+}  // namespace hunch

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backends/local_stage.h"
+#include "hunch/device.h"
+
+// The ggml back end is a module that is loaded when a device is asked for. So the program starts without a GPU's
+// drivers, and takes no other library from the folder that ggml is in.
+namespace hunch {
+
+struct DeviceSetup {
+  std::string name;
+  int threads = 1;  // for what runs on the CPU
+  CacheTypes cache_types;
+  int ram_expert_layers = 0;
+  bool always_shortlists = false;  // for tests: even where that saves no transfer
+  std::function<void(std::string_view)> log;
+};
+
+class DeviceModule {
+ public:
+  virtual ~DeviceModule() = default;
+  virtual std::vector<Device> devices() const = 0;
+  virtual std::unique_ptr<LocalBackend> open(const DeviceSetup& setup) const = 0;
+};
+
+// Lasts as long as the process. Throws ErrorKind::unsupported, with the cause, if there is no such module.
+const DeviceModule& ggml_module();
+
+// Whether the tensor belongs to one of the first layers.
+bool is_in_first_layers(const gguf::Tensor& tensor, int layers);
+
+}  // namespace hunch
+
+// The module's entry. Null unless it was built for this version.
+extern "C" const hunch::DeviceModule* hunch_ggml_module(const char* version);

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <string>
+
+#include "graph/graph.h"
+
+// What prepare_pass and lower call the feeds of a pass. Ops that can share a feed give the same name.
+namespace hunch::ggml::feed {
+
+inline constexpr const char* kSelected = "selected";    // absent if no node wants output
+inline constexpr const char* kMerged = "merged";        // indexes all rows, and then the selected ones
+inline constexpr const char* kShortlist = "shortlist";  // only its length counts
+
+inline std::string rows_of(Value value) { return fmt::format("value {}", value.id); }
+inline std::string positions(bool selected) { return fmt::format("positions {}", selected); }
+inline std::string cache_rows(bool slides) { return fmt::format("cache rows {}", slides); }
+
+inline std::string mask(const CacheShape& cache, Reach reach, bool selected) {
+  return fmt::format("mask {} {} {} {}", cache.window > 0, reach.window, reach.sees_block, selected);
+}
+
+inline std::string growth(const Scoring& scoring, bool selected) {
+  return fmt::format("growth {} {} {}", scoring.growth, scoring.growth_period, selected);
+}
+
+}  // namespace hunch::ggml::feed

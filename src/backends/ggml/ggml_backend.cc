@@ -1,0 +1,179 @@
+#include <algorithm>
+#include <list>
+#include <set>
+
+#include "backends/ggml/lowering.h"
+#include "graph/logits.h"
+
+namespace hunch::ggml {
+namespace {
+
+// The unit in which the engine plans memory.
+constexpr int kPagePositions = 64;
+// Graphs are kept for so many shapes of a pass, and beside the latest they may hold so much working memory.
+constexpr size_t kMaxPrograms = 24;
+constexpr size_t kMaxIdleWorkingBytes = 192 << 20;
+
+class GgmlStage final : public LocalStage {
+ public:
+  GgmlStage(const Graph& source, Processors& processors, WeightIndex& index)
+      : LocalStage(source), processors_(processors), storage_(processors, index, graph()) {
+    // Translating one pass asks for every weight.
+    const Placement row{.sequence = 0, .prefix = 1, .wants_output = true};
+    lower(graph(), storage_, processors_, prepare_pass(graph(), storage_, {&row, 1}, zeros(1)));
+    forget(row.sequence);
+    storage_.weights.load();
+  }
+
+  bool is_exact() const override { return false; }
+
+  CacheUse cache_use(Selection sequences) const override {
+    const KeyCache &full = storage_.full, &sliding = storage_.sliding;
+    constexpr int kBesideWindow = 12;  // pages: a chunk of a prompt, and the drafts
+    const size_t rows = full.rows_held(sequences);
+    return {.bytes = rows * full.pool().row_bytes() + sliding.rows_held(sequences) * sliding.pool().row_bytes() +
+                     storage_.states.bytes(sequences),
+            .page_bytes = kPagePositions * full.pool().row_bytes(),
+            .page_positions = kPagePositions,
+            .fresh_pages = storage_.generation() + sizes_seen_.size(),
+            .sliding_page_bytes = kPagePositions * sliding.pool().row_bytes(),
+            .sliding_pages = static_cast<size_t>(ceil_div(sliding.window(), kPagePositions) + kBesideWindow),
+            .state_bytes = storage_.states.bytes_a_sequence(),
+            .pages = ceil_div(rows, size_t{kPagePositions}),
+            .sequences = full.sequences(sequences)};
+  }
+
+ private:
+  Values zeros(size_t rows) const {
+    Values input{.tokens = std::vector<Token>(rows)};
+    for (const Op& op : graph().ops()) {
+      if (const auto* named = std::get_if<op::Input>(&op.kind))
+        input.blocks[named->name].data.resize(rows * graph().shape(op.result).width);
+    }
+    return input;
+  }
+
+  Values run(std::span<const Placement> rows, Values input) override {
+    if (rows.empty()) return read_outputs(nullptr, rows);
+    if (processors_.is_cpu() && !processors_.setup().always_shortlists) input.shortlist = 0;
+    const Feeds feeds = prepare_pass(graph(), storage_, rows, std::move(input));
+    sizes_seen_.insert(padded_rows(static_cast<int>(rows.size())));
+    Program& program = program_for(feeds);
+    try {
+      program.run(feeds);
+    } catch (...) {
+      programs_.clear();  // a failure may have left it half placed
+      throw;
+    }
+    finish(rows);
+    return read_outputs(&program, rows);
+  }
+
+  void skip(std::span<const Placement> rows) override {
+    if (rows.empty()) return;
+    // Committed nodes of earlier passes may still have to reach the recurrent state.
+    if (!storage_.states.is_empty()) return void(run(rows, zeros(rows.size())));
+    prepare_pass(graph(), storage_, rows, zeros(rows.size()));
+    finish(rows);
+  }
+
+  void finish(std::span<const Placement> rows) {
+    if (!storage_.sliding.is_empty()) storage_.sliding.finish(rows);
+  }
+
+  Program& program_for(const Feeds& feeds) {
+    if (std::exchange(generation_, storage_.generation()) != storage_.generation()) programs_.clear();
+    const auto shape = feeds.shape();
+    const auto known = std::ranges::find(programs_, shape, &Program::shape);
+    if (known != programs_.end()) {
+      programs_.splice(programs_.begin(), programs_, known);
+      return *programs_.front();
+    }
+    size_t count = 0, bytes = 0;
+    programs_.remove_if([&](const auto& program) {
+      const bool stays = ++count < kMaxPrograms && bytes + program->working_bytes() <= kMaxIdleWorkingBytes;
+      bytes += stays ? program->working_bytes() : 0;
+      return !stays;
+    });
+    return *programs_.emplace_front(lower(graph(), storage_, processors_, feeds));
+  }
+
+  Values read_outputs(const Program* program, std::span<const Placement> rows) const {
+    const auto selected = std::ranges::count(rows, true, &Placement::wants_output);
+    Values output;
+    for (const Op& op : graph().ops()) {
+      const auto* named = std::get_if<op::Output>(&op.kind);
+      if (named == nullptr) continue;
+      const ValueShape& shape = graph().shape(op.operands[0]);
+      const int count = static_cast<int>(shape.selected ? selected : std::ssize(rows));
+      if (count > 0 && named->name == kLogits && program->has_output(kBestTokens)) {
+        std::vector<Token> tokens = program->read<Token>(kBestTokens, 0, count);
+        output.shortlists = {{static_cast<int>(tokens.size()) / count, program->read<float>(kBestLogits, 0, count)},
+                             std::move(tokens),
+                             [program](int row) { return program->read<float>(kLogits, row, 1); }};
+      } else {
+        output.blocks[named->name] = {shape.width,
+                                      count > 0 ? program->read<float>(named->name, 0, count) : std::vector<float>()};
+      }
+    }
+    return output;
+  }
+
+  bool keeps_anything() const { return !graph().caches().empty() || !graph().states().empty(); }
+
+  void promote(SequenceId sequence, std::span<const int> slots, int /*position*/) override {
+    if (!keeps_anything()) return;
+    storage_.full.promote(sequence, slots);
+    if (!storage_.sliding.is_empty()) storage_.sliding.promote(sequence, slots);
+    storage_.states.promote(sequence, slots);
+  }
+
+  void assign(SequenceId from, SequenceId to, int length) override {
+    if (!keeps_anything()) return;
+    storage_.full.assign(from, to, length);
+    if (!storage_.sliding.is_empty()) storage_.sliding.assign(from, to, length);
+    storage_.states.assign(from, to, length);
+  }
+
+  void forget(SequenceId sequence) override {
+    storage_.full.forget(sequence);
+    storage_.sliding.forget(sequence);
+    storage_.states.forget(sequence);
+  }
+
+  Processors& processors_;
+  Storage storage_;
+  std::list<std::unique_ptr<Program>> programs_;  // the latest first
+  size_t generation_ = 0;                         // of the storage that they read
+  std::set<int> sizes_seen_;                      // a device may compile kernels for the first pass of a size
+};
+
+class GgmlBackend final : public LocalBackend {
+ public:
+  explicit GgmlBackend(const DeviceSetup& setup) : processors_(setup) {}
+
+  std::unique_ptr<LocalStage> compile_local(const Graph& graph) override {
+    std::erase_if(weights_, [](const auto& entry) { return entry.second.expired(); });
+    return std::make_unique<GgmlStage>(graph, processors_, weights_);
+  }
+
+ private:
+  Processors processors_;
+  WeightIndex weights_;
+};
+
+class Module final : public DeviceModule {
+ public:
+  std::vector<Device> devices() const override { return find_devices(); }
+  std::unique_ptr<LocalBackend> open(const DeviceSetup& setup) const override {
+    return std::make_unique<GgmlBackend>(setup);
+  }
+};
+
+}  // namespace
+}  // namespace hunch::ggml
+
+const hunch::DeviceModule* hunch_ggml_module(const char* version) {
+  static const hunch::ggml::Module module;
+  return std::string_view(version) == HUNCH_VERSION ? &module : nullptr;
+}

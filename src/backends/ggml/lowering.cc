@@ -1,0 +1,267 @@
+#include "backends/ggml/lowering.h"
+
+#include <algorithm>
+
+#include "backends/contract.h"
+#include "backends/ggml/feed_names.h"
+#include "backends/ggml/recurrence.h"
+#include "backends/scalar_math.h"
+#include "base/error.h"
+#include "graph/logits.h"
+
+namespace hunch::ggml {
+namespace {
+
+// Ops are spelled as llama.cpp spells them, since those are the patterns that ggml's devices fuse. A value is
+// contiguous, as rows or as heads by rows. One without rows is null.
+class Lowering {
+ public:
+  Lowering(const Graph& graph, Storage& storage, Processors& processors, Program& program)
+      : graph_(graph),
+        storage_(storage),
+        processors_(processors),
+        program_(program),
+        c_(program.context()),
+        values_(graph.shapes().size()),
+        caches_(graph.caches().size()) {}
+
+  void add_all() {
+    for (const Op& op : graph_.ops()) {
+      if (!op.operands.empty() && values_[op.operands[0].id] == nullptr) continue;
+      op_ = &op;
+      ggml_tensor* result = std::visit([&](const auto& kind) { return add(kind); }, op.kind);
+      if (op.result.id >= 0) values_[op.result.id] = result;
+    }
+  }
+
+ private:
+  struct Written {
+    ggml_tensor* keys;
+    ggml_tensor* values;
+  };
+
+  bool is_selected() const { return graph_.shape(op_->operands[0]).selected; }
+
+  ggml_tensor* rows(int operand = 0) const {
+    const Value value = op_->operands[operand];
+    ggml_tensor* x = values_[value.id];
+    const int64_t width = graph_.shape(value).width, count = ggml_nelements(x) / width;
+    return x->ne[0] == width && x->ne[1] == count ? x : ggml_view_2d(c_, x, width, count, width * sizeof(float), 0);
+  }
+
+  ggml_tensor* heads(int64_t width) const {
+    ggml_tensor* x = values_[op_->operands[0].id];
+    const int64_t count = graph_.shape(op_->operands[0]).width / width;
+    if (x->ne[0] == width && x->ne[1] == count) return x;
+    return ggml_reshape_3d(c_, x, width, count, ggml_nelements(x) / width / count);
+  }
+
+  ggml_tensor* numbers(const gguf::Tensor& tensor) const { return storage_.weights.get(tensor, Role::numbers); }
+  ggml_tensor* scaled(ggml_tensor* x, float factor) const { return factor == 1 ? x : ggml_scale(c_, x, factor); }
+
+  ggml_tensor* multiply(const gguf::Tensor& matrix, ggml_tensor* x) const {
+    return scaled(ggml_mul_mat(c_, storage_.weights.get(matrix, Role::matrix), x), matrix.factor);
+  }
+
+  ggml_tensor* gated(Activation activation, ggml_tensor* gates, ggml_tensor* x) const {
+    if (activation == Activation::sigmoid) return ggml_mul(c_, x, ggml_sigmoid(c_, ggml_cont(c_, gates)));
+    if (!ggml_are_same_shape(gates, x)) gates = ggml_repeat(c_, gates, x);
+    if (activation == Activation::silu) return ggml_swiglu_split(c_, gates, x);
+    if (activation == Activation::gelu) return ggml_geglu_split(c_, gates, x);
+    return ggml_swiglu_oai(c_, gates, x, contract::kClampedSlope, contract::kClampedLimit);
+  }
+
+  ggml_tensor* add(const op::Input& /*input*/) const { return program_.input(feed::rows_of(op_->result)); }
+  ggml_tensor* add(const op::Embed& /*embed*/) const { return program_.input(feed::rows_of(op_->result)); }
+
+  ggml_tensor* add(const op::Output& output) const {
+    ggml_tensor* x = rows();
+    program_.add_output(output.name, x);
+    if (output.name != kLogits || !program_.has_input(feed::kShortlist)) return nullptr;
+    const int count = static_cast<int>(std::min(program_.input(feed::kShortlist)->ne[0], x->ne[0]));
+    ggml_tensor* tokens = ggml_top_k(c_, x, count);
+    if (!processors_.supports(tokens)) return nullptr;
+    program_.add_output(kBestTokens, tokens);
+    ggml_tensor* best = ggml_get_rows(c_, ggml_reshape_3d(c_, x, 1, x->ne[0], x->ne[1]), tokens);
+    program_.add_output(kBestLogits, ggml_reshape_2d(c_, best, count, x->ne[1]));
+    return nullptr;
+  }
+
+  ggml_tensor* add(const op::RmsNorm& norm) const {
+    const bool is_whole = norm.width == graph_.shape(op_->result).width;
+    ggml_tensor* y = ggml_rms_norm(c_, is_whole ? rows() : heads(norm.width), norm.epsilon);
+    return norm.gain ? ggml_mul(c_, y, numbers(*norm.gain)) : y;
+  }
+
+  ggml_tensor* add(const op::Linear& linear) const {
+    ggml_tensor* y = multiply(linear.weight.slice(0, graph_.shape(op_->result).width), rows());
+    return linear.bias ? ggml_add(c_, y, numbers(*linear.bias)) : y;
+  }
+
+  // With a base of 1, ggml's angle is the position over the divisor.
+  ggml_tensor* add(const op::Rotate& rotate) const {
+    const Rope& rope = graph_.ropes()[rotate.rope];
+    return ggml_rope_ext(c_, heads(rope.head_width), program_.input(feed::positions(is_selected())),
+                         storage_.rope_divisors[rotate.rope], 2 * static_cast<int>(rope.frequencies.size()),
+                         rope.pairs_halves ? GGML_ROPE_TYPE_NEOX : GGML_ROPE_TYPE_NORMAL, 0, 1, 1, 0,
+                         static_cast<float>(rope.magnitude), 0, 0);
+  }
+
+  ggml_tensor* add(const op::KvWrite& write) {
+    const CacheShape& shape = graph_.caches()[write.cache.id];
+    const KeyCache& cache = storage_.keys_for(shape);
+    ggml_tensor* places = program_.input(feed::cache_rows(shape.window > 0));
+    Written& written = caches_[write.cache.id];
+    written.values = program_.compute(ggml_set_rows(c_, cache.values(write.cache), rows(1), places));
+    written.keys = program_.compute(ggml_set_rows(c_, cache.keys(write.cache), rows(0), places));
+    if (!processors_.supports(written.keys) || !processors_.supports(written.values))
+      fail(ErrorKind::unsupported, "{} cannot write a cache of this type", processors_.setup().name);
+    return nullptr;
+  }
+
+  ggml_tensor* add(const op::Attention& attention) const {
+    const CacheShape& shape = graph_.caches()[attention.cache.id];
+    const Scoring& scoring = attention.scoring;
+    ggml_tensor* mask = program_.input(feed::mask(shape, attention.reach, is_selected()));
+    const auto by_head = [&](ggml_tensor* pool) {
+      return ggml_view_3d(c_, pool, shape.head_width, mask->ne[0], shape.heads, pool->nb[1],
+                          ggml_row_size(pool->type, shape.head_width), 0);
+    };
+    ggml_tensor* q = heads(shape.head_width);
+    if (scoring.growth != 0) q = ggml_mul(c_, q, program_.input(feed::growth(scoring, is_selected())));
+    const auto [keys, values] = caches_[attention.cache.id];
+    ggml_tensor* y = ggml_flash_attn_ext(c_, ggml_permute(c_, q, 0, 2, 1, 3), by_head(keys), by_head(values), mask,
+                                         scalar::query_scale(scoring, shape.head_width, 0), 0, 0);
+    if (scoring.sinks) ggml_flash_attn_ext_add_sinks(y, numbers(*scoring.sinks));
+    ggml_flash_attn_ext_set_prec(y, GGML_PREC_F32);
+    return y;
+  }
+
+  ggml_tensor* add(const op::DeltaNet& net) const {
+    return add_delta_net(program_, storage_.weights, storage_.states, net, rows(0), rows(1), rows(2));
+  }
+
+  ggml_tensor* add(const op::GatedFfn& ffn) const {
+    ggml_tensor* x = rows();
+    return multiply(ffn.down, gated(ffn.activation, multiply(ffn.gate, x), multiply(ffn.up, x)));
+  }
+
+  // [1, used, rows], from a number for each expert and row.
+  ggml_tensor* pick(ggml_tensor* by_expert, ggml_tensor* chosen) const {
+    return ggml_get_rows(c_, ggml_reshape_3d(c_, by_expert, 1, by_expert->ne[0], by_expert->ne[1]), chosen);
+  }
+
+  // The stack's part of a product with its whole tensor.
+  ggml_tensor* finish(const ExpertStack& stack, ggml_tensor* y, ggml_tensor* chosen) const {
+    if (stack.rows < y->ne[0])
+      y = ggml_view_3d(c_, y, stack.rows, y->ne[1], y->ne[2], y->nb[1], y->nb[2], stack.first_row * sizeof(float));
+    if (stack.factors) {
+      ggml_tensor* factors = numbers(*stack.factors);
+      y = ggml_mul(c_, y, pick(ggml_repeat_4d(c_, factors, factors->ne[0], chosen->ne[1], 1, 1), chosen));
+    } else if (stack.weights.factor != 1) {
+      y = ggml_scale(c_, ggml_cont(c_, y), stack.weights.factor);
+    }
+    return stack.biases ? ggml_add_id(c_, y, numbers(*stack.biases), chosen) : y;
+  }
+
+  ggml_tensor* add(const op::Experts& experts) const {
+    ggml_tensor* scores = rows(1);
+    const int64_t count = scores->ne[1];
+    ggml_tensor* chosen = ggml_argsort_top_k(c_, scores, experts.used);
+    ggml_tensor* shares = ggml_soft_max(c_, ggml_reshape_2d(c_, pick(scores, chosen), experts.used, count));
+    shares = program_.compute(ggml_reshape_3d(c_, shares, 1, experts.used, count));
+
+    const auto product = [&](const ExpertStack& stack, ggml_tensor* x) {
+      return ggml_mul_mat_id(c_, storage_.weights.get(stack.weights, Role::experts), x, chosen);
+    };
+    ggml_tensor* x = heads(graph_.shape(op_->result).width);
+    ggml_tensor* gates = product(experts.gate, x);
+    const bool is_joint = experts.up.first_row > 0;
+    ggml_tensor* hidden = gated(experts.activation, finish(experts.gate, gates, chosen),
+                                finish(experts.up, is_joint ? gates : product(experts.up, x), chosen));
+    ggml_tensor* y = ggml_mul(c_, finish(experts.down, product(experts.down, hidden), chosen), shares);
+
+    std::vector<ggml_tensor*> terms(experts.used);
+    for (int index = 0; index < experts.used; ++index)
+      terms[index] = program_.compute(ggml_view_2d(c_, y, y->ne[0], count, y->nb[2], index * y->nb[1]));
+    ggml_tensor* sum = terms[0];
+    for (ggml_tensor* term : std::span(terms).subspan(1)) sum = ggml_add(c_, sum, term);
+    return program_.compute(sum);
+  }
+
+  ggml_tensor* add(const op::Gate& gate) const { return gated(gate.activation, rows(0), rows(1)); }
+
+  ggml_tensor* add(const op::SoftCap& cap) const {
+    return ggml_scale(c_, ggml_tanh(c_, ggml_scale(c_, rows(), 1 / cap.limit)), cap.limit);
+  }
+
+  ggml_tensor* add(const op::Columns& columns) const {
+    ggml_tensor* x = rows();
+    const int runs = graph_.shape(op_->result).width / columns.width;
+    const size_t period = runs > 1 ? columns.period * sizeof(float) : x->nb[1];
+    return ggml_cont(
+        c_, ggml_view_3d(c_, x, columns.width, runs, x->ne[1], period, x->nb[1], columns.first * sizeof(float)));
+  }
+
+  // The product first, which a device then fuses with the sum.
+  ggml_tensor* add(const op::Add& /*add*/) const { return ggml_add(c_, rows(1), rows(0)); }
+  ggml_tensor* add(const op::Scale& scale) const { return scaled(rows(), scale.factor); }
+
+  ggml_tensor* add(const op::SelectRows& /*select*/) const {
+    return program_.has_input(feed::kSelected) ? ggml_get_rows(c_, rows(), program_.input(feed::kSelected)) : nullptr;
+  }
+
+  ggml_tensor* add(const op::MergeRows& /*merge*/) const {
+    if (!program_.has_input(feed::kSelected)) return rows();
+    return ggml_get_rows(c_, ggml_concat(c_, rows(0), rows(1), 1), program_.input(feed::kMerged));
+  }
+
+  ggml_tensor* add(const op::Concat& /*concat*/) const {
+    ggml_tensor* whole = rows();
+    for (int part = 1; part < op_->operands.size(); ++part) whole = ggml_concat(c_, whole, rows(part), 0);
+    return whole;
+  }
+
+  const Graph& graph_;
+  Storage& storage_;
+  Processors& processors_;
+  Program& program_;
+  ggml_context* c_;
+  std::vector<ggml_tensor*> values_;
+  std::vector<Written> caches_;
+  const Op* op_ = nullptr;
+};
+
+// An upper bound on the tensors of a program, weights included.
+size_t most_tensors(const Graph& graph, size_t feeds) {
+  size_t count = 32;
+  for (const Op& op : graph.ops()) {
+    count += 16 + 2 * op.operands.size();
+    if (const auto* experts = std::get_if<op::Experts>(&op.kind)) count += 48 + 2 * experts->used;
+    if (std::holds_alternative<op::DeltaNet>(op.kind)) count += 64 + 16 * feeds;  // a group of walks has three
+  }
+  return count;
+}
+
+}  // namespace
+
+Storage::Storage(Processors& processors, WeightIndex& index, const Graph& graph)
+    : weights(processors, index, 2 * graph.tensors().size() + graph.ropes().size() + 1),
+      full(processors, graph.caches(), false),
+      sliding(processors, graph.caches(), true),
+      states(processors, graph.states()) {
+  for (const Rope& rope : graph.ropes()) {
+    std::vector<float> divisors;
+    for (const double frequency : rope.frequencies)
+      divisors.push_back(static_cast<float>(1 / std::max(frequency, 1e-30)));
+    rope_divisors.push_back(weights.add(std::move(divisors)));
+  }
+}
+
+std::unique_ptr<Program> lower(const Graph& graph, Storage& storage, Processors& processors, const Feeds& feeds) {
+  auto program = std::make_unique<Program>(processors, feeds, most_tensors(graph, feeds.shape().size()));
+  Lowering(graph, storage, processors, *program).add_all();
+  return program;
+}
+
+}  // namespace hunch::ggml

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "backends/ggml/key_cache.h"
+#include "backends/ggml/program.h"
+#include "backends/ggml/state_cache.h"
+#include "backends/ggml/weights.h"
+
+namespace hunch::ggml {
+
+// The outputs that a shortlist adds.
+inline constexpr const char* kBestTokens = "best tokens";
+inline constexpr const char* kBestLogits = "best logits";
+
+// All that a stage keeps on its device.
+struct Storage {
+  Storage(Processors& processors, WeightIndex& index, const Graph& graph);
+
+  const KeyCache& keys_for(const CacheShape& shape) const { return shape.window > 0 ? sliding : full; }
+  size_t generation() const { return full.pool().generation() + sliding.pool().generation() + states.generation(); }
+
+  StageWeights weights;
+  std::vector<ggml_tensor*> rope_divisors;
+  KeyCache full;
+  KeyCache sliding;
+  StateCache states;
+};
+
+// Makes room for the rows, and describes the pass to the device.
+Feeds prepare_pass(const Graph& graph, Storage& storage, std::span<const Placement> rows, Values input);
+
+// Translates the graph for passes that are shaped like this one.
+std::unique_ptr<Program> lower(const Graph& graph, Storage& storage, Processors& processors, const Feeds& feeds);
+
+}  // namespace hunch::ggml

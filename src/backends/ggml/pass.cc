@@ -1,0 +1,111 @@
+#include <numeric>
+
+#include "backends/ggml/feed_names.h"
+#include "backends/ggml/lowering.h"
+#include "backends/scalar_math.h"
+#include "base/overloaded.h"
+
+namespace hunch::ggml {
+namespace {
+
+// Padding repeats the last row, which chooses no further experts.
+std::vector<int> padded(std::vector<int> rows) {
+  if (!rows.empty()) rows.resize(padded_rows(static_cast<int>(rows.size())), rows.back());
+  return rows;
+}
+
+class PassFeeds {
+ public:
+  PassFeeds(const Graph& graph, Storage& storage, std::span<const Placement> rows)
+      : graph_(graph), storage_(storage), rows_(rows) {
+    for (int row = 0; row < rows.size(); ++row) {
+      all_.push_back(row);
+      if (rows[row].wants_output) selected_.push_back(row);
+    }
+    all_ = padded(std::move(all_));
+    merged_ = all_;
+    for (size_t index = 0; index < selected_.size(); ++index)
+      merged_[selected_[index]] = static_cast<int>(all_.size() + index);
+    selected_ = padded(std::move(selected_));
+  }
+
+  Feeds make(Values input) {
+    if (!selected_.empty()) feeds_.add(feed::kSelected, selected_);
+    if (input.shortlist > 0) feeds_.add(feed::kShortlist, std::vector<int32_t>(input.shortlist));
+    if (!graph_.caches().empty() || !graph_.states().empty()) add_cache_rows();
+    for (const Op& op : graph_.ops()) {
+      const bool selected = !op.operands.empty() && graph_.shape(op.operands[0]).selected;
+      if (selected && selected_.empty()) continue;
+      std::visit(Overloaded{[&](const op::Input& named) { add_rows(op.result, input.blocks.at(named.name).data); },
+                            [&](const op::Embed& embed) { add_rows(op.result, look_up(embed.table, input.tokens)); },
+                            [&](const op::Rotate&) { add_positions(selected); },
+                            [&](const op::Attention& attention) { add_sight(attention, selected); },
+                            [&](const op::MergeRows&) { feeds_.add(feed::kMerged, merged_); }, [](const auto&) {}},
+                 op.kind);
+    }
+    return std::move(feeds_);
+  }
+
+ private:
+  const std::vector<int>& asking(bool selected) const { return selected ? selected_ : all_; }
+
+  void add_cache_rows() {
+    for (KeyCache* cache : {&storage_.full, &storage_.sliding}) {
+      if (cache == &storage_.sliding && cache->is_empty()) continue;
+      std::vector<int64_t> own = cache->prepare(rows_);
+      own.resize(all_.size(), RowPool::kBlank);
+      feeds_.add(feed::cache_rows(cache == &storage_.sliding), std::move(own));
+    }
+    storage_.states.prepare(rows_, static_cast<int>(all_.size()), feeds_);
+  }
+
+  std::vector<float> look_up(const gguf::Tensor& table, std::span<const Token> tokens) const {
+    storage_.weights.get(table, Role::table);
+    std::vector<float> data(tokens.size() * table.width());
+    for (size_t row = 0; row < tokens.size(); ++row)
+      storage_.weights.look_up(table, tokens[row], std::span(data).subspan(row * table.width(), table.width()));
+    return data;
+  }
+
+  void add_rows(Value value, std::vector<float> data) {
+    const size_t width = graph_.shape(value).width;
+    data.resize(all_.size() * width);
+    for (size_t at = rows_.size() * width; at < data.size(); ++at) data[at] = data[at - width];
+    feeds_.add(feed::rows_of(value), std::move(data), {static_cast<int64_t>(width), std::ssize(all_)});
+  }
+
+  void add_positions(bool selected) {
+    if (feeds_.has(feed::positions(selected))) return;
+    std::vector<int32_t> positions;
+    for (const int row : asking(selected)) positions.push_back(rows_[row].position());
+    feeds_.add(feed::positions(selected), std::move(positions));
+  }
+
+  void add_sight(const op::Attention& attention, bool selected) {
+    const CacheShape& shape = graph_.caches()[attention.cache.id];
+    if (const std::string name = feed::mask(shape, attention.reach, selected); !feeds_.has(name))
+      storage_.keys_for(shape).add_mask(feeds_, name, rows_, asking(selected), attention.reach);
+    const Scoring& scoring = attention.scoring;
+    if (scoring.growth == 0 || feeds_.has(feed::growth(scoring, selected))) return;
+    std::vector<float> factors;
+    for (const int row : asking(selected))
+      factors.push_back(scalar::query_scale({1, scoring.growth, scoring.growth_period}, 1, rows_[row].position()));
+    feeds_.add(feed::growth(scoring, selected), std::move(factors), {1, 1, std::ssize(asking(selected))});
+  }
+
+  const Graph& graph_;
+  Storage& storage_;
+  std::span<const Placement> rows_;
+  std::vector<int> all_;
+  std::vector<int> selected_;
+  std::vector<int> merged_;
+  Feeds feeds_;
+};
+
+}  // namespace
+
+Feeds prepare_pass(const Graph& graph, Storage& storage, std::span<const Placement> rows, Values input) {
+  return PassFeeds(graph, storage, rows).make(std::move(input));
+}
+
+}  // namespace hunch::ggml

@@ -1,0 +1,165 @@
+// Whole models and drafters under random trees, commits, drops, truncations and forks.
+
+#include "conformance/backends.h"
+#include "graph/stage_chain.h"
+#include "models/dflash.h"
+#include "support/families.h"
+
+namespace hunch::test {
+namespace {
+
+HUNCH_FOR_EACH_BACKEND(Models);
+
+// With f32 weights and all experts in use. Random layers can magnify the rounding of narrower types enough to hide a
+// fault, and it could choose other experts. The tests of ops cover both.
+RandomModel smooth(RandomModel model) {
+  model.edit = [edit = model.edit](gguf::Metadata& keys, std::vector<gguf::TensorInfo>& tensors) {
+    if (edit) edit(keys, tensors);
+    const std::string architecture(keys.string("general.architecture").value_or(""));
+    for (gguf::TensorInfo& tensor : tensors) {
+      tensor.type = TensorType::f32;
+      if (tensor.shape.size() == 3) keys.set_u32(architecture + ".expert_used_count", tensor.shape[2]);
+    }
+  };
+  return model;
+}
+
+// Each of a layer's products is a source of error, and so are the two of attention, and all the rest as one.
+Agreement agreement_for(const std::string& backend, const Graph& graph) {
+  int sources = 1;
+  int64_t widest = 0;
+  for (const auto& [tensor, share] : graph.tensors()) {
+    sources += tensor.rows() > 1 && share > 0 ? 1 : 0;
+    widest = std::max(widest, tensor.width());
+  }
+  return agreement(backend, half_error(static_cast<int>(widest)),
+                   sources + 2 * static_cast<int>(graph.caches().size()));
+}
+
+std::vector<Family> architectures() {
+  std::vector<Family> all = families();
+  all.push_back({"llama", {.layers = 3, .width = 64, .hidden = 64}});
+  return all;
+}
+
+class Architectures : public testing::TestWithParam<Family> {};
+INSTANTIATE_TEST_SUITE_P(, Architectures, testing::ValuesIn(architectures()), testing::PrintToStringParamName());
+
+// Three layers have every kind, but for those that read earlier caches.
+TEST_P(Architectures, EqualPlainDecodingUnderRandomOperations) {
+  const std::string& name = GetParam().name;
+  const OpenModel model(smooth(GetParam().model));
+  const Graph graph = model->layers(0, name == "gemma4_small" ? kFamilyLayers : 3), head = model->head();
+  PlainDecoder plain(graph);
+  const int width = model->shape().carried;
+  const Values hidden{.blocks = {{kHidden, {width, Random(1).normals(size_t{2} * width)}}}};
+  for (const std::string& backend_name : backend_names()) {
+    SCOPED_TRACE(backend_name);
+    const auto backend = open_backend(backend_name);
+    drive(*backend->compile(graph), plain, 30, name == "llama" || name == "qwen35" ? 40 : 12,
+          agreement_for(backend_name, graph));
+    EXPECT_TRUE(AllAgree(agreement_for(backend_name, head), backend->compile(head)->extend({}, hidden).get(),
+                         ReferenceBackend().compile(head)->extend({}, hidden).get()));
+  }
+}
+
+TEST_P(Models, TheToleranceNoticesAWrongAncestor) {
+  const OpenModel model(smooth({.layers = 3, .width = 64, .hidden = 64}));
+  PlainDecoder plain(model.all_layers());
+  const auto backend = open_backend(backend_name);
+  const Rows rows = prefill(*backend->compile(model.all_layers()), 0, 0, Path{1, 2, 3, 4, 5, 6});
+  const Agreement agree = agreement_for(backend_name, model.all_layers());
+  EXPECT_TRUE(agree(rows.row(5), plain.row_after({1, 2, 3, 4, 5, 6})));
+  EXPECT_FALSE(agree(rows.row(5), plain.row_after({1, 2, 9, 4, 5, 6})));
+  EXPECT_FALSE(agree(rows.row(5), plain.row_after({1, 3, 2, 4, 5, 6})));
+}
+
+TEST_P(Models, LayersSplitBetweenItAndTheCpu) {
+  const OpenModel model(smooth({.layers = 3, .width = 64, .hidden = 64}));
+  PlainDecoder plain(model.all_layers());
+  const auto first = open_backend(backend_name), second = open_backend("cpu");
+  std::vector<std::unique_ptr<Stage>> stages;
+  stages.push_back(first->compile(model->layers(0, 2)));
+  stages.push_back(second->compile(model->layers(2, 3)));
+  StageChain stage(std::move(stages));
+  EXPECT_EQ(stage.is_exact(), !is_ggml(backend_name));
+  drive(stage, plain, 12, 12, agreement_for(backend_name, model.all_layers()));
+}
+
+// On a device, the cache grows several times here, and the late sequence's rows are then moved to the front.
+TEST_P(Models, IdleSequencesSurviveWhileABusyOneTakesTheirPlace) {
+  const OpenModel model(smooth({.layers = 1, .width = 32, .heads = 2, .kv_heads = 2, .hidden = 32}));
+  PlainDecoder plain(model.all_layers());
+  const Agreement agree = agreement_for(backend_name, model.all_layers());
+  const auto backend = open_backend(backend_name);
+  const auto stage = backend->compile(model.all_layers());
+  std::vector<Path> texts;
+  for (SequenceId id = 0; id < 12; ++id) prefill(*stage, id, 0, texts.emplace_back(random_tokens(random, 96)));
+  const size_t held = stage->cache_use().bytes;
+  stage->fork(3, 12, 64);
+  EXPECT_TRUE(backend_name == "reference" || stage->cache_use().bytes == held);
+
+  texts.emplace_back(texts[3].begin(), texts[3].begin() + 64);
+  const auto continues = [&](SequenceId id) {
+    const Token token = texts[id].emplace_back(random.below(RandomModel::kVocabulary));
+    const Rows row = prefill(*stage, id, static_cast<int>(texts[id].size()), {&token, 1});
+    return agree(row.data, plain.row_after(texts[id]));
+  };
+  for (int pass = 0; pass < 70; ++pass) ASSERT_TRUE(continues(12)) << pass;
+  for (const SequenceId id : {0, 3, 11}) EXPECT_TRUE(continues(id)) << id;
+  for (SequenceId id = 0; id <= 12; ++id) stage->release(id);
+  EXPECT_EQ(stage->cache_use().bytes, 0);
+}
+
+// Runs a graph on two sequences, each a certain chain and then a block that wants output.
+testing::AssertionResult DraftsAlike(const std::string& backend_name, Backend& backend, const Graph& graph) {
+  constexpr int kBlock = RandomDrafter::kBlock;
+  const auto stage = backend.compile(graph);
+  ReferenceBackend reference;
+  const auto expected = reference.compile(graph);
+  Random random(2);
+  for (const int block : {0, kBlock}) {
+    const std::array lengths = {14, 3};
+    std::array<std::vector<Node>, 2> nodes;
+    std::vector<Segment> segments;
+    int rows = 0;
+    for (SequenceId id = 0; id < 2; ++id) {
+      nodes[id] = chain(NodeId{100} * block, lengths[id] + block);
+      for (int row = 0; row < lengths[id]; ++row) nodes[id][row].wants_output = false;
+      segments.push_back({id, nodes[id], lengths[id]});
+      rows += lengths[id] + block;
+    }
+    Values input{random_tokens(random, rows)};
+    for (const Op& op : graph.ops()) {
+      const auto* named = std::get_if<op::Input>(&op.kind);
+      const int width = named != nullptr ? graph.shape(op.result).width : 0;
+      if (named != nullptr) input.blocks[named->name] = {width, random.normals(size_t{1} * rows * width)};
+    }
+    Values wanted = expected->extend(segments, input).get();
+    wanted.blocks.erase(kConfidence);  // a single number, which may be near zero; the logits have the same ops
+    if (auto result = AllAgree(agreement_for(backend_name, graph), stage->extend(segments, input).get(), wanted);
+        !result)
+      return result;
+  }
+  return testing::AssertionSuccess();
+}
+
+TEST_P(Models, EveryNeuralDrafter) {
+  const auto backend = open_backend(backend_name);
+  const OpenModel target(smooth({.width = 64}));
+  for (const bool is_dspark : {false, true}) {
+    RandomDrafter{.type = TensorType::f32, .is_dspark = is_dspark, .window = 10}.write(folder / "drafter");
+    const gguf::Reader file(folder / "drafter");
+    const DFlashFile contents(file);
+    const DFlash drafter(contents, *target);
+    for (const Graph& graph : {drafter.fusion(), drafter.layers(), drafter.markov().value_or(Graph())})
+      EXPECT_TRUE(DraftsAlike(backend_name, *backend, graph)) << is_dspark;
+  }
+  const OpenModel hybrid(smooth(family("qwen35")));
+  const MtpGraphs mtp = hybrid->mtp(*hybrid);
+  for (const Graph& graph : {mtp.entry, mtp.layer, mtp.short_head, mtp.head, target->layers(0, 2, {0, 1})})
+    EXPECT_TRUE(DraftsAlike(backend_name, *backend, graph));
+}
+
+}  // namespace
+}  // namespace hunch::test
