@@ -51,6 +51,12 @@ SHAPES: dict[str, tuple[str, dict[str, int]]] = {
         | {"block_count": 12, "embedding_length": 2048, "feed_forward_length": 6144, "attention.head_count_kv": 4}
         | {"expert_count": 128, "expert_used_count": 8, "expert_feed_forward_length": 768},
     ),
+    "small-mixture": (
+        "qwen3moe",
+        {"vocab_size": 512, "block_count": 4, "embedding_length": 512, "feed_forward_length": 512}
+        | {"attention.head_count": 4, "attention.head_count_kv": 2, "attention.key_length": 64}
+        | {"expert_count": 32, "expert_used_count": 4, "expert_feed_forward_length": 512},
+    ),
     "qwen3.5-0.8b": (
         "qwen35",
         {"vocab_size": 248320, "block_count": 24, "embedding_length": 1024, "feed_forward_length": 3584}

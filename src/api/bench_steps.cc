@@ -115,8 +115,10 @@ StepBenchResult bench_steps(const Model& model, const EngineOptions& engine, con
   std::vector<double> memory_rates;
   std::vector<double> peak_rates;
   for (int round = 0; round <= options.repeats; ++round) {
-    memory_rates.push_back(limits.gigabytes_per_second());
-    peak_rates.push_back(limits.giga_multiply_adds(cpu::kernels_for(choice.isa)));
+    if (round == 0 || !hardware.plan()) {  // a device would go to sleep meanwhile
+      memory_rates.push_back(limits.gigabytes_per_second());
+      peak_rates.push_back(limits.giga_multiply_adds(cpu::kernels_for(choice.isa)));
+    }
     for (size_t i = 0; i < options.rows.size(); ++i) {
       const Stopwatch step;
       const Logits logits = run_chain(target, vocabulary, options.context, options.rows[i], 0, options.rows[i]);

@@ -20,7 +20,7 @@ size_t whole_of(uint64_t bytes, double share) {
 
 int prefill_rows_for(const std::optional<DevicePlan>& plan) {
   constexpr int kGpuRows = 512;  // which it needs to reach its arithmetic's limit
-  return plan && plan->device.kind == Device::Kind::gpu && plan->layers == plan->all_layers ? kGpuRows : kPrefillRows;
+  return plan && plan->layers == plan->all_layers ? kGpuRows : kPrefillRows;
 }
 
 Limits limits_for(const Model& model, const EngineOptions& options, const std::optional<DevicePlan>& plan) {

@@ -81,7 +81,7 @@ constexpr const char* kModelHelp = "A GGUF file, a safetensors folder, owner/rep
 void add_device_flags(CLI::App& app, DeviceOptions& device) {
   device.name = default_device();
   device.log = print_log_line;
-  app.add_option("--device", device.name, "auto, cpu (exact), or a name from `hunch info --devices` (auto)");
+  app.add_option("--device", device.name, "auto, cpu (exact), or a device that `hunch info` lists (auto)");
   const char* group = "GPU (by default, it takes as much as fits)";
   const auto set_layers = [&device](const std::string& text) { device.layers = parse_gpu_layers(text); };
   app.add_option_function<std::string>("--n-gpu-layers", set_layers, "Or -ngl: the most layers on the GPU")

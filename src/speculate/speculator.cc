@@ -70,7 +70,6 @@ Speculator::Round Speculator::open_round(std::span<const DraftRequest> requests,
   const double work = cost_.milliseconds(1);
   round.boldness = static_cast<float>(std::max(work / (work + outlook.delay), 0.25));
   round.max_rows = cost_.reach();
-  round.boldness *= static_cast<float>(CostCurve::kMaxRows) / static_cast<float>(round.max_rows);
   if (!outlook.gap && outlook.delay < work) round.max_rows = cost_.rows_to_allow(round.roots);
   round.min_chance = min_chance(round);
   for (const DraftRequest& request : requests) {
@@ -99,6 +98,12 @@ std::vector<Draft> Speculator::draft(std::span<const DraftRequest> requests, int
   if (costly_ != nullptr && pins_.passes != 0) {
     draft_cost_.start_from(cost_, costly_->relative_cost());
     costly_->block_depth() > 0 ? add_blocks(round, choice) : add_levels(round, choice);
+  }
+  // Where many rows are cheap, less likely nodes fill them. The tree is regrown after every answer of a costly drafter,
+  // so they come last.
+  if (cost_.reach() > CostCurve::kMaxRows && round.roots <= 1 && !pins_.nodes) {
+    round.min_chance *= static_cast<float>(CostCurve::kMaxRows) / static_cast<float>(cost_.reach());
+    choice = choose(round, drafting_time(round));
   }
   if (round.passes == 0) unconsulted_milliseconds_ += choice.pass_milliseconds;
 
@@ -246,7 +251,8 @@ double Speculator::startup_milliseconds(const DraftRequest& request) const {
 // ancestor.
 std::vector<Speculator::Question> Speculator::frontier(const Round& round, const Choice& choice) {
   std::vector<Question> questions;
-  const int most_questions = kMaxQuestions * cost_.reach() / CostCurve::kMaxRows;
+  const int room = cost_.reach() / CostCurve::kMaxRows;
+  const float least_chance = round.boldness * kMinQuestionChance / static_cast<float>(room);
   double stake = now() - round.start;
   for (size_t index = 0; index < round.lattices.size(); ++index) {
     const auto& [tree, spots] = choice.trees[index];
@@ -258,8 +264,8 @@ std::vector<Speculator::Question> Speculator::frontier(const Round& round, const
     if (!pins_.passes && round.credit < stake + startup + pass) continue;
     stake += startup;
 
-    for (int node = 0, asked = 0; node < tree.size() && asked < most_questions; ++node) {
-      if (std::exp(tree[node].score) < round.boldness * kMinQuestionChance) break;
+    for (int node = 0, asked = 0; node < tree.size() && asked < room * kMaxQuestions; ++node) {
+      if (std::exp(tree[node].score) < least_chance) break;
       if (node >= choice.sizes[index] && !choice.trees[index].is_sent(node)) continue;
       if (spots[node]->evidence.is_consulted || tree[node].depth >= request.max_depth) continue;
       questions.push_back({&lattice, spots[node]});

@@ -23,14 +23,20 @@ ggml_tensor* fused_delta_net(Context* c, ggml_tensor* q, ggml_tensor* k, ggml_te
 class Recurrence {
  public:
   Recurrence(Program& program, const op::DeltaNet& net, ggml_tensor* taps, ggml_tensor* records, ggml_tensor* states)
-      : program_(program), c_(program.context()), net_(net), taps_(taps), records_(records), states_(states) {}
+      : program_(program),
+        c_(program.context()),
+        net_(net),
+        taps_(taps),
+        records_(records),
+        states_(ggml_reshape_2d(c_, states, states->ne[0] / net.shape.heads, states->ne[1] * net.shape.heads)) {}
 
   // Both return [heads * width, nodes of all walks].
   ggml_tensor* chains(const std::string& name) {
     const auto [q, k, v, decays, strengths, state] = read(name);
     const int64_t row = v->ne[0] * v->ne[1], nodes = v->ne[2] * v->ne[3], size = states_->ne[0];
     ggml_tensor* result = fused_delta_net(c_, q, k, v, ggml_cont(c_, decays), ggml_cont(c_, strengths), state);
-    ggml_tensor* after = ggml_view_2d(c_, result, size, v->ne[3], size * sizeof(float), row * nodes * sizeof(float));
+    ggml_tensor* after =
+        ggml_view_2d(c_, result, size, v->ne[1] * v->ne[3], size * sizeof(float), row * nodes * sizeof(float));
     states_ = program_.compute(ggml_set_rows(c_, states_, after, program_.input(name + ".to")));
     return ggml_view_2d(c_, result, row, nodes, row * sizeof(float), 0);
   }
@@ -89,7 +95,7 @@ class Recurrence {
     const int64_t width = shape.width, channels = shape.channels();
     ggml_tensor* from = program_.input(name + ".from");
     ggml_tensor* windows = ggml_get_rows(c_, records_, program_.input(name + ".steps"));
-    const int64_t all = windows->ne[1] / shape.taps, walks = from->ne[0], nodes = all / walks;
+    const int64_t all = windows->ne[1] / shape.taps, walks = from->ne[0] / shape.heads, nodes = all / walks;
     const size_t record = windows->nb[1], window = shape.taps * record;
 
     ggml_tensor* terms = ggml_mul(c_, ggml_view_3d(c_, windows, channels, shape.taps, all, record, window, 0), taps_);

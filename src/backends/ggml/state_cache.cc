@@ -14,7 +14,8 @@ constexpr int kRecordGranule = 16;
 std::vector<RowPool::Column> state_columns(std::span<const StateShape> shapes, bool are_records) {
   std::vector<RowPool::Column> columns;
   for (const StateShape& shape : shapes) {
-    if (shape.taps != shapes[0].taps) fail(ErrorKind::unsupported, "recurrent layers must have equal convolutions");
+    if (shape.taps != shapes[0].taps || shape.heads != shapes[0].heads)
+      fail(ErrorKind::unsupported, "on a device, all recurrent layers must have one shape");
     columns.push_back({GGML_TYPE_F32, are_records ? shape.channels() + 2 * shape.heads
                                                   : int64_t{shape.heads} * shape.width * shape.width});
   }
@@ -55,6 +56,7 @@ StateCache::StateCache(Processors& processors, std::span<const StateShape> shape
     : states_(processors, state_columns(shapes, false), 1),
       records_(processors, state_columns(shapes, true), kRecordGranule),
       taps_(shapes.empty() ? 0 : shapes[0].taps),
+      heads_(shapes.empty() ? 0 : shapes[0].heads),
       trash_(records_.take()) {}
 
 void StateCache::plan_segment(std::span<const Placement> rows, int first_row, Pass& pass) {
@@ -122,8 +124,8 @@ void StateCache::add_feeds(Pass& pass, Feeds& feeds) const {
     std::vector<int32_t> steps, from;
     for (const Walk& walk : walks) {
       steps.insert(steps.end(), walk.steps.begin(), walk.steps.end());
-      from.push_back(walk.from);
-      steps.resize(from.size() * length * taps_, pass.blank());
+      for (int head = 0; head < heads_; ++head) from.push_back(walk.from * heads_ + head);
+      steps.resize(from.size() / heads_ * length * taps_, pass.blank());
       for (int node = 0; node < walk.rows.size(); ++node) {
         if (walk.rows[node] >= 0) order[walk.rows[node]] = outputs + node;
       }
@@ -137,7 +139,9 @@ void StateCache::add_feeds(Pass& pass, Feeds& feeds) const {
     const std::string name = fmt::format("chain{}", group++);
     add_group(name, chains, length);
     std::vector<int64_t> to;
-    for (const Walk& chain : chains) to.push_back(chain.to);
+    for (const Walk& chain : chains) {
+      for (int head = 0; head < heads_; ++head) to.push_back(chain.to * heads_ + head);
+    }
     feeds.add(name + ".to", std::move(to));
   }
 

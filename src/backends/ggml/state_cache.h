@@ -16,7 +16,7 @@ namespace hunch::ggml {
 // It plans a pass as these feeds, which recurrence.cc reads. A "step" indexes the pass's records, then the old ones.
 //   state.old, state.new     rows of the record pool to read, and to write the pass's records to
 //   chainN.steps             [taps, length, chains]: the convolution's window for certain nodes; blanks pad a chain
-//   chainN.from, chainN.to   rows of the state pool
+//   chainN.from, chainN.to   the state pool's rows, each cut into its heads, so that threads share the copying
 //   tree.steps, tree.from    the same for provisional nodes, parents first, which leave the state as it is
 //   tree.sees, tree.itself   [nodes, nodes, 1, trees]: 1 for an ancestor or the node itself, and for the latter alone
 //   state.order              for each row of the pass, its place among the outputs of the chains and then the trees
@@ -55,6 +55,7 @@ class StateCache {
   RowPool states_;
   RowPool records_;
   int taps_;
+  int heads_;
   int trash_;  // takes the records that nobody will read
   std::map<SequenceId, Sequence> sequences_;
 };

@@ -1,6 +1,7 @@
 #include "backends/ggml/weights.h"
 
 #include "base/error.h"
+#include "base/system.h"
 
 namespace hunch::ggml {
 
@@ -46,6 +47,14 @@ bool can_multiply(const Processors& processors, const gguf::Tensor& tensor, Role
   return processors.supports(role == Role::experts
                                  ? ggml_mul_mat_id(c, weight, x, ggml_new_tensor_1d(c, GGML_TYPE_I32, 1))
                                  : ggml_mul_mat(c, weight, x));
+}
+
+void prefer_huge_pages(ggml_backend_buffer* buffer) {
+  constexpr size_t kHugePage = 2 << 20;
+  void* start = ggml_backend_buffer_get_base(buffer);
+  size_t bytes = ggml_backend_buffer_get_size(buffer);
+  if (std::align(kHugePage, kHugePage, start, bytes) != nullptr)
+    os::ask_for_huge_pages(start, bytes / kHugePage * kHugePage);
 }
 
 std::vector<float> transposed(const std::vector<float>& numbers, size_t width) {
@@ -108,6 +117,7 @@ void StageWeights::load() {
   for (const auto& [memory, batch] : batches_) {
     batch->buffer = processors_.allocate(batch->context.get(), memory, "weights");
     ggml_backend_buffer_set_usage(batch->buffer.get(), GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+    if (processors_.is_cpu() || memory == ggml_backend_cpu_buffer_type()) prefer_huge_pages(batch->buffer.get());
   }
   std::vector<std::byte> staging;  // for a whole tensor, since some devices repack it
   for (const std::shared_ptr<Weight>& weight : created_) {

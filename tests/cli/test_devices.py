@@ -1,0 +1,105 @@
+"""GPUs, as far as ggml's own CPU device can stand in for one."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from conftest import HUNCH, ROOT, hunch, replies, serve
+from stages import Stage
+
+DEVICE = ("--device", "ggml-cpu")
+GREEDY = ("--temp", 0, "-n", 24, "--cold")
+
+
+@pytest.fixture(scope="module")
+def devices():
+    return json.loads(hunch("info", "--devices", "--json").stdout)
+
+
+@pytest.fixture
+def ggml(devices):
+    if devices["trouble"]:
+        assert "CI" not in os.environ, devices["trouble"]
+        pytest.skip(devices["trouble"])
+
+
+def test_a_program_without_the_module_runs_on_the_cpu_and_says_why(tiny, tmp_path):
+    alone = tmp_path / "hunch"
+    alone.write_bytes(HUNCH.read_bytes())
+    alone.chmod(0o700)
+
+    def run(*args):
+        return subprocess.run([alone, *map(str, args)], capture_output=True, text=True, errors="replace")
+
+    assert "built without ggml" in run("info", "--devices").stdout
+    assert run("run", "-m", tiny, "--device", "auto", "-ngl", 99, *GREEDY, "hi").returncode == 0
+    named = run("run", "-m", tiny, "--device", "CUDA0", "hi")
+    assert (named.returncode, "built without ggml" in named.stderr) == (5, True)
+
+    (tmp_path / "hunch-ggml.so").write_text("damaged")
+    broken = run("run", "-m", tiny, "--device", "auto", *GREEDY, "hi")
+    assert (broken.returncode, "Running on the CPU, since the ggml module does not load" in broken.stderr) == (0, True)
+
+
+def test_devices_are_listed_and_auto_takes_only_a_gpu(ggml, devices, tiny):
+    kinds = {device["name"]: device["kind"] for device in devices["devices"]}
+    assert kinds["ggml-cpu"] == "CPU"
+    assert kinds.get(devices["auto"], "GPU") == "GPU"
+    result = hunch("run", "-m", tiny, "--device", "TPU9", "hi")
+    assert (result.returncode, "takes one of auto, cpu, " in result.stderr) == (3, True)
+
+
+@pytest.mark.parametrize("flags", [(), ("-ngl", 11), ("--tree-size", 12, "-ctk", "q8_0", "-ctv", "q8_0")])
+def test_a_real_model_answers(ggml, smol, flags):
+    result = hunch("run", "-m", smol, *DEVICE, *GREEDY, *flags, "What is the capital of France?")
+    assert "Paris" in result.stdout
+    assert ("runs 11 of the 30 layers" if "-ngl" in flags else "runs all 30 layers") in result.stderr
+
+
+def test_drafts_give_only_the_targets_own_tokens(ggml, smol):
+    prompt = "Repeat this: one two three four five six seven eight nine ten."
+    (reply,) = replies(smol, *DEVICE, *GREEDY, "-md", smol, "--tree-size", 6, "--top-logprobs", 1, prompt)
+    assert reply["timings"]["draft_n_accepted"] > 5
+    assert reply["ids"] == [step[0][0] for step in reply["top_logprobs"]]
+
+
+def test_a_small_device_gets_a_smaller_plan_and_a_tiny_one_an_error(ggml, smol):
+    def placement(mebibytes, *flags):
+        result = hunch("info", smol, *DEVICE, "--device-memory", mebibytes, "--json", *flags)
+        return json.loads(result.stdout)["placement"] if result.returncode == 0 else result.stderr
+
+    assert "all 30 layers" in placement(4000)
+    assert " of the 30 layers" in placement(900)
+    assert "all 30 layers" in placement(900, "-c", 256)
+    assert "has no room" in placement(100)
+
+
+def test_experts_leave_the_device_before_layers_do(ggml, tmp_path):
+    model = tmp_path / "mixture.gguf"
+    subprocess.run([sys.executable, ROOT / "bench/random_model.py", "small-mixture", model], check=True)
+
+    def placement(*flags):
+        return json.loads(hunch("info", model, *DEVICE, "-c", 64, "--json", *flags).stdout)["placement"]
+
+    assert "experts" not in placement()
+    assert "all 4 layers, with the experts of 4 in RAM" in placement("--cpu-moe")
+    assert "all 4 layers, with the experts of 3 in RAM" in placement("-ncmoe", 3)
+    tightest = next(size for size in range(700, 400, -10) if "experts" in placement("--device-memory", size))
+    assert "all 4 layers, with the experts of 1 in RAM" in placement("--device-memory", tightest)
+    assert replies(model, *DEVICE, *GREEDY, "--cpu-moe", "hi")[0]["ids"]
+
+
+def test_props_say_whether_replies_are_exact(ggml, tiny):
+    def props(*flags):
+        with serve(tiny, *flags) as server:
+            assert server.json("/completion", {"prompt": "hi", "n_predict": 4, "temperature": 0})["tokens_predicted"]
+            body = server.json("/props")
+            return body["device"], body["exact"]
+
+    assert props() == ("cpu", True)
+    assert props("-dev", "CUDA9,ggml-cpu", "-ngl", 1) == ("ggml-cpu", False)
+    assert props(*DEVICE, "-ngl", 0) == ("cpu", True)
+    with Stage(tiny, *DEVICE) as stage:
+        assert props("--stage", stage.join) == ("cpu", False)
