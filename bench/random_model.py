@@ -182,6 +182,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("shape", choices=SHAPES)
     parser.add_argument("file", type=Path)
+    parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     architecture, keys = SHAPES[options.shape]
     own: dict[str, Field] = {**keys, "context_length": 32768, "attention.value_length": keys["attention.key_length"]}
@@ -191,7 +192,7 @@ def main() -> None:
     fields: dict[str, Field] = {"general.architecture": architecture, **tokenizer(keys["vocab_size"])}
     fields |= {f"{architecture}.{key}": value for key, value in own.items()}
 
-    random.seed(0)
+    random.seed(options.seed)
     listed = list(tensors(keys))
     unfinished = options.file.with_suffix(".part")
     with unfinished.open("wb") as file:

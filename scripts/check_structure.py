@@ -46,7 +46,7 @@ MAY_INCLUDE: dict[str, set[str]] = {
 # Text that only some folders may hold.
 CONFINED = [
     (r"intrin\.h|arm_neon\.h|\b_mm\d*_|__builtin_ia32", "intrinsics", ("src/backends/cpu/kernels/",)),
-    (r'"/?(proc|sys)/|sched_|getauxval|O_TMPFILE|MADV_', "Linux's own calls", ("src/base/system.cc",)),
+    (r'"/?(proc|sys)/|\bsched_|getauxval|O_TMPFILE|MADV_', "Linux's own calls", ("src/base/system.cc",)),
     (r"<ggml", "ggml", ("src/backends/ggml/",)),
     (r"<grpc", "gRPC", ("src/ring/grpc_network.cc",)),
     (r"\bgetenv\b", "the environment", ("src/cli/",)),

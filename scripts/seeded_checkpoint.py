@@ -106,6 +106,15 @@ def write_checkpoint(folder: Path, config: Config, tensors: Tensors, wrapper: Co
     return folder
 
 
+def write_adapter(folder: Path, config: Config, shapes: Shapes) -> Path:
+    """A PEFT folder."""
+    tensors = seeded_tensors({"model_type": ""}, shapes)
+    folder.mkdir(exist_ok=True)
+    (folder / "adapter_config.json").write_text(json.dumps(config))
+    write_safetensors(folder / "adapter_model.safetensors", {k: v + ("magnitude" in k) for k, v in tensors.items()})
+    return folder
+
+
 def digest_of_tensors(file: Path) -> str:
     """Of the names, shapes and values. Those that a converter computes may differ in their last bits."""
     digest = hashlib.sha256()

@@ -60,6 +60,12 @@ struct EngineOptions {
   std::optional<PlainTree> plain_tree;    // for experiments with it
 
   DeviceOptions device;
+
+  // Where prefixes and the drafters' tables, which both hold users' text, outlast the engine. `step` writes them as it
+  // goes, and `save` finishes that. Empty: nowhere.
+  std::filesystem::path cache_folder;
+  uint64_t cache_folder_bytes = uint64_t{10} << 30;
+  std::function<void(std::string_view line)> cache_log;  // hears, on any thread, why saving fails
 };
 
 // The name, for resolve_model, of a small model that drafts well for this one, if its family is known.
@@ -119,6 +125,10 @@ class Engine {
   void cancel(RequestId id);
   // Hands over the reply of a finished request, once.
   std::optional<Reply> take_reply(RequestId id);
+
+  // For engines that share a machine: the caches give way to stay within these bytes, but one request always runs.
+  // While the engine `is_held`, none does, and all caches are freed.
+  void share_memory(uint64_t cache_bytes, bool is_held = false);
 
   // Less than asked for if the memory budget cannot hold that.
   int context() const;

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "hunch/types.h"
 
@@ -16,14 +17,57 @@ struct HubOptions {
   std::filesystem::path cache;      // hunch's own folder, usually ~/.cache/hunch; holds converted models
   std::filesystem::path ca_bundle;  // certificates to trust in place of the system's, if not empty
   bool offline = false;             // use only what is cached
+  bool updates = false;             // ask the hub for its newest commit even if a model is cached
+
+  // Where other programs keep models, which are listed and run in place.
+  struct Shelf {
+    std::string keeper;  // "LM Studio"
+    std::filesystem::path folder;
+  };
+  std::vector<Shelf> gguf_folders;
+  std::vector<std::filesystem::path> ollama_folders;  // each holds manifests/ and blobs/
+};
+
+// A LoRA adapter: a PEFT folder, a repository that is one, or a GGUF file.
+struct Adapter {
+  std::string name;
+  float scale = 1;
+};
+
+// A model on this machine's disks.
+struct StoredModel {
+  struct File {
+    std::filesystem::path path;
+    uint64_t bytes = 0;
+    bool is_own = false;  // hunch downloaded or made it
+    bool is_converted = false;
+  };
+
+  std::string name;                 // for resolve_model
+  std::string keeper;               // "hunch", "Hugging Face", "Ollama", or a shelf's
+  std::filesystem::path gguf_file;  // that runs; a converted one may not exist yet
+  std::string trouble;              // why it cannot run, where that shows without opening it
+  std::vector<File> files;          // that nothing else in the list needs
+
+  uint64_t bytes() const;
 };
 
 // The weight types that conversion writes.
 enum class WeightType { q8_0, q4_0, f16, bf16, f32, q4_k_m, q6_k };
 
-// Returns a GGUF file for `name`: a GGUF file, a safetensors folder, "owner/repo" or "owner/repo:Q4_K_M". Downloads
+// Returns a GGUF file for `name`: a GGUF file, a safetensors folder, "owner/repo", "owner/repo:Q4_K_M", or a name
+// from list_models. Downloads
 // what is not cached, and converts safetensors to a cached Q8_0 file. Safe to call from several processes at once.
 std::filesystem::path resolve_model(std::string_view name, const HubOptions& options, const Reporter& reporter = {});
+
+// The same, with the adapters merged in, as a cached copy. `name` may itself be a PEFT adapter, which names its base.
+std::filesystem::path resolve_adapted_model(std::string_view name, const std::vector<Adapter>& adapters,
+                                            const HubOptions& options, const Reporter& reporter = {});
+
+// In order of their names, which are distinct. Uses no network, and reads no weights.
+std::vector<StoredModel> list_models(const HubOptions& options);
+// Deletes those files, and what is left empty of the caches' folders. Take out those that are to stay.
+void remove_model(const StoredModel& model, const HubOptions& options);
 
 // Returns the GGUF file or folder that holds the tokenizer of `name`, for hunch::Tokenizer. It converts nothing, and
 // downloads no safetensors weights.
@@ -33,5 +77,8 @@ std::filesystem::path resolve_tokenizer(std::string_view name, const HubOptions&
 // Writes the model `name` to the GGUF file `output`, which appears whole or not at all.
 void convert_model(std::string_view name, const std::filesystem::path& output, WeightType type,
                    const HubOptions& options, const Reporter& reporter = {});
+void convert_adapted_model(std::string_view name, const std::vector<Adapter>& adapters,
+                           const std::filesystem::path& output, WeightType type, const HubOptions& options,
+                           const Reporter& reporter = {});
 
 }  // namespace hunch

@@ -44,6 +44,9 @@ struct ModelInfo {
   std::string placement;                     // what a device would run, in words; empty without one
 };
 
+// Why a GGUF file cannot be a Model, or empty. Much quicker than opening one, and less thorough.
+std::string trouble_with(const std::filesystem::path& gguf_file);
+
 // Reads no weights.
 ModelInfo describe(const Model& model, const EngineOptions& options = {});
 

@@ -111,7 +111,8 @@ struct Request {
   bool log_probs = false;                        // report each token's own
   bool stop_loops = false;                       // end a reply that has begun to repeat itself
   bool reuse_prefix = true;                      // from the cache; changes only the speed
-  // Requests of different tenants share no cached prefix and no learned text, which timing would reveal.
+  // Requests of different tenants share no cached prefix and no learned text, which timing would reveal. They
+  // get equal shares of the slots and of the prompts' rows.
   std::string tenant;
   // Receives every token of the reply, the end token too. Text that a cancel releases belongs to none of them.
   std::function<void(const TokenEvent& event)> on_token;

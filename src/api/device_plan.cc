@@ -44,11 +44,14 @@ ring::Demand device_demand(const Model& model, const DraftModels& draft, const B
 int leave_experts_in_ram(const Model& model, const BackendChoice& choice, std::optional<int> asked,
                          ring::Demand& demand, const std::function<bool()>& fits) {
   int count = 0;
+  const uint64_t working = demand.working;
   for (int layer = 0; layer < demand.layers.size() && (asked ? layer < *asked : !fits()); ++layer) {
     const Graph graph = graph_of(*model.parts().architecture, layer);
     for (const auto& [tensor, share] : graph.tensors()) {
       if (tensor.shape.size() < 3 || (asked && !is_in_first_layers(tensor, *asked))) continue;
       demand.layers[layer].weights -= choice.bytes_of(tensor);
+      // For a prompt, ggml copies a stack to the device.
+      demand.working = std::max(demand.working, working + choice.bytes_of(tensor));
       count = layer < demand.last_cut ? layer + 1 : static_cast<int>(demand.layers.size());
     }
   }

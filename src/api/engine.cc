@@ -56,7 +56,7 @@ Scheduler make_scheduler(const Model& model, const EngineOptions& options, Machi
   Speculator speculator = make_speculator(model, options, machines.backend());
   learned.load(speculator);
   LanguageModel target = machines.load(model, options, limits);
-  return {std::move(target), token_table_of(model), std::move(speculator), limits};
+  return {std::move(target), token_table_of(model), std::move(speculator), limits, archive_options(model, options)};
 }
 
 }  // namespace
@@ -106,7 +106,12 @@ bool Engine::step() { return impl_->scheduler.step(); }
 void Engine::cancel(RequestId id) { impl_->scheduler.cancel(id); }
 std::optional<Reply> Engine::take_reply(RequestId id) { return impl_->scheduler.take_reply(id); }
 int Engine::context() const { return impl_->scheduler.context(); }
-void Engine::save() { impl_->learned.save(impl_->scheduler.speculator()); }
+void Engine::share_memory(uint64_t cache_bytes, bool is_held) { impl_->scheduler.share_memory(cache_bytes, is_held); }
+
+void Engine::save() {
+  impl_->scheduler.save();
+  impl_->learned.save(impl_->scheduler.speculator());
+}
 
 std::map<std::string, std::vector<Statistic>> Engine::drafter_statistics() const {
   std::map<std::string, std::vector<Statistic>> statistics;

@@ -9,6 +9,15 @@
 
 namespace hunch {
 
+std::string trouble_with(const std::filesystem::path& gguf_file) {
+  try {
+    const gguf::Reader file(gguf_file);
+    return open_architecture(file)->shape().is_mtp_alone ? "the file is a prediction head, which cannot run alone" : "";
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
 ModelInfo describe(const Model& model, const EngineOptions& options) {
   const gguf::Reader& file = model.parts().file;
   const ModelShape shape = model.parts().architecture->shape();

@@ -1,10 +1,12 @@
 #include "api/learned_files.h"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <array>
 
 #include "api/backend_choice.h"
+#include "api/model_hash.h"
 #include "api/model_parts.h"
 #include "base/error.h"
 #include "base/hash.h"
@@ -40,6 +42,23 @@ std::vector<int32_t> vocabulary_fingerprint(const Model& model) {
 }
 
 }  // namespace
+
+std::optional<ArchiveOptions> archive_options(const Model& model, const EngineOptions& options) {
+  if (options.cache_folder.empty()) return std::nullopt;
+  const Architecture& architecture = *model.parts().architecture;
+  const uint64_t weights =
+      has_stages(options)
+          ? 0
+          : hash_of_weights(architecture.layers(0, architecture.shape().layers, {}, options.context), true);
+  const std::string setup = fmt::format("{} {} {}", hash_of_header(model.parts().file),
+                                        static_cast<int>(options.key_cache), static_cast<int>(options.value_cache));
+  return ArchiveOptions{.folder = options.cache_folder,
+                        .max_bytes = options.cache_folder_bytes,
+                        .model = hash_bytes(setup, weights),
+                        .vocabulary = hash_bytes(fmt::format("{}", fmt::join(vocabulary_fingerprint(model), " "))),
+                        .vocabulary_size = model.vocabulary_size(),
+                        .log = options.cache_log};
+}
 
 LearnedFiles::LearnedFiles(const Model& model, const EngineOptions& options, const std::optional<Device>& device,
                            const std::optional<DevicePlan>& plan)

@@ -1,9 +1,9 @@
 #include "api/model_layers.h"
 
 #include "api/demand.h"
+#include "api/model_hash.h"
 #include "api/model_parts.h"
 #include "api/speculator_choice.h"
-#include "base/hash.h"
 #include "base/system.h"
 
 namespace hunch {
@@ -11,29 +11,6 @@ namespace {
 
 constexpr int kWindowRows = 8;
 constexpr uint64_t kTimedBytes = 48 << 20;  // past most caches, and within what a stage may use beyond its share
-
-template <class T>
-uint64_t hash_items(const std::vector<T>& items, uint64_t seed) {
-  if constexpr (std::is_arithmetic_v<T>) {
-    return hash_bytes({reinterpret_cast<const char*>(items.data()), items.size() * sizeof(T)}, seed);
-  } else {
-    for (const T& item : items) seed = hash_bytes(item, seed);
-    return seed;
-  }
-}
-
-// The same whether or not the file is split into parts.
-uint64_t hash_of_header(const gguf::Reader& file) {
-  uint64_t hash = 0;
-  for (const auto& [key, value] : file.metadata().entries()) {
-    if (key.starts_with("split.")) continue;
-    const uint64_t seed = hash_bytes(key, hash);
-    hash = std::visit([&](const auto& items) { return hash_items(items, seed); }, value.items);
-  }
-  for (const gguf::Tensor& tensor : file.tensors())
-    hash += hash_items(tensor.shape, hash_bytes(tensor.name, static_cast<uint64_t>(tensor.type)));
-  return hash;
-}
 
 }  // namespace
 
@@ -80,20 +57,7 @@ uint64_t ModelLayers::memory() const {
 
 uint64_t ModelLayers::hash(int layer) {
   if (const auto known = hashes_.find(layer); known != hashes_.end()) return known->second;
-  const Graph graph = graph_of(*model_.parts().architecture, layer);
-  uint64_t hash = 0;
-  for (const Rope& rope : graph.ropes()) hash = hash_items(rope.frequencies, hash);
-  std::string chunk(1 << 20, '\0');
-  for (const auto& [tensor, share] : graph.tensors()) {
-    if (share == 0) continue;
-    hash = hash_items(std::vector{tensor.factor}, hash);
-    for (uint64_t done = 0; done < tensor.bytes(); done += chunk.size()) {
-      const std::span part(chunk.data(), std::min<uint64_t>(chunk.size(), tensor.bytes() - done));
-      tensor.file->read(tensor.offset + done, std::as_writable_bytes(part));
-      hash = hash_bytes({part.data(), part.size()}, hash);
-    }
-  }
-  return hashes_[layer] = hash;
+  return hashes_[layer] = hash_of_weights(graph_of(*model_.parts().architecture, layer), false);
 }
 
 std::unique_ptr<LocalStage> ModelLayers::load(int first, int end, const Taps& taps, int context,

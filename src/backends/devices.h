@@ -17,8 +17,9 @@ struct DeviceSetup {
   int threads = 1;  // for what runs on the CPU
   CacheTypes cache_types;
   int ram_expert_layers = 0;
-  bool always_shortlists = false;  // for tests: even where that saves no transfer
   std::function<void(std::string_view)> log;
+  size_t spare_bytes = 128 << 20;  // that a cache takes ahead of its need; it gives them back beyond twice that
+  bool is_tested = false;          // takes shortlists, and runs ops without weights, even where that gains nothing
 };
 
 class DeviceModule {

@@ -1,6 +1,7 @@
 #include "backends/local_stage.h"
 
 #include <algorithm>
+#include <cassert>
 
 #include "base/error.h"
 #include "base/expect.h"
@@ -117,6 +118,23 @@ void LocalStage::fork(SequenceId from, SequenceId to, int length) {
          length);
   assign(from, to, length);
   sequences_[to] = {length, {}};
+}
+
+std::string LocalStage::save(SequenceId sequence, Stretch stretch) const {
+  [[maybe_unused]] const int length = sequences_.at(sequence).length;
+  assert(stretch.is_last ? stretch.end == length : stretch.end <= length);
+  std::string bytes;
+  write_stretch(sequence, stretch, bytes);
+  return bytes;
+}
+
+void LocalStage::restore(SequenceId sequence, Stretch stretch, std::string_view bytes) {
+  int& length = sequences_[sequence].length;
+  if (stretch.first != length)
+    fail(ErrorKind::invalid_argument, "position {} cannot follow a sequence of {}", stretch.first, length);
+  read_stretch(sequence, stretch, bytes);
+  if (!bytes.empty()) fail(ErrorKind::bad_file, "saved data is too long");
+  length = stretch.end;
 }
 
 void LocalStage::release(SequenceId sequence) {

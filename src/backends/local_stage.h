@@ -45,6 +45,8 @@ class LocalStage : public Stage {
   void truncate(SequenceId sequence, int length) final;
   void fork(SequenceId from, SequenceId to, int length) final;
   void release(SequenceId sequence) final;
+  std::string save(SequenceId sequence, Stretch stretch) const final;
+  void restore(SequenceId sequence, Stretch stretch, std::string_view bytes) final;
 
  protected:
   explicit LocalStage(Graph graph) : graph_(std::move(graph)) {}
@@ -63,6 +65,9 @@ class LocalStage : public Stage {
   // Gives `to`, which may be `from` itself, the first `length` positions of `from` and nothing else.
   virtual void assign(SequenceId from, SequenceId to, int length) = 0;
   virtual void forget(SequenceId sequence) = 0;
+  // For a back end with a `saved_format`. The second takes its bytes from the front.
+  virtual void write_stretch(SequenceId /*sequence*/, Stretch /*stretch*/, std::string& /*bytes*/) const {}
+  virtual void read_stretch(SequenceId /*sequence*/, Stretch /*stretch*/, std::string_view& /*bytes*/) {}
 
  private:
   struct Sequence {

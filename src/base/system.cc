@@ -24,6 +24,10 @@
 #include <sys/auxv.h>
 #endif
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 namespace hunch::os {
 namespace {
 
@@ -171,6 +175,12 @@ bool has_arm_feature([[maybe_unused]] ArmFeature feature) {
          0;
 #else
   return false;
+#endif
+}
+
+void return_free_memory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
 #endif
 }
 

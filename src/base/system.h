@@ -35,7 +35,8 @@ std::string cpu_name();
 enum class ArmFeature { dotprod, i8mm };
 bool has_arm_feature(ArmFeature feature);
 
-// Only a hint.
+// Only hints.
+void return_free_memory();
 void ask_for_huge_pages(void* start, size_t bytes);
 
 // A file in `folder` that vanishes unless it gets a name. Invalid where the file system has no such files.

@@ -34,7 +34,7 @@ class ReportFiles {
 };
 
 DecodeResults empty_results(const BenchDecodeCommand& command, const std::vector<Peer>& peers, size_t prompts) {
-  const std::filesystem::path model = command.model.substr(0, command.model.find_last_not_of('/') + 1);
+  const std::filesystem::path model = command.model.name.substr(0, command.model.name.find_last_not_of('/') + 1);
   DecodeResults results{
       .model = model.filename(),
       .cpu = os::cpu_name(),

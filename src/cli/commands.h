@@ -14,6 +14,12 @@ inline constexpr const char* kDefaultModel = "hf://HuggingFaceTB/SmolLM2-1.7B-In
 inline constexpr int kIdsDifferExit = 1;
 inline constexpr int kInterruptedExit = 130;
 
+// -m, and what --lora merges into it.
+struct ModelChoice {
+  std::string name = kDefaultModel;
+  std::vector<Adapter> adapters;
+};
+
 // Flags that were not given leave the model's defaults in place.
 struct SamplingFlags {
   std::optional<float> temperature;
@@ -32,10 +38,11 @@ struct SamplingFlags {
 struct SpeculationFlags {
   std::optional<std::string> draft_model;
   bool cold = false;
+  bool downloads = true;  // the family's draft model
 };
 
 struct RunCommand {
-  std::string model = kDefaultModel;
+  ModelChoice model;
   EngineOptions engine;
   SpeculationFlags speculation;
   std::optional<std::string> prompt;
@@ -56,12 +63,17 @@ struct RunCommand {
 struct ServeCommand {
   static constexpr int kDefaultSlots = 64;
 
-  std::string model = kDefaultModel;
+  ModelChoice model;
   std::optional<std::string> hf_repo;  // prevails over `model`, as in llama-server
   std::optional<std::string> hf_file;
   std::optional<std::string> hf_token;
   bool offline = false;
   std::string alias;
+
+  bool loads_others = true;
+  std::vector<std::string> model_folders;
+  std::optional<int> most_models;
+  std::optional<int> idle_seconds;
 
   std::string host = "127.0.0.1";
   int port = 8080;
@@ -99,15 +111,29 @@ struct ServeCommand {
 };
 
 struct StageCommand {
-  std::string model = kDefaultModel;
+  ModelChoice model;
   EngineOptions engine;
   StageServerOptions server;  // without what `engine` says
   std::optional<std::filesystem::path> identity_file;
   std::optional<std::string> join_file;
 };
 
+struct PullCommand {
+  std::vector<std::string> models;
+};
+
+struct ListCommand {
+  bool json = false;
+};
+
+struct RemoveCommand {
+  std::vector<std::string> models;
+  bool converted_only = false;
+  bool is_confirmed = false;
+};
+
 struct ConvertCommand {
-  std::string model;
+  ModelChoice model;
   std::string output;
   WeightType type = WeightType::q8_0;
 };
@@ -121,7 +147,7 @@ struct InfoCommand {
 };
 
 struct PerplexityCommand {
-  std::string model = kDefaultModel;
+  ModelChoice model;
   std::string file;
   EngineOptions engine;
   PerplexityOptions options;
@@ -147,14 +173,14 @@ struct TemplateCommand {
 };
 
 struct BenchStepsCommand {
-  std::string model = kDefaultModel;
+  ModelChoice model;
   EngineOptions engine;
   StepBenchOptions steps;
   bool json = false;
 };
 
 struct BenchDecodeCommand {
-  std::string model = kDefaultModel;
+  ModelChoice model;
   EngineOptions engine;
   SpeculationFlags speculation{.cold = true};
   std::optional<std::string> file;
@@ -167,7 +193,7 @@ struct BenchDecodeCommand {
 };
 
 struct BenchStagesCommand {
-  std::string model = kDefaultModel;
+  ModelChoice model;
   EngineOptions engine;
   SpeculationFlags speculation{.cold = true};
   std::optional<std::string> file;
@@ -188,6 +214,9 @@ struct BenchStagesCommand {
 int execute(const RunCommand& command);
 int execute(const ServeCommand& command);
 int execute(const StageCommand& command);
+int execute(const PullCommand& command);
+int execute(const ListCommand& command);
+int execute(const RemoveCommand& command);
 int execute(const ConvertCommand& command);
 int execute(const InfoCommand& command);
 int execute(const PerplexityCommand& command);

@@ -7,7 +7,8 @@
 namespace hunch::cli {
 
 int execute(const ConvertCommand& command) {
-  convert_model(command.model, command.output, command.type, hub_options(), terminal_reporter());
+  convert_adapted_model(command.model.name, command.model.adapters, command.output, command.type, hub_options(),
+                        terminal_reporter());
   print_notice(fmt::format("Wrote {}", command.output));
   return 0;
 }

@@ -57,6 +57,13 @@ HubOptions hub_options() {
   options.cache = folder("HUNCH_CACHE", caches / "hunch");
   options.ca_bundle = folder("CURL_CA_BUNDLE", folder("SSL_CERT_FILE", ""));
   options.offline = is_on("HF_HUB_OFFLINE");
+  options.gguf_folders = {{"LM Studio", home() / ".lmstudio/models"},
+                          {"LM Studio", home() / ".cache/lm-studio/models"},
+                          {"llama.cpp", folder("LLAMA_CACHE", caches / "llama.cpp")},
+                          {"llama.cpp", home() / "Library/Caches/llama.cpp"}};
+  options.ollama_folders = {folder("OLLAMA_MODELS", home() / ".ollama/models")};
+  if (!variable("OLLAMA_MODELS"))
+    options.ollama_folders.emplace_back("/usr/share/ollama/.ollama/models");  // its service's
   return options;
 }
 
@@ -69,9 +76,13 @@ std::string default_device() { return variable("HUNCH_DEVICE").value_or("auto");
 
 path state_folder() { return folder("XDG_STATE_HOME", home() / ".local/state") / "hunch"; }
 
-Model open_model(std::string_view name) {
-  return with_warnings(Model(resolve_model(name, hub_options(), terminal_reporter())));
+path model_file(const ModelChoice& model) {
+  return resolve_adapted_model(model.name, model.adapters, hub_options(), terminal_reporter());
 }
+
+Model open_model(const ModelChoice& model) { return with_warnings(Model(model_file(model))); }
+
+Model open_model(std::string_view name) { return open_model(ModelChoice{std::string(name)}); }
 
 void open_drafter(std::string_view name, EngineOptions& options) {
   const std::filesystem::path file = resolve_model(name, hub_options(), terminal_reporter());
@@ -86,17 +97,18 @@ Tokenizer open_tokenizer(std::string_view name) {
   return with_warnings(Tokenizer(resolve_tokenizer(name, hub_options(), terminal_reporter())));
 }
 
-Model open_like_llama_cpp(const std::string& hub_name) {
-  if (hub_name.rfind(':') != hub_name.find("://")) return open_model(hub_name);
+path file_like_llama_cpp(const ModelChoice& repository) {
+  const std::string& name = repository.name;
+  if (name.rfind(':') != name.find("://")) return model_file(repository);
   try {
-    return open_model(hub_name + ":Q4_K_M");
+    return model_file({name + ":Q4_K_M", repository.adapters});
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::not_found) return open_model(hub_name);
+    if (error.kind() == ErrorKind::not_found) return model_file(repository);
     if (error.kind() != ErrorKind::network) throw;
     HubOptions offline = hub_options();
     offline.offline = true;
     try {  // the file that an earlier start chose
-      return with_warnings(Model(resolve_model(hub_name, offline, terminal_reporter())));
+      return resolve_adapted_model(name, repository.adapters, offline, terminal_reporter());
     } catch (const Error&) {
       throw Error(error.kind(), error.what());
     }

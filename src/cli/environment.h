@@ -5,16 +5,14 @@
 #include <string>
 #include <string_view>
 
-#include "hunch/hub.h"
-#include "hunch/model.h"
-#include "hunch/tokenizer.h"
+#include "cli/commands.h"
 
 namespace hunch::cli {
 
 // Nothing if it is empty.
 std::optional<std::string> variable(const char* name);
 
-// From the variables that Hugging Face's own tools read, and HUNCH_CACHE.
+// From the variables that Hugging Face's own tools, llama.cpp and Ollama read, and HUNCH_CACHE.
 HubOptions hub_options();
 // Sets two of those variables, for flags that stand for them. Call it before any thread starts.
 void override_hub_options(const std::optional<std::string>& token, bool offline);
@@ -26,12 +24,14 @@ std::string default_device();
 std::filesystem::path state_folder();
 
 // Finds, downloads or converts the model, showing progress.
+std::filesystem::path model_file(const ModelChoice& model);
+Model open_model(const ModelChoice& model);
 Model open_model(std::string_view name);
 // A draft model or a block drafter, whichever it is.
 void open_drafter(std::string_view name, EngineOptions& options);
 Tokenizer open_tokenizer(std::string_view name);
 // For -hf: a repository without a tag gives its Q4_K_M file, if it has one.
-Model open_like_llama_cpp(const std::string& hub_name);
+std::filesystem::path file_like_llama_cpp(const ModelChoice& repository);
 
 void warn_of_untrained_context(const Model& model, int context);
 

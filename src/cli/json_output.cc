@@ -120,6 +120,24 @@ std::string to_json(const ModelInfo& info) {
                {"placement", utf8::repair(info.placement)}});
 }
 
+std::string to_json(const std::vector<StoredModel>& models) {
+  Json list = Json::array();
+  for (const StoredModel& model : models) {
+    Json files = Json::array();
+    for (const StoredModel::File& file : model.files)
+      files.push_back({{"path", utf8::repair(file.path.string())},
+                       {"bytes", file.bytes},
+                       {"own", file.is_own},
+                       {"converted", file.is_converted}});
+    list.push_back({{"name", utf8::repair(model.name)},
+                    {"keeper", model.keeper},
+                    {"bytes", model.bytes()},
+                    {"trouble", utf8::repair(model.trouble)},
+                    {"files", files}});
+  }
+  return line({{"models", list}});
+}
+
 std::string to_json(const DeviceList& list) {
   const std::optional<Device> best = best_device(list.devices);
   Json devices = Json::array();

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "hunch/bench.h"
+#include "hunch/hub.h"
 #include "hunch/info.h"
 #include "hunch/perplexity.h"
 #include "hunch/request.h"
@@ -21,6 +22,7 @@ struct Exchange {
 std::string to_json(std::span<const Exchange> turns, bool with_logprobs);
 std::string to_json(const StepBenchResult& result, int context);
 std::string to_json(const ModelInfo& info);
+std::string to_json(const std::vector<StoredModel>& models);
 std::string to_json(const DeviceList& list);
 std::string to_json(const Perplexity& result, int context);
 

@@ -13,6 +13,7 @@
 #include "cli/serve_arguments.h"
 #include "cli/stage_plan.h"
 #include "cli/terminal.h"
+#include "cli/words.h"
 
 namespace hunch::cli {
 namespace {
@@ -66,6 +67,14 @@ std::optional<uint64_t> parse_seed(const std::string& text) {
   return seed;
 }
 
+Adapter parse_scaled_adapter(const std::string& entry) {
+  const size_t colon = entry.rfind(':');
+  Adapter adapter{entry.substr(0, colon)};
+  if (colon == std::string::npos || !CLI::detail::lexical_cast(entry.substr(colon + 1), adapter.scale))
+    fail(ErrorKind::invalid_argument, "--lora-scaled takes FILE:SCALE, such as style.gguf:0.5, not '{}'", entry);
+  return adapter;
+}
+
 // llama.cpp has several ways to say "as many as fit".
 std::optional<int> parse_gpu_layers(const std::string& text) {
   if (text == "auto" || text == "all") return std::nullopt;
@@ -77,6 +86,36 @@ std::optional<int> parse_gpu_layers(const std::string& text) {
 }
 
 constexpr const char* kModelHelp = "A GGUF file, a safetensors folder, owner/repo or owner/repo:Q8_0";
+
+void add_adapter_flags(CLI::App& app, std::vector<Adapter>& adapters) {
+  const auto add = [&](const char* flag, bool is_scaled, const char* help) {
+    const auto take = [&adapters, is_scaled](const std::vector<std::string>& lists) {
+      for (const std::string& list : lists) {
+        for (const std::string& entry : split(list, ','))
+          adapters.push_back(is_scaled ? parse_scaled_adapter(entry) : Adapter{entry});
+      }
+    };
+    app.add_option_function<std::vector<std::string>>(flag, take, help)
+        ->allow_extra_args(false)
+        ->take_all()
+        ->type_name(is_scaled ? "FILE:SCALE" : "FILE");
+  };
+  add("--lora", false, "A PEFT or GGUF adapter to merge into the model; may be repeated");
+  add("--lora-scaled", true, "The same, with a strength");
+}
+
+void add_cache_folder_flags(CLI::App& app, EngineOptions& engine) {
+  engine.cache_log = print_log_line;
+  app.add_option_function<std::string>(
+         "--cache-dir", [&engine](const std::string& folder) { engine.cache_folder = folder; },
+         "Keep prefixes and draft tables, which hold your text, across restarts")
+      ->type_name("FOLDER");
+  const auto set_size = [&engine](int mebibytes) {
+    expect_within("--cache-dir-size", mebibytes, 1, INT_MAX);
+    engine.cache_folder_bytes = static_cast<uint64_t>(mebibytes) << 20;
+  };
+  app.add_option_function<int>("--cache-dir-size", set_size, "The most MiB in that folder (10240)");
+}
 
 void add_device_flags(CLI::App& app, DeviceOptions& device) {
   device.name = default_device();
@@ -189,6 +228,7 @@ CLI::App* add_run(CLI::App& parent, RunCommand& run) {
   CLI::Option* prompt = add_optional(app, "prompt", run.prompt, "Default: standard input, or a chat on a terminal");
   add_machine_flags(app, run.model, run.engine);
   add_memory_flag(app, run.engine);
+  add_cache_folder_flags(app, run.engine);
   add_optional(app, "-f,--file", run.file, "Read the prompt from a file; with --json, a .jsonl file holds one a line")
       ->excludes(prompt);
   app.add_option_function<int>(
@@ -221,7 +261,7 @@ void add_network_flags(CLI::App& app, ServeCommand& serve) {
   app.add_option("--host", serve.host, "Off loopback, it needs a key or --no-auth")->capture_default_str();
   app.add_option("--port", serve.port, "0 picks a free one")->capture_default_str();
   add_repeatable(app, "--api-key", serve.api_keys, "Keys that clients must send, between commas");
-  add_repeatable(app, "--api-key-file", serve.api_key_files, "A file with a key on each line");
+  add_repeatable(app, "--api-key-file", serve.api_key_files, "Lines of KEY or NAME: KEY; read again at SIGHUP");
   app.add_flag("--no-auth", serve.no_auth, "Let anyone who can reach the host use it");
   add_repeatable(app, "--cors-origin", serve.cors_origins, "Web origins that may call the server, or *");
   add_repeatable(app, "--allowed-host", serve.allowed_hosts, "More names for the Host header, or *");
@@ -244,11 +284,14 @@ void add_reply_flags(CLI::App& app, ServeCommand& serve) {
 // Flags that only the docs list: mostly llama-server's.
 void add_unlisted_flags(CLI::App& app, ServeCommand& serve) {
   app.option_defaults()->group("");
-  for (const char* name : {"--accept-threshold", "--split-probability", "--tree-budget", "--tree-top-k", "--draft-temp",
-                           "--chain-seed", "--window", "--pipeline-depth", "--draft-passes", "--tree-size",
-                           "--n-cpu-moe", "--device-memory", "--layers", "--isa"})
+  for (const char* name :
+       {"--accept-threshold", "--split-probability", "--tree-budget", "--tree-top-k", "--draft-temp", "--chain-seed",
+        "--window", "--pipeline-depth", "--draft-passes", "--tree-size", "--n-cpu-moe", "--device-memory", "--layers",
+        "--isa", "--lora-scaled", "--cache-dir-size", "--spare", "--stage-wait", "--cpu-moe"})
     app.get_option(name)->group("");
   app.set_version_flag("--version", "hunch " HUNCH_VERSION)->group("");
+  add_optional(app, "--models-max", serve.most_models, "");
+  add_optional(app, "--sleep-idle-seconds", serve.idle_seconds, "");
   add_optional(app, "--hf-file", serve.hf_file, "");
   add_optional(app, "--hf-token", serve.hf_token, "");
   app.add_flag("--offline", serve.offline);
@@ -276,6 +319,11 @@ CLI::App* add_serve(CLI::App& parent, ServeCommand& serve) {
   app.add_option("--cache-ram", serve.cache_mebibytes, "MiB for the prefixes of finished requests; -1 is no limit")
       ->capture_default_str();
   add_memory_flag(app, serve.engine);
+  add_cache_folder_flags(app, serve.engine);
+  add_repeatable(app, "--models-dir", serve.model_folders, "More GGUF files for requests to name, beside `hunch list`");
+  app.add_flag_function(
+      "--models-autoload,!--no-models-autoload", [&serve](int64_t count) { serve.loads_others = count > 0; },
+      "Whether requests may name other models (they may)");
   add_network_flags(app, serve);
   add_reply_flags(app, serve);
   add_sampling_flags(app, serve.sampling, serve.seed);
@@ -307,9 +355,30 @@ CLI::App* add_stage(CLI::App& parent, StageCommand& stage) {
   return &app;
 }
 
+CLI::App* add_pull(CLI::App& parent, PullCommand& pull) {
+  CLI::App& app = *parent.add_subcommand("pull", "Download or update a model, and get it ready to run");
+  app.add_option("model", pull.models, "owner/repo or owner/repo:Q4_K_M")->required()->take_all();
+  return &app;
+}
+
+CLI::App* add_list(CLI::App& parent, ListCommand& list) {
+  CLI::App& app = *parent.add_subcommand("list", "Show the models on this machine, and the disk that they take");
+  app.add_flag("--json", list.json, "Print one JSON object, with every file");
+  return &app;
+}
+
+CLI::App* add_remove(CLI::App& parent, RemoveCommand& remove) {
+  CLI::App& app = *parent.add_subcommand("rm", "Delete a model, with its converted copy");
+  app.add_option("model", remove.models, "A name from `hunch list`")->required()->take_all();
+  app.add_flag("--converted", remove.converted_only, "Delete only the converted copy");
+  app.add_flag("-y,--yes", remove.is_confirmed, "Do not ask before deleting files that hunch did not fetch");
+  return &app;
+}
+
 CLI::App* add_convert(CLI::App& parent, ConvertCommand& convert) {
   CLI::App& app = *parent.add_subcommand("convert", "Write a model as a GGUF file");
-  app.add_option("model", convert.model, "A safetensors folder, owner/repo or a GGUF file")->required();
+  app.add_option("model", convert.model.name, "A safetensors folder, owner/repo or a GGUF file")->required();
+  add_adapter_flags(app, convert.model.adapters);
   app.add_option("-o,--output", convert.output, "The file to write")->required();
   using enum WeightType;
   add_choice(app, "--type", convert.type,
@@ -464,6 +533,9 @@ int parse_and_execute(int argc, char** argv) {
   RunCommand run;
   ServeCommand serve;
   StageCommand stage;
+  PullCommand pull;
+  ListCommand list;
+  RemoveCommand remove;
   ConvertCommand convert;
   InfoCommand info;
   PerplexityCommand perplexity;
@@ -476,6 +548,9 @@ int parse_and_execute(int argc, char** argv) {
   CLI::App* run_app = add_run(app, run);
   const CLI::App* serve_app = add_serve(app, serve);
   const CLI::App* stage_app = add_stage(app, stage);
+  const CLI::App* pull_app = add_pull(app, pull);
+  const CLI::App* list_app = add_list(app, list);
+  const CLI::App* remove_app = add_remove(app, remove);
   const CLI::App* convert_app = add_convert(app, convert);
   const CLI::App* info_app = add_info(app, info);
   const CLI::App* perplexity_app = add_perplexity(app, perplexity);
@@ -498,6 +573,9 @@ int parse_and_execute(int argc, char** argv) {
   if (run_app->parsed()) return execute(run);
   if (serve_app->parsed()) return execute(serve);
   if (stage_app->parsed()) return execute(stage);
+  if (pull_app->parsed()) return execute(pull);
+  if (list_app->parsed()) return execute(list);
+  if (remove_app->parsed()) return execute(remove);
   if (convert_app->parsed()) return execute(convert);
   if (info_app->parsed()) return execute(info);
   if (perplexity_app->parsed()) return execute(perplexity);
@@ -519,8 +597,9 @@ std::optional<std::vector<std::string>> parse_drafters(const std::string& list) 
   return CLI::detail::split(list, ',');
 }
 
-void add_machine_flags(CLI::App& app, std::string& model, EngineOptions& engine) {
-  app.add_option("-m,--model", model, kModelHelp)->capture_default_str();
+void add_machine_flags(CLI::App& app, ModelChoice& model, EngineOptions& engine) {
+  app.add_option("-m,--model", model.name, kModelHelp)->capture_default_str();
+  add_adapter_flags(app, model.adapters);
   add_engine_flags(app, engine);
   app.add_flag_callback(
       "--no-memory-check", [&engine] { engine.checks_memory = false; }, "Load a model even if it seems not to fit");

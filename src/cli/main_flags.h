@@ -14,7 +14,7 @@ CLI::Option* add_optional(CLI::App& app, const std::string& name, std::optional<
 }
 
 // Flags that several subcommands have.
-void add_machine_flags(CLI::App& app, std::string& model, EngineOptions& engine);
+void add_machine_flags(CLI::App& app, ModelChoice& model, EngineOptions& engine);
 void add_memory_flag(CLI::App& app, EngineOptions& engine);
 void add_sampling_flags(CLI::App& parent, SamplingFlags& flags, std::optional<uint64_t>& seed);
 std::optional<std::vector<std::string>> parse_drafters(const std::string& list);

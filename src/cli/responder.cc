@@ -53,6 +53,7 @@ Responder::Responder(const RunCommand& command)
 }
 
 int Responder::context() const {
+  if (engine_) return engine_->context();  // which memory may have cut
   return command_.engine.context > 0 ? command_.engine.context : model_.context_length();
 }
 

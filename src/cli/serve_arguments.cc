@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <map>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "base/error.h"
@@ -188,7 +189,9 @@ class Translator {
       }
       use.values = {*device};
     }
-    if (name == "--webui") {  // ik_llama.cpp's takes a value
+    if (name == "--lora-scaled")
+      use.values = {fmt::format("{}", fmt::join(use.values, ":"))};  // ik_llama.cpp's takes two
+    if (name == "--webui") {                                         // ik_llama.cpp's takes a value
       if (use.values.empty() || !means_off(use.values[0])) return void(std::erase(result_.words, "--no-webui"));
       return pass({"--no-webui"});
     }
@@ -215,8 +218,15 @@ ServeArguments read_serve_arguments(std::span<const std::string> arguments) {
   uses.insert(uses.begin(), variables.begin(), variables.end());  // first, so that a flag prevails
   const auto needs_device = [](const Use& use) { return use.flags->treatment == Treatment::on_device; };
   Translator translator(std::ranges::any_of(uses, needs_device) && uses_a_device(uses));
-  for (Use& use : uses) translator.add(std::move(use));
-  return translator.finish();
+  std::set<std::string> names;
+  for (Use& use : uses) {
+    names.insert(use.name);
+    translator.add(std::move(use));
+  }
+  ServeArguments result = translator.finish();
+  if (names.contains("--lora-init-without-apply") && (names.contains("--lora") || names.contains("--lora-scaled")))
+    fail(ErrorKind::invalid_argument, "not supported: --lora-init-without-apply (an adapter is merged into the model)");
+  return result;
 }
 
 }  // namespace hunch::cli

@@ -41,9 +41,15 @@ constexpr ServeFlags kFlags[] = {
     {preset, 0, "--gpt-oss-120b-default",
      "--model hf://ggml-org/gpt-oss-120b-GGUF --port 8013 --temp 1 --top-p 1 --top-k 0 --min-p 0.01"},
     {refused, kAny, "-mu --model-url -dr --docker-repo", "name a file with -m, or a Hugging Face repository with -hf"},
-    {refused, kAny, "--models-dir --models-preset", "a server has one model; name it with -m"},
-    {refused, kAny, "--lora --lora-scaled --control-vector --control-vector-scaled",
-     "hunch applies no adapters; merge them into the model"},
+    {obeyed, 1, "--models-dir"},
+    {obeyed, 1, "--models-max"},
+    {obeyed, 0, "--models-autoload"},
+    {obeyed, 0, "--no-models-autoload"},
+    {obeyed, 1, "--sleep-idle-seconds"},
+    {refused, kAny, "--models-preset", "all models get the command line's settings"},
+    {obeyed, 1, "--lora"},
+    {obeyed, kAny, "--lora-scaled"},
+    {refused, kAny, "--control-vector --control-vector-scaled", "hunch applies no control vectors"},
     {refused, kAny, "--override-kv -okv", "the model's metadata is used as it is"},
     {refused, kAny,
      "-mm --mmproj -mmu --mmproj-url --image --audio --vision-gemma-4b-default --vision-gemma-12b-default",
@@ -56,12 +62,12 @@ constexpr ServeFlags kFlags[] = {
     {refused, 1, "--rope-freq-base --yarn-orig-ctx", kOwnRope, "0"},
     {refused, 1, "--yarn-ext-factor --yarn-attn-factor --yarn-beta-slow --yarn-beta-fast", kOwnRope, "-1"},
     {refused, 1, "--attention", "attention is causal", "causal"},
-    {granted, 0, "--no-mmproj --no-mmproj-auto --no-models-autoload"},
+    {granted, 0, "--no-mmproj --no-mmproj-auto"},
     {ignored, 0,
-     "--mmproj-auto --mmproj-offload --no-mmproj-offload --models-autoload --lora-init-without-apply --check-tensors "
+     "--mmproj-auto --mmproj-offload --no-mmproj-offload --lora-init-without-apply --check-tensors "
      "-vq --validate-quants --tts-use-guide-tokens"},
     {ignored, 1,
-     "--tags --models-max -mmdev --mmproj-device --image-min-tokens --image-max-tokens --mtmd-batch-max-tokens "
+     "--tags -mmdev --mmproj-device --image-min-tokens --image-max-tokens --mtmd-batch-max-tokens "
      "--mtmd-kq-type -tm --threads-mtmd --video-fps --video-timestamp-interval --video-ffmpeg-dir --media-path "
      "--pooling --embd-normalize -gaw --grp-attn-w"},
     {ignored, 2, "--control-vector-layer-range"},
@@ -87,7 +93,7 @@ constexpr ServeFlags kFlags[] = {
     {ignored, 0, "--props --reuse-port --cors-credentials -ag --agent --ui-mcp-proxy --webui-mcp-proxy"},
     {ignored, 1,
      "-to --timeout --threads-http --cors-methods --cors-headers --path --ui-config --webui-config --ui-config-file "
-     "--webui-config-file --tools --tools-runtime --mcp-servers-config --mcp-servers-json --sleep-idle-seconds"},
+     "--webui-config-file --tools --tools-runtime --mcp-servers-config --mcp-servers-json"},
 
     // Sizes and caches
     {obeyed, 1, "--ctx-size -c"},
@@ -98,6 +104,8 @@ constexpr ServeFlags kFlags[] = {
     {obeyed, 1, "--cache-type-k -ctk"},
     {obeyed, 1, "--cache-type-v -ctv"},
     {obeyed, 1, "--cache-ram -cram"},
+    {obeyed, 1, "--cache-dir"},
+    {obeyed, 1, "--cache-dir-size"},
     {obeyed, 1, "--memory"},
     {obeyed, 0, "--no-memory-check"},
     {granted, 0, "-cb --cont-batching -kvu --kv-unified --cache-prompt --no-context-shift"},
@@ -294,7 +302,9 @@ constexpr FlagVariable kVariables[] = {
     {"LLAMA_ARG_MODEL", "--model"},
     {"LLAMA_ARG_MODEL_ALIAS", "--alias"},
     {"LLAMA_ARG_MODEL_URL", "--model-url"},
+    {"LLAMA_ARG_MODELS_AUTOLOAD", "--models-autoload"},
     {"LLAMA_ARG_MODELS_DIR", "--models-dir"},
+    {"LLAMA_ARG_MODELS_MAX", "--models-max"},
     {"LLAMA_ARG_MODELS_PRESET", "--models-preset"},
     {"LLAMA_ARG_N_CPU_MOE", "--n-cpu-moe"},
     {"LLAMA_ARG_N_GPU_LAYERS", "--n-gpu-layers"},

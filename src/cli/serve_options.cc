@@ -32,19 +32,12 @@ std::vector<std::string> items_of(const std::vector<std::string>& lists) {
   return items;
 }
 
-// An empty source is an error: a variable that was not set must not leave the server open.
-std::vector<std::string> api_keys(const ServeCommand& command) {
-  for (const std::string& list : command.api_keys) {
-    if (split(list, ',').empty()) fail(ErrorKind::invalid_argument, "--api-key is empty");
-  }
-  std::vector<std::string> keys = items_of(command.api_keys);
-  for (const std::string& file : command.api_key_files) {
-    std::vector<std::string> lines = split(read_whole_text(file), '\n');
-    std::erase_if(lines, [](const std::string& line) { return line.starts_with('#'); });
-    if (lines.empty()) fail(ErrorKind::invalid_argument, "{} holds no API key", file);
-    std::ranges::move(lines, std::back_inserter(keys));
-  }
-  return keys;
+// "NAME: KEY", or a key alone. The whole line stays a key too, since a key may itself have a colon and a space.
+void add_key_line(const std::string& line, std::vector<server::ApiKey>& keys) {
+  const size_t colon = std::min(line.find(": "), line.find(":\t"));
+  if (colon == std::string::npos || colon == 0) return void(keys.emplace_back(line));
+  keys.emplace_back(line.substr(line.find_first_not_of(" \t", colon + 1)), line.substr(0, colon));
+  if (line.find('\t') == std::string::npos) keys.emplace_back(line, line.substr(0, colon));
 }
 
 // Each is like 15043+1.5 or 15043-inf.
@@ -100,6 +93,27 @@ std::string shown_name(const ServeCommand& command) {
 
 }  // namespace
 
+// An empty source is an error: a variable that was not set must not leave the server open.
+std::vector<server::ApiKey> api_keys(const ServeCommand& command) {
+  for (const std::string& list : command.api_keys) {
+    if (split(list, ',').empty()) fail(ErrorKind::invalid_argument, "--api-key is empty");
+  }
+  const std::vector<std::string> given = items_of(command.api_keys);
+  std::vector<server::ApiKey> keys(given.begin(), given.end());
+  for (const std::string& file : command.api_key_files) {
+    std::vector<std::string> lines = split(read_whole_text(file), '\n');
+    std::erase_if(lines, [](const std::string& line) { return line.starts_with('#'); });
+    if (lines.empty()) fail(ErrorKind::invalid_argument, "{} holds no API key", file);
+    for (const std::string& line : lines) add_key_line(line, keys);
+    // Otherwise a name whose key was rubbed out would itself become a key.
+    const bool has_names = std::ranges::any_of(keys, [](const server::ApiKey& key) { return !key.name.empty(); });
+    if (const auto bare = std::ranges::find_if(lines, [](const std::string& line) { return line.ends_with(':'); });
+        has_names && bare != lines.end())
+      fail(ErrorKind::invalid_argument, "entry {} of {} is a name without a key", bare - lines.begin() + 1, file);
+  }
+  return keys;
+}
+
 server::ServerOptions server_options(const ServeCommand& command) {
   expect_within("--port", command.port, 0, 65535);
   expect_within("--drain-seconds", command.drain_seconds, 0, kDaySeconds);
@@ -135,7 +149,7 @@ EngineOptions engine_options(const ServeCommand& command) {
 std::string model_name(const ServeCommand& command) {
   if (!command.hf_repo) {
     if (command.hf_file) fail(ErrorKind::invalid_argument, "--hf-file needs a repository: add -hf owner/repo");
-    return command.model;
+    return command.model.name;
   }
   const std::string& repo = *command.hf_repo;
   if (!command.hf_file) return fmt::format("{}{}", kHubPrefix, repo);

@@ -11,6 +11,8 @@ namespace hunch::cli {
 
 inline constexpr uint64_t kMebibyte = 1 << 20;
 
+// Reads the key files.
+std::vector<server::ApiKey> api_keys(const ServeCommand& command);
 server::ServerOptions server_options(const ServeCommand& command);
 // Without a draft model or a default memory budget.
 EngineOptions engine_options(const ServeCommand& command);

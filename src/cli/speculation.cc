@@ -15,9 +15,10 @@ namespace hunch::cli {
 namespace {
 
 // Without a network, each start would wait for the download to time out. So a failure is remembered for a while.
-Model fetch_with_patience(const std::string& name) {
+Model fetch_with_patience(const std::string& name, bool downloads) {
   namespace fs = std::filesystem;
   HubOptions hub = hub_options();
+  hub.offline |= !downloads;
   const fs::path marker = hub.cache / "draft-model-unreachable";
   std::error_code error;
   const fs::file_time_type failed = fs::last_write_time(marker, error);
@@ -45,13 +46,13 @@ void expect_room_for(const Model& model, const Model& draft, EngineOptions optio
     throw Error(ErrorKind::io, "there is no memory left for it");
 }
 
-std::optional<Model> paired_model(const Model& model, const EngineOptions& options) {
+std::optional<Model> paired_model(const Model& model, const EngineOptions& options, bool downloads) {
   const std::optional<std::string> name = paired_draft_model(model);
   if (!name) return std::nullopt;
   const std::string shown = name->substr(name->find("//") + 2);
   try {
     print_notice(fmt::format("Drafting with {}", shown));
-    Model draft = fetch_with_patience(*name);
+    Model draft = fetch_with_patience(*name, downloads);
     check_draft_model(model, draft);
     expect_room_for(model, draft, options);
     return draft;
@@ -82,7 +83,7 @@ EngineOptions with_speculation(EngineOptions options, const SpeculationFlags& fl
   if (flags.draft_model) {
     open_drafter(*flags.draft_model, options);
   } else if (!options.plain_tree && (!names || std::find(names->begin(), names->end(), "model") != names->end())) {
-    options.draft_model = paired_model(model, options);
+    options.draft_model = paired_model(model, options, flags.downloads);
   }
   if (!flags.cold) options.tuning_folder = hub_options().cache / "tuning";
   return options;

@@ -8,6 +8,8 @@ namespace hunch::cli {
 // first process. The program has one of these.
 class StopSignal {
  public:
+  enum class Kind : char { stop, hangup };
+
   StopSignal();
   ~StopSignal();
   StopSignal(const StopSignal&) = delete;
@@ -15,7 +17,9 @@ class StopSignal {
 
   // The next signal only makes `wait` return. The one after it ends the program again.
   void catch_one();
-  void wait();
+  // From now on, SIGHUP only makes `wait` return.
+  void catch_hangups();
+  Kind wait();
 
  private:
   Descriptor read_end_;

@@ -7,7 +7,7 @@
 namespace hunch::cli {
 
 struct TeachCommand {
-  std::string model = kDefaultModel;
+  ModelChoice model;
   std::optional<std::string> file;
   TeachOptions options;  // without the lessons, the sampling and the seed
   SamplingFlags sampling{.temperature = 0};

@@ -39,15 +39,39 @@ bool Admission::should_wait_for_prefix(Jobs& jobs, const Job& job, const Match& 
   return false;
 }
 
+// Among tenants with equally many, the one that has waited longest for a start.
+Jobs::iterator Admission::next_in_turn(Jobs& jobs, const std::set<SequenceId>& passed) const {
+  struct Tenant {
+    int places = 0;
+    std::optional<SequenceId> next;
+  };
+  std::map<std::string_view, Tenant> tenants;
+  for (const auto& [id, job] : jobs) {
+    Tenant& tenant = tenants[job.request().tenant];
+    const bool has_place = job.is_running() || passed.contains(id);
+    tenant.places += has_place ? 1 : 0;
+    if (!has_place && !tenant.next) tenant.next = id;
+  }
+  std::optional<std::tuple<int, uint64_t, SequenceId>> best;
+  for (const auto& [name, tenant] : tenants) {
+    if (!tenant.next) continue;
+    const auto last = last_starts_.find(name);
+    const std::tuple turn(tenant.places, last == last_starts_.end() ? 0 : last->second, *tenant.next);
+    if (!best || turn < *best) best = turn;
+  }
+  return best ? jobs.find(std::get<2>(*best)) : jobs.end();
+}
+
 void Admission::arrange(Jobs& jobs, const OnStart& on_start) {
-  int places =
-      count_running(jobs);  // a job that waits for a prefix keeps its own, or later ones could take it for ever
+  if (is_held_) return;
+  int places = count_running(jobs);
+  std::set<SequenceId> passed;  // a job that waits for a prefix keeps its place, or later ones could take it for ever
   // Starting more than the next pass can read would only hold memory, and miss prefixes that are still to come.
   int started_rows = 0;
-  for (auto& [id, job] : jobs) {
-    if (places == limits_.slots || started_rows >= limits_.prefill_rows) break;
-    if (job.is_running()) continue;
-    const Match match = best_match(jobs, job);
+  while (places < std::min<int>(limits_.slots, std::ssize(jobs)) && started_rows < limits_.prefill_rows) {
+    auto& [id, job] = *next_in_turn(jobs, passed);
+    passed.insert(id);
+    Match match = best_match(jobs, job);
     const bool is_alone = places++ == 0;
     if (should_wait_for_prefix(jobs, job, match)) continue;
     if (!is_alone && !find_room(jobs, job, match)) break;
@@ -97,8 +121,17 @@ bool Admission::find_room(const Jobs& jobs, const Job& job, const Match& match) 
   return true;
 }
 
-void Admission::start(SequenceId id, Job& job, const Match& match) {
-  if (match.length > 0) caches_.fork(match.sequence, id, match.length);
+void Admission::start(SequenceId id, Job& job, Match& match) {
+  constexpr size_t kMaxTenants = 4096;
+  if (last_starts_.size() == kMaxTenants) last_starts_.clear();
+  const std::string& tenant = job.request().tenant;
+  last_starts_[tenant] = ++starts_;
+  if (const int restored =
+          archive_ != nullptr ? archive_->restore(id, tenant, reusable(job), match.sequence, match.length) : 0) {
+    match = {id, restored};
+  } else if (match.length > 0) {
+    caches_.fork(match.sequence, id, match.length);
+  }
   job.cached = match.length;
   if (job.state == Job::State::waiting) {
     job.generation.start();
@@ -131,6 +164,7 @@ void Admission::plan_checkpoints(Job& job) const {
 
 void Admission::keep(SequenceId id, const Job& job) {
   prefixes_.add(id, job.request().tenant, job.generation.context().first(job.cached), job.request().speculate);
+  if (archive_ != nullptr) archive_->keep(id, job.request().tenant, job.generation.context().first(job.cached));
 }
 
 void Admission::reach(SequenceId id, Job& job) {
@@ -150,14 +184,31 @@ void Admission::make_room(Jobs& jobs) {
       prefixes_.evict(needed - limit);
       continue;
     }
-    if (caches_.drop_idle_table()) continue;
+    if ((archive_ != nullptr && archive_->give_up_one()) || caches_.drop_idle_table()) continue;
     if (count_running(jobs) <= 1) return;
-    auto& [id, youngest] = *std::find_if(jobs.rbegin(), jobs.rend(), [](auto& e) { return e.second.is_running(); });
-    youngest.drafter_bytes = caches_.drafter_bytes(id);
-    retire(id, youngest);
-    youngest.state = Job::State::paused;
-    ++pauses_;
+    std::map<std::string_view, int> running;
+    std::pair<int, SequenceId> victim;
+    for (const auto& [id, job] : jobs) {
+      if (job.is_running()) victim = std::max(victim, {++running[job.request().tenant], id});
+    }
+    pause(victim.second, jobs.at(victim.second));
   }
+}
+
+void Admission::pause(SequenceId id, Job& job) {
+  job.drafter_bytes = caches_.drafter_bytes(id);
+  retire(id, job);
+  job.state = Job::State::paused;
+  ++pauses_;
+}
+
+void Admission::share_memory(Jobs& jobs, size_t cache_bytes, bool is_held) {
+  limits_.cache_bytes = is_held ? 0 : std::min(cache_bytes, most_cache_bytes_);
+  is_held_ = is_held;
+  for (auto& [id, job] : jobs) {
+    if (is_held && job.is_running()) pause(id, job);
+  }
+  make_room(jobs);
 }
 
 void Admission::retire(SequenceId id, Job& job) {

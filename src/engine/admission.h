@@ -1,7 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <map>
 
+#include "engine/archive.h"
 #include "engine/job.h"
 #include "engine/limits.h"
 #include "engine/prefix_cache.h"
@@ -10,15 +12,20 @@
 namespace hunch {
 
 // Decides which requests run, within the slots and the memory, and starts each from the longest prefix that is cached.
-// Requests start in order of arrival. When memory fills, prefixes go first, then the draft tables of idle tenants, and
-// then the youngest requests pause. The oldest always runs.
+// The tenant with the fewest running requests goes first, and its requests in order of arrival. When memory fills,
+// prefixes go first, then the draft tables of idle tenants, and then the youngest requests of the busiest tenants
+// pause. One always runs.
 class Admission {
  public:
   // Hears that a job has begun to run, and how many of its tokens the drafters have read before.
   using OnStart = std::function<void(SequenceId id, Job& job, int known)>;
 
-  Admission(const LanguageModel& target, Speculator& speculator, const Limits& limits)
-      : caches_(target, speculator), prefixes_(caches_), limits_(limits) {}
+  Admission(const LanguageModel& target, Speculator& speculator, const Limits& limits, Archive* archive)
+      : caches_(target, speculator),
+        prefixes_(caches_),
+        limits_(limits),
+        most_cache_bytes_(limits.cache_bytes),
+        archive_(archive) {}
   Admission(const Admission&) = delete;
 
   // Afterwards the next pass fits in memory.
@@ -31,14 +38,19 @@ class Admission {
   // For when a stage has lost its cache: drops every prefix, and pauses the running jobs to read their text again.
   void start_over(Jobs& jobs);
 
+  // As Engine::share_memory.
+  void share_memory(Jobs& jobs, size_t cache_bytes, bool is_held);
+
   // Without the requests.
   EngineStatus status() const;
 
  private:
+  Jobs::iterator next_in_turn(Jobs& jobs, const std::set<SequenceId>& passed) const;
+  void pause(SequenceId id, Job& job);
   Match best_match(const Jobs& jobs, const Job& job) const;
   bool has_room(const Jobs& jobs, const Job& job, const Match& match) const;
   bool find_room(const Jobs& jobs, const Job& job, const Match& match);
-  void start(SequenceId id, Job& job, const Match& match);
+  void start(SequenceId id, Job& job, Match& match);
   void plan_checkpoints(Job& job) const;
   bool should_wait_for_prefix(Jobs& jobs, const Job& job, const Match& match) const;
   void keep(SequenceId id, const Job& job);
@@ -49,6 +61,11 @@ class Admission {
   Caches caches_;
   PrefixCache prefixes_;
   Limits limits_;
+  size_t most_cache_bytes_;
+  bool is_held_ = false;
+  Archive* archive_;  // or null
+  uint64_t starts_ = 0;
+  std::map<std::string, uint64_t, std::less<>> last_starts_;  // by tenant
   uint64_t pauses_ = 0;
 };
 

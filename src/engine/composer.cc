@@ -61,25 +61,39 @@ int Composer::prefill_rows(int unsent) const {
   return flights_.reading() < flights_.pace().lanes(speculator_.pass_milliseconds(rows)) + 1 ? rows : 0;
 }
 
-// The oldest prompt gets half of the rows, so that it cannot starve. The rest go to the shortest first, so that a
-// question does not wait for a book.
+// Tenants get equal parts, and what one does not need goes to the others. Of a tenant's part, its oldest prompt gets
+// half, so that it cannot starve. The rest goes to the shortest first, so that a question does not wait for a book.
 std::map<SequenceId, int> Composer::share_prefill(const Jobs& jobs) const {
-  std::vector<std::pair<int, SequenceId>> readers;  // with the tokens that they have left
+  struct Tenant {
+    std::vector<std::pair<int, SequenceId>> readers;  // with the tokens that they have left
+    int64_t tokens = 0;
+  };
+  std::map<std::string_view, Tenant> by_name;
   int unsent = 0;
   for (const auto& [id, job] : jobs) {
     if (job.sendable() == 0 || job.is_decoding()) continue;
-    readers.emplace_back(job.sendable(), id);
+    Tenant& tenant = by_name[job.request().tenant];
+    tenant.readers.emplace_back(job.sendable(), id);
+    tenant.tokens += job.sendable();
     unsent = std::min(unsent + job.unsent(), 1 << 24);
   }
-  int rows = readers.empty() ? 0 : prefill_rows(unsent);
-  if (rows == 0) return {};
-  std::map<SequenceId, int> shares = {{readers[0].second, std::min(readers[0].first, (rows + 1) / 2)}};
-  rows -= shares.begin()->second;
-  std::sort(readers.begin(), readers.end());
-  for (const auto& [left, id] : readers) {
-    const int more = std::min(left - shares[id], rows);
-    shares[id] += more;
-    rows -= more;
+  std::vector<Tenant> tenants;
+  for (auto& [name, tenant] : by_name) tenants.push_back(std::move(tenant));
+  std::ranges::stable_sort(tenants, {}, &Tenant::tokens);
+
+  int spare = tenants.empty() ? 0 : prefill_rows(unsent);
+  std::map<SequenceId, int> shares;
+  for (int index = 0; index < tenants.size() && spare > 0; ++index) {
+    auto& [readers, tokens] = tenants[index];
+    int rows = static_cast<int>(std::min<int64_t>(tokens, ceil_div(spare, static_cast<int>(tenants.size()) - index)));
+    spare -= rows;
+    rows -= shares[readers[0].second] = std::min(readers[0].first, (rows + 1) / 2);
+    std::sort(readers.begin(), readers.end());
+    for (const auto& [left, id] : readers) {
+      const int more = std::min(left - shares[id], rows);
+      shares[id] += more;
+      rows -= more;
+    }
   }
   return shares;
 }

@@ -25,12 +25,14 @@ std::string_view useful_part(std::string_view prediction, int reply_tokens) {
 
 }  // namespace
 
-Scheduler::Scheduler(LanguageModel target, TokenTable table, Speculator speculator, const Limits& limits)
+Scheduler::Scheduler(LanguageModel target, TokenTable table, Speculator speculator, const Limits& limits,
+                     const std::optional<ArchiveOptions>& archive)
     : target_(std::move(target)),
       table_(std::move(table)),
       speculator_(std::move(speculator)),
       limits_(limits),
-      admission_(target_, speculator_, limits),
+      archive_(archive ? std::make_unique<Archive>(*archive, target_, speculator_) : nullptr),
+      admission_(target_, speculator_, limits, archive_.get()),
       flights_(target_, speculator_),
       composer_(flights_, speculator_, table_, limits_) {}
 
@@ -52,6 +54,7 @@ SequenceId Scheduler::submit(Request request) {  // NOLINT(performance-unnecessa
 }
 
 void Scheduler::brief_drafters(SequenceId id, const Job& job, size_t known) {
+  if (archive_) archive_->restore_tables(job.request().tenant);  // even for a plain request, after which they are saved
   if (!job.request().speculate) return;
   const std::span<const Token> prompt = job.generation.context();
   const std::string_view prediction = useful_part(job.request().prediction, job.generation.tokens_left());
@@ -72,6 +75,7 @@ void Scheduler::brief_drafters(SequenceId id, const Job& job, size_t known) {
 bool Scheduler::step() {
   if (is_delivering_) fail(ErrorKind::invalid_argument, "the engine cannot be stepped from its own callback");
   try {
+    if (archive_) archive_->advance(jobs_);
     if (!has_sound_stages() || jobs_.empty()) return !jobs_.empty();
     // An answer comes first, since it may make the next pass pointless.
     const bool is_answered = flights_.has_answer(0) || flights_.has_answer(send() ? 0 : kPatienceMilliseconds);
@@ -246,6 +250,15 @@ void Scheduler::deliver() {
     throw;
   }
   is_delivering_ = false;
+}
+
+void Scheduler::share_memory(size_t cache_bytes, bool is_held) {
+  admission_.share_memory(jobs_, cache_bytes, is_held);
+  flights_.cancel_stale(jobs_);
+}
+
+void Scheduler::save() {
+  if (archive_) archive_->finish(jobs_);
 }
 
 void Scheduler::cancel(SequenceId id) {

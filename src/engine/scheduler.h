@@ -17,12 +17,17 @@ namespace hunch {
 // answered, and a segment may also be further guesses. hunch/engine.h describes the calls.
 class Scheduler {
  public:
-  Scheduler(LanguageModel target, TokenTable table, Speculator speculator, const Limits& limits);
+  Scheduler(LanguageModel target, TokenTable table, Speculator speculator, const Limits& limits,
+            const std::optional<ArchiveOptions>& archive = {});
 
   SequenceId submit(Request request);
   bool step();
   void cancel(SequenceId id);
   std::optional<Reply> take_reply(SequenceId id);
+
+  void share_memory(size_t cache_bytes, bool is_held);
+  // Returns once the cache folder, if there is one, is up to date.
+  void save();
 
   int context() const { return limits_.context; }
   EngineStatus status() const;
@@ -43,6 +48,7 @@ class Scheduler {
   TokenTable table_;
   Speculator speculator_;
   Limits limits_;
+  std::unique_ptr<Archive> archive_;  // or null
   Admission admission_;
   Flights flights_;
   Composer composer_;

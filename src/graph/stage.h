@@ -112,6 +112,15 @@ struct CacheUse {
   }
 };
 
+// A part of a committed prefix, to be saved: a whole page, or the rest up to the tip.
+struct Stretch {
+  static constexpr int kPage = 64;  // positions
+
+  int first;  // a multiple of kPage
+  int end;
+  bool is_last = false;  // has the sliding and recurrent layers too, so `end` is the sequence's length
+};
+
 // A graph with its cache. For each sequence, the cache is a committed prefix and a provisional tree that hangs from
 // its tip. A sequence that was never mentioned is empty. A node's output depends only on the inputs along its path.
 //
@@ -136,6 +145,13 @@ class Stage {
   virtual CacheUse cache_use(Selection sequences = {}) const = 0;
   // Whether it keeps the numerical contract of docs/exactness.md. Otherwise rounding depends on the whole pass.
   virtual bool is_exact() const { return true; }
+
+  // Names the layout and the arithmetic of what `save` gives. Empty if the stage cannot save.
+  virtual std::string saved_format() const { return {}; }
+  virtual std::string save(SequenceId /*sequence*/, Stretch /*stretch*/) const { return {}; }
+  // Appends a stretch that a stage of the same graph and format saved. The sequence has no provisional nodes, and
+  // unless the graph rewinds, it needs all stretches before it is extended. After an error, release it.
+  virtual void restore(SequenceId /*sequence*/, Stretch /*stretch*/, std::string_view /*bytes*/) {}
 
   // The rest matters only for a stage that spans machines. There `extend` returns once this machine has done its part.
   // Calls take effect in order on every machine, and answers come in that order.

@@ -1,5 +1,7 @@
 #include "graph/stage_chain.h"
 
+#include "base/bytes.h"
+
 namespace hunch {
 
 Pending<Values> StageChain::extend(std::span<const Segment> segments, Values input) {
@@ -25,6 +27,29 @@ void StageChain::fork(SequenceId from, SequenceId to, int length) {
 
 void StageChain::release(SequenceId sequence) {
   for (const auto& stage : stages_) stage->release(sequence);
+}
+
+std::string StageChain::saved_format() const {
+  std::string formats;
+  for (const auto& stage : stages_) {
+    if (stage->saved_format().empty()) return {};
+    formats += stage->saved_format() + "; ";
+  }
+  return formats;
+}
+
+std::string StageChain::save(SequenceId sequence, Stretch stretch) const {
+  std::string bytes;
+  for (const auto& stage : stages_) {
+    const std::string part = stage->save(sequence, stretch);
+    put<uint64_t>(bytes, part.size());
+    bytes += part;
+  }
+  return bytes;
+}
+
+void StageChain::restore(SequenceId sequence, Stretch stretch, std::string_view bytes) {
+  for (const auto& stage : stages_) stage->restore(sequence, stretch, take_bytes(bytes, take_number<uint64_t>(bytes)));
 }
 
 CacheUse StageChain::cache_use(Selection sequences) const {

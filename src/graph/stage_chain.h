@@ -19,6 +19,9 @@ class StageChain final : public Stage {
   void fork(SequenceId from, SequenceId to, int length) override;
   void release(SequenceId sequence) override;
   CacheUse cache_use(Selection sequences) const override;
+  std::string saved_format() const override;
+  std::string save(SequenceId sequence, Stretch stretch) const override;
+  void restore(SequenceId sequence, Stretch stretch, std::string_view bytes) override;
   bool is_exact() const override { return std::ranges::all_of(stages_, &Stage::is_exact); }
 
  private:

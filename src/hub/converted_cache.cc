@@ -1,6 +1,10 @@
 #include "hub/converted_cache.h"
 
+#include <algorithm>
+#include <cstring>
+
 #include "base/error.h"
+#include "gguf/split.h"
 #include "hub/convert/convert.h"
 #include "hub/digest.h"
 #include "hub/files.h"
@@ -12,6 +16,7 @@ namespace {
 constexpr size_t kMaxStampBytes = 4096;
 constexpr size_t kNameBytes = 100;  // leaves room for the suffixes in a file name of 255 bytes
 constexpr size_t kOriginDigits = 16;
+constexpr const char* kCopySuffix = "-Q8_0.gguf";
 
 // Changes whenever the file is written, at the cost of a stat. Hashing gigabytes would delay every start.
 std::string size_and_time(const std::filesystem::path& path) {
@@ -34,13 +39,23 @@ std::string fingerprint_of(const std::filesystem::path& folder, const std::vecto
 // Which files count depends on the kind of tokenizer, and parsing tokenizer.json to learn that would delay every start.
 // So a stamp holds the fingerprint that fits its conversion, and may match either.
 struct Fingerprints {
-  explicit Fingerprints(const std::filesystem::path& folder) {
-    std::vector<std::string> names = weight_files(folder);
-    names.insert(names.end(), {kConfigFile, kTokenizerFile});
-    names.insert(names.end(), kOptionalFiles.begin(), kOptionalFiles.end());
-    byte_level = fingerprint_of(folder, names);
-    names.insert(names.end(), kSentencePieceFiles.begin(), kSentencePieceFiles.end());
-    sentencepiece = fingerprint_of(folder, names);
+  explicit Fingerprints(const Recipe& recipe) {
+    add(recipe.base);
+    for (const Recipe::Addition& addition : recipe.additions) add(addition.adapter);
+  }
+
+  void add(const LocalModel& model) {
+    const bool is_gguf = model.format == LocalModel::Format::gguf;
+    const std::filesystem::path folder = is_gguf ? model.path.parent_path() : model.path;
+    std::vector<std::string> names = is_gguf ? gguf::split_parts(model.path.filename().string()) : weight_files(folder);
+    if (model.format == LocalModel::Format::peft) names = {kAdapterConfigFile, kAdapterWeightsFile};
+    if (!is_gguf) {
+      names.insert(names.end(), {kConfigFile, kTokenizerFile});
+      names.insert(names.end(), kOptionalFiles.begin(), kOptionalFiles.end());
+    }
+    byte_level += fingerprint_of(folder, names);
+    if (!is_gguf) names.insert(names.end(), kSentencePieceFiles.begin(), kSentencePieceFiles.end());
+    sentencepiece += fingerprint_of(folder, names);
   }
 
   std::string byte_level;
@@ -50,13 +65,19 @@ struct Fingerprints {
 // A converted file and its stamp, which records what it was made from and how it looked then.
 class CacheEntry {
  public:
-  CacheEntry(const LocalModel& model, const std::filesystem::path& cache) {
-    const std::string origin = Digest(Digest::Algorithm::sha256).add(model.origin).finish();
-    stem_ =
-        cache / "converted" / fmt::format("{}-{}", model.name.substr(0, kNameBytes), origin.substr(0, kOriginDigits));
+  CacheEntry(const Recipe& recipe, const std::filesystem::path& cache) {
+    Digest origin(Digest::Algorithm::sha256);
+    origin.add(recipe.base.origin);
+    // A repository may have several GGUF files.
+    if (recipe.base.format == LocalModel::Format::gguf) origin.add("\n" + recipe.base.name);
+    for (const auto& [adapter, scale] : recipe.additions)
+      origin.add(fmt::format("\n{}\n{}\n{}", adapter.origin, adapter.name, scale));
+    std::string name = recipe.name().substr(0, kNameBytes);
+    std::ranges::replace(name, '/', '-');
+    stem_ = cache / "converted" / fmt::format("{}-{}", name, origin.finish().substr(0, kOriginDigits));
   }
 
-  std::filesystem::path file() const { return stem_ + "-Q8_0.gguf"; }
+  std::filesystem::path file() const { return stem_ + kCopySuffix; }
   std::filesystem::path lock_file() const { return stem_ + ".lock"; }
 
   bool is_current(const Fingerprints& source) const {
@@ -84,22 +105,41 @@ class CacheEntry {
 
 }  // namespace
 
-std::filesystem::path cached_conversion(const LocalModel& model, const std::filesystem::path& cache,
+std::filesystem::path cached_conversion(const Recipe& recipe, const std::filesystem::path& cache,
                                         const Reporter& reporter) {
   if (cache.empty()) fail(ErrorKind::invalid_argument, "no folder is set for converted models");
-  const CacheEntry entry(model, cache);
-  if (entry.is_current(Fingerprints(model.path))) return entry.file();
+  const CacheEntry entry(recipe, cache);
+  if (entry.is_current(Fingerprints(recipe))) return entry.file();
 
-  const FileLock lock(entry.lock_file(), "convert " + model.name, reporter);
+  const FileLock lock(entry.lock_file(), "convert " + recipe.name(), reporter);
   // Taken before the source is read, so that a change during the conversion makes the result stale.
-  const Fingerprints source(model.path);
+  const Fingerprints source(recipe);
   if (!entry.is_current(source)) {
-    Plan plan = plan_safetensors(model.path, model.name);
+    Plan plan = plan_recipe(recipe, /*keeps_types=*/true);
     const bool is_byte_level = plan.metadata.string("tokenizer.ggml.model") == "gpt2";
-    write_plan(std::move(plan), entry.file(), WeightType::q8_0, model.name, reporter);
+    write_plan(std::move(plan), entry.file(), WeightType::q8_0, recipe.name(), reporter);
     entry.mark_current(is_byte_level ? source.byte_level : source.sentencepiece);
   }
   return entry.file();
+}
+
+std::filesystem::path converted_file(const Recipe& recipe, const std::filesystem::path& cache) {
+  return CacheEntry(recipe, cache).file();
+}
+
+std::vector<ConvertedCopy> converted_copies(const std::filesystem::path& cache) {
+  std::vector<ConvertedCopy> copies;
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::directory_iterator(cache / "converted", absent)) {
+    const std::string file = entry.path().filename();
+    if (!file.ends_with(kCopySuffix) || file.size() <= std::strlen(kCopySuffix) + kOriginDigits + 1) continue;
+    const std::string stem = file.substr(0, file.size() - std::strlen(kCopySuffix));
+    const std::filesystem::path folder = entry.path().parent_path();
+    copies.push_back({stem.substr(0, stem.size() - kOriginDigits - 1),
+                      {entry.path(), folder / (stem + ".stamp"), folder / (stem + ".lock")}});
+  }
+  std::ranges::sort(copies, {}, &ConvertedCopy::files);
+  return copies;
 }
 
 }  // namespace hunch::hub

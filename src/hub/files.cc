@@ -40,6 +40,15 @@ void make_folders(const std::filesystem::path& path) {
   if (error) fail(ErrorKind::io, "cannot create the folder {}: {}", path.string(), error.message());
 }
 
+void expect_disk_room(std::filesystem::path folder, uint64_t bytes, std::string_view what) {
+  while (!is_folder(folder) && folder.has_relative_path()) folder = folder.parent_path();
+  std::error_code unknown;
+  const std::filesystem::space_info disk = std::filesystem::space(folder.empty() ? "." : folder, unknown);
+  if (unknown || disk.capacity == 0 || bytes <= disk.available) return;  // some network file systems report nothing
+  fail(ErrorKind::io, "{} needs {} MB, and the disk of {} has {} MB free; `hunch list` shows what models take", what,
+       bytes / 1'000'000 + 1, folder.empty() ? "." : folder.string(), disk.available / 1'000'000);
+}
+
 void write_text(const std::filesystem::path& path, std::string_view text) {
   make_folders(path.parent_path());
   OutputFile file(path);

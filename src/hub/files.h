@@ -16,6 +16,9 @@ bool is_folder(const std::filesystem::path& path);
 
 void make_folders(const std::filesystem::path& path);
 
+// Throws unless the disk that holds, or will hold, `folder` has so many bytes free.
+void expect_disk_room(std::filesystem::path folder, uint64_t bytes, std::string_view what);
+
 // Replaces `path` in one step, making its folder if need be.
 void write_text(const std::filesystem::path& path, std::string_view text);
 

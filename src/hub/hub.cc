@@ -7,6 +7,7 @@
 #include "hub/converted_cache.h"
 #include "hub/download/repository.h"
 #include "hub/files.h"
+#include "hub/library/shelves.h"
 #include "hub/model_folder.h"
 #include "hub/model_name.h"
 
@@ -19,19 +20,70 @@ LocalModel open_path(const std::filesystem::path& path) {
   if (path.extension() == ".safetensors" && !hub::is_folder(path)) {
     fail(ErrorKind::invalid_argument, "{} holds only weights; name its folder instead", path.string());
   }
-  if (!hub::is_folder(path)) return {LocalModel::Format::gguf, path, path.filename(), path};
-  if (!hub::is_file(path / hub::kConfigFile)) {
+  if (!hub::is_folder(path))
+    return {LocalModel::Format::gguf, path, path.filename(), absolute(path).lexically_normal()};
+  const bool is_adapter = hub::is_adapter_folder(path);
+  if (!is_adapter && !hub::is_file(path / hub::kConfigFile)) {
     fail(ErrorKind::not_found, "{} has no {}; name a safetensors folder or a GGUF file", path.string(),
          hub::kConfigFile);
   }
   const std::filesystem::path origin = std::filesystem::canonical(path);
-  return {LocalModel::Format::safetensors, path, origin.filename(), origin};
+  return {is_adapter ? LocalModel::Format::peft : LocalModel::Format::safetensors, path, origin.filename(), origin};
 }
 
-LocalModel locate(std::string_view name, const HubOptions& options, const Reporter& reporter) {
+// A model that only list_models knows by this name. "owner/repo" is always the hub's.
+std::optional<std::filesystem::path> listed_file(std::string_view name, const HubOptions& options) {
+  const bool may_be_listed = name.find('/') == std::string_view::npos || name.find(':') != std::string_view::npos;
+  if (std::error_code ignored; !may_be_listed || name.starts_with("hf://") || std::filesystem::exists(name, ignored))
+    return std::nullopt;
+  for (const StoredModel& model : list_models(options)) {
+    if (model.name != name && model.name != fmt::format("{}:latest", name)) continue;
+    if (model.keeper == hub::kHubKeeper && model.name.find('@') == std::string::npos) break;
+    if (!model.trouble.empty()) fail(ErrorKind::unsupported, "{} cannot run: {}", name, model.trouble);
+    return model.gguf_file;
+  }
+  return std::nullopt;
+}
+
+LocalModel locate(std::string_view name, const HubOptions& options, const Reporter& reporter,
+                  hub::Need need = hub::Need::whole_model) {
+  if (const auto file = listed_file(name, options)) return open_path(*file);
   const auto parsed = hub::parse_model_name(name);
   if (const auto* path = std::get_if<std::filesystem::path>(&parsed)) return open_path(*path);
-  return hub::fetch_model(std::get<hub::RepositoryName>(parsed), hub::Need::whole_model, options, reporter);
+  return hub::fetch_model(std::get<hub::RepositoryName>(parsed), need, options, reporter);
+}
+
+LocalModel locate_base(const LocalModel& adapter, const HubOptions& options, const Reporter& reporter,
+                       hub::Need need = hub::Need::whole_model) {
+  const std::string name = hub::base_of_adapter(adapter.path);
+  try {
+    LocalModel base = locate(name, options, reporter, need);
+    if (base.format == LocalModel::Format::peft) fail(ErrorKind::unsupported, "it is an adapter too");
+    return base;
+  } catch (const Error& error) {
+    fail(error.kind(), "the adapter's base, {}, cannot be used: {}; name a base with -m, and the adapter with --lora",
+         name, error.what());
+  }
+}
+
+// The adapters first: they are small, and a wrong one should not cost a download.
+hub::Recipe recipe_for(std::string_view name, const std::vector<Adapter>& adapters, const HubOptions& options,
+                       const Reporter& reporter) {
+  constexpr size_t kMaxAdapters = 16;
+  if (adapters.size() > kMaxAdapters) fail(ErrorKind::invalid_argument, "a model may have {} adapters", kMaxAdapters);
+  hub::Recipe recipe;
+  const auto add = [&](const LocalModel& adapter, float scale) {
+    const hub::Changes checked(adapter, scale);
+    return hub::Recipe::Addition{adapter, scale};
+  };
+  for (const Adapter& adapter : adapters)
+    recipe.additions.push_back(add(locate(adapter.name, options, reporter), adapter.scale));
+  recipe.base = locate(name, options, reporter);
+  if (recipe.base.format == LocalModel::Format::peft) {
+    recipe.additions.insert(recipe.additions.begin(), add(recipe.base, 1));
+    recipe.base = locate_base(recipe.base, options, reporter);
+  }
+  return recipe;
 }
 
 // Turns the standard library's exceptions into the one that the API promises.
@@ -49,30 +101,42 @@ auto with_own_errors(std::string_view name, Work work) {
 }  // namespace
 
 std::filesystem::path resolve_model(std::string_view name, const HubOptions& options, const Reporter& reporter) {
+  return resolve_adapted_model(name, {}, options, reporter);
+}
+
+std::filesystem::path resolve_adapted_model(std::string_view name, const std::vector<Adapter>& adapters,
+                                            const HubOptions& options, const Reporter& reporter) {
   return with_own_errors(name, [&] {
-    const LocalModel model = locate(name, options, reporter);
-    if (model.format == LocalModel::Format::gguf) return model.path;
-    return hub::cached_conversion(model, options.cache, reporter);
+    const hub::Recipe recipe = recipe_for(name, adapters, options, reporter);
+    if (recipe.base.format == LocalModel::Format::gguf && recipe.additions.empty()) return recipe.base.path;
+    return hub::cached_conversion(recipe, options.cache, reporter);
   });
 }
 
 std::filesystem::path resolve_tokenizer(std::string_view name, const HubOptions& options, const Reporter& reporter) {
   return with_own_errors(name, [&] {
-    const auto parsed = hub::parse_model_name(name);
-    if (const auto* path = std::get_if<std::filesystem::path>(&parsed)) return *path;
-    return hub::fetch_model(std::get<hub::RepositoryName>(parsed), hub::Need::tokenizer, options, reporter).path;
+    // Such a folder may lack a config.json.
+    if (std::error_code ignored; std::filesystem::exists(name, ignored) && !hub::is_adapter_folder(name))
+      return std::filesystem::path(name);
+    const LocalModel model = locate(name, options, reporter, hub::Need::tokenizer);
+    return model.format == LocalModel::Format::peft ? locate_base(model, options, reporter, hub::Need::tokenizer).path
+                                                    : model.path;
   });
 }
 
 void convert_model(std::string_view name, const std::filesystem::path& output, WeightType type,
                    const HubOptions& options, const Reporter& reporter) {
+  convert_adapted_model(name, {}, output, type, options, reporter);
+}
+
+void convert_adapted_model(std::string_view name, const std::vector<Adapter>& adapters,
+                           const std::filesystem::path& output, WeightType type, const HubOptions& options,
+                           const Reporter& reporter) {
   if (output.empty()) fail(ErrorKind::invalid_argument, "the name of the output file is empty");
   with_own_errors(name, [&] {
     const OutputFile trial(output);  // a wrong output path should not cost a download
-    const LocalModel model = locate(name, options, reporter);
-    const bool is_gguf = model.format == LocalModel::Format::gguf;
-    hub::write_plan(is_gguf ? hub::plan_gguf(model.path) : hub::plan_safetensors(model.path, model.name), output, type,
-                    model.name, reporter);
+    const hub::Recipe recipe = recipe_for(name, adapters, options, reporter);
+    hub::write_plan(hub::plan_recipe(recipe, /*keeps_types=*/false), output, type, recipe.name(), reporter);
   });
 }
 

@@ -8,6 +8,11 @@
 
 namespace hunch::hub {
 
+bool is_adapter_folder(const std::filesystem::path& folder) {
+  return is_file(folder / kAdapterConfigFile) && !is_file(folder / kWeightsFile) &&
+         !is_file(folder / kWeightsIndexFile);
+}
+
 bool has_tokenizer(const std::filesystem::path& folder) {
   return is_file(folder / kTokenizerFile) || is_file(folder / kSentencePieceFile);
 }

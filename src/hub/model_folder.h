@@ -17,10 +17,14 @@ inline constexpr const char* kGenerationConfigFile = "generation_config.json";
 inline constexpr const char* kChatTemplateFile = "chat_template.jinja";
 inline constexpr const char* kWeightsFile = "model.safetensors";
 inline constexpr const char* kWeightsIndexFile = "model.safetensors.index.json";
+inline constexpr const char* kAdapterConfigFile = "adapter_config.json";
+inline constexpr const char* kAdapterWeightsFile = "adapter_model.safetensors";
 
 inline constexpr std::array kOptionalFiles = {kTokenizerConfigFile, kGenerationConfigFile, kChatTemplateFile};
 inline constexpr std::array kSentencePieceFiles = {kSentencePieceFile, kAddedTokensFile};
 
+// Whether it holds a PEFT adapter, and no whole model.
+bool is_adapter_folder(const std::filesystem::path& folder);
 bool has_tokenizer(const std::filesystem::path& folder);
 
 // The names of the files that hold the weights: the single file if it is there, or else the shards that the index

@@ -34,6 +34,8 @@ constexpr auto kFamilies = std::to_array<Family>({
 std::unique_ptr<Architecture> open_by_name(const gguf::Reader& file) {
   const auto name = file.metadata().string("general.architecture");
   if (!name) fail(ErrorKind::bad_file, "the file names no architecture, so it is not a model");
+  if (file.metadata().string("general.type") == "adapter")
+    fail(ErrorKind::invalid_argument, "the file is an adapter, which cannot run alone; give it to --lora");
   std::vector<std::string_view> known;
   for (const Family& family : kFamilies) {
     if (family.name == *name) return family.open(file);

@@ -6,6 +6,8 @@
 #include <random>
 
 #include "base/hash.h"
+#include "base/stopwatch.h"
+#include "server/http/syntax.h"
 
 namespace hunch::server {
 namespace {
@@ -14,7 +16,9 @@ namespace {
 class Relay final : public Listener {
  public:
   Relay(const Visit& visit, Call& call, std::unique_ptr<Wire> wire)
-      : exchange_(visit.exchange),
+      : lease_(visit.lease),
+        model_(printable(visit.served.settings.name)),
+        exchange_(visit.exchange),
         parser_(std::move(call.parser)),
         wire_(std::move(wire)),
         streams_(call.streams),
@@ -26,6 +30,7 @@ class Relay final : public Listener {
   bool wants_trees() const override { return wants_trees_; }
 
   void on_queued() override {
+    note({});
     if (!streams_) return;
     exchange_->start_stream(wire_->ping());
     send(wire_->opening(answer_));
@@ -38,6 +43,7 @@ class Relay final : public Listener {
   void on_token(const TokenEvent& token) override {
     if (is_done_) return;
     ++tokens_;
+    note(token.timings);
     const std::vector<ReplyDelta> deltas = parse(token.text);
     add_up(deltas);
     if (streams_) send(wire_->update(deltas, &token, answer_));
@@ -45,6 +51,7 @@ class Relay final : public Listener {
   }
 
   void on_finish(const Reply& reply) override {
+    note(reply.timings);
     if (!is_done_) release_rest(reply.text);
     if (!streams_) return exchange_->respond({.body = write_json(wire_->whole(reply, answer_))});
     send(wire_->closing(reply, answer_));
@@ -59,6 +66,15 @@ class Relay final : public Listener {
   }
 
  private:
+  // At every token, since the line is written as soon as a client leaves.
+  void note(const Timings& timings) {
+    const double waited = std::max(since_queued_.milliseconds() - timings.prompt_ms - timings.predicted_ms, 0.0);
+    exchange_->note(fmt::format(
+        "model={} prompt={} cached={} reply={} drafted={} accepted={} wait_ms={:.0f} prompt_ms={:.0f} reply_ms={:.0f}",
+        model_, answer_.prompt_tokens, timings.cache_n, timings.predicted_n, timings.draft_n, timings.draft_n_accepted,
+        waited, timings.prompt_ms, timings.predicted_ms));
+  }
+
   void send(std::string bytes) {
     if (!bytes.empty()) exchange_->send(std::move(bytes));
   }
@@ -100,6 +116,9 @@ class Relay final : public Listener {
     if (streams_ && !deltas.empty()) send(wire_->update(deltas, nullptr, answer_));
   }
 
+  const Lease lease_;  // first, since the others refer to the model
+  const std::string model_;
+  const Stopwatch since_queued_;
   const std::shared_ptr<Exchange> exchange_;
   const std::unique_ptr<ReplyParser> parser_;
   const std::unique_ptr<Wire> wire_;

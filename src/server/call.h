@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "server/catalog.h"
 #include "server/fields.h"
 #include "server/http/exchange.h"
 #include "server/refusal.h"
-#include "server/served.h"
 
 namespace hunch::server {
 
@@ -19,6 +19,7 @@ struct Visit {
   std::shared_ptr<Exchange> exchange;
   std::string tenant;
   Field body;  // an object; empty for a GET
+  Lease lease;
 };
 
 // What every protocol is translated to.

@@ -37,8 +37,6 @@ class Generator {
   virtual int context() const = 0;
   // As of the latest pass.
   virtual EngineStatus status() const = 0;
-  // In Prometheus's text format.
-  virtual std::string metrics() const = 0;
 };
 
 }  // namespace hunch::server

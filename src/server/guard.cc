@@ -83,15 +83,26 @@ Guard::Guard(const ServerOptions& options, bool is_loopback)
     hosts_.push_back(host_name(host));
   }
   for (const std::string& origin : options.cors_origins) origins_.push_back(origin_from_flag(origin));
-  for (const std::string& key : options.api_keys) {
+  if (!options.api_keys.empty()) replace_keys(options.api_keys);
+}
+
+void Guard::replace_keys(const std::vector<ApiKey>& keys) {
+  constexpr size_t kMaxKeys = 10'000;
+  if (keys.empty() || keys.size() > kMaxKeys)
+    fail(ErrorKind::invalid_argument, "there must be from 1 to {} API keys", kMaxKeys);
+  std::vector<Key> known;
+  for (const auto& [key, owner] : keys) {
     if (!fits_a_header(key))
       fail(ErrorKind::invalid_argument, "API key {} is empty, or has a control character or a space at an end",
-           keys_.size() + 1);
+           known.size() + 1);
     const Digest name = digest_of("hunch tenant\n" + key);
     std::string tenant;
     for (size_t i = 0; i < kTenantBytes; ++i) tenant += fmt::format("{:02x}", name[i]);
-    keys_.push_back({digest_of(key), std::move(tenant)});
+    const std::string shown = owner.empty() ? fmt::format("#{}", known.size() + 1) : owner;
+    known.push_back({digest_of(key), {shown, std::move(tenant)}});
   }
+  const std::lock_guard lock(mutex_);
+  keys_ = std::move(known);
 }
 
 Headers Guard::check_site(const HttpRequest& head) const {
@@ -128,7 +139,8 @@ std::optional<HttpResponse> Guard::preflight(const HttpRequest& head) {
   return HttpResponse{.status = 204, .headers = std::move(headers)};
 }
 
-std::string Guard::tenant(const HttpRequest& head) const {
+Caller Guard::caller(const HttpRequest& head) const {
+  const std::lock_guard lock(mutex_);
   if (keys_.empty()) return {};
   const std::string_view bearer = bearer_token(head.header("authorization"));
   const std::string_view plain = head.header("x-api-key");
@@ -142,7 +154,7 @@ std::string Guard::tenant(const HttpRequest& head) const {
     for (const Key& key : keys_)
       if (CRYPTO_memcmp(offered.data(), key.digest.data(), offered.size()) == 0) match = &key;
   if (match == nullptr) throw Refusal(401, "the API key is invalid: it is none of the server's --api-key values");
-  return match->tenant;
+  return match->caller;
 }
 
 Guard::Digest Guard::digest_of(std::string_view text) {

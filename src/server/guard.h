@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,7 +12,12 @@
 
 namespace hunch::server {
 
-// Decides who may call, from a request's head alone. Immutable.
+struct Caller {
+  std::string name;
+  std::string tenant;  // the same for one key in every run
+};
+
+// Decides who may call, from a request's head alone. Thread-safe.
 class Guard {
  public:
   // `is_loopback` says whether only this machine can connect. Throws for unsafe or malformed options.
@@ -21,14 +27,17 @@ class Guard {
   Headers check_site(const HttpRequest& head) const;
   // The response, if this is a browser asking whether it may call. It must have passed `check_site`.
   static std::optional<HttpResponse> preflight(const HttpRequest& head);
-  // Of the request's key: the same in every run, and empty on a server without keys. Throws a 401.
-  std::string tenant(const HttpRequest& head) const;
+  // By the request's key, and empty on a server without keys. Throws a 401.
+  Caller caller(const HttpRequest& head) const;
+
+  // As Server::replace_keys.
+  void replace_keys(const std::vector<ApiKey>& keys);
 
  private:
   using Digest = std::array<unsigned char, 32>;
   struct Key {
     Digest digest;
-    std::string tenant;
+    Caller caller;
   };
 
   static Digest digest_of(std::string_view text);
@@ -38,6 +47,7 @@ class Guard {
   std::string own_host_;
   std::vector<std::string> hosts_;
   std::vector<std::string> origins_;
+  mutable std::mutex mutex_;  // guards the keys
   std::vector<Key> keys_;
 };
 

@@ -1,5 +1,6 @@
 #include "server/metrics.h"
 
+#include <fmt/core.h>
 #include <prometheus/metric_family.h>
 #include <prometheus/text_serializer.h>
 
@@ -75,6 +76,12 @@ void add_drafts(Families& out, const Totals& totals) {
     out.add("hunch:drafter_accepted_tokens_total", "A drafter's tokens accepted.", share.accepted, {{"drafter", name}});
 }
 
+void add_counters(EngineStatus& sum, const EngineStatus& status) {
+  sum.passes += status.passes;
+  sum.evictions += status.evictions;
+  sum.pauses += status.pauses;
+}
+
 }  // namespace
 
 void Totals::add(const Reply& reply) {
@@ -96,16 +103,43 @@ void Totals::add(const Reply& reply) {
     accepted_by_depth[depth] += timings.depths[depth].accepted;
 }
 
-std::string write_metrics(const Snapshot& snapshot) {
-  Families out;
-  add_requests(out, snapshot.totals, snapshot.status);
-  add_drafts(out, snapshot.totals);
-  for (const auto& [drafter, statistics] : snapshot.drafter_statistics) {
-    for (const Statistic& statistic : statistics) {
-      std::string name = "hunch:" + drafter + "_" + statistic.name;
-      std::ranges::replace(name, ' ', '_');
-      out.add(name, "A drafter's own statistic.", static_cast<double>(statistic.value));
+void Metrics::report(const void* engine, EngineStatus status, Statistics statistics, std::span<const Reply> finished) {
+  const std::lock_guard lock(mutex_);
+  engines_[engine].first = std::move(status);
+  if (!statistics.empty()) engines_[engine].second = std::move(statistics);
+  for (const Reply& reply : finished) totals_.add(reply);
+}
+
+void Metrics::retire(const void* engine) {
+  const std::lock_guard lock(mutex_);
+  if (const auto entry = engines_.extract(engine)) add_counters(retired_, entry.mapped().first);
+}
+
+std::string Metrics::text() const {
+  const std::lock_guard lock(mutex_);
+  EngineStatus all = retired_;
+  std::map<std::string, size_t> figures;
+  for (const auto& [engine, report] : engines_) {
+    const auto& [status, statistics] = report;
+    add_counters(all, status);
+    all.requests.insert(all.requests.end(), status.requests.begin(), status.requests.end());
+    all.cache_bytes += status.cache_bytes;
+    all.prefixes += status.prefixes;
+    for (const auto& [drafter, list] : statistics) {
+      for (const auto& [name, value] : list) {
+        size_t& sum = figures[fmt::format("hunch:{}_{}", drafter, name)];
+        sum = name == "n" ? value : sum + value;
+      }
     }
+  }
+  Families out;
+  add_requests(out, totals_, all);
+  add_drafts(out, totals_);
+  out.add("hunch:models_loaded", "Models in memory.", static_cast<double>(engines_.size()));
+  for (const auto& [spaced, value] : figures) {
+    std::string name = spaced;
+    std::ranges::replace(name, ' ', '_');
+    out.add(name, "A drafter's own statistic.", static_cast<double>(value));
   }
   return out.text();
 }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <map>
+#include <mutex>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -29,14 +31,23 @@ struct Totals {
   void add(const Reply& reply);
 };
 
-// All that the engine's thread tells the others.
-struct Snapshot {
-  EngineStatus status;
-  std::map<std::string, std::vector<Statistic>> drafter_statistics;
-  Totals totals;
-};
+using Statistics = std::map<std::string, std::vector<Statistic>>;  // by drafter
 
-// In Prometheus's text format, under llama.cpp's names where it has the same quantity.
-std::string write_metrics(const Snapshot& snapshot);
+// The sums over all of a server's engines, past and present. Thread-safe.
+class Metrics {
+ public:
+  // `engine` only tells them apart. Empty statistics leave the earlier ones.
+  void report(const void* engine, EngineStatus status, Statistics statistics, std::span<const Reply> finished);
+  void retire(const void* engine);
+
+  // In Prometheus's text format, under llama.cpp's names where it has the same quantity.
+  std::string text() const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::map<const void*, std::pair<EngineStatus, Statistics>> engines_;
+  EngineStatus retired_;  // their counters
+  Totals totals_;
+};
 
 }  // namespace hunch::server

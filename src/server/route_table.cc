@@ -9,9 +9,8 @@ namespace {
 
 constexpr size_t kMaxQuotedPath = 200;
 
-void metrics(const Visit& visit) {
-  visit.exchange->respond(
-      {.content_type = "text/plain; version=0.0.4; charset=utf-8", .body = visit.served.generator.metrics()});
+void metrics(Catalog& catalog, Exchange& exchange) {
+  exchange.respond({.content_type = "text/plain; version=0.0.4; charset=utf-8", .body = catalog.metrics()});
 }
 
 // As in llama-server, /completions is its own route, and only /v1/completions is OpenAI's.
@@ -21,9 +20,9 @@ constexpr Route kRoutes[] = {
     {"POST", "/v1/completions", completions},
     {"POST", "/v1/responses", responses},
     {"POST", "/responses", responses},
-    {"GET", "/v1/models", models},
-    {"GET", "/v1/models/*", models},
-    {"GET", "/models", models},
+    {"GET", "/v1/models", nullptr, models},
+    {"GET", "/v1/models/*", nullptr, models},
+    {"GET", "/models", nullptr, models},
     {"POST", "/v1/messages", messages},
     {"POST", "/v1/messages/count_tokens", count_tokens},
     {"POST", "/completion", completion},
@@ -34,7 +33,7 @@ constexpr Route kRoutes[] = {
     {"POST", "/apply-template", apply_template},
     {"GET", "/props", props},
     {"GET", "/slots", slots},
-    {"GET", "/metrics", metrics},
+    {"GET", "/metrics", nullptr, metrics},
 };
 
 struct Gap {
@@ -50,12 +49,12 @@ constexpr Gap kGaps[] = {
     {"POST", "/reranking", "reranking"},
     {"POST", "/audio/*", "audio"},
     {"POST", "/images/*", "images"},
-    {"GET", "/lora-adapters", "LoRA adapters"},
-    {"POST", "/lora-adapters", "LoRA adapters"},
+    {"GET", "/lora-adapters", "changing LoRA adapters while it runs: merge one with --lora"},
+    {"POST", "/lora-adapters", "changing LoRA adapters while it runs: merge one with --lora"},
     {"POST", "/slots/*", "saving, restoring or erasing a slot"},
     {"POST", "/props", "changing its settings while it runs"},
-    {"POST", "/models/load", "switching models"},
-    {"POST", "/models/unload", "switching models"},
+    {"POST", "/models/load", "this way to switch models: name one in a request"},
+    {"POST", "/models/unload", "this way to switch models: name one in a request"},
     {"POST", "/chat/completions/control", "steering a running reply"},
     {"POST", "/chat/completions/input_tokens", "this way to count tokens: use /apply-template and /tokenize"},
     {"POST", "/responses/input_tokens", "this way to count tokens: use /apply-template and /tokenize"},

@@ -4,12 +4,15 @@
 
 namespace hunch::server {
 
+class Catalog;
+class Exchange;
 struct Visit;
 
 struct Route {
   std::string_view method;  // GET stands for HEAD too
   std::string_view path;    // a final * is any name
   void (*run)(const Visit& visit);
+  void (*survey)(Catalog& catalog, Exchange& exchange) = nullptr;  // in its place, for one that needs no model loaded
 };
 
 // The route at a path, whatever its method. Throws a 501 for one of llama-server's that hunch lacks, and else a 404.

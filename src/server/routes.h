@@ -8,7 +8,7 @@ namespace hunch::server {
 // OpenAI
 void chat_completions(const Visit& visit);
 void completions(const Visit& visit);
-void models(const Visit& visit);
+void models(Catalog& catalog, Exchange& exchange);
 void apply_template(const Visit& visit);
 void responses(const Visit& visit);
 

@@ -24,7 +24,7 @@ struct Settings {
   int slots = 1;
 };
 
-// The loaded model, as routes see it. Thread-safe. It outlives every request.
+// The loaded model, as routes see it. Thread-safe. A request's lease keeps it.
 struct Served {
   Model model;
   Tokenizer tokenizer;

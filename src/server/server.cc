@@ -15,21 +15,13 @@
 namespace hunch::server {
 namespace {
 
-constexpr size_t kMaxLogged = 200;  // bytes of a method or a path
-
-std::string printable(std::string_view text) {
-  if (text.empty()) return "-";
-  std::string shown;
-  for (const unsigned char c : text.substr(0, kMaxLogged))
-    shown += c > ' ' && c < 0x7f ? std::string(1, c) : fmt::format("%{:02X}", c);
-  return shown;
-}
-
 // The query stays out, since some clients put a key there.
 std::string log_line(const Outcome& outcome) {
-  return fmt::format("{} {} {} {} {:.0f} ms{}", outcome.peer, printable(outcome.method), printable(outcome.path),
-                     outcome.status == 0 ? "-" : std::to_string(outcome.status), outcome.milliseconds,
-                     outcome.is_whole ? "" : ", cut off");
+  std::string line = fmt::format("{} {} {} {} {:.0f} ms{}", outcome.peer, printable(outcome.method),
+                                 printable(outcome.path), outcome.status == 0 ? "-" : std::to_string(outcome.status),
+                                 outcome.milliseconds, outcome.is_whole ? "" : ", cut off");
+  if (!outcome.caller.empty()) line += " key=" + printable(outcome.caller);
+  return outcome.note.empty() ? line : line + " " + outcome.note;
 }
 
 bool is_health(std::string_view path) { return path == "/health" || path == "/v1/health"; }
@@ -49,23 +41,44 @@ Json read_body(const HttpRequest& request) {
   return body;
 }
 
+void run_with_model(Catalog& catalog, const Route& route, const std::shared_ptr<Exchange>& exchange,
+                    const std::string& tenant) {
+  const HttpRequest& request = exchange->request();
+  const auto body = std::make_shared<const Json>(read_body(request));
+  const auto named = body->find("model");
+  const auto refuse = [exchange](const std::exception& error) { exchange->respond(Refusal::from(error).response()); };
+  catalog.claim({.model = named != body->end() && named->is_string() ? named->get<std::string>()
+                                                                     : query_value(request.query, "model"),
+                 .bytes = request.body.size(),
+                 .is_gone = [exchange] { return exchange->is_gone(); },
+                 .on_ready =
+                     [=, run = route.run](const Lease& lease) {
+                       try {
+                         run({*lease, exchange, tenant, Field(*body), lease});
+                       } catch (const std::exception& error) {
+                         refuse(error);
+                       }
+                     },
+                 .on_error = refuse});
+}
+
 }  // namespace
 
 class Server::Impl final : public Handler {
  public:
   explicit Impl(ServerOptions options)
-      : addresses_(resolve_host(options.host)),
-        guard_(options, std::ranges::all_of(addresses_, is_loopback_address)),
+      : addresses(resolve_host(options.host)),
+        guard(options, std::ranges::all_of(addresses, is_loopback_address)),
         serves_page_(options.serves_page),
         log_(std::move(options.log)) {
-    transport.emplace(addresses_, options.port, HttpLimits{.ping_interval = options.ping_interval}, *this);
+    transport.emplace(addresses, options.port, HttpLimits{.ping_interval = options.ping_interval}, *this);
   }
   ~Impl() override { transport.reset(); }
 
   Admission admit(const HttpRequest& head) override {
     Admission admission{.closes = is_draining};
     try {
-      admission.headers = guard_.check_site(head);
+      admission.headers = guard.check_site(head);
       admission.response = answer_without_key(head);
       if (!admission.response) route(head, admission);
     } catch (const Refusal& refusal) {
@@ -81,7 +94,9 @@ class Server::Impl final : public Handler {
     if (log_ && !is_routine) log_(log_line(outcome));
   }
 
-  std::atomic<const Served*> served = nullptr;
+  const std::vector<std::string> addresses;
+  Guard guard;
+  std::atomic<Catalog*> catalog = nullptr;
   std::atomic<bool> is_draining = false;
   // Its threads call this object, so it starts after the constructor's other work, and stops before the destructor's.
   std::optional<Transport> transport;
@@ -94,35 +109,33 @@ class Server::Impl final : public Handler {
     if (auto refusal = wrong_method(head, "GET")) return refusal;
     if (file) return file;
     // Without a key, nobody learns the stage's address.
-    if (!ready_model().generator.status().outage.empty()) throw Refusal(503, "a stage that the model needs is lost");
+    if (ready_catalog().has_outage()) throw Refusal(503, "a stage that the model needs is lost");
     return HttpResponse{.body = R"({"status":"ok"})"};
   }
 
   void route(const HttpRequest& head, Admission& admission) const {
-    std::string tenant = guard_.tenant(head);
+    Caller caller = guard.caller(head);
+    admission.caller = caller.name;
     const Route& found = find_route(head.method, head.path);
     admission.response = wrong_method(head, found.method);
     if (admission.response) return;
     if (const std::string coding = lower_case(head.header("content-encoding")); !coding.empty() && coding != "identity")
       throw Refusal(415, "a compressed body is not supported: send it without Content-Encoding");
 
-    admission.route = [&model = ready_model(), run = found.run,
-                       tenant = std::move(tenant)](const std::shared_ptr<Exchange>& exchange) {
-      const Json body = read_body(exchange->request());
-      run({.served = model, .exchange = exchange, .tenant = tenant, .body = Field(body)});
+    admission.route = [&models = ready_catalog(), &found,
+                       tenant = std::move(caller.tenant)](const std::shared_ptr<Exchange>& exchange) {
+      found.run != nullptr ? run_with_model(models, found, exchange, tenant) : found.survey(models, *exchange);
     };
   }
 
   // Throws a 503 if there is none.
-  const Served& ready_model() const {
+  Catalog& ready_catalog() const {
     if (is_draining) throw Refusal(503, "the server is shutting down");
-    const Served* model = served;
-    if (model == nullptr) throw Refusal(503, "Loading model");  // llama-server's words, which scripts wait on
-    return *model;
+    Catalog* models = catalog;
+    if (models == nullptr) throw Refusal(503, "Loading model");  // llama-server's words, which scripts wait on
+    return *models;
   }
 
-  const std::vector<std::string> addresses_;
-  const Guard guard_;
   const bool serves_page_;
   const std::function<void(std::string_view)> log_;
 };
@@ -133,7 +146,9 @@ Server::~Server() = default;
 
 std::string Server::url() const { return "http://" + with_port(impl_->transport->address(), impl_->transport->port()); }
 
-void Server::serve(const Served& served) { impl_->served = &served; }
+void Server::serve(Catalog& catalog) { impl_->catalog = &catalog; }
+
+void Server::replace_keys(const std::vector<ApiKey>& keys) { impl_->guard.replace_keys(keys); }
 
 void Server::start_draining() { impl_->is_draining = true; }
 

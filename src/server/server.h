@@ -7,14 +7,23 @@
 #include <string_view>
 #include <vector>
 
-#include "server/served.h"
+#include "server/catalog.h"
 
 namespace hunch::server {
+
+struct ApiKey {
+  ApiKey(std::string text, std::string owner = {})
+      : secret(std::move(text)), name(std::move(owner)) {}  // NOLINT(google-explicit-constructor)
+  ApiKey(const char* text) : secret(text) {}                // NOLINT(google-explicit-constructor)
+
+  std::string secret;
+  std::string name;  // for the log; without one, its number stands there
+};
 
 struct ServerOptions {
   std::string host = "127.0.0.1";
   int port = 8080;  // 0: any free one
-  std::vector<std::string> api_keys;
+  std::vector<ApiKey> api_keys;
   bool no_auth = false;                    // allows a host other than loopback without a key
   std::vector<std::string> cors_origins;   // or "*"
   std::vector<std::string> allowed_hosts;  // names in the Host header, beside loopback's; or "*"
@@ -34,7 +43,10 @@ class Server {
 
   // Such as "http://127.0.0.1:8080".
   std::string url() const;
-  void serve(const Served& served);
+  // The catalog outlives the server.
+  void serve(Catalog& catalog);
+  // For requests from now on. Throws, and changes nothing, if there is none or one is malformed.
+  void replace_keys(const std::vector<ApiKey>& keys);
   // Takes no more requests. Those that it has go on.
   void start_draining();
   // Whether every request that was taken has had all of its response written.

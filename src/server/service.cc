@@ -8,7 +8,6 @@
 #include <thread>
 #include <utility>
 
-#include "server/metrics.h"
 #include "server/refusal.h"
 
 namespace hunch::server {
@@ -20,6 +19,7 @@ struct Ticket {
   std::shared_ptr<Listener> listener;
   // A request for no tokens asks to have its prompt cached, which takes one.
   bool only_warms = request.max_tokens == 0 && request.reuse_prefix;
+  std::string tenant = request.tenant;
   RequestId id = -1;
   std::exception_ptr failure;
 
@@ -68,9 +68,10 @@ Reply without_tokens(const Reply& reply) {
           .timings = {.cache_n = timings.cache_n, .prompt_n = timings.prompt_n, .prompt_ms = timings.prompt_ms}};
 }
 
-class Service final : public Generator {
+class Service final : public EngineService {
  public:
-  Service(Engine& engine, int slots) : engine_(engine), capacity_(std::min(slots + kMaxQueued, kEngineCapacity)) {
+  Service(Engine& engine, int slots, Commons& commons)
+      : engine_(engine), commons_(commons), capacity_(std::min(slots + kMaxQueued, kEngineCapacity)) {
     publish();
     thread_ = std::thread([this] { run(); });
   }
@@ -82,6 +83,7 @@ class Service final : public Generator {
     }
     wake_.notify_one();
     thread_.join();
+    commons_.metrics.retire(this);
   }
 
   void submit(Request request, std::shared_ptr<Listener> listener) override {
@@ -91,9 +93,12 @@ class Service final : public Generator {
     {
       const std::lock_guard lock(mutex_);
       if (is_stopping_) throw stopping();
-      if (unfinished_ == capacity_)
+      const auto own = by_tenant_.find(request.tenant);
+      const bool has_few = own == by_tenant_.end() || own->second < kFewRequests;
+      if (unfinished_ >= std::min(capacity_ + (has_few ? kReservedPlaces : 0), kEngineCapacity))
         throw Refusal(503, fmt::format("the server has {} requests already, which is its limit", capacity_));
       listener->on_queued();  // under the lock, so that nothing can refuse the request after it
+      ++by_tenant_[request.tenant];
       arrivals_.push_back({std::move(request), std::move(listener)});
       ++unfinished_;
     }
@@ -104,14 +109,14 @@ class Service final : public Generator {
 
   EngineStatus status() const override {
     const std::lock_guard lock(mutex_);
-    return snapshot_.status;
+    return status_;
   }
 
-  std::string metrics() const override {
+  void share_memory(uint64_t cache_bytes, bool is_held) override {
     std::unique_lock lock(mutex_);
-    const Snapshot snapshot = snapshot_;
-    lock.unlock();
-    return write_metrics(snapshot);
+    allowance_ = {cache_bytes, is_held};
+    wake_.notify_one();
+    applied_.wait(lock, [&] { return !allowance_; });
   }
 
  private:
@@ -126,6 +131,8 @@ class Service final : public Generator {
       cancel_unwanted();
       hand_over();  // before the pass too, so that a place that was given up shows at once
       try {
+        const std::lock_guard turn(commons_.turns);
+        apply_allowance();
         engine_.step();
       } catch (...) {
         fail_all(std::current_exception());
@@ -134,16 +141,28 @@ class Service final : public Generator {
     }
   }
 
-  // Waits for work, but not for long: an idle engine still looks after its stages. Returns false if it is time to stop.
+  // Waits for work, but not for long: an idle engine still looks after its stages and its cache folder. Returns false
+  // if it is time to stop.
   bool take_arrivals() {
     std::unique_lock lock(mutex_);
-    wake_.wait_for(lock, std::chrono::milliseconds(500), [&] { return is_stopping_ || unfinished_ > 0; });
+    wake_.wait_for(lock, std::chrono::milliseconds(is_held_ ? 50 : 250),
+                   [&] { return is_stopping_ || allowance_ || (unfinished_ > 0 && !is_held_); });
     std::list<Ticket> arrived = std::exchange(arrivals_, {});
     const bool goes_on = !is_stopping_;
     lock.unlock();
     for (Ticket& ticket : arrived) ticket.guarded([&] { ticket.id = engine_.submit(ticket.wired()); });
     tickets_.splice(tickets_.end(), arrived);
     return goes_on;
+  }
+
+  void apply_allowance() {
+    const std::lock_guard lock(mutex_);
+    if (!allowance_) return;
+    applied_.notify_all();
+    const auto [cache_bytes, is_held] = *allowance_;
+    allowance_.reset();
+    engine_.share_memory(cache_bytes, is_held_ = is_held);
+    status_ = engine_.status();
   }
 
   void fail_all(const std::exception_ptr& failure) {
@@ -167,7 +186,7 @@ class Service final : public Generator {
       replies.push_back(ticket->only_warms ? without_tokens(*reply) : *reply);
       finished.splice(finished.end(), tickets_, ticket);
     }
-    publish(replies);
+    publish(replies, finished);
     auto reply = replies.begin();
     for (Ticket& ticket : finished) {
       ticket.guarded([&] { ticket.listener->on_finish(*reply); });
@@ -176,31 +195,42 @@ class Service final : public Generator {
     }
   }
 
-  void publish(std::span<const Reply> finished = {}) {
+  void publish(std::span<const Reply> replies = {}, const std::list<Ticket>& finished = {}) {
+    EngineStatus status = engine_.status();
+    const bool has_news = !finished.empty() || status.passes == 0;
+    commons_.metrics.report(this, status, has_news ? engine_.drafter_statistics() : Statistics(), replies);
     const std::lock_guard lock(mutex_);
-    snapshot_.status = engine_.status();
-    if (!finished.empty() || snapshot_.drafter_statistics.empty())
-      snapshot_.drafter_statistics = engine_.drafter_statistics();
-    for (const Reply& reply : finished) snapshot_.totals.add(reply);
+    status_ = std::move(status);
     unfinished_ -= static_cast<int>(finished.size());
+    for (const Ticket& ticket : finished) {
+      if (--by_tenant_[ticket.tenant] == 0) by_tenant_.erase(ticket.tenant);
+    }
   }
 
   Engine& engine_;
+  Commons& commons_;
   const int capacity_;
-  std::list<Ticket> tickets_;  // of the engine's thread
+  // Of the engine's thread.
+  std::list<Ticket> tickets_;
+  bool is_held_ = false;
 
-  mutable std::mutex mutex_;  // guards the four below
+  mutable std::mutex mutex_;  // guards the six below
   std::list<Ticket> arrivals_;
   int unfinished_ = 0;
   bool is_stopping_ = false;
-  Snapshot snapshot_;
+  std::map<std::string, int> by_tenant_;
+  std::optional<std::pair<uint64_t, bool>> allowance_;  // that the engine has yet to hear of
+  EngineStatus status_;
 
   std::condition_variable wake_;
+  std::condition_variable applied_;
   std::thread thread_;
 };
 
 }  // namespace
 
-std::unique_ptr<Generator> start_service(Engine& engine, int slots) { return std::make_unique<Service>(engine, slots); }
+std::unique_ptr<EngineService> start_service(Engine& engine, int slots, Commons& commons) {
+  return std::make_unique<Service>(engine, slots, commons);
+}
 
 }  // namespace hunch::server

@@ -1,15 +1,53 @@
 #pragma once
 
+#include <condition_variable>
 #include <memory>
+#include <mutex>
 
 #include "server/generator.h"
+#include "server/metrics.h"
 
 namespace hunch::server {
 
 inline constexpr int kMaxQueued = 256;  // requests that wait for a slot
+// When that queue is full, so many more places are left for keys that have only a few requests.
+inline constexpr int kReservedPlaces = 128;
+inline constexpr int kFewRequests = 8;
 
-// Runs the engine on a thread of its own. The engine is the generator's alone until that is destroyed, which fails the
+// A lock that serves in order of arrival. Each engine uses all cores, so they run their passes in turn.
+class Turns {
+ public:
+  void lock() {
+    std::unique_lock guard(mutex_);
+    moved_.wait(guard, [this, own = next_++] { return current_ == own; });
+  }
+  void unlock() {
+    const std::lock_guard guard(mutex_);
+    ++current_;
+    moved_.notify_all();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable moved_;
+  uint64_t next_ = 0;
+  uint64_t current_ = 0;
+};
+
+// What a server's engines have in common.
+struct Commons {
+  Metrics metrics;
+  Turns turns;
+};
+
+class EngineService : public Generator {
+ public:
+  // As Engine::share_memory. Returns once the engine has made room, which takes at most a pass.
+  virtual void share_memory(uint64_t cache_bytes, bool is_held) = 0;
+};
+
+// Runs the engine on a thread of its own. The engine is the service's alone until that is destroyed, which fails the
 // unfinished requests. `slots` is the engine's.
-std::unique_ptr<Generator> start_service(Engine& engine, int slots);
+std::unique_ptr<EngineService> start_service(Engine& engine, int slots, Commons& commons);
 
 }  // namespace hunch::server

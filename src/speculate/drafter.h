@@ -77,6 +77,9 @@ class Drafter {
   // What it has learned of users' text, as words for a file. Importing throws if they are invalid.
   virtual std::vector<int32_t> export_table() const { return {}; }
   virtual void import_table(std::span<const int32_t> /*words*/, int /*vocabulary*/) {}
+  // For a drafter with a table for each tenant: the drafter that holds it. Null if there is none yet, unless it
+  // `makes`.
+  virtual Drafter* table_of(std::string_view /*tenant*/, bool /*makes*/) { return nullptr; }
 };
 
 // A drafter that runs a pass of its own for each call of `propose`, with a row for each query. It is asked only when

@@ -14,7 +14,7 @@ NOT_FOUND, NETWORK = 3, 7
 
 def hunch(*args, **options):
     if "input" not in options:
-        options["stdin"] = subprocess.DEVNULL
+        options.setdefault("stdin", subprocess.DEVNULL)
     options.setdefault("stdout", subprocess.PIPE)
     return subprocess.run([HUNCH, *map(str, args)], stderr=subprocess.PIPE, encoding="utf-8", timeout=900, **options)
 
@@ -60,6 +60,16 @@ def private_cache(tmp_path_factory):
     os.environ["HUNCH_DEVICE"] = "cpu"  # most tests compare bits
 
 
+@pytest.fixture
+def home(tmp_path):
+    """A folder, and an environment in which every cache and every other program's models are under it."""
+    folder = tmp_path / "home"
+    folder.mkdir()
+    hidden = ("HF_", "XDG_", "HUNCH_CACHE", "LLAMA_")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
+    return folder, env | {"HOME": str(folder), "OLLAMA_MODELS": str(folder / ".ollama/models"), "HF_HUB_OFFLINE": "1"}
+
+
 @pytest.fixture(scope="session")
 def smol():
     return real_model("135M")
@@ -75,7 +85,7 @@ def tiny(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def smol_server(smol):
-    with serve(smol, "-c", 2048) as server:
+    with serve(smol, "-c", 2048, "--no-models-autoload") as server:
         yield server
         assert server.stop() == 0, server.log()
 

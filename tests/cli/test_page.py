@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from conftest import HUNCH, ROOT
+from conftest import HUNCH, ROOT, serve
 from playwright.sync_api import expect, sync_playwright
 from servers import ScriptedServer, wait_until
 
@@ -442,6 +442,17 @@ def test_errors_name_their_cause(page, server):
     server.script("again and again", loops=True)
     button(page, "Try again").click()
     expect(last_reply(page)).to_contain_text("begun to repeat itself")
+
+
+def test_the_picker_chooses_the_model_and_is_remembered(browser, tiny, home, tmp_path):
+    (tmp_path / "<i>other.gguf").write_bytes(tiny.read_bytes())
+    with serve(tiny, "--models-dir", tmp_path, "-n", 3, env=home[1]) as server, visit(browser, server) as page:
+        expect(page.get_by_label("Model").locator("option")).to_have_text(["tiny.gguf", "<i>other"])
+        page.get_by_label("Model").select_option("<i>other")
+        page.reload()
+        expect(page.get_by_label("Model")).to_have_value("<i>other")
+        send(page, "Hello")
+        wait_until(lambda: "model=<i>other" in server.log())
 
 
 def test_it_waits_for_the_model_and_notices_a_server_that_has_gone(browser, tiny):

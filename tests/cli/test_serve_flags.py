@@ -57,7 +57,7 @@ def test_all_flags_that_are_not_refused_start_a_server_together(tiny, tmp_path, 
     flags = [(name, count) for name, count in FLAGS if name not in HELP]
     refusal = failure(*[word for name, count in flags for word in (name, *["7"] * count)])
     refused = set(re.findall(r"(?:: |\), )(-\S+) \(", refusal))
-    assert {"--lora", "--ssl-key-file", "--rope-scale", "--mirostat", "--mmproj"} <= refused
+    assert {"--control-vector", "--ssl-key-file", "--rope-scale", "--mirostat", "--mmproj"} <= refused
 
     (tmp_path / "text").write_text("secret")
     values = {
@@ -70,6 +70,7 @@ def test_all_flags_that_are_not_refused_start_a_server_together(tiny, tmp_path, 
         "-ctk -ctv --cache-type-k --cache-type-v": "f16",
         "--api-key-file --chat-template-file": tmp_path / "text",
         "--draft-tables": tmp_path / "tables",
+        "--cache-dir --models-dir": tmp_path,
         "--chat-template-kwargs": "{}",
         "--cors-origin --cors-origins": "https://example.com",
         "-rea --reasoning --drafters": "auto",
@@ -85,7 +86,7 @@ def test_all_flags_that_are_not_refused_start_a_server_together(tiny, tmp_path, 
     words = [
         word
         for name, count in flags
-        if name not in refused | {"--version", *PLAIN_TREE} and not downloads.match(name)
+        if name not in refused | {"--version", "--lora", "--lora-scaled", *PLAIN_TREE} and not downloads.match(name)
         for word in (name, *[value_of.get(name, 7)] * count)
     ]
     with serve(tiny, *words) as server:
@@ -146,7 +147,7 @@ def test_a_flag_that_would_change_answers_passes_only_with_a_neutral_value(flag,
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ("--lora-scaled a.gguf -0.5 --ssl-key-file k", "merge them into the model), --ssl-key-file (hunch speaks"),
+        ("--control-vector-scaled a.gguf -0.5 --ssl-key-file k", "no control vectors), --ssl-key-file (hunch speaks"),
         ("--nonsense", "there is no flag --nonsense"),
         ("-anything", "there is no flag -anything"),
         ("--port", "--port takes a value"),

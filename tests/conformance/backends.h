@@ -31,8 +31,9 @@ inline std::unique_ptr<Backend> open_backend(const std::string& name, CacheTypes
                                              int ram_expert_layers = 0) {
   if (name == "reference") return std::make_unique<ReferenceBackend>(types);
   if (name == "cpu") return std::make_unique<CpuBackend>(cpu::kernels_for(best_isa()), 2, types);
-  return ggml_module().open({name, 2, types, ram_expert_layers, /*always_shortlists=*/true,
-                             [](std::string_view line) { std::cout << line << '\n'; }});
+  return ggml_module().open({name, 2, types, ram_expert_layers,
+                             [](std::string_view line) { std::cout << line << '\n'; }, /*spare_bytes=*/0,
+                             /*is_tested=*/true});
 }
 
 // The relative error, as a root mean square, that rounding adds to a vector.

@@ -10,6 +10,10 @@ namespace {
 
 HUNCH_FOR_EACH_BACKEND(Models);
 
+// CUDA and Metal attend only with heads of real models' sizes. For the families' narrow ones, they fall back on the
+// CPU.
+const RandomModel kLlama{.layers = 3, .width = 64, .heads = 1, .kv_heads = 1, .hidden = 64};
+
 // With f32 weights and all experts in use. Random layers can magnify the rounding of narrower types enough to hide a
 // fault, and it could choose other experts. The tests of ops cover both.
 RandomModel smooth(RandomModel model) {
@@ -38,7 +42,7 @@ Agreement agreement_for(const std::string& backend, const Graph& graph) {
 
 std::vector<Family> architectures() {
   std::vector<Family> all = families();
-  all.push_back({"llama", {.layers = 3, .width = 64, .hidden = 64}});
+  all.push_back({"llama", kLlama});
   return all;
 }
 
@@ -64,7 +68,7 @@ TEST_P(Architectures, EqualPlainDecodingUnderRandomOperations) {
 }
 
 TEST_P(Models, TheToleranceNoticesAWrongAncestor) {
-  const OpenModel model(smooth({.layers = 3, .width = 64, .hidden = 64}));
+  const OpenModel model(smooth(kLlama));
   PlainDecoder plain(model.all_layers());
   const auto backend = open_backend(backend_name);
   const Rows rows = prefill(*backend->compile(model.all_layers()), 0, 0, Path{1, 2, 3, 4, 5, 6});
@@ -75,7 +79,7 @@ TEST_P(Models, TheToleranceNoticesAWrongAncestor) {
 }
 
 TEST_P(Models, LayersSplitBetweenItAndTheCpu) {
-  const OpenModel model(smooth({.layers = 3, .width = 64, .hidden = 64}));
+  const OpenModel model(smooth(kLlama));
   PlainDecoder plain(model.all_layers());
   const auto first = open_backend(backend_name), second = open_backend("cpu");
   std::vector<std::unique_ptr<Stage>> stages;
@@ -88,7 +92,7 @@ TEST_P(Models, LayersSplitBetweenItAndTheCpu) {
 
 // On a device, the cache grows several times here, and the late sequence's rows are then moved to the front.
 TEST_P(Models, IdleSequencesSurviveWhileABusyOneTakesTheirPlace) {
-  const OpenModel model(smooth({.layers = 1, .width = 32, .heads = 2, .kv_heads = 2, .hidden = 32}));
+  const OpenModel model(smooth({.layers = 1, .width = 64, .heads = 1, .kv_heads = 1, .hidden = 32}));
   PlainDecoder plain(model.all_layers());
   const Agreement agree = agreement_for(backend_name, model.all_layers());
   const auto backend = open_backend(backend_name);
@@ -107,8 +111,34 @@ TEST_P(Models, IdleSequencesSurviveWhileABusyOneTakesTheirPlace) {
   };
   for (int pass = 0; pass < 70; ++pass) ASSERT_TRUE(continues(12)) << pass;
   for (const SequenceId id : {0, 3, 11}) EXPECT_TRUE(continues(id)) << id;
-  for (SequenceId id = 0; id <= 12; ++id) stage->release(id);
+  for (SequenceId id = 0; id < 11; ++id) stage->release(id);
+  for (const SequenceId id : {11, 12}) EXPECT_TRUE(continues(id)) << "after the cache has shrunk: " << id;
+  for (const SequenceId id : {11, 12}) stage->release(id);
   EXPECT_EQ(stage->cache_use().bytes, 0);
+}
+
+TEST_P(Models, ASavedSequenceGoesOnInAnotherStage) {
+  for (const char* name : {"qwen3", "gemma3", "qwen35"}) {
+    const OpenModel model(smooth(family(name)));
+    const Graph graph = model->layers(0, 3);
+    const auto backend = open_backend(backend_name);
+    const auto saved = backend->compile(graph), restored = backend->compile(graph);
+    if (saved->saved_format().empty()) GTEST_SKIP() << "it cannot save";
+    const Path text = random_tokens(random, 151);
+    prefill(*saved, 0, 0, std::span(text).first(147));
+    extend(*saved, {0, chain(147, 3), 0}, {.tokens = {text.begin() + 147, text.end() - 1}});
+    saved->commit(0, 149);
+    prefill(*restored, 9, 0, Path(70, 1));
+    for (const Stretch stretch : {Stretch{0, 64}, {64, 128}, {128, 150, true}}) {
+      const std::string bytes = saved->save(0, stretch);
+      EXPECT_THAT([&] { restored->restore(4, stretch, bytes.substr(1)); },
+                  FailsWith(stretch.first > 0 ? "cannot follow" : "saved"));
+      restored->restore(5, stretch, bytes);
+    }
+    EXPECT_TRUE(agreement_for(backend_name, graph)(prefill(*restored, 5, 150, std::span(text).last(1)).data,
+                                                   PlainDecoder(graph).row_after(text)))
+        << name;
+  }
 }
 
 // Runs a graph on two sequences, each a certain chain and then a block that wants output.

@@ -40,6 +40,57 @@ std::vector<Phase> phases(const Scheduler& scheduler) {
   return all;
 }
 
+TEST(Fairness, AnotherTenantStartsInTheFirstPlaceThatAFloodFrees) {
+  for (const int slots : {1, 4}) {
+    Scheduler scheduler = scheduler_of({.context = 999, .slots = slots});
+    for (int index = 0; index < 60; ++index) scheduler.submit(ask(std::to_string(index), 5 + index % 7, "flood"));
+    for (int round = 0; round < 3; ++round) {
+      scheduler.step();
+      const SequenceId id = scheduler.submit(ask("hello", 3, "other"));
+      const auto waits = [&] { return scheduler.status().requests.back().phase == Phase::waiting; };
+      const auto is_full = [&] {
+        return std::ranges::count(phases(scheduler), Phase::waiting) + slots == phases(scheduler).size();
+      };
+      while (is_full()) scheduler.step();
+      scheduler.step();
+      EXPECT_FALSE(waits()) << slots << " slots, round " << round;
+      while (!scheduler.take_reply(id)) scheduler.step();
+    }
+  }
+}
+
+TEST(Fairness, TenantsShareTheSlotsAndThePromptsRowsEqually) {
+  Scheduler scheduler = scheduler_of({.context = 9999, .prefill_rows = 60, .slots = 6});
+  for (const char* tenant : {"a", "b"}) {
+    for (int index = 0; index < 20; ++index)
+      scheduler.submit(ask(std::string(tenant[0] == 'a' ? 300 : 3000, static_cast<char>('A' + index)), 400, tenant));
+  }
+  for (int step = 0; step < 21; ++step) scheduler.step();
+  std::map<std::string, std::pair<int, int>> shares;
+  for (const RequestStatus& request : scheduler.status().requests) {
+    shares[request.tenant].first += request.phase != Phase::waiting ? 1 : 0;
+    shares[request.tenant].second += request.cached_tokens;
+  }
+  EXPECT_EQ(shares["a"].first, 3);
+  EXPECT_EQ(shares["b"].first, 3);
+  EXPECT_EQ(shares["b"].second, 20 * 30);
+}
+
+TEST(Memory, AHeldEngineFreesItsCachesAndLaterGoesOnWithTheSameText) {
+  Scheduler scheduler = scheduler_of({.context = 999, .prefix_bytes = 999});
+  const std::string expected = generate(scheduler, ask("some text", 30)).text;
+  const SequenceId id = scheduler.submit(ask("some text", 30));
+  for (int step = 0; step < 10; ++step) scheduler.step();
+  scheduler.share_memory(500, /*is_held=*/true);
+  scheduler.step();
+  EXPECT_EQ(scheduler.status().cache_bytes, 0);
+  EXPECT_THAT(phases(scheduler), testing::ElementsAre(Phase::paused));
+  scheduler.share_memory(500, /*is_held=*/false);
+  while (scheduler.step()) {
+  }
+  EXPECT_EQ(scheduler.take_reply(id).value().text, expected);
+}
+
 TEST(Prefixes, AConversationSurvivesSideRequests) {
   Scheduler scheduler = scheduler_of({.context = 999, .prefix_bytes = 999});
   const std::string first(100, 'A');

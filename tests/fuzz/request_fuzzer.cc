@@ -14,9 +14,9 @@ namespace {
 using namespace hunch;
 using namespace hunch::server;
 
-constexpr void (*kRoutes[])(const Visit&) = {chat_completions, completions,  models,     apply_template, responses,
-                                             messages,         count_tokens, completion, infill,         tokenize,
-                                             detokenize,       props,        slots};
+constexpr void (*kRoutes[])(const Visit&) = {chat_completions, completions,  apply_template, responses,
+                                             messages,         count_tokens, completion,     infill,
+                                             tokenize,         detokenize,   props,          slots};
 
 constexpr const char* kTemplateWithTools =
     "{% if tools %}<|im_start|>system\n{{ tools | tojson }}<|im_end|>{% endif %}"

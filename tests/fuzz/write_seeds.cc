@@ -135,7 +135,7 @@ void write_request_seeds(const fs::path& folder) {
       R"("t_max_predict_ms":1,"logit_bias":{"1":-100},"content":"text","with_pieces":true,"tokens":[1,257]})",
   };
   for (size_t body = 0; body < std::size(bodies); ++body) {
-    for (char route = 0; route < 13; ++route)
+    for (char route = 0; route < 12; ++route)
       save(folder / fmt::format("seed-{}-{:d}", body, route), std::string{route, '\0'} + bodies[body]);
   }
 }

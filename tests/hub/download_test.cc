@@ -76,6 +76,65 @@ class Download : public HubFixture {
   const fs::path repo = options.hub_cache / "models--owner--repo";
 };
 
+TEST_F(Download, IsRefusedBeforeItStartsIfTheDiskIsTooSmall) {
+  const std::string size = std::to_string(hub.files.at(kWeights).size());
+  on("/tree/", [&](Reply& reply) {
+    for (size_t at = 0; (at = reply.body.find(size)) != std::string::npos;)
+      reply.body.replace(at, size.size(), "4000000000000");
+  });
+  EXPECT_THAT([&] { resolve_model(kRepo, options); }, FailsWith("the download of owner/repo needs 4000001 MB"));
+  EXPECT_THAT(weight_ranges(), IsEmpty());
+}
+
+TEST_F(Download, IsListedAsOurOwnAndRemovedWithItsConvertedCopy) {
+  cache_like_python({"config.json"});
+  const fs::path converted = resolve_model(kRepo, options);
+  const std::vector<StoredModel> listed = list_models(options);
+  ASSERT_EQ(listed.size(), 1);
+  EXPECT_EQ(listed[0].name, kRepo);
+  EXPECT_EQ(listed[0].gguf_file, converted);
+  EXPECT_GT(listed[0].bytes(), file_size(converted) + hub.files.at(kWeights).size());
+  std::vector<fs::path> foreign;
+  for (const StoredModel::File& file : listed[0].files) {
+    if (!file.is_own) foreign.push_back(file.path);
+  }
+  EXPECT_THAT(foreign, ElementsAre(snapshot() / "config.json", blob("config.json")));
+
+  remove_model(listed[0], options);
+  EXPECT_THAT(list_models(options), IsEmpty());
+  EXPECT_FALSE(exists(repo));
+  EXPECT_TRUE(fs::is_empty(converted.parent_path()));
+}
+
+TEST_F(Download, OneGgufFileOfSeveralIsRemovedAlone) {
+  serve_ggufs({"m-Q4_0.gguf", "m-Q8_0-00001-of-00002.gguf", "m-Q8_0-00002-of-00002.gguf"});
+  for (const char* name : {"owner/repo:q4_0", "owner/repo:q8_0"}) resolve_model(name, options);
+  ASSERT_THAT(list_models(options), ElementsAre(testing::Field(&StoredModel::name, "owner/repo:Q4_0"),
+                                                testing::Field(&StoredModel::name, "owner/repo:Q8_0")));
+  remove_model(list_models(options)[1], options);
+  EXPECT_FALSE(exists(blob("m-Q8_0-00002-of-00002.gguf")));
+  options.offline = true;
+  EXPECT_EQ(contents(resolve_model("owner/repo:Q4_0", options)), "m-Q4_0.gguf");
+}
+
+TEST_F(Download, UpdatesACachedModelOnlyWhenAskedTo) {
+  serve_ggufs({"m-Q4_0.gguf"});
+  resolve_model("owner/repo:Q4_0", options);
+  hub.files["m-Q4_0.gguf"] = "newer";
+  hub.commit = std::string(40, 'b');
+  EXPECT_EQ(contents(resolve_model("owner/repo:Q4_0", options)), "m-Q4_0.gguf");
+  options.updates = true;
+  EXPECT_EQ(contents(resolve_model("owner/repo:Q4_0", options)), "newer");
+}
+
+TEST_F(Download, AnAdaptersOwnFilesAreFetchedAndChecked) {
+  hub.files = {{"adapter_config.json", R"({"peft_type": "PREFIX_TUNING"})"},
+               {"adapter_model.safetensors", "x"},
+               {"README.md", ""}};
+  EXPECT_THAT([&] { resolve_model(kRepo, options); }, FailsWith("owner/repo is a PREFIX_TUNING adapter"));
+  EXPECT_THAT(fetched_files(), ElementsAre("adapter_config.json", "adapter_model.safetensors"));
+}
+
 TEST_F(Download, FetchesOnlyWhatIsNeededIntoTheStandardLayout) {
   hub.files["pytorch_model.bin"] = hub.files["onnx/config.json"] = hub.files["tiny-Q8_0.gguf"] = "unneeded";
   options.endpoint += '/';

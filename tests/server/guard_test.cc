@@ -18,7 +18,7 @@ using HeaderMap = decltype(HttpRequest::headers);
 // "200", or the status and the message.
 std::string verdict(const Guard& guard, const HeaderMap& headers) try {
   guard.check_site({.headers = headers});
-  guard.tenant({.headers = headers});
+  guard.caller({.headers = headers});
   return "200";
 } catch (const Refusal& refusal) {
   return std::to_string(refusal.status()) + " " + refusal.what();
@@ -65,8 +65,8 @@ TEST(Guard, TakesAKeyFromEitherHeader) {
 }
 
 TEST(Guard, ATenantBelongsToItsKeyAndDoesNotShowIt) {
-  const auto tenant = [](const std::vector<std::string>& keys, const std::string& key) {
-    return Guard({.api_keys = keys}, true).tenant({.headers = {{"x-api-key", key}}});
+  const auto tenant = [](const std::vector<ApiKey>& keys, const std::string& key) {
+    return Guard({.api_keys = keys}, true).caller({.headers = {{"x-api-key", key}}}).tenant;
   };
   EXPECT_EQ(tenant({"key-x", "key-y"}, "key-y"), tenant({"key-y"}, "key-y"));
   EXPECT_NE(tenant({"key-x", "key-y"}, "key-y"), tenant({"key-x", "key-y"}, "key-x"));

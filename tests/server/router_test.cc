@@ -5,6 +5,7 @@
 #include "raw_client.h"
 #include "server/server.h"
 #include "support/files.h"
+#include "support/one_model.h"
 #include "support/random_model.h"
 #include "support/scripted_generator.h"
 
@@ -40,7 +41,7 @@ class Router : public testing::Test {
   }
   void start(ServerOptions options = {}) {
     listen(std::move(options));
-    server->serve(served);
+    server->serve(catalog);
   }
   void TearDown() override {
     server.reset();
@@ -56,6 +57,7 @@ class Router : public testing::Test {
   const Model model = tiny_model();
   test::ScriptedGenerator generator{Tokenizer(model), 1024, test::ScriptedGenerator::Playing::on_threads};
   const Served served{model, Tokenizer(model), ChatFormat(model), generator, {.name = "tiny"}};
+  OneModel catalog{served};
   std::optional<Server> server;
   int port = 0;
 
@@ -73,7 +75,7 @@ TEST_F(Router, IsUnavailableUntilItHasAModel) {
     EXPECT_TRUE(response.has("Retry-After: 1"));
   }
   EXPECT_EQ(ask(get("/")).status, 200);
-  server->serve(served);
+  server->serve(catalog);
   EXPECT_EQ(ask(get("/health")).body, R"({"status":"ok"})");
 }
 
@@ -199,9 +201,12 @@ TEST_F(Router, LogsOneHarmlessLineForEachRequest) {
   generator.set_script({.hold_at = 0});
   RawClient(port).send(post("/v1/completions", kPrompt, "x-api-key: secret\r\n"));
   ASSERT_TRUE(eventually([&] { return lines().size() >= 3; }));
-  EXPECT_THAT(lines(), testing::ElementsAre(MatchesRegex("127.0.0.1 POST /completion 200 [0-9]+ ms"),
-                                            MatchesRegex("127.0.0.1 GET /%C2%9B2J 401 [0-9]+ ms"),
-                                            MatchesRegex("127.0.0.1 POST /v1/completions - [0-9]+ ms, cut off")));
+  EXPECT_THAT(lines(),
+              testing::ElementsAre(
+                  MatchesRegex("127.0.0.1 POST /completion 200 [0-9]+ ms key=#1 model=tiny prompt=[0-9]+ cached=0 "
+                               "reply=[0-9]+ drafted=0 accepted=0 wait_ms=[0-9]+ prompt_ms=[0-9]+ reply_ms=[0-9]+"),
+                  MatchesRegex("127.0.0.1 GET /%C2%9B2J 401 [0-9]+ ms"),
+                  MatchesRegex("127.0.0.1 POST /v1/completions - [0-9]+ ms, cut off key=#1.*")));
 }
 
 }  // namespace

@@ -56,6 +56,7 @@ class ServiceTest : public testing::Test {
 
   static auto refuses(const char* part) { return testing::ThrowsMessage<Refusal>(testing::HasSubstr(part)); }
 
+  Commons commons_;
   test::TempDir folder_;
   Model model_{(test::RandomModel{.width = 64, .hidden = 96}.write(folder_ / "m"), folder_ / "m")};
   Engine engine_{model_, {.threads = 2, .context = 512, .slots = 3, .prefix_cache_bytes = 1 << 20}};
@@ -65,7 +66,7 @@ TEST_F(ServiceTest, ConcurrentClientsGetTheirSoloReplies) {
   constexpr int kClients = 8;
   constexpr int kEach = 4;
   std::vector<std::string> texts(size_t{kClients} * kEach);
-  auto service = start_service(engine_, 3);
+  auto service = start_service(engine_, 3, commons_);
   std::vector<std::jthread> clients;
   clients.reserve(kClients);
   for (int client = 0; client < kClients; ++client) {
@@ -73,7 +74,7 @@ TEST_F(ServiceTest, ConcurrentClientsGetTheirSoloReplies) {
       for (int index = client * kEach; index < (client + 1) * kEach; ++index) {
         submit(*service, request(index + 100, 300))->leaves = true;
         const auto recorder = submit(*service, request(index, 24));
-        EXPECT_THAT(service->metrics(), testing::HasSubstr("\nhunch:ngram_used "));
+        EXPECT_THAT(commons_.metrics.text(), testing::HasSubstr("\nhunch:ngram_used "));
         texts[index] = recorder->reply().text;
         EXPECT_EQ(recorder->text, texts[index]);
       }
@@ -87,7 +88,7 @@ TEST_F(ServiceTest, ConcurrentClientsGetTheirSoloReplies) {
 }
 
 TEST_F(ServiceTest, AListenerThatThrowsFailsAlone) {
-  const auto service = start_service(engine_, 3);
+  const auto service = start_service(engine_, 3, commons_);
   const auto good = submit(*service, request(1, 40));
   const auto bad = submit(*service, request(2, 40), [] { throw Refusal(400, "my own fault"); });
   EXPECT_THAT([&] { bad->reply(); }, refuses("my own fault"));
@@ -95,7 +96,7 @@ TEST_F(ServiceTest, AListenerThatThrowsFailsAlone) {
 }
 
 TEST_F(ServiceTest, RefusesALongPromptAndAFullQueueAndFailsTheRestAtItsEnd) {
-  auto service = start_service(engine_, 3);
+  auto service = start_service(engine_, 3, commons_);
   EXPECT_THAT([&] { submit(*service, {.prompt = std::vector<Token>(512, 'a')}); },
               refuses("exceeds the available context size of 512"));
 
@@ -104,19 +105,23 @@ TEST_F(ServiceTest, RefusesALongPromptAndAFullQueueAndFailsTheRestAtItsEnd) {
   std::shared_ptr<Recorder> last;
   for (int index = 0; index < 3 + kMaxQueued; ++index) last = submit(*service, request(index, 300), hold);
   EXPECT_THAT([&] { submit(*service, request(0, 1)); }, refuses("259 requests already"));
+  Request other = request(0, 1);
+  other.tenant = "another key";
+  EXPECT_NO_THROW(submit(*service, other));
   release.set_value();
   service.reset();
   EXPECT_THAT([&] { last->reply(); }, refuses("shutting down"));
 }
 
 TEST_F(ServiceTest, ARequestForNoTokensWarmsTheCache) {
-  const auto service = start_service(engine_, 3);
+  const auto service = start_service(engine_, 3, commons_);
   const Reply warming = submit(*service, request(0, 0))->reply();
   EXPECT_EQ(warming.timings.predicted_n, 0);
   EXPECT_EQ(warming.finish_reason, FinishReason::length);
   EXPECT_EQ(submit(*service, request(0, 2))->reply().timings.cache_n, 19);
-  EXPECT_THAT(service->metrics(), testing::AllOf(testing::HasSubstr("\nllamacpp:tokens_predicted_total 2\n"),
-                                                 testing::HasSubstr("\nllamacpp:prompt_tokens_cached_total 19\n")));
+  EXPECT_THAT(commons_.metrics.text(),
+              testing::AllOf(testing::HasSubstr("\nllamacpp:tokens_predicted_total 2\n"),
+                             testing::HasSubstr("\nllamacpp:prompt_tokens_cached_total 19\n")));
 }
 
 }  // namespace

@@ -87,7 +87,6 @@ class ScriptedGenerator final : public server::Generator {
 
   int context() const override { return context_; }
   EngineStatus status() const override { return {}; }
-  std::string metrics() const override { return "# TYPE scripted gauge\nscripted 1\n"; }
 
  private:
   void play(const Script& script, Seen& seen, server::Listener& listener) {

@@ -5,6 +5,7 @@
 
 #include "server/fields.h"
 #include "server/server.h"
+#include "support/one_model.h"
 #include "support/scripted_generator.h"
 
 namespace {
@@ -83,10 +84,12 @@ void serve(const char* path, const Field& options) {
                                .max_tokens = options["max_tokens"].count(),
                                .template_kwargs_json = options["template_kwargs"].string().value_or(""),
                                .reasoning = options["reasoning"].boolean()}};
+  const std::vector<std::string> keys = strings(options["api_keys"]);
+  server::OneModel catalog(served);
   server::Server server({.port = 0,
-                         .api_keys = strings(options["api_keys"]),
+                         .api_keys = {keys.begin(), keys.end()},
                          .ping_interval = std::chrono::milliseconds(options["ping_ms"].count().value_or(50))});
-  server.serve(served);
+  server.serve(catalog);
   std::cout << server.url() << std::endl;
 
   for (std::string line; std::getline(std::cin, line);) {

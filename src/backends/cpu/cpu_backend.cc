@@ -1,5 +1,7 @@
 #include "backends/cpu/cpu_backend.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "backends/cpu/plan.h"
@@ -22,8 +24,16 @@ class CpuStage final : public LocalStage {
         cache_(this->graph(), cache_types) {}
 
   CacheUse cache_use(Selection sequences) const override { return cache_.use(sequences); }
+  std::string saved_format() const override { return fmt::format("cpu, contract {}, layout 1", contract::kVersion); }
 
  private:
+  void write_stretch(SequenceId sequence, Stretch stretch, std::string& bytes) const override {
+    cache_.save(sequence, stretch, bytes);
+  }
+  void read_stretch(SequenceId sequence, Stretch stretch, std::string_view& bytes) override {
+    cache_.restore(sequence, stretch, bytes);
+  }
+
   Values run(std::span<const Placement> rows, Values input) override {
     Pass pass{.graph = graph(),
               .shapes = plan_.shapes,

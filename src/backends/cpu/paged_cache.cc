@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "backends/cpu/work_queue.h"
+#include "base/bytes.h"
 
 namespace hunch::cpu {
 
@@ -119,6 +120,37 @@ void PagedCache::assign(SequenceId from, SequenceId to, int length) {
 void PagedCache::slide(SequenceId sequence, int length) {
   Pages& pages = sequences_[sequence].committed;
   for (int page = (length + 1 - window_) / kPagePositions - 1; page >= 0 && pages[page]; --page) pages[page].reset();
+}
+
+int PagedCache::first_page_of(Stretch stretch) const {
+  return (window_ > 0 ? std::max(stretch.end + 1 - window_, 0) : stretch.first) / kPagePositions;
+}
+
+void PagedCache::save(SequenceId sequence, Stretch stretch, std::string& bytes) const {
+  const Pages& pages = sequences_.at(sequence).committed;
+  for (int index = first_page_of(stretch); page_bytes_ > 0 && index * kPagePositions < stretch.end; ++index) {
+    const int filled = stretch.end - index * kPagePositions;
+    if (filled >= kPagePositions) {
+      bytes.append(pages[index]->data<char>(), page_bytes_);
+      continue;
+    }
+    // The rest of a page may hold what another sequence left there.
+    const SequencePages copy{.committed = {std::make_shared<Buffer>(page_bytes_)}, .provisional = {pages[index]}};
+    for (const HeadLayout& head : heads_) {
+      for (int position = 0; position < filled; ++position) {
+        copy_entry(head.keys, copy, position, position);
+        copy_entry(head.values, copy, position, position);
+      }
+    }
+    bytes.append(copy.committed[0]->data<char>(), page_bytes_);
+  }
+}
+
+void PagedCache::restore(SequenceId sequence, Stretch stretch, std::string_view& bytes) {
+  Pages& pages = sequences_[sequence].committed;
+  pages.resize(first_page_of(stretch));
+  while (std::ssize(pages) * kPagePositions < stretch.end)
+    std::ranges::copy(take_bytes(bytes, page_bytes_), pages.emplace_back(new_page())->data<char>());
 }
 
 size_t PagedCache::sequences(Selection selection) const {

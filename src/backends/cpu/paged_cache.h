@@ -15,7 +15,7 @@
 namespace hunch::cpu {
 
 inline constexpr int kPagePositions = 64;
-static_assert(contract::kKeyChunk % kPagePositions == 0);
+static_assert(contract::kKeyChunk % kPagePositions == 0 && kPagePositions == Stretch::kPage);
 
 // A page holds 64 positions of every layer. Sequences share pages, and copy one before they write to it. A page that
 // has slid out of the window is null.
@@ -86,6 +86,9 @@ class PagedCache {
   void forget(SequenceId sequence) { sequences_.erase(sequence); }
   // Gives up the pages that no position from `length` on can reach.
   void slide(SequenceId sequence, int length);
+  // The stretch's page, or for sliding layers all that are within reach of its end.
+  void save(SequenceId sequence, Stretch stretch, std::string& bytes) const;
+  void restore(SequenceId sequence, Stretch stretch, std::string_view& bytes);
   size_t pages(Selection selection) const;
   size_t sequences(Selection selection) const;
   int window() const { return window_; }
@@ -94,6 +97,7 @@ class PagedCache {
 
  private:
   std::shared_ptr<Buffer> new_page();
+  int first_page_of(Stretch stretch) const;
   Pages take_idle_provisional();
   void make_writable(Pages& pages, int index);
 

@@ -34,6 +34,18 @@ void StageCache::forget(SequenceId sequence) {
   states_.forget(sequence);
 }
 
+void StageCache::save(SequenceId sequence, Stretch stretch, std::string& bytes) const {
+  full_.save(sequence, stretch, bytes);
+  if (stretch.is_last && has_windows()) sliding_.save(sequence, stretch, bytes);
+  if (stretch.is_last && !states_.is_empty()) states_.save(sequence, bytes);
+}
+
+void StageCache::restore(SequenceId sequence, Stretch stretch, std::string_view& bytes) {
+  full_.restore(sequence, stretch, bytes);
+  if (stretch.is_last && has_windows()) sliding_.restore(sequence, stretch, bytes);
+  if (stretch.is_last && !states_.is_empty()) states_.restore(sequence, bytes);
+}
+
 CacheUse StageCache::use(Selection sequences) const {
   constexpr int kBesideWindow = 4;  // pages: one that it reaches into, a chunk of a prompt, and the drafts
   const size_t pages = full_.pages(sequences);

@@ -34,6 +34,8 @@ class StageCache {
   void promote(SequenceId sequence, std::span<const int> slots, int position, const Kernels& kernels, ThreadPool& pool);
   void assign(SequenceId from, SequenceId to, int length);
   void forget(SequenceId sequence);
+  void save(SequenceId sequence, Stretch stretch, std::string& bytes) const;
+  void restore(SequenceId sequence, Stretch stretch, std::string_view& bytes);
   CacheUse use(Selection sequences = {}) const;
 
  private:

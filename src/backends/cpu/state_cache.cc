@@ -5,6 +5,7 @@
 
 #include "backends/cpu/work_queue.h"
 #include "base/arithmetic.h"
+#include "base/bytes.h"
 
 namespace hunch::cpu {
 
@@ -101,6 +102,16 @@ void StateCache::promote(SequenceId sequence, std::span<const int> slots, int po
 void StateCache::assign(SequenceId from, SequenceId to, int length) {
   std::shared_ptr<Buffer> kept = length > 0 ? sequences_[from].committed : nullptr;
   sequences_[to] = {std::move(kept), {}};
+}
+
+void StateCache::save(SequenceId sequence, std::string& bytes) const {
+  bytes.append(sequences_.at(sequence).committed->data<char>(), state_bytes_);
+}
+
+void StateCache::restore(SequenceId sequence, std::string_view& bytes) {
+  SequenceState& state = sequences_[sequence];
+  make_writable(state);
+  std::ranges::copy(take_bytes(bytes, state_bytes_), state.committed->data<char>());
 }
 
 size_t StateCache::bytes(Selection selection) const {

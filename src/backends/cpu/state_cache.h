@@ -66,6 +66,8 @@ class StateCache {
   void promote(SequenceId sequence, std::span<const int> slots, int position, const Kernels& kernels, ThreadPool& pool);
   void assign(SequenceId from, SequenceId to, int length);
   void forget(SequenceId sequence) { sequences_.erase(sequence); }
+  void save(SequenceId sequence, std::string& bytes) const;
+  void restore(SequenceId sequence, std::string_view& bytes);
   size_t bytes(Selection selection) const;
   // Of a state with one block of records.
   size_t bytes_a_sequence() const { return state_bytes_ + block_bytes_; }

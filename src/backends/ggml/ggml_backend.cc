@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <list>
 #include <set>
@@ -12,6 +14,7 @@ namespace {
 constexpr int kPagePositions = 64;
 // Graphs are kept for so many shapes of a pass, and beside the latest they may hold so much working memory.
 constexpr size_t kMaxPrograms = 24;
+constexpr size_t kMaxRemembered = 512;
 constexpr size_t kMaxIdleWorkingBytes = 192 << 20;
 
 class GgmlStage final : public LocalStage {
@@ -27,6 +30,11 @@ class GgmlStage final : public LocalStage {
 
   bool is_exact() const override { return false; }
 
+  std::string saved_format() const override {
+    return fmt::format("ggml {} {} layout 1, {} and {} caches", ggml_version(), processors_.setup().name,
+                       graph().caches().size(), graph().states().size());
+  }
+
   CacheUse cache_use(Selection sequences) const override {
     const KeyCache &full = storage_.full, &sliding = storage_.sliding;
     constexpr int kBesideWindow = 12;  // pages: a chunk of a prompt, and the drafts
@@ -35,7 +43,7 @@ class GgmlStage final : public LocalStage {
                      storage_.states.bytes(sequences),
             .page_bytes = kPagePositions * full.pool().row_bytes(),
             .page_positions = kPagePositions,
-            .fresh_pages = storage_.generation() + sizes_seen_.size(),
+            .fresh_pages = storage_.generation() + first_builds_,
             .sliding_page_bytes = kPagePositions * sliding.pool().row_bytes(),
             .sliding_pages = static_cast<size_t>(ceil_div(sliding.window(), kPagePositions) + kBesideWindow),
             .state_bytes = storage_.states.bytes_a_sequence(),
@@ -55,9 +63,11 @@ class GgmlStage final : public LocalStage {
 
   Values run(std::span<const Placement> rows, Values input) override {
     if (rows.empty()) return read_outputs(nullptr, rows);
-    if (processors_.is_cpu() && !processors_.setup().always_shortlists) input.shortlist = 0;
+    if (processors_.is_cpu() && !processors_.setup().is_tested) input.shortlist = 0;
+    storage_.full.trim();
+    storage_.sliding.trim();
+    storage_.states.trim();
     const Feeds feeds = prepare_pass(graph(), storage_, rows, std::move(input));
-    sizes_seen_.insert(padded_rows(static_cast<int>(rows.size())));
     Program& program = program_for(feeds);
     try {
       program.run(feeds);
@@ -89,6 +99,8 @@ class GgmlStage final : public LocalStage {
       programs_.splice(programs_.begin(), programs_, known);
       return *programs_.front();
     }
+    if (shapes_built_.size() == kMaxRemembered) shapes_built_.clear();
+    first_builds_ += shapes_built_.insert(shape).second ? 1 : 0;
     size_t count = 0, bytes = 0;
     programs_.remove_if([&](const auto& program) {
       const bool stays = ++count < kMaxPrograms && bytes + program->working_bytes() <= kMaxIdleWorkingBytes;
@@ -141,11 +153,25 @@ class GgmlStage final : public LocalStage {
     storage_.states.forget(sequence);
   }
 
+  void write_stretch(SequenceId sequence, Stretch stretch, std::string& bytes) const override {
+    storage_.full.save(sequence, stretch, bytes);
+    if (!storage_.sliding.is_empty()) storage_.sliding.save(sequence, stretch, bytes);
+    storage_.states.save(sequence, stretch, bytes);
+  }
+
+  void read_stretch(SequenceId sequence, Stretch stretch, std::string_view& bytes) override {
+    storage_.full.restore(sequence, stretch, bytes);
+    if (!storage_.sliding.is_empty()) storage_.sliding.restore(sequence, stretch, bytes);
+    storage_.states.restore(sequence, stretch, bytes);
+  }
+
   Processors& processors_;
   Storage storage_;
   std::list<std::unique_ptr<Program>> programs_;  // the latest first
   size_t generation_ = 0;                         // of the storage that they read
-  std::set<int> sizes_seen_;                      // a device may compile kernels for the first pass of a size
+  // A shape's first pass is slow, and says nothing of later ones. Having to build it again is a cost like any other.
+  std::set<std::map<std::string, Extents>> shapes_built_;
+  size_t first_builds_ = 0;
 };
 
 class GgmlBackend final : public LocalBackend {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 
 #include "base/error.h"
 
@@ -116,20 +115,18 @@ void KeyCache::gather_busy_rows() {
       pairs.emplace_back(low, high++);
     }
     for (const auto& [low, high] : pairs) std::vector<bool>::swap(is_busy[low], is_busy[high]);
-    move_rows(pairs);
+    renumber(pool_.swap(pairs));
   };
   exchange([&](int row) { return !is_busy[row]; }, [&](int row) -> bool { return is_busy[row]; });
   exchange([&](int row) { return !is_busy[row] && pool_.holders(row) > 0; },
            [&](int row) { return pool_.holders(row) == 0; });
 }
 
-void KeyCache::move_rows(const std::vector<std::pair<int, int>>& pairs) {
-  pool_.swap(pairs);
-  std::vector<int> moved(pool_.capacity());
-  std::iota(moved.begin(), moved.end(), 0);
-  for (const auto& [a, b] : pairs) std::swap(moved[a], moved[b]);
+void KeyCache::renumber(const std::vector<int>& moved) {
   for (auto& [id, sequence] : sequences_) Sequence::visit_rows(sequence, [&](int& row) { row = moved[row]; });
 }
+
+void KeyCache::trim() { pool_.trim(std::bind_front(&KeyCache::renumber, this)); }
 
 void KeyCache::add_mask(Feeds& feeds, const std::string& name, std::span<const Placement> rows,
                         std::span<const int> asking, Reach reach) const {
@@ -190,6 +187,23 @@ void KeyCache::assign(SequenceId from, SequenceId to, int length) {
 void KeyCache::forget(SequenceId id) {
   if (const auto entry = sequences_.extract(id))
     Sequence::visit_rows(entry.mapped(), [&](int row) { pool_.release(row); });
+}
+
+void KeyCache::save(SequenceId id, Stretch stretch, std::string& bytes) const {
+  if (window_ > 0 && !stretch.is_last) return;
+  const std::deque<int>& rows = sequences_.at(id).committed;
+  pool_.read(window_ > 0 ? std::vector(rows.begin(), rows.end())
+                         : std::vector(rows.begin() + stretch.first, rows.begin() + stretch.end),
+             bytes);
+}
+
+void KeyCache::restore(SequenceId id, Stretch stretch, std::string_view& bytes) {
+  if (window_ > 0 && !stretch.is_last) return;
+  Sequence& sequence = sequences_[id];
+  if (window_ > 0) stretch.first = sequence.first = std::max(stretch.end + 1 - window_, 0);
+  std::vector<int> rows(stretch.end - stretch.first);
+  for (int& row : rows) row = sequence.committed.emplace_back(pool_.take());
+  pool_.write(rows, bytes);
 }
 
 size_t KeyCache::rows_held(Selection selection) const {

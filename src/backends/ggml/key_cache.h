@@ -34,6 +34,9 @@ class KeyCache {
   void promote(SequenceId id, std::span<const int> slots);
   void assign(SequenceId from, SequenceId to, int length);
   void forget(SequenceId id);
+  void trim();
+  void save(SequenceId id, Stretch stretch, std::string& bytes) const;
+  void restore(SequenceId id, Stretch stretch, std::string_view& bytes);
 
   size_t rows_held(Selection selection) const;
   size_t sequences(Selection selection) const;
@@ -55,7 +58,7 @@ class KeyCache {
   void drop_slots(Sequence& sequence);
   void slide(Sequence& sequence);
   void gather_busy_rows();
-  void move_rows(const std::vector<std::pair<int, int>>& pairs);
+  void renumber(const std::vector<int>& moved);
 
   RowPool pool_;
   std::map<int, int> columns_;  // by cache

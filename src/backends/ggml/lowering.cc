@@ -156,12 +156,12 @@ class Lowering {
     if (stack.rows < y->ne[0])
       y = ggml_view_3d(c_, y, stack.rows, y->ne[1], y->ne[2], y->nb[1], y->nb[2], stack.first_row * sizeof(float));
     if (stack.factors) {
-      ggml_tensor* factors = numbers(*stack.factors);
+      ggml_tensor* factors = storage_.weights.get(*stack.factors, Role::by_expert);
       y = ggml_mul(c_, y, pick(ggml_repeat_4d(c_, factors, factors->ne[0], chosen->ne[1], 1, 1), chosen));
     } else if (stack.weights.factor != 1) {
       y = ggml_scale(c_, ggml_cont(c_, y), stack.weights.factor);
     }
-    return stack.biases ? ggml_add_id(c_, y, numbers(*stack.biases), chosen) : y;
+    return stack.biases ? ggml_add_id(c_, y, storage_.weights.get(*stack.biases, Role::by_expert), chosen) : y;
   }
 
   ggml_tensor* add(const op::Experts& experts) const {

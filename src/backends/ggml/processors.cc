@@ -1,6 +1,7 @@
 #include "backends/ggml/processors.h"
 
 #include <algorithm>
+#include <cstdio>
 #include <mutex>
 
 #include "base/error.h"
@@ -8,11 +9,19 @@
 namespace hunch::ggml {
 namespace {
 
+thread_local bool has_complained = false;
+
+// Some failures show only here, and ggml may abort right after one.
+void hear(ggml_log_level level, const char* text, void* /*data*/) {
+  if (level != GGML_LOG_LEVEL_ERROR) return;
+  has_complained = true;
+  std::fputs(text, stderr);
+}
+
 void start_ggml() {
   static std::once_flag once;
   std::call_once(once, [] {
-    // Failures also come back as results, from which we make errors of our own. A fatal one prints its own message.
-    ggml_log_set([](ggml_log_level /*level*/, const char* /*text*/, void* /*data*/) {}, nullptr);
+    ggml_log_set(hear, nullptr);
 #ifdef HUNCH_GGML_BACKENDS
     ggml_backend_load_all_from_path(HUNCH_GGML_BACKENDS);
     if (ggml_backend_reg_count() == 0) ggml_backend_load_all();
@@ -129,6 +138,11 @@ ggml_backend_sched_ptr Processors::schedule(ggml_cgraph* graph) {
   ggml_backend_sched_ptr scheduler(ggml_backend_sched_new(backends.data(), memories.data(),
                                                           static_cast<int>(backends.size()),
                                                           (1 + kLeavesANode) * nodes + 64, false, true));
+  for (int index = 0; setup_.is_tested && index < nodes; ++index) {
+    ggml_tensor* node = ggml_graph_node(graph, index);
+    if (node->view_src == nullptr && supports(node))
+      ggml_backend_sched_set_tensor_backend(scheduler.get(), node, backends.front());
+  }
   if (!ggml_backend_sched_alloc_graph(scheduler.get(), graph)) fail_for_memory(setup_.name, "the work of a pass");
   return scheduler;
 }
@@ -138,10 +152,11 @@ size_t Processors::working_bytes(ggml_backend_sched* scheduler) const {
 }
 
 void Processors::compute(ggml_backend_sched* scheduler, ggml_cgraph* graph) const {
+  has_complained = false;
   const ggml_status status = ggml_backend_sched_graph_compute(scheduler, graph);
   if (status == GGML_STATUS_ALLOC_FAILED) fail_for_memory(setup_.name, "the work of a pass");
-  if (status != GGML_STATUS_SUCCESS)
-    fail(ErrorKind::io, "a pass on {} failed: {}", setup_.name, ggml_status_to_string(status));
+  if (status != GGML_STATUS_SUCCESS || has_complained)
+    fail(ErrorKind::io, "a pass on {} failed; ggml gives the cause on standard error", setup_.name);
 }
 
 void Processors::note_fallback(const std::string& what) {

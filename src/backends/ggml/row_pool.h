@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -30,8 +31,14 @@ class RowPool {
 
   // Throws if the device is full.
   void reserve();
-  // Exchanges contents and holders, on the device. No row may appear twice.
-  void swap(std::span<const std::pair<int, int>> pairs);
+  // Exchanges contents and holders, on the device. No row may appear twice. Returns each row's new number.
+  std::vector<int> swap(std::span<const std::pair<int, int>> pairs);
+  // Gives memory back if much of it is unused, since the other pools may need it. `renumber` hears of rows that move.
+  void trim(const std::function<void(const std::vector<int>& moved)>& renumber);
+
+  // Append the rows' contents, and take them from the front of `bytes`.
+  void read(std::span<const int> rows, std::string& bytes) const;
+  void write(std::span<const int> rows, std::string_view& bytes);
 
   ggml_tensor* tensor(int column) const { return stores_[column].tensor; }
   int capacity() const { return capacity_; }
@@ -47,7 +54,9 @@ class RowPool {
     ggml_tensor* tensor = nullptr;
   };
 
-  void grow(int rows);
+  void resize(int rows);
+  template <class Copy>
+  void for_each_run(std::span<const int> rows, Copy copy) const;
 
   Processors& processors_;
   std::vector<Column> columns_;

@@ -4,7 +4,7 @@
 #include <bit>
 #include <set>
 
-#include "base/error.h"
+#include "base/bytes.h"
 
 namespace hunch::ggml {
 namespace {
@@ -57,6 +57,8 @@ StateCache::StateCache(Processors& processors, std::span<const StateShape> shape
       records_(processors, state_columns(shapes, true), kRecordGranule),
       taps_(shapes.empty() ? 0 : shapes[0].taps),
       heads_(shapes.empty() ? 0 : shapes[0].heads),
+      // Metal's triangular solver reads whole groups of 32 rows.
+      tree_step_(processors.is_cpu() ? 1 : 32),
       trash_(records_.take()) {}
 
 void StateCache::plan_segment(std::span<const Placement> rows, int first_row, Pass& pass) {
@@ -148,7 +150,7 @@ void StateCache::add_feeds(Pass& pass, Feeds& feeds) const {
   size_t largest = 0;
   for (const Walk& tree : pass.trees) largest = std::max(largest, tree.rows.size());
   if (largest > 0) {
-    const int64_t nodes = padded_rows(static_cast<int>(largest));
+    const int64_t nodes = round_up(padded_rows(static_cast<int>(largest)), tree_step_);
     add_group("tree", pass.trees, static_cast<int>(nodes));
     std::vector<float> itself(pass.trees.size() * nodes * nodes);
     for (size_t line = 0; line < pass.trees.size() * nodes; ++line) itself[line * nodes + line % nodes] = 1;
@@ -164,7 +166,7 @@ void StateCache::add_feeds(Pass& pass, Feeds& feeds) const {
     feeds.add("tree.itself", std::move(itself), {nodes, nodes, 1, std::ssize(pass.trees)});
   }
 
-  pass.old.resize(std::bit_ceil(std::max<size_t>(pass.old.size(), 8)), RowPool::kBlank);
+  pass.old.resize(std::bit_ceil(std::max<size_t>(pass.old.size(), 16)), RowPool::kBlank);
   feeds.add("state.old", std::move(pass.old));
   feeds.add("state.new", std::move(pass.written));
   feeds.add("state.order", std::move(order));
@@ -207,6 +209,41 @@ void StateCache::forget(SequenceId id) {
   if (sequence.state != RowPool::kBlank) states_.release(sequence.state);
   for (const int record : sequence.recent) records_.release(record);
   for (const auto& [slot, record] : sequence.slots) records_.release(record);
+}
+
+void StateCache::trim() {
+  states_.trim([&](const std::vector<int>& moved) {
+    for (auto& [id, sequence] : sequences_) sequence.state = moved[sequence.state];
+  });
+  records_.trim([&](const std::vector<int>& moved) {
+    trash_ = moved[trash_];
+    for (auto& [id, sequence] : sequences_) {
+      for (int& record : sequence.recent) record = moved[record];
+      for (auto& [slot, record] : sequence.slots) record = moved[record];
+    }
+  });
+}
+
+void StateCache::save(SequenceId id, Stretch stretch, std::string& bytes) const {
+  if (is_empty() || !stretch.is_last) return;
+  const Sequence& sequence = sequences_.at(id);
+  put(bytes, static_cast<uint16_t>(sequence.recent.size()));
+  put(bytes, static_cast<uint16_t>(sequence.pending));
+  states_.read({&sequence.state, 1}, bytes);
+  records_.read(std::vector(sequence.recent.begin(), sequence.recent.end()), bytes);
+}
+
+void StateCache::restore(SequenceId id, Stretch stretch, std::string_view& bytes) {
+  if (is_empty() || !stretch.is_last) return;
+  Sequence& sequence = sequences_[id];
+  std::vector<int> records(take_number<uint16_t>(bytes));
+  sequence.pending = take_number<uint16_t>(bytes);
+  if (records.size() * records_.row_bytes() > bytes.size() || sequence.pending > records.size())
+    fail(ErrorKind::bad_file, "a saved state has too many records");
+  for (int& record : records) record = sequence.recent.emplace_back(records_.take());
+  sequence.state = states_.take();
+  states_.write({&sequence.state, 1}, bytes);
+  records_.write(records, bytes);
 }
 
 size_t StateCache::bytes(Selection selection) const {

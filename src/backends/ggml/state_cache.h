@@ -34,6 +34,9 @@ class StateCache {
   void promote(SequenceId id, std::span<const int> slots);
   void assign(SequenceId from, SequenceId to, int length);
   void forget(SequenceId id);
+  void trim();
+  void save(SequenceId id, Stretch stretch, std::string& bytes) const;
+  void restore(SequenceId id, Stretch stretch, std::string_view& bytes);
 
   size_t bytes(Selection selection) const;
   // With the records of a small tree.
@@ -56,7 +59,8 @@ class StateCache {
   RowPool records_;
   int taps_;
   int heads_;
-  int trash_;  // takes the records that nobody will read
+  int tree_step_;  // a tree is padded to a multiple of this
+  int trash_;      // takes the records that nobody will read
   std::map<SequenceId, Sequence> sequences_;
 };
 

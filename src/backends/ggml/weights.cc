@@ -99,8 +99,9 @@ ggml_tensor* StageWeights::get(const gguf::Tensor& tensor, Role role) {
 
   if (role == Role::table) {
     weight = std::make_shared<Weight>(Weight{.table = tensor.read_bytes()});
-  } else if (role == Role::numbers) {
-    weight = create(processors_.memory(), GGML_TYPE_F32, tensor.shape);
+  } else if (role == Role::numbers || role == Role::by_expert) {
+    const bool is_in_ram = role == Role::by_expert && is_in_first_layers(tensor, processors_.setup().ram_expert_layers);
+    weight = create(is_in_ram ? ggml_backend_cpu_buffer_type() : processors_.memory(), GGML_TYPE_F32, tensor.shape);
     weight->numbers = tensor.read_floats();
   } else if (role == Role::transposed) {
     weight = create(processors_.memory(), GGML_TYPE_F32, {tensor.rows(), tensor.width()});

@@ -14,6 +14,7 @@ enum class Role {
   matrix,
   experts,     // a stack of matrices
   numbers,     // as f32
+  by_expert,   // likewise, and kept with the experts, lest their results travel back and forth
   transposed,  // likewise
   table,       // by rows, which the host looks up, as llama.cpp does: a pass needs very few of them
 };

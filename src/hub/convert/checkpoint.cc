@@ -16,7 +16,8 @@ std::string shape_text(const std::vector<int64_t>& shape) {
   return text;
 }
 
-// A multimodal checkpoint wraps its text model, in one of two ways.
+}  // namespace
+
 std::string plain_name(std::string name) {
   constexpr std::string_view kWrapper = "language_model.";
   for (const std::string_view start : {"", "model."}) {
@@ -24,8 +25,6 @@ std::string plain_name(std::string name) {
   }
   return name;
 }
-
-}  // namespace
 
 Checkpoint::Checkpoint(std::filesystem::path folder) : folder_(std::move(folder)) {
   const std::vector<std::string> files = weight_files(folder_);
@@ -39,14 +38,24 @@ Checkpoint::Checkpoint(std::filesystem::path folder) : folder_(std::move(folder)
   }
 }
 
-gguf::Tensor Checkpoint::take(const std::string& name) {
+void Checkpoint::apply(const Changes& changes) {
+  for (const auto& [from, to] : {std::pair(kEmbeddingTensor, kHeadTensor), {kHeadTensor, kEmbeddingTensor}}) {
+    if (changes.changes_a_table() && has(from)) tensors_.emplace(to, tensors_.at(from));  // if they were tied
+  }
+  for (const auto& [name, change] : changes.tensors) {
+    if (!has(name)) changes.fail_for_lack_of(name);
+    tensors_.at(name) = change.applied_to(tensors_.at(name));
+  }
+}
+
+Source Checkpoint::take(const std::string& name) {
   auto node = tensors_.extract(name);
   if (node.empty()) fail(ErrorKind::bad_file, "{} lacks the tensor {}", folder_.string(), name);
   return std::move(node.mapped());
 }
 
-gguf::Tensor Checkpoint::take(const std::string& name, const std::vector<int64_t>& shape) {
-  gguf::Tensor tensor = take(name);
+Source Checkpoint::take(const std::string& name, const std::vector<int64_t>& shape) {
+  Source tensor = take(name);
   if (tensor.shape != shape) {
     fail(ErrorKind::bad_file, "{}: tensor {} is {}, but {} implies {}", folder_.string(), name,
          shape_text(tensor.shape), kConfigFile, shape_text(shape));

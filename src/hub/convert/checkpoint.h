@@ -5,9 +5,15 @@
 #include <string>
 #include <vector>
 
-#include "gguf/reader.h"
+#include "hub/convert/adapter.h"
 
 namespace hunch::hub {
+
+inline constexpr const char* kEmbeddingTensor = "model.embed_tokens.weight";
+inline constexpr const char* kHeadTensor = "lm_head.weight";
+
+// A multimodal checkpoint wraps its text model, in one of two ways. This is the name without that.
+std::string plain_name(std::string name);
 
 // The tensors of a safetensors folder, which an architecture takes out one by one. Opening reads only the headers, and
 // checks that every tensor lies within its file. Shapes are innermost first, as in GGUF. Not thread-safe.
@@ -15,17 +21,20 @@ class Checkpoint {
  public:
   explicit Checkpoint(std::filesystem::path folder);
 
+  // Merges a PEFT adapter.
+  void apply(const Changes& changes);
+
   bool has(const std::string& name) const { return tensors_.contains(name); }
   // Throws if the tensor is absent or has another shape. The result keeps its file open.
-  gguf::Tensor take(const std::string& name, const std::vector<int64_t>& shape);
-  gguf::Tensor take(const std::string& name);
+  Source take(const std::string& name, const std::vector<int64_t>& shape);
+  Source take(const std::string& name);
   void discard(const std::string& name) { tensors_.erase(name); }
   // Throws if a tensor is left over: a model that ran without it would be silently wrong.
   void expect_empty() const;
 
  private:
   std::filesystem::path folder_;
-  std::map<std::string, gguf::Tensor> tensors_;
+  std::map<std::string, Source> tensors_;
 };
 
 }  // namespace hunch::hub

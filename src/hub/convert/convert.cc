@@ -49,6 +49,13 @@ void plan_text(const std::filesystem::path& folder, const Json& config, gguf::Me
   set_sampling_defaults(generation, metadata);
 }
 
+Plan plan_gguf(const std::filesystem::path& file, bool keeps_types) {
+  const gguf::Reader reader(file);
+  Plan plan{.metadata = reader.metadata()};
+  for (const gguf::Tensor& tensor : reader.tensors()) plan.tensors.push_back({tensor.name, tensor, keeps_types});
+  return plan;
+}
+
 }  // namespace
 
 void check_config(const std::filesystem::path& folder) { plan_from_config(Json::load(folder / kConfigFile)); }
@@ -62,7 +69,7 @@ void check_tokenizer(const std::filesystem::path& folder) {
   plan_text(folder, Json::load(folder / kConfigFile), unused);
 }
 
-Plan plan_safetensors(const std::filesystem::path& folder, const std::string& name) {
+Plan plan_safetensors(const std::filesystem::path& folder, const std::string& name, std::span<const Changes> peft) {
   const Json config = Json::load(folder / kConfigFile);
   Plan plan = plan_from_config(config);
   plan.metadata.set_string("general.type", "model");
@@ -70,16 +77,30 @@ Plan plan_safetensors(const std::filesystem::path& folder, const std::string& na
   plan.metadata.set_u32("hunch.converter_version", kConverterVersion);
 
   Checkpoint checkpoint(folder);
+  for (const Changes& changes : peft) checkpoint.apply(changes);
   architecture_of(config).plan_tensors(text_settings(config), checkpoint, plan);
   checkpoint.expect_empty();
   plan_text(folder, config, plan.metadata);
   return plan;
 }
 
-Plan plan_gguf(const std::filesystem::path& file) {
-  const gguf::Reader reader(file);
-  Plan plan{.metadata = reader.metadata()};
-  for (const gguf::Tensor& tensor : reader.tensors()) plan.tensors.push_back({tensor.name, tensor});
+Plan plan_recipe(const Recipe& recipe, bool keeps_types) {
+  const bool is_gguf = recipe.base.format == LocalModel::Format::gguf;
+  std::vector<Changes> peft, with_gguf_names;
+  for (const auto& [adapter, scale] : recipe.additions)
+    (adapter.format == LocalModel::Format::peft ? peft : with_gguf_names).emplace_back(adapter, scale);
+  Plan plan =
+      is_gguf ? plan_gguf(recipe.base.path, keeps_types) : plan_safetensors(recipe.base.path, recipe.base.name, peft);
+  for (Changes& changes : is_gguf ? std::span(peft) : std::span<Changes>()) {
+    changes.rename_for(plan.metadata);
+    changes.apply_to(plan);
+  }
+  for (const Changes& changes : with_gguf_names) changes.apply_to(plan);
+  for (const auto& [adapter, scale] : recipe.additions) {  // a fine-tune may bring the template that it was taught
+    if (adapter.format == LocalModel::Format::peft)
+      set_chat_template(adapter.path, Json::load_optional(adapter.path / kTokenizerConfigFile)["chat_template"],
+                        plan.metadata);
+  }
   return plan;
 }
 

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string>
 
-#include "hub/convert/plan.h"
+#include "hub/convert/adapter.h"
 
 namespace hunch::hub {
 
@@ -19,9 +19,9 @@ void check_tokenizer(const std::filesystem::path& folder);
 bool needs_tokenizer(const std::filesystem::path& folder);
 
 // Plans the conversion of the safetensors model in `folder`, which the GGUF will call `name`.
-Plan plan_safetensors(const std::filesystem::path& folder, const std::string& name);
+Plan plan_safetensors(const std::filesystem::path& folder, const std::string& name, std::span<const Changes> peft = {});
 
-// Plans a copy of a GGUF file.
-Plan plan_gguf(const std::filesystem::path& file);
+// Plans the base with its adapters. If it `keeps_types`, a GGUF base's unchanged tensors stay as they are.
+Plan plan_recipe(const Recipe& recipe, bool keeps_types);
 
 }  // namespace hunch::hub

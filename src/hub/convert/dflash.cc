@@ -113,7 +113,7 @@ void plan_drafter_tensors(const Json& config, Checkpoint& checkpoint, Plan& plan
 
   if (const std::string name(gguf::kTokenIds); checkpoint.has(name)) {
     const int64_t count = config["draft_vocab_size"].integer(1, sizes.vocabulary);
-    std::vector<float> ids = checkpoint.take(name, {count}).read_floats();
+    std::vector<float> ids = checkpoint.take(name, {count}).read_floats(0, 1);
     for (int index = 0; index < count; ++index) ids[index] += static_cast<float>(index);  // they were offsets
     plan.computed.push_back({name, std::move(ids), gguf::TensorType::i64});
   }

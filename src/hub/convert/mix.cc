@@ -56,7 +56,7 @@ bool Mix::is_sensitive(std::string_view name) const {
 }
 
 TensorType Mix::type_of(const PlannedTensor& tensor) const {
-  if (tensor.source.type == TensorType::i64) return TensorType::i64;
+  if (tensor.is_kept || tensor.source.type == TensorType::i64) return tensor.source.type;
   // These are small. A router's rounding would change which experts run.
   constexpr std::array kExact = {"norm.weight", ".bias", "ffn_gate_inp.weight", "ffn_gate_inp_shexp.weight",
                                  "ssm_conv1d.weight"};

@@ -1,15 +1,16 @@
 #include "hub/convert/mover.h"
 
+#include "base/error.h"
+
 namespace hunch::hub {
-namespace {
 
-// Transformers rotates element i of a head with element i + size / 2, and GGUF's llama rotates neighbours.
+int64_t interleaved_row(int64_t row, int64_t head) { return row / head * head + row % 2 * (head / 2) + row % head / 2; }
+
 Source interleaved(const Source& matrix, int64_t head) {
-  return pick_rows(matrix, matrix.shape,
-                   [head](int64_t row) { return row / head * head + row % 2 * (head / 2) + row % head / 2; });
+  if (matrix.rows() % head != 0)
+    fail(ErrorKind::bad_file, "{}: {} has no whole heads of {} rows", matrix.path, matrix.name, head);
+  return pick_rows(matrix, matrix.shape, [head](int64_t row) { return interleaved_row(row, head); });
 }
-
-}  // namespace
 
 Mover Mover::within(std::string_view from, std::string_view to) const {
   Mover inner = *this;

@@ -9,6 +9,10 @@
 
 namespace hunch::hub {
 
+// Transformers rotates element i of a head with element i + size / 2, and GGUF's llama rotates neighbours.
+int64_t interleaved_row(int64_t row, int64_t head);
+Source interleaved(const Source& matrix, int64_t head);
+
 // Moves tensors from the checkpoint to the plan, with a prefix for the names on each side.
 class Mover {
  public:

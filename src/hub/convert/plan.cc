@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "gguf/writer.h"
 #include "hub/convert/mix.h"
+#include "hub/files.h"
 
 namespace hunch::hub {
 namespace {
@@ -53,7 +54,8 @@ void check_range(std::span<const float> weights, const Source& source, TensorTyp
 void write_plan(Plan plan, const std::filesystem::path& output, WeightType type, std::string_view model,
                 const Reporter& reporter) {
   const Mix mix(type, plan);
-  plan.metadata.set_u32("general.file_type", mix.file_type());
+  if (std::ranges::none_of(plan.tensors, &PlannedTensor::is_kept))
+    plan.metadata.set_u32("general.file_type", mix.file_type());
   plan.metadata.set_u32("general.quantization_version", kQuantizationVersion);
 
   std::vector<gguf::TensorInfo> layout;
@@ -70,6 +72,9 @@ void write_plan(Plan plan, const std::filesystem::path& output, WeightType type,
     total += tensor.source.bytes();
   }
 
+  uint64_t size = 0;
+  for (const gguf::TensorInfo& tensor : layout) size += tensor.bytes();
+  expect_disk_room(output.parent_path(), size, fmt::format("{} as {}", model, mix.label()));
   gguf::Writer writer(output, plan.metadata, std::move(layout));
   for (const ComputedTensor& tensor : plan.computed) writer.write_rows(tensor.values);
 

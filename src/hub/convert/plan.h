@@ -14,6 +14,7 @@ namespace hunch::hub {
 struct PlannedTensor {
   std::string name;
   Source source;
+  bool is_kept = false;  // in its source's type, whatever the file's
 };
 
 // A short vector that is worked out from the configuration.

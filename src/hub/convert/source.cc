@@ -24,10 +24,7 @@ Source map_rows(const Source& source, int64_t width, std::function<float(std::sp
   shape[0] = width;
   return derive(source, gguf::TensorType::f32, shape,
                 [source, width, value = std::move(value)](int64_t row, std::span<std::byte> out) {
-                  std::vector<std::byte> stored(source.row_bytes());
-                  std::vector<float> values(source.width());
-                  source.read_rows(row, stored);
-                  gguf::format_of(source.type).decode(stored.data(), values);
+                  const std::vector<float> values = source.read_floats(row, 1);
                   for (int64_t column = 0; column < width; ++column) {
                     const float mapped = value(values, column);
                     std::memcpy(&out[column * sizeof(float)], &mapped, sizeof(float));
@@ -41,6 +38,14 @@ Source::Source(const gguf::Tensor& tensor)
     : TensorInfo(tensor),
       path(tensor.file->path().string()),
       read_rows([tensor](int64_t first_row, std::span<std::byte> out) { tensor.read_rows(first_row, out); }) {}
+
+std::vector<float> Source::read_floats(int64_t first_row, int64_t count) const {
+  std::vector<std::byte> stored(count * row_bytes());
+  std::vector<float> values(count * width());
+  read_rows(first_row, stored);
+  gguf::format_of(type).decode(stored.data(), values);
+  return values;
+}
 
 Source pick_rows(const Source& source, std::vector<int64_t> shape, IndexMap source_row) {
   return derive(source, source.type, std::move(shape),

@@ -15,6 +15,8 @@ struct Source : gguf::TensorInfo {
   std::string path;  // for messages
   // As gguf::Tensor::read_rows.
   std::function<void(int64_t first_row, std::span<std::byte> out)> read_rows;
+
+  std::vector<float> read_floats(int64_t first_row, int64_t count) const;
 };
 
 using IndexMap = std::function<int64_t(int64_t index)>;  // from the result's to the source's

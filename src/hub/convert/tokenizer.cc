@@ -52,6 +52,8 @@ void convert_byte_level(const TokenizerFiles& files, Vocabulary vocabulary, gguf
   metadata.set_strings("tokenizer.ggml.merges", read_merges(files.tokenizer["model"]["merges"]));
 }
 
+}  // namespace
+
 // The file wins over the setting, as in transformers. The setting may be a list of named templates.
 void set_chat_template(const std::filesystem::path& folder, const Json& setting, gguf::Metadata& metadata) {
   const std::string key = "tokenizer.chat_template";
@@ -67,8 +69,6 @@ void set_chat_template(const std::filesystem::path& folder, const Json& setting,
     }
   }
 }
-
-}  // namespace
 
 bool reads_sentencepiece_files(const std::filesystem::path& folder) {
   return !is_byte_level(Json::load_optional(folder / kTokenizerFile));

@@ -48,16 +48,6 @@ bool is_drafter(std::string_view name) {
   });
 }
 
-std::vector<std::string> whole_models(const std::vector<std::string>& names) {
-  std::vector<std::string> models = names;
-  const std::set<std::string> all(names.begin(), names.end());
-  std::erase_if(models, [&](const std::string& name) { return !is_gguf_model(name) || !is_whole(name, all); });
-  std::ranges::sort(models, [](const std::string& a, const std::string& b) {
-    return a.size() != b.size() ? a.size() < b.size() : a < b;
-  });
-  return models;
-}
-
 // Whether the name states a block type, such as Q4_K_M or IQ2_XS.
 bool names_a_quantization(std::string_view name) {
   const std::string text = lower_case(name);
@@ -68,6 +58,23 @@ bool names_a_quantization(std::string_view name) {
 }
 
 }  // namespace
+
+std::vector<std::string> whole_models(const std::vector<std::string>& names) {
+  std::vector<std::string> models = names;
+  const std::set<std::string> all(names.begin(), names.end());
+  std::erase_if(models, [&](const std::string& name) { return !is_gguf_model(name) || !is_whole(name, all); });
+  std::ranges::sort(models, [](const std::string& a, const std::string& b) {
+    return a.size() != b.size() ? a.size() < b.size() : a < b;
+  });
+  return models;
+}
+
+std::string tag_for(const std::vector<std::string>& names, const std::string& file) {
+  constexpr std::string_view kFirstPart = "-00001-of-";
+  std::string stem = file.substr(0, std::min(file.rfind(kFirstPart), file.rfind('.')));
+  const std::string word = stem.substr(stem.find_last_of("-./") + 1);
+  return !word.empty() && choose_gguf(names, word, false) == file ? word : file;
+}
 
 std::optional<std::string> choose_gguf(const std::vector<std::string>& names, std::string_view tag, bool is_all) {
   std::vector<std::string> models = whole_models(names);

@@ -8,6 +8,11 @@
 // Choosing among the files of a GGUF repository by their names.
 namespace hunch::hub {
 
+// Those of `names` that are a model, or the first part of one that has all of its parts.
+std::vector<std::string> whole_models(const std::vector<std::string>& names);
+// A tag with which `choose_gguf` takes that one: its last word, such as Q4_K_M, or else its whole name.
+std::string tag_for(const std::vector<std::string>& names, const std::string& file);
+
 // The one of `names` that has `tag` as a whole word or as its whole name, in any case; the shortest of several. With no
 // tag, a good one. A split model goes by its first part. Vision projectors and importance matrices are never chosen.
 // `is_all` says that no better file can be had than those named.

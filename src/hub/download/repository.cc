@@ -15,24 +15,15 @@
 namespace hunch::hub {
 namespace {
 
-bool has_required_files(const std::filesystem::path& folder, Need need) {
-  if (!is_file(folder / kConfigFile)) return false;
-  if (need == Need::tokenizer) return has_tokenizer(folder);
-  if (!has_tokenizer(folder) && needs_tokenizer(folder)) return false;
-  const std::vector<std::string> weights = weight_files(folder);
-  return !weights.empty() &&
-         std::ranges::all_of(weights, [&](const std::string& name) { return is_file(folder / name); });
-}
-
 class Repository {
  public:
   Repository(const RepositoryName& name, Need need, const HubOptions& options, const Reporter& reporter)
-      : name_(name), need_(need), options_(options), reporter_(reporter), cache_(options.hub_cache, name.id) {}
+      : name_(name), need_(need), options_(options), reporter_(reporter), cache_(options, name.id) {}
 
   LocalModel fetch() const {
-    if (const auto commit = cache_.main_commit()) {
+    if (const auto commit = cache_.main_commit(); commit && !options_.updates) {
       const auto model = find_cached(*commit, /*is_last_resort=*/false);
-      if (model && (model->format == LocalModel::Format::gguf || lacks_nothing(*commit))) return *model;
+      if (model && (model->format != LocalModel::Format::safetensors || lacks_nothing(*commit))) return *model;
     }
     if (options_.offline) {
       if (const auto model = fall_back("Offline")) return *model;
@@ -48,17 +39,18 @@ class Repository {
       throw;
     }
     const bool has_safetensors = listing.files.contains(kWeightsFile) || listing.files.contains(kWeightsIndexFile);
-    LocalModel model =
-        name_.tag.empty() && has_safetensors ? download_safetensors(http, listing) : download_gguf(http, listing);
+    const bool is_adapter = listing.files.contains(kAdapterConfigFile) && listing.files.contains(kAdapterWeightsFile);
+    LocalModel model = name_.tag.empty() && has_safetensors ? download_safetensors(http, listing)
+                       : name_.tag.empty() && is_adapter    ? download_adapter(http, listing)
+                                                            : download_gguf(http, listing);
     // Last, so that a broken or partial download leaves the old snapshot in use.
     if (need_ == Need::whole_model || !cache_.main_commit()) cache_.set_main_commit(listing.commit);
     return model;
   }
 
  private:
-  LocalModel safetensors_model(const std::string& commit) const {
-    return {LocalModel::Format::safetensors, cache_.snapshot(commit), name_.id.substr(name_.id.find('/') + 1),
-            name_.id};
+  LocalModel folder_model(const std::string& commit) const {
+    return repository_model(name_.id, cache_.snapshot(commit));
   }
 
   LocalModel gguf_model(const std::string& commit, const std::string& file) const {
@@ -67,7 +59,8 @@ class Repository {
   }
 
   std::optional<LocalModel> find_cached(const std::string& commit, bool is_last_resort) const {
-    if (name_.tag.empty() && has_required_files(cache_.snapshot(commit), need_)) return safetensors_model(commit);
+    if (name_.tag.empty() && has_required_files(cache_.snapshot(commit), need_)) return folder_model(commit);
+    if (name_.tag.empty() && is_whole_adapter(cache_.snapshot(commit))) return folder_model(commit);
     if (const auto file = choose_gguf(cache_.files(commit), name_.tag, is_last_resort))
       return gguf_model(commit, *file);
     return std::nullopt;
@@ -102,23 +95,37 @@ class Repository {
     for (const auto& entry : listing.files) names.push_back(entry.first);
     const auto file = choose_gguf(names, name_.tag, /*is_all=*/true);
     if (!file) fail_to_choose(names, name_.tag, name_.id);
-    for (const std::string& part : gguf::split_parts(*file))
-      cache_.fetch(http, listing.commit, listing.files.at(part), reporter_);
+    fetch_all(http, listing, gguf::split_parts(*file));
     return gguf_model(listing.commit, *file);
+  }
+
+  // The weights come last, since they mark it as whole.
+  LocalModel download_adapter(HttpClient& http, const Listing& listing) const {
+    std::vector<std::string> names = {kAdapterConfigFile, kTokenizerConfigFile, kChatTemplateFile, kAdapterWeightsFile};
+    std::erase_if(names, [&](const std::string& name) { return !listing.files.contains(name); });
+    fetch_all(http, listing, names);
+    return folder_model(listing.commit);
+  }
+
+  const RemoteFile& listed(const Listing& listing, const std::string& name) const {
+    if (!listing.files.contains(name)) fail(ErrorKind::unsupported, "{} has no {}, which hunch needs", name_.id, name);
+    return listing.files.at(name);
+  }
+
+  void fetch_all(HttpClient& http, const Listing& listing, const std::vector<std::string>& names) const {
+    std::vector<RemoteFile> files(names.size());
+    std::ranges::transform(names, files.begin(), [&](const std::string& name) { return listed(listing, name); });
+    cache_.expect_room(listing.commit, files);
+    for (const RemoteFile& file : files) cache_.fetch(http, listing.commit, file, reporter_);
   }
 
   // Small files come first, and are checked, so that a model that cannot be converted costs no long download.
   LocalModel download_safetensors(HttpClient& http, const Listing& listing) const {
-    const auto listed = [&](const std::string& name) -> const RemoteFile& {
-      if (!listing.files.contains(name))
-        fail(ErrorKind::unsupported, "{} has no {}, which hunch needs", name_.id, name);
-      return listing.files.at(name);
-    };
     const auto fetch_small = [&](const std::string& name) {
-      if (listed(name).size > Json::kMaxBytes) {
+      if (listed(listing, name).size > Json::kMaxBytes) {
         fail(ErrorKind::bad_file, "{} of {} is larger than the limit of {} bytes", name, name_.id, Json::kMaxBytes);
       }
-      cache_.fetch(http, listing.commit, listed(name), reporter_);
+      cache_.fetch(http, listing.commit, listed(listing, name), reporter_);
     };
     const auto fetch_if_listed = [&](const std::string& name) {
       if (listing.files.contains(name)) {
@@ -139,7 +146,7 @@ class Repository {
     fetch_if_listed(kTokenizerFile);
     if (reads_sentencepiece_files(folder)) std::ranges::for_each(kSentencePieceFiles, fetch_if_listed);
     std::ranges::for_each(kOptionalFiles, fetch_if_listed);
-    if (need_ == Need::tokenizer) return safetensors_model(listing.commit);
+    if (need_ == Need::tokenizer) return folder_model(listing.commit);
     check_tokenizer(folder);
 
     std::vector<std::string> weights = {kWeightsFile};
@@ -147,8 +154,8 @@ class Repository {
       fetch_small(kWeightsIndexFile);
       weights = weight_files(folder);
     }
-    for (const std::string& name : weights) cache_.fetch(http, listing.commit, listed(name), reporter_);
-    return safetensors_model(listing.commit);
+    fetch_all(http, listing, weights);
+    return folder_model(listing.commit);
   }
 
   const RepositoryName& name_;
@@ -159,6 +166,24 @@ class Repository {
 };
 
 }  // namespace
+
+bool has_required_files(const std::filesystem::path& folder, Need need) {
+  if (!is_file(folder / kConfigFile)) return false;
+  if (need == Need::tokenizer) return has_tokenizer(folder);
+  if (!has_tokenizer(folder) && needs_tokenizer(folder)) return false;
+  const std::vector<std::string> weights = weight_files(folder);
+  return !weights.empty() &&
+         std::ranges::all_of(weights, [&](const std::string& name) { return is_file(folder / name); });
+}
+
+bool is_whole_adapter(const std::filesystem::path& folder) {
+  return is_adapter_folder(folder) && is_file(folder / kAdapterWeightsFile);
+}
+
+LocalModel repository_model(const std::string& id, const std::filesystem::path& snapshot) {
+  return {is_adapter_folder(snapshot) ? LocalModel::Format::peft : LocalModel::Format::safetensors, snapshot,
+          id.substr(id.find('/') + 1), id};
+}
 
 LocalModel fetch_model(const RepositoryName& name, Need need, const HubOptions& options, const Reporter& reporter) {
   return Repository(name, need, options, reporter).fetch();

@@ -18,13 +18,41 @@ bool has_size(const std::filesystem::path& path, uint64_t size) {
 
 }  // namespace
 
-RepositoryCache::RepositoryCache(const std::filesystem::path& hub_cache, std::string repository)
+RepositoryCache::RepositoryCache(const HubOptions& options, std::string repository)
     : repository_(std::move(repository)) {
+  const std::filesystem::path& hub_cache = options.hub_cache;
   if (hub_cache.empty()) fail(ErrorKind::invalid_argument, "no folder is set for downloaded models");
   std::string name = "models--" + repository_;
   name.replace(name.find('/'), 1, "--");
   folder_ = hub_cache / name;
   locks_ = hub_cache / ".locks" / name;
+  if (!options.cache.empty()) receipts_ = options.cache / "fetched" / name;
+}
+
+std::vector<std::string> RepositoryCache::repositories(const std::filesystem::path& hub_cache) {
+  constexpr std::string_view kStart = "models--";
+  std::vector<std::string> names;
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::directory_iterator(hub_cache, absent)) {
+    std::string name = entry.path().filename();
+    const size_t slash = name.find("--", kStart.size());
+    if (name.starts_with(kStart) && slash != std::string::npos)
+      names.push_back(name.replace(slash, 2, "/").substr(kStart.size()));
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+void RepositoryCache::expect_room(const std::string& commit, const std::vector<RemoteFile>& files) const {
+  uint64_t missing = 0;
+  for (const RemoteFile& file : files) {
+    const std::filesystem::path blob = folder_ / "blobs" / file.hash;
+    if (has_size(snapshot(commit) / file.name, file.size) || has_size(blob, file.size)) continue;
+    std::error_code none;
+    const uint64_t begun = std::filesystem::file_size(blob.string() + ".incomplete", none);
+    missing += file.size - (none ? 0 : std::min(begun, file.size));
+  }
+  expect_disk_room(folder_, missing, "the download of " + repository_);
 }
 
 std::optional<std::string> RepositoryCache::main_commit() const {
@@ -85,7 +113,13 @@ void RepositoryCache::fetch(HttpClient& http, const std::string& commit, const R
   if (has_size(link, file.size)) return;
   const std::filesystem::path blob = folder_ / "blobs" / file.hash;
   make_folders(blob.parent_path());
-  if (!has_size(blob, file.size)) download_blob(http, repository_, commit, file, blob, reporter);
+  if (!has_size(blob, file.size)) {
+    try {
+      if (!receipts_.empty()) write_text(receipt(file.hash), "");
+    } catch (const Error&) {  // then `hunch rm` asks first
+    }
+    download_blob(http, repository_, commit, file, blob, reporter);
+  }
 
   make_folders(link.parent_path());
   if (has_size(link, file.size)) return;  // the link was there, and only its blob was not

@@ -20,7 +20,14 @@ namespace hunch::hub {
 // Safe across threads and processes.
 class RepositoryCache {
  public:
-  RepositoryCache(const std::filesystem::path& hub_cache, std::string repository);
+  RepositoryCache(const HubOptions& options, std::string repository);
+
+  // The names of those that the cache has a folder for.
+  static std::vector<std::string> repositories(const std::filesystem::path& hub_cache);
+
+  const std::filesystem::path& folder() const { return folder_; }
+  // An empty file in hunch's own folder, which says that hunch downloaded the blob of this name.
+  std::filesystem::path receipt(const std::string& hash) const { return receipts_ / hash; }
 
   std::optional<std::string> main_commit() const;
   void set_main_commit(const std::string& commit) const;
@@ -34,6 +41,8 @@ class RepositoryCache {
   bool is_known_absent(const std::string& commit, const std::string& name) const;
   void mark_absent(const std::string& commit, const std::string& name) const;
 
+  // Throws if the disk has no room for what is still missing of these.
+  void expect_room(const std::string& commit, const std::vector<RemoteFile>& files) const;
   // Puts `file` in the snapshot, and downloads it unless its blob is there.
   void fetch(HttpClient& http, const std::string& commit, const RemoteFile& file, const Reporter& reporter) const;
 
@@ -41,6 +50,7 @@ class RepositoryCache {
   std::string repository_;
   std::filesystem::path folder_;
   std::filesystem::path locks_;
+  std::filesystem::path receipts_;
 };
 
 }  // namespace hunch::hub

@@ -44,6 +44,9 @@ class Exchange {
   virtual void send(std::string bytes) = 0;
   virtual void end_stream() = 0;
 
+  // For the request's line in the log. Replaces the note before it.
+  virtual void note(std::string_view /*words*/) {}
+
   // The client has closed the connection, or was dropped for not reading. Costs one atomic load.
   virtual bool is_gone() const = 0;
 };

@@ -50,6 +50,16 @@ void Outbox::end_stream() {
   if (is_at(Stage::streaming)) advance(Stage::whole);
 }
 
+void Outbox::note(std::string_view words) {
+  const std::lock_guard lock(mutex_);
+  note_ = words;
+}
+
+std::string Outbox::take_note() {
+  const std::lock_guard lock(mutex_);
+  return std::move(note_);
+}
+
 void Outbox::release_body(size_t still_counted) {
   std::string().swap(request_.body);
   body_share_.shrink_to(still_counted);

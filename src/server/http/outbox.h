@@ -37,12 +37,14 @@ class Outbox final : public Exchange {
   void start_stream(std::string ping) override;
   void send(std::string bytes) override;
   void end_stream() override;
+  void note(std::string_view words) override;
   bool is_gone() const override { return is_gone_.load(std::memory_order_relaxed); }
 
   // Frees the body, once the route has returned. Up to `still_counted` of its bytes stand for what was made of it.
   void release_body(size_t still_counted);
 
   Contents take();
+  std::string take_note();
   // Nothing more will be taken.
   void close(bool is_client_gone);
 
@@ -60,6 +62,7 @@ class Outbox final : public Exchange {
   std::function<void(Urgency)> wake_;  // empty once closed
   bool has_woken_ = false;             // since the last `take`
   Contents contents_;
+  std::string note_;
 };
 
 }  // namespace hunch::server

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
 #include <iterator>
 
 namespace hunch::server {
@@ -61,6 +62,34 @@ std::string stream_head(bool is_chunked, const Headers& extra, bool closes) {
 }
 
 std::string chunk(std::string_view bytes) { return fmt::format("{:x}\r\n{}\r\n", bytes.size(), bytes); }
+
+std::string printable(std::string_view text) {
+  constexpr size_t kMaxLogged = 200;
+  if (text.empty()) return "-";
+  std::string shown;
+  for (const unsigned char c : text.substr(0, kMaxLogged))
+    shown += c > ' ' && c < 0x7f ? std::string(1, c) : fmt::format("%{:02X}", c);
+  return shown;
+}
+
+std::string unescaped(std::string_view text) {
+  std::string plain;
+  for (size_t at = 0; at < text.size(); ++at) {
+    unsigned char byte = 0;
+    const bool is_escape = text[at] == '%' && at + 2 < text.size() &&
+                           std::from_chars(&text[at + 1], &text[at + 1] + 2, byte, 16).ptr == &text[at + 1] + 2;
+    plain += is_escape ? static_cast<char>(byte) : text[at];
+    at += is_escape ? 2 : 0;
+  }
+  return plain;
+}
+
+std::string query_value(std::string_view query, std::string_view name) {
+  const std::string all = fmt::format("&{}&", query), key = fmt::format("&{}=", name);
+  const size_t start = all.find(key);
+  if (start == std::string::npos) return {};
+  return unescaped(std::string_view(all).substr(start + key.size(), all.find('&', start + 1) - start - key.size()));
+}
 
 std::string lower_case(std::string_view text) {
   std::string lower(text);

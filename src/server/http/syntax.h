@@ -22,6 +22,13 @@ std::string stream_head(bool is_chunked, const Headers& extra, bool closes);
 // `bytes` must not be empty, which would end the stream.
 std::string chunk(std::string_view bytes);
 
+// As one word for a log: at most 200 bytes of it, with all but printable ASCII as %XX.
+std::string printable(std::string_view text);
+// Undoes %XX.
+std::string unescaped(std::string_view text);
+// The value of a query's parameter, with its escapes undone. Empty if it is absent.
+std::string query_value(std::string_view query, std::string_view name);
+
 // Changes only ASCII letters.
 std::string lower_case(std::string_view text);
 

@@ -375,6 +375,8 @@ class Transport::Connection : public std::enable_shared_from_this<Connection> {
     const Share open = std::move(turn_->open);
     Outcome outcome = std::move(turn_->outcome);
     outcome.is_whole = is_whole;
+    outcome.caller = std::move(turn_->admission.caller);
+    if (turn_->outbox) outcome.note = turn_->outbox->take_note();
     outcome.milliseconds = turn_->stopwatch.milliseconds();
     turn_.reset();
     outcome.peer = peer_;

@@ -21,6 +21,7 @@ struct Admission {
 
   Headers headers;      // for any response to it
   bool closes = false;  // the connection, after the response
+  std::string caller;   // for the outcome
 };
 
 // How a request ended.
@@ -31,6 +32,8 @@ struct Outcome {
   int status = 0;         // 0 if there was none yet
   bool is_whole = false;  // the whole response was written
   double milliseconds = 0;
+  std::string caller;
+  std::string note;  // the route's
 };
 
 // Called on the I/O thread, so both must be quick.

@@ -1,28 +1,43 @@
+#include <algorithm>
+
+#include "server/http/syntax.h"
 #include "server/routes.h"
 
 namespace hunch::server {
+namespace {
+
+Json model_json(const Listing& model) {
+  static const int64_t created = unix_seconds();
+  Json json = {{"id", model.name},
+               {"object", "model"},
+               {"created", created},
+               {"owned_by", "hunch"},
+               {"type", "model"},
+               {"display_name", model.name},
+               {"status", {{"value", model.is_loaded ? "loaded" : "unloaded"}}}};
+  if (model.context > 0)
+    json["meta"] = {{"n_vocab", model.vocabulary}, {"n_ctx", model.context}, {"n_ctx_train", model.trained_context}};
+  return json;
+}
+
+}  // namespace
 
 // One list for OpenAI's clients, Anthropic's, and those that read llama.cpp's `meta` or its Ollama-style `models`.
-// /v1/models/NAME gives the model alone, whatever the name.
-void models(const Visit& visit) {
-  static const int64_t created = unix_seconds();
-  const Served& served = visit.served;
-  const std::string& name = served.settings.name;
-  const Json model = {{"id", name},
-                      {"object", "model"},
-                      {"created", created},
-                      {"owned_by", "hunch"},
-                      {"type", "model"},
-                      {"display_name", name},
-                      {"meta",
-                       {{"n_vocab", served.tokenizer.size()},
-                        {"n_ctx", served.generator.context()},
-                        {"n_ctx_train", served.model.context_length()}}}};
-  const std::string& path = visit.exchange->request().path;
-  if (path.find("/models/") != std::string::npos && !path.ends_with("/models/")) return respond(visit, model);
-  const Json tag = {{"name", name}, {"model", name}, {"capabilities", Json::array({"completion"})}};
-  respond(visit,
-          {{"object", "list"}, {"data", Json::array({model})}, {"has_more", false}, {"models", Json::array({tag})}});
+// /v1/models/NAME gives the model that would answer to that name.
+void models(Catalog& catalog, Exchange& exchange) {
+  constexpr std::string_view kFolder = "/models/";
+  const std::vector<Listing> all = catalog.list();
+  const std::string& path = exchange.request().path;
+  if (const size_t at = path.find(kFolder); at != std::string::npos && at + kFolder.size() < path.size()) {
+    const auto named = std::ranges::find(all, unescaped(path.substr(at + kFolder.size())), &Listing::name);
+    return exchange.respond({.body = write_json(model_json(named != all.end() ? *named : all.front()))});
+  }
+  Json data = Json::array(), tags = Json::array();
+  for (const Listing& model : all) {
+    data.push_back(model_json(model));
+    tags.push_back({{"name", model.name}, {"model", model.name}, {"capabilities", Json::array({"completion"})}});
+  }
+  exchange.respond({.body = write_json({{"object", "list"}, {"data", data}, {"has_more", false}, {"models", tags}})});
 }
 
 }  // namespace hunch::server

@@ -11,7 +11,7 @@
 namespace hunch {
 
 // Gives each tenant its own `Learner`: a free drafter with a table that all its sequences share. How fast a reply comes
-// would otherwise tell what others have written. Files hold the table of the tenant without a name.
+// would otherwise tell what others have written. Its own export is that of the tenant without a name.
 template <class Learner>
 class PerTenant final : public Drafter {
  public:
@@ -58,6 +58,12 @@ class PerTenant final : public Drafter {
   std::vector<int32_t> export_table() const override { return unnamed_.export_table(); }
   void import_table(std::span<const int32_t> words, int vocabulary) override {
     unnamed_.import_table(words, vocabulary);
+  }
+  Drafter* table_of(std::string_view tenant, bool makes) override {
+    if (tenant.empty()) return &unnamed_;
+    if (makes) return recall(tenant).get();
+    const auto known = std::ranges::find(tenants_, tenant, &Tenant::name);
+    return known == tenants_.end() ? nullptr : known->learner.get();
   }
 
  private:

@@ -78,9 +78,9 @@ async function* events(response) {
   }
 }
 
-/** @returns {Promise<string>} */
-export async function modelName() {
-  return (await (await call("v1/models")).json()).data[0].id;
+/** @returns {Promise<string[]>} the default model first */
+export async function modelNames() {
+  return (await (await call("v1/models")).json()).data.map((/** @type {{id: string}} */ model) => model.id);
 }
 
 /**

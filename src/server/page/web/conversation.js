@@ -53,6 +53,7 @@ export function requestFor(turns) {
   const system = settings.system.trim() ? [{ role: "system", content: settings.system }] : [];
   return {
     messages: [...system, ...turns.flatMap(messagesOf).slice(0, -1)],
+    ...(settings.model ? { model: settings.model } : {}),
     ...(settings.temperature ? { temperature: Number(settings.temperature) } : {}),
     ...(settings.speculates ? {} : { speculative: false }),
   };

@@ -7,6 +7,7 @@ const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 const hasRoomForPanel = matchMedia("(min-width: 60rem)");
 
 export const settings = {
+  model: "", // empty for the server's default
   system: "",
   temperature: "", // as typed; empty leaves it to the server
   speculates: true,
@@ -57,4 +58,14 @@ export function setUpSettings() {
     const wantsDark = !isDark();
     change({ theme: wantsDark === prefersDark.matches ? "" : wantsDark ? "dark" : "light" });
   });
+}
+
+/** @param {string[]} names the default model first */
+export function offerModels(names) {
+  const picker = byId("model");
+  picker.replaceChildren(...names.map((name, index) => new Option(name, index ? name : "")));
+  if (!names.slice(1).includes(settings.model)) settings.model = "";
+  picker.value = settings.model;
+  picker.hidden = names.length < 2;
+  picker.onchange = () => change({ model: picker.value });
 }

@@ -1,7 +1,8 @@
-// The header's word on the server: the model's name, or why there is none.
+// The header's word on the server: the model's name or a choice of models, or why there is none.
 
-import { ApiError, modelName } from "./api.js";
+import { ApiError, modelNames } from "./api.js";
 import { byId } from "./dom.js";
+import { offerModels } from "./settings.js";
 
 const RETRY_MS = 2000;
 let retry = 0;
@@ -19,7 +20,9 @@ function show(state, text) {
 /** Asks the server, and keeps asking while it loads or is away. */
 export async function checkServer() {
   try {
-    show("ready", await modelName());
+    const names = await modelNames();
+    show("ready", names.length > 1 ? "" : names[0]);
+    offerModels(names);
   } catch (error) {
     const { status, message } = error instanceof ApiError ? error : { status: 0, message: "" };
     if (status === 401) return show("down", "Needs an API key");

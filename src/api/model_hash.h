@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+
+#include "gguf/reader.h"
+#include "graph/graph.h"
+
+namespace hunch {
+
+// Of the metadata and the list of tensors. The same whether or not the file is split into parts.
+uint64_t hash_of_header(const gguf::Reader& file);
+// Reads all of the graph's weights, and the embedding tables only if asked to.
+uint64_t hash_of_weights(const Graph& graph, bool with_tables);
+
+}  // namespace hunch

@@ -1,0 +1,199 @@
+#include "engine/archive.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/bytes.h"
+#include "base/hash.h"
+
+namespace hunch {
+namespace {
+
+constexpr int kPage = Stretch::kPage;
+constexpr size_t kMaxCopies = 64;
+constexpr double kTablesEveryMs = 4000;
+
+template <class T>
+std::string_view bytes_of(std::span<const T> items) {
+  return {reinterpret_cast<const char*>(items.data()), items.size_bytes()};
+}
+
+uint64_t hash_on(uint64_t hash, std::span<const Token> text, Stretch stretch) {
+  return hash_bytes(bytes_of(text.subspan(stretch.first, stretch.end - stretch.first)), hash);
+}
+
+Stretch page_at(int first) { return {first, first + kPage}; }
+Stretch rest_of(int length) { return {length / kPage * kPage, length, true}; }
+
+std::string page_name(uint64_t hash) { return fmt::format("{:016x}.page", hash); }
+std::string state_name(uint64_t hash, int length) { return fmt::format("{}-{:016x}.state", length, hash); }
+
+}  // namespace
+
+Archive::Archive(const ArchiveOptions& options, const LanguageModel& target, Speculator& speculator)
+    : folder_(options.folder, options.max_bytes, options.log),
+      layers_(*target.layers),
+      rewinds_(target.rewinds),
+      saves_prefixes_(!layers_.saved_format().empty()),
+      speculator_(speculator),
+      model_(hash_bytes(layers_.saved_format(), options.model)),
+      tables_name_(fmt::format("{:016x}.tables", options.vocabulary)),
+      vocabulary_size_(options.vocabulary_size) {
+  if (!saves_prefixes_ && options.log) options.log("Over stages, the cache folder keeps only the drafters' tables");
+}
+
+// A file holds its own tokens too, and then what the stage saved.
+void Archive::save_piece(const std::filesystem::path& file, SequenceId id, std::span<const Token> tokens,
+                         Stretch stretch) {
+  const int rank = stretch.first / kPage + (stretch.is_last ? 1 : 0);
+  if (folder_.has(file)) return folder_.touch(file, rank);
+  std::string contents(bytes_of(tokens.subspan(stretch.first, stretch.end - stretch.first)));
+  contents += layers_.save(id, stretch);
+  folder_.write(file, std::move(contents), rank);
+}
+
+bool Archive::restore_piece(const std::filesystem::path& file, SequenceId id, std::span<const Token> text,
+                            Stretch stretch) {
+  const std::optional<std::string> contents = folder_.read(file);
+  const std::string_view tokens = bytes_of(text.subspan(stretch.first, stretch.end - stretch.first));
+  if (!contents || !contents->starts_with(tokens)) return false;
+  layers_.restore(id, stretch, std::string_view(*contents).substr(tokens.size()));
+  return true;
+}
+
+// `hashes` are those before each page that is on disk, and after the last.
+int Archive::longest_checkpoint(const std::filesystem::path& folder, std::span<const Token> text,
+                                std::span<const uint64_t> hashes) const {
+  int longest = 0;
+  std::error_code gone;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, gone)) {
+    const std::string name = entry.path().filename();
+    int length = 0;
+    if (name.ends_with(".state")) std::from_chars(name.data(), name.data() + name.size(), length);
+    if (length <= longest || length > text.size() || length / kPage >= hashes.size()) continue;
+    if (name == state_name(hash_on(hashes[length / kPage], text, rest_of(length)), length)) longest = length;
+  }
+  return longest;
+}
+
+int Archive::restore(SequenceId id, std::string_view tenant, std::span<const Token> text, SequenceId from, int known) {
+  const int size = static_cast<int>(text.size());
+  const auto folder = saves_prefixes_ && size >= known + kPage / 2 ? folder_.folder_of(tenant) : std::nullopt;
+  if (!folder) return 0;
+  int length = rewinds_ ? known / kPage * kPage : 0;
+  std::vector hashes = {model_};
+  for (int first = 0; first + kPage <= size; first += kPage) {
+    const uint64_t hash = hash_on(hashes.back(), text, page_at(first));
+    if (first >= length && !folder_.has(*folder / page_name(hash))) break;
+    hashes.push_back(hash);
+  }
+  try {
+    const int end = rewinds_ ? static_cast<int>(hashes.size() - 1) * kPage : longest_checkpoint(*folder, text, hashes);
+    if (end <= known) return 0;
+    if (length > 0) layers_.fork(from, id, length);
+    while (length + kPage <= end &&
+           restore_piece(*folder / page_name(hashes[length / kPage + 1]), id, text, page_at(length)))
+      length += kPage;
+    if (rewinds_ && length > known) return length;
+    if (!rewinds_ && length == rest_of(end).first &&
+        restore_piece(*folder / state_name(hash_on(hashes[length / kPage], text, rest_of(end)), end), id, text,
+                      rest_of(end)))
+      return end;
+  } catch (const std::runtime_error&) {  // the prompt is read as usual
+  }
+  layers_.release(id);
+  return 0;
+}
+
+bool Archive::save_pages(SequenceId id, std::span<const Token> tokens, Trail& trail) {
+  // Beyond this, a text's end would push out its own start.
+  const size_t most_pages = folder_.max_bytes() / 8 * 7 / std::max<size_t>(layers_.cache_use().page_bytes, 1);
+  for (; trail.folder && trail.length + kPage <= tokens.size(); trail.length += kPage) {
+    if (trail.length / kPage >= most_pages) trail.folder.reset();
+    if (!trail.folder || folder_.is_busy()) return !trail.folder;
+    trail.hash = hash_on(trail.hash, tokens, page_at(trail.length));
+    save_piece(*trail.folder / page_name(trail.hash), id, tokens, page_at(trail.length));
+  }
+  return true;
+}
+
+void Archive::keep(SequenceId id, const std::string& tenant, std::span<const Token> tokens) {
+  learning_.insert(tenant);
+  if (!saves_prefixes_ || tokens.size() < (rewinds_ ? kPage : kPage / 2)) return;
+  if (copies_.size() == kMaxCopies) give_up_one();
+  layers_.fork(id, next_id_, static_cast<int>(tokens.size()));
+  // From its start again, which marks the early pages as the last to be deleted.
+  copies_.push_back({next_id_++, {tokens.begin(), tokens.end()}, start_trail(tenant)});
+}
+
+bool Archive::give_up_one() {
+  if (copies_.empty()) return false;
+  layers_.release(copies_.front().id);
+  copies_.pop_front();
+  return true;
+}
+
+void Archive::advance(const Jobs& jobs) {
+  while (!copies_.empty()) {
+    auto& [id, tokens, trail] = copies_.front();
+    if (!save_pages(id, tokens, trail) || (!rewinds_ && folder_.is_busy())) break;
+    const Stretch rest = rest_of(static_cast<int>(tokens.size()));
+    if (!rewinds_ && trail.folder)
+      save_piece(*trail.folder / state_name(hash_on(trail.hash, tokens, rest), rest.end), id, tokens, rest);
+    give_up_one();
+  }
+
+  std::erase_if(running_, [&](const auto& entry) { return !jobs.contains(entry.first); });
+  for (const auto& [id, job] : jobs) {
+    if (!job.is_running()) continue;
+    learning_.insert(job.request().tenant);
+    if (!saves_prefixes_ || job.cached < kPage) continue;
+    if (!running_.contains(id)) running_.emplace(id, start_trail(job.request().tenant));
+    save_pages(id, job.generation.context().first(job.cached), running_.at(id));
+  }
+  if (since_tables_.milliseconds() >= kTablesEveryMs && !folder_.is_busy()) save_tables();
+}
+
+void Archive::finish(const Jobs& jobs) {
+  do {
+    advance(jobs);
+    folder_.wait();
+  } while (!copies_.empty());
+  save_tables();
+  folder_.wait();
+}
+
+// A file for each drafter, so that one which is off in this run keeps its table.
+void Archive::save_tables() {
+  since_tables_ = {};
+  for (const std::string& tenant : std::exchange(learning_, {})) {
+    const auto folder = folder_.folder_of(tenant);
+    for (const auto& drafter : speculator_.drafters()) {
+      const Drafter* holder = drafter->table_of(tenant, false);
+      if (!folder || holder == nullptr) continue;
+      const std::vector<int32_t> words = holder->export_table();
+      folder_.write(*folder / fmt::format("{}-{}", drafter->name(), tables_name_),
+                    std::string(bytes_of(std::span(words))), 0);
+    }
+  }
+}
+
+void Archive::restore_tables(const std::string& tenant) {
+  if (tenant.empty() && std::exchange(has_unnamed_tables_, true)) return;
+  for (const auto& drafter : speculator_.drafters()) {
+    if (!tenant.empty() && drafter->table_of(tenant, false) != nullptr) continue;
+    Drafter* holder = drafter->table_of(tenant, true);
+    const auto folder = holder != nullptr ? folder_.folder_of(tenant) : std::nullopt;
+    const auto contents =
+        folder ? folder_.read(*folder / fmt::format("{}-{}", drafter->name(), tables_name_)) : std::nullopt;
+    if (!contents) continue;
+    std::vector<int32_t> words(contents->size() / sizeof(int32_t));
+    contents->copy(reinterpret_cast<char*>(words.data()), words.size() * sizeof(int32_t));
+    try {
+      holder->import_table(words, vocabulary_size_);
+    } catch (const Error&) {  // what it took so far is valid, and guesses only
+    }
+  }
+}
+
+}  // namespace hunch

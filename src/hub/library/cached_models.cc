@@ -1,0 +1,118 @@
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/error.h"
+#include "gguf/split.h"
+#include "hub/convert/convert.h"
+#include "hub/converted_cache.h"
+#include "hub/download/gguf_choice.h"
+#include "hub/download/repository.h"
+#include "hub/download/repository_cache.h"
+#include "hub/files.h"
+#include "hub/library/shelves.h"
+
+namespace hunch::hub {
+namespace {
+
+// A repository has a model for each GGUF file, and one more for all of its other files.
+class CachedRepository {
+ public:
+  CachedRepository(const HubOptions& options, const std::string& id)
+      : options_(options), id_(id), cache_(options, id) {}
+
+  void add_to(std::vector<StoredModel>& models) {
+    std::map<std::string, StoredModel> ggufs;  // by file, over all commits
+    StoredModel rest{id_, kHubKeeper};
+    for (const std::string& commit : cache_.commits()) {
+      const std::filesystem::path snapshot = cache_.snapshot(commit);
+      const std::vector<std::string> present = cache_.files(commit);
+      std::vector<std::string> others = files_below(snapshot);
+      for (const std::string& file : whole_models(present)) {
+        const StoredModel fresh{fmt::format("{}:{}", id_, tag_for(present, file)), kHubKeeper, snapshot / file};
+        StoredModel& model = ggufs.try_emplace(file, fresh).first->second;
+        for (const std::string& part : gguf::split_parts(file)) {
+          add_file(model, snapshot / part);
+          std::erase(others, part);
+        }
+      }
+      for (const std::string& name : others) add_file(rest, snapshot / name);
+      if (rest.gguf_file.empty()) rest.gguf_file = conversion_of(snapshot);
+    }
+    for (const std::string& name : files_below(cache_.folder() / "blobs")) {  // unfinished, or no longer linked
+      if (!users_.contains(name)) rest.files.push_back(blob_file(name));
+    }
+
+    for (auto& [file, model] : ggufs) models.push_back(without_shared_blobs(std::move(model)));
+    // Other programs keep models of every kind here, which are none of our business.
+    if (rest.gguf_file.empty() && std::ranges::none_of(rest.files, &StoredModel::File::is_own)) return;
+    if (rest.gguf_file.empty()) rest.trouble = "incomplete";
+    if (is_adapter_) rest.gguf_file.clear();
+    models.push_back(without_shared_blobs(std::move(rest)));
+  }
+
+ private:
+  std::filesystem::path conversion_of(const std::filesystem::path& snapshot) {
+    try {
+      is_adapter_ = is_whole_adapter(snapshot);
+      if (is_adapter_) return snapshot;
+      if (!has_required_files(snapshot, Need::whole_model)) return {};
+      check_config(snapshot);
+      return converted_file({repository_model(id_, snapshot)}, options_.cache);
+    } catch (const Error&) {
+      return {};
+    }
+  }
+
+  StoredModel::File blob_file(const std::string& name) const {
+    return stored_file(cache_.folder() / "blobs" / name,
+                       !options_.cache.empty() && is_file(cache_.receipt(name.substr(0, name.find('.')))));
+  }
+
+  // Only a link into this repository's own blobs is followed.
+  void add_file(StoredModel& model, const std::filesystem::path& link) {
+    std::error_code no_link;
+    const std::filesystem::path target = (link.parent_path() / read_symlink(link, no_link)).lexically_normal();
+    if (no_link || target.parent_path() != (cache_.folder() / "blobs").lexically_normal())
+      return model.files.push_back(stored_file(link));
+    const StoredModel::File blob = blob_file(target.filename());
+    model.files.push_back(stored_file(link, blob.is_own));
+    if (users_[target.filename()].insert(model.name).second) model.files.push_back(blob);
+  }
+
+  StoredModel without_shared_blobs(StoredModel model) {
+    std::erase_if(model.files, [&](const StoredModel::File& file) {
+      return file.path.parent_path().filename() == "blobs" && users_[file.path.filename()].size() > 1;
+    });
+    return model;
+  }
+
+  const HubOptions& options_;
+  const std::string& id_;
+  RepositoryCache cache_;
+  std::map<std::string, std::set<std::string>> users_;  // of each blob
+  bool is_adapter_ = false;
+};
+
+}  // namespace
+
+std::vector<StoredModel> cached_models(const HubOptions& options) {
+  std::vector<StoredModel> models;
+  for (const std::string& id : RepositoryCache::repositories(options.hub_cache)) {
+    try {
+      CachedRepository(options, id).add_to(models);
+    } catch (const std::filesystem::filesystem_error&) {  // it changed meanwhile, or is not ours to read
+    }
+  }
+  for (const ConvertedCopy& copy :
+       options.cache.empty() ? std::vector<ConvertedCopy>() : converted_copies(options.cache)) {
+    const auto source = std::ranges::find(models, copy.files[0], &StoredModel::gguf_file);
+    StoredModel& model =
+        source != models.end() ? *source : models.emplace_back(StoredModel{copy.name, "hunch", copy.files[0]});
+    for (const std::filesystem::path& file : copy.files)
+      model.files.emplace_back(stored_file(file, true)).is_converted = true;
+  }
+  return models;
+}
+
+}  // namespace hunch::hub

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <list>
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "server/catalog.h"
+#include "server/loaded_model.h"
+
+namespace hunch::server {
+
+struct PoolOptions {
+  std::optional<uint64_t> memory_budget;  // for all models together
+  int most_loaded = 4;
+  // How long an unused model stays. Without a limit, it stays until its memory is needed.
+  std::optional<std::chrono::seconds> idle_limit;
+  std::optional<std::chrono::seconds> default_idle_limit;
+
+  // The models beside the default one. Called from any thread, but one at a time.
+  std::function<std::vector<std::string>()> names;
+  // Gets only one of those names. Called from the pool's thread.
+  std::function<Recipe(const std::string& name)> open;
+  std::function<void(std::string_view line)> log;
+};
+
+// Loads models as requests name them, on a thread of its own, and divides the memory among them. Models wait for room
+// in order of arrival. To make room, an idle model goes first; otherwise a busy one takes no more requests until it is
+// idle.
+class ModelPool final : public Catalog {
+ public:
+  // Loads the default model, and throws if that fails.
+  ModelPool(Recipe first, PoolOptions options);
+  ~ModelPool() override;
+
+  std::vector<Listing> list() override;
+  void claim(Claim claim) override;
+  bool has_outage() const override;
+  std::string metrics() const override { return commons_.metrics.text(); }
+
+  Listing default_listing() const;
+  // Fails all unfinished requests. Throws as Engine::save. Nothing else may be called from then on.
+  void stop_and_save();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Slot {
+    Listing listing;
+    std::unique_ptr<LoadedModel> loaded;  // which only the pool's thread replaces
+    uint64_t fixed_bytes = 0;             // beside its caches
+    uint64_t least_cache = 0;
+    int leases = 0;
+    bool is_leaving = false;
+    bool is_held = false;
+    Clock::time_point used_at;
+  };
+  using Lock = std::unique_lock<std::mutex>;
+
+  // With the lock held. Those that take it may let go of it for a while.
+  Lease lease(Slot& slot);
+  std::vector<Slot*> loaded_slots();
+  void serve_oldest(Lock& lock);
+  void hand_over(Slot& slot, Lock& lock);
+  void load(Slot& slot, const Recipe& recipe, Lock& lock);
+  void make_room(uint64_t bytes, Lock& lock);
+  void unload(Slot& slot, std::string_view reason, Lock& lock);
+  void divide_memory(uint64_t reserved, Lock& lock);
+  void watch_memory(Lock& lock);
+  std::list<Claim> take_claims(const std::string& model);
+
+  std::vector<std::string> other_names(Clock::duration staleness);
+  void run();
+  void stop();
+  void log(const std::string& line) const;
+
+  const Recipe first_;
+  const PoolOptions options_;
+  Commons commons_;
+
+  std::mutex names_mutex_;  // guards the two below
+  std::vector<std::string> names_;
+  std::optional<Clock::time_point> listed_at_;
+
+  mutable std::mutex mutex_;  // guards the three below
+  std::map<std::string, Slot> slots_;
+  std::list<Claim> waiting_;
+  bool stops_ = false;
+
+  std::condition_variable changed_;
+  std::thread thread_;
+};
+
+}  // namespace hunch::server
