@@ -13,6 +13,7 @@ foreach(folder base gguf grammar text hub graph models backends sampling specula
   add_subdirectory(src/${folder})
 endforeach()
 include(cmake/install.cmake)
+include(cmake/package.cmake)
 
 if(HUNCH_PYTHON)
   add_subdirectory(python)

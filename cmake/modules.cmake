@@ -10,7 +10,8 @@ function(hunch_module name)
     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_compile_features(hunch_${name} PUBLIC cxx_std_20)
   target_link_libraries(hunch_${name} PUBLIC ${ARGN})
-  install(TARGETS hunch_${name} EXPORT hunch-targets ARCHIVE DESTINATION ${CMAKE_INSTALL_LIBDIR}/hunch)
+  install(TARGETS hunch_${name} EXPORT hunch-targets ARCHIVE DESTINATION ${CMAKE_INSTALL_LIBDIR}/hunch
+    COMPONENT library)
 endfunction()
 
 # Lets what is built in FOLDER find the ggml module.

@@ -28,9 +28,12 @@ function(hunch_tests name)
   add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1)
 endfunction()
 
-foreach(folder base gguf grammar text hub backends conformance sampling speculate pipeline engine teach ring api server)
+foreach(folder base gguf grammar text hub backends sampling speculate pipeline engine teach ring api server)
   add_subdirectory(${folder})
 endforeach()
+if(ggml_FOUND OR NOT HUNCH_SANITIZE) # Without ggml, the sanitizers see all of its code through backends_tests.
+  add_subdirectory(conformance)
+endif()
 
 # Compiled here for the warnings and for clang-tidy. The project in fuzz/ links them with libFuzzer.
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cc)

@@ -18,6 +18,10 @@ def _location(variable: str) -> Path | None:
     return Path.home() / value[2:] if value.startswith("~/") else Path(value)
 
 
+def _is_on(variable: str) -> bool:
+    return os.environ.get(variable, "").lower() in ("1", "true", "yes", "on")
+
+
 def _caches() -> Path:
     return _location("XDG_CACHE_HOME") or Path.home() / ".cache"
 
@@ -38,12 +42,14 @@ def hub_options() -> _native.HubOptions:
     home = _location("HF_HOME") or _caches() / "huggingface"
     options = _native.HubOptions()
     options.endpoint = os.environ.get("HF_ENDPOINT") or options.endpoint
-    options.token = os.environ.get("HF_TOKEN") or _stored_token(_location("HF_TOKEN_PATH") or home / "token")
-    options.hub_cache = _location("HF_HUB_CACHE") or home / "hub"
+    options.token = os.environ.get("HF_TOKEN") or os.environ.get("HUGGING_FACE_HUB_TOKEN", "")
+    if not options.token and not _is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN"):
+        options.token = _stored_token(_location("HF_TOKEN_PATH") or home / "token")
+    options.hub_cache = _location("HF_HUB_CACHE") or _location("HUGGINGFACE_HUB_CACHE") or home / "hub"
     options.cache = cache_folder()
     if bundle := _location("CURL_CA_BUNDLE") or _location("SSL_CERT_FILE"):
         options.ca_bundle = bundle
-    options.offline = os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "true", "yes", "on")
+    options.offline = _is_on("HF_HUB_OFFLINE" if os.environ.get("HF_HUB_OFFLINE") else "TRANSFORMERS_OFFLINE")
     return options
 
 

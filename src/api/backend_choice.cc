@@ -61,20 +61,6 @@ void add_mtp(MemoryNeeds& needs, const BackendChoice& choice, const Architecture
 
 }  // namespace
 
-double DraftModels::bytes_a_step(const Model& target) const {
-  if (block != nullptr) return DFlash(block->parts().dflash, *target.parts().architecture).bytes_a_step();
-  if (mtp != nullptr) {
-    const MtpGraphs graphs = mtp->parts().architecture->mtp(*target.parts().architecture);
-    return graphs.layer.bytes_a_row() + graphs.short_head.bytes_a_row();
-  }
-  return model != nullptr ? model->parts().bytes_a_step() : 0;
-}
-
-Taps DraftModels::taps(const Model& target) const {
-  if (mtp != nullptr) return {target.parts().architecture->shape().layers - 1};
-  return block != nullptr ? DFlash(block->parts().dflash, *target.parts().architecture).taps() : Taps();
-}
-
 BackendChoice::BackendChoice(const EngineOptions& options)
     : isa(options.isa.value_or(best_isa())),
       threads(options.threads == 0 ? cpu::default_thread_count() : options.threads),

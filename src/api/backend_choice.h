@@ -2,22 +2,12 @@
 
 #include <memory>
 
+#include "api/draft_models.h"
 #include "backends/local_stage.h"
 #include "graph/language_model.h"
 #include "hunch/info.h"
 
 namespace hunch {
-
-// What drafts beside the target. At most one is set.
-struct DraftModels {
-  const Model* model = nullptr;
-  const BlockModel* block = nullptr;
-  const Model* mtp = nullptr;  // whose file has the prediction head; mostly the target
-
-  // The weights that one of its passes reads through.
-  double bytes_a_step(const Model& target) const;
-  Taps taps(const Model& target) const;
-};
 
 // Engine options with the defaults filled in.
 struct BackendChoice {

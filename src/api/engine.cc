@@ -1,5 +1,6 @@
 #include "hunch/engine.h"
 
+#include "api/archive_choice.h"
 #include "api/hardware.h"
 #include "api/learned_files.h"
 #include "api/limits_choice.h"

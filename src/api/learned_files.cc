@@ -34,31 +34,7 @@ std::string fingerprint(const BlockModel& drafter) {
   return fmt::format("block {};", hash);
 }
 
-std::vector<int32_t> vocabulary_fingerprint(const Model& model) {
-  uint64_t hash = 0;
-  for (Token token = 0; token < model.vocabulary_size(); ++token)
-    hash = hash_bytes(model.parts().tokenizer.piece(token), hash);
-  return {model.vocabulary_size(), static_cast<int32_t>(hash), static_cast<int32_t>(hash >> 32)};
-}
-
 }  // namespace
-
-std::optional<ArchiveOptions> archive_options(const Model& model, const EngineOptions& options) {
-  if (options.cache_folder.empty()) return std::nullopt;
-  const Architecture& architecture = *model.parts().architecture;
-  const uint64_t weights =
-      has_stages(options)
-          ? 0
-          : hash_of_weights(architecture.layers(0, architecture.shape().layers, {}, options.context), true);
-  const std::string setup = fmt::format("{} {} {}", hash_of_header(model.parts().file),
-                                        static_cast<int>(options.key_cache), static_cast<int>(options.value_cache));
-  return ArchiveOptions{.folder = options.cache_folder,
-                        .max_bytes = options.cache_folder_bytes,
-                        .model = hash_bytes(setup, weights),
-                        .vocabulary = hash_bytes(fmt::format("{}", fmt::join(vocabulary_fingerprint(model), " "))),
-                        .vocabulary_size = model.vocabulary_size(),
-                        .log = options.cache_log};
-}
 
 LearnedFiles::LearnedFiles(const Model& model, const EngineOptions& options, const std::optional<Device>& device,
                            const std::optional<DevicePlan>& plan)

@@ -3,14 +3,10 @@
 #include <filesystem>
 
 #include "api/device_plan.h"
-#include "engine/archive.h"
 #include "hunch/engine.h"
 #include "speculate/speculator.h"
 
 namespace hunch {
-
-// Nothing without a cache folder. Reads all of the model's weights, since a fine-tune may differ in nothing else.
-std::optional<ArchiveOptions> archive_options(const Model& model, const EngineOptions& options);
 
 // Keeps what a speculator has learned between runs. docs/speculation.md describes the two files.
 class LearnedFiles {

@@ -1,5 +1,6 @@
 #include "api/model_hash.h"
 
+#include "api/model_parts.h"
 #include "base/hash.h"
 
 namespace hunch {
@@ -43,6 +44,13 @@ uint64_t hash_of_weights(const Graph& graph, bool with_tables) {
     }
   }
   return hash;
+}
+
+std::vector<int32_t> vocabulary_fingerprint(const Model& model) {
+  uint64_t hash = 0;
+  for (Token token = 0; token < model.vocabulary_size(); ++token)
+    hash = hash_bytes(model.parts().tokenizer.piece(token), hash);
+  return {model.vocabulary_size(), static_cast<int32_t>(hash), static_cast<int32_t>(hash >> 32)};
 }
 
 }  // namespace hunch

@@ -4,6 +4,7 @@
 
 #include "gguf/reader.h"
 #include "graph/graph.h"
+#include "hunch/model.h"
 
 namespace hunch {
 
@@ -11,5 +12,7 @@ namespace hunch {
 uint64_t hash_of_header(const gguf::Reader& file);
 // Reads all of the graph's weights, and the embedding tables only if asked to.
 uint64_t hash_of_weights(const Graph& graph, bool with_tables);
+// The number of tokens, and a hash of their bytes.
+std::vector<int32_t> vocabulary_fingerprint(const Model& model);
 
 }  // namespace hunch

@@ -18,23 +18,7 @@
 namespace hunch {
 namespace {
 
-constexpr std::array<std::string_view, 7> kNames = {"suffix", "prediction", "ngram", "recycle",
-                                                    "model",  "block",      "mtp"};
-
-bool wants(const EngineOptions& options, std::string_view drafter) {
-  if (options.plain_tree) return drafter == "block";
-  return !options.drafters || std::ranges::count(*options.drafters, drafter) > 0;
-}
-
-// `draft_model` may also be a prediction head that was published apart from its model.
-bool has_draft_model(const EngineOptions& options) {
-  return options.draft_model && !options.draft_model->parts().architecture->shape().is_mtp_alone;
-}
-
-const Model* owner_of_mtp(const Model& target, const EngineOptions& options) {
-  if (options.draft_model && !has_draft_model(options)) return &*options.draft_model;
-  return target.parts().architecture->shape().has_mtp ? &target : nullptr;
-}
+constexpr std::string_view kNames[] = {"suffix", "prediction", "ngram", "recycle", "model", "block", "mtp"};
 
 std::unique_ptr<CostlyDrafter> model_drafter(const Model& target, const Model& draft, Backend& backend) {
   return std::make_unique<ModelDrafter>(
@@ -79,12 +63,6 @@ Pins pins_of(const EngineOptions& options) {
 
 }  // namespace
 
-DraftModels draft_models_in_use(const Model& target, const EngineOptions& options) {
-  if (options.block_model && wants(options, "block")) return {.block = &*options.block_model};
-  if (has_draft_model(options) && wants(options, "model")) return {.model = &*options.draft_model};
-  return {.mtp = wants(options, "mtp") ? owner_of_mtp(target, options) : nullptr};
-}
-
 Speculator make_speculator(const Model& model, const EngineOptions& options, Backend& backend,
                            Speculator::Clock clock) {
   const Pins pins = pins_of(options);
@@ -92,7 +70,7 @@ Speculator make_speculator(const Model& model, const EngineOptions& options, Bac
   if (options.draft_model) check_draft_model(model, *options.draft_model);
   const std::vector<std::string> listed = options.drafters.value_or(std::vector<std::string>());
   for (const std::string& name : listed) {
-    if (std::find(kNames.begin(), kNames.end(), name) == kNames.end()) {
+    if (std::ranges::count(kNames, name) == 0) {
       fail(ErrorKind::invalid_argument, "there is no drafter '{}'; the drafters are {}", name, fmt::join(kNames, ", "));
     }
     if (name == "model" && !has_draft_model(options))

@@ -6,9 +6,6 @@
 
 namespace hunch {
 
-// What the options give and let draft.
-DraftModels draft_models_in_use(const Model& target, const EngineOptions& options);
-
 // Builds the drafters that the options ask for. Throws for invalid options before it loads any weights.
 Speculator make_speculator(const Model& model, const EngineOptions& options, Backend& backend,
                            Speculator::Clock clock = {});

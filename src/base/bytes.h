@@ -15,16 +15,16 @@ void put(std::string& out, T number) {
 }
 
 // These remove what they return from the front of `rest`, and throw if it is too short.
-inline std::string_view take_bytes(std::string_view& rest, size_t count) {
-  if (count > rest.size()) fail(ErrorKind::bad_file, "saved data ends too early");
+inline std::string_view take_bytes(std::string_view& rest, size_t count, std::string_view source = "saved data") {
+  if (count > rest.size()) fail(ErrorKind::bad_file, "{} is damaged: it ends too early", source);
   rest.remove_prefix(count);
   return {rest.data() - count, count};
 }
 
 template <class T>
-T take_number(std::string_view& rest) {
+T take_number(std::string_view& rest, std::string_view source = "saved data") {
   T number;
-  std::memcpy(&number, take_bytes(rest, sizeof number).data(), sizeof number);
+  std::memcpy(&number, take_bytes(rest, sizeof number, source).data(), sizeof number);
   return number;
 }
 

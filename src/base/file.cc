@@ -109,6 +109,8 @@ std::string read_descriptor(int fd, const std::filesystem::path& name, size_t ma
 std::string read_file(const std::filesystem::path& path, size_t max_bytes) {
   const Descriptor fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (fd.get() < 0) fail_from_errno("open", path);
+  if (std::error_code no_file; file_size(path, no_file) > max_bytes && !no_file)
+    fail(ErrorKind::bad_file, "{} is larger than the limit of {} bytes", path.string(), max_bytes);
   return read_descriptor(fd.get(), path, max_bytes);
 }
 

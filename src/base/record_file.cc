@@ -1,7 +1,5 @@
 #include "base/record_file.h"
 
-#include <cstring>
-
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/file.h"
@@ -20,23 +18,16 @@ Records RecordFormat::read(const std::filesystem::path& path) const {
   }
 
   std::string_view rest = std::string_view(bytes).substr(header.size());
-  const auto take = [&](size_t count) {
-    if (count > rest.size()) fail(ErrorKind::bad_file, "{} is damaged: it ends too early", path.string());
-    rest.remove_prefix(count);
-    return std::string_view(rest.data() - count, count);
-  };
-  const auto number = [&](auto value) {
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
-    return value;
-  };
+  const std::string name = path.string();
   Records records;
   while (rest.size() > sizeof(uint64_t)) {
-    std::vector<int32_t>& words = records[std::string(take(number(uint32_t{})))];
-    const std::string_view stored = take(number(uint32_t{}) * sizeof(int32_t));
+    std::vector<int32_t>& words = records[std::string(take_bytes(rest, take_number<uint32_t>(rest, name), name))];
+    const std::string_view stored = take_bytes(rest, take_number<uint32_t>(rest, name) * sizeof(int32_t), name);
     words.resize(stored.size() / sizeof(int32_t));
     stored.copy(reinterpret_cast<char*>(words.data()), stored.size());
   }
-  if (number(uint64_t{}) != hash_bytes(std::string_view(bytes).substr(0, bytes.size() - sizeof(uint64_t)))) {
+  if (take_number<uint64_t>(rest, name) !=
+      hash_bytes(std::string_view(bytes).substr(0, bytes.size() - sizeof(uint64_t)))) {
     fail(ErrorKind::bad_file, "{} is damaged: its checksum is wrong", path.string());
   }
   return records;

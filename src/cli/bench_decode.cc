@@ -144,7 +144,7 @@ int execute(const BenchDecodeCommand& command) {
   if (results.differing_prompts() > 0 && results.device == "cpu") {
     print_error(fmt::format("speculation changed the ids of {} of {} replies, which is a bug in hunch",
                             results.differing_prompts(), results.prompts.size()));
-    return kIdsDifferExit;
+    return kFailureExit;
   }
   return results.was_interrupted() ? kInterruptedExit : 0;
 }

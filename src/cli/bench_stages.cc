@@ -217,7 +217,7 @@ int execute(const BenchStagesCommand& command) {
   print_text((command.json ? modes_as_json : modes_as_text)(command, options.threads, results));
   if (have_same_ids(results)) return 0;
   print_error("the modes gave different ids, which is a bug in hunch");
-  return kIdsDifferExit;
+  return kFailureExit;
 }
 
 }  // namespace hunch::cli

@@ -17,10 +17,13 @@ std::vector<Token> fit_context(const Responder& responder, std::vector<Message>&
   if (prompt.size() + std::max(reply_room, 1) <= context) return prompt;
 
   int dropped = 0;
-  for (; messages.size() > 1 && prompt.size() > context / 2; ++dropped) {
-    messages.erase(messages.begin(), messages.begin() + 2);
-    prompt = responder.encode(messages);
+  for (int enough = static_cast<int>(messages.size() / 2); dropped < enough;) {  // the fewest, by bisection
+    const int turns = (dropped + enough) / 2;
+    const std::vector<Message> rest(messages.begin() + 2 * turns, messages.end());
+    responder.encode(rest).size() > context / 2 ? dropped = turns + 1 : enough = turns;
   }
+  messages.erase(messages.begin(), messages.begin() + 2 * dropped);
+  prompt = responder.encode(messages);
   if (dropped > 0 && prompt.size() < context) {
     print_notice(fmt::format("[The context of {} tokens is full: dropped the oldest {}]", context,
                              dropped == 1 ? "turn" : fmt::format("{} turns", dropped)));

@@ -5,14 +5,13 @@
 #include <string>
 #include <vector>
 
+#include "cli/exit_codes.h"
 #include "hunch/hunch.h"
 
 // The subcommands, with their flags parsed. Each returns the exit code, or throws.
 namespace hunch::cli {
 
 inline constexpr const char* kDefaultModel = "hf://HuggingFaceTB/SmolLM2-1.7B-Instruct";
-inline constexpr int kIdsDifferExit = 1;
-inline constexpr int kInterruptedExit = 130;
 
 // -m, and what --lora merges into it.
 struct ModelChoice {

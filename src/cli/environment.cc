@@ -51,12 +51,13 @@ HubOptions hub_options() {
   const path hf_home = folder("HF_HOME", caches / "huggingface");
   HubOptions options;
   options.endpoint = variable("HF_ENDPOINT").value_or(options.endpoint);
-  options.token = variable("HF_TOKEN").value_or("");
-  if (options.token.empty()) std::ifstream(folder("HF_TOKEN_PATH", hf_home / "token")) >> options.token;
-  options.hub_cache = folder("HF_HUB_CACHE", hf_home / "hub");
+  options.token = variable("HF_TOKEN").value_or(variable("HUGGING_FACE_HUB_TOKEN").value_or(""));
+  if (options.token.empty() && !is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN"))
+    std::ifstream(folder("HF_TOKEN_PATH", hf_home / "token")) >> options.token;
+  options.hub_cache = folder("HF_HUB_CACHE", folder("HUGGINGFACE_HUB_CACHE", hf_home / "hub"));
   options.cache = folder("HUNCH_CACHE", caches / "hunch");
   options.ca_bundle = folder("CURL_CA_BUNDLE", folder("SSL_CERT_FILE", ""));
-  options.offline = is_on("HF_HUB_OFFLINE");
+  options.offline = is_on(variable("HF_HUB_OFFLINE") ? "HF_HUB_OFFLINE" : "TRANSFORMERS_OFFLINE");
   options.gguf_folders = {{"LM Studio", home() / ".lmstudio/models"},
                           {"LM Studio", home() / ".cache/lm-studio/models"},
                           {"llama.cpp", folder("LLAMA_CACHE", caches / "llama.cpp")},

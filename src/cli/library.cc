@@ -42,6 +42,10 @@ StoredModel find_stored(const std::string& name, const std::vector<StoredModel>&
        similar != all.end() ? fmt::format("; it has {}", similar->name) : "");
 }
 
+bool is_namesake(std::string_view a, std::string_view b) {
+  return a.substr(0, a.rfind('@')) == b.substr(0, b.rfind('@'));
+}
+
 // Returns whether the user agrees.
 bool confirm_foreign_files(const StoredModel& model) {
   constexpr int kMostShown = 8;
@@ -108,15 +112,20 @@ int execute(const ListCommand& command) {
 
 int execute(const RemoveCommand& command) {
   const HubOptions options = hub_options();
-  for (const std::string& name : command.models) find_stored(name, list_models(options));  // a typo deletes nothing
+  std::vector<StoredModel> chosen;  // first, so that a typo deletes nothing, and since a deletion renumbers namesakes
+  chosen.reserve(command.models.size());
+  for (const std::string& name : command.models) chosen.push_back(find_stored(name, list_models(options)));
   int status = 0;
-  for (const std::string& name : command.models) {
-    StoredModel model = find_stored(name, list_models(options));  // afresh, since two may share a file
+  for (StoredModel& model : chosen) {
+    for (StoredModel& fresh : list_models(options)) {  // a file that two shared may now be this one's alone
+      if (!model.gguf_file.empty() && fresh.gguf_file == model.gguf_file && is_namesake(fresh.name, model.name))
+        model.files = std::move(fresh.files);
+    }
     if (command.converted_only)
       std::erase_if(model.files, [](const StoredModel::File& file) { return !file.is_converted; });
     if (!command.is_confirmed && !confirm_foreign_files(model)) {
       print_notice(fmt::format("Kept {}", model.name));
-      status = 1;
+      status = kFailureExit;
       continue;
     }
     remove_model(model, options);

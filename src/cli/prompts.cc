@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/json_extent.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
 #include "cli/terminal.h"
@@ -17,7 +18,7 @@
 namespace hunch::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using PromptJson = nlohmann::json;  // An ordered one finds each key by a linear search.
 
 constexpr size_t kMaxPromptBytes = 64 << 20;  // some 16 million tokens, the longest context
 constexpr size_t kMaxLinesFileBytes = 1 << 30;
@@ -41,23 +42,24 @@ class LineReader {
   explicit LineReader(std::string origin) : origin_(std::move(origin)) {}
 
   Prompt read(std::string_view line) const {
-    const Json json = parse(line);
+    const PromptJson json = parse(line);
     const auto has = [&](const char* key) { return json.contains(key) && !json[key].is_null(); };
     Prompt prompt{.origin = origin_};
     if (has("messages")) {
-      for (const Json& each : list(json["messages"], "messages")) prompt.messages.push_back(message(each));
+      for (const PromptJson& each : list(json["messages"], "messages")) prompt.messages.push_back(message(each));
     } else if (has("conversations")) {
-      for (const Json& each : list(json["conversations"], "conversations"))
+      for (const PromptJson& each : list(json["conversations"], "conversations"))
         prompt.messages.push_back(each.contains("role") ? message(each) : share_gpt_message(each));
     } else if (has("prompt")) {
       prompt.turns.push_back(text(json["prompt"], "\"prompt\""));
     } else if (has("turns")) {
-      for (const Json& turn : list(json["turns"], "turns")) prompt.turns.push_back(text(turn, "each of \"turns\""));
+      for (const PromptJson& turn : list(json["turns"], "turns"))
+        prompt.turns.push_back(text(turn, "each of \"turns\""));
     } else {
       reject("expected an object with \"messages\", \"conversations\", \"prompt\" or \"turns\"");
     }
     if (has("category")) {
-      const Json& category = json["category"];  // some data sets number theirs
+      const PromptJson& category = json["category"];  // some data sets number theirs
       prompt.category = category.is_string() ? category.get<std::string>() : category.dump();
     }
     if (std::ranges::count(prompt.turns, "") > 0) reject("the prompt is empty");
@@ -71,12 +73,12 @@ class LineReader {
   }
 
   IdsLine read_ids(std::string_view line, int number) const {
-    const Json json = parse(line);
+    const PromptJson json = parse(line);
     if (!json.contains("ids") || !json["ids"].is_array()) reject("expected an object with a list of \"ids\"");
     IdsLine result{number};
     if (json.contains("name") && json["name"].is_string()) result.name = json["name"].get<std::string>();
     constexpr Token kLargest = std::numeric_limits<Token>::max();
-    for (const Json& id : json["ids"]) {
+    for (const PromptJson& id : json["ids"]) {
       if (!id.is_number_unsigned() || id.get<uint64_t>() > kLargest)
         reject(fmt::format("each of \"ids\" must be a whole number from 0 to {}", kLargest));
       result.ids.push_back(id.get<Token>());
@@ -91,45 +93,43 @@ class LineReader {
     if (line.size() > kMaxPromptBytes) reject(fmt::format("the line is longer than {} MiB", kMaxPromptBytes >> 20));
   }
 
-  Json parse(std::string_view line) const {
+  PromptJson parse(std::string_view line) const {
     expect_short(line);
-    const auto limit_depth = [&](int depth, Json::parse_event_t /*event*/, const Json& /*value*/) {
-      if (depth > kMaxJsonDepth) reject(fmt::format("the JSON is nested more than {} deep", kMaxJsonDepth));
-      return true;
-    };
+    if (extent_of_json(line).depth > kMaxJsonDepth + 1)  // the line's own object is not counted
+      reject(fmt::format("the JSON is nested more than {} deep", kMaxJsonDepth));
     try {
-      return Json::parse(line, limit_depth);
-    } catch (const Json::parse_error& error) {
+      return PromptJson::parse(line);
+    } catch (const PromptJson::parse_error& error) {
       reject(fmt::format("invalid JSON at byte {}; each line must be one whole object", error.byte));
-    } catch (const Json::exception&) {
+    } catch (const PromptJson::exception&) {
       reject("a number is out of range");
     }
   }
 
-  const Json& list(const Json& value, std::string_view key) const {
+  const PromptJson& list(const PromptJson& value, std::string_view key) const {
     if (!value.is_array() || value.empty()) reject(fmt::format("\"{}\" must be a list that is not empty", key));
     return value;
   }
 
-  std::string text(const Json& value, std::string_view what) const {
+  std::string text(const PromptJson& value, std::string_view what) const {
     if (!value.is_string()) reject(fmt::format("{} must be a string", what));
     return value.get<std::string>();
   }
 
-  Message message(const Json& value) const {
+  Message message(const PromptJson& value) const {
     if (!value.contains("role") || !value.contains("content"))
       reject("each message needs a \"role\" and a \"content\"");
     Message result{text(value["role"], "\"role\""), ""};
-    const Json& content = value["content"];
+    const PromptJson& content = value["content"];
     if (!content.is_array()) return {result.role, text(content, "\"content\"")};
-    for (const Json& part : content) {  // OpenAI's list of parts
+    for (const PromptJson& part : content) {  // OpenAI's list of parts
       if (!part.contains("text")) reject("a message has a part that is not text");
       result.content += text(part["text"], "\"text\"");
     }
     return result;
   }
 
-  Message share_gpt_message(const Json& value) const {
+  Message share_gpt_message(const PromptJson& value) const {
     if (!value.contains("from") || !value.contains("value"))
       reject("each of \"conversations\" needs a \"from\" and a \"value\"");
     std::string role = text(value["from"], "\"from\"");

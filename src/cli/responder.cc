@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "cli/draft_display.h"
 #include "cli/environment.h"
 #include "cli/prompts.h"
 #include "cli/speculation.h"

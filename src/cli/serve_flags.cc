@@ -250,7 +250,8 @@ constexpr ServeFlags kFlags[] = {
     // Logs, and listings in place of a server
     {refused, kAny, "-cl --cache-list", "run `hunch list`"},
     {refused, kAny, "--list-devices", "run `hunch info --devices`"},
-    {refused, kAny, "--completion-bash --dry-run", "hunch has no such listing"},
+    {refused, kAny, "--completion-bash", "use `hunch completions bash`"},
+    {refused, kAny, "--dry-run", "hunch has no such listing"},
     {ignored, 0,
      "-v --verbose --log-verbose --verbose-prompt --perf --no-perf --log-jsonl --no-log-jsonl --log-prefix "
      "--no-log-prefix --log-timestamps --no-log-timestamps --log-enable --log-new --log-append --log-test --minilog "

@@ -99,7 +99,8 @@ server::PoolOptions pool_options(const ServePlan& plan, const server::Recipe& fi
   if (!plan.engine.stages.joins.empty()) return options;  // the stages hold this model, and the ring plans the memory
   options.memory_budget = plan.engine.memory_budget;
   // A device's plan takes all of its memory.
-  if (!describe(first.model, first.engine).placement.empty()) options.most_loaded = 1;
+  options.is_on_device = !describe(first.model, first.engine).placement.empty();
+  if (options.is_on_device) options.most_loaded = 1;
   if (command.most_models) options.most_loaded = *command.most_models > 0 ? *command.most_models : INT_MAX;
   if (const std::optional<int> seconds = command.idle_seconds)
     options.idle_limit = options.default_idle_limit =

@@ -19,6 +19,7 @@ constexpr double kSecondsForLateStages = 900;  // machines that start together c
 constexpr int kMaxSlots = 1024;
 // A bound from here up leaves the engine its own choice. Longer passes would only stall streams.
 constexpr int kAmpleBatch = 120;
+constexpr size_t kShortestRandomKey = 32;  // which may end in a colon by chance
 constexpr int kDaySeconds = 24 * 60 * 60;
 constexpr std::string_view kHubPrefix = "hf://";
 
@@ -107,8 +108,10 @@ std::vector<server::ApiKey> api_keys(const ServeCommand& command) {
     for (const std::string& line : lines) add_key_line(line, keys);
     // Otherwise a name whose key was rubbed out would itself become a key.
     const bool has_names = std::ranges::any_of(keys, [](const server::ApiKey& key) { return !key.name.empty(); });
-    if (const auto bare = std::ranges::find_if(lines, [](const std::string& line) { return line.ends_with(':'); });
-        has_names && bare != lines.end())
+    const auto is_bare_name = [&](const std::string& line) {
+      return line.ends_with(':') && (has_names || line.size() < kShortestRandomKey);
+    };
+    if (const auto bare = std::ranges::find_if(lines, is_bare_name); bare != lines.end())
       fail(ErrorKind::invalid_argument, "entry {} of {} is a name without a key", bare - lines.begin() + 1, file);
   }
   return keys;

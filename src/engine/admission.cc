@@ -76,7 +76,7 @@ void Admission::arrange(Jobs& jobs, const OnStart& on_start) {
     if (should_wait_for_prefix(jobs, job, match)) continue;
     if (!is_alone && !find_room(jobs, job, match)) break;
     const bool is_resumed = job.state == Job::State::paused;
-    start(id, job, match);
+    start(jobs, id, match);
     on_start(id, job, is_resumed ? job.cached + job.uncached() : match.was_drafted ? match.length : 0);
     started_rows += job.uncached();
   }
@@ -121,22 +121,35 @@ bool Admission::find_room(const Jobs& jobs, const Job& job, const Match& match) 
   return true;
 }
 
-void Admission::start(SequenceId id, Job& job, Match& match) {
+// A prefix on disk that is longer than the match replaces it.
+void Admission::restore(const Jobs& jobs, SequenceId id, Match& match) {
+  const Job& job = jobs.at(id);
+  bool has_evicted = false;
+  const auto evict_for = [&](int positions) {
+    const size_t limit = caches_.limit(limits_.cache_bytes), growth = caches_.growth(positions);
+    for (; prefixes_.size() > 0 && caches_.bytes() + growth > limit; has_evicted = true)
+      prefixes_.evict(caches_.bytes() + growth - limit);
+  };
+  const int restored =
+      archive_->restore(id, job.request().tenant, reusable(job), match.sequence, match.length, evict_for);
+  if (restored > 0) {
+    match = {id, restored};
+  } else if (has_evicted) {
+    match = best_match(jobs, job);
+  }
+}
+
+void Admission::start(Jobs& jobs, SequenceId id, Match& match) {
+  Job& job = jobs.at(id);
   constexpr size_t kMaxTenants = 4096;
   if (last_starts_.size() == kMaxTenants) last_starts_.clear();
-  const std::string& tenant = job.request().tenant;
-  last_starts_[tenant] = ++starts_;
-  if (const int restored =
-          archive_ != nullptr ? archive_->restore(id, tenant, reusable(job), match.sequence, match.length) : 0) {
-    match = {id, restored};
-  } else if (match.length > 0) {
-    caches_.fork(match.sequence, id, match.length);
-  }
+  last_starts_[job.request().tenant] = ++starts_;
+  const bool is_new = job.state == Job::State::waiting;
+  if (is_new) job.generation.start();
+  if (archive_ != nullptr) restore(jobs, id, match);
+  if (match.length > 0 && match.sequence != id) caches_.fork(match.sequence, id, match.length);
   job.cached = match.length;
-  if (job.state == Job::State::waiting) {
-    job.generation.start();
-    job.generation.timings().cache_n = match.length;
-  }
+  if (is_new) job.generation.timings().cache_n = match.length;
   job.state = Job::State::running;
   if (caches_.rewinds()) return;
   if (match.length > 0) prefixes_.refresh(match.sequence);

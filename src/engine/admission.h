@@ -50,7 +50,8 @@ class Admission {
   Match best_match(const Jobs& jobs, const Job& job) const;
   bool has_room(const Jobs& jobs, const Job& job, const Match& match) const;
   bool find_room(const Jobs& jobs, const Job& job, const Match& match);
-  void start(SequenceId id, Job& job, Match& match);
+  void start(Jobs& jobs, SequenceId id, Match& match);
+  void restore(const Jobs& jobs, SequenceId id, Match& match);
   void plan_checkpoints(Job& job) const;
   bool should_wait_for_prefix(Jobs& jobs, const Job& job, const Match& match) const;
   void keep(SequenceId id, const Job& job);

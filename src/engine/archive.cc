@@ -37,7 +37,7 @@ Archive::Archive(const ArchiveOptions& options, const LanguageModel& target, Spe
       saves_prefixes_(!layers_.saved_format().empty()),
       speculator_(speculator),
       model_(hash_bytes(layers_.saved_format(), options.model)),
-      tables_name_(fmt::format("{:016x}.tables", options.vocabulary)),
+      tables_name_(fmt::format("{:016x}.tables", options.model)),
       vocabulary_size_(options.vocabulary_size) {
   if (!saves_prefixes_ && options.log) options.log("Over stages, the cache folder keeps only the drafters' tables");
 }
@@ -76,7 +76,8 @@ int Archive::longest_checkpoint(const std::filesystem::path& folder, std::span<c
   return longest;
 }
 
-int Archive::restore(SequenceId id, std::string_view tenant, std::span<const Token> text, SequenceId from, int known) {
+int Archive::restore(SequenceId id, std::string_view tenant, std::span<const Token> text, SequenceId from, int known,
+                     const std::function<void(int positions)>& make_room) {
   const int size = static_cast<int>(text.size());
   const auto folder = saves_prefixes_ && size >= known + kPage / 2 ? folder_.folder_of(tenant) : std::nullopt;
   if (!folder) return 0;
@@ -91,6 +92,7 @@ int Archive::restore(SequenceId id, std::string_view tenant, std::span<const Tok
     const int end = rewinds_ ? static_cast<int>(hashes.size() - 1) * kPage : longest_checkpoint(*folder, text, hashes);
     if (end <= known) return 0;
     if (length > 0) layers_.fork(from, id, length);
+    make_room(end - length);
     while (length + kPage <= end &&
            restore_piece(*folder / page_name(hashes[length / kPage + 1]), id, text, page_at(length)))
       length += kPage;

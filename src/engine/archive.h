@@ -15,8 +15,7 @@ namespace hunch {
 struct ArchiveOptions {
   std::filesystem::path folder;
   uint64_t max_bytes;
-  uint64_t model;       // a hash of all that the cached numbers depend on
-  uint64_t vocabulary;  // likewise, for the drafters' tables
+  uint64_t model;  // a hash of all that the cached numbers depend on
   int vocabulary_size;
   std::function<void(std::string_view)> log;
 };
@@ -30,7 +29,9 @@ class Archive {
   Archive(const ArchiveOptions& options, const LanguageModel& target, Speculator& speculator);
 
   // Gives `id`, which is empty, more of `text` than the `known` tokens of the sequence `from`. Returns how many, or 0.
-  int restore(SequenceId id, std::string_view tenant, std::span<const Token> text, SequenceId from, int known);
+  // Before it reads, it asks `make_room` for so many positions, which may release `from`.
+  int restore(SequenceId id, std::string_view tenant, std::span<const Token> text, SequenceId from, int known,
+              const std::function<void(int positions)>& make_room);
   // Before the drafters meet a request.
   void restore_tables(const std::string& tenant);
 

@@ -12,8 +12,8 @@
 
 namespace hunch {
 
-// One request as it turns into a reply: sampling, stopping, streaming and counting. It knows nothing of drafts or
-// caches, so speculation cannot change what it does.
+// One request as it turns into a reply: sampling, stopping, streaming and counting. It only reports on drafts, and
+// knows nothing of caches, so speculation cannot change its tokens.
 class Generation {
  public:
   static constexpr int kMaxStops = 256;

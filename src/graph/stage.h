@@ -88,6 +88,7 @@ Pending<T> ready(T value) {
 
 // Some sequences, or else all.
 using Selection = std::optional<std::span<const SequenceId>>;
+inline bool selects(Selection selection, SequenceId id) { return !selection || std::ranges::count(*selection, id) > 0; }
 
 struct CacheUse {
   size_t bytes = 0;  // a page that sequences share counts once

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/json_extent.h"
 #include "hub/files.h"
 
 namespace hunch::hub {
@@ -15,25 +16,10 @@ constexpr int kMaxDepth = 64;
 constexpr int kMaxValues = 4 << 20;  // a vocabulary of 262,144 tokens and its merges have under two million
 constexpr size_t kExcerptBytes = 400;
 
-// Runs before the parser, because a parsed value takes many times the memory of its text.
 void check_structure(std::string_view text, std::string_view source) {
-  int depth = 0;
-  int values = 0;
-  bool in_string = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '"') in_string = !in_string;
-    if (in_string) {
-      if (c == '\\') ++i;
-      continue;
-    }
-    const bool opens = c == '[' || c == '{';
-    if (c == ']' || c == '}') --depth;
-    if (opens && ++depth > kMaxDepth) fail(ErrorKind::bad_file, "{} nests deeper than {} levels", source, kMaxDepth);
-    if ((opens || c == ',') && ++values > kMaxValues) {
-      fail(ErrorKind::bad_file, "{} has more than {} values", source, kMaxValues);
-    }
-  }
+  const JsonExtent extent = extent_of_json(text);
+  if (extent.depth > kMaxDepth) fail(ErrorKind::bad_file, "{} nests deeper than {} levels", source, kMaxDepth);
+  if (extent.values > kMaxValues) fail(ErrorKind::bad_file, "{} has more than {} values", source, kMaxValues);
 }
 
 }  // namespace

@@ -9,6 +9,9 @@
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
+#if __has_include(<grpcpp/version_info.h>)
+#include <grpcpp/version_info.h>
+#endif
 
 #include <array>
 #include <atomic>
@@ -39,10 +42,12 @@ constexpr std::array<std::pair<const char*, int>, 4> kKeepalive = {{{GRPC_ARG_KE
 
 // gRPC logs each failed handshake, so a stranger could flood the log. What matters reaches a link's handlers anyway.
 void silence_grpc() {
+#if GRPC_CPP_VERSION_MAJOR <= 1 && GRPC_CPP_VERSION_MINOR < 65  // later ones have no such hook
   gpr_set_log_function([](gpr_log_func_args* entry) {
     if (std::string_view(entry->message).starts_with("assertion failed"))  // the last words before an abort
       std::fprintf(stderr, "gRPC, %s:%d: %s\n", entry->file, entry->line, entry->message);
   });
+#endif
 }
 
 grpc::Status status_of(const Error& error) {

@@ -25,7 +25,9 @@ struct Listing {
 // A request that needs a model.
 struct Claim {
   std::string model;  // an unknown name stands for the default model
-  size_t bytes = 0;   // that it holds while it waits
+  std::string tenant;
+  bool only_looks = false;  // so it neither wakes the default model nor keeps any awake
+  size_t bytes = 0;         // that it holds while it waits
   std::function<bool()> is_gone;
   // One of them is called, unless the client has gone: at once, or from another thread when the model has loaded.
   std::function<void(Lease)> on_ready;

@@ -5,7 +5,7 @@
 
 #include "server/call.h"
 
-// The fields that every protocol takes under OpenAI's or llama.cpp's names, and the parts that replies share.
+// The fields that every protocol takes under OpenAI's or llama.cpp's names.
 namespace hunch::server {
 
 // Sets sampling, the seed, the token limit, stop strings, the prediction and the switches from the server's settings
@@ -19,7 +19,7 @@ OutputFormat read_output_format(const Field& body);
 // Call it before tokenizing, which can take tens of times the memory of the text.
 void expect_prompt_size(size_t bytes);
 
-// Renders a conversation with the server's template settings, and the body's `chat_template_kwargs`, `reasoning_effort`
+// Adds the server's template settings, and the body's `chat_template_kwargs`, `reasoning_effort`
 // and `reasoning_budget`, all beneath what `chat` already sets.
 Chat with_chat_options(const Visit& visit, Chat chat);
 // The above, ChatFormat::prepare, read_options and `stream`.
@@ -35,8 +35,5 @@ std::string omitted_note(std::string_view kind);
 // Replaces the value that Claude Code changes in the system prompt of each request, which would defeat the prefix
 // cache.
 std::string without_billing_stamp(std::string system);
-
-// llama.cpp's `timings`, with the speed-up and each drafter's share. The answer gives `n_ctx`.
-Json timings_json(const Timings& timings, const Answer& answer = {});
 
 }  // namespace hunch::server

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "server/refusal.h"
 #include "server/served.h"
 #include "server/service.h"
 
@@ -43,6 +44,28 @@ class LoadedModel {
 
   Engine engine_;
   std::unique_ptr<EngineService> service_;
+  Served served_;
+};
+
+// Tells of a model while it is not loaded, and answers no prompt.
+class SleepingModel final : private Generator {
+ public:
+  explicit SleepingModel(const Served& awake)
+      : context_(awake.generator.context()),
+        status_(awake.generator.status()),
+        served_{awake.model, awake.tokenizer, awake.chat, *this, awake.settings, /*is_sleeping=*/true} {}
+
+  const Served& served() const { return served_; }
+
+ private:
+  void submit(Request /*request*/, std::shared_ptr<Listener> /*listener*/) override {
+    throw Refusal(503, "the model is not loaded");
+  }
+  int context() const override { return context_; }
+  EngineStatus status() const override { return status_; }
+
+  int context_;
+  EngineStatus status_;
   Served served_;
 };
 

@@ -17,6 +17,9 @@ using namespace std::chrono_literals;
 // A model loads only if the memory also holds a cache of so many tokens for it.
 constexpr int kLeastContext = 2048;
 constexpr size_t kMaxWaitingBytes = 256 << 20;
+// With several models, one key could otherwise take all 512 places of the transport.
+constexpr int kMaxRequestsOfAKey = 448;
+constexpr int kLateGuests = 32;
 
 // Lets go of a lock for as long as it lasts.
 class Unlocked {
@@ -40,6 +43,7 @@ MemoryNeeds least_needs(const Recipe& recipe) {
 ModelPool::ModelPool(Recipe first, PoolOptions options) : first_(std::move(first)), options_(std::move(options)) {
   Lock lock(mutex_);
   load(slots_[first_.settings.name], first_, lock);
+  sleeping_.emplace(slots_[first_.settings.name].loaded->served());
   thread_ = std::thread([this] { run(); });
 }
 
@@ -102,12 +106,12 @@ bool ModelPool::has_outage() const {
   return slot.loaded && !slot.loaded->served().generator.status().outage.empty();
 }
 
-Lease ModelPool::lease(Slot& slot) {
+Lease ModelPool::lease(Slot& slot, bool is_use) {
   ++slot.leases;
-  return {&slot.loaded->served(), [this, &slot](const Served* /*served*/) {
+  return {&slot.loaded->served(), [this, &slot, is_use](const Served* /*served*/) {
             const Lock lock(mutex_);
             --slot.leases;
-            slot.used_at = Clock::now();
+            if (is_use) slot.used_at = Clock::now();
             if (slot.is_leaving || !waiting_.empty()) changed_.notify_all();
           }};
 }
@@ -120,15 +124,31 @@ void ModelPool::claim(Claim claim) {
   }
   if (claim.model.empty()) claim.model = first_.settings.name;
 
+  const TenantCounts::Ticket ticket = tenants_.draw(claim.tenant);
+  claim.on_ready = [on_ready = std::move(claim.on_ready), hold = ticket.hold](const Lease& model) {
+    on_ready({std::make_shared<std::pair<Lease, std::shared_ptr<void>>>(model, hold), model.get()});
+  };
+
   Lock lock(mutex_);
-  if (Slot& slot = slots_[claim.model]; slot.loaded && !slot.is_leaving) {
-    Lease ready = lease(slot);
-    lock.unlock();
-    return claim.on_ready(std::move(ready));
+  Slot& slot = slots_[claim.model];
+  if (slots_.size() > 1 && ticket.others >= kMaxRequestsOfAKey)
+    throw Refusal(503, fmt::format("this key has {} requests already, which is its limit", kMaxRequestsOfAKey));
+  Lease ready;
+  if (slot.loaded && (!slot.is_leaving || claim.only_looks || (ticket.others == 0 && slot.late_guests-- > 0))) {
+    ready = lease(slot, !claim.only_looks);
+  } else if (claim.only_looks && claim.model == first_.settings.name) {
+    ready = Lease(Lease(), &sleeping_->served());
+  } else {
+    return enqueue(std::move(claim), ticket.others);
   }
+  lock.unlock();
+  claim.on_ready(ready);
+}
+
+void ModelPool::enqueue(Claim claim, int others) {
   size_t bytes = claim.bytes;
   for (const Claim& other : waiting_) bytes += other.bytes;
-  if (waiting_.size() >= kMaxQueued || bytes > kMaxWaitingBytes)
+  if (waiting_.size() >= kMaxQueued + (others < kFewRequests ? kReservedPlaces : 0) || bytes > kMaxWaitingBytes)
     throw Refusal(503,
                   fmt::format("the server is at its limit of {} requests, or {} MiB, that wait for a model to load",
                               kMaxQueued, kMaxWaitingBytes >> 20));
@@ -184,7 +204,7 @@ void ModelPool::serve_oldest(Lock& lock) {
       recipe.emplace(name == first_.settings.name ? first_ : options_.open(name));
     }
     const Stopwatch watch;
-    load(slot, *recipe, lock);
+    if (!load(slot, *recipe, lock)) return divide_memory(0, lock);
     log(fmt::format("Loaded {} in {:.1f} s, with a context of {} tokens", name, watch.milliseconds() / 1000,
                     slot.listing.context));
   } catch (const std::exception& error) {
@@ -204,7 +224,8 @@ void ModelPool::hand_over(Slot& slot, Lock& lock) {
   ready.reset();  // which takes the lock
 }
 
-void ModelPool::load(Slot& slot, const Recipe& recipe, Lock& lock) {
+bool ModelPool::load(Slot& slot, const Recipe& recipe, Lock& lock) {
+  if (options_.is_on_device && !make_room(recipe.settings.name, 0, lock)) return false;
   MemoryNeeds needs;
   {
     const Unlocked unlocked(lock);
@@ -216,7 +237,7 @@ void ModelPool::load(Slot& slot, const Recipe& recipe, Lock& lock) {
     throw Refusal(500, fmt::format("it needs {} MiB, and the memory budget is {} MiB",
                                    (needs.weights + needs.working) >> 20, budget >> 20));
   }
-  make_room(needs.total(), lock);
+  if (!make_room(recipe.settings.name, needs.total(), lock)) return false;
   divide_memory(needs.total(), lock);
   std::unique_ptr<LoadedModel> loaded;
   {
@@ -230,9 +251,11 @@ void ModelPool::load(Slot& slot, const Recipe& recipe, Lock& lock) {
           .least_cache = needs.cache,
           .used_at = Clock::now()};
   divide_memory(0, lock);
+  return true;
 }
 
-void ModelPool::make_room(uint64_t bytes, Lock& lock) {
+bool ModelPool::make_room(const std::string& model, uint64_t bytes, Lock& lock) {
+  bool is_wanted = true;
   while (true) {
     const std::vector<Slot*> slots = loaded_slots();
     uint64_t total = bytes;
@@ -240,11 +263,18 @@ void ModelPool::make_room(uint64_t bytes, Lock& lock) {
     if (slots.empty() || (slots.size() < options_.most_loaded && total <= options_.memory_budget.value_or(UINT64_MAX)))
       break;
     if (stops_) throw Refusal(503, "the server is shutting down");
+    waiting_.remove_if([](const Claim& claim) { return claim.is_gone(); });
+    is_wanted = std::ranges::count(waiting_, model, &Claim::model) > 0;
+    if (!is_wanted) break;
     if (slots.front()->leases == 0) {
       unload(*slots.front(), "another model needs its room", lock);
+      divide_memory(0, lock);  // which lets a model go on that was held for it
       continue;
     }
-    if (std::ranges::none_of(slots, &Slot::is_leaving)) slots.front()->is_leaving = true;
+    if (std::ranges::none_of(slots, &Slot::is_leaving)) {
+      slots.front()->is_leaving = true;
+      slots.front()->late_guests = kLateGuests;
+    }
     watch_memory(lock);
     changed_.wait_for(lock, 100ms);
   }
@@ -252,6 +282,7 @@ void ModelPool::make_room(uint64_t bytes, Lock& lock) {
   for (Slot* slot : loaded_slots()) {
     if (std::exchange(slot->is_leaving, false)) hand_over(*slot, lock);
   }
+  return is_wanted;
 }
 
 void ModelPool::unload(Slot& slot, std::string_view reason, Lock& lock) {

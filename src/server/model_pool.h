@@ -9,12 +9,14 @@
 
 #include "server/catalog.h"
 #include "server/loaded_model.h"
+#include "server/tenant_counts.h"
 
 namespace hunch::server {
 
 struct PoolOptions {
   std::optional<uint64_t> memory_budget;  // for all models together
   int most_loaded = 4;
+  bool is_on_device = false;  // where a model's plan depends on what the others have left
   // How long an unused model stays. Without a limit, it stays until its memory is needed.
   std::optional<std::chrono::seconds> idle_limit;
   std::optional<std::chrono::seconds> default_idle_limit;
@@ -28,7 +30,7 @@ struct PoolOptions {
 
 // Loads models as requests name them, on a thread of its own, and divides the memory among them. Models wait for room
 // in order of arrival. To make room, an idle model goes first; otherwise a busy one takes no more requests until it is
-// idle.
+// idle, but for a few from keys that have no others, so that one key's backlog does not hold them up.
 class ModelPool final : public Catalog {
  public:
   // Loads the default model, and throws if that fails.
@@ -54,18 +56,21 @@ class ModelPool final : public Catalog {
     uint64_t least_cache = 0;
     int leases = 0;
     bool is_leaving = false;
+    int late_guests = 0;  // whom it may still take while it is leaving
     bool is_held = false;
     Clock::time_point used_at;
   };
   using Lock = std::unique_lock<std::mutex>;
 
   // With the lock held. Those that take it may let go of it for a while.
-  Lease lease(Slot& slot);
+  Lease lease(Slot& slot, bool is_use = true);
+  void enqueue(Claim claim, int others);
   std::vector<Slot*> loaded_slots();
   void serve_oldest(Lock& lock);
   void hand_over(Slot& slot, Lock& lock);
-  void load(Slot& slot, const Recipe& recipe, Lock& lock);
-  void make_room(uint64_t bytes, Lock& lock);
+  // These two return false if nobody waits for the model any more.
+  bool load(Slot& slot, const Recipe& recipe, Lock& lock);
+  bool make_room(const std::string& model, uint64_t bytes, Lock& lock);
   void unload(Slot& slot, std::string_view reason, Lock& lock);
   void divide_memory(uint64_t reserved, Lock& lock);
   void watch_memory(Lock& lock);
@@ -79,6 +84,8 @@ class ModelPool final : public Catalog {
   const Recipe first_;
   const PoolOptions options_;
   Commons commons_;
+  TenantCounts tenants_;
+  std::optional<SleepingModel> sleeping_;  // the default one
 
   std::mutex names_mutex_;  // guards the two below
   std::vector<std::string> names_;

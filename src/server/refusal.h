@@ -23,6 +23,7 @@ class Refusal : public std::runtime_error {
   static Refusal from(const std::exception& error);
 
   int status() const { return status_; }
+  bool is_overflow() const { return overflow_.has_value(); }
   // An object with `error`, which OpenAI's, Anthropic's and llama.cpp's clients all understand.
   std::string body() const;
   // With Retry-After, if that is a 503.

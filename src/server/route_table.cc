@@ -36,13 +36,13 @@ constexpr Route kRoutes[] = {
     {"GET", "/metrics", nullptr, metrics},
 };
 
-struct Gap {
+struct MissingRoute {
   std::string_view method;
   std::string_view path;  // with or without /v1 before it
   std::string_view feature;
 };
 
-constexpr Gap kGaps[] = {
+constexpr MissingRoute kMissingRoutes[] = {
     {"POST", "/embedding", "embeddings"},
     {"POST", "/embeddings", "embeddings"},
     {"POST", "/rerank", "reranking"},
@@ -72,9 +72,9 @@ const Route& find_route(std::string_view method, std::string_view path) {
   while (path.starts_with("//")) path.remove_prefix(1);
   if (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
 
-  for (const Gap& gap : kGaps)
-    if (gap.method == method && matches(gap.path, path.starts_with("/v1/") ? path.substr(3) : path))
-      throw Refusal(501, fmt::format("hunch does not support {}", gap.feature));
+  for (const MissingRoute& missing : kMissingRoutes)
+    if (missing.method == method && matches(missing.path, path.starts_with("/v1/") ? path.substr(3) : path))
+      throw Refusal(501, fmt::format("hunch does not support {}", missing.feature));
   for (const Route& route : kRoutes)
     if (matches(route.path, path)) return route;
   throw Refusal(404, fmt::format("there is nothing at {}", path.substr(0, kMaxQuotedPath)));

@@ -2,7 +2,8 @@
 
 #include "server/call.h"
 
-// Each runs on a worker thread, and answers its visit or throws. docs/server.md describes them.
+// Each answers its visit or throws. It runs on a worker, or on the pool's thread if it waited for a model to load.
+// docs/server.md describes them.
 namespace hunch::server {
 
 // OpenAI

@@ -6,6 +6,8 @@
 #include <charconv>
 #include <limits>
 
+#include "server/common_fields.h"
+
 namespace hunch::server {
 namespace {
 
@@ -22,6 +24,7 @@ std::vector<Token> token_with_id(const Field& place, int64_t id, const Tokenizer
 }
 
 std::vector<Token> tokens_of_text(std::string_view text, const Tokenizer& tokenizer) {
+  expect_prompt_size(text.size());
   return tokenizer.encode(text, {.add_special = false, .parse_special = false});
 }
 

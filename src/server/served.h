@@ -31,6 +31,7 @@ struct Served {
   ChatFormat chat;
   Generator& generator;
   Settings settings;
+  bool is_sleeping = false;
 };
 
 }  // namespace hunch::server

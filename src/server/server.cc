@@ -49,6 +49,8 @@ void run_with_model(Catalog& catalog, const Route& route, const std::shared_ptr<
   const auto refuse = [exchange](const std::exception& error) { exchange->respond(Refusal::from(error).response()); };
   catalog.claim({.model = named != body->end() && named->is_string() ? named->get<std::string>()
                                                                      : query_value(request.query, "model"),
+                 .tenant = tenant,
+                 .only_looks = route.method == "GET",
                  .bytes = request.body.size(),
                  .is_gone = [exchange] { return exchange->is_gone(); },
                  .on_ready =
@@ -75,17 +77,17 @@ class Server::Impl final : public Handler {
   }
   ~Impl() override { transport.reset(); }
 
-  Admission admit(const HttpRequest& head) override {
-    Admission admission{.closes = is_draining};
+  Routing admit(const HttpRequest& head) override {
+    Routing routing{.closes = is_draining};
     try {
-      admission.headers = guard.check_site(head);
-      admission.response = answer_without_key(head);
-      if (!admission.response) route(head, admission);
+      routing.headers = guard.check_site(head);
+      routing.response = answer_without_key(head);
+      if (!routing.response) route(head, routing);
     } catch (const Refusal& refusal) {
-      admission.response = refusal.response();
-      if (refusal.status() == 401) admission.response->headers.emplace_back("WWW-Authenticate", "Bearer");
+      routing.response = refusal.response();
+      if (refusal.status() == 401) routing.response->headers.emplace_back("WWW-Authenticate", "Bearer");
     }
-    return admission;
+    return routing;
   }
 
   void on_end(const Outcome& outcome) override {
@@ -113,17 +115,17 @@ class Server::Impl final : public Handler {
     return HttpResponse{.body = R"({"status":"ok"})"};
   }
 
-  void route(const HttpRequest& head, Admission& admission) const {
+  void route(const HttpRequest& head, Routing& routing) const {
     Caller caller = guard.caller(head);
-    admission.caller = caller.name;
+    routing.caller = caller.name;
     const Route& found = find_route(head.method, head.path);
-    admission.response = wrong_method(head, found.method);
-    if (admission.response) return;
+    routing.response = wrong_method(head, found.method);
+    if (routing.response) return;
     if (const std::string coding = lower_case(head.header("content-encoding")); !coding.empty() && coding != "identity")
       throw Refusal(415, "a compressed body is not supported: send it without Content-Encoding");
 
-    admission.route = [&models = ready_catalog(), &found,
-                       tenant = std::move(caller.tenant)](const std::shared_ptr<Exchange>& exchange) {
+    routing.route = [&models = ready_catalog(), &found,
+                     tenant = std::move(caller.tenant)](const std::shared_ptr<Exchange>& exchange) {
       found.run != nullptr ? run_with_model(models, found, exchange, tenant) : found.survey(models, *exchange);
     };
   }

@@ -11,6 +11,7 @@
 #include <fstream>
 
 #include "base/error.h"
+#include "base/json_extent.h"
 
 namespace hunch::teach {
 namespace {
@@ -24,10 +25,9 @@ constexpr size_t kMaxSettingsBytes = 1 << 20;
 // In ASCII, since some readers end a line at U+2028.
 std::string line_of(const Json& json) { return json.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n"; }
 
-// A discarded value if it is not JSON. What is nested deeper than a corpus line is left out.
+// A discarded value if it is not JSON, or nested far deeper than a corpus line.
 Json parse_shallow(const std::string& text) {
-  return Json::parse(
-      text, [](int depth, Json::parse_event_t /*event*/, const Json& /*value*/) { return depth <= 3; }, false);
+  return extent_of_json(text).depth > 64 ? Json(Json::value_t::discarded) : Json::parse(text, nullptr, false);
 }
 
 bool has_number(const Json& json, const char* key, uint64_t below) {

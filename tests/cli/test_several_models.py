@@ -1,5 +1,6 @@
 """One server, several models, and a team's keys."""
 
+import http.client
 import random
 import re
 import signal
@@ -89,8 +90,23 @@ def test_idle_models_are_unloaded_and_one_that_fails_costs_only_its_requests(she
         response = server.request("/v1/completions", {"model": "gone", "prompt": "a", "max_tokens": 1})
         assert "the model gone does not load" in response.text or response.json()["model"] == "first.gguf"
         wait_until(lambda: not loaded(server))
-        assert server.request("/health").status == 200
+        assert server.request("/health").status == server.request("/slots").status == 200
+        assert server.json("/props")["is_sleeping"] and not loaded(server)
         assert complete(server, "second") == first
+
+
+def test_a_model_that_must_make_room_serves_a_quiet_key_and_stays_if_nobody_waits(shelf, home):
+    endless = {"prompt": "a", "n_predict": 10**6, "ignore_eos": True, "stream": True}
+    busy, quiet = {"x-api-key": "busy"}, {"x-api-key": "quiet"}
+    with several(shelf, home, "--models-max", 1, "--api-key", "busy,quiet", "-c", 100000) as server:
+        with server.open("/completion", endless, busy):
+            connection = http.client.HTTPConnection(server.url.removeprefix("http://"))
+            connection.request("POST", "/completion", '{"model": "second", "prompt": "a"}', busy)
+            for _ in range(5):
+                assert server.json("/completion", {"prompt": "b", "n_predict": 2}, quiet)["model"] == "first.gguf"
+            connection.close()
+            assert server.json("/completion", {"prompt": "b", "n_predict": 2}, busy)["model"] == "first.gguf"
+        assert "Unloaded" not in server.log()
 
 
 def test_named_keys_are_logged_without_text_and_read_again_at_sighup(tiny, tmp_path):
@@ -113,7 +129,7 @@ def test_named_keys_are_logged_without_text_and_read_again_at_sighup(tiny, tmp_p
 
         reread("Bob B: key-of-b\r\n", "read again")
         assert [status(key) for key in ("key-of-a", "key-of-b", "fixed")] == [401, 200, 200]
-        for broken in ("", "carol: c\ndave:\n", "erin: a\x01b\n"):
+        for broken in ("", "dave:\n", "carol: c\ndave:\n", "erin: a\x01b\n"):
             reread(broken, "Keeping the earlier API keys")
             assert [status(key) for key in ("key-of-b", "c", "dave:")] == [200, 401, 401]
         assert "key=Bob%20B " in server.log()

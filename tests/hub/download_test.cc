@@ -348,6 +348,28 @@ TEST_F(Download, RetriesServerErrorsAFewTimes) {
   EXPECT_TRUE(has_weights());
 }
 
+TEST_F(Download, WaitsOutARateLimit) {
+  std::string notices;
+  bool is_limited = true;
+  on("/tree/", [&](Reply& reply) {
+    if (std::exchange(is_limited, false)) reply = {429, "", {{"RateLimit", R"("api";r=0;t=0)"}}};
+  });
+  resolve_model(kRepo, options, {.on_notice = [&](std::string_view line) { notices += line; }});
+  EXPECT_THAT(notices, HasSubstr("Trying again in 1 s: the server answered with status 429; set HF_TOKEN"));
+  EXPECT_TRUE(has_weights());
+}
+
+TEST_F(Download, AnExpiredTokenDoesNotKeepAPublicModelAway) {
+  options.token = "expired";
+  hub.tamper = [](const Request& request, Reply& reply) {
+    if (!request.authorization.empty()) reply = {401};
+  };
+  resolve(kRepo);
+  EXPECT_TRUE(has_weights());
+  on("/api/", [](Reply& reply) { reply = {403, "", {{"X-Error-Message", "Access to this resource is disabled."}}}; });
+  EXPECT_THAT(resolving("owner/other"), FailsWith("is disabled"));
+}
+
 TEST_F(Download, SendsTheTokenOnlyToTheEndpoint) {
   MockHub storage;
   storage.files = hub.files;

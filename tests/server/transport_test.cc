@@ -90,7 +90,7 @@ class Http : public testing::Test, public Handler {
     EXPECT_EQ(client.read_to_end(), "");
   }
 
-  Admission admit(const HttpRequest& head) override {
+  Routing admit(const HttpRequest& head) override {
     if (head.path == "/now") return {.response = HttpResponse{.body = "now"}};
     return {.route = [this](const std::shared_ptr<Exchange>& exchange) { route(exchange); },
             .headers = {{"Extra", "a\r\nInjected: b"}}};

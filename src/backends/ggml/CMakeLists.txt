@@ -12,4 +12,4 @@ if(GGML_BACKEND_DL)
   # Where its back ends are, unless ggml was told so when it was built.
   target_compile_definitions(hunch_ggml PRIVATE HUNCH_GGML_BACKENDS="${GGML_LIB_DIR}/../bin")
 endif()
-install(TARGETS hunch_ggml LIBRARY DESTINATION ${module_folder})
+install(TARGETS hunch_ggml LIBRARY DESTINATION ${module_folder} COMPONENT gpu)

@@ -23,8 +23,7 @@ class ReferenceStage final : public LocalStage {
     for (const CacheShape& shape : graph().caches())
       use.page_bytes += sizeof(float) * 2 * shape.heads * shape.head_width;
     for (const auto& [id, sequence] : sequences_) {
-      if (!selection || std::ranges::count(*selection, id) > 0)
-        use.bytes += (sequence.committed.size() + sequence.slots.size()) * use.page_bytes;
+      if (selects(selection, id)) use.bytes += (sequence.committed.size() + sequence.slots.size()) * use.page_bytes;
     }
     return use;
   }

@@ -97,7 +97,14 @@ void download_blob(HttpClient& http, const std::string& repository, const std::s
     const uint64_t kept = partial.size();
     if (kept < file.size) {
       reporter.progress(task, kept, file.size);
-      expect_success(http.get_from(path, kept, receive), http, repository, file.name);
+      const Response response = http.get_from(path, kept, receive);
+      if (constexpr uint64_t kLargestPlainFile = 50'000'000'000;
+          response.status == 400 && file.size > kLargestPlainFile) {
+        fail(ErrorKind::network,
+             "{} is too large for a plain download; run `hf download {} {}`, whose cache hunch uses", file.name,
+             repository, file.name);
+      }
+      expect_success(response, http, repository, file.name);
     }
     if (partial.size() < file.size) {
       fail(ErrorKind::network, "the download of {} is broken: it ends after {} of {} bytes", file.name, partial.size(),

@@ -6,6 +6,7 @@
 #include <array>
 #include <charconv>
 #include <chrono>
+#include <cstdio>
 #include <exception>
 #include <thread>
 
@@ -17,6 +18,7 @@ namespace {
 constexpr int kMaxAttempts = 4;  // in a row that bring nothing new
 constexpr auto kFirstPause = std::chrono::milliseconds(250);
 constexpr int kMaxRetryAfterSeconds = 30;
+constexpr int kRateWindowSeconds = 300;  // the hub's
 constexpr int kMaxRedirects = 10;
 constexpr long kConnectSeconds = 15;
 constexpr long kStallSeconds = 60;  // a caching mirror may be silent while it fetches the file itself
@@ -51,6 +53,11 @@ bool may_pass(CURLcode code) {
 }
 
 std::chrono::milliseconds pause_after(int failures, const Response& response) {
+  // Such as "api";r=0;t=55: the requests that are left, and the seconds until there are more.
+  int left = -1, reset = 0;
+  if (response.status == 429 &&
+      std::sscanf(response.header("ratelimit").c_str(), "%*[^;]; r=%9d; t=%9d", &left, &reset) == 2 && left == 0)
+    return std::chrono::seconds(std::clamp(reset, 0, kRateWindowSeconds) + 1);
   const std::string wish = response.header("retry-after");
   int seconds = 0;
   std::from_chars(wish.data(), wish.data() + wish.size(), seconds);
@@ -63,6 +70,7 @@ std::chrono::milliseconds pause_after(int failures, const Response& response) {
 // One request and its outcome.
 struct HttpClient::Transfer {
   CURL* curl;
+  bool has_shown_token = false;
   const Sink* sink;
   uint64_t offset;  // of the next byte of the body
   Response response;
@@ -156,9 +164,17 @@ Response HttpClient::get(const std::string& path, uint64_t offset, bool resumes,
   for (int failures = 1;; ++failures) {
     Transfer transfer = follow_redirects(endpoint_ + path, offset, sink);
     const long status = transfer.response.status;
+    // An expired token is refused even for a public model.
+    if (status == 401 && transfer.has_shown_token) {
+      reporter_.notice("The hub refuses the token, from HF_TOKEN or `hf auth login`; trying without it");
+      is_token_refused_ = true;
+      --failures;
+      continue;
+    }
     if (transfer.fault.empty()) {
       if (status != 408 && status != 416 && status != 429 && status < 500) return std::move(transfer.response);
       transfer.fault = fmt::format("the server answered with status {}", status);
+      if (status == 429 && !has_token()) transfer.fault += "; set HF_TOKEN for a higher rate limit";
     }
     if (resumes) offset = status == 416 ? 0 : transfer.offset;
     if (offset > furthest) {
@@ -169,8 +185,11 @@ Response HttpClient::get(const std::string& path, uint64_t offset, bool resumes,
     if (failures == kMaxAttempts || !may_pass(transfer.code)) {
       fail(ErrorKind::network, "cannot download {} from {}: {}", path, origin_, transfer.fault);
     }
-    reporter_.notice(fmt::format("Trying again: {}", transfer.fault));
-    std::this_thread::sleep_for(pause_after(failures, transfer.response));
+    const std::chrono::milliseconds pause = pause_after(failures, transfer.response);
+    const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(pause).count();
+    reporter_.notice(
+        fmt::format("Trying again{}: {}", seconds > 0 ? fmt::format(" in {} s", seconds) : "", transfer.fault));
+    std::this_thread::sleep_for(pause);
   }
 }
 
@@ -193,7 +212,8 @@ HttpClient::Transfer HttpClient::request(const std::string& url, uint64_t offset
   Transfer transfer{.curl = curl, .sink = &sink, .offset = offset};
   std::array<char, CURL_ERROR_SIZE> message{};
   std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(nullptr, curl_slist_free_all);
-  if (has_token() && origin_of(url) == origin_) {
+  transfer.has_shown_token = has_token() && !is_token_refused_ && origin_of(url) == origin_;
+  if (transfer.has_shown_token) {
     headers.reset(curl_slist_append(nullptr, fmt::format("Authorization: Bearer {}", trim(options_.token)).c_str()));
   }
 

@@ -48,6 +48,7 @@ class HttpClient {
   std::unique_ptr<void, void (*)(void*)> curl_;  // kept between requests, with its connections
   std::string endpoint_;
   std::string origin_;
+  bool is_token_refused_ = false;
 };
 
 // Percent-encodes everything but unreserved characters and slashes.

@@ -84,6 +84,8 @@ void expect_success(const Response& response, const HttpClient& http, std::strin
   if (status != 401 && status != 403 && status != 404) {
     fail(ErrorKind::network, "the hub answered the request for {} with status {}", subject, status);
   }
+  if (const std::string why = response.header("x-error-message"); status == 403 && !why.empty())
+    fail(ErrorKind::not_found, "the hub refuses {}: {:.300}", subject, why);
   if (!file.empty()) fail(ErrorKind::not_found, "the hub refuses {} (status {})", subject, status);
   // The hub does not tell a stranger whether a private model exists.
   fail(ErrorKind::not_found, "unknown model {}: no such folder, and the hub answers {}; check the name, {}", repository,

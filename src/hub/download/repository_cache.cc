@@ -114,11 +114,15 @@ void RepositoryCache::fetch(HttpClient& http, const std::string& commit, const R
   const std::filesystem::path blob = folder_ / "blobs" / file.hash;
   make_folders(blob.parent_path());
   if (!has_size(blob, file.size)) {
-    try {
-      if (!receipts_.empty()) write_text(receipt(file.hash), "");
-    } catch (const Error&) {  // then `hunch rm` asks first
-    }
+    const auto sign = [&](const std::string& name) {
+      try {
+        if (!receipts_.empty()) write_text(receipt(name), "");
+      } catch (const Error&) {  // then `hunch rm` asks first
+      }
+    };
+    sign(file.hash + ".incomplete");
     download_blob(http, repository_, commit, file, blob, reporter);
+    sign(file.hash);
   }
 
   make_folders(link.parent_path());

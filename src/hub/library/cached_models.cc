@@ -65,8 +65,11 @@ class CachedRepository {
   }
 
   StoredModel::File blob_file(const std::string& name) const {
-    return stored_file(cache_.folder() / "blobs" / name,
-                       !options_.cache.empty() && is_file(cache_.receipt(name.substr(0, name.find('.')))));
+    const std::filesystem::path blob = cache_.folder() / "blobs" / name;
+    if (options_.cache.empty() || !is_file(blob) || !is_file(cache_.receipt(name))) return stored_file(blob);
+    // One that is newer than its receipt was fetched again by another program.
+    return stored_file(blob,
+                       name.ends_with(".incomplete") || last_write_time(blob) <= last_write_time(cache_.receipt(name)));
   }
 
   // Only a link into this repository's own blobs is followed.

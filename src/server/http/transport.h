@@ -13,7 +13,7 @@
 namespace hunch::server {
 
 // What becomes of a request, decided from its head alone.
-struct Admission {
+struct Routing {
   // Either a response at once, for which no body is read,
   std::optional<HttpResponse> response;
   // or what a worker runs when the body is there. An exception becomes the response, through Refusal::from.
@@ -41,7 +41,7 @@ class Handler {
  public:
   virtual ~Handler() = default;
 
-  virtual Admission admit(const HttpRequest& head) = 0;
+  virtual Routing admit(const HttpRequest& head) = 0;
   virtual void on_end(const Outcome& outcome) = 0;
 };
 

@@ -96,7 +96,7 @@ void props(const Visit& visit) {
                   {"bos_token", role_spelling(served.tokenizer, "bos")},
                   {"eos_token", role_spelling(served.tokenizer, "eos")},
                   {"build_info", "hunch " HUNCH_VERSION},
-                  {"is_sleeping", false}});
+                  {"is_sleeping", served.is_sleeping}});
 }
 
 void slots(const Visit& visit) {

@@ -10,6 +10,7 @@
 #include "base/stopwatch.h"
 #include "base/utf8.h"
 #include "server/common_fields.h"
+#include "server/protocols/timings.h"
 
 namespace hunch::server {
 namespace {

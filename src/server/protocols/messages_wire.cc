@@ -1,7 +1,7 @@
 #include "server/protocols/messages_wire.h"
 
-#include "server/common_fields.h"
 #include "server/protocols/block_wire.h"
+#include "server/protocols/timings.h"
 #include "server/protocols/transcript.h"
 
 namespace hunch::server {

@@ -14,9 +14,12 @@ Json model_json(const Listing& model) {
                {"owned_by", "hunch"},
                {"type", "model"},
                {"display_name", model.name},
+               {"created_at", "1970-01-01T00:00:00Z"},  // Anthropic's way to say "unknown"
+               {"lifecycle", "active"},
                {"status", {{"value", model.is_loaded ? "loaded" : "unloaded"}}}};
-  if (model.context > 0)
-    json["meta"] = {{"n_vocab", model.vocabulary}, {"n_ctx", model.context}, {"n_ctx_train", model.trained_context}};
+  if (model.context == 0) return json;
+  json["max_input_tokens"] = model.context;
+  json["meta"] = {{"n_vocab", model.vocabulary}, {"n_ctx", model.context}, {"n_ctx_train", model.trained_context}};
   return json;
 }
 

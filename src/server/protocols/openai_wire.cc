@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "server/common_fields.h"
+#include "server/protocols/timings.h"
 #include "server/unsupported_fields.h"
 
 namespace hunch::server {

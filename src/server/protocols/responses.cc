@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "server/common_fields.h"
+#include "server/http/syntax.h"
 #include "server/protocols/responses_wire.h"
 #include "server/protocols/transcript.h"
 #include "server/routes.h"
@@ -158,7 +159,18 @@ void responses(const Visit& visit) {
     if (*limit < 0) body["max_output_tokens"].refuse("must not be negative");
     call.request.max_tokens = limit;
   }
-  answer(visit, std::move(call), responses_wire(repeated_settings(visit), std::move(tools)));
+  std::unique_ptr<Wire> wire = responses_wire(repeated_settings(visit), std::move(tools));
+  // Codex drops old turns only if it hears of an overflow in the stream. After a 400 it is stuck.
+  const Refusal::Overflow size{static_cast<int>(call.request.prompt.size()), visit.served.generator.context()};
+  Exchange& exchange = *visit.exchange;
+  const bool is_codex = lower_case(exchange.request().header("originator")).starts_with("codex");
+  if (call.streams && size.prompt_tokens >= size.context && is_codex) {
+    exchange.start_stream(wire->ping());
+    exchange.send(wire->opening({}));
+    exchange.send(wire->failure(Refusal(size)));
+    return exchange.end_stream();
+  }
+  answer(visit, std::move(call), std::move(wire));
 }
 
 }  // namespace hunch::server

@@ -1,7 +1,7 @@
 #include "server/protocols/responses_wire.h"
 
-#include "server/common_fields.h"
 #include "server/protocols/block_wire.h"
+#include "server/protocols/timings.h"
 #include "server/protocols/transcript.h"
 
 namespace hunch::server {
@@ -47,7 +47,8 @@ class ResponsesWire final : public BlockWire {
 
   std::string failure(const Refusal& refusal) override {
     response_["status"] = "failed";
-    response_["error"] = {{"code", refusal.status() < 500 ? "invalid_prompt" : "server_error"},
+    const char* code = refusal.status() < 500 ? "invalid_prompt" : "server_error";
+    response_["error"] = {{"code", refusal.is_overflow() ? "context_length_exceeded" : code},
                           {"message", refusal.what()}};
     return numbered("response.failed", {{"response", response_}});
   }

@@ -159,8 +159,7 @@ void BlockDrafter::release(SequenceId sequence) {
 size_t BlockDrafter::bytes(Selection sequences) const {
   size_t floats = 0;
   for (const auto& [id, state] : sequences_) {
-    if (!sequences || std::ranges::count(*sequences, id) > 0)
-      floats += state.waiting.data.size() + state.block.logits.data.size();
+    if (selects(sequences, id)) floats += state.waiting.data.size() + state.block.logits.data.size();
   }
   return stages_.layers->cache_use(sequences).bytes + sizeof(float) * floats;
 }

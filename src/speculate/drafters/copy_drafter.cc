@@ -97,7 +97,7 @@ void CopyDrafter::commit(SequenceId sequence, std::span<const Token> context, st
 size_t CopyDrafter::bytes(Selection selection) const {
   size_t total = 0;
   for (const auto& [id, sequence] : sequences_) {
-    if (!selection || std::ranges::count(*selection, id) > 0) total += sequence.index.bytes();
+    if (selects(selection, id)) total += sequence.index.bytes();
   }
   return total;
 }

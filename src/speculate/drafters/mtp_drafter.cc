@@ -165,7 +165,7 @@ void MtpDrafter::release(SequenceId sequence) {
 size_t MtpDrafter::bytes(Selection sequences) const {
   size_t floats = 0;
   for (const auto& [id, state] : sequences_) {
-    if (!sequences || std::ranges::count(*sequences, id) > 0) floats += state.waiting.data.size();
+    if (selects(sequences, id)) floats += state.waiting.data.size();
   }
   return stages_.layer->cache_use(sequences).bytes + sizeof(float) * floats;
 }

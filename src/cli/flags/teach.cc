@@ -1,7 +1,8 @@
 #include <charconv>
 
 #include "base/error.h"
-#include "cli/main_flags.h"
+#include "cli/flags/common.h"
+#include "cli/flags/subcommands.h"
 
 namespace hunch::cli {
 namespace {
@@ -61,10 +62,6 @@ CLI::App* add_teach(CLI::App& parent, TeachCommand& command) {
       "Examples:\n  hunch teach -m model.gguf -f prompts.jsonl -o corpus/\n"
       "  hunch teach -m model.gguf -o corpus/ --minutes 60");
   return &app;
-}
-
-void add_train(CLI::App& parent) {
-  parent.add_subcommand("train", "Train a drafter on a corpus; needs the Python package hunch[train]");
 }
 
 }  // namespace hunch::cli

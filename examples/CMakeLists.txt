@@ -1,4 +1,4 @@
-# A project of its own, which `./dev check-install` builds against an installed copy.
+# A project of its own, for an installed hunch: cmake -S examples -B build-examples && cmake --build build-examples
 cmake_minimum_required(VERSION 3.22)
 project(answer LANGUAGES CXX)
 find_package(hunch REQUIRED)

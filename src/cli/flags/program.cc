@@ -1,0 +1,118 @@
+#include "cli/flags/program.h"
+
+#include <functional>
+#include <memory>
+
+#include "base/error.h"
+#include "cli/exit_codes.h"
+#include "cli/flags/common.h"
+#include "cli/flags/completions.h"
+#include "cli/flags/manual.h"
+#include "cli/flags/subcommands.h"
+#include "cli/serve_arguments.h"
+#include "cli/terminal.h"
+
+namespace hunch::cli {
+namespace {
+
+// The parser with all subcommands. Parsing leaves the chosen one in `action_`.
+class Program {
+ public:
+  Program() {
+    app_.set_version_flag("--version", "hunch " HUNCH_VERSION);
+    app_.require_subcommand(0, 1);
+    app_.option_defaults()->take_last();
+    add(app_, add_run);
+    serve_ = add(app_, add_serve);
+    add(app_, add_stage);
+    add(app_, add_pull);
+    add(app_, add_list);
+    add(app_, add_remove);
+    add(app_, add_convert);
+    add(app_, add_info);
+    add(app_, add_perplexity);
+    add(app_, add_tokenize);
+    add(app_, add_template);
+    add(app_, add_teach);
+    // Only listed, since the trainer reads its own arguments.
+    app_.add_subcommand("train", "Train a drafter on a corpus; needs the Python package hunch[train]")
+        ->footer("Example:\n  hunch train -m model.gguf corpus/ -o drafter.gguf");
+    CLI::App& bench = *app_.add_subcommand("bench", "Measure speed")->require_subcommand(1);
+    add(bench, add_bench_steps);
+    add(bench, add_bench_decode);
+    add(bench, add_bench_stages);
+    bench.footer("Example:\n  hunch bench decode");
+    add_self_descriptions();
+    // Last, or the subcommands would inherit it.
+    app_.footer("Examples:\n  hunch run \"Why is the sky blue?\"\n  hunch serve\n  hunch run --help");
+  }
+
+  const CLI::App& app() const { return app_; }
+
+  int run(std::vector<std::string> arguments) {
+    try {
+      app_.parse(for_cli11(std::move(arguments)));
+    } catch (const CLI::ParseError& error) {
+      if (error.get_exit_code() == 0) return app_.exit(error);
+      fail(ErrorKind::invalid_argument, "{} (see --help)", error.what());
+    }
+    if (action_) return action_();
+    std::cerr << app_.help();
+    return kUsageExit;
+  }
+
+ private:
+  template <class Command>
+  Command* add(CLI::App& parent, CLI::App* (*add_flags)(CLI::App&, Command&)) {
+    const auto command = std::make_shared<Command>();
+    add_flags(parent, *command)->callback([this, command] { action_ = [command] { return execute(*command); }; });
+    return command.get();
+  }
+
+  void add_self_descriptions() {
+    const auto prints = [this](const std::string& text) {
+      action_ = [text] {
+        print_text(text);
+        return 0;
+      };
+    };
+    app_.add_subcommand("completions", "Print a shell's script for completing hunch's arguments")
+        ->footer("Examples:\n  source <(hunch completions bash)\n  hunch completions fish | source")
+        ->add_option_function<std::string>("shell", [=](const std::string& shell) { prints(completion_script(shell)); })
+        ->check(CLI::IsMember({"bash", "fish", "zsh"}))
+        ->required();
+    app_.add_subcommand("manual", "Print the man page")
+        ->footer("Example:\n  hunch manual | man -l -")
+        ->callback([this, prints] { prints(man_page(app_)); });
+  }
+
+  // CLI11 takes them last first, and has no short flags of several letters such as llama.cpp's.
+  std::vector<std::string> for_cli11(std::vector<std::string> arguments) {
+    if (!arguments.empty() && arguments[0] == "serve") {
+      ServeArguments serve = read_serve_arguments(std::span(arguments).subspan(1));
+      serve_->warnings = std::move(serve.warnings);
+      serve.words.insert(serve.words.begin(), "serve");
+      return {serve.words.rbegin(), serve.words.rend()};
+    }
+    for (auto argument = arguments.begin(); argument != arguments.end() && *argument != "--"; ++argument)
+      *argument = parser_spelling(*argument);
+    return {arguments.rbegin(), arguments.rend()};
+  }
+
+  CLI::App app_{"Runs open language models fast, with exactly the output of plain decoding.", "hunch"};
+  ServeCommand* serve_;
+  std::function<int()> action_;
+};
+
+}  // namespace
+
+int parse_and_execute(std::span<char*> arguments) {
+  const std::vector<std::string> words(arguments.begin(), arguments.end());
+  if (!words.empty() && words[0] == "train") execute_trainer(arguments.subspan(1));
+  Program program;
+  if (words.size() < 2 || words[0] != kCompletionRequest) return program.run(words);
+  print_text(completions(program.app(), std::span(words).subspan(1)));
+  return 0;
+}
+
+}  // namespace hunch::cli
