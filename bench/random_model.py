@@ -136,8 +136,12 @@ def data_of(name: str, kind: Type, shape: tuple[int, ...]) -> bytes:
     # Each row is a stretch of one supply of blocks, which is quick enough for billions of weights.
     weights, size = BLOCKS[kind]
     starts, row = 2048, shape[-1] // weights
-    supply = b"".join(random_block(kind, 4 if name.startswith("token_embd") else deviation) for _ in range(starts + row))
-    return b"".join(supply[at * size : (at + row) * size] for at in random.choices(range(starts), k=math.prod(shape[:-1])))
+    supply = b"".join(
+        random_block(kind, 4 if name.startswith("token_embd") else deviation) for _ in range(starts + row)
+    )
+    return b"".join(
+        supply[at * size : (at + row) * size] for at in random.choices(range(starts), k=math.prod(shape[:-1]))
+    )
 
 
 def tokenizer(size: int) -> dict[str, Field]:

@@ -29,7 +29,10 @@ CASES: dict[str, tuple[str, Config]] = {
     ),
     "dora": ("mistral-window", {"r": 3, "lora_alpha": 2, "use_dora": True, "target_modules": ["k_proj", "up_proj"]}),
     "tied-embedding": ("qwen2", {"r": 2, "lora_alpha": 2, "target_modules": ["embed_tokens", "o_proj"]}),
-    "saved-head": ("phi3-short", {"r": 4, "lora_alpha": 2, "target_modules": "all-linear", "modules_to_save": ["lm_head"]}),
+    "saved-head": (
+        "phi3-short",
+        {"r": 4, "lora_alpha": 2, "target_modules": "all-linear", "modules_to_save": ["lm_head"]},
+    ),
     "hybrid": ("qwen35", {"r": 4, "lora_alpha": 1, "target_modules": "all-linear"}),
 }
 
@@ -48,7 +51,9 @@ def record(family: str, arguments: Config, folder: Path) -> Config:
         return transformers.AutoModelForCausalLM.from_pretrained(folder / "base", attn_implementation="eager")
 
     peft.get_peft_model(base(), peft.LoraConfig(**arguments)).save_pretrained(folder, save_embedding_layers=False)
-    shapes = {name: list(values.shape) for name, values in sorted(load_file(folder / "adapter_model.safetensors").items())}
+    shapes = {
+        name: list(values.shape) for name, values in sorted(load_file(folder / "adapter_model.safetensors").items())
+    }
     saved = json.loads((folder / "adapter_config.json").read_text())
     config = {key: sorted(v) if key == "target_modules" else v for key, v in saved.items() if v}
     config["base_model_name_or_path"] = ""

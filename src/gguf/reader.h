@@ -31,7 +31,7 @@ struct Tensor : TensorInfo {
   std::vector<float> read_floats() const;
 };
 
-// The header of a GGUF file of version 2 or 3. Opening checks it against the limits of docs/models.md, and that every
+// The header of a GGUF file of version 2 or 3. Opening checks it against the limits of docs/limits.md, and that every
 // tensor has a known type and lies within the file. Any part of a split file stands for the whole. Immutable.
 class Reader {
  public:

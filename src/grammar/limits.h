@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-// Grammars and schemas are untrusted. docs/constraints.md states these limits.
+// Grammars and schemas are untrusted. docs/limits.md states these limits.
 namespace hunch::grammar {
 
 inline constexpr size_t kMaxSourceBytes = 1 << 20;

@@ -76,7 +76,7 @@ inline gguf::Tensor stored(const TempDir& folder, const std::string& name, Tenso
     writer.write_rows(values);
   } else {
     Random random(values.size());
-    writer.write_bytes(random_blocks(random, type, values.size(), 1));
+    writer.write_bytes(random_blocks(random, type, values.size(), 1, has_any_bits));
   }
   writer.commit();
   return gguf::Reader(folder / name).tensors()[0];

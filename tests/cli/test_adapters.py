@@ -109,4 +109,6 @@ def test_an_adapter_of_another_model_is_refused(tmp_path, tiny):
     assert "is a whole model" in tune.convert(tiny, "--lora", tune.base).stderr
     assert "is not a LoRA adapter" in tune.convert(tiny, "--lora", tiny).stderr
     half = dict(list(tune.case["tensors"].items())[1:])
-    assert "lacks the other half" in tune.convert(tune.base, "--lora", write_adapter(tmp_path / "half", {}, half)).stderr
+    assert (
+        "lacks the other half" in tune.convert(tune.base, "--lora", write_adapter(tmp_path / "half", {}, half)).stderr
+    )

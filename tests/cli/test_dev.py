@@ -27,7 +27,11 @@ def asked(tmp_path):
     ("system", "has_chromium"), [("ID=debian", True), ("ID=ubuntu", False), ('ID=pop\nID_LIKE="ubuntu debian"', False)]
 )
 def test_apt_installs_what_is_missing(asked, system, has_chromium):
-    programs = {"apt-get": 'echo "$@"', "sudo": '"$@"', "dpkg-query": '[[ $4 == cmake ]] && echo "install ok installed"'}
+    programs = {
+        "apt-get": 'echo "$@"',
+        "sudo": '"$@"',
+        "dpkg-query": '[[ $4 == cmake ]] && echo "install ok installed"',
+    }
     words = asked(programs, system).split()
     assert ("libgrpc++-dev" in words, "cmake" in words, "chromium" in words) == (True, False, has_chromium)
 

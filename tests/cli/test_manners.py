@@ -41,7 +41,9 @@ def test_the_version_is_the_projects():
 
 def test_the_man_page_is_valid_and_has_every_subcommand_and_exit_code(commands):
     page = hunch("manual").stdout
-    shown = subprocess.run([need("groff"), "-man", "-ww", "-Tascii", "-P-cbou"], input=page, capture_output=True, text=True)
+    shown = subprocess.run(
+        [need("groff"), "-man", "-ww", "-Tascii", "-P-cbou"], input=page, capture_output=True, text=True
+    )
     assert (shown.returncode, shown.stderr) == (0, "")
     assert all(f"   hunch {' '.join(command)}\n" in shown.stdout for command in commands)
     documented = (ROOT / "docs/cli.md").read_text().split("## Exit codes")[1]
@@ -73,7 +75,9 @@ def test_each_shell_completes_flags_and_takes_names_as_text(shell, script, home,
     env["PATH"] = f"{HUNCH.parent}:{env['PATH']}"
 
     def complete(line):
-        return subprocess.run([need(shell), "-c", script, line], env=env, cwd=folder, capture_output=True, text=True).stdout
+        return subprocess.run(
+            [need(shell), "-c", script, line], env=env, cwd=folder, capture_output=True, text=True
+        ).stdout
 
     assert complete("hunch serve --api-key-f").startswith("--api-key-file")
     assert complete("hunch run -m min").startswith("mine$(touch ran)")

@@ -243,7 +243,10 @@ def test_an_overflow_is_a_400(scripted, streams):
 
 def test_codex_hears_of_an_overflow_in_the_stream(scripted):
     events = scripted(context=64).events("/v1/responses", {"input": "a" * 100}, {"originator": "codex_cli_rs"})
-    assert (events[-1]["type"], events[-1]["response"]["error"]["code"]) == ("response.failed", "context_length_exceeded")
+    assert (events[-1]["type"], events[-1]["response"]["error"]["code"]) == (
+        "response.failed",
+        "context_length_exceeded",
+    )
 
 
 @pytest.mark.parametrize(

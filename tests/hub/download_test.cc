@@ -349,12 +349,11 @@ TEST_F(Download, RetriesServerErrorsAFewTimes) {
 }
 
 TEST_F(Download, WaitsOutARateLimit) {
-  std::string notices;
   bool is_limited = true;
   on("/tree/", [&](Reply& reply) {
     if (std::exchange(is_limited, false)) reply = {429, "", {{"RateLimit", R"("api";r=0;t=0)"}}};
   });
-  resolve_model(kRepo, options, {.on_notice = [&](std::string_view line) { notices += line; }});
+  resolve(kRepo);
   EXPECT_THAT(notices, HasSubstr("Trying again in 1 s: the server answered with status 429; set HF_TOKEN"));
   EXPECT_TRUE(has_weights());
 }

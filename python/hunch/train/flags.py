@@ -34,6 +34,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="hunch train",
         description="Trains a block drafter on a corpus from `hunch teach`. The same command resumes a stopped run.",
+        epilog="Example: hunch train -m model.gguf corpus/ -o drafter.gguf --minutes 60",
         allow_abbrev=False,
     )
     group = parser.add_argument_group("the job")
@@ -65,10 +66,10 @@ def _parser() -> argparse.ArgumentParser:
     group = parser.add_argument_group("the design, for experiments")
     flag("--taps", type=_layer_list, says="target layers whose outputs are read, from 0, as in 1,22,30")
     flag("--layers", type=_number(int, 1, 64), says="of the drafter")
-    flag("--heads", type=count, says="(as many as fill the width, up to 16)")
+    flag("--heads", type=_number(int, 1, 1024), says="(as many as fill the width, up to 16)")
     flag("--kv-heads", type=count, says="(as many as heads)")
     flag("--head-size", type=_number(int, 8, 256), says="of each head")
-    flag("--ffn", type=count, says="the feed-forward width")
+    flag("--ffn", type=_number(int, 1, 2**22), says="the feed-forward width")
     flag("--block", type=_number(int, 2, 32), says="rows in a block")
     flag("--sample-from-anchor", action=switch, says="row 0 predicts a token too (on with a Markov head)")
     flag("--markov-rank", type=whole, says="0 for plain DFlash")

@@ -5,7 +5,7 @@
 
 namespace hunch::server {
 
-// docs/server.md says what happens past each.
+// docs/limits.md says what happens past each.
 struct HttpLimits {
   using Duration = std::chrono::milliseconds;
 
