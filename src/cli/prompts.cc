@@ -95,7 +95,7 @@ class LineReader {
 
   PromptJson parse(std::string_view line) const {
     expect_short(line);
-    if (extent_of_json(line).depth > kMaxJsonDepth + 1)  // the line's own object is not counted
+    if (extent_of_json(line).depth > kMaxJsonDepth)
       reject(fmt::format("the JSON is nested more than {} deep", kMaxJsonDepth));
     try {
       return PromptJson::parse(line);

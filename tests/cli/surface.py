@@ -41,6 +41,8 @@ def fields(value, path=""):
     elif isinstance(value, list):
         for each in value:
             yield from fields(each, f"{path}[]")
+    elif value is None:  # which may become a value
+        yield path
     else:
         yield f"{path} {'number' if type(value) in (int, float) else type(value).__name__}"
 

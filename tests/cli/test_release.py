@@ -117,7 +117,7 @@ def test_a_stored_corpus_is_continued(copy):
 
 
 def test_a_stored_drafter_guesses():
-    line = json.loads(next((SAMPLES / "corpus").glob("*.jsonl")).read_text().splitlines()[0])
-    flags = ("--temp", 0, "-n", 12, (SAMPLES / "prompts.txt").read_text().splitlines()[0])
+    line = json.loads(next((SAMPLES / "corpus").glob("*.jsonl")).read_text().splitlines()[1])
+    flags = ("--temp", 0, "-n", 12, (SAMPLES / "prompts.txt").read_text().splitlines()[1])
     (reply,) = replies(MODEL, "-md", SAMPLES / "drafter.gguf", "--tree-budget", 4, *flags)
     assert (reply["ids"], reply["timings"]["passes"] < 8) == (line["ids"], True)

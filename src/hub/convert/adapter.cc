@@ -50,14 +50,15 @@ void refuse_other_methods(const Json& config, const std::string& source) {
 // peft takes the first pattern that matches a module's last parts. Ours must be plain names, of which one matches.
 double alpha_of(const std::string& module, const Json& config, const std::string& source) {
   std::optional<double> alpha;
-  config["alpha_pattern"].for_each_member([&](std::string pattern, const Json& value) {
+  const auto match = [&](std::string pattern, const Json& value) {
     std::erase(pattern, '\\');
     if (pattern.find_first_of("*+?[(|{$", 0) != std::string::npos)
       fail(ErrorKind::unsupported, "{} has the regular expression '{}' in alpha_pattern", source, pattern);
     if (pattern.starts_with('^') ? module != pattern.substr(1) : !("." + module).ends_with("." + pattern)) return;
     if (alpha && *alpha != value.real(0, 1e9)) fail(ErrorKind::unsupported, "{} gives {} two alphas", source, module);
     alpha = value.real(0, 1e9);
-  });
+  };
+  if (const Json patterns = config["alpha_pattern"]) patterns.for_each_member(match);
   return alpha ? *alpha : config["lora_alpha"].real_or(8, 0, 1e9);
 }
 
