@@ -16,11 +16,15 @@ endfunction()
 if(NOT CMAKE_CROSSCOMPILING)
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/printed)
   install_printed(hunch.1 ${CMAKE_INSTALL_MANDIR}/man1 manual)
-  install_printed(hunch ${CMAKE_INSTALL_DATADIR}/bash-completion/completions completions bash)
+  install_printed(hunch.bash ${CMAKE_INSTALL_DATADIR}/bash-completion/completions completions bash)
   install_printed(hunch.fish ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d completions fish)
   # Debian's zsh looks for a package's functions in a folder of its own.
-  set(zsh_folder $<IF:$<BOOL:$<PLATFORM_ID:Linux>>,vendor-completions,site-functions>)
-  install_printed(_hunch ${CMAKE_INSTALL_DATADIR}/zsh/${zsh_folder} completions zsh)
+  install(CODE [[
+    set(zsh_folder site-functions)
+    if(CMAKE_INSTALL_PREFIX MATCHES "/usr$")
+      set(zsh_folder vendor-completions)
+    endif()]] COMPONENT program)
+  install_printed(_hunch "${CMAKE_INSTALL_DATADIR}/zsh/\${zsh_folder}" completions zsh)
   add_custom_target(installables ALL DEPENDS ${printed_files})
 endif()
 

@@ -78,6 +78,7 @@ std::map<SequenceId, int> Composer::share_prefill(const Jobs& jobs) const {
     unsent = std::min(unsent + job.unsent(), 1 << 24);
   }
   std::vector<Tenant> tenants;
+  tenants.reserve(by_name.size());
   for (auto& [name, tenant] : by_name) tenants.push_back(std::move(tenant));
   std::ranges::stable_sort(tenants, {}, &Tenant::tokens);
 

@@ -231,7 +231,7 @@ bool ModelPool::load(Slot& slot, const Recipe& recipe, Lock& lock) {
     const Unlocked unlocked(lock);
     needs = least_needs(recipe);
   }
-  // Before any other model is unloaded for it. The default model's own engine gives a better message.
+  // Without a device, before any other model is unloaded for it. The default model's own engine gives a better message.
   if (const uint64_t budget = options_.memory_budget.value_or(UINT64_MAX);
       needs.weights + needs.working > budget && &recipe != &first_) {
     throw Refusal(500, fmt::format("it needs {} MiB, and the memory budget is {} MiB",
@@ -244,12 +244,13 @@ bool ModelPool::load(Slot& slot, const Recipe& recipe, Lock& lock) {
     const Unlocked unlocked(lock);
     loaded = std::make_unique<LoadedModel>(recipe, commons_);
   }
-  slot = {.listing = {recipe.settings.name, true, recipe.model.vocabulary_size(), loaded->service().context(),
-                      recipe.model.context_length()},
-          .loaded = std::move(loaded),
-          .fixed_bytes = needs.weights + needs.working,
-          .least_cache = needs.cache,
-          .used_at = Clock::now()};
+  const int context = loaded->service().context();
+  slot = {
+      .listing = {recipe.settings.name, true, recipe.model.vocabulary_size(), context, recipe.model.context_length()},
+      .loaded = std::move(loaded),
+      .fixed_bytes = needs.weights + needs.working,
+      .least_cache = needs.cache,
+      .used_at = Clock::now()};
   divide_memory(0, lock);
   return true;
 }

@@ -6,6 +6,7 @@ import json
 import re
 
 from conftest import ROOT, hunch
+from protocols import TIDE, TOWN
 
 
 def flags():
@@ -85,12 +86,25 @@ def routes(server):
     table = (ROOT / "src/server/route_table.cc").read_text()
     yield from (f"route {method} {path}" for method, path in re.findall(r'\{"(\w+)", "(\S+)", \w', table))
     for path in ROOT.glob("src/server/**/*.cc"):
-        yield from (f"request {name}" for name in re.findall(r'\bbody\["(\w+)"\]', path.read_text()))
+        for names in re.findall(r'\bbody(?:\[|->find\(|, \{)((?:"\w+",? ?)+)', path.read_text()):
+            yield from (f"request {name}" for name in re.findall(r"\w+", names))
     server.script("a", ("b", "ngram"))
     for path, body in WHOLE.items():
         body = body and {key: value for key, value in body.items() if key != "stream_options"}
         yield from (f"reply {path} {each}" for each in fields(server.request(path, body).json()))
     for path, body in STREAMED.items():
+        yield from (f"event {path} {each}" for each in fields(server.events(path, body)))
+
+
+def tool_calls(server):
+    server.script("<think>a</think>", '<tool_call>{"name": "tide", "arguments": {"town": "Brest"}}</tool_call>')
+    for path, tool in {
+        "/v1/chat/completions": {"type": "function", "function": TIDE},
+        "/v1/responses": {"type": "function", **TIDE},
+        "/v1/messages": {"name": "tide", "input_schema": TOWN},
+    }.items():
+        body = ({"input": "hi"} if "responses" in path else CHAT) | {"tools": [tool]}
+        yield from (f"reply {path} {each}" for each in fields(server.json(path, body)))
         yield from (f"event {path} {each}" for each in fields(server.events(path, body)))
 
 

@@ -12,11 +12,13 @@ import struct
 import pytest
 import surface
 from conftest import ROOT, hunch, replies
+from protocols import TEMPLATE
 
 RELEASE = ROOT / "tests/release"
 SAMPLES = RELEASE / "samples"
 MODEL = SAMPLES / "model.gguf"
 TEXT = "Sphinx of black quartz, judge my vow. How vexingly quick daft zebras jump!"
+DRAFTERS = ("--drafters", "suffix,prediction,ngram,recycle")  # of the stored tuning
 GREEDY = ("--raw", "--temp", 0, "-n", 8, "--top-logprobs", 2, "--cold")
 
 
@@ -38,7 +40,7 @@ def test_the_command_line(home):
 
 
 def test_the_server(scripted):
-    expect_recorded("server.txt", surface.routes(scripted()))
+    expect_recorded("server.txt", [*surface.routes(scripted()), *surface.tool_calls(scripted(template=TEMPLATE))])
 
 
 def test_the_libraries():
@@ -94,7 +96,7 @@ def test_stored_tuning(home):
     folder, env = home
 
     def tuning_after_no_work():
-        assert hunch("run", "-m", MODEL, "-n", 0, "hi", env=env).returncode == 0
+        assert hunch("run", "-m", MODEL, "-n", 0, *DRAFTERS, "hi", env=env).returncode == 0
         (file,) = (folder / ".cache/hunch/tuning").iterdir()  # whose name is the machine's
         return file
 

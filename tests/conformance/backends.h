@@ -86,9 +86,11 @@ class EachBackend : public testing::TestWithParam<std::string> {
   Random random{1};
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument names a class
 #define HUNCH_FOR_EACH_BACKEND(Suite)                                   \
   class Suite : public EachBackend {};                                  \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(backend_names()), \
                            [](const auto& each) { return test_name(each.param); })
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace hunch::test

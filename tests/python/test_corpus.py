@@ -112,3 +112,22 @@ def test_a_senseless_number_is_refused(flags, capsys):
 def test_a_design_must_fit_its_target(flags, model):
     with fails("invalid_argument"):
         parse(["corpus", "-o", "d", "--markov-rank", "32", *flags.split()]).design.fitted_to(model)
+
+
+def test_a_corpus_line_works_up_to_its_limit(model, tmp_path):
+    def padded(size):
+        return GOOD[:-1].ljust(size - 1) + "\n"
+
+    assert len(read(tmp_path, model, padded(64 << 20))) == 1
+    with fails("bad_file", "longer than 64 MiB"):
+        read(tmp_path, model, padded((64 << 20) + 2))
+
+
+@pytest.mark.parametrize(
+    "flag, edge", [("--layers", 64), ("--heads", 1024), ("--head-size", 256), ("--ffn", 2**22), ("--block", 32)]
+)
+def test_a_design_is_taken_up_to_its_limit(flag, edge, capsys):
+    parse(["corpus", "-o", "d.gguf", flag, str(edge)])
+    with pytest.raises(SystemExit, match="2"):
+        parse(["corpus", "-o", "d.gguf", flag, str(edge + 1)])
+    assert f"to {edge}" in capsys.readouterr().err

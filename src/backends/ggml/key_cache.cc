@@ -115,7 +115,7 @@ void KeyCache::gather_busy_rows() {
       pairs.emplace_back(low, high++);
     }
     for (const auto& [low, high] : pairs) std::vector<bool>::swap(is_busy[low], is_busy[high]);
-    renumber(pool_.swap(pairs));
+    renumber(pool_.exchange(pairs));
   };
   exchange([&](int row) { return !is_busy[row]; }, [&](int row) -> bool { return is_busy[row]; });
   exchange([&](int row) { return !is_busy[row] && pool_.holders(row) > 0; },

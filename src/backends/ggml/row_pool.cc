@@ -68,7 +68,7 @@ void RowPool::resize(int rows) {
   holders_.resize(rows);
 }
 
-std::vector<int> RowPool::swap(std::span<const std::pair<int, int>> pairs) {
+std::vector<int> RowPool::exchange(std::span<const std::pair<int, int>> pairs) {
   std::vector<int> moved(capacity_);
   std::iota(moved.begin(), moved.end(), 0);
   constexpr size_t kPairsAtOnce = 1024;  // bounds the working memory
@@ -109,7 +109,7 @@ void RowPool::trim(const std::function<void(const std::vector<int>& moved)>& ren
     while (holders_[low] > 0) ++low;
     pairs.emplace_back(low++, high);
   }
-  renumber(swap(pairs));
+  renumber(exchange(pairs));
   resize(kept);
 }
 

@@ -32,7 +32,7 @@ class RowPool {
   // Throws if the device is full.
   void reserve();
   // Exchanges contents and holders, on the device. No row may appear twice. Returns each row's new number.
-  std::vector<int> swap(std::span<const std::pair<int, int>> pairs);
+  std::vector<int> exchange(std::span<const std::pair<int, int>> pairs);
   // Gives memory back if much of it is unused, since the other pools may need it. `renumber` hears of rows that move.
   void trim(const std::function<void(const std::vector<int>& moved)>& renumber);
 

@@ -21,15 +21,13 @@ constexpr const char* kBashScript = R"script(_hunch() {
   {
     read -r kind
     while IFS=$'\t' read -r word _; do COMPREPLY+=("${word#"${last%"${last##*:}"}"}"); done
-  } < <("${words[0]}" __complete "${words[@]:1}" 2>/dev/null)
-  if [[ $kind == files && ${#COMPREPLY[@]} -gt 0 ]]; then
-    while IFS= read -r word; do COMPREPLY+=("$word"); done < <(compgen -f -- "$last")
-  elif [[ $kind == files ]]; then
-    compopt -o default 2>/dev/null
-  fi
+  } < <("${words[0]/#\~/$HOME}" __complete "${words[@]:1}" 2>/dev/null)
+  [[ $kind == files ]] || return 0
+  compopt -o filenames -o default 2>/dev/null
+  ((${#COMPREPLY[@]} == 0)) || while IFS= read -r word; do COMPREPLY+=("$word"); done < <(compgen -f -- "$last")
   return 0
 }
-complete -o filenames -F _hunch hunch
+complete -F _hunch hunch
 )script";
 
 constexpr const char* kFishScript = R"script(function __hunch_complete
@@ -97,7 +95,7 @@ Offers offers_for(const CLI::App& program, std::span<const std::string> before, 
     const CLI::Option* flag = app->get_option_no_throw(parser_spelling(before.back()));
     if (flag != nullptr && flag->get_items_expected_min() > 0) return value_offers(*flag);
   }
-  if (last.starts_with('-')) return flag_offers(*app);
+  if (last.starts_with('-')) return last.find('=') == last.npos ? flag_offers(*app) : Offers{.takes_files = true};
   for (const CLI::Option* option : app->get_options()) {
     if (option->get_positional()) return value_offers(*option);
   }

@@ -140,7 +140,7 @@ Source TensorChange::applied_to(const Source& original) const {
         "{}: {} has another shape than the base's; an adapter for another model, or with more tokens, cannot be merged",
         replacement->path, replacement->name);
   }
-  const Source weights = replacement.value_or(original);
+  Source weights = replacement.value_or(original);
   if (!down && !up && !lengths) return weights;
   const Source& any = down ? *down : up ? *up : *lengths;
   if (!down || !up) fail(ErrorKind::bad_file, "{}: {} lacks the other half of its pair", any.path, any.name);

@@ -20,7 +20,7 @@ struct TensorChange {
   float scale = 1;
 
   // Throws if it does not fit. Holds both matrices in memory while it is being read.
-  Source applied_to(const Source& weights) const;
+  Source applied_to(const Source& original) const;
 };
 
 // A LoRA adapter's changes, by the name of the tensor. Reads no weights.

@@ -212,7 +212,7 @@ HttpClient::Transfer HttpClient::request(const std::string& url, uint64_t offset
   Transfer transfer{.curl = curl, .sink = &sink, .offset = offset};
   std::array<char, CURL_ERROR_SIZE> message{};
   std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(nullptr, curl_slist_free_all);
-  transfer.has_shown_token = has_token() && !is_token_refused_ && origin_of(url) == origin_;
+  transfer.has_shown_token = has_token() && origin_of(url) == origin_;
   if (transfer.has_shown_token) {
     headers.reset(curl_slist_append(nullptr, fmt::format("Authorization: Bearer {}", trim(options_.token)).c_str()));
   }

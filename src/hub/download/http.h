@@ -34,7 +34,7 @@ class HttpClient {
   Response get_text(const std::string& path, size_t max_bytes);
   Response get_from(const std::string& path, uint64_t offset, const Sink& sink);
 
-  bool has_token() const { return !options_.token.empty(); }
+  bool has_token() const { return !options_.token.empty() && !is_token_refused_; }
 
  private:
   struct Transfer;

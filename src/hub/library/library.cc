@@ -10,14 +10,14 @@ namespace hub {
 
 std::vector<std::string> files_below(const std::filesystem::path& folder) {
   namespace fs = std::filesystem;
-  constexpr int kMaxDepth = 8;
+  constexpr int kMaxFolderDepth = 8;
   constexpr int kMaxEntries = 100'000;
   std::vector<std::string> names;
   std::error_code error, ignored;
   fs::recursive_directory_iterator entry(
       folder, fs::directory_options::skip_permission_denied | fs::directory_options::follow_directory_symlink, error);
   for (int count = 0; !error && entry != end(entry) && count < kMaxEntries; entry.increment(error), ++count) {
-    if (entry.depth() + 1 == kMaxDepth) entry.disable_recursion_pending();
+    if (entry.depth() + 1 == kMaxFolderDepth) entry.disable_recursion_pending();
     if (!entry->is_directory(ignored)) names.push_back(entry->path().lexically_relative(folder));
   }
   std::ranges::sort(names);
