@@ -1,6 +1,6 @@
 add_library(hunch_ggml MODULE ${module_sources})
 set_target_properties(hunch_ggml PROPERTIES PREFIX "" OUTPUT_NAME hunch-ggml SUFFIX .so
-  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} INSTALL_RPATH_USE_LINK_PATH ON)
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} INSTALL_RPATH ${GGML_LIB_DIR})
 target_compile_definitions(hunch_ggml PRIVATE HUNCH_VERSION="${PROJECT_VERSION}")
 # Last, since a prefix such as conda's also holds other versions of our own dependencies.
 if(NOT GGML_INCLUDE_DIR IN_LIST CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES)
