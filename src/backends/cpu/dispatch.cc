@@ -28,7 +28,13 @@ const Kernels* find_kernels(Isa isa) {
   if (isa == Isa::avx2) return &cpu::avx2::kernels();
   if (isa == Isa::avx512 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512vnni")) {
-    return &cpu::avx512::kernels();
+    static const Kernels kKernels = [] {
+      Kernels kernels = cpu::avx512::kernels();
+      // The long lead that Zen 4 needs costs Ice Lake an eighth of its bandwidth.
+      if (__builtin_cpu_is("intel")) kernels.quantized.prefetch.bytes = cpu::Prefetch{}.bytes;
+      return kernels;
+    }();
+    return &kKernels;
   }
   unsigned features = 0;
   unsigned other = 0;
