@@ -20,6 +20,8 @@ RandomModel smooth(RandomModel model) {
   model.edit = [edit = model.edit](gguf::Metadata& keys, std::vector<gguf::TensorInfo>& tensors) {
     if (edit) edit(keys, tensors);
     const std::string architecture(keys.string("general.architecture").value_or(""));
+    // With random keys, a DeltaNet head's first outputs can nearly cancel, and its norm would blow their rounding up.
+    if (architecture.starts_with("qwen35")) keys.set_f32(architecture + ".attention.layer_norm_rms_epsilon", 1e-4f);
     for (gguf::TensorInfo& tensor : tensors) {
       tensor.type = TensorType::f32;
       if (tensor.shape.size() == 3) keys.set_u32(architecture + ".expert_used_count", tensor.shape[2]);

@@ -131,9 +131,11 @@ void RowPool::read(std::span<const int> rows, std::string& bytes) const {
 }
 
 void RowPool::write(std::span<const int> rows, std::string_view& bytes) {
+  // All or nothing: stray bytes could be NaN, which no mask hides.
+  std::string_view own = take_bytes(bytes, rows.size() * row_bytes_);
   reserve();
   for_each_run(rows, [&](ggml_tensor* tensor, size_t offset, size_t size) {
-    ggml_backend_tensor_set(tensor, take_bytes(bytes, size).data(), offset, size);
+    ggml_backend_tensor_set(tensor, take_bytes(own, size).data(), offset, size);
   });
 }
 
