@@ -114,7 +114,8 @@ int execute(const RemoveCommand& command) {
   const HubOptions options = hub_options();
   std::vector<StoredModel> chosen;  // first, so that a typo deletes nothing, and since a deletion renumbers namesakes
   chosen.reserve(command.models.size());
-  for (const std::string& name : command.models) chosen.push_back(find_stored(name, list_models(options)));
+  const std::vector<StoredModel> all = list_models(options);
+  for (const std::string& name : command.models) chosen.push_back(find_stored(name, all));
   int status = 0;
   for (StoredModel& model : chosen) {
     for (StoredModel& fresh : list_models(options)) {  // a file that two shared may now be this one's alone

@@ -108,9 +108,9 @@ int Archive::restore(SequenceId id, std::string_view tenant, std::span<const Tok
 }
 
 bool Archive::save_pages(SequenceId id, std::span<const Token> tokens, Trail& trail) {
-  // Beyond this, a text's end would push out its own start.
-  const size_t most_pages = folder_.max_bytes() / 8 * 7 / std::max<size_t>(layers_.cache_use().page_bytes, 1);
   for (; trail.folder && trail.length + kPage <= tokens.size(); trail.length += kPage) {
+    // Beyond this, a text's end would push out its own start.
+    const size_t most_pages = folder_.max_bytes() / 8 * 7 / std::max<size_t>(layers_.cache_use().page_bytes, 1);
     if (trail.length / kPage >= most_pages) trail.folder.reset();
     if (!trail.folder || folder_.is_busy()) return !trail.folder;
     trail.hash = hash_on(trail.hash, tokens, page_at(trail.length));

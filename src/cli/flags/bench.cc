@@ -35,10 +35,7 @@ CLI::App* add_bench_decode(CLI::App& bench, BenchDecodeCommand& command) {
          "-s,--seed", [&command](const std::string& text) { command.seed = parse_seed(text); },
          "The same seed gives the same replies (default: a fresh one)")
       ->type_name("INT");
-  app.add_option("--peer", command.peers, "Also time this llama-server; may be repeated")
-      ->type_name("NAME=URL")
-      ->allow_extra_args(false)
-      ->take_all();
+  add_repeatable(app, "--peer", command.peers, "Also time this llama-server; may be repeated")->type_name("NAME=URL");
   add_optional(app, "-o,--output", command.output, "Also write PREFIX.md, PREFIX.json and PREFIX.svg")
       ->type_name("PREFIX");
   add_speculation_flags(app, command.engine, command.speculation);

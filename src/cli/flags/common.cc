@@ -31,6 +31,16 @@ std::optional<int> parse_gpu_layers(const std::string& text) {
   return layers < 0 ? std::nullopt : std::optional(layers);
 }
 
+// The flag gives MiB, and the field gets bytes.
+template <class Bytes>
+CLI::Option* add_size(CLI::App& app, const char* name, Bytes& field, const char* help) {
+  const auto set = [name, &field](int mebibytes) {
+    expect_within(name, mebibytes, 1, INT_MAX);
+    field = static_cast<uint64_t>(mebibytes) << 20;
+  };
+  return app.add_option_function<int>(name, set, help);
+}
+
 void add_device_flags(CLI::App& app, DeviceOptions& device) {
   device.name = default_device();
   device.log = print_log_line;
@@ -44,12 +54,7 @@ void add_device_flags(CLI::App& app, DeviceOptions& device) {
          "--cpu-moe", [&device] { device.ram_expert_layers = INT_MAX; }, "Keep all of a mixture's experts in RAM")
       ->group(group);
   add_optional(app, "--n-cpu-moe", device.ram_expert_layers, "The same for the first N layers")->group(group);
-  const auto set_memory = [&device](int mebibytes) {
-    expect_within("--device-memory", mebibytes, 1, INT_MAX);
-    device.memory = static_cast<uint64_t>(mebibytes) << 20;
-  };
-  app.add_option_function<int>("--device-memory", set_memory, "MiB of the GPU to use (default: what is free)")
-      ->group(group);
+  add_size(app, "--device-memory", device.memory, "MiB of the GPU to use (default: what is free)")->group(group);
 }
 
 // Any of them replaces the calibrated tree.
@@ -114,11 +119,7 @@ void add_engine_flags(CLI::App& app, EngineOptions& engine) {
 }
 
 void add_memory_flag(CLI::App& app, EngineOptions& engine) {
-  const auto set = [&engine](int mebibytes) {
-    expect_within("--memory", mebibytes, 1, INT_MAX);
-    engine.memory_budget = static_cast<uint64_t>(mebibytes) << 20;
-  };
-  app.add_option_function<int>("--memory", set, "MiB for weights and caches (default: most of what is free)");
+  add_size(app, "--memory", engine.memory_budget, "MiB for weights and caches (default: most of what is free)");
 }
 
 void add_cache_folder_flags(CLI::App& app, EngineOptions& engine) {
@@ -127,11 +128,7 @@ void add_cache_folder_flags(CLI::App& app, EngineOptions& engine) {
          "--cache-dir", [&engine](const std::string& folder) { engine.cache_folder = folder; },
          "Keep prefixes and draft tables, which hold your text, across restarts")
       ->type_name("FOLDER");
-  const auto set_size = [&engine](int mebibytes) {
-    expect_within("--cache-dir-size", mebibytes, 1, INT_MAX);
-    engine.cache_folder_bytes = static_cast<uint64_t>(mebibytes) << 20;
-  };
-  app.add_option_function<int>("--cache-dir-size", set_size, "The most MiB in that folder (10240)");
+  add_size(app, "--cache-dir-size", engine.cache_folder_bytes, "The most MiB in that folder (10240)");
 }
 
 void add_sampling_flags(CLI::App& parent, SamplingFlags& flags, std::optional<uint64_t>& seed) {
