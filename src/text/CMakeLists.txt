@@ -1,1 +1,1 @@
-hunch_module(text hunch_base hunch_gguf hunch_grammar nlohmann_json::nlohmann_json)
+hunch_module(text hunch_base hunch_gguf hunch_grammar nlohmann_json::nlohmann_json PkgConfig::hunch_utf8proc)
