@@ -26,8 +26,11 @@ struct Sampling {
   float repeat_penalty = 1;
   float frequency_penalty = 0;
   float presence_penalty = 0;
-  int penalty_window = 64;  // how many of the latest tokens the penalties count, prompt included; -1 for all
+  int penalty_window = 64;  // how many of the latest tokens the repeat penalty counts, prompt included; -1 for all
+  // A bias of minus infinity bans a token. A banned end token still ends a reply that its constraint has completed.
   std::map<Token, float> logit_bias;
+  // As `penalty_window`, for the frequency and presence penalties. Without it they count the whole reply and no more.
+  std::optional<int> frequency_window;
 };
 
 enum class FinishReason { stop, length, cancelled, loop };
@@ -120,6 +123,9 @@ struct Request {
   std::function<void(std::span<const DraftNode> tree)> on_tree;
   // With this, a fault of this request alone, such as a constraint that allows no token, cancels only this request.
   std::function<void(const Error& error)> on_error;
+  // These end the reply as the model's end tokens do: they are no part of the text, and under a constraint they come
+  // only where the reply is complete.
+  std::vector<Token> stop_tokens;
 };
 
 struct Reply {
