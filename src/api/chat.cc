@@ -1,41 +1,23 @@
 #include "hunch/chat.h"
 
-#include <map>
-
 #include "api/model_parts.h"
-#include "text/chat/chat_dialect.h"
+#include "api/reply_request.h"
 #include "text/chat/chat_template.h"
 #include "text/chat/model_variables.h"
-#include "text/chat/reasoning_budget.h"
-#include "text/chat/reply_grammar.h"
-#include "text/chat/reply_parser.h"
+#include "text/chat/reply_planner.h"
+#include "text/chat/tool_definitions.h"
+#include "text/chat/tool_history.h"
 
 namespace hunch {
-namespace {
-
-// The control tokens among the plan's markers. Other tokens are spelled out anyway.
-std::map<Token, std::string> control_markers(const text::ReplyPlan& plan, const text::Tokenizer& tokenizer) {
-  std::map<Token, std::string> markers;
-  for (const Token token : tokenizer.encode(text::marker_spellings(plan), {.add_special = false})) {
-    if (tokenizer.type(token) == text::TokenType::control && !tokenizer.ends_generation(token))
-      markers.emplace(token, tokenizer.text(token));
-  }
-  return markers;
-}
-
-}  // namespace
-
-std::shared_ptr<const Constraint> constrain(const Model& model, const OutputFormat& format) {
-  const std::optional<grammar::Grammar> grammar = text::output_grammar(format);
-  return grammar ? model.parts().token_index().start(*grammar) : nullptr;
-}
 
 struct ChatFormat::Impl {
-  Impl(Model given_model, const std::optional<std::string>& given_source) : model(std::move(given_model)) {
+  Impl(Model given_model, const std::optional<std::string>& given_source)
+      : model(std::move(given_model)), planner("", model.parts().tokenizer) {
     const Model::Parts& parts = model.parts();
     try {
       source = given_source ? *given_source : text::model_template(parts.file.metadata(), false);
-      dialect = text::ChatDialect(given_source ? source : text::model_template(parts.file.metadata(), true));
+      planner = text::ReplyPlanner(given_source ? source : text::model_template(parts.file.metadata(), true),
+                                   parts.tokenizer);
       parsed.emplace(parts.file.metadata(), parts.tokenizer, given_source);
     } catch (const Error& error) {
       if (given_source) throw;
@@ -48,9 +30,26 @@ struct ChatFormat::Impl {
     return *parsed;
   }
 
+  std::pair<text::Conversation, text::ReplyPlan> read(const Chat& chat) const {
+    text::Conversation conversation = text::read_conversation({.messages_json = chat.messages_json,
+                                                               .tools_json = chat.tools_json,
+                                                               .template_kwargs_json = chat.template_kwargs_json,
+                                                               .add_generation_prompt = chat.add_generation_prompt,
+                                                               .continue_final_message = chat.continue_final_message});
+    conversation.pins_late_instructions = true;
+    text::complete_tool_definitions(conversation);
+    text::ReplyPlan plan = planner.plan(chat, conversation);
+    // A template that takes any role would write one that its model has never seen.
+    for (text::Turn& turn : conversation.turns) {
+      if (source.find("developer") == source.npos && turn.role() == "developer") turn.set_role("system");
+    }
+    text::fit_tool_history(conversation, planner.format());
+    return {std::move(conversation), std::move(plan)};
+  }
+
   Model model;
   std::string source;
-  text::ChatDialect dialect{""};
+  text::ReplyPlanner planner;
   std::optional<text::ChatTemplate> parsed;
   std::optional<Error> fault;  // of the model's own template, which raw prompts do not need
 };
@@ -60,30 +59,18 @@ ChatFormat::ChatFormat(const Model& model, const std::optional<std::string>& sou
 
 const std::string& ChatFormat::source() const { return impl_->source; }
 
-std::string_view ChatFormat::name() const { return impl_->dialect.format().name; }
+std::string_view ChatFormat::name() const { return impl_->planner.format().name; }
 
 std::string ChatFormat::render(const Chat& chat) const {
-  return impl_->chat_template().render(impl_->dialect.read(chat).conversation);
+  return impl_->chat_template().render(impl_->read(chat).first);
 }
 
 PreparedChat ChatFormat::prepare(const Chat& chat) const {
   const text::ChatTemplate& chat_template = impl_->chat_template();
-  const Model::Parts& parts = impl_->model.parts();
-  text::ChatDialect::Exchange exchange = impl_->dialect.read(chat);
-  text::Prompt prompt = chat_template.write(exchange.conversation);
-  text::ChatDialect::begin_reply(exchange, prompt.text);
-  const text::ReplyPlan& plan = exchange.plan;
-
-  Request request{.prompt = std::move(prompt.tokens)};
-  const std::map<Token, std::string> markers = control_markers(plan, parts.tokenizer);
-  for (const auto& marker : markers) request.shown_markers.push_back(marker.first);
-  if (plan.is_bound) {
-    const grammar::Grammar grammar = text::reply_grammar(plan, text::forces_call(chat.tool_choice), chat.output);
-    request.constraint = parts.token_index().start(grammar, markers);
-  }
-  request.constraint =
-      text::limit_reasoning(std::move(request.constraint), plan, chat.reasoning_budget, {impl_, &parts.tokenizer});
-  return {std::move(request), text::make_reply_parser(std::move(exchange.plan))};
+  auto [conversation, plan] = impl_->read(chat);
+  text::Prompt prompt = chat_template.write(conversation);
+  impl_->planner.begin_reply(plan, conversation, prompt.text);
+  return prepare_reply(impl_->model, chat, std::move(prompt.tokens), std::move(plan));
 }
 
 }  // namespace hunch
