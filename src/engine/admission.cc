@@ -24,6 +24,21 @@ int demand(const Job& job) {
   return job.uncached() + std::min(job.generation.tokens_left(), kReplyReserve);
 }
 
+struct Load {
+  std::vector<SequenceId> running;
+  size_t growth = 0;  // for their demand
+};
+
+Load load_of(const Jobs& jobs, const Caches& caches) {
+  Load load;
+  for (const auto& [id, job] : jobs) {
+    if (!job.is_running()) continue;
+    load.running.push_back(id);
+    load.growth += caches.growth(demand(job));
+  }
+  return load;
+}
+
 }  // namespace
 
 // Agents send several requests at once that start alike. The later ones wait, so that the start is computed once.
@@ -74,9 +89,10 @@ void Admission::arrange(Jobs& jobs, const OnStart& on_start) {
     Match match = best_match(jobs, job);
     const bool is_alone = places++ == 0;
     if (should_wait_for_prefix(jobs, job, match)) continue;
-    if (!is_alone && !find_room(jobs, job, match)) break;
+    if (!is_alone && !has_room(jobs, job, match)) break;
     const bool is_resumed = job.state == Job::State::paused;
     start(jobs, id, match);
+    job.may_add_tables = find_room_for_tables(jobs, job);
     on_start(id, job, is_resumed ? job.cached + job.uncached() : match.was_drafted ? match.length : 0);
     started_rows += job.uncached();
   }
@@ -95,27 +111,28 @@ Match Admission::best_match(const Jobs& jobs, const Job& job) const {
   return best;
 }
 
-// Whether every running job and this one could meet their demand, were all prefixes evicted.
+// Whether every running job and this one could meet their demand, were all prefixes and draft tables dropped.
 bool Admission::has_room(const Jobs& jobs, const Job& job, const Match& match) const {
-  std::vector<SequenceId> kept;
-  size_t promised = job.drafter_bytes;
-  for (const auto& [id, other] : jobs) {
-    if (!other.is_running()) continue;
-    kept.push_back(id);
-    promised += caches_.growth(demand(other));
-  }
+  Load load = load_of(jobs, caches_);
   const auto fits = [&](size_t held, int positions) {
-    return held + promised + caches_.growth(positions) <= caches_.limit(limits_.cache_bytes);
+    return held + load.growth + job.drafter_bytes + caches_.growth(positions) <= caches_.limit(limits_.cache_bytes);
   };
-  if (fits(caches_.bytes(), demand(job))) return true;
-  const size_t tables = caches_.bytes() - caches_.bytes(prefixes_.with(kept));  // which no eviction frees
-  if (fits(tables + caches_.bytes(kept), demand(job))) return true;
-  kept.push_back(match.sequence);
-  return match.length > 0 && fits(tables + caches_.bytes(kept), demand(job) - match.length);
+  if (fits(caches_.bytes(), demand(job)) || fits(caches_.bytes(load.running), demand(job))) return true;
+  load.running.push_back(match.sequence);
+  return match.length > 0 && fits(caches_.bytes(load.running), demand(job) - match.length);
 }
 
-bool Admission::find_room(const Jobs& jobs, const Job& job, const Match& match) {
-  while (!has_room(jobs, job, match)) {
+// Draft tables only add speed, so a tenant gets its own only from memory that no running job will need.
+bool Admission::find_room_for_tables(const Jobs& jobs, const Job& job) {
+  if (caches_.new_table_bytes(job.request().tenant) == 0) return true;
+  const Load load = load_of(jobs, caches_);
+  const size_t needed = caches_.bytes(load.running) + load.growth;
+  const auto fits = [&] {
+    const size_t tables = caches_.bytes() - caches_.bytes(prefixes_.with(load.running));
+    const size_t wanted = caches_.new_table_bytes(job.request().tenant);
+    return wanted == 0 || needed + tables + wanted <= caches_.limit(limits_.cache_bytes);
+  };
+  while (!fits()) {
     if (!caches_.drop_idle_table()) return false;
   }
   return true;
@@ -197,7 +214,7 @@ void Admission::make_room(Jobs& jobs) {
       prefixes_.evict(needed - limit);
       continue;
     }
-    if ((archive_ != nullptr && archive_->give_up_one()) || caches_.drop_idle_table()) continue;
+    if ((archive_ != nullptr && archive_->give_up_one()) || caches_.drop_any_table()) continue;
     if (count_running(jobs) <= 1) return;
     std::map<std::string_view, int> running;
     std::pair<int, SequenceId> victim;

@@ -13,7 +13,7 @@ namespace hunch {
 
 // Decides which requests run, within the slots and the memory, and starts each from the longest prefix that is cached.
 // The tenant with the fewest running requests goes first, and its requests in order of arrival. When memory fills,
-// prefixes go first, then the draft tables of idle tenants, and then the youngest requests of the busiest tenants
+// prefixes go first, then tenants' draft tables, idle ones first, and then the youngest requests of the busiest tenants
 // pause. One always runs.
 class Admission {
  public:
@@ -49,7 +49,7 @@ class Admission {
   void pause(SequenceId id, Job& job);
   Match best_match(const Jobs& jobs, const Job& job) const;
   bool has_room(const Jobs& jobs, const Job& job, const Match& match) const;
-  bool find_room(const Jobs& jobs, const Job& job, const Match& match);
+  bool find_room_for_tables(const Jobs& jobs, const Job& job);
   void start(Jobs& jobs, SequenceId id, Match& match);
   void restore(const Jobs& jobs, SequenceId id, Match& match);
   void plan_checkpoints(Job& job) const;

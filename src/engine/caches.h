@@ -27,7 +27,9 @@ class Caches {
     speculator_.release(sequence);
   }
 
-  bool drop_idle_table() { return speculator_.drop_idle_table(); }
+  size_t new_table_bytes(std::string_view tenant) const { return speculator_.new_table_bytes(tenant); }
+  bool drop_idle_table() { return speculator_.drop_table(/*only_idle=*/true); }
+  bool drop_any_table() { return drop_idle_table() || speculator_.drop_table(/*only_idle=*/false); }
 
   size_t drafter_bytes(SequenceId sequence) const { return speculator_.bytes(std::span(&sequence, 1)); }
   size_t bytes(Selection sequences = {}) const {

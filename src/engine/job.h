@@ -26,6 +26,7 @@ struct Job {
   int64_t epochs = 0;
   double answered_at = 0;         // by the speculator's clock
   size_t drafter_bytes = 0;       // that the drafters held when it was paused, and will take again
+  bool may_add_tables = true;     // whether there was room for draft tables of its tenant's own when it started
   double plain_milliseconds = 0;  // that its decoding passes would have taken without drafts
 
   const Request& request() const { return generation.request(); }

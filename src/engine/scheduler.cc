@@ -54,7 +54,8 @@ SequenceId Scheduler::submit(Request request) {  // NOLINT(performance-unnecessa
 }
 
 void Scheduler::brief_drafters(SequenceId id, const Job& job, size_t known) {
-  if (archive_) archive_->restore_tables(job.request().tenant);  // even for a plain request, after which they are saved
+  // Even for a plain request, after which they are saved.
+  if (archive_ && job.may_add_tables) archive_->restore_tables(job.request().tenant);
   if (!job.request().speculate) return;
   const std::span<const Token> prompt = job.generation.context();
   const std::string_view prediction = useful_part(job.request().prediction, job.generation.tokens_left());
@@ -69,7 +70,7 @@ void Scheduler::brief_drafters(SequenceId id, const Job& job, size_t known) {
   std::string prompt_text;
   for (const Token token : prompt) prompt_text += table_.piece(token);
   speculator_.begin(id, {prompt, known, restyled(prompt_text), table_.encode(prediction), restyled(prediction),
-                         job.request().tenant});
+                         job.request().tenant, job.may_add_tables});
 }
 
 bool Scheduler::step() {

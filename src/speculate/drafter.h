@@ -17,7 +17,8 @@ struct Brief {
   std::span<const Token> restyled;    // the prompt's text with other line ends and indentation, if that differs
   std::span<const Token> prediction;  // text that the reply may resemble
   std::span<const Token> restyled_prediction;
-  std::string_view tenant;  // whose text this is
+  std::string_view tenant;    // whose text this is
+  bool may_add_table = true;  // for a tenant that has none; otherwise the sequence goes without
 };
 
 // A node of a tree: the sequence's context, which ends with the root, and then `path`.
@@ -71,8 +72,10 @@ class Drafter {
 
   // The memory that it holds for these sequences. For all, that includes any table that it has made since it started.
   virtual size_t bytes(Selection /*sequences*/) const { return 0; }
-  // Frees one such table that no sequence is using. Returns false if there is none.
-  virtual bool drop_idle_table() { return false; }
+  // What `bytes` would grow by for a table of this tenant's own.
+  virtual size_t new_table_bytes(std::string_view /*tenant*/) const { return 0; }
+  // Frees one such table, and returns false if there is none. Sequences that were using it go on without.
+  virtual bool drop_table(bool /*only_idle*/) { return false; }
   virtual std::vector<Statistic> statistics() const { return {}; }
   // What it has learned of users' text, as words for a file. Importing throws if they are invalid.
   virtual std::vector<int32_t> export_table() const { return {}; }

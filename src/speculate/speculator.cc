@@ -235,8 +235,14 @@ size_t Speculator::bytes(Selection sequences) const {
   return total;
 }
 
-bool Speculator::drop_idle_table() {
-  return std::ranges::any_of(drafters_, [](const auto& drafter) { return drafter->drop_idle_table(); });
+size_t Speculator::new_table_bytes(std::string_view tenant) const {
+  size_t total = 0;
+  for (const auto& drafter : drafters_) total += drafter->new_table_bytes(tenant);
+  return total;
+}
+
+bool Speculator::drop_table(bool only_idle) {
+  return std::ranges::any_of(drafters_, [&](const auto& drafter) { return drafter->drop_table(only_idle); });
 }
 
 template <class Visitor>

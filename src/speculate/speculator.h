@@ -73,7 +73,8 @@ class Speculator {
   void fork(SequenceId from, SequenceId to, size_t length);
   void release(SequenceId sequence);
   size_t bytes(Selection sequences) const;
-  bool drop_idle_table();
+  size_t new_table_bytes(std::string_view tenant) const;
+  bool drop_table(bool only_idle);
 
   // Costs and acceptance, which hold nothing of users' text. Records that do not fit are ignored.
   Records export_tuning();

@@ -164,6 +164,40 @@ TEST(Tenants, IdleOnesGiveUpTheirTablesToThoseThatRun) {
   EXPECT_THAT(phases(scheduler), testing::ElementsAre(Phase::reply, Phase::reply));
 }
 
+TEST(Tenants, RunAsOneWouldHoweverLittleRoomThereIsForTheirTables) {
+  const auto run = [](size_t budget, int tenants) {
+    std::vector<std::unique_ptr<Drafter>> drafters;
+    drafters.push_back(std::make_unique<PerTenant<NgramDrafter>>());
+    Scheduler scheduler = scheduler_of({.context = 999, .cache_bytes = budget}, babble,
+                                       Speculator(std::move(drafters), nullptr, {.nodes = 0}));
+    for (int index = 0; index < 8; ++index)
+      scheduler.submit(ask(std::to_string(index), 200, "key " + std::to_string(index % tenants)));
+    while (scheduler.step()) EXPECT_LE(scheduler.status().cache_bytes, budget);
+    return std::pair(scheduler.status().passes, scheduler.status().pauses);
+  };
+  const size_t table = NgramDrafter().table_bytes();
+  for (const size_t budget : {size_t{900}, table + 400, 2 * table + 400, 3 * table + 1200}) {
+    const auto [passes, pauses] = run(budget, 1);
+    for (const int tenants : {2, 8}) {
+      EXPECT_THAT(run(budget, tenants), testing::Pair(testing::Le(passes), testing::Le(pauses)))
+          << budget << " bytes, " << tenants << " tenants";
+    }
+  }
+}
+
+TEST(Tenants, OneWithoutATableReadsNobodyElses) {
+  std::vector<std::unique_ptr<Drafter>> drafters;
+  drafters.push_back(std::make_unique<PerTenant<NgramDrafter>>());
+  Scheduler scheduler = scheduler_of({.context = 999, .cache_bytes = 999}, babble,
+                                     Speculator(std::move(drafters), nullptr, {.nodes = 8}));
+  const auto accepted = [&](const char* tenant) {
+    return generate(scheduler, ask("the same question", 60, tenant)).timings.draft_n_accepted;
+  };
+  accepted("");
+  EXPECT_EQ(accepted("named"), 0);
+  EXPECT_GT(accepted(""), 45);
+}
+
 TEST(Admission, ARequestWhoseIndexDoesNotFitIsPausedOnce) {
   std::vector<std::unique_ptr<Drafter>> drafters;
   drafters.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::prediction));

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <list>
 #include <map>
-#include <memory>
 #include <string>
 
 #include "speculate/drafter.h"
@@ -21,27 +20,47 @@ class PerTenant final : public Drafter {
 
   std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) override {
     std::vector<std::vector<Proposal>> answers;
-    for (const Query& query : queries) answers.push_back(std::move(of(query.sequence).propose({&query, 1})[0]));
+    for (const Query& query : queries) {
+      Drafter* learner = of(query.sequence);
+      answers.push_back(learner ? std::move(learner->propose({&query, 1})[0]) : std::vector<Proposal>());
+    }
     return answers;
   }
 
   void begin(SequenceId sequence, const Brief& brief) override {
-    if (!brief.tenant.empty()) sequences_[sequence] = recall(brief.tenant);
-    of(sequence).begin(sequence, brief);
+    Drafter* learner = table_of(brief.tenant, brief.may_add_table || find(brief.tenant) != tenants_.end());
+    if (!brief.tenant.empty()) sequences_[sequence] = learner;
+    if (learner) learner->begin(sequence, brief);
   }
-  void observe(const Query& node, Scores logits) override { of(node.sequence).observe(node, logits); }
+  void observe(const Query& node, Scores logits) override {
+    if (Drafter* learner = of(node.sequence)) learner->observe(node, logits);
+  }
   void commit(SequenceId sequence, std::span<const Token> context, std::span<const Verdict> verdicts) override {
-    of(sequence).commit(sequence, context, verdicts);
+    if (Drafter* learner = of(sequence)) learner->commit(sequence, context, verdicts);
   }
   void release(SequenceId sequence) override { sequences_.erase(sequence); }
 
-  size_t bytes(Selection sequences) const override { return sequences ? 0 : tenants_.size() * unnamed_.table_bytes(); }
+  size_t bytes(Selection sequences) const override {
+    return sequences ? 0 : (std::max<size_t>(tables(), 1) - 1) * unnamed_.table_bytes();
+  }
+  size_t new_table_bytes(std::string_view tenant) const override {
+    return tenant.empty() || tables() == 0 || find(tenant) != tenants_.end() ? 0 : unnamed_.table_bytes();
+  }
 
-  bool drop_idle_table() override {
-    const auto idle =
-        std::find_if(tenants_.rbegin(), tenants_.rend(), [](const Tenant& t) { return t.learner.use_count() == 1; });
-    if (idle == tenants_.rend()) return false;
-    tenants_.erase(std::next(idle).base());
+  bool drop_table(bool only_idle) override {
+    if (tables() <= 1) return false;
+    const auto is_idle = [&](const Tenant& tenant) {
+      return std::ranges::none_of(sequences_, [&](const auto& entry) { return entry.second == &tenant.learner; });
+    };
+    auto victim = std::find_if(tenants_.rbegin(), tenants_.rend(), is_idle);
+    if (victim == tenants_.rend()) {
+      if (only_idle) return false;
+      victim = tenants_.rbegin();
+    }
+    for (auto& [sequence, learner] : sequences_) {
+      if (learner == &victim->learner) learner = nullptr;
+    }
+    tenants_.erase(std::next(victim).base());
     return true;
   }
 
@@ -49,7 +68,7 @@ class PerTenant final : public Drafter {
   std::vector<Statistic> statistics() const override {
     std::vector<Statistic> sums = unnamed_.statistics();
     for (const Tenant& tenant : tenants_) {
-      const std::vector<Statistic> own = tenant.learner->statistics();
+      const std::vector<Statistic> own = tenant.learner.statistics();
       for (size_t i = 0; i < sums.size(); ++i) sums[i].value += sums[i].name == "n" ? 0 : own[i].value;
     }
     return sums;
@@ -57,39 +76,44 @@ class PerTenant final : public Drafter {
 
   std::vector<int32_t> export_table() const override { return unnamed_.export_table(); }
   void import_table(std::span<const int32_t> words, int vocabulary) override {
-    unnamed_.import_table(words, vocabulary);
+    table_of("", true)->import_table(words, vocabulary);
   }
   Drafter* table_of(std::string_view tenant, bool makes) override {
-    if (tenant.empty()) return &unnamed_;
-    if (makes) return recall(tenant).get();
+    if (tenant.empty()) {
+      uses_unnamed_ |= makes;
+      return &unnamed_;
+    }
     const auto known = std::ranges::find(tenants_, tenant, &Tenant::name);
-    return known == tenants_.end() ? nullptr : known->learner.get();
+    if (!makes) return known == tenants_.end() ? nullptr : &known->learner;
+    if (known != tenants_.end()) {
+      tenants_.splice(tenants_.begin(), tenants_, known);
+    } else {
+      if (tenants_.size() == kMaxTenants) drop_table(/*only_idle=*/false);
+      tenants_.emplace_front().name = tenant;
+    }
+    return &tenants_.front().learner;
   }
 
  private:
   struct Tenant {
     std::string name;
-    std::shared_ptr<Learner> learner;
+    Learner learner;
   };
 
-  Drafter& of(SequenceId sequence) {
-    const auto named = sequences_.find(sequence);
-    return named == sequences_.end() ? unnamed_ : *named->second;
-  }
+  // The engine's working memory has room for one, so `bytes` counts only the others.
+  size_t tables() const { return tenants_.size() + (uses_unnamed_ ? 1 : 0); }
 
-  std::shared_ptr<Learner> recall(std::string_view tenant) {
-    if (const auto known = std::ranges::find(tenants_, tenant, &Tenant::name); known != tenants_.end()) {
-      tenants_.splice(tenants_.begin(), tenants_, known);
-    } else {
-      if (tenants_.size() == kMaxTenants) tenants_.pop_back();
-      tenants_.push_front({std::string(tenant), std::make_shared<Learner>()});
-    }
-    return tenants_.front().learner;
+  auto find(std::string_view tenant) const { return std::ranges::find(tenants_, tenant, &Tenant::name); }
+
+  Drafter* of(SequenceId sequence) {
+    const auto named = sequences_.find(sequence);
+    return named == sequences_.end() ? &unnamed_ : named->second;
   }
 
   Learner unnamed_;
-  std::list<Tenant> tenants_;  // the latest first
-  std::map<SequenceId, std::shared_ptr<Learner>> sequences_;
+  bool uses_unnamed_ = false;
+  std::list<Tenant> tenants_;                 // the latest first
+  std::map<SequenceId, Drafter*> sequences_;  // of named tenants; null for one that goes without a table
 };
 
 }  // namespace hunch
