@@ -8,6 +8,7 @@
 #include "api/demand.h"
 #include "api/model_parts.h"
 #include "backends/devices.h"
+#include "base/arithmetic.h"
 #include "base/expect.h"
 
 namespace hunch {

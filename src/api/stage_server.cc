@@ -1,5 +1,3 @@
-#include <sys/stat.h>
-
 #include "api/model_layers.h"
 #include "base/error.h"
 #include "base/system.h"
@@ -31,10 +29,7 @@ std::optional<ring::Identity> identity_for(const StageServerOptions& options, bo
   if (is_on_loopback && !options.is_secure) return std::nullopt;
   const std::filesystem::path& file = options.identity_file;
   if (file.empty()) return ring::Identity::generate();
-  ring::Identity identity = ring::Identity::load_or_create(file);
-  if (struct stat status{}; options.log && stat(file.c_str(), &status) == 0 && (status.st_mode & S_IROTH) != 0)
-    options.log(fmt::format("Warning: anyone can read {}, which holds the stage's secret", file.string()));
-  return identity;
+  return ring::Identity::load_or_create(file);
 }
 
 EngineOptions engine_options(const StageServerOptions& options) {

@@ -34,12 +34,6 @@ constexpr std::array<const char*, 4> kMethods = {"/hunch.ring.Stage/Control", "/
 // Far more than credits allow in flight: only an end that has stopped reading gets there.
 constexpr size_t kMaxQueuedMessages = 1 << 17;
 
-// Keepalive finds a silent host or link, at either end.
-constexpr std::array<std::pair<const char*, int>, 4> kKeepalive = {{{GRPC_ARG_KEEPALIVE_TIME_MS, 5000},
-                                                                    {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 10'000},
-                                                                    {GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1},
-                                                                    {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0}}};
-
 // gRPC logs each failed handshake, so a stranger could flood the log. What matters reaches a link's handlers anyway.
 void silence_grpc() {
 #if GRPC_CPP_VERSION_MAJOR <= 1 && GRPC_CPP_VERSION_MINOR < 65  // later ones have no such hook
@@ -71,7 +65,7 @@ std::string plain_words(const std::string& text, bool uses_tls) {
     return uses_tls ? "what listens there did not complete a TLS handshake"
                     : "what listens there hung up; a stage with TLS needs its whole join string";
   }
-  if (text.starts_with("keepalive")) return "it has stopped answering";
+  if (text.starts_with("keepalive") || mentions("ping timeout")) return "it has stopped answering";
   const bool is_from_stage = text.starts_with("it");
   if (text.empty() || (!is_from_stage && mentions("Socket closed", "reset by peer", "Broken pipe", "RST_STREAM",
                                                   "GOAWAY", "Cancel", "CANCELLED", "recvmsg", "sendmsg")))

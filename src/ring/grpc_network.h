@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "ring/identity.h"
 #include "ring/link.h"
@@ -12,6 +13,14 @@ namespace hunch::ring {
 
 // The service in grpc.health.v1 that is SERVING once layers are loaded. The unnamed one is, while the stage listens.
 inline constexpr const char* kServiceName = "hunch.ring.Stage";
+
+// The channel arguments by which either end finds a silent host or link within 15 s.
+inline constexpr std::pair<const char*, int> kKeepalive[] = {
+    {"grpc.keepalive_time_ms", 5000},
+    {"grpc.keepalive_timeout_ms", 10'000},
+    {"grpc.http2.ping_timeout_ms", 10'000},  // Newer gRPC waits this long for a ping's answer, by default a minute.
+    {"grpc.keepalive_permit_without_calls", 1},
+    {"grpc.http2.max_pings_without_data", 0}};
 
 std::unique_ptr<Network> make_grpc_network(size_t max_message_bytes);
 

@@ -77,6 +77,18 @@ Identity read_identity(const std::filesystem::path& file) {
   return identity_of(std::string(secret), key, certificate);
 }
 
+// A copy or a checkout loses the mode. The group keeps its rights, by which containers are given their secrets.
+void hide_from_others(const std::filesystem::path& file) {
+  using std::filesystem::perms;
+  std::error_code error;
+  if ((std::filesystem::status(file, error).permissions() & perms::others_read) == perms::none) return;
+  std::filesystem::permissions(file, perms::others_all, std::filesystem::perm_options::remove, error);
+  if (error) {
+    fail(ErrorKind::io, "anyone can read {}, which holds the stage's secret, and its mode cannot be changed: {}",
+         file.string(), error.message());
+  }
+}
+
 }  // namespace
 
 // The certificate is known by its fingerprint alone, so its name means nothing and it never expires.
@@ -99,7 +111,11 @@ Identity Identity::generate() {
 
 Identity Identity::load_or_create(const std::filesystem::path& file) {
   std::error_code ignored;
-  if (std::filesystem::exists(file, ignored)) return read_identity(file);
+  if (std::filesystem::exists(file, ignored)) {
+    Identity identity = read_identity(file);
+    hide_from_others(file);
+    return identity;
+  }
   Identity identity = generate();
   std::filesystem::create_directories(file.parent_path(), ignored);
   OutputFile out(file, OutputFile::Readers::owner);

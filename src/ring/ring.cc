@@ -108,13 +108,17 @@ class Coordinator final : public Ring {
     circuit_.reset();
     edits_.clear();
     unanswered_.clear();
-    roster_.greet();
     const double wait_ms = 1000 * options_.wait_seconds;
+    // Leaving out a stage that keeps failing helps only if the model fits without it. After the wait, pauses between
+    // attempts spare the other stages.
+    roster_.greet(!lacks_room_ ? Roster::kNoLimit : since_break_.milliseconds() < wait_ms ? 0 : patience_.lookout);
+    const auto may_restart = [&](const Member* stage) { return !stage->remote && !roster_.is_benched(*stage); };
     const bool awaits_restart = since_break_.milliseconds() < std::min(patience_.grace, wait_ms) &&
-                                std::ranges::any_of(layout_.stages, [](const Member* stage) { return !stage->remote; });
+                                std::ranges::any_of(layout_.stages, may_restart);
     while (!awaits_restart) {
       try {
-        if (!form()) break;
+        lacks_room_ = !form();
+        if (lacks_room_) break;
         if (const std::string absent = absentees(); !absent.empty())
           options_.reporter.notice("Going on without " + absent);
         return true;
@@ -138,7 +142,7 @@ class Coordinator final : public Ring {
     const double wait_ms = 1000 * options_.start_seconds.value_or(options_.wait_seconds);
     std::string awaited;
     for (const Stopwatch waiting;; rest()) {
-      roster_.greet();
+      roster_.greet(patience_.lookout);
       const bool is_late = waiting.milliseconds() >= wait_ms;
       int absent = 0;
       int spares = 0;
@@ -203,16 +207,11 @@ class Coordinator final : public Ring {
   }
 
   void load_own(int end) {
-    local_.reset();
-    try {
-      local_ = layers_.load(0, end, facts_.taps, facts_.context, [&](uint64_t done, uint64_t total) {
-        options_.reporter.progress("Loading on this machine", done, total);
-      });
-    } catch (...) {  // calls must go on working, and the first layer is held already
-      if (!layout_.machines.empty())
-        local_ = layers_.load(0, 1, facts_.taps, facts_.context, [](uint64_t, uint64_t) {});
-      throw;
-    }
+    if (!first_layer_) first_layer_ = layers_.load(0, 1, facts_.taps, facts_.context, [](uint64_t, uint64_t) {});
+    local_ = first_layer_;
+    local_ = layers_.load(0, end, facts_.taps, facts_.context, [&](uint64_t done, uint64_t total) {
+      options_.reporter.progress("Loading on this machine", done, total);
+    });
   }
 
   void adopt(Layout layout) {
@@ -292,10 +291,12 @@ class Coordinator final : public Ring {
   Layout layout_;
   Demand::Layer whole_ = facts_.demand.sum(0, facts_.layers());
   size_t cache_limit_ = 0;
-  std::unique_ptr<Stage> local_;
-  std::optional<Circuit> circuit_;  // none while this machine runs all the layers, or the ring is being mended
-  std::vector<Edit> edits_;         // since the last pass
+  std::shared_ptr<Stage> local_;
+  std::shared_ptr<Stage> first_layer_;  // stands in for `local_` after a failed load, so that calls go on working
+  std::optional<Circuit> circuit_;      // none while this machine runs all the layers, or the ring is being mended
+  std::vector<Edit> edits_;             // since the last pass
   bool is_broken_ = false;
+  bool lacks_room_ = false;  // the model did not fit on the stages that were present at the last attempt
   Stopwatch since_break_;
   std::vector<std::promise<Values>> unanswered_;
 };

@@ -69,17 +69,17 @@ bool Roster::is_fresh(const Member& member) const {
 }
 
 // Without this, a stage that joins well and then fails at the same pass each time would stall a request for ever.
-bool Roster::is_benched(const Member& member) const {
-  return member.strikes > kFreeStrikes &&
-         member.since_strike.milliseconds() <
-             patience_.lookout * (1 << std::min(member.strikes - kFreeStrikes - 1, kMaxDoublings));
+bool Roster::is_benched(const Member& member, double longest_ms) const {
+  if (member.strikes <= kFreeStrikes) return false;
+  const int doublings = std::min(member.strikes - kFreeStrikes - 1, kMaxDoublings);
+  return member.since_strike.milliseconds() < std::min(patience_.lookout * (1 << doublings), longest_ms);
 }
 
-void Roster::greet() {
+void Roster::greet(double longest_bench_ms) {
   for (Member& member : members_) {
     if (is_fresh(member)) continue;
     member.remote.reset();
-    if (!is_benched(member)) call(member);
+    if (!is_benched(member, longest_bench_ms)) call(member);
   }
   await_welcomes();
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -48,26 +49,30 @@ class Fault : public Error {
 // Keeps track of which stages can be had.
 class Roster {
  public:
+  static constexpr double kNoLimit = std::numeric_limits<double>::infinity();
+
   Roster(Network& network, const wire::Card& card, std::span<const Join> joins, std::span<const Join> spares,
          const Patience& patience);
 
   // The user's stages in their order, and then the spares.
   std::span<Member> members() { return members_; }
 
-  // Gets an unused session with each that answers, all at once. Those that keep failing are left out for a while.
-  void greet();
+  // Gets an unused session with each that answers, all at once. Those that keep failing are left out for a while, but
+  // no longer than `longest_bench_ms`.
+  void greet(double longest_bench_ms = kNoLimit);
   // The same, but only with those that are present.
   void greet_again();
   // Ends the member's session, and counts the fault against it.
   void blame(const Fault& fault);
   // Calls the absent stages now and then, without waiting. Returns whether one outside `ring` has answered.
   bool has_returned(std::span<Member* const> ring);
+  // Whether it is being left out for its failures.
+  bool is_benched(const Member& member, double longest_ms = kNoLimit) const;
 
  private:
   void call(Member& member);
   void await_welcomes();
   bool is_fresh(const Member& member) const;
-  bool is_benched(const Member& member) const;
 
   Network& network_;
   const Patience& patience_;

@@ -40,6 +40,14 @@ int health(const std::string& address, const std::string& service) {
   return bytes.size() == 2 ? bytes.begin()[1] : -1;
 }
 
+TEST(Keepalive, FindsADeadPeerInFifteenSecondsWhicheverTimeoutGrpcObeys) {
+  const std::map<std::string, int> arguments(std::begin(kKeepalive), std::end(kKeepalive));
+  for (const char* timeout : {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, "grpc.http2.ping_timeout_ms"})
+    EXPECT_EQ(arguments.at(GRPC_ARG_KEEPALIVE_TIME_MS) + arguments.at(timeout), 15'000);
+  EXPECT_EQ(arguments.at(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS), 1);
+  EXPECT_EQ(arguments.at(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA), 0);
+}
+
 class Grpc : public testing::Test {
  protected:
   void start(StageServerOptions options = {.is_secure = true}) {

@@ -83,11 +83,19 @@ TEST(Identity, IsKeptForItsOwnerAlone) {
   EXPECT_NE(fingerprint_of(other.certificate), fingerprint_of(made.certificate));
 }
 
+TEST(Identity, IsHiddenAgainFromOtherUsers) {
+  const TempDir folder;
+  const Identity made = Identity::load_or_create(folder / "identity");
+  fs::permissions(folder / "identity", fs::perms(0644));
+  EXPECT_EQ(Identity::load_or_create(folder / "identity").secret, made.secret);
+  EXPECT_EQ(fs::status(folder / "identity").permissions(), fs::perms(0640));
+}
+
 // The sample's key was made for this test, and guards nothing.
 TEST(Identity, Version1StaysReadable) {
-  const fs::path sample = source_path("tests/ring/version1.identity");
-  ASSERT_TRUE(fs::exists(sample));
-  const Identity identity = Identity::load_or_create(sample);
+  const TempDir folder;
+  fs::copy_file(source_path("tests/ring/version1.identity"), folder / "identity");
+  const Identity identity = Identity::load_or_create(folder / "identity");
   EXPECT_EQ(identity.secret, "78f5569a5096d6bb197b65dfe7428b2c");
   EXPECT_EQ(fingerprint_of(identity.certificate), "828675bb15d720431ca92bbc68624daa7f43134fd22f9bbe77a4be6b78f06aa4");
 }

@@ -105,6 +105,17 @@ TEST_F(Recovery, ARequestFailsByTheStagesNameIfTheModelDoesNotFitAndTheOthersAre
   expect_reply_despite([] {});
 }
 
+TEST_F(Recovery, ANeededStageIsTakenBackHoweverOftenItRestarts) {
+  cluster_.patience.lookout = kHangMs;  // a stage that was left out for its failures would outlast the wait
+  cluster_.start(1, cluster_.with_room_for(4));
+  form({1}, {.wait_seconds = 30}, cluster_.with_room_for(2, true));
+  for (int reply = 0; reply < 8; ++reply) {
+    expect_reply_despite([&] { cluster_.start(1, cluster_.with_room_for(4)); });
+    EXPECT_THAT(cluster_.addresses(), ElementsAre("", at(1)));
+  }
+  EXPECT_GE(cluster_.notices.count("broken at stage " + at(1)), 8);
+}
+
 TEST_F(Recovery, AStageThatReturnsWithTooLittleMemoryDoesNotStopTheRing) {
   cluster_.start(1);
   form({1}, {.wait_seconds = 0.2});
