@@ -44,13 +44,20 @@ def serve(model, *args, **options):
     return RealServer(HUNCH, "-m", model, *args, **options)
 
 
-def real_model(size):
-    name = f"HuggingFaceTB/SmolLM2-{size}-Instruct"
-    result = hunch("run", "-m", name, "-n", 0, "hello")
-    if result.returncode in (NOT_FOUND, NETWORK):
+def expect_fetched(name, result):
+    """Skips the test where the hub cannot be reached, except in CI, which would pass with nothing checked."""
+    if result.returncode in (NOT_FOUND, NETWORK) and not os.environ.get("CI"):
         pytest.skip(f"{name} cannot be downloaded: {result.stderr.strip()}")
     assert result.returncode == 0, result.stderr
+
+
+def fetched(name):
+    expect_fetched(name, hunch("run", "-m", name, "-n", 0, "hello"))
     return name
+
+
+def real_model(size):
+    return fetched(f"HuggingFaceTB/SmolLM2-{size}-Instruct")
 
 
 @pytest.fixture(scope="session", autouse=True)

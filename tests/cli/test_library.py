@@ -6,7 +6,7 @@ import os
 import pty
 
 import pytest
-from conftest import hunch, replies
+from conftest import expect_fetched, hunch, replies
 
 
 def put(path, data):
@@ -101,8 +101,7 @@ def test_pull_list_and_rm_a_real_model(home, smol):
     env = {name: value for name, value in os.environ.items() if name.startswith("HF_")} | env
     env |= {"HF_HOME": str(folder / "hf"), "HF_HUB_CACHE": str(folder / "hf/hub"), "HF_HUB_OFFLINE": "0"}
     pulled = hunch("pull", smol, env=env)
-    if pulled.returncode == 7:
-        pytest.skip(pulled.stderr)
+    expect_fetched(smol, pulled)
     assert f"{smol} is ready" in pulled.stderr
 
     def on_disk():
