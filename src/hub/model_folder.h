@@ -15,12 +15,17 @@ inline constexpr const char* kAddedTokensFile = "added_tokens.json";
 inline constexpr const char* kTokenizerConfigFile = "tokenizer_config.json";
 inline constexpr const char* kGenerationConfigFile = "generation_config.json";
 inline constexpr const char* kChatTemplateFile = "chat_template.jinja";
+inline constexpr const char* kProcessorTemplateFile = "chat_template.json";
+// Of the named templates, these are the two that transformers picks by itself.
+inline constexpr const char* kDefaultTemplateFile = "additional_chat_templates/default.jinja";
+inline constexpr const char* kToolTemplateFile = "additional_chat_templates/tool_use.jinja";
 inline constexpr const char* kWeightsFile = "model.safetensors";
 inline constexpr const char* kWeightsIndexFile = "model.safetensors.index.json";
 inline constexpr const char* kAdapterConfigFile = "adapter_config.json";
 inline constexpr const char* kAdapterWeightsFile = "adapter_model.safetensors";
 
-inline constexpr std::array kOptionalFiles = {kTokenizerConfigFile, kGenerationConfigFile, kChatTemplateFile};
+inline constexpr std::array kOptionalFiles = {kTokenizerConfigFile,   kGenerationConfigFile, kChatTemplateFile,
+                                              kProcessorTemplateFile, kDefaultTemplateFile,  kToolTemplateFile};
 inline constexpr std::array kSentencePieceFiles = {kSentencePieceFile, kAddedTokensFile};
 
 // Whether it holds a PEFT adapter, and no whole model.

@@ -52,22 +52,39 @@ void convert_byte_level(const TokenizerFiles& files, Vocabulary vocabulary, gguf
   metadata.set_strings("tokenizer.ggml.merges", read_merges(files.tokenizer["model"]["merges"]));
 }
 
+// `templates` is one template, a list of named ones, an object of them by name, or null.
+std::optional<std::string> named_template(const Json& templates, std::string_view name) {
+  if (templates.is_string()) return name == "default" ? std::optional(templates.string()) : std::nullopt;
+  if (templates.is_object()) return templates[name] ? std::optional(templates[name].string()) : std::nullopt;
+  for (size_t i = 0; i < templates.size(); ++i) {
+    if (templates.at(i)["name"].string() == name) return templates.at(i)["template"].string();
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
-// The file wins over the setting, as in transformers. The setting may be a list of named templates.
+// As in transformers, .jinja files take the place of the whole setting, which may be a list of named templates. Only
+// the processors of models that also take images read chat_template.json, so that comes last.
 void set_chat_template(const std::filesystem::path& folder, const Json& setting, gguf::Metadata& metadata) {
-  const std::string key = "tokenizer.chat_template";
-  if (is_file(folder / kChatTemplateFile)) {
-    metadata.set_string(key, read_text(folder / kChatTemplateFile, kMaxTemplateBytes));
-  } else if (setting.is_string()) {
-    metadata.set_string(key, setting.string());
-  } else {
-    for (size_t i = 0; i < setting.size(); ++i) {
-      const std::string name = setting.at(i)["name"].string();
-      if (name == "default") metadata.set_string(key, setting.at(i)["template"].string());
-      if (name == "tool_use") metadata.set_string(key + ".tool_use", setting.at(i)["template"].string());
-    }
+  const auto file = [&](const char* name) {
+    return is_file(folder / name) ? std::optional(read_text(folder / name, kMaxTemplateBytes)) : std::nullopt;
+  };
+  std::optional<std::string> usual = file(kDefaultTemplateFile), for_tools = file(kToolTemplateFile);
+  if (!usual) usual = file(kChatTemplateFile);
+  const auto fill_from = [&](const Json& templates) {
+    usual = named_template(templates, "default");
+    if (!for_tools) for_tools = named_template(templates, "tool_use");
+  };
+  if (!usual) fill_from(setting);
+  if (!usual) fill_from(Json::load_optional(folder / kProcessorTemplateFile)["chat_template"]);
+
+  const std::string key = "tokenizer.chat_template", tool_key = key + ".tool_use";
+  if (usual) {
+    metadata.set_string(key, *usual);
+    metadata.erase(tool_key);  // an adapter's template replaces both of its base model's
   }
+  if (for_tools) metadata.set_string(tool_key, *for_tools);
 }
 
 bool reads_sentencepiece_files(const std::filesystem::path& folder) {

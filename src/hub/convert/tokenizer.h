@@ -16,7 +16,7 @@ bool reads_sentencepiece_files(const std::filesystem::path& folder);
 void convert_tokenizer(const std::filesystem::path& folder, const Json& config, const Json& generation,
                        gguf::Metadata& metadata);
 
-// From the folder's chat_template.jinja, or else from this setting of its tokenizer_config.json.
+// From the folder's template files, and this setting of its tokenizer_config.json.
 void set_chat_template(const std::filesystem::path& folder, const Json& setting, gguf::Metadata& metadata);
 
 // The `tokenizer.*` keys and `general.name` for the model in `folder`, whatever its architecture. Reads no weights, and

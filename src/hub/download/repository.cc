@@ -74,8 +74,19 @@ class Repository {
     };
     const bool has_added_tokens =
         is_file(folder / kTokenizerFile) || (settled(kTokenizerFile) && settled(kAddedTokensFile));
-    return has_added_tokens && settled(kTokenizerConfigFile) && settled(kGenerationConfigFile) &&
-           (settled(kChatTemplateFile) || Json::load_optional(folder / kTokenizerConfigFile)["chat_template"]);
+    const bool has_template = is_file(folder / kChatTemplateFile) ||
+                              Json::load_optional(folder / kTokenizerConfigFile)["chat_template"] ||
+                              (settled(kChatTemplateFile) && settled(kProcessorTemplateFile));
+    // transformers fetches the named templates, but leaves no mark where there are none.
+    const bool has_named_templates = settled(kToolTemplateFile) || !is_own_download(folder);
+    return has_added_tokens && settled(kTokenizerConfigFile) && settled(kGenerationConfigFile) && has_template &&
+           has_named_templates;
+  }
+
+  bool is_own_download(const std::filesystem::path& snapshot) const {
+    std::error_code not_a_link;  // on a disk without links, nothing says who downloaded it
+    const std::filesystem::path blob = std::filesystem::read_symlink(snapshot / kConfigFile, not_a_link);
+    return not_a_link || is_file(cache_.receipt(blob.filename()));
   }
 
   // Without the hub, any snapshot that can run is better than none.
@@ -101,7 +112,9 @@ class Repository {
 
   // The weights come last, since they mark it as whole.
   LocalModel download_adapter(HttpClient& http, const Listing& listing) const {
-    std::vector<std::string> names = {kAdapterConfigFile, kTokenizerConfigFile, kChatTemplateFile, kAdapterWeightsFile};
+    std::vector<std::string> names = {kAdapterConfigFile,     kTokenizerConfigFile, kChatTemplateFile,
+                                      kProcessorTemplateFile, kDefaultTemplateFile, kToolTemplateFile,
+                                      kAdapterWeightsFile};
     std::erase_if(names, [&](const std::string& name) { return !listing.files.contains(name); });
     fetch_all(http, listing, names);
     return folder_model(listing.commit);
