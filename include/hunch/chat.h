@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ctime>
 #include <memory>
 #include <optional>
 #include <string>
@@ -34,11 +35,15 @@ struct Chat {
   std::string tools_json;
   std::string template_kwargs_json;  // more variables for the template, such as enable_thinking
   bool add_generation_prompt = true;
-  bool continue_final_message = false;  // the reply goes on from the last message, which is the assistant's
+  // Whether the reply goes on from the last message, which must be the assistant's. By default it does if that calls
+  // no tool, `add_generation_prompt` is on, and there is neither an output format nor a forced call.
+  std::optional<bool> continue_final_message;
   ToolChoice tool_choice;
   bool parallel_tool_calls = true;
-  OutputFormat output;        // binds the answer, not the reasoning before it
-  int reasoning_budget = -1;  // tokens, after which reasoning is closed; -1 for no limit
+  OutputFormat output;         // binds the answer, not the reasoning before it
+  int reasoning_budget = -1;   // tokens, after which reasoning is closed; -1 for no limit
+  std::string documents_json;  // for a template that reads `documents`
+  std::optional<std::tm> now;  // for a template that writes the date; the local time if empty
 };
 
 // A part of a reply, as it streams. A call begins with its name, and its arguments follow in pieces.
@@ -52,16 +57,16 @@ struct ReplyDelta {
 };
 
 // Splits a growing reply into reasoning, content and tool calls. It never throws for what a model wrote: text that does
-// not parse is content. A call's arguments add up to a JSON object, unless the reply was cut off inside them. How the
-// text is cut into pieces does not change what the deltas add up to.
+// not parse is content. A call's arguments add up to a JSON object only if the call is whole: never run one whose
+// arguments do not parse. How the text is cut into pieces does not change what the deltas add up to.
 class ReplyParser {
  public:
   virtual ~ReplyParser() = default;
 
   // Takes whole UTF-8 characters.
   virtual std::vector<ReplyDelta> feed(std::string_view text) = 0;
-  // Releases what was held back.
-  virtual std::vector<ReplyDelta> finish() = 0;
+  // Releases what was held back. `reason` tells a reply that the model ended from one that was cut off.
+  virtual std::vector<ReplyDelta> finish(FinishReason reason = FinishReason::stop) = 0;
 };
 
 struct PreparedChat {
@@ -77,7 +82,7 @@ class ChatFormat {
   explicit ChatFormat(const Model& model, const std::optional<std::string>& source = std::nullopt);
 
   const std::string& source() const;  // empty if there is none
-  // Of the tool calls: "qwen-json", "qwen-xml", "llama-3", "gemma-4", "gpt-oss" or "generic".
+  // Of the format of tool calls, such as "qwen-json" or "generic". docs/tools.md lists them.
   std::string_view name() const;
 
   std::string render(const Chat& chat) const;

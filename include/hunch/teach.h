@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "hunch/chat.h"
 #include "hunch/engine.h"
 
 // Having a model answer many prompts, for a drafter to learn from. docs/teaching.md has the format and the rules.
@@ -31,10 +32,18 @@ LoopScores score_loops(std::span<const Token> answer);
 // Without `turns`, this is one prompt: `messages`, less the assistant's at their end. Otherwise each turn is a prompt
 // with an index of its own, asked after `messages` and the model's answers to the turns before.
 struct Lesson {
+  // For a lesson that is more than roles and texts under the job's settings.
+  struct Details {
+    Chat chat;  // in place of `messages`
+    // Its sampling, token limit, stop strings and stop tokens replace the job's, and so does its seed if it has one.
+    Request request;
+  };
+
   std::vector<Message> messages;
   std::vector<std::string> turns;
   std::string origin;  // for notices, such as "FILE, line N"
   std::string category;
+  std::shared_ptr<const Details> details;
 };
 
 struct TeachOptions {

@@ -31,11 +31,12 @@ struct ChatFormat::Impl {
   }
 
   std::pair<text::Conversation, text::ReplyPlan> read(const Chat& chat) const {
-    text::Conversation conversation = text::read_conversation({.messages_json = chat.messages_json,
-                                                               .tools_json = chat.tools_json,
-                                                               .template_kwargs_json = chat.template_kwargs_json,
-                                                               .add_generation_prompt = chat.add_generation_prompt,
-                                                               .continue_final_message = chat.continue_final_message});
+    text::Conversation conversation =
+        text::read_conversation({.messages_json = chat.messages_json,
+                                 .tools_json = chat.tools_json,
+                                 .template_kwargs_json = chat.template_kwargs_json,
+                                 .add_generation_prompt = chat.add_generation_prompt,
+                                 .continue_final_message = chat.continue_final_message.value_or(false)});
     conversation.pins_late_instructions = true;
     text::complete_tool_definitions(conversation);
     text::ReplyPlan plan = planner.plan(chat, conversation);

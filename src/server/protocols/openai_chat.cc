@@ -82,7 +82,7 @@ void read_messages(const Field& body, Chat& chat) {
   const bool is_open = last["role"].text() == "assistant" && last["tool_calls"].json().empty();
   chat.continue_final_message = body["continue_final_message"].boolean().value_or(is_open);
   chat.add_generation_prompt = body["add_generation_prompt"].boolean().value_or(true);
-  if (chat.continue_final_message && is_open && messages.size() > 1 && is_blank(last["content"]) &&
+  if (*chat.continue_final_message && is_open && messages.size() > 1 && is_blank(last["content"]) &&
       is_blank(last["reasoning_content"])) {
     messages.erase(messages.size() - 1);
     chat.continue_final_message = false;

@@ -12,7 +12,7 @@ std::vector<ReplyDelta> ScanningParser::feed(std::string_view text) {
 }
 
 // Arguments that were cut off stay unfinished, so that no client runs half a call.
-std::vector<ReplyDelta> ScanningParser::finish() {
+std::vector<ReplyDelta> ScanningParser::finish(FinishReason /*reason*/) {
   if (call_ ? call_->has_call() : is_in_markup()) drop(std::string_view::npos);
   stream_.in.take(std::string_view::npos);
   write_marked();

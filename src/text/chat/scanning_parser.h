@@ -13,7 +13,7 @@ class ScanningParser : public ReplyParser {
   explicit ScanningParser(ReplyPlan plan);
 
   std::vector<ReplyDelta> feed(std::string_view text) final;
-  std::vector<ReplyDelta> finish() final;
+  std::vector<ReplyDelta> finish(FinishReason reason) final;
 
  protected:
   using Kind = ReplyDelta::Kind;
