@@ -34,6 +34,11 @@ void Generation::check(const Request& request, int vocabulary, int context) {
     fail(ErrorKind::invalid_argument, "the prediction is larger than the limit of {} bytes", kMaxPredictionBytes);
   }
   for (const Token token : request.shown_markers) expect_token(token, vocabulary);
+  if (request.stop_tokens.size() > kMaxStops) {
+    fail(ErrorKind::invalid_argument, "a request may have {} stop tokens, not {}", kMaxStops,
+         request.stop_tokens.size());
+  }
+  for (const Token token : request.stop_tokens) expect_token(token, vocabulary);
   validate(request.sampling, vocabulary);
 }
 
@@ -44,23 +49,33 @@ Generation::Generation(Request request, const TokenTable& table, int context)
       prompt_size_(static_cast<int>(context_.size())),
       limit_(std::min(request_.max_tokens.value_or(context), context - prompt_size_)),
       reply_{.seed = request_.seed ? *request_.seed : std::random_device()()},
-      sampler_(request_.sampling, reply_.seed),
+      sampler_(request_.sampling, reply_.seed, prompt_size_),
+      endings_(request_, table),
       text_(std::move(request_.stop)) {
   if (limit_ == 0) finish(FinishReason::length);
 }
 
+Token Generation::choose(std::span<const float> logits, const Constraint* place) const {
+  if (place == nullptr) return sampler_.sample(logits, context_);
+  std::optional<Token> token = sampler_.sample(logits, context_, *endings_.with_stops(*place));
+  if (!token) token = endings_.last_resort(logits, *place);
+  if (!token) fail(ErrorKind::invalid_argument, "no token can continue the reply in the format that was asked for");
+  return *token;
+}
+
 std::optional<Token> Generation::foresee(std::span<const float> logits) {
+  if (foreseen_.empty()) sampler_.settle(context_);
   const std::shared_ptr<const Constraint> before = foreseen_.empty() ? constraint() : foreseen_.back().constraint;
   Foreseen& next = foreseen_.emplace_back(Foreseen{logits});
   try {
-    next.token = sampler_.sample(logits, context_, before.get());
-    if (before) next.constraint = before->after(next.token);
+    next.token = choose(logits, before.get());
+    if (before) next.constraint = endings_.contains(next.token) ? before : before->after(next.token);
   } catch (const Error& error) {
     next.error = error;
     return std::nullopt;
   }
   context_.push_back(next.token);
-  const bool is_last = table_.ends_generation(next.token) || foreseen_.size() == tokens_left();
+  const bool is_last = endings_.contains(next.token) || foreseen_.size() == tokens_left();
   return is_last ? std::nullopt : std::optional(next.token);
 }
 
@@ -91,7 +106,7 @@ void Generation::record(Token token, std::span<const float> logits) {
   ++reply_.timings.predicted_n;
   reply_.timings.predicted_ms = since_started_.milliseconds() - reply_.timings.prompt_ms;
 
-  const bool is_end = table_.ends_generation(token);
+  const bool is_end = endings_.contains(token);
   const bool is_shown = std::ranges::count(request_.shown_markers, token) > 0;
   if (text_.append(is_shown ? table_.marker(token) : is_end ? "" : table_.piece(token)) || is_end) {
     finish(FinishReason::stop);

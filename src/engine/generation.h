@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/stopwatch.h"
+#include "engine/endings.h"
 #include "engine/reply_text.h"
 #include "engine/token_table.h"
 #include "hunch/request.h"
@@ -70,6 +71,7 @@ class Generation {
     std::optional<Error> error;                    // that counts only if the reply comes this far
   };
 
+  Token choose(std::span<const float> logits, const Constraint* place) const;
   void record(Token token, std::span<const float> logits);
   void stream_text();
   void stream_tokens();
@@ -81,6 +83,7 @@ class Generation {
   int limit_;
   Reply reply_;
   Sampler sampler_;
+  Endings endings_;
   ReplyText text_;
   std::vector<Foreseen> foreseen_;  // their tokens extend the context until `keep`
   std::vector<Piece> pieces_;       // by token

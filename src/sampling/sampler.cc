@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "base/error.h"
 #include "base/expect.h"
@@ -37,8 +38,8 @@ void validate(const Sampling& sampling, int vocabulary) {
   expect_within("the frequency penalty", sampling.frequency_penalty, -1000, 1000);
   expect_within("the presence penalty", sampling.presence_penalty, -1000, 1000);
   if (sampling.top_k < 0) fail(ErrorKind::invalid_argument, "top-k must be 0 (off) or more, not {}", sampling.top_k);
-  if (sampling.penalty_window < -1) {
-    fail(ErrorKind::invalid_argument, "the penalty window must be -1 (all) or more, not {}", sampling.penalty_window);
+  for (const int window : {sampling.penalty_window, sampling.frequency_window.value_or(0)}) {
+    if (window < -1) fail(ErrorKind::invalid_argument, "the penalty window must be -1 (all) or more, not {}", window);
   }
   for (const auto& [token, bias] : sampling.logit_bias) {
     if (token < 0 || token >= vocabulary)
@@ -47,21 +48,35 @@ void validate(const Sampling& sampling, int vocabulary) {
   }
 }
 
-bool Sampler::has_penalties() const {
-  return options_.repeat_penalty != 1 || options_.frequency_penalty != 0 || options_.presence_penalty != 0;
+Sampler::Sampler(Sampling options, uint64_t seed, size_t prompt_size)
+    : options_(std::move(options)),
+      seed_(seed),
+      repeats_(options_.penalty_window),
+      uses_(options_.frequency_window.value_or(-1), options_.frequency_window ? 0 : prompt_size) {}
+
+void Sampler::settle(std::span<const Token> context) {
+  if (penalises_repeats()) repeats_.advance(context);
+  if (penalises_uses()) uses_.advance(context);
 }
 
-void Sampler::adjust(std::vector<float>& logits, std::span<const Token> context) const {
-  for (const auto& [token, bias] : options_.logit_bias) logits[token] += bias;
-  if (!has_penalties()) return;
-  if (options_.penalty_window >= 0) context = context.last(std::min<size_t>(options_.penalty_window, context.size()));
-  std::map<Token, int> counts;
-  for (const Token token : context) ++counts[token];
-  for (const auto& [token, count] : counts) {
-    float& logit = logits[token];
-    logit = logit > 0 ? logit / options_.repeat_penalty : logit * options_.repeat_penalty;
-    logit -= static_cast<float>(count) * options_.frequency_penalty + options_.presence_penalty;
+std::vector<float> Sampler::adjusted(std::span<const float> logits, std::span<const Token> context) const {
+  std::vector<float> result(logits.begin(), logits.end());
+  for (const auto& [token, bias] : options_.logit_bias) result[token] += bias;
+  if (penalises_repeats()) {
+    TokenCounts repeats = repeats_;
+    repeats.advance(context);
+    for (const auto& [token, count] : repeats.entries()) {
+      float& logit = result[token];
+      logit = logit > 0 ? logit / options_.repeat_penalty : logit * options_.repeat_penalty;
+    }
   }
+  if (penalises_uses()) {
+    TokenCounts uses = uses_;
+    uses.advance(context);
+    for (const auto& [token, count] : uses.entries())
+      result[token] -= static_cast<float>(count) * options_.frequency_penalty + options_.presence_penalty;
+  }
+  return result;
 }
 
 // Each filter keeps a run of the best tokens, so a floor on the logit may be applied early, to shorten the sort.
@@ -97,24 +112,27 @@ std::vector<Logit> Sampler::filter(std::span<const float> logits) const {
   return kept;
 }
 
-Token Sampler::sample(std::span<const float> logits, std::span<const Token> context,
-                      const Constraint* constraint) const {
-  std::vector<float> adjusted;
-  if (has_penalties() || !options_.logit_bias.empty() || constraint != nullptr) {
-    adjusted.assign(logits.begin(), logits.end());
-    adjust(adjusted, context);
-    logits = adjusted;
-  }
+Token Sampler::sample(std::span<const float> logits, std::span<const Token> context) const {
+  if (!penalises_repeats() && !penalises_uses() && options_.logit_bias.empty()) return draw(logits, context.size());
+  return draw(adjusted(logits, context), context.size());
+}
+
+std::optional<Token> Sampler::sample(std::span<const float> logits, std::span<const Token> context,
+                                     const Constraint& constraint) const {
+  std::vector<float> allowed = adjusted(logits, context);
   // Greedy decoding needs no mask while the model keeps to the constraint by itself.
-  if (constraint != nullptr && (options_.temperature > 0 || !constraint->after(filter(logits)[0].token))) {
-    constraint->mask(adjusted);
-    if (top_k(logits, 1).empty())
-      fail(ErrorKind::invalid_argument, "no token can continue the reply in the format that was asked for");
+  if (options_.temperature > 0 || !constraint.after(filter(allowed)[0].token)) {
+    constraint.mask(allowed);
+    if (top_k(allowed, 1).empty()) return std::nullopt;
   }
+  return draw(allowed, context.size());
+}
+
+Token Sampler::draw(std::span<const float> logits, size_t position) const {
   const std::vector<Logit> candidates = filter(logits);
   if (candidates.size() == 1) return candidates[0].token;
 
-  const Noise noise(seed_, context.size());
+  const Noise noise(seed_, position);
   Token winner = -1;
   double best = kMinusInfinity;
   for (const auto& [token, value] : candidates) {

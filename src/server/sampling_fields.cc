@@ -90,7 +90,7 @@ std::string sampler_letters(const Field& samplers) {
 void keep_listed_samplers(const Field& samplers, Sampling& sampling) {
   const std::string letters = sampler_letters(samplers);
   const auto lacks = [&](char letter) { return letters.find(letter) == std::string::npos; };
-  if (lacks('e')) sampling.penalty_window = 0;
+  if (lacks('e')) sampling.frequency_window = sampling.penalty_window = 0;
   if (lacks('k')) sampling.top_k = 0;
   if (lacks('p')) sampling.top_p = 1;
   if (lacks('m')) sampling.min_p = 0;
@@ -124,12 +124,14 @@ Sampling read_sampling(const Field& body, Sampling sampling, const Tokenizer& to
   read(body["temperature"], sampling.temperature);
   read(body["top_p"], sampling.top_p);
   read(body["min_p"], sampling.min_p);
-  read(body["repetition_penalty"], sampling.repeat_penalty);  // vLLM's name
+  // vLLM's, which counts the whole text, as in transformers.
+  read(body["repetition_penalty"], sampling.repeat_penalty);
+  if (body["repetition_penalty"] && !body["repeat_penalty"]) sampling.penalty_window = -1;
   read(body["repeat_penalty"], sampling.repeat_penalty);
   read(body["frequency_penalty"], sampling.frequency_penalty);
   read(body["presence_penalty"], sampling.presence_penalty);
   sampling.top_k = std::max(body["top_k"].count().value_or(sampling.top_k), 0);
-  sampling.penalty_window = body["repeat_last_n"].count().value_or(sampling.penalty_window);
+  if (const auto window = body["repeat_last_n"].count()) sampling.frequency_window = sampling.penalty_window = *window;
   if (const Field samplers = body["samplers"]) keep_listed_samplers(samplers, sampling);
 
   read_logit_bias(body["logit_bias"], tokenizer, sampling);
