@@ -39,10 +39,10 @@ class Machines {
   // Lowers the limits to what a ring has room for.
   LanguageModel load(const Model& model, const EngineOptions& options, Limits& limits) {
     const Architecture& architecture = *model.parts().architecture;
-    if (alone_) return alone_->load(draft_models_in_use(model, options).taps(model), options.context);
+    if (alone_) return alone_->load(draft_models_in_use(model, options).taps(model));
     std::unique_ptr<ring::Ring> ring = ring::form_ring(*own_layers_, *network_, options.stages, limits.context);
     limits.context = ring->context();
-    return {std::move(ring), backend().compile(architecture.head()), architecture.rewinds()};
+    return architecture.with_head(std::move(ring), backend());
   }
 
  private:

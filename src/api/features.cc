@@ -14,10 +14,7 @@ namespace hunch {
 
 struct FeatureReader::Impl {
   Impl(const Model& source, const Taps& taps, const EngineOptions& options)
-      : model(source),
-        context(context_of(model, options)),
-        hardware(model, options),
-        compiled(hardware.load(taps, context)) {}
+      : model(source), context(context_of(model, options)), hardware(model, options), compiled(hardware.load(taps)) {}
 
   Model model;
   int context;
@@ -50,8 +47,8 @@ Features FeatureReader::read(std::span<const Token> tokens, int top_k, int first
   model.layers->release(kSequence);
   Features features;
   for (int start = 0; start < size; start += kPrefillRows) {
-    Values hidden = model.read(kSequence, tokens.first(std::min(start + kPrefillRows, size)), start,
-                               top_k > 0 ? first_scored : size);
+    Values hidden =
+        model.read(kSequence, tokens, start, std::min(start + kPrefillRows, size), top_k > 0 ? first_scored : size);
     if (const auto taps = hidden.blocks.extract(kTaps))
       std::ranges::copy(taps.mapped().data, std::back_inserter(features.taps));
     const Logits logits = model.logits_of(std::move(hidden));

@@ -18,14 +18,13 @@ Hardware::Hardware(Model model, const EngineOptions& options, const DraftModels&
   if (plan_->layers < plan_->all_layers) cpu_ = choice.open_cpu();
 }
 
-LanguageModel Hardware::load(const Taps& taps, int context) {
+LanguageModel Hardware::load(const Taps& taps) {
   const Architecture& architecture = *model_.parts().architecture;
-  if (!plan_ || !cpu_) return architecture.compile(backend(), taps, context);
+  if (!plan_ || !cpu_) return architecture.compile(backend(), taps);
   std::vector<std::unique_ptr<Stage>> stages;
-  stages.push_back(device_->compile(architecture.layers(0, plan_->layers, taps, context)));
-  stages.push_back(cpu_->compile(architecture.layers(plan_->layers, plan_->all_layers, taps, context)));
-  return {std::make_unique<StageChain>(std::move(stages)), device_->compile(architecture.head()),
-          architecture.rewinds()};
+  stages.push_back(device_->compile(architecture.layers(0, plan_->layers, taps)));
+  stages.push_back(cpu_->compile(architecture.layers(plan_->layers, plan_->all_layers, taps)));
+  return architecture.with_head(std::make_unique<StageChain>(std::move(stages)), *device_);
 }
 
 }  // namespace hunch

@@ -16,7 +16,7 @@ class Hardware {
   const std::optional<DevicePlan>& plan() const { return plan_; }
   // For the output head and the drafters.
   Backend& backend() { return device_ ? *device_ : *cpu_; }
-  LanguageModel load(const Taps& taps = {}, int context = 0);
+  LanguageModel load(const Taps& taps = {});
 
  private:
   Model model_;

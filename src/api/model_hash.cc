@@ -32,7 +32,10 @@ uint64_t hash_of_header(const gguf::Reader& file) {
 
 uint64_t hash_of_weights(const Graph& graph, bool with_tables) {
   uint64_t hash = 0;
-  for (const Rope& rope : graph.ropes()) hash = hash_items(rope.frequencies, hash);
+  for (const Rope& rope : graph.ropes()) {
+    hash = hash_items(rope.frequencies, hash);
+    if (!rope.long_frequencies.empty()) hash = hash_items(rope.long_frequencies, hash);
+  }
   std::string chunk(1 << 20, '\0');
   for (const auto& [tensor, share] : graph.tensors()) {
     if (share == 0 && !with_tables) continue;

@@ -27,8 +27,7 @@ ModelLayers::ModelLayers(Model model, const EngineOptions& options)
              .width = model_.parts().architecture->shape().carried,
              .cache_types = choice_.cache_types,
              .demand = demand_of(model_, draft_models_in_use(model_, options), choice_, context_of(model_, options)),
-             .taps = draft_models_in_use(model_, options).taps(model_),
-             .context = options.context},
+             .taps = draft_models_in_use(model_, options).taps(model_)},
       ms_a_byte_(measure_speed()) {
   if (device_ && device_options_.log) device_options_.log(describe_placement(*device_, "this machine's layers"));
 }
@@ -60,12 +59,11 @@ uint64_t ModelLayers::hash(int layer) {
   return hashes_[layer] = hash_of_weights(graph_of(*model_.parts().architecture, layer), false);
 }
 
-std::unique_ptr<LocalStage> ModelLayers::load(int first, int end, const Taps& taps, int context,
-                                              const Progress& progress) {
+std::unique_ptr<LocalStage> ModelLayers::load(int first, int end, const Taps& taps, const Progress& progress) {
   const Architecture& architecture = *model_.parts().architecture;
   if (!taps.empty() && facts_.width != architecture.shape().width)
     fail(ErrorKind::unsupported, "a block drafter cannot follow a model with per-layer embeddings across stages");
-  const Graph graph = architecture.layers(first, end, taps, context);
+  const Graph graph = architecture.layers(first, end, taps);
   std::erase_if(held_, [&](const auto& entry) { return entry.first < first || entry.first >= end; });
   for (int layer = first; layer < end; ++layer) {
     if (held_.contains(layer)) continue;

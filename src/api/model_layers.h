@@ -22,8 +22,7 @@ class ModelLayers final : public ring::Layers {
   const Facts& facts() const override { return facts_; }
   ring::Machine machine() override;
   uint64_t hash(int layer) override;
-  std::unique_ptr<LocalStage> load(int first, int end, const Taps& taps, int context,
-                                   const Progress& progress) override;
+  std::unique_ptr<LocalStage> load(int first, int end, const Taps& taps, const Progress& progress) override;
 
  private:
   double measure_speed();

@@ -37,7 +37,7 @@ void score_chunk(const LanguageModel& model, std::span<const Token> chunk, Momen
   const int first_scored = static_cast<int>(chunk.size()) / 2;
   for (int start = 0; start < predicting; start += kPrefillRows) {
     const int end = std::min(start + kPrefillRows, predicting);
-    const Logits logits = model.logits_of(model.read(kSequence, chunk.first(end), start, first_scored));
+    const Logits logits = model.logits_of(model.read(kSequence, chunk, start, end, first_scored));
     for (int row = 0; row < logits.count(); ++row) moments.add(logits.row(row), chunk[end - logits.count() + row + 1]);
   }
   model.layers->release(kSequence);
@@ -60,7 +60,7 @@ Perplexity measure_perplexity(const Model& model, const EngineOptions& engine, s
                                                options.max_chunks.value_or(INT_MAX))};
 
   Hardware hardware(model, engine);
-  const LanguageModel compiled = hardware.load({}, options.context);
+  const LanguageModel compiled = hardware.load();
   Moments moments;
   while (result.chunks < result.planned_chunks) {
     const std::span<Token> chunk =

@@ -21,10 +21,12 @@ namespace {
 constexpr std::string_view kNames[] = {"suffix", "prediction", "ngram", "recycle", "model", "block", "mtp"};
 
 std::unique_ptr<CostlyDrafter> model_drafter(const Model& target, const Model& draft, Backend& backend) {
+  LanguageModel compiled = draft.parts().architecture->compile(backend);
+  const int context = std::min(draft.context_length(), compiled.short_context);
   return std::make_unique<ModelDrafter>(
-      draft.parts().architecture->compile(backend),
+      std::move(compiled),
       ModelDrafter::Config{.vocabulary = std::min(target.vocabulary_size(), draft.vocabulary_size()),
-                           .context = draft.context_length(),
+                           .context = context,
                            .relative_cost = draft.parts().bytes_a_step() / target.parts().bytes_a_step()});
 }
 

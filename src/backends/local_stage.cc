@@ -33,7 +33,7 @@ void LocalStage::place(const Segment& segment, Sequence& sequence, std::vector<P
       sequence.tree.reset(node.id);
       path.clear();
     }
-    rows.push_back({segment.sequence, sequence.length, std::move(path), node.wants_output});
+    rows.push_back({segment.sequence, sequence.length, std::move(path), node.wants_output, segment.is_long});
     if (i == 0 && segment.start && *segment.start != rows.back().position()) {
       fail(ErrorKind::invalid_argument, "a segment of sequence {} should start at position {}, but starts at {}",
            segment.sequence, *segment.start, rows.back().position());

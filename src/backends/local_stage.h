@@ -16,6 +16,7 @@ struct Placement {
   int prefix;
   std::vector<int> path;
   bool wants_output;
+  bool is_long = false;  // as its segment
 
   int position() const { return prefix + static_cast<int>(path.size()) - 1; }
   bool is_committed() const { return path.empty(); }

@@ -103,8 +103,8 @@ QuantizedBlock quantize(const float* block, bool limit_pairs) {
   return result;
 }
 
-void append_turns(const Rope& rope, int position, std::vector<float>& turns) {
-  for (const double frequency : rope.frequencies) {
+void append_turns(const Rope& rope, int position, bool is_long, std::vector<float>& turns) {
+  for (const double frequency : rope.frequencies_for(is_long)) {
     const exact::SinCos turn = exact::sincos(position * frequency);
     turns.push_back(static_cast<float>(turn.cos * rope.magnitude));
     turns.push_back(static_cast<float>(turn.sin * rope.magnitude));

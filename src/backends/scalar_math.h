@@ -45,7 +45,7 @@ struct QuantizedBlock {
 QuantizedBlock quantize(const float* block, bool limit_pairs);
 
 // Appends the cosine and the sine of each of the rope's angles at `position`.
-void append_turns(const Rope& rope, int position, std::vector<float>& turns);
+void append_turns(const Rope& rope, int position, bool is_long, std::vector<float>& turns);
 
 // Rotates one head in place by such turns.
 void rotate(float* head, const Rope& rope, std::span<const float> turns);

@@ -14,7 +14,7 @@ std::span<const Token> reusable(const Job& job) {
 }
 
 int shared_length(const Job& job, const Job& other) {
-  if (!other.is_running() || other.request().tenant != job.request().tenant) return 0;
+  if (!other.is_running() || other.scope != job.scope) return 0;
   return common_length(reusable(job), other.generation.context());
 }
 
@@ -102,7 +102,7 @@ void Admission::arrange(Jobs& jobs, const OnStart& on_start) {
 }
 
 Match Admission::best_match(const Jobs& jobs, const Job& job) const {
-  Match best = prefixes_.find(job.request().tenant, reusable(job));
+  Match best = prefixes_.find(job.scope, reusable(job));
   for (const auto& [id, other] : jobs) {
     const int length = std::min(shared_length(job, other), other.cached);
     const bool is_whole = length == other.cached && other.ahead == 0;
@@ -147,8 +147,7 @@ void Admission::restore(const Jobs& jobs, SequenceId id, Match& match) {
     for (; prefixes_.size() > 0 && caches_.bytes() + growth > limit; has_evicted = true)
       prefixes_.evict(caches_.bytes() + growth - limit);
   };
-  const int restored =
-      archive_->restore(id, job.request().tenant, reusable(job), match.sequence, match.length, evict_for);
+  const int restored = archive_->restore(id, job.scope, reusable(job), match.sequence, match.length, evict_for);
   if (restored > 0) {
     match = {id, restored};
   } else if (has_evicted) {
@@ -186,15 +185,15 @@ void Admission::plan_checkpoints(Job& job) const {
   if (last < kWorthKeeping) return;
   job.checkpoints.insert(std::max(last, job.cached));
   // Two prompts have parted here, as after a system message, so a third may too.
-  const int parting = prefixes_.longest_common(job.request().tenant, reusable(job));
+  const int parting = prefixes_.longest_common(job.scope, reusable(job));
   if (parting >= job.cached + kWorthKeeping && parting + kWorthKeeping <= last) job.checkpoints.insert(parting);
   for (int length = job.cached + spacing; length + spacing / 2 <= last; length += spacing)
     job.checkpoints.insert(length);
 }
 
 void Admission::keep(SequenceId id, const Job& job) {
-  prefixes_.add(id, job.request().tenant, job.generation.context().first(job.cached), job.request().speculate);
-  if (archive_ != nullptr) archive_->keep(id, job.request().tenant, job.generation.context().first(job.cached));
+  prefixes_.add(id, job.scope, job.generation.context().first(job.cached), job.request().speculate);
+  if (archive_ != nullptr) archive_->keep(id, job.scope, job.generation.context().first(job.cached));
 }
 
 void Admission::reach(SequenceId id, Job& job) {

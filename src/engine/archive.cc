@@ -76,13 +76,13 @@ int Archive::longest_checkpoint(const std::filesystem::path& folder, std::span<c
   return longest;
 }
 
-int Archive::restore(SequenceId id, std::string_view tenant, std::span<const Token> text, SequenceId from, int known,
+int Archive::restore(SequenceId id, const CacheScope& scope, std::span<const Token> text, SequenceId from, int known,
                      const std::function<void(int positions)>& make_room) {
   const int size = static_cast<int>(text.size());
-  const auto folder = saves_prefixes_ && size >= known + kPage / 2 ? folder_.folder_of(tenant) : std::nullopt;
+  const auto folder = saves_prefixes_ && size >= known + kPage / 2 ? folder_.folder_of(scope.tenant) : std::nullopt;
   if (!folder) return 0;
   int length = rewinds_ ? known / kPage * kPage : 0;
-  std::vector hashes = {model_};
+  std::vector hashes = {first_hash(scope)};
   for (int first = 0; first + kPage <= size; first += kPage) {
     const uint64_t hash = hash_on(hashes.back(), text, page_at(first));
     if (first >= length && !folder_.has(*folder / page_name(hash))) break;
@@ -119,13 +119,13 @@ bool Archive::save_pages(SequenceId id, std::span<const Token> tokens, Trail& tr
   return true;
 }
 
-void Archive::keep(SequenceId id, const std::string& tenant, std::span<const Token> tokens) {
-  learning_.insert(tenant);
+void Archive::keep(SequenceId id, const CacheScope& scope, std::span<const Token> tokens) {
+  learning_.insert(scope.tenant);
   if (!saves_prefixes_ || tokens.size() < (rewinds_ ? kPage : kPage / 2)) return;
   if (copies_.size() == kMaxCopies) give_up_one();
   layers_.fork(id, next_id_, static_cast<int>(tokens.size()));
   // From its start again, which marks the early pages as the last to be deleted.
-  copies_.push_back({next_id_++, {tokens.begin(), tokens.end()}, start_trail(tenant)});
+  copies_.push_back({next_id_++, {tokens.begin(), tokens.end()}, start_trail(scope)});
 }
 
 bool Archive::give_up_one() {
@@ -145,12 +145,13 @@ void Archive::advance(const Jobs& jobs) {
     give_up_one();
   }
 
-  std::erase_if(running_, [&](const auto& entry) { return !jobs.contains(entry.first); });
+  std::erase_if(running_,
+                [&](const auto& entry) { return !jobs.contains(entry.first) || !jobs.at(entry.first).is_running(); });
   for (const auto& [id, job] : jobs) {
     if (!job.is_running()) continue;
     learning_.insert(job.request().tenant);
     if (!saves_prefixes_ || job.cached < kPage) continue;
-    if (!running_.contains(id)) running_.emplace(id, start_trail(job.request().tenant));
+    if (!running_.contains(id)) running_.emplace(id, start_trail(job.scope));
     save_pages(id, job.generation.context().first(job.cached), running_.at(id));
   }
   if (since_tables_.milliseconds() >= kTablesEveryMs && !folder_.is_busy()) save_tables();

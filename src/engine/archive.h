@@ -30,13 +30,13 @@ class Archive {
 
   // Gives `id`, which is empty, more of `text` than the `known` tokens of the sequence `from`. Returns how many, or 0.
   // Before it reads, it asks `make_room` for so many positions, which may release `from`.
-  int restore(SequenceId id, std::string_view tenant, std::span<const Token> text, SequenceId from, int known,
+  int restore(SequenceId id, const CacheScope& scope, std::span<const Token> text, SequenceId from, int known,
               const std::function<void(int positions)>& make_room);
   // Before the drafters meet a request.
   void restore_tables(const std::string& tenant);
 
   // Saves all that `id` has committed, from a copy of its own.
-  void keep(SequenceId id, const std::string& tenant, std::span<const Token> tokens);
+  void keep(SequenceId id, const CacheScope& scope, std::span<const Token> tokens);
   // Hands the writer what it has room for: the kept sequences, the running jobs' pages, and now and then the tables.
   void advance(const Jobs& jobs);
   // Saves everything, and waits for it.
@@ -57,7 +57,8 @@ class Archive {
     Trail trail;
   };
 
-  Trail start_trail(std::string_view tenant) const { return {folder_.folder_of(tenant), model_}; }
+  uint64_t first_hash(const CacheScope& scope) const { return model_ + (scope.is_long ? 1 : 0); }
+  Trail start_trail(const CacheScope& scope) const { return {folder_.folder_of(scope.tenant), first_hash(scope)}; }
   // Returns whether all whole pages have been handed over.
   bool save_pages(SequenceId id, std::span<const Token> tokens, Trail& trail);
   void save_piece(const std::filesystem::path& file, SequenceId id, std::span<const Token> tokens, Stretch stretch);

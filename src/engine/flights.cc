@@ -63,7 +63,7 @@ void Flights::send(std::span<const Part> parts, double planned_at) {
     if (window.certain == 0 && job.epoch)
       start = static_cast<int>(job.generation.context().size()) - 1 + job.epoch->tree()[first_guess].depth;
     flight.windows.push_back(window);
-    segments.push_back({window.id, nodes[i], window.certain, flight.id, job.epochs, start});
+    segments.push_back({window.id, nodes[i], window.certain, flight.id, job.epochs, start, job.scope.is_long});
   }
   ++next_window_;
   flight.rows = static_cast<int>(tokens.size());

@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 
+#include "engine/cache_scope.h"
 #include "engine/epoch.h"
 #include "engine/generation.h"
 #include "graph/stage.h"
@@ -18,6 +19,7 @@ struct Job {
   Job(Request request, const TokenTable& table, int context) : generation(std::move(request), table, context) {}
 
   Generation generation;
+  CacheScope scope{generation.request().tenant};
   State state = State::waiting;
   int cached = 0;              // leading tokens of the context that every stage has committed
   int ahead = 0;               // tokens after those that are on their way as certain nodes

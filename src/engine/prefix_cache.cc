@@ -9,20 +9,20 @@ int common_length(std::span<const Token> a, std::span<const Token> b) {
   return static_cast<int>(std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin());
 }
 
-Match PrefixCache::find(std::string_view tenant, std::span<const Token> text) const {
+Match PrefixCache::find(const CacheScope& scope, std::span<const Token> text) const {
   Match best;
   for (const Entry& entry : entries_) {
-    const int length = entry.tenant == tenant ? common_length(entry.tokens, text) : 0;
+    const int length = entry.scope == scope ? common_length(entry.tokens, text) : 0;
     if (length > best.length && (caches_.rewinds() || length == entry.tokens.size()))
       best = {entry.id, length, entry.was_drafted};
   }
   return best;
 }
 
-int PrefixCache::longest_common(std::string_view tenant, std::span<const Token> text) const {
+int PrefixCache::longest_common(const CacheScope& scope, std::span<const Token> text) const {
   int longest = 0;
   for (const Entry& entry : entries_)
-    longest = std::max(longest, entry.tenant == tenant ? common_length(entry.tokens, text) : 0);
+    longest = std::max(longest, entry.scope == scope ? common_length(entry.tokens, text) : 0);
   return longest;
 }
 
@@ -32,7 +32,7 @@ SequenceId PrefixCache::copy(SequenceId sequence, size_t length) {
 }
 
 bool PrefixCache::Entry::extends(const Entry& other) const {
-  return tokens.size() > other.tokens.size() && tenant == other.tenant &&
+  return tokens.size() > other.tokens.size() && scope == other.scope &&
          std::equal(other.tokens.begin(), other.tokens.end(), tokens.begin());
 }
 
@@ -45,11 +45,11 @@ void PrefixCache::refresh(SequenceId id) {
   if (const auto entry = std::ranges::find(entries_, id, &Entry::id); entry != entries_.end()) bring_forward(entry);
 }
 
-void PrefixCache::add(SequenceId sequence, std::string_view tenant, std::span<const Token> tokens, bool was_drafted) {
+void PrefixCache::add(SequenceId sequence, const CacheScope& scope, std::span<const Token> tokens, bool was_drafted) {
   if (tokens.empty()) return;
   for (auto next = entries_.begin(); next != entries_.end();) {
     const auto entry = next++;
-    if (entry->tenant != tenant || (!caches_.rewinds() && entry->tokens.size() != tokens.size())) continue;
+    if (entry->scope != scope || (!caches_.rewinds() && entry->tokens.size() != tokens.size())) continue;
     const size_t common = common_length(entry->tokens, tokens);
     if (common == entry->tokens.size()) {
       remove(entry);
@@ -61,9 +61,9 @@ void PrefixCache::add(SequenceId sequence, std::string_view tenant, std::span<co
     remove(least_useful());
     ++evictions_;
   }
-  const int base = caches_.rewinds() ? 0 : find(tenant, tokens).length;
+  const int base = caches_.rewinds() ? 0 : find(scope, tokens).length;
   entries_.push_front(
-      {copy(sequence, tokens.size()), std::string(tenant), {tokens.begin(), tokens.end()}, was_drafted, ++uses_, base});
+      {copy(sequence, tokens.size()), scope, {tokens.begin(), tokens.end()}, was_drafted, ++uses_, base});
   if (caches_.rewinds()) return;
   for (Entry& other : entries_) {
     if (other.base == base && other.extends(entries_.front())) other.base = static_cast<int>(tokens.size());

@@ -2,9 +2,9 @@
 
 #include <list>
 #include <span>
-#include <string>
 #include <vector>
 
+#include "engine/cache_scope.h"
 #include "engine/caches.h"
 
 namespace hunch {
@@ -29,12 +29,12 @@ class PrefixCache {
 
   explicit PrefixCache(Caches& caches) : caches_(caches) {}
 
-  // The tenant's sequence that has the most of `text`.
-  Match find(std::string_view tenant, std::span<const Token> text) const;
+  // The scope's sequence that has the most of `text`.
+  Match find(const CacheScope& scope, std::span<const Token> text) const;
   // How much of `text` any of its entries has, whether or not it could serve that.
-  int longest_common(std::string_view tenant, std::span<const Token> text) const;
+  int longest_common(const CacheScope& scope, std::span<const Token> text) const;
   // Keeps the start of `sequence`, which has `tokens` committed, under an id of its own.
-  void add(SequenceId sequence, std::string_view tenant, std::span<const Token> tokens, bool was_drafted);
+  void add(SequenceId sequence, const CacheScope& scope, std::span<const Token> tokens, bool was_drafted);
   // The entry has served a request. Other ids are ignored.
   void refresh(SequenceId id);
   // Tries to free this many bytes from one entry, whose pages may turn out to be shared. There must be an entry.
@@ -51,7 +51,7 @@ class PrefixCache {
  private:
   struct Entry {
     SequenceId id;
-    std::string tenant;
+    CacheScope scope;
     std::vector<Token> tokens;
     bool was_drafted;
     uint64_t used_at;

@@ -42,6 +42,7 @@ SequenceId Scheduler::submit(Request request) {  // NOLINT(performance-unnecessa
   const SequenceId id = next_id_++;
   request.speculate = request.speculate && !speculator_.drafters().empty();
   Job& job = jobs_.try_emplace(id, std::move(request), table_, limits_.context).first->second;
+  job.scope.is_long = is_long(job);
 
   Timings& timings = job.generation.timings();
   const bool speculates = job.request().speculate;
@@ -147,7 +148,18 @@ void Scheduler::receive() {
     losses_ = 0;
   }
   account(answer, tokens_gained);
+  for (const Window& window : answer.windows) read_again_if_long(window.id, jobs_.at(window.id));
   composer_.wake();
+}
+
+bool Scheduler::is_long(const Job& job) const { return std::ssize(job.generation.context()) > target_.short_context; }
+
+// As in transformers, the whole text takes LongRoPE's long factors from the token that makes it long.
+void Scheduler::read_again_if_long(SequenceId id, Job& job) {
+  if (job.scope.is_long == is_long(job) || job.generation.is_finished()) return;
+  admission_.retire(id, job);
+  job.state = Job::State::paused;
+  job.scope.is_long = true;
 }
 
 void Scheduler::pass_on_taps(SequenceId id, const Job& job, int position, const Rows& taps, int row) {
@@ -163,8 +175,10 @@ int Scheduler::accept(const Window& window, Job& job, Epoch& epoch, const Answer
 
   // The token after the window is compared with the later ones at once, so that doomed windows are cancelled sooner.
   // If it matches, it is kept now, and its own window starts with one candidate matched.
-  const std::vector<int> path =
-      follow(epoch.tree(), [&](int node) { return node < front ? generation.foresee(logits_at(node)) : std::nullopt; });
+  const std::vector<int> path = follow(epoch.tree(), [&](int node) {
+    const std::optional<Token> next = node < front ? generation.foresee(logits_at(node)) : std::nullopt;
+    return job.scope.is_long == is_long(job) ? next : std::nullopt;  // the guesses beyond had the short factors
+  });
   const bool is_dependent = path.back() >= front;
   const int carried = epoch[0].level;
   const int matched = epoch[path[path.size() - (is_dependent ? 2 : 1)]].level;

@@ -38,6 +38,8 @@ class Scheduler {
   bool has_sound_stages();
   bool send();
   void receive();
+  bool is_long(const Job& job) const;
+  void read_again_if_long(SequenceId id, Job& job);
   int accept(const Window& window, Job& job, Epoch& epoch, const Answer& answer, int first_output);
   void pass_on_taps(SequenceId id, const Job& job, int position, const Rows& taps, int row);
   void account(const Answer& answer, std::span<const int> tokens_gained);

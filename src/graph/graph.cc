@@ -61,6 +61,12 @@ void Graph::use_stack(const ExpertStack& stack, int inputs, int outputs, int exp
   use_shape(stack.factors, experts, 1);
 }
 
+int Graph::short_context() const {
+  int tokens = std::numeric_limits<int>::max();
+  for (const Rope& rope : ropes_) tokens = std::min(tokens, rope.short_context);
+  return tokens;
+}
+
 bool Graph::rewinds() const { return states_.empty() && std::ranges::none_of(caches_, &CacheShape::window); }
 
 double Graph::bytes_a_row() const {

@@ -61,6 +61,8 @@ class Graph {
   const std::vector<TensorUse>& tensors() const { return tensors_; }
   // Whether its cache can go back to any length. Sliding and recurrent layers cannot.
   bool rewinds() const;
+  // The most tokens of a text that is not long, as Segment::is_long means it.
+  int short_context() const;
   // The weights that a pass of one row reads through.
   double bytes_a_row() const;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <limits>
 #include <memory>
 
 #include "base/expect.h"
@@ -34,17 +35,20 @@ struct LanguageModel {
   std::unique_ptr<Stage> layers;
   std::unique_ptr<Stage> head;
   bool rewinds = true;  // as Graph::rewinds, for all of its layers
+  // As Graph::short_context. A text that outgrows it has to be read again.
+  int short_context = std::numeric_limits<int>::max();
 
   // One row for each node that wants output.
   Logits logits(std::span<const Segment> segments, std::vector<Token> tokens, int shortlist = 0) const {
     return logits_of(layers->extend(segments, {.tokens = std::move(tokens)}).get(), shortlist);
   }
-  // Commits `text` from position `start` on. The nodes from `first_output` on want output.
-  Values read(SequenceId sequence, std::span<const Token> text, int start, int first_output) const {
+  // Commits the positions of `text` from `start` to `end` - 1. The nodes from `first_output` on want output.
+  Values read(SequenceId sequence, std::span<const Token> text, int start, int end, int first_output) const {
     std::vector<Node> nodes;
-    for (int at = start; at < text.size(); ++at) nodes.push_back({at, at == start ? kTip : at - 1, at >= first_output});
-    const Segment segment{sequence, nodes, static_cast<int>(nodes.size())};
-    return layers->extend({&segment, 1}, {.tokens = {text.begin() + start, text.end()}}).get();
+    for (int at = start; at < end; ++at) nodes.push_back({at, at == start ? kTip : at - 1, at >= first_output});
+    const Segment segment{
+        .sequence = sequence, .nodes = nodes, .certain = end - start, .is_long = std::ssize(text) > short_context};
+    return layers->extend({&segment, 1}, {.tokens = {text.begin() + start, text.begin() + end}}).get();
   }
   Logits logits_of(Values hidden, int shortlist = 0) const {
     hidden.shortlist = shortlist;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <optional>
 #include <string>
 #include <variant>
@@ -48,7 +49,13 @@ struct Rope {
   std::vector<double> frequencies;  // at most head_width / 2; further channels stay as they are
   bool pairs_halves = false;        // channel i turns with channel i + frequencies.size() instead, as in NeoX
   double magnitude = 1;             // multiplies the channels that turn
+  // LongRoPE: a text of more than `short_context` tokens has these frequencies instead, at all its positions.
+  std::vector<double> long_frequencies;
+  int short_context = std::numeric_limits<int>::max();
 
+  const std::vector<double>& frequencies_for(bool is_long) const {
+    return is_long && !long_frequencies.empty() ? long_frequencies : frequencies;
+  }
   bool operator==(const Rope&) const = default;
 };
 

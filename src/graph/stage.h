@@ -40,6 +40,7 @@ struct Segment {
   WindowId window = 0;
   int64_t epoch = 0;         // windows that rest on one guess share it
   std::optional<int> start;  // the position of the first node, for a stage to check against its own count
+  bool is_long = false;      // takes LongRoPE's long factors; the same for all that the sequence holds
 };
 
 struct Rows {

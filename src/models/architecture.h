@@ -42,8 +42,8 @@ class Architecture {
   virtual ModelShape shape() const = 0;
   // Layers `first` to `end` - 1, giving kHidden. The first layer takes tokens and a later one kHidden. After the
   // model's last layer, only the nodes that want output have rows. The `taps` before `first` come in as kTaps, and
-  // those before `end` go out as such. LongRoPE depends on the `context`, where 0 is the model's own.
-  virtual Graph layers(int first, int end, const Taps& taps = {}, int context = 0) const = 0;
+  // those before `end` go out as such.
+  virtual Graph layers(int first, int end, const Taps& taps = {}) const = 0;
   // From the last layer's kHidden to kLogits.
   virtual Graph head() const = 0;
   // For drafters to borrow.
@@ -55,9 +55,13 @@ class Architecture {
   virtual bool ignores(std::string_view /*tensor*/) const { return false; }
 
   bool rewinds() const { return layers(0, shape().layers).rewinds(); }
-  LanguageModel compile(Backend& backend, const Taps& taps = {}, int context = 0) const {
-    const Graph all = layers(0, shape().layers, taps, context);
-    return {backend.compile(all), backend.compile(head()), all.rewinds()};
+  // `stage` computes all the layers.
+  LanguageModel with_head(std::unique_ptr<Stage> stage, Backend& backend) const {
+    const Graph all = layers(0, shape().layers);
+    return {std::move(stage), backend.compile(head()), all.rewinds(), all.short_context()};
+  }
+  LanguageModel compile(Backend& backend, const Taps& taps = {}) const {
+    return with_head(backend.compile(layers(0, shape().layers, taps)), backend);
   }
 };
 

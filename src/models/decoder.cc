@@ -46,20 +46,16 @@ Value Decoder::feed_forward(const Layer& l, Value x, Activation activation) cons
   return l.experts(x, l.linear(x, "ffn_gate_inp"), experts_used_, activation);
 }
 
-Recording Decoder::start(int context) const {
-  RopeStyle style = rope_style_;
-  style.context = context;
-  return {.rope = read_rope(file_, name_, head_width_, style)};
-}
+Recording Decoder::start() const { return {.rope = read_rope(file_, name_, head_width_, rope_style_)}; }
 
-Graph Decoder::layers(int first, int end, const Taps& taps, int context) const {
+Graph Decoder::layers(int first, int end, const Taps& taps) const {
   if (shape_.is_mtp_alone)
     fail(ErrorKind::invalid_argument, "the file is a prediction head, which cannot run alone; give it to -md");
   if (first > shape_.last_cut || (end > shape_.last_cut && end < shape_.layers)) {
     fail(ErrorKind::invalid_argument, "the model's layers from {} on share their caches, and must run on one machine",
          shape_.last_cut);
   }
-  Recording recording = start(context);
+  Recording recording = start();
   Graph& g = recording.graph;
   const int width = shape_.width;
   Value x = first == 0 ? g.embed(embedding()) : g.input(kHidden, shape_.carried);

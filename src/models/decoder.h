@@ -17,7 +17,7 @@ class Decoder : public Architecture {
   explicit Decoder(const gguf::Reader& file);
 
   ModelShape shape() const final { return shape_; }
-  Graph layers(int first, int end, const Taps& taps, int context) const final;
+  Graph layers(int first, int end, const Taps& taps) const final;
   Graph head() const final;
   const gguf::Tensor& embedding() const final { return Weights(file_)["token_embd"]; }
   const gguf::Tensor& output() const final;
@@ -28,7 +28,7 @@ class Decoder : public Architecture {
   // If the shape carries more than the stream.
   virtual Value layer_inputs(Graph& /*g*/, Value /*embedded*/) const { return {}; }
 
-  Recording start(int context) const;
+  Recording start() const;
   HeadShape heads_of(int layer) const { return {heads_, kv_heads_[layer], head_width_}; }
   // Gives a window to all but the last layer of each period, or to all for a period of 0, if the file has a window.
   void read_windows(int usual_period);

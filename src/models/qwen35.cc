@@ -82,7 +82,7 @@ class Qwen35 final : public Decoder {
   }
 
   Graph mtp_layer(const Architecture& target) const {
-    Recording recording = start(0);
+    Recording recording = start();
     const Layer l(recording, file_, shape_.layers, epsilon_, true);
     const gguf::Tensor& table = own_or("nextn.embed_tokens", target.embedding());
     if (table.shape != embedding().shape)

@@ -74,8 +74,11 @@ Rope read_rope(const gguf::Reader& file, std::string_view architecture, int head
   if (const gguf::Tensor* divisors = weights.find("rope_freqs")) {
     divide_by(*divisors, rope);
   } else if (weights.find("rope_factors_long") != nullptr) {
-    const bool is_long = (style.context > 0 ? style.context : trained()) > original();
-    divide_by(weights[is_long ? "rope_factors_long" : "rope_factors_short"], rope);
+    Rope of_long = rope;
+    divide_by(weights["rope_factors_long"], of_long);
+    divide_by(weights["rope_factors_short"], rope);
+    rope.long_frequencies = of_long.frequencies;
+    rope.short_context = original();
   }
 
   const std::string_view type = keys.string("rope.scaling.type", "linear");

@@ -10,7 +10,6 @@ namespace hunch {
 
 struct RopeStyle {
   bool pairs_halves = false;
-  int context = 0;          // past the original one, LongRoPE takes its long factors; 0 is the model's own
   bool rounds_ramp = true;  // YaRN's blend begins and ends at whole pairs
 };
 

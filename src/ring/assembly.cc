@@ -10,7 +10,6 @@ void start_loading(const Layout& layout, const Layers::Facts& facts) {
     order.mutable_load()->set_first(layout.ends[i]);
     order.mutable_load()->set_end(layout.ends[i + 1]);
     order.mutable_load()->mutable_taps()->Add(facts.taps.begin(), facts.taps.end());
-    order.mutable_load()->set_context(facts.context);
     layout.stages[i]->remote->send(order);
   }
 }

@@ -21,8 +21,7 @@ class Layers {
     int width;      // of the rows between stages
     CacheTypes cache_types;
     Demand demand;
-    Taps taps;        // that a coordinator asks for
-    int context = 0;  // likewise
+    Taps taps;  // that a coordinator asks for
 
     int layers() const { return static_cast<int>(demand.layers.size()); }
   };
@@ -38,8 +37,7 @@ class Layers {
   virtual uint64_t hash(int layer) = 0;
   // Layers `first` to `end` - 1, with an empty cache. Their weights stay for the next call, which frees those that it
   // does not need; so end the earlier stage first.
-  virtual std::unique_ptr<LocalStage> load(int first, int end, const Taps& taps, int context,
-                                           const Progress& progress) = 0;
+  virtual std::unique_ptr<LocalStage> load(int first, int end, const Taps& taps, const Progress& progress) = 0;
 };
 
 // The least time that a few passes of this many rows take. Leaves the cache empty.

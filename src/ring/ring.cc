@@ -207,9 +207,9 @@ class Coordinator final : public Ring {
   }
 
   void load_own(int end) {
-    if (!first_layer_) first_layer_ = layers_.load(0, 1, facts_.taps, facts_.context, [](uint64_t, uint64_t) {});
+    if (!first_layer_) first_layer_ = layers_.load(0, 1, facts_.taps, [](uint64_t, uint64_t) {});
     local_ = first_layer_;
-    local_ = layers_.load(0, end, facts_.taps, facts_.context, [&](uint64_t done, uint64_t total) {
+    local_ = layers_.load(0, end, facts_.taps, [&](uint64_t done, uint64_t total) {
       options_.reporter.progress("Loading on this machine", done, total);
     });
   }

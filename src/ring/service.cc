@@ -36,7 +36,7 @@ wire::Report Service::obey(const wire::Order& order) {
   if (!outlet_ && order.has_ping()) return ping(order.ping());
   if (!stage_ && order.has_load()) {
     const wire::Order::Load& part = order.load();
-    return load(part.first(), part.end(), {part.taps().begin(), part.taps().end()}, part.context());
+    return load(part.first(), part.end(), {part.taps().begin(), part.taps().end()});
   }
   if (stage_ && !outlet_ && order.has_connect()) return connect(order.connect());
   fail(ErrorKind::invalid_argument, "a malformed message: an order out of turn");
@@ -64,7 +64,7 @@ wire::Report Service::ping(const wire::Peer& peer) {
   }
 }
 
-wire::Report Service::load(int first, int end, const Taps& taps, int context) {
+wire::Report Service::load(int first, int end, const Taps& taps) {
   const Layers::Facts& facts = layers_.facts();
   if (first < 1 || end <= first || end > facts.layers())
     fail(ErrorKind::invalid_argument, "a stage cannot run layers {} up to {} of {}", first, end, facts.layers());
@@ -87,7 +87,7 @@ wire::Report Service::load(int first, int end, const Taps& taps, int context) {
     session_.report(sign);
   };
   events_.on_loaded(false);
-  stage_ = layers_.load(first, end, taps, context, tell);
+  stage_ = layers_.load(first, end, taps, tell);
   wire::Report report;
   for (int layer = first; layer < end; ++layer) {
     report.mutable_loaded()->add_hashes(layers_.hash(layer));

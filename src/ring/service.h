@@ -28,7 +28,7 @@ class Service {
   wire::Report obey(const wire::Order& order);
   wire::Report welcome();
   wire::Report ping(const wire::Peer& peer);
-  wire::Report load(int first, int end, const Taps& taps, int context);
+  wire::Report load(int first, int end, const Taps& taps);
   wire::Report connect(const wire::Order::Connect& order);
   void compute(Pass& pass, const Stopwatch& since_arrival);
   void apply(const Edit& edit);

@@ -56,7 +56,8 @@ void read_segments(const wire::Header& header, Pass& pass) {
     expect(segment.nodes() >= 0 && segment.nodes() <= rest.size(), "a segment of {} nodes where {} are left",
            segment.nodes(), rest.size());
     pass.segments.push_back({segment.sequence(), rest.first(segment.nodes()), segment.certain(), segment.window(),
-                             segment.epoch(), segment.has_start() ? std::optional(segment.start()) : std::nullopt});
+                             segment.epoch(), segment.has_start() ? std::optional(segment.start()) : std::nullopt,
+                             segment.is_long()});
     rest = rest.subspan(segment.nodes());
   }
   expect(rest.empty(), "{} nodes belong to no segment", rest.size());
@@ -140,6 +141,7 @@ std::string write_pass(const Pass& pass) {
     out.set_certain(segment.certain);
     out.set_window(segment.window);
     out.set_epoch(segment.epoch);
+    out.set_is_long(segment.is_long);
     if (segment.start) out.set_start(*segment.start);
   }
   for (const Node& node : pass.nodes) {

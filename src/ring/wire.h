@@ -13,7 +13,7 @@
 // Turns messages into bytes and back. Reading checks every count and length, and throws an error that names the fault.
 namespace hunch::ring {
 
-inline constexpr uint32_t kProtocolVersion = 1;
+inline constexpr uint32_t kProtocolVersion = 2;
 
 // A call that changes a cache without computing. It rides on the next pass.
 struct Edit {

@@ -99,12 +99,21 @@ TEST(Stage, ACacheThatCannotRewindSaysSo) {
   }
 }
 
-TEST(Rope, LongRopeFollowsTheContext) {
+TEST(Rope, LongAndShortTextsShareAPass) {
   const OpenModel model(family("phi3"));
-  for (const auto& [context, kind] : {std::pair(100, "short"), {101, "long"}, {0, "long"}}) {
-    const float divisor = model.file().find(fmt::format("rope_factors_{}.weight", kind))->read_floats()[0];
-    EXPECT_DOUBLE_EQ(model->layers(0, 1, {}, context).ropes()[0].frequencies[0], 1.0 / divisor) << context;
-  }
+  EXPECT_EQ(model.all_layers().short_context(), 100);
+  const std::vector<Node> nodes = {{0, kTip, false}, {1, 0, false}, {2, 1, true}};
+  const Segment segments[] = {{.sequence = 0, .nodes = nodes, .certain = 3},
+                              {.sequence = 1, .nodes = nodes, .certain = 3, .is_long = true}};
+  const auto run = [&](Backend& backend) {
+    return backend.compile(model.all_layers())->extend(segments, {.tokens = {5, 6, 7, 5, 6, 7}}).get().blocks[kHidden];
+  };
+  ReferenceBackend reference;
+  CpuBackend cpu(cpu::kernels_for(best_isa()), 1);
+  const Rows rows = run(cpu);
+  EXPECT_TRUE(SameBits(rows.data, run(reference).data));
+  EXPECT_TRUE(SameBits(rows.row(0), PlainDecoder(model.all_layers()).row_after({5, 6, 7})));
+  EXPECT_FALSE(SameBits(rows.row(0), rows.row(1)));
 }
 
 TEST(Stage, EveryNodeOfATreeEqualsItsPathOnBothSidesOfEachBoundary) {

@@ -26,8 +26,8 @@ class TinyLayers final : public Layers {
   const Facts& facts() const override { return facts_; }
   Machine machine() override { return {1 << 20, 1}; }
   uint64_t hash(int layer) override { return facts_.demand.layers.at(layer).weights; }
-  std::unique_ptr<LocalStage> load(int first, int end, const Taps& taps, int context, const Progress&) override {
-    return backend_.compile_local(model_->layers(first, end, taps, context));
+  std::unique_ptr<LocalStage> load(int first, int end, const Taps& taps, const Progress&) override {
+    return backend_.compile_local(model_->layers(first, end, taps));
   }
 
  private:

@@ -106,8 +106,8 @@ class Cluster {
     options.on_plan = [this](const StagePlan& made) { plans.push_back(made); };
     own.threads = 1;
     ModelLayers& layers = coordinators_.emplace_back(model_, own);
-    return {ring::form_ring(layers, *dialler_, options, kContext, patience),
-            layers.backend().compile(model_.parts().architecture->head()), model_.parts().architecture->rewinds()};
+    return model_.parts().architecture->with_head(ring::form_ring(layers, *dialler_, options, kContext, patience),
+                                                  layers.backend());
   }
 
   // The options of a machine with room for so many layers, and no more.

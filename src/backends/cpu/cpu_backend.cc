@@ -69,7 +69,7 @@ class CpuStage final : public LocalStage {
       if (place.wants_output) pass.selected.push_back(row);
       pass.storage.push_back(cache_.prepare(place));
       for (size_t rope = 0; rope < pass.turns.size(); ++rope) {
-        scalar::append_turns(graph().ropes()[rope], place.position(), pass.turns[rope]);
+        scalar::append_turns(graph().ropes()[rope], place.position(), place.is_long, pass.turns[rope]);
       }
     }
   }

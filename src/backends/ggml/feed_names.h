@@ -14,7 +14,10 @@ inline constexpr const char* kMerged = "merged";        // indexes all rows, and
 inline constexpr const char* kShortlist = "shortlist";  // only its length counts
 
 inline std::string rows_of(Value value) { return fmt::format("value {}", value.id); }
-inline std::string positions(bool selected) { return fmt::format("positions {}", selected); }
+// Under LongRoPE, of the long rows or of the others, with 0 for the rest.
+inline std::string positions(const Rope& rope, bool is_long, bool selected) {
+  return fmt::format("positions {} {} {}", rope.long_frequencies.empty(), is_long, selected);
+}
 inline std::string cache_rows(bool slides) { return fmt::format("cache rows {}", slides); }
 
 inline std::string mask(const CacheShape& cache, Reach reach, bool selected) {

@@ -98,13 +98,19 @@ class Lowering {
     return linear.bias ? ggml_add(c_, y, numbers(*linear.bias)) : y;
   }
 
-  // With a base of 1, ggml's angle is the position over the divisor.
+  // With a base of 1, ggml's angle is the position over the divisor. It takes one list of them for all rows, so
+  // LongRoPE is two rotations, of which one turns each row by nothing.
   ggml_tensor* add(const op::Rotate& rotate) const {
     const Rope& rope = graph_.ropes()[rotate.rope];
-    return ggml_rope_ext(c_, heads(rope.head_width), program_.input(feed::positions(is_selected())),
-                         storage_.rope_divisors[rotate.rope], 2 * static_cast<int>(rope.frequencies.size()),
-                         rope.pairs_halves ? GGML_ROPE_TYPE_NEOX : GGML_ROPE_TYPE_NORMAL, 0, 1, 1, 0,
-                         static_cast<float>(rope.magnitude), 0, 0);
+    const auto turn = [&](ggml_tensor* x, bool is_long, double magnitude) {
+      return ggml_rope_ext(c_, x, program_.input(feed::positions(rope, is_long, is_selected())),
+                           storage_.rope_divisors[rotate.rope][is_long ? 1 : 0],
+                           2 * static_cast<int>(rope.frequencies.size()),
+                           rope.pairs_halves ? GGML_ROPE_TYPE_NEOX : GGML_ROPE_TYPE_NORMAL, 0, 1, 1, 0,
+                           static_cast<float>(magnitude), 0, 0);
+    };
+    ggml_tensor* turned = turn(heads(rope.head_width), false, rope.magnitude);
+    return rope.long_frequencies.empty() ? turned : turn(turned, true, 1);
   }
 
   ggml_tensor* add(const op::KvWrite& write) {
@@ -246,16 +252,18 @@ size_t most_tensors(const Graph& graph, size_t feeds) {
 }  // namespace
 
 Storage::Storage(Processors& processors, WeightIndex& index, const Graph& graph)
-    : weights(processors, index, 2 * graph.tensors().size() + graph.ropes().size() + 1),
+    : weights(processors, index, 2 * graph.tensors().size() + 2 * graph.ropes().size() + 1),
       full(processors, graph.caches(), false),
       sliding(processors, graph.caches(), true),
       states(processors, graph.states()) {
-  for (const Rope& rope : graph.ropes()) {
+  const auto add_divisors = [&](const std::vector<double>& frequencies) {
     std::vector<float> divisors;
-    for (const double frequency : rope.frequencies)
-      divisors.push_back(static_cast<float>(1 / std::max(frequency, 1e-30)));
-    rope_divisors.push_back(weights.add(std::move(divisors)));
-  }
+    divisors.reserve(frequencies.size());
+    for (const double frequency : frequencies) divisors.push_back(static_cast<float>(1 / std::max(frequency, 1e-30)));
+    return divisors.empty() ? nullptr : weights.add(std::move(divisors));
+  };
+  for (const Rope& rope : graph.ropes())
+    rope_divisors.push_back({add_divisors(rope.frequencies), add_divisors(rope.long_frequencies)});
 }
 
 std::unique_ptr<Program> lower(const Graph& graph, Storage& storage, Processors& processors, const Feeds& feeds) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <span>
 #include <string>
@@ -23,7 +24,7 @@ struct Storage {
   size_t generation() const { return full.pool().generation() + sliding.pool().generation() + states.generation(); }
 
   StageWeights weights;
-  std::vector<ggml_tensor*> rope_divisors;
+  std::vector<std::array<ggml_tensor*, 2>> rope_divisors;  // by rope: the usual ones, and any for long texts
   KeyCache full;
   KeyCache sliding;
   StateCache states;

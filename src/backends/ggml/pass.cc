@@ -38,7 +38,7 @@ class PassFeeds {
       if (selected && selected_.empty()) continue;
       std::visit(Overloaded{[&](const op::Input& named) { add_rows(op.result, input.blocks.at(named.name).data); },
                             [&](const op::Embed& embed) { add_rows(op.result, look_up(embed.table, input.tokens)); },
-                            [&](const op::Rotate&) { add_positions(selected); },
+                            [&](const op::Rotate& rotate) { add_positions(graph_.ropes()[rotate.rope], selected); },
                             [&](const op::Attention& attention) { add_sight(attention, selected); },
                             [&](const op::MergeRows&) { feeds_.add(feed::kMerged, merged_); }, [](const auto&) {}},
                  op.kind);
@@ -74,11 +74,16 @@ class PassFeeds {
     feeds_.add(feed::rows_of(value), std::move(data), {static_cast<int64_t>(width), std::ssize(all_)});
   }
 
-  void add_positions(bool selected) {
-    if (feeds_.has(feed::positions(selected))) return;
-    std::vector<int32_t> positions;
-    for (const int row : asking(selected)) positions.push_back(rows_[row].position());
-    feeds_.add(feed::positions(selected), std::move(positions));
+  void add_positions(const Rope& rope, bool selected) {
+    const bool has_one_list = rope.long_frequencies.empty();
+    for (const bool is_long : {false, true}) {
+      const std::string name = feed::positions(rope, is_long, selected);
+      if (feeds_.has(name) || (is_long && has_one_list)) return;
+      std::vector<int32_t> positions;
+      for (const int row : asking(selected))
+        positions.push_back(has_one_list || rows_[row].is_long == is_long ? rows_[row].position() : 0);
+      feeds_.add(name, std::move(positions));
+    }
   }
 
   void add_sight(const op::Attention& attention, bool selected) {

@@ -94,7 +94,7 @@ class ReferenceStage final : public LocalStage {
         [&](const op::Rotate& rotate) {
           const Rope& rope = graph().ropes()[rotate.rope];
           Row turns;
-          scalar::append_turns(rope, place.position(), turns);
+          scalar::append_turns(rope, place.position(), place.is_long, turns);
           for (size_t head = 0; head < x.size(); head += rope.head_width) scalar::rotate(&x[head], rope, turns);
         },
         [&](const op::KvWrite& write) {
