@@ -101,7 +101,7 @@ TEST(Stage, ACacheThatCannotRewindSaysSo) {
 
 TEST(Rope, LongAndShortTextsShareAPass) {
   const OpenModel model(family("phi3"));
-  EXPECT_EQ(model.all_layers().short_context(), 100);
+  EXPECT_EQ(model.all_layers().short_context(), 50);
   const std::vector<Node> nodes = {{0, kTip, false}, {1, 0, false}, {2, 1, true}};
   const Segment segments[] = {{.sequence = 0, .nodes = nodes, .certain = 3},
                               {.sequence = 1, .nodes = nodes, .certain = 3, .is_long = true}};

@@ -328,6 +328,33 @@ TEST(Constraints, ALatticeThatIsOutOfTimeGuessesNothing) {
   EXPECT_EQ(nodes(0), 1);
 }
 
+TEST(Constraints, ABannedEndTokenStillEndsACompleteReply) {
+  for (const float temperature : {0.0f, 1.0f}) {
+    Scheduler scheduler = scheduler_of({.context = 99});
+    Request request = ask(">", 20);
+    request.sampling = {.temperature = temperature, .logit_bias = {{kEnd, -std::numeric_limits<float>::infinity()}}};
+    request.constraint = std::make_shared<Pattern>("ABC");
+    const Reply reply = generate(scheduler, request);
+    EXPECT_EQ(reply.text, "ABC");
+    EXPECT_EQ(reply.finish_reason, FinishReason::stop);
+  }
+}
+
+TEST(Constraints, AStopTokenComesOnlyWhereTheReplyIsComplete) {
+  for (const float temperature : {0.0f, 1.0f}) {
+    Scheduler scheduler = scheduler_of({.context = 99}, [](const Tokens&) { return favouring('x'); });
+    Request request = ask(">", 20);
+    request.sampling = {.temperature = temperature, .top_k = 1};
+    request.stop_tokens = {'x', 'B'};
+    request.constraint = std::make_shared<Pattern>("A??");
+    const Reply reply = generate(scheduler, request);
+    EXPECT_THAT(reply.text, testing::MatchesRegex("A[a-wyz]{2}"));
+    EXPECT_EQ(reply.tokens.back(), 'x');
+    request.constraint = std::make_shared<Pattern>("ABC");
+    EXPECT_EQ(generate(scheduler, request).text, "A") << "unless the format leaves no other token";
+  }
+}
+
 TEST(Constraints, ADeadEndFailsOnlyItsOwnRequest) {
   Scheduler scheduler = scheduler_of({.context = 99}, babble, pinned(4, [](const Query&) { return Tokens{'a'}; }));
   Request doomed = ask(">", 20);

@@ -59,6 +59,19 @@ TEST(Stopping, DeliveredAndReportedTokensEqualTheLimit) {
   }
 }
 
+TEST(Stopping, AStopTokenInsideADraftEndsTheReplyAndIsNoText) {
+  Reciter model(bytes("ant bee; cat"));
+  Request request = model.request();
+  request.stop_tokens = {'z', ';'};
+  const Reply reply = generate(model.scheduler, request);
+  EXPECT_EQ(reply.tokens, bytes("ant bee;"));
+  EXPECT_EQ(reply.text, "ant bee");
+  EXPECT_EQ(model.streamed(), reply.text);
+  EXPECT_EQ(reply.finish_reason, FinishReason::stop);
+  request.stop_tokens = {kVocabulary};
+  EXPECT_THAT([&] { model.scheduler.submit(request); }, FailsWith("token"));
+}
+
 TEST(Stopping, AStopStringInsideADraftCutsTextCountsAndCache) {
   const std::string text = "ant bee cat HALT dog";
   for (const std::string stop : {"HALT", "t HA"}) {

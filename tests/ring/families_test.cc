@@ -124,6 +124,55 @@ TEST_P(EachFamily, OnlyTheChangedTailOfAConversationIsRead) {
   EXPECT_GE(reused(edited), std::ssize(conversations[2]) - kNearTheEnd);
 }
 
+// The answer for a text of a given length is that of a fresh reading of it, however the engine came there.
+TEST(LongRope, AReplyThatOutgrowsTheOriginalContextGoesOnAsALongPromptWould) {
+  for (const std::vector<int>& layers : {std::vector<int>{}, {2, 4}}) {
+    Machines machines(family("phi3"));
+    const Request asked = request(filler(42, 1), 16);
+    Reply expected{.finish_reason = FinishReason::length};
+    for (Request next = request(filler(42, 1), 1); expected.tokens.size() < 16;) {
+      const Reply one = plain_reply(machines.model, next);
+      next.prompt.push_back(expected.tokens.emplace_back(one.tokens[0]));
+      expected.top_logprobs.push_back(one.top_logprobs[0]);
+    }
+    for (const int nodes : {1, 4, 12}) {
+      Machines fresh(family("phi3"));
+      Scheduler scheduler = fresh.scheduler(layers, oracle(nodes, whole_text(asked, expected)));
+      for (int run = 0; run < 2; ++run) expect_same(generate(scheduler, asked), expected);
+    }
+  }
+}
+
+TEST(LongRope, ShortAndLongTextsShareNoPrefixInMemoryOrOnDisk) {
+  const TempDir folder;
+  RandomModel spec = family("phi3");
+  spec.edit = [edit = spec.edit](gguf::Metadata& keys, std::vector<gguf::TensorInfo>& tensors) {
+    edit(keys, tensors);
+    keys.set_u32("phi3.rope.scaling.original_context_length", 140);
+    keys.erase("phi3.attention.sliding_window");
+  };
+  spec.write(folder / "m");
+  const Model model(folder / "m");
+  const EngineOptions options{.threads = 1, .cache_folder = folder / "cache"};
+  const auto reused = [&](Engine& engine, int length) {
+    const Request asked = request(filler(length, 1), 6);
+    const Reply reply = engine.generate(asked);
+    expect_same(reply, plain_reply(model, asked));
+    return reply.timings.cache_n;
+  };
+  {
+    Engine engine(model, options);
+    EXPECT_EQ(reused(engine, 130), 0);
+    EXPECT_EQ(reused(engine, 150), 0);
+    EXPECT_GE(reused(engine, 138), 128);
+    engine.save();
+  }
+  for (const int length : {131, 160}) {
+    Engine engine(model, options);
+    EXPECT_EQ(reused(engine, length), 128);
+  }
+}
+
 TEST(Checkpoints, ABusySystemPromptAndALongConversationOutlastManyShortTurns) {
   Machines machines(family("qwen35"));
   const auto stage = machines.model.parts().architecture->compile(*machines.backend).layers;

@@ -135,6 +135,40 @@ TEST(Sampler, AppliesBiasAndPenaltiesOverTheWindow) {
   EXPECT_EQ(pick({.logit_bias = {{0, -INFINITY}}}, {3, 2}, {}), 1);
 }
 
+TEST(Sampler, FrequencyAndPresenceCountTheWholeReplyAndNoMore) {
+  std::vector<Token> text = {0, 0, 0, 1};
+  text.resize(200, 2);
+  const auto pick = [&](Sampling options) {
+    options.temperature = 0;
+    return Sampler(options, 0, 3).sample(std::vector<float>{3, 4, 0}, text);
+  };
+  EXPECT_EQ(pick({.frequency_penalty = 2}), 0);
+  EXPECT_EQ(pick({.presence_penalty = 2}), 0);
+  EXPECT_EQ(pick({.presence_penalty = 2, .frequency_window = 64}), 1);
+  EXPECT_EQ(pick({.presence_penalty = 2, .frequency_window = -1}), 1);
+}
+
+TEST(Sampler, SettlingChangesNoToken) {
+  for (uint64_t seed = 0; seed < 40; ++seed) {
+    test::Random random(seed);
+    const Sampling options{.repeat_penalty = 1.5f,
+                           .frequency_penalty = 0.2f,
+                           .presence_penalty = 0.3f,
+                           .penalty_window = random.between(-1, 9),
+                           .frequency_window = seed % 2 == 0 ? std::optional(random.between(-1, 9)) : std::nullopt};
+    std::vector<Token> text = {1, 2, 2, 3, 5};
+    const Sampler fresh(options, seed, text.size());
+    Sampler settled = fresh;
+    while (text.size() < 60) {
+      if (random.one_in(4)) settled.settle(text);
+      const std::vector<float> logits = random.normals(12);
+      const Token token = fresh.sample(logits, text);
+      ASSERT_EQ(settled.sample(logits, text), token) << seed;
+      text.push_back(token);
+    }
+  }
+}
+
 TEST(Sampler, NamesAnInvalidSetting) {
   EXPECT_THAT([] { validate({.temperature = NAN}, 9); }, test::FailsWith("temperature"));
   EXPECT_THAT([] { validate({.top_k = -1}, 9); }, test::FailsWith("top-k"));

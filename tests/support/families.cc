@@ -106,7 +106,7 @@ void phi3(Surgery& s) {
   s.matrix("ffn_up", {kWidth, 2 * kFfnWidth});
   s.slide(0);
   s.integer("rope.dimension_count", 12);
-  s.integer("rope.scaling.original_context_length", 100);
+  s.integer("rope.scaling.original_context_length", 50);
   for (const char* kind : {"long", "short"}) s.whole(fmt::format("rope_factors_{}.weight", kind), {6}, TensorType::f32);
 }
 
