@@ -11,7 +11,10 @@ namespace hunch {
 // hidden states. Opening reads no weights. Immutable, thread-safe and cheap to copy.
 class BlockModel {
  public:
+  // These three are as Model's.
   explicit BlockModel(const std::filesystem::path& gguf_file);
+  BlockModel(const std::filesystem::path& gguf_file, const HubOptions& hub, const Reporter& reporter);
+  bool has_changed() const;
 
   // Whether the file is a block drafter's, and not a model that runs alone.
   static bool is_in(const std::filesystem::path& gguf_file);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,7 +27,16 @@ struct HubOptions {
   };
   std::vector<Shelf> gguf_folders;
   std::vector<std::filesystem::path> ollama_folders;  // each holds manifests/ and blobs/
+
+  // Of a request that fails in a way that may pass. Seven wait 24 s in all, a little longer than huggingface_hub does.
+  int retries = 7;
+  int silent_seconds = 60;  // until a request counts as failed; a mirror may be silent while it fetches the file itself
 };
+
+// The options that the program and the Python package use: from the variables of huggingface_hub, llama.cpp and Ollama,
+// and HUNCH_CACHE. `lookup` gives a variable's value, or an empty text.
+using VariableLookup = std::function<std::string(const std::string& name)>;
+HubOptions hub_options_from(const VariableLookup& lookup);
 
 // A LoRA adapter: a PEFT folder, a repository that is one, or a GGUF file.
 struct Adapter {
@@ -47,9 +57,11 @@ struct StoredModel {
   std::string keeper;               // "hunch", "Hugging Face", "Ollama", or a shelf's
   std::filesystem::path gguf_file;  // that runs; a converted one may not exist yet
   std::string trouble;              // why it cannot run, where that shows without opening it
-  std::vector<File> files;          // that nothing else in the list needs
+  std::vector<File> files;          // that nothing else needs
+  std::vector<File> shared_files;   // that something else needs too, so that they stay
 
-  uint64_t bytes() const;
+  uint64_t bytes() const;        // of both
+  uint64_t freed_bytes() const;  // of `files`
 };
 
 // The weight types that conversion writes.
@@ -66,7 +78,7 @@ std::filesystem::path resolve_adapted_model(std::string_view name, const std::ve
 
 // In order of their names, which are distinct. Uses no network, and reads no weights.
 std::vector<StoredModel> list_models(const HubOptions& options);
-// Deletes those files, and what is left empty of the caches' folders. Take out those that are to stay.
+// Deletes its `files`, and what is left empty of the caches' folders. Take out those that are to stay.
 void remove_model(const StoredModel& model, const HubOptions& options);
 
 // Returns the GGUF file or folder that holds the tokenizer of `name`, for hunch::Tokenizer. It converts nothing, and

@@ -12,11 +12,21 @@
 
 namespace hunch {
 
+struct HubOptions;
+
 // A checked GGUF file with its tokenizer and chat template. Opening reads no weights; an Engine does that. Immutable,
 // thread-safe and cheap to copy. To get a file from a model's name, see resolve_model in hunch/hub.h.
 class Model {
  public:
+  // A converted copy is verified as its weights are read, and is made again if it is damaged.
   explicit Model(const std::filesystem::path& gguf_file);
+  // Does so for a downloaded file too, and says so. It keeps copies of both; `reporter` may be called on any thread.
+  Model(const std::filesystem::path& gguf_file, const HubOptions& hub, const Reporter& reporter);
+
+  // Whether the file was written or replaced since it was opened. Loading weights that were overwritten throws.
+  bool has_changed() const;
+  // Reads all the weights with the checks of a load, for a caller that is about to read the file itself.
+  void check_weights() const;
 
   int context_length() const;  // that the model was trained for
   int vocabulary_size() const;

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hunch import _native
-from hunch._hub import ModelName, OnProgress, resolve_model
+from hunch._hub import ModelName, OnProgress, hub_options, resolve_model
 
 Tokens = Sequence[int] | NDArray[np.integer]
 
@@ -29,7 +29,7 @@ class Model:
 
     def __init__(self, name: ModelName, on_progress: OnProgress | None = None) -> None:
         self.path = resolve_model(name, on_progress)
-        self._native = _native.Model(self.path)
+        self._native = _native.Model(self.path, hub_options())
         for line in self._native.warnings():
             warnings.warn(line, stacklevel=2)
         info = self._native.describe()
@@ -65,7 +65,7 @@ class BlockModel:
 
     def __init__(self, name: ModelName, on_progress: OnProgress | None = None) -> None:
         self.path = resolve_model(name, on_progress)
-        self._native = _native.BlockModel(self.path)
+        self._native = _native.BlockModel(self.path, hub_options())
 
     def __repr__(self) -> str:
         return f"BlockModel({str(self.path)!r})"

@@ -30,11 +30,25 @@ std::filesystem::path resolve(const std::string& name, const HubOptions& options
   return resolve_model(name, options, reporter);
 }
 
+// A model is copied and freed without the GIL, so its reporter holds no Python object.
+template <class Opened>
+Opened open_file(const std::filesystem::path& file, const HubOptions& options) {
+  const auto warn = [](std::string_view line) {
+    const py::gil_scoped_acquire gil;
+    py::module_::import("logging").attr("getLogger")("hunch").attr("warning")(lenient_str(line));
+  };
+  const py::gil_scoped_release released;
+  return Opened(file, options, {.on_notice = warn});
+}
+
 }  // namespace
 
 void bind_models(py::module_& module) {
   py::class_<HubOptions>(module, "HubOptions")
-      .def(py::init())
+      .def(py::init([](const std::map<std::string, std::string>& variables) {
+        return hub_options_from(
+            [&](const std::string& name) { return variables.contains(name) ? variables.at(name) : ""; });
+      }))
       .def_readwrite("endpoint", &HubOptions::endpoint)
       .def_readwrite("token", &HubOptions::token)
       .def_readwrite("hub_cache", &HubOptions::hub_cache)
@@ -63,10 +77,9 @@ void bind_models(py::module_& module) {
       .def_readonly("trained_context", &ModelInfo::trained_context);
 
   py::class_<Model>(module, "Model")
-      .def(py::init([](const std::filesystem::path& file) {
-        const py::gil_scoped_release released;
-        return Model(file);
-      }))
+      .def(py::init(&open_file<Model>))
+      .def("has_changed", &Model::has_changed)
+      .def("check_weights", &Model::check_weights, WithoutGil())
       .def("describe", [](const Model& model) { return describe(model); })
       .def("sampling_defaults", &Model::sampling_defaults)
       .def("warnings",
@@ -87,10 +100,7 @@ void bind_models(py::module_& module) {
           [](const Model& model, const Turns& turns) { return model.tokenize_chat(messages_of(turns)); }, WithoutGil());
 
   py::class_<BlockModel>(module, "BlockModel")
-      .def(py::init([](const std::filesystem::path& file) {
-        const py::gil_scoped_release released;
-        return BlockModel(file);
-      }))
+      .def(py::init(&open_file<BlockModel>))
       .def_static("is_in", &BlockModel::is_in, WithoutGil());
 }
 

@@ -14,8 +14,8 @@ text::ChatTemplate chat_template(const Model::Parts& parts) { return {parts.file
 
 }  // namespace
 
-Model::Parts::Parts(const std::filesystem::path& path)
-    : file(path), architecture(open_architecture(file)), tokenizer(file.metadata()) {
+Model::Parts::Parts(gguf::Reader reader)
+    : file(std::move(reader)), architecture(open_architecture(file)), tokenizer(file.metadata()) {
   if (tokenizer.size() != architecture->shape().vocabulary) {
     fail(ErrorKind::bad_file, "the model has {} tokens, but embeddings for {}", tokenizer.size(),
          architecture->shape().vocabulary);
@@ -36,8 +36,6 @@ const grammar::TokenIndex& Model::Parts::token_index() const {
   });
   return *index_;
 }
-
-Model::Model(const std::filesystem::path& gguf_file) : parts_(std::make_shared<const Parts>(gguf_file)) {}
 
 int Model::context_length() const { return parts_->architecture->shape().context; }
 

@@ -3,6 +3,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <utility>
 
 #include "gguf/reader.h"
 #include "grammar/token_index.h"
@@ -15,7 +16,7 @@
 namespace hunch {
 
 struct Model::Parts {
-  explicit Parts(const std::filesystem::path& path);
+  explicit Parts(gguf::Reader reader);
 
   // The weights that a pass of one row reads through.
   double bytes_a_step() const;
@@ -32,7 +33,7 @@ struct Model::Parts {
 };
 
 struct BlockModel::Parts {
-  explicit Parts(const std::filesystem::path& path) : file(path), dflash(file) {}
+  explicit Parts(gguf::Reader reader) : file(std::move(reader)), dflash(file) {}
 
   gguf::Reader file;
   DFlashFile dflash;

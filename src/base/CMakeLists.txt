@@ -1,2 +1,10 @@
 hunch_module(base fmt::fmt Iconv::Iconv Threads::Threads)
 target_include_directories(hunch_base PRIVATE ${xxhash_INCLUDE_DIRS})
+
+# Every weight of a converted copy passes through these as it is loaded. -O3 unrolls xxHash's loops.
+set_source_files_properties(checksum.cc PROPERTIES COMPILE_OPTIONS -O3)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_source_files_properties(checksum_avx2.cc PROPERTIES COMPILE_OPTIONS "-O3;-mavx2")
+else()
+  set_source_files_properties(checksum_avx2.cc PROPERTIES HEADER_FILE_ONLY ON)
+endif()

@@ -14,6 +14,21 @@
 #include "base/system.h"
 
 namespace hunch {
+namespace {
+
+FileState state_from(const struct stat& status) {
+  const auto nanoseconds = [](timespec time) {  // unsigned, since a time may be set to anything
+    return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec);
+  };
+  return {.device = status.st_dev,
+          .inode = status.st_ino,
+          .size = static_cast<uint64_t>(status.st_size),
+          .written = nanoseconds(status.st_mtim),
+          .changed = nanoseconds(status.st_ctim),
+          .is_deleted = status.st_nlink == 0};
+}
+
+}  // namespace
 
 void fail_from_errno(std::string_view action, const std::filesystem::path& path) {
   const int code = errno;
@@ -32,16 +47,51 @@ Descriptor::~Descriptor() {
   if (fd_ >= 0) close(fd_);
 }
 
+std::optional<FileState> FileState::of(const std::filesystem::path& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 ? std::optional(state_from(status)) : std::nullopt;
+}
+
 // O_NONBLOCK keeps a named pipe from blocking the open; it means nothing to a regular file.
 InputFile::InputFile(std::filesystem::path path)
     : path_(std::move(path)), fd_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
   struct stat status {};
   if (fd_.get() < 0 || fstat(fd_.get(), &status) != 0) fail_from_errno("open", path_);
   if (!S_ISREG(status.st_mode)) fail(ErrorKind::bad_file, "{} is not a regular file", path_.string());
-  size_ = status.st_size;
+  opened_ = state_from(status);
+  std::error_code ignored;
+  absolute_path_ = absolute(path_, ignored);
 }
 
+// A write sets the times before it changes a byte, so a look at them after the read misses nothing.
 void InputFile::read(uint64_t offset, std::span<std::byte> out) const {
+  try {
+    read_unchecked(offset, out);
+  } catch (const Error&) {
+    if (!was_written()) throw;
+  }
+  if (was_written()) fail_as_changed();
+}
+
+bool InputFile::was_written() const {
+  struct stat status {};
+  if (fstat(fd_.get(), &status) != 0) return true;  // NFS forgets a file that another machine replaced
+  const FileState now = state_from(status);
+  // Losing its name also sets a file's ctime.
+  return now.size != opened_.size || now.written != opened_.written ||
+         (now.changed != opened_.changed && !now.is_deleted);
+}
+
+bool InputFile::has_changed() const {
+  const std::optional<FileState> named = FileState::of(absolute_path_);
+  return was_written() || (named && (named->device != opened_.device || named->inode != opened_.inode));
+}
+
+void InputFile::fail_as_changed() const {
+  fail(ErrorKind::io, "{} has changed since it was opened; open it again", path_.string());
+}
+
+void InputFile::read_unchecked(uint64_t offset, std::span<std::byte> out) const {
   while (!out.empty()) {
     const ssize_t count = pread(fd_.get(), out.data(), out.size(), static_cast<off_t>(offset));
     if (count < 0 && errno == EINTR) continue;
@@ -89,6 +139,12 @@ void OutputFile::commit() {
   named_ = true;
   if (rename(temporary_.c_str(), path_.c_str()) != 0) fail_from_errno("create", path_);
   named_ = false;
+}
+
+void restrict_to_owner(const std::filesystem::path& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0 || !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))) return;
+  if ((status.st_mode & (S_IRWXG | S_IRWXO)) != 0) chmod(path.c_str(), status.st_mode & S_IRWXU);
 }
 
 std::string read_descriptor(int fd, const std::filesystem::path& name, size_t max_bytes) {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -25,21 +26,46 @@ class Descriptor {
   int fd_;
 };
 
+// What the file system says about a file. Times are in nanoseconds.
+struct FileState {
+  uint64_t device = 0;
+  uint64_t inode = 0;
+  uint64_t size = 0;
+  int64_t written = 0;  // mtime, which a program can put back
+  int64_t changed = 0;  // ctime, which none can
+  bool is_deleted = false;
+
+  // Follows links. Nothing if there is no such file.
+  static std::optional<FileState> of(const std::filesystem::path& path);
+};
+
 // A regular file, open for reading at any offset from any thread. It is read and not mapped: weights are repacked
 // anyway, a mapping would count twice in the peak memory, and a file cut short under a mapping kills the process.
 class InputFile {
  public:
   explicit InputFile(std::filesystem::path path);
+  virtual ~InputFile() = default;
 
   const std::filesystem::path& path() const { return path_; }
-  uint64_t size() const { return size_; }
-  // Fills all of `out`, or throws.
-  void read(uint64_t offset, std::span<std::byte> out) const;
+  virtual uint64_t size() const { return opened_.size; }
+  // Fills all of `out` with what the file held when it was opened, or throws.
+  virtual void read(uint64_t offset, std::span<std::byte> out) const;
+  // The same with whatever it holds, for a caller that has a checksum.
+  void read_unchecked(uint64_t offset, std::span<std::byte> out) const;
+  // Whether it has been written, or its path leads to another file. One that was only deleted still reads as it did.
+  virtual bool has_changed() const;
+
+ protected:
+  const std::filesystem::path& absolute_path() const { return absolute_path_; }
+  [[noreturn]] void fail_as_changed() const;
 
  private:
+  bool was_written() const;
+
   std::filesystem::path path_;
+  std::filesystem::path absolute_path_;
   Descriptor fd_;
-  uint64_t size_ = 0;
+  FileState opened_;
 };
 
 // Writes under a temporary name beside `path`. `commit` syncs and renames; without it the temporary file is removed.
@@ -65,6 +91,9 @@ class OutputFile {
   bool named_ = false;
   uint64_t size_ = 0;
 };
+
+// For a file or a folder that holds users' text: takes away what others may do with it, if it is ours to change.
+void restrict_to_owner(const std::filesystem::path& path);
 
 // Reads a file or a pipe to its end. Throws if it holds more than `max_bytes`.
 std::string read_file(const std::filesystem::path& path, size_t max_bytes);

@@ -42,7 +42,7 @@ void RecordFormat::write(const std::filesystem::path& path, const Records& recor
     for (const int32_t word : words) put(bytes, word);
   }
   put(bytes, hash_bytes(bytes));
-  OutputFile file(path);
+  OutputFile file(path, readers);
   file.write(bytes);
   file.commit();
 }

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/file.h"
+
 namespace hunch {
 
 // Named lists of 32-bit words.
@@ -19,6 +21,7 @@ struct RecordFormat {
 
   std::string_view kind;
   int version;
+  OutputFile::Readers readers = OutputFile::Readers::owner;
 
   // Throws for a file that is missing, damaged, or of another kind or version.
   Records read(const std::filesystem::path& path) const;

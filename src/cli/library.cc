@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <iostream>
+#include <set>
 
 #include "base/error.h"
 #include "cli/commands.h"
@@ -72,7 +73,8 @@ int execute(const PullCommand& command) {
   options.updates = true;
   for (const std::string& name : command.models) {
     const std::filesystem::path file = resolve_model(name, options, terminal_reporter());
-    if (!BlockModel::is_in(file)) with_speculation({.checks_memory = false}, {}, Model(file));  // for its draft model
+    if (!BlockModel::is_in(file))
+      with_speculation({.checks_memory = false}, {}, open_model_file(file));  // for its draft model
     print_notice(fmt::format("{} is ready", name));
   }
   return 0;
@@ -94,6 +96,7 @@ int execute(const ListCommand& command) {
   }
   size_t width = 0;
   uint64_t total = 0, own = 0;
+  std::set<std::filesystem::path> counted;
   for (const StoredModel& model : models) width = std::max(width, model.name.size());
   std::string text = fmt::format("{:<{}}  {:>8}  {:>9}  {}\n", "NAME", width, "SIZE", "CONVERTED", "KEPT BY");
   for (const StoredModel& model : models) {
@@ -103,8 +106,13 @@ int execute(const ListCommand& command) {
                 converted > 0 ? size_text(converted) : "-", model.keeper,
                 model.trouble.empty() ? "" : fmt::format(" ({})", model.trouble.substr(0, model.trouble.find(';'))))) +
             "\n";
-    total += model.bytes();
-    for (const StoredModel::File& file : model.files) own += file.is_own ? file.bytes : 0;
+    for (const auto* files : {&model.files, &model.shared_files}) {
+      for (const StoredModel::File& file : *files) {
+        if (std::error_code ignored; file.bytes == 0 || !counted.insert(canonical(file.path, ignored)).second) continue;
+        total += file.bytes;
+        own += file.is_own ? file.bytes : 0;
+      }
+    }
   }
   print_text(text + fmt::format("\n{} in all, of which hunch fetched or made {}\n", size_text(total), size_text(own)));
   return 0;
@@ -130,7 +138,7 @@ int execute(const RemoveCommand& command) {
       continue;
     }
     remove_model(model, options);
-    print_notice(fmt::format("Freed {} of {}", size_text(model.bytes()), model.name));
+    print_notice(fmt::format("Freed {} of {}", size_text(model.freed_bytes()), model.name));
   }
   return status;
 }

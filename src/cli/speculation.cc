@@ -17,12 +17,13 @@ Model fetch_with_patience(const std::string& name, bool downloads) {
   namespace fs = std::filesystem;
   HubOptions hub = hub_options();
   hub.offline |= !downloads;
+  hub.retries = 3;  // 2 s: the model runs without it
   const fs::path marker = hub.cache / "draft-model-unreachable";
   std::error_code error;
   const fs::file_time_type failed = fs::last_write_time(marker, error);
   if (!error && fs::file_time_type::clock::now() - failed < std::chrono::minutes(30)) hub.offline = true;
   try {
-    return Model(resolve_model(name, hub, terminal_reporter()));
+    return Model(resolve_model(name, hub, terminal_reporter()), hub, terminal_reporter());
   } catch (const Error& failure) {
     if (failure.kind() == ErrorKind::network && !hub.offline) {
       fs::create_directories(hub.cache, error);

@@ -78,10 +78,10 @@ std::optional<std::string> CacheFolder::read(const Path& file) const {
   try {
     const InputFile input(file);
     std::string header(kCacheHeader.size() + sizeof(uint64_t), '\0');
-    input.read(0, std::as_writable_bytes(std::span(header)));
+    input.read_unchecked(0, std::as_writable_bytes(std::span(header)));
     if (header.starts_with(kCacheHeader) && input.size() <= max_bytes_) {
       std::string contents(input.size() - header.size(), '\0');
-      input.read(header.size(), std::as_writable_bytes(std::span(contents)));
+      input.read_unchecked(header.size(), std::as_writable_bytes(std::span(contents)));
       std::string_view stated = std::string_view(header).substr(kCacheHeader.size());
       if (take_number<uint64_t>(stated) == checksum_of(contents, file)) return contents;
     }

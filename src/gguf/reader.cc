@@ -152,8 +152,11 @@ std::vector<float> Tensor::read_floats() const {
   return values;
 }
 
-Reader::Reader(const std::filesystem::path& path) {
-  metadata_ = read_part(path);
+Reader::Reader(const std::filesystem::path& path)
+    : Reader(path, [](const std::filesystem::path& part) { return std::make_shared<const InputFile>(part); }) {}
+
+Reader::Reader(const std::filesystem::path& path, const Open& open) {
+  metadata_ = read_part(open(path));
   const int64_t count = metadata_.integer("split.count").value_or(1);
   if (count > 1) {
     const std::vector<std::string> parts = split_parts(path.string());
@@ -161,12 +164,16 @@ Reader::Reader(const std::filesystem::path& path) {
       fail(ErrorKind::bad_file, "{} is one of {} parts, so its name must end like -00001-of-{:05}.gguf", path.string(),
            count, count);
     }
-    read_all_parts(parts);
+    read_all_parts(parts, open);
   }
   for (const char* key : {"split.no", "split.count", "split.tensors.count"}) metadata_.erase(key);
   for (Tensor& tensor : tensors_) {
     if (const Tensor* scale = scale_of(tensor, "scale")) tensor.factor = scale->read_floats()[0];
   }
+}
+
+bool Reader::has_changed() const {
+  return std::ranges::any_of(parts_, [](const auto& part) { return part->has_changed(); });
 }
 
 const Tensor* Reader::scale_of(const Tensor& matrix, std::string_view kind) const {
@@ -176,11 +183,12 @@ const Tensor* Reader::scale_of(const Tensor& matrix, std::string_view kind) cons
   return scale != nullptr && scale->rows() * scale->width() == 1 ? scale : nullptr;
 }
 
-void Reader::read_all_parts(const std::vector<std::string>& parts) {
+void Reader::read_all_parts(const std::vector<std::string>& parts, const Open& open) {
+  parts_.clear();
   tensors_.clear();
   by_name_.clear();
   for (int index = 0; index < parts.size(); ++index) {
-    Metadata metadata = read_part(parts[index]);
+    Metadata metadata = read_part(open(parts[index]));
     if (metadata.integer("split.no") != index || metadata.integer("split.count") != std::ssize(parts))
       fail(ErrorKind::bad_file, "{} is not part {} of {} of a model", parts[index], index + 1, parts.size());
     if (index == 0) metadata_ = std::move(metadata);
@@ -190,10 +198,10 @@ void Reader::read_all_parts(const std::vector<std::string>& parts) {
          *stated);
 }
 
-Metadata Reader::read_part(const std::filesystem::path& path) {
+Metadata Reader::read_part(const std::shared_ptr<const InputFile>& file) {
   Metadata metadata;
   const size_t first = tensors_.size();
-  const auto file = std::make_shared<const InputFile>(path);
+  parts_.push_back(file);
   Cursor cursor(*file);
   read_signature(cursor, *file);
   const uint64_t tensor_count = cursor.count("tensors", kMaxTensors - first);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -35,7 +36,13 @@ struct Tensor : TensorInfo {
 // tensor has a known type and lies within the file. Any part of a split file stands for the whole. Immutable.
 class Reader {
  public:
+  using Open = std::function<std::shared_ptr<const InputFile>(const std::filesystem::path& part)>;
+
   explicit Reader(const std::filesystem::path& path);
+  Reader(const std::filesystem::path& path, const Open& open);
+
+  // Whether any part has; see InputFile.
+  bool has_changed() const;
 
   const Metadata& metadata() const { return metadata_; }
   const std::vector<Tensor>& tensors() const { return tensors_; }  // in the file's order
@@ -45,9 +52,10 @@ class Reader {
 
  private:
   // Adds the tensors of one file.
-  Metadata read_part(const std::filesystem::path& path);
-  void read_all_parts(const std::vector<std::string>& parts);
+  Metadata read_part(const std::shared_ptr<const InputFile>& file);
+  void read_all_parts(const std::vector<std::string>& parts, const Open& open);
 
+  std::vector<std::shared_ptr<const InputFile>> parts_;
   Metadata metadata_;
   std::vector<Tensor> tensors_;
   std::map<std::string, size_t, std::less<>> by_name_;

@@ -1,71 +1,36 @@
 #include "hub/converted_cache.h"
 
 #include <algorithm>
-#include <cstring>
+#include <optional>
+#include <utility>
 
 #include "base/error.h"
-#include "gguf/split.h"
+#include "base/verified_file.h"
 #include "hub/convert/convert.h"
 #include "hub/digest.h"
+#include "hub/download/verify.h"
 #include "hub/files.h"
-#include "hub/model_folder.h"
+#include "hub/sources.h"
+#include "hub/stamp.h"
 
 namespace hunch::hub {
 namespace {
 
-constexpr size_t kMaxStampBytes = 4096;
 constexpr size_t kNameBytes = 100;  // leaves room for the suffixes in a file name of 255 bytes
 constexpr size_t kOriginDigits = 16;
-constexpr const char* kCopySuffix = "-Q8_0.gguf";
+constexpr std::string_view kCopySuffix = "-Q8_0.gguf";
+constexpr int kFirstVersionWithChecksums = 2;
 
-// Changes whenever the file is written, at the cost of a stat. Hashing gigabytes would delay every start.
 std::string size_and_time(const std::filesystem::path& path) {
   if (!is_file(path)) return "absent";
   const auto ticks = static_cast<int64_t>(std::filesystem::last_write_time(path).time_since_epoch().count());
   return fmt::format("{} {}", std::filesystem::file_size(path), ticks);
 }
 
-std::string fingerprint_of(const std::filesystem::path& folder, const std::vector<std::string>& names) {
-  Digest digest(Digest::Algorithm::sha256);
-  for (const std::string& name : names) {
-    // In the hub's cache a link's target is the hash of the content, so a commit that changes only a README is a hit.
-    std::error_code not_a_link;
-    const std::filesystem::path target = std::filesystem::read_symlink(folder / name, not_a_link);
-    digest.add(fmt::format("{} {} {}\n", name, target.string(), size_and_time(folder / name)));
-  }
-  return digest.finish();
-}
-
-// Which files count depends on the kind of tokenizer, and parsing tokenizer.json to learn that would delay every start.
-// So a stamp holds the fingerprint that fits its conversion, and may match either.
-struct Fingerprints {
-  explicit Fingerprints(const Recipe& recipe) {
-    add(recipe.base);
-    for (const Recipe::Addition& addition : recipe.additions) add(addition.adapter);
-  }
-
-  void add(const LocalModel& model) {
-    const bool is_gguf = model.format == LocalModel::Format::gguf;
-    const std::filesystem::path folder = is_gguf ? model.path.parent_path() : model.path;
-    std::vector<std::string> names = is_gguf ? gguf::split_parts(model.path.filename().string()) : weight_files(folder);
-    if (model.format == LocalModel::Format::peft) names = {kAdapterConfigFile, kAdapterWeightsFile};
-    if (!is_gguf) {
-      names.insert(names.end(), {kConfigFile, kTokenizerFile});
-      names.insert(names.end(), kOptionalFiles.begin(), kOptionalFiles.end());
-    }
-    byte_level += fingerprint_of(folder, names);
-    if (!is_gguf) names.insert(names.end(), kSentencePieceFiles.begin(), kSentencePieceFiles.end());
-    sentencepiece += fingerprint_of(folder, names);
-  }
-
-  std::string byte_level;
-  std::string sentencepiece;
-};
-
-// A converted file and its stamp, which records what it was made from and how it looked then.
+// A converted file, with its stamp, its checksums and its lock.
 class CacheEntry {
  public:
-  CacheEntry(const Recipe& recipe, const std::filesystem::path& cache) {
+  CacheEntry(const Recipe& recipe, const std::filesystem::path& folder) {
     Digest origin(Digest::Algorithm::sha256);
     origin.add(recipe.base.origin);
     // A repository may have several GGUF files.
@@ -74,69 +39,227 @@ class CacheEntry {
       origin.add(fmt::format("\n{}\n{}\n{}", adapter.origin, adapter.name, scale));
     std::string name = recipe.name().substr(0, kNameBytes);
     std::ranges::replace(name, '/', '-');
-    stem_ = cache / "converted" / fmt::format("{}-{}", name, origin.finish().substr(0, kOriginDigits));
+    stem_ = folder / fmt::format("{}-{}", name, origin.finish().substr(0, kOriginDigits));
   }
 
-  std::filesystem::path file() const { return stem_ + kCopySuffix; }
+  // Nothing unless `file` has the place and the name of a copy.
+  static std::optional<CacheEntry> of(const std::filesystem::path& file) {
+    const std::filesystem::path place = absolute(file).lexically_normal();
+    const std::string name = place.filename();
+    if (place.parent_path().filename() != "converted" || !name.ends_with(kCopySuffix) ||
+        name.size() <= kCopySuffix.size() + kOriginDigits + 1) {
+      return std::nullopt;
+    }
+    return CacheEntry(place.parent_path() / name.substr(0, name.size() - kCopySuffix.size()));
+  }
+
+  std::string model_name() const {
+    const std::string name = file().filename();
+    return name.substr(0, name.size() - kCopySuffix.size() - kOriginDigits - 1);
+  }
+  std::filesystem::path file() const { return stem_ + std::string(kCopySuffix); }
+  std::filesystem::path stamp_file() const { return stem_ + ".stamp"; }
+  std::filesystem::path checksums_file() const { return stem_ + ".checksums"; }
   std::filesystem::path lock_file() const { return stem_ + ".lock"; }
 
-  bool is_current(const Fingerprints& source) const {
+  // What the stamp says that it was made from, if that gives this very name and is still on the disk.
+  std::optional<Recipe> surviving_recipe() const {
+    std::optional<Recipe> recipe = Stamp::load(stamp_file()).recipe;
+    if (!recipe || CacheEntry(*recipe, file().parent_path()).file() != file()) return std::nullopt;
+    return Sources(*recipe, false).has_weights() ? recipe : std::nullopt;
+  }
+
+  // Reads all of it.
+  bool is_whole() const {
     try {
-      const std::string stored = read_text(stamp_file(), kMaxStampBytes);
-      if (stored != stamp(source.byte_level) && stored != stamp(source.sentencepiece)) return false;
-      const gguf::Reader readable(file());
-      return true;
+      return BlockChecksums(InputFile(file())) == BlockChecksums::load(checksums_file());
     } catch (const Error&) {
       return false;
     }
   }
 
-  void mark_current(std::string_view fingerprint) const { write_text(stamp_file(), stamp(fingerprint)); }
+  // Reads the header, and leaves the weights to be verified as they are loaded.
+  bool looks_whole(const Stamp& stamp) const {
+    try {
+      const gguf::Reader readable(file(), [&](const std::filesystem::path& path) {
+        return std::make_shared<const VerifiedFile>(path, BlockChecksums::load(checksums_file()),
+                                                    []() -> BlockChecksums { fail(ErrorKind::bad_file, "damaged"); });
+      });
+      return stamp.output == size_and_time(file());
+    } catch (const Error&) {
+      return false;
+    }
+  }
 
  private:
-  std::filesystem::path stamp_file() const { return stem_ + ".stamp"; }
-
-  std::string stamp(std::string_view fingerprint) const {
-    return fmt::format("converter {}\nsource {}\noutput {}\n", kConverterVersion, fingerprint, size_and_time(file()));
-  }
+  explicit CacheEntry(std::string stem) : stem_(std::move(stem)) {}
 
   std::string stem_;
 };
 
+// Brings one copy up to date with its recipe.
+class Update {
+ public:
+  Update(CacheEntry entry, const Recipe& recipe, const HubOptions& options, const Reporter& reporter)
+      : entry_(std::move(entry)), recipe_(recipe), options_(options), reporter_(reporter) {}
+
+  void run(bool reads_weights) {
+    if (!reads_weights && is_current()) return;
+    std::optional<FileLock> lock;
+    try {
+      lock.emplace(entry_.lock_file(), "convert " + recipe_.name(), reporter_);
+    } catch (const Error& error) {  // a cache that cannot be written may still hold a good copy
+      if (!holds_the_same() && !can_keep_older_copy(error)) throw;
+      return;
+    }
+    if ((!reads_weights && is_current()) || holds_the_same()) return;
+    try {
+      convert();
+    } catch (const Error& error) {
+      if (!can_keep_older_copy(error)) throw;
+    }
+  }
+
+ private:
+  bool is_current() const {
+    const Stamp stamp = Stamp::load(entry_.stamp_file());
+    return stamp.converter == kConverterVersion &&
+           (stamp.source == Sources(recipe_, false).state() || stamp.source == Sources(recipe_, true).state()) &&
+           entry_.looks_whole(stamp);
+  }
+
+  // Times also change when files are copied or touched, and comparing the bytes is far quicker than converting.
+  bool holds_the_same() const {
+    Stamp stamp = Stamp::load(entry_.stamp_file());
+    if (stamp.converter != kConverterVersion || !is_file(entry_.file())) return false;
+    const bool with_sentencepiece = stamp.contents.starts_with(kSentencePieceMark);
+    const Sources sources(recipe_, with_sentencepiece);
+    const std::string state = sources.state(), output = size_and_time(entry_.file());
+    if (stamp.source != state && stamp.contents != contents(sources, with_sentencepiece)) return false;
+    if (!entry_.is_whole()) {
+      reporter_.notice(fmt::format("The converted copy of {} is damaged; making it again", recipe_.name()));
+      return false;
+    }
+    try {
+      Stamp{kConverterVersion, state, output, stamp.contents, recipe_}.save(entry_.stamp_file());
+    } catch (const Error&) {  // the next start compares again
+    }
+    return true;
+  }
+
+  std::string contents(const Sources& sources, bool with_sentencepiece) const {
+    return fmt::format("{}{}", with_sentencepiece ? kSentencePieceMark : "", sources.contents(options_));
+  }
+
+  void convert() const {
+    const Sources all(recipe_, true);
+    all.verify(options_, reporter_);
+    const std::string before = all.state();
+    Plan plan = plan_recipe(recipe_, /*keeps_types=*/true);
+    const bool with_sentencepiece = plan.metadata.string("tokenizer.ggml.model") != "gpt2";
+    const Sources sources(recipe_, with_sentencepiece);
+    Stamp stamp{kConverterVersion, sources.state(), "", contents(sources, with_sentencepiece), recipe_};
+    if (Sources(recipe_, true).state() != before)
+      fail(ErrorKind::io, "the files of {} have changed since they were opened; try again", recipe_.name());
+
+    write_plan(std::move(plan), entry_.file(), WeightType::q8_0, recipe_.name(), reporter_);
+    stamp.output = size_and_time(entry_.file());
+    BlockChecksums(InputFile(entry_.file())).save(entry_.checksums_file());
+    stamp.save(entry_.stamp_file());
+  }
+
+  // A model that ran before an upgrade still runs after it on a full or read-only disk, or offline. But a source that
+  // this version refuses was converted wrongly.
+  bool can_keep_older_copy(const Error& cause) const {
+    const Stamp stamp = Stamp::load(entry_.stamp_file());
+    if (cause.kind() == ErrorKind::unsupported || stamp.converter >= kConverterVersion ||
+        stamp.output != size_and_time(entry_.file()) || !Sources(recipe_, false).is_older_than(entry_.file())) {
+      return false;
+    }
+    reporter_.notice(fmt::format("Using the copy of {} that an earlier version of hunch converted: {}", recipe_.name(),
+                                 cause.what()));
+    return true;
+  }
+
+  static constexpr std::string_view kSentencePieceMark = "sentencepiece ";
+
+  CacheEntry entry_;
+  const Recipe& recipe_;
+  const HubOptions& options_;
+  const Reporter& reporter_;
+};
+
+BlockChecksums restore_copy(const CacheEntry& entry, const HubOptions& options, const Reporter& reporter) {
+  try {
+    const std::optional<Recipe> recipe = entry.surviving_recipe();
+    if (!recipe) fail(ErrorKind::not_found, "the files that it was converted from are gone");
+    with_own_errors(recipe->name(), [&] { Update(entry, *recipe, options, reporter).run(/*reads_weights=*/true); });
+    return BlockChecksums::load(entry.checksums_file());
+  } catch (const Error& error) {
+    fail(ErrorKind::bad_file, "{} is damaged, and cannot be made again: {}", entry.file().string(), error.what());
+  }
+}
+
 }  // namespace
 
-std::filesystem::path cached_conversion(const Recipe& recipe, const std::filesystem::path& cache,
-                                        const Reporter& reporter) {
-  if (cache.empty()) fail(ErrorKind::invalid_argument, "no folder is set for converted models");
-  const CacheEntry entry(recipe, cache);
-  if (entry.is_current(Fingerprints(recipe))) return entry.file();
-
-  const FileLock lock(entry.lock_file(), "convert " + recipe.name(), reporter);
-  // Taken before the source is read, so that a change during the conversion makes the result stale.
-  const Fingerprints source(recipe);
-  if (!entry.is_current(source)) {
-    Plan plan = plan_recipe(recipe, /*keeps_types=*/true);
-    const bool is_byte_level = plan.metadata.string("tokenizer.ggml.model") == "gpt2";
-    write_plan(std::move(plan), entry.file(), WeightType::q8_0, recipe.name(), reporter);
-    entry.mark_current(is_byte_level ? source.byte_level : source.sentencepiece);
-  }
+std::filesystem::path cached_conversion(const Recipe& recipe, const HubOptions& options, const Reporter& reporter) {
+  if (options.cache.empty()) fail(ErrorKind::invalid_argument, "no folder is set for converted models");
+  const CacheEntry entry(recipe, options.cache / "converted");
+  Update(entry, recipe, options, reporter).run(/*reads_weights=*/options.updates);
   return entry.file();
 }
 
+void refresh_if_converted(const std::filesystem::path& file, const HubOptions& options, const Reporter& reporter) {
+  const std::optional<CacheEntry> entry = CacheEntry::of(file);
+  if (!entry) return;
+  try {
+    if (const std::optional<Recipe> recipe = entry->surviving_recipe())
+      return Update(*entry, *recipe, options, reporter).run(/*reads_weights=*/options.updates);
+  } catch (const Error& error) {
+    return reporter.notice(fmt::format("Using {} as it was last converted: {}", entry->model_name(), error.what()));
+  }
+  if (const int version = Stamp::load(entry->stamp_file()).converter; version > 0 && version < kConverterVersion) {
+    reporter.notice(fmt::format("An earlier version of hunch converted {}; name its source once to convert it again",
+                                entry->model_name()));
+  }
+}
+
+void restore_if_converted(const std::filesystem::path& file, const HubOptions& options, const Reporter& reporter) {
+  if (CacheEntry::of(file)) const BlockChecksums read_through(*open_weights(file, options, reporter));
+}
+
+std::shared_ptr<const InputFile> open_weights(const std::filesystem::path& file, const HubOptions& options,
+                                              const Reporter& reporter) {
+  if (const auto download = DownloadedFile::at(file, options)) return download->open(reporter);
+  if (const std::optional<CacheEntry> entry = CacheEntry::of(file)) {
+    const int version = Stamp::load(entry->stamp_file()).converter;  // 0 if the stamp is lost
+    std::optional<BlockChecksums> checksums = load_checksums(entry->checksums_file());
+    if (checksums && (version == 0 || version >= kFirstVersionWithChecksums)) {
+      return std::make_shared<const VerifiedFile>(file, std::move(*checksums), [entry = *entry, options, reporter] {
+        return restore_copy(entry, options, reporter);
+      });
+    }
+  }
+  return std::make_shared<const InputFile>(file);
+}
+
+gguf::Reader open_gguf(const std::filesystem::path& file, const HubOptions& options, const Reporter& reporter) {
+  if (file.empty()) return gguf::Reader(file);  // which says that there is no such file
+  return with_own_errors(file.string(), [&] {
+    return gguf::Reader(file, [&](const std::filesystem::path& part) { return open_weights(part, options, reporter); });
+  });
+}
+
 std::filesystem::path converted_file(const Recipe& recipe, const std::filesystem::path& cache) {
-  return CacheEntry(recipe, cache).file();
+  return CacheEntry(recipe, cache / "converted").file();
 }
 
 std::vector<ConvertedCopy> converted_copies(const std::filesystem::path& cache) {
   std::vector<ConvertedCopy> copies;
   std::error_code absent;
-  for (const auto& entry : std::filesystem::directory_iterator(cache / "converted", absent)) {
-    const std::string file = entry.path().filename();
-    if (!file.ends_with(kCopySuffix) || file.size() <= std::strlen(kCopySuffix) + kOriginDigits + 1) continue;
-    const std::string stem = file.substr(0, file.size() - std::strlen(kCopySuffix));
-    const std::filesystem::path folder = entry.path().parent_path();
-    copies.push_back({stem.substr(0, stem.size() - kOriginDigits - 1),
-                      {entry.path(), folder / (stem + ".stamp"), folder / (stem + ".lock")}});
+  for (const std::filesystem::path& file : std::filesystem::directory_iterator(cache / "converted", absent)) {
+    if (const std::optional<CacheEntry> entry = CacheEntry::of(file))
+      copies.push_back({entry->model_name(), {file, entry->stamp_file(), entry->checksums_file(), entry->lock_file()}});
   }
   std::ranges::sort(copies, {}, &ConvertedCopy::files);
   return copies;

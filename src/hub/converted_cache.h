@@ -1,20 +1,35 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <vector>
 
+#include "base/file.h"
+#include "gguf/reader.h"
 #include "hub/local_model.h"
-#include "hunch/types.h"
+#include "hunch/hub.h"
 
 namespace hunch::hub {
 
-// Returns the conversion under `cache`, making it if it is absent, stale or damaged. Safetensors, and tensors that an
-// adapter changes, become Q8_0. A recipe has one copy. Safe across threads and processes; a hit takes no lock and
-// writes nothing.
-std::filesystem::path cached_conversion(const Recipe& recipe, const std::filesystem::path& cache,
-                                        const Reporter& reporter);
+// Returns the conversion under `options.cache`, making it if it is absent, stale or visibly damaged. Safetensors, and
+// tensors that an adapter changes, become Q8_0. A recipe has one copy. Safe across threads and processes; a hit takes
+// no lock, writes nothing, and reads no weights unless `options.updates` is set.
+std::filesystem::path cached_conversion(const Recipe& recipe, const HubOptions& options, const Reporter& reporter);
 
-// Where that copy is, or would be.
+// If `file` is such a copy and its sources are still there, brings it up to date. If they are gone, it stays as it is.
+void refresh_if_converted(const std::filesystem::path& file, const HubOptions& options, const Reporter& reporter);
+
+// If `file` is such a copy, reads all of it, and makes it again if it is damaged.
+void restore_if_converted(const std::filesystem::path& file, const HubOptions& options, const Reporter& reporter);
+
+// Opens any file of weights. The reads of a converted copy or a download are verified, and restore it if it is damaged.
+// It keeps copies of `options` and `reporter` for that.
+std::shared_ptr<const InputFile> open_weights(const std::filesystem::path& file, const HubOptions& options,
+                                              const Reporter& reporter);
+gguf::Reader open_gguf(const std::filesystem::path& file, const HubOptions& options = {.offline = true},
+                       const Reporter& reporter = {});
+
+// Where the copy is, or would be.
 std::filesystem::path converted_file(const Recipe& recipe, const std::filesystem::path& cache);
 
 struct ConvertedCopy {

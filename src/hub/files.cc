@@ -34,6 +34,25 @@ bool is_folder(const std::filesystem::path& path) {
   return std::filesystem::is_directory(path, ignored);
 }
 
+std::filesystem::path link_target(const std::filesystem::path& link) {
+  std::error_code no_link;
+  const std::filesystem::path target = read_symlink(link, no_link);
+  return no_link ? std::filesystem::path() : (link.parent_path() / target).lexically_normal();
+}
+
+void remove_file(const std::filesystem::path& path) {
+  if (std::error_code error; !remove(path, error) && error)
+    fail(ErrorKind::io, "cannot delete {}: {}", path.string(), error.message());
+}
+
+std::optional<BlockChecksums> load_checksums(const std::filesystem::path& table) {
+  try {
+    return BlockChecksums::load(table);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 void make_folders(const std::filesystem::path& path) {
   std::error_code error;
   std::filesystem::create_directories(path, error);

@@ -1,9 +1,13 @@
 #pragma once
 
 #include <filesystem>
+#include <new>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "base/block_checksums.h"
+#include "base/error.h"
 #include "base/file.h"
 #include "hunch/types.h"
 
@@ -14,7 +18,15 @@ namespace hunch::hub {
 bool is_file(const std::filesystem::path& path);
 bool is_folder(const std::filesystem::path& path);
 
+// Where a link points, after one step. Empty for anything else.
+std::filesystem::path link_target(const std::filesystem::path& link);
+
 void make_folders(const std::filesystem::path& path);
+// Throws if it is still there afterwards.
+void remove_file(const std::filesystem::path& path);
+
+// Nothing if the table is missing or damaged.
+std::optional<BlockChecksums> load_checksums(const std::filesystem::path& table);
 
 // Throws unless the disk that holds, or will hold, `folder` has so many bytes free.
 void expect_disk_room(std::filesystem::path folder, uint64_t bytes, std::string_view what);
@@ -30,6 +42,18 @@ void reject_lfs_pointer(std::string_view start, const std::filesystem::path& pat
 
 // Whether an untrusted relative name stays within the folder that it is joined to.
 bool is_contained_name(std::string_view name);
+
+// Turns the standard library's exceptions into the one that the API promises.
+template <class Work>
+auto with_own_errors(std::string_view model, Work work) {
+  try {
+    return work();
+  } catch (const std::filesystem::filesystem_error& error) {
+    fail(ErrorKind::io, "cannot use {}: {}", error.path1().string(), error.code().message());
+  } catch (const std::bad_alloc&) {
+    fail(ErrorKind::io, "out of memory while preparing {}", model);
+  }
+}
 
 // Excludes other threads and processes until it is destroyed. The system releases the lock of a process that dies.
 class FileLock {

@@ -1,20 +1,22 @@
 #include "hunch/hub.h"
 
-#include <new>
-
 #include "base/error.h"
+#include "gguf/split.h"
 #include "hub/convert/convert.h"
 #include "hub/converted_cache.h"
 #include "hub/download/repository.h"
+#include "hub/download/verify.h"
 #include "hub/files.h"
 #include "hub/library/shelves.h"
 #include "hub/model_folder.h"
 #include "hub/model_name.h"
+#include "hub/sources.h"
 
 namespace hunch {
 namespace {
 
 using hub::LocalModel;
+using hub::with_own_errors;
 
 LocalModel open_path(const std::filesystem::path& path) {
   if (path.extension() == ".safetensors" && !hub::is_folder(path)) {
@@ -86,15 +88,17 @@ hub::Recipe recipe_for(std::string_view name, const std::vector<Adapter>& adapte
   return recipe;
 }
 
-// Turns the standard library's exceptions into the one that the API promises.
-template <class Work>
-auto with_own_errors(std::string_view name, Work work) {
-  try {
-    return work();
-  } catch (const std::filesystem::filesystem_error& error) {
-    fail(ErrorKind::io, "cannot use {}: {}", error.path1().string(), error.code().message());
-  } catch (const std::bad_alloc&) {
-    fail(ErrorKind::io, "out of memory while preparing {}", name);
+// The weights of any other GGUF file have no hash to be compared with.
+void prepare_gguf(const std::filesystem::path& file, const HubOptions& options, const Reporter& reporter) {
+  hub::refresh_if_converted(file, options, reporter);
+  for (const std::string& part : gguf::split_parts(file.string())) {
+    const auto download = hub::DownloadedFile::at(part, options);
+    if (!download || !hub::is_file(part)) continue;
+    if (options.updates) {
+      download->verify(reporter);
+    } else {
+      download->verify_once(reporter);
+    }
   }
 }
 
@@ -108,8 +112,10 @@ std::filesystem::path resolve_adapted_model(std::string_view name, const std::ve
                                             const HubOptions& options, const Reporter& reporter) {
   return with_own_errors(name, [&] {
     const hub::Recipe recipe = recipe_for(name, adapters, options, reporter);
-    if (recipe.base.format == LocalModel::Format::gguf && recipe.additions.empty()) return recipe.base.path;
-    return hub::cached_conversion(recipe, options.cache, reporter);
+    if (recipe.base.format != LocalModel::Format::gguf || !recipe.additions.empty())
+      return hub::cached_conversion(recipe, options, reporter);
+    prepare_gguf(recipe.base.path, options, reporter);
+    return recipe.base.path;
   });
 }
 
@@ -136,6 +142,7 @@ void convert_adapted_model(std::string_view name, const std::vector<Adapter>& ad
   with_own_errors(name, [&] {
     const OutputFile trial(output);  // a wrong output path should not cost a download
     const hub::Recipe recipe = recipe_for(name, adapters, options, reporter);
+    hub::Sources(recipe, false).verify(options, reporter);
     hub::write_plan(hub::plan_recipe(recipe, /*keeps_types=*/false), output, type, recipe.name(), reporter);
   });
 }

@@ -29,7 +29,7 @@ def flags():
 
 
 def variables():
-    for path in [*ROOT.glob("src/cli/**/*.cc"), *ROOT.glob("python/hunch/**/*.py")]:
+    for path in [*ROOT.glob("src/cli/**/*.cc"), ROOT / "src/hub/environment.cc", *ROOT.glob("python/hunch/**/*.py")]:
         yield from (
             f"variable {name}" for name in re.findall(r'"((?:HF|HUNCH|LLAMA|OLLAMA|XDG)_\w+)"', path.read_text())
         )

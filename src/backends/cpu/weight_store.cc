@@ -6,6 +6,30 @@
 #include "backends/cpu/work_queue.h"
 
 namespace hunch::cpu {
+namespace {
+
+// Enough to make a read's fixed costs small, and little enough to be verified and packed within the L2 cache.
+constexpr size_t kSliceBytes = 256 << 10;
+
+// Neighbouring panels, which are read together.
+struct Slice {
+  const gguf::Tensor* source;
+  PackedMatrix* matrix;
+  int first_panel;
+  int panels;
+
+  void load(std::vector<std::byte>& scratch) const {
+    const int first_row = first_panel * matrix->panel_rows();
+    const size_t stored = std::min(panels * matrix->panel_rows(), matrix->outputs() - first_row) * source->row_bytes();
+    const size_t padded = panels * matrix->panel_bytes();
+    scratch.resize(std::max(scratch.size(), padded));
+    source->read_rows(first_row, {scratch.data(), stored});
+    std::fill(scratch.data() + stored, scratch.data() + padded, std::byte{0});
+    for (int i = 0; i < panels; ++i) matrix->pack(first_panel + i, &scratch[i * matrix->panel_bytes()]);
+  }
+};
+
+}  // namespace
 
 const PackedMatrix& WeightStore::request(const gguf::Tensor& tensor) {
   std::weak_ptr<Entry>& known = entries_[{tensor.file.get(), tensor.name, tensor.offset, tensor.rows()}];
@@ -26,31 +50,23 @@ WeightStore::Hold WeightStore::load(ThreadPool& pool) {
   for (const Entry* entry : unloaded) bytes += round_up(entry->matrix.bytes(), kCacheLine);
   const auto memory = std::make_shared<Buffer>(bytes);
 
-  std::vector<int> first_panels;  // of each matrix, numbering the panels of all
-  int panels = 0;
+  std::vector<Slice> slices;
   std::byte* next = memory->data();
   for (Entry* entry : unloaded) {
+    PackedMatrix& matrix = entry->matrix;
     entry->memory = memory;
-    entry->matrix.place_at(next);
-    next += round_up(entry->matrix.bytes(), kCacheLine);
-    first_panels.push_back(std::exchange(panels, panels + entry->matrix.panels()));
+    matrix.place_at(next);
+    next += round_up(matrix.bytes(), kCacheLine);
+    const int step = static_cast<int>(std::max<size_t>(kSliceBytes / matrix.panel_bytes(), 1));
+    for (int first = 0; first < matrix.panels(); first += step)
+      slices.push_back({&entry->source, &matrix, first, std::min(step, matrix.panels() - first)});
   }
 
   WorkQueue queue;
-  queue.reset(panels, pool.size());
+  queue.reset(static_cast<int>(slices.size()), pool.size());
   pool.run([&](int thread) {
     std::vector<std::byte> rows;
-    while (const auto item = queue.take(thread)) {
-      const auto index = std::upper_bound(first_panels.begin(), first_panels.end(), *item) - first_panels.begin() - 1;
-      const gguf::Tensor& source = unloaded[index]->source;
-      PackedMatrix& matrix = unloaded[index]->matrix;
-      const int panel = *item - first_panels[index];
-      const int first_row = panel * matrix.panel_rows();
-      rows.resize(std::min(matrix.panel_rows(), matrix.outputs() - first_row) * source.row_bytes());
-      source.read_rows(first_row, rows);
-      rows.resize(matrix.panel_bytes());
-      matrix.pack(panel, rows.data());
-    }
+    while (const auto item = queue.take(thread)) slices[*item].load(rows);
   });
   return hold;
 }

@@ -21,7 +21,7 @@ class WeightStore {
 
   // The matrix has its contents after the next `load`, and lives as long as the result of that.
   const PackedMatrix& request(const gguf::Tensor& tensor);
-  // Reads the requested matrices into one allocation, a panel at a time, so that loading needs no second copy.
+  // Reads the requested matrices into one allocation, a few panels at a time, so that loading needs no second copy.
   Hold load(ThreadPool& pool);
 
  private:

@@ -8,7 +8,7 @@
 namespace hunch::hub {
 
 // Raise this whenever the same source would give different bytes, so that cached conversions are made again.
-inline constexpr int kConverterVersion = 1;
+inline constexpr int kConverterVersion = 2;
 
 // Each throws if that part of the model in `folder` cannot be converted. They read no weights, so a download can be
 // refused early. The first reads config.json alone.

@@ -14,7 +14,6 @@
 namespace hunch::hub {
 namespace {
 
-constexpr uint64_t kHashChunkBytes = 1 << 20;
 constexpr uint64_t kSlowHashBytes = 64 << 20;  // smaller files are checked too fast to be worth a report
 
 // The part of a download that has arrived. It outlives the process, unless it is empty.
@@ -59,27 +58,26 @@ class PartialFile {
   uint64_t size_ = 0;
 };
 
-// Hashes what is on the disk, which may have come from several runs.
-bool has_right_hash(const std::filesystem::path& path, const RemoteFile& file, const Reporter& reporter) {
-  Digest digest(file.hash.size() == kSha1Digits ? Digest::Algorithm::sha1 : Digest::Algorithm::sha256);
-  if (!file.is_lfs) digest.add(fmt::format("blob {}{}", file.size, '\0'));
-  const InputFile input(path);
-  const std::string task = "Checking " + file.name;
-  std::string chunk;
-  for (uint64_t done = 0; done < file.size;) {
-    chunk.resize(std::min(kHashChunkBytes, file.size - done));
-    input.read(done, std::as_writable_bytes(std::span(chunk)));
-    digest.add(chunk);
-    done += chunk.size();
-    if (file.size >= kSlowHashBytes) reporter.progress(task, done, file.size);
-  }
-  return digest.finish() == file.hash;
-}
-
 }  // namespace
 
-void download_blob(HttpClient& http, const std::string& repository, const std::string& commit, const RemoteFile& file,
-                   const std::filesystem::path& destination, const Reporter& reporter) {
+std::optional<BlockChecksums> checksums_if_right(const InputFile& input, const RemoteFile& file,
+                                                 const Reporter& reporter) {
+  Digest digest(file.hash.size() == kSha1Digits ? Digest::Algorithm::sha1 : Digest::Algorithm::sha256);
+  if (!file.is_lfs) digest.add(fmt::format("blob {}{}", file.size, '\0'));
+  const std::string task = "Checking " + file.name;
+  uint64_t done = 0;
+  BlockChecksums checksums(input, [&](std::string_view chunk) {
+    digest.add(chunk);
+    done += chunk.size();
+    if (input.size() >= kSlowHashBytes) reporter.progress(task, done, input.size());
+  });
+  if (digest.finish() != file.hash) return std::nullopt;
+  return checksums;
+}
+
+BlockChecksums download_blob(HttpClient& http, const std::string& repository, const std::string& commit,
+                             const RemoteFile& file, const std::filesystem::path& destination,
+                             const Reporter& reporter) {
   const std::string path = fmt::format("/{}/resolve/{}/{}", repository, commit, encode_path(file.name));
   const std::string task = "Downloading " + file.name;
   PartialFile partial(destination.string() + ".incomplete");
@@ -110,7 +108,11 @@ void download_blob(HttpClient& http, const std::string& repository, const std::s
       fail(ErrorKind::network, "the download of {} is broken: it ends after {} of {} bytes", file.name, partial.size(),
            file.size);
     }
-    if (has_right_hash(partial.path(), file, reporter)) return partial.commit(destination);
+    // From the disk, since it may have come from several runs.
+    if (auto checksums = checksums_if_right(InputFile(partial.path()), file, reporter)) {
+      partial.commit(destination);
+      return std::move(*checksums);
+    }
     partial.clear();
     if (kept == 0) fail(ErrorKind::network, "the download of {} is broken: its hash is not {}", file.name, file.hash);
     reporter.notice(fmt::format("The resumed download of {} has the wrong hash; starting over", file.name));

@@ -7,7 +7,9 @@
 #include <charconv>
 #include <chrono>
 #include <cstdio>
+#include <ctime>
 #include <exception>
+#include <optional>
 #include <thread>
 
 #include "base/error.h"
@@ -15,13 +17,14 @@
 namespace hunch::hub {
 namespace {
 
-constexpr int kMaxAttempts = 4;  // in a row that bring nothing new
+// The pauses double from the first to the longest, which is huggingface_hub's.
 constexpr auto kFirstPause = std::chrono::milliseconds(250);
-constexpr int kMaxRetryAfterSeconds = 30;
-constexpr int kRateWindowSeconds = 300;  // the hub's
+constexpr int kMaxDoublings = 5;
+constexpr int kMaxWishedSeconds = 600;  // twice the hub's window for rate limits
+constexpr int kRetriesOfNonsense = 3;   // a server that breaks the protocol is not merely busy
 constexpr int kMaxRedirects = 10;
 constexpr long kConnectSeconds = 15;
-constexpr long kStallSeconds = 60;  // a caching mirror may be silent while it fetches the file itself
+constexpr long kImpatientSeconds = 5;
 constexpr long kStallBytesPerSecond = 100;
 constexpr long kBufferBytes = 256 << 10;
 constexpr size_t kMaxIgnoredBytes = 1 << 20;  // of headers, and of the page that comes with a redirect or a refusal
@@ -41,28 +44,33 @@ std::string origin_of(const std::string& url) {
   return fmt::format("{}://{}:{}", scheme, part(CURLUPART_HOST), part(CURLUPART_PORT));
 }
 
-std::string_view trim(std::string_view text) {
-  const size_t first = text.find_first_not_of(" \t\r\n");
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(" \t\r\n") + 1 - first);
-}
-
 bool may_pass(CURLcode code) {
   return code != CURLE_PEER_FAILED_VERIFICATION && code != CURLE_SSL_CACERT_BADFILE &&
          code != CURLE_UNSUPPORTED_PROTOCOL && code != CURLE_URL_MALFORMAT;
 }
 
-std::chrono::milliseconds pause_after(int failures, const Response& response) {
+// The seconds that the server asks us to wait.
+std::optional<int64_t> wished_pause(const Response& response) {
   // Such as "api";r=0;t=55: the requests that are left, and the seconds until there are more.
   int left = -1, reset = 0;
   if (response.status == 429 &&
       std::sscanf(response.header("ratelimit").c_str(), "%*[^;]; r=%9d; t=%9d", &left, &reset) == 2 && left == 0)
-    return std::chrono::seconds(std::clamp(reset, 0, kRateWindowSeconds) + 1);
+    return reset;
   const std::string wish = response.header("retry-after");
-  int seconds = 0;
-  std::from_chars(wish.data(), wish.data() + wish.size(), seconds);
-  return std::max<std::chrono::milliseconds>(kFirstPause * (1 << (failures - 1)),
-                                             std::chrono::seconds(std::min(seconds, kMaxRetryAfterSeconds)));
+  int64_t seconds = 0;
+  const char* end = wish.data() + wish.size();
+  if (!wish.empty() && std::from_chars(wish.data(), end, seconds).ptr == end) return seconds;
+  const time_t date = curl_getdate(wish.c_str(), nullptr);
+  return date < 0 ? std::nullopt : std::optional<int64_t>(date - std::time(nullptr));
+}
+
+std::chrono::milliseconds pause_after(int failures, const Response& response) {
+  const std::chrono::milliseconds own = kFirstPause * (1 << std::min(failures - 1, kMaxDoublings));
+  const std::optional<int64_t> wish = wished_pause(response);
+  if (!wish) return own;
+  // One more second, since the server rounds.
+  return std::max<std::chrono::milliseconds>(
+      own, std::chrono::seconds(std::clamp<int64_t>(*wish, 0, kMaxWishedSeconds) + 1));
 }
 
 }  // namespace
@@ -181,8 +189,11 @@ Response HttpClient::get(const std::string& path, uint64_t offset, bool resumes,
       furthest = offset;
       failures = 1;
     }
-    // The origin, as the endpoint may hold a password.
-    if (failures == kMaxAttempts || !may_pass(transfer.code)) {
+    // We abort a transfer ourselves only when the server talks nonsense.
+    const int retries =
+        transfer.code == CURLE_WRITE_ERROR ? std::min(options_.retries, kRetriesOfNonsense) : options_.retries;
+    if (failures > retries || !is_patient_ || !may_pass(transfer.code)) {
+      // The origin, as the endpoint may hold a password.
       fail(ErrorKind::network, "cannot download {} from {}: {}", path, origin_, transfer.fault);
     }
     const std::chrono::milliseconds pause = pause_after(failures, transfer.response);
@@ -225,9 +236,10 @@ HttpClient::Transfer HttpClient::request(const std::string& url, uint64_t offset
     curl_easy_setopt(curl, CURLOPT_CAINFO, options_.ca_bundle.c_str());
     curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
   }
+  const long silent_seconds = is_patient_ ? options_.silent_seconds : kImpatientSeconds;
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, kStallSeconds);
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, std::min(kConnectSeconds, silent_seconds));
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, silent_seconds);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, kStallBytesPerSecond);
   curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, kBufferBytes);
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, message.data());
@@ -258,6 +270,12 @@ std::string encode_path(std::string_view path) {
     encoded += is_plain ? std::string(1, c) : fmt::format("%{:02X}", static_cast<unsigned char>(c));
   }
   return encoded;
+}
+
+std::string_view trim(std::string_view text) {
+  const size_t first = text.find_first_not_of(" \t\r\n");
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(" \t\r\n") + 1 - first);
 }
 
 std::string lower_case(std::string_view text) {

@@ -34,6 +34,9 @@ class HttpClient {
   Response get_text(const std::string& path, size_t max_bytes);
   Response get_from(const std::string& path, uint64_t offset, const Sink& sink);
 
+  // For a caller with a cached model to fall back on: one short try.
+  void set_patient(bool is_patient) { is_patient_ = is_patient; }
+
   bool has_token() const { return !options_.token.empty() && !is_token_refused_; }
 
  private:
@@ -49,11 +52,13 @@ class HttpClient {
   std::string endpoint_;
   std::string origin_;
   bool is_token_refused_ = false;
+  bool is_patient_ = true;
 };
 
 // Percent-encodes everything but unreserved characters and slashes.
 std::string encode_path(std::string_view path);
 
+std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
 
 }  // namespace hunch::hub

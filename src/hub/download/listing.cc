@@ -51,14 +51,14 @@ std::string commit_at(HttpClient& http, const std::string& path, const std::stri
 
 }  // namespace
 
-Listing list_repository(HttpClient& http, const std::string& repository) {
+Listing list_repository(HttpClient& http, const std::string& repository, const std::string& commit) {
   const std::string api = "/api/models/" + repository;
-  Listing listing{.commit = commit_at(http, api + "/revision/main", repository)};
+  Listing listing{.commit = !commit.empty() ? commit : commit_at(http, api + "/revision/main", repository)};
   const auto get_page = [&](std::string_view query) {
     return http.get_text(fmt::format("{}/tree/{}{}", api, listing.commit, query), kMaxPageBytes);
   };
   Response page = get_page(kFirstPage);
-  if (page.status == 404) {  // A mirror may pass on the hub's newest commit, and hold another.
+  if (page.status == 404 && commit.empty()) {  // A mirror may pass on the hub's newest commit, and hold another.
     listing.commit = commit_at(http, api, repository);
     page = get_page(kFirstPage);
   }

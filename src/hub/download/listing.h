@@ -18,13 +18,14 @@ struct RemoteFile {
   std::string hash;
 };
 
-// The files on a repository's main branch. Everything in it has been checked to be safe in a path.
+// The files of a repository at one commit. Everything in it has been checked to be safe in a path.
 struct Listing {
   std::string commit;
   std::map<std::string, RemoteFile> files;
 };
 
-Listing list_repository(HttpClient& http, const std::string& repository);
+// Of main, unless a commit is given.
+Listing list_repository(HttpClient& http, const std::string& repository, const std::string& commit = "");
 
 // Throws the reason for a refusal. `file` is empty for a request about the whole repository.
 void expect_success(const Response& response, const HttpClient& http, std::string_view repository,

@@ -23,21 +23,23 @@ class Repository {
   LocalModel fetch() const {
     if (const auto commit = cache_.main_commit(); commit && !options_.updates) {
       const auto model = find_cached(*commit, /*is_last_resort=*/false);
-      if (model && (model->format != LocalModel::Format::safetensors || lacks_nothing(*commit))) return *model;
+      if (model && (model->format != LocalModel::Format::safetensors || complete(*commit))) return *model;
     }
     if (options_.offline) {
       if (const auto model = fall_back("Offline")) return *model;
       fail(ErrorKind::not_found, "{}{}{} is not in {}, and offline mode forbids a download", name_.id,
            name_.tag.empty() ? "" : ":", name_.tag, options_.hub_cache.string());
     }
-    HttpClient http(options_, reporter_);
     Listing listing;
+    HttpClient http(options_, reporter_);
+    if (!options_.updates && usable_commit()) http.set_patient(false);
     try {
       listing = list_repository(http, name_.id);
     } catch (const Error& error) {
       if (const auto model = fall_back(error.what())) return *model;
       throw;
     }
+    http.set_patient(true);
     const bool has_safetensors = listing.files.contains(kWeightsFile) || listing.files.contains(kWeightsIndexFile);
     const bool is_adapter = listing.files.contains(kAdapterConfigFile) && listing.files.contains(kAdapterWeightsFile);
     LocalModel model = name_.tag.empty() && has_safetensors ? download_safetensors(http, listing)
@@ -58,29 +60,59 @@ class Repository {
     return {LocalModel::Format::gguf, cache_.snapshot(commit) / file, file, name_.id};
   }
 
+  bool has_folder_model(const std::string& commit) const {
+    const std::filesystem::path folder = cache_.snapshot(commit);
+    return name_.tag.empty() && (has_required_files(folder, need_) || is_whole_adapter(folder));
+  }
+
   std::optional<LocalModel> find_cached(const std::string& commit, bool is_last_resort) const {
-    if (name_.tag.empty() && has_required_files(cache_.snapshot(commit), need_)) return folder_model(commit);
-    if (name_.tag.empty() && is_whole_adapter(cache_.snapshot(commit))) return folder_model(commit);
+    if (has_folder_model(commit)) return folder_model(commit);
     if (const auto file = choose_gguf(cache_.files(commit), name_.tag, is_last_resort))
       return gguf_model(commit, *file);
     return std::nullopt;
   }
 
+  // Fetches the small files that a snapshot which can run may lack, without changing its commit or waiting long.
+  // Returns false if the hub refuses that commit.
+  bool complete(const std::string& commit) const {
+    const std::filesystem::path folder = cache_.snapshot(commit);
+    const bool lacks_settings = !lacks_nothing(commit);
+    // transformers fetches the named templates, but leaves no mark where there are none.
+    if (!lacks_settings && (is_settled(commit, kToolTemplateFile) || !is_own_download(folder))) return true;
+    try {
+      if (options_.offline) fail(ErrorKind::network, "Offline");
+      HttpClient http(options_, reporter_);
+      http.set_patient(false);
+      const Listing listing = list_repository(http, name_.id, commit);
+      const auto fetch_if_missing = [&](const char* name) {  // one that is there may have been edited
+        if (!is_file(folder / name)) fetch_if_listed(http, listing, name);
+      };
+      http.set_patient(lacks_settings);
+      fetch_if_missing(kTokenizerFile);
+      if (reads_sentencepiece_files(folder)) std::ranges::for_each(kSentencePieceFiles, fetch_if_missing);
+      std::ranges::for_each(kOptionalFiles, fetch_if_missing);
+    } catch (const Error& error) {
+      if (!lacks_settings) return true;
+      if (error.kind() == ErrorKind::not_found) return false;
+      tell_of_fall_back(error.what(), commit);
+    }
+    return true;
+  }
+
+  bool is_settled(const std::string& commit, const char* name) const {
+    return is_file(cache_.snapshot(commit) / name) || cache_.is_known_absent(commit, name);
+  }
+
   // Another program may have cached the weights without the added tokens, the chat template or the sampling defaults.
   bool lacks_nothing(const std::string& commit) const {
     const std::filesystem::path folder = cache_.snapshot(commit);
-    const auto settled = [&](const char* name) {
-      return is_file(folder / name) || cache_.is_known_absent(commit, name);
-    };
+    const auto settled = [&](const char* name) { return is_settled(commit, name); };
     const bool has_added_tokens =
         is_file(folder / kTokenizerFile) || (settled(kTokenizerFile) && settled(kAddedTokensFile));
     const bool has_template = is_file(folder / kChatTemplateFile) ||
                               Json::load_optional(folder / kTokenizerConfigFile)["chat_template"] ||
                               (settled(kChatTemplateFile) && settled(kProcessorTemplateFile));
-    // transformers fetches the named templates, but leaves no mark where there are none.
-    const bool has_named_templates = settled(kToolTemplateFile) || !is_own_download(folder);
-    return has_added_tokens && settled(kTokenizerConfigFile) && settled(kGenerationConfigFile) && has_template &&
-           has_named_templates;
+    return has_added_tokens && settled(kTokenizerConfigFile) && settled(kGenerationConfigFile) && has_template;
   }
 
   bool is_own_download(const std::filesystem::path& snapshot) const {
@@ -90,14 +122,22 @@ class Repository {
   }
 
   // Without the hub, any snapshot that can run is better than none.
-  std::optional<LocalModel> fall_back(std::string_view reason) const {
+  std::optional<std::string> usable_commit() const {
     for (const std::string& commit : cache_.commits()) {
-      if (auto model = find_cached(commit, /*is_last_resort=*/true)) {
-        reporter_.notice(fmt::format("{}; using what is cached of {} at commit {:.8}", reason, name_.id, commit));
-        return model;
-      }
+      if (has_folder_model(commit) || choose_gguf(cache_.files(commit), name_.tag, /*is_all=*/true)) return commit;
     }
     return std::nullopt;
+  }
+
+  std::optional<LocalModel> fall_back(std::string_view reason) const {
+    const std::optional<std::string> commit = usable_commit();
+    if (!commit) return std::nullopt;
+    tell_of_fall_back(reason, *commit);
+    return find_cached(*commit, /*is_last_resort=*/true);
+  }
+
+  void tell_of_fall_back(std::string_view reason, const std::string& commit) const {
+    reporter_.notice(fmt::format("{}; using what is cached of {} at commit {:.8}", reason, name_.id, commit));
   }
 
   LocalModel download_gguf(HttpClient& http, const Listing& listing) const {
@@ -132,39 +172,39 @@ class Repository {
     for (const RemoteFile& file : files) cache_.fetch(http, listing.commit, file, reporter_);
   }
 
+  void fetch_small(HttpClient& http, const Listing& listing, const std::string& name) const {
+    if (listed(listing, name).size > Json::kMaxBytes) {
+      fail(ErrorKind::bad_file, "{} of {} is larger than the limit of {} bytes", name, name_.id, Json::kMaxBytes);
+    }
+    cache_.fetch(http, listing.commit, listed(listing, name), reporter_);
+  }
+
+  void fetch_if_listed(HttpClient& http, const Listing& listing, const std::string& name) const {
+    if (listing.files.contains(name)) return fetch_small(http, listing, name);
+    cache_.mark_absent(listing.commit, name);
+  }
+
   // Small files come first, and are checked, so that a model that cannot be converted costs no long download.
   LocalModel download_safetensors(HttpClient& http, const Listing& listing) const {
-    const auto fetch_small = [&](const std::string& name) {
-      if (listed(listing, name).size > Json::kMaxBytes) {
-        fail(ErrorKind::bad_file, "{} of {} is larger than the limit of {} bytes", name, name_.id, Json::kMaxBytes);
-      }
-      cache_.fetch(http, listing.commit, listed(listing, name), reporter_);
-    };
-    const auto fetch_if_listed = [&](const std::string& name) {
-      if (listing.files.contains(name)) {
-        fetch_small(name);
-      } else {
-        cache_.mark_absent(listing.commit, name);
-      }
-    };
+    const auto fetch_optional = [&](const std::string& name) { fetch_if_listed(http, listing, name); };
     const std::filesystem::path folder = cache_.snapshot(listing.commit);
 
-    fetch_small(kConfigFile);
+    fetch_small(http, listing, kConfigFile);
     if (need_ == Need::whole_model) check_config(folder);
     const bool lacks_tokenizer = !listing.files.contains(kTokenizerFile) && !listing.files.contains(kSentencePieceFile);
     if (lacks_tokenizer && (need_ == Need::tokenizer || needs_tokenizer(folder))) {
       fail(ErrorKind::unsupported, "{} has no {} and no {}; hunch needs one of them", name_.id, kTokenizerFile,
            kSentencePieceFile);
     }
-    fetch_if_listed(kTokenizerFile);
-    if (reads_sentencepiece_files(folder)) std::ranges::for_each(kSentencePieceFiles, fetch_if_listed);
-    std::ranges::for_each(kOptionalFiles, fetch_if_listed);
+    fetch_optional(kTokenizerFile);
+    if (reads_sentencepiece_files(folder)) std::ranges::for_each(kSentencePieceFiles, fetch_optional);
+    std::ranges::for_each(kOptionalFiles, fetch_optional);
     if (need_ == Need::tokenizer) return folder_model(listing.commit);
     check_tokenizer(folder);
 
     std::vector<std::string> weights = {kWeightsFile};
     if (!listing.files.contains(kWeightsFile)) {
-      fetch_small(kWeightsIndexFile);
+      fetch_small(http, listing, kWeightsIndexFile);
       weights = weight_files(folder);
     }
     fetch_all(http, listing, weights);

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "hub/digest.h"
 #include "hub/download/blob.h"
+#include "hub/download/shared_blobs.h"
 #include "hub/files.h"
 
 namespace hunch::hub {
@@ -29,15 +30,19 @@ RepositoryCache::RepositoryCache(const HubOptions& options, std::string reposito
   if (!options.cache.empty()) receipts_ = options.cache / "fetched" / name;
 }
 
-std::vector<std::string> RepositoryCache::repositories(const std::filesystem::path& hub_cache) {
+std::optional<std::string> RepositoryCache::repository_in(const std::filesystem::path& folder) {
   constexpr std::string_view kStart = "models--";
+  std::string name = folder.filename();
+  const size_t slash = name.find("--", kStart.size());
+  if (!name.starts_with(kStart) || slash == std::string::npos) return std::nullopt;
+  return name.replace(slash, 2, "/").substr(kStart.size());
+}
+
+std::vector<std::string> RepositoryCache::repositories(const std::filesystem::path& hub_cache) {
   std::vector<std::string> names;
   std::error_code absent;
   for (const auto& entry : std::filesystem::directory_iterator(hub_cache, absent)) {
-    std::string name = entry.path().filename();
-    const size_t slash = name.find("--", kStart.size());
-    if (name.starts_with(kStart) && slash != std::string::npos)
-      names.push_back(name.replace(slash, 2, "/").substr(kStart.size()));
+    if (const auto name = repository_in(entry)) names.push_back(*name);
   }
   std::ranges::sort(names);
   return names;
@@ -111,22 +116,51 @@ void RepositoryCache::fetch(HttpClient& http, const std::string& commit, const R
 
   const FileLock lock(locks_ / (file.hash + ".lock"), "download " + file.name, reporter);
   if (has_size(link, file.size)) return;
-  const std::filesystem::path blob = folder_ / "blobs" / file.hash;
-  make_folders(blob.parent_path());
-  if (!has_size(blob, file.size)) {
-    const auto sign = [&](const std::string& name) {
-      try {
-        if (!receipts_.empty()) write_text(receipt(name), "");
-      } catch (const Error&) {  // then `hunch rm` asks first
-      }
-    };
-    sign(file.hash + ".incomplete");
-    download_blob(http, repository_, commit, file, blob, reporter);
-    sign(file.hash);
-  }
+  if (!has_size(folder_ / "blobs" / file.hash, file.size)) download(http, commit, file, reporter);
+  link_blob(commit, file);
+}
 
+void RepositoryCache::fetch_again(HttpClient& http, const std::string& commit, const RemoteFile& file,
+                                  const InputFile& damaged, const Reporter& reporter) const {
+  if (file.hash.empty()) fail_as_gated(http, repository_);
+  const FileLock lock(locks_ / (file.hash + ".lock"), "download " + file.name, reporter);
+  if (damaged.has_changed() && checksums_if_right(InputFile(damaged.path()), file, reporter)) return;
+  expect_disk_room(folder_, file.size, "the download of " + repository_);
+  const std::filesystem::path hub_cache = folder_.parent_path(), payload = link_target(folder_ / "blobs" / file.hash);
+  download(http, commit, file, reporter);
+  link_blob(commit, file);
+  if (SharedBlobs::is_payload(hub_cache, payload)) SharedBlobs::remove_if_unused(hub_cache, payload);
+}
+
+void RepositoryCache::download(HttpClient& http, const std::string& commit, const RemoteFile& file,
+                               const Reporter& reporter) const {
+  const auto sign = [&](const std::string& name) {
+    try {
+      if (!receipts_.empty()) write_text(receipt(name), "");
+    } catch (const Error&) {  // then `hunch rm` asks first
+    }
+  };
+  make_folders(folder_ / "blobs");
+  sign(file.hash + ".incomplete");
+  const BlockChecksums checksums =
+      download_blob(http, repository_, commit, file, folder_ / "blobs" / file.hash, reporter);
+  sign(file.hash);
+  if (file.is_lfs) keep_checksums(file.hash, checksums);
+}
+
+void RepositoryCache::keep_checksums(const std::string& hash, const BlockChecksums& checksums) const {
+  if (receipts_.empty()) return;
+  try {
+    make_folders(receipts_);
+    checksums.save(checksums_file(hash));
+  } catch (const Error&) {  // then the hash is compared again
+  }
+}
+
+void RepositoryCache::link_blob(const std::string& commit, const RemoteFile& file) const {
+  const std::filesystem::path link = snapshot(commit) / file.name, blob = folder_ / "blobs" / file.hash;
   make_folders(link.parent_path());
-  if (has_size(link, file.size)) return;  // the link was there, and only its blob was not
+  if (link_target(link) == blob.lexically_normal()) return;  // the link was there, and only its blob was not
   std::filesystem::remove(link);
   std::error_code no_links;
   std::filesystem::create_symlink(blob.lexically_relative(link.parent_path()), link, no_links);

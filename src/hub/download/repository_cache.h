@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/block_checksums.h"
 #include "hub/download/listing.h"
 
 namespace hunch::hub {
@@ -24,10 +25,16 @@ class RepositoryCache {
 
   // The names of those that the cache has a folder for.
   static std::vector<std::string> repositories(const std::filesystem::path& hub_cache);
+  // The name of the one that `folder` is for, if it is a model's.
+  static std::optional<std::string> repository_in(const std::filesystem::path& folder);
 
   const std::filesystem::path& folder() const { return folder_; }
   // An empty file in hunch's own folder, which says that hunch downloaded the blob of this name.
   std::filesystem::path receipt(const std::string& hash) const { return receipts_ / hash; }
+  // Beside it: the block checksums of a blob whose hash was found right.
+  std::filesystem::path checksums_file(const std::string& hash) const { return receipt(hash + ".checksums"); }
+  // Does nothing if they cannot be written.
+  void keep_checksums(const std::string& hash, const BlockChecksums& checksums) const;
 
   std::optional<std::string> main_commit() const;
   void set_main_commit(const std::string& commit) const;
@@ -45,8 +52,15 @@ class RepositoryCache {
   void expect_room(const std::string& commit, const std::vector<RemoteFile>& files) const;
   // Puts `file` in the snapshot, and downloads it unless its blob is there.
   void fetch(HttpClient& http, const std::string& commit, const RemoteFile& file, const Reporter& reporter) const;
+  // Replaces a blob that is damaged, unless another process has done so since it was opened.
+  void fetch_again(HttpClient& http, const std::string& commit, const RemoteFile& file, const InputFile& damaged,
+                   const Reporter& reporter) const;
 
  private:
+  // The caller of these two holds the blob's lock.
+  void download(HttpClient& http, const std::string& commit, const RemoteFile& file, const Reporter& reporter) const;
+  void link_blob(const std::string& commit, const RemoteFile& file) const;
+
   std::string repository_;
   std::filesystem::path folder_;
   std::filesystem::path locks_;

@@ -9,6 +9,7 @@
 #include "hub/download/gguf_choice.h"
 #include "hub/download/repository.h"
 #include "hub/download/repository_cache.h"
+#include "hub/download/shared_blobs.h"
 #include "hub/files.h"
 #include "hub/library/shelves.h"
 
@@ -18,8 +19,8 @@ namespace {
 // A repository has a model for each GGUF file, and one more for all of its other files.
 class CachedRepository {
  public:
-  CachedRepository(const HubOptions& options, const std::string& id)
-      : options_(options), id_(id), cache_(options, id) {}
+  CachedRepository(const HubOptions& options, const std::string& id, const SharedBlobs& store)
+      : options_(options), id_(id), store_(store), cache_(options, id) {}
 
   void add_to(std::vector<StoredModel>& models) {
     std::map<std::string, StoredModel> ggufs;  // by file, over all commits
@@ -40,7 +41,7 @@ class CachedRepository {
       if (rest.gguf_file.empty()) rest.gguf_file = conversion_of(snapshot);
     }
     for (const std::string& name : files_below(cache_.folder() / "blobs")) {  // unfinished, or no longer linked
-      if (!users_.contains(name)) rest.files.push_back(blob_file(name));
+      if (!users_.contains(name)) add_blob(rest, name);
     }
 
     for (auto& [file, model] : ggufs) models.push_back(without_shared_blobs(std::move(model)));
@@ -72,28 +73,38 @@ class CachedRepository {
                        name.ends_with(".incomplete") || last_write_time(blob) <= last_write_time(cache_.receipt(name)));
   }
 
+  // With what goes when it does.
+  void add_blob(StoredModel& model, const std::string& name) {
+    std::vector<StoredModel::File> files = {blob_file(name)};
+    if (const auto payload = store_.sole_payload_of(files[0].path)) files.push_back(stored_file(*payload));
+    if (!options_.cache.empty() && is_file(cache_.checksums_file(name)))
+      files.push_back(stored_file(cache_.checksums_file(name), true));
+    for (const StoredModel::File& file : files) blobs_[file.path] = name;
+    model.files.insert(model.files.end(), files.begin(), files.end());
+  }
+
   // Only a link into this repository's own blobs is followed.
   void add_file(StoredModel& model, const std::filesystem::path& link) {
-    std::error_code no_link;
-    const std::filesystem::path target = (link.parent_path() / read_symlink(link, no_link)).lexically_normal();
-    if (no_link || target.parent_path() != (cache_.folder() / "blobs").lexically_normal())
+    const std::filesystem::path target = link_target(link);
+    if (target.parent_path() != (cache_.folder() / "blobs").lexically_normal())
       return model.files.push_back(stored_file(link));
-    const StoredModel::File blob = blob_file(target.filename());
-    model.files.push_back(stored_file(link, blob.is_own));
-    if (users_[target.filename()].insert(model.name).second) model.files.push_back(blob);
+    model.files.push_back(stored_file(link, blob_file(target.filename()).is_own));
+    if (users_[target.filename()].insert(model.name).second) add_blob(model, target.filename());
   }
 
   StoredModel without_shared_blobs(StoredModel model) {
     std::erase_if(model.files, [&](const StoredModel::File& file) {
-      return file.path.parent_path().filename() == "blobs" && users_[file.path.filename()].size() > 1;
+      return blobs_.contains(file.path) && users_[blobs_[file.path]].size() > 1;
     });
     return model;
   }
 
   const HubOptions& options_;
   const std::string& id_;
+  const SharedBlobs& store_;
   RepositoryCache cache_;
   std::map<std::string, std::set<std::string>> users_;  // of each blob
+  std::map<std::filesystem::path, std::string> blobs_;  // that each file goes with
   bool is_adapter_ = false;
 };
 
@@ -101,9 +112,10 @@ class CachedRepository {
 
 std::vector<StoredModel> cached_models(const HubOptions& options) {
   std::vector<StoredModel> models;
+  const SharedBlobs store(options.hub_cache);
   for (const std::string& id : RepositoryCache::repositories(options.hub_cache)) {
     try {
-      CachedRepository(options, id).add_to(models);
+      CachedRepository(options, id, store).add_to(models);
     } catch (const std::filesystem::filesystem_error&) {  // it changed meanwhile, or is not ours to read
     }
   }

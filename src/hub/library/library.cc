@@ -1,8 +1,12 @@
 #include <algorithm>
+#include <map>
 #include <set>
+#include <utility>
 
 #include "base/error.h"
 #include "hub/download/repository_cache.h"
+#include "hub/download/shared_blobs.h"
+#include "hub/files.h"
 #include "hub/library/shelves.h"
 
 namespace hunch {
@@ -32,11 +36,54 @@ StoredModel::File stored_file(const std::filesystem::path& path, bool is_own) {
 
 }  // namespace hub
 
-uint64_t StoredModel::bytes() const {
+namespace {
+
+// One spelling for each file or link.
+std::filesystem::path place_of(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return weakly_canonical(absolute(path, ignored).parent_path(), ignored) / path.filename();
+}
+
+// The links and the file that a model's own links lead to.
+std::set<std::filesystem::path> reached_by_links(const StoredModel& model) {
+  std::set<std::filesystem::path> reached;
+  for (const StoredModel::File& file : model.files) {
+    std::filesystem::path next = hub::link_target(place_of(file.path));
+    while (!next.empty() && reached.insert(place_of(next)).second) next = hub::link_target(place_of(next));
+  }
+  return reached;
+}
+
+// People link one program's files into another's folder, and huggingface_hub links those of several repositories.
+void find_shared_files(std::vector<StoredModel>& models) {
+  std::map<std::filesystem::path, size_t> users;
+  std::vector<std::set<std::filesystem::path>> reached(models.size());
+  std::ranges::transform(models, reached.begin(), reached_by_links);
+  for (const auto& places : reached) {
+    for (const std::filesystem::path& place : places) ++users[place];
+  }
+  for (size_t i = 0; i < models.size(); ++i) {
+    StoredModel& model = models[i];
+    for (const StoredModel::File& file : std::exchange(model.files, {})) {
+      const std::filesystem::path place = place_of(file.path);
+      const bool is_shared = users[place] > reached[i].erase(place);
+      (is_shared ? model.shared_files : model.files).push_back(file);
+    }
+    for (const std::filesystem::path& place : reached[i]) model.shared_files.push_back(hub::stored_file(place));
+  }
+}
+
+uint64_t bytes_of_files(const std::vector<StoredModel::File>& files) {
   uint64_t total = 0;
-  for (const File& file : files) total += file.bytes;
+  for (const StoredModel::File& file : files) total += file.bytes;
   return total;
 }
+
+}  // namespace
+
+uint64_t StoredModel::bytes() const { return bytes_of_files(files) + bytes_of_files(shared_files); }
+
+uint64_t StoredModel::freed_bytes() const { return bytes_of_files(files); }
 
 std::vector<StoredModel> list_models(const HubOptions& options) {
   std::vector<StoredModel> models;
@@ -55,20 +102,26 @@ std::vector<StoredModel> list_models(const HubOptions& options) {
   add(hub::cached_models(options));
   for (const HubOptions::Shelf& shelf : options.gguf_folders) add(hub::gguf_models(shelf));
   for (const std::filesystem::path& folder : options.ollama_folders) add(hub::ollama_models(folder));
+  find_shared_files(models);
   std::ranges::sort(models, {}, &StoredModel::name);
   return models;
 }
 
 void remove_model(const StoredModel& model, const HubOptions& options) {
-  std::error_code error;
+  std::vector<std::filesystem::path> payloads;  // last, once our own links to them are gone
   for (const StoredModel::File& file : model.files) {
-    if (!remove(file.path, error) && error)
-      fail(ErrorKind::io, "cannot delete {}: {}", file.path.string(), error.message());
+    if (hub::SharedBlobs::is_payload(options.hub_cache, file.path)) {
+      payloads.push_back(file.path);
+    } else {
+      hub::remove_file(file.path);
+    }
   }
+  for (const std::filesystem::path& payload : payloads) hub::SharedBlobs::remove_if_unused(options.hub_cache, payload);
   if (model.keeper != hub::kHubKeeper) return;
   const hub::RepositoryCache cache(options, model.name.substr(0, model.name.find_first_of(":@")));
   if (!hub::files_below(cache.folder() / "snapshots").empty() || !hub::files_below(cache.folder() / "blobs").empty())
     return;
+  std::error_code error;
   remove_all(cache.folder(), error);  // only references and empty marks are left
   if (!options.cache.empty()) remove_all(cache.receipt("any").parent_path(), error);
 }

@@ -82,7 +82,8 @@ std::vector<StoredModel> ollama_models(const std::filesystem::path& folder) {
   std::vector<StoredModel> models;
   for (auto& [model, blobs] : found) {
     for (const std::string& blob : blobs) {
-      if (knows_all_uses && uses[blob] == 1) model.files.push_back(stored_file(folder / "blobs" / blob));
+      const bool is_shared = !knows_all_uses || uses[blob] > 1;
+      (is_shared ? model.shared_files : model.files).push_back(stored_file(folder / "blobs" / blob));
     }
     models.push_back(std::move(model));
   }

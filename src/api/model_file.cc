@@ -1,0 +1,38 @@
+// How models and block drafters open their files, and notice that those have changed.
+
+#include <algorithm>
+#include <vector>
+
+#include "api/model_parts.h"
+#include "hub/converted_cache.h"
+
+namespace hunch {
+
+Model::Model(const std::filesystem::path& gguf_file) : Model(gguf_file, {.offline = true}, {}) {}
+
+Model::Model(const std::filesystem::path& gguf_file, const HubOptions& hub, const Reporter& reporter)
+    : parts_(std::make_shared<const Parts>(hub::open_gguf(gguf_file, hub, reporter))) {}
+
+bool Model::has_changed() const { return parts_->file.has_changed(); }
+
+void Model::check_weights() const {
+  constexpr uint64_t kChunkBytes = 1 << 20;
+  std::vector<std::byte> chunk;
+  for (const gguf::Tensor& tensor : parts_->file.tensors()) {
+    for (uint64_t done = 0; done < tensor.bytes(); done += chunk.size()) {
+      chunk.resize(std::min(kChunkBytes, tensor.bytes() - done));
+      tensor.file->read(tensor.offset + done, chunk);
+    }
+  }
+}
+
+BlockModel::BlockModel(const std::filesystem::path& gguf_file) : BlockModel(gguf_file, {.offline = true}, {}) {}
+
+BlockModel::BlockModel(const std::filesystem::path& gguf_file, const HubOptions& hub, const Reporter& reporter)
+    : parts_(std::make_shared<const Parts>(hub::open_gguf(gguf_file, hub, reporter))) {}
+
+bool BlockModel::has_changed() const { return parts_->file.has_changed(); }
+
+bool BlockModel::is_in(const std::filesystem::path& gguf_file) { return is_dflash(hub::open_gguf(gguf_file)); }
+
+}  // namespace hunch

@@ -1,0 +1,38 @@
+#include "base/verified_file.h"
+
+#include <utility>
+
+#include "base/error.h"
+
+namespace hunch {
+
+VerifiedFile::VerifiedFile(std::filesystem::path path, BlockChecksums checksums, Restore restore)
+    : InputFile(std::move(path)), checksums_(std::move(checksums)), restore_(std::move(restore)) {}
+
+void VerifiedFile::read(uint64_t offset, std::span<std::byte> out) const {
+  if (offset > size() || out.size() > size() - offset)
+    fail(ErrorKind::bad_file, "{} is truncated: it ends before byte {}", path().string(), size() + 1);
+  for (bool is_second_time = false;; is_second_time = true) {
+    const InputFile* file = current_;
+    if (checksums_.read(*file, offset, out)) return;
+    restore(file, is_second_time);
+  }
+}
+
+void VerifiedFile::restore(const InputFile* damaged, bool is_second_time) const {
+  const std::lock_guard lock(mutex_);
+  if (failure_) std::rethrow_exception(failure_);
+  if (current_ != damaged) return;  // another thread was first
+  try {
+    if (is_second_time)
+      fail(ErrorKind::io, "{} is damaged again after it was restored; check the disk and the memory", path().string());
+    if (restore_() != checksums_) fail_as_changed();
+    current_ = &restored_.emplace_back(absolute_path());
+  } catch (const std::exception&) {
+    failure_ = std::current_exception();
+    has_failed_ = true;
+    throw;
+  }
+}
+
+}  // namespace hunch
