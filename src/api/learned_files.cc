@@ -71,6 +71,7 @@ void LearnedFiles::load(Speculator& speculator) {
     return kTables.write(tables_file_, tables_);  // finds out now whether it can be written
   }
   tables_ = kTables.read(tables_file_);
+  restrict_to_owner(tables_file_);
   if (tables_[kVocabularyRecord] != vocabulary_fingerprint(model_)) {
     fail(ErrorKind::invalid_argument, "{} holds the draft tables of a model with another vocabulary",
          tables_file_.string());

@@ -117,7 +117,7 @@ Identity Identity::load_or_create(const std::filesystem::path& file) {
     return identity;
   }
   Identity identity = generate();
-  std::filesystem::create_directories(file.parent_path(), ignored);
+  if (std::filesystem::create_directories(file.parent_path(), ignored)) restrict_to_owner(file.parent_path());
   OutputFile out(file, OutputFile::Readers::owner);
   out.write(
       fmt::format("{}{}\n{}\n{}{}", kMagic, kVersion, identity.secret, identity.private_key, identity.certificate));

@@ -42,7 +42,7 @@ fs::path hidden_beside(const fs::path& corpus_file, std::string_view extension) 
 
 // Invalid if another process holds it. The system lets go of a lock when its process ends in any way.
 Descriptor take_lock(const fs::path& path, int mode) {
-  Descriptor fd(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  Descriptor fd(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (fd.get() < 0) fail_from_errno("create", path);
   while (flock(fd.get(), mode) != 0) {
     if (errno == EWOULDBLOCK) return Descriptor();
@@ -79,10 +79,19 @@ void expect_one_job(const fs::path& folder, const JobSettings& settings) {
   if (error) fail(ErrorKind::io, "cannot list {}: {}", folder.string(), error.message());
 }
 
+// The folder may hold other things of the user's, which stay as they are.
+void restrict_shards(const fs::path& folder) {
+  std::error_code ignored;
+  for (const fs::path& path : fs::directory_iterator(folder, ignored)) {
+    const std::string name = path.filename();
+    if (name.starts_with("shard-") || name.starts_with(".shard-") || name == ".lock") restrict_to_owner(path);
+  }
+}
+
 }  // namespace
 
 void Shard::Log::append(std::string_view line) {
-  if (fd.get() < 0) fd = Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
+  if (fd.get() < 0) fd = Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
   if (fd.get() < 0) fail_from_errno("create", path);
   for (size_t written = 0; written < line.size();) {
     const ssize_t bytes =
@@ -103,14 +112,15 @@ Shard::Shard(const fs::path& folder, int shard, int shards, JobSettings settings
   settings["the corpus version"] = std::to_string(kCorpusVersion);
   settings["the number of shards"] = std::to_string(shards);
   std::error_code error;
-  fs::create_directories(folder, error);
+  if (fs::create_directories(folder, error)) restrict_to_owner(folder);
   if (error) fail(ErrorKind::io, "cannot create the folder {}: {}", folder.string(), error.message());
   {
     const Descriptor folder_lock = take_lock(folder / ".lock", LOCK_EX);  // against two jobs that begin at once
     expect_one_job(folder, settings);
+    restrict_shards(folder);
     lock_ = take_lock(hidden_beside(corpus_.path, ".lock"), LOCK_EX | LOCK_NB);
     if (lock_.get() < 0) fail(ErrorKind::io, "another process is writing {}", corpus_.path.string());
-    OutputFile file(hidden_beside(corpus_.path, ".job"));
+    OutputFile file(hidden_beside(corpus_.path, ".job"), OutputFile::Readers::owner);
     file.write(line_of(settings));
     file.commit();
   }
@@ -187,7 +197,7 @@ void Shard::sort() {
   std::vector<Place> sorted = places_;
   std::ranges::sort(sorted, {}, &Place::index);
   const InputFile input(corpus_.path);
-  OutputFile output(corpus_.path);
+  OutputFile output(corpus_.path, OutputFile::Readers::owner);
   std::vector<std::byte> line;
   for (Place& place : sorted) {
     line.resize(place.size);

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 import shutil
 import time
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from hunch import Error, FeatureReader, Model
 from hunch.train.corpus import Text
-from hunch.train.files import replacing
+from hunch.train.files import replacing, restrict_to_owner
 from hunch.train.options import TOP_K
 
 FORMAT = 1
@@ -38,8 +39,13 @@ def from_bfloat16(bits: NDArray[np.uint16]) -> NDArray[np.float32]:
     return np.left_shift(bits, 16, dtype=np.uint32).view(np.float32)
 
 
+def _file_in(folder: Path, text: Text) -> Path:
+    return folder / text.digest[:2] / text.digest[2:]
+
+
 class FeatureCache:
     def __init__(self, root: Path, model: Model, taps: Sequence[int]) -> None:
+        model._native.check_weights()
         with model.path.open("rb") as file:
             self.model_digest = hashlib.file_digest(file, "sha256").hexdigest()[:16]
         self.folder = root / f"v{FORMAT}-{self.model_digest}-taps-{'-'.join(map(str, taps))}"
@@ -57,12 +63,31 @@ class FeatureCache:
             data[6 * tops :].view(np.uint16).reshape(-1, self._width),
         )
 
+    def take_over_equal_folder(self, texts: Sequence[Text], threads: int) -> None:
+        """A model that is converted again has another digest. Its features are exact, so one text tells its folder."""
+        if self.folder.exists():
+            return
+        reader = None
+        for folder in sorted(self.folder.parent.glob(self.folder.name.replace(self.model_digest, "*"))):
+            text = next((text for text in texts if os.access(_file_in(folder, text), os.R_OK)), None)
+            if text is None or _file_in(folder, text).stat().st_size != self._size(text):
+                continue
+            reader = reader or FeatureReader(self._model, self._taps, threads=threads)
+            if self._bytes(text, reader) == _file_in(folder, text).read_bytes():
+                self.folder, self.model_digest = folder, folder.name.split("-")[1]
+                return
+
     def fill(self, texts: Sequence[Text], threads: int) -> None:
         """Computes what is missing. Several processes may fill one cache."""
+        restrict_to_owner(self.folder)
+        for text in texts:
+            restrict_to_owner(self._file(text).parent)
+            restrict_to_owner(self._file(text))
         missing = [text for text in texts if not self._has(text)]
         if not missing:
             return
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+        self.folder.mkdir(0o700, exist_ok=True)
         size, free = sum(map(self._size, missing)), shutil.disk_usage(self.folder).free
         if size > free:
             raise Error("io", f"features need {size / 1e9:.1f} GB, and {self.folder} has {free / 1e9:.1f} GB free")
@@ -77,15 +102,18 @@ class FeatureCache:
                 log.info("  %d%%, %.1f minutes left", 100 * done // total, (now - start) * (total / done - 1) / 60)
                 reported = now
 
-    def _compute(self, text: Text, reader: FeatureReader) -> None:
+    def _bytes(self, text: Text, reader: FeatureReader) -> bytes:
         features = reader.read(text.tokens[:-1], top_k=self._top_k, first_scored=text.prompt_length)
         stored = Stored(features.top_ids, np.exp(features.top_log_probs).astype(np.float16), to_bfloat16(features.taps))
-        self._file(text).parent.mkdir(exist_ok=True)
-        with replacing(self._file(text)) as temporary:
-            temporary.write_bytes(b"".join(array.tobytes() for array in stored))
+        return b"".join(array.tobytes() for array in stored)
+
+    def _compute(self, text: Text, reader: FeatureReader) -> None:
+        self._file(text).parent.mkdir(0o700, exist_ok=True)
+        with replacing(self._file(text), is_private=True) as temporary:
+            temporary.write_bytes(self._bytes(text, reader))
 
     def _file(self, text: Text) -> Path:
-        return self.folder / text.digest[:2] / text.digest[2:]
+        return _file_in(self.folder, text)
 
     def _size(self, text: Text) -> int:
         return 6 * len(text.anchors) * self._top_k + 2 * (len(text.tokens) - 1) * self._width

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from hunch import Error
-from hunch.train.files import replacing
+from hunch.train.files import replacing, restrict_to_owner
 from hunch.train.ranks import Ranks
 from hunch.train.validation import Score
 
@@ -46,7 +46,7 @@ class Checkpoint:
         progress = self.progress
         facts = [FORMAT, self.settings, self.corpus, self.mask_token]
         facts += [progress.step, progress.seconds, progress.loss_sum, progress.history, progress.best]
-        with replacing(path) as temporary, temporary.open("wb") as file:
+        with replacing(path, is_private=True) as temporary, temporary.open("wb") as file:
             torch.save([json.dumps(facts), self.weights, self.optimizer, progress.best_weights], file)
 
 
@@ -56,6 +56,7 @@ def unusable(path: Path, why: str = "is damaged, or from another version") -> Er
 
 def load_checkpoint(path: Path, settings: dict[str, object], ranks: Ranks) -> Checkpoint | None:
     """Only the first process needs to have the file."""
+    restrict_to_owner(path)
     data = ranks.of_first(path.read_bytes() if ranks.is_first and path.exists() else b"")
     if not data:
         return None

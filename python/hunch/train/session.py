@@ -20,6 +20,8 @@ from hunch.train.ranks import Ranks
 from hunch.train.start import new_drafter
 from hunch.train.target import Target
 
+MODEL_DIGEST = "the model's digest"
+
 log = logging.getLogger(__name__)
 
 
@@ -43,14 +45,19 @@ def prepare(job: Job, ranks: Ranks) -> Training:
     for name, some in (("Training on", training), ("Holding out", held_out)):
         log.info("%s %d answers with %d tokens", name, len(some), count_anchors(some) + len(some))
 
+    target = Target(model)
     cache = FeatureCache(job.features or cache_folder() / "features", model, design.taps)
-    settings = {"the model's digest": cache.model_digest} | asdict(design) | asdict(job.recipe)
+    if target.is_converted:
+        cache.take_over_equal_folder(texts, threads)
+    settings = asdict(design) | asdict(job.recipe)
     earlier = None if job.restart else load_checkpoint(checkpoint_path(job), settings, ranks)
+    settings[MODEL_DIGEST] = cache.model_digest
+    if earlier is not None and (before := earlier.settings.get(MODEL_DIGEST)) != cache.model_digest:
+        _check_other_digest(before, earlier.corpus == digest, job, target, cache)
     cache.fill(ranks.share(texts), threads)
     ranks.sum([0])
     cache.fill(texts, threads)  # finds nothing to do, unless machines have caches of their own
 
-    target = Target(model)
     if earlier is None:
         drafter = new_drafter(design, job.recipe, target, cache, training).to(ranks.device)
         optimizer, progress = Optimizer(drafter, job.recipe), Progress()
@@ -63,6 +70,16 @@ def prepare(job: Job, ranks: Ranks) -> Training:
             progress.best, progress.best_weights = None, {}
     state = Checkpoint(settings, digest, drafter.mask_token, drafter.state_dict(), optimizer.state, progress)
     return Training(job, ranks, target, cache, training, held_out, drafter, optimizer, state)
+
+
+def _check_other_digest(before: object, has_same_corpus: bool, job: Job, target: Target, cache: FeatureCache) -> None:
+    """If the features that could tell are gone, the corpus vouches for a model that was converted again."""
+    has_features = cache.folder.with_name(cache.folder.name.replace(cache.model_digest, str(before))).exists()
+    if has_features or not target.is_converted or not has_same_corpus:
+        raise unusable(
+            checkpoint_path(job), f"is from a run in which {MODEL_DIGEST} was {before}, not {cache.model_digest}"
+        )
+    log.warning("The model's file is not that of the earlier run; taking it for the same model, converted again.")
 
 
 def _check_output(job: Job, model: Model) -> None:

@@ -11,6 +11,7 @@ from hunch import Error, Model
 class Target:
     def __init__(self, model: Model) -> None:
         self.model = model
+        model._native.check_weights()  # The reader below checks nothing.
         reader = gguf.GGUFReader(model.path)
         tensors = {tensor.name: tensor for tensor in reader.tensors}
         self.embedding = _floats(tensors["token_embd.weight"])  # [vocabulary, width]
@@ -20,6 +21,9 @@ class Target:
             for key, field in reader.fields.items()
             if key.startswith("tokenizer.")
         }
+        self.is_converted = "hunch.converter_version" in reader.fields
+        if model._native.has_changed():
+            raise Error("io", f"{model.path} has changed since it was opened; run the command again")
 
     def mask_token(self, frequencies: Tensor) -> int:
         """The tokenizer's own, or else a token that is next to never an anchor, and a control token if one is rare."""
