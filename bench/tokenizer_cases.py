@@ -2,7 +2,6 @@
 
 import functools
 import random
-import re
 import struct
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,17 +14,27 @@ jina-es jina-de jina-v1-en jina-v2-es jina-v2-de jina-v2-code trillion granite-d
 minerva-7b mellum2 smollm command-r llama-bpe llama3 llama-v3 pixtral lfm2 falcon3 falcon-h1 midm-2.0 jina-v5-nano dbrx
 smaug-bpe chatglm-bpe glm4 glm5 minicpm5 qwen2 deepseek-r1-qwen kormo f2llmv2 hunyuan solar-open grok-2 bailingmoe
 bailingmoe2 llada-moe stablelm2 megrez laguna qwen35 seed-coder ufakzeka tekken gpt-4o llama4 kanana2 talkie minimax-m2
-deepseek-v3 hunyuan-dense hy_v4 joyai-llm spark2_5 deepseek-coder deepseek-llm bloom gpt3-finnish poro-chat viking"""
-CHARACTER_PRE_TOKENIZERS = ["granite-embed-multi-311m", "sarvam-moe"]
-MADE_UP = [*PRE_TOKENIZERS.split(), *CHARACTER_PRE_TOKENIZERS, "type-gemma4", "type-llama", "type-llama-phi3"]
+deepseek-v3 hunyuan-dense hy_v4 joyai-llm spark2_5 deepseek-coder deepseek-llm bloom gpt3-finnish poro-chat viking
+domyn-edge k2-horizon tekken-num3 inkling2 granite-embed-multi-97m"""
+CHARACTER_PRE_TOKENIZERS = ["granite-embed-multi-311m", "sarvam-moe", "domyn-small"]
+MADE_UP = [
+    *PRE_TOKENIZERS.split(),
+    *CHARACTER_PRE_TOKENIZERS,
+    "type-gemma4",
+    "type-gemma4-first",
+    "type-llama",
+    "type-llama-phi3",
+]
 
 # Real vocabularies' markers, several candidates for some roles, and equally long ones that overlap.
 MARKERS = """<unk> <s> </s> <|endoftext|> <|im_start|> <|im_end|> <|eot_id|> <|end_of_text|> <|begin_of_text|> <|end|>
 <|user|> <|call|> <|return|> <|start|> <|fim_prefix|> <fim_prefix> <PRE> <|fim_pad|> <PAD> <reponame> <mask> <bos> <eos>
-<turn|> <|turn> <think> <table> <｜begin▁of▁sentence｜> <|User|> <a><b> <b><a> ><a><b <a> ||| |> <|"""
+<turn|> <|turn> <think> <table> <｜begin▁of▁sentence｜> <|User|> <a><b> <b><a> ><a><b <a> ||| |> <|
+<|eot|> <|plamo:fim_prefix|>"""
 WORDS = """the The THE and of a I it is HTTPServerName iPhone ÉCOLE naïve Straße don't DON'T 's 'S 't 're 'Re 've 'm
 'll 'LL 'd ' '' 3.14 1000000 42 x=y+1; foo_bar() ... ?! http://a.b/c ~~ `a` $5 // 水 你好 こんにちは 한국어 привет
-नमस्ते مرحبا ไทย 👨‍👩‍👧 🇫🇷 ❤️ ½ ² ▁ ▁▁ 。 ， … ‘a’ Ａｚ！"""
+नमस्ते مرحبا ไทย 👨‍👩‍👧 🇫🇷 ❤️ ½ ² ▁ ▁▁ 。 ， … ‘a’ Ａｚ！ की தமிழ் বাংলা น้ำ 1234567 می\u200cخواهم
+\u0301ABC E\u0301COLE"""
 WHITESPACE = "        \n\n\n\t\r\v\f\x85\xa0\u1680\u2003\u2028\u202f\u3000\x1c\u200b\ufeff"
 SCRIPTS = [
     *[(0x20, 0x7E), (0x61, 0x7A), (0x41, 0x5A), (0x30, 0x39), (0x21, 0x2F), (0, 0x1F), (0x7F, 0x2FF), (0x300, 0x36F)],
@@ -34,7 +43,7 @@ SCRIPTS = [
     *[(0x80, 0xFFFF), (0x10000, 0x1FFFF), (0x10000, 0x10FFFF)],
 ]
 BROKEN = [b"\xff", b"\x80", b"\xc3", b"\xe6\xb0", b"\xf0\x9f", b"\xf0\x9f\x98", b"\xc1\x81", b"\xe0\x80\xa7", b"\xf8"]
-BEYOND_UNICODE = re.compile(rb"(\xf4[\x90-\xbf]|[\xf5-\xf7][\x80-\xbf])[\x80-\xbf]{2}")  # ends llama.cpp's process
+BROKEN += [b"\xf0\x80\x81\x81", b"\xf4\x90\x80\x80"]
 
 
 class Case(NamedTuple):
@@ -78,8 +87,7 @@ def cases(count: int, seed: int) -> list[Case]:
     made: list[Case] = []
     while len(made) < count:
         text = b"".join(snippet(dice, words, markers) for _ in range(dice.below(14)))
-        if not BEYOND_UNICODE.search(text):
-            made.append(Case(text, dice.below(2) == 0, dice.below(3) > 0))
+        made.append(Case(text, dice.below(2) == 0, dice.below(3) > 0))
     return made
 
 
@@ -147,6 +155,8 @@ def write_made_up(name: str, folder: Path) -> Path:
         values["tokenizer.ggml.scores"] = [dice.below(200) - 150 for _ in types]  # with many ties
     else:
         values |= {"tokenizer.ggml.merges": merges, "tokenizer.ggml.pre": name}
+    if name.endswith("-first"):
+        values["tokenizer.ggml.metaspace.prepend_scheme"] = "first"
     bos = gguf_string("tokenizer.ggml.bos_token_id") + struct.pack("<II", 4, 1) if kind == "gemma4" else b""
     content = b"GGUF" + struct.pack("<IQQ", 3, 0, len(values) + bool(bos)) + bos + b"".join(gguf_entries(values))
     path = folder / f"{name}.gguf"

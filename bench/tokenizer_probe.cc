@@ -3,16 +3,20 @@
 //   tokenizer_probe VOCABULARY.gguf            answers the texts on standard input
 //   tokenizer_probe VOCABULARY.gguf TEXT_FILE  prints the milliseconds to load and to encode, and the number of ids
 //
+// A Hugging Face folder may take the place of the GGUF file.
+//
 // A text is its length in 4 bytes, a byte of flags (1 add_special, 2 parse_special), and its bytes. Its answer is a
 // line of its ids and their decoding in hex. A first line has the roles, and a second the stop set.
 
 #include <fmt/format.h>
 
+#include <filesystem>
 #include <iostream>
 
 #include "base/file.h"
 #include "base/stopwatch.h"
 #include "gguf/reader.h"
+#include "hub/convert/tokenizer.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace {
@@ -45,7 +49,8 @@ void answer_texts(const text::Tokenizer& tokenizer) {
 int main(int argc, char** argv) try {
   if (argc < 2) throw std::runtime_error("usage: tokenizer_probe VOCABULARY [TEXT_FILE]");
   const Stopwatch loading;
-  const text::Tokenizer tokenizer(gguf::Reader(argv[1]).metadata());
+  const text::Tokenizer tokenizer(std::filesystem::is_directory(argv[1]) ? hub::read_tokenizer(argv[1])
+                                                                         : gguf::Reader(argv[1]).metadata());
   const double load_milliseconds = loading.milliseconds();
   if (argc == 2) {
     print_roles(tokenizer);

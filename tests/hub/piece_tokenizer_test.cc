@@ -132,9 +132,8 @@ TEST_F(ByteFallbackJson, ScoresFollowTheMerges) {
   EXPECT_EQ(keys.string("tokenizer.ggml.model"), "llama");
   EXPECT_THAT(*keys.integers("tokenizer.ggml.token_type"), ElementsAre(2, 3, 6, 1, 1, 1, 1, 1, 1));
   EXPECT_THAT(*keys.reals("tokenizer.ggml.scores"), ElementsAre(0, -1000, 0, -4, -4, -4, -3, 0, -1));
-  EXPECT_EQ(keys.strings("tokenizer.ggml.merges"), nullptr);
   EXPECT_EQ(keys.integer("tokenizer.ggml.unknown_token_id"), 0);
-  EXPECT_EQ(keys.flag("tokenizer.ggml.add_bos_token"), true);
+  EXPECT_EQ(keys.flag("tokenizer.ggml.add_bos_token"), false) << "as no file asks for it";
 }
 
 TEST_F(ByteFallbackJson, FindsTheLeadingSpaceInEitherStep) {
@@ -173,20 +172,13 @@ TEST_F(ByteFallbackJson, MergedNewlinesMakeItGemma4) {
 }
 
 TEST_F(ByteFallbackJson, RefusesWhatWouldGiveOtherIds) {
-  set_model(R"(, "▁▁": 9)", "");
-  EXPECT_THAT(reading(), FailsWith("lacks the merge \"▁ ▁\""));
-  set_model(", \"" + std::string(257, 'a') + "\": 9", "");
-  EXPECT_THAT(reading(), FailsWith("a token of 257 bytes"));
-
-  set_model(R"(, "▁▁": 9)", R"(, "▁ ▁")");
   const JsonObject valid = tokenizer;
   const std::vector<std::array<const char*, 3>> cases = {
       {"model", R"({"type": "Unigram", "byte_fallback": true})", "Unigram"},
-      {"model", R"({"byte_fallback": true, "ignore_merges": true})", "ignore_merges"},
-      {"normalizer", R"({"type": "NFKC"})", "NFKC"},
+      {"normalizer", R"({"type": "Precompiled"})", "Precompiled"},
       {"normalizer", "null", "does not spell spaces"},
-      {"pre_tokenizer", R"({"type": "Digits"})", "Digits"},
-      {"pre_tokenizer", R"({"type": "Metaspace", "replacement": "▁", "split": true})", "Metaspace"}};
+      {"pre_tokenizer", R"({"type": "UnicodeScripts"})", "UnicodeScripts"},
+      {"pre_tokenizer", R"({"type": "Metaspace", "replacement": "_"})", "Metaspace"}};
   for (const auto& [key, value, cause] : cases) {
     tokenizer = valid;
     tokenizer[key] = value;

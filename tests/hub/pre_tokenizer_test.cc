@@ -1,4 +1,7 @@
+#include <fmt/core.h>
 #include <nlohmann/json.hpp>
+
+#include <array>
 
 #include "hub/tokenizer_fixture.h"
 
@@ -23,11 +26,11 @@ TEST_F(PreTokenizer, IsRecognisedByItsSteps) {
   for (const auto& [name, steps] : known.items()) EXPECT_EQ(name_of(steps), name);
 }
 
-TEST_F(PreTokenizer, AnyOtherPatternOrOrderIsRefused) {
+TEST_F(PreTokenizer, AnyOtherPatternIsRefused) {
   known["qwen2"][0]["pattern"]["Regex"].get_ref<std::string&>() += "|x";
   EXPECT_THAT([&] { name_of(known["qwen2"]); }, FailsWith("pre-tokenizer is none of"));
-  known["deepseek-coder"][1].swap(known["deepseek-coder"][2]);
-  EXPECT_THAT([&] { name_of(known["deepseek-coder"]); }, FailsWith("pre-tokenizer is none of"));
+  known["deepseek-llm"].erase(0);  // without which `$` would also match within a piece
+  EXPECT_THAT([&] { name_of(known["deepseek-llm"]); }, FailsWith("pre-tokenizer is none of"));
   EXPECT_THAT([&] { name_of(nlohmann::json(65, known["gpt-2"][0])); }, FailsWith("more than 64 pretokenizers"));
 }
 
@@ -44,14 +47,58 @@ TEST_F(PreTokenizer, Llama3sPatternGetsTheNameThatBehavesAsTheFileDoes) {
   EXPECT_EQ(name_of(known["llama-bpe"], true), "llama-bpe");
 }
 
-TEST_F(PreTokenizer, OnlySomeFamiliesMayIgnoreMergesOrCompose) {
+TEST_F(PreTokenizer, WhatLlamaCppCannotFollowGetsANameThatItRefuses) {
   for (const char* name : {"tekken", "gpt-4o"}) EXPECT_EQ(name_of(known[name], true), name);
-  EXPECT_THAT([&] { name_of(known["qwen2"], true); }, FailsWith("ignore_merges"));
+  EXPECT_EQ(name_of(known["qwen2"], true), "hunch");
+  known["deepseek-coder"][1].swap(known["deepseek-coder"][2]);
+  EXPECT_EQ(name_of(known["deepseek-coder"]), "hunch");
 
   tokenizer["normalizer"] = R"({"type": "NFC"})";
-  for (const char* name : {"qwen2", "qwen35"}) EXPECT_EQ(name_of(known[name]), name);
-  EXPECT_EQ(name_of(known["smollm"]), "command-r");
-  EXPECT_THAT([&] { name_of(known["tekken"]); }, FailsWith("NFC"));
+  EXPECT_EQ(name_of(known["qwen2"]), "qwen2");
+  tokenizer["normalizer"] = R"({"type": "Lowercase"})";
+  EXPECT_EQ(name_of(known["qwen2"]), "hunch");
+}
+
+TEST_F(PreTokenizer, OtherPartsThatChangeIdsAreRefusedByName) {
+  name_of(known["gpt-2"]);
+  const JsonObject valid = tokenizer;
+  const std::vector<std::array<const char*, 3>> cases = {
+      {"model", R"({"dropout": 0.1})", "dropout"},
+      {"normalizer", R"({"type": "StripAccents"})", "StripAccents"},
+      {"normalizer", R"({"type": "Replace", "pattern": {"Regex": " +"}, "content": " "})", "Regex"},
+      {"pre_tokenizer", R"({"type": "Whitespace"})", "Whitespace"},
+      {"pre_tokenizer", R"({"type": "Punctuation", "behavior": "Removed"})", "Removed"},
+      {"pre_tokenizer", R"({"type": "Split", "pattern": {"String": " "}, "behavior": "Removed"})", "Split"},
+      {"pre_tokenizer", R"({"type": "Digits"})", "no ByteLevel"},
+      {"post_processor", R"({"type": "TemplateProcessing", "special_tokens": {"<s>": {"ids": [2, 0]}},
+          "single": [{"SpecialToken": {"id": "<s>"}}, {"Sequence": {"id": "A"}}]})",
+       "post-processor"}};
+  for (const auto& [key, value, cause] : cases) {
+    tokenizer = valid;
+    tokenizer[key] = value;
+    EXPECT_THAT(reading(), FailsWith(cause));
+  }
+  tokenizer = valid;
+  files["tokenizer_config.json"] = R"({"split_special_tokens": true})";
+  EXPECT_THAT(reading(), FailsWith("split_special_tokens"));
+}
+
+TEST_F(PreTokenizer, TemplatesComeFromTheirFilesInTheOrderOfTransformers) {
+  name_of(known["gpt-2"]);
+  const auto templates = [&] {
+    const gguf::Metadata keys = read();
+    return fmt::format("{} {}", keys.string("tokenizer.chat_template").value_or("-"),
+                       keys.string("tokenizer.chat_template.tool_use").value_or("-"));
+  };
+  files["chat_template.json"] = R"({"chat_template": "processor"})";
+  EXPECT_EQ(templates(), "processor -");
+  files["tokenizer_config.json"] = R"({"chat_template": [{"name": "default", "template": "setting"},
+                                                         {"name": "tool_use", "template": "listed"}]})";
+  EXPECT_EQ(templates(), "setting listed");
+  files["chat_template.jinja"] = "file";
+  EXPECT_EQ(templates(), "file -");
+  files["additional_chat_templates/tool_use.jinja"] = "named";
+  EXPECT_EQ(templates(), "file named");
 }
 
 TEST_F(PreTokenizer, WithoutAConfigurationTheVocabularyEndsAtItsHighestId) {

@@ -14,7 +14,10 @@ class TokenizerFixture : public testing::Test {
   gguf::Metadata read() const {
     const TempDir dir;
     if (!tokenizer.empty()) write_file(dir / "tokenizer.json", json_text(tokenizer));
-    for (const auto& [name, bytes] : files) write_file(dir / name, bytes);
+    for (const auto& [name, bytes] : files) {
+      std::filesystem::create_directories((dir / name).parent_path());
+      write_file(dir / name, bytes);
+    }
     return hub::read_tokenizer(dir.path());
   }
   auto reading() const {

@@ -35,9 +35,9 @@ TEST(LibraryOrders, GiveTheValuesOfGcc12) {
 
   using Order = std::vector<int>;
   EXPECT_EQ(our_order(numbered_keys(13)), (Order{11, 12, 9, 8, 5, 4, 3, 2, 6, 1, 10, 7, 0}));
-  EXPECT_EQ(our_order(numbered_keys(14)), (Order{0, 13, 7, 10, 1, 2, 4, 6, 5, 3, 9, 12, 8, 11}));
-  EXPECT_EQ(our_order(numbered_keys(30)), (Order{11, 8,  12, 29, 24, 9,  5, 6,  4,  2,  15, 1,  27, 10, 7,
-                                                 13, 16, 0,  25, 14, 17, 3, 26, 28, 18, 22, 23, 20, 19, 21}));
+  EXPECT_EQ(our_order(numbered_keys(14)), (Order{12, 9, 8, 7, 10, 6, 5, 13, 11, 4, 3, 2, 1, 0}));
+  EXPECT_EQ(our_order(numbered_keys(30)), (Order{27, 25, 29, 20, 17, 15, 21, 14, 23, 13, 12, 11, 26, 10, 9,
+                                                 16, 8,  22, 19, 7,  6,  28, 5,  4,  3,  18, 2,  1,  24, 0}));
 
   using Lengths = std::vector<size_t>;
   EXPECT_EQ(sorted_longest_first(Lengths(17, 1)), (Order{8, 16, 15, 14, 13, 12, 11, 10, 9, 0, 7, 6, 5, 4, 3, 2, 1}));
@@ -93,6 +93,7 @@ TEST(LibraryOrders, HashIsLibstdcxxs) {
 
 std::vector<int> std_order(const Keys& keys) {
   std::unordered_map<std::string, int> map;
+  map.reserve(keys.size());
   for (int i = 0; i < keys.size(); ++i) map[keys[i]] = i;
   std::vector<int> order;
   order.reserve(keys.size());
@@ -100,11 +101,15 @@ std::vector<int> std_order(const Keys& keys) {
   return order;
 }
 
-TEST(LibraryOrders, MapIsLibstdcxxsOnBothSidesOfEachGrowth) {
-  for (const int full : {0, 13, 29, 59, 127, 257, 541, 1109, 2357, 5087, 10273, 20753, 42043, 85229, 172933, 351061}) {
-    for (const Keys& keys : {numbered_keys(full), numbered_keys(full + 1)})
-      ASSERT_TRUE(our_order(keys) == std_order(keys)) << keys.size();
+TEST(LibraryOrders, MapIsLibstdcxxsOnBothSidesOfEachBucketCount) {
+  for (int count = 0; count < 20'000;) {
+    ASSERT_TRUE(our_order(numbered_keys(count)) == std_order(numbered_keys(count))) << count;
+    std::unordered_map<std::string, int> map;
+    map.reserve(count);
+    count = std::max(count + 1, static_cast<int>(map.bucket_count()));
   }
+  for (const int count : {32'000, 128'256, 151'936, 262'144})
+    ASSERT_TRUE(our_order(numbered_keys(count)) == std_order(numbered_keys(count))) << count;
 }
 
 TEST(LibraryOrders, MapIsLibstdcxxsOnARealVocabulary) {

@@ -72,6 +72,13 @@ TEST(Pretokenizer, CasedWordsKnowOnlyAsciiCase) {
   EXPECT_EQ(words("gpt-4o", "DON'T 1234"), "DON'T| |123|4");
 }
 
+TEST(Pretokenizer, MarksBelongToCasedWords) {
+  for (const char* pre : {"tekken", "pixtral", "gpt-4o"}) {
+    EXPECT_EQ(words(pre, "भारत की தமிழ் বাংলা น้ำ"), "भारत| की| தமிழ்| বাংলা| น้ำ") << pre;
+    EXPECT_EQ(words(pre, "\u0301ABC"), "\u0301|ABC") << "a mark that could lead a word is first tried as one";
+  }
+}
+
 TEST(Pretokenizer, MarksJoinWordsInQwen35AndDeepSeek) {
   EXPECT_EQ(words("qwen35", "e\u0301!\u0301"), "e\u0301|!\u0301");
   EXPECT_EQ(words("deepseek-v3", "a.b 1234水の~ e\u0301"), "a|.b| |123|4|水の|~| e\u0301");
@@ -200,8 +207,10 @@ TEST(Tokenizer, SomeFamiliesReleaseAStop) {
 
 TEST(Tokenizer, BrokenUtf8BecomesReplacementCharacters) {
   const Tokenizer tokenizer(tiny_vocabulary("gpt-2"));
-  EXPECT_EQ(round_trip(tokenizer, "\xff-\xe6\xb0-\xf7\xbf\xbf\xbf-\xc3"), "\ufffd-\ufffd\ufffd-\ufffd-\ufffd");
-  EXPECT_EQ(round_trip(tokenizer, "\xc1\x81\xed\xa0\x80"), "A\xed\xa0\x80");  // an overlong form and a surrogate
+  EXPECT_EQ(round_trip(tokenizer, "\xff-\xe6\xb0-\xf7\xbf\xbf\xbf-\xc3"),
+            "\ufffd-\ufffd\ufffd-\ufffd\ufffd\ufffd\ufffd-\ufffd");
+  EXPECT_EQ(round_trip(tokenizer, "\xc1\x81\xed\xa0\x80"),
+            "\ufffd\ufffd\xed\xa0\x80");  // an overlong form and a surrogate
 }
 
 TEST(Tokenizer, RandomTextSurvivesARoundTrip) {

@@ -6,7 +6,7 @@
 namespace hunch::hub {
 
 // Scores each normal token by the first merge that makes it, so that joining by score follows the order of `merges`.
-// Scores join any two neighbours that make a token, so this throws if such a pair is no merge.
+// Only llama.cpp reads them, since its type `llama` has no merges.
 void derive_scores(const gguf::Value::Strings& merges, Vocabulary& vocabulary);
 
 }  // namespace hunch::hub

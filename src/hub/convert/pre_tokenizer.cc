@@ -1,21 +1,19 @@
 #include "hub/convert/pre_tokenizer.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <vector>
 
 #include "base/error.h"
+#include "gguf/tokenizer_keys.h"
 #include "hub/convert/tokenizer_json.h"
 
 namespace hunch::hub {
 namespace {
 
-// Steps are compared as text: a splitting step is its pattern, and the others have these names.
-using Steps = std::vector<std::string>;
-constexpr const char* kBytes = "<bytes>";
-constexpr const char* kEachDigit = "<each digit>";
-constexpr const char* kDigitRuns = "<digit runs>";
-constexpr const char* kPunctuationRuns = "<punctuation runs>";
-constexpr const char* kUnknown = "<unknown>";
+using Steps = gguf::Value::Strings;
 
 // ByteLevel has this pattern built in.
 constexpr const char* kGpt2Pattern = R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
@@ -55,42 +53,32 @@ std::string cased_pattern(std::string_view word_end, std::string_view digits) {
                      kWhitespace);
 }
 
-struct Family {
-  std::string name;
-  Steps steps;
-  // GGUF has no normalizers. NFC is let through where the family's published GGUF files all go without it.
-  bool may_compose = false;
-  // Whether ignore_merges may be set. gpt-4o's models set it, and llama.cpp runs them without.
-  bool may_ignore_merges = false;
+struct KnownPattern {
+  const char* step;
+  std::string pattern;
+  bool matches_everything = false;
 };
 
-// Where several have the same steps, the first that fits wins.
-std::vector<Family> families() {
-  const std::string letters = fmt::format(R"(\s?[{}]+)", kDeepSeekLetters);
-  const auto deepseek_llm = [&](const char* digits) {
-    return Steps{R"([\r\n])", letters, kDeepSeekPunctuation, R"(\s+$)", kDeepSeekIdeographs, digits, kBytes};
-  };
-  return {
-      {"gpt-2", {kGpt2Pattern, kBytes}},
-      {"smollm", {kEachDigit, kGpt2Pattern, kBytes}},
-      {.name = "command-r", .steps = {kEachDigit, kGpt2Pattern, kBytes}, .may_compose = true},
-      {.name = "llama-bpe",
-       .steps = {llama3_pattern(R"(\p{L})", kThreeDigits, R"(\p{L}\p{N})"), kBytes},
-       .may_ignore_merges = true},
-      {.name = "qwen2", .steps = {llama3_pattern(R"(\p{L})", kOneDigit, R"(\p{L}\p{N})"), kBytes}, .may_compose = true},
-      {.name = "qwen35",
-       .steps = {llama3_pattern(R"([\p{L}\p{M}])", kOneDigit, R"(\p{L}\p{M}\p{N})"), kBytes},
-       .may_compose = true},
-      {.name = "tekken", .steps = {cased_pattern("", kOneDigit), kBytes}, .may_ignore_merges = true},
-      {.name = "gpt-4o",
-       .steps = {cased_pattern(std::string(kContraction) + '?', kThreeDigits), kBytes},
-       .may_ignore_merges = true},
-      {"deepseek-v3", {kThreeDigits, kDeepSeekV3Ideographs, std::string(kDeepSeekV3Words) + kWhitespace, kBytes}},
-      {"deepseek-coder", {R"([\r\n])", R"(\s?\p{L}+)", R"(\s?\p{P}+)", kDeepSeekIdeographs, kEachDigit, kBytes}},
-      // No token of this family holds two digits, so either way to cut them gives the same ids.
-      {"deepseek-llm", deepseek_llm(kEachDigit)},
-      {"deepseek-llm", deepseek_llm(kDigitRuns)},
-      {"falcon", {kPunctuationRuns, kGpt2Pattern, kBytes, kDigitRuns, "[0-9][0-9][0-9]"}}};
+std::vector<KnownPattern> known_patterns() {
+  return {{"gpt-2", kGpt2Pattern, true},
+          {"llama3", llama3_pattern(R"(\p{L})", kThreeDigits, R"(\p{L}\p{N})"), true},
+          {"qwen2", llama3_pattern(R"(\p{L})", kOneDigit, R"(\p{L}\p{N})"), true},
+          {"qwen35", llama3_pattern(R"([\p{L}\p{M}])", kOneDigit, R"(\p{L}\p{M}\p{N})"), true},
+          {"tekken", cased_pattern("", kOneDigit), true},
+          {"gpt-4o", cased_pattern(std::string(kContraction) + '?', kThreeDigits), true},
+          {"deepseek-v3", std::string(kDeepSeekV3Words) + kWhitespace},
+          {"digit", kOneDigit},
+          {"three-digits", kThreeDigits},
+          {"digits", R"(\p{N}+)"},
+          {"ascii-triples", "[0-9][0-9][0-9]"},
+          {"line-break", R"([\r\n])"},
+          {"ideographs", kDeepSeekV3Ideographs},
+          {"wide", kDeepSeekIdeographs},
+          {"spaced-letters", R"(\s?\p{L}+)"},
+          {"spaced-cased-letters", fmt::format(R"(\s?[{}]+)", kDeepSeekLetters)},
+          {"spaced-punctuation", R"(\s?\p{P}+)"},
+          {"spaced-signs", kDeepSeekPunctuation},
+          {"trailing-whitespace", R"(\s+$)"}};
 }
 
 // A pattern may hold a line break itself or its escape.
@@ -100,62 +88,90 @@ std::string escape_line_breaks(std::string_view pattern) {
   return escaped;
 }
 
-// True of each pattern that is a family's only one.
-bool matches_every_character(const std::string& pattern) {
-  return std::ranges::any_of(families(), [&](const Family& family) { return family.steps == Steps{pattern, kBytes}; });
+// Each of these appends the names for one step, and says whether it knows that step.
+
+bool append_split(const Json& split, bool has_spaces, Steps& steps) {
+  // Gemma splits at spaces when none is left.
+  if (split["pattern"]["String"].string_or("") == " ") return !has_spaces && !split["invert"].flag_or(false);
+  const std::vector<KnownPattern> patterns = known_patterns();
+  const std::string pattern = escape_line_breaks(split["pattern"]["Regex"].string_or(""));
+  const auto known = std::ranges::find(patterns, pattern, &KnownPattern::pattern);
+  if (known == patterns.end()) return false;
+  steps.emplace_back(known->step);
+  // `$` also matches at the end of a line, and that step knows only the end of its piece.
+  if (steps.back() == "trailing-whitespace" && steps.front() != "line-break") return false;
+  const std::string& behavior = split["behavior"].string();
+  return behavior == "Isolated" ||
+         (behavior == "Removed" && split["invert"].flag_or(false) && known->matches_everything);
 }
 
-std::string split_step(const Json& split) {
-  std::string pattern = escape_line_breaks(split["pattern"]["Regex"].string_or(kUnknown));
-  const std::string behavior = split["behavior"].string();
-  const bool keeps_only_matches = behavior == "Removed" && split["invert"].flag_or(false);
-  if (behavior == "Isolated" || (keeps_only_matches && matches_every_character(pattern))) return pattern;
-  return kUnknown;
+bool append_byte_level(const Json& step, Steps& steps) {
+  if (std::ranges::count(steps, "bytes") > 0) return false;
+  if (step["add_prefix_space"].flag_or(true)) steps.emplace_back("prefix-space");
+  if (step["use_regex"].flag_or(true)) steps.emplace_back("gpt-2");
+  steps.emplace_back("bytes");
+  return true;
 }
 
-Steps read_steps(const Json& pre_tokenizer) {
-  Steps steps;
-  for (const Json& step : flatten_steps(pre_tokenizer, "pretokenizers")) {
-    const std::string type = step["type"].string_or("");
-    if (type == "ByteLevel" && !step["add_prefix_space"].flag_or(true)) {
-      if (step["use_regex"].flag_or(true)) steps.emplace_back(kGpt2Pattern);
-      steps.emplace_back(kBytes);
-    } else if (type == "Digits") {
-      steps.emplace_back(step["individual_digits"].flag_or(false) ? kEachDigit : kDigitRuns);
-    } else if (type == "Punctuation" && step["behavior"].string_or("") == "Contiguous") {
-      steps.emplace_back(kPunctuationRuns);
-    } else {
-      steps.push_back(type == "Split" ? split_step(step) : kUnknown);
-    }
+bool append_metaspace(const Json& step, Steps& steps) {
+  const std::string scheme =
+      step["add_prefix_space"].flag_or(true) ? step["prepend_scheme"].string_or("always") : "never";
+  steps.emplace_back("mark-spaces");
+  if (scheme != "never") steps.emplace_back(scheme == "first" ? "prefix-mark-first" : "prefix-mark");
+  if (step["split"].flag_or(true)) steps.emplace_back("split-at-marks");
+  return step["replacement"].string_or("") == gguf::tokenizer_keys::kSpaceMark &&
+         (scheme == "always" || scheme == "first" || scheme == "never");
+}
+
+bool append_step(const Json& step, bool has_spaces, Steps& steps) {
+  const std::string type = step["type"].string_or("");
+  if (type == "Split") return append_split(step, has_spaces, steps);
+  if (type == "ByteLevel") return append_byte_level(step, steps);
+  if (type == "Metaspace") return append_metaspace(step, steps);
+  if (type == "Digits") {
+    steps.emplace_back(step["individual_digits"].flag_or(false) ? "digit" : "digits");
+    return true;
   }
-  return steps;
-}
-
-bool composes(const Json& normalizer) {
-  const std::vector<Json> steps = flatten_steps(normalizer, "normalizers");
-  for (const Json& step : steps) {
-    if (step["type"].string_or("") != "NFC") refuse_normalizer(normalizer);
-  }
-  return !steps.empty();
+  const std::string behavior = step["behavior"].string_or("Isolated");
+  steps.emplace_back(behavior == "Isolated" ? "sign" : "signs");
+  return type == "Punctuation" && (behavior == "Isolated" || behavior == "Contiguous");
 }
 
 }  // namespace
 
-std::string pre_tokenizer_name(const Json& tokenizer) {
-  expect_plain_bpe(tokenizer["model"]);
-  const Steps steps = read_steps(tokenizer["pre_tokenizer"]);
-  std::vector<Family> fitting = families();
-  std::erase_if(fitting, [&](const Family& family) { return family.steps != steps; });
-  if (fitting.empty()) refuse_pre_tokenizer(tokenizer["pre_tokenizer"]);
-  if (composes(tokenizer["normalizer"]))
-    std::erase_if(fitting, [](const Family& family) { return !family.may_compose; });
-  if (fitting.empty()) refuse_normalizer(tokenizer["normalizer"]);
-  const Family& family = fitting.front();
-  if (!family.may_ignore_merges && tokenizer["model"]["ignore_merges"].flag_or(false)) {
-    fail(ErrorKind::unsupported, "the tokenizer's ignore_merges is not supported with the pre-tokenizer {}",
-         family.name);
+Steps read_pre_tokenizer(const Json& pre_tokenizer, bool has_spaces) {
+  Steps steps;
+  for (const Json& step : flatten_steps(pre_tokenizer, "pretokenizers")) {
+    if (!append_step(step, has_spaces, steps)) refuse_pre_tokenizer(step);
   }
-  return family.name;
+  return steps;
+}
+
+std::optional<std::string> llama_cpp_name(const Steps& steps, bool ignores_merges) {
+  struct Family {
+    const char* name;
+    std::string_view steps;
+    bool may_ignore_merges = false;  // gpt-4o's models do, and llama.cpp runs them without
+  };
+  static constexpr Family kFamilies[] = {
+      {"gpt-2", "gpt-2 bytes"},
+      {"smollm", "digit gpt-2 bytes"},
+      {"llama-bpe", "llama3 bytes", true},
+      {"qwen2", "qwen2 bytes"},
+      {"qwen35", "qwen35 bytes"},
+      {"tekken", "tekken bytes", true},
+      {"gpt-4o", "gpt-4o bytes", true},
+      {"deepseek-v3", "three-digits ideographs deepseek-v3 bytes"},
+      {"deepseek-coder", "line-break spaced-letters spaced-punctuation wide digit bytes"},
+      // No token of this family holds two digits, so either way to cut them gives the same ids.
+      {"deepseek-llm", "line-break spaced-cased-letters spaced-signs trailing-whitespace wide digit bytes"},
+      {"deepseek-llm", "line-break spaced-cased-letters spaced-signs trailing-whitespace wide digits bytes"},
+      {"falcon", "signs gpt-2 bytes digits ascii-triples"}};
+  const std::string joined = fmt::format("{}", fmt::join(steps, " "));
+  for (const Family& family : kFamilies) {
+    if (family.steps == joined && (family.may_ignore_merges || !ignores_merges)) return family.name;
+  }
+  return std::nullopt;
 }
 
 }  // namespace hunch::hub

@@ -1,6 +1,8 @@
 #include "hub/convert/special_tokens.h"
 
 #include "base/error.h"
+#include "gguf/tokenizer_keys.h"
+#include "hub/convert/tokenizer_json.h"
 
 namespace hunch::hub {
 namespace {
@@ -12,29 +14,39 @@ struct Frame {
 };
 
 // Nothing if the post-processor has no template.
-std::optional<Frame> read_frame(const Json& processor, const Vocabulary& vocabulary) {
-  const std::string type = processor["type"].string_or("ByteLevel");
-  if (type == "ByteLevel") return std::nullopt;  // it only trims offsets
-  if (type == "Sequence") {
-    for (size_t i = 0; i < processor["processors"].size(); ++i) {
-      if (const auto frame = read_frame(processor["processors"].at(i), vocabulary)) return frame;
-    }
-    return std::nullopt;
-  }
+std::optional<Frame> read_frame(const Json& processors, const Vocabulary& vocabulary) {
+  std::vector<Json> steps = flatten_steps(processors, "processors");
+  // That one only trims offsets.
+  std::erase_if(steps, [](const Json& step) { return step["type"].string_or("ByteLevel") == "ByteLevel"; });
+  if (steps.empty()) return std::nullopt;
+  const Json& processor = steps.back();
+  const auto token_of = [&](const Json& piece) -> std::optional<Token> {
+    const Json name = piece["SpecialToken"]["id"];
+    if (!name) return std::nullopt;
+    const Json stated = processor["special_tokens"][name.string()]["ids"];
+    if (!stated) return vocabulary.find(name);
+    const std::vector<Token> ids = vocabulary.valid_ids(stated);
+    return ids.size() == 1 && stated.size() == 1 ? std::optional(ids[0]) : std::nullopt;
+  };
   const Json pieces = processor["single"];
   const size_t count = pieces.size();
   Frame frame;
-  if (count > 1) {
-    frame = {vocabulary.find(pieces.at(0)["SpecialToken"]["id"]),
-             vocabulary.find(pieces.at(count - 1)["SpecialToken"]["id"])};
-  }
-  if (type != "TemplateProcessing" || count != 1 + frame.before.has_value() + frame.after.has_value()) {
-    fail(ErrorKind::unsupported, "the tokenizer's post-processor is not supported: {}", processor.excerpt());
+  if (count > 1) frame = {token_of(pieces.at(0)), token_of(pieces.at(count - 1))};
+  if (steps.size() > 1 || processor["type"].string() != "TemplateProcessing" ||
+      count != 1 + frame.before.has_value() + frame.after.has_value()) {
+    fail(ErrorKind::unsupported, "the tokenizer's post-processor is not supported: {}", processors.excerpt());
   }
   return frame;
 }
 
 }  // namespace
+
+bool TokenizerFiles::settings_change_steps() const {
+  if (!has_vocab(tokenizer)) return true;
+  const std::string name = settings["tokenizer_class"].string_or("");
+  return !name.starts_with("PreTrainedTokenizer") && name != "TokenizersBackend" && !name.starts_with("Gemma") &&
+         config["model_type"].string_or("") != "phi3";
+}
 
 void set_special_tokens(const Vocabulary& vocabulary, const TokenizerFiles& files, const SpecialDefaults& defaults,
                         gguf::Metadata& metadata) {
@@ -62,9 +74,10 @@ void set_special_tokens(const Vocabulary& vocabulary, const TokenizerFiles& file
   metadata.set_flag("tokenizer.ggml.add_eos_token",
                     frame ? frame->after.has_value() : eos && files.settings["add_eos_token"].flag_or(false));
 
-  // A reply may end at any of several tokens, and GGUF has two more keys that end one.
+  // A reply may end at any of several tokens. llama.cpp has keys for only two more than EOS.
   const Json& source = files.generation["eos_token_id"] ? files.generation : files.config;
   std::vector<Token> ends = vocabulary.valid_ids(source["eos_token_id"]);
+  if (!ends.empty()) metadata.set_i32s(gguf::tokenizer_keys::kEndIds, {ends.begin(), ends.end()});
   std::erase(ends, eos);
   if (!ends.empty()) set("eot", ends[0]);
   if (ends.size() > 1) set("eom", ends[1]);

@@ -14,6 +14,10 @@ struct TokenizerFiles {
   Json settings;    // tokenizer_config.json
   Json config;      // config.json
   Json generation;  // generation_config.json
+
+  // Whether transformers lets `legacy` and `add_prefix_space` of the settings change the tokenizer's steps. It takes
+  // the tokenizer.json of its generic classes, of Gemma and of Phi-3 as it is.
+  bool settings_change_steps() const;
 };
 
 // What holds where those files say nothing.

@@ -1,8 +1,10 @@
 #include "hub/convert/tokenizer.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "base/error.h"
+#include "hub/convert/added_tokens.h"
 #include "hub/convert/architecture.h"
 #include "hub/convert/piece_tokenizer.h"
 #include "hub/convert/pre_tokenizer.h"
@@ -23,8 +25,6 @@ std::optional<int> embedding_rows(const Json& config) {
   return vocabulary_size(text);
 }
 
-bool is_byte_level(const Json& tokenizer) { return tokenizer && !tokenizer["model"]["byte_fallback"].flag_or(false); }
-
 // Three names share Llama 3's pattern. They differ in taking a whole word first, and in assuming a BOS token.
 std::string llama3_variant(const TokenizerFiles& files, bool has_bos) {
   // Early Llama 3 files lack ignore_merges, though the model was trained with it.
@@ -33,23 +33,45 @@ std::string llama3_variant(const TokenizerFiles& files, bool has_bos) {
   return has_bos ? "llama-bpe" : "glm4";
 }
 
-void convert_byte_level(const TokenizerFiles& files, Vocabulary vocabulary, gguf::Metadata& metadata) {
-  const std::string name = pre_tokenizer_name(files.tokenizer);
-  vocabulary.add_normal_tokens(files.tokenizer["model"]["vocab"]);
-  const Json added = files.tokenizer["added_tokens"];
-  for (size_t i = 0; i < added.size(); ++i) {
-    const Json token = added.at(i);
-    const std::string text = token["content"].string();
-    const bool is_control = token["special"].flag_or(false) || looks_like_marker(text);
-    vocabulary.entry(token["id"].integer(0, INT32_MAX)) = {text,
-                                                           is_control ? TokenType::control : TokenType::user_defined};
+// llama.cpp normalizes nothing. That is let pass for NFC, which changes few texts. Otherwise a name that it does not
+// know makes it refuse the file, where it would give other ids.
+std::string name_for_llama_cpp(const TokenizerFiles& files, const gguf::Value::Strings& normalizer,
+                               const gguf::Value::Strings& steps, bool has_bos) {
+  const auto name = llama_cpp_name(steps, files.tokenizer["model"]["ignore_merges"].flag_or(false));
+  if (!name || std::ranges::count(normalizer, "NFC") != std::ssize(normalizer)) return "hunch";
+  return name == "llama-bpe" ? llama3_variant(files, has_bos) : *name;
+}
+
+gguf::Value::Strings read_byte_level_steps(const TokenizerFiles& files) {
+  const Json pre_tokenizer = files.tokenizer["pre_tokenizer"];
+  gguf::Value::Strings steps = read_pre_tokenizer(pre_tokenizer, /*has_spaces=*/true);
+  if (std::ranges::count(steps, "bytes") == 0) {
+    fail(ErrorKind::unsupported, "the tokenizer has no byte_fallback, and its pre-tokenizer no ByteLevel: {}",
+         pre_tokenizer.excerpt());
   }
+  const Json adds_space = files.settings["add_prefix_space"];
+  if (adds_space && files.settings_change_steps() && pre_tokenizer["type"].string() == "ByteLevel") {
+    std::erase(steps, "prefix-space");
+    if (adds_space.flag_or(false)) steps.insert(steps.begin(), "prefix-space");
+  }
+  return steps;
+}
+
+void convert_byte_level(const TokenizerFiles& files, Vocabulary vocabulary, gguf::Metadata& metadata) {
+  const Json model = files.tokenizer["model"];
+  expect_plain_bpe(model);
+  const gguf::Value::Strings steps = read_byte_level_steps(files);
+  const gguf::Value::Strings normalizer = read_normalizer(files.tokenizer["normalizer"]);
+  vocabulary.add_normal_tokens(model["vocab"]);
+  add_listed_tokens(Json::parse("null", kAddedTokensFile), files, vocabulary);
   vocabulary.write_texts_and_types(metadata);
+  vocabulary.write_added_tokens(metadata);
   set_special_tokens(vocabulary, files, {}, metadata);
   const bool has_bos = metadata.integer("tokenizer.ggml.bos_token_id").has_value();
   metadata.set_string("tokenizer.ggml.model", "gpt2");
-  metadata.set_string("tokenizer.ggml.pre", name == "llama-bpe" ? llama3_variant(files, has_bos) : name);
-  metadata.set_strings("tokenizer.ggml.merges", read_merges(files.tokenizer["model"]["merges"]));
+  metadata.set_string("tokenizer.ggml.pre", name_for_llama_cpp(files, normalizer, steps, has_bos));
+  write_steps(normalizer, steps, metadata);
+  write_bpe_model(model, vocabulary, metadata);
 }
 
 // `templates` is one template, a list of named ones, an object of them by name, or null.
@@ -104,6 +126,7 @@ void convert_tokenizer(const std::filesystem::path& folder, const Json& config, 
   } else {
     convert_piece_tokenizer(folder, files, std::move(vocabulary), metadata);
   }
+  metadata.set_flag("tokenizer.ggml.clean_spaces", false);  // so that decoding gives back the text
   set_chat_template(folder, files.settings["chat_template"], metadata);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "gguf/tokenizer_keys.h"
 
 namespace hunch::hub {
 
@@ -17,11 +18,13 @@ Vocabulary::Entry& Vocabulary::entry(int64_t id) {
 }
 
 void Vocabulary::add_normal_tokens(const Json& ids) {
+  std::vector<bool> is_given(kMaxTokens);
   ids.for_each_member([&](const std::string& text, const Json& number) {
     const int64_t id = number.integer(0, INT32_MAX);
     Entry& token = entry(id);
-    if (token.type == TokenType::normal) fail(ErrorKind::bad_file, "the tokenizer gives the id {} to two tokens", id);
-    token = {text, TokenType::normal};
+    if (is_given[id]) fail(ErrorKind::bad_file, "the tokenizer gives the id {} to two tokens", id);
+    is_given[id] = true;
+    if (token.text != text || text.empty()) token = {text, TokenType::normal};
   });
 }
 
@@ -59,6 +62,19 @@ void Vocabulary::write_texts_and_types(gguf::Metadata& metadata) const {
   }
   metadata.set_strings("tokenizer.ggml.tokens", std::move(texts));
   metadata.set_i32s("tokenizer.ggml.token_type", std::move(types));
+}
+
+void Vocabulary::write_added_tokens(gguf::Metadata& metadata) const {
+  gguf::Value::Integers ids, flags;
+  for (Token id = 0; id < std::ssize(entries_); ++id) {
+    if (const std::optional<int> added = entries_[id].added_flags) {
+      ids.push_back(id);
+      flags.push_back(*added);
+    }
+  }
+  if (ids.empty()) return;
+  metadata.set_i32s(gguf::tokenizer_keys::kAddedIds, std::move(ids));
+  metadata.set_i32s(gguf::tokenizer_keys::kAddedFlags, std::move(flags));
 }
 
 void Vocabulary::write_scores(gguf::Metadata& metadata) const {

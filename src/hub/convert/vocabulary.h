@@ -24,6 +24,7 @@ class Vocabulary {
     std::string text;  // empty where no token has the id
     TokenType type = TokenType::unused;
     float score = 0;
+    std::optional<int> added_flags;  // of tokenizer_keys::AddedFlag, if it is an added token
   };
 
   // `rows` is the size of the embedding table. If that is not known, the vocabulary ends at its highest id.
@@ -35,7 +36,7 @@ class Vocabulary {
   std::vector<Entry>& entries() { return entries_; }
   const std::vector<Entry>& entries() const { return entries_; }
 
-  // Adds the `model.vocab` of a tokenizer.json as normal tokens.
+  // Adds the `model.vocab` of a tokenizer.json as normal tokens. One that is there already keeps its type and score.
   void add_normal_tokens(const Json& ids);
 
   // `token` is a text, an object that holds one, or null.
@@ -44,6 +45,7 @@ class Vocabulary {
   std::vector<Token> valid_ids(const Json& ids) const;
 
   void write_texts_and_types(gguf::Metadata& metadata) const;
+  void write_added_tokens(gguf::Metadata& metadata) const;
   void write_scores(gguf::Metadata& metadata) const;
 
  private:
@@ -53,7 +55,7 @@ class Vocabulary {
   std::optional<int> rows_;
 };
 
-// Many models forget to flag their markers as special. llama.cpp goes by the look too, and ids must agree with its.
+// Many models forget to flag their markers as special. llama.cpp goes by the look too.
 bool looks_like_marker(std::string_view text);
 
 }  // namespace hunch::hub

@@ -1,6 +1,5 @@
 #include <array>
 
-#include "base/utf8.h"
 #include "text/tokenizer/byte_spelling.h"
 #include "text/tokenizer/merges.h"
 #include "text/tokenizer/subword_model.h"
@@ -8,13 +7,6 @@
 
 namespace hunch::text {
 namespace {
-
-constexpr auto kByteOfLetter = [] {
-  std::array<int, 0x100 + 68> bytes{};
-  bytes.fill(-1);
-  for (int byte = 0; byte < kLetterOfByte.size(); ++byte) bytes[kLetterOfByte[byte]] = byte;
-  return bytes;
-}();
 
 class ByteBpe final : public SubwordModel {
  public:
@@ -24,37 +16,25 @@ class ByteBpe final : public SubwordModel {
       symbol_of_byte_[byte] = merges_.symbol_for(spell_bytes(std::string(1, static_cast<char>(byte))), vocabulary);
   }
 
-  void encode(std::string_view fragment, const Vocabulary& vocabulary, std::vector<Token>& tokens) const override {
-    WordCache cache(fragment.size(), tokens);
+  void encode(const Fragment& fragment, const Vocabulary& vocabulary, std::vector<Token>& tokens) const override {
+    WordCache cache(fragment.text.size(), tokens);
     Scratch scratch;
-    pretokenizer_.split(decode_chars(fragment), [&](Chars word) {
-      cache.append({reinterpret_cast<const char*>(word.data()), word.size_bytes()},
-                   [&] { encode_word(word, vocabulary, scratch, tokens); });
+    pretokenizer_.split(decode_chars(fragment.text), [&](Chars word) {
+      write_utf8(word, scratch.bytes);
+      cache.append(scratch.bytes, [&] { encode_word(vocabulary, scratch, tokens); });
     });
   }
 
-  void decode(std::string_view spelling, std::string& bytes) const override {
-    while (!spelling.empty()) {
-      const utf8::Decoded letter = utf8::decode(spelling);
-      if (letter.code_point < kByteOfLetter.size() && kByteOfLetter[letter.code_point] >= 0) {
-        bytes += static_cast<char>(kByteOfLetter[letter.code_point]);
-      } else {
-        bytes += spelling.substr(0, letter.length);  // added tokens are sometimes stored as plain text
-      }
-      spelling.remove_prefix(letter.length);
-    }
-  }
+  void decode(std::string_view spelling, std::string& bytes) const override { append_spelled_bytes(spelling, bytes); }
 
  private:
   struct Scratch {
     Merger merger;
-    std::string bytes;
+    std::string bytes;  // of the present word
     std::vector<Symbol> symbols;
   };
 
-  void encode_word(Chars word, const Vocabulary& vocabulary, Scratch& scratch, std::vector<Token>& tokens) const {
-    scratch.bytes.clear();
-    for (const Char c : word) utf8::append(scratch.bytes, c.code_point);
+  void encode_word(const Vocabulary& vocabulary, Scratch& scratch, std::vector<Token>& tokens) const {
     if (pretokenizer_.has(Pretokenizer::kWholeWords)) {
       if (const auto token = vocabulary.find(spell_bytes(scratch.bytes))) return tokens.push_back(*token);
     }

@@ -20,4 +20,7 @@ inline constexpr auto kLetterOfByte = [] {
 // Writes bytes in GPT-2's printable alphabet, as byte-level vocabularies do: " a" is "Ġa".
 std::string spell_bytes(std::string_view bytes);
 
+// The other way. A character outside that alphabet stays as it is, since added tokens may be stored as plain text.
+void append_spelled_bytes(std::string_view spelling, std::string& bytes);
+
 }  // namespace hunch::text

@@ -27,9 +27,11 @@ inline bool line_break_or_slash(Char c) { return line_break(c) || c.code_point =
 inline bool ascii_letter(Char c) { return c.code_point < 0x80 && letter(c); }
 inline bool ascii_digit(Char c) { return c.code_point < 0x80 && digit(c); }
 inline bool ascii_sign(Char c) { return c.code_point < 0x80 && punctuation_or_symbol(c); }
-// In llama.cpp only ASCII letters have a case, and the others count as both.
-inline bool upper(Char c) { return letter(c) && !(c.code_point >= 'a' && c.code_point <= 'z'); }
-inline bool lower(Char c) { return letter(c) && !(c.code_point >= 'A' && c.code_point <= 'Z'); }
+inline bool upper(Char c) { return letter_or_mark(c) && c.letter_case != LetterCase::lower; }
+inline bool lower(Char c) { return letter_or_mark(c) && c.letter_case != LetterCase::upper; }
+inline bool letter_mark_or_joiner(Char c) {
+  return letter_or_mark(c) || c.code_point == 0x200c || c.code_point == 0x200d;
+}
 
 inline bool word_lead(Char c) { return !letter(c) && !digit(c) && !line_break(c); }
 inline bool deepseek_word_lead(Char c) { return !letter(c) && !punctuation_or_symbol(c) && !line_break(c); }
@@ -46,10 +48,16 @@ struct Range {
   char32_t last;
 };
 
-// The ranges are in rising order. llama.cpp never finds whitespace in one.
+// The ranges are in rising order.
 inline bool is_within(std::span<const Range> ranges, Char c) {
   const auto range = std::ranges::lower_bound(ranges, char32_t{c.code_point}, {}, &Range::last);
-  return range != ranges.end() && range->first <= c.code_point && !whitespace(c);
+  return range != ranges.end() && range->first <= c.code_point;
+}
+
+// llama.cpp never finds whitespace in a range.
+template <bool (*kSet)(Char)>
+bool unless_whitespace(Char c) {
+  return kSet(c) && !whitespace(c);
 }
 
 inline bool ideograph_or_kana(Char c) {

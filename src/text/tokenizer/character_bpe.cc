@@ -8,12 +8,16 @@ namespace {
 class CharacterBpe final : public CharacterModel {
  public:
   CharacterBpe(const gguf::Metadata& metadata, const Vocabulary& vocabulary, bool whole_line_ends)
-      : CharacterModel(vocabulary), merges_(metadata, vocabulary), whole_line_ends_(whole_line_ends) {
+      : CharacterModel(vocabulary),
+        merges_(metadata, vocabulary),
+        whole_line_ends_(whole_line_ends),
+        marks_start_(marks_start_of_text(metadata)) {
     for (size_t i = 0; i < merges_.non_tokens().size(); ++i) allow(merges_.non_tokens()[i]);
   }
 
-  void encode(std::string_view fragment, const Vocabulary& vocabulary, std::vector<Token>& tokens) const override {
-    const std::string text = spelled(fragment);
+  void encode(const Fragment& fragment, const Vocabulary& vocabulary, std::vector<Token>& tokens) const override {
+    std::string text = spelled(fragment.text);
+    if (marks_start_ && fragment.starts_text && !text.starts_with(kSpace)) text.insert(0, kSpace);
     Run run{vocabulary, tokens, WordCache(text.size(), tokens)};
     for (std::string_view rest = text; !rest.empty();) {
       const bool is_line_end = rest[0] == '\n';
@@ -53,9 +57,18 @@ class CharacterBpe final : public CharacterModel {
 
   MergeTable merges_;
   bool whole_line_ends_;
+  bool marks_start_;
 };
 
 }  // namespace
+
+bool marks_start_of_text(const gguf::Metadata& metadata) {
+  constexpr std::string_view kKey = "tokenizer.ggml.metaspace.prepend_scheme";
+  const std::string_view scheme = metadata.string(kKey).value_or("never");
+  if (scheme != "never" && scheme != "first")
+    fail(ErrorKind::unsupported, "{} is '{:.40}', which is not supported with BPE", kKey, scheme);
+  return scheme == "first";
+}
 
 std::unique_ptr<const SubwordModel> load_character_bpe(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
                                                        bool whole_line_ends) {

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <array>
-#include <bitset>
 #include <optional>
 
+#include "gguf/tokenizer_keys.h"
+#include "text/tokenizer/joinable_pairs.h"
 #include "text/tokenizer/merger.h"
 #include "text/tokenizer/subword_model.h"
 #include "text/tokenizer/word_cache.h"
@@ -12,15 +13,12 @@ namespace hunch::text {
 
 // What the models that merge whole characters share. They spell a space as U+2581, and a character that is no token as
 // bytes.
-//
-// They have no pre-tokenizer, and merging a long text as one word would be slow. But nothing joins across two
-// characters that no spelling has side by side, so the text can be cut there, which is at nearly every space.
 class CharacterModel : public SubwordModel {
  public:
-  void decode(std::string_view spelling, std::string& bytes) const final;
+  void decode(std::string_view spelling, std::string& bytes) const final { append_with_spaces(spelling, bytes); }
 
  protected:
-  static constexpr std::string_view kSpace = "\u2581";
+  static constexpr std::string_view kSpace = gguf::tokenizer_keys::kSpaceMark;
 
   // The state of one `encode`.
   struct Run {
@@ -35,8 +33,8 @@ class CharacterModel : public SubwordModel {
   explicit CharacterModel(const Vocabulary& vocabulary);
 
   // Tells of a spelling that merging can give, beside the tokens.
-  void allow(std::string_view spelling);
-  // `text` has its spaces spelled, and outlives `run`.
+  void allow(std::string_view spelling) { pairs_.allow(spelling); }
+  // `text` has its spaces spelled.
   void encode_text(std::string_view text, Run& run) const;
 
   virtual Symbol non_token_symbol(std::string_view character) const = 0;
@@ -46,11 +44,9 @@ class CharacterModel : public SubwordModel {
   virtual void emit_unnamed(char byte, Run& run) const = 0;
 
  private:
-  static constexpr size_t kPairBits = 1 << 22;
-
   void encode_word(std::string_view word, Run& run) const;
 
-  std::bitset<kPairBits> pairs_;  // by hash; a collision only forgoes a cut
+  JoinablePairs pairs_;
   std::array<std::optional<Token>, 256> byte_tokens_;
 };
 

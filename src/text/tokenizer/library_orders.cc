@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 #include <utility>
 
 #include "base/error.h"
@@ -57,19 +56,19 @@ void partition(std::span<Item> items, int depth_budget) {
   partition(items.subspan(left), depth_budget - 1);
 }
 
-// A key goes in front of its bucket, and a new bucket in front of the list. So placing `keys` one by one groups them
+// A key goes in front of its bucket, and a new bucket in front of the list. So placing the keys one by one groups them
 // by bucket, in order of first use, and reverses the whole.
-std::vector<int> place_all(std::span<const int> keys, std::span<const uint64_t> hashes, uint32_t bucket_count) {
-  std::vector<uint32_t> buckets(keys.size());
+std::vector<int> place_all(std::span<const uint64_t> hashes, uint32_t bucket_count) {
+  std::vector<uint32_t> buckets(hashes.size());
   std::vector<int> sizes(bucket_count);
-  for (size_t i = 0; i < keys.size(); ++i) ++sizes[buckets[i] = hashes[keys[i]] % bucket_count];
+  for (size_t i = 0; i < hashes.size(); ++i) ++sizes[buckets[i] = hashes[i] % bucket_count];
 
-  std::vector<int> list(keys.size());
+  std::vector<int> list(hashes.size());
   std::vector<int> fronts(bucket_count);
-  int head = static_cast<int>(keys.size());
-  for (size_t i = 0; i < keys.size(); ++i) {
+  int head = static_cast<int>(hashes.size());
+  for (size_t i = 0; i < hashes.size(); ++i) {
     if (const int size = std::exchange(sizes[buckets[i]], 0)) fronts[buckets[i]] = std::exchange(head, head - size);
-    list[--fronts[buckets[i]]] = keys[i];
+    list[--fronts[buckets[i]]] = static_cast<int>(i);
   }
   return list;
 }
@@ -102,17 +101,26 @@ uint64_t map_hash(std::string_view key) {
 }
 
 std::vector<int> map_order(std::span<const uint64_t> hashes) {
-  constexpr uint32_t kBucketCounts[] = {13,    29,    59,    127,    257,    541,    1109,    2357,    5087,   10273,
-                                        20753, 42043, 85229, 172933, 351061, 712697, 1447153, 2938679, 5967347};
-  std::vector<int> list;
-  for (const uint32_t bucket_count : kBucketCounts) {
-    const int rehashed = static_cast<int>(list.size());
-    list.resize(std::min<size_t>(hashes.size(), bucket_count));
-    std::iota(list.begin() + rehashed, list.end(), rehashed);
-    list = place_all(list, hashes, bucket_count);
-    if (list.size() == hashes.size()) return list;
-  }
-  fail(ErrorKind::unsupported, "the order of more than {} tokens is not known", list.size());
+  // What a map rounds its number of buckets up to.
+  static constexpr uint32_t kBucketCounts[] = {
+      2,       3,       5,       7,       11,      13,      17,      19,      23,      29,      31,      37,
+      41,      43,      47,      53,      59,      61,      67,      71,      73,      79,      83,      89,
+      97,      103,     109,     113,     127,     137,     139,     149,     157,     167,     179,     193,
+      199,     211,     227,     241,     257,     277,     293,     313,     337,     359,     383,     409,
+      439,     467,     503,     541,     577,     619,     661,     709,     761,     823,     887,     953,
+      1031,    1109,    1193,    1289,    1381,    1493,    1613,    1741,    1879,    2029,    2179,    2357,
+      2549,    2753,    2971,    3209,    3469,    3739,    4027,    4349,    4703,    5087,    5503,    5953,
+      6427,    6949,    7517,    8123,    8783,    9497,    10273,   11113,   12011,   12983,   14033,   15173,
+      16411,   17749,   19183,   20753,   22447,   24281,   26267,   28411,   30727,   33223,   35933,   38873,
+      42043,   45481,   49201,   53201,   57557,   62233,   67307,   72817,   78779,   85229,   92203,   99733,
+      107897,  116731,  126271,  136607,  147793,  159871,  172933,  187091,  202409,  218971,  236897,  256279,
+      277261,  299951,  324503,  351061,  379787,  410857,  444487,  480881,  520241,  562841,  608903,  658753,
+      712697,  771049,  834181,  902483,  976369,  1056323, 1142821, 1236397, 1337629, 1447153, 1565659, 1693859,
+      1832561, 1982627, 2144977, 2320627, 2510653, 2716249, 2938679, 3179303, 3439651, 3721303, 4026031, 4355707};
+  const uint32_t* bucket_count = std::ranges::lower_bound(kBucketCounts, hashes.size());
+  if (bucket_count == std::end(kBucketCounts))
+    fail(ErrorKind::unsupported, "the order of {} tokens is not known", hashes.size());
+  return place_all(hashes, *bucket_count);
 }
 
 }  // namespace hunch::text

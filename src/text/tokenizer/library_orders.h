@@ -15,7 +15,7 @@ std::vector<int> sorted_longest_first(std::span<const size_t> lengths);
 // std::hash<std::string>, which is MurmurHash64A.
 uint64_t map_hash(std::string_view key);
 
-// As std::unordered_map iterates after keys with these hashes were inserted one by one.
+// As std::unordered_map iterates after it reserved room for keys with these hashes, and took them one by one.
 std::vector<int> map_order(std::span<const uint64_t> hashes);
 
 }  // namespace hunch::text

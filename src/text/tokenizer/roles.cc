@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "gguf/tokenizer_keys.h"
 #include "text/tokenizer/library_orders.h"
 #include "text/tokenizer/word_list.h"
 
@@ -22,7 +23,7 @@ constexpr std::string_view kEndOfTurn =
     "<｜end▁of▁sentence｜> <end_of_utterance>";
 constexpr std::string_view kEndOfMessage = "<|eom_id|>";
 constexpr std::string_view kOtherStops =
-    "<|return|> <|call|> <|flush|> <|calls|> </s> [EOS] <eos> <turn|> <|tool_response> [e~[";
+    "<|eot|> <|return|> <|call|> <|flush|> <|calls|> </s> [EOS] <eos> <turn|> <|tool_response> [e~[ <|ifm|im_end|>";
 
 struct RoleSpellings {
   Role role;
@@ -33,14 +34,17 @@ constexpr RoleSpellings kRoleSpellings[] = {
     {Role::eot, kEndOfTurn},
     {Role::eom, kEndOfMessage},
     {Role::fim_prefix,
-     "<|fim_prefix|> <fim-prefix> <fim_prefix> <｜fim▁begin｜> <PRE> ▁<PRE> <|code_prefix|> <|prefix|>"},
+     "<|fim_prefix|> <fim-prefix> <fim_prefix> <｜fim▁begin｜> <PRE> ▁<PRE> <|code_prefix|> <|prefix|> "
+     "<|plamo:fim_prefix|>"},
     {Role::fim_suffix,
-     "<|fim_suffix|> <fim-suffix> <fim_suffix> <｜fim▁hole｜> <SUF> ▁<SUF> <|code_suffix|> <|suffix|>"},
+     "<|fim_suffix|> <fim-suffix> <fim_suffix> <｜fim▁hole｜> <SUF> ▁<SUF> <|code_suffix|> <|suffix|> "
+     "<|plamo:fim_suffix|>"},
     {Role::fim_middle,
-     "<|fim_middle|> <fim-middle> <fim_middle> <｜fim▁end｜> <MID> ▁<MID> <|code_middle|> <|middle|>"},
+     "<|fim_middle|> <fim-middle> <fim_middle> <｜fim▁end｜> <MID> ▁<MID> <|code_middle|> <|middle|> "
+     "<|plamo:fim_middle|>"},
     {Role::fim_pad, "<|fim_pad|> <fim-pad> <fim_pad> <PAD> [PAD]"},
     {Role::fim_repo, "<|fim_repo|> <|repo_name|> <fim-repo> <REPO> <reponame>"},
-    {Role::fim_separator, "<|file_sep|>"},
+    {Role::fim_separator, "<|file_sep|> <|plamo:file_separator|>"},
 };
 
 std::vector<Token> find_all(const Vocabulary& vocabulary, std::string_view spellings) {
@@ -62,9 +66,18 @@ std::vector<Token> in_map_order(const Vocabulary& vocabulary) {
 Roles::Roles(const gguf::Metadata& metadata, Defaults defaults, Vocabulary& vocabulary,
              std::vector<std::string>& warnings) {
   read_ids(metadata, defaults, vocabulary.size(), warnings);
+  const std::map<Role, Token> stated = tokens_;
+  std::vector<TokenType> stated_types(vocabulary.size());
+  for (Token token = 0; token < vocabulary.size(); ++token) stated_types[token] = vocabulary.type(token);
   guess_missing_roles(vocabulary);
   build_stop_set(vocabulary);
   apply_family_exceptions(vocabulary);
+  if (metadata.string(gguf::tokenizer_keys::kMergeOrder)) restore_plain_tokens(stated, stated_types, vocabulary);
+  if (const auto* ends = metadata.integers(gguf::tokenizer_keys::kEndIds)) {
+    for (const int64_t id : *ends) {
+      if (id >= 0 && id < vocabulary.size()) stop_set_.insert(static_cast<Token>(id));
+    }
+  }
 }
 
 std::optional<Token> Roles::token_for(Role role) const {
@@ -134,8 +147,25 @@ void Roles::apply_family_exceptions(Vocabulary& vocabulary) {
   if (stops_at_any("<|call|> <|calls|>") && stops_at_any("<|return|> <|flush|>")) {
     release("<|end|>", TokenType::user_defined);
   }
-  // In Gemma 4 and PLaMo, </s> is an HTML tag.
-  if (stops_at_any("<|tool_response> <|plamo:eos|>")) release("</s>", TokenType::normal);
+  // In Gemma 4, PLaMo and some others, </s> is an HTML tag.
+  if (stops_at_any("<|tool_response> <|plamo:eos|>") || vocabulary.find("<rfl:parameter name=\""))
+    release("</s>", TokenType::normal);
+}
+
+// hunch's converter knows which tokens are markers. Qwen merges </s> like any other text, and Gemma adds it as a tag.
+void Roles::restore_plain_tokens(const std::map<Role, Token>& stated, std::span<const TokenType> stated_types,
+                                 Vocabulary& vocabulary) {
+  for (Token token = 0; token < vocabulary.size(); ++token) {
+    const TokenType type = stated_types[token];
+    const bool is_plain =
+        type == TokenType::normal || (type == TokenType::user_defined && vocabulary.text(token) == "</s>");
+    if (!is_plain || vocabulary.type(token) != TokenType::control) continue;
+    if (std::ranges::any_of(stated, [&](const auto& role) { return role.second == token; })) continue;
+    vocabulary.set_type(token, type);
+    stop_set_.erase(token);
+    std::erase_if(tokens_, [&](const auto& role) { return role.second == token; });
+    lookalikes_.insert(token);
+  }
 }
 
 }  // namespace hunch::text

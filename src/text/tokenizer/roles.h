@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -68,6 +69,8 @@ class Roles {
   std::optional<Token> token_for(Role role) const;
   bool ends_generation(Token token) const { return stop_set_.contains(token); }
   const std::set<Token>& stop_set() const { return stop_set_; }
+  // Whether the token is plain text here, and a control token in llama.cpp.
+  bool only_looks_like_marker(Token token) const { return lookalikes_.contains(token); }
 
  private:
   void read_ids(const gguf::Metadata& metadata, Defaults defaults, int vocabulary_size,
@@ -75,9 +78,12 @@ class Roles {
   void guess_missing_roles(Vocabulary& vocabulary);
   void build_stop_set(Vocabulary& vocabulary);
   void apply_family_exceptions(Vocabulary& vocabulary);
+  void restore_plain_tokens(const std::map<Role, Token>& stated, std::span<const TokenType> stated_types,
+                            Vocabulary& vocabulary);
 
   std::map<Role, Token> tokens_;
   std::set<Token> stop_set_;
+  std::set<Token> lookalikes_;
 };
 
 }  // namespace hunch::text

@@ -32,9 +32,9 @@ class SentencePiece final : public CharacterModel {
       : CharacterModel(vocabulary), ranks_(read_ranks(metadata, vocabulary.size())), adds_space_(adds_space) {}
 
   // A fragment starts the text or follows a special token, so each one gets the space.
-  void encode(std::string_view fragment, const Vocabulary& vocabulary, std::vector<Token>& tokens) const override {
+  void encode(const Fragment& fragment, const Vocabulary& vocabulary, std::vector<Token>& tokens) const override {
     std::string text(adds_space_ ? kSpace : "");
-    for (const char byte : fragment) byte == ' ' ? text += kSpace : text += byte;
+    for (const char byte : fragment.text) byte == ' ' ? text += kSpace : text += byte;
     Run run{vocabulary, tokens, WordCache(text.size(), tokens)};
     encode_text(text, run);
   }

@@ -54,13 +54,15 @@ size_t then(Chars rest) {
   return length > 0 ? length + kTail(rest.subspan(length)) : 0;
 }
 
-enum class Case { lower, any };
+// `folded` is Unicode's way to ignore case, under which U+017F is an s too.
+enum class Case { lower, any, folded };
 
 template <Case kCase>
 size_t contraction(Chars rest) {
   if (rest.empty() || rest[0].code_point != '\'') return 0;
   const auto same = [](char32_t lower, Char c) {
-    return c.code_point == lower || (kCase == Case::any && c.code_point == lower - 'a' + 'A');
+    return c.code_point == lower || (kCase != Case::lower && c.code_point == lower - 'a' + 'A') ||
+           (kCase == Case::folded && lower == 's' && c.code_point == 0x17f);
   };
   for (const std::string_view ending : {"s", "t", "re", "ve", "m", "ll", "d"}) {
     if (ending.size() < rest.size() && std::equal(ending.begin(), ending.end(), rest.begin() + 1, same))
@@ -70,12 +72,12 @@ size_t contraction(Chars rest) {
 }
 
 // Uppers and then lowers. Where none follow, it ends at the last upper that is also a lower, if there is one.
-inline size_t cased_word(Chars rest) {
+inline size_t lower_word(Chars rest) {
   const size_t uppers = run<sets::upper>(rest);
   if (const size_t lowers = run<sets::lower>(rest.subspan(uppers))) return uppers + lowers;
   size_t length = uppers;
   while (length > 0 && !sets::lower(rest[length - 1])) --length;
-  return length > 0 ? length : uppers;
+  return length;
 }
 
 inline size_t whitespace_to_last_line_break(Chars rest) {
@@ -104,6 +106,16 @@ inline Chars trailing_whitespace(Chars piece) {
   size_t begin = piece.size();
   while (begin > 0 && sets::whitespace(piece[begin - 1])) --begin;
   return piece.subspan(begin);
+}
+
+// Cuts a long run of digits where the rest of it falls into threes.
+inline Chars up_to_digit_triples(Chars piece) {
+  for (size_t at = 0; at < piece.size();) {
+    const size_t digits = run<sets::digit>(piece.subspan(at));
+    if (digits > 3 && digits % 3 != 0) return piece.first(at + digits % 3);
+    at += std::max<size_t>(digits, 1);
+  }
+  return piece;
 }
 
 }  // namespace hunch::text::rules

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "text/tokenizer/fragment.h"
 #include "text/tokenizer/pretokenizer.h"
 #include "text/tokenizer/vocabulary.h"
 
@@ -16,7 +17,7 @@ class SubwordModel {
   virtual ~SubwordModel() = default;
 
   // Appends the ids of `fragment`. `vocabulary` is the one that the model was loaded with.
-  virtual void encode(std::string_view fragment, const Vocabulary& vocabulary, std::vector<Token>& tokens) const = 0;
+  virtual void encode(const Fragment& fragment, const Vocabulary& vocabulary, std::vector<Token>& tokens) const = 0;
   // Appends the bytes that a normal token's spelling stands for.
   virtual void decode(std::string_view spelling, std::string& bytes) const = 0;
 };
@@ -29,8 +30,12 @@ std::unique_ptr<const SubwordModel> load_byte_bpe(const gguf::Metadata& metadata
 // Merges characters by rank, within lines. With `whole_line_ends`, a run of LF that is a token is not merged.
 std::unique_ptr<const SubwordModel> load_character_bpe(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
                                                        bool whole_line_ends);
+// Whether that model puts a space mark before the text, though not after special tokens.
+bool marks_start_of_text(const gguf::Metadata& metadata);
 // Merges characters by the score of the result.
 std::unique_ptr<const SubwordModel> load_sentence_piece(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
                                                         bool adds_space);
+// Follows the keys of gguf/tokenizer_keys.h.
+std::unique_ptr<const SubwordModel> load_converted_model(const gguf::Metadata& metadata, const Vocabulary& vocabulary);
 
 }  // namespace hunch::text

@@ -1,6 +1,7 @@
 #include "text/tokenizer/tokenizer.h"
 
 #include "base/error.h"
+#include "gguf/tokenizer_keys.h"
 #include "text/tokenizer/byte_spelling.h"
 #include "text/tokenizer/clean_spaces.h"
 
@@ -11,6 +12,7 @@ namespace {
 struct Family {
   std::optional<Pretokenizer> pretokenizer;  // none for the SentencePiece-style type
   Roles::Defaults roles;
+  bool is_converted = false;  // by hunch, so that the file states everything and nothing is implied
 
   bool has(Pretokenizer::Trait trait) const { return pretokenizer && pretokenizer->has(trait); }
 };
@@ -18,6 +20,7 @@ struct Family {
 Family family_of(const gguf::Metadata& metadata, std::vector<std::string>& warnings) {
   const auto type = metadata.string("tokenizer.ggml.model");
   if (!type) fail(ErrorKind::bad_file, "the model has no tokenizer: tokenizer.ggml.model is missing");
+  if (metadata.string(gguf::tokenizer_keys::kMergeOrder)) return {Pretokenizer(), {}, /*is_converted=*/true};
   if (type == "llama") return {std::nullopt, {.bos = 1, .eos = 2, .unknown = 0}};
   if (type == "gemma4") return {Pretokenizer::named("gemma4")};
   if (type != "gpt2") fail(ErrorKind::unsupported, "the tokenizer type '{}' is not supported", *type);
@@ -31,27 +34,29 @@ Family family_of(const gguf::Metadata& metadata, std::vector<std::string>& warni
 
 std::unique_ptr<const SubwordModel> load_model(const Family& family, const gguf::Metadata& metadata,
                                                const Vocabulary& vocabulary, bool adds_space) {
+  if (family.is_converted) return load_converted_model(metadata, vocabulary);
   if (!family.pretokenizer) return load_sentence_piece(metadata, vocabulary, adds_space);
   if (family.has(Pretokenizer::kCharacters))
     return load_character_bpe(metadata, vocabulary, family.has(Pretokenizer::kGemma4));
   return load_byte_bpe(metadata, vocabulary, *family.pretokenizer);
 }
 
-StringTable decode_pieces(const SubwordModel& model, const Vocabulary& vocabulary) {
+StringTable decode_pieces(const SubwordModel& model, const Vocabulary& vocabulary, bool decodes_user_defined) {
   StringTable pieces;
   std::string bytes;
   for (Token token = 0; token < vocabulary.size(); ++token) {
     bytes.clear();
     const TokenType type = vocabulary.type(token);
-    if (type == TokenType::normal) model.decode(vocabulary.text(token), bytes);
-    if (type == TokenType::user_defined) bytes = vocabulary.text(token);
+    if (type == TokenType::normal || (type == TokenType::user_defined && decodes_user_defined)) {
+      model.decode(vocabulary.text(token), bytes);
+    } else if (type == TokenType::user_defined) {
+      bytes = vocabulary.text(token);
+    }
     if (type == TokenType::byte) bytes = named_byte(vocabulary.text(token));
     pieces.push_back(bytes);
   }
   return pieces;
 }
-
-bool is_control(TokenType type) { return type == TokenType::control || type == TokenType::unknown; }
 
 // Appends an ordinary token for each byte of `token`'s spelling.
 void spell_out(Token token, const Vocabulary& vocabulary, std::vector<Token>& tokens) {
@@ -72,14 +77,20 @@ Tokenizer::Tokenizer(const gguf::Metadata& metadata) {
   const Family family = family_of(metadata, warnings_);
   const bool is_sentence_piece = !family.pretokenizer;
   adds_space_ = metadata.flag("tokenizer.ggml.add_space_prefix").value_or(is_sentence_piece);
-  cleans_spaces_ = family.has(Pretokenizer::kCleansSpaces);
+  marks_start_ = family.has(Pretokenizer::kCharacters) && marks_start_of_text(metadata);
+  cleans_spaces_ = metadata.flag("tokenizer.ggml.clean_spaces").value_or(family.has(Pretokenizer::kCleansSpaces));
 
   vocabulary_ = Vocabulary(metadata);
   roles_ =
       Roles(metadata, family.roles, vocabulary_, warnings_);  // retypes tokens, so it is before all that reads types
-  specials_ = SpecialTokens(metadata, vocabulary_);
+  if (family.is_converted) {
+    specials_.emplace<AddedTokens>(metadata, vocabulary_);
+  } else {
+    specials_.emplace<SpecialTokens>(metadata, vocabulary_);
+  }
   model_ = load_model(family, metadata, vocabulary_, adds_space_);
-  pieces_ = decode_pieces(*model_, vocabulary_);
+  pieces_ =
+      decode_pieces(*model_, vocabulary_, family.is_converted && metadata.string("tokenizer.ggml.model") != "gpt2");
 
   const bool adds_bos =
       metadata.flag("tokenizer.ggml.add_bos_token").value_or(is_sentence_piece || family.has(Pretokenizer::kAddsBos));
@@ -96,25 +107,22 @@ std::vector<Token> Tokenizer::encode(std::string_view text, EncodeOptions option
   std::vector<Token> tokens;
   if (options.add_special && added_bos_) tokens.push_back(*added_bos_);
   std::set<Token> refused;
-  const auto noting_veto = [&](Token token, size_t offset) {
-    if (!veto || !veto(token, offset)) return false;
+  const SpecialVeto noting_veto = !veto ? SpecialVeto() : [&](Token token, size_t offset) {
+    if (!veto(token, offset)) return false;
     refused.insert(token);
     return true;
   };
-  for (const Fragment& fragment : specials_.cut(text, options.parse_special, noting_veto)) {
-    if (fragment.special) {
-      tokens.push_back(*fragment.special);
-    } else if (!veto) {
-      model_->encode(fragment.text, vocabulary_, tokens);
-    } else {
-      std::vector<Token> merged;
-      model_->encode(fragment.text, vocabulary_, merged);
-      // In some vocabularies, merging a marker's letters gives the marker again.
-      for (const Token token : merged)
-        is_control(type(token)) || refused.contains(token) ? spell_out(token, vocabulary_, tokens)
-                                                           : tokens.push_back(token);
-    }
-  }
+  const FragmentSink append = [&](const Fragment& fragment) {
+    if (fragment.special) return tokens.push_back(*fragment.special);
+    if (!veto) return model_->encode(fragment, vocabulary_, tokens);
+    std::vector<Token> merged;
+    model_->encode(fragment, vocabulary_, merged);
+    // In some vocabularies, merging a marker's letters gives the marker again.
+    for (const Token token : merged)
+      is_control(type(token)) || refused.contains(token) ? spell_out(token, vocabulary_, tokens)
+                                                         : tokens.push_back(token);
+  };
+  std::visit([&](const auto& specials) { specials.cut(text, options.parse_special, noting_veto, append); }, specials_);
   if (options.add_special && added_eos_) tokens.push_back(*added_eos_);
   return tokens;
 }
@@ -125,9 +133,12 @@ std::string_view Tokenizer::piece_or_marker(Token token) const {
 
 std::string Tokenizer::decode(std::span<const Token> tokens, bool with_markers) const {
   std::string bytes;
+  bool is_at_start = true;
   for (size_t i = 0; i < tokens.size(); ++i) {
     const std::string_view part = with_markers ? piece_or_marker(tokens[i]) : piece(tokens[i]);
-    bytes += part.substr(i == 0 && adds_space_ && part.starts_with(' ') ? 1 : 0);
+    const bool has_added_space = (adds_space_ && i == 0) || (marks_start_ && is_at_start);
+    bytes += part.substr(has_added_space && part.starts_with(' ') ? 1 : 0);
+    is_at_start = is_at_start && !with_markers && is_control(type(tokens[i]));
   }
   return cleans_spaces_ ? clean_spaces(bytes) : bytes;
 }

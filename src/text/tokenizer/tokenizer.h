@@ -5,10 +5,12 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "gguf/metadata.h"
 #include "hunch/types.h"
+#include "text/tokenizer/added_tokens.h"
 #include "text/tokenizer/roles.h"
 #include "text/tokenizer/special_tokens.h"
 #include "text/tokenizer/subword_model.h"
@@ -21,8 +23,9 @@ struct EncodeOptions {
   bool parse_special = true;  // read control tokens in the text; user-defined ones are always read
 };
 
-// Converts between text and ids as llama.cpp does. Immutable and thread-safe. It keeps no reference to the metadata.
-// Views last as long as the tokenizer, and every Token argument must be in [0, size()).
+// Converts between text and ids: as the model's own tokenizer does for a file that hunch converted, and as llama.cpp
+// does for any other. Immutable and thread-safe. It keeps no reference to the metadata. Views last as long as the
+// tokenizer, and every Token argument must be in [0, size()).
 class Tokenizer {
  public:
   // Throws `unsupported` for another tokenizer type or pre-tokenizer, and `bad_file` for a broken vocabulary.
@@ -39,6 +42,10 @@ class Tokenizer {
   // The raw bytes that the token adds to a reply, which may be part of a character. Empty for a control token.
   std::string_view piece(Token token) const { return pieces_[token]; }
   std::string_view piece_or_marker(Token token) const;
+  // The piece as it is in every file of the model, whoever converted it, for telling whether two vocabularies are one.
+  std::string_view portable_piece(Token token) const {
+    return roles_.only_looks_like_marker(token) ? "" : piece(token);
+  }
   // The vocabulary's spelling, such as "<|im_end|>" or "Ġthe".
   std::string_view text(Token token) const { return vocabulary_.text(token); }
   TokenType type(Token token) const { return vocabulary_.type(token); }
@@ -55,12 +62,13 @@ class Tokenizer {
  private:
   Vocabulary vocabulary_;
   Roles roles_;
-  SpecialTokens specials_;
+  std::variant<SpecialTokens, AddedTokens> specials_;
   std::unique_ptr<const SubwordModel> model_;
   StringTable pieces_;
   std::optional<Token> added_bos_;
   std::optional<Token> added_eos_;
   bool adds_space_ = false;
+  bool marks_start_ = false;
   bool cleans_spaces_ = false;
   std::vector<Token> suppressed_;
   std::vector<std::string> warnings_;

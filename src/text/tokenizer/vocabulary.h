@@ -31,6 +31,8 @@ class StringTable {
 // The values of tokenizer.ggml.token_type.
 enum class TokenType : uint8_t { undefined, normal, unknown, control, user_defined, unused, byte };
 
+inline bool is_control(TokenType type) { return type == TokenType::control || type == TokenType::unknown; }
+
 // The tokens' spellings and types. It owns its text, and its const members are thread-safe.
 class Vocabulary {
  public:
@@ -54,6 +56,12 @@ class Vocabulary {
   std::vector<TokenType> types_;
   std::vector<Token> slots_ = {kFree};  // open addressing; a power of two in size, at most half full
 };
+
+// The list under `key`, which may be absent. Throws for an id outside a vocabulary of `size` tokens.
+std::vector<Token> read_token_ids(const gguf::Metadata& metadata, std::string_view key, int size);
+
+// Appends `spelling` with a space for each U+2581.
+void append_with_spaces(std::string_view spelling, std::string& bytes);
 
 std::string byte_name(char byte);
 // The byte that a spelling such as "<0x0A>" names. Throws for any other spelling.
