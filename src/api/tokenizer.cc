@@ -4,6 +4,7 @@
 #include "base/expect.h"
 #include "gguf/reader.h"
 #include "hub/convert/tokenizer.h"
+#include "hub/converted_cache.h"
 #include "hub/files.h"
 #include "text/chat/render.h"
 #include "text/tokenizer/tokenizer.h"
@@ -12,7 +13,7 @@ namespace hunch {
 
 struct Tokenizer::Parts {
   explicit Parts(const std::filesystem::path& path)
-      : file(hub::is_folder(path) ? std::nullopt : std::optional<gguf::Reader>(path)),
+      : file(hub::is_folder(path) ? std::nullopt : std::optional(hub::open_gguf(path))),
         converted(file ? gguf::Metadata() : hub::read_tokenizer(path)),
         metadata(file ? file->metadata() : converted),
         tokenizer(own.emplace(metadata)) {}
