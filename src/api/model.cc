@@ -42,18 +42,23 @@ int Model::context_length() const { return parts_->architecture->shape().context
 int Model::vocabulary_size() const { return parts_->tokenizer.size(); }
 
 Sampling Model::sampling_defaults() const {
-  Sampling sampling;
+  Sampling sampling{.temperature = 1, .top_k = 0, .top_p = 1, .min_p = 0};
+  bool states_any = false;
   const auto read = [&]<class T>(std::string_view name, T& field, double low, double high) {
     const auto stated = parts_->file.metadata().real(fmt::format("general.sampling.{}", name));
-    if (stated && *stated >= low && *stated <= high) field = static_cast<T>(*stated);
+    if (!stated || !(*stated >= low && *stated <= high)) return;
+    field = static_cast<T>(*stated);
+    states_any = true;
   };
   read("temp", sampling.temperature, 0, 1000);
   read("top_k", sampling.top_k, 0, 1e9);
   read("top_p", sampling.top_p, 0, 1);
   read("min_p", sampling.min_p, 0, 1);
   read("penalty_repeat", sampling.repeat_penalty, 0.01, 1000);
+  // Converters take that penalty from transformers, where it counts the whole text.
+  if (sampling.repeat_penalty != 1) sampling.penalty_window = -1;
   read("penalty_last_n", sampling.penalty_window, -1, 1e9);
-  return sampling;
+  return states_any ? sampling : Sampling{};
 }
 
 const std::vector<std::string>& Model::warnings() const { return parts_->tokenizer.warnings(); }

@@ -62,7 +62,11 @@ TEST(Api, SamplingDefaultsComeFromTheModelWhereItStatesThem) {
                             }).sampling_defaults();
   EXPECT_EQ(sampling.temperature, 0.6f);
   EXPECT_EQ(sampling.top_k, 20);
-  EXPECT_EQ(sampling.top_p, 0.95f);
+  EXPECT_EQ(sampling.top_p, 1);
+  EXPECT_EQ(sampling.min_p, 0);
+  EXPECT_EQ(open().sampling_defaults().min_p, Sampling().min_p);
+  const Edit penalty = [](gguf::Metadata& keys, Tensors&) { keys.set_f32("general.sampling.penalty_repeat", 1.1f); };
+  EXPECT_EQ(open(penalty).sampling_defaults().penalty_window, -1);
 }
 
 TEST(Api, RopeFrequenciesFollowTheBaseTheDivisorsAndTheLinearScale) {

@@ -1,6 +1,7 @@
 #include "hub/convert/convert.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 #include "hub/convert/architecture.h"
@@ -22,31 +23,32 @@ Plan plan_from_config(const Json& config) {
   return plan;
 }
 
+// A model that states one setting gets neutral values for the others, where llama.cpp would add its own filters.
 void set_sampling_defaults(const Json& generation, gguf::Metadata& metadata) {
-  const auto copy = [&](const char* key, const char* source, double high) {
-    const Json value = generation[source];
-    if (value) metadata.set_f32(fmt::format("general.sampling.{}", key), static_cast<float>(value.real(0, high)));
-  };
-  copy("temp", "temperature", 1000);
-  copy("top_p", "top_p", 1);
-  copy("min_p", "min_p", 1);
-  copy("penalty_repeat", "repetition_penalty", 1000);
   if (const Json suppressed = generation["suppress_tokens"]; suppressed.size() > 0) {
     gguf::Value::Integers ids(suppressed.size());
     for (size_t i = 0; i < ids.size(); ++i) ids[i] = suppressed.at(i).integer(0, INT32_MAX);
     metadata.set_i32s("tokenizer.ggml.suppress_tokens", ids);
   }
-  if (const Json top_k = generation["top_k"]) {
-    // Some models write -1 for "no limit", which is 0 here.
-    metadata.set_i32("general.sampling.top_k", std::max(0, static_cast<int>(top_k.integer(-1, INT32_MAX))));
-  }
+  constexpr std::array kSettings = {"do_sample", "temperature", "top_k", "top_p", "min_p", "repetition_penalty"};
+  if (std::ranges::none_of(kSettings, [&](const char* key) { return static_cast<bool>(generation[key]); })) return;
+  const auto set = [&](const char* key, double value) {
+    metadata.set_f32(fmt::format("general.sampling.{}", key), static_cast<float>(value));
+  };
+  set("temp", generation["do_sample"].flag_or(true) ? generation["temperature"].real_or(1, 0, 1000) : 0);
+  set("top_p", generation["top_p"].real_or(1, 0, 1));
+  set("min_p", generation["min_p"].real_or(0, 0, 1));
+  set("penalty_repeat", generation["repetition_penalty"].real_or(1, 0, 1000));
+  // Some models write -1 for "no limit", which is 0 here.
+  metadata.set_i32("general.sampling.top_k",
+                   std::max(0, static_cast<int>(generation["top_k"].integer_or(0, -1, INT32_MAX))));
 }
 
 void plan_text(const std::filesystem::path& folder, const Json& config, gguf::Metadata& metadata) {
   if (is_block_drafter(config)) return;
   const Json generation = Json::load_optional(folder / kGenerationConfigFile);
   convert_tokenizer(folder, config.over(text_settings(config)), generation, metadata);
-  set_sampling_defaults(generation, metadata);
+  set_sampling_defaults(generation ? generation : config, metadata);  // where older models keep them
 }
 
 Plan plan_gguf(const std::filesystem::path& file, bool keeps_types) {
