@@ -125,6 +125,10 @@ CASES = {
         PHI3 | {"original_max_position_embeddings": 32, "partial_rotary_factor": 0.75, "rope_scaling": long_rope(6)}
     ),
     "phi3-short": Case(PHI3 | {"rope_scaling": long_rope(8)}),
+    "phi3-short-text": Case(
+        PHI3 | {"max_position_embeddings": 4096, "rope_scaling": long_rope(8)},
+        llama_cpp_lacks="factors that follow the text's length",
+    ),
     "phi3-window": Case(PHI3 | {"sliding_window": 8}, llama_cpp_lacks="the window"),
     "smollm3": Case(
         small("SmolLM3ForCausalLM", "smollm3", num_hidden_layers=5, rope_theta=1000.0, tie_word_embeddings=True)

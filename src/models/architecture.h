@@ -51,6 +51,8 @@ class Architecture {
   virtual const gguf::Tensor& output() const = 0;
   // If the shape says that there is such a head. It borrows from `target`, which may be this model.
   virtual MtpGraphs mtp(const Architecture& /*target*/) const { return {}; }
+  // Throws for a key of the file that would change the arithmetic, and that the graphs do not obey.
+  virtual void refuse_unread_keys() const = 0;
   // Whether files may have this tensor although no graph reads it.
   virtual bool ignores(std::string_view /*tensor*/) const { return false; }
 

@@ -19,8 +19,14 @@ Decoder::Decoder(const gguf::Reader& file)
             .last_cut = count - 1};
   heads_ = keys_.integer("attention.head_count", 1, 1024);
   kv_heads_ = keys_.by_layer("attention.head_count_kv", blocks_, 1, heads_, heads_);
-  head_width_ = keys_.integer("attention.key_length", 2, 1024, width / heads_);
-  epsilon_ = read_epsilon(file.metadata(), name_);
+  const gguf::Tensor* joined = Weights(file, count - 1).find("attn_output");
+  const int64_t all_heads = joined != nullptr ? joined->width() : width;
+  head_width_ = keys_.integer("attention.key_length", 2, 1024,
+                              static_cast<int>(std::clamp<int64_t>(all_heads / heads_, 2, 1024)));
+  epsilon_ = static_cast<float>(keys_.real("attention.layer_norm_rms_epsilon", 0, 1, 1e-6));
+  rope_ = read_rope(file, keys_, head_width_);
+  logit_limit_ = static_cast<float>(keys_.real("final_logit_softcapping", 0, 1e6, 0));
+  keys_.allow("attention.sliding_window", shape_.context, INT32_MAX);
   experts_used_ = keys_.integer("expert_used_count", 0, 1024, 0);
   windows_.resize(blocks_);
   if (output().shape != embedding().shape || embedding().width() != width) {
@@ -35,9 +41,11 @@ const gguf::Tensor& Decoder::output() const {
 
 void Decoder::read_windows(int usual_period) {
   const int window = std::min(keys_.integer("attention.sliding_window", 0, INT32_MAX, 0), 1 << 24);
-  if (window == 0 || (usual_period == 0 && window >= shape_.context)) return;  // Phi-3.5's way to say "none"
   constexpr std::string_view kPattern = "attention.sliding_window_pattern";
   const std::vector<bool> slides = keys_.pattern(kPattern, kPattern, shape_.layers, usual_period);
+  if (window == 0 && keys_.is_list(kPattern) && std::ranges::count(slides, true) > 0)
+    fail(ErrorKind::bad_file, "the model has sliding layers, but no {}.attention.sliding_window", name_);
+  if (usual_period == 0 && window >= shape_.context) return;  // Phi-3.5's way to say "none"
   for (int index = 0; index < shape_.layers; ++index) windows_[index] = slides[index] ? window : 0;
 }
 
@@ -45,8 +53,6 @@ Value Decoder::feed_forward(const Layer& l, Value x, Activation activation) cons
   if (l.w.find("ffn_gate_inp") == nullptr) return l.ffn(x, activation);
   return l.experts(x, l.linear(x, "ffn_gate_inp"), experts_used_, activation);
 }
-
-Recording Decoder::start() const { return {.rope = read_rope(file_, name_, head_width_, rope_style_)}; }
 
 Graph Decoder::layers(int first, int end, const Taps& taps) const {
   if (shape_.is_mtp_alone)
@@ -86,8 +92,7 @@ Graph Decoder::head() const {
   Value x = g.input(kHidden, shape_.carried);
   if (shape_.carried > shape_.width) x = g.columns(x, {0, shape_.width});
   x = g.linear(g.rms_norm(x, Weights(file_)["output_norm"], epsilon_), output());
-  const auto limit = static_cast<float>(keys_.real("final_logit_softcapping", 0, 1e6, 0));
-  g.output(kLogits, limit > 0 ? g.soft_cap(x, limit) : x);
+  g.output(kLogits, logit_limit_ > 0 ? g.soft_cap(x, logit_limit_) : x);
   return g;
 }
 

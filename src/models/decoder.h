@@ -21,6 +21,7 @@ class Decoder : public Architecture {
   Graph head() const final;
   const gguf::Tensor& embedding() const final { return Weights(file_)["token_embd"]; }
   const gguf::Tensor& output() const final;
+  void refuse_unread_keys() const final { keys_.refuse_unread(); }
 
  protected:
   // From the residual stream to the same, narrowed.
@@ -28,7 +29,7 @@ class Decoder : public Architecture {
   // If the shape carries more than the stream.
   virtual Value layer_inputs(Graph& /*g*/, Value /*embedded*/) const { return {}; }
 
-  Recording start() const;
+  Recording start() const { return {.rope = rope_}; }
   HeadShape heads_of(int layer) const { return {heads_, kv_heads_[layer], head_width_}; }
   // Gives a window to all but the last layer of each period, or to all for a period of 0, if the file has a window.
   void read_windows(int usual_period);
@@ -37,7 +38,7 @@ class Decoder : public Architecture {
 
   const gguf::Reader& file_;
   const std::string name_;
-  const Keys keys_;
+  Keys keys_;  // read only by constructors
   ModelShape shape_;
   int blocks_;  // the layers, and those of a prediction head
   int heads_;
@@ -46,7 +47,8 @@ class Decoder : public Architecture {
   float epsilon_;
   int experts_used_;
   std::vector<int> windows_;  // by block; 0 for none
-  RopeStyle rope_style_{.pairs_halves = true};
+  Rope rope_;
+  float logit_limit_;  // 0 for none
   float embedding_scale_ = 1;
 };
 

@@ -71,7 +71,8 @@ DFlashFile::DFlashFile(const gguf::Reader& source) : file(source) {
   heads = keys.bounded(prefix + "attention.head_count", 1, 1024);
   kv_heads = keys.bounded(prefix + "attention.head_count_kv", 1, heads, heads);
   epsilon = read_epsilon(keys, architecture);
-  rope = read_rope(file, architecture, keys.bounded(prefix + "attention.key_length", 2, 1024, width / heads));
+  Keys rope_keys(keys, architecture);
+  rope = read_rope(file, rope_keys, keys.bounded(prefix + "attention.key_length", 2, 1024, width / heads));
   rope.pairs_halves = keys.flag(prefix + "rope.pairs_halves").value_or(true);
   read_reaches(prefix, is_llama_cpp);
   name_tensors();

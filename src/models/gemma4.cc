@@ -18,6 +18,7 @@ class Gemma4 final : public Decoder {
         first_reader_(shape_.layers - keys_.integer("attention.shared_kv_layers", 0, shape_.layers - 1, 0)) {
     embedding_scale_ = std::sqrt(static_cast<float>(shape_.width));
     read_windows(6);
+    keys_.allow("attention.scale", 1, 1);
     shape_.carried += shape_.layers * input_width_;
     for (int index = first_reader_; index < shape_.layers; ++index)
       shape_.last_cut = std::min(shape_.last_cut, writer_for(index));

@@ -7,10 +7,7 @@ namespace {
 // Every second layer slides, every head has a sink, and every matrix has a bias.
 class GptOss final : public Decoder {
  public:
-  explicit GptOss(const gguf::Reader& file) : Decoder(file) {
-    rope_style_.rounds_ramp = false;
-    read_windows(2);
-  }
+  explicit GptOss(const gguf::Reader& file) : Decoder(file) { read_windows(2); }
 
  private:
   Value layer(const Layer& l, Value x) const override {

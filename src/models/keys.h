@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,31 +10,40 @@
 
 namespace hunch {
 
-// The metadata under an architecture's name: for qwen3, "block_count" is "qwen3.block_count". A value that is out of
-// range throws, and so does an absent one without a fallback.
+// The metadata under an architecture's name: for qwen3, "block_count" is "qwen3.block_count". Other converters'
+// spellings are read as llama.cpp's, and a missing key has its family's default. A value that is out of range throws,
+// and so does an absent one without a fallback.
 class Keys {
  public:
-  Keys(const gguf::Metadata& metadata, std::string_view architecture)
-      : metadata_(metadata), prefix_(std::string(architecture) + ".") {}
+  Keys(const gguf::Metadata& metadata, std::string_view architecture);
 
-  int integer(std::string_view name, int low, int high, std::optional<int> fallback = {}) const {
+  bool has(std::string_view name) const { return metadata_.entries().contains(prefix_ + std::string(name)); }
+  int integer(std::string_view name, int low, int high, std::optional<int> fallback = {}) {
     return metadata_.bounded(key(name), low, high, fallback);
   }
-  double real(std::string_view name, double low, double high, double fallback) const;
-  std::string_view string(std::string_view name, std::string_view fallback) const {
+  double real(std::string_view name, double low, double high, double fallback);
+  bool flag(std::string_view name, bool fallback) { return metadata_.flag(key(name)).value_or(fallback); }
+  std::string_view string(std::string_view name, std::string_view fallback) {
     return metadata_.string(key(name)).value_or(fallback);
   }
   // From one number for all layers, or a list with at least one for each.
-  std::vector<int> by_layer(std::string_view name, int layers, int low, int high, int fallback) const;
+  std::vector<int> by_layer(std::string_view name, int layers, int low, int high, int fallback);
   // Which layers are of the cheap kind. From a list, or else from a period whose last layer is not.
-  std::vector<bool> pattern(std::string_view list, std::string_view period, int layers, int usual_period) const;
-
- private:
-  std::string key(std::string_view name) const { return prefix_ + std::string(name); }
+  std::vector<bool> pattern(std::string_view list, std::string_view period, int layers, int usual_period);
   bool is_list(std::string_view name) const;
 
-  const gguf::Metadata& metadata_;
+  // Counts the key as read if its value is in this range, where it asks for nothing new.
+  void allow(std::string_view name, double low, double high);
+  // Throws for a key that nobody has read, and that may change the arithmetic.
+  void refuse_unread() const;
+
+ private:
+  // Notes it as read.
+  std::string key(std::string_view name) { return *read_.insert(prefix_ + std::string(name)).first; }
+
   std::string prefix_;
+  gguf::Metadata metadata_;
+  std::set<std::string> read_;
 };
 
 }  // namespace hunch

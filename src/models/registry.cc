@@ -69,6 +69,9 @@ void reject_unused_tensors(const gguf::Reader& file, const Architecture& model) 
 
 std::unique_ptr<Architecture> open_architecture(const gguf::Reader& file) {
   std::unique_ptr<Architecture> model = open_by_name(file);
+  model->refuse_unread_keys();
+  if (file.metadata().entries().contains("prism.hadamard.version"))
+    fail(ErrorKind::unsupported, "the model's weights are rotated (prism.hadamard), which is not supported");
   if (!model->shape().is_mtp_alone) reject_unused_tensors(file, *model);
   if (model->shape().has_mtp) model->mtp(*model);  // recording checks the shapes
   return model;

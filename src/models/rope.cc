@@ -13,8 +13,8 @@ namespace {
 constexpr double kLargest = 1e12;
 constexpr double kLeastDivisor = 0.25;
 
-Rope plain_rope(int head_width, int pairs, double base, bool pairs_halves) {
-  Rope rope{head_width, {}, pairs_halves};
+Rope plain_rope(int head_width, int pairs, double base) {
+  Rope rope{.head_width = head_width, .pairs_halves = true};
   for (int i = 0; i < pairs; ++i) rope.frequencies.push_back(exact::pow(base, -static_cast<double>(i) / pairs));
   return rope;
 }
@@ -30,16 +30,23 @@ void divide_by(const gguf::Tensor& tensor, Rope& rope) {
   }
 }
 
-double scaling_factor(const Keys& keys) {
-  const double factor = keys.real("rope.scaling.factor", 0, kLargest, keys.real("rope.scale_linear", 0, kLargest, 0));
-  if (factor != 0 && factor < kLeastDivisor)
+double scaling_factor(Keys& keys) {
+  const double factor = keys.real("rope.scaling.factor", 0, kLargest, 1);
+  if (factor < kLeastDivisor)
     fail(ErrorKind::bad_file, "the model's RoPE scaling factor is {}, which is out of range", factor);
-  return factor == 0 ? 1 : factor;
+  return factor;
+}
+
+int original_context(Keys& keys) {
+  constexpr std::string_view kKey = "rope.scaling.original_context_length";
+  return keys.integer(keys.has(kKey) ? kKey : "context_length", 1, INT32_MAX);
 }
 
 // Pairs that turn many times within the original context stay, those that turn little are slowed by the factor, and
 // between the two they blend.
-void apply_yarn(const Keys& keys, double base, int original, bool rounds_ramp, Rope& rope) {
+void apply_yarn(Keys& keys, double base, Rope& rope) {
+  const int original = original_context(keys);
+  const bool rounds_ramp = keys.flag("rope.scaling.yarn_truncate", true);
   const double factor = scaling_factor(keys);
   const auto pairs = static_cast<double>(rope.frequencies.size());
   const auto pair_with = [&](std::string_view turns, double usual) {
@@ -55,46 +62,56 @@ void apply_yarn(const Keys& keys, double base, int original, bool rounds_ramp, R
     rope.frequencies[i] *= 1 - slowed + slowed / factor;
   }
   const double warmth = 0.1 * exact::log(std::max(factor, 1.0));
-  const double usual = (1 + warmth) / (1 + warmth * keys.real("rope.scaling.yarn_log_multiplier", 0, 100, 0));
+  const double below = keys.real("rope.scaling.yarn_log_multiplier", 0, 100, 0);
+  const double above = below == 0 ? 1 : keys.real("rope.scaling.mscale", 0, 100, 1);
+  const double usual = (1 + warmth * above) / (1 + warmth * below);
   rope.magnitude *= keys.real("rope.scaling.yarn_attn_factor", 0, 100, usual);
 }
 
-}  // namespace
-
-Rope read_rope(const gguf::Reader& file, std::string_view architecture, int head_width, RopeStyle style) {
-  const Keys keys(file.metadata(), architecture);
-  const Weights weights(file);
+// `divisors` may be null.
+Rope scaled_rope(Keys& keys, int head_width, const gguf::Tensor* divisors) {
   const double base = keys.real("rope.freq_base", 1, kLargest, 10000);
-  Rope rope = plain_rope(head_width, keys.integer("rope.dimension_count", 2, head_width, head_width) / 2, base,
-                         style.pairs_halves);
+  const auto turning = static_cast<int>(head_width * keys.real("rope.partial_rotary_factor", 0, 1, 1));
+  Rope rope =
+      plain_rope(head_width, keys.integer("rope.dimension_count", 2, head_width, std::max(turning, 2)) / 2, base);
+  if (divisors != nullptr) divide_by(*divisors, rope);
   rope.magnitude = keys.real("rope.scaling.attn_factor", 0, 100, 1);
-  const auto trained = [&] { return keys.integer("context_length", 1, INT32_MAX); };
-  const auto original = [&] { return keys.integer("rope.scaling.original_context_length", 1, INT32_MAX, trained()); };
-
-  if (const gguf::Tensor* divisors = weights.find("rope_freqs")) {
-    divide_by(*divisors, rope);
-  } else if (weights.find("rope_factors_long") != nullptr) {
-    Rope of_long = rope;
-    divide_by(weights["rope_factors_long"], of_long);
-    divide_by(weights["rope_factors_short"], rope);
-    rope.long_frequencies = of_long.frequencies;
-    rope.short_context = original();
-  }
+  keys.allow("rope.freq_base_swa", base, base);
 
   const std::string_view type = keys.string("rope.scaling.type", "linear");
   if (type == "yarn") {
-    apply_yarn(keys, base, original(), style.rounds_ramp, rope);
+    apply_yarn(keys, base, rope);
   } else if (type == "linear") {
     for (const double factor = scaling_factor(keys); double& frequency : rope.frequencies) frequency /= factor;
-  } else if (type != "none" && type != "longrope") {
+  } else if (type != "none" && type != "default" && type != "longrope") {
     fail(ErrorKind::unsupported, "the RoPE scaling '{}' is not supported", type);
   }
   return rope;
 }
 
-Rope read_sliding_rope(const Keys& keys, int head_width) {
+}  // namespace
+
+Rope read_rope(const gguf::Reader& file, Keys& keys, int head_width) {
+  const Weights weights(file);
+  const bool has_two_lists = weights.find("rope_factors_long") != nullptr ||
+                             weights.find("rope_factors_short") != nullptr ||
+                             keys.string("rope.scaling.type", "") == "longrope";
+  if (const gguf::Tensor* divisors = weights.find("rope_freqs"); divisors != nullptr || !has_two_lists)
+    return scaled_rope(keys, head_width, divisors);
+
+  Rope rope = scaled_rope(keys, head_width, &weights["rope_factors_short"]);
+  rope.long_frequencies = scaled_rope(keys, head_width, &weights["rope_factors_long"]).frequencies;
+  rope.short_context = original_context(keys);
+  if (!keys.has("rope.scaling.attn_factor")) {
+    const double stretch = keys.integer("context_length", 1, INT32_MAX) / static_cast<double>(rope.short_context);
+    rope.magnitude *= std::sqrt(1 + exact::log(std::max(stretch, 1.0)) / exact::log(std::max(rope.short_context, 2)));
+  }
+  return rope;
+}
+
+Rope read_sliding_rope(Keys& keys, int head_width) {
   return plain_rope(head_width, keys.integer("rope.dimension_count_swa", 2, head_width, head_width) / 2,
-                    keys.real("rope.freq_base_swa", 1, kLargest, 10000), true);
+                    keys.real("rope.freq_base_swa", 1, kLargest, 10000));
 }
 
 bool is_rope_tensor(std::string_view name) {

@@ -8,17 +8,12 @@
 
 namespace hunch {
 
-struct RopeStyle {
-  bool pairs_halves = false;
-  bool rounds_ramp = true;  // YaRN's blend begins and ends at whole pairs
-};
-
 // Reads the keys under "<architecture>.rope", with linear, YaRN or LongRoPE scaling. Llama 3's scaling arrives as the
-// tensor rope_freqs, one divisor for each frequency.
-Rope read_rope(const gguf::Reader& file, std::string_view architecture, int head_width, RopeStyle style = {});
+// tensor rope_freqs, one divisor for each frequency. The result pairs the halves of a head.
+Rope read_rope(const gguf::Reader& file, Keys& keys, int head_width);
 
 // Gemma's sliding layers have a base of their own, and no scaling.
-Rope read_sliding_rope(const Keys& keys, int head_width);
+Rope read_sliding_rope(Keys& keys, int head_width);
 
 bool is_rope_tensor(std::string_view name);
 

@@ -205,7 +205,9 @@ uint64_t logits_hash(const RandomModel& spec, int tokens, CacheTypes types = {})
   Random random(4);
   const Path text = random_tokens(random, tokens);
   CpuBackend backend(cpu::kernels_for(best_isa()), 2, types);
-  const Rows hidden = prefill(*backend.compile(model.all_layers()), 0, 0, text);
+  const std::vector<Node> nodes = chain(0, tokens);
+  const Rows hidden = extend(*backend.compile(model.all_layers()), {.nodes = nodes, .certain = tokens, .is_long = true},
+                             {.tokens = text});
   const Values logits = backend.compile(model->head())->extend({}, {.blocks = {{kHidden, hidden}}}).get();
   uint64_t hash = 0;
   for (const float logit : logits.blocks.at(kLogits).data) {

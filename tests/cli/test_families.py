@@ -53,10 +53,13 @@ def converted(folder, case, tensors=None, config=None, tensor_type="f32"):
     return folder / "m.gguf"
 
 
-def error_of(file, expected):
+def log_probs_of(file):
     scored = FeatureReader(Model(file), [], threads=1).read(TEXT[:-1], top_k=VOCABULARY)
-    log_probs = scored.top_log_probs[scored.top_ids == np.array(TEXT[1:])[:, None]]
-    return np.abs(log_probs - expected).max()
+    return scored.top_log_probs[scored.top_ids == np.array(TEXT[1:])[:, None]]
+
+
+def error_of(file, expected):
+    return np.abs(log_probs_of(file) - expected).max()
 
 
 def with_keys(file, keys, joins=False):
@@ -91,6 +94,40 @@ def wrong_configs(config):
 @cases_with("transformers")
 def test_safetensors_give_what_transformers_gives(case, tmp_path):
     assert error_of(converted(tmp_path, case), case["transformers"]) < case["tolerance"]
+
+
+@pytest.mark.parametrize("name", ["phi3-short-text", "phi3-long"])
+def test_a_reply_takes_the_long_rope_factors_that_transformers_takes(name, tmp_path):
+    case = CASES[name]
+    flags = ["--raw", "-n", 1, "--top-logprobs", VOCABULARY]
+    [reply] = replies(converted(tmp_path, case), *flags, bytes(TEXT[:-1]).decode())
+    assert dict(reply["top_logprobs"][0])[TEXT[-1]] == pytest.approx(case["transformers"][-1], abs=case["tolerance"])
+
+
+LONG_ROPE = CASES["phi3-long"]["config"]["rope_scaling"]
+YARN_32 = {"rope_type": "yarn", "factor": 32, "truncate": False, "original_max_position_embeddings": 4096}
+YARN_16 = {"rope_type": "yarn", "factor": 16, "rope_theta": 1e6, "original_max_position_embeddings": 16384}
+PROPORTIONAL = {"rope_type": "proportional", "partial_rotary_factor": 0.25, "rope_theta": 1e6}
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "meant"),
+    [
+        ("gpt-oss", {"rope_scaling": None}, {"rope_scaling": YARN_32}),
+        ("mistral3", {"rope_parameters": None}, {"rope_parameters": YARN_16 | {"attention_factor": 1}}),
+        ("mistral3", {"rope_scaling": {}}, {}),
+        ("gemma4-unified", {"rope_parameters": None}, {"rope_parameters": {"full_attention": PROPORTIONAL}}),
+        ("phi3-long", {"rope_scaling": LONG_ROPE | {"type": "yarn"}}, {}),
+        ("phi3-long", {"rope_scaling": LONG_ROPE | {"original_max_position_embeddings": 128}}, {}),
+    ],
+)
+def test_a_configuration_means_what_it_means_to_transformers(name, written, meant, tmp_path):
+    case = CASES[name]
+    first, second = (
+        log_probs_of(converted(tmp_path / str(n), case, config=case["config"] | changes))
+        for n, changes in enumerate((written, meant))
+    )
+    assert np.array_equal(first, second)
 
 
 @cases_with("llama_cpp")

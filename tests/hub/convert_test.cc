@@ -195,6 +195,8 @@ TEST_F(Convert, RefusesConfigurationsByName) {
       {"rope_scaling", R"({"rope_type": "yarn", "factor": 2, "truncate": false})", "truncate"},
       {"rope_parameters", R"({"rope_type": "dynamic"})", "dynamic"},
       {"partial_rotary_factor", "0.5", "partial_rotary_factor"},
+      {"is_causal", "false", "is_causal"},
+      {"per_layer_config", R"({"1": {"sliding_window": 8}})", "per_layer_config is not supported for sliding_window"},
       {"attention_bias", "true", "attention_bias"},
       {"mlp_bias", "true", "mlp_bias"},
       {"hidden_act", R"("gelu")", "gelu"},
@@ -356,6 +358,26 @@ TEST_F(Convert, FindsTheChatTemplateAndIgnoresByteOrderMarks) {
   }
   write_file(folder / "chat_template.jinja", mark + "from the file");
   EXPECT_EQ(convert_saved().metadata().string(key), "from the file");
+}
+
+TEST_F(Convert, AModelThatStatesItsSamplingGetsNothingElse) {
+  const auto settings = [&] {
+    const gguf::Metadata keys = metadata();
+    std::vector<double> values;
+    for (const std::string name : {"temp", "top_k", "top_p", "min_p"})
+      values.push_back(keys.real("general.sampling." + name).value_or(-1));
+    return values;
+  };
+  model.config["do_sample"] = "false";
+  EXPECT_THAT(settings(), testing::ElementsAre(0, 0, 1, 0)) << "config.json counts where it is alone";
+  model.generation_config = {{"temperature", "0.5"}};
+  EXPECT_THAT(settings(), testing::ElementsAre(0.5, 0, 1, 0));
+  model.generation_config = {{"temperature", "0.5"}, {"top_k", "20"}, {"do_sample", "false"}};
+  EXPECT_THAT(settings(), testing::ElementsAre(0, 20, 1, 0));
+  model.generation_config = {{"do_sample", "true"}};
+  EXPECT_THAT(settings(), testing::ElementsAre(1, 0, 1, 0));
+  model.generation_config = {{"pad_token_id", "0"}};
+  EXPECT_THAT(settings(), testing::Each(-1));
 }
 
 TEST_F(Convert, CopiesTheGenerationSettings) {

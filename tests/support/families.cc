@@ -26,6 +26,7 @@ class Surgery {
       if (key.starts_with("llama.")) metadata.set(prefix_ + key.substr(key.find('.') + 1), value);
     }
     metadata.set_string("general.architecture", architecture);
+    real("rope.freq_base", 10000);
   }
 
   void integer(const std::string& key, int value) { metadata_.set_u32(prefix_ + key, value); }
@@ -107,6 +108,7 @@ void phi3(Surgery& s) {
   s.slide(0);
   s.integer("rope.dimension_count", 12);
   s.integer("rope.scaling.original_context_length", 50);
+  s.real("rope.scaling.attn_factor", 1);
   for (const char* kind : {"long", "short"}) s.whole(fmt::format("rope_factors_{}.weight", kind), {6}, TensorType::f32);
 }
 

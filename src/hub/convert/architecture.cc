@@ -6,6 +6,22 @@
 #include "hub/convert/vocabulary.h"
 
 namespace hunch::hub {
+namespace {
+
+// Settings that transformers obeys for every family.
+void refuse_general_settings(const Json& settings) {
+  if (!settings["is_causal"].flag_or(true))
+    fail(ErrorKind::unsupported, "a model that is not causal (is_causal) cannot generate text");
+  if (!settings["per_layer_config"]) return;
+  settings["per_layer_config"].for_each_member([](const std::string&, const Json& layer) {
+    layer.for_each_member([](const std::string& key, const Json&) {
+      if (key != "head_dim" && key != "num_key_value_heads")  // which the tensors' shapes must bear out
+        fail(ErrorKind::unsupported, "the model's per_layer_config is not supported for {}", key);
+    });
+  });
+}
+
+}  // namespace
 
 const Architecture& architecture_of(const Json& config) {
   if (is_block_drafter(config)) return kDFlash;
@@ -28,7 +44,9 @@ Json text_settings(const Json& config) {
   if (class_name && !class_name.string().ends_with("ForCausalLM") &&
       !class_name.string().ends_with("ForConditionalGeneration"))
     fail(ErrorKind::unsupported, "the architecture {} does not generate text", class_name.excerpt());
-  return config["text_config"].over(own);
+  Json settings = config["text_config"].over(own);
+  refuse_general_settings(settings);
+  return settings;
 }
 
 int vocabulary_size(const Json& config) {

@@ -15,7 +15,8 @@ struct Architecture {
   void (*plan_config)(const Json& config, Plan& plan);
   // Takes the family's tensors out of the checkpoint.
   void (*plan_tensors)(const Json& config, Checkpoint& checkpoint, Plan& plan);
-  std::string_view defaults = "{}";  // those of transformers that are not Llama's, as JSON
+  // Those of transformers that are not Llama's, as JSON. "default_rope_parameters" count where no RoPE is described.
+  std::string_view defaults = "{}";
 };
 
 extern const Architecture kLlama, kMistral, kMinistral3, kMixtral, kSmolLm3;  // llama.cc

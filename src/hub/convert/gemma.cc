@@ -34,6 +34,7 @@ void move_gemma_norms(const Mover& layer, int width) {
 }
 
 void plan_gemma3(const Json& config, Plan& plan) {
+  expect_whole_rotation(config);
   plan_gemma(config, "gemma3", plan);
   plan.metadata.set_f32("gemma3.attention.scale",
                         static_cast<float>(1 / std::sqrt(config["query_pre_attn_scalar"].real(1, 1e6))));
@@ -170,9 +171,13 @@ const Architecture kGemma3 = {"gemma3_text", plan_gemma3, move_gemma3, R"({
     "max_position_embeddings": 131072, "query_pre_attn_scalar": 256, "sliding_window": 4096,
     "tie_word_embeddings": true})"};
 const Architecture kGemma4 = {"gemma4_text", plan_gemma4, move_gemma4, R"({
-    "head_dim": 256, "global_head_dim": 512, "hidden_size_per_layer_input": 256, "sliding_window": 512,
-    "tie_word_embeddings": true})"};
+    "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256, "global_head_dim": 512,
+    "max_position_embeddings": 131072, "hidden_size_per_layer_input": 256, "sliding_window": 512,
+    "tie_word_embeddings": true,
+    "default_rope_parameters": {"rope_type": "proportional", "partial_rotary_factor": 0.25, "rope_theta": 1e6}})"};
 const Architecture kGemma4Unified = {"gemma4_unified_text", plan_gemma4, move_gemma4, R"({
-    "head_dim": 256, "global_head_dim": 512, "sliding_window": 1024, "tie_word_embeddings": true})"};
+    "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256, "global_head_dim": 512,
+    "max_position_embeddings": 262144, "sliding_window": 1024, "tie_word_embeddings": true,
+    "default_rope_parameters": {"rope_type": "proportional", "partial_rotary_factor": 0.25, "rope_theta": 1e6}})"};
 
 }  // namespace hunch::hub

@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "hub/convert/mover.h"
+#include "hub/convert/rope.h"
 
 namespace hunch::hub {
 namespace {
@@ -7,6 +8,7 @@ namespace {
 void plan_gpt_oss(const Json& config, Plan& plan) {
   if (config["swiglu_limit"].real_or(7, 0, 1e6) != 7 || config["swiglu_alpha"].real_or(1.702, 0, 1e6) != 1.702)
     fail(ErrorKind::unsupported, "the model's swiglu_limit or swiglu_alpha is not supported");
+  expect_whole_rotation(config);
   plan_decoder(config, "gpt-oss", plan);
   plan_window_pattern(config, "gpt-oss", 2, plan);
 }
@@ -51,7 +53,10 @@ void move_gpt_oss(const Json& config, Checkpoint& checkpoint, Plan& plan) {
 
 }  // namespace
 
-const Architecture kGptOss = {"gpt_oss", plan_gpt_oss, move_gpt_oss,
-                              R"({"head_dim": 64, "sliding_window": 128, "rope_theta": 150000, "rms_norm_eps": 1e-5})"};
+const Architecture kGptOss = {"gpt_oss", plan_gpt_oss, move_gpt_oss, R"({
+    "num_attention_heads": 64, "num_key_value_heads": 8, "head_dim": 64, "max_position_embeddings": 131072,
+    "sliding_window": 128, "rope_theta": 150000, "rms_norm_eps": 1e-5, "num_experts": 128, "num_experts_per_tok": 4,
+    "default_rope_parameters": {"rope_type": "yarn", "factor": 32, "truncate": false,
+                                "original_max_position_embeddings": 4096}})"};
 
 }  // namespace hunch::hub

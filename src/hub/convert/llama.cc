@@ -21,8 +21,11 @@ void plan_mistral(const Json& config, Plan& plan) {
     plan.metadata.set_u32(architecture + ".attention.sliding_window", window.integer(1, INT32_MAX));
     if (config["layer_types"]) plan_window_pattern(config, architecture, 1, plan);
   }
-  if (const Json growth = rope_setting(config, "llama_4_scaling_beta"))
-    plan.metadata.set_f32(architecture + ".attention.temperature_scale", static_cast<float>(growth.real(0, 100)));
+  if (const Json growth = rope_setting(config, "llama_4_scaling_beta"); growth && architecture == "mistral3") {
+    plan.metadata.set_f32("mistral3.attention.temperature_scale", static_cast<float>(growth.real(0, 100)));
+    plan.metadata.set_u32("mistral3.rope.scaling.original_context_length",
+                          static_cast<uint32_t>(original_context(config)));
+  }
 }
 
 void plan_smollm3(const Json& config, Plan& plan) {
@@ -48,10 +51,17 @@ void move_llama(const Json& config, Checkpoint& checkpoint, Plan& plan) {
 }  // namespace
 
 const Architecture kLlama = {"llama", plan_llama, move_llama};
-const Architecture kMistral = {"mistral", plan_mistral, move_llama, R"({"sliding_window": 4096})"};
-const Architecture kMinistral3 = {"ministral3", plan_mistral, move_llama, R"({"head_dim": 128, "rms_norm_eps": 1e-5})"};
-const Architecture kMixtral = {"mixtral", plan_mistral, move_llama, R"({"rope_theta": 1e6, "rms_norm_eps": 1e-5})"};
-const Architecture kSmolLm3 = {"smollm3", plan_smollm3, move_llama,
-                               R"({"rope_theta": 2e6, "tie_word_embeddings": true})"};
+const Architecture kMistral = {"mistral", plan_mistral, move_llama, R"({
+    "num_key_value_heads": 8, "max_position_embeddings": 131072, "sliding_window": 4096})"};
+const Architecture kMinistral3 = {"ministral3", plan_mistral, move_llama, R"({
+    "num_key_value_heads": 8, "head_dim": 128, "max_position_embeddings": 262144, "rms_norm_eps": 1e-5,
+    "default_rope_parameters": {"type": "yarn", "rope_theta": 1e6, "factor": 16, "mscale": 1, "mscale_all_dim": 1,
+                                "original_max_position_embeddings": 16384, "llama_4_scaling_beta": 0.1}})"};
+const Architecture kMixtral = {"mixtral", plan_mistral, move_llama, R"({
+    "num_key_value_heads": 8, "max_position_embeddings": 131072, "rope_theta": 1e6, "rms_norm_eps": 1e-5,
+    "num_experts": 8, "num_experts_per_tok": 2})"};
+const Architecture kSmolLm3 = {"smollm3", plan_smollm3, move_llama, R"({
+    "num_attention_heads": 16, "num_key_value_heads": 4, "max_position_embeddings": 32768, "rope_theta": 2e6,
+    "tie_word_embeddings": true})"};
 
 }  // namespace hunch::hub

@@ -28,6 +28,7 @@ void move_phi3(const Json& config, Checkpoint& checkpoint, Plan& plan) {
 
 }  // namespace
 
-const Architecture kPhi3 = {"phi3", plan_phi3, move_phi3, R"({"rms_norm_eps": 1e-5})"};
+const Architecture kPhi3 = {"phi3", plan_phi3, move_phi3, R"({
+    "max_position_embeddings": 4096, "original_max_position_embeddings": 4096, "rms_norm_eps": 1e-5})"};
 
 }  // namespace hunch::hub

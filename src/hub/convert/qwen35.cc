@@ -130,11 +130,13 @@ void move_qwen35(const Json& config, Checkpoint& checkpoint, Plan& plan) {
   set_flags(name + ".attention.recurrent_layers", is_recurrent, plan);
 }
 
-constexpr std::string_view kQwen35Defaults = R"({"head_dim": 256, "partial_rotary_factor": 0.25})";
-
 }  // namespace
 
-const Architecture kQwen35 = {"qwen3_5_text", plan_qwen35, move_qwen35, kQwen35Defaults};
-const Architecture kQwen35Moe = {"qwen3_5_moe_text", plan_qwen35, move_qwen35, kQwen35Defaults};
+const Architecture kQwen35 = {"qwen3_5_text", plan_qwen35, move_qwen35, R"({
+    "num_attention_heads": 16, "num_key_value_heads": 4, "head_dim": 256, "max_position_embeddings": 32768,
+    "partial_rotary_factor": 0.25})"};
+const Architecture kQwen35Moe = {"qwen3_5_moe_text", plan_qwen35, move_qwen35, R"({
+    "num_attention_heads": 16, "num_key_value_heads": 2, "head_dim": 256, "max_position_embeddings": 32768,
+    "partial_rotary_factor": 0.25, "num_experts": 256, "num_experts_per_tok": 8})"};
 
 }  // namespace hunch::hub

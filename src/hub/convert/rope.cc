@@ -14,11 +14,10 @@ constexpr double kMaxFactor = 1e6;
 
 // What each frequency is divided by. One that makes many turns within the original context stays, one that makes few is
 // slowed by `factor`, and between the two the frequencies blend.
-std::vector<float> llama3_divisors(const Json& scaling, double base, int head_size) {
+std::vector<float> llama3_divisors(const Json& scaling, double context, double base, int head_size) {
   const double factor = scaling["factor"].real(kMinFactor, kMaxFactor);
   const double few_turns = scaling["low_freq_factor"].real(kMinFactor, kMaxFactor);
   const double many_turns = scaling["high_freq_factor"].real(few_turns, kMaxFactor);
-  const double context = scaling["original_max_position_embeddings"].real(1, INT32_MAX);
   std::vector<float> divisors(head_size / 2);
   for (int i = 0; i < head_size / 2; ++i) {
     const double turns = context * exact::pow(base, -2.0 * i / head_size) / (2 * exact::kPi);
@@ -27,11 +26,6 @@ std::vector<float> llama3_divisors(const Json& scaling, double base, int head_si
     divisors[i] = static_cast<float>(1 / (kept + (1 - kept) / factor));
   }
   return divisors;
-}
-
-double original_context(const Json& config) {
-  const Json stated = rope_setting(config, "original_max_position_embeddings");
-  return (stated ? stated : config["max_position_embeddings"]).real(2, INT32_MAX);
 }
 
 double stretch(const Json& config) {
@@ -71,9 +65,12 @@ void plan_longrope(const Json& config, const std::string& prefix, int pairs, Pla
   }
 }
 
+Json scaling_type(const Json& scaling) { return scaling["rope_type"] ? scaling["rope_type"] : scaling["type"]; }
+
 // Transformers 5 gathers in rope_parameters what earlier versions kept in rope_scaling and at the top level.
 Json rope_parameters(const Json& config) {
-  const Json all = config["rope_parameters"];
+  const bool is_stated = config["rope_parameters"] || scaling_type(config["rope_scaling"]);
+  const Json all = config[is_stated ? "rope_parameters" : "default_rope_parameters"];
   return all["full_attention"] ? all["full_attention"] : all;
 }
 
@@ -82,6 +79,12 @@ Json rope_parameters(const Json& config) {
 Json rope_setting(const Json& config, std::string_view key) {
   const Json old = config["rope_scaling"][key];
   return old ? old : rope_parameters(config)[key] ? rope_parameters(config)[key] : config[key];
+}
+
+double original_context(const Json& config) {
+  constexpr std::string_view kKey = "original_max_position_embeddings";
+  const Json stated = config[kKey] ? config[kKey] : rope_setting(config, kKey);
+  return (stated ? stated : config["max_position_embeddings"]).real(2, INT32_MAX);
 }
 
 void expect_whole_rotation(const Json& config) {
@@ -93,8 +96,9 @@ void plan_rope(const Json& config, const std::string& architecture, int head_siz
   if (config["rope_interleaved"].flag_or(false)) {
     fail(ErrorKind::unsupported, "the model's rope_interleaved is not supported");
   }
-  const Json scaling = config["rope_scaling"] ? config["rope_scaling"] : rope_parameters(config);
-  const std::string type = scaling["rope_type"].string_or(scaling["type"].string_or("default"));
+  const Json scaling = scaling_type(config["rope_scaling"]) ? config["rope_scaling"] : rope_parameters(config);
+  std::string type = scaling_type(scaling).string_or("default");
+  if (type == "su" || (type == "yarn" && architecture == "phi3")) type = "longrope";  // its earlier names
   const double base = rope_setting(config, "rope_theta").real_or(10000, 1, 1e12);
   const int turning = static_cast<int>(head_size * rope_setting(config, "partial_rotary_factor").real_or(1, 0, 1));
   const std::string prefix = architecture + ".rope.scaling.";
@@ -106,12 +110,12 @@ void plan_rope(const Json& config, const std::string& architecture, int head_siz
     metadata.set_string(prefix + "type", type);
     metadata.set_f32(prefix + "factor", static_cast<float>(scaling["factor"].real(kMinFactor, kMaxFactor)));
   } else if (type == "llama3") {
-    plan.computed.push_back({"rope_freqs.weight", llama3_divisors(scaling, base, turning)});
+    plan.computed.push_back({"rope_freqs.weight", llama3_divisors(scaling, original_context(config), base, turning)});
   } else if (type == "yarn") {
     metadata.set_string(prefix + "type", type);
     metadata.set_u32(prefix + "original_context_length", static_cast<uint32_t>(original_context(config)));
     plan_yarn(config, prefix, metadata);
-  } else if (type == "longrope" || type == "su") {
+  } else if (type == "longrope") {
     metadata.set_u32(prefix + "original_context_length", static_cast<uint32_t>(original_context(config)));
     plan_longrope(config, prefix, turning / 2, plan);
   } else if (type == "proportional") {  // all channels pair up, but only the fastest pairs turn
@@ -119,7 +123,9 @@ void plan_rope(const Json& config, const std::string& architecture, int head_siz
     std::vector<float> divisors(turning / 2, static_cast<float>(scaling["factor"].real_or(1, kMinFactor, kMaxFactor)));
     divisors.resize(head_size / 2, kStill);
     plan.computed.push_back({"rope_freqs.weight", std::move(divisors)});
-  } else if (type != "default") {
+  } else if (type == "default") {
+    if (architecture == "gpt-oss") metadata.set_string(prefix + "type", "none");  // whose files have YaRN unless told
+  } else {
     fail(ErrorKind::unsupported,
          "the RoPE scaling \"{}\" is not supported (hunch converts linear, llama3, yarn, longrope and proportional)",
          type);

@@ -14,6 +14,9 @@ void plan_rope(const Json& config, const std::string& architecture, int head_siz
 // One of its settings, wherever the configuration keeps it.
 Json rope_setting(const Json& config, std::string_view key);
 
+// The context that the model had before its RoPE was scaled.
+double original_context(const Json& config);
+
 // Throws if only a part of each head rotates.
 void expect_whole_rotation(const Json& config);
 
