@@ -1,5 +1,7 @@
 #include "grammar/grammar.h"
 
+#include <algorithm>
+
 #include "grammar/automaton.h"
 #include "grammar/gbnf.h"
 #include "grammar/parser.h"
@@ -33,6 +35,22 @@ Grammar Grammar::without(std::string_view marker) {
   CompileBudget budget;
   Terms terms(budget);
   return Grammar(share(terms, terms.all_but(terms.containing(marker))));
+}
+
+Grammar Grammar::without(std::span<const Phrase> phrases) {
+  CompileBudget budget;
+  Terms terms(budget);
+  std::vector<Term> markers;
+  for (const Phrase& phrase : phrases) {
+    std::vector<Term> parts;
+    for (const std::vector<std::string>& texts : phrase) {
+      std::vector<Term> spellings(texts.size());
+      std::ranges::transform(texts, spellings.begin(), [&](const std::string& text) { return terms.literal(text); });
+      parts.push_back(terms.any_of(spellings));
+    }
+    markers.push_back(terms.sequence(parts));
+  }
+  return Grammar(share(terms, terms.all_but(terms.sequence({kAnyText, terms.any_of(markers), kAnyText}))));
 }
 
 Grammar Grammar::through(std::string_view marker) {

@@ -2,8 +2,10 @@
 
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace hunch::grammar {
 
@@ -12,6 +14,7 @@ struct JsonStyle {
   // Empty for JSON itself. Otherwise strings stand between two of these with no escapes, keys are bare, and there is no
   // space between the parts.
   std::string raw_quote;
+  std::string raw_opening;  // if not empty, opens a string in place of `raw_quote`
 };
 
 // A set of texts. Immutable, thread-safe and cheap to copy. Sources are untrusted: the factories throw an error that
@@ -19,6 +22,8 @@ struct JsonStyle {
 class Grammar {
  public:
   using Imports = std::map<std::string, Grammar, std::less<>>;
+  // One text of each list, in a row.
+  using Phrase = std::vector<std::vector<std::string>>;
 
   // llama.cpp's notation. The text may use each import's name as a rule.
   static Grammar from_gbnf(std::string_view text, const Imports& imports = {});
@@ -26,6 +31,8 @@ class Grammar {
   static Grammar from_json_schema(std::string_view document, const JsonStyle& style = {}, std::string_view part = "");
   // Any text, the empty one too, in which `marker` does not appear.
   static Grammar without(std::string_view marker);
+  // The same for several markers, each of which may have many spellings.
+  static Grammar without(std::span<const Phrase> phrases);
   // Any text that ends with its first `marker`.
   static Grammar through(std::string_view marker);
 

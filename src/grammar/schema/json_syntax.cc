@@ -22,7 +22,10 @@ Term closable_texts(Terms& terms, std::string_view quote) {
 }  // namespace
 
 JsonSyntax::JsonSyntax(const JsonStyle& style, Builder& builder, Terms& terms)
-    : raw_quote_(style.raw_quote), builder_(builder), terms_(terms) {
+    : raw_quote_(style.raw_quote),
+      raw_opening_(style.raw_opening.empty() ? style.raw_quote : style.raw_opening),
+      builder_(builder),
+      terms_(terms) {
   if (is_dialect()) {
     raw_texts_ = closable_texts(terms, raw_quote_);
     return;
@@ -55,8 +58,8 @@ NodeId JsonSyntax::string(Term texts, Count length, NodeId next) {
 }
 
 NodeId JsonSyntax::string_rule(Term texts, Count length) {
-  const std::string_view quote = is_dialect() ? std::string_view(raw_quote_) : "\"";
-  const NodeId end = builder_.literal(quote, kReturn);
+  const std::string_view quote = is_dialect() ? std::string_view(raw_opening_) : "\"";
+  const NodeId end = builder_.literal(is_dialect() ? std::string_view(raw_quote_) : quote, kReturn);
   texts = terms_.all_of({texts, raw_texts_});
   if (const std::optional<Terms::Run> run = terms_.as_run(texts))
     return builder_.literal(quote, builder_.repeat(character_rule(run->chars), run->count & length, end));
@@ -125,7 +128,7 @@ NodeId JsonSyntax::constants(const std::vector<const Json*>& values, NodeId next
     } else if (!value->is_string() || !is_dialect()) {
       texts.push_back(value->dump());
     } else if (const auto& text = value->get_ref<const std::string&>(); terms_.matches(raw_texts_, text)) {
-      texts.push_back(fmt::format("{0}{1}{0}", raw_quote_, text));
+      texts.push_back(fmt::format("{}{}{}", raw_opening_, text, raw_quote_));
     }
   }
   for (const std::string& text : texts) terms_.budget().spend(text.size());

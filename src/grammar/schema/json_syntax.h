@@ -42,6 +42,7 @@ class JsonSyntax {
   NodeId unicode_escapes();
 
   std::string raw_quote_;
+  std::string raw_opening_;
   Builder& builder_;
   Terms& terms_;
   NodeId space_ = kDead;
