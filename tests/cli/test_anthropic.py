@@ -209,7 +209,8 @@ def test_stop_reasons(server, scripted, streams):
 def test_a_call_that_is_cut_off_is_not_to_be_run(server, streams):
     tokens = pieces(written_call("tide", town="Llanfairpwllgwyngyll"))
     message = create(server.script(*tokens), streams, tools=[TOOL], max_tokens=len(tokens) - 8)
-    assert (message.stop_reason, message.content[0].input) == ("max_tokens", {})
+    assert (message.stop_reason, [block.type for block in message.content]) == ("max_tokens", ["text"])
+    assert "A call of tide was cut off" in message.content[0].text
 
 
 def test_silence_is_filled_with_ping_events(server):

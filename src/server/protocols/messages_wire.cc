@@ -1,8 +1,9 @@
 #include "server/protocols/messages_wire.h"
 
+#include <algorithm>
+
 #include "server/protocols/block_wire.h"
 #include "server/protocols/timings.h"
-#include "server/protocols/transcript.h"
 
 namespace hunch::server {
 namespace {
@@ -25,7 +26,7 @@ Json block_json(const Block& block) {
   return {{"type", "tool_use"},
           {"id", fresh_id("toolu_")},
           {"name", block.name},
-          {"input", parse_arguments(block.text).value_or(Json::object())}};
+          {"input", block.text.empty() ? Json::object() : Json::parse(block.text)}};
 }
 
 // Unlike OpenAI's count, `input_tokens` leaves out those that were in the cache.
@@ -66,6 +67,9 @@ class MessagesWire final : public BlockWire {
   }
 
  private:
+  // `input` must be an object, and Anthropic's libraries make one of whatever part has been streamed.
+  bool needs_whole_call(const std::string& /*name*/) const override { return true; }
+
   std::string start(const Block& block) override {
     return typed_event("content_block_start", {{"index", block.index}, {"content_block", block_json(block)}});
   }
@@ -93,7 +97,7 @@ class MessagesWire final : public BlockWire {
     if (reply.finish_reason != FinishReason::stop)
       return max_tokens_ == static_cast<int>(reply.tokens.size()) ? "max_tokens" : "model_context_window_exceeded";
     if (!reply.stop_string.empty()) return "stop_sequence";
-    return answer.calls.empty() ? "end_turn" : "tool_use";
+    return std::ranges::any_of(blocks_of(answer), is_whole_call) ? "tool_use" : "end_turn";
   }
 
   Json stop_json(const Reply& reply, const Answer& answer) const {

@@ -2,7 +2,6 @@
 
 #include "server/protocols/block_wire.h"
 #include "server/protocols/timings.h"
-#include "server/protocols/transcript.h"
 
 namespace hunch::server {
 namespace {
@@ -16,7 +15,7 @@ Json part_json(const Block& block) {
 
 // A model may give the one argument another name. Anything else reaches the tool as it is, to be rejected there.
 std::string custom_input(const std::string& arguments) {
-  const Json object = parse_arguments(arguments).value_or(Json::object());
+  const Json object = Json::parse(arguments);
   const auto input = object.size() == 1 ? object.begin() : object.find(kCustomInput);
   return input != object.end() && input->is_string() ? input->get<std::string>() : arguments;
 }
@@ -64,6 +63,9 @@ class ResponsesWire final : public BlockWire {
   }
 
  private:
+  // A custom tool takes any text. A function's unfinished arguments fail to parse, which the client tells the model.
+  bool needs_whole_call(const std::string& name) const override { return tools_.find(name).is_custom; }
+
   std::string start(const Block& block) override {
     item_ = empty_item(block);
     std::string bytes = numbered("response.output_item.added", {{"output_index", block.index}, {"item", item_}});
@@ -118,6 +120,7 @@ class ResponsesWire final : public BlockWire {
 
   // Also adds it to the response.
   void fill_item(const Block& block, bool is_complete) {
+    if (block.kind == Kind::call) is_complete = is_whole_call(block);
     item_["status"] = is_complete ? "completed" : "incomplete";
     if (is_custom_call()) {
       item_["input"] = custom_input(block.text);
