@@ -31,9 +31,10 @@ std::shared_ptr<const Constraint> constrain(const Model& model, const OutputForm
 PreparedChat prepare_reply(const Model& model, const Chat& chat, std::vector<Token> prompt, text::ReplyPlan plan) {
   const Model::Parts& parts = model.parts();
   Request request{.prompt = std::move(prompt)};
+  request.stop_tokens = plan.turn_openers;
   const std::map<Token, std::string> markers = control_markers(plan, parts.tokenizer);
   for (const auto& marker : markers) request.shown_markers.push_back(marker.first);
-  if (plan.is_bound) {
+  if (plan.is_bound || plan.has_strict_tool()) {
     const grammar::Grammar grammar = text::reply_grammar(plan, text::forces_call(chat.tool_choice), chat.output);
     request.constraint = parts.token_index().start(grammar, markers);
   }

@@ -1,5 +1,7 @@
 """Tool calls and reasoning in each model's format, from a scripted reply to the `openai` package and back."""
 
+import collections
+import contextlib
 import json
 from dataclasses import dataclass
 
@@ -34,11 +36,12 @@ class Format:
     template: str
     call: str  # of the tool NAME with ARGUMENTS
     thought: str | None  # the reasoning "Look it up."
-    real: str
+    real: str | None = None
 
 
 JSON_CALL = '<tool_call>\n{"name": "NAME", "arguments": {"days": 2, "port": "Tromsø"}}\n</tool_call>'
 THINK = "<think>\nLook it up.\n</think>\n\n"
+PLAIN = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>{% endfor %}<|im_start|>"
 FORMATS = {
     "qwen-json": Format(
         small_template("<tool_call>\n{{ f | tojson }}\n</tool_call>"), JSON_CALL, THINK, "Qwen-Qwen3-0.6B"
@@ -83,8 +86,29 @@ FORMATS = {
         "<|channel|>analysis<|message|>Look it up.<|end|><|start|>assistant",
         "openai-gpt-oss-120b",
     ),
+    "mistral": Format(
+        small_template("[TOOL_CALLS]{{ f.name }}[ARGS]{{ f.arguments | tojson }}"),
+        '[TOOL_CALLS]NAME[ARGS]{"days": 2, "port": "Tromsø"}',
+        None,
+        "mistralai-Ministral-3-14B-Reasoning-2512",
+    ),
+    "mistral-list": Format(
+        small_template(
+            "[TOOL_CALLS][{{ f | tojson }}]{% if c.id | length != 9 %}{{ raise_exception('id') }}{% endif %}",
+            opening="{% if m.role == 'tool' and m.tool_call_id != loop.previtem.tool_calls[0].id %}"
+            "{{ raise_exception('id') }}{% endif %}",
+        ),
+        '[TOOL_CALLS][{"name": "NAME", "arguments": {"days": 2, "port": "Tromsø"}, "id": "a1b2c3d4e"}]',
+        None,
+    ),
+    "smollm3": Format("{% if xml_tools %}{{ xml_tools }} in <tool_call> tags{% endif %}" + PLAIN, JSON_CALL, THINK),
+    "phi-4": Format(
+        "{% if messages[0].tools %}<|tool|>{{ messages[0].tools }}<|/tool|>{% endif %}" + PLAIN,
+        '<|tool_call|>[{"name": "NAME", "arguments": {"days": 2, "port": "Tromsø"}}]<|/tool_call|>',
+        None,
+    ),
     "generic": Format(
-        "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>{% endfor %}<|im_start|>",
+        PLAIN,
         JSON_CALL,
         THINK,
         "google-gemma-2-2b-it",
@@ -130,8 +154,9 @@ def real_template(name):
     return (SHARED / f"{name}.jinja").read_text()
 
 
-@pytest.mark.parametrize("is_real", [False, True], ids=["small", "real"])
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize(
+    ("name", "is_real"), [(name, False) for name in FORMATS] + [(name, True) for name in FORMATS if FORMATS[name].real]
+)
 def test_a_call_reaches_the_client_and_its_result_the_prompt(scripted, name, is_real):
     model = FORMATS[name]
     server = scripted(template=real_template(model.real) if is_real else model.template)
@@ -140,6 +165,7 @@ def test_a_call_reaches_the_client_and_its_result_the_prompt(scripted, name, is_
     assert summary(choice) == ("Look it up." if model.thought else "", "", [("tide", ARGUMENTS)], "tool_calls")
     assert choice.message.content is None
     assert "The wind." in server.seen()["prompt"]
+    assert ("You can call these tools" in server.seen()["prompt"]) == (name == "generic")
 
     result = {"role": "tool", "tool_call_id": choice.message.tool_calls[0].id, "content": "06:10"}
     final = "<|channel|>final<|message|>At ten past six." if name == "gpt-oss" else "At ten past six."
@@ -180,6 +206,71 @@ def test_a_call_that_is_cut_off_finishes_with_length(qwen):
     choice = qwen.json("/v1/chat/completions", {"messages": QUESTION, "tools": TOOLS, "max_tokens": 2})["choices"][0]
     assert choice["finish_reason"] == "length"
     assert choice["message"]["tool_calls"][0]["function"]["arguments"].endswith('"Tro')
+
+
+def runnable_calls(server, **limit):
+    """What each API's package would hand to a tool, whole and streamed. A part that does not parse is no call."""
+    openai, anthropic, found = server.openai(), server.anthropic(), []
+
+    def parsed(texts):
+        calls = []
+        for text in texts:
+            with contextlib.suppress(ValueError):
+                calls.append(json.loads(text or "{}"))
+        return calls
+
+    chat = {"model": "any", "messages": QUESTION, "tools": TOOLS, **limit}
+    message = openai.chat.completions.create(**chat).choices[0].message
+    found.append(parsed(call.function.arguments for call in message.tool_calls or []))
+    joined = collections.defaultdict(str)
+    for chunk in openai.chat.completions.create(**chat, stream=True):
+        for call in chunk.choices[0].delta.tool_calls or []:
+            joined[call.index] += call.function.arguments
+    found.append(parsed(joined.values()))
+
+    tools = [{"name": "tide", "input_schema": PARAMETERS}]
+    request = {"model": "any", "messages": QUESTION, "tools": tools, "max_tokens": 1000, **limit}
+    with anthropic.messages.stream(**request) as stream:
+        for reply in (anthropic.messages.create(**request), stream.get_final_message()):
+            found.append([block.input for block in reply.content if block.type == "tool_use"])
+            assert reply.stop_reason == ("max_tokens" if limit else "tool_use" if found[-1] else "end_turn")
+
+    for tool in ({"type": "function", "name": "tide", "parameters": PARAMETERS}, {"type": "custom", "name": "tide"}):
+        request = {"model": "any", "input": "When?", "tools": [tool], "max_output_tokens": limit.get("max_tokens")}
+        events = openai.responses.create(**request, stream=True)
+        streamed = [event.item for event in events if event.type == "response.output_item.done"]
+        for items in (openai.responses.create(**request).output, streamed):
+            calls = [item for item in items if item.type == "function_call"]
+            assert all((call.status == "completed") == bool(parsed([call.arguments])) for call in calls)
+            inputs = [{"port": item.input} for item in items if item.type == "custom_tool_call"]
+            found.append(parsed(call.arguments for call in calls) + inputs)
+    assert all(calls == found[0] for calls in found)
+    return found[0]
+
+
+def test_no_client_runs_a_call_that_is_garbled_cut_off_or_only_a_draft(qwen):
+    def call(arguments):
+        return f'<tool_call>\n{{"name": "tide", "arguments": {arguments}}}\n</tool_call>'
+
+    good, bad = call('{"port": "Ys"}'), call('{"port": "print("hi")"}')
+    assert runnable_calls(say(qwen, bad)) == []
+    assert runnable_calls(say(qwen, f"{bad}\n{good}")) == [{"port": "Ys"}]
+    assert runnable_calls(say(qwen, call('{"port": "Ys", "port": "Brest"}'))) == []
+    assert runnable_calls(qwen.script(good, bad[:-24], bad[-24:]), max_tokens=2) == [{"port": "Ys"}]
+    assert runnable_calls(say(qwen, f"<think>Perhaps {call_of('tide')} No.</think>{good}")) == [{"port": "Ys"}]
+    assert runnable_calls(qwen.script(f"<think>Perhaps {good}", " No."), max_tokens=1) == []
+
+
+def test_strict_binds_on_each_api(qwen):
+    function = {"name": "tide", "parameters": PARAMETERS, "strict": True}
+    requests = {
+        "/v1/chat/completions": {"messages": QUESTION, "tools": [{"type": "function", "function": function}]},
+        "/v1/messages": {"messages": QUESTION, "tools": [{"name": "tide", "input_schema": PARAMETERS, "strict": True}]},
+        "/v1/responses": {"input": "When?", "tools": [{"type": "function", **function}]},
+    }
+    for route, body in requests.items():
+        qwen.script("At six.").json(route, body)
+        assert qwen.seen()["is_constrained"], route
 
 
 def test_the_choice_of_tools(qwen):

@@ -28,16 +28,18 @@ ReplyPlan plan_for(const ToolFormat& format, ReasoningMarkers reasoning = kThink
 
 ReplyPlan gemma_plan() { return plan_for(kGemmaFormat, {"<|channel>thought", "<channel|>"}); }
 
-std::string summary(const ReplyPlan& plan, std::string_view reply, size_t first, size_t step = std::string::npos) {
-  return parse_reply(*make_reply_parser(plan), reply, first, step).summary();
+std::string summary(const ReplyPlan& plan, std::string_view reply, size_t first, size_t step = std::string::npos,
+                    FinishReason reason = FinishReason::stop) {
+  return parse_reply(*make_reply_parser(plan), reply, first, step, reason).summary();
 }
 
 // Whole, cut in two at every place, and a character at a time.
-void check(const ReplyPlan& plan, const std::vector<Case>& cases) {
+void check(const ReplyPlan& plan, const std::vector<Case>& cases, FinishReason reason = FinishReason::stop) {
   for (const auto& [reply, expected] : cases) {
     SCOPED_TRACE(reply);
-    std::string found = summary(plan, reply, 1, 1);
-    for (size_t cut = 0; cut <= reply.size() && found == expected; ++cut) found = summary(plan, reply, cut);
+    std::string found = summary(plan, reply, 1, 1, reason);
+    for (size_t cut = 0; cut <= reply.size() && found == expected; ++cut)
+      found = summary(plan, reply, cut, reply.size(), reason);
     EXPECT_EQ(found, expected);
   }
 }
@@ -55,6 +57,7 @@ TEST(ReplyParser, WithoutToolsContentIsVerbatim) {
 TEST(ReplyParser, SplitsOffReasoning) {
   check({}, {{"<think>\na\n\nb\n</think>\n\nc\n", "a\n\nb|c\n"},
              {"\n<think></think>c</think>", "|c</think>"},
+             {"<think>a</think>\n\n</think>\nb", "a|b"},
              {"<think>a </thi", "a </thi|"}});
   check({.start = ReplyStart::reasoning}, {{"a\n</think>\n\nb", "a|b"}, {"a", "a|"}, {"<think>a</think>b", "a|b"}});
   check({.start = ReplyStart::answer}, {{"\n\na", "|a"}});
@@ -75,12 +78,12 @@ TEST(ReplyParser, ReadsJsonCalls) {
            {made_up_result, "||g{}"},
            {"a <tool_response> b", "|a <tool_response> b"},
            {"no call \n", "|no call \n"},
-           {"<think>a\n" + g, "a||g{}"},
-           {"<think>a\n" + g + "</think>b", "a|b|g{}"},
            {"<think>use <tool_call> tags</think>b", "use <tool_call> tags|b"},
            {tagged(R"({"arguments": {"n": 1}, "name": "f"})"), R"(||f{"n": 1})"},
            {tagged(R"({"name": "f", "arguments": "{\"n\": 1}"})"), R"(||f{"n": 1})"},
-           {tagged(R"({"id": 1, "name": "f", "arguments": {}, "x": [2]}})"), "||f{}"},
+           {tagged(R"({"id": 1, "name": "f", "arguments": {}})"), "||f{}"},
+           {tagged(R"({"name": "f", "arguments": {"n": 1}}})"), R"(||f{"n": 1})"},
+           {tagged(R"({"name": "f", "arguments": {"n": 1})"), R"(||f{"n": 1})"},
            {tagged(R"([{"name": "f", "arguments": null}, {"name": "g"}])"), "||f{}|g{}"},
            {tagged(R"({'name': 'unknown', 'arguments': {'b': True,}})"), R"(||unknown{"b": true})"},
            {tagged(R"({"name": "f", "arguments": {"s": "</tool_call>"}})"), R"(||f{"s": "</tool_call>"})"},
@@ -96,22 +99,137 @@ TEST(ReplyParser, WhatDoesNotParseIsContent) {
         R"(<tool_call>{"name": "f", "arguments": {"n": oops}}</tool_call>)", "<tool_call><function=f>oops",
         "<function=unknown>\n</function>", "<|tool_call>call:f(1)<tool_call|>", "<|tool_call>call:f{n}",
         R"({"name": "Ada", "parameters": {}})", R"({"name": "f", "age": 3})", "if (a) { b(); }", "{{}}", "to=a"}) {
-    for (const ToolFormat* format :
-         {&kQwenJsonFormat, &kGenericFormat, &kQwenXmlFormat, &kGemmaFormat, &kLlamaFormat, &kHarmonyFormat}) {
+    for (const ToolFormat* format : {&kQwenJsonFormat, &kGenericFormat, &kQwenXmlFormat, &kGemmaFormat, &kLlamaFormat,
+                                     &kHarmonyFormat, &kMistralFormat, &kPhiFormat}) {
       check(plan_for(*format), {{reply, "|" + reply}});
     }
   }
 }
 
-TEST(ReplyParser, BrokenArgumentsAreClosedButCutOnesAreNot) {
+TEST(ReplyParser, GarbledArgumentsEndWithAWrongBracket) {
   const std::string start = R"(<tool_call>{"name": "f", "arguments": )";
-  check(plan_for(kQwenJsonFormat), {{start + R"({"l": [1, oops)" + "\n", R"(|oops)"
-                                                                         "\n"
-                                                                         R"(|f{"l": [1]})"},
-                                    {start + "{\"n\": 1\n</tool_call>", R"(||f{"n": 1})"},
-                                    {start + R"({"s": "a\u00)", R"(||f{"s": "a)"}});
-  check(plan_for(kQwenXmlFormat), {{"<function=f><parameter=n>1</parameter>oops", R"(|oops|f{"n": 1})"},
-                                   {"<function=f><parameter=s>a long\n</para", R"(||f{"s": "a long)"}});
+  const std::string g = R"(<tool_call>{"name": "g"}</tool_call>)";
+  check(plan_for(kQwenJsonFormat),
+        {{start + R"j({"path": "a.py", "text": "print("hi")"}}</tool_call>)j",
+          R"j(|hi")"}}|f{"path": "a.py", "text": "print("])j"},
+         {start + R"({"l": [1, oops)", R"(||f{"l": [1})"},
+         {start + "{\"n\": 1\n</tool_call>", R"(||f{"n": 1])"},
+         {start + R"({"n": 1, "n": 2}}</tool_call>)" + g, R"(|: 2}}|f{"n": 1]|g{})"},
+         {start + R"({"n": 1}, "s": "a"}</tool_call>)", R"(|}|f{"n": 1])"},
+         {start + R"({"s": {"n": 1, "b": true}}</tool_call>)", R"(||f{"s": {"n": 1, "b": true}])"},
+         {start + R"({"s": "a"b )" + g + "\"}}</tool_call>", "|b " + g + R"("}}|f{"s": "a"])"},
+         {start + R"({"s": "a\u00)", R"(||f{"s": "a"])"}});
+  for (const std::string body : {R"({"name": "f", "n": 1})", R"({"name": "f", "args": {"n": 1}})"})
+    check(plan_for(kQwenJsonFormat), {{"<tool_call>" + body + "</tool_call>", "|<tool_call>" + body + "</tool_call>"}});
+  check(plan_for(kQwenXmlFormat), {{"<function=f><parameter=l>[1, 2</parameter></function>", "||f{]"},
+                                   {"<function=f><parameter=n>1</parameter><parameter=n>2</parameter></function>",
+                                    R"(|2</parameter></function>|f{"n": 1])"}});
+}
+
+TEST(ReplyParser, ArgumentsThatWereCutOffStayUnfinished) {
+  const std::string start = R"(<tool_call>{"name": "f", "arguments": )";
+  check(plan_for(kQwenJsonFormat),
+        {{start + R"({"s": "a\u00)", R"(||f{"s": "a)"},
+         {start + R"({"s": "a"})", R"(||f{"s": "a")"},
+         {start + R"({"s": "a"}}</tool_c)", R"(||f{"s": "a"})"},
+         {start + "{}}</tool_call>\nAnd th", "|And th|f{}"}},
+        FinishReason::length);
+  check(plan_for(kQwenXmlFormat), {{"<function=f><parameter=s>a long</para", R"(||f{"s": "a long)"}},
+        FinishReason::length);
+}
+
+TEST(ReplyParser, ACallInAThoughtCountsOnlyIfTheReplyEndsThere) {
+  const auto call = [](const std::string& text) {
+    return R"(<tool_call>{"name": "f", "arguments": {"s": ")" + text + "\"}}</tool_call>";
+  };
+  const std::string draft = "Perhaps " + call("old") + " No, wrong file.";
+  const std::string broken = R"(Or <tool_call>{"name": "f", "arguments": {"s": "ol... no.)";
+  check(plan_for(kQwenJsonFormat),
+        {{"<think>" + draft + "</think>" + call("new"), draft + R"(||f{"s": "new"})"},
+         {"<think>" + broken + "</think>" + call("new"), broken + R"(||f{"s": "new"})"},
+         {"<think>" + draft + "</think>b", draft + "|b"},
+         {"<think>a\n" + call("b") + call("</think>"), R"(a||f{"s": "b"}|f{"s": "</think>"})"}});
+  check(plan_for(kQwenJsonFormat), {{"<think>" + draft, draft + "|"}}, FinishReason::length);
+
+  const std::string xml = "<tool_call>\n<function=f>\n<parameter=s>\nolder";
+  const std::string end = "\n</parameter>\n</function>\n</tool_call>";
+  const std::string g = "<tool_call>\n<function=g>\n</function>\n</tool_call>";
+  check(plan_for(kQwenXmlFormat), {{"<think>" + xml + end + " No.</think>" + g, xml + end + " No.||g{}"},
+                                   {"<think>" + xml + "</think>\n" + xml + end, xml + R"(||f{"s": "older"})"}});
+  check(gemma_plan(),
+        {{"<|channel>thought\n<|tool_call>call:g{}<tool_call|><channel|>b", "<|tool_call>call:g{}<tool_call|>|b"}});
+}
+
+TEST(ReplyParser, AnXmlValueMayHoldTheFormatsOwnTags) {
+  const std::string example =
+      "<tool_call>\n<function=f>\n<parameter=s>\n1\n</parameter>\n<parameter=n>\n2\n</parameter>\n</function>\n</"
+      "tool_call>";
+  const std::string texts[] = {"END = \"</parameter>\"\nprint(END)",
+                               "</parameter>",
+                               "ends with </parameter>",
+                               "a\n</parameter>\nb",
+                               "a\n</function>\n</tool_call>\nb",
+                               "a\n</parameter>\n</function>\n</tool_call>\nb",
+                               "a\n<parameter=x>\nb",
+                               "print('<parameter=n>')",
+                               "<parameter=x>\n1\n</parameter>\n<parameter=y>\n2\n</parameter>",
+                               "<parameter>\n<name>a</name>\n</parameter>\n<parameter name=\"b\">\n</parameter>",
+                               "A = '</parameter></function></tool_call>'\nB = '<tool_call>'",
+                               example,
+                               "Like this:\n" + example + "\n" + example + "\nDone."};
+  const std::string start = "<tool_call>\n<function=f>\n", end = "</function>\n</tool_call>";
+  const std::string n = "<parameter=n>\n3\n</parameter>\n";
+  ReplyPlan plan = plan_for(kQwenXmlFormat);
+  plan.tools[0].parameters.resize(3);
+  for (const std::string& text : texts) {
+    const std::string s = "<parameter=s>\n" + text + "\n</parameter>\n", json = '"' + json_escaped(text) + '"';
+    check(plan, {{start + s + n + end, R"(||f{"s": )" + json + R"(, "n": 3})"},
+                 {start + n + s + end, R"(||f{"n": 3, "s": )" + json + "}"}});
+  }
+}
+
+TEST(ReplyParser, ReadsMistralCalls) {
+  for (const ToolFormat* format : {&kMistralFormat, &kMistralListFormat}) {
+    check(plan_for(*format, {"[THINK]", "[/THINK]"}),
+          {{R"([THINK]a[/THINK]Both.[TOOL_CALLS]f[ARGS]{"s": "a"}[TOOL_CALLS]g[ARGS]{})", R"(a|Both.|f{"s": "a"}|g{})"},
+           {R"([TOOL_CALLS]f[CALL_ID]a1b2c3d4e[ARGS]{"s": "[TOOL_CALLS]"})", R"(||f{"s": "[TOOL_CALLS]"})"},
+           {R"([TOOL_CALLS]f{"n": 1})", R"(||f{"n": 1})"},
+           {R"([TOOL_CALLS] [{"name": "f", "arguments": {"n": 1}, "id": "a1b2c3d4e"}, {"name": "g", "arguments": {}}])",
+            R"(||f{"n": 1}|g{})"},
+           {R"([{"name": "g", "arguments": {}}])", "||g{}"},
+           {"[TOOL_CALLS] starts a call [1].", "|[TOOL_CALLS] starts a call [1]."}});
+  }
+}
+
+TEST(ReplyParser, ReadsPhiCalls) {
+  const std::string list = R"([{"name": "f", "arguments": {"l": [1]}}, {"name": "g", "arguments": {}}])";
+  for (const std::string& reply : {"<|tool_call|>" + list + "<|/tool_call|>", "functools" + list, list})
+    check(plan_for(kPhiFormat), {{reply, R"(||f{"l": [1]}|g{})"}});
+}
+
+TEST(ReplyParser, ReadsCallsWithoutTagsButNotExamples) {
+  const std::string f = R"({"name": "f", "arguments": {"n": 1}})", fenced = "```json\n" + f + "\n```";
+  const std::string call = R"(|f{"n": 1})";
+  for (const ToolFormat* format : {&kQwenJsonFormat, &kSmolLm3Format, &kGenericFormat}) {
+    check(plan_for(*format), {{f, "|" + call},
+                              {f + "\n" + f, "|" + call + call},
+                              {"{\n  \"name\": \"f\",\n  \"arguments\": {\"n\": 1}\n}", "|" + call},
+                              {fenced + "\nThat will do.", "|That will do." + call},
+                              {"Both.\n" + fenced + "\n" + fenced + "\n", "|Both." + call + call},
+                              {"```xml\n<tools>\n" + f + "\n</tools>\n```", "|" + call},
+                              {"<function-call> " + f, "|" + call}});
+    for (const std::string& reply : {"```python\nx = [\n" + f + "\n]\n```", "{\"steps\": [\n" + f + "\n]}"})
+      check(plan_for(*format), {{reply, "|" + reply}});
+  }
+  for (const std::string& reply : {"Write " + f, "Like so:\n" + fenced + "\nShall I?", std::string(R"({"name": "f"})")})
+    check(plan_for(kQwenJsonFormat), {{reply, "|" + reply}});
+}
+
+TEST(ReplyParser, AStrictToolsArgumentsAreWholeOnlyIfTheyFollowItsSchema) {
+  ReplyPlan plan = plan_for(kLlamaFormat);
+  plan.tools = {{"f", R"({"properties": {"n": {"maximum": 7}}})", true}};
+  check(plan, {{R"({"arguments": {"n": 7}, "name": "f"})", R"(||f{"n": 7})"},
+               {R"({"arguments": {"n": 8}, "name": "f"})", R"(||f{"n": 8])"}});
 }
 
 TEST(ReplyParser, TypesXmlValuesByTheSchema) {
@@ -176,6 +294,7 @@ TEST(ReplyParser, ReadsHarmonyChannels) {
                {"<|channel|>commentary to=functions.g<|message|>oops", "|oops"},
                {"<|channel|>analysis to=python<|message|>1 + 1", "1 + 1|"},
                {think + "<|channel|>fin", "a|"},
+               {"<|channel|>final<|message|>b<|end|><|start|>user<|message|>c", "|b"},
                {"<|start|>" + std::string(400, 'a'), "|<|start|>" + std::string(400, 'a')}});
   plan.tools.clear();
   check(plan, {{f, R"(|{"n": 1})"}});
@@ -226,6 +345,8 @@ TEST(ReplyParser, TakesLongReplies) {
                                                          {call, " "},
                                                          {call + "{\"s\": \"", "\\n"},
                                                          {call + "{\"n\": ", "1"},
+                                                         {"<think>", call + "{\"s\": '"},
+                                                         {"", "a\n{\"name\": \"g\"}\n"},
                                                          {"", "<tool_call>{\"arguments\": {\"s\": \""}};
   for (auto [reply, unit] : replies) {
     while (reply.size() < 300'000) reply += unit;
@@ -251,6 +372,10 @@ TEST(ReplyParser, TheCutsNeverMatterInRandomReplies) {
                                 " to=functions.f",
                                 "<|message|>",
                                 "<|end|>",
+                                "[TOOL_CALLS]",
+                                "f[ARGS]{",
+                                "```",
+                                "}}",
                                 "\"a\": ",
                                 "\"",
                                 "\\",
@@ -265,8 +390,9 @@ TEST(ReplyParser, TheCutsNeverMatterInRandomReplies) {
                                 "1",
                                 "é"};
   test::Random random(1);
-  for (const ToolFormat* format : {&kGenericFormat, &kQwenXmlFormat, &kGemmaFormat, &kHarmonyFormat}) {
-    for (int i = 0; i < 3000; ++i) {
+  for (const ToolFormat* format :
+       {&kGenericFormat, &kQwenJsonFormat, &kQwenXmlFormat, &kGemmaFormat, &kHarmonyFormat, &kMistralFormat}) {
+    for (int i = 0; i < 2000; ++i) {
       ReplyPlan plan = plan_for(*format);
       plan.is_bound = random.one_in(4);
       std::string reply;

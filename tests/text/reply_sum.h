@@ -43,7 +43,7 @@ struct ReplySum {
 
 // Feeds `first` bytes, and then pieces of `step`, each made longer to end on a whole character.
 inline ReplySum parse_reply(ReplyParser& parser, std::string_view text, size_t first = std::string_view::npos,
-                            size_t step = std::string_view::npos) {
+                            size_t step = std::string_view::npos, FinishReason reason = FinishReason::stop) {
   ReplySum sum;
   for (size_t length = first; !text.empty(); length = step) {
     while (length < text.size() && (text[length] & 0xc0) == 0x80) ++length;
@@ -51,7 +51,7 @@ inline ReplySum parse_reply(ReplyParser& parser, std::string_view text, size_t f
     sum.add(parser.feed(piece));
     text.remove_prefix(piece.size());
   }
-  sum.add(parser.finish());
+  sum.add(parser.finish(reason));
   return sum;
 }
 

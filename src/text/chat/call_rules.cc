@@ -1,11 +1,13 @@
 #include "text/chat/call_rules.h"
 
 #include "base/error.h"
+#include "text/chat/json_copier.h"
 
 namespace hunch::text {
 namespace {
 
 using grammar::Grammar;
+using grammar::JsonStyle;
 
 // A tool's schema counts each time that a part of it is compiled.
 constexpr size_t kMaxSchemaBytes = 16 << 20;
@@ -22,28 +24,45 @@ std::string CallRules::through(std::string_view marker) {
   return rule;
 }
 
-std::string CallRules::arguments(const Tool& tool, std::string_view raw_quote) {
-  if (enforces_schemas_) return compile(tool, raw_quote, "");
-  if (any_object_rule_.empty())
-    any_object_rule_ = add(Grammar::from_json_schema(kAnyObjectSchema, {std::string(raw_quote)}));
-  return any_object_rule_;
+std::string CallRules::without(std::string_view marker) {
+  std::string& rule = without_rules_[std::string(marker)];
+  if (rule.empty()) rule = add(Grammar::without(marker));
+  return rule;
 }
 
-std::string CallRules::value(const Tool& tool, const Parameter& parameter, std::string_view raw_quote) {
-  std::string pointer = "/properties/";
-  for (const char byte : parameter.name) pointer += byte == '~' ? "~0" : byte == '/' ? "~1" : std::string(1, byte);
-  return compile(tool, raw_quote, pointer);
+std::string CallRules::arguments(const Tool& tool, const JsonStyle& style) {
+  const std::string_view schema = enforces_schema(tool) ? std::string_view(tool.schema) : kAnyObjectSchema;
+  std::string& rule = argument_rules_[std::string(schema)];
+  if (rule.empty()) rule = compile(tool, schema, style, "");
+  return rule;
 }
 
-std::string CallRules::compile(const Tool& tool, std::string_view raw_quote, std::string_view part) {
-  schema_bytes_ += tool.schema.size();
-  if (schema_bytes_ > kMaxSchemaBytes)
-    fail(ErrorKind::invalid_argument, "a forced call would compile more than {} MiB of schemas", kMaxSchemaBytes >> 20);
-  try {
-    return add(Grammar::from_json_schema(tool.schema, {std::string(raw_quote)}, part));
-  } catch (const Error& error) {
-    fail(error.kind(), "a call of '{}' cannot be forced: {}", tool.name, error.what());
+// The value's schemas may be anywhere in the tool's, so one more member joins them.
+std::string CallRules::value(const Tool& tool, const Parameter& parameter, const JsonStyle& style) {
+  std::string references;
+  for (const std::string& place : parameter.places) {
+    references += references.empty() ? R"({"$ref": ")" : R"(, {"$ref": ")";
+    for (const char byte : json_escaped(place)) references += byte == '%' ? "%25" : std::string(1, byte);
+    references += "\"}";
   }
+  const std::string joined = fmt::format(R"({{"x-value": {{"allOf": [{}]}}, {})", references, tool.schema.substr(1));
+  return compile(tool, joined, style, "/x-value");
+}
+
+std::string CallRules::compile(const Tool& tool, std::string_view schema, const JsonStyle& style,
+                               std::string_view part) {
+  schema_bytes_ += schema.size();
+  if (schema_bytes_ > kMaxSchemaBytes)
+    fail(ErrorKind::invalid_argument, "the tools would compile more than {} MiB of schemas", kMaxSchemaBytes >> 20);
+  try {
+    return add(Grammar::from_json_schema(schema, style, part));
+  } catch (const Error& error) {
+    refuse(tool, error.kind(), error.what());
+  }
+}
+
+void CallRules::refuse(const Tool& tool, ErrorKind kind, std::string_view reason) const {
+  fail(kind, "a call of '{}' cannot be {}: {}", tool.name, calls_ == Calls::forced ? "forced" : "strict", reason);
 }
 
 }  // namespace hunch::text

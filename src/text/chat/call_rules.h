@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "grammar/grammar.h"
+#include "hunch/error.h"
 #include "text/chat/tool.h"
 
 namespace hunch::text {
@@ -12,27 +13,38 @@ namespace hunch::text {
 // The grammars that a reply's GBNF imports. Each method returns the name of a rule.
 class CallRules {
  public:
-  explicit CallRules(bool enforces_schemas) : enforces_schemas_(enforces_schemas) {}
+  enum class Calls { forced, or_formatted_answer, in_free_text };
+
+  explicit CallRules(Calls calls) : calls_(calls) {}
 
   // If not, any arguments will do.
-  bool enforces_schemas() const { return enforces_schemas_; }
+  bool enforces_schema(const Tool& tool) const { return calls_ == Calls::forced || tool.is_strict; }
+  bool is_in_free_text() const { return calls_ == Calls::in_free_text; }
   const grammar::Grammar::Imports& imports() const { return imports_; }
 
   std::string add(grammar::Grammar grammar);
   // Any text that ends with its first `marker`.
   std::string through(std::string_view marker);
-  // The object of all arguments.
-  std::string arguments(const Tool& tool, std::string_view raw_quote = {});
+  // Any text in which `marker` does not appear.
+  std::string without(std::string_view marker);
+  // The object of all arguments. All calls for one reply give the same style.
+  std::string arguments(const Tool& tool, const grammar::JsonStyle& style = {});
   // The value of one of them.
-  std::string value(const Tool& tool, const Parameter& parameter, std::string_view raw_quote = {});
+  std::string value(const Tool& tool, const Parameter& parameter, const grammar::JsonStyle& style);
+
+  [[noreturn]] void refuse(const Tool& tool, ErrorKind kind, std::string_view reason) const;
 
  private:
-  std::string compile(const Tool& tool, std::string_view raw_quote, std::string_view part);
+  using RuleNames = std::map<std::string, std::string, std::less<>>;
 
-  bool enforces_schemas_;
+  std::string compile(const Tool& tool, std::string_view schema, const grammar::JsonStyle& style,
+                      std::string_view part);
+
+  Calls calls_;
   grammar::Grammar::Imports imports_;
-  std::map<std::string, std::string, std::less<>> through_rules_;
-  std::string any_object_rule_;
+  RuleNames through_rules_;
+  RuleNames without_rules_;
+  RuleNames argument_rules_;  // by their schemas
   size_t schema_bytes_ = 0;
 };
 

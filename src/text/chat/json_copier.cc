@@ -68,6 +68,11 @@ bool is_number(std::string_view word) {
   return word.empty();
 }
 
+std::string quoted_part(std::string_view text) {
+  text.remove_prefix(text.find('"'));
+  return std::string(text.substr(0, text.rfind('"')));
+}
+
 // Empty if the word is no value.
 std::string_view scalar(std::string_view word) {
   if (word == "true" || word == "True") return "true";
@@ -81,7 +86,6 @@ std::string_view scalar(std::string_view word) {
 Progress JsonCopier::copy(Scanner& in, std::string& out) {
   while (next_ != Next::comma || !closers_.empty()) {
     const Progress progress = step(in, out);
-    if (progress == broken && has_written_) out.append(closers_.rbegin(), closers_.rend());
     if (progress != done) return progress;
   }
   return done;
@@ -97,6 +101,7 @@ Progress JsonCopier::step(Scanner& in, std::string& out) {
     if (held_.find(',') != held_.npos) held_.clear();
     write(in.take(1), out);
     closers_.pop_back();
+    keys_.pop_back();
     next_ = Next::comma;
     return done;
   }
@@ -104,6 +109,8 @@ Progress JsonCopier::step(Scanner& in, std::string& out) {
   if (next_ == Next::key) return begin_key(in);
   const bool is_comma = next_ == Next::comma;
   if (!in.rest().starts_with(is_comma ? ',' : ':')) return broken;
+  // Clients would keep one of a repeated key's values, and not all the same one.
+  if (!is_comma && !keys_.back().insert(quoted_part(held_)).second) return broken;
   held_ += in.take(1);
   next_ = is_comma && closers_.back() == '}' ? Next::key : Next::value;
   may_close_ = is_comma;
@@ -134,6 +141,7 @@ Progress JsonCopier::begin_value(Scanner& in, std::string& out) {
     held_ += in.take(1);
     if (!closers_.empty()) write("", out);
     closers_ += first == '{' ? '}' : ']';
+    keys_.emplace_back();
     next_ = first == '{' ? Next::key : Next::value;
     may_close_ = true;
     return done;
@@ -177,7 +185,6 @@ Progress JsonCopier::copy_string(Scanner& in, std::string& out) {
 void JsonCopier::write(std::string_view text, std::string& out) {
   out.append(held_).append(text);
   held_.clear();
-  has_written_ = true;
 }
 
 std::optional<std::string> mend_json(std::string_view text) {
@@ -187,6 +194,18 @@ std::optional<std::string> mend_json(std::string_view text) {
   std::string json;
   if (JsonCopier().copy(in, json) != done || in.skip_space()) return std::nullopt;
   return json;
+}
+
+JsonPlace::JsonPlace(std::string_view json) {
+  for (size_t i = 0; i < json.size(); ++i) {
+    const char byte = json[i];
+    if (byte == '\\') ++i;
+    if (byte == '"') is_in_string = !is_in_string;
+    if (is_in_string) continue;
+    if (byte == '{' || byte == '[') brackets += byte;
+    if (byte == '}' || byte == ']') brackets.pop_back();
+    objects += byte == '{';
+  }
 }
 
 std::string json_escaped(std::string_view text) {

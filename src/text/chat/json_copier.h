@@ -1,8 +1,10 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "text/chat/scanner.h"
 
@@ -18,7 +20,7 @@ class JsonCopier {
   explicit JsonCopier(std::string_view raw_quote = {}) : raw_quote_(raw_quote) {}
 
   // Appends to `out`. A member is written once its value begins, and the outermost bracket with its first member. If
-  // the text is broken, `in` stays at the fault, and whatever has been written is closed.
+  // the text is broken, as it is with a key that repeats, `in` stays at the fault and `out` stays unfinished.
   Progress copy(Scanner& in, std::string& out);
 
  private:
@@ -37,11 +39,20 @@ class JsonCopier {
   std::string closers_;  // of the open brackets, the innermost last
   std::string held_;     // what leads up to the next value
   bool may_close_ = false;
-  bool has_written_ = false;
+  std::vector<std::set<std::string>> keys_;  // of each open bracket
 };
 
 // The JSON for a whole text that is one value, mended as above.
 std::optional<std::string> mend_json(std::string_view text);
+
+// What a reader has open at the end of some JSON.
+struct JsonPlace {
+  explicit JsonPlace(std::string_view json);
+
+  bool is_in_string = false;
+  std::string brackets;  // the innermost last
+  int objects = 0;       // that were opened, closed or not
+};
 
 // `text` as the inside of a JSON string.
 std::string json_escaped(std::string_view text);

@@ -3,6 +3,7 @@
 #include "text/chat/fields.h"
 #include "text/chat/formats/harmony.h"
 #include "text/chat/tool_schema.h"
+#include "text/chat/turn_openers.h"
 
 namespace hunch::text {
 namespace {
@@ -26,20 +27,28 @@ void apply_choice(const ToolChoice& choice, ReplyPlan& plan, Conversation& conve
 
 }  // namespace
 
-ReplyPlanner::ReplyPlanner(std::string_view template_source, const Tokenizer& /*tokenizer*/)
+ReplyPlanner::ReplyPlanner(std::string_view template_source, const Tokenizer& tokenizer)
     : format_(&find_tool_format(template_source)),
-      reasoning_(format_ == &kHarmonyFormat ? kAnalysisChannel : find_reasoning_markers(template_source)) {}
+      reasoning_(format_ == &kHarmonyFormat ? kAnalysisChannel : find_reasoning_markers(template_source)),
+      thought_ending_(reasoning_ && format_ != &kHarmonyFormat ? find_thought_ending(template_source, *reasoning_)
+                                                               : ThoughtEnding{}),
+      turn_openers_(find_turn_openers(template_source, tokenizer)) {}
 
 ReplyPlan ReplyPlanner::plan(const Chat& chat, Conversation& conversation) const {
   ReplyPlan plan = {.format = format_,
                     .reasoning = reasoning_.value_or(kThinkTags),
+                    .thought_ending = thought_ending_,
                     .template_reasons = reasoning_.has_value(),
-                    .tools = read_tools(conversation, format_->sorts_keys),
+                    .tools = read_tools(conversation, *format_),
                     .allows_parallel_calls = chat.parallel_tool_calls,
-                    .is_bound = forces_call(chat.tool_choice) || chat.output.kind != OutputFormat::Kind::text};
+                    .is_bound = forces_call(chat.tool_choice) || chat.output.kind != OutputFormat::Kind::text,
+                    .turn_openers = turn_openers_};
   if (plan.is_bound && conversation.continues_last_turn)
     reject("a continued message cannot be given an output format or a forced tool call");
   apply_choice(chat.tool_choice, plan, conversation);
+  // The first revision of SmolLM3's template knows the tools only by this name.
+  if (format_ == &kSmolLm3Format && !plan.tools.empty())
+    set_field(conversation.variables, "xml_tools", field(conversation.variables, "tools"));
   return plan;
 }
 
@@ -52,6 +61,7 @@ void ReplyPlanner::begin_reply(ReplyPlan& plan, const Conversation& conversation
   const std::string_view continued = conversation.continues_last_turn ? conversation.turns.back().content().view() : "";
   plan.continues = !continued.empty();
   plan.start = find_reply_start(prompt, continued, plan.reasoning);
+  plan.line_ends_in_prompt = static_cast<int>(prompt.size() - (prompt.find_last_not_of('\n') + 1));
 }
 
 std::string marker_spellings(const ReplyPlan& plan) {
@@ -59,7 +69,7 @@ std::string marker_spellings(const ReplyPlan& plan) {
   if (&format == &kHarmonyFormat) return std::string(kHarmonyMarkers);
   std::string text = std::string(plan.reasoning.open).append(plan.reasoning.close);
   if (!plan.tools.empty())
-    text.append(format.opener).append(format.closer).append(format.silent_marker).append(format.raw_quote);
+    text.append(format.opener).append(format.closer).append(format.silent_marker).append(format.inner_markers);
   return text;
 }
 

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "hunch/chat.h"
 #include "text/chat/conversation.h"
@@ -28,6 +29,8 @@ class ReplyPlanner {
  private:
   const ToolFormat* format_;
   std::optional<ReasoningMarkers> reasoning_;
+  ThoughtEnding thought_ending_;
+  std::vector<Token> turn_openers_;
 };
 
 inline bool forces_call(const ToolChoice& choice) {

@@ -25,6 +25,11 @@ bool Scanner::skip_space() {
   return !rest().empty();
 }
 
+bool Scanner::is_at_line_start() const {
+  const size_t last = since(0).find_last_not_of(" \t");
+  return last == std::string_view::npos || text_[last] == '\n';
+}
+
 Match Scanner::peek(std::string_view literal) const { return match(rest(), literal); }
 
 Match Scanner::accept(std::string_view literal) {

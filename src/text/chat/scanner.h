@@ -20,12 +20,18 @@ class Scanner {
   static constexpr size_t kMaxWordBytes = 1024;
 
   void append(std::string_view text) { text_ += text; }
+  // No more text will come.
+  void end() { has_ended_ = true; }
+  bool has_ended() const { return has_ended_; }
 
   std::string_view rest() const { return std::string_view(text_).substr(position_); }
   std::string_view take(size_t length);
   std::string_view take_space();
   // Returns whether something else follows.
   bool skip_space();
+
+  // Whether only an indent comes before this place in its line.
+  bool is_at_line_start() const;
 
   Match peek(std::string_view literal) const;
   // Moves past the literal if it is next.
@@ -44,11 +50,20 @@ class Scanner {
   void mark() { mark_ = position_; }
   // Returns what was read since the mark, and moves the mark here.
   std::string_view take_marked();
+  void rewind_to_mark() { position_ = mark_; }
+
+  // For looking ahead. The caller keeps the time linear.
+  size_t position() const { return position_; }
+  void rewind(size_t position) { position_ = position; }
+  std::string_view since(size_t position) const {
+    return std::string_view(text_).substr(position, position_ - position);
+  }
 
  private:
   std::string text_;
   size_t position_ = 0;
   size_t mark_ = 0;
+  bool has_ended_ = false;
 };
 
 }  // namespace hunch::text

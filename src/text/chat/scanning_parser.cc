@@ -11,9 +11,11 @@ std::vector<ReplyDelta> ScanningParser::feed(std::string_view text) {
   return stream_.out.take();
 }
 
-// Arguments that were cut off stay unfinished, so that no client runs half a call.
-std::vector<ReplyDelta> ScanningParser::finish(FinishReason /*reason*/) {
-  if (call_ ? call_->has_call() : is_in_markup()) drop(std::string_view::npos);
+std::vector<ReplyDelta> ScanningParser::finish(FinishReason reason) {
+  stream_.is_cut = reason != FinishReason::stop;
+  stream_.in.end();
+  while (call_ ? read_call() : step()) continue;
+  if (is_in_markup()) drop(std::string_view::npos);
   stream_.in.take(std::string_view::npos);
   write_marked();
   stream_.out.finish();
@@ -38,9 +40,10 @@ void ScanningParser::begin_section(Kind kind) {
 
 // What was no call is not scanned again, which keeps the time linear.
 bool ScanningParser::read_call() {
-  if (!call_->read()) return false;
-  if (call_->has_call()) stream_.in.mark();
-  write_marked();
+  const std::optional<Outcome> outcome = call_->read();
+  if (!outcome) return false;
+  if (call_->has_written()) stream_.in.mark();
+  end_call(*outcome);
   call_.reset();
   return true;
 }

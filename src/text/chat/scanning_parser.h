@@ -17,9 +17,12 @@ class ScanningParser : public ReplyParser {
 
  protected:
   using Kind = ReplyDelta::Kind;
+  using Outcome = CallReader::Outcome;
 
   // Reads on outside calls. Returns false if it needs more text.
   virtual bool step() = 0;
+  // `call_` has ended. What it wrote is dropped already, and the rest of what it read is still marked.
+  virtual void end_call(Outcome outcome) = 0;
   // Whether the text that is left at the end is markup that was cut off.
   virtual bool is_in_markup() const { return false; }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/hash.h"
 #include "text/chat/fields.h"
 
 namespace hunch::text {
@@ -19,6 +20,9 @@ constexpr std::string_view kAfterTools =
     "\nTo call a tool, write its name and arguments in exactly this form, once for each call:\n"
     "<tool_call>\n{\"name\": \"tool_name\", \"arguments\": {\"argument_name\": \"value\"}}\n</tool_call>\n"
     "Then stop. The result will come in a <tool_response>. If you need no tool, answer in plain text.";
+// As in the model's card.
+constexpr std::string_view kPhiInstruction = "You are a helpful assistant with some tools.";
+constexpr size_t kShortIdLength = 9;
 
 Items calls_of(const Turn& turn) {
   const Value calls = field(turn.fields(), "tool_calls");
@@ -37,33 +41,58 @@ Turn plain_turn(std::string_view role, Text content) {
   return Turn(std::move(fields));
 }
 
-void describe_tools(Conversation& conversation) {
+// Takes the tools from the template, and returns them with the turn that is to describe them, or null.
+Turn* take_tools(Conversation& conversation, Items& functions) {
   const Value tools = field(conversation.variables, "tools");
-  if (tools.is_none()) return;
+  if (tools.is_none()) return nullptr;
   set_field(conversation.variables, "tools", Value::none());
+  for (const Value& tool : tools.as_items()) functions.push_back(field(tool.as_dict(), "function"));
   Turns& turns = conversation.turns;
   if (turns[0].role() != "system" && turns[0].role() != "developer")
     turns.insert(turns.begin(), plain_turn("system", {}));
-  Text text = turns[0].content();
+  return turns.data();
+}
+
+void describe_tools(Conversation& conversation) {
+  Items functions;
+  Turn* system = take_tools(conversation, functions);
+  if (!system) return;
+  Text text = system->content();
   append_apart(text, "\n\n", Text(kBeforeTools));
-  for (const Value& tool : tools.as_items()) {
-    text.append(to_json(field(tool.as_dict(), "function")));
+  for (const Value& function : functions) {
+    text.append(to_json(function));
     text.append("\n");
   }
   text.append(kAfterTools);
-  turns[0].set("content", Value(std::move(text)));
+  system->set("content", Value(std::move(text)));
 }
 
-void write_calls_as_content(Turn& turn) {
-  Text text = turn.content();
-  for (const Value& call : calls_of(turn)) {
+// Phi-4-mini's template reads them, as JSON text, from a member of the system message.
+void give_tools_to_system_message(Conversation& conversation) {
+  Items functions;
+  Turn* system = take_tools(conversation, functions);
+  if (!system) return;
+  system->set_role("system");
+  if (system->content().size() == 0) system->set("content", Value::string(kPhiInstruction));
+  system->set("tools", Value(to_json(Value::list(std::move(functions)))));
+}
+
+void write_calls_as_content(Turn& turn, const CallSpelling& spelling) {
+  const Items calls = calls_of(turn);
+  if (calls.empty()) return;
+  Text written;
+  for (const Value& call : calls) {
     const Value function = field(call.as_dict(), "function");
-    append_apart(text, "\n", Text("<tool_call>\n{\"name\": "));
-    text.append(to_json(field(function.as_dict(), "name")));
-    text.append(", \"arguments\": ");
-    text.append(to_json(field(function.as_dict(), "arguments")));
-    text.append("}\n</tool_call>");
+    written.append(written.size() == 0 ? spelling.before : spelling.between);
+    written.append("{\"name\": ");
+    written.append(to_json(field(function.as_dict(), "name")));
+    written.append(", \"arguments\": ");
+    written.append(to_json(field(function.as_dict(), "arguments")));
+    written.append("}");
   }
+  written.append(spelling.after);
+  Text text = turn.content();
+  append_apart(text, "\n", written);
   turn.set("content", Value(std::move(text)));
   turn.erase("tool_calls");
 }
@@ -85,7 +114,6 @@ Turns as_plain_turns(Turns turns) {
       plain.push_back(plain_turn("user", std::exchange(results, {})));
       if (joins) continue;
     }
-    write_calls_as_content(turn);
     plain.push_back(std::move(turn));
   }
   if (results.size() > 0) plain.push_back(plain_turn("user", std::move(results)));
@@ -132,13 +160,44 @@ void join_content_to_reasoning(Turn& turn) {
   turn.set("content", Value::string(""));
 }
 
+// The same id always gives the same one, so that a growing history keeps its prefix.
+Value short_id(const std::string& id) {
+  constexpr std::string_view kSymbols = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
+  if (id.size() == kShortIdLength && id.find_first_not_of(kSymbols) == id.npos) return Value::string(id);
+  uint64_t bits = 0;
+  for (const char byte : id) bits = mix_bits(bits + static_cast<unsigned char>(byte) + 1);
+  std::string result;
+  for (; result.size() < kShortIdLength; bits /= kSymbols.size()) result += kSymbols[bits % kSymbols.size()];
+  return Value::string(result);
+}
+
+void shorten_ids(Turn& turn) {
+  if (turn.role() == "tool") turn.set("tool_call_id", short_id(id_in(turn.fields(), "tool_call_id")));
+  Items calls = calls_of(turn);
+  for (Value& call : calls) {
+    Dict fields = call.as_dict();
+    set_field(fields, "id", short_id(id_in(fields, "id")));
+    call = Value::dict(std::move(fields));
+  }
+  if (!calls.empty()) turn.set("tool_calls", Value::list(std::move(calls)));
+}
+
+// SmolLM3's template shows no tools if the system message has this switch.
+bool overrides_system(const Turn& first) {
+  return first.role() == "system" && first.content().view().find("/system_override") != std::string_view::npos;
+}
+
 }  // namespace
 
 void fit_tool_history(Conversation& conversation, const ToolFormat& format) {
-  if (&format == &kGenericFormat) {
-    conversation.turns = as_plain_turns(std::move(conversation.turns));
-    describe_tools(conversation);
+  for (Turn& turn : conversation.turns) {
+    if (!format.past_calls.before.empty()) write_calls_as_content(turn, format.past_calls);
+    if (format.has_short_ids) shorten_ids(turn);
   }
+  if (&format == &kGenericFormat) conversation.turns = as_plain_turns(std::move(conversation.turns));
+  if (&format == &kGenericFormat || (&format == &kSmolLm3Format && overrides_system(conversation.turns[0])))
+    describe_tools(conversation);
+  if (&format == &kPhiFormat) give_tools_to_system_message(conversation);
   if (format.has_one_call_a_turn) conversation.turns = with_one_call_a_turn(conversation.turns);
   if (&format == &kHarmonyFormat) std::ranges::for_each(conversation.turns, join_content_to_reasoning);
 }

@@ -26,7 +26,9 @@ std::string_view word_after(std::string_view header, std::string_view label) {
 
 class BodyReader : public CallReader {
  public:
-  BodyReader(ReplyStream& stream, std::string_view name) : CallReader(stream), name_(name) {}
+  BodyReader(ReplyStream& stream, std::string_view name) : CallReader(stream, {.next_markers = kBodyEnds}) {
+    set_name(name);
+  }
 
  private:
   Progress step() override {
@@ -34,10 +36,10 @@ class BodyReader : public CallReader {
       if (!in_.skip_space()) return Progress::waiting;
       is_open_ = in_.rest().starts_with('{');
     }
-    return is_open_ && copy_arguments(name_, copier_) == Progress::waiting ? Progress::waiting : Progress::broken;
+    const Progress progress = is_open_ ? copy_arguments(copier_) : Progress::broken;
+    return progress == Progress::done ? end_body({}, true) : progress;
   }
 
-  std::string name_;
   JsonCopier copier_;
   bool is_open_ = false;
 };
@@ -47,7 +49,17 @@ class HarmonyParser : public ScanningParser {
   explicit HarmonyParser(ReplyPlan plan) : ScanningParser(std::move(plan)), is_at_header_(!stream_.plan.continues) {}
 
  private:
-  bool step() override { return is_at_header_ ? read_header() : read_body(); }
+  bool step() override {
+    if (is_over_) drop(std::string_view::npos);
+    return !is_over_ && (is_at_header_ ? read_header() : read_body());
+  }
+
+  // The rest of a garbled call may quote other calls, which must not be made.
+  void end_call(Outcome outcome) override {
+    write_marked();
+    takes_calls_ &= outcome != Outcome::garbled;
+  }
+
   bool is_in_markup() const override { return is_at_header_ && stream_.in.rest().starts_with("<|"); }
 
   bool read_header() {
@@ -67,12 +79,17 @@ class HarmonyParser : public ScanningParser {
     }
     const std::string_view header = window.substr(0, length);
     drop(length + kMessage.size());
+    // The model has begun to write the user's message, or a tool's.
+    const std::string_view role = word_after(header, kStart);
+    is_over_ =
+        role == "user" || role == "system" || role == "developer" || word_after(header, kRecipient) == "assistant";
+    if (is_over_) return true;
     const std::string_view name = called_tool(word_after(header, kRecipient));
     const bool reasons = name.empty() && word_after(header, kChannel) == "analysis";
     // The first message's content is whole as it stands, spaces and all.
     if (reasons || stream_.out.has_content()) stream_.out.interrupt_text();
     kind_ = reasons ? Kind::reasoning : Kind::content;
-    if (!name.empty()) call_ = std::make_unique<BodyReader>(stream_, name);
+    if (!name.empty() && takes_calls_) call_ = std::make_unique<BodyReader>(stream_, name);
     return true;
   }
 
@@ -95,18 +112,21 @@ class HarmonyParser : public ScanningParser {
   }
 
   bool is_at_header_;
+  bool takes_calls_ = true;
+  bool is_over_ = false;
 };
 
 // The template puts the recipient before the channel, and the model usually after it.
 std::string harmony_rule(const Tool& tool, CallRules& rules) {
   return fmt::format(R"(({0} {1} | {1} {0}) (" " "<|constrain|>"? "json")? "<|message|>" {2})",
-                     grammar::gbnf_literal(" to=functions." + tool.name), R"("<|channel|>commentary")",
-                     rules.arguments(tool));
+                     grammar::gbnf_literal(" to=functions." + tool.name),
+                     R"("<|channel|>" ("commentary" | "analysis"))", rules.arguments(tool));
 }
 
 }  // namespace
 
-const ToolFormat kHarmonyFormat = {.name = "gpt-oss", .has_one_call_a_turn = true, .call_rule = harmony_rule};
+const ToolFormat kHarmonyFormat = {
+    .name = "gpt-oss", .call_start = " to=functions.", .has_one_call_a_turn = true, .call_rule = harmony_rule};
 
 std::unique_ptr<ReplyParser> make_harmony_parser(ReplyPlan plan) {
   return std::make_unique<HarmonyParser>(std::move(plan));

@@ -1,8 +1,9 @@
-// Calls that are one JSON object: {"name": "tide_times", "arguments": {"port": "Brest"}}
+#include "text/chat/formats/json_calls.h"
 
 #include <fmt/core.h>
 
-#include "text/chat/call_reader.h"
+#include <algorithm>
+
 #include "text/chat/call_rules.h"
 #include "text/jinja/json_reader.h"
 
@@ -11,6 +12,18 @@ namespace {
 
 using enum Progress;
 using grammar::gbnf_literal;
+
+constexpr std::pair<std::string_view, std::string_view> kWrappers[] = {{"[", "]"},
+                                                                       {"<tool_call>", "</tool_call>"},
+                                                                       {"<tools>", "</tools>"},
+                                                                       {"<tool>", "</tool>"},
+                                                                       {"<function>", "</function>"},
+                                                                       {"<function_call>", "</function_call>"},
+                                                                       {"<function-call>", "</function-call>"},
+                                                                       {"<json>", "</json>"},
+                                                                       {"<xml>", "</xml>"},
+                                                                       {"functools", ""}};
+constexpr size_t kMaxWrappers = 4;
 
 // The object in a value that was read whole. Some models write it inside a string, as the API does.
 std::optional<std::string> as_arguments(const std::string& json) {
@@ -21,157 +34,249 @@ std::optional<std::string> as_arguments(const std::string& json) {
   return object && object->starts_with('{') ? object : std::nullopt;
 }
 
-// Also reads several calls in a row, or in a list.
-class JsonCallReader : public CallReader {
- public:
-  JsonCallReader(ReplyStream& stream, bool is_bare) : CallReader(stream), is_bare_(is_bare) {}
-
- private:
-  enum class Next { list, object, first_key, key, key_text, colon, value, value_text, arguments, comma, ending };
-
-  Progress step() override {
-    switch (next_) {
-      case Next::list:
-        return accept("[") == Match::maybe ? waiting : go(Next::object);
-      case Next::object:
-        return go_after("{", is_bare_ ? Next::first_key : Next::key);
-      case Next::first_key:
-        return check_first_key();
-      case Next::key:
-        return begin_key();
-      case Next::key_text:
-        return go_after(copier_.copy(in_, key_), Next::colon);
-      case Next::colon:
-        return go_after(":", Next::value);
-      case Next::value:
-        return begin_value();
-      case Next::value_text:
-        return read_value();
-      case Next::arguments:
-        return read_arguments();
-      case Next::comma:
-        return read_comma();
-      case Next::ending:
-        break;
-    }
-    return read_ending();
-  }
-
-  Progress go(Next next) {
-    next_ = next;
-    return done;
-  }
-  Progress go_after(Progress progress, Next next) { return progress == done ? go(next) : progress; }
-  Progress go_after(std::string_view literal, Next next) { return go_after(progress_of(accept(literal)), next); }
-
-  // Lets other text that has braces stream without delay.
-  Progress check_first_key() {
-    if (!in_.skip_space()) return waiting;
-    return go_after(progress_of(std::max(in_.peek("\"name\""), in_.peek("\"type\""))), Next::key);
-  }
-
-  Progress begin_key() {
-    if (!in_.skip_space()) return waiting;
-    if (!in_.rest().starts_with('"') && !in_.rest().starts_with('\'')) return end_object();
-    key_.clear();
-    copier_ = JsonCopier();
-    return go(Next::key_text);
-  }
-
-  bool is_at_arguments() const { return !has_call() && (key_ == "\"arguments\"" || key_ == "\"parameters\""); }
-
-  Progress begin_value() {
-    if (!in_.skip_space()) return waiting;
-    if (is_bare_ && !has_call() && !is_at_arguments() && key_ != "\"name\"" && key_ != "\"type\"") return broken;
-    value_.clear();
-    copier_ = JsonCopier();
-    return go(is_at_arguments() && !name_.empty() && in_.rest().starts_with('{') ? Next::arguments : Next::value_text);
-  }
-
-  Progress read_arguments() {
-    const Progress progress = copy_arguments(name_, copier_);
-    return progress == broken && has_call() ? go(Next::ending) : go_after(progress, Next::comma);
-  }
-
-  Progress read_value() {
-    if (const Progress progress = copier_.copy(in_, value_); progress != done) return progress;
-    if (is_at_arguments()) {
-      arguments_ = as_arguments(value_).value_or("");
-      if (arguments_.empty()) return broken;
-    } else if (key_ == "\"name\"" && !has_call()) {
-      name_ = value_.starts_with('"') ? value_.substr(1, value_.size() - 2) : "";
-      if (!may_call(name_, is_bare_)) return broken;
-    }
-    if (!name_.empty() && !has_call()) write_arguments(name_, arguments_);
-    return go(Next::comma);
-  }
-
-  Progress read_comma() {
-    const Match comma = accept(",");
-    return comma == Match::no ? end_object() : go_after(progress_of(comma), Next::key);
-  }
-
-  Progress end_object() {
-    if (!has_call() && !name_.empty() && in_.rest().starts_with('}')) write_arguments(name_, "{}");
-    return has_call() ? go(Next::ending) : broken;
-  }
-
-  Progress read_ending() {
-    in_.take(in_.rest().find_first_not_of("}],; \t\r\n"));
-    if (!in_.rest().starts_with('{')) return end_call();
-    expect_another_call();
-    name_.clear();
-    arguments_.clear();
-    return go(Next::object);
-  }
-
-  bool is_bare_;
-  Next next_ = Next::list;
-  JsonCopier copier_;
-  std::string key_;  // in JSON, as is the value
-  std::string value_;
-  std::string name_;
-  std::string arguments_;  // that could not stream
-};
-
-std::unique_ptr<CallReader> read_json_call(ReplyStream& stream, bool is_bare) {
-  return std::make_unique<JsonCallReader>(stream, is_bare);
+std::string_view unquoted(std::string_view json) {
+  return json.starts_with('"') ? json.substr(1, json.size() - 2) : std::string_view();
 }
 
-std::string object_rule(const Tool& tool, std::string_view key, CallRules& rules) {
-  const std::string start = fmt::format(R"({{"name": "{}", "{}": )", tool.name, key);
-  return fmt::format(R"({} {} "}}")", gbnf_literal(start), rules.arguments(tool));
+}  // namespace
+
+JsonCallReader::JsonCallReader(ReplyStream& stream, const CallStart& start)
+    : CallReader(stream, start), next_(start.is_bare ? Next::fence : Next::wrapper) {
+  // In the middle of an answer, an object may well turn out to be a part of it.
+  is_held_ |= start.is_bare && stream.out.has_content();
+}
+
+Progress JsonCallReader::step() {
+  switch (next_) {
+    case Next::fence:
+      return read_fence();
+    case Next::language:
+      return read_language();
+    case Next::wrapper:
+      return read_wrapper();
+    case Next::object:
+      return go_after("{", start_.is_bare ? Next::first_key : Next::key);
+    case Next::first_key:  // lets other text that has braces stream without delay
+      return go_after(progress_of(peek_first_key()), Next::key);
+    case Next::key:
+      return begin_key();
+    case Next::key_text:
+      return go_after(copier_.copy(in_, key_), Next::colon);
+    case Next::colon:
+      return go_after(":", Next::value);
+    case Next::value:
+      return begin_value();
+    case Next::value_text:
+      return read_value();
+    case Next::arguments:
+      return go_after(copy_arguments(copier_), Next::comma);
+    case Next::comma:
+      return read_comma();
+    case Next::ending:
+      return read_ending();
+    case Next::next_key:
+      break;
+  }
+  return read_next_key();
+}
+
+Progress JsonCallReader::go(Next next) {
+  next_ = next;
+  return done;
+}
+
+Progress JsonCallReader::read_fence() {
+  if (in_.accept(kCodeFence) != Match::yes) return go(Next::wrapper);
+  closers_.push_back(kCodeFence);
+  return go(Next::language);
+}
+
+Progress JsonCallReader::read_language() {
+  const auto word = in_.peek_word(" \r\n{[<`");
+  if (!word) return waiting;
+  in_.take(word->size());
+  return go(Next::wrapper);
+}
+
+Progress JsonCallReader::read_wrapper() {
+  if (!in_.skip_space()) return waiting;
+  for (const auto& [opener, closer] : kWrappers) {
+    // After other text, the format's own opener starts a call of its own.
+    if (opener == plan_.format->opener && start_.is_bare && std::ranges::count(closers_, kCodeFence) == 0) continue;
+    const Match match = closers_.size() < kMaxWrappers ? in_.accept(opener) : Match::no;
+    if (match == Match::yes) closers_.push_back(closer);
+    if (match != Match::no) return progress_of(match);
+  }
+  return go(Next::object);
+}
+
+Match JsonCallReader::peek_first_key() {
+  if (!in_.skip_space()) return Match::maybe;
+  return std::max({in_.peek("\"name\""), in_.peek("'name'"), in_.peek("\"type\""), in_.peek("\"arguments\"")});
+}
+
+Progress JsonCallReader::begin_key() {
+  if (!in_.skip_space()) return waiting;
+  if (!in_.rest().starts_with('"') && !in_.rest().starts_with('\'')) return end_object();
+  key_.clear();
+  copier_ = JsonCopier();
+  return go(Next::key_text);
+}
+
+bool JsonCallReader::is_at_arguments() const { return key_ == "\"arguments\"" || key_ == "\"parameters\""; }
+
+// Any other key that follows the arguments is one of them, behind a brace that came too early.
+bool JsonCallReader::is_metadata() const {
+  if (key_ == "\"id\"" && plan_.format->has_short_ids) return true;
+  if (key_ == "\"type\"" && value_ == "\"function\"") return true;
+  return key_ == "\"id\"" && !(tool() && tool()->find_parameter("id"));
+}
+
+Progress JsonCallReader::begin_value() {
+  if (!in_.skip_space()) return waiting;
+  if (is_at_arguments() ? object_.has_arguments : key_ == "\"name\"" && object_.has_name) return broken;
+  if (start_.is_bare && !is_at_arguments() && key_ != "\"name\"" && key_ != "\"type\"" && key_ != "\"id\"")
+    return broken;
+  value_.clear();
+  copier_ = JsonCopier();
+  const bool streams = is_at_arguments() && object_.has_name && in_.rest().starts_with('{');
+  object_.has_arguments |= streams;
+  return go(streams ? Next::arguments : Next::value_text);
+}
+
+Progress JsonCallReader::read_value() {
+  if (const Progress progress = copier_.copy(in_, value_); progress != done) return progress;
+  if (is_at_arguments()) {
+    object_.early_arguments = as_arguments(value_).value_or("");
+    if (object_.early_arguments.empty()) return broken;
+    object_.early_arguments.pop_back();
+    object_.has_arguments = true;
+  } else if (key_ == "\"name\"") {
+    if (!set_name(unquoted(value_))) return broken;
+    object_.has_name = true;
+  } else if (!is_metadata()) {
+    if (object_.has_arguments) return broken;
+    object_.other_keys.emplace_back(unquoted(key_));
+  }
+  object_.has_late_key = object_.has_arguments && !is_at_arguments();
+  if (object_.has_name) write_arguments(std::exchange(object_.early_arguments, {}));
+  return go(Next::comma);
+}
+
+Progress JsonCallReader::read_comma() {
+  const Match comma = accept(",");
+  if (comma == Match::maybe && (!in_.has_ended() || is_cut())) return waiting;
+  return comma == Match::yes ? go(Next::key) : end_object();
+}
+
+Progress JsonCallReader::end_object() {
+  const auto is_argument = [&](const std::string& key) {
+    return !object_.has_arguments || (tool() && tool()->find_parameter(key));
+  };
+  if (!object_.has_name || std::ranges::any_of(object_.other_keys, is_argument)) return broken;
+  if (in_.accept("}") != Match::yes) {
+    // Models often lose the last brace. With an object among the arguments, it may have been that one's.
+    const bool is_at_end = in_.rest().empty() || in_.rest().starts_with('<') || in_.rest().starts_with('`');
+    const bool is_sure = object_.has_arguments && !object_.has_late_key && has_flat_arguments();
+    return is_at_end && is_sure ? end_body(closers_) : broken;
+  }
+  if (!object_.has_arguments && start_.is_bare && !plan_.format->expects_bare_calls) return broken;
+  if (!object_.has_arguments) write_arguments("{");
+  body_end_ = in_.position();
+  return go(Next::ending);
+}
+
+Progress JsonCallReader::read_ending() {
+  const std::string_view gap = in_.take(in_.rest().find_first_not_of(",; \t\r\n"));
+  if (const size_t last = gap.find_last_of(",;"); last != gap.npos) body_end_ = in_.position() - gap.size() + last + 1;
+  if (in_.rest().empty() && !in_.has_ended()) return waiting;
+  if (in_.accept("{") == Match::yes) return go(Next::next_key);
+  in_.rewind(body_end_);
+  // A list may have lost its opening bracket, but inside an answer a spare bracket is the answer's.
+  const bool stands_alone = !is_held_ || start_.is_trial;
+  if (stands_alone) closers_.emplace_back("]");
+  return end_body(closers_, stands_alone && object_.has_arguments && !object_.has_late_key);
+}
+
+Progress JsonCallReader::read_next_key() {
+  const Match key = peek_first_key();
+  if (key == Match::maybe && !in_.has_ended()) return waiting;
+  if (key != Match::yes) {
+    in_.rewind(body_end_);
+    return end_body(closers_);
+  }
+  const size_t at_key = in_.position();
+  in_.rewind(body_end_);
+  if (end_call() == broken) return broken;
+  in_.rewind(at_key);
+  object_ = {};
+  return go(Next::key);
+}
+
+std::string open_object_rule(const Tool& tool, std::string_view arguments_key, CallRules& rules) {
+  const std::string start = fmt::format(R"({{"name": "{}", "{}": )", tool.name, arguments_key);
+  return fmt::format("{} {}", gbnf_literal(start), rules.arguments(tool));
+}
+
+namespace {
+
+std::unique_ptr<CallReader> read_json_call(ReplyStream& stream, const CallStart& start) {
+  return std::make_unique<JsonCallReader>(stream, start);
 }
 
 std::string tagged_rule(const Tool& tool, CallRules& rules) {
-  return fmt::format(R"("<tool_call>\n" {} "\n</tool_call>")", object_rule(tool, "arguments", rules));
+  return fmt::format(R"("<tool_call>\n" {} "}}\n</tool_call>")", open_object_rule(tool, "arguments", rules));
 }
 
 std::string llama_rule(const Tool& tool, CallRules& rules) {
-  return R"("<|python_tag|>"? )" + object_rule(tool, "parameters", rules);
+  return fmt::format(R"("<|python_tag|>"? {} "}}")", open_object_rule(tool, "parameters", rules));
 }
 
-constexpr ToolFormat tagged_format(std::string_view name, std::string_view bare_start) {
+std::string phi_rule(const Tool& tool, CallRules& rules) {
+  return open_object_rule(tool, "arguments", rules) + R"( "}")";
+}
+
+constexpr CallSpelling kTaggedCalls = {"<tool_call>\n", "\n</tool_call>\n<tool_call>\n", "\n</tool_call>"};
+constexpr std::string_view kPhiCallStarts[] = {"{", "[", kCodeFence, "functools"};
+
+constexpr ToolFormat tagged_format(std::string_view name, bool expects_bare_calls, CallSpelling past_calls) {
   return {.name = name,
           .opener = "<tool_call>",
           .closer = "</tool_call>",
           .call_start = "<tool_call>\n",
-          .bare_start = bare_start,
+          .bare_starts = kJsonCallStarts,
+          .expects_bare_calls = expects_bare_calls,
           .result_opener = "<tool_response>",
+          .arguments_key = "arguments",
+          .past_calls = past_calls,
           .read_call = read_json_call,
           .call_rule = tagged_rule};
 }
 
 }  // namespace
 
-const ToolFormat kQwenJsonFormat = tagged_format("qwen-json", "");
+const ToolFormat kQwenJsonFormat = tagged_format("qwen-json", false, {});
+const ToolFormat kSmolLm3Format = tagged_format("smollm3", false, kTaggedCalls);
 // A model that has only been told about the tags often forgets them.
-const ToolFormat kGenericFormat = tagged_format("generic", "{");
+const ToolFormat kGenericFormat = tagged_format("generic", true, kTaggedCalls);
 const ToolFormat kLlamaFormat = {.name = "llama-3",
-                                 .bare_start = "{",
+                                 .bare_starts = kJsonCallStarts,
+                                 .expects_bare_calls = true,
                                  .silent_marker = "<|python_tag|>",
+                                 .arguments_key = "parameters",
                                  .has_one_call_a_turn = true,
                                  .read_call = read_json_call,
                                  .call_rule = llama_rule};
+const ToolFormat kPhiFormat = {.name = "phi-4",
+                               .opener = "<|tool_call|>",
+                               .closer = "<|/tool_call|>",
+                               .call_start = "<|tool_call|>",
+                               .bare_starts = kPhiCallStarts,
+                               .result_opener = "<|tool_response|>",
+                               .arguments_key = "arguments",
+                               .past_calls = {"<|tool_call|>[", ", ", "]<|/tool_call|>"},
+                               .read_call = read_json_call,
+                               .call_rule = phi_rule,
+                               .list_rule = {R"("<|tool_call|>[")", R"("," " "?)", R"("]" "<|/tool_call|>"?)"}};
 
 }  // namespace hunch::text

@@ -1,172 +1,64 @@
 // Qwen's calls with XML parameters, each tag and value on a line of its own:
 // <tool_call> <function=tide_times> <parameter=port> Brest </parameter> </function> </tool_call>
 
-#include "base/error.h"
-#include "text/chat/call_reader.h"
+#include <fmt/core.h>
+
 #include "text/chat/call_rules.h"
+#include "text/chat/formats/xml_reader.h"
 
 namespace hunch::text {
 namespace {
 
-using enum Progress;
-using enum Parameter::Type;
 using grammar::gbnf_literal;
 
-constexpr std::string_view kFunction = "<function=";
-constexpr std::string_view kParameterEnd = "</parameter>";
-// The last of these ends a value whose own end was forgotten.
-constexpr std::string_view kValueEnds[] = {"\n</parameter>", kParameterEnd, "\n</function>\n</tool_call>"};
-constexpr std::string_view kNameEnds = "<>\n";
-constexpr size_t kNullLength = 4;  // of "null" and "None"
+constexpr std::string_view kXmlCallStarts[] = {kFunctionTag};
 
-uint8_t type_of_json(std::string_view json) {
-  constexpr std::pair<char, uint8_t> kStarts[] = {{'"', kString}, {'t', kBoolean}, {'f', kBoolean},
-                                                  {'n', kNull},   {'[', kArray},   {'{', kObject}};
-  for (const auto& [start, type] : kStarts) {
-    if (json.starts_with(start)) return type;
-  }
-  return kNumber;
-}
-
-// A value has no quotes, so only the schema tells the string "1" from the number.
-std::string typed_json(std::string_view text, const Parameter& parameter) {
-  const std::optional<std::string> json = mend_json(text);
-  const uint8_t types = parameter.is_text() ? parameter.types & kNull : parameter.types;
-  if (json && ((type_of_json(*json) & types) != 0 || (parameter.types & kString) == 0)) return *json;
-  return '"' + json_escaped(text) + '"';
-}
-
-class XmlCallReader : public CallReader {
- public:
-  XmlCallReader(ReplyStream& stream, bool is_bare) : CallReader(stream), is_bare_(is_bare) {}
-
- private:
-  enum class Next { function, name, tag, key, line_end, value, ending };
-
-  Progress step() override {
-    switch (next_) {
-      case Next::function:
-        return go_after(progress_of(accept(kFunction)), Next::name);
-      case Next::name:
-        return read_name();
-      case Next::tag:
-        return read_tag();
-      case Next::key:
-        return read_key();
-      case Next::line_end:
-        return go_after(in_.accept("\n") == Match::maybe ? waiting : done, Next::value);
-      case Next::value:
-        return read_value();
-      case Next::ending:
-        break;
-    }
-    return end_call();
-  }
-
-  Progress go_after(Progress progress, Next next) {
-    if (progress == done) next_ = next;
-    return progress;
-  }
-
-  // The rest of a tag, after its "=".
-  Progress read_label(std::string& label) {
-    const auto word = in_.peek_word(kNameEnds);
-    if (!word) return waiting;
-    if (word->empty() || in_.rest()[word->size()] != '>') return broken;
-    label = *word;
-    in_.take(word->size() + 1);
-    return done;
-  }
-
-  Progress read_name() {
-    const Progress progress = read_label(name_);
-    return progress == done && !may_call(name_, is_bare_) ? broken : go_after(progress, Next::tag);
-  }
-
-  Progress read_tag() {
-    const Match parameter = accept("<parameter=");
-    if (parameter != Match::no) return go_after(progress_of(parameter), Next::key);
-    const Match end = accept("</function>");
-    if (end == Match::maybe) return waiting;
-    return end == Match::yes || has_call() ? end_arguments() : broken;
-  }
-
-  Progress end_arguments() {
-    write_arguments(name_, has_call() ? "}" : "{}");
-    return go_after(done, Next::ending);
-  }
-
-  Progress read_key() {
-    std::string key;
-    const Progress progress = read_label(key);
-    if (progress != done) return progress == broken && has_call() ? end_arguments() : progress;
-    write_arguments(name_, fmt::format(R"({}"{}": )", has_call() ? ", " : "{", json_escaped(key)));
-    parameter_ = {};
-    if (const Tool* tool = plan_.find_tool(name_)) {
-      const auto found = std::ranges::find(tool->parameters, key, &Parameter::name);
-      if (found != tool->parameters.end()) parameter_ = *found;
-    }
-    return go_after(done, Next::line_end);
-  }
-
-  // Text streams once it cannot be null. Any other value waits for its end, which decides its type.
-  Progress read_value() {
-    const auto [text, end] = in_.take_until(kValueEnds);
-    value_ += text;
-    if (!streams_ && parameter_.is_text() && value_.size() > kNullLength) {
-      streams_ = true;
-      write_arguments(name_, "\"");
-    }
-    if (streams_) write_arguments(name_, json_escaped(std::exchange(value_, {})));
-    if (end.empty()) return waiting;
-    write_arguments(name_, std::exchange(streams_, false) ? "\"" : typed_json(std::exchange(value_, {}), parameter_));
-    if (end.ends_with(kParameterEnd)) in_.take(end.size());
-    return go_after(done, Next::tag);
-  }
-
-  bool is_bare_;
-  Next next_ = Next::function;
-  std::string name_;
-  Parameter parameter_;
-  std::string value_;
-  bool streams_ = false;
-};
-
-std::unique_ptr<CallReader> read_xml_call(ReplyStream& stream, bool is_bare) {
-  return std::make_unique<XmlCallReader>(stream, is_bare);
+// Ends with the first closing tag that has another tag on the next line, unless the text has opened one of its own.
+std::string free_value_rule(CallRules& rules) {
+  return fmt::format(R"("\n" {0} ({1} {2} {0})* {3})", rules.without(std::string(kParameterEnd) + "\n<"),
+                     gbnf_literal(kParameterTag), rules.through(kParameterEnd), gbnf_literal(kParameterEnd));
 }
 
 // From the end of a parameter's opening tag through its closing one.
 std::string value_rule(const Tool& tool, const Parameter& parameter, CallRules& rules) {
-  if (parameter.is_plain && (parameter.is_text() || parameter.types == kAny))
-    return R"("\n" )" + rules.through(kParameterEnd);
-  if (!parameter.is_text()) return fmt::format(R"("\n" {} "\n</parameter>")", rules.value(tool, parameter));
-  // The line ends around the text serve as its quotes.
-  const std::string_view null = (parameter.types & kNull) != 0 ? R"( | "\nnull\n")" : "";
-  return fmt::format(R"(({}{}) "</parameter>")", rules.value(tool, parameter, "\n"), null);
+  if (parameter.is_plain && (parameter.is_text() || parameter.types == Parameter::kAny)) return free_value_rule(rules);
+  const std::string end = "\n" + std::string(kParameterEnd);
+  if (!parameter.is_text()) return fmt::format(R"("\n" {} {})", rules.value(tool, parameter, {}), gbnf_literal(end));
+  // The line end before the text and the tag after it serve as its quotes.
+  const std::string null = (parameter.types & Parameter::kNull) != 0 ? " | " + gbnf_literal("\nnull" + end) : "";
+  return fmt::format("({}{})", rules.value(tool, parameter, {.raw_quote = end, .raw_opening = "\n"}), null);
 }
 
-std::string parameters_rule(const Tool& tool, CallRules& rules) {
-  if (!rules.enforces_schemas())
-    return fmt::format(R"(("<parameter=" [^<>\n]+ ">\n" {} "\n")*)", rules.through(kParameterEnd));
-  if (!tool.other_keyword.empty()) {
-    fail(ErrorKind::invalid_argument, "a call of '{}' cannot be forced: XML parameters cannot follow the keyword '{}'",
-         tool.name, tool.other_keyword);
-  }
-  std::string rule;
-  for (const Parameter& parameter : tool.parameters) {
+std::string parameters_rule(const Tool& tool, const Parameters& parameters, CallRules& rules) {
+  std::string rule = R"("")";
+  for (const Parameter& parameter : parameters) {
     const std::string& key = parameter.name;
-    if (key.empty() || key.size() >= Scanner::kMaxWordBytes || key.find_first_of(kNameEnds) != key.npos)
-      fail(ErrorKind::invalid_argument, "a call of '{}' cannot be forced: no XML tag can name '{}'", tool.name, key);
-    rule += fmt::format(R"( ({} {} "\n"){})", gbnf_literal("<parameter=" + key + ">"),
+    if (key.empty() || key.size() >= Scanner::kMaxWordBytes || key.find_first_of(kLabelEnds) != key.npos)
+      rules.refuse(tool, ErrorKind::invalid_argument, fmt::format("no XML tag can name '{}'", key));
+    rule += fmt::format(R"( ({} {} "\n"){})", gbnf_literal(fmt::format("{}{}>", kParameterTag, key)),
                         value_rule(tool, parameter, rules), parameter.is_required ? "" : "?");
   }
   return rule;
 }
 
+std::string body_rule(const Tool& tool, CallRules& rules) {
+  if (!rules.enforces_schema(tool))
+    return fmt::format(R"(("<parameter=" [^<>\n]+ ">" {} "\n")*)", free_value_rule(rules));
+  if (!tool.other_keyword.empty()) {
+    rules.refuse(tool, ErrorKind::invalid_argument,
+                 fmt::format("XML parameters cannot follow the keyword '{}'", tool.other_keyword));
+  }
+  // Refuses a oneOf whose branches overlap.
+  if (tool.alternatives.size() > 1) rules.arguments(tool);
+  std::string rule;
+  for (const Parameters& parameters : tool.alternatives)
+    rule.append(rule.empty() ? "" : " | ").append(parameters_rule(tool, parameters, rules));
+  return rule;
+}
+
 std::string xml_rule(const Tool& tool, CallRules& rules) {
-  return fmt::format(R"({} {} "</function>\n</tool_call>")",
-                     gbnf_literal("<tool_call>\n<function=" + tool.name + ">\n"), parameters_rule(tool, rules));
+  return fmt::format(R"("<tool_call>\n"{} {} ({}) "</function>\n</tool_call>")", rules.is_in_free_text() ? "?" : "",
+                     gbnf_literal("<function=" + tool.name + ">\n"), body_rule(tool, rules));
 }
 
 }  // namespace
@@ -175,7 +67,9 @@ const ToolFormat kQwenXmlFormat = {.name = "qwen-xml",
                                    .opener = "<tool_call>",
                                    .closer = "</tool_call>",
                                    .call_start = "<tool_call>\n",
-                                   .bare_start = kFunction,  // Qwen3-Coder often leaves out the opener
+                                   .bare_starts = kXmlCallStarts,
+                                   .expects_bare_calls = true,  // Qwen3-Coder often leaves out the opener
+                                   .debris = kParameterTag,
                                    .read_call = read_xml_call,
                                    .call_rule = xml_rule};
 
