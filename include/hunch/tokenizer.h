@@ -34,9 +34,9 @@ class Tokenizer {
   // What is odd about the file, for the user.
   const std::vector<std::string>& warnings() const;
 
-  // Takes any bytes, and gives llama.cpp's ids.
+  // Takes any bytes. The ids are those of the model's own tokenizer if hunch converted it, and otherwise llama.cpp's.
   std::vector<Token> encode(std::string_view text, TokenizeOptions options = {}) const;
-  // The bytes of a whole text, as llama.cpp gives them: some vocabularies drop a leading space, or spaces before
+  // The bytes of a whole text. Some vocabularies drop a leading space, and some of llama.cpp's files the spaces before
   // punctuation. `with_markers` spells control tokens out.
   std::string decode(std::span<const Token> tokens, bool with_markers = true) const;
   // The bytes of one token, which may be part of a character, or a control token's spelling.

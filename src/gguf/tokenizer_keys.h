@@ -33,6 +33,9 @@ enum AddedFlag : uint8_t {
   kSpellingIsNormalized = 16,
 };
 
+// The tokenizer has no BOS token, so a template gets none. llama.cpp would guess one if config.json's were left out.
+inline constexpr const char* kLacksBos = "tokenizer.hunch.lacks_bos";
+
 // How SentencePiece spells a space.
 inline constexpr std::string_view kSpaceMark = "\u2581";
 // The tokens whose space marks tokenizer.ggml.tokens has as spaces, which llama.cpp needs to find them.

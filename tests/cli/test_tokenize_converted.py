@@ -5,14 +5,15 @@ import json
 import unicodedata
 from pathlib import Path
 
-import gguf
 import pytest
-from conftest import ROOT, hunch
+from conftest import ROOT, hunch, replies
 from huggingface_hub import hf_hub_download
 from test_tokenize import real_vocabulary
 from tokenizer_cases import MARKERS, Case, cases
 from tokenizer_vs_llama import hunch_answers
 from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
+
+import gguf
 
 PATTERNS = json.loads((ROOT / "tests/hub/pre_tokenizers.json").read_text())
 SENTENCES = [
@@ -196,7 +197,7 @@ def test_the_settings_add_tokens_and_flags_and_names_set_none(tmp_path):
         tokenizer.get_vocab_size(): {"content": "<table2>", "normalized": False},
     }
     save(tokenizer, folder, added_tokens_decoder=listed)
-    tokenizer.add_tokens([AddedToken("<table2>", normalized=False)])
+    tokenizer.add_tokens([AddedToken("<table2>", normalized=False)])  # only so that `pieces` can spell it
     expected = ["<think>", "a", "<table2>", "</s>", "Ġ"]
     assert pieces(tokenizer, folder, "<think> a<table2></s> ") == expected
 
@@ -209,6 +210,26 @@ def test_every_end_token_ends_a_reply_and_plain_text_never_does(tmp_path):
     assert json.loads(hunch("tokenize", "-m", tmp_path, "--roles").stdout)["stop"] == [5, 6, 7, 8, 10]
     assert pieces(tokenizer, tmp_path, "</s>") == ["<", "/", "s", ">"]
     assert hunch("tokenize", "-m", tmp_path, "--decode", "--no-parse-special", "4").stdout == "</s>"
+
+
+def test_a_template_gets_no_bos_token_if_the_tokenizer_has_none(tmp_path):
+    save(build("qwen2"), tmp_path, bos_token=None, chat_template="{{ bos_token }}hi")
+    (tmp_path / "config.json").write_text('{"bos_token_id": 0}')
+    assert hunch("template", "-m", tmp_path, "-f", "-", input="{}").stdout == "hi"
+
+
+def test_a_chat_with_a_converted_model_is_normalized_and_stripped(smol, tmp_path):
+    for name in ("config.json", "model.safetensors", "tokenizer_config.json"):
+        (tmp_path / name).symlink_to(hf_hub_download(smol, name))
+    tokenizer = Tokenizer.from_file(hf_hub_download(smol, "tokenizer.json"))
+    tokenizer.normalizer = normalizers.NFC()
+    tokenizer.add_special_tokens([AddedToken("<|im_end|>", special=True, rstrip=True)])
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    question = unicodedata.normalize("NFD", "Tiếng Việt 한국어 café")
+    context = {"messages": [{"role": "user", "content": question}], "add_generation_prompt": True}
+    prompt = hunch("template", "-m", tmp_path, "-f", "-", input=json.dumps(context)).stdout
+    [reply] = replies(tmp_path, "-n", 1, "-t", 1, question)
+    assert reply["timings"]["prompt_n"] == len(tokenizer.encode(prompt).ids)
 
 
 @pytest.mark.parametrize("name", ["SmolLM2-135M-Instruct", "SmolLM3-3B"])

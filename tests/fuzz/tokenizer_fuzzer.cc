@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <set>
 
+#include "gguf/tokenizer_keys.h"
 #include "hunch/error.h"
 #include "text/tokenizer/byte_spelling.h"
 #include "text/tokenizer/tokenizer.h"
@@ -50,6 +51,26 @@ gguf::Metadata take_vocabulary(std::string_view& input, const char* type, const 
   return metadata;
 }
 
+// Makes it a file of hunch's converter, in which every token that is not normal is added, with its score as its flags.
+void add_converted_keys(gguf::Metadata& metadata, bool composes) {
+  using namespace gguf::tokenizer_keys;
+  gguf::Value::Integers ids, flags;
+  const gguf::Value::Integers& types = *metadata.integers("tokenizer.ggml.token_type");
+  for (size_t id = 0; id < types.size(); ++id) {
+    if (types[id] == 1) continue;
+    ids.push_back(static_cast<int64_t>(id));
+    flags.push_back(metadata.integers("tokenizer.ggml.scores")->at(id) + 16);
+  }
+  const bool is_byte_level = metadata.string("tokenizer.ggml.model") == "gpt2";
+  metadata.set_string(kMergeOrder, metadata.string("tokenizer.ggml.model") == "llama" ? "score" : "rank");
+  metadata.set_strings(kNormalizer,
+                       {"StripLeft", composes ? "NFKC" : "NFD", "Lowercase", "Prepend", "a", "StripRight"});
+  metadata.set_strings(kPreTokenizer, is_byte_level ? gguf::Value::Strings{"gpt-4o", "bytes"}
+                                                    : gguf::Value::Strings{"mark-spaces", "prefix-mark-first"});
+  metadata.set_i32s(kAddedIds, ids);
+  metadata.set_i32s(kAddedFlags, flags);
+}
+
 void expect_words_cover(std::string_view pre, std::string_view bytes) {
   const std::vector<text::Char> chars = text::decode_chars(bytes);
   const text::Char* next = chars.data();
@@ -70,6 +91,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   gguf::Metadata metadata = take_vocabulary(input, family[0], family[1]);
   metadata.set_string("general.name", is_on(2) ? "phi3" : "modern-bert");
   metadata.set_flag("tokenizer.ggml.add_eos_token", is_on(3));
+  if (is_on(6)) add_converted_keys(metadata, is_on(7));
   if (*family[1] != '\0') expect_words_cover(family[1], input);
   try {
     const text::Tokenizer tokenizer(metadata);

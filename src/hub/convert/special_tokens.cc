@@ -39,6 +39,13 @@ std::optional<Frame> read_frame(const Json& processors, const Vocabulary& vocabu
   return frame;
 }
 
+bool is_set_to_null(const Json& settings, std::string_view name) {
+  bool is_null = false;
+  if (settings)
+    settings.for_each_member([&](const std::string& key, const Json& value) { is_null |= key == name && !value; });
+  return is_null;
+}
+
 }  // namespace
 
 bool TokenizerFiles::settings_change_steps() const {
@@ -64,13 +71,15 @@ void set_special_tokens(const Vocabulary& vocabulary, const TokenizerFiles& file
   };
   const std::optional<Token> bos = frame && frame->before ? frame->before : stated("bos", defaults.bos);
   const std::optional<Token> eos = frame && frame->after ? frame->after : stated("eos", defaults.eos);
+  const bool lacks_bos = !(frame && frame->before) && is_set_to_null(files.settings, "bos_token");
+  if (lacks_bos) metadata.set_flag(gguf::tokenizer_keys::kLacksBos, true);
   set("bos", bos);
   set("eos", eos);
   set("unknown", stated("unk", defaults.unknown));
   set("padding", stated("pad", std::nullopt));
-  metadata.set_flag(
-      "tokenizer.ggml.add_bos_token",
-      frame ? frame->before.has_value() : bos && files.settings["add_bos_token"].flag_or(defaults.adds_bos));
+  metadata.set_flag("tokenizer.ggml.add_bos_token",
+                    frame ? frame->before.has_value()
+                          : bos && !lacks_bos && files.settings["add_bos_token"].flag_or(defaults.adds_bos));
   metadata.set_flag("tokenizer.ggml.add_eos_token",
                     frame ? frame->after.has_value() : eos && files.settings["add_eos_token"].flag_or(false));
 

@@ -66,6 +66,7 @@ std::vector<Token> in_map_order(const Vocabulary& vocabulary) {
 Roles::Roles(const gguf::Metadata& metadata, Defaults defaults, Vocabulary& vocabulary,
              std::vector<std::string>& warnings) {
   read_ids(metadata, defaults, vocabulary.size(), warnings);
+  if (metadata.flag(gguf::tokenizer_keys::kLacksBos).value_or(false)) tokens_.erase(Role::bos);
   const std::map<Role, Token> stated = tokens_;
   std::vector<TokenType> stated_types(vocabulary.size());
   for (Token token = 0; token < vocabulary.size(); ++token) stated_types[token] = vocabulary.type(token);
