@@ -89,6 +89,10 @@ struct TeachProgress {
   int64_t done() const { return whole + cut + dropped + skipped; }
 };
 
+// The model's sampling defaults. But if the model states any, and `folder` holds a job, the values that the job began
+// with: they outlast a new conversion of the model.
+Sampling default_sampling_of_job(const std::filesystem::path& folder, const Model& model);
+
 // Writes or continues one shard of a corpus, which it locks. The process may be killed at any time. Not thread-safe.
 class Teacher {
  public:

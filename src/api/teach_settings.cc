@@ -1,6 +1,8 @@
 #include "api/teach_settings.h"
 
 #include <algorithm>
+#include <locale>
+#include <sstream>
 
 #include "api/model_parts.h"
 #include "base/error.h"
@@ -47,6 +49,20 @@ std::string describe_sampling(const Sampling& sampling) {
 }
 
 }  // namespace
+
+Sampling default_sampling_of_job(const std::filesystem::path& folder, const Model& model) {
+  Sampling defaults = model.sampling_defaults();
+  if (describe_sampling(defaults) == describe_sampling({})) return defaults;
+  // The reverse of describe_sampling, for the values that a model can state.
+  std::istringstream in(teach::recorded_setting(folder, "the sampling"));
+  in.imbue(std::locale::classic());
+  Sampling job = defaults;
+  std::string word;
+  char comma = 0;
+  in >> word >> job.temperature >> comma >> word >> job.top_k >> comma >> word >> job.top_p >> comma >> word >> job.min_p >>
+      comma >> word >> job.repeat_penalty >> word >> word >> word >> job.penalty_window;
+  return in ? job : defaults;
+}
 
 teach::JobSettings job_settings(const Model& model, const TeachOptions& options) {
   const auto name = [](CacheType type) { return type == CacheType::f16 ? "f16" : "q8_0"; };

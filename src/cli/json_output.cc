@@ -123,17 +123,21 @@ std::string to_json(const ModelInfo& info) {
 std::string to_json(const std::vector<StoredModel>& models) {
   Json list = Json::array();
   for (const StoredModel& model : models) {
-    Json files = Json::array();
-    for (const StoredModel::File& file : model.files)
-      files.push_back({{"path", utf8::repair(file.path.string())},
-                       {"bytes", file.bytes},
-                       {"own", file.is_own},
-                       {"converted", file.is_converted}});
+    const auto describe_files = [](const std::vector<StoredModel::File>& files) {
+      Json described = Json::array();
+      for (const StoredModel::File& file : files)
+        described.push_back({{"path", utf8::repair(file.path.string())},
+                             {"bytes", file.bytes},
+                             {"own", file.is_own},
+                             {"converted", file.is_converted}});
+      return described;
+    };
     list.push_back({{"name", utf8::repair(model.name)},
                     {"keeper", model.keeper},
                     {"bytes", model.bytes()},
                     {"trouble", utf8::repair(model.trouble)},
-                    {"files", files}});
+                    {"files", describe_files(model.files)},
+{"shared_files", describe_files(model.shared_files)}});
   }
   return line({{"models", list}});
 }

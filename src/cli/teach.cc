@@ -108,7 +108,7 @@ int execute(const TeachCommand& command) {
   if (command.file) options.lessons = read_lessons(*command.file);  // before a download that a bad file would waste
   const Model model = open_model(command.model);
   warn_of_untrained_context(model, options.engine.context);
-  options.sampling = command.sampling.over(model.sampling_defaults());
+  options.sampling = command.sampling.over(default_sampling_of_job(options.folder, model));
   options.seed = *command.seed;
 
   Teacher teacher(model, std::move(options), terminal_reporter());

@@ -36,6 +36,10 @@ bool has_number(const Json& json, const char* key, uint64_t below) {
 
 bool is_present(const fs::path& path) { return access(path.c_str(), F_OK) == 0; }
 
+bool is_job_file(const fs::path& path) {
+  return path.filename().string().starts_with(".shard-") && path.extension() == ".job";
+}
+
 fs::path hidden_beside(const fs::path& corpus_file, std::string_view extension) {
   return corpus_file.parent_path() / fmt::format(".{}{}", corpus_file.stem().string(), extension);
 }
@@ -70,7 +74,7 @@ void expect_one_job(const fs::path& folder, const JobSettings& settings) {
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
     const fs::path& path = entry.path();
     const std::string name = path.filename();
-    if (name.starts_with(".shard-") && name.ends_with(".job")) expect_same_job(path, settings);
+    if (is_job_file(path)) expect_same_job(path, settings);
     if (name.ends_with(".jsonl") && !name.starts_with('.') && !is_present(hidden_beside(path, ".job"))) {
       fail(ErrorKind::invalid_argument, "{} is not part of a job, since there is no {} beside it; use another folder",
            path.string(), hidden_beside(path, ".job").filename().string());
@@ -89,6 +93,16 @@ void restrict_shards(const fs::path& folder) {
 }
 
 }  // namespace
+
+std::string recorded_setting(const fs::path& folder, const std::string& name) {
+  std::error_code absent;
+  for (const fs::path& path : fs::directory_iterator(folder, absent)) {
+    if (!is_job_file(path)) continue;
+    const Json stored = parse_shallow(read_file(path, kMaxSettingsBytes));
+    if (stored.contains(name) && stored[name].is_string()) return stored[name];
+  }
+  return "";
+}
 
 void Shard::Log::append(std::string_view line) {
   if (fd.get() < 0) fd = Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));

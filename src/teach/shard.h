@@ -26,6 +26,9 @@ struct Outcome {
 // All that decides the answers, by the names that a user is told when one differs.
 using JobSettings = std::map<std::string, std::string>;
 
+// That setting of the job in `folder`. Empty if there is none.
+std::string recorded_setting(const std::filesystem::path& folder, const std::string& name);
+
 // One shard of a corpus folder. Each outcome is one appended line, in the corpus file or in a hidden list of what was
 // left out. These lines are the only record of progress, so there is no second one for a kill to put out of step.
 class Shard {

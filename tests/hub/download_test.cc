@@ -1,5 +1,7 @@
 #include <future>
 
+#include "base/error.h"
+#include "hub/converted_cache.h"
 #include "hub/fixture.h"
 #include "hub/mock_hub.h"
 #include "hub/tiny_sentencepiece.h"
@@ -338,14 +340,97 @@ TEST_F(Download, RejectsWrongContents) {
 }
 
 TEST_F(Download, RetriesServerErrorsAFewTimes) {
-  int errors = 5;
+  options.retries = 1;
+  int errors = 3;
   on(kWeights, [&](Reply& reply) {
     if (errors-- > 0) reply = {.status = 503, .body = "busy"};
   });
   EXPECT_THAT(resolving(kRepo), FailsWith("status 503"));
-  EXPECT_EQ(weight_ranges().size(), 4);
+  EXPECT_EQ(weight_ranges().size(), 2);
   resolve(kRepo);
   EXPECT_TRUE(has_weights());
+}
+
+// Each pause is announced before it begins, so the test can leave after the first 3.75 s.
+TEST_F(Download, OutlastsAnOutageOfSeveralSeconds) {
+  on("/api/", [](Reply& reply) { reply = {.status = 503}; });
+  reporter.on_notice = [](std::string_view line) {
+    if (line.starts_with("Trying again in 4 s")) fail(ErrorKind::io, "still trying");
+  };
+  EXPECT_THAT(resolving(kRepo), FailsWith("still trying"));
+}
+
+TEST_F(Download, WaitsAsLongAsTheServerAsks) {
+  reporter.on_notice = [](std::string_view line) { fail(ErrorKind::io, "{}", line); };  // before the pause
+  for (const auto& [wish, pause] : {std::pair("120", "in 121 s"), {"99999", "in 601 s"}, {"soon", "Trying again: "},
+                                    {"Fri, 01 Jan 2100 00:00:00 GMT", "in 601 s"}}) {
+    on("/api/", [header = wish](Reply& reply) { reply = {429, "", {{"Retry-After", header}}}; });
+    EXPECT_THAT(resolving(kRepo), FailsWith(pause));
+  }
+}
+
+TEST_F(Download, DoesNotWaitForTheHubIfACachedModelCanRun) {
+  cache_like_python({"config.json", "tokenizer.json", kWeights});
+  on("/api/", [](Reply& reply) { reply = {.status = 503}; });
+  resolve(kRepo);
+  fs::remove(repo / "refs/main");
+  resolve(kRepo);
+  EXPECT_EQ(hub.take_requests().size(), 2);
+}
+
+TEST_F(Download, FetchesEveryKindOfChatTemplate) {
+  hub.files["tokenizer_config.json"] = "{}";
+  hub.files["chat_template.json"] = R"({"chat_template": "json"})";
+  EXPECT_EQ(gguf::Reader(resolve(kRepo)).metadata().string("tokenizer.chat_template"), "json");
+}
+
+TEST_F(Download, CompletesACachedCommitAndChangesNothingElse) {
+  constexpr const char* kTools = "additional_chat_templates/tool_use.jinja";
+  hub.files[kTools] = "tools";
+  resolve(kRepo);
+  for (const fs::path& file : {snapshot() / kTools, blob(kTools)}) fs::remove(file);
+  const std::string edited = hub.files["config.json"] + "\n\n";
+  write_file(blob("config.json"), edited);
+  hub.take_requests();
+
+  options.offline = true;
+  resolve(kRepo);
+  options.offline = false;
+  on("/revision/main", [](Reply& reply) { reply.body = R"({"sha": ")" + std::string(40, 'b') + "\"}"; });
+  EXPECT_EQ(gguf::Reader(resolve(kRepo)).metadata().string("tokenizer.chat_template.tool_use"), "tools");
+  EXPECT_THAT(fetched_files(), ElementsAre("tool_use.jinja"));
+  EXPECT_EQ(contents(snapshot() / "config.json"), edited);
+  EXPECT_EQ(notices, "");
+}
+
+TEST_F(Download, NeverConvertsDamagedWeights) {
+  const fs::path file = resolve(kRepo);
+  const std::string good = contents(file);
+  fs::remove(file);
+  damage(blob(kWeights), file_size(blob(kWeights)) - 64);
+  options.offline = true;
+  EXPECT_THAT(resolving(kRepo), FailsWith("model.safetensors of owner/repo is damaged"));
+  options.offline = false;
+  EXPECT_TRUE(contents(resolve(kRepo)) == good);
+
+  fs::remove_all(options.cache);  // as if another program had downloaded them
+  fs::resize_file(blob(kWeights), 20000);
+  EXPECT_TRUE(contents(resolve(kRepo)) == good);
+  EXPECT_TRUE(has_weights());
+}
+
+TEST_F(Download, FetchesAGgufFileAgainWhenItIsDamaged) {
+  const std::string good(100'000, 'w');
+  hub.files = {{"m-Q8_0.gguf", good}};
+  cache_like_python({"m-Q8_0.gguf"});
+  damage(blob("m-Q8_0.gguf"), 50'000);
+  const fs::path file = resolve(kRepo);
+  EXPECT_TRUE(contents(file) == good);
+
+  damage(blob("m-Q8_0.gguf"), 70'000);
+  hub.take_requests();
+  EXPECT_TRUE(read_all(*hunch::hub::open_weights(resolve(kRepo), options, reporter)) == good);
+  EXPECT_THAT(fetched_files(), ElementsAre("m-Q8_0.gguf"));
 }
 
 TEST_F(Download, WaitsOutARateLimit) {

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <fstream>
 #include <string>
 
 #include "hub/tiny_model.h"
@@ -32,6 +33,20 @@ class HubFixture : public testing::Test {
                     },
                     [this](std::string_view line) { notices.append(line).push_back('\n'); }};
 };
+
+// Changes 64 bytes in place, and keeps the file's size and time.
+inline void damage(const std::filesystem::path& file, uint64_t offset) {
+  const auto time = last_write_time(file);
+  std::fstream(file).seekp(static_cast<std::streamoff>(offset)) << std::string(64, '\x11');
+  last_write_time(file, time);
+}
+
+// As a loader reads it.
+inline std::string read_all(const InputFile& file) {
+  std::string bytes(file.size(), '\0');
+  file.read(0, std::as_writable_bytes(std::span(bytes)));
+  return bytes;
+}
 
 // Makes writes past `bytes` fail, as on a full disk, while it lives.
 class FileSizeLimit {

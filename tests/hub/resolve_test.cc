@@ -1,5 +1,8 @@
+#include <fmt/core.h>
+
 #include <chrono>
 
+#include "hub/converted_cache.h"
 #include "hub/fixture.h"
 #include "hub/tiny_sentencepiece.h"
 
@@ -16,6 +19,22 @@ class Resolve : public HubFixture {
   static void touch(const fs::path& path) {
     fs::last_write_time(path, fs::last_write_time(path) + std::chrono::seconds(1));
   }
+
+  // Leaves the cache as the converter's first version did, with other bytes in the copy.
+  std::string make_old(const fs::path& file) const {
+    std::string old = contents(file) + "old";
+    write_file(file, old);
+    const auto ticks = static_cast<int64_t>(last_write_time(file).time_since_epoch().count());
+    write_file(beside(file, ".stamp"), fmt::format("converter 1\nsource 00\noutput {} {}\n", old.size(), ticks));
+    fs::remove(beside(file, ".checksums"));
+    return old;
+  }
+
+  static fs::path beside(const fs::path& copy, const char* suffix) {
+    return copy.string().substr(0, copy.string().rfind("-Q8_0")) + suffix;
+  }
+
+  std::shared_ptr<const InputFile> open(const fs::path& file) const { return hub::open_weights(file, options, reporter); }
 
   const fs::path folder = dir / "tiny";
 };
@@ -102,6 +121,86 @@ TEST_F(Resolve, ReplacesADamagedCopy) {
   write_file(file, "oops" + good.substr(4));
   fs::last_write_time(file, time);
   EXPECT_TRUE(contents(resolve(folder)) == good);
+}
+
+TEST_F(Resolve, MakesACopyAgainWhereverAReadMeetsDamage) {
+  const fs::path file = resolve(folder);
+  const std::string good = contents(file);
+  for (const size_t offset : {size_t{0}, size_t{200}, good.size() / 2, good.size() - 64}) {
+    const auto opened = open(file);
+    damage(file, offset);
+    notices.clear();
+    EXPECT_TRUE(read_all(*opened) == good);
+    EXPECT_TRUE(contents(file) == good);
+    EXPECT_THAT(notices, testing::HasSubstr("is damaged; making it again"));
+  }
+}
+
+TEST_F(Resolve, ReplacesLostChecksumsAndStamps) {
+  const fs::path file = resolve(folder);
+  const std::string good = contents(file);
+  for (const char* suffix : {".checksums", ".stamp"}) {
+    write_file(beside(file, suffix), "rubbish");
+    damage(file, good.size() / 2);
+    EXPECT_TRUE(contents(resolve(folder)) == good);
+  }
+}
+
+TEST_F(Resolve, NoticesASourceThatKeepsItsSizeAndTime) {
+  const std::string before = contents(resolve(folder));
+  const auto opened = open(resolve(folder));
+  damage(folder / "model.safetensors", file_size(folder / "model.safetensors") - 64);
+  const fs::path file = resolve("tiny");  // the name that it is listed by
+  EXPECT_FALSE(contents(file) == before);
+  EXPECT_TRUE(opened->has_changed());
+  EXPECT_TRUE(read_all(*opened) == before);
+}
+
+TEST_F(Resolve, DoesNotMixACopyWithThatOfAChangedSource) {
+  const fs::path file = resolve(folder);
+  const auto opened = open(file);
+  damage(file, file_size(file) / 2);
+  damage(folder / "model.safetensors", file_size(folder / "model.safetensors") - 64);
+  EXPECT_THAT([&] { read_all(*opened); }, FailsWith("has changed since it was opened"));
+}
+
+TEST_F(Resolve, FailsIfTheSourceChangesDuringTheConversion) {
+  const Reporter meddler{[&](std::string_view, uint64_t done, uint64_t total) {
+    if (done > total / 2) damage(folder / "model.safetensors", 4000);
+  }};
+  EXPECT_THAT([&] { resolve_model(folder.string(), options, meddler); }, FailsWith("has changed since it was opened"));
+  EXPECT_THAT(files_ending(options.cache, ".gguf"), testing::IsEmpty());
+}
+
+TEST_F(Resolve, KeepsACopyWhoseFilesWereOnlyTouched) {
+  touch(resolve(folder));
+  touch(folder / "model.safetensors");
+  resolve(folder);
+  EXPECT_EQ(finished.size(), 1);
+}
+
+TEST_F(Resolve, RunsACopyWhoseSourceIsGoneUntilItIsDamaged) {
+  const fs::path file = resolve(folder);
+  fs::remove_all(folder);
+  EXPECT_TRUE(read_all(*open(resolve("tiny"))) == contents(file));
+  damage(file, file_size(file) / 2);
+  EXPECT_THAT([&] { read_all(*open(resolve("tiny"))); }, FailsWith("is damaged, and cannot be made again"));
+  EXPECT_TRUE(exists(file));
+}
+
+TEST_F(Resolve, KeepsAnEarlierVersionsCopyOnlyWhileItCannotBeReplaced) {
+  const fs::path file = resolve(folder);
+  const std::string good = contents(file), old = make_old(file);
+  {
+    const FileSizeLimit full_disk(10000);
+    EXPECT_TRUE(read_all(*open(resolve(folder))) == old);
+    EXPECT_THAT(notices, testing::HasSubstr("an earlier version"));
+  }
+  fs::rename(folder, dir / "away");
+  EXPECT_TRUE(read_all(*open(resolve("tiny"))) == old);
+  fs::rename(dir / "away", folder);
+  EXPECT_TRUE(contents(resolve(folder)) == good);
+  EXPECT_EQ(files_ending(options.cache, ".gguf").size(), 1);
 }
 
 TEST_F(Resolve, ProcessesAtOnceConvertOnce) {
