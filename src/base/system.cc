@@ -6,6 +6,7 @@
 #include <net/if.h>
 #include <netdb.h>
 #include <netinet/in.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -24,7 +25,9 @@
 #include <sys/auxv.h>
 #endif
 
-#ifdef __GLIBC__
+#ifdef __APPLE__
+#include <malloc/malloc.h>
+#else
 #include <malloc.h>
 #endif
 
@@ -86,6 +89,15 @@ std::vector<int> allowed_processors() {
   return allowed;
 }
 
+int64_t default_stack_bytes() {
+  pthread_attr_t attributes;
+  size_t bytes = 0;
+  if (pthread_attr_init(&attributes) != 0) return 0;
+  pthread_attr_getstacksize(&attributes, &bytes);
+  pthread_attr_destroy(&attributes);
+  return static_cast<int64_t>(bytes);
+}
+
 std::string descriptor_link(const Descriptor& fd) { return fmt::format("/proc/self/fd/{}", fd.get()); }
 
 }  // namespace
@@ -128,11 +140,15 @@ std::optional<uint64_t> available_memory(const path& root) {
   return available;
 }
 
-std::optional<uint64_t> available_memory() {
+std::optional<uint64_t> available_memory() { return available_memory_with_threads(0); }
+
+std::optional<uint64_t> available_memory_with_threads(int threads) {
   std::optional<uint64_t> available = available_memory("/");
+  const int64_t stacks = threads * default_stack_bytes();
   for (const auto& [resource, key] : {std::pair(RLIMIT_AS, "VmSize:"), {RLIMIT_DATA, "VmData:"}}) {
     if (rlimit limit{}; getrlimit(resource, &limit) == 0 && limit.rlim_cur < INT64_MAX)
-      lower(available, static_cast<int64_t>(limit.rlim_cur) - entry_in("/proc/self/status", key).value_or(0) * 1024);
+      lower(available,
+            static_cast<int64_t>(limit.rlim_cur) - entry_in("/proc/self/status", key).value_or(0) * 1024 - stacks);
   }
   return available;
 }
@@ -175,6 +191,20 @@ bool has_arm_feature([[maybe_unused]] ArmFeature feature) {
          0;
 #else
   return false;
+#endif
+}
+
+size_t allocated_size(void* block) {
+#ifdef __APPLE__
+  return malloc_size(block);
+#else
+  return malloc_usable_size(block);
+#endif
+}
+
+void share_one_heap() {
+#ifdef __GLIBC__
+  mallopt(M_ARENA_MAX, 1);
 #endif
 }
 

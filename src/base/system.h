@@ -21,7 +21,9 @@ struct Processors {
 Processors usable_processors();
 // What this process can still allocate and use, in bytes: free memory and swap, within its limits and its container's.
 std::optional<uint64_t> available_memory();
-// The same from a copy of /proc and /sys under `root`, for tests.
+// What would be left of that after starting so many threads, whose whole stacks count against its limits.
+std::optional<uint64_t> available_memory_with_threads(int threads);
+// The first two from a copy of /proc and /sys under `root`, for tests.
 Processors usable_processors(const std::filesystem::path& root, const std::vector<int>& allowed);
 std::optional<uint64_t> available_memory(const std::filesystem::path& root);
 
@@ -35,8 +37,13 @@ std::string cpu_name();
 enum class ArmFeature { dotprod, i8mm };
 bool has_arm_feature(ArmFeature feature);
 
+// The bytes that a block from malloc really has.
+size_t allocated_size(void* block);
+
 // Only hints.
 void return_free_memory();
+// Has threads that start from now on share one heap. Each would otherwise keep a heap of its largest size so far.
+void share_one_heap();
 void ask_for_huge_pages(void* start, size_t bytes);
 
 // A file in `folder` that vanishes unless it gets a name. Invalid where the file system has no such files.

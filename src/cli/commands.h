@@ -69,7 +69,7 @@ struct ServeCommand {
   bool offline = false;
   std::string alias;
 
-  bool loads_others = true;
+  std::optional<bool> loads_others;  // unset: those of `hunch list`, unless the server is shared
   std::vector<std::string> model_folders;
   std::optional<int> most_models;
   std::optional<int> idle_seconds;

@@ -15,9 +15,11 @@ struct ServePlan {
   EngineOptions engine;
   std::optional<std::string> source;  // of the chat template
   server::Settings settings;
+  bool is_shared = false;  // as server::is_shared
+  std::shared_ptr<server::MemoryBudget> request_memory;
 };
 
-// Loads the default model, says so, and offers the others that this machine has. The command outlives the pool.
+// Loads the default model, says so, and offers the others that the command allows. The command outlives the pool.
 std::unique_ptr<server::ModelPool> open_models(ServePlan plan);
 
 }  // namespace hunch::cli

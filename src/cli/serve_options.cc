@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "base/expect.h"
+#include "cli/key_file.h"
 #include "cli/prompts.h"
 #include "cli/terminal.h"
 #include "cli/words.h"
@@ -19,7 +20,6 @@ constexpr double kSecondsForLateStages = 900;  // machines that start together c
 constexpr int kMaxSlots = 1024;
 // A bound from here up leaves the engine its own choice. Longer passes would only stall streams.
 constexpr int kAmpleBatch = 120;
-constexpr size_t kShortestRandomKey = 32;  // which may end in a colon by chance
 constexpr int kDaySeconds = 24 * 60 * 60;
 constexpr std::string_view kHubPrefix = "hf://";
 
@@ -31,14 +31,6 @@ std::vector<std::string> items_of(const std::vector<std::string>& lists) {
   std::vector<std::string> items;
   for (const std::string& list : lists) std::ranges::move(split(list, ','), std::back_inserter(items));
   return items;
-}
-
-// "NAME: KEY", or a key alone. The whole line stays a key too, since a key may itself have a colon and a space.
-void add_key_line(const std::string& line, std::vector<server::ApiKey>& keys) {
-  const size_t colon = std::min(line.find(": "), line.find(":\t"));
-  if (colon == std::string::npos || colon == 0) return void(keys.emplace_back(line));
-  keys.emplace_back(line.substr(line.find_first_not_of(" \t", colon + 1)), line.substr(0, colon));
-  if (line.find('\t') == std::string::npos) keys.emplace_back(line, line.substr(0, colon));
 }
 
 // Each is like 15043+1.5 or 15043-inf.
@@ -95,24 +87,20 @@ std::string shown_name(const ServeCommand& command) {
 }  // namespace
 
 // An empty source is an error: a variable that was not set must not leave the server open.
-std::vector<server::ApiKey> api_keys(const ServeCommand& command) {
+std::vector<server::ApiKey> api_keys(const ServeCommand& command, KeyReading reading) {
   for (const std::string& list : command.api_keys) {
     if (split(list, ',').empty()) fail(ErrorKind::invalid_argument, "--api-key is empty");
   }
   const std::vector<std::string> given = items_of(command.api_keys);
   std::vector<server::ApiKey> keys(given.begin(), given.end());
   for (const std::string& file : command.api_key_files) {
-    std::vector<std::string> lines = split(read_whole_text(file), '\n');
-    std::erase_if(lines, [](const std::string& line) { return line.starts_with('#'); });
-    if (lines.empty()) fail(ErrorKind::invalid_argument, "{} holds no API key", file);
-    for (const std::string& line : lines) add_key_line(line, keys);
-    // Otherwise a name whose key was rubbed out would itself become a key.
-    const bool has_names = std::ranges::any_of(keys, [](const server::ApiKey& key) { return !key.name.empty(); });
-    const auto is_bare_name = [&](const std::string& line) {
-      return line.ends_with(':') && (has_names || line.size() < kShortestRandomKey);
-    };
-    if (const auto bare = std::ranges::find_if(lines, is_bare_name); bare != lines.end())
-      fail(ErrorKind::invalid_argument, "entry {} of {} is a name without a key", bare - lines.begin() + 1, file);
+    const std::string text = read_whole_text(file);
+    std::vector<server::ApiKey> more = keys_in(text, file);
+    // The last key may be revoked too. But a blank file is more likely one that is being written.
+    const bool is_blank = text.find_first_not_of(" \t\n") == std::string::npos;
+    if (more.empty() && (reading == KeyReading::first || is_blank))
+      fail(ErrorKind::invalid_argument, "{} holds no API key", file);
+    std::ranges::move(more, std::back_inserter(keys));
   }
   return keys;
 }
@@ -123,7 +111,7 @@ server::ServerOptions server_options(const ServeCommand& command) {
   server::ServerOptions options;
   options.host = command.host;
   options.port = command.port;
-  options.api_keys = api_keys(command);
+  options.api_keys = api_keys(command, KeyReading::first);
   options.no_auth = command.no_auth;
   options.cors_origins = items_of(command.cors_origins);
   options.allowed_hosts = items_of(command.allowed_hosts);

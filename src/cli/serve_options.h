@@ -11,8 +11,9 @@ namespace hunch::cli {
 
 inline constexpr uint64_t kMebibyte = 1 << 20;
 
+enum class KeyReading { first, again };
 // Reads the key files.
-std::vector<server::ApiKey> api_keys(const ServeCommand& command);
+std::vector<server::ApiKey> api_keys(const ServeCommand& command, KeyReading reading);
 server::ServerOptions server_options(const ServeCommand& command);
 // Without a draft model or a default memory budget.
 EngineOptions engine_options(const ServeCommand& command);

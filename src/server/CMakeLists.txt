@@ -6,6 +6,7 @@ target_compile_definitions(hunch_server PRIVATE HUNCH_VERSION="${PROJECT_VERSION
 target_link_libraries(hunch_server PUBLIC hunch::hunch nlohmann_json::nlohmann_json
   PRIVATE Boost::headers OpenSSL::Crypto PkgConfig::prometheus)
 set_source_files_properties(http/transport.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON) # It configures Boost.
+set_source_files_properties(memory/meter.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O2) # operator new
 
 set(page ${CMAKE_CURRENT_LIST_DIR}/page)
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded.cc)

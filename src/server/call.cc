@@ -3,11 +3,14 @@
 #include <fmt/core.h>
 
 #include <chrono>
+#include <new>
 #include <random>
 
 #include "base/hash.h"
 #include "base/stopwatch.h"
 #include "server/http/syntax.h"
+#include "server/memory/meter.h"
+#include "server/memory/metered_constraint.h"
 
 namespace hunch::server {
 namespace {
@@ -33,39 +36,47 @@ class Relay final : public Listener {
     note({});
     if (!streams_) return;
     exchange_->start_stream(wire_->ping());
-    send(wire_->opening(answer_));
+    exchange_->send(wire_->opening(answer_));
   }
 
   void on_tree(std::span<const DraftNode> tree) override {
-    if (!is_done_) send(wire_->tree(tree));
+    const Meter meter = metering();
+    if (!is_done_) exchange_->send(wire_->tree(tree));
   }
 
   void on_token(const TokenEvent& token) override {
     if (is_done_) return;
+    // The engine keeps each token, with its text and its alternatives, until the reply ends.
+    constexpr size_t kBytesOfToken = 128;
+    if (!exchange_->memory()->try_add(kBytesOfToken + token.top_logprobs.size_bytes())) throw std::bad_alloc();
+    const Meter meter = metering();
     ++tokens_;
     note(token.timings);
     const std::vector<ReplyDelta> deltas = parse(token.text);
     add_up(deltas);
-    if (streams_) send(wire_->update(deltas, &token, answer_));
+    if (streams_) exchange_->send(wire_->update(deltas, &token, answer_));
     is_done_ = wire_->is_done(token, answer_);
   }
 
   void on_finish(const Reply& reply) override {
+    const Meter meter = metering();
     note(reply.timings);
-    if (!is_done_) release_rest(reply.text);
+    if (!is_done_) release_rest(reply);
     if (!streams_) return exchange_->respond({.body = write_json(wire_->whole(reply, answer_))});
-    send(wire_->closing(reply, answer_));
+    exchange_->send(wire_->closing(reply, answer_));
     exchange_->end_stream();
   }
 
   void on_error(const std::exception& error) override {
     const Refusal refusal = Refusal::from(error);
     if (!streams_) return exchange_->respond(refusal.response());
-    send(wire_->failure(refusal));
-    exchange_->end_stream();
+    exchange_->end_stream_with(wire_->failure(refusal));
   }
 
  private:
+  // The engine's thread never waits for memory, since all replies would.
+  Meter metering() const { return {exchange_->memory().get(), Meter::Shortage::fails}; }
+
   // At every token, since the line is written as soon as a client leaves.
   void note(const Timings& timings) {
     const double waited = std::max(since_queued_.milliseconds() - timings.prompt_ms - timings.predicted_ms, 0.0);
@@ -73,10 +84,6 @@ class Relay final : public Listener {
         "model={} prompt={} cached={} reply={} drafted={} accepted={} wait_ms={:.0f} prompt_ms={:.0f} reply_ms={:.0f}",
         model_, answer_.prompt_tokens, timings.cache_n, timings.predicted_n, timings.draft_n, timings.draft_n_accepted,
         waited, timings.prompt_ms, timings.predicted_ms));
-  }
-
-  void send(std::string bytes) {
-    if (!bytes.empty()) exchange_->send(std::move(bytes));
   }
 
   std::vector<ReplyDelta> parse(std::string_view text) {
@@ -107,13 +114,14 @@ class Relay final : public Listener {
   }
 
   // The text that no token brought, and what the parser held back.
-  void release_rest(std::string_view text) {
+  void release_rest(const Reply& reply) {
+    const std::string_view text = reply.text;
     std::vector<ReplyDelta> deltas = parse(text.substr(std::min(parsed_bytes_, text.size())));
     if (parser_) {
-      for (ReplyDelta& delta : parser_->finish()) deltas.push_back(std::move(delta));
+      for (ReplyDelta& delta : parser_->finish(reply.finish_reason)) deltas.push_back(std::move(delta));
     }
     add_up(deltas);
-    if (streams_ && !deltas.empty()) send(wire_->update(deltas, nullptr, answer_));
+    if (streams_ && !deltas.empty()) exchange_->send(wire_->update(deltas, nullptr, answer_));
   }
 
   const Lease lease_;  // first, since the others refer to the model
@@ -138,6 +146,8 @@ std::string Wire::failure(const Refusal& refusal) { return fmt::format("data: {}
 void answer(const Visit& visit, Call call, std::unique_ptr<Wire> wire) {
   auto relay = std::make_shared<Relay>(visit, call, std::move(wire));
   call.request.tenant = visit.tenant;
+  call.request.constraint = metered(std::move(call.request.constraint), visit.exchange->memory());
+  const Unmetered unmetered;
   visit.served.generator.submit(std::move(call.request), std::move(relay));
 }
 

@@ -24,10 +24,9 @@ struct Listing {
 
 // A request that needs a model.
 struct Claim {
-  std::string model;  // an unknown name stands for the default model
+  std::string model;  // as the client names it
   std::string tenant;
   bool only_looks = false;  // so it neither wakes the default model nor keeps any awake
-  size_t bytes = 0;         // that it holds while it waits
   std::function<bool()> is_gone;
   // One of them is called, unless the client has gone: at once, or from another thread when the model has loaded.
   std::function<void(Lease)> on_ready;
@@ -41,6 +40,8 @@ class Catalog {
 
   // The default model first.
   virtual std::vector<Listing> list() = 0;
+  // The listed name of the model that a request means. These two throw a Refusal if there is none that runs.
+  virtual std::string resolve(const std::string& name) = 0;
   virtual void claim(Claim claim) = 0;
   // These two load nothing, and are quick.
   virtual bool has_outage() const = 0;

@@ -71,6 +71,11 @@ bool fits_a_header(std::string_view key) {
 
 }  // namespace
 
+bool is_own_machines_origin(const std::string& origin) {
+  const std::string known = origin_from_flag(origin);
+  return known == "localhost" || is_local_origin(known);
+}
+
 Guard::Guard(const ServerOptions& options, bool is_loopback)
     : is_loopback_(is_loopback), own_host_(host_name(options.host)) {
   if (!is_loopback && options.api_keys.empty() && !options.no_auth)
@@ -88,8 +93,7 @@ Guard::Guard(const ServerOptions& options, bool is_loopback)
 
 void Guard::replace_keys(const std::vector<ApiKey>& keys) {
   constexpr size_t kMaxKeys = 10'000;
-  if (keys.empty() || keys.size() > kMaxKeys)
-    fail(ErrorKind::invalid_argument, "there must be from 1 to {} API keys", kMaxKeys);
+  if (keys.size() > kMaxKeys) fail(ErrorKind::invalid_argument, "there must be from 1 to {} API keys", kMaxKeys);
   std::vector<Key> known;
   for (const auto& [key, owner] : keys) {
     if (!fits_a_header(key))
@@ -103,6 +107,7 @@ void Guard::replace_keys(const std::vector<ApiKey>& keys) {
   }
   const std::lock_guard lock(mutex_);
   keys_ = std::move(known);
+  needs_key_ = true;
 }
 
 Headers Guard::check_site(const HttpRequest& head) const {
@@ -141,7 +146,7 @@ std::optional<HttpResponse> Guard::preflight(const HttpRequest& head) {
 
 Caller Guard::caller(const HttpRequest& head) const {
   const std::lock_guard lock(mutex_);
-  if (keys_.empty()) return {};
+  if (!needs_key_) return {};
   const std::string_view bearer = bearer_token(head.header("authorization"));
   const std::string_view plain = head.header("x-api-key");
   if (bearer.empty() && plain.empty())

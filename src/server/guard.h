@@ -17,6 +17,9 @@ struct Caller {
   std::string tenant;  // the same for one key in every run
 };
 
+// Whether a value of --cors-origin lets in only pages that this machine serves.
+bool is_own_machines_origin(const std::string& origin);
+
 // Decides who may call, from a request's head alone. Thread-safe.
 class Guard {
  public:
@@ -49,6 +52,7 @@ class Guard {
   std::vector<std::string> origins_;
   mutable std::mutex mutex_;  // guards the keys
   std::vector<Key> keys_;
+  bool needs_key_ = false;  // even when all keys have been revoked
 };
 
 }  // namespace hunch::server

@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "base/json_surrogates.h"
 #include "server/refusal.h"
 
 namespace hunch::server {
@@ -63,6 +64,8 @@ class Measure final : public nlohmann::json_sax<Json> {
 }  // namespace
 
 Json read_json(std::string_view text, std::string_view what) {
+  std::string repaired;
+  text = without_lone_surrogates(text, repaired);
   if (Measure measure; !Json::sax_parse(text, &measure))
     throw Refusal(400, fmt::format("{} {}", what, measure.complaint()));
   return Json::parse(text);

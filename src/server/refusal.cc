@@ -27,6 +27,14 @@ const char* type_of(int status) {
 
 }  // namespace
 
+// A path may hold spaces, so all goes from the first word with a slash to the last slash.
+std::string without_paths(std::string_view message) {
+  const size_t first = message.find('/');
+  if (first == std::string_view::npos) return std::string(message);
+  const size_t start = message.find_last_of(" '\"([", first) + 1;
+  return fmt::format("{}{}", message.substr(0, start), message.substr(message.rfind('/') + 1));
+}
+
 Refusal::Refusal(Overflow overflow)
     : std::runtime_error(fmt::format("the prompt of {} tokens exceeds the available context size of {}",
                                      overflow.prompt_tokens, overflow.context)),
@@ -35,10 +43,17 @@ Refusal::Refusal(Overflow overflow)
 
 Refusal Refusal::from(const std::exception& error) {
   if (const auto* refusal = dynamic_cast<const Refusal*>(&error)) return *refusal;
-  if (const auto* known = dynamic_cast<const Error*>(&error))
-    return {known->kind() == ErrorKind::io || known->kind() == ErrorKind::network ? 503 : 400, error.what()};
-  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) return {503, "the server is out of memory"};
-  return {500, error.what()};
+  if (const auto* known = dynamic_cast<const Error*>(&error)) {
+    const ErrorKind kind = known->kind();
+    // The other kinds quote the request, whose slashes are its own.
+    const bool is_of_files = kind == ErrorKind::io || kind == ErrorKind::network || kind == ErrorKind::not_found ||
+                             kind == ErrorKind::bad_file;
+    return {kind == ErrorKind::io || kind == ErrorKind::network ? 503 : 400,
+            is_of_files ? without_paths(error.what()) : error.what()};
+  }
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr)
+    return {503, "the server is out of memory for this request"};
+  return {500, without_paths(error.what())};
 }
 
 std::string Refusal::body() const {

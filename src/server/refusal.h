@@ -3,6 +3,7 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 
 #include "server/http/exchange.h"
 
@@ -20,7 +21,10 @@ class Refusal : public std::runtime_error {
   // A 400 with the phrase that clients look for to start compaction.
   explicit Refusal(Overflow overflow);
   // A Refusal stays itself. An Error that a request can cause is a 400, a lack of memory a 503, and the rest a 500.
+  // No path of the server is left in it.
   static Refusal from(const std::exception& error);
+
+  static Refusal shutdown() { return {503, "the server is shutting down"}; }
 
   int status() const { return status_; }
   bool is_overflow() const { return overflow_.has_value(); }
@@ -33,5 +37,8 @@ class Refusal : public std::runtime_error {
   int status_;
   std::optional<Overflow> overflow_;
 };
+
+// For clients, who may learn a file's name but not its place.
+std::string without_paths(std::string_view message);
 
 }  // namespace hunch::server

@@ -9,6 +9,7 @@
 #include "server/guard.h"
 #include "server/http/address.h"
 #include "server/http/transport.h"
+#include "server/memory/meter.h"
 #include "server/page/page.h"
 #include "server/route_table.h"
 
@@ -34,28 +35,39 @@ std::optional<HttpResponse> wrong_method(const HttpRequest& head, std::string_vi
   return response;
 }
 
-Json read_body(const HttpRequest& request) {
-  if (request.method != "POST") return Json::object();
-  Json body = read_json(request.body);
-  if (!body.is_object()) throw Refusal(400, "the body must be a JSON object");
+// The memory of the JSON is given back to the request when the last copy of the pointer goes.
+std::shared_ptr<const Json> read_body(const Exchange& exchange) {
+  const HttpRequest& request = exchange.request();
+  std::shared_ptr<Json> body(new Json(Json::object()), [memory = exchange.memory()](const Json* json) {
+    const Meter meter(memory.get(), Meter::Shortage::is_allowed);
+    delete json;
+  });
+  if (request.method != "POST") return body;
+  const Meter meter(exchange.memory().get(), Meter::Shortage::waits_then_fails);
+  *body = read_json(request.body);
+  if (!body->is_object()) throw Refusal(400, "the body must be a JSON object");
   return body;
+}
+
+std::string model_named_in(const Json& body, const HttpRequest& request) {
+  constexpr size_t kMaxNameBytes = 1024;  // A longer one is no model's, whole or cut.
+  const auto named = body.find("model");
+  if (named == body.end() || !named->is_string()) return query_value(request.query, "model").substr(0, kMaxNameBytes);
+  return named->get_ref<const std::string&>().substr(0, kMaxNameBytes);
 }
 
 void run_with_model(Catalog& catalog, const Route& route, const std::shared_ptr<Exchange>& exchange,
                     const std::string& tenant) {
-  const HttpRequest& request = exchange->request();
-  const auto body = std::make_shared<const Json>(read_body(request));
-  const auto named = body->find("model");
+  const std::shared_ptr<const Json> body = read_body(*exchange);
   const auto refuse = [exchange](const std::exception& error) { exchange->respond(Refusal::from(error).response()); };
-  catalog.claim({.model = named != body->end() && named->is_string() ? named->get<std::string>()
-                                                                     : query_value(request.query, "model"),
+  catalog.claim({.model = model_named_in(*body, exchange->request()),
                  .tenant = tenant,
                  .only_looks = route.method == "GET",
-                 .bytes = request.body.size(),
                  .is_gone = [exchange] { return exchange->is_gone(); },
                  .on_ready =
                      [=, run = route.run](const Lease& lease) {
                        try {
+                         const Meter meter(exchange->memory().get(), Meter::Shortage::waits_then_fails);
                          run({*lease, exchange, tenant, Field(*body), lease});
                        } catch (const std::exception& error) {
                          refuse(error);
@@ -66,6 +78,12 @@ void run_with_model(Catalog& catalog, const Route& route, const std::shared_ptr<
 
 }  // namespace
 
+bool is_shared(const ServerOptions& options) {
+  return !options.api_keys.empty() || options.no_auth || !options.allowed_hosts.empty() ||
+         !std::ranges::all_of(options.cors_origins, is_own_machines_origin) ||
+         !std::ranges::all_of(resolve_host(options.host), is_loopback_address);
+}
+
 class Server::Impl final : public Handler {
  public:
   explicit Impl(ServerOptions options)
@@ -73,7 +91,9 @@ class Server::Impl final : public Handler {
         guard(options, std::ranges::all_of(addresses, is_loopback_address)),
         serves_page_(options.serves_page),
         log_(std::move(options.log)) {
-    transport.emplace(addresses, options.port, HttpLimits{.ping_interval = options.ping_interval}, *this);
+    HttpLimits limits{.ping_interval = options.ping_interval};
+    if (options.memory) limits.memory = options.memory;
+    transport.emplace(addresses, options.port, limits, *this);
   }
   ~Impl() override { transport.reset(); }
 
@@ -132,7 +152,7 @@ class Server::Impl final : public Handler {
 
   // Throws a 503 if there is none.
   Catalog& ready_catalog() const {
-    if (is_draining) throw Refusal(503, "the server is shutting down");
+    if (is_draining) throw Refusal::shutdown();
     Catalog* models = catalog;
     if (models == nullptr) throw Refusal(503, "Loading model");  // llama-server's words, which scripts wait on
     return *models;
@@ -153,6 +173,8 @@ void Server::serve(Catalog& catalog) { impl_->catalog = &catalog; }
 void Server::replace_keys(const std::vector<ApiKey>& keys) { impl_->guard.replace_keys(keys); }
 
 void Server::start_draining() { impl_->is_draining = true; }
+
+void Server::refuse_unanswered() { impl_->transport->refuse_unanswered(Refusal::shutdown()); }
 
 bool Server::is_idle() const { return impl_->transport->is_idle(); }
 

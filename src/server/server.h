@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "server/catalog.h"
+#include "server/memory/budget.h"
 
 namespace hunch::server {
 
@@ -29,9 +30,14 @@ struct ServerOptions {
   std::vector<std::string> allowed_hosts;  // names in the Host header, beside loopback's; or "*"
   bool serves_page = true;
   std::chrono::milliseconds ping_interval = std::chrono::seconds(10);
+  std::shared_ptr<MemoryBudget> memory;  // for requests; without one, 1 GiB
   // Gets a line for each finished request, from any thread but one at a time. It may quote untrusted text, never a key.
   std::function<void(std::string_view line)> log;
 };
+
+// Whether anyone but the machine's own user may be calling: with keys, off loopback, behind a proxy, or from a web
+// site.
+bool is_shared(const ServerOptions& options);
 
 // The HTTP side: the guard, the routes and the web page, on threads of its own.
 class Server {
@@ -45,10 +51,12 @@ class Server {
   std::string url() const;
   // The catalog outlives the server.
   void serve(Catalog& catalog);
-  // For requests from now on. Throws, and changes nothing, if there is none or one is malformed.
+  // For requests from now on. Without any, nobody gets in. Throws, and changes nothing, if one is malformed.
   void replace_keys(const std::vector<ApiKey>& keys);
   // Takes no more requests. Those that it has go on.
   void start_draining();
+  // Gives a 503 to those that have had no status yet.
+  void refuse_unanswered();
   // Whether every request that was taken has had all of its response written.
   bool is_idle() const;
 

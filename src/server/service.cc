@@ -2,9 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <atomic>
 #include <condition_variable>
 #include <list>
 #include <mutex>
+#include <new>
 #include <thread>
 #include <utility>
 
@@ -22,6 +24,7 @@ struct Ticket {
   std::string tenant = request.tenant;
   RequestId id = -1;
   std::exception_ptr failure;
+  std::optional<Reply> reply;
 
   // What goes wrong for one request must not reach the engine, which would cancel all.
   template <class Action>
@@ -77,14 +80,19 @@ class Service final : public EngineService {
   }
 
   ~Service() override {
-    {
-      const std::lock_guard lock(mutex_);
-      is_stopping_ = true;
-    }
-    wake_.notify_one();
+    start_stopping();
     thread_.join();
     commons_.metrics.retire(this);
   }
+
+  void start_stopping() override {
+    const std::lock_guard lock(mutex_);
+    is_stopping_ = true;
+    wake_.notify_one();
+    applied_.notify_all();
+  }
+
+  bool has_stopped() const override { return has_stopped_; }
 
   void submit(Request request, std::shared_ptr<Listener> listener) override {
     if (request.prompt.size() >= context())
@@ -92,14 +100,16 @@ class Service final : public EngineService {
     engine_.check(request);
     {
       const std::lock_guard lock(mutex_);
-      if (is_stopping_) throw stopping();
+      if (is_stopping_) throw Refusal::shutdown();
       const auto own = by_tenant_.find(request.tenant);
       const bool has_few = own == by_tenant_.end() || own->second < kFewRequests;
       if (unfinished_ >= std::min(capacity_ + (has_few ? kReservedPlaces : 0), kEngineCapacity))
         throw Refusal(503, fmt::format("the server has {} requests already, which is its limit", capacity_));
-      listener->on_queued();  // under the lock, so that nothing can refuse the request after it
-      ++by_tenant_[request.tenant];
-      arrivals_.push_back({std::move(request), std::move(listener)});
+      int& of_tenant = by_tenant_[request.tenant];
+      Ticket& ticket = arrivals_.emplace_back(Ticket{std::move(request), std::move(listener)});
+      ticket.guarded(
+          [&] { ticket.listener->on_queued(); });  // under the lock, so that nothing can refuse it after this
+      ++of_tenant;
       ++unfinished_;
     }
     wake_.notify_one();
@@ -116,29 +126,36 @@ class Service final : public EngineService {
     std::unique_lock lock(mutex_);
     allowance_ = {cache_bytes, is_held};
     wake_.notify_one();
-    applied_.wait(lock, [&] { return !allowance_; });
+    applied_.wait(lock, [&] { return !allowance_ || is_stopping_; });
   }
 
  private:
   static constexpr int kEngineCapacity = 1024;
 
-  static Refusal stopping() { return {503, "the server is shutting down"}; }
-
   void run() {
     for (bool goes_on = true; goes_on;) {
       goes_on = take_arrivals();
-      if (!goes_on) fail_all(std::make_exception_ptr(stopping()));
-      cancel_unwanted();
-      hand_over();  // before the pass too, so that a place that was given up shows at once
       try {
-        const std::lock_guard turn(commons_.turns);
-        apply_allowance();
-        engine_.step();
-      } catch (...) {
-        fail_all(std::current_exception());
+        if (!goes_on) fail_all(std::make_exception_ptr(Refusal::shutdown()));
+        cancel_unwanted();
+        hand_over();  // before the pass too, so that a place that was given up shows at once
+        step();
+        hand_over();
+      } catch (const std::bad_alloc&) {
+        fail_all(std::current_exception());  // which the next round reports, and so frees their memory
       }
-      hand_over();
     }
+    has_stopped_ = true;
+  }
+
+  void step() try {
+    const std::lock_guard turn(commons_.turns);
+    apply_allowance();
+    engine_.step();
+  } catch (const std::exception& error) {
+    if (commons_.log && !tickets_.empty()) commons_.log(fmt::format("The open requests fail: {}", error.what()));
+    const Refusal refusal = Refusal::from(error);
+    fail_all(std::make_exception_ptr(Refusal(refusal.status(), without_paths(refusal.what()))));
   }
 
   // Waits for work, but not for long: an idle engine still looks after its stages and its cache folder. Returns false
@@ -178,33 +195,42 @@ class Service final : public EngineService {
   // A client that has its reply finds its place free, and its figures in the metrics.
   void hand_over() {
     std::list<Ticket> finished;
-    std::vector<Reply> replies;
     for (auto next = tickets_.begin(); next != tickets_.end();) {
       const auto ticket = next++;
-      const std::optional<Reply> reply = ticket->id < 0 ? Reply{} : engine_.take_reply(ticket->id);
-      if (!reply) continue;
-      replies.push_back(ticket->only_warms ? without_tokens(*reply) : *reply);
-      finished.splice(finished.end(), tickets_, ticket);
+      ticket->reply = ticket->id < 0 ? Reply{} : engine_.take_reply(ticket->id);
+      if (ticket->reply) finished.splice(finished.end(), tickets_, ticket);
     }
-    publish(replies, finished);
-    auto reply = replies.begin();
+    free_places(finished);
+    std::vector<Reply> replies;
+    try {
+      for (Ticket& ticket : finished)
+        replies.push_back(ticket.only_warms ? without_tokens(*ticket.reply) : std::move(*ticket.reply));
+      publish(replies);
+    } catch (const std::bad_alloc&) {
+      for (Ticket& ticket : finished) ticket.failure = std::current_exception();
+    }
+    size_t index = 0;
     for (Ticket& ticket : finished) {
-      ticket.guarded([&] { ticket.listener->on_finish(*reply); });
+      ticket.guarded([&] { ticket.listener->on_finish(replies[index]); });
       ticket.report_failure();
-      ++reply;
+      ++index;
     }
   }
 
-  void publish(std::span<const Reply> replies = {}, const std::list<Ticket>& finished = {}) {
-    EngineStatus status = engine_.status();
-    const bool has_news = !finished.empty() || status.passes == 0;
-    commons_.metrics.report(this, status, has_news ? engine_.drafter_statistics() : Statistics(), replies);
+  void free_places(const std::list<Ticket>& finished) {
     const std::lock_guard lock(mutex_);
-    status_ = std::move(status);
     unfinished_ -= static_cast<int>(finished.size());
     for (const Ticket& ticket : finished) {
       if (--by_tenant_[ticket.tenant] == 0) by_tenant_.erase(ticket.tenant);
     }
+  }
+
+  void publish(std::span<const Reply> replies = {}) {
+    EngineStatus status = engine_.status();
+    const bool has_news = !replies.empty() || status.passes == 0;
+    commons_.metrics.report(this, status, has_news ? engine_.drafter_statistics() : Statistics(), replies);
+    const std::lock_guard lock(mutex_);
+    status_ = std::move(status);
   }
 
   Engine& engine_;
@@ -222,6 +248,7 @@ class Service final : public EngineService {
   std::optional<std::pair<uint64_t, bool>> allowance_;  // that the engine has yet to hear of
   EngineStatus status_;
 
+  std::atomic<bool> has_stopped_ = false;
   std::condition_variable wake_;
   std::condition_variable applied_;
   std::thread thread_;

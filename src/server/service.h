@@ -1,8 +1,10 @@
 #pragma once
 
 #include <condition_variable>
+#include <functional>
 #include <memory>
 #include <mutex>
+#include <string_view>
 
 #include "server/generator.h"
 #include "server/metrics.h"
@@ -38,12 +40,16 @@ class Turns {
 struct Commons {
   Metrics metrics;
   Turns turns;
+  std::function<void(std::string_view line)> log;
 };
 
 class EngineService : public Generator {
  public:
   // As Engine::share_memory. Returns once the engine has made room, which takes at most a pass.
   virtual void share_memory(uint64_t cache_bytes, bool is_held) = 0;
+  // Fails the unfinished requests once the present pass has ended, and refuses new ones.
+  virtual void start_stopping() = 0;
+  virtual bool has_stopped() const = 0;
 };
 
 // Runs the engine on a thread of its own. The engine is the service's alone until that is destroyed, which fails the

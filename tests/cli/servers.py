@@ -118,6 +118,11 @@ class RealServer(Server):
         with open(self._log.name, encoding="utf-8", errors="replace") as file:
             return file.read()
 
+    def mebibytes(self, field="VmRSS"):
+        """Of its memory: resident, or with "VmHWM" the most that has been."""
+        with open(f"/proc/{self.process.pid}/status") as status:
+            return int(re.search(rf"{field}:\s*(\d+)", status.read())[1]) >> 10
+
     def stop(self):
         """Sends SIGTERM, and returns the exit code."""
         self.process.terminate()

@@ -200,9 +200,9 @@ def test_a_file_of_run_works_up_to_its_limit(capped, tiny, tmp_path, flags, cont
     assert_fails(run(edge + 1), code, cause)
 
 
-@pytest.mark.parametrize(("line", "count"), [("key{}\n", 10_001), ("name: key{}\n", 5_001)], ids=["bare", "named"])
-def test_one_api_key_too_many(capped, tiny, tmp_path, line, count):
-    (tmp_path / "keys").write_text("".join(map(line.format, range(count))))
+@pytest.mark.parametrize("line", ["key{}\n", "name: key{}\n"], ids=["bare", "named"])
+def test_one_api_key_too_many(capped, tiny, tmp_path, line):
+    (tmp_path / "keys").write_text("".join(map(line.format, range(10_001))))
     assert_fails(capped("serve", "--port", 0, "-m", tiny, "--api-key-file", "keys"), USAGE, "from 1 to 10000 API keys")
 
 

@@ -104,6 +104,48 @@ def test_a_key_file_without_a_key_is_an_error(tiny, tmp_path, content):
     assert (result.returncode, "holds no API key" in result.stderr) == (2, True)
 
 
+def test_comments_in_a_key_file_are_no_keys(tiny, tmp_path):
+    lines = [
+        "alice: key-a # laptop",
+        "bob: # revoked",
+        "  # carol: key-c",
+        "// dave: key-d",
+        "key-e\t#old: one",
+        "Zoë M:\t'key f' ; quoted",
+        '"id:key-g"',
+        "a2V5LWg=",
+        "ida: key#i",
+    ]
+    (tmp_path / "keys").write_text("\n".join(lines), encoding="utf-8")
+    with serve(tiny, "--api-key-file", tmp_path / "keys") as server:
+        opening = ["key-a", "key-e", "key f", "id:key-g", "a2V5LWg=", "key#i"]
+        others = ["# revoked", "revoked", "key-a # laptop", "alice: key-a", lines[0], "bob:", "key-c", "key-d", "one"]
+        assert [each for each in opening + others if server.request("/props", headers=key(each)).status == 200] == opening
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("[keys]", "keys:", "Team keys", "---", "api_key", "bob:", "bob: revoked", "bob: -", "bob: <secret>"),
+        *("bob: #secret", "bob:secret", "bob=secret", "bob = secret", "bob,secret", "bob\tsecret", "bob: secret (old)"),
+        *("- secret", "-- bob: secret", "//secret", 'bob: "secret', 'bob: ""', "bob: \u201csecret\u201d", "bob: ${SECRET}"),
+    ],
+)
+def test_an_ambiguous_line_of_a_key_file_is_refused_by_its_number(tiny, tmp_path, line):
+    (tmp_path / "keys").write_text(f"# the team\n\nalice: key-a\n{line}\n", encoding="utf-8")
+    result = hunch("serve", "-m", tiny, "--port", 0, "--api-key-file", "keys", cwd=tmp_path)
+    assert (result.returncode, "keys, line 4 " in result.stderr, "secret" in result.stderr) == (2, True, False)
+
+
+def test_revoking_the_last_key_lets_nobody_in(tiny, tmp_path):
+    (tmp_path / "keys").write_text("alice: key-a\n")
+    with serve(tiny, "--api-key-file", tmp_path / "keys") as server:
+        (tmp_path / "keys").write_text("# alice: key-a\n")
+        server.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: "none is left" in server.log())
+        assert [server.request("/props", headers=each).status for each in (key("key-a"), {})] == [401, 401]
+
+
 def test_origins_and_hosts_can_be_let_in(tiny):
     with serve(tiny, "--cors-origin", "https://a.example,https://b.example", "--allowed-host", "box") as server:
         for name, allowed, other in (("Origin", "https://b.example", "https://c.example"), ("Host", "box", "crate")):
@@ -179,13 +221,22 @@ def test_sigterm_lets_open_streams_finish_and_saves(tiny, tmp_path):
     assert any((tmp_path / "tuning").iterdir())
 
 
-def test_the_drain_has_a_time_limit(tiny):
-    with serve(tiny, *ROOMY, "--drain-seconds", 0) as server, server.open("/completion", ENDLESS) as stream:
-        read_to_first_token(stream)
+def test_when_the_drain_runs_out_each_request_ends_with_its_protocols_error(tiny):
+    """One stream is under way, and the other requests wait for its slot."""
+    chat = {"messages": [{"role": "user", "content": "a"}], "input": "a", "max_tokens": 9, "stream": True}
+    with serve(tiny, *ROOMY, "-np", 1, "--drain-seconds", 0) as server, server.open("/completion", ENDLESS) as running:
+        read_to_first_token(running)
+        waiting = [server.open(path, chat) for path in ("/v1/chat/completions", "/v1/messages", "/v1/responses")]
+        unstreamed = http.client.HTTPConnection(urlsplit(server.url).netloc, timeout=PATIENCE)
+        unstreamed.request("POST", "/completion", json.dumps({"prompt": "a"}))
+        wait_until(lambda: "llamacpp:requests_deferred 4\n" in server.request("/metrics").text)
         assert server.stop() == 0
         assert "The time is up" in server.log()
-        with pytest.raises((http.client.IncompleteRead, ConnectionError)):
-            stream.read()
+        last = [json.loads(stream.read().rpartition(b"data: ")[2]) for stream in (running, *waiting)]
+        assert [event["type"] for event in last] == ["error", "error", "error", "response.failed"]
+        assert all("shutting down" in event.get("response", event)["error"]["message"] for event in last)
+        response = unstreamed.getresponse()
+        assert (response.status, b"shutting down" in response.read()) == (503, True)
 
 
 def test_a_second_signal_stops_at_once(tiny):

@@ -79,6 +79,33 @@ TEST_F(Router, IsUnavailableUntilItHasAModel) {
   EXPECT_EQ(ask(get("/health")).body, R"({"status":"ok"})");
 }
 
+// The budget grows in small steps, so that the first allocation to fail is a later one each time.
+TEST_F(Router, AnswersOrGivesA503WhereverTheMemoryRunsOut) {
+  const auto memory = std::make_shared<MemoryBudget>(0);
+  start({.memory = memory});
+  generator.set_script({.pieces = {{"a"}, {"b", "ngram"}, {"c"}}});
+  const std::string schema = R"({"type": "object", "properties": {"a": {"type": "string", "pattern": "^a+$"}}})";
+  const std::string chat = R"("messages": [{"role": "user", "content": "a"}], "max_tokens": 9)";
+  const std::string requests[] = {
+      post("/tokenize", R"({"content": "some words", "with_pieces": true})"),
+      post("/completion", fmt::format(R"({{"prompt": "a", "n_probs": 9, "json_schema": {}}})", schema)),
+      post("/v1/chat/completions", fmt::format(R"({{{}, "logprobs": true, "top_logprobs": 20}})", chat)),
+      post("/v1/messages", fmt::format(R"({{{}, "tools": [{{"name": "f", "input_schema": {}}}]}})", chat, schema)),
+      post("/v1/responses", R"({"input": "a"})")};
+  for (const std::string& request : requests) {
+    int refusals = 0;
+    for (size_t limit = 1000;; limit += limit / 20, ++refusals) {
+      memory->set_own(limit);
+      const RawResponse response = ask(request);
+      generator.stop();  // whose thread holds the request
+      if (response.status == 200) break;
+      ASSERT_EQ(response.status, 503) << response.body;
+    }
+    EXPECT_GT(refusals, 10) << request;
+  }
+  EXPECT_TRUE(eventually([&] { return memory->held() == 0; }));
+}
+
 TEST_F(Router, SendsEachPathToItsRoute) {
   start();
   const std::string chat = R"({"messages": [{"role": "user", "content": "a"}], "max_tokens": 1})";

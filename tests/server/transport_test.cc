@@ -105,7 +105,7 @@ class Http : public testing::Test, public Handler {
     if (request.path == "/block") eventually([this] { return !is_blocked; });
     if (request.path == "/stream") {
       exchange->start_stream("");
-      for (const char c : request.body) exchange->send({c});
+      for (const char& c : request.body) exchange->send({&c, 1});
       exchange->end_stream();
     }
   }
@@ -325,28 +325,77 @@ TEST_F(Http, StopsLingeringForAClientThatNeverCloses) {
   EXPECT_TRUE(eventually([&] { return !client.send("more"); }));
 }
 
-TEST_F(Http, TheLargestUploadGivesWayWhenBodiesFillTheirLimit) {
-  start({.all_bodies_bytes = 1000});
-  RawClient busy = connect();
-  auto exchange = hold(busy, std::string(300, 'b'));
+TEST_F(Http, TheLargestUploadGivesWayWhenBodiesFillTheirHalfOfTheMemory) {
+  const auto memory = std::make_shared<MemoryBudget>(2000);
+  start({.memory = memory});
   RawClient slow = connect();
-  slow.send("POST /echo HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 900\r\n\r\n" + std::string(650, 's'));
+  slow.send(head_of_upload(900) + std::string(650, 's'));
   EXPECT_EQ(slow.read_head().status, 100);
+  EXPECT_TRUE(eventually([&] { return memory->held() == 900; }));
   EXPECT_EQ(connect().ask(post("/echo", std::string(100, 'q'))).status, 200);
-  expect_refusal(slow, 503, "1000 bytes for all request bodies");
-
-  const std::string full = post("/echo", std::string(1000, 'f'));
-  EXPECT_EQ(connect().ask(full).status, 503);
-  exchange = nullptr;
-  EXPECT_TRUE(eventually([&] { return connect().ask(full).status == 200; }));
+  EXPECT_FALSE(slow.has_input());
+  EXPECT_EQ(connect().ask(post("/echo", std::string(1001, 'f'))).status, 503);
+  EXPECT_EQ(connect().ask(post("/echo", std::string(300, 'q'))).status, 200);
+  expect_refusal(slow, 503, "out of memory");
+  EXPECT_TRUE(eventually([&] { return memory->held() == 0; }));
 }
 
 TEST_F(Http, ABodyThatHasBeenReadLeavesRoomForOthers) {
-  start({.all_bodies_bytes = 1000, .parsed_body_bytes = 100});
+  start({.memory = std::make_shared<MemoryBudget>(2000)});
   RawClient busy = connect();
   const auto exchange = hold(busy, std::string(900, 'b'));
   EXPECT_TRUE(eventually([&] { return connect().ask(post("/echo", std::string(900, 'f'))).status == 200; }));
-  EXPECT_EQ(connect().ask(post("/echo", std::string(901, 'f'))).status, 503);
+}
+
+TEST_F(Http, LongHeadsCountAgainstTheMemoryButUsualOnesAlwaysPass) {
+  start({.memory = std::make_shared<MemoryBudget>(1000)});
+  RawClient client = connect();
+  client.send("GET /now HTTP/1.1\r\nLong: " + std::string(30'000, 'v'));
+  expect_refusal(client, 503, "out of memory");
+  EXPECT_EQ(connect().ask(get("/now", "Usual: " + std::string(2000, 'v') + "\r\n")).body, "now");
+}
+
+TEST_F(Http, UnreadEventsCountAgainstTheMemoryAndAnErrorStillFits) {
+  const auto memory = std::make_shared<MemoryBudget>(8 << 20);
+  start({.memory = memory});
+  RawClient client = connect();
+  const auto exchange = stream(client);
+  const std::string event(100'000, 'x');
+  size_t sent = 0;
+  EXPECT_THROW(for (; sent < 64 << 20; sent += event.size()) exchange->send(event), std::bad_alloc);
+  exchange->end_stream_with("error");
+  std::string streamed;
+  for (std::string chunk; !(chunk = client.read_chunk().value_or("")).empty();) streamed += chunk;
+  EXPECT_TRUE(streamed == std::string(sent, 'x') + "error");
+}
+
+TEST_F(Http, SmallRequestsPassLargeOnes) {
+  start({.workers = 2, .worker_queue = 2, .large_body_bytes = 10});
+  const std::string large(11, 'l');
+  RawClient blocker = connect(), one = connect(), other = connect();
+  blocker.send(post("/block", large));
+  held.take();
+  one.send(post("/echo", large));
+  other.send(post("/echo", large));
+  ASSERT_TRUE(eventually([&] { return one.has_input() || other.has_input(); }));
+  if (other.has_input()) std::swap(one, other);
+  expect_refusal(one, 503, "half may be large");
+  EXPECT_EQ(connect().ask(post("/echo", "small")).body, "small");
+  EXPECT_FALSE(other.has_input());
+  is_blocked = false;
+  EXPECT_EQ(other.read_response().body, large);
+}
+
+TEST_F(Http, RefusesAllThatHaveHadNoStatus) {
+  start();
+  RawClient waiting = connect(), streaming = connect(), uploading = connect();
+  const auto exchanges = {hold(waiting), stream(streaming)};
+  EXPECT_EQ(uploading.ask(head_of_upload(9)).status, 100);
+  transport->refuse_unanswered(Refusal::shutdown());
+  EXPECT_THAT(waiting.read_response().body, HasSubstr("shutting down"));
+  expect_refusal(uploading, 503, "shutting down");
+  exchanges.begin()[1]->send("more");
+  EXPECT_EQ(streaming.read_chunk(), "more");
 }
 
 TEST_F(Http, EvictsTheIdlestConnectionAndNeverOneThatIsBeingAnswered) {

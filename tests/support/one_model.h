@@ -13,6 +13,7 @@ class OneModel final : public Catalog {
     return {{served_.settings.name, true, served_.tokenizer.size(), served_.generator.context(),
              served_.model.context_length()}};
   }
+  std::string resolve(const std::string& /*name*/) override { return served_.settings.name; }
   void claim(Claim claim) override { claim.on_ready(Lease(Lease(), &served_)); }
   bool has_outage() const override { return !served_.generator.status().outage.empty(); }
   std::string metrics() const override { return "# TYPE scripted gauge\nscripted 1\n"; }

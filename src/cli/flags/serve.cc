@@ -70,10 +70,10 @@ CLI::App* add_serve(CLI::App& parent, ServeCommand& serve) {
       ->capture_default_str();
   add_memory_flag(app, serve.engine);
   add_cache_folder_flags(app, serve.engine);
-  add_repeatable(app, "--models-dir", serve.model_folders, "More GGUF files for requests to name, beside `hunch list`");
+  add_repeatable(app, "--models-dir", serve.model_folders, "A folder of GGUF files that requests may name");
   app.add_flag_function(
       "--models-autoload,!--no-models-autoload", [&serve](int64_t count) { serve.loads_others = count > 0; },
-      "Whether requests may name other models (they may)");
+      "Offer the models of `hunch list` too (default: only on loopback, without keys)");
   add_network_flags(app, serve);
   add_reply_flags(app, serve);
   add_sampling_flags(app, serve.sampling, serve.seed);

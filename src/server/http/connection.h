@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <list>
+#include <new>
 
 #include "base/stopwatch.h"
 #include "server/http/loop.h"
@@ -11,7 +13,8 @@ namespace hunch::server {
 // One client. It lives on the I/O thread. A read is always pending, so that the client's leaving is seen at once.
 class Transport::Connection : public std::enable_shared_from_this<Connection> {
  public:
-  Connection(Loop& loop, Socket socket) : loop_(loop), socket_(std::move(socket)), timer_(socket_.get_executor()) {}
+  Connection(Loop& loop, Socket socket)
+      : loop_(loop), socket_(std::move(socket)), timer_(socket_.get_executor()), input_memory_(loop.limits.memory) {}
 
   void start() {
     ErrorCode ignored;
@@ -27,13 +30,21 @@ class Transport::Connection : public std::enable_shared_from_this<Connection> {
 
   // Never, while a route works for it.
   Clock::time_point idle_since() const { return turn_ && turn_->routed.amount() > 0 ? kNever : active_at_; }
-  size_t uploaded_bytes() const { return phase_ == Phase::body ? turn_->body_share.amount() : 0; }
+  size_t uploaded_bytes() const { return phase_ == Phase::body ? turn_->body_memory->bytes() : 0; }
 
   void refuse(const Refusal& refusal) {
     turn_->closes = true;
     std::string().swap(turn_->reader.request().body);
-    turn_->body_share = {};
+    turn_->body_memory.reset();
+    std::string().swap(input_);
     respond(refusal.response());
+  }
+
+  void refuse_if_unanswered(const Refusal& refusal) {
+    guarded([&] {
+      if (is_reading()) return refuse(refusal);
+      if (turn_ && turn_->outbox) turn_->outbox->respond_first(refusal.response());
+    });
   }
 
   // A client in the middle of a request hears why, if the first write gets through.
@@ -50,6 +61,7 @@ class Transport::Connection : public std::enable_shared_from_this<Connection> {
     ErrorCode ignored;
     socket_.close(ignored);
     timer_.cancel();
+    queued_.clear();
     loop_.forget(shared_from_this());
     if (turn_) end_turn(false);
   }
@@ -61,11 +73,12 @@ class Transport::Connection : public std::enable_shared_from_this<Connection> {
   struct Turn {
     explicit Turn(const HttpLimits& limits) : reader(limits) {}
 
+    std::unique_ptr<Reservation> body_memory;
     RequestReader reader;
     Stopwatch stopwatch;
     Routing routing;
     Outcome outcome;
-    Share open, routed, body_share;
+    Share open, routed;
     std::shared_ptr<Outbox> outbox;
     std::string ping;
     bool closes = false;
@@ -91,7 +104,9 @@ class Transport::Connection : public std::enable_shared_from_this<Connection> {
       guarded([&] {
         if (error) return close();
         receive({buffer_.data(), size});
-        if (phase_ != Phase::closed) read();
+        if (phase_ == Phase::closed) return;
+        count_input();
+        read();
       });
     });
   }
@@ -108,11 +123,26 @@ class Transport::Connection : public std::enable_shared_from_this<Connection> {
     parse();
   }
 
+  // A long head or a long pipeline takes memory too. A usual one is free, so that /health never fails for want of it.
+  void count_input() {
+    constexpr size_t kFreeBytes = 8 << 10;
+    constexpr size_t kCopiesOfHead = 3;  // in the headers, the outcome and a response
+    if (input_.empty()) input_.shrink_to_fit();
+    const size_t used = input_.capacity() + (turn_ ? kCopiesOfHead * turn_->reader.head_bytes() : 0);
+    const size_t wanted = used - std::min(used, kFreeBytes), had = input_memory_.bytes();
+    if (wanted < had) input_memory_.remove(had - wanted);
+    if (wanted <= had || input_memory_.try_add(wanted - had)) return;
+    if (is_reading()) return refuse(Refusal::from(std::bad_alloc()));
+    if (turn_) turn_->closes = true;
+    std::string().swap(input_);
+  }
+
   void await_request() {
     phase_ = Phase::idle;
     active_at_ = Clock::now();
     set_deadline(active_at_ + loop_.limits.idle_timeout);
     parse();
+    if (phase_ != Phase::closed) count_input();
   }
 
   void parse() {
@@ -142,76 +172,98 @@ class Transport::Connection : public std::enable_shared_from_this<Connection> {
     turn.closes = turn.routing.closes || !turn.reader.keeps_alive();
     if (turn.routing.response) {
       turn.closes |= !turn.reader.is_complete();
-      return respond(*turn.routing.response);
+      return respond(std::move(*turn.routing.response));
     }
     turn.reader.check_body_size();
-    turn.body_share = Share(loop_.body_bytes, 0);
+    // The other half is for reading the bodies.
+    turn.body_memory = std::make_unique<Reservation>(loop_.limits.memory, Reservation::Leaves::a_half);
     phase_ = Phase::body;
     set_deadline(Clock::now() + loop_.limits.read_timeout);
     if (turn.reader.expects_continue() && !turn.reader.is_complete()) {
-      queued_ += kContinue;
+      queue(std::string(kContinue));
       flush();
     }
   }
 
   void read_body() {
+    const size_t before = turn_->reader.request().body.size();
+    make_room_for_body();
     const bool is_complete = turn_->reader.read_body(input_);
-    if (const int64_t added = turn_->reader.request().body.size() - turn_->body_share.amount(); added > 0) {
+    if (const int64_t added = turn_->reader.request().body.size() - before; added > 0) {
       // Each byte earns a little time, so a trickle runs out of it just as silence does.
       active_at_ = Clock::now();
       set_deadline(
           std::min(deadline_ + added * loop_.limits.body_time_per_byte, active_at_ + loop_.limits.read_timeout));
-      turn_->body_share.add(added);
-      loop_.fit_bodies();
     }
-    if (is_complete && phase_ == Phase::body) start_route();
+    if (is_complete) start_route();
+  }
+
+  void make_room_for_body() {
+    std::string& body = turn_->reader.request().body;
+    const size_t capacity = turn_->reader.body_capacity_for(input_.size());
+    if (capacity == body.capacity()) return;
+    Reservation& memory = *turn_->body_memory;
+    while (!memory.try_add(capacity - memory.bytes())) {
+      if (!loop_.refuse_upload_above(capacity)) throw std::bad_alloc();
+    }
+    body.reserve(capacity);
   }
 
   void start_route() {
     if (const size_t limit = loop_.limits.connections / 2; *loop_.routed_requests >= limit)
       throw Refusal(503, fmt::format("the server is at its limit of {} requests in progress", limit));
     Turn& turn = *turn_;
+    const bool is_large = turn.reader.request().body.size() > loop_.limits.large_body_bytes;
     turn.outbox = std::make_shared<Outbox>(
-        std::move(turn.reader.request()), std::move(turn.body_share), loop_.limits.unsent_bytes,
+        std::move(turn.reader.request()), std::move(turn.body_memory), loop_.limits,
         [&loop = loop_, weak = weak_from_this()](Outbox::Urgency urgency) { loop.wake(weak, urgency); });
-    const auto job = [outbox = turn.outbox, route = std::move(turn.routing.route), &limits = loop_.limits] {
+    const auto job = [outbox = turn.outbox, route = std::move(turn.routing.route)] {
       if (outbox->is_gone()) return;
-      const std::shared_ptr<Exchange> exchange = Outbox::lend(outbox);
+      std::shared_ptr<Exchange> exchange;
       try {
+        exchange = Outbox::lend(outbox);
         route(exchange);
       } catch (const std::exception& error) {
-        exchange->respond(Refusal::from(error).response());
+        outbox->fail(error);
       }
-      outbox->release_body(limits.parsed_body_bytes);
+      outbox->release_body();
     };
-    if (!loop_.workers.try_run(job))
-      throw Refusal(503, fmt::format("the server is at its limit of {} requests that wait to be read",
-                                     loop_.limits.worker_queue));
+    if (!loop_.workers.try_run(job, is_large)) {
+      turn.outbox->release_body();
+      throw Refusal(503, fmt::format("the server is at its limit of {} requests that wait to be read{}",
+                                     loop_.limits.worker_queue, is_large ? ", of which half may be large" : ""));
+    }
     turn.routed = Share(loop_.routed_requests, 1);
     phase_ = Phase::answering;
-    set_deadline(kNever);
+    set_deadline(Clock::now() + loop_.limits.ping_interval);
   }
 
-  void respond(const HttpResponse& response) {
+  void respond(HttpResponse response) {
     phase_ = Phase::answering;
-    queue_response(response);
+    queue_response(std::move(response));
     set_deadline(Clock::now() + loop_.limits.write_timeout);
     flush();
   }
 
-  void queue_response(const HttpResponse& response) {
-    queued_ += response_head(response, turn_->routing.headers, turn_->closes);
-    if (turn_->outcome.method != "HEAD") queued_ += response.body;
+  // Small texts are joined into one write. A large one is never copied.
+  void queue(std::string text) {
+    constexpr size_t kMostJoinedBytes = 64 << 10;
+    if (text.empty()) return;
+    if (!queued_.empty() && queued_.back().size() + text.size() <= kMostJoinedBytes)
+      queued_.back() += text;
+    else
+      queued_.push_back(std::move(text));
+  }
+
+  void queue_response(HttpResponse response) {
+    queue(response_head(response, turn_->routing.headers, turn_->closes));
+    if (turn_->outcome.method != "HEAD") queue(std::move(response.body));
     turn_->outcome.status = response.status;
     turn_->is_answered = true;
   }
 
-  void queue_events(std::string_view events) {
-    if (events.empty()) return;
-    if (turn_->reader.is_http_1_1())
-      queued_ += chunk(events);
-    else
-      queued_ += events;
+  void queue_events(std::string events) {
+    if (!events.empty()) queue(turn_->reader.is_http_1_1() ? chunk(events) : std::move(events));
   }
 
   void empty_outbox() {
@@ -219,32 +271,33 @@ class Transport::Connection : public std::enable_shared_from_this<Connection> {
     Outbox::Contents contents = turn.outbox->take();
     if (contents.stage == Outbox::Stage::unanswered) return;
     if (contents.stage != Outbox::Stage::streaming) turn.routed = {};
-    if (contents.response) return queue_response(*contents.response);
+    if (contents.response) return queue_response(std::move(*contents.response));
 
     if (contents.ping) {
-      queued_ += stream_head(turn.reader.is_http_1_1(), turn.routing.headers, turn.closes);
+      queue(stream_head(turn.reader.is_http_1_1(), turn.routing.headers, turn.closes));
       turn.ping = std::move(*contents.ping);
       turn.outcome.status = 200;
     }
-    queue_events(contents.events);
-    if (contents.stage == Outbox::Stage::whole && turn.reader.is_http_1_1()) queued_ += kLastChunk;
+    for (std::string& piece : contents.events) queue_events(std::move(piece));
+    if (contents.stage == Outbox::Stage::whole && turn.reader.is_http_1_1()) queue(std::string(kLastChunk));
     turn.is_answered = contents.stage != Outbox::Stage::streaming;
     turn.is_broken = contents.stage == Outbox::Stage::broken;
   }
 
-  // Starts one write of all that waits, unless one is under way. With nothing to write, moves on.
+  // Starts one write of what waits, unless one is under way. With nothing to write, moves on.
   void flush() {
     const bool has_route = turn_ && turn_->outbox && !turn_->is_answered;
     if (has_route && turn_->outbox->is_gone()) return close();
     if (!writing_.empty()) return;
-    if (has_route) empty_outbox();
+    if (has_route && queued_.empty()) empty_outbox();
     if (!queued_.empty()) {
-      writing_ = std::exchange(queued_, {});
+      writing_ = std::move(queued_.front());
+      queued_.pop_front();
       return write(0);
     }
     if (phase_ != Phase::answering) return;
     if (turn_->is_answered) return finish();
-    set_deadline(turn_->ping.empty() ? kNever : Clock::now() + loop_.limits.ping_interval);
+    set_deadline(Clock::now() + loop_.limits.ping_interval);
   }
 
   void write(size_t offset) {
@@ -275,6 +328,7 @@ class Transport::Connection : public std::enable_shared_from_this<Connection> {
 
   void end_turn(bool is_whole) {
     if (turn_->outbox) turn_->outbox->close(!is_whole);
+    written_for_ = writing_.empty() ? nullptr : turn_->outbox;
     const Share open = std::move(turn_->open);
     Outcome outcome = std::move(turn_->outcome);
     outcome.is_whole = is_whole;
@@ -310,7 +364,8 @@ class Transport::Connection : public std::enable_shared_from_this<Connection> {
   Socket socket_;
   std::string peer_;
   Phase phase_ = Phase::idle;
-  std::optional<Turn> turn_;  // from a request's first byte to its response's last
+  std::shared_ptr<Outbox> written_for_;  // counts the bytes of a write that was cut off, until they are freed
+  std::optional<Turn> turn_;             // from a request's first byte to its response's last
 
   Timer timer_;
   Clock::time_point deadline_ = kNever;
@@ -318,9 +373,10 @@ class Transport::Connection : public std::enable_shared_from_this<Connection> {
   Clock::time_point active_at_;
 
   std::array<char, 16 << 10> buffer_;
+  Reservation input_memory_;
   std::string input_;
   std::string writing_;
-  std::string queued_;
+  std::list<std::string> queued_;
 };
 
 }  // namespace hunch::server

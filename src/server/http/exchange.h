@@ -1,12 +1,15 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 namespace hunch::server {
+
+class Reservation;
 
 struct HttpRequest {
   std::string method;
@@ -41,8 +44,14 @@ class Exchange {
   virtual void respond(HttpResponse response) = 0;
   // Sends the head of a stream of server-sent events at once, and `ping` whenever the stream has been silent a while.
   virtual void start_stream(std::string ping) = 0;
-  virtual void send(std::string bytes) = 0;
-  virtual void end_stream() = 0;
+  // Throws std::bad_alloc if the server has no room for more unsent bytes.
+  virtual void send(std::string_view bytes) = 0;
+  // A few last bytes, such as an error event, are taken even then.
+  virtual void end_stream_with(std::string_view last_bytes) = 0;
+  void end_stream() { end_stream_with({}); }
+
+  // For all that is made of the request and of its reply, until both have ended.
+  virtual const std::shared_ptr<Reservation>& memory() const = 0;
 
   // For the request's line in the log. Replaces the note before it.
   virtual void note(std::string_view /*words*/) {}

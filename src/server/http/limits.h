@@ -2,6 +2,9 @@
 
 #include <chrono>
 #include <cstddef>
+#include <memory>
+
+#include "server/memory/budget.h"
 
 namespace hunch::server {
 
@@ -12,14 +15,14 @@ struct HttpLimits {
   size_t head_bytes = 64 << 10;  // of the request line and the headers
   size_t headers = 200;
   size_t body_bytes = 64 << 20;
-  size_t all_bodies_bytes = 256 << 20;
-  size_t parsed_body_bytes = 4 << 20;  // the most that a body counts for after its route has read it
-  size_t unsent_bytes = 16 << 20;      // of one stream, behind the write in progress
+  size_t unsent_bytes = 16 << 20;  // of one stream, behind the write in progress
+  std::shared_ptr<MemoryBudget> memory = std::make_shared<MemoryBudget>(size_t{1} << 30);
 
   // Routes may be answering on half of these. The rest can always be evicted, which leaves room for a newcomer.
   int connections = 1024;
   int workers = 4;
   int worker_queue = 256;
+  size_t large_body_bytes = 256 << 10;  // Requests above this get only half of the workers and of their queue.
 
   Duration idle_timeout = std::chrono::seconds(120);  // longer than common clients keep an unused connection
   Duration read_timeout = std::chrono::seconds(30);   // for a whole head, and for falling behind with a body

@@ -20,6 +20,7 @@
 #include <unordered_set>
 
 #include "server/http/outbox.h"
+#include "server/http/share.h"
 #include "server/http/transport.h"
 #include "server/http/workers.h"
 
@@ -46,16 +47,18 @@ class Transport::Loop {
   ~Loop();
 
   // Has the connection look into its outbox. Any thread may call it.
-  void wake(const std::weak_ptr<Connection>& connection, Outbox::Urgency urgency);
-  // Refuses the largest unfinished uploads until the bodies fit, so that slow ones cannot keep small requests out.
-  void fit_bodies();
+  void wake(const std::weak_ptr<Connection>& connection, Outbox::Urgency urgency) noexcept;
+  // Refuses the largest unfinished upload if it has more bytes than these, so that slow ones cannot keep small requests
+  // out. Returns whether it did.
+  bool refuse_upload_above(size_t bytes);
+  // As Transport::refuse_unanswered. Any thread may call it.
+  void refuse_unanswered(const Refusal& refusal);
   void forget(const std::shared_ptr<Connection>& connection) { connections_.erase(connection); }
 
   const HttpLimits limits;
   Handler& handler;
   std::string address;
   int port;
-  const Total body_bytes = new_total();
   const Total open_requests = new_total();
   const Total routed_requests = new_total();
   Workers workers;

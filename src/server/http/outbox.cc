@@ -1,28 +1,57 @@
 #include "server/http/outbox.h"
 
+#include <new>
+#include <utility>
+
+#include "server/memory/meter.h"
 #include "server/refusal.h"
 
 namespace hunch::server {
+namespace {
 
-Outbox::Outbox(HttpRequest request, Share body_share, size_t max_unsent, std::function<void(Urgency)> wake)
-    : request_(std::move(request)),
-      body_share_(std::move(body_share)),
-      max_unsent_(max_unsent),
+constexpr size_t kEventPieceBytes = 64 << 10;
+constexpr size_t kMemoryOfEventByte = 2;  // since a growing string may be half empty
+
+}  // namespace
+
+Outbox::Outbox(HttpRequest request, std::unique_ptr<Reservation> body_memory, const HttpLimits& limits,
+               std::function<void(Urgency)> wake)
+    : memory_(std::make_shared<Reservation>(limits.memory)),
+      body_memory_(std::move(body_memory)),
+      events_memory_(limits.memory),
+      request_(std::move(request)),
+      max_unsent_(limits.unsent_bytes),
       wake_(std::move(wake)) {}
 
 std::shared_ptr<Exchange> Outbox::lend(const std::shared_ptr<Outbox>& outbox) {
+  static const Refusal unanswered(500, "the request was left unanswered");
   return {outbox.get(), [outbox](Exchange* /*same*/) {
-            if (outbox->is_unfinished()) outbox->respond(Refusal(500, "the request was left unanswered").response());
+            if (outbox->is_unfinished()) outbox->fail(unanswered);
           }};
 }
 
 void Outbox::respond(HttpResponse response) {
+  if (respond_first(std::move(response))) return;
   const std::lock_guard lock(mutex_);
-  if (is_at(Stage::unanswered)) {
-    contents_.response = std::move(response);
-    advance(Stage::whole);
-  } else if (is_at(Stage::streaming)) {
-    advance(Stage::broken);  // It is too late for a status. The missing last chunk tells the client.
+  if (is_at(Stage::streaming)) advance(Stage::broken);  // It is too late for a status. The missing last chunk tells.
+}
+
+bool Outbox::respond_first(HttpResponse response) {
+  const std::lock_guard lock(mutex_);
+  if (!is_at(Stage::unanswered)) return false;
+  contents_.response = std::move(response);
+  advance(Stage::whole);
+  return true;
+}
+
+void Outbox::fail(const std::exception& error) noexcept {
+  const Unmetered unmetered;
+  try {
+    respond(Refusal::from(error).response());
+  } catch (const std::exception&) {
+    const std::lock_guard lock(mutex_);
+    is_gone_ = true;
+    if (wake_) advance(Stage::broken);
   }
 }
 
@@ -33,24 +62,31 @@ void Outbox::start_stream(std::string ping) {
   advance(Stage::streaming);
 }
 
-void Outbox::send(std::string bytes) {
+void Outbox::send(std::string_view bytes) {
   if (bytes.empty()) return;
+  const Unmetered unmetered;
   const std::lock_guard lock(mutex_);
   if (!is_at(Stage::streaming)) return;
-  if (contents_.events.size() > max_unsent_) {
+  if (waiting_bytes_ > max_unsent_) {
     is_gone_ = true;
     return advance(Stage::broken);
   }
-  contents_.events += bytes;
+  if (!events_memory_.try_add(kMemoryOfEventByte * bytes.size())) throw std::bad_alloc();
+  append(bytes);
   if (!std::exchange(has_woken_, true)) wake_(Urgency::soon);
 }
 
-void Outbox::end_stream() {
+void Outbox::end_stream_with(std::string_view last_bytes) {
+  const Unmetered unmetered;
   const std::lock_guard lock(mutex_);
-  if (is_at(Stage::streaming)) advance(Stage::whole);
+  if (!is_at(Stage::streaming)) return;
+  events_memory_.add(kMemoryOfEventByte * last_bytes.size());
+  if (!last_bytes.empty()) append(last_bytes);
+  advance(Stage::whole);
 }
 
 void Outbox::note(std::string_view words) {
+  const Unmetered unmetered;
   const std::lock_guard lock(mutex_);
   note_ = words;
 }
@@ -60,14 +96,15 @@ std::string Outbox::take_note() {
   return std::move(note_);
 }
 
-void Outbox::release_body(size_t still_counted) {
+void Outbox::release_body() {
   std::string().swap(request_.body);
-  body_share_.shrink_to(still_counted);
+  body_memory_.reset();
 }
 
 Outbox::Contents Outbox::take() {
   const std::lock_guard lock(mutex_);
   has_woken_ = false;
+  events_memory_.remove(kMemoryOfEventByte * std::exchange(taken_bytes_, std::exchange(waiting_bytes_, 0)));
   return std::exchange(contents_, {.stage = contents_.stage});
 }
 
@@ -83,7 +120,17 @@ bool Outbox::is_unfinished() {
   return is_at(Stage::unanswered) || is_at(Stage::streaming);
 }
 
+void Outbox::append(std::string_view bytes) {
+  std::vector<std::string>& pieces = contents_.events;
+  if (pieces.empty() || pieces.back().size() + bytes.size() > kEventPieceBytes)
+    pieces.emplace_back(bytes);
+  else
+    pieces.back() += bytes;
+  waiting_bytes_ += bytes.size();
+}
+
 void Outbox::advance(Stage stage) {
+  const Unmetered unmetered;
   contents_.stage = stage;
   has_woken_ = true;
   wake_(Urgency::now);

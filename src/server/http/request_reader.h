@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <limits>
 #include <string>
 #include <string_view>
@@ -49,6 +50,17 @@ class RequestReader final : private boost::beast::http::basic_parser<true> {
     if (std::max<uint64_t>(announced_bytes_, request_.body.size()) > limits_.body_bytes)
       throw Refusal(413, fmt::format("the body is larger than the limit of {} bytes", limits_.body_bytes));
   }
+  // The capacity that the body should have for so many more bytes. It doubles, but goes to the announced size only once
+  // the client has sent a part of that.
+  size_t body_capacity_for(size_t more) const {
+    const size_t capacity = request_.body.capacity();
+    const size_t needed =
+        std::min<uint64_t>(request_.body.size() + more, announced_bytes_ > 0 ? announced_bytes_ : SIZE_MAX);
+    if (is_done() || needed <= capacity) return capacity;
+    return std::max<size_t>(needed > announced_bytes_ / 8 ? std::max<uint64_t>(announced_bytes_, needed) : needed,
+                            2 * capacity);
+  }
+  size_t head_bytes() const { return head_bytes_; }
   bool is_complete() const { return is_done(); }
   bool is_http_1_1() const { return is_http_1_1_; }
   bool keeps_alive() const { return is_http_1_1_ && keep_alive(); }

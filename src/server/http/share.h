@@ -14,7 +14,7 @@ using Total = std::shared_ptr<std::atomic<size_t>>;
 class Share {
  public:
   Share() = default;
-  Share(Total total, size_t amount) : total_(std::move(total)) { add(amount); }
+  Share(Total total, size_t amount) : total_(std::move(total)), amount_(amount) { *total_ += amount; }
   Share(Share&& other) noexcept : total_(std::move(other.total_)), amount_(std::exchange(other.amount_, 0)) {}
   Share& operator=(Share other) noexcept {
     std::swap(total_, other.total_);
@@ -26,13 +26,6 @@ class Share {
   }
 
   size_t amount() const { return amount_; }
-  void add(size_t amount) {
-    *total_ += amount;
-    amount_ += amount;
-  }
-  void shrink_to(size_t amount) {
-    if (amount < amount_) *total_ -= std::exchange(amount_, amount) - amount;
-  }
 
  private:
   Total total_;

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <new>
 
 #include "base/expect.h"
 #include "server/http/address.h"
@@ -115,27 +116,35 @@ bool Transport::Loop::evict_idlest() {
   return true;
 }
 
-void Transport::Loop::fit_bodies() {
-  while (*body_bytes > limits.all_bodies_bytes) {
-    const auto largest = *std::ranges::max_element(connections_, {},
-                                                   [](const auto& connection) { return connection->uploaded_bytes(); });
-    if (largest->uploaded_bytes() == 0) return;
-    largest->refuse(Refusal(
-        503, fmt::format("the server is at its limit of {} bytes for all request bodies", limits.all_bodies_bytes)));
-  }
+bool Transport::Loop::refuse_upload_above(size_t bytes) {
+  const auto largest =
+      *std::ranges::max_element(connections_, {}, [](const auto& connection) { return connection->uploaded_bytes(); });
+  if (largest->uploaded_bytes() <= bytes) return false;
+  largest->refuse(Refusal::from(std::bad_alloc()));
+  return true;
 }
 
-void Transport::Loop::wake(const std::weak_ptr<Connection>& connection, Outbox::Urgency urgency) {
+void Transport::Loop::refuse_unanswered(const Refusal& refusal) {
+  asio::post(io_, [this, refusal] {
+    for (const auto& connection : std::vector(connections_.begin(), connections_.end()))
+      connection->refuse_if_unanswered(refusal);
+  });
+}
+
+void Transport::Loop::wake(const std::weak_ptr<Connection>& connection, Outbox::Urgency urgency) noexcept try {
   if (urgency == Outbox::Urgency::now) {
     return asio::post(io_, [connection] {
       if (const auto alive = connection.lock()) alive->wake();
     });
   }
   const std::lock_guard lock(gather_mutex_);
+  if (gathered_.empty()) {
+    gather_timer_.expires_after(kGatherTime);
+    gather_timer_.async_wait([this](ErrorCode /*never*/) { flush_gathered(); });
+  }
   gathered_.push_back(connection);
-  if (gathered_.size() > 1) return;
-  gather_timer_.expires_after(kGatherTime);
-  gather_timer_.async_wait([this](ErrorCode /*never*/) { flush_gathered(); });
+} catch (const std::exception&) {
+  // There was no memory for it. The connection also looks into its outbox whenever a ping is due.
 }
 
 void Transport::Loop::flush_gathered() {
@@ -164,5 +173,6 @@ Transport::~Transport() = default;
 const std::string& Transport::address() const { return loop_->address; }
 int Transport::port() const { return loop_->port; }
 bool Transport::is_idle() const { return *loop_->open_requests == 0; }
+void Transport::refuse_unanswered(const Refusal& refusal) { loop_->refuse_unanswered(refusal); }
 
 }  // namespace hunch::server

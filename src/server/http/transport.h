@@ -9,6 +9,7 @@
 #include "server/http/exchange.h"
 #include "server/http/limits.h"
 #include "server/http/syntax.h"
+#include "server/refusal.h"
 
 namespace hunch::server {
 
@@ -58,6 +59,8 @@ class Transport {
   int port() const;
   // Whether every request that reached `admit` has ended.
   bool is_idle() const;
+  // Answers with this each request that is still arriving, or whose route has not begun a response.
+  void refuse_unanswered(const Refusal& refusal);
 
  private:
   class Loop;

@@ -1,15 +1,16 @@
 #pragma once
 
 #include <condition_variable>
-#include <deque>
 #include <functional>
+#include <list>
 #include <mutex>
 #include <thread>
 #include <vector>
 
 namespace hunch::server {
 
-// Threads that take jobs in order of arrival, and sleep without one.
+// Threads that take jobs in order of arrival, and sleep without one. Large jobs get at most half of the threads and of
+// the queue, so that small ones pass them.
 class Workers {
  public:
   Workers(int threads, int max_waiting);
@@ -17,16 +18,23 @@ class Workers {
   ~Workers();
 
   // False if too many are waiting. The job must not throw.
-  bool try_run(std::function<void()> job);
+  bool try_run(std::function<void()> job, bool is_large);
 
  private:
+  struct Job {
+    std::function<void()> run;
+    bool is_large;
+  };
+
   void work();
   void stop();
 
   const size_t max_waiting_;
+  const int max_large_running_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<std::function<void()>> waiting_;
+  std::list<Job> waiting_;
+  int large_running_ = 0;
   bool stops_ = false;
   std::vector<std::thread> threads_;
 };

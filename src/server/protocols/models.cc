@@ -29,14 +29,16 @@ Json model_json(const Listing& model) {
 // /v1/models/NAME gives the model that would answer to that name.
 void models(Catalog& catalog, Exchange& exchange) {
   constexpr std::string_view kFolder = "/models/";
-  const std::vector<Listing> all = catalog.list();
   const std::string& path = exchange.request().path;
   if (const size_t at = path.find(kFolder); at != std::string::npos && at + kFolder.size() < path.size()) {
-    const auto named = std::ranges::find(all, unescaped(path.substr(at + kFolder.size())), &Listing::name);
-    return exchange.respond({.body = write_json(model_json(named != all.end() ? *named : all.front()))});
+    const std::string name = catalog.resolve(unescaped(path.substr(at + kFolder.size())));
+    const std::vector<Listing> all = catalog.list();
+    const auto named = std::ranges::find(all, name, &Listing::name);
+    if (named == all.end()) throw Refusal(404, "the model " + name + " did not load");
+    return exchange.respond({.body = write_json(model_json(*named))});
   }
   Json data = Json::array(), tags = Json::array();
-  for (const Listing& model : all) {
+  for (const Listing& model : catalog.list()) {
     data.push_back(model_json(model));
     tags.push_back({{"name", model.name}, {"model", model.name}, {"capabilities", Json::array({"completion"})}});
   }

@@ -1,0 +1,90 @@
+#include "server/model_directory.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "server/refusal.h"
+
+namespace hunch::server {
+namespace {
+
+// A load may unload other models, so a client that repeats its request must not cause one each time.
+constexpr auto kPauseAfterFailedLoad = std::chrono::seconds(30);
+
+}  // namespace
+
+ModelDirectory::ModelDirectory(std::vector<std::string> default_names, std::function<std::vector<Offer>()> search)
+    : default_names_(std::move(default_names)), search_(std::move(search)) {}
+
+std::vector<std::string> ModelDirectory::list() {
+  const std::lock_guard lock(mutex_);
+  refresh(std::chrono::seconds(1));
+  std::vector<std::string> names = {default_name()};
+  for (const auto& [name, entry] : entries_) {
+    if (!entry.offer.is_default && runs(name)) names.push_back(name);
+  }
+  return names;
+}
+
+std::string ModelDirectory::resolve(const std::string& asked) {
+  if (asked.empty() || !search_ || std::ranges::count(default_names_, asked) > 0) return default_name();
+  const std::lock_guard lock(mutex_);
+  // Clients that always send a name of their own must not cause a search of the disk each time.
+  refresh(std::chrono::seconds(is_placeholder(asked) ? 10 : 1));
+  std::vector<ModelName> names;
+  names.reserve(default_names_.size() + entries_.size());
+  for (const std::string& name : default_names_) names.push_back({name, default_name()});
+  for (const auto& [name, entry] : entries_) names.push_back({name, entry.offer.is_default ? default_name() : name});
+
+  std::string model = choose_model(asked, names, [this](const std::string& name) { return runs(name); });
+  if (runs(model)) return model;
+  const Entry& entry = entries_.at(model);
+  if (entry.retry_at && Clock::now() >= *entry.retry_at) return model;
+  throw Refusal(400, load_failure(model, entry.trouble.value_or("")));
+}
+
+void ModelDirectory::note_failure(const std::string& model, const std::string& trouble) {
+  const std::lock_guard lock(mutex_);
+  const auto entry = entries_.find(model);
+  if (entry == entries_.end()) return;
+  entry->second.trouble = trouble;
+  entry->second.retry_at = Clock::now() + kPauseAfterFailedLoad;
+}
+
+void ModelDirectory::note_success(const std::string& model) {
+  const std::lock_guard lock(mutex_);
+  if (const auto entry = entries_.find(model); entry != entries_.end()) entry->second.trouble = "";
+}
+
+void ModelDirectory::refresh(Clock::duration staleness) {
+  if (!search_ || (searched_at_ && Clock::now() - *searched_at_ < staleness)) return;
+  std::map<std::string, Entry> fresh;
+  for (Offer& offer : search_()) {
+    if (std::ranges::count(default_names_, offer.name) > 0) continue;
+    const auto known = entries_.find(offer.name);
+    Entry& entry = fresh[offer.name];
+    if (known != entries_.end() && known->second.offer.version == offer.version) entry = known->second;
+    entry.offer = std::move(offer);
+  }
+  // A model that has gone keeps its name, or the default one could answer in its place.
+  for (const auto& [name, entry] : entries_) {
+    fresh.try_emplace(name, Entry{{name, entry.offer.is_default, "gone"}, "it is no longer on the disk"});
+  }
+  entries_ = std::move(fresh);
+  searched_at_ = Clock::now();
+}
+
+bool ModelDirectory::runs(const std::string& model) {
+  if (model == default_name()) return true;
+  Entry& entry = entries_.at(model);
+  if (!entry.trouble) entry.trouble = entry.offer.find_trouble();
+  return entry.trouble->empty();
+}
+
+std::string load_failure(const std::string& model, const std::string& trouble) {
+  return fmt::format("the model {} does not load: {}", model, without_paths(trouble));
+}
+
+}  // namespace hunch::server

@@ -1,0 +1,139 @@
+#include "server/model_names.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+#include <numeric>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "server/http/syntax.h"
+#include "server/refusal.h"
+
+namespace hunch::server {
+namespace {
+
+constexpr size_t kMaxComparedBytes = 200;
+constexpr size_t kMostTypos = 2;
+constexpr size_t kShortestWithTypos = 10;  // "gpt-4" is no slip for "gpt-2"
+
+std::string_view without_owner(std::string_view name) { return name.substr(name.rfind('/', name.find(':')) + 1); }
+
+std::string_view without_tag(std::string_view name) {
+  name = name.substr(0, name.find(':'));
+  return name.ends_with("-gguf") ? name.substr(0, name.size() - 5) : name;
+}
+
+// Without what different programs add to the same name.
+std::string plain_name(std::string_view name) {
+  std::string plain = lower_case(name);
+  for (const std::string_view start : {"hf://", "hf.co/", "huggingface.co/"}) {
+    if (plain.starts_with(start)) plain.erase(0, start.size());
+  }
+  for (const std::string_view end : {":latest", ".gguf"}) {
+    if (plain.ends_with(end)) plain.resize(plain.size() - end.size());
+  }
+  return plain;
+}
+
+// From the fullest to the shortest.
+std::array<std::string, 6> short_forms(std::string_view name) {
+  const std::string plain = plain_name(name);
+  const std::string_view untagged = std::string_view(plain).substr(0, plain.find(':'));
+  return {plain,
+          std::string(untagged),
+          std::string(without_owner(plain)),
+          std::string(without_owner(untagged)),
+          std::string(without_tag(plain)),
+          std::string(without_owner(without_tag(plain)))};
+}
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t i = 0; i < b.size(); ++i) {
+      const size_t best = std::min({diagonal + (letter == b[i] ? 0 : 1), row[i] + 1, row[i + 1] + 1});
+      diagonal = std::exchange(row[i + 1], best);
+    }
+  }
+  return row.back();
+}
+
+// Those that have the name as the fullest of their forms that any has.
+std::set<std::string> models_named(const std::string& plain, std::span<const ModelName> names) {
+  std::set<std::string> models;
+  size_t fullest = SIZE_MAX;
+  for (const auto& [name, model] : names) {
+    const auto forms = short_forms(name);
+    const size_t form = std::ranges::find(forms, plain) - forms.begin();
+    if (form == forms.size() || form > fullest) continue;
+    if (form < std::exchange(fullest, form)) models.clear();
+    models.insert(model);
+  }
+  return models;
+}
+
+std::vector<std::pair<size_t, std::string>> nearest_first(std::string_view plain, std::span<const ModelName> names) {
+  std::vector<std::pair<size_t, std::string>> models;
+  for (const auto& [name, model] : names) {
+    if (name != model) continue;
+    size_t distance = SIZE_MAX;
+    for (const std::string& form : short_forms(name))
+      distance = std::min(distance, edit_distance(plain.substr(0, kMaxComparedBytes), form));
+    models.emplace_back(distance, model);
+  }
+  std::ranges::stable_sort(models, {}, [](const auto& entry) { return entry.first; });
+  return models;
+}
+
+}  // namespace
+
+bool is_placeholder(std::string_view name) {
+  const std::string lower = lower_case(name);
+  std::string_view rest = lower;
+  for (const std::string_view provider : {"openai/", "anthropic/"}) {
+    if (rest.starts_with(provider)) rest.remove_prefix(provider.size());
+  }
+  const std::string_view word = rest.substr(0, rest.find_first_of("-_ .:["));
+  const auto is_among = [&](std::initializer_list<std::string_view> words) {
+    return std::ranges::count(words, word) > 0;
+  };
+  // OpenAI's open models are gpt-2 and gpt-oss, which a request may well mean.
+  if (word == "gpt") return rest.size() > 4 && rest[4] >= '3' && rest[4] <= '9';
+  return is_among({"any", "auto", "default", "hunch", "local", "model", "none"}) ||
+         is_among({"claude", "haiku", "opus", "sonnet"}) || is_among({"chatgpt", "codex", "o1", "o3", "o4"});
+}
+
+std::string choose_model(std::string_view asked, std::span<const ModelName> names,
+                         const std::function<bool(const std::string& model)>& runs) {
+  const std::string& first = names.front().model;
+  if (const auto exact = std::ranges::find(names, asked, &ModelName::name); exact != names.end()) return exact->model;
+
+  const std::string plain = plain_name(asked);
+  const std::string_view quoted = asked.substr(0, kMaxComparedBytes);
+  if (std::set<std::string> named = models_named(plain, names); !named.empty()) {
+    if (named.contains(first)) return first;
+    std::string any = *named.begin();
+    std::erase_if(named, [&](const std::string& model) { return !runs(model); });
+    if (named.size() <= 1) return named.empty() ? any : *named.begin();
+    throw Refusal(404, fmt::format("'{}' may mean several models: name one of {}", quoted, fmt::join(named, ", ")));
+  }
+
+  const auto nearest = nearest_first(plain, names);
+  const bool is_typo = plain.size() >= kShortestWithTypos && nearest.front().first <= kMostTypos;
+  if (is_placeholder(asked) && !is_typo) return first;
+  if (std::ranges::none_of(nearest, [&](const auto& entry) { return entry.second != first && runs(entry.second); }))
+    return first;
+  const auto hint = std::ranges::find_if(nearest, [&](const auto& entry) { return runs(entry.second); });
+  throw Refusal(404, fmt::format("there is no model '{}': the nearest name is '{}', and /v1/models lists all", quoted,
+                                 hint->second));
+}
+
+}  // namespace hunch::server
