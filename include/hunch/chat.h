@@ -15,9 +15,9 @@ namespace hunch {
 
 // The shape that an answer must have. docs/constraints.md lists what schemas and grammars may hold.
 struct OutputFormat {
-  enum class Kind { text, json_object, json_schema, gbnf };
+  enum class Kind { text, json_object, json_schema, gbnf, regex };
   Kind kind = Kind::text;
-  std::string source;  // the schema or the grammar
+  std::string source;  // the schema, the grammar, or the pattern that the whole answer must match
 };
 
 // For Request::constraint, after a raw prompt. Null for free text. Throws for a format that cannot be enforced.

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -34,9 +35,9 @@ LoopScores score_loops(std::span<const Token> answer);
 struct Lesson {
   // For a lesson that is more than roles and texts under the job's settings.
   struct Details {
-    Chat chat;  // in place of `messages`
-    // Its sampling, token limit, stop strings and stop tokens replace the job's, and so does its seed if it has one.
-    Request request;
+    Chat chat;  // gives the prompt, while the corpus shows `messages`
+    // May change the sampling, the seed and the limits of each request, in the same way every time. May be empty.
+    std::function<void(Request& request)> adjust;
   };
 
   std::vector<Message> messages;

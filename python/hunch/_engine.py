@@ -4,11 +4,11 @@ from typing import Self, TypedDict, Unpack, cast
 
 from hunch import _native
 from hunch._hub import ModelName, resolve_model
-from hunch._model import BlockModel, Message, Model, Tokens, token_list
+from hunch._model import BlockModel, Model, Objects, Tokens, json_list, token_list, well_formed
 from hunch._reply import Reply, Timings
 
 # A string is one message from the user. For a raw prompt, pass Model.tokenize(text).
-Prompt = str | Sequence[Message] | Tokens
+Prompt = str | Objects | Tokens
 
 
 class RequestOptions(TypedDict, total=False):
@@ -141,11 +141,12 @@ class Engine:
 
     def stream(self, prompt: Prompt, **options: Unpack[RequestOptions]) -> Stream:
         """Submits the request at once. It advances while any thread waits for any reply of this engine."""
-        request = _native.Request()
-        request.prompt = self._tokens_of(prompt)
+        request = self._request_for(prompt)
         request.sampling = self.model._native.sampling_defaults()
         if "stop" in options:
-            options["stop"] = _strings(options["stop"])
+            options["stop"] = [well_formed(text) for text in _strings(options["stop"])]
+        if "prediction" in options:
+            options["prediction"] = well_formed(options["prediction"])
         if "logit_bias" in options:
             options["logit_bias"] = dict(options["logit_bias"])
         for name, value in options.items():
@@ -155,14 +156,18 @@ class Engine:
                 setattr(request if hasattr(request, name) else request.sampling, name, value)
             except TypeError:
                 raise TypeError(f"{name} cannot be {value!r}") from None
+        if "penalty_window" in options:
+            request.sampling.frequency_window = options["penalty_window"]
         return Stream(self._native.submit(request))
 
-    def _tokens_of(self, prompt: Prompt) -> list[int]:
+    def _request_for(self, prompt: Prompt) -> _native.Request:
         if isinstance(prompt, str):
-            return self.model.tokenize_chat([{"role": "user", "content": prompt}])
+            prompt = [{"role": "user", "content": prompt}]
         if len(prompt) > 0 and isinstance(prompt[0], Mapping):
-            return self.model.tokenize_chat(cast(Sequence[Message], prompt))
-        return token_list(cast(Tokens, prompt))
+            return self.model._native.chat_request(json_list(cast(Objects, prompt)), "")
+        request = _native.Request()
+        request.prompt = token_list(cast(Tokens, prompt))
+        return request
 
 
 def _strings(strings: Sequence[str]) -> list[str]:

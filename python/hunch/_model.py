@@ -1,5 +1,6 @@
+import json
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
 import numpy as np
@@ -9,6 +10,8 @@ from hunch import _native
 from hunch._hub import ModelName, OnProgress, hub_options, resolve_model
 
 Tokens = Sequence[int] | NDArray[np.integer]
+# Messages or tools, in the shapes of OpenAI's chat API.
+Objects = Sequence[Mapping[str, object]]
 
 
 class Message(TypedDict):
@@ -20,8 +23,13 @@ def token_list(tokens: Tokens) -> list[int]:
     return tokens.tolist() if isinstance(tokens, np.ndarray) else list(tokens)
 
 
-def _turns(messages: Sequence[Message]) -> list[tuple[str, str]]:
-    return [(message["role"], message["content"]) for message in messages]
+def json_list(objects: Objects | None) -> str:
+    return json.dumps([dict(each) for each in objects or ()])
+
+
+def well_formed(text: str) -> str:
+    """Replaces each half of a surrogate pair that stands alone, which UTF-8 cannot hold, by U+FFFD."""
+    return str.encode(text, "utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
 class Model:
@@ -45,19 +53,19 @@ class Model:
 
     def tokenize(self, text: str) -> list[int]:
         """A raw prompt: markers such as "<|im_end|>" become their tokens, and BOS is added if the model wants it."""
-        return self._native.tokenize(text)
+        return self._native.tokenize(well_formed(text))
 
     def detokenize(self, tokens: Tokens) -> str:
         """The text, without control tokens."""
         return self._native.detokenize(token_list(tokens))
 
-    def render_chat(self, messages: Sequence[Message]) -> str:
+    def render_chat(self, messages: Objects, tools: Objects | None = None) -> str:
         """The prompt that asks for the next reply of a conversation."""
-        return self._native.render_chat(_turns(messages))
+        return self._native.render_chat(json_list(messages), json_list(tools))
 
-    def tokenize_chat(self, messages: Sequence[Message]) -> list[int]:
+    def tokenize_chat(self, messages: Objects, tools: Objects | None = None) -> list[int]:
         """That prompt's tokens. A marker inside a message stays text."""
-        return self._native.tokenize_chat(_turns(messages))
+        return self._native.chat_request(json_list(messages), json_list(tools)).prompt
 
 
 class BlockModel:

@@ -1,17 +1,16 @@
 #include "bindings.h"
+#include "hunch/chat.h"
 #include "hunch/hub.h"
 #include "hunch/info.h"
 
 namespace hunch::python {
 namespace {
 
-using Turns = std::vector<std::pair<std::string, std::string>>;
-
-std::vector<Message> messages_of(const Turns& turns) {
-  std::vector<Message> messages;
-  messages.reserve(turns.size());
-  for (const auto& [role, content] : turns) messages.push_back({role, content});
-  return messages;
+// A reply to Python is one text, so no markers are shown.
+Request chat_request(const Model& model, const std::string& messages_json, const std::string& tools_json) {
+  Request request = ChatFormat(model).prepare({messages_json, tools_json}).request;
+  request.shown_markers.clear();
+  return request;
 }
 
 // The callbacks run Python, which is where Ctrl-C stops a download.
@@ -66,6 +65,7 @@ void bind_models(py::module_& module) {
       .def_readwrite("frequency_penalty", &Sampling::frequency_penalty)
       .def_readwrite("presence_penalty", &Sampling::presence_penalty)
       .def_readwrite("penalty_window", &Sampling::penalty_window)
+      .def_readwrite("frequency_window", &Sampling::frequency_window)
       .def_readwrite("logit_bias", &Sampling::logit_bias);
 
   py::class_<ModelInfo>(module, "ModelInfo")
@@ -93,11 +93,12 @@ void bind_models(py::module_& module) {
           "detokenize", [](const Model& model, const std::vector<Token>& tokens) { return model.detokenize(tokens); },
           WithoutGil())
       .def(
-          "render_chat", [](const Model& model, const Turns& turns) { return model.render_chat(messages_of(turns)); },
+          "render_chat",
+          [](const Model& model, const std::string& messages_json, const std::string& tools_json) {
+            return ChatFormat(model).render({messages_json, tools_json});
+          },
           WithoutGil())
-      .def(
-          "tokenize_chat",
-          [](const Model& model, const Turns& turns) { return model.tokenize_chat(messages_of(turns)); }, WithoutGil());
+      .def("chat_request", chat_request, WithoutGil());
 
   py::class_<BlockModel>(module, "BlockModel")
       .def(py::init(&open_file<BlockModel>))

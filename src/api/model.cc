@@ -4,15 +4,8 @@
 #include "base/error.h"
 #include "base/expect.h"
 #include "base/utf8.h"
-#include "text/chat/chat_template.h"
 
 namespace hunch {
-namespace {
-
-// Parsed at each use, which takes microseconds, so that a model with a broken template still takes raw prompts.
-text::ChatTemplate chat_template(const Model::Parts& parts) { return {parts.file.metadata(), parts.tokenizer}; }
-
-}  // namespace
 
 Model::Parts::Parts(gguf::Reader reader)
     : file(std::move(reader)), architecture(open_architecture(file)), tokenizer(file.metadata()) {
@@ -72,14 +65,6 @@ std::string Model::detokenize(std::span<const Token> tokens) const {
     bytes += parts_->tokenizer.piece(token);
   }
   return utf8::repair(bytes);
-}
-
-std::string Model::render_chat(std::span<const Message> messages) const {
-  return chat_template(*parts_).render(messages);
-}
-
-std::vector<Token> Model::tokenize_chat(std::span<const Message> messages) const {
-  return chat_template(*parts_).encode(messages);
 }
 
 }  // namespace hunch

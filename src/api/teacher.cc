@@ -1,9 +1,8 @@
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <climits>
 #include <list>
 
+#include "api/lesson_chat.h"
 #include "api/model_parts.h"
 #include "api/teach_settings.h"
 #include "base/expect.h"
@@ -21,39 +20,21 @@ namespace {
 // Holds a prompt that the model has just written, or an earlier turn, until the answer starts from it.
 constexpr uint64_t kTeachPrefixBytes = 256 << 20;
 
-// The chat template on a fixed day: some templates write the date, and a job may be resumed on any.
-class TimelessTemplate {
- public:
-  explicit TimelessTemplate(const Model& model)
-      : tokenizer_(model.parts().tokenizer), template_(model.parts().file.metadata(), tokenizer_) {}
+// A conversation that breaks off after the user's first words, which must be trusted.
+std::vector<Token> encode_open_turn(const Model& model, const ChatFormat& format, const std::string& words) {
+  const Message opening{"user", words};
+  const std::string text = format.render(lesson_chat({}, {&opening, 1}));
+  const size_t start = text.rfind(words);
+  if (start == std::string::npos)
+    fail(ErrorKind::unsupported, "the chat template changes the user's words, so the model cannot write prompts");
+  return model.parts().tokenizer.encode(text.substr(0, start + words.size()), {.add_special = false});
+}
 
-  std::vector<Token> encode(std::span<const Message> messages) const {
-    return template_.encode(request_for(json_of(messages)));
-  }
-
-  // A conversation that breaks off after the user's first words, which must be trusted.
-  std::vector<Token> encode_open_turn(const std::string& words) const {
-    const std::string text = template_.render(request_for(json_of(std::vector<Message>{{"user", words}})));
-    const size_t start = text.rfind(words);
-    if (start == std::string::npos)
-      fail(ErrorKind::unsupported, "the chat template changes the user's words, so the model cannot write prompts");
-    return tokenizer_.encode(text.substr(0, start + words.size()), {.add_special = false});
-  }
-
- private:
-  static std::string json_of(std::span<const Message> messages) {
-    nlohmann::json list = nlohmann::json::array();
-    for (const auto& [role, content] : messages) list.push_back({{"role", role}, {"content", content}});
-    return list.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-  }
-
-  static text::ChatRequest request_for(std::string_view json) {
-    return {.messages_json = json, .now = std::tm{.tm_mday = 1, .tm_year = 126, .tm_wday = 4}};  // 1 January 2026
-  }
-
-  const text::Tokenizer& tokenizer_;
-  text::ChatTemplate template_;
-};
+// Throws now for a missing or broken template, which would otherwise skip every prompt.
+ChatFormat teaching_format(const Model& model) {
+  const text::ChatTemplate parsed(model.parts().file.metadata(), model.parts().tokenizer);
+  return ChatFormat(model);
+}
 
 int64_t prompts_of(const Lesson& lesson) { return std::max<int64_t>(std::ssize(lesson.turns), 1); }
 
@@ -102,7 +83,7 @@ class Teacher::Impl {
       : model_(std::move(model)),
         options_(with_defaults(std::move(options), model_)),
         reporter_(std::move(reporter)),
-        template_(model_),
+        format_(teaching_format(model_)),
         engine_(teaching_engine(model_, options_)),
         shard_(options_.folder, options_.shard, options_.shards, job_settings(model_, options_)),
         total_(shard_.tally().done()) {
@@ -150,7 +131,7 @@ class Teacher::Impl {
     Span span;
     int64_t index;
     std::string category;
-    std::vector<Message> messages;
+    std::vector<Message> messages;          // after the lesson's own
     std::optional<teach::Opening> opening;  // while the model writes the prompt
     RequestId request = 0;
     std::vector<Token> prompt;
@@ -172,14 +153,16 @@ class Teacher::Impl {
     return std::nullopt;
   }
 
+  const Lesson& lesson_of(const Dialogue& dialogue) const {
+    static const Lesson kOwn;
+    return options_.lessons.empty() ? kOwn : options_.lessons[dialogue.span.lesson];
+  }
+
   // These return whether the dialogue goes on.
 
   bool begin(Dialogue& dialogue) {
     if (options_.lessons.empty()) return ask_for_prompt(dialogue);
-    const Lesson& lesson = options_.lessons[dialogue.span.lesson];
-    dialogue.category = lesson.category;
-    std::vector<Message>& messages = dialogue.messages = lesson.messages;
-    while (lesson.turns.empty() && !messages.empty() && messages.back().role == "assistant") messages.pop_back();
+    dialogue.category = lesson_of(dialogue).category;
     return ask_for_answer(dialogue);
   }
 
@@ -187,7 +170,7 @@ class Teacher::Impl {
     const uint64_t seed = hash_bytes("prompt", derive_seed(options_.seed, dialogue.index));
     const teach::Opening& opening = dialogue.opening.emplace(teach::choose_opening(seed));
     dialogue.category = opening.category;
-    return submit(dialogue, {.prompt = template_.encode_open_turn(opening.text),
+    return submit(dialogue, {.prompt = encode_open_turn(model_, format_, opening.text),
                              .sampling = {.temperature = 1},
                              .seed = seed,
                              .max_tokens = opening.max_tokens,
@@ -195,28 +178,29 @@ class Teacher::Impl {
   }
 
   bool ask_for_answer(Dialogue& dialogue) {
-    if (!options_.lessons.empty()) {
-      const std::vector<std::string>& turns = options_.lessons[dialogue.span.lesson].turns;
-      if (!turns.empty()) dialogue.messages.push_back({"user", turns[dialogue.index - dialogue.span.first]});
-    }
+    const Lesson& lesson = lesson_of(dialogue);
+    if (!lesson.turns.empty())
+      dialogue.messages.push_back({"user", lesson.turns[dialogue.index - dialogue.span.first]});
+    Request request;
     try {
-      dialogue.prompt = template_.encode(dialogue.messages);
+      const Chat chat = lesson_chat(lesson, dialogue.messages);
+      request = format_.prepare(chat).request;
+      if (chat.tools_json.empty()) request.shown_markers.clear();  // as in `hunch run`
+      request.seed = derive_seed(options_.seed, dialogue.index);
+      apply_lesson_options(lesson, options_, request);
     } catch (const Error& error) {
       return skip(dialogue, error.what());
     }
+    dialogue.prompt = request.prompt;
     dialogue.answer.clear();
     // Request::stop_loops would test after every token, and so stop sooner than the rule says.
-    const auto watch = [this, &dialogue](const TokenEvent& event) {
+    request.on_token = [this, &dialogue](const TokenEvent& event) {
       ++answer_tokens_;
       dialogue.answer.push_back(event.token);
       if (dialogue.answer.size() % teach::kAbortInterval == 0 && teach::should_abort(dialogue.answer))
         engine_.cancel(dialogue.request);
     };
-    return submit(dialogue, {.prompt = dialogue.prompt,
-                             .sampling = options_.sampling,
-                             .seed = derive_seed(options_.seed, dialogue.index),
-                             .max_tokens = options_.max_tokens,
-                             .on_token = watch});
+    return submit(dialogue, std::move(request));
   }
 
   bool submit(Dialogue& dialogue, Request request) {
@@ -250,15 +234,16 @@ class Teacher::Impl {
     const bool has_looped = aborted_at || ids.size() < length;
     dialogue.messages.push_back({"assistant", has_looped ? model_.detokenize(ids) : reply.text});
     const char* ending = reply.finish_reason == FinishReason::stop ? "stop" : "length";
-    record({dialogue.index, dialogue.category, dialogue.messages, has_looped ? "loop" : ending,
-            static_cast<int64_t>(length - ids.size()), std::move(dialogue.prompt), std::move(ids)});
+    record({dialogue.index, dialogue.category, lesson_texts(lesson_of(dialogue), dialogue.messages),
+            has_looped ? "loop" : ending, static_cast<int64_t>(length - ids.size()), std::move(dialogue.prompt),
+            std::move(ids)});
     if (++dialogue.index == dialogue.span.end) return false;
     return has_looped ? skip(dialogue, "the answer to an earlier turn looped") : ask_for_answer(dialogue);
   }
 
   // Leaves out this prompt and the lesson's later ones.
   bool skip(const Dialogue& dialogue, std::string_view cause) {
-    const std::string origin = options_.lessons.empty() ? "" : options_.lessons[dialogue.span.lesson].origin;
+    const std::string& origin = lesson_of(dialogue).origin;
     reporter_.notice(
         fmt::format("Skipped prompt {}{}: {}", dialogue.index, origin.empty() ? "" : " (" + origin + ")", cause));
     for (int64_t index = dialogue.index; index < dialogue.span.end; ++index) record({.index = index});
@@ -272,7 +257,7 @@ class Teacher::Impl {
   Model model_;
   TeachOptions options_;
   Reporter reporter_;
-  TimelessTemplate template_;
+  ChatFormat format_;
   std::list<Dialogue> dialogues_;  // the engine's callbacks refer to them
   Engine engine_;
   teach::Shard shard_;

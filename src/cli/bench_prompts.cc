@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "cli/request_body.h"
+
 namespace hunch::cli {
 namespace {
 
@@ -52,9 +54,9 @@ std::vector<Prompt> built_in_prompts() {
 }
 
 Request first_turn(const Model& model, const Prompt& prompt, float temperature, uint64_t seed, int max_tokens) {
-  std::vector<Message> messages = prompt.messages;
-  if (messages.empty()) messages.push_back({"user", prompt.turns[0]});
-  Request request{.prompt = model.tokenize_chat(messages),
+  RequestBody body(prompt.body);
+  if (!prompt.turns.empty()) body.add({"user", prompt.turns[0]});
+  Request request{.prompt = ChatFormat(model).prepare(body.chat()).request.prompt,
                   .sampling = model.sampling_defaults(),
                   .seed = seed,
                   .max_tokens = max_tokens};

@@ -10,25 +10,24 @@ namespace {
 
 // Drops the oldest turns until the reply has room. Dropping makes the cache useless, so it then frees half of the
 // context, and the next several turns are quick again.
-std::vector<Token> fit_context(const Responder& responder, std::vector<Message>& messages) {
+void fit_context(const Responder& responder, std::vector<Message>& messages) {
   const int context = responder.context();
   const int reply_room = std::min(responder.command().max_tokens.value_or(1024), context / 4);
-  std::vector<Token> prompt = responder.encode(messages);
-  if (prompt.size() + std::max(reply_room, 1) <= context) return prompt;
+  const auto tokens_without = [&](int turns) {
+    return responder.prepare(RequestBody(std::span(messages).subspan(2 * turns))).request.prompt.size();
+  };
+  if (tokens_without(0) + std::max(reply_room, 1) <= context) return;
 
   int dropped = 0;
   for (int enough = static_cast<int>(messages.size() / 2); dropped < enough;) {  // the fewest, by bisection
     const int turns = (dropped + enough) / 2;
-    const std::vector<Message> rest(messages.begin() + 2 * turns, messages.end());
-    responder.encode(rest).size() > context / 2 ? dropped = turns + 1 : enough = turns;
+    tokens_without(turns) > context / 2 ? dropped = turns + 1 : enough = turns;
   }
   messages.erase(messages.begin(), messages.begin() + 2 * dropped);
-  prompt = responder.encode(messages);
-  if (dropped > 0 && prompt.size() < context) {
+  if (dropped > 0 && tokens_without(0) < context) {
     print_notice(fmt::format("[The context of {} tokens is full: dropped the oldest {}]", context,
                              dropped == 1 ? "turn" : fmt::format("{} turns", dropped)));
   }
-  return prompt;
 }
 
 }  // namespace
@@ -46,8 +45,9 @@ void chat(Responder& responder) {
     std::vector<Message> messages = history;  // a message that fails leaves the history as it was
     messages.push_back({"user", *line});
     try {
-      const Exchange exchange = responder.answer(fit_context(responder, messages));
-      if (responder.command().json) print_text(to_json({&exchange, 1}, responder.command().top_logprobs > 0));
+      fit_context(responder, messages);
+      const Exchange exchange = responder.answer(RequestBody(messages));
+      if (responder.command().json) print_text(to_json({&exchange, 1}));
       messages.push_back({"assistant", exchange.reply.text});
       history = std::move(messages);
     } catch (const Error& error) {

@@ -50,7 +50,28 @@ const char* name_of(FinishReason reason) {
   return "cancelled";
 }
 
-Json exchange_json(const Exchange& exchange, bool with_logprobs) {
+// In the shape that a later line can have in its `messages`.
+Json parsed_message(std::span<const ReplyDelta> parts) {
+  Json message = {{"role", "assistant"}, {"content", ""}};
+  const auto append = [](Json& text, const std::string& more) {
+    if (text.is_null()) text = "";
+    text.get_ref<std::string&>() += more;
+  };
+  for (const auto& [kind, text, call] : parts) {
+    if (kind == ReplyDelta::Kind::call) {
+      message["tool_calls"].push_back({{"id", fmt::format("call_{}", call)},
+                                       {"type", "function"},
+                                       {"function", {{"name", text}, {"arguments", ""}}}});
+    } else if (kind == ReplyDelta::Kind::arguments) {
+      append(message["tool_calls"][call]["function"]["arguments"], text);
+    } else {
+      append(message[kind == ReplyDelta::Kind::content ? "content" : "reasoning_content"], text);
+    }
+  }
+  return message;
+}
+
+Json exchange_json(const Exchange& exchange) {
   const Reply& reply = exchange.reply;
   Json json = {{"prompt_ids", exchange.prompt},
                {"ids", reply.tokens},
@@ -58,7 +79,9 @@ Json exchange_json(const Exchange& exchange, bool with_logprobs) {
                {"seed", reply.seed},
                {"finish_reason", name_of(reply.finish_reason)},
                {"timings", timings_json(reply.timings)}};
-  if (!with_logprobs) return json;
+  if (exchange.parts) json["message"] = parsed_message(*exchange.parts);
+  if (exchange.has_log_probs) json["logprobs"] = reply.log_probs;
+  if (!exchange.has_alternatives) return json;
   Json& steps = json["top_logprobs"] = Json::array();
   for (const auto& alternatives : reply.top_logprobs) {
     Json& pairs = steps.emplace_back(Json::array());
@@ -72,9 +95,9 @@ std::string line(const Json& json) { return json.dump(-1, ' ', true) + "\n"; }
 
 }  // namespace
 
-std::string to_json(std::span<const Exchange> turns, bool with_logprobs) {
-  Json json = exchange_json(turns[0], with_logprobs);
-  for (const Exchange& later : turns.subspan(1)) json["later_turns"].push_back(exchange_json(later, with_logprobs));
+std::string to_json(std::span<const Exchange> turns) {
+  Json json = exchange_json(turns[0]);
+  for (const Exchange& later : turns.subspan(1)) json["later_turns"].push_back(exchange_json(later));
   return line(json);
 }
 

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "hunch/bench.h"
+#include "hunch/chat.h"
 #include "hunch/hub.h"
 #include "hunch/info.h"
 #include "hunch/perplexity.h"
@@ -16,10 +18,13 @@ namespace hunch::cli {
 struct Exchange {
   std::vector<Token> prompt;
   Reply reply;
+  bool has_log_probs = false;
+  bool has_alternatives = false;
+  std::optional<std::vector<ReplyDelta>> parts;  // of a reply that could call tools
 };
 
 // The first turn of a conversation, with any others under "later_turns".
-std::string to_json(std::span<const Exchange> turns, bool with_logprobs);
+std::string to_json(std::span<const Exchange> turns);
 std::string to_json(const StepBenchResult& result, int context);
 std::string to_json(const ModelInfo& info);
 std::string to_json(const std::vector<StoredModel>& models);

@@ -1,6 +1,5 @@
 #include "cli/prompts.h"
 
-#include <nlohmann/json.hpp>
 #include <strings.h>
 #include <unistd.h>
 
@@ -10,15 +9,18 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/json_extent.h"
+#include "base/single_bos.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
+#include "cli/request_body.h"
 #include "cli/terminal.h"
 #include "cli/words.h"
+#include "server/refusal.h"
 
 namespace hunch::cli {
 namespace {
 
-using PromptJson = nlohmann::json;  // An ordered one finds each key by a linear search.
+using PromptJson = server::Json;
 
 constexpr size_t kMaxPromptBytes = 64 << 20;  // some 16 million tokens, the longest context
 constexpr size_t kMaxLinesFileBytes = 1 << 30;
@@ -42,27 +44,44 @@ class LineReader {
   explicit LineReader(std::string origin) : origin_(std::move(origin)) {}
 
   Prompt read(std::string_view line) const {
-    const PromptJson json = parse(line);
+    PromptJson json = parse(line);
     const auto has = [&](const char* key) { return json.contains(key) && !json[key].is_null(); };
     Prompt prompt{.origin = origin_};
+    bool has_input = false;
     if (has("messages")) {
-      for (const PromptJson& each : list(json["messages"], "messages")) prompt.messages.push_back(message(each));
+      for (const PromptJson& each : list(json["messages"], "messages")) expect_message(each);
     } else if (has("conversations")) {
-      for (const PromptJson& each : list(json["conversations"], "conversations"))
-        prompt.messages.push_back(each.contains("role") ? message(each) : share_gpt_message(each));
+      PromptJson messages = PromptJson::array();
+      for (const PromptJson& each : list(json["conversations"], "conversations")) {
+        messages.push_back(each.contains("role") ? each : share_gpt_message(each));
+        expect_message(messages.back());
+      }
+      json["messages"] = std::move(messages);
     } else if (has("prompt")) {
       prompt.turns.push_back(text(json["prompt"], "\"prompt\""));
     } else if (has("turns")) {
       for (const PromptJson& turn : list(json["turns"], "turns"))
         prompt.turns.push_back(text(turn, "each of \"turns\""));
+    } else if (has("input") && !has("instruction")) {  // Alpaca's `input` is only half of a prompt
+      has_input = true;
     } else {
-      reject("expected an object with \"messages\", \"conversations\", \"prompt\" or \"turns\"");
+      reject("expected an object with \"messages\", \"conversations\", \"prompt\", \"turns\" or \"input\"");
     }
     if (has("category")) {
       const PromptJson& category = json["category"];  // some data sets number theirs
       prompt.category = category.is_string() ? category.get<std::string>() : category.dump();
     }
     if (std::ranges::count(prompt.turns, "") > 0) reject("the prompt is empty");
+
+    for (const char* key : {"conversations", "prompt", "turns", "category"}) json.erase(key);
+    if (!has("messages")) json.erase("messages");
+    if (!has_input) json.erase("input");
+    if (has("tools") && json["tools"].is_string()) {  // data sets keep them as JSON text
+      const std::string tools = json["tools"].get<std::string>();
+      json["tools"] = tools.empty() ? PromptJson() : read_value(tools, "\"tools\"");
+    }
+    if (!json.empty()) prompt.body = server::write_json(json);
+    expect_request(prompt);
     return prompt;
   }
 
@@ -98,11 +117,31 @@ class LineReader {
     if (extent_of_json(line).depth > kMaxJsonDepth)
       reject(fmt::format("the JSON is nested more than {} deep", kMaxJsonDepth));
     try {
-      return PromptJson::parse(line);
-    } catch (const PromptJson::parse_error& error) {
-      reject(fmt::format("invalid JSON at byte {}; each line must be one whole object", error.byte));
-    } catch (const PromptJson::exception&) {
-      reject("a number is out of range");
+      return server::read_json(line, "the line");
+    } catch (const server::Refusal& refusal) {
+      const std::string_view cause = refusal.what();
+      const size_t place = cause.find("at byte");
+      if (place == std::string_view::npos) reject(cause);
+      reject(fmt::format("invalid JSON {}; each line must be one whole object", cause.substr(place)));
+    }
+  }
+
+  PromptJson read_value(std::string_view json, std::string_view what) const {
+    try {
+      return server::read_json(json, what);
+    } catch (const server::Refusal& refusal) {
+      reject(refusal.what());
+    }
+  }
+
+  void expect_request(const Prompt& prompt) const {
+    if (prompt.body.empty()) return;
+    try {
+      RequestBody body(prompt.body);
+      if (!prompt.turns.empty()) body.add({"user", ""});
+      body.chat();
+    } catch (const Error& error) {
+      reject(error.what());
     }
   }
 
@@ -116,26 +155,23 @@ class LineReader {
     return value.get<std::string>();
   }
 
-  Message message(const PromptJson& value) const {
-    if (!value.contains("role") || !value.contains("content"))
+  void expect_message(const PromptJson& value) const {
+    const bool may_lack_content = value.contains("role") && (value["role"] == "assistant" || value["role"] == "tool");
+    if (!value.contains("role") || (!value.contains("content") && !may_lack_content))
       reject("each message needs a \"role\" and a \"content\"");
-    Message result{text(value["role"], "\"role\""), ""};
-    const PromptJson& content = value["content"];
-    if (!content.is_array()) return {result.role, text(content, "\"content\"")};
-    for (const PromptJson& part : content) {  // OpenAI's list of parts
-      if (!part.contains("text")) reject("a message has a part that is not text");
-      result.content += text(part["text"], "\"text\"");
-    }
-    return result;
   }
 
-  Message share_gpt_message(const PromptJson& value) const {
+  PromptJson share_gpt_message(const PromptJson& value) const {
     if (!value.contains("from") || !value.contains("value"))
       reject("each of \"conversations\" needs a \"from\" and a \"value\"");
     std::string role = text(value["from"], "\"from\"");
+    const std::string words = text(value["value"], "\"value\"");
+    if (role == "function_call")
+      return {{"role", "assistant"}, {"function_call", read_value(words, "the \"value\" of a \"function_call\"")}};
     if (role == "human") role = "user";
+    if (role == "observation") role = "tool";
     if (has_word("gpt chatgpt bing bard model", role)) role = "assistant";
-    return {role, text(value["value"], "\"value\"")};
+    return {{"role", role}, {"content", words}};
   }
 
   std::string origin_;
@@ -183,7 +219,7 @@ std::string read_prompt_bytes(const std::string& path) { return read_bytes(path,
 std::string read_whole_text(const std::string& path) { return read_text(path, kMaxPromptBytes); }
 
 void warn_of_doubled_bos(std::span<const Token> tokens, std::span<const Token> of_no_text) {
-  if (!of_no_text.empty() && tokens.size() > of_no_text.size() && tokens[0] == of_no_text[0] && tokens[1] == tokens[0])
+  if (has_doubled_bos(tokens, of_no_text))
     print_notice("Warning: the text starts with BOS and the model adds one, so there are two");
 }
 

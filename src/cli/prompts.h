@@ -13,7 +13,7 @@ namespace hunch::cli {
 
 // One thing to answer: a conversation as it stands, or the user's turns, each asked after the reply to the one before.
 struct Prompt {
-  std::vector<Message> messages;
+  std::string body;  // for a RequestBody: all of a line but its turns and its category; may be empty
   std::vector<std::string> turns;
   std::string origin;  // "FILE, line N" for a line of a file of prompts
   std::string category;
@@ -32,8 +32,8 @@ void warn_of_doubled_bos(std::span<const Token> tokens, std::span<const Token> o
 
 bool is_json_lines(std::string_view path);
 
-// A JSON Lines file. Each line has `messages`, ShareGPT's `conversations`, `prompt` or `turns`, and may have a
-// `category`. Other keys and blank lines are ignored.
+// A JSON Lines file. Each line has `messages`, ShareGPT's `conversations`, `prompt`, `turns` or the Responses
+// API's `input`, and may have a `category`. Its other keys are a request's. Blank lines are ignored.
 std::vector<Prompt> read_prompt_lines(const std::string& path);
 // The same if the file's name or its start says JSON. Otherwise each line that is not blank is a prompt.
 std::vector<Prompt> read_prompt_list(const std::string& path);

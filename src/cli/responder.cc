@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/single_bos.h"
 #include "cli/draft_display.h"
 #include "cli/environment.h"
 #include "cli/prompts.h"
@@ -46,10 +47,18 @@ Sampling SamplingFlags::over(Sampling defaults) const {
   return defaults;
 }
 
+Sampling sampling_of_command(const SamplingFlags& flags, const Sampling& defaults) {
+  Sampling sampling = flags.over(defaults);
+  if (flags.frequency_penalty || flags.presence_penalty || flags.penalty_window)
+    sampling.frequency_window = sampling.penalty_window;
+  return sampling;
+}
+
 Responder::Responder(const RunCommand& command)
     : command_(command),
       prediction_(command.prediction_file ? read_prompt_text(*command.prediction_file) : ""),
-      model_(open_model(command.model)) {
+      model_(open_model(command.model)),
+      chat_(model_) {
   warn_of_untrained_context(model_, context());
 }
 
@@ -62,29 +71,32 @@ Engine& Responder::engine() {
   return engine_ ? *engine_ : engine_.emplace(model_, with_speculation(command_.engine, command_.speculation, model_));
 }
 
-std::vector<Token> Responder::encode(std::span<const Message> messages) const {
-  if (command_.raw) {
-    std::string text;
-    for (const Message& message : messages) text += message.content;
-    std::vector<Token> tokens = model_.tokenize(text);
-    warn_of_doubled_bos(tokens, model_.tokenize(""));
-    return tokens;
+PreparedChat Responder::prepare(RequestBody body) const {
+  if (command_.raw)
+    return {{.prompt = with_single_bos(model_.tokenize(body.raw_text()), model_.tokenize("")),
+             .constraint = constrain(model_, body.output_format())}};
+  if (command_.system) body.set_default_system(*command_.system);
+  const Chat chat = body.chat();
+  PreparedChat prepared = chat_.prepare(chat);
+  if (chat.tools_json.empty()) {  // there are no calls to find, so the reply stays one text without control tokens
+    prepared.request.shown_markers.clear();
+    prepared.parser.reset();
   }
-  std::vector<Message> conversation(messages.begin(), messages.end());
-  if (command_.system && conversation[0].role != "system")
-    conversation.insert(conversation.begin(), {"system", *command_.system});
-  return model_.tokenize_chat(conversation);
+  return prepared;
 }
 
-Exchange Responder::answer(std::vector<Token> prompt) {
-  const Sampling sampling = command_.sampling.over(model_.sampling_defaults());
-  Request request{.prompt = prompt,
-                  .sampling = sampling,
-                  .max_tokens = command_.max_tokens,
-                  .stop = command_.stop,
-                  .top_logprobs = command_.top_logprobs,
-                  .prediction = prediction_};
+Exchange Responder::answer(const RequestBody& body) {
+  auto [request, parser] = prepare(body);
+  request.sampling = sampling_of_command(command_.sampling, model_.sampling_defaults());
+  request.max_tokens = command_.max_tokens;
+  request.stop = command_.stop;
+  request.top_logprobs = command_.top_logprobs;
   if (command_.seed) request.seed = derive_seed(*command_.seed, answered_++);
+  body.adjust(request, Tokenizer(model_));
+  if (request.prediction.empty()) request.prediction = prediction_;
+  const Sampling sampling = request.sampling;
+  Exchange exchange{
+      .prompt = request.prompt, .has_log_probs = request.log_probs, .has_alternatives = request.top_logprobs > 0};
   if (command_.show_drafts) {
     request.on_token_text = print_drafted;
   } else if (!command_.json) {
@@ -97,7 +109,11 @@ Exchange Responder::answer(std::vector<Token> prompt) {
     if (interrupt.was_interrupted()) engine().cancel(id);
   }
 
-  Exchange exchange{std::move(prompt), engine().take_reply(id).value_or(Reply())};
+  exchange.reply = engine().take_reply(id).value_or(Reply());
+  if (parser) {
+    std::vector<ReplyDelta>& parts = exchange.parts.emplace(parser->feed(exchange.reply.text));
+    for (ReplyDelta& delta : parser->finish(exchange.reply.finish_reason)) parts.push_back(std::move(delta));
+  }
   if (!command_.json && !exchange.reply.text.ends_with('\n')) print_text("\n");
   if (command_.show_drafts) print_legend(exchange.reply.timings);
   print_notice(closing_line(exchange, sampling, context()));

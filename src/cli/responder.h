@@ -5,8 +5,12 @@
 
 #include "cli/commands.h"
 #include "cli/json_output.h"
+#include "cli/request_body.h"
 
 namespace hunch::cli {
+
+// For `hunch run` and `hunch teach`. The flags are llama.cpp's, whose penalties all count one window.
+Sampling sampling_of_command(const SamplingFlags& flags, const Sampling& defaults);
 
 // A loaded model that answers under the flags of `hunch run`.
 class Responder {
@@ -18,15 +22,16 @@ class Responder {
   int context() const;
   Engine& engine();
 
-  // The conversation's tokens, under --system and --raw.
-  std::vector<Token> encode(std::span<const Message> messages) const;
+  // The prompt, and what binds and parses its reply, under --system and --raw.
+  PreparedChat prepare(RequestBody body) const;
   // Streams the reply unless --json is on, and prints the closing line. Ctrl-C cancels it.
-  Exchange answer(std::vector<Token> prompt);
+  Exchange answer(const RequestBody& body);
 
  private:
   const RunCommand& command_;
   std::string prediction_;
   Model model_;
+  ChatFormat chat_;
   std::optional<Engine> engine_;
   uint64_t answered_ = 0;
 };

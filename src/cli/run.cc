@@ -34,20 +34,17 @@ std::vector<Prompt> read_prompts(const RunCommand& command) {
 
 // Returns false if the user interrupted.
 bool answer(Responder& responder, const Prompt& prompt) {
-  const RunCommand& command = responder.command();
-  if (command.raw && !prompt.messages.empty())
-    fail(ErrorKind::invalid_argument, "\"messages\" needs the chat template, which --raw skips");
-  std::vector<Message> messages = prompt.messages;
+  RequestBody body(prompt.body);
   std::vector<Exchange> exchanges;
   const auto is_interrupted = [&] {
     return !exchanges.empty() && exchanges.back().reply.finish_reason == FinishReason::cancelled;
   };
   for (size_t turn = 0; turn < std::max<size_t>(prompt.turns.size(), 1) && !is_interrupted(); ++turn) {
-    if (turn < prompt.turns.size()) messages.push_back({"user", prompt.turns[turn]});
-    exchanges.push_back(responder.answer(responder.encode(messages)));
-    messages.push_back({"assistant", exchanges.back().reply.text});
+    if (turn > 0) body.add({"assistant", exchanges.back().reply.text});
+    if (turn < prompt.turns.size()) body.add({"user", prompt.turns[turn]});
+    exchanges.push_back(responder.answer(body));
   }
-  if (command.json) print_text(to_json(exchanges, command.top_logprobs > 0));
+  if (responder.command().json) print_text(to_json(exchanges));
   return !is_interrupted();
 }
 

@@ -8,7 +8,9 @@
 #include "base/expect.h"
 #include "base/stopwatch.h"
 #include "cli/environment.h"
+#include "cli/lessons.h"
 #include "cli/prompts.h"
+#include "cli/responder.h"
 #include "cli/terminal.h"
 
 namespace hunch::cli {
@@ -27,15 +29,6 @@ void print_loop_scores(const IdsLine& line) {
   json["clean_prefix_len"] = scores.clean_prefix_len;
   json["kept_len"] = scores.kept_len;
   print_text(json.dump(-1, ' ', true) + "\n");
-}
-
-std::vector<Lesson> read_lessons(const std::string& path) {
-  std::vector<Lesson> lessons;
-  for (Prompt& prompt : read_prompt_list(path)) {
-    lessons.push_back(
-        {std::move(prompt.messages), std::move(prompt.turns), std::move(prompt.origin), std::move(prompt.category)});
-  }
-  return lessons;
 }
 
 std::string rough_duration(double seconds) {
@@ -105,10 +98,12 @@ int execute(const TeachCommand& command) {
   const double minutes = command.minutes.value_or(kMaxMinutes);
   expect_within("--minutes", minutes, 0, kMaxMinutes);
   options.check();
-  if (command.file) options.lessons = read_lessons(*command.file);  // before a download that a bad file would waste
+  std::vector<Prompt> prompts;
+  if (command.file) prompts = read_prompt_list(*command.file);  // before a download that a bad file would waste
   const Model model = open_model(command.model);
+  options.lessons = lessons_of(std::move(prompts), model);
   warn_of_untrained_context(model, options.engine.context);
-  options.sampling = command.sampling.over(default_sampling_of_job(options.folder, model));
+  options.sampling = sampling_of_command(command.sampling, default_sampling_of_job(options.folder, model));
   options.seed = *command.seed;
 
   Teacher teacher(model, std::move(options), terminal_reporter());

@@ -6,6 +6,7 @@
 #include "grammar/gbnf.h"
 #include "grammar/parser.h"
 #include "grammar/schema/compile.h"
+#include "grammar/schema/pattern.h"
 
 namespace hunch::grammar {
 namespace {
@@ -15,10 +16,11 @@ std::shared_ptr<const Grammar::Rules> share(Grammar::Rules rules, std::string_vi
   return std::make_shared<const Grammar::Rules>(std::move(rules));
 }
 
-std::shared_ptr<const Grammar::Rules> share(Terms& terms, Term term) {
+std::shared_ptr<const Grammar::Rules> share(Terms& terms, Term term,
+                                            std::string_view complaint_if_empty = "every text holds the empty marker") {
   Builder builder;
   const NodeId root = add_automaton(builder, terms, term, kReturn);
-  return share(std::move(builder).finish(root), "every text holds the empty marker");
+  return share(std::move(builder).finish(root), complaint_if_empty);
 }
 
 }  // namespace
@@ -29,6 +31,12 @@ Grammar Grammar::from_gbnf(std::string_view text, const Imports& imports) {
 
 Grammar Grammar::from_json_schema(std::string_view document, const JsonStyle& style, std::string_view part) {
   return Grammar(share(compile_schema(document, style, part), "the schema allows no value"));
+}
+
+Grammar Grammar::from_regex(std::string_view pattern) {
+  CompileBudget budget;
+  Terms terms(budget);
+  return Grammar(share(terms, pattern_term(terms, fmt::format("^(?:{})$", pattern)), "the pattern matches no text"));
 }
 
 Grammar Grammar::without(std::string_view marker) {

@@ -29,6 +29,8 @@ class Grammar {
   static Grammar from_gbnf(std::string_view text, const Imports& imports = {});
   // The values of the schema at the JSON pointer `part` of the document, against whose root references resolve.
   static Grammar from_json_schema(std::string_view document, const JsonStyle& style = {}, std::string_view part = "");
+  // The texts that a regular expression matches as a whole, in the syntax of a schema's `pattern`.
+  static Grammar from_regex(std::string_view pattern);
   // Any text, the empty one too, in which `marker` does not appear.
   static Grammar without(std::string_view marker);
   // The same for several markers, each of which may have many spellings.

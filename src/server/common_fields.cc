@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/single_bos.h"
+#include "server/chat_fields.h"
+#include "server/output_fields.h"
 #include "server/sampling_fields.h"
 #include "server/unsupported_fields.h"
 
@@ -31,15 +34,34 @@ constexpr Unsupported kUnsupported[] = {
     {"lora", "merge the adapter into the model"},
     {"grammar_lazy", "a grammar binds the whole answer"},
     {"reasoning_budget_message", "reasoning is closed without a message"},
+    // vLLM's, SGLang's and those of their kin
+    {"use_beam_search", "leave it out, or set it to false"},
+    {"length_penalty", "leave it out, or set it to 1", 1, 1},
+    {"min_new_tokens", "leave it out, or set it to 0"},
+    {"top_a", "leave it out, or set it to 0"},
+    {"typical", "leave it out, or set it to 1", 1, kAny},
+    {"tfs", "leave it out, or set it to 1", 1, kAny},
+    {"smoothing_factor", "leave it out, or set it to 0"},
+    {"no_repeat_ngram_size", "leave it out, or set it to 0"},
+    {"repetition_detection", "use 'stop_loops'"},
+    {"allowed_token_ids", "use 'logit_bias' or a grammar"},
+    {"bad_words", "use 'logit_bias'"},
+    {"logits_processors", "use 'logit_bias' or a grammar"},
+    {"custom_logit_processor", "use 'logit_bias' or a grammar"},
+    {"include_stop_str_in_output", "leave it out, or set it to false"},
+    {"no_stop_trim", "leave it out, or set it to false"},
+    {"stop_regex", "use 'stop'"},
+    {"truncate_prompt_tokens", "shorten the prompt"},
+    {"prompt_embeds", "send text or token ids"},
+    {"image_data", "the model cannot see images"},
+    {"prompt_logprobs", "only the reply's tokens are scored", 1, 0},
+    {"logprob_token_ids", "use 'top_logprobs'"},
+    {"return_token_ids", "use /tokenize, or /completion with 'return_tokens'"},
+    {"return_tokens_as_token_ids", "each entry of a chat's 'logprobs' has its 'id'"},
+    {"return_prompt_text", "use /apply-template"},
+    {"lora_path", "merge the adapter into the model"},
+    {"cache_salt", "give each user a key, since keys share no cache"},
 };
-
-// Absent if all are.
-Field first_of(const Field& body, std::initializer_list<std::string_view> names) {
-  for (const std::string_view name : names) {
-    if (Field field = body[name]) return field;
-  }
-  return body[*names.begin()];
-}
 
 // llama.cpp asks for a fresh seed with -1, as a signed or an unsigned 32-bit number.
 std::optional<uint64_t> read_seed(const Field& seed, std::optional<uint64_t> otherwise) {
@@ -61,6 +83,19 @@ void read_stops(const Field& stop, std::vector<std::string>& stops) {
   }
 }
 
+// Those that a chat brings, such as the token that opens a turn, are banned with the end tokens. The body's still stop.
+void read_stop_tokens(const Field& body, const Tokenizer& tokenizer, Request& request) {
+  if (body["ignore_eos"].boolean().value_or(false)) {
+    for (const Token token : request.stop_tokens)
+      request.sampling.logit_bias[token] = -std::numeric_limits<float>::infinity();
+  }
+  for (const Field& id : body["stop_token_ids"].items()) {
+    const int token = id.required().count().value_or(0);
+    if (token < 0 || token >= tokenizer.size()) id.refuse(fmt::format("must be from 0 to {}", tokenizer.size() - 1));
+    request.stop_tokens.push_back(token);
+  }
+}
+
 std::string read_prediction(const Field& prediction) {
   if (!prediction) return {};
   const Field content = prediction.json().is_string() ? prediction : prediction["content"];
@@ -76,62 +111,24 @@ bool allows_speculation(const Field& body) {
   return speculative.json().is_object() ? speculative["n_max"].count() != 0 : speculative.boolean().value_or(true);
 }
 
-// As in llama.cpp, an absent or empty schema stands for any object.
-OutputFormat format_of_schema(const Field& schema) {
-  if (schema.json().empty() && !schema.json().is_array()) return {OutputFormat::Kind::json_object};
-  return {OutputFormat::Kind::json_schema, write_json(schema.json())};
-}
-
-OutputFormat read_response_format(const Field& format) {
-  const std::string type = format["type"].string().value_or("text");
-  if (type == "text") return {};
-  if (type == "json_object") return format_of_schema(format["schema"]);
-  if (type != "json_schema") format["type"].refuse("must be text, json_object or json_schema");
-  return format_of_schema(format["schema"] ? format["schema"] : format["json_schema"].required()["schema"]);
-}
-
-void add_variables(Json& variables, std::string_view json) {
-  if (!json.empty()) variables.update(read_json(json, "chat_template_kwargs"));
-}
-
-void add_effort(Json& variables, const std::string& effort) {
-  if (effort == "none") {
-    variables.erase("reasoning_effort");
-    variables["enable_thinking"] = false;
-  } else if (!effort.empty()) {
-    variables["reasoning_effort"] = effort;
-    if (!variables.contains("enable_thinking")) variables["enable_thinking"] = true;
-  }
-}
-
 }  // namespace
 
-void read_options(const Visit& visit, Request& request) {
-  const Field& body = visit.body;
-  const Settings& settings = visit.served.settings;
+void read_options(const Field& body, const Settings& settings, const Tokenizer& tokenizer, Request& request) {
   refuse_unsupported(body, kUnsupported);
-  request.sampling = read_sampling(body, settings.sampling, visit.served.tokenizer);
+  if (const Field skips = body["skip_special_tokens"]; skips.boolean() == false)
+    skips.refuse("is not supported: leave it out, or set it to true");
+  request.sampling = read_sampling(body, settings.sampling, tokenizer);
   request.seed = read_seed(body["seed"], settings.seed);
-  request.max_tokens =
-      read_token_limit(first_of(body, {"n_predict", "max_completion_tokens", "max_tokens"}), settings.max_tokens);
+  request.max_tokens = read_token_limit(
+      body.first_of({"max_output_tokens", "n_predict", "max_completion_tokens", "max_tokens", "max_new_tokens"}),
+      settings.max_tokens);
   read_stops(body["stop"], request.stop);
+  read_stops(body["stop_sequences"], request.stop);
+  read_stop_tokens(body, tokenizer, request);
   request.prediction = read_prediction(body["prediction"]);
   request.speculate = allows_speculation(body) && settings.speculates;
   request.reuse_prefix = body["cache_prompt"].boolean().value_or(true);
   request.stop_loops = body["stop_loops"].boolean().value_or(settings.stop_loops);
-}
-
-OutputFormat read_output_format(const Field& body) {
-  OutputFormat format = read_response_format(body["response_format"]);
-  if (const Field schema = body["json_schema"]) {
-    if (format.kind == OutputFormat::Kind::json_schema) schema.refuse("conflicts with the schema of 'response_format'");
-    format = format_of_schema(schema);
-  }
-  if (std::string grammar = body["grammar"].string().value_or(""); !grammar.empty()) {
-    if (format.kind != OutputFormat::Kind::text) body["grammar"].refuse("cannot be combined with a JSON format");
-    format = {OutputFormat::Kind::gbnf, std::move(grammar)};
-  }
-  return format;
 }
 
 void expect_prompt_size(size_t bytes) {
@@ -140,37 +137,24 @@ void expect_prompt_size(size_t bytes) {
     throw Refusal(400, fmt::format("the prompt's text is larger than the limit of {} MiB", kMaxMebibytes));
 }
 
-Chat with_chat_options(const Visit& visit, Chat chat) {
-  expect_prompt_size(chat.messages_json.size() + chat.tools_json.size());
-  const Field& body = visit.body;
-  const Settings& settings = visit.served.settings;
-  Json variables = Json::object();
-  add_variables(variables, settings.template_kwargs_json);
-  if (settings.reasoning) variables["enable_thinking"] = *settings.reasoning;
-  add_effort(variables, body["reasoning_effort"].string().value_or(""));
-  if (const Field kwargs = body["chat_template_kwargs"]) {
-    kwargs["enable_thinking"].boolean();  // a template would take the string "false" for true
-    variables.update(kwargs.json());
-  }
-  add_variables(variables, chat.template_kwargs_json);
-  chat.template_kwargs_json = variables.empty() ? "" : write_json(variables);
-
-  const Field budget = first_of(body, {"reasoning_budget", "reasoning_budget_tokens", "thinking_budget_tokens"});
-  if (chat.reasoning_budget < 0) chat.reasoning_budget = budget.count().value_or(-1);
-  if (chat.reasoning_budget < 0) chat.reasoning_budget = settings.reasoning_budget;
+Chat served_chat(const Visit& visit, Chat chat) {
+  chat = with_chat_options(visit.body, visit.served.settings, std::move(chat));
+  expect_prompt_size(chat.messages_json.size() + chat.tools_json.size() + chat.documents_json.size());
   return chat;
 }
 
 Call chat_call(const Visit& visit, Chat chat) {
-  PreparedChat prepared = visit.served.chat.prepare(with_chat_options(visit, std::move(chat)));
-  read_options(visit, prepared.request);
+  const Served& served = visit.served;
+  PreparedChat prepared = served.chat.prepare(served_chat(visit, std::move(chat)));
+  read_options(visit.body, served.settings, served.tokenizer, prepared.request);
   return {std::move(prepared.request), std::move(prepared.parser), visit.body["stream"].boolean().value_or(false)};
 }
 
 Call completion_call(const Visit& visit, std::vector<Token> prompt) {
+  const Served& served = visit.served;
   Call call{.request = {.prompt = std::move(prompt)}, .streams = visit.body["stream"].boolean().value_or(false)};
-  read_options(visit, call.request);
-  call.request.constraint = constrain(visit.served.model, read_output_format(visit.body));
+  read_options(visit.body, served.settings, served.tokenizer, call.request);
+  call.request.constraint = constrain(served.model, read_output_format(visit.body));
   return call;
 }
 
@@ -197,16 +181,12 @@ std::vector<Token> read_prompt(const Served& served, const Field& prompt, Tokeni
   return tokens;
 }
 
-std::string omitted_note(std::string_view kind) { return fmt::format("[{} omitted]", kind); }
-
-std::string without_billing_stamp(std::string system) {
-  constexpr std::string_view kKey = "cch=";
-  if (!system.starts_with("x-anthropic-billing-header:")) return system;
-  const size_t key = system.find(kKey);
-  if (key >= system.find('\n')) return system;
-  const size_t start = key + kKey.size();
-  const size_t end = std::min(system.find_first_of("; \n", start), system.size());
-  return system.replace(start, end - start, "00000");
+std::vector<Token> read_raw_prompt(const Visit& visit, const Field& prompt) {
+  const TokenizeOptions options{.add_special = visit.body["add_special_tokens"].boolean().value_or(true)};
+  std::vector<Token> tokens = read_prompt(visit.served, prompt, options);
+  const bool starts_with_id = prompt.json().is_array() && !prompt.json().empty() && !prompt.json()[0].is_string();
+  if (starts_with_id) return tokens;
+  return with_single_bos(std::move(tokens), visit.served.tokenizer.encode("", options));
 }
 
 }  // namespace hunch::server

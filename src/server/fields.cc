@@ -30,6 +30,13 @@ Field Field::operator[](std::string_view key) const {
   return {member == json().end() ? nullptr : &*member, fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", key)};
 }
 
+Field Field::first_of(std::initializer_list<std::string_view> keys) const {
+  for (const std::string_view key : keys) {
+    if (Field member = (*this)[key]) return member;
+  }
+  return (*this)[*keys.begin()];
+}
+
 std::vector<Field> Field::items() const {
   if (*this && !value_->is_array()) refuse("must be an array");
   std::vector<Field> items;

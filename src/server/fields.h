@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -26,6 +27,8 @@ class Field {
 
   // A member of an object. That of an absent field is absent.
   Field operator[](std::string_view key) const;
+  // The first of these members that is present, or else the first.
+  Field first_of(std::initializer_list<std::string_view> keys) const;
   // Of an array; none if absent.
   std::vector<Field> items() const;
 

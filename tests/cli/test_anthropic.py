@@ -137,18 +137,21 @@ def test_a_conversation_becomes_the_chat_apis(server):
     notes = {"type": "document", "title": "Notes", "source": {"type": "text", "media_type": "text/plain", "data": "Hi"}}
     failure = result("b", "no such town", is_error=True)
     messages = [
-        say("user", [text("Look:"), IMAGE, PDF]),
+        say("user", [text("Look:"), text("Here.")]),
         say("user", [notes]),
         say("assistant", [thinking, hidden, text("Wait."), use("a", "Brest"), use("b", "Ys")]),
-        say("user", [failure, result("a", [text("noon"), IMAGE]), text("Well?")]),  # in the order that they finished
+        say(
+            "user", [failure, result("a", [text("noon"), IMAGE, PDF]), text("Well?")]
+        ),  # in the order that they finished
         say("system", "Be brief."),
     ]
     calls = [past_call("a", "tide", town="Brest"), past_call("b", "tide", town="Ys")]
     expected = [
-        say("system", "One.\n\nTwo."),
-        say("user", "Look:\n\n[image omitted]\n\n[document omitted]\n\nNotes\n\nHi"),
+        say("system", "One.\nTwo."),
+        say("user", "Look:\nHere."),
+        say("user", "Notes\n\nHi"),
         say("assistant", "Wait.", reasoning_content="Two towns.", tool_calls=calls),
-        say("tool", "noon\n\n[image omitted]", tool_call_id="a", name="tide"),
+        say("tool", "noon\n[image omitted]\n[document omitted]", tool_call_id="a", name="tide"),
         say("tool", "Error: no such town", tool_call_id="b", name="tide"),
         say("user", "Well?"),
         say("system", "Be brief."),
@@ -158,6 +161,49 @@ def test_a_conversation_becomes_the_chat_apis(server):
     assert prompt_of(server, **fields) == chat_prompt(server, expected, [TIDE])
     with server.anthropic() as client:
         assert client.messages.count_tokens(model="any", **fields).input_tokens == len(server.seen()["tokens"])
+
+
+def test_a_summary_stands_for_what_came_before_it(server):
+    summary = {"type": "compaction", "content": "They spoke of tides."}
+    messages = [say("user", "OLD"), say("assistant", [text("OLD"), summary, text("So.")]), *HELLO]
+    expected = [say("user", "A summary of the conversation so far:\nThey spoke of tides."), say("assistant", "So.")]
+    assert prompt_of(server, system="S", messages=messages) == chat_prompt(
+        server, [say("system", "S"), *expected, *HELLO]
+    )
+    failed = [*HELLO, say("assistant", [summary | {"content": None}]), *HELLO]
+    assert prompt_of(server, messages=failed) == chat_prompt(server, [*HELLO, *HELLO])
+
+
+def test_all_that_describes_a_tool_reaches_the_prompt(server):
+    def offered(**fields):
+        tools = prompt_of(server, **fields).partition("<tools>")[2].partition("</tools>")[0]
+        return {tool["function"]["name"]: tool["function"] for tool in json.loads(tools)}
+
+    bash = {"type": "bash_20250124", "name": "bash"}
+    tools = offered(tools=[TOOL | {"input_examples": [{"town": "Ys"}], "strict": True}, bash])
+    assert '{"town":"Ys"}' in tools["tide"]["description"] and tools["tide"]["strict"] is True
+    assert "command" in tools["bash"]["parameters"]["properties"]
+    changes = [
+        {"type": "tool_addition", "tool": {"type": "tool_definition", "definition": bash}},
+        {"type": "tool_removal", "tool": {"type": "tool_reference", "name": "tide"}},
+    ]
+    assert list(offered(tools=[TOOL], messages=[*HELLO, say("system", changes)])) == ["bash"]
+
+
+def test_what_a_hosted_tool_found_is_shown_without_opaque_data(server):
+    found = [{"type": "web_search_result", "title": "Tides of Ys", "url": "u", "encrypted_content": "OPAQUE"}]
+    blocks = [
+        {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {"query": "high water"}},
+        {"type": "web_search_tool_result", "tool_use_id": "s", "content": found},
+    ]
+    prompt = prompt_of(server, messages=[*HELLO, say("assistant", blocks), *HELLO])
+    assert "high water" in prompt and "Tides of Ys" in prompt and "OPAQUE" not in prompt
+
+
+def test_a_system_message_may_last_for_one_turn(server):
+    once = [*HELLO, say("system", "ONCE", clear_at="next_user_message")]
+    assert "ONCE" in prompt_of(server, messages=once)
+    assert "ONCE" not in prompt_of(server, messages=[*once, say("assistant", "Hi"), *HELLO])
 
 
 def test_the_billing_stamp_does_not_reach_the_prompt(server):
@@ -246,8 +292,11 @@ def test_an_overflow_has_both_known_phrases(scripted, streams):
         ({"messages": [say("user", 5)]}, "messages[0].content"),
         ({"messages": [say("user", [{"type": "text"}])]}, "messages[0].content[0].text"),
         ({"messages": [say("user", [use("a", "Ys")])]}, "needs the role 'assistant'"),
-        ({"messages": [*HELLO, say("assistant", [use("a", "Ys")])]}, "without its tool_result"),
-        ({"messages": [*HELLO, say("assistant", [use("a", "Ys") | {"input": "{}"}])]}, "content[0].input"),
+        ({"messages": [say("user", [text("Look:"), IMAGE])]}, "'messages[0].content[1]' is not text (image)"),
+        ({"messages": [say("user", [PDF])]}, "'messages[0].content[0]' is not text (document)"),
+        ({"messages": [say("user", [{"type": "smell"}])]}, "is 'smell'"),
+        ({"tools": [{"type": "computer_20250124", "name": "computer"}]}, "tools[0].type"),
+        ({"output_config": {"task_budget": {"type": "tokens", "total": 9}}}, "output_config.task_budget"),
         ({"system": 5}, "system"),
         ({"stop_sequences": [5]}, "stop_sequences[0]"),
         ({"tools": [{"name": "n" * 257}]}, "tools[0].name"),

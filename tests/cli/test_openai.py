@@ -1,9 +1,11 @@
 """OpenAI's chat and text completions with scripted replies: what reaches the generator, and what comes back."""
 
 import json
+import re
 
 import openai
 import pytest
+from conftest import serve
 from servers import wait_until
 
 # The package marks text completions so.
@@ -23,6 +25,12 @@ END = 257  # the tiny model's <|im_end|>
 @pytest.fixture
 def server(scripted):
     return scripted(template=TEMPLATE)
+
+
+@pytest.fixture(scope="module")
+def tiny_server(tiny):
+    with serve(tiny, "-c", 512, "-t", 1) as server:
+        yield server
 
 
 def ask(server, messages=HELLO, **options):
@@ -150,6 +158,18 @@ def test_fields_reach_the_generator(server, route, fields, expected):
         ("lora", [], [{"id": 0, "scale": 1}]),
         ("t_max_predict_ms", -1, 250),
         ("post_sampling_probs", False, True),
+        ("use_beam_search", False, True),
+        ("bad_words", [], ["no"]),
+        ("allowed_token_ids", None, [1]),
+        ("prompt_logprobs", None, 0),
+        ("truncate_prompt_tokens", None, 5),
+        ("include_stop_str_in_output", False, True),
+        ("skip_special_tokens", True, False),
+        ("chat_template", None, "{{ messages }}"),
+        ("documents", [], [{"text": "a"}]),
+        ("structured_outputs", {}, {"structural_tag": "{}"}),
+        ("stop_token_ids", [], [999]),
+        ("guided_choice", None, []),
         ("functions", [], [{"name": "f"}]),
         ("modalities", ["text"], ["text", "audio"]),
         ("web_search_options", None, {}),
@@ -210,17 +230,71 @@ def test_reasoning_effort_reaches_the_template(server):
     assert seen(server, reasoning_effort="none")["prompt"].startswith("[thinking False]<")
 
 
-def test_parts_that_the_model_cannot_see_become_notes(server):
-    parts = [
-        {"type": "text", "text": "Look:"},
-        {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}},
-        {"type": "input_audio", "input_audio": {"data": "AAAA", "format": "wav"}},
-        {"type": "file", "file": {"file_data": "AAAA"}},
-    ]
-    messages = [{"role": "system", "content": None}, {"role": "user", "content": parts}]
-    expected = turns(("system", ""), ("user", "Look:\n[image omitted]\n[audio omitted]\n[file omitted]"))
-    assert seen(server, messages)["prompt"] == expected
-    assert server.json("/apply-template", {"messages": messages}) == {"prompt": expected}
+@pytest.mark.parametrize(
+    ("kind", "part"),
+    [
+        ("image", {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * (9 << 20)}}),
+        ("audio", {"type": "input_audio", "input_audio": {"data": "AAAA", "format": "wav"}}),
+        ("file", {"type": "file", "file": {"file_data": "AAAA"}}),
+    ],
+    ids=range(3),
+)
+def test_a_part_that_the_model_cannot_see_is_refused_except_in_a_result(server, kind, part):
+    parts = [{"type": "text", "text": "Look:"}, part]
+    for route in (CHAT, "/apply-template"):
+        response = server.request(route, {"messages": [{"role": "user", "content": parts}]})
+        assert response.status == 400
+        assert f"'messages[0].content[1]' is not text ({kind}), and the model cannot see" in response.text
+    assert f"Look:\n[{kind} omitted]" in seen(server, [{"role": "tool", "content": parts}])["prompt"]
+
+
+def test_null_content_is_empty(server):
+    assert seen(server, [{"role": "system", "content": None}, *HELLO])["prompt"] == turns(
+        ("system", ""), ("user", "hello")
+    )
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"response_format": {"type": "json_object"}},
+        {"tools": [{"type": "function", "function": {"name": "f"}}], "tool_choice": "required"},
+    ],
+)
+def test_a_bound_reply_starts_a_new_message(server, fields):
+    prompt = seen(server, [*HELLO, {"role": "assistant", "content": "Good"}], **fields)["prompt"]
+    assert prompt.endswith(turns(("user", "hello"), ("assistant", "Good")))
+
+
+@pytest.mark.parametrize(
+    ("fields", "pattern"),
+    [
+        ({"guided_choice": ['a "b"', "c\\d\né"]}, r'a "b"|c\\d\né'),
+        ({"structured_outputs": {"choice": ["yes", "no"]}}, "yes|no"),
+        ({"guided_json": {"enum": [{"a": 1}]}}, r'\{\s*"a":\s*1\s*\}'),
+        ({"guided_json": '{"type": "boolean"}', "response_format": {"type": "json_object"}}, "true|false"),
+        ({"structured_outputs": {"json": {"type": "null"}}}, "null"),
+        ({"guided_regex": r"\d{3}-[a-c]"}, r"\d{3}-[a-c]"),
+        ({"structured_outputs": {"regex": "^x{2}$|^y$"}}, "xx|y"),
+        ({"guided_grammar": 'root ::= "ab" [0-9]'}, r"ab\d"),
+    ],
+)
+def test_vllms_formats_are_obeyed(tiny_server, fields, pattern):
+    body = {"messages": HELLO, "prompt": "hello", "seed": 1, "max_tokens": 300, **fields}
+    assert re.fullmatch(pattern, tiny_server.json(CHAT, body)["choices"][0]["message"]["content"])
+    assert re.fullmatch(pattern, tiny_server.json(TEXT, body)["choices"][0]["text"])
+
+
+def test_a_stop_token_ends_the_reply(tiny_server):
+    body = {"prompt": "hello", "seed": 1, "max_tokens": 20, "logit_bias": {"97": 100}}
+    assert tiny_server.json(TEXT, body)["choices"][0]["text"] == "a" * 20
+    [choice] = tiny_server.json(TEXT, body | {"stop_token_ids": [97]})["choices"]
+    assert (choice["text"], choice["finish_reason"]) == ("", "stop")
+
+
+def test_other_apis_names_for_thinking_are_obeyed(server):
+    for off in ({"thinking": {"type": "disabled"}}, {"enable_thinking": False}, {"reasoning": {"effort": "none"}}):
+        assert seen(server, **off)["prompt"].startswith("[thinking False]<")
 
 
 def test_a_last_message_of_the_assistants_is_continued(server):

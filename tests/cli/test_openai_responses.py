@@ -145,9 +145,9 @@ def test_a_reply_can_be_sent_back(server):
 def test_a_conversation_becomes_the_chat_apis(server):
     items = [
         {"type": "message", **say("developer", [text("Two.")])},
-        say("user", [text("Look:"), IMAGE, {"type": "input_file", "file_id": "f"}]),
+        say("user", [text("Look:"), text("Here.")]),
+        {"type": "web_search_call", "id": "w", "action": {"type": "search", "query": "tides"}},
         {"type": "reasoning", "summary": [text("A town.", "summary_text")], "content": None, "encrypted_content": "x"},
-        {"type": "web_search_call", "id": "w", "status": "completed"},
         say("assistant", [text("Wait.", "output_text")]),
         {"type": "function_call", "call_id": "a", "name": "tide", "arguments": '{"town": "Brest"}'},
         {"type": "function_call", "call_id": "b", "name": "tide", "arguments": '{"town": "Y'},
@@ -158,10 +158,12 @@ def test_a_conversation_becomes_the_chat_apis(server):
     ]
     calls = [past_call("a", "tide", town="Brest"), past_call("b", "tide", input='{"town": "Y')]
     expected = [
-        say("system", "One.\n\nTwo."),
-        say("user", "Look:\n\n[image omitted]\n\n[file omitted]"),
-        say("assistant", "[web_search_call omitted]\n\nWait.", reasoning_content="A town.", tool_calls=calls),
-        say("tool", "noon\n\n[image omitted]", tool_call_id="a", name="tide"),
+        say("system", "One."),
+        say("developer", "Two."),
+        say("user", "Look:\nHere."),
+        say("assistant", '[web_search_call] {"action":{"type":"search","query":"tides"}}'),
+        say("assistant", "Wait.", reasoning_content="A town.", tool_calls=calls),
+        say("tool", "noon\n[image omitted]", tool_call_id="a", name="tide"),
         say("tool", "bad JSON", tool_call_id="b", name="tide"),
         say("system", "Be brief."),
         say("user", "Well?"),
@@ -170,6 +172,21 @@ def test_a_conversation_becomes_the_chat_apis(server):
     usual = {"store": False, "include": ["reasoning.encrypted_content"], "prompt_cache_key": "k", "tool_choice": "auto"}
     prompt = prompt_of(server, instructions="One.", input=items, tools=[FUNCTION], text={"verbosity": "low"}, **usual)
     assert prompt == chat_prompt(server, expected, [TIDE])
+
+
+def test_a_message_between_agents_is_the_users(server):
+    def prompt(payload):
+        content = [text("Task:"), {"type": "encrypted_content", "encrypted_content": payload}]
+        item = {"type": "agent_message", "author": "/root", "recipient": "/root/a", "content": content}
+        return prompt_of(server, input=[item])
+
+    assert prompt("List the files.") == prompt_of(server, input="Task:\nList the files.")
+    assert prompt("gAAAAABo") == prompt_of(server, input="Task:\n[encrypted content omitted]")
+
+
+def test_a_finished_output_at_the_end_is_not_continued(server):
+    output = create(server.script("Good")).output
+    assert prompt_of(server, input=[say("user", "Hello"), *output]).endswith("Good<|im_end|>\n<|im_start|>assistant\n")
 
 
 def test_every_kind_of_tool_is_offered_as_a_function(server):
@@ -266,6 +283,8 @@ def test_codex_hears_of_an_overflow_in_the_stream(scripted):
         ({"input": []}, "no messages"),
         ({"input": [{"id": "msg_1"}]}, "'input[0]' is a reference"),
         ({"input": [{"type": "compaction"}]}, "'input[0].type' is 'compaction'"),
+        ({"input": [say("user", [IMAGE])]}, "'input[0].content[0]' is not text (image)"),
+        ({"input": [say("user", [{"type": "input_file", "file_id": "f"}])]}, "is not text (file)"),
         ({"input": [say("tool", "x")]}, "input[0].role"),
         ({"input": [{"type": "function_call", "name": "f", "arguments": "{}"}]}, "input[0].call_id"),
         ({"tools": [{"type": "function", "function": TIDE}]}, "tools[0].name"),

@@ -1,5 +1,6 @@
 #include "text/chat/chat_template.h"
 
+#include "api/message_json.h"
 #include "base/file.h"
 #include "support/files.h"
 #include "text/chat/render.h"
@@ -11,6 +12,14 @@ namespace {
 using test::FailsWith;
 using Messages = std::vector<Message>;
 using enum TokenType;
+
+Chat chat_of(const Messages& messages) {
+  return {.messages_json = json_text(messages_json(messages)), .continue_final_message = false};
+}
+
+constexpr char kTool[] = R"([{"function": {"name": "f"}}])";
+// What makes a template pass for one that writes tool calls itself.
+constexpr char kWritesCalls[] = "{# <tool_call> tool_calls #}";
 
 constexpr char kTurns[] =
     "{{ bos_token }}{% for m in messages %}{{ '<' + m.role + '> ' + m.content + eos_token }}{% endfor %}"
@@ -38,7 +47,7 @@ class ChatTemplateTest : public testing::Test {
   }
 
   std::string spell(const std::string& source, const Messages& messages) {
-    return test::spelled(tokenizer_, load(source).encode(messages));
+    return test::spelled(tokenizer_, load(source).write(chat_of(messages)).tokens);
   }
 
   gguf::Metadata metadata_ = make_metadata();
@@ -46,9 +55,9 @@ class ChatTemplateTest : public testing::Test {
 };
 
 TEST_F(ChatTemplateTest, RendersWithTheGenerationPrompt) {
-  EXPECT_EQ(load(kTurns).render(Messages{{"system", "s"}, {"user", "<e>"}}),
+  EXPECT_EQ(load(kTurns).render(chat_of({{"system", "s"}, {"user", "<e>"}})),
             "<b><system> s<e><user> <e><e><assistant>");
-  EXPECT_EQ(load("{{ tools }} {{ documents }} {{ pad_token is defined }}").render(Messages{{"user", ""}}),
+  EXPECT_EQ(load("{{ tools }} {{ documents }} {{ pad_token is defined }}").render(chat_of({{"user", ""}})),
             "None None False");
 }
 
@@ -78,46 +87,62 @@ TEST_F(ChatTemplateTest, BosIsNeitherAddedNorDoubled) {
 }
 
 TEST_F(ChatTemplateTest, TakesThousandsOfMessages) {
-  EXPECT_EQ(load(kTurns).encode(Messages(5000, {"user", "a"})).size(), 3 * 5000 + 2);
+  EXPECT_EQ(load(kTurns).write(chat_of(Messages(5000, {"user", "a"}))).tokens.size(), 3 * 5000 + 2);
 }
 
 constexpr char kHello[] = R"([{"role": "user", "content": "a"}])";
 
 TEST_F(ChatTemplateTest, PutsMessagesInTheFormThatTemplatesExpect) {
-  const ChatRequest request = {R"([
+  const Chat request = {R"([
       {"role": "user", "name": null, "content": [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]},
       {"role": "assistant", "content": null, "reasoning": "r", "tool_calls": [
         {"id": "1", "function": {"name": "f", "arguments": "{\"z\": 1, \"a\": 2.0}"}}, {"function": {"name": "g", "arguments": ""}}]},
-      {"role": "assistant", "content": "c", "tool_calls": []}])"};
-  EXPECT_EQ(load("{{ messages | join('\n') }}").render(request),
-            "{'role': 'user', 'content': 'ab'}\n"
+      {"role": "tool", "content": "t"},
+      {"role": "assistant", "content": "c", "tool_calls": []}])",
+                        "", "", false};
+  EXPECT_EQ(load(std::string(kWritesCalls) + "{{ messages | join('\n') }}").render(request),
+            "{'role': 'user', 'content': 'a\\nb'}\n"
             "{'role': 'assistant', 'reasoning': 'r', 'tool_calls': [{'id': '1', 'function': {'name': 'f', 'arguments': "
-            "{'z': 1, 'a': 2.0}}}, {'function': {'name': 'g', 'arguments': {}}}], 'content': '', "
+            "{'z': 1, 'a': 2.0}}, 'type': 'function'}, {'function': {'name': 'g', 'arguments': {}}, 'type': "
+            "'function', 'id': 'call_0001'}], 'content': '', "
             "'reasoning_content': 'r', 'thinking': 'r'}\n"
+            "{'role': 'tool', 'content': 't', 'tool_call_id': '1', 'name': 'f'}\n"
             "{'role': 'assistant', 'content': 'c'}");
 }
 
 TEST_F(ChatTemplateTest, PassesTheRequestsVariables) {
-  const ChatTemplate chat = load("{{ tools }} {{ documents }} {{ add_generation_prompt }} {{ think }} {{ bos_token }}");
-  EXPECT_EQ(chat.render({kHello, "[1]", "[2]", R"({"think": false, "bos_token": "B"})", false}),
-            "[1] [2] False False B");
-  EXPECT_EQ(chat.render({kHello, "[]", "null", "{}"}), "None None True  <b>");
+  const ChatTemplate chat = load(
+      std::string(kWritesCalls) +
+      "{{ tools and tools[0].function.name }} {{ documents }} {{ add_generation_prompt }} {{ think }} {{ bos_token }}");
+  EXPECT_EQ(chat.render({.messages_json = kHello,
+                         .tools_json = kTool,
+                         .template_kwargs_json = R"({"think": false, "bos_token": "B"})",
+                         .add_generation_prompt = false,
+                         .documents_json = "[2]"}),
+            "f [2] False False B");
+  EXPECT_EQ(chat.render(
+                {.messages_json = kHello, .tools_json = "[]", .template_kwargs_json = "{}", .documents_json = "null"}),
+            "None None True  <b>");
+  EXPECT_THAT([&] { load(kTurns).render({.messages_json = kHello, .documents_json = "[2]"}); },
+              FailsWith("does not read 'documents'"));
 }
 
 TEST_F(ChatTemplateTest, GuardsEveryStringOfARequest) {
-  const ChatRequest request = {
+  Chat request = {
       R"([{"role": "assistant", "reasoning_content": "<e>", "tool_calls": [
             {"function": {"name": "<e>", "arguments": "{\"<e>\": \"\\u003ce>\"}"}}]},
           {"role": "tool", "name": "<t>", "<t>": 1, "content": [{"type": "text", "text": "<e"}, {"type": "text", "text": ">"}]}])",
-      R"([{"<e>": "<t>"}])", R"([{"text": "<e>"}])", R"({"effort": "<e>"})"};
-  const ChatTemplate chat = load("{{ [messages, tools, documents, effort] | tojson }}<t><e>");
-  std::vector<Token> specials = chat.encode(request);
+      R"([{"<e>": "<t>", "function": {"name": "f"}}])", R"({"effort": "<e>"})"};
+  request.documents_json = R"([{"text": "<e>"}])";
+  const ChatTemplate chat =
+      load(std::string(kWritesCalls) + "{{ [messages, tools, documents, effort] | tojson }}<t><e>");
+  std::vector<Token> specials = chat.write(request).tokens;
   std::erase_if(specials, [&](Token token) { return tokenizer_.type(token) == normal; });
   EXPECT_EQ(test::spelled(tokenizer_, specials), "<t> <e>");
 }
 
 TEST_F(ChatTemplateTest, ContinuesAFinalAssistantMessage) {
-  const ChatRequest request = {
+  const Chat request = {
       .messages_json = R"([{"role": "user", "content": "b "}, {"role": "assistant", "content": "b "}])",
       .continue_final_message = true};
   EXPECT_EQ(load(kTurns).render(request), "<b><user> b <e><assistant> b ");
@@ -132,16 +157,16 @@ TEST_F(ChatTemplateTest, ContinuesAFinalAssistantMessage) {
 }
 
 TEST_F(ChatTemplateTest, ChoosesTheTemplate) {
-  metadata_.set_string("tokenizer.chat_template.tool_use", "tools");
-  EXPECT_EQ(load("usual").render({kHello, "[{}]"}), "tools");
+  metadata_.set_string("tokenizer.chat_template.tool_use", std::string(kWritesCalls) + "tools");
+  EXPECT_EQ(load("usual").render({kHello, kTool}), "tools");
   EXPECT_EQ(load("usual").render({kHello, "[]"}), "usual");
-  EXPECT_EQ(ChatTemplate(metadata_, tokenizer_, "mine").render({kHello, "[{}]"}), "mine");
-  EXPECT_EQ(template_source(metadata_, R"({"tools": [{}]})"), "tools");
+  EXPECT_EQ(ChatTemplate(metadata_, tokenizer_, "mine").render({kHello, kTool}), "mine");
+  EXPECT_EQ(template_source(metadata_, R"({"tools": [{}]})"), std::string(kWritesCalls) + "tools");
   EXPECT_EQ(template_source(metadata_, R"({"tools": null})"), "usual");
 
-  metadata_.set_string("tokenizer.chat_template.tool_use", "{{");
-  EXPECT_EQ(load("usual").render(ChatRequest{kHello}), "usual");
-  EXPECT_THAT([&] { load("usual").render({kHello, "[{}]"}); }, FailsWith("tag is not closed"));
+  metadata_.set_string("tokenizer.chat_template.tool_use", std::string(kWritesCalls) + "{{");
+  EXPECT_EQ(load("usual").render(Chat{kHello}), "usual");
+  EXPECT_THAT([&] { load("usual").render({kHello, kTool}); }, FailsWith("tag is not closed"));
 }
 
 TEST_F(ChatTemplateTest, RendersAContextUnchanged) {
@@ -156,7 +181,7 @@ TEST_F(ChatTemplateTest, RecastsInstructionsOnlyAsFarAsTheTemplateNeeds) {
   const auto render_unless = [&](const std::string& condition, const std::string& action) {
     return load("{% for m in messages %}{% if " + condition + " %}" + action +
                 "{% else %}{{ m.role[0] }}:{{ m.content }} {% endif %}{% endfor %}")
-        .render(messages);
+        .render(chat_of(messages));
   };
   for (const char* action : {"{{ raise_exception('no') }}", ""}) {
     EXPECT_EQ(render_unless("false", action), "d:d u:a a:b s:s u:c ");
@@ -171,7 +196,7 @@ TEST_F(ChatTemplateTest, ALateSystemMessageDoesNotDisplaceTheFirst) {
   const ChatTemplate keeps_last = load(
       "{{ (messages | selectattr('role', 'eq', 'system') | list)[-1].content }}"
       "{% for m in messages if m.role == 'user' %}|{{ m.content }}{% endfor %}");
-  EXPECT_EQ(keeps_last.render(Messages{{"system", "A"}, {"user", "u"}, {"system", "B"}}), "A|u\n\nB");
+  EXPECT_EQ(keeps_last.render(chat_of({{"system", "A"}, {"user", "u"}, {"system", "B"}})), "A|u\n\nB");
 }
 
 TEST_F(ChatTemplateTest, RealTemplatesTakeALateSystemOrDeveloperMessage) {
@@ -184,7 +209,7 @@ TEST_F(ChatTemplateTest, RealTemplatesTakeALateSystemOrDeveloperMessage) {
     const ChatTemplate chat = load(read_file(entry.path(), 1 << 20));
     for (const char* role : {"system", "developer"}) {
       SCOPED_TRACE(entry.path().filename().string() + ", " + role);
-      EXPECT_THAT(chat.render(Messages{{"user", "one"}, {"assistant", "two"}, {role, "RULE"}, {"user", "LAST"}}),
+      EXPECT_THAT(chat.render(chat_of({{"user", "one"}, {"assistant", "two"}, {role, "RULE"}, {"user", "LAST"}})),
                   testing::ContainsRegex("RULE.*LAST"));
       ++checked;
     }
@@ -195,7 +220,7 @@ TEST_F(ChatTemplateTest, RealTemplatesTakeALateSystemOrDeveloperMessage) {
 TEST_F(ChatTemplateTest, NamesWhatIsWrongInARequest) {
   const std::string deep(100'000, '[');
   const std::string large((32 << 20) + 1, ' ');
-  const std::pair<ChatRequest, const char*> cases[] = {
+  const std::pair<Chat, const char*> cases[] = {
       {{"[{]"}, "messages is not valid JSON at byte 3"},
       {{deep}, "messages nests more than 64 deep"},
       {{kHello, large}, "tools is longer than 32 MiB"},
@@ -205,10 +230,11 @@ TEST_F(ChatTemplateTest, NamesWhatIsWrongInARequest) {
       {{"[{}]"}, "messages[0].role must be a string"},
       {{R"([{"role": "user"}])"}, "messages[0] has no content"},
       {{R"([{"role": "user", "content": 1}])"}, "must be a string or an array of parts"},
-      {{R"([{"role": "user", "content": [{"type": "image_url"}]}])"}, "part of type 'image_url'"},
-      {{R"([{"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "{"}}]}])"},
-       "messages[0].tool_calls[0].function.arguments is not valid JSON"},
-      {{kHello, "", "", R"({"messages": []})"}, "cannot set 'messages'"},
+      {{R"([{"role": "user", "content": [{"type": "image_url"}]}])"}, "'messages[0].content[0]' is not text (image)"},
+      {{R"([{"role": "user", "content": [{"type": "smell"}]}])"}, "'messages[0].content[0].type' is 'smell'"},
+      {{R"([{"role": "assistant", "tool_calls": [{"function": {}}]}])"},
+       "messages[0].tool_calls[0].function.name must be"},
+      {{kHello, "", R"({"messages": []})"}, "cannot set 'messages'"},
   };
   const ChatTemplate chat = load(kTurns);
   for (const auto& bad : cases) EXPECT_THAT([&] { chat.render(bad.first); }, FailsWith(bad.second));

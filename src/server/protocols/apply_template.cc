@@ -5,7 +5,7 @@
 namespace hunch::server {
 
 void apply_template(const Visit& visit) {
-  respond(visit, {{"prompt", visit.served.chat.render(with_chat_options(visit, read_openai_chat(visit.body)))}});
+  respond(visit, {{"prompt", visit.served.chat.render(served_chat(visit, read_openai_chat(visit.body)))}});
 }
 
 }  // namespace hunch::server

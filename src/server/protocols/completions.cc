@@ -68,7 +68,7 @@ Field only_prompt(const Field& prompt) {
 
 void completions(const Visit& visit) {
   const Field& body = visit.body;
-  Call call = completion_call(visit, read_prompt(visit.served, only_prompt(body["prompt"])));
+  Call call = completion_call(visit, read_raw_prompt(visit, only_prompt(body["prompt"])));
   if (const Field count = body["logprobs"]; count && count.json() != false) {
     OpenAiWire::ask_for_log_probs(count.json() == true ? body["top_logprobs"] : count, call.request);
   } else if (body["n_probs"].count().value_or(0) != 0) {

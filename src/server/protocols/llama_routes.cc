@@ -46,7 +46,7 @@ void completion(const Visit& visit) {
   // To llama.cpp, a list without ids is a batch.
   if (given.is_array() && given.size() > 1 && std::none_of(given.begin(), given.end(), std::mem_fn(&Json::is_number)))
     prompt.refuse("holds several prompts: send a request for each");
-  answer_completion(visit, read_prompt(visit.served, prompt));
+  answer_completion(visit, read_raw_prompt(visit, prompt));
 }
 
 void tokenize(const Visit& visit) {

@@ -213,6 +213,8 @@ void read_probabilities(const Field& body, Request& request) {
 
 void answer_completion(const Visit& visit, std::vector<Token> prompt, bool is_truncated) {
   Call call = completion_call(visit, std::move(prompt));
+  Sampling& sampling = call.request.sampling;  // llama.cpp has one window for all penalties
+  sampling.frequency_window = sampling.frequency_window.value_or(sampling.penalty_window);
   read_probabilities(visit.body, call.request);
   expect_few_probabilities(visit, call);
   auto wire = std::make_unique<LlamaWire>(visit, call, is_truncated);

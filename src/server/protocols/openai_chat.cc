@@ -1,9 +1,9 @@
 #include "server/protocols/openai_chat.h"
 
-#include <algorithm>
 #include <set>
 
-#include "server/common_fields.h"
+#include "server/output_fields.h"
+#include "server/protocols/transcript.h"
 #include "server/unsupported_fields.h"
 
 namespace hunch::server {
@@ -14,12 +14,6 @@ constexpr Unsupported kUnsupportedInChat[] = {
     {"function_call", "use 'tool_choice'"},
     {"audio", "replies are text"},
     {"moderation", "leave it out"},
-};
-
-constexpr std::pair<std::string_view, std::string_view> kUnseenParts[] = {
-    {"image_url", "image"}, {"input_image", "image"}, {"image", "image"},     {"input_audio", "audio"},
-    {"audio_url", "audio"}, {"input_video", "video"}, {"video_url", "video"}, {"file", "file"},
-    {"input_file", "file"}, {"document", "document"},
 };
 
 void refuse_other_kinds_of_reply(const Field& body) {
@@ -34,61 +28,33 @@ void refuse_other_kinds_of_reply(const Field& body) {
     format.refuse("is not supported: reasoning always goes to 'reasoning_content'");
 }
 
-std::string text_of_part(const Field& part) {
-  if (part.json().is_string()) return part.text();
-  const std::string type = part["type"].text();
-  if (type == "text" || type == "input_text" || type == "output_text") return part["text"].text();
-  if (type == "refusal") return part["refusal"].text();
-  for (const auto& [name, kind] : kUnseenParts) {
-    if (type == name) return omitted_note(kind);
-  }
-  part["type"].refuse("is not a known kind of content");
-}
-
-// Parts are joined by line ends, as llama.cpp joins them.
-std::string read_content(const Field& content) {
-  if (content.json().is_string()) return content.text();
-  if (content && !content.json().is_array()) content.refuse("must be a string, a list of parts or null");
-  std::string text;
-  for (const Field& part : content.items()) text.append(text.empty() ? "" : "\n").append(text_of_part(part));
-  return text;
-}
-
 // Other members go to the template as they are.
 Json read_message(const Field& message) {
   const std::string role = message["role"].text();
   Json json = Json::object();
   for (const auto& member : message.json().items()) {
-    if (member.key() != "content") {
-      json[member.key()] = member.value();
-      continue;
-    }
-    std::string content = read_content(message["content"]);
-    json["content"] = role == "system" ? without_billing_stamp(std::move(content)) : std::move(content);
+    json[member.key()] = member.key() == "content"
+                             ? read_parts(message["content"], role == "tool" || role == "function")
+                             : member.value();
   }
   return json;
 }
 
-bool is_blank(const Field& text) { return text.string().value_or("").empty(); }
-
-// The reply goes on from a last message of the assistant's, unless that called tools. An empty one is the placeholder
-// that some apps keep for the reply, and goes.
 void read_messages(const Field& body, Chat& chat) {
-  Json messages = Json::array();
-  for (const Field& message : body["messages"].required().items()) messages.push_back(read_message(message));
+  Transcript transcript;
+  // Data sets keep it beside the messages, as Anthropic's API does.
+  if (const Field system = body["system"]; system && system.json() != "") transcript.add("system", read_parts(system));
+  const std::vector<Field> messages = body["messages"].required().items();
   if (messages.empty()) body["messages"].refuse("must not be empty");
+  for (const Field& message : messages) transcript.add(read_message(message));
+  chat.messages_json = std::move(transcript).take();
 
-  const Field last(messages.back());
-  const bool is_open = last["role"].text() == "assistant" && last["tool_calls"].json().empty();
-  chat.continue_final_message = body["continue_final_message"].boolean().value_or(is_open);
-  chat.add_generation_prompt = body["add_generation_prompt"].boolean().value_or(true);
-  if (*chat.continue_final_message && is_open && messages.size() > 1 && is_blank(last["content"]) &&
-      is_blank(last["reasoning_content"])) {
-    messages.erase(messages.size() - 1);
-    chat.continue_final_message = false;
-    chat.add_generation_prompt = true;
-  }
-  chat.messages_json = write_json(messages);
+  chat.continue_final_message = body["continue_final_message"].boolean();
+  // As in llama.cpp, only `continue_final_message` turns a prefill off.
+  const Field& last = messages.back();
+  const bool is_prefill = !chat.continue_final_message.has_value() && last["role"].text() == "assistant" &&
+                          last["tool_calls"].json().empty();
+  chat.add_generation_prompt = body["add_generation_prompt"].boolean().value_or(true) || is_prefill;
 }
 
 std::string function_name(const Field& tool) {

@@ -59,9 +59,11 @@ void Toolbox::add_one(const Field& definition, const std::string& group, std::st
   if (entry.tool.group != group) definition.refuse(fmt::format("and another tool would both be called '{}'", name));
   entry.tool = tool;
   add_paragraph(description, definition["description"].string().value_or(""));
-  functions_[entry.position] = tool.is_custom
-                                   ? function_tool(name, description, Field(custom_parameters(definition["format"])))
-                                   : function_tool(name, description, definition["parameters"]);
+  if (const Field output = definition["output_schema"])
+    add_paragraph(description, fmt::format("The JSON schema of its result: {}", write_json(output.json())));
+  const Json custom = tool.is_custom ? custom_parameters(definition["format"]) : Json();
+  functions_[entry.position] = function_tool(
+      name, description, tool.is_custom ? Field(custom) : definition["parameters"], definition["strict"].boolean());
 }
 
 void Toolbox::keep_only(const Field& allowed) {

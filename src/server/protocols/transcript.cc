@@ -2,68 +2,89 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
-#include "server/common_fields.h"
+#include "base/media_parts.h"
+#include "server/refusal.h"
 
 namespace hunch::server {
 namespace {
 
 constexpr size_t kMaxNameBytes = 256;
 
+std::string type_of_part(const Json& part) {
+  const auto type = part.find("type");
+  return type != part.end() && type->is_string() ? type->get<std::string>() : "";
+}
+
+std::optional<std::string_view> media_in(const Json& part) {
+  return media_kind(type_of_part(part), part.contains("source") ? type_of_part(part["source"]) : "");
+}
+
+bool is_opaque(std::string_view key) {
+  return key == "id" || key == "signature" || key == "fingerprint" || key == "cache_control" ||
+         key.starts_with("encrypted_");
+}
+
+Json without_opaque_data(const Json& value) {
+  if (const auto kind = media_in(value)) return fmt::format("[{} omitted]", *kind);
+  if (!value.is_structured()) return value;
+  Json kept = value.is_array() ? Json::array() : Json::object();
+  for (const auto& member : value.items()) {
+    if (value.is_array()) {
+      kept.push_back(without_opaque_data(member.value()));
+    } else if (!is_opaque(member.key()) && !member.value().is_null()) {
+      kept[member.key()] = without_opaque_data(member.value());
+    }
+  }
+  return kept;
+}
+
 }  // namespace
 
-void Transcript::add_text(std::string_view role, std::string_view text) {
-  // An empty turn of the user's still asks for a reply.
-  if (!text.empty() || role == "user") add_paragraph(turn_of(role).content, text);
+void Transcript::add(const Json& message) { json_.append(json_.empty() ? "[" : ",").append(write_json(message)); }
+
+void Transcript::add(std::string_view role, Json content) { add({{"role", role}, {"content", std::move(content)}}); }
+
+void Transcript::add_result(const Field& call_id, Json content) {
+  add({{"role", "tool"}, {"tool_call_id", call_id.string().value_or("")}, {"content", std::move(content)}});
 }
 
-void Transcript::add_reasoning(std::string_view text) {
-  if (!text.empty()) add_paragraph(turn_of("assistant").reasoning, text);
-}
+std::string Transcript::take() && { return json_.empty() ? "[]" : std::move(json_ += ']'); }
 
-void Transcript::add_call(const std::string& id, const std::string& name, Json arguments) {
-  calls_[id] = {name, call_count_++};
-  turn_of("assistant")
-      .calls.push_back(
-          {{"id", id}, {"type", "function"}, {"function", {{"name", name}, {"arguments", std::move(arguments)}}}});
-}
-
-void Transcript::add_result(const std::string& call_id, std::string text) {
-  const auto found = calls_.find(call_id);
-  const PastCall call = found != calls_.end() ? found->second : PastCall{.rank = call_count_};
-  turns_.push_back(
-      {.role = "tool", .content = std::move(text), .call_id = call_id, .name = call.name, .rank = call.rank});
-}
-
-std::string Transcript::messages_json() const {
-  // Clients send results as they finish, but most templates show no ids, so only the order ties a result to its call.
-  std::vector<const Turn*> order;
-  order.reserve(turns_.size());
-  for (const Turn& turn : turns_) order.push_back(&turn);
-  const auto is_result = [](const Turn* turn) { return turn->role == "tool"; };
-  for (auto end = order.begin(); end != order.end();) {
-    const auto start = std::find_if(end, order.end(), is_result);
-    end = std::find_if_not(start, order.end(), is_result);
-    std::stable_sort(start, end, [](const Turn* a, const Turn* b) { return a->rank < b->rank; });
+Json read_parts(const Field& content, bool is_result) {
+  if (!content.json().is_array()) {
+    const bool is_scalar = content.json().is_number() || content.json().is_boolean();
+    if (is_scalar && !is_result) content.refuse("must be a string, a list of parts or null");
+    return content.json();
   }
-
-  Json messages = Json::array();
-  for (const Turn* next : order) {
-    const Turn& turn = *next;
-    Json message = {{"role", turn.role}, {"content", turn.content}};
-    if (!turn.reasoning.empty()) message["reasoning_content"] = turn.reasoning;
-    if (!turn.calls.empty()) message["tool_calls"] = turn.calls;
-    if (is_result(next)) message["tool_call_id"] = turn.call_id;
-    if (!turn.name.empty()) message["name"] = turn.name;
-    messages.push_back(std::move(message));
-  }
-  return write_json(messages);
+  Json parts = Json::array();
+  for (const Field& part : content.items()) parts.push_back(read_part(part, is_result));
+  return parts;
 }
 
-Transcript::Turn& Transcript::turn_of(std::string_view role) {
-  if (!ends_with(role)) turns_.push_back({.role = std::string(role)});
-  return turns_.back();
+Json read_part(const Field& part, bool is_result) {
+  const std::string type = type_of_part(part.json());
+  if (type.empty()) return part.json();
+  if (const auto kind = media_in(part.json())) {
+    if (!is_result) part.refuse(fmt::format(kMediaComplaint, *kind));
+    return {{"type", type}};
+  }
+  if (type == "text" || type == "input_text" || type == "output_text") part["text"].required();
+  Json copy = part.json();
+  if (type == "document" && part["source"]["content"])
+    copy["source"]["content"] = read_parts(part["source"]["content"], is_result);
+  return copy;
+}
+
+std::string hosted_record(const Field& item) {
+  const std::string type = item["type"].text();
+  Json record = without_opaque_data(item.json());
+  record.erase("type");
+  if (type == "image_generation_call") record["result"] = "[image omitted]";
+  return fmt::format("[{}] {}", type, write_json(record));
+}
+
+Json past_call(const std::string& id, const std::string& name, Json arguments) {
+  return {{"id", id}, {"type", "function"}, {"function", {{"name", name}, {"arguments", std::move(arguments)}}}};
 }
 
 void add_paragraph(std::string& text, std::string_view paragraph) {
@@ -78,12 +99,14 @@ std::string read_tool_name(const Field& name) {
   return text;
 }
 
-Json function_tool(const std::string& name, const std::string& description, const Field& parameters) {
+Json function_tool(const std::string& name, const std::string& description, const Field& parameters,
+                   std::optional<bool> is_strict) {
   if (parameters && !parameters.json().is_object()) parameters.refuse("must be an object");
-  const Json none = {{"type", "object"}, {"properties", Json::object()}};
-  return {{"type", "function"},
-          {"function",
-           {{"name", name}, {"description", description}, {"parameters", parameters ? parameters.json() : none}}}};
+  Json function = {{"name", name}};
+  if (!description.empty()) function["description"] = description;
+  if (parameters) function["parameters"] = parameters.json();
+  if (is_strict) function["strict"] = *is_strict;
+  return {{"type", "function"}, {"function", std::move(function)}};
 }
 
 std::optional<Json> parse_arguments(std::string_view text) {
@@ -95,20 +118,6 @@ std::optional<Json> parse_arguments(std::string_view text) {
   } catch (const Refusal&) {
     return std::nullopt;
   }
-}
-
-Json thinking_variables(const Visit& visit, const Field& effort, bool invites_thinking) {
-  Json variables = Json::object();
-  const std::string beneath = with_chat_options(visit, {}).template_kwargs_json;
-  if (invites_thinking && (beneath.empty() || !read_json(beneath).contains("enable_thinking")))
-    variables["enable_thinking"] = true;
-  const std::optional<std::string> level = effort.string();
-  if (level == "none") {
-    variables["enable_thinking"] = false;
-  } else if (level) {
-    variables["reasoning_effort"] = *level;
-  }
-  return variables;
 }
 
 }  // namespace hunch::server

@@ -4,8 +4,11 @@
 #include <set>
 
 #include "text/chat/conversation.h"
+#include "text/chat/fields.h"
 #include "text/chat/model_variables.h"
 #include "text/chat/prompt.h"
+#include "text/chat/reply_planner.h"
+#include "text/chat/tool_history.h"
 #include "text/jinja/strings.h"
 
 namespace hunch::text {
@@ -26,11 +29,21 @@ std::set<Token> find_markers(std::string_view source, const Tokenizer& tokenizer
   return markers;
 }
 
+jinja::Dict trial_variables(const Tokenizer& tokenizer) {
+  jinja::Dict variables;
+  set_field(variables, "tools", jinja::Value::list({}));  // a template that is made for tools fails on none
+  set_field(variables, "documents", jinja::Value::none());
+  set_field(variables, "add_generation_prompt", jinja::Value::boolean(false));
+  add_token_texts(tokenizer, variables);
+  return variables;
+}
+
 struct LoadedTemplate {
   LoadedTemplate(std::string_view source, const Tokenizer& tokenizer)
-      : parsed(source), markers(find_markers(source, tokenizer)) {}
+      : parsed(source), traits(source, parsed, trial_variables(tokenizer)), markers(find_markers(source, tokenizer)) {}
 
   jinja::Template parsed;
+  TemplateTraits traits;
   std::set<Token> markers;
 };
 
@@ -39,7 +52,7 @@ struct LoadedTemplate {
 class ChatTemplate::Impl {
  public:
   Impl(std::string_view source, std::string_view tool_source, const Tokenizer& tokenizer)
-      : tokenizer_(tokenizer), usual_(source, tokenizer) {
+      : tokenizer_(tokenizer), usual_(source, tokenizer), planner_(tool_source, tokenizer) {
     try {
       if (tool_source != source) for_tools_.emplace(tool_source, tokenizer);
     } catch (const Error& error) {
@@ -47,14 +60,27 @@ class ChatTemplate::Impl {
     }
   }
 
-  jinja::Text render(Conversation conversation) const {
+  const ToolFormat& tool_format() const { return planner_.format(); }
+
+  struct Rendered {
+    jinja::Text text;
+    ReplyPlan plan;
+    const LoadedTemplate& by;
+  };
+
+  // The one way from a chat to a prompt.
+  Rendered render(const Chat& chat) const {
+    Conversation conversation = read_conversation(chat, usual_.traits);
+    ReplyPlan plan = planner_.plan(chat, conversation);
+    fit_tool_history(conversation, planner_.format());
     add_token_texts(tokenizer_, conversation.variables);
-    return write_prompt(choose(conversation).parsed, conversation);
+    const LoadedTemplate& chosen = choose(conversation);
+    jinja::Text text = write_prompt(chosen.parsed, chosen.traits, conversation);
+    planner_.begin_reply(plan, conversation, text.view());
+    return {std::move(text), std::move(plan), chosen};
   }
 
-  Prompt write(const Conversation& conversation) const {
-    const jinja::Text prompt = render(conversation);
-    const std::set<Token>& markers = choose(conversation).markers;
+  std::vector<Token> encode(const jinja::Text& prompt, const std::set<Token>& markers) const {
     const auto is_guarded = [&](Token token, size_t offset) {
       const Origin origin = prompt.origin(offset, tokenizer_.text(token).size());
       if (tokenizer_.type(token) != TokenType::user_defined) return origin != Origin::trusted;
@@ -66,7 +92,7 @@ class ChatTemplate::Impl {
     const auto bos = tokenizer_.token_for(Role::bos);
     const auto after_bos = std::find_if(tokens.begin(), tokens.end(), [&](Token token) { return token != bos; });
     if (after_bos != tokens.begin()) tokens.erase(tokens.begin() + 1, after_bos);
-    return {std::string(prompt.view()), std::move(tokens)};
+    return tokens;
   }
 
  private:
@@ -78,6 +104,7 @@ class ChatTemplate::Impl {
 
   const Tokenizer& tokenizer_;
   LoadedTemplate usual_;
+  ReplyPlanner planner_;
   std::optional<LoadedTemplate> for_tools_;
   std::optional<Error> tool_template_error_;  // fails only the requests that have tools
 };
@@ -87,26 +114,13 @@ ChatTemplate::ChatTemplate(const gguf::Metadata& metadata, const Tokenizer& toke
     : impl_(std::make_shared<const Impl>(source ? *source : model_template(metadata, false),
                                          source ? *source : model_template(metadata, true), tokenizer)) {}
 
-std::string ChatTemplate::render(std::span<const Message> messages) const {
-  return std::string(impl_->render(read_conversation(messages)).view());
-}
+const ToolFormat& ChatTemplate::tool_format() const { return impl_->tool_format(); }
 
-std::string ChatTemplate::render(const ChatRequest& request) const {
-  return std::string(impl_->render(read_conversation(request)).view());
-}
+std::string ChatTemplate::render(const Chat& chat) const { return std::string(impl_->render(chat).text.view()); }
 
-std::string ChatTemplate::render(const Conversation& conversation) const {
-  return std::string(impl_->render(conversation).view());
+Prompt ChatTemplate::write(const Chat& chat) const {
+  Impl::Rendered rendered = impl_->render(chat);
+  return {impl_->encode(rendered.text, rendered.by.markers), std::move(rendered.plan)};
 }
-
-std::vector<Token> ChatTemplate::encode(std::span<const Message> messages) const {
-  return impl_->write(read_conversation(messages)).tokens;
-}
-
-std::vector<Token> ChatTemplate::encode(const ChatRequest& request) const {
-  return impl_->write(read_conversation(request)).tokens;
-}
-
-Prompt ChatTemplate::write(const Conversation& conversation) const { return impl_->write(conversation); }
 
 }  // namespace hunch::text

@@ -2,7 +2,12 @@
 
 #include <algorithm>
 
+#include "base/media_parts.h"
+#include "text/chat/content.h"
 #include "text/chat/fields.h"
+#include "text/chat/history.h"
+#include "text/chat/reply_planner.h"
+#include "text/chat/tool_definitions.h"
 #include "text/jinja/json_reader.h"
 #include "text/jinja/strings.h"
 
@@ -13,16 +18,17 @@ using jinja::Dict;
 using jinja::Items;
 using jinja::Origin;
 using jinja::reject;
+using jinja::Text;
 using jinja::Value;
 using Kind = Value::Kind;
 
-constexpr std::string_view kRoles[] = {"system", "developer", "user", "assistant", "tool"};
-
-Origin origin_of_role(std::string_view role) {
-  if (std::find(std::begin(kRoles), std::end(kRoles), role) == std::end(kRoles)) {
-    reject("unknown role '{}': use system, developer, user, assistant or tool", role);
+// The result is trusted, because some templates build a marker from it.
+std::string_view checked_role(std::string_view role) {
+  if (role == "function") return "tool";  // OpenAI's older name
+  for (const std::string_view known : {"system", "developer", "user", "assistant", "tool"}) {
+    if (role == known) return known;
   }
-  return role == "assistant" ? Origin::assistant : Origin::request;
+  reject("unknown role '{:.64}': use system, developer, user, assistant or tool", role);
 }
 
 Value with_origin(const Value& value, Origin origin) {
@@ -38,90 +44,155 @@ Value with_origin(const Value& value, Origin origin) {
   return Value::dict(std::move(entries));
 }
 
-// Every template takes a string, and only some take parts.
-Value read_content(const Value& content, const std::string& place) {
-  if (content.is_string()) return content;
-  if (!content.is(Kind::list)) reject("{} must be a string or an array of parts, not {}", place, content.kind_name());
-  jinja::Text text;
-  for (const Value& part : content.as_items()) {
-    expect(part, Kind::dict, "a part of " + place);
-    const Value type = expect(field(part.as_dict(), "type"), Kind::string, "the type of a part of " + place);
-    if (type.as_string() != "text") {
-      fail(ErrorKind::unsupported, "{} has a part of type '{}', and only text is supported", place, type.as_string());
-    }
-    text.append(expect(field(part.as_dict(), "text"), Kind::string, "the text of a part of " + place).as_text());
-  }
-  return Value(std::move(text));
+Value as_only_argument(const Value& input) {
+  Dict arguments;
+  set_field(arguments, "input", input);
+  return Value::dict(std::move(arguments));
 }
 
-Value read_tool_call(const Value& given, Origin origin, const std::string& place) {
-  Dict call = expect(given, Kind::dict, place).as_dict();
-  Dict function = expect(field(call, "function"), Kind::dict, place + ".function").as_dict();
-  expect(field(function, "name"), Kind::string, place + ".function.name");
-  const std::string arguments_place = place + ".function.arguments";
-  Value arguments = field(function, "arguments");
-  if (arguments.is_string()) {
-    const bool is_blank = jinja::strip(arguments.as_string(), jinja::Side::left).empty();
-    arguments = is_blank ? Value::none() : jinja::read_json(arguments.as_string(), origin, arguments_place);
+// A call that was cut off or garbled comes back with every later request, so it must not be refused.
+Value read_past_arguments(const Value& given) {
+  Value arguments = given;
+  if (given.is_string()) {
+    if (jinja::strip(given.as_string(), jinja::Side::left).empty()) return Value::dict({});
+    try {
+      arguments = jinja::read_json(given.as_string(), Origin::assistant, "arguments");
+    } catch (const Error&) {
+      return as_only_argument(given);
+    }
   }
+  if (arguments.is_none()) return Value::dict({});
+  return arguments.is(Kind::dict) ? arguments : as_only_argument(given);
+}
+
+Value read_past_call(const Value& given, const std::string& place) {
+  Dict call = expect(given, Kind::dict, place).as_dict();
+  const Value custom = field(call, "custom");  // a call with free text
+  Dict function =
+      expect(custom.is_none() ? field(call, "function") : custom, Kind::dict, place + ".function").as_dict();
+  expect(field(function, "name"), Kind::string, place + ".function.name");
   set_field(function, "arguments",
-            arguments.is_none() ? Value::dict({}) : expect(arguments, Kind::dict, arguments_place));
+            custom.is_none() ? read_past_arguments(field(function, "arguments"))
+                             : as_only_argument(field(function, "input")));
+  set_field(call, "type", Value::string("function"));
   set_field(call, "function", Value::dict(std::move(function)));
   return Value::dict(std::move(call));
 }
 
-// Templates differ in which name they read.
-void spread_reasoning(Dict& fields, const std::string& place) {
-  for (const char* name : {"reasoning_content", "thinking", "reasoning"}) {
-    const Value reasoning = field(fields, name);
-    if (reasoning.is_none()) continue;
-    expect(reasoning, Kind::string, place + '.' + name);
-    set_field(fields, "reasoning_content", reasoning);
-    return set_field(fields, "thinking", reasoning);
+void read_past_calls(Turn& turn, const std::string& place) {
+  const Value given = field(turn.fields(), "tool_calls");
+  Items calls = given.is_none() ? Items() : expect(given, Kind::list, place + ".tool_calls").as_items();
+  if (const Value function = field(turn.fields(), "function_call"); calls.empty() && function.is_true()) {
+    Dict call;  // OpenAI's older shape
+    set_field(call, "function", function);
+    calls.push_back(Value::dict(std::move(call)));
   }
+  turn.erase("function_call");
+  // Many templates take the key itself to mean that there is a call.
+  if (calls.empty()) return turn.erase("tool_calls");
+  if (turn.role() != "assistant") reject("{} has tool calls, which need the role 'assistant'", place);
+  for (size_t i = 0; i < calls.size(); ++i)
+    calls[i] = read_past_call(calls[i], fmt::format("{}.tool_calls[{}]", place, i));
+  turn.set("tool_calls", Value::list(std::move(calls)));
 }
 
-Turn read_turn(const Value& message, const std::string& place) {
-  expect(message, Kind::dict, place);
-  const Value role = expect(field(message.as_dict(), "role"), Kind::string, place + ".role");
-  const Origin origin = origin_of_role(role.as_string());
+// From the first of these fields that has any, or else from the content's parts.
+void read_past_reasoning(Turn& turn, const Text& in_parts, const std::string& place) {
+  std::optional<Text> reasoning;
+  for (const char* name : {"reasoning_content", "thinking", "reasoning"}) {
+    const Value given = field(turn.fields(), name);
+    if (!given.is_none() && (!reasoning || reasoning->size() == 0))
+      reasoning = expect(given, Kind::string, place + '.' + name).as_text();
+  }
+  if (in_parts.size() > 0 && (!reasoning || reasoning->size() == 0)) reasoning = in_parts;
+  if (!reasoning) return;
+  turn.set("reasoning_content", Value::string(""));
+  turn.add_reasoning(*reasoning);
+}
+
+// Claude Code's billing header is not meant for the model. It changes with each request, at the very start of the
+// prompt, so the prefix cache holds only without it.
+Text without_billing_header(Text system) {
+  const std::string_view line = system.view().substr(0, system.view().find('\n'));
+  if (!line.starts_with("x-anthropic-billing-header:")) return system;
+  if (line.ends_with(';'))
+    return system.substr(std::min(system.view().find_first_not_of('\n', line.size()), system.size()));
+  // A proxy has joined it to the instructions, so only the value that changes goes.
+  constexpr std::string_view kKey = "cch=";
+  const size_t key = line.find(kKey);
+  if (key == std::string_view::npos) return system;
+  Text text = system.substr(0, key + kKey.size());
+  text.append("00000");
+  text.append(system, std::min(line.find_first_of("; ", key), line.size()));
+  return text;
+}
+
+Turn read_turn(const Value& given, const TemplateTraits& traits, const std::string& place) {
+  expect(given, Kind::dict, place);
+  const std::string_view role =
+      checked_role(expect(field(given.as_dict(), "role"), Kind::string, place + ".role").as_string());
+  const Value message = role == "assistant" ? with_origin(given, Origin::assistant) : given;
   Dict fields;
   for (const auto& [key, value] : message.as_dict()) {
-    if (!value.is_none()) fields.set(with_origin(key, origin), with_origin(value, origin));
+    if (!value.is_none()) fields.set(key, value);
   }
-  const Value content = field(fields, "content");
-  if (content.is_none() && origin != Origin::assistant) reject("{} has no content", place);
-  set_field(fields, "content", content.is_none() ? Value::string("") : read_content(content, place + ".content"));
-  spread_reasoning(fields, place);
-  if (const Value given = field(fields, "tool_calls"); !given.is_none()) {
-    Items calls = expect(given, Kind::list, place + ".tool_calls").as_items();
-    for (size_t i = 0; i < calls.size(); ++i)
-      calls[i] = read_tool_call(calls[i], origin, fmt::format("{}.tool_calls[{}]", place, i));
-    // Many templates take the key itself to mean that there is a call.
-    if (calls.empty()) {
-      fields.erase(Value::string("tool_calls"));
-    } else {
-      set_field(fields, "tool_calls", Value::list(std::move(calls)));
-    }
+  for (const char* media : {"audio", "images"}) {  // OpenAI's and Ollama's, beside the content
+    if (field(fields, media).is_true())
+      fail(ErrorKind::unsupported, "'{}.{}' {}", place, media, fmt::format(kMediaComplaint, media));
   }
+  if (role != "assistant" && role != "tool" && !message.as_dict().find(Value::string("content")))
+    reject("{} has no content", place);
+  Value said = field(fields, "content");
+  if (role == "assistant" && !said.is_true()) said = field(fields, "refusal");
+  Content content = said.is_none() ? Content() : read_content(said, role, traits, place + ".content");
+
   Turn turn(std::move(fields));
-  turn.set_role(role.as_string());  // trusted once checked, because some templates build a marker from it
+  turn.set_role(role);
+  turn.set("content",
+           Value(role == "system" ? without_billing_header(std::move(content.text)) : std::move(content.text)));
+  if (!content.structure.is_none()) turn.set_structured_content(content.structure);
+  read_past_reasoning(turn, content.reasoning, place);
+  read_past_calls(turn, place);
   return turn;
 }
 
 // None if absent or empty.
-Value read_part(std::string_view json, Kind kind, std::string_view name) {
+Value read_optional(std::string_view json, Kind kind, std::string_view name) {
   const Value value = json.empty() ? Value::none() : jinja::read_json(json, Origin::request, name);
   return value.is_none() || !expect(value, kind, name).is_true() ? Value::none() : value;
 }
 
-Dict read_variables(const ChatRequest& request) {
+std::vector<Turn> read_turns(const Chat& chat, const TemplateTraits& traits) {
+  const Value messages = read_optional(chat.messages_json, Kind::list, "messages");
+  if (messages.is_none()) reject("the conversation has no messages");
+  std::vector<Turn> turns;
+  for (const Value& message : messages.as_items())
+    turns.push_back(read_turn(message, traits, fmt::format("messages[{}]", turns.size())));
+  return turns;
+}
+
+// An empty last message of the assistant's is the placeholder that some apps keep for the reply, and goes.
+bool settle_last_turn(std::vector<Turn>& turns, const Chat& chat) {
+  const bool is_assistants = turns.back().role() == "assistant";
+  if (chat.continue_final_message == true && !is_assistants) reject("only an assistant's message can be continued");
+  if (!is_assistants || !chat.continue_final_message.value_or(chat.add_generation_prompt)) return false;
+  if (turns.size() > 1 && turns.back().is_empty()) {
+    turns.pop_back();
+    return false;
+  }
+  const bool is_bound = forces_call(chat.tool_choice) || chat.output.kind != OutputFormat::Kind::text;
+  return chat.continue_final_message.value_or(!turns.back().has_calls() && !is_bound);
+}
+
+Dict read_variables(const Chat& chat, bool opens_reply, const TemplateTraits& traits) {
   Dict variables;
-  set_field(variables, "tools", read_part(request.tools_json, Kind::list, "tools"));
-  set_field(variables, "documents", read_part(request.documents_json, Kind::list, "documents"));
-  set_field(variables, "add_generation_prompt",
-            Value::boolean(request.add_generation_prompt && !request.continue_final_message));
-  const Value more = read_part(request.template_kwargs_json, Kind::dict, "chat_template_kwargs");
+  set_field(variables, "tools", read_optional(chat.tools_json, Kind::list, "tools"));
+  const Value documents = read_optional(chat.documents_json, Kind::list, "documents");
+  if (!documents.is_none() && !traits.reads_documents)
+    fail(ErrorKind::unsupported, "the model's chat template does not read 'documents': put them in a message");
+  set_field(variables, "documents", documents);
+  set_field(variables, "add_generation_prompt", Value::boolean(opens_reply));
+  const Value more = read_optional(chat.template_kwargs_json, Kind::dict, "chat_template_kwargs");
   if (more.is_none()) return variables;
   for (const auto& [name, value] : more.as_dict()) {
     if (variables.find(name) || name.as_string() == "messages")
@@ -131,40 +202,16 @@ Dict read_variables(const ChatRequest& request) {
   return variables;
 }
 
-Conversation assemble(const Items& messages, const ChatRequest& request) {
-  if (messages.empty()) reject("the conversation has no messages");
-  Conversation conversation = {{}, read_variables(request), request.continue_final_message, request.now};
-  for (size_t i = 0; i < messages.size(); ++i)
-    conversation.turns.push_back(read_turn(messages[i], fmt::format("messages[{}]", i)));
-  if (request.continue_final_message && conversation.turns.back().role() != "assistant") {
-    reject("only an assistant's message can be continued");
-  }
-  return conversation;
-}
-
 }  // namespace
 
-void Turn::add_to_content(const jinja::Text& text) {
-  jinja::Text longer = content();
-  longer.append(text);
-  set_field(fields_, "content", Value(std::move(longer)));
-}
-
-Conversation read_conversation(std::span<const Message> messages) {
-  Items values;
-  for (const Message& message : messages) {
-    Dict fields;
-    set_field(fields, "role", Value::string(message.role));
-    set_field(fields, "content", Value::string(message.content));
-    values.push_back(Value::dict(std::move(fields)));
-  }
-  return assemble(values, {});
-}
-
-Conversation read_conversation(const ChatRequest& request) {
+Conversation read_conversation(const Chat& chat, const TemplateTraits& traits) {
   const jinja::Sandbox sandbox(jinja::kMaxSteps);  // bounds the work on keys that were chosen to collide
-  const Value messages = read_part(request.messages_json, Kind::list, "messages");
-  return assemble(messages.is_none() ? Items() : messages.as_items(), request);
+  Conversation conversation{.turns = in_order(read_turns(chat, traits)), .now = chat.now};
+  const bool continues = conversation.continues_last_turn = settle_last_turn(conversation.turns, chat);
+  const bool wants_reply = chat.add_generation_prompt || chat.continue_final_message == true;
+  conversation.variables = read_variables(chat, wants_reply && !continues, traits);
+  complete_tool_definitions(conversation);
+  return conversation;
 }
 
 }  // namespace hunch::text

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "text/chat/roles.h"
+#include "text/chat/tool_fitting.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/strings.h"
 
@@ -17,35 +19,13 @@ using Turns = std::vector<Turn>;
 constexpr std::string_view kTracer = "hunch-tracer-7f3a";
 constexpr int kNumberWidth = 8;
 
-// Each does what the one before it does, and more.
-enum class Recast { nothing, developer_as_system, late_system_as_user, system_as_user };
+// The forms that one conversation is tried in.
+struct Form {
+  Recast recast;
+  Alternation alternation;
 
-bool is_instruction(const Turn& turn) { return turn.role() == "system" || turn.role() == "developer"; }
-
-Turns recast(const Turns& turns, Recast how) {
-  if (how == Recast::nothing) return turns;
-  Turns result;
-  std::vector<Text> additions;  // for each turn of the result, the texts that are joined to it
-  bool is_late = how == Recast::system_as_user;
-  bool follows_instruction = false;
-  for (Turn turn : turns) {
-    const bool instructs = is_instruction(turn);
-    is_late |= !instructs;
-    if (instructs) turn.set_role(is_late && how != Recast::developer_as_system ? "user" : "system");
-    // Joining neighbours suits the templates that want one system message, or strictly alternating roles.
-    if (how != Recast::developer_as_system && (instructs || follows_instruction) && !result.empty() &&
-        result.back().role() == turn.role()) {
-      additions.back().append("\n\n");
-      additions.back().append(turn.content());
-    } else {
-      result.push_back(std::move(turn));
-      additions.emplace_back();
-    }
-    follows_instruction = instructs;
-  }
-  for (size_t i = 0; i < result.size(); ++i) result[i].add_to_content(additions[i]);
-  return result;
-}
+  Turns of(Turns turns) const { return alternate(text::recast(std::move(turns), recast), alternation); }
+};
 
 std::vector<size_t> find_tracers(const Text& text) {
   std::vector<size_t> offsets;
@@ -57,12 +37,37 @@ std::vector<size_t> find_tracers(const Text& text) {
 
 class PromptWriter {
  public:
-  PromptWriter(const jinja::Template& chat_template, const Conversation& conversation)
-      : template_(chat_template), conversation_(conversation) {}
+  PromptWriter(const jinja::Template& chat_template, const TemplateTraits& traits, const Conversation& conversation,
+               bool adds_any_value)
+      : template_(chat_template), traits_(traits), conversation_(conversation), adds_any_value_(adds_any_value) {}
 
-  // Whether the output has each system and developer message, and pinned ones after the first other message: one
-  // that moved to the top would change the whole prompt. A template may ignore a lone opening system message.
-  bool keeps_instructions(Recast how) const {
+  Text write() const {
+    using enum Recast;
+    using enum Alternation;
+    const bool has_instructions = std::ranges::any_of(conversation_.turns, is_instruction);
+    std::set<std::pair<Recast, std::string>> tried;
+    for (const Alternation alternation : {as_given, joined, user_first, strict}) {
+      for (const Recast how : {nothing, developer_as_system, late_system_as_user, system_as_user}) {
+        if (how != nothing && !has_instructions) break;
+        const Form form{how, alternation};
+        Turns turns = form.of(conversation_.turns);
+        std::string roles;
+        for (const Turn& turn : turns) roles += turn.role()[0];
+        if (!tried.emplace(how, roles).second) continue;
+        try {
+          if (!has_instructions || keeps_instructions(form)) return write(std::move(turns));
+        } catch (const jinja::Refusal&) {
+          continue;
+        }
+      }
+    }
+    return write(conversation_.turns);
+  }
+
+ private:
+  // Whether the output has each system and developer message, and late ones after the first other message: one that
+  // moved to the top would change the whole prompt. A template may ignore a lone opening system message.
+  bool keeps_instructions(const Form& form) const {
     Turns turns = conversation_.turns;
     if (turns[0].role() == "system" && std::ranges::count_if(turns, is_instruction) == 1) return true;
     const auto label = [](size_t index) { return fmt::format("{:0{}}", index, kNumberWidth); };
@@ -72,19 +77,18 @@ class PromptWriter {
       if (is_instruction(turns[i])) missing.insert(label(i));
       if (is_instruction(turns[i]) || i == first_other) turns[i].add_to_content(Text(std::string(kTracer) + label(i)));
     }
-    const Text text = render(recast(turns, how));
+    const Text text = render(form.of(turns));
     bool has_late = false;
     for (const size_t at : find_tracers(text)) {
       const std::string found(text.view().substr(at + kTracer.size(), kNumberWidth));
-      if (found == label(first_other) && has_late && conversation_.pins_late_instructions) return false;
+      if (found == label(first_other) && has_late) return false;
       has_late |= found > label(first_other);
       missing.erase(found);
     }
     return missing.empty();
   }
 
-  Text write(Recast how) const {
-    Turns turns = recast(conversation_.turns, how);
+  Text write(Turns turns) const {
     if (!conversation_.continues_last_turn) return render(turns);
     // The space shows whether the template trims the message.
     turns.back().add_to_content(Text(std::string(kTracer) + ' '));
@@ -99,33 +103,33 @@ class PromptWriter {
     return text.substr(0, kept.size());
   }
 
- private:
   Text render(const Turns& turns) const {
     jinja::Items messages;
-    for (const Turn& turn : turns) messages.push_back(Value::dict(turn.fields()));
+    for (const Turn& turn : turns) messages.push_back(turn.message(traits_));
     jinja::Dict variables = conversation_.variables;
     variables.set(Value::string("messages"), Value::list(std::move(messages)));
-    return template_.render(variables, {.now = conversation_.now});
+    return template_.render(variables, {.now = conversation_.now, .adds_any_value = adds_any_value_});
   }
 
   const jinja::Template& template_;
+  const TemplateTraits& traits_;
   const Conversation& conversation_;
+  bool adds_any_value_;
 };
 
 }  // namespace
 
-Text write_prompt(const jinja::Template& chat_template, const Conversation& conversation) {
-  using enum Recast;
-  const PromptWriter writer(chat_template, conversation);
-  if (std::none_of(conversation.turns.begin(), conversation.turns.end(), is_instruction)) return writer.write(nothing);
-  for (const Recast how : {nothing, developer_as_system, late_system_as_user, system_as_user}) {
-    try {
-      if (writer.keeps_instructions(how)) return writer.write(how);
-    } catch (const jinja::Refusal&) {
-      continue;
-    }
+Text write_prompt(const jinja::Template& chat_template, const TemplateTraits& traits, Conversation conversation) {
+  // A template that takes any role would write one that its model has never seen.
+  for (Turn& turn : conversation.turns) {
+    if (!traits.knows_developer && turn.role() == "developer") turn.set_role("system");
   }
-  return writer.write(nothing);
+  try {
+    return PromptWriter(chat_template, traits, conversation, false).write();
+  } catch (const Error&) {
+    if (!fit_tools(chat_template, traits, conversation.variables)) throw;
+  }
+  return PromptWriter(chat_template, traits, conversation, true).write();
 }
 
 }  // namespace hunch::text

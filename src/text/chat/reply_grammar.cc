@@ -92,6 +92,8 @@ std::optional<Grammar> output_grammar(const OutputFormat& output) {
       return Grammar::from_json_schema(output.source);
     case OutputFormat::Kind::gbnf:
       return Grammar::from_gbnf(output.source);
+    case OutputFormat::Kind::regex:
+      return Grammar::from_regex(output.source);
     case OutputFormat::Kind::text:
       break;
   }

@@ -12,7 +12,7 @@ namespace hunch::text::jinja {
 // One render of a syntax tree, inside a Sandbox. After a throw, only `line` is usable.
 class Evaluator {
  public:
-  explicit Evaluator(const std::tm& now) : now_(now) {}
+  Evaluator(const std::tm& now, bool adds_any_value) : now_(now), adds_any_value_(adds_any_value) {}
 
   // `variables` has strings as keys, and stays unchanged.
   Text render(const Block& block, const Dict& variables);
@@ -80,11 +80,13 @@ class Evaluator {
   // `caller` is the body of a call block, if defined.
   Value evaluate_call(const Expression& call, const Value& caller);
   Arguments evaluate_arguments(const Expression& call);
+  Value combine(Operator op, const Value& left, const Value& right) const;
   Value evaluate_operators(const Expression& expression);
   // Like `evaluate`, but leaves the plain strings that are joined to the end of a result in `suffix`.
   Value evaluate_head(const Expression& expression, Text& suffix);
 
   std::tm now_;
+  bool adds_any_value_;
   Dict globals_;
   std::shared_ptr<Scope> scope_;
   int depth_ = 0;

@@ -1,5 +1,6 @@
 #include "text/jinja/access.h"
 #include "text/jinja/evaluator.h"
+#include "text/jinja/print.h"
 
 namespace hunch::text::jinja {
 namespace {
@@ -131,6 +132,14 @@ Arguments Evaluator::evaluate_arguments(const Expression& call) {
   return arguments;
 }
 
+Value Evaluator::combine(Operator op, const Value& left, const Value& right) const {
+  if (!adds_any_value_ || op != Operator::add || left.is_string() == right.is_string()) return apply(op, left, right);
+  Text json;
+  print_json(left.is_string() ? right : left, {.item_separator = Text(", "), .key_separator = Text(": ")}, json);
+  const Value text(std::move(json));
+  return left.is_string() ? apply(op, left, text) : apply(op, text, right);
+}
+
 Value Evaluator::evaluate_operators(const Expression& expression) {
   const Operator first = expression.operators[0];
   const bool takes_undefined =
@@ -148,7 +157,7 @@ Value Evaluator::evaluate_operators(const Expression& expression) {
   // A chain of comparisons stops at the first that is false.
   for (size_t i = 0;; ++i) {
     Value right = operand(i + 1);
-    Value result = apply(expression.operators[i], left, right);
+    Value result = combine(expression.operators[i], left, right);
     if (i + 1 == expression.operators.size() || !result.is_true()) return result;
     left = std::move(right);
   }
@@ -166,7 +175,7 @@ Value Evaluator::evaluate_head(const Expression& expression, Text& suffix) {
     return head;
   }
   head.extend(std::exchange(suffix, {}));
-  return apply(op, head, next);
+  return combine(op, head, next);
 }
 
 }  // namespace hunch::text::jinja

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "base/json_surrogates.h"
+
 namespace hunch::text::jinja {
 namespace {
 
@@ -71,7 +73,8 @@ Value read_json(std::string_view json, Origin origin, std::string_view subject) 
   if (json.size() > kMaxStringBytes) reject("{} is longer than {} MiB", subject, kMaxStringBytes >> 20);
   Sandbox::spend(16 + json.size());
   Builder builder(origin, subject);
-  nlohmann::json::sax_parse(json, &builder);
+  std::string repaired;
+  nlohmann::json::sax_parse(without_lone_surrogates(json, repaired), &builder);
   return builder.result();
 }
 

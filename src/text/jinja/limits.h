@@ -16,5 +16,6 @@ inline constexpr size_t kMaxItems = 1 << 20;           // of one list or dict, a
 inline constexpr int64_t kMaxMemoryBytes = 512 << 20;  // held by one render at a time
 inline constexpr int64_t kMaxRange = 100'000;          // as in Jinja's sandbox
 inline constexpr int64_t kMaxSteps = 100'000'000;      // room for a template that is quadratic in 2,000 messages
+inline constexpr int64_t kMaxTrialSteps = 1'000'000;   // of a render that only finds out what a template takes
 
 }  // namespace hunch::text::jinja

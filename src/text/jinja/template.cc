@@ -26,7 +26,7 @@ Template::Template(std::string_view source) : body_(parse(source)) {}
 
 Text Template::render(const Dict& variables, const RenderOptions& options) const {
   const Sandbox sandbox(options.max_steps);
-  Evaluator evaluator(options.now ? with_calendar_fields(*options.now) : local_time());
+  Evaluator evaluator(options.now ? with_calendar_fields(*options.now) : local_time(), options.adds_any_value);
   try {
     return evaluator.render(body_, variables);
   } catch (const Refusal&) {

@@ -11,6 +11,7 @@ namespace hunch::text::jinja {
 struct RenderOptions {
   std::optional<std::tm> now;  // for strftime_now; the local time if empty
   int64_t max_steps = kMaxSteps;
+  bool adds_any_value = false;  // `+` joins any value to a string, as JSON, where Python fails
 };
 
 // A Jinja template, run as Hugging Face transformers runs chat templates. It reaches only its variables and the clock.

@@ -1,0 +1,109 @@
+#include "cli/request_body.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "server/chat_fields.h"
+#include "server/common_fields.h"
+#include "server/output_fields.h"
+#include "server/protocols/anthropic_chat.h"
+#include "server/protocols/openai_chat.h"
+#include "server/protocols/responses_chat.h"
+
+namespace hunch::cli {
+namespace {
+
+using server::Field;
+
+template <class Read>
+auto reading_body(const Read& read) {
+  try {
+    return read();
+  } catch (const server::Refusal& refusal) {
+    fail(ErrorKind::invalid_argument, "{}", refusal.what());
+  }
+}
+
+bool has_member(const server::Json& object, const char* key, std::initializer_list<std::string_view> values) {
+  const auto member = object.find(key);
+  return member != object.end() && member->is_string() && std::ranges::count(values, member->get<std::string>()) > 0;
+}
+
+// Anthropic's bodies differ from OpenAI's only in these.
+bool is_anthropics(const Field& body) {
+  if (body["output_config"] || body["output_format"].json().is_object()) return true;
+  if (has_member(body["tool_choice"].json(), "type", {"auto", "any", "tool", "none"})) return true;
+  for (const server::Json& tool : body["tools"].json()) {
+    if (tool.contains("input_schema")) return true;
+  }
+  for (const Field& message : body["messages"].items()) {
+    for (const server::Json& block : message["content"].json()) {
+      if (has_member(block, "type", {"tool_use", "tool_result", "compaction"})) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+RequestBody::RequestBody(std::string_view json)
+    : json_(reading_body([&] { return json.empty() ? server::Json::object() : server::read_json(json, "the line"); })),
+      has_own_messages_(json_.contains("messages") || json_.contains("input")) {}
+
+RequestBody::RequestBody(std::span<const Message> messages) : RequestBody() {
+  for (const Message& message : messages) add(message);
+}
+
+void RequestBody::add(const Message& message) {
+  json_["messages"].push_back({{"role", message.role}, {"content", message.content}});
+}
+
+void RequestBody::set_default_system(const std::string& text) {
+  const Field body(json_);
+  const bool has_input = !json_.contains("messages");
+  if (const Field own = body[has_input ? "instructions" : "system"]; own && own.json() != "") return;
+  server::Json& messages = json_[has_input ? "input" : "messages"];
+  if (messages.is_string()) messages = server::Json::array({{{"role", "user"}, {"content", messages}}});
+  if (!messages.empty() && has_member(messages[0], "role", {"system"})) return;
+  messages.insert(messages.begin(), server::Json{{"role", "system"}, {"content", text}});
+}
+
+Chat RequestBody::chat() const {
+  return reading_body([&] {
+    const Field body(json_);
+    server::Toolbox tools;
+    Chat chat = !body["messages"]     ? server::read_responses_chat(body, tools)
+                : is_anthropics(body) ? server::read_anthropic_chat(body)
+                                      : server::read_openai_chat(body);
+    return server::with_chat_options(body, {}, std::move(chat));
+  });
+}
+
+std::string RequestBody::raw_text() const {
+  const Field body(json_);
+  for (const char* key : {"messages", "system", "tools"}) {
+    if (key == std::string_view("messages") ? has_own_messages_ : !body[key].json().empty() && body[key].json() != "")
+      fail(ErrorKind::invalid_argument, "\"{}\" needs the chat template, which --raw skips", key);
+  }
+  std::string text;
+  for (const Field& message : body["messages"].items()) text += message["content"].text();
+  return text;
+}
+
+OutputFormat RequestBody::output_format() const {
+  return reading_body([&] { return server::read_output_format(Field(json_)); });
+}
+
+void RequestBody::adjust(Request& request, const Tokenizer& tokenizer) const {
+  reading_body([&] {
+    const Field body(json_);
+    const server::Settings settings{
+        .sampling = request.sampling, .seed = request.seed, .max_tokens = request.max_tokens};
+    server::read_options(body, settings, tokenizer, request);
+    if (body["logprobs"].json() != true) return;
+    request.log_probs = true;
+    request.top_logprobs = body["top_logprobs"].count().value_or(request.top_logprobs);
+  });
+}
+
+}  // namespace hunch::cli

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "hunch/chat.h"
+#include "hunch/tokenizer.h"
+#include "server/json.h"
+
+namespace hunch::cli {
+
+// What a command asks of the model, as the body of a request. The server's own readers read it, so a line of a file
+// means what the same object means to the server. Members throw an Error that names the faulty field.
+class RequestBody {
+ public:
+  // A body of any of the three chat APIs. An empty text gives one without messages.
+  explicit RequestBody(std::string_view json = {});
+  explicit RequestBody(std::span<const Message> messages);
+
+  void add(const Message& message);
+  // Unless the body has a system message at its start.
+  void set_default_system(const std::string& text);
+
+  Chat chat() const;
+  // For a raw prompt: the texts of the added messages. Throws if the body needs a chat template.
+  std::string raw_text() const;
+  OutputFormat output_format() const;
+  // Changes the sampling, the seed and the limits that `request` has by those of the body.
+  void adjust(Request& request, const Tokenizer& tokenizer) const;
+
+ private:
+  server::Json json_;
+  bool has_own_messages_ = false;
+};
+
+}  // namespace hunch::cli

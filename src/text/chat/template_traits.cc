@@ -1,0 +1,45 @@
+#include "text/chat/template_traits.h"
+
+#include "text/chat/fields.h"
+#include "text/jinja/json_reader.h"
+
+namespace hunch::text {
+namespace {
+
+constexpr std::string_view kNameBytes = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+
+// A template that reads a shape writes PROBE. One that merely prints the list of parts writes DECOY too.
+bool shows_probe(const jinja::Template& parsed, jinja::Dict variables, std::string_view messages) {
+  set_field(variables, "messages", jinja::read_json(messages, jinja::Origin::request, "a trial"));
+  try {
+    const jinja::Text text = parsed.render(variables, {.max_steps = jinja::kMaxTrialSteps});
+    return text.view().find("PROBE") != std::string_view::npos && text.view().find("DECOY") == std::string_view::npos;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+TemplateTraits::TemplateTraits(std::string_view source, const jinja::Template& parsed, const jinja::Dict& variables) {
+  for (size_t at = 0; (at = source.find_first_of("'\".", at)) != std::string_view::npos;) {
+    ++at;
+    names_.emplace(source.substr(at, source.find_first_not_of(kNameBytes, at) - at));
+  }
+  names_.erase("");
+  const auto has = [&](std::string_view text) { return source.find(text) != std::string_view::npos; };
+  knows_developer = has("developer");
+  reads_documents = has("documents");
+  takes_objects = has("is mapping");
+
+  const auto shows = [&](std::string_view messages) { return shows_probe(parsed, variables, messages); };
+  takes_text = shows(R"([{"role": "user", "content": "PROBE"}])");
+  takes_parts = shows(R"([{"role": "user", "content": [{"type": "text", "text": "PROBE", "x": "DECOY"}]}])");
+  takes_reasoning_as_part = names("thinking") &&
+                            shows(R"([{"role": "user", "content": "a"}, {"role": "assistant", "content": [
+                {"type": "thinking", "thinking": "PROBE", "x": "DECOY"}, {"type": "text", "text": "b"}]}])") &&
+                            !shows(R"([{"role": "user", "content": "a"},
+                 {"role": "assistant", "content": "b", "reasoning_content": "PROBE", "thinking": "PROBE"}])");
+}
+
+}  // namespace hunch::text

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "text/jinja/template.h"
+
+namespace hunch::text {
+
+// Which shapes of a message a template reads, found from its source and from a few trial renders.
+class TemplateTraits {
+ public:
+  // `variables` are those of the trial renders, less the messages.
+  TemplateTraits(std::string_view source, const jinja::Template& parsed, const jinja::Dict& variables);
+
+  // Whether the source has this word after a quote or a dot, as it has a key or a type that it reads.
+  bool names(std::string_view word) const { return names_.contains(word); }
+
+  bool knows_developer = false;
+  bool reads_documents = false;
+  bool takes_text = false;               // as a message's content
+  bool takes_parts = false;              // a list of them as the content
+  bool takes_objects = false;            // as the content
+  bool takes_reasoning_as_part = false;  // and in no field of the message
+
+ private:
+  std::set<std::string, std::less<>> names_;
+};
+
+}  // namespace hunch::text
