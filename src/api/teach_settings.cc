@@ -104,8 +104,8 @@ Sampling default_sampling_of_job(const std::filesystem::path& folder, const Mode
   Sampling job = defaults;
   std::string word;
   char comma = 0;
-  in >> word >> job.temperature >> comma >> word >> job.top_k >> comma >> word >> job.top_p >> comma >> word >> job.min_p >>
-      comma >> word >> job.repeat_penalty >> word >> word >> word >> job.penalty_window;
+  in >> word >> job.temperature >> comma >> word >> job.top_k >> comma >> word >> job.top_p >> comma >> word >>
+      job.min_p >> comma >> word >> job.repeat_penalty >> word >> word >> word >> job.penalty_window;
   return in ? job : defaults;
 }
 

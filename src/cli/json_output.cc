@@ -160,7 +160,7 @@ std::string to_json(const std::vector<StoredModel>& models) {
                     {"bytes", model.bytes()},
                     {"trouble", utf8::repair(model.trouble)},
                     {"files", describe_files(model.files)},
-{"shared_files", describe_files(model.shared_files)}});
+                    {"shared_files", describe_files(model.shared_files)}});
   }
   return line({{"models", list}});
 }

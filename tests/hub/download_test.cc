@@ -362,7 +362,9 @@ TEST_F(Download, OutlastsAnOutageOfSeveralSeconds) {
 
 TEST_F(Download, WaitsAsLongAsTheServerAsks) {
   reporter.on_notice = [](std::string_view line) { fail(ErrorKind::io, "{}", line); };  // before the pause
-  for (const auto& [wish, pause] : {std::pair("120", "in 121 s"), {"99999", "in 601 s"}, {"soon", "Trying again: "},
+  for (const auto& [wish, pause] : {std::pair("120", "in 121 s"),
+                                    {"99999", "in 601 s"},
+                                    {"soon", "Trying again: "},
                                     {"Fri, 01 Jan 2100 00:00:00 GMT", "in 601 s"}}) {
     on("/api/", [header = wish](Reply& reply) { reply = {429, "", {{"Retry-After", header}}}; });
     EXPECT_THAT(resolving(kRepo), FailsWith(pause));

@@ -34,7 +34,9 @@ class Resolve : public HubFixture {
     return copy.string().substr(0, copy.string().rfind("-Q8_0")) + suffix;
   }
 
-  std::shared_ptr<const InputFile> open(const fs::path& file) const { return hub::open_weights(file, options, reporter); }
+  std::shared_ptr<const InputFile> open(const fs::path& file) const {
+    return hub::open_weights(file, options, reporter);
+  }
 
   const fs::path folder = dir / "tiny";
 };
