@@ -20,6 +20,7 @@ class ModelLayers final : public ring::Layers {
   const std::optional<Device>& device() const { return device_; }
 
   const Facts& facts() const override { return facts_; }
+  bool has_changed() const override { return model_.has_changed(); }
   ring::Machine machine() override;
   uint64_t hash(int layer) override;
   std::unique_ptr<LocalStage> load(int first, int end, const Taps& taps, const Progress& progress) override;

@@ -12,7 +12,7 @@
 
 namespace hunch::ring {
 
-// A model on this machine, as the ring sees it. For one thread at a time, but `facts` is for any.
+// A model on this machine, as the ring sees it. For one thread at a time, but `facts` and `has_changed` are for any.
 class Layers {
  public:
   struct Facts {
@@ -31,6 +31,8 @@ class Layers {
   virtual ~Layers() = default;
 
   virtual const Facts& facts() const = 0;
+  // Whether the file was written or replaced since `facts` were read.
+  virtual bool has_changed() const = 0;
   // What this machine can give to the model, counting the layers that it holds.
   virtual Machine machine() = 0;
   // Of a layer's tensors, as the file stores them.

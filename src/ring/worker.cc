@@ -53,6 +53,9 @@ void Worker::accept(Call call, const std::string& key, std::unique_ptr<Link> lin
   callers_.push_back(std::make_shared<Session>(std::move(link), layers_.facts().width));
   callers_.back()->start([this](const std::shared_ptr<Session>& session, const wire::Order::Hello& hello) {
     try {
+      // The coordinator may have the very file that is now at this stage's path, so "another model" would mislead.
+      if (layers_.facts().hash != hello.card().model() && layers_.has_changed())
+        fail(ErrorKind::bad_file, "its model's file has changed since it was opened; start the stage again");
       expect_same_card(card_of(layers_.facts()), hello.card());
       admit(session, hello.coordinator());
     } catch (const Error& cause) {

@@ -24,6 +24,7 @@ constexpr int kLayers = 3;
 class TinyLayers final : public Layers {
  public:
   const Facts& facts() const override { return facts_; }
+  bool has_changed() const override { return false; }
   Machine machine() override { return {1 << 20, 1}; }
   uint64_t hash(int layer) override { return facts_.demand.layers.at(layer).weights; }
   std::unique_ptr<LocalStage> load(int first, int end, const Taps& taps, const Progress&) override {
