@@ -50,10 +50,11 @@ std::shared_ptr<const Json> read_body(const Exchange& exchange) {
 }
 
 std::string model_named_in(const Json& body, const HttpRequest& request) {
-  constexpr size_t kMaxNameBytes = 1024;  // A longer one is no model's, whole or cut.
+  constexpr size_t kMaxModelNameBytes = 1024;  // A longer one is no model's, whole or cut.
   const auto named = body.find("model");
-  if (named == body.end() || !named->is_string()) return query_value(request.query, "model").substr(0, kMaxNameBytes);
-  return named->get_ref<const std::string&>().substr(0, kMaxNameBytes);
+  if (named == body.end() || !named->is_string())
+    return query_value(request.query, "model").substr(0, kMaxModelNameBytes);
+  return named->get_ref<const std::string&>().substr(0, kMaxModelNameBytes);
 }
 
 void run_with_model(Catalog& catalog, const Route& route, const std::shared_ptr<Exchange>& exchange,

@@ -10,7 +10,7 @@ namespace {
 
 using namespace hunch::server;
 
-constexpr HttpLimits kLimits{.head_bytes = 512, .headers = 8, .body_bytes = 256};
+const HttpLimits kLimits{.head_bytes = 512, .headers = 8, .body_bytes = 256};
 
 std::optional<HttpRequest> read(std::string_view bytes, size_t piece) try {
   RequestReader reader(kLimits);

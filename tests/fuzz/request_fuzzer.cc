@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "server/memory/budget.h"
 #include "server/routes.h"
 #include "support/random_model.h"
 #include "support/scripted_generator.h"
@@ -59,10 +60,10 @@ class CheckedExchange final : public Exchange {
     expect(Json::accept(response.body));
   }
   void start_stream(std::string /*ping*/) override { advance(State::fresh, State::streaming); }
-  void send(std::string bytes) override {
+  void send(std::string_view bytes) override {
     expect(state == State::streaming && bytes.ends_with("\n\n"));
     for (size_t start = 0, end = 0; (end = bytes.find('\n', start)) != std::string::npos; start = end + 1) {
-      const std::string_view line = std::string_view(bytes).substr(start, end - start);
+      const std::string_view line = bytes.substr(start, end - start);
       if (line.starts_with("data: {")) {
         expect(!Json::parse(line.substr(6)).contains("error"));
       } else {
@@ -70,13 +71,19 @@ class CheckedExchange final : public Exchange {
       }
     }
   }
-  void end_stream() override { advance(State::streaming, State::answered); }
+  void end_stream_with(std::string_view last_bytes) override {
+    if (!last_bytes.empty()) send(last_bytes);
+    advance(State::streaming, State::answered);
+  }
+  const std::shared_ptr<Reservation>& memory() const override { return memory_; }
   bool is_gone() const override { return false; }
 
  private:
   void advance(State from, State to) { expect(std::exchange(state, to) == from); }
 
   const HttpRequest request_;
+  const std::shared_ptr<Reservation> memory_ =
+      std::make_shared<Reservation>(std::make_shared<MemoryBudget>(size_t{1} << 30));
 };
 
 // The vocabulary has the markers of /infill.

@@ -47,9 +47,9 @@ CharTraits traits_in_tokenizers(char32_t code_point) {
 Char describe(char32_t code_point, CharTable table) {
   // The two agree on ASCII.
   if (table == CharTable::llama_cpp && code_point >= 0x80)
-    return {code_point, LetterCase::either, classify(code_point)};
+    return Char{code_point, LetterCase::either, classify(code_point)};
   const CharTraits traits = traits_in_tokenizers(code_point);
-  return {code_point, traits.letter_case, traits.kind};
+  return Char{code_point, traits.letter_case, traits.kind};
 }
 
 char32_t take_code_point(std::string_view& text) {
