@@ -136,7 +136,7 @@ TEST(Api, AFileCutShortAfterItWasOpenedIsAnError) {
   RandomModel().write(folder / "m.gguf");
   const Model model(folder / "m.gguf");
   std::filesystem::resize_file(folder / "m.gguf", std::filesystem::file_size(folder / "m.gguf") - 100);
-  EXPECT_THAT([&] { Engine(model).step(); }, FailsWith("truncated"));
+  EXPECT_THAT([&] { Engine(model).step(); }, FailsWith("has changed since it was opened"));
 }
 
 }  // namespace

@@ -117,7 +117,7 @@ TEST_F(GgufFile, RefusesEveryTruncation) {
 TEST_F(GgufFile, NoticesAFileCutAfterOpening) {
   const Reader reader(path);
   std::filesystem::resize_file(path, bytes.size() - 1);
-  EXPECT_THAT([&] { reader.find("other")->read_floats(); }, FailsWith("is truncated"));
+  EXPECT_THAT([&] { reader.find("other")->read_floats(); }, FailsWith("has changed since it was opened"));
 }
 
 TEST_F(GgufFile, RefusesForeignFiles) {

@@ -336,8 +336,8 @@ TEST_F(Convert, RefusesTokenizersByName) {
       {"model", R"({"vocab": {"a": 0, "b": 0}})", "two tokens"},
       {"model", R"({"vocab": {"a": 0}, "merges": ["a"]})", "merge"},
       {"pre_tokenizer", R"({"type": "Metaspace"})", "Metaspace"},
-      {"pre_tokenizer", R"({"type": "ByteLevel", "add_prefix_space": true})", "add_prefix_space"},
-      {"normalizer", R"({"type": "Lowercase"})", "Lowercase"},
+      {"pre_tokenizer", R"({"type": "BertPreTokenizer"})", "BertPreTokenizer"},
+      {"normalizer", R"({"type": "StripAccents"})", "StripAccents"},
       {"post_processor", R"({"type": "BertProcessing"})", "BertProcessing"}};
   for (const auto& [key, value, cause] : cases) {
     model.tokenizer[key] = value;
