@@ -134,6 +134,13 @@ NodeId Builder::call(NodeId rule, NodeId next) {
   return add({.kind = Kind::call, .next = next, .other = rule});
 }
 
+NodeId Builder::call_distinct(NodeId rule, std::string_view raw_quote, NodeId next) {
+  if (rule == kDead || next == kDead) return kDead;
+  if (!raw_quote.empty()) raw_quote_ = raw_quote;
+  const Distinct distinct = raw_quote.empty() ? Distinct::in_json : Distinct::in_dialect;
+  return add({.kind = Kind::call, .distinct = distinct, .next = next, .other = rule});
+}
+
 NodeId Builder::repeat(NodeId rule, Count count, NodeId next) {
   if (count.empty()) return kDead;
   const NodeId loop = declare();
@@ -160,6 +167,7 @@ NodeId Builder::import(const Grammar::Rules& rules) {
     node.other = moved(node.other);
     add(node);
   }
+  if (!rules.raw_quote.empty()) raw_quote_ = rules.raw_quote;
   return moved(rules.root);
 }
 
@@ -176,6 +184,8 @@ Grammar::Rules Builder::finish(NodeId root) && {
   }
   Grammar::Rules rules{.nodes = std::move(nodes_), .root = alive[root] ? root : kDead};
   classify_bytes(rules);
+  rules.has_distinct_lists = std::ranges::any_of(rules.nodes, [](const Node& n) { return n.distinct != Distinct::no; });
+  rules.raw_quote = std::move(raw_quote_);
   return rules;
 }
 

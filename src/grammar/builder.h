@@ -20,6 +20,9 @@ class Builder {
   NodeId chars(const CharSet& set, NodeId next);
   NodeId either(NodeId first, NodeId second);
   NodeId call(NodeId rule, NodeId next);
+  // For the rest of an array or object after its bracket, if its items or keys must differ. `raw_quote` is as in
+  // JsonStyle. A grammar has at most one dialect.
+  NodeId call_distinct(NodeId rule, std::string_view raw_quote, NodeId next);
   NodeId repeat(NodeId rule, Count count, NodeId next);
 
   // A call that counts, for at most `max` calls on a path up to and including it. Each such path must `leave`.
@@ -43,6 +46,7 @@ class Builder {
   NodeId range(char32_t first, char32_t last, NodeId next);
 
   std::vector<Node> nodes_;
+  std::string raw_quote_;
 };
 
 }  // namespace hunch::grammar

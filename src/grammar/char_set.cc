@@ -39,8 +39,8 @@ CharSet CharSet::operator|(const CharSet& other) const {
 }
 
 bool CharSet::contains(char32_t character) const {
-  return std::any_of(ranges_.begin(), ranges_.end(),
-                     [&](const Range& range) { return character >= range.first && character <= range.last; });
+  const auto found = std::ranges::partition_point(ranges_, [&](const Range& range) { return range.last < character; });
+  return found != ranges_.end() && found->first <= character;
 }
 
 }  // namespace hunch::grammar

@@ -23,6 +23,8 @@ struct Expression {
     end,
     ahead,
     not_ahead,
+    boundary,
+    not_boundary,
   };
 
   Kind kind = Kind::sequence;

@@ -4,7 +4,7 @@
 
 #include "grammar/automaton.h"
 #include "grammar/gbnf.h"
-#include "grammar/parser.h"
+#include "grammar/position.h"
 #include "grammar/schema/compile.h"
 #include "grammar/schema/pattern.h"
 
@@ -71,15 +71,14 @@ Grammar Grammar::through(std::string_view marker) {
 
 bool Grammar::matches(std::string_view text) const {
   Parser parser(*this);
-  Parser::State state = parser.start();
+  Position position{parser.start()};
   for (const char byte : text) {
-    parser.pin(state);
+    parser.pin(position.state);
     parser.begin_task();
-    parser.unpin(state);
-    state = parser.step(state, byte);
-    if (state == Parser::kRejected) return false;
+    parser.unpin(position.state);
+    if (!position.advance(parser, byte)) return false;
   }
-  return parser.complete(state);
+  return parser.complete(position.state);
 }
 
 }  // namespace hunch::grammar

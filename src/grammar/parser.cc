@@ -63,11 +63,6 @@ void Parser::spend(size_t steps) {
   if (spent_ > kMaxParseSteps) fail_as_too_ambiguous();
 }
 
-Parser::State Parser::read(State state, std::string_view bytes) {
-  for (size_t i = 0; i < bytes.size() && state != kRejected; ++i) state = step(state, bytes[i]);
-  return state;
-}
-
 Parser::State Parser::first_step(State state, uint8_t byte) {
   const size_t index = state * classes_ + byte_class_[byte];
   Move move = moves_[index].cost != 0 ? moves_[index] : find_move(state, byte);
@@ -158,7 +153,9 @@ Parser::State Parser::intern_state(Items items) {
   for (const Item& item : items) {
     if (calls(nodes_[item.node])) callers.push_back(item);
   }
-  const StateEntry entry{.context = intern_context(std::move(callers)), .complete = items[0].node == kReturn};
+  StateEntry entry{.complete = items[0].node == kReturn, .in_distinct_list = any_in_distinct_list(items)};
+  for (const Item& caller : callers) entry.opens = std::max(entry.opens, nodes_[caller.node].distinct);
+  entry.context = intern_context(std::move(callers));
   moves_.resize(std::max(moves_.size(), (states_.end() + 1) * classes_));
   const State state = states_.insert(std::move(items), entry);
   bytes_ += bytes_of_state(state);
@@ -174,7 +171,7 @@ ContextId Parser::intern_context(Items callers) {
     const NodeId rule = nodes_[caller.node].other;
     queue_.add({rule, kOwnContext, rule});
   }
-  Context context{.callers = callers};
+  Context context{.callers = callers, .in_distinct_list = any_in_distinct_list(callers)};
   for (const Item& item : close()) (calls(nodes_[item.node]) ? context.callers : context.readers).push_back(item);
   context.cost = queue_.offers();
   std::sort(context.callers.begin(), context.callers.end(),
@@ -182,6 +179,12 @@ ContextId Parser::intern_context(Items callers) {
   const ContextId id = contexts_.insert(std::move(callers), std::move(context));
   bytes_ += bytes_of_context(id);
   return id;
+}
+
+bool Parser::any_in_distinct_list(const Items& items) const {
+  return std::ranges::any_of(items, [&](const Item& item) {
+    return nodes_[item.node].distinct != Distinct::no || contexts_[item.context].in_distinct_list;
+  });
 }
 
 std::optional<uint8_t> Parser::only_byte(State state) {

@@ -34,9 +34,13 @@ class Parser {
     const Move& move = moves_[state * classes_ + byte_class_[byte]];
     return move.task == task_ ? move.target : first_step(state, byte);
   }
-  State read(State state, std::string_view bytes);
 
   bool complete(State state) const { return states_[state].complete; }
+  // Whether the latest byte was the bracket of a list whose items must differ. Position enforces that.
+  Distinct opens(State state) const { return states_[state].opens; }
+  bool is_in_distinct_list(State state) const { return states_[state].in_distinct_list; }
+  bool has_distinct_lists() const { return grammar_.rules().has_distinct_lists; }
+  std::string_view raw_quote() const { return grammar_.rules().raw_quote; }
   // The byte that must follow, if the text can neither end nor go on with another.
   std::optional<uint8_t> only_byte(State state);
   // A state that accepts the same next `horizon` bytes, and is shared by those that differ only in counts that are far
@@ -48,6 +52,8 @@ class Parser {
   struct StateEntry {
     ContextId context = kNoContext;  // of its own calls
     bool complete = false;
+    Distinct opens = Distinct::no;
+    bool in_distinct_list = false;
     uint32_t pins = 0;
     uint64_t task = 0;  // the latest that paid for it
   };
@@ -55,6 +61,7 @@ class Parser {
     Items callers;  // by the rule that they call
     Items readers;  // the predicted items that read a byte
     size_t cost = 0;
+    bool in_distinct_list = false;
   };
   struct Move {
     State target = kRejected;
@@ -68,6 +75,7 @@ class Parser {
   void resume_callers(const Item& finished);
   State intern_state(Items items);
   ContextId intern_context(Items callers);
+  bool any_in_distinct_list(const Items& items) const;
   void spend(size_t steps);
   void forget_unpinned();
   size_t bytes_of_state(State state) const;

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "grammar/count.h"
@@ -13,6 +14,9 @@ namespace hunch::grammar {
 using NodeId = uint32_t;
 inline constexpr NodeId kDead = 0;
 inline constexpr NodeId kReturn = 1;
+
+// Whether a call reads the rest of an array or object whose items or keys must differ, and how that is written.
+enum class Distinct : uint8_t { no, in_json, in_dialect };
 
 // A path carries one counter, so that a bounded repetition is a loop and not that many copies.
 struct Node {
@@ -30,6 +34,7 @@ struct Node {
   uint8_t low = 0;
   uint8_t high = 0;
   bool nullable = false;  // kReturn can be reached without reading
+  Distinct distinct = Distinct::no;
   NodeId next = kDead;
   NodeId other = kDead;
   Count count;
@@ -42,6 +47,8 @@ struct Grammar::Rules {
   NodeId root = kDead;
   std::array<uint8_t, 256> byte_class{};  // no node tells the bytes of one class apart
   size_t classes = 0;
+  bool has_distinct_lists = false;
+  std::string raw_quote;  // of those in a dialect
 };
 
 }  // namespace hunch::grammar

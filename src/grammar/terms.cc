@@ -1,6 +1,7 @@
 #include "grammar/terms.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/utf8.h"
 
@@ -103,6 +104,24 @@ Term Terms::repeat(Term term, Count count) {
   return intern(Kind::repeat, {term, count.min, count.max}, count.min == 0);
 }
 
+Term Terms::multiple(uint32_t modulus, uint32_t remainder) {
+  return modulus == 1 ? kAnyText : intern(Kind::multiple, {modulus, remainder}, remainder == 0);
+}
+
+bool Terms::is_empty(Term term) {
+  std::set<Term> seen{term};
+  for (std::vector<Term> open{term}; !open.empty();) {
+    const Term next = open.back();
+    open.pop_back();
+    if (nullable(next)) return false;
+    budget_.spend(moves(next).size());
+    for (const Move& move : moves(next)) {
+      if (seen.insert(move.rest).second) open.push_back(move.rest);
+    }
+  }
+  return true;
+}
+
 const std::vector<Terms::Move>& Terms::moves(Term term, int depth) {
   Entry& entry = entries_[term];
   if (!entry.moves.empty()) return entry.moves;
@@ -115,6 +134,8 @@ const std::vector<Terms::Move>& Terms::moves(Term term, int depth) {
   std::u32string cuts(1, 0);
   if (entry.kind == Kind::chars) {
     cuts += entry.parts;
+  } else if (entry.kind == Kind::multiple) {
+    cuts += U"./0123456789:";
   } else {
     for (const Term part : leading) {
       const std::vector<Move>& inner = moves(part, depth + 1);
@@ -144,6 +165,10 @@ Term Terms::rest_after(const Entry& entry, char32_t character) {
       const Term within_head = then(follow(parts[0], character), parts[1]);
       return nullable(parts[0]) ? any_of({within_head, follow(parts[1], character)}) : within_head;
     }
+    case Kind::multiple:
+      if (character == '.') return multiple(parts[0], parts[1]);
+      if (character < '0' || character > '9') return kNoText;
+      return multiple(parts[0], (10 * parts[1] + (character - '0')) % parts[0]);
     case Kind::all_but:
       return all_but(follow(parts[0], character));
     case Kind::repeat: {

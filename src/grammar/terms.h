@@ -48,7 +48,10 @@ class Terms {
   Term optional(Term term) { return any_of({term, kEmptyText}); }
   Term of_length(Count count) { return repeat(chars(CharSet::all()), count); }
   Term containing(std::string_view text) { return sequence({kAnyText, literal(text), kAnyText}); }
+  // Digits and points, where the digits spell a multiple of `modulus` if they follow those of `remainder`.
+  Term multiple(uint32_t modulus, uint32_t remainder = 0);
 
+  bool is_empty(Term term);
   bool nullable(Term term) const { return entries_[term].nullable; }
   const std::vector<Move>& moves(Term term) { return moves(term, 0); }
   bool matches(Term term, std::string_view text);
@@ -57,10 +60,11 @@ class Terms {
   CompileBudget& budget() { return budget_; }
 
  private:
-  enum class Kind : char32_t { none, empty, any, chars, then, any_of, all_of, all_but, repeat };
+  enum class Kind : char32_t { none, empty, any, chars, then, any_of, all_of, all_but, repeat, multiple };
   struct Entry {
     Kind kind;
-    std::u32string parts;  // terms; for `chars`, the ends of ranges; for `repeat`, a term and its counts
+    // Terms. For `chars`, the ends of ranges; for `repeat`, a term and its counts; for `multiple`, its arguments.
+    std::u32string parts;
     bool nullable;
     std::vector<Move> moves;  // empty until they are needed
   };

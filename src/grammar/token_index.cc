@@ -51,25 +51,35 @@ class Reply {
   bool is_end(Token token) const { return index_->end_tokens.contains(token); }
 
   // An end token that is a marker may also spell the end of the text.
-  bool may_end(State state, Token token) { return parser.complete(state) || parser.complete(after(state, token)); }
-
-  State after(State state, Token token) {
-    if (token < 0 || token >= index_->pieces.size()) return Parser::kRejected;
-    const auto marker = markers_.find(token);
-    const std::string& bytes = marker != markers_.end() ? marker->second : index_->pieces[token];
-    if (bytes.empty()) return Parser::kRejected;
-    parser.begin_task();
-    return parser.read(state, bytes);
+  bool may_end(const Position& at, Token token) {
+    return parser.complete(at.state) || parser.complete(after(at, token).state);
   }
 
-  TokenBits allowed(State state) {
+  Position after(Position at, Token token) {
+    if (token < 0 || token >= index_->pieces.size()) return {};
+    const auto marker = markers_.find(token);
+    const std::string& bytes = marker != markers_.end() ? marker->second : index_->pieces[token];
+    if (bytes.empty()) return {};
+    parser.begin_task();
+    for (const char byte : bytes) {
+      if (!at.advance(parser, byte)) return {};
+    }
+    return at.can_go_on(parser) ? std::move(at) : Position{};
+  }
+
+  TokenBits allowed(const Position& at) {
     TokenBits bits = no_tokens();
     for (size_t trie = 0; trie < index_->tries.size(); ++trie) {
-      const TokenBits& part = readable(trie, state);
+      const TokenBits& part = readable(trie, at.state);
       for (size_t word = 0; word < bits.size(); ++word) bits[word] |= part[word];
+      if (!parser.has_distinct_lists()) continue;
+      parser.begin_task();
+      index_->tries[trie].unmark_repeats(parser, at, bits);
     }
-    for (const auto& [token, text] : markers_) set(bits, token, after(state, token) != Parser::kRejected);
-    for (const Token token : index_->end_tokens) set(bits, token, may_end(state, token));
+    for (const auto& [token, text] : markers_) set(bits, token, after(at, token).state != Parser::kRejected);
+    for (const Token token : index_->end_tokens) set(bits, token, may_end(at, token));
+    if (at.items.is_open() && bits == no_tokens())
+      fail(ErrorKind::invalid_argument, "the schema asks for more distinct items or keys than it allows values");
     return bits;
   }
 
@@ -139,28 +149,28 @@ class PastLimit final : public Constraint {
 class Place final : public Constraint {
  public:
   // No other thread may be using the reply.
-  Place(std::shared_ptr<Reply> reply, State state) : reply_(std::move(reply)), state_(state) {
-    reply_->parser.pin(state_);
+  Place(std::shared_ptr<Reply> reply, Position position) : reply_(std::move(reply)), position_(std::move(position)) {
+    reply_->parser.pin(position_.state);
   }
   Place(const Place&) = delete;
   Place& operator=(const Place&) = delete;
   ~Place() override {
     const std::lock_guard lock(reply_->mutex);
-    reply_->parser.unpin(state_);
+    reply_->parser.unpin(position_.state);
   }
 
   std::shared_ptr<const Constraint> after(Token token) const override try {
     const std::lock_guard lock(reply_->mutex);
-    if (reply_->is_end(token)) return reply_->may_end(state_, token) ? std::make_shared<Ended>(reply_) : nullptr;
-    const State next = reply_->after(state_, token);
-    return next == Parser::kRejected ? nullptr : std::make_shared<Place>(reply_, next);
+    if (reply_->is_end(token)) return reply_->may_end(position_, token) ? std::make_shared<Ended>(reply_) : nullptr;
+    Position next = reply_->after(position_, token);
+    return next.state == Parser::kRejected ? nullptr : std::make_shared<Place>(reply_, std::move(next));
   } catch (const Error& error) {
     return std::make_shared<PastLimit>(error);
   }
 
   void mask(std::span<float> logits) const override {
     const std::lock_guard lock(reply_->mutex);
-    forbid_unmarked(reply_->allowed(state_), logits);
+    forbid_unmarked(reply_->allowed(position_), logits);
   }
 
   std::string forced() const override try {
@@ -168,7 +178,7 @@ class Place final : public Constraint {
     Parser& parser = reply_->parser;
     parser.begin_task();
     std::string bytes;
-    for (State state = state_; bytes.size() < kMaxForcedBytes;) {
+    for (State state = position_.state; bytes.size() < kMaxForcedBytes;) {
       const std::optional<uint8_t> byte = parser.only_byte(state);
       if (!byte) break;
       bytes += static_cast<char>(*byte);
@@ -181,7 +191,7 @@ class Place final : public Constraint {
 
  private:
   std::shared_ptr<Reply> reply_;
-  State state_;
+  Position position_;
 };
 
 }  // namespace
@@ -208,7 +218,7 @@ std::shared_ptr<const Constraint> TokenIndex::start(const Grammar& grammar,
                                                     const std::map<Token, std::string>& markers) const {
   for (const auto& [token, text] : markers) expect_token(token, parts_->pieces.size());
   const auto reply = std::make_shared<Reply>(parts_, grammar, markers);
-  return std::make_shared<Place>(reply, reply->parser.start());
+  return std::make_shared<Place>(reply, Position{reply->parser.start()});
 }
 
 }  // namespace hunch::grammar

@@ -23,6 +23,11 @@ TokenTrie::TokenTrie(std::span<const std::string> pieces, std::vector<Token> tok
   }
   cut_path(0);
   branches_.push_back({.first_token = static_cast<uint32_t>(tokens_.size())});
+  for (size_t index = branches_.size() - 1, next_delimiter = index; index-- > 0;) {
+    Branch& branch = branches_[index];
+    if (kItemDelimiters.find(static_cast<char>(branch.byte)) != std::string_view::npos) next_delimiter = index;
+    branch.leads_to_delimiter = next_delimiter < branch.skip;
+  }
 }
 
 void TokenTrie::mark_readable(Parser& parser, Parser::State state, TokenBits& bits) const {
@@ -40,6 +45,35 @@ void TokenTrie::mark_readable(Parser& parser, Parser::State state, TokenBits& bi
       const auto token = static_cast<uint32_t>(tokens_[i]);
       bits[token / 64] |= uint64_t{1} << token % 64;
     }
+  }
+}
+
+void TokenTrie::unmark_repeats(Parser& parser, const Position& position, TokenBits& bits) const {
+  const auto unmark = [&](size_t first_branch, size_t end_branch) {
+    for (uint32_t i = branches_[first_branch].first_token; i < branches_[end_branch].first_token; ++i) {
+      const auto token = static_cast<uint32_t>(tokens_[i]);
+      bits[token / 64] &= ~(uint64_t{1} << token % 64);
+    }
+  };
+  std::vector<Position> path(longest_ + 1);
+  path[0] = position;
+  for (size_t index = 0, end = branches_.size() - 1; index < end;) {
+    const Branch& branch = branches_[index];
+    const Position& from = path[branch.depth];
+    const bool is_safe = !branch.leads_to_delimiter && !from.items.may_repeat();
+    if (is_safe || parser.step(from.state, branch.byte) == Parser::kRejected) {
+      index = branch.skip;
+      continue;
+    }
+    Position& next = path[branch.depth + 1] = from;
+    if (!next.advance(parser, static_cast<char>(branch.byte))) {
+      unmark(index, branch.skip);
+      index = branch.skip;
+      continue;
+    }
+    const bool ends_token = branch.first_token < branches_[index + 1].first_token;
+    if (ends_token && !next.can_go_on(parser)) unmark(index, index + 1);
+    ++index;
   }
 }
 

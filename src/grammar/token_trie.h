@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "grammar/parser.h"
+#include "grammar/position.h"
 #include "hunch/types.h"
 
 namespace hunch::grammar {
@@ -22,13 +22,16 @@ class TokenTrie {
   size_t longest() const { return longest_; }
   // Sets the bit of each token that the parser can read from `state`.
   void mark_readable(Parser& parser, Parser::State state, TokenBits& bits) const;
+  // Clears the bit of each token that repeats an item from `position`, or after which a repeat is certain.
+  void unmark_repeats(Parser& parser, const Position& position, TokenBits& bits) const;
 
  private:
   struct Branch {
     uint8_t byte;
-    uint32_t depth;        // the bytes before this one
-    uint32_t skip;         // the first branch that is not below this one
-    uint32_t first_token;  // the tokens that end here run up to the next branch's
+    uint32_t depth;                   // the bytes before this one
+    uint32_t skip;                    // the first branch that is not below this one
+    uint32_t first_token;             // the tokens that end here run up to the next branch's
+    bool leads_to_delimiter = false;  // this byte or one below it is among kItemDelimiters
   };
 
   std::vector<Token> tokens_;     // in the order of their bytes

@@ -145,6 +145,24 @@ TEST_F(ReplyTest, WhateverAGrammarAllowsParsesAsItsCalls) {
   }
 }
 
+TEST_F(ReplyTest, ASetHasNoRepeatsInAnyFormat) {
+  const std::string tools = one_tool(R"({"required": ["tags"], "properties": {"tags": {
+    "type": "array", "items": {"enum": ["a", "a,", "]"]}, "uniqueItems": true, "minItems": 3}}})");
+  Random random(2);
+  for (const Dialect& dialect : kDialects) {
+    for (int i = 0; i < 4; ++i) {
+      const PreparedChat prepared = format(dialect.mentions)
+                                        .prepare({.messages_json = kHello,
+                                                  .tools_json = tools,
+                                                  .tool_choice = {Choice::named, "f"},
+                                                  .reasoning_budget = 0});
+      const std::string reply = walk(prepared.request, random);
+      const json tags = json::parse(parse_reply(*prepared.parser, reply).calls.at(0).arguments).at("tags");
+      EXPECT_THAT(tags.get<std::vector<std::string>>(), testing::UnorderedElementsAre("a", "a,", "]")) << reply;
+    }
+  }
+}
+
 TEST_F(ReplyTest, ForcedXmlTextIsFreeUnlessItsSchemaSaysMore) {
   const Chat chat{.messages_json = kHello,
                   .tools_json = R"([{"function": {"name": "f", "parameters": {"properties": {

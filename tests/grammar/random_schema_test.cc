@@ -2,6 +2,8 @@
 #include <nlohmann/json.hpp>
 #include <regex.h>
 
+#include <set>
+
 #include "grammar/walks.h"
 #include "hunch/error.h"
 
@@ -39,6 +41,7 @@ bool satisfies(const std::string& keyword, const Json& schema, const Json& value
   if (value.is_number()) {
     if (keyword == "minimum") return value.get<double>() >= argument.get<double>();
     if (keyword == "exclusiveMaximum") return value.get<double>() < argument.get<double>();
+    if (keyword == "multipleOf") return std::fmod(value.get<double>(), argument.get<double>()) == 0;
   } else if (value.is_string()) {
     const auto& text = value.get_ref<const std::string&>();
     const int length = std::count_if(text.begin(), text.end(), [](char byte) { return (byte & 0xc0) != 0x80; });
@@ -48,6 +51,7 @@ bool satisfies(const std::string& keyword, const Json& schema, const Json& value
   } else if (value.is_array()) {
     if (keyword == "minItems") return value.size() >= argument;
     if (keyword == "maxItems") return value.size() <= argument;
+    if (keyword == "uniqueItems") return std::set<Json>(value.begin(), value.end()).size() == value.size();
     const size_t listed = schema.value("prefixItems", Json::array()).size();
     for (size_t i = 0; i < value.size(); ++i) {
       if (keyword == "prefixItems" && i < listed && !is_valid(argument[i], value[i], root)) return false;
@@ -55,10 +59,15 @@ bool satisfies(const std::string& keyword, const Json& schema, const Json& value
     }
   } else if (value.is_object()) {
     if (keyword == "required") return count([&](const Json& name) { return !value.contains(name); }) == 0;
+    if (keyword == "minProperties") return value.size() >= argument;
+    if (keyword == "maxProperties") return value.size() <= argument;
     for (auto member = value.begin(); member != value.end(); ++member) {
       const bool declared = schema.contains("properties") && schema["properties"].contains(member.key());
       if (keyword == "properties" && declared && !is_valid(argument[member.key()], *member, root)) return false;
-      if (keyword == "additionalProperties" && !declared && !is_valid(argument, *member, root)) return false;
+      const bool patterned = schema.contains("patternProperties") && member.key().starts_with('a');
+      if (keyword == "patternProperties" && patterned && !is_valid(argument["^a"], *member, root)) return false;
+      if (keyword == "additionalProperties" && !declared && !patterned && !is_valid(argument, *member, root))
+        return false;
     }
   }
   return true;
@@ -90,12 +99,17 @@ std::string random_schema(std::mt19937& random, int depth) {
                                             R"("minItems": %)",
                                             R"("maxItems": %)",
                                             R"("required": ["a"])",
+                                            R"("multipleOf": %.5)",
+                                            R"("uniqueItems": true)",
+                                            R"("minProperties": %)",
+                                            R"("maxProperties": %)",
                                             R"("additionalProperties": false)"};
   static constexpr const char* kBranches[] = {R"("items": @)",
                                               R"("prefixItems": [@, @])",
                                               R"("properties": {"a": @, "ab": @})",
                                               R"("properties": {"b": {"$ref": "#"}, "a": @}, "required": ["a"])",
                                               R"("additionalProperties": @)",
+                                              R"("patternProperties": {"^a": @})",
                                               R"("allOf": [@, @])",
                                               R"("anyOf": [@, @])",
                                               R"("oneOf": [@, @])"};
@@ -126,7 +140,10 @@ TEST(Schema, RandomRepliesAreValid) {
       continue;
     }
     for (int walk = 0; walk < 8; ++walk) {
-      const std::optional<std::string> text = random_reply(start, random);
+      std::optional<std::string> text;
+      // Such as a set of three booleans, which shows only when they run out.
+      EXPECT_THAT(error_of([&] { text = random_reply(start, random); }),
+                  testing::ContainsRegex("no error|more distinct"));
       if (!text) continue;
       ++replies;
       ASSERT_TRUE(is_valid(schema, Json::parse(*text), schema)) << *text;

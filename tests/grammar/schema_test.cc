@@ -89,6 +89,104 @@ TEST(Schema, EnforcesObjectsAndArrays) {
   });
 }
 
+TEST(Schema, CountsPropertiesAndMatchesTheirNames) {
+  check({
+      {"{'properties': {'a': {}, 'b': {}, 'c': {}, 'd': {}}, 'required': ['d'], 'minProperties': 2, 'maxProperties': "
+       "3}",
+       {"{'a':1,'d':1}", "{'b':1,'c':1,'d':1}"},
+       {"{'d':1}", "{'a':1,'b':1}", "{'a':1,'b':1,'c':1,'d':1}"}},
+      {"{'properties': {'a': {}}, 'additionalProperties': true, 'minProperties': 2, 'maxProperties': 2}",
+       {"{'a':1,'b':1}", "{'b':{'b':1},'c':1}"},
+       {"{'a':1}", "{'b':1,'b':2}", "{'a':1,'b':1,'c':1}"}},
+      {"{'minProperties': 2}", {"{'a':1,'b':1}"}, {"{'a':1}", R"({'a':1,'\u0061':2})"}},
+      {"{'patternProperties': {'^a': {'type': 'integer'}}, 'propertyNames': {'maxLength': 2}}",
+       {"{}", "{'a':1,'ab':2}"},
+       {"{'a':null}", "{'abc':1}", "{'b':1}"}},
+      {"{'properties': {'ab': {'maximum': 5}}, 'patternProperties': {'^a': {'minimum': 1}, 'z$': {'maximum': 2}},"
+       " 'additionalProperties': {'type': 'null'}}",
+       {"{'ab':5,'az':2,'a':3,'z':0,'b':null}"},
+       {"{'ab':0}", "{'az':3}", "{'az':0}", "{'b':1}"}},
+      {"{'allOf': [{'patternProperties': {'^a': {'type': 'null'}}}, {'properties': {'ab': {}}}]}",
+       {"{'ab':null}"},
+       {"{'ab':1}"}},
+  });
+}
+
+TEST(Schema, EnforcesUniqueItemsByValue) {
+  check({
+      {"{'uniqueItems': true}",
+       {"[]", "['a', 'ab', 'a,', '1', 1, 10, 1.01, true, null]", "[[1,1], [1], [[1]]]", "[[1,2],[2,1]]",
+        "[{'a':1,'b':2},{'a':2,'b':1}]", R"(['a b', 'ab', '\'', '\\'])"},
+       {"['a','b','a']", R"(['é😀/\n','\u00e9\ud83d\ude00\/\u000a'])", "[1, 1.0]", "[100, 1e2]", "[0, -0.0]",
+        "[[1, 2],[1,2]]", "[{'a':1,'b':[2]},{'b':[2],'a':1}]", "[{'a':1},{'a':2,'a':1}]", "[{},{ }]"}},
+      {"{'items': {'items': {'type': 'integer'}, 'uniqueItems': true}}", {"[[1,2],[1,2]]"}, {"[[1],[2,2]]"}},
+      {"{'items': {'uniqueItems': true}, 'uniqueItems': true}", {"[[1,2],[2,1]]"}, {"[[1],[1]]", "[[1],[2,2]]"}},
+      {"{'properties': {'a': {'uniqueItems': true}, 'b': {}}}", {"{'a':[1],'b':[1,1]}"}, {"{'a':[1,1]}"}},
+      {"{'enum': [[1, 1], [1, 2]], 'uniqueItems': true}", {"[1,2]"}, {"[1,1]"}},
+  });
+  check({{"{'uniqueItems': true}", {"[<q>a,b<q>,<q>a<q>,<q>a <q>,{k1:1}]"}, {"[<q>]<q>,<q>]<q>]", "[{a:1},{a:1.0}]"}}},
+        {"<q>"});
+}
+
+TEST(Schema, NoTokenLeadsToACertainRepeat) {
+  const auto after = [](const char* schema, const char* text) {
+    return after_text(test_index().start(Grammar::from_json_schema(json(schema))), json(text));
+  };
+  const char* colours = "{'items': {'enum': ['red', 'rose', 'blue']}, 'uniqueItems': true}";
+  EXPECT_THAT(allowed_tokens(*after(colours, "['blue','")), testing::ElementsAre('r'));
+  EXPECT_THAT(allowed_tokens(*after(colours, "['red','r")), testing::ElementsAre('o'));
+  EXPECT_TRUE(after(colours, "['red','rose',"));
+  EXPECT_FALSE(after(colours, "['red','rose','blue',"));
+  const char* digits = "{'items': {'type': 'integer', 'minimum': 1, 'maximum': 10}, 'uniqueItems': true}";
+  EXPECT_THAT(allowed_tokens(*after(digits, "[1,1")), testing::ElementsAre('0'));
+  EXPECT_FALSE(after(digits, "[10,1,1"));
+
+  const char* too_few = "{'items': {'type': 'boolean'}, 'uniqueItems': true, 'minItems': 3}";
+  EXPECT_THAT(error_of([&] { allowed_tokens(*after(too_few, "[true,false")); }), HasSubstr("more distinct items"));
+}
+
+TEST(Schema, MasksOfSetsAgreeWithSingleTokens) {
+  std::mt19937 random(5);
+  for (const char* items : {"{'enum': ['ab', 'aab', 'é', 12, true]}", "{'pattern': '^[ab]{1,2}$'}",
+                            "{'items': {'type': 'boolean'}, 'uniqueItems': true}", "{'minimum': 1, 'maximum': 1}",
+                            "{'minProperties': 2, 'propertyNames': {'enum': ['a', 'b']}, 'additionalProperties': "
+                            "{'type': 'boolean'}, 'maxProperties': 2}"}) {
+    SCOPED_TRACE(items);
+    const Grammar grammar = Grammar::from_json_schema(json(fmt::format("{{'items': {}, 'uniqueItems': true}}", items)));
+    for (int walk = 0; walk < 6; ++walk) {
+      random_reply(test_index().start(grammar), random, [](const Constraint& place) {
+        std::vector<Token> one_by_one;
+        for (Token token = 0; token < test_pieces().size(); ++token) {
+          if (place.after(token)) one_by_one.push_back(token);
+        }
+        EXPECT_EQ(allowed_tokens(place), one_by_one);
+      });
+    }
+  }
+}
+
+TEST(Schema, EnforcesMultiples) {
+  check({
+      {"{'multipleOf': 0.01}", {"0", "19.99", "-0.07", "1.5", "2.500"}, {"0.001", "19.995", "1e-3"}},
+      {"{'type': 'integer', 'multipleOf': 2.5}", {"5", "-10"}, {"2.5", "3"}},
+      {"{'allOf': [{'multipleOf': 4}, {'multipleOf': 0.6}]}", {"12", "0"}, {"4", "6", "1.2"}},
+      {"{'multipleOf': 1000000, 'minimum': 1}", {"3000000"}, {"0", "3000001", "300000"}},
+      {"{'multipleOf': 4096, 'minimum': 1e9}", {"1000001536"}, {"999997440", "1000001537"}},
+      {"{'enum': [0.07, 0.075, 3], 'multipleOf': 0.01}", {"0.07", "3"}, {"0.075"}},
+  });
+  for (const int factor : {10, 50, 125, 250, 300, 365, 1024, 3000, 7000, 15'000}) {  // in thousandths
+    const Grammar grammar = Grammar::from_json_schema(
+        fmt::format(R"({{"multipleOf": {}, "minimum": -3.5, "exclusiveMaximum": 30}})", factor / 1000.0));
+    for (int value = -4000; value <= 31'000; value += value % 5 == 0 && value % factor != 0 ? 115 : 1) {
+      for (const int tried : {value, value / factor * factor}) {
+        ASSERT_EQ(grammar.matches(fmt::format("{}", tried / 1000.0)),
+                  tried % factor == 0 && tried >= -3500 && tried < 30'000)
+            << tried << " under " << factor;
+      }
+    }
+  }
+}
+
 TEST(Schema, CombinesSchemas) {
   check({
       {"{'properties': {'next': {'anyOf': [{'$ref': '#'}, {'type': 'null'}, {'not': {}}]}}, 'required': ['next']}",
@@ -119,6 +217,9 @@ TEST(Schema, CombinesSchemas) {
        " {'type': 'object', 'properties': {'k': {'const': 2}}}]}",
        {"{'k':1}", "{'k':2}"},
        {"{}"}},
+      {"{'type': 'object', 'oneOf': [{'required': ['a']}, {'required': ['b']}]}",
+       {"{'a':1}", "{'b':1,'c':1}"},
+       {"{}", "{'a':1,'b':1}", "{'b':1,'a':1}"}},
   });
   expect_language(Grammar::from_json_schema(json("{'a': [{'$ref': '#/b'}], 'b': {'const': 1}}"), {}, "/a/0"), {"1"},
                   {"2"});
@@ -160,6 +261,31 @@ TEST(Schema, EnforcesPatternsAndFormats) {
           {"{'format': 'json-pointer'}", {"/a~1b/0"}, {"a", "/~"}},
           {"{'format': 'password'}", {"a b"}, {}},
           {"{'format': 'slug', 'pattern': '^[a-z]+$'}", {"a"}, {"A"}},
+          {"{'format': 'jwt'}", {"a b"}, {}},
+          {"{'format': 'ipv4network'}", {"10.0.0.0/8", "192.168.1.128/25", "1.2.3.4/31"}, {"10.0.0.1/8", "1.2.3.5/31"}},
+          {"{'format': 'ipvanyinterface'}", {"10.0.0.1/8", "::1/128"}, {"10.0.0.1/33", "::1"}},
+          {"{'format': 'ipvanynetwork'}", {"2001:db8::/32", "0.0.0.0/0"}, {"2001:db8::/16"}},
+          {"{'format': 'name-email'}", {"Ann Lee <ann@example.com>"}, {"Ann"}},
+          {"{'format': 'regex'}", {R"(^(a|[0-9_]{2,3})+\\.x?$)"}, {"(a", "*", "[z-a]", "a{3,2}"}},
+          {R"({'pattern': '^\\p{Lu}[\\p{L}\\p{M} ]*\\P{L}$'})", {"Éва 東1"}, {"éa1", "Aa", "A11"}},
+          {R"({'pattern': '^(\\p{Extended_Pictographic}|\\p{Emoji_Component})+$'})", {"😀👍🏽"}, {"a"}},
+          {R"({'pattern': '(?i)\\Aé[^b]\\z'})", {"Éa", "éA"}, {"éB", "éaa"}},
+          {R"({'pattern': '\\b\\d{2}\\b'})", {"12", "a 12.", "123 45"}, {"123", "a12", "12_"}},
+          {R"({'pattern': '^[a ]*\\Bb?\\b$'})", {"ab", " ab"}, {"b", "a b", "a", ""}},
+          // As Pydantic writes a Decimal, and as Zod writes a time, a host and an address.
+          {R"({'pattern': '^(?!^[-+.]*$)[+-]?0*(?:\\d{0,3}|(?=[\\d.]{1,6}0*$)\\d{0,3}\\.\\d{0,2}0*$)'})",
+           {"123.45"},
+           {"."}},
+          {R"({'format': 'time', 'pattern': '^\\d\\d:\\d\\d(?::\\d\\d)?$'})", {"12:30"}, {"12:30:00Z"}},
+          {R"({'format': 'hostname', 'pattern': '^(?=.{1,253}\\.?$)[a-zA-Z0-9](?:[a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?)"
+           R"((?:\\.[a-zA-Z0-9](?:[-0-9a-zA-Z]{0,61}[0-9a-zA-Z])?)*\\.?$'})",
+           {"a-b.example"},
+           {"a..b"}},
+          {R"({'format': 'email', 'pattern': '^(?!\\.)(?!.*\\.\\.)([A-Za-z0-9_+\\-\\.]*)[A-Za-z0-9_+-]@)"
+           R"(([A-Za-z0-9][A-Za-z0-9\\-]*\\.)+[A-Za-z]{2,}$'})",
+           {"a.b@example.com"},
+           {"a%b@example.com"}},
+          {"{'pattern': '^(?=.{2,3}$)a+$'}", {"aa", "aaa"}, {"a", "aaaa"}},
       },
       {}, "'");
 }
@@ -220,25 +346,22 @@ TEST(Schema, RefusesWhatItDoesNotEnforce) {
   for (int i = 0; i < 200; ++i) chain += fmt::format(", '{}': {{'$ref': '#/{}'}}", i, i + 1);
   for (int i = 0; i < 5000; ++i) keys += fmt::format(",'{}':0", i);
   const std::pair<std::string, const char*> cases[] = {
-      {"{'properties': {'a/b': {'items': {'uniqueItems': true}}}}", "'uniqueItems' at #/properties/a~1b/items is not"},
-      {"{'anyOf': [{}, {'multipleOf': 5}]}", "'multipleOf' at #/anyOf/1 is not enforced"},
+      {"{'properties': {'a/b': {'items': {'contains': {}}}}}", "'contains' at #/properties/a~1b/items is not enforced"},
+      {"{'anyOf': [{}, {'multipleOf': 0}]}", "'multipleOf' at #/anyOf/1 must be a number above 0"},
+      {"{'multipleOf': 7, 'minimum': 1, 'maximum': 6}", "allows no value"},
       {"{'not': {'type': 'null'}}", "'not' at #"},
       {"{'if': {}, 'then': {}}", "'if' at #"},
-      {"{'contains': {}}", "'contains'"},
-      {"{'patternProperties': {}}", "'patternProperties'"},
+      {"{'patternProperties': {'(': {}}}", "'patternProperties' at #"},
       {"{'dependentRequired': {}}", "'dependentRequired'"},
       {"{'unevaluatedProperties': false}", "'unevaluatedProperties'"},
-      {"{'minProperties': 2}", "'minProperties' at #"},
-      {"{'properties': {'a': {}, 'b': {}}, 'maxProperties': 1}", "'maxProperties' at #"},
-      {"{'format': 'regex'}", "'regex' is not known"},
       {"{'oneOf': [{'type': 'null'}, {'type': 'integer'}, {'type': 'number'}]}", "both branch 1 and branch 2"},
-      {"{'type': 'object', 'oneOf': [{'required': ['a']}, {'required': ['b']}]}", "'oneOf' at #"},
+      {"{'type': 'object', 'oneOf': [{'required': ['a']}, {'required': ['a', 'b']}]}", "'oneOf' at #"},
       {"{'oneOf': [{'const': {'a': 1, 'b': 2}}, {'const': {'b': 2, 'a': 1.0}}]}", "'oneOf' at #"},
       {"{'oneOf': [{'const': 'a@b'}, {'type': 'string', 'format': 'email'}]}", "'oneOf' at #"},
       {R"({'pattern': '(a)\\1'})", R"(the escape \1)"},
-      {R"({'pattern': '\\p{L}'})", R"(the escape \p)"},
+      {R"({'pattern': '\\p{Script=Greek}'})", "only general categories"},
       {"{'pattern': '(?<=a)b'}", "lookbehind"},
-      {"{'pattern': '(?i)a'}", "flags"},
+      {"{'pattern': 'a(?i)b'}", "flags"},
       {"{'pattern': '(a$)+'}", "within a repetition"},
       {"{'pattern': '^a?^b'}", "only at the start"},
       {"{'pattern': 'a**'}", "nothing to repeat"},

@@ -17,14 +17,16 @@ bool alphabetically(std::string_view a, std::string_view b) {
 
 class SchemaCompiler {
  public:
-  SchemaCompiler(std::string_view text, const JsonStyle& style)
-      : document_(text, budget_),
+  SchemaCompiler(std::string_view text, CompileBudget& budget, const JsonStyle& style, std::set<SchemaId> to_narrow)
+      : budget_(budget),
+        document_(text, budget_),
         terms_(budget_),
-        resolver_(document_, terms_),
+        resolver_(document_, terms_, std::move(to_narrow)),
         validator_(resolver_, Validator::Formats::checked),
         syntax_(style, builder_, terms_) {}
 
-  Grammar::Rules compile(std::string_view part) && {
+  // Nothing if the branches of a oneOf may overlap. It is then added to `to_narrow`, for another try.
+  std::optional<Grammar::Rules> compile(std::string_view part, std::set<SchemaId>& to_narrow) && {
     const NodeId root = rule({document_.at_pointer(part)});
     // A queue, since references can chain further than the stack could follow.
     while (!undefined_.empty()) {
@@ -32,7 +34,9 @@ class SchemaCompiler {
       undefined_.pop_back();
       builder_.define(shape_rules_.at(shape), define(*shape));
     }
-    check_exclusions(resolver_, document_);
+    const std::set<SchemaId> overlapping = check_exclusions(resolver_, document_);
+    to_narrow.insert(overlapping.begin(), overlapping.end());
+    if (!overlapping.empty()) return std::nullopt;
     return std::move(builder_).finish(root);
   }
 
@@ -75,7 +79,7 @@ class SchemaCompiler {
   }
 
   Term numbers(const NumberRange& range) {
-    const auto [found, is_new] = number_terms_.try_emplace({range.low, range.high, range.integral});
+    const auto [found, is_new] = number_terms_.try_emplace({range.low, range.high, range.integral, range.factor});
     if (is_new) found->second = number_term(terms_, range);
     return found->second;
   }
@@ -91,59 +95,85 @@ class SchemaCompiler {
     NodeId rest = builder_.repeat(syntax_.comma(rule(shape.other_items)), count.after(listed), end);
     for (uint32_t i = listed - 1; i > 0; --i)
       rest = builder_.either(syntax_.comma(builder_.call(rule(shape.item(i)), rest)), i >= count.min ? end : kDead);
-    return builder_.either(empty, syntax_.open("[", builder_.call(rule(shape.item(0)), rest)));
+    const NodeId items = builder_.call(rule(shape.item(0)), rest);
+    return builder_.either(empty, shape.unique_items ? syntax_.open_distinct("[", items) : syntax_.open("[", items));
   }
 
   NodeId object(const Shape& shape) {
-    const Count count = shape.property_count;
+    Count count = shape.property_count;
     size_t required = 0;
     for (const auto& [name, property] : shape.properties) required += property.required;
     if (count.empty() || required > count.max) return kDead;
-    // A grammar can neither count optional properties nor keep undeclared names from repeating.
-    if (count.min > std::max<size_t>(required, 1))
-      document_.refuse(shape.property_count_source, "minProperties",
-                       "is not enforced above 1, or the number of required properties");
-    if (count.max < shape.properties.size())
-      document_.refuse(shape.property_count_source, "maxProperties", "is not enforced below the number of properties");
+    const NodeId empty = required == 0 && count.min == 0 ? syntax_.empty("{}", kReturn) : kDead;
+    const NodeId other = other_member(shape);
+    // Bounds that hold by themselves need no counting.
+    if (count.min <= std::max<size_t>(required, 1)) count.min = 0;
+    if (other == kDead && count.max >= shape.properties.size()) count.max = kUnbounded;
 
-    const NodeId others = other_members(shape, count.after(shape.properties.size()).max);
-    NodeId first = members(shape, shape.order, others);
+    NodeId first = members(shape, shape.order, count, other);
     if (syntax_.is_dialect()) {
       // Such a model was shown the properties in alphabetical order.
       std::vector<std::string_view> sorted = shape.order;
       std::stable_sort(sorted.begin(), sorted.end(), alphabetically);
-      if (sorted != shape.order) first = builder_.either(first, members(shape, sorted, others));
+      if (sorted != shape.order) first = builder_.either(first, members(shape, sorted, count, other));
     }
-    const NodeId empty = required == 0 && count.min == 0 ? syntax_.empty("{}", kReturn) : kDead;
-    return builder_.either(empty, syntax_.open("{", first));
+    // A repeated key would count only once.
+    const bool counts_others = other != kDead && count.min > 0;
+    return builder_.either(empty, counts_others ? syntax_.open_distinct("{", first) : syntax_.open("{", first));
   }
 
-  // From a first member to the closing brace: the declared ones in the given order, and then `others`.
-  NodeId members(const Shape& shape, const std::vector<std::string_view>& order, NodeId others) {
+  // From a first member to the closing brace: the declared ones in the given order, and then any of the rule `other`.
+  NodeId members(const Shape& shape, const std::vector<std::string_view>& order, Count count, NodeId other) {
+    // `later[n]` reads on after n members. Numbers past `top` are impossible, or alike.
+    const uint32_t top = std::min<size_t>(count.max == kUnbounded ? count.min : count.max, order.size());
+    budget_.spend(top * order.size());
     NodeId end = syntax_.close("}", kReturn);  // dead while a required property is still to come
-    NodeId later = others;
+    std::vector<NodeId> later(top + 1, kDead);
+    for (uint32_t n = 0; n <= top && n < count.max && other != kDead; ++n)
+      later[n] = builder_.call(other, builder_.repeat(syntax_.comma(other), count.after(n + 1), end));
     for (size_t i = order.size(); i-- > 0;) {
       const Shape::Property& property = shape.properties.at(order[i]);
-      const NodeId value = validator_.accepts(shape.property_names, order[i]) ? rule(property.schemas) : kDead;
-      const NodeId member = syntax_.key(order[i], builder_.call(value, builder_.either(syntax_.comma(later), end)));
-      later = builder_.either(member, property.required ? kDead : later);
+      const bool is_allowed = !property.forbidden && validator_.accepts(shape.property_names, order[i]);
+      const NodeId value = is_allowed ? rule(property.schemas) : kDead;
+      for (uint32_t n = 0; n <= top && n <= i && n < count.max; ++n) {
+        const NodeId more = syntax_.comma(later[std::min(n + 1, top)]);
+        const NodeId rest = builder_.either(more, n + 1 >= count.min ? end : kDead);
+        later[n] =
+            builder_.either(syntax_.key(order[i], builder_.call(value, rest)), property.required ? kDead : later[n]);
+      }
       if (property.required) end = kDead;
     }
-    return later;
+    return later[0];
   }
 
-  // From one to `most` undeclared members, and the closing brace.
-  NodeId other_members(const Shape& shape, uint32_t most) {
-    if (most == 0 || (shape.lists_properties && !shape.mentions_other_properties)) return kDead;
-    const NodeId value = rule(shape.other_properties);
-    if (value == kDead) return kDead;
+  // A rule for one undeclared member.
+  NodeId other_member(const Shape& shape) {
+    const bool is_open = !shape.lists_properties || shape.mentions_other_properties ||
+                         (shape.patterned_names == kNoText && shape.property_count.min > shape.properties.size());
+    std::vector<std::pair<Term, Conjunction>> groups;  // of names to which the same schemas apply
+    if (is_open || shape.patterned_names != kNoText) groups.push_back({is_open ? kAnyText : shape.patterned_names, {}});
+    for (const Shape::NameRule& name_rule : shape.name_rules) {
+      std::vector<std::pair<Term, Conjunction>> split;
+      for (auto& [names, schemas] : groups) {
+        budget_.spend(1 + schemas.size());
+        const Term outside = terms_.all_of({names, terms_.all_but(name_rule.names)});
+        if (!terms_.is_empty(outside)) split.emplace_back(outside, schemas);
+        schemas.push_back(name_rule.schema);
+        const Term inside = terms_.all_of({names, name_rule.names});
+        if (!terms_.is_empty(inside) && !resolver_.shapes(schemas).empty()) split.emplace_back(inside, schemas);
+      }
+      groups = std::move(split);
+    }
+    if (groups.empty()) return kDead;
+
     std::vector<Term> declared;
     declared.reserve(shape.order.size());
     for (const std::string_view name : shape.order) declared.push_back(terms_.literal(name));
-    const Term names = terms_.all_of({strings(shape.property_names), terms_.all_but(terms_.any_of(declared))});
-    const NodeId member = syntax_.key(names, value);
-    const NodeId end = syntax_.close("}", kReturn);
-    return builder_.call(member, builder_.repeat(syntax_.comma(member), Count{0, most}.after(1), end));
+    const Term allowed = terms_.all_of({strings(shape.property_names), terms_.all_but(terms_.any_of(declared))});
+    NodeId any = kDead;
+    for (const auto& [names, schemas] : groups)
+      any = builder_.either(any, syntax_.key(terms_.all_of({names, allowed}), rule(schemas)));
+    return any;
   }
 
   Term strings(const Conjunction& schemas) {
@@ -162,7 +192,7 @@ class SchemaCompiler {
     return terms_.any_of(choices);
   }
 
-  CompileBudget budget_;
+  CompileBudget& budget_;
   Document document_;
   Terms terms_;
   Resolver resolver_;
@@ -171,13 +201,18 @@ class SchemaCompiler {
   JsonSyntax syntax_;
   std::map<const Shape*, NodeId> shape_rules_;
   std::vector<const Shape*> undefined_;
-  std::map<std::tuple<long double, long double, bool>, Term> number_terms_;
+  std::map<std::tuple<long double, long double, bool, std::optional<Factor>>, Term> number_terms_;
 };
 
 }  // namespace
 
 Grammar::Rules compile_schema(std::string_view document, const JsonStyle& style, std::string_view part) {
-  return SchemaCompiler(document, style).compile(part);
+  CompileBudget budget;
+  for (std::set<SchemaId> to_narrow;;) {
+    budget.spend(to_narrow.empty() ? 0 : document.size());  // for parsing it again
+    std::optional<Grammar::Rules> rules = SchemaCompiler(document, budget, style, to_narrow).compile(part, to_narrow);
+    if (rules) return std::move(*rules);
+  }
 }
 
 }  // namespace hunch::grammar

@@ -10,7 +10,7 @@ namespace hunch::grammar {
 
 // The usual forms of a format of strings. Each is valid, though not every valid string is among them.
 struct StringFormat {
-  std::string pattern;  // empty if the format says nothing about the text
+  std::string pattern;
   uint32_t max_length = kUnbounded;
 };
 

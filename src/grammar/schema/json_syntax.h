@@ -21,6 +21,10 @@ class JsonSyntax {
 
   // Each with the whitespace that may stand beside it.
   NodeId open(std::string_view bracket, NodeId next) { return builder_.literal(bracket, space(next)); }
+  // For a list whose items or keys must differ. `rest` is a rule, through the closing bracket.
+  NodeId open_distinct(std::string_view bracket, NodeId rest) {
+    return builder_.literal(bracket, builder_.call_distinct(space(rest), raw_quote_, kReturn));
+  }
   NodeId close(std::string_view bracket, NodeId next) { return space(builder_.literal(bracket, next)); }
   NodeId comma(NodeId next) { return builder_.literal(",", space(next)); }
   NodeId empty(std::string_view brackets, NodeId next);

@@ -11,16 +11,9 @@ namespace hunch::grammar {
 namespace {
 
 // The keywords of JSON Schema that restrict values and are never enforced. Unknown keywords are annotations.
-constexpr const char* kNotEnforced[] = {"if",
-                                        "contains",
-                                        "patternProperties",
-                                        "dependencies",
-                                        "dependentRequired",
-                                        "dependentSchemas",
-                                        "$dynamicRef",
-                                        "$recursiveRef",
-                                        "unevaluatedItems",
-                                        "unevaluatedProperties"};
+constexpr const char* kNotEnforced[] = {
+    "if",          "contains",      "dependencies",     "dependentRequired",    "dependentSchemas",
+    "$dynamicRef", "$recursiveRef", "unevaluatedItems", "unevaluatedProperties"};
 
 class KeywordReader {
  public:
@@ -97,7 +90,6 @@ class KeywordReader {
     for (const char* keyword : kNotEnforced) {
       if (find(keyword)) refuse(keyword);
     }
-    if (const Json* unique = find("uniqueItems"); unique && *unique != false) refuse("uniqueItems");
     if (const Json* negated = find("not")) {
       if (*negated != true && !(negated->is_object() && negated->empty())) refuse("not");
       shape_.types = 0;
@@ -156,36 +148,43 @@ class KeywordReader {
     shape_.numbers.low = least("minimum", "exclusiveMinimum", 1);
     shape_.numbers.high = -least("maximum", "exclusiveMaximum", -1);
     if (const Json* factor = find("multipleOf", kNumber)) {
-      if (*factor != 1) refuse("multipleOf");
-      shape_.numbers.integral = true;
+      expect(factor->is_number() && number_of(*factor) > 0, "multipleOf", "a number above 0");
+      shape_.numbers.factor = Factor::of(number_of(*factor));
+      shape_.numbers.integral |= shape_.numbers.factor->exponent() >= 0;
+    }
+  }
+
+  Term read_pattern(const char* keyword, std::string_view source, Count* length = nullptr) {
+    try {
+      return pattern_term(terms_, source, length);
+    } catch (const Error& error) {
+      refuse(keyword, error.what());
     }
   }
 
   void read_string() {
     shape_.length = count("minLength", "maxLength", kString);
     const Json* pattern = find("pattern", kString);
-    if (pattern) {
-      const std::string_view source = text_of(*pattern, "pattern");
-      try {
-        shape_.pattern = pattern_term(terms_, source);
-      } catch (const Error& error) {
-        refuse("pattern", error.what());
-      }
-    }
-    // Formats of other types, such as int32, are annotations.
-    if (const Json* name = shape_.types & kString ? find("format", kString) : nullptr) {
-      const std::optional<StringFormat> format = find_format(text_of(*name, "format"));
-      // A format of the writer's own comes with the pattern that defines it.
-      if (!format && !pattern) refuse("format", fmt::format("'{}' is not known", text_of(*name, "format")));
-      if (!format || format->pattern.empty()) return;
-      shape_.format = pattern_term(terms_, format->pattern);
-      terms_.budget().spend(format->pattern.size());
-      shape_.length = shape_.length & Count{0, format->max_length};
-    }
+    if (pattern) shape_.pattern = read_pattern("pattern", text_of(*pattern, "pattern"), &shape_.length);
+    // Unknown formats and those of other types, such as int32, are annotations.
+    const Json* name = shape_.types & kString ? find("format", kString) : nullptr;
+    const std::optional<StringFormat> format = name ? find_format(text_of(*name, "format")) : std::nullopt;
+    if (!format) return;
+    const Term texts = format_term(terms_, format->pattern);
+    terms_.budget().spend(format->pattern.size());
+    // A pattern that contradicts its format says what the writer means, as Zod's does for a time with no zone.
+    if (pattern && terms_.is_empty(terms_.all_of({shape_.pattern, texts}))) return;
+    shape_.format = texts;
+    shape_.length = shape_.length & Count{0, format->max_length};
   }
 
   void read_array() {
     shape_.item_count = count("minItems", "maxItems", kArray);
+    if (const Json* unique = find("uniqueItems")) {
+      expect(unique->is_boolean(), "uniqueItems", "true or false");
+      shape_.unique_items = *unique == true;
+      if (shape_.unique_items) shape_.restricted |= kArray;
+    }
     const Json* items = find("items");
     const bool old_tuple = items && items->is_array();  // as before the draft of 2020
     expect(!old_tuple || !find("prefixItems"), "items", "a schema");
@@ -194,26 +193,44 @@ class KeywordReader {
     shape_.other_items = subschema(old_tuple ? "additionalItems" : "items", kArray);
   }
 
+  void read_pattern_properties() {
+    const Json* patterns = find("patternProperties", kObject);
+    if (!patterns) return;
+    expect(patterns->is_object(), "patternProperties", "an object");
+    shape_.lists_properties = true;
+    const SchemaId parent = document_.child(id_, "patternProperties", *patterns);
+    for (auto member = patterns->begin(); member != patterns->end(); ++member) {
+      const Term names = read_pattern("patternProperties", member.key());
+      shape_.name_rules.push_back({names, document_.child(parent, member.key(), *member)});
+      shape_.patterned_names = terms_.any_of({shape_.patterned_names, names});
+    }
+  }
+
   void read_object() {
     shape_.property_count = count("minProperties", "maxProperties", kObject);
-    shape_.property_count_source = id_;
     shape_.property_names = subschema("propertyNames", kObject);
-    shape_.other_properties = subschema("additionalProperties", kObject);
-    shape_.mentions_other_properties = !shape_.other_properties.empty();
+    read_pattern_properties();
     if (const Json* properties = find("properties", kObject)) {
       expect(properties->is_object(), "properties", "an object");
       shape_.lists_properties = true;
       const SchemaId parent = document_.child(id_, "properties", *properties);
       for (auto member = properties->begin(); member != properties->end(); ++member) {
-        shape_.properties[member.key()].schemas = {document_.child(parent, member.key(), *member)};
+        Conjunction schemas = shape_.property(member.key(), terms_);
+        schemas.push_back(document_.child(parent, member.key(), *member));
+        shape_.properties[member.key()].schemas = std::move(schemas);
         shape_.order.emplace_back(member.key());
       }
+    }
+    for (const SchemaId others : subschema("additionalProperties", kObject)) {
+      shape_.name_rules.push_back({terms_.all_but(shape_.patterned_names), others});
+      shape_.mentions_other_properties = true;
     }
     if (const Json* required = find("required", kObject)) {
       expect(required->is_array(), "required", "a list of names");
       for (const Json& entry : *required) {
         const std::string_view name = text_of(entry, "required", "a list of names");
-        const auto [found, is_new] = shape_.properties.try_emplace(name, Shape::Property{shape_.other_properties});
+        const auto [found, is_new] =
+            shape_.properties.try_emplace(name, Shape::Property{shape_.property(name, terms_)});
         found->second.required = true;
         if (is_new) shape_.order.push_back(name);
       }

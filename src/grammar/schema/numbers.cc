@@ -1,8 +1,10 @@
 #include "grammar/schema/numbers.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <numeric>
 #include <string>
 
 namespace hunch::grammar {
@@ -11,6 +13,9 @@ namespace {
 // Before the point, and again after it. Without a bound, a model could write digits for ever.
 constexpr uint32_t kMaxDigits = 20;
 constexpr int kMaxExponent = std::numeric_limits<double>::max_exponent10;
+// An automaton has a state for each remainder at each digit. Past this, it would take most of the compile budget.
+constexpr uint32_t kMaxModulus = 400;
+constexpr int kListedMultiples = 2000;  // in place of such an automaton
 
 // A number without a sign, and with no needless zeros.
 struct Decimal {
@@ -71,7 +76,55 @@ class NumberTerms {
     return terms_.any_of({plain(to_decimal(low), to_decimal(high), fraction_), scientific(low, high)});
   }
 
+  // Without a sign or an exponent. It has those from `low` on, but need not keep to that bound.
+  Term multiples(const Factor& factor, long double low) {
+    if (factor.significand() > kMaxModulus) return listed_multiples(factor, low);
+    auto modulus = static_cast<uint32_t>(factor.significand());
+    const Term zero = terms_.literal("0");
+    // With more digits than a double holds, a client might read another number.
+    const size_t room = std::max(std::numeric_limits<double>::digits10 + std::min(factor.exponent(), 0), 1);
+    const uint32_t most = std::max(room, to_decimal(std::ceil(low)).whole.size() + 1);
+    const Term whole = terms_.repeat(digit_, {1, most});
+    if (factor.exponent() >= 0) {
+      const uint32_t zeros = factor.exponent();
+      const Term leading =
+          terms_.all_of({terms_.repeat(digit_, {1, std::max(most, zeros + 1) - zeros}), terms_.multiple(modulus)});
+      return terms_.any_of({zero, terms_.then(leading, terms_.repeat(zero, {zeros, zeros}))});
+    }
+    std::vector<Term> choices;
+    // Each place that is left out stands for a zero, which brings its own factors 2 and 5.
+    for (uint32_t places = -factor.exponent(); places > 0; --places, modulus /= std::gcd(modulus, 10u)) {
+      const Term form = terms_.sequence({whole, point_, terms_.repeat(digit_, {places, places})});
+      choices.push_back(terms_.then(terms_.all_of({form, terms_.multiple(modulus)}), terms_.repeat(zero, {})));
+    }
+    choices.push_back(terms_.all_of({whole, terms_.multiple(modulus)}));
+    return terms_.any_of(choices);
+  }
+
  private:
+  Term listed_multiples(const Factor& factor, long double low) {
+    const long double first = std::floor(low / factor.significand() / std::pow(10.0L, factor.exponent()));
+    const size_t places = std::max(-factor.exponent(), 0);
+    const Term zeros = terms_.repeat(terms_.literal("0"), {});
+    std::vector<Term> choices;
+    for (int i = 0; i < kListedMultiples; ++i) {
+      const long double significand = (first + i) * factor.significand();
+      if (significand >= 0x1p64L) break;  // no longer exact
+      std::string text = std::to_string(static_cast<uint64_t>(significand));
+      if (significand > 0) text.append(std::max(factor.exponent(), 0), '0');
+      if (places == 0) {
+        choices.push_back(terms_.literal(text));
+        continue;
+      }
+      if (text.size() <= places) text.insert(0, places + 1 - text.size(), '0');
+      text.insert(text.size() - places, 1, '.');
+      text.erase(text.find_last_not_of('0') + 1);
+      choices.push_back(terms_.then(terms_.literal(text), zeros));
+      if (text.ends_with('.')) choices.push_back(terms_.literal(text.substr(0, text.size() - 1)));
+    }
+    return terms_.any_of(choices);
+  }
+
   Term naturals(uint32_t max_digits) {
     return terms_.any_of(
         {terms_.literal("0"), terms_.then(terms_.chars({'1', '9'}), terms_.repeat(digit_, {0, max_digits - 1}))});
@@ -144,21 +197,28 @@ class NumberTerms {
 bool NumberRange::empty() const { return integral ? std::ceil(low) > high : low > high; }
 
 bool NumberRange::contains(long double value) const {
-  return value >= low && value <= high && (!integral || value == std::floor(value));
+  return value >= low && value <= high && (!integral || value == std::floor(value)) &&
+         (!factor || value == 0 || factor->divides(Factor::of(value)));
+}
+
+NumberRange NumberRange::operator&(const NumberRange& other) const {
+  NumberRange both{std::max(low, other.low), std::min(high, other.high), integral || other.integral, factor};
+  if (other.factor) both.factor = factor ? *factor & *other.factor : *other.factor;
+  return both;
 }
 
 Term number_term(Terms& terms, const NumberRange& range) {
   NumberTerms numbers(terms);
-  const Term minus = terms.literal("-");
-  if (range.integral) {
-    const long double low = std::ceil(range.low), high = std::floor(range.high);
-    return terms.any_of({numbers.integers(std::max(low, 0.0L), high),
-                         terms.then(minus, numbers.integers(std::max(-high, 1.0L), -low))});
-  }
-  if (range.low <= -NumberRange::kLargest && range.high >= NumberRange::kLargest) return numbers.any_number();
+  const bool is_unbounded = range.low <= -NumberRange::kLargest && range.high >= NumberRange::kLargest;
+  if (is_unbounded && !range.integral && !range.factor) return numbers.any_number();
+  const auto without_sign = [&](long double low, long double high) {
+    const Term within = range.integral ? numbers.integers(std::ceil(low), std::floor(high)) : numbers.reals(low, high);
+    if (!range.factor || within == kNoText) return within;
+    return terms.all_of({within, numbers.multiples(range.integral ? *range.factor & Factor{} : *range.factor, low)});
+  };
   const long double tiniest = std::numeric_limits<double>::denorm_min();
-  return terms.any_of({numbers.reals(std::max(range.low, 0.0L), range.high),
-                       terms.then(minus, numbers.reals(std::max(-range.high, tiniest), -range.low))});
+  return terms.any_of({without_sign(std::max(range.low, 0.0L), range.high),
+                       terms.then(terms.literal("-"), without_sign(std::max(-range.high, tiniest), -range.low))});
 }
 
 }  // namespace hunch::grammar

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <algorithm>
 #include <limits>
+#include <optional>
 
+#include "grammar/schema/factor.h"
 #include "grammar/terms.h"
 
 namespace hunch::grammar {
@@ -14,12 +15,11 @@ struct NumberRange {
   long double low = -kLargest;
   long double high = kLargest;
   bool integral = false;
+  std::optional<Factor> factor;  // of which each number is a multiple
 
   bool empty() const;
   bool contains(long double value) const;
-  NumberRange operator&(const NumberRange& other) const {
-    return {std::max(low, other.low), std::min(high, other.high), integral || other.integral};
-  }
+  NumberRange operator&(const NumberRange& other) const;
 };
 
 // The numbers of the range as JSON writes them. They stay within it when they are read as doubles.

@@ -1,7 +1,10 @@
 #include "grammar/schema/pattern.h"
 
+#include <utility>
+
 #include "grammar/cursor.h"
 #include "grammar/expression.h"
+#include "grammar/schema/unicode_classes.h"
 
 namespace hunch::grammar {
 namespace {
@@ -9,6 +12,7 @@ namespace {
 using ExpressionKind = Expression::Kind;
 
 constexpr std::string_view kDigits = "0123456789";
+constexpr size_t kStepsPerCaseFolding = 500;
 
 CharSet single(char32_t character) { return {character, character}; }
 CharSet line_ends() { return CharSet::of("\n\r") | CharSet(0x2028, 0x2029); }
@@ -21,15 +25,33 @@ CharSet spaces() {
 
 class PatternReader {
  public:
-  explicit PatternReader(std::string_view pattern) : cursor_("in the pattern", pattern) {}
+  PatternReader(std::string_view pattern, CompileBudget& budget)
+      : cursor_("in the pattern", pattern), budget_(budget) {}
 
   Expression read() {
+    read_flags();
     Expression whole = read_choice(0);
     if (!cursor_.done()) cursor_.refuse("')' closes nothing");
     return whole;
   }
 
  private:
+  // Pydantic's patterns are Rust's or Python's, whose flags stand at the start.
+  void read_flags() {
+    Cursor ahead = cursor_;
+    const std::string_view flags = ahead.eat("(?") ? ahead.take_any("isu") : "";
+    if (flags.empty() || !ahead.eat(")")) return;
+    cursor_ = ahead;
+    ignores_case_ = flags.find('i') != std::string_view::npos;
+    dot_is_any_ = flags.find('s') != std::string_view::npos;
+  }
+
+  CharSet cased(const CharSet& set) {
+    if (!ignores_case_) return set;
+    budget_.spend(kStepsPerCaseFolding);
+    return in_both_cases(set);
+  }
+
   Expression read_choice(int depth) {
     cursor_.check_nesting(depth);
     Expression choice{.kind = ExpressionKind::choice};
@@ -60,13 +82,15 @@ class PatternReader {
   }
 
   Expression read_atom(int depth) {
-    if (cursor_.eat("^")) return {.kind = ExpressionKind::start};
-    if (cursor_.eat("$")) return {.kind = ExpressionKind::end};
+    if (cursor_.eat("^") || cursor_.eat("\\A")) return {.kind = ExpressionKind::start};
+    if (cursor_.eat("$") || cursor_.eat("\\z") || cursor_.eat("\\Z")) return {.kind = ExpressionKind::end};
+    if (cursor_.eat("\\b")) return {.kind = ExpressionKind::boundary};
+    if (cursor_.eat("\\B")) return {.kind = ExpressionKind::not_boundary};
     if (cursor_.eat("(")) return read_group(depth + 1);
-    if (cursor_.eat(".")) return {.kind = ExpressionKind::chars, .chars = ~line_ends()};
+    if (cursor_.eat(".")) return {.kind = ExpressionKind::chars, .chars = dot_is_any_ ? CharSet::all() : ~line_ends()};
     if (cursor_.eat("[")) return {.kind = ExpressionKind::chars, .chars = read_class()};
     const std::optional<CharSet> named = read_named_class();
-    return {.kind = ExpressionKind::chars, .chars = named ? *named : single(read_character())};
+    return {.kind = ExpressionKind::chars, .chars = named ? *named : cased(single(read_character()))};
   }
 
   Expression read_group(int depth) {
@@ -100,7 +124,7 @@ class PatternReader {
       if (last < first) cursor_.refuse("the range runs backwards");
       ranges.push_back({first, last});
     }
-    const CharSet set(std::move(ranges));
+    const CharSet set = cased(CharSet(std::move(ranges)));
     return negated ? ~set : set;
   }
 
@@ -111,7 +135,20 @@ class PatternReader {
     if (cursor_.eat("\\W")) return ~word_characters();
     if (cursor_.eat("\\s")) return spaces();
     if (cursor_.eat("\\S")) return ~spaces();
+    if (cursor_.eat("\\p")) return read_unicode_class();
+    if (cursor_.eat("\\P")) return ~read_unicode_class();
     return std::nullopt;
+  }
+
+  CharSet read_unicode_class() {
+    const bool has_braces = cursor_.eat("{");
+    const std::string_view name = cursor_.rest().substr(0, has_braces ? cursor_.rest().find('}') : 1);
+    const std::optional<CharSet> set = find_unicode_class(name);
+    if (!set) cursor_.refuse("of Unicode's properties, only general categories such as \\p{L} are supported");
+    cursor_.expect(name);
+    if (has_braces) cursor_.expect("}");
+    budget_.spend(set->ranges().size());
+    return cased(*set);
   }
 
   char32_t read_character() {
@@ -143,6 +180,9 @@ class PatternReader {
   }
 
   Cursor cursor_;
+  CompileBudget& budget_;
+  bool ignores_case_ = false;
+  bool dot_is_any_ = false;
 };
 
 // What is known of the place where an expression begins to match.
@@ -150,36 +190,75 @@ enum class Where { at_start, past_start, unknown, in_repetition };
 
 bool is_assertion(const Expression& expression) {
   return expression.kind == ExpressionKind::start || expression.kind == ExpressionKind::end ||
-         expression.kind == ExpressionKind::ahead || expression.kind == ExpressionKind::not_ahead;
+         expression.kind == ExpressionKind::ahead || expression.kind == ExpressionKind::not_ahead ||
+         expression.kind == ExpressionKind::boundary || expression.kind == ExpressionKind::not_boundary;
+}
+
+// The texts that may follow, by the character before them. Only a word boundary makes the two differ.
+struct Following {
+  Term after_word;
+  Term after_other;  // or at the start
+};
+
+Following always(Term term) { return {term, term}; }
+
+// A text of `head`, which depends on nothing around it, and then `rest`.
+Following followed(Terms& terms, Term head, Following rest) {
+  if (rest.after_word == rest.after_other) return always(terms.then(head, rest.after_word));
+  const auto ending_in = [&](const CharSet& last, Term tail) {
+    return terms.then(terms.all_of({head, terms.then(kAnyText, terms.chars(last))}), tail);
+  };
+  const Term some =
+      terms.any_of({ending_in(word_characters(), rest.after_word), ending_in(~word_characters(), rest.after_other)});
+  if (!terms.nullable(head)) return always(some);
+  return {terms.any_of({some, rest.after_word}), terms.any_of({some, rest.after_other})};
 }
 
 // The texts that begin with a match of the expression and go on with one of `rest`. Assertions look at all that
 // follows them, which is why it is passed along.
-Term translate(Terms& terms, const Expression& expression, Where where, Term rest) {
+Following translate(Terms& terms, const Expression& expression, Where where, Following rest) {
   const std::vector<Expression>& parts = expression.parts;
   if (where == Where::in_repetition && is_assertion(expression))
     fail(ErrorKind::invalid_argument, "anchors and lookaheads are not supported within a repetition");
+  const auto only_if = [&](Following ahead, bool is_wanted) {
+    const auto restricted = [&](Term next, Term texts) {
+      return terms.all_of({is_wanted ? next : terms.all_but(next), texts});
+    };
+    return Following{restricted(ahead.after_word, rest.after_word), restricted(ahead.after_other, rest.after_other)};
+  };
   switch (expression.kind) {
     case ExpressionKind::chars:
-      return terms.then(terms.chars(expression.chars), rest);
+      return followed(terms, terms.chars(expression.chars), rest);
     case ExpressionKind::start:
       if (where == Where::unknown) fail(ErrorKind::invalid_argument, "'^' is supported only at the start");
-      return where == Where::at_start ? rest : kNoText;
+      return always(where == Where::at_start ? rest.after_other : kNoText);
     case ExpressionKind::end:
-      return terms.nullable(rest) ? kEmptyText : kNoText;
+      return {terms.nullable(rest.after_word) ? kEmptyText : kNoText,
+              terms.nullable(rest.after_other) ? kEmptyText : kNoText};
     case ExpressionKind::ahead:
-      return terms.all_of({translate(terms, parts[0], where, kAnyText), rest});
     case ExpressionKind::not_ahead:
-      return terms.all_of({terms.all_but(translate(terms, parts[0], where, kAnyText)), rest});
-    case ExpressionKind::repeat:
-      if (expression.count == Count{0, 1}) return terms.any_of({translate(terms, parts[0], where, rest), rest});
-      return terms.then(terms.repeat(translate(terms, parts[0], Where::in_repetition, kEmptyText), expression.count),
-                        rest);
+      return only_if(translate(terms, parts[0], where, always(kAnyText)), expression.kind == ExpressionKind::ahead);
+    case ExpressionKind::boundary:
+    case ExpressionKind::not_boundary: {
+      const Term word = terms.then(terms.chars(word_characters()), kAnyText);
+      return only_if({terms.all_but(word), word}, expression.kind == ExpressionKind::boundary);
+    }
+    case ExpressionKind::repeat: {
+      if (expression.count == Count{0, 1}) {
+        const Following once = translate(terms, parts[0], where, rest);
+        return {terms.any_of({once.after_word, rest.after_word}), terms.any_of({once.after_other, rest.after_other})};
+      }
+      const Term once = translate(terms, parts[0], Where::in_repetition, always(kEmptyText)).after_other;
+      return followed(terms, terms.repeat(once, expression.count), rest);
+    }
     case ExpressionKind::choice: {
-      std::vector<Term> choices;
-      choices.reserve(parts.size());
-      for (const Expression& part : parts) choices.push_back(translate(terms, part, where, rest));
-      return terms.any_of(choices);
+      std::vector<Term> after_word, after_other;
+      for (const Expression& part : parts) {
+        const Following choice = translate(terms, part, where, rest);
+        after_word.push_back(choice.after_word);
+        after_other.push_back(choice.after_other);
+      }
+      return {terms.any_of(after_word), terms.any_of(after_other)};
     }
     default: {
       size_t first_reader = 0;
@@ -191,16 +270,38 @@ Term translate(Terms& terms, const Expression& expression, Where where, Term res
   }
 }
 
+void move_length_bounds(Expression& whole, Count& length) {
+  if (whole.parts.size() != 1) return;
+  std::vector<Expression>& steps = whole.parts[0].parts;
+  if (steps.empty() || steps[0].kind != ExpressionKind::start) return;
+  for (size_t i = 1; i < steps.size() && is_assertion(steps[i]); ++i) {
+    if (steps[i].kind != ExpressionKind::ahead || steps[i].parts[0].parts.size() != 1) continue;
+    // A run of characters, perhaps one optional character, and the end.
+    std::vector<Expression>& parts = steps[i].parts[0].parts[0].parts;
+    const auto is_run = [&](size_t at) {
+      return parts[at].kind == ExpressionKind::repeat && parts[at].parts[0].kind == ExpressionKind::chars;
+    };
+    const bool fits = parts.size() == 2 || (parts.size() == 3 && is_run(1) && parts[1].count == Count{0, 1});
+    if (!fits || !is_run(0) || parts.back().kind != ExpressionKind::end) continue;
+    length = length & Count{0, std::exchange(parts[0].count.max, kUnbounded)};
+  }
+}
+
 }  // namespace
 
-Term pattern_term(Terms& terms, std::string_view pattern) {
+Term pattern_term(Terms& terms, std::string_view pattern, Count* length) {
   if (pattern.size() > kMaxPatternBytes)
     fail(ErrorKind::invalid_argument, "it is longer than the limit of {} bytes", kMaxPatternBytes);
-  const Expression expression = PatternReader(pattern).read();
-  const Term at_start = translate(terms, expression, Where::at_start, kAnyText);
-  const Term later = translate(terms, expression, Where::past_start, kAnyText);
-  if (at_start == later) return terms.then(kAnyText, later);
-  return terms.any_of({at_start, terms.then(terms.of_length({1, kUnbounded}), later)});
+  return format_term(terms, pattern, length);
+}
+
+Term format_term(Terms& terms, std::string_view pattern, Count* length) {
+  Expression expression = PatternReader(pattern, terms.budget()).read();
+  if (length) move_length_bounds(expression, *length);
+  const Term at_start = translate(terms, expression, Where::at_start, always(kAnyText)).after_other;
+  const Following later = translate(terms, expression, Where::past_start, always(kAnyText));
+  if (at_start == later.after_other) return followed(terms, kAnyText, later).after_other;
+  return terms.any_of({at_start, followed(terms, terms.of_length({1, kUnbounded}), later).after_other});
 }
 
 }  // namespace hunch::grammar

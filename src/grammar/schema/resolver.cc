@@ -17,6 +17,18 @@ TypeSet unrestricted_types(const Shapes& shapes) {
   return types;
 }
 
+// One that `rival` requires and `shape` can do without, and if possible does not declare.
+std::optional<std::string_view> telling_property(const Shape& shape, const Shape& rival) {
+  std::optional<std::string_view> optional;
+  for (const std::string_view name : rival.order) {
+    if (!rival.properties.at(name).required) continue;
+    const auto own = shape.properties.find(name);
+    if (own == shape.properties.end()) return name;
+    if (!own->second.required) optional = name;
+  }
+  return optional;
+}
+
 }  // namespace
 
 const Shapes& Resolver::shapes(const Conjunction& schemas) {
@@ -69,12 +81,31 @@ Shapes Resolver::exclusive_shapes(SchemaId id, const Keywords& keywords, const S
 
   Shapes all;
   Exclusion exclusion{id};
-  for (const SchemaId branch : keywords.one_of) {
+  for (const SchemaId branch : keywords.one_of)
     exclusion.branches.push_back(product(product(common, shapes_of(branch)), filters));
-    append(all, exclusion.branches.back());
+  for (size_t i = 0; i < exclusion.branches.size(); ++i) {
+    if (to_narrow_.contains(id)) exclusion.narrowed.push_back(narrowed(exclusion.branches, i));
+    append(all, exclusion.narrowed.empty() ? exclusion.branches[i] : exclusion.narrowed[i]);
   }
   exclusions_.push_back(std::move(exclusion));
   return all;
+}
+
+Shapes Resolver::narrowed(const std::vector<Shapes>& branches, size_t index) {
+  Shapes result;
+  for (const auto& shape : branches[index]) {
+    Shape filter{.restricted = kObject};
+    for (size_t other = 0; other < branches.size(); ++other) {
+      for (const auto& rival : branches[other]) {
+        terms_.budget().spend(1 + rival->order.size());
+        const std::optional<std::string_view> name = other == index ? std::nullopt : telling_property(*shape, *rival);
+        if (name && filter.properties.try_emplace(*name, Shape::Property{.forbidden = true}).second)
+          filter.order.push_back(*name);
+      }
+    }
+    append(result, filter.order.empty() ? Shapes{shape} : product({shape}, only(std::move(filter))));
+  }
+  return result;
 }
 
 Shapes Resolver::product(const Shapes& first, const Shapes& second) {

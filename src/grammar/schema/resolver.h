@@ -20,9 +20,12 @@ class Resolver {
   struct Exclusion {
     SchemaId schema;
     std::vector<Shapes> branches;
+    std::vector<Shapes> narrowed;  // what stands in for them, if anything
   };
 
-  Resolver(Document& document, Terms& terms) : document_(document), terms_(terms) {}
+  // In each oneOf of `to_narrow`, a branch leaves out a property that each other branch requires.
+  Resolver(Document& document, Terms& terms, std::set<SchemaId> to_narrow = {})
+      : document_(document), terms_(terms), to_narrow_(std::move(to_narrow)) {}
 
   // The result lasts as long as the resolver.
   const Shapes& shapes(const Conjunction& schemas);
@@ -34,11 +37,13 @@ class Resolver {
  private:
   const Shapes& shapes_of(SchemaId id);
   Shapes exclusive_shapes(SchemaId id, const Keywords& keywords, const Shapes& common);
+  Shapes narrowed(const std::vector<Shapes>& branches, size_t index);
   Shapes product(const Shapes& first, const Shapes& second);
   void append(Shapes& shapes, const Shapes& more);
 
   Document& document_;
   Terms& terms_;
+  std::set<SchemaId> to_narrow_;
   std::map<Conjunction, Shapes> known_;
   std::set<SchemaId> open_;  // the schemas that are being resolved
   std::vector<Exclusion> exclusions_;

@@ -32,9 +32,14 @@ std::optional<std::vector<const Json*>> common_values(const Shape& a, const Shap
   return common;
 }
 
-const Conjunction& Shape::property(std::string_view name) const {
-  const auto found = properties.find(name);
-  return found == properties.end() ? other_properties : found->second.schemas;
+Conjunction Shape::property(std::string_view name, Terms& terms) const {
+  if (const auto found = properties.find(name); found != properties.end()) return found->second.schemas;
+  Conjunction schemas;
+  terms.budget().spend(name_rules.size());
+  for (const NameRule& rule : name_rules) {
+    if (rule.names == kAnyText || terms.matches(rule.names, name)) schemas.push_back(rule.schema);
+  }
+  return schemas;
 }
 
 Shape intersect(const Shape& a, const Shape& b, Terms& terms) {
@@ -50,8 +55,9 @@ Shape intersect(const Shape& a, const Shape& b, Terms& terms) {
       .format = terms.all_of({a.format, b.format}),
       .length = a.length & b.length,
       .item_count = a.item_count & b.item_count,
+      .unique_items = a.unique_items || b.unique_items,
+      .patterned_names = terms.any_of({a.patterned_names, b.patterned_names}),
       .property_count = a.property_count & b.property_count,
-      .property_count_source = a.property_count == Count{} ? b.property_count_source : a.property_count_source,
       .lists_properties = a.lists_properties || b.lists_properties,
       .mentions_other_properties = a.mentions_other_properties || b.mentions_other_properties,
   };
@@ -66,12 +72,14 @@ Shape intersect(const Shape& a, const Shape& b, Terms& terms) {
         budget.spend(name.size() / 16);
         const auto [found, is_new] = both.properties.try_emplace(name);
         found->second.required |= side->properties.at(name).required;
+        found->second.forbidden |= side->properties.at(name).forbidden;
         if (!is_new) continue;
-        found->second.schemas = joined(a.property(name), b.property(name), budget);
+        found->second.schemas = joined(a.property(name, terms), b.property(name, terms), budget);
         both.order.push_back(name);
       }
+      budget.spend(kStepsPerPart + 2 * side->name_rules.size());
+      both.name_rules.insert(both.name_rules.end(), side->name_rules.begin(), side->name_rules.end());
     }
-    both.other_properties = joined(a.other_properties, b.other_properties, budget);
     both.property_names = joined(a.property_names, b.property_names, budget);
   }
   return both;

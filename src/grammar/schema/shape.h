@@ -23,6 +23,12 @@ struct Shape {
   struct Property {
     Conjunction schemas;
     bool required = false;
+    bool forbidden = false;
+  };
+  // For the undeclared properties with these names.
+  struct NameRule {
+    Term names;
+    SchemaId schema;
   };
 
   TypeSet types = kAllTypes;
@@ -39,19 +45,20 @@ struct Shape {
   std::vector<Conjunction> first_items;
   Conjunction other_items;
   Count item_count;
+  bool unique_items = false;
 
   std::map<std::string_view, Property> properties;
   std::vector<std::string_view> order;  // of the properties
-  Conjunction other_properties;
+  std::vector<NameRule> name_rules;
+  Term patterned_names = kNoText;  // those that patternProperties speaks of
   Conjunction property_names;
   Count property_count;
-  SchemaId property_count_source = 0;
   bool lists_properties = false;
   bool mentions_other_properties = false;
 
   bool is_trivial() const { return types == kAllTypes && !names_types && restricted == 0 && !values; }
   const Conjunction& item(size_t index) const { return index < first_items.size() ? first_items[index] : other_items; }
-  const Conjunction& property(std::string_view name) const;
+  Conjunction property(std::string_view name, Terms& terms) const;
 };
 
 // Those that both shapes list, or that one lists if the other has no list.

@@ -38,6 +38,9 @@ bool Validator::fits_string(const Shape& shape, std::string_view text) {
 bool Validator::fits_array(const Shape& shape, const Json& array) {
   for (size_t i = 0; i < array.size(); ++i) {
     if (!accepts(shape.item(i), array[i])) return false;
+    for (size_t earlier = 0; shape.unique_items && earlier < i; ++earlier) {
+      if (same_value(array[earlier], array[i], resolver_.terms().budget())) return false;
+    }
   }
   return shape.item_count.contains(array.size());
 }
@@ -47,8 +50,10 @@ bool Validator::fits_object(const Shape& shape, const Json& object) {
   size_t missing = 0;
   for (const auto& [name, property] : shape.properties) missing += property.required;
   for (auto member = object.begin(); member != object.end(); ++member) {
-    if (!accepts(shape.property_names, member.key()) || !accepts(shape.property(member.key()), *member)) return false;
+    if (!accepts(shape.property_names, member.key())) return false;
+    if (!accepts(shape.property(member.key(), resolver_.terms()), *member)) return false;
     const auto declared = shape.properties.find(member.key());
+    if (declared != shape.properties.end() && declared->second.forbidden) return false;
     missing -= declared != shape.properties.end() && declared->second.required;
   }
   return missing == 0 && shape.property_count.contains(object.size());
@@ -75,7 +80,7 @@ bool Validator::is_empty(const Shape& shape, int depth) {
     // A shallow proof, such as a tag's, is the usual one and the cheapest.
     for (const int from : {std::max(depth + 1, kMaxProofDepth), depth + 1}) {
       for (const auto& [name, property] : shape.properties) {
-        if (property.required && is_empty(property.schemas, from)) return true;
+        if (property.required && (property.forbidden || is_empty(property.schemas, from))) return true;
       }
     }
     return shape.property_count.empty();
@@ -98,22 +103,28 @@ bool Validator::are_disjoint(const Shapes& first, const Shapes& second) {
   return true;
 }
 
-void check_exclusions(Resolver& resolver, const Document& document) {
+std::set<SchemaId> check_exclusions(Resolver& resolver, const Document& document) {
   Validator validator(resolver, Validator::Formats::ignored);
+  std::set<SchemaId> overlapping;
   // A proof may meet more of them.
   for (auto found = resolver.take_exclusions(); !found.empty(); found = resolver.take_exclusions()) {
-    for (const auto& [schema, branches] : found) {
-      for (size_t second = 1; second < branches.size(); ++second) {
+    for (const auto& [schema, branches, narrowed] : found) {
+      for (size_t second = 1; second < branches.size() && !overlapping.contains(schema); ++second) {
         for (size_t first = 0; first < second; ++first) {
-          if (validator.are_disjoint(branches[first], branches[second])) continue;
-          document.refuse(schema, "oneOf",
-                          fmt::format("is not enforced: a value may fit both branch {} and branch {}; use 'anyOf', or "
-                                      "tell them apart by type or by a required constant",
-                                      first, second));
+          if (narrowed.empty()) {
+            if (!validator.are_disjoint(branches[first], branches[second])) overlapping.insert(schema);
+          } else if (!validator.are_disjoint(narrowed[first], branches[second]) ||
+                     !validator.are_disjoint(branches[first], narrowed[second])) {
+            document.refuse(schema, "oneOf",
+                            fmt::format("is not enforced: a value may fit both branch {} and branch {}; use 'anyOf', "
+                                        "or tell them apart by type or by a required property",
+                                        first, second));
+          }
         }
       }
     }
   }
+  return overlapping;
 }
 
 }  // namespace hunch::grammar

@@ -30,7 +30,7 @@ class Validator {
   Formats formats_;
 };
 
-// Throws unless the branches of each oneOf that the resolver has met are disjoint.
-void check_exclusions(Resolver& resolver, const Document& document);
+// Returns each oneOf that the resolver has met whose branches may overlap. Throws for one that was narrowed already.
+std::set<SchemaId> check_exclusions(Resolver& resolver, const Document& document);
 
 }  // namespace hunch::grammar
