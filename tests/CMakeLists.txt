@@ -15,6 +15,10 @@ target_include_directories(scripted_server PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_options(scripted_server PRIVATE -O0)
 target_link_libraries(scripted_server PRIVATE hunch_server)
 
+add_executable(chat_ids support/chat_ids.cc)
+set_target_properties(chat_ids PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_link_libraries(chat_ids PRIVATE hunch_api)
+
 add_custom_target(test_programs)
 
 # hunch_tests(NAME LIBRARY...) builds every .cc file below the current folder as the test program NAME_tests.

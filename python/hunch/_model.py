@@ -52,7 +52,7 @@ class Model:
         return f"Model({str(self.path)!r})"
 
     def tokenize(self, text: str) -> list[int]:
-        """A raw prompt: markers such as "<|im_end|>" become their tokens, and BOS is added if the model wants it."""
+        """A raw prompt: markers such as "<|im_end|>" become their tokens, after one BOS if the model wants it."""
         return self._native.tokenize(well_formed(text))
 
     def detokenize(self, tokens: Tokens) -> str:

@@ -32,6 +32,19 @@ class Sampling:
     frequency_window: int | None
     logit_bias: dict[int, float]
 
+class Request:
+    prompt: list[int]
+    sampling: Sampling
+    seed: int | None
+    max_tokens: int | None
+    stop: list[str]
+    log_probs: bool
+    top_logprobs: int
+    speculate: bool
+    prediction: str
+    stop_loops: bool
+    def __init__(self) -> None: ...
+
 class ModelInfo:
     @property
     def name(self) -> str: ...
@@ -76,19 +89,6 @@ class EngineOptions:
     tree_size: int | None
     draft_passes: int | None
     plain_tree: PlainTree | None
-    def __init__(self) -> None: ...
-
-class Request:
-    prompt: list[int]
-    sampling: Sampling
-    seed: int | None
-    max_tokens: int | None
-    stop: list[str]
-    log_probs: bool
-    top_logprobs: int
-    speculate: bool
-    prediction: str
-    stop_loops: bool
     def __init__(self) -> None: ...
 
 class Job:

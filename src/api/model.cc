@@ -3,6 +3,7 @@
 #include "api/model_parts.h"
 #include "base/error.h"
 #include "base/expect.h"
+#include "base/single_bos.h"
 #include "base/utf8.h"
 
 namespace hunch {
@@ -56,7 +57,9 @@ Sampling Model::sampling_defaults() const {
 
 const std::vector<std::string>& Model::warnings() const { return parts_->tokenizer.warnings(); }
 
-std::vector<Token> Model::tokenize(std::string_view text) const { return parts_->tokenizer.encode(text); }
+std::vector<Token> Model::tokenize(std::string_view text) const {
+  return with_single_bos(parts_->tokenizer.encode(text), parts_->tokenizer.encode(""));
+}
 
 std::string Model::detokenize(std::span<const Token> tokens) const {
   std::string bytes;

@@ -6,17 +6,23 @@
 namespace hunch::cli {
 namespace {
 
+// A string, or the texts of parts, which may hold parts in turn.
+void append_text(std::string& text, const server::Json& value) {
+  if (value.is_string()) text.append(text.empty() ? "" : "\n").append(value.get_ref<const std::string&>());
+  if (value.is_array()) {
+    for (const server::Json& part : value) append_text(text, part);
+  }
+  for (const char* key : {"text", "content"}) {
+    if (value.contains(key)) return append_text(text, value[key]);
+  }
+}
+
 // The roles and texts, which are what a corpus shows of a conversation.
 std::vector<Message> texts_of(const server::Json& messages) {
   std::vector<Message> texts;
   for (const server::Json& message : messages) {
-    std::string text;
-    const auto content = message.find("content");
-    for (const server::Json& part : content == message.end() ? server::Json() : *content) {  // a string is one part
-      const server::Json& words = part.contains("text") ? part["text"] : part;
-      if (words.is_string()) text.append(text.empty() ? "" : "\n").append(words.get_ref<const std::string&>());
-    }
-    texts.push_back({message["role"].get<std::string>(), std::move(text)});
+    texts.push_back({message["role"].get<std::string>(), ""});
+    if (message.contains("content")) append_text(texts.back().content, message["content"]);
   }
   return texts;
 }

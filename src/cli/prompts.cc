@@ -161,13 +161,21 @@ class LineReader {
       reject("each message needs a \"role\" and a \"content\"");
   }
 
+  // One function with its arguments, or a list of them.
+  PromptJson share_gpt_calls(std::string_view json) const {
+    PromptJson functions = read_value(json, "the \"value\" of a \"function_call\"");
+    if (!functions.is_array()) functions = PromptJson::array({std::move(functions)});
+    PromptJson calls = PromptJson::array();
+    for (const PromptJson& function : functions) calls.push_back({{"type", "function"}, {"function", function}});
+    return calls;
+  }
+
   PromptJson share_gpt_message(const PromptJson& value) const {
     if (!value.contains("from") || !value.contains("value"))
       reject("each of \"conversations\" needs a \"from\" and a \"value\"");
     std::string role = text(value["from"], "\"from\"");
     const std::string words = text(value["value"], "\"value\"");
-    if (role == "function_call")
-      return {{"role", "assistant"}, {"function_call", read_value(words, "the \"value\" of a \"function_call\"")}};
+    if (role == "function_call") return {{"role", "assistant"}, {"tool_calls", share_gpt_calls(words)}};
     if (role == "human") role = "user";
     if (role == "observation") role = "tool";
     if (has_word("gpt chatgpt bing bard model", role)) role = "assistant";

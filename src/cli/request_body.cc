@@ -29,16 +29,21 @@ bool has_member(const server::Json& object, const char* key, std::initializer_li
   return member != object.end() && member->is_string() && std::ranges::count(values, member->get<std::string>()) > 0;
 }
 
-// Anthropic's bodies differ from OpenAI's only in these.
+bool type_contains(const server::Json& object, std::string_view text) {
+  const auto type = object.find("type");
+  return type != object.end() && type->is_string() && type->get<std::string>().find(text) != std::string::npos;
+}
+
+// Whether the body has something that only the reader of Anthropic's API takes.
 bool is_anthropics(const Field& body) {
   if (body["output_config"] || body["output_format"].json().is_object()) return true;
   if (has_member(body["tool_choice"].json(), "type", {"auto", "any", "tool", "none"})) return true;
   for (const server::Json& tool : body["tools"].json()) {
-    if (tool.contains("input_schema")) return true;
+    if (tool.contains("input_schema") || type_contains(tool, "_20")) return true;  // its own tools' types have a date
   }
   for (const Field& message : body["messages"].items()) {
     for (const server::Json& block : message["content"].json()) {
-      if (has_member(block, "type", {"tool_use", "tool_result", "compaction"})) return true;
+      if (has_member(block, "type", {"compaction"}) || type_contains(block, "_tool_")) return true;
     }
   }
   return false;
@@ -47,8 +52,8 @@ bool is_anthropics(const Field& body) {
 }  // namespace
 
 RequestBody::RequestBody(std::string_view json)
-    : json_(reading_body([&] { return json.empty() ? server::Json::object() : server::read_json(json, "the line"); })),
-      has_own_messages_(json_.contains("messages") || json_.contains("input")) {}
+    : json_(reading_body([&] { return json.empty() ? server::Json::object() : server::read_json(json, "the line"); })) {
+}
 
 RequestBody::RequestBody(std::span<const Message> messages) : RequestBody() {
   for (const Message& message : messages) add(message);
@@ -81,13 +86,15 @@ Chat RequestBody::chat() const {
 
 std::string RequestBody::raw_text() const {
   const Field body(json_);
-  for (const char* key : {"messages", "system", "tools"}) {
-    if (key == std::string_view("messages") ? has_own_messages_ : !body[key].json().empty() && body[key].json() != "")
+  for (const char* key : {"input", "system", "tools"}) {
+    if (!body[key].json().empty() && body[key].json() != "")
       fail(ErrorKind::invalid_argument, "\"{}\" needs the chat template, which --raw skips", key);
   }
-  std::string text;
-  for (const Field& message : body["messages"].items()) text += message["content"].text();
-  return text;
+  return reading_body([&] {
+    std::string text;
+    for (const Field& message : body["messages"].items()) text += message["content"].text();
+    return text;
+  });
 }
 
 OutputFormat RequestBody::output_format() const {

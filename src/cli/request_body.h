@@ -23,7 +23,7 @@ class RequestBody {
   void set_default_system(const std::string& text);
 
   Chat chat() const;
-  // For a raw prompt: the texts of the added messages. Throws if the body needs a chat template.
+  // For a raw prompt: the texts of the messages. Throws if the body needs a chat template.
   std::string raw_text() const;
   OutputFormat output_format() const;
   // Changes the sampling, the seed and the limits that `request` has by those of the body.
@@ -31,7 +31,6 @@ class RequestBody {
 
  private:
   server::Json json_;
-  bool has_own_messages_ = false;
 };
 
 }  // namespace hunch::cli

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "base/single_bos.h"
 #include "cli/draft_display.h"
 #include "cli/environment.h"
 #include "cli/prompts.h"
@@ -73,8 +72,7 @@ Engine& Responder::engine() {
 
 PreparedChat Responder::prepare(RequestBody body) const {
   if (command_.raw)
-    return {{.prompt = with_single_bos(model_.tokenize(body.raw_text()), model_.tokenize("")),
-             .constraint = constrain(model_, body.output_format())}};
+    return {{.prompt = model_.tokenize(body.raw_text()), .constraint = constrain(model_, body.output_format())}};
   if (command_.system) body.set_default_system(*command_.system);
   const Chat chat = body.chat();
   PreparedChat prepared = chat_.prepare(chat);

@@ -54,6 +54,8 @@ constexpr Unsupported kUnsupported[] = {
     {"truncate_prompt_tokens", "shorten the prompt"},
     {"prompt_embeds", "send text or token ids"},
     {"image_data", "the model cannot see images"},
+    {"images", "the model cannot see images"},
+    {"image", "the model cannot see images"},
     {"prompt_logprobs", "only the reply's tokens are scored", 1, 0},
     {"logprob_token_ids", "use 'top_logprobs'"},
     {"return_token_ids", "use /tokenize, or /completion with 'return_tokens'"},

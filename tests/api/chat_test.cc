@@ -49,10 +49,10 @@ TEST_F(ChatTest, TheGenericFormatWritesToolsIntoPlainTurns) {
 <tool_call>
 {"name": "now", "arguments": {}}
 </tool_call>[user]<tool_response>
-NOON
+HIGH
 </tool_response>
 <tool_response>
-HIGH
+NOON
 </tool_response>
 
 thanks[assistant])"));

@@ -140,9 +140,8 @@ def test_a_conversation_becomes_the_chat_apis(server):
         say("user", [text("Look:"), text("Here.")]),
         say("user", [notes]),
         say("assistant", [thinking, hidden, text("Wait."), use("a", "Brest"), use("b", "Ys")]),
-        say(
-            "user", [failure, result("a", [text("noon"), IMAGE, PDF]), text("Well?")]
-        ),  # in the order that they finished
+        # Results come in the order that they finished.
+        say("user", [failure, result("a", [text("noon"), IMAGE, PDF]), text("Well?")]),
         say("system", "Be brief."),
     ]
     calls = [past_call("a", "tide", town="Brest"), past_call("b", "tide", town="Ys")]

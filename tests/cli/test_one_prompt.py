@@ -1,15 +1,17 @@
-"""A conversation gives the same ids through each API, `hunch run`, `hunch teach` and Python."""
+"""A conversation gives the same ids through each API, `hunch run`, `hunch teach`, Python and the C++ library."""
 
 import json
 import os
 import subprocess
 import sys
 
-import gguf
 import pytest
 from conftest import HUNCH, hunch, replies, serve, write_lines
 from protocols import COAST, TEMPLATE, TIDE, past_call, say
 
+import gguf
+
+START = 256
 PLAIN = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>{% endfor %}"
 REPLY = "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 ALTERNATE = (
@@ -37,6 +39,8 @@ def calls(*ids):
 
 ASK = say("user", "Well?")
 CUT = {"id": "a", "type": "function", "function": {"name": "tide", "arguments": '{"town": "Bre'}}
+USE = {"type": "tool_use", "id": "a", "name": "tide", "input": {"town": "Ys"}}
+FAILURE = {"type": "tool_result", "tool_use_id": "a", "content": [text("sunk"), {"type": "image"}], "is_error": True}
 CONVERSATIONS = [
     [say("system", [text("One."), text("Two.")]), say("user", [text("a"), text("b")])],
     [ASK, ASK, say("assistant", "a"), say("assistant", "b"), say("system", "Late."), ASK],
@@ -45,7 +49,9 @@ CONVERSATIONS = [
     [ASK, calls("a", "b"), ASK, result("b", "B"), result("x", "stray")],
     [ASK, say("assistant", None, tool_calls=[CUT]), result("a", "bad JSON"), ASK],
     [ASK, say("assistant", [{"type": "thinking", "thinking": "Hmm."}, text("So.")]), ASK],
+    [ASK, say("assistant", [{"type": "reasoning", "summary": [text("Hmm.")]}, {"type": "thinking"}, text("So.")]), ASK],
     [ASK, say("assistant", ""), say("user", "cut here: \ud83d")],
+    [ASK, say("assistant", [text("Wait."), USE]), say("user", [text("Now?"), FAILURE])],
     [ASK, say("assistant", "Dear")],  # a prefill, which `hunch teach` takes for a data set's own answer
 ]
 
@@ -82,15 +88,17 @@ def as_chat(messages):
 SHAPES = {"/v1/chat/completions": as_chat, "/v1/messages": as_anthropics, "/v1/responses": as_responses}
 
 
-@pytest.fixture(scope="module", params=TEMPLATES)
-def model(request, tiny, tmp_path_factory):
-    path = tmp_path_factory.mktemp("templated") / "model.gguf"
+def edited(tiny, path, template, adds_bos=False):
     reader = gguf.GGUFReader(tiny)
     writer = gguf.GGUFWriter(path, "llama")
     for name, field in reader.fields.items():
         if not name.startswith("GGUF.") and name not in ("general.architecture", "tokenizer.chat_template"):
-            writer.add_key_value(name, field.contents(), field.types[0], field.types[-1])
-    writer.add_chat_template(TEMPLATES[request.param])
+            is_merges = name == "tokenizer.ggml.merges"  # the package cannot write an empty array
+            writer.add_key_value(name, ["\u0100 \u0100"] if is_merges else field.contents(), *field.types)
+    writer.add_chat_template(template)
+    if adds_bos:
+        writer.add_bos_token_id(START)
+        writer.add_add_bos_token(True)
     for tensor in reader.tensors:
         writer.add_tensor(tensor.name, tensor.data, raw_dtype=tensor.tensor_type)
     writer.write_header_to_file()
@@ -98,6 +106,11 @@ def model(request, tiny, tmp_path_factory):
     writer.write_tensors_to_file()
     writer.close()
     return path
+
+
+@pytest.fixture(scope="module", params=TEMPLATES)
+def model(request, tiny, tmp_path_factory):
+    return edited(tiny, tmp_path_factory.mktemp("templated") / "model.gguf", TEMPLATES[request.param])
 
 
 @pytest.fixture(scope="module")
@@ -110,6 +123,16 @@ def taught(model, folder, file, *flags):
     result = hunch("teach", "-m", model, "-f", file, "-o", folder, "-t", 1, *flags)
     assert result.returncode == 0, result.stderr
     return [json.loads(line) for line in next(folder.glob("*.jsonl")).read_text().splitlines()]
+
+
+def in_python(model, expression, given):
+    script = (
+        f"import hunch, json, sys; model = hunch.Model(sys.argv[1]); given = json.load(sys.stdin); print({expression})"
+    )
+    env = os.environ | {"PYTHONPATH": str(HUNCH.parent / "python")}
+    return json.loads(
+        subprocess.check_output([sys.executable, "-c", script, model], input=json.dumps(given), text=True, env=env)
+    )
 
 
 def test_the_apis_agree(model, scripted, expected):
@@ -126,19 +149,55 @@ def test_run_and_teach_agree_with_them(model, expected, tmp_path):
     lines = [shape(messages) for shape in SHAPES.values() for messages in CONVERSATIONS]
     answers = replies(model, "-f", write_lines(tmp_path / "all.jsonl", lines), "-n", 0, "-t", 1)
     assert [each["prompt_ids"] for each in answers] == expected * len(SHAPES)
-    file = write_lines(tmp_path / "chats.jsonl", map(as_chat, CONVERSATIONS[:-1]))
-    assert [each["prompt_ids"] for each in taught(model, tmp_path / "corpus", file, "-n", 1)] == expected[:-1]
+    lines = [shape(messages) for shape in SHAPES.values() for messages in CONVERSATIONS[:-1]]
+    corpus = taught(model, tmp_path / "corpus", write_lines(tmp_path / "chats.jsonl", lines), "-n", 1)
+    assert [each["prompt_ids"] for each in corpus] == expected[:-1] * len(SHAPES)
 
 
 def test_python_agrees_with_them(model, expected):
-    script = (
-        "import hunch, json, sys; model = hunch.Model(sys.argv[1]);"
-        "print(json.dumps([model.tokenize_chat(**body) for body in json.load(sys.stdin)]))"
-    )
-    bodies = json.dumps([as_chat(messages) for messages in CONVERSATIONS])
-    env = os.environ | {"PYTHONPATH": str(HUNCH.parent / "python")}
-    output = subprocess.check_output([sys.executable, "-c", script, model], input=bodies, text=True, env=env)
-    assert json.loads(output) == expected
+    bodies = [as_chat(messages) for messages in CONVERSATIONS]
+    assert in_python(model, "[model.tokenize_chat(**body) for body in given]", bodies) == expected
+
+
+def test_the_library_agrees_with_them(model, expected):
+    for messages, ids in zip(CONVERSATIONS, expected, strict=True):
+        command = [HUNCH.parent / "tests/chat_ids", model, *map(json.dumps, as_chat(messages).values())]
+        assert list(map(int, subprocess.check_output(command).split())) == ids
+
+
+def test_a_tool_may_have_any_apis_shape(model, scripted, expected):
+    server = scripted(model)
+    for tool in (TIDE, *(shape([])["tools"][0] for shape in SHAPES.values())):
+        body = {"messages": CONVERSATIONS[0], "tools": [tool]}
+        for route in ("/v1/chat/completions", "/v1/messages"):
+            server.json(route, body)
+            assert server.seen()["tokens"] == expected[0]
+        assert in_python(model, "model.tokenize_chat(**given)", body) == expected[0]
+
+
+def test_share_gpts_calls_are_calls(tiny, tmp_path):
+    functions = [{"name": "tide", "arguments": {"town": town}} for town in "ab"]
+    turns = [("human", "Well?"), ("function_call", json.dumps(functions)), ("observation", "A"), ("observation", "B")]
+    lines = [
+        {"conversations": [{"from": role, "value": value} for role, value in turns], "tools": json.dumps([TIDE])},
+        as_chat([ASK, calls("a", "b"), result("a", "A"), result("b", "B")]),
+    ]
+    first, second = replies(tiny, "-f", write_lines(tmp_path / "p.jsonl", lines), "-n", 0, "-t", 1)
+    assert first["prompt_ids"] == second["prompt_ids"]
+
+
+def test_a_raw_prompt_starts_with_one_bos(tiny, scripted, tmp_path):
+    model = edited(tiny, tmp_path / "bos.gguf", PLAIN, adds_bos=True)
+    server = scripted(model)
+    ids = [START, ord("a")]
+    for prompt in ("a", "<|im_start|>a"):
+        for route in ("/v1/completions", "/completion"):
+            server.json(route, {"prompt": prompt})
+            assert server.seen()["tokens"] == ids
+        assert replies(model, "--raw", prompt, "-n", 0, "-t", 1)[0]["prompt_ids"] == ids
+        assert in_python(model, "model.tokenize(given)", prompt) == ids
+    server.json("/completion", {"prompt": [START, *ids]})  # ids are taken as they are
+    assert server.seen()["tokens"] == [START, *ids]
 
 
 def test_a_line_gets_the_servers_reply(tiny, tmp_path):
@@ -177,6 +236,7 @@ def test_a_job_is_another_only_if_a_line_asks_for_something_else(tiny, tmp_path)
     ("line", "cause"),
     [
         ({"messages": [say("user", [{"type": "image_url"}])]}, "line 1: 'messages[0].content[0]' is not text"),
+        ({"prompt": "<image> What is this?", "images": ["a.jpg"]}, "line 1: 'images' is not supported"),
         ({"prompt": "a", "n": 2}, "line 1: 'n' is not supported"),
     ],
 )

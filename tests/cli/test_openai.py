@@ -19,7 +19,7 @@ TEMPLATE = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
-END = 257  # the tiny model's <|im_end|>
+START, END = 256, 257  # the tiny model's <|im_start|> and <|im_end|>
 
 
 @pytest.fixture
@@ -116,7 +116,6 @@ def test_the_model_is_listed_and_answers_to_any_name(server):
         ({"stop": ["x", "", "yz"]}, {"stop": ["x", "yz"]}),
         ({"logit_bias": {"5": -100, "ab": 2}}, {"logit_bias": {"5": -100, "97": 2, "98": 2}}),
         ({"logit_bias": [[5, False], ["5", 1.5]]}, {"logit_bias": {"5": None, "53": 1.5}}),
-        ({"ignore_eos": True}, {"logit_bias": {str(END): None}}),
         ({"samplers": ["top_k", "temperature"], "temperature": 2}, {"top_k": 40, "top_p": 1, "temperature": 2}),
         ({"samplers": "mk", "top_k": 0, "min_p": 0.5}, {"min_p": 0.5, "temperature": 1, "penalty_window": 0}),
         ({"samplers": ["top_k", "top_p", "infill"]}, {"temperature": 0}),
@@ -203,7 +202,7 @@ def test_a_field_that_would_change_the_answer_is_refused_by_name(server, name, n
         ({"logprobs": True, "top_logprobs": 21}, "must be from 0 to 20"),
         ({"response_format": {"type": "yaml"}}, "'response_format.type' must be"),
         ({"response_format": {"type": "json_object"}, "grammar": 'root ::= "a"'}, "'grammar' cannot be combined"),
-        ({"json_schema": {"type": "array", "uniqueItems": True}}, "uniqueItems"),
+        ({"json_schema": {"type": "array", "contains": {"const": 1}}}, "contains"),
         ({"tools": [{"type": "custom", "custom": {"name": "f"}}]}, "'tools[0].type' is not supported"),
         ({"tool_choice": "always"}, "'tool_choice' must be auto, none or required"),
         ({"chat_template_kwargs": {"enable_thinking": "false"}}, "must be true or false"),
@@ -290,6 +289,40 @@ def test_a_stop_token_ends_the_reply(tiny_server):
     assert tiny_server.json(TEXT, body)["choices"][0]["text"] == "a" * 20
     [choice] = tiny_server.json(TEXT, body | {"stop_token_ids": [97]})["choices"]
     assert (choice["text"], choice["finish_reason"]) == ("", "stop")
+
+
+@pytest.mark.parametrize("penalty", ["frequency_penalty", "presence_penalty"])
+def test_a_penalty_counts_the_whole_reply_and_nothing_else(tiny_server, penalty):
+    """The bias ranks 94 characters, and the penalty outweighs it."""
+    ranked = "".join(map(chr, range(33, 127)))
+    bias = {str(ord(each)): 990 - 10 * rank for rank, each in enumerate(ranked)}
+    body = {penalty: 1000, "logit_bias": bias, "temperature": 0, "max_tokens": len(ranked)}
+    prompt = ranked[:3]
+    messages = [{"role": "user", "content": prompt}]
+    for text in (
+        tiny_server.json(CHAT, body | {"messages": messages})["choices"][0]["message"]["content"],
+        tiny_server.json(TEXT, body | {"prompt": prompt})["choices"][0]["text"],
+        tiny_server.json("/v1/responses", body | {"input": prompt})["output"][0]["content"][0]["text"],
+    ):
+        assert sorted(text) == list(ranked)
+    # llama.cpp's route counts the latest 64 tokens, of the prompt too.
+    text = tiny_server.json("/completion", body | {"prompt": prompt})["content"]
+    assert not set(prompt) & set(text[:60]) and set(prompt) <= set(text[60:])
+
+
+def test_ignore_eos_bans_every_token_that_would_end_the_reply(server):
+    for route, tokens in ((CHAT, [START, END]), (TEXT, [END])):
+        server.json(route, {"messages": HELLO, "prompt": "hello", "ignore_eos": True})
+        assert server.seen()["logit_bias"] == dict.fromkeys(map(str, tokens))
+
+
+def test_ignore_eos_lets_a_complete_answer_end(tiny_server):
+    schema = {"type": "json_schema", "json_schema": {"schema": {"const": "ab"}}}
+    body = {"messages": HELLO, "prompt": "hello", "ignore_eos": True, "max_tokens": 50, "response_format": schema}
+    [chat], [text] = (tiny_server.json(route, body)["choices"] for route in (CHAT, TEXT))
+    assert (
+        (chat["message"]["content"], chat["finish_reason"]) == (text["text"], text["finish_reason"]) == ('"ab"', "stop")
+    )
 
 
 def test_other_apis_names_for_thinking_are_obeyed(server):

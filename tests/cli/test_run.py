@@ -46,6 +46,14 @@ def test_prompt_files_read_the_same_however_they_were_saved(tiny, tmp_path, enco
         assert bytes(reply["prompt_ids"]).decode() == prompt
 
 
+def test_a_raw_line_is_its_texts_and_takes_no_system_message(tiny, tmp_path):
+    line = {"messages": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]}
+    file = write_lines(tmp_path / "p.jsonl", [line, line | {"system": "c"}])
+    result = hunch("run", "-m", tiny, "-f", file, "--raw", "--json", "-n", 1)
+    assert json.loads(result.stdout)["prompt_ids"] == list(b"ab")
+    assert result.returncode == 2 and 'line 2: "system" needs the chat template' in result.stderr
+
+
 def test_a_pipe_is_the_prompt(tiny):
     assert replies(tiny, "--raw", "-n", 1, input="abc\n")[0]["prompt_ids"] == list(b"abc")
 

@@ -144,7 +144,9 @@ def test_another_job_is_refused(tiny, prompts, tmp_path):
 
 
 def test_loops_are_aborted_cut_and_dropped_once(tiny, prompts, tmp_path):
-    job = ("-f", prompts, "-n", 800, "-t", 1, "--seed", 0, *LOOPING)
+    # <|im_start|> would end most answers before they loop.
+    lines = [json.loads(line) | {"logit_bias": {"256": -100}} for line in prompts.read_text().splitlines()]
+    job = ("-f", write_lines(tmp_path / "long.jsonl", lines), "-n", 800, "-t", 1, "--seed", 0, *LOOPING)
     answers = [each["ids"] for each in replies(tiny, *job)]
     ends = [(index, end) for index, ids in enumerate(answers) for end in (*range(32, len(ids), 32), len(ids))]
     steps = scores(write_lines(tmp_path / "steps.jsonl", [{"ids": answers[index][:end]} for index, end in ends]))

@@ -7,8 +7,8 @@ import pytest
 import hunch
 
 BUILD = Path(__file__).parents[2] / "build"
-END = 257  # of the tiny model's replies
-ENDLESS = {"logit_bias": {END: -1000.0}}
+START, END = 256, 257  # of the tiny model's turns; either ends a chat's reply
+ENDLESS = {"logit_bias": {START: -1000.0, END: -1000.0}}
 GREEDY = {"temperature": 0.0, **ENDLESS}
 
 

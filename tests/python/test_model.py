@@ -35,6 +35,16 @@ def test_a_marker_is_a_token_in_a_raw_prompt_and_text_in_a_message(model):
     assert model.tokenize_chat(messages).count(END) == 1
 
 
+def test_half_an_emoji_becomes_the_replacement_character(model):
+    assert model.tokenize("a\ud83d") == model.tokenize("a\ufffd")
+    assert model.render_chat([{"role": "user", "content": "a\ud83d"}]).startswith("<|im_start|>user\na\ufffd<")
+
+
+def test_an_image_is_refused(model):
+    with fails("unsupported", "cannot see images"):
+        model.tokenize_chat([{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "a.png"}}]}])
+
+
 def test_errors_have_their_kinds(model, tmp_path):
     (tmp_path / "junk.gguf").write_bytes(b"junk" * 100)
     with fails("bad_file", "junk.gguf"):

@@ -76,7 +76,7 @@ TEST_F(ChatTemplateTest, AMarkerCannotBeAssembledFromParts) {
 }
 
 TEST_F(ChatTemplateTest, TheTemplatesUserDefinedMarkersAreGuardedOutsideReplies) {
-  const std::string source = "<t>\t\t{{ messages[0].content }}";
+  const std::string source = kWritesCalls + std::string("<t>\t\t{{ messages[0].content }}");
   EXPECT_EQ(spell(source, {{"tool", "<t><u>\t\t"}}), "<t> \t\t < t > <u> \t\t");
   EXPECT_EQ(spell(source, {{"assistant", "<t>"}}), "<t> \t\t <t>");
 }
@@ -179,7 +179,7 @@ TEST_F(ChatTemplateTest, RendersAContextUnchanged) {
 TEST_F(ChatTemplateTest, RecastsInstructionsOnlyAsFarAsTheTemplateNeeds) {
   const Messages messages = {{"developer", "d"}, {"user", "a"}, {"assistant", "b"}, {"system", "s"}, {"user", "c"}};
   const auto render_unless = [&](const std::string& condition, const std::string& action) {
-    return load("{% for m in messages %}{% if " + condition + " %}" + action +
+    return load("{# developer #}{% for m in messages %}{% if " + condition + " %}" + action +
                 "{% else %}{{ m.role[0] }}:{{ m.content }} {% endif %}{% endfor %}")
         .render(chat_of(messages));
   };
@@ -190,6 +190,9 @@ TEST_F(ChatTemplateTest, RecastsInstructionsOnlyAsFarAsTheTemplateNeeds) {
     EXPECT_EQ(render_unless("m.role in ['system', 'developer']", action), "u:d\n\na a:b u:s\n\nc ");
   }
   EXPECT_THAT([&] { render_unless("true", "{{ raise_exception(m.role) }}"); }, FailsWith("developer"));
+  // A template that never mentions the role would write one that its model has not seen.
+  EXPECT_EQ(load("{% for m in messages %}{{ m.role[0] }}:{{ m.content }} {% endfor %}").render(chat_of(messages)),
+            "s:d u:a a:b s:s u:c ");
 }
 
 TEST_F(ChatTemplateTest, ALateSystemMessageDoesNotDisplaceTheFirst) {

@@ -181,6 +181,8 @@ TEST_F(HistoryTest, RealTemplatesTakeWhatClientsSend) {
       R"({"anyOf": [{"$ref": "#/$defs/a"}, {"type": "null"}], "description": 5})",
       R"({"type": ["array", "null"], "items": [{"type": "integer"}, true], "enum": [[1], null], "default": [1]})",
       R"({"type": "array"})",
+      R"({"type": ["string", "null"]})",
+      R"({"type": "null"})",
       R"({"type": "array", "items": {"type": ["string", "null"], "required": true}})",
       R"({"type": "object", "properties": {"type": {}, "items": true}, "required": true, "additionalProperties": true})",
       R"({"type": "object", "properties": null, "required": null})",

@@ -9,21 +9,6 @@
 namespace hunch::server {
 namespace {
 
-// Templates have no place for `is_error`, so the text has to say it.
-Json result_content(const Field& block) {
-  Json content = read_parts(block["content"], true);
-  if (!block["is_error"].boolean().value_or(false)) return content;
-  if (content.empty()) return "Error";
-  if (!content.is_array()) content = Json::array({std::move(content)});
-  Json& text = content[0].contains("text") ? content[0]["text"] : content[0];
-  if (!text.is_string()) {
-    content.insert(content.begin(), "Error:");
-  } else if (!text.get_ref<const std::string&>().starts_with("Error")) {
-    text = "Error: " + text.get<std::string>();
-  }
-  return content;
-}
-
 class MessagesReader {
  public:
   explicit MessagesReader(const Field& body) : system_(body["system"]) {
@@ -43,12 +28,6 @@ class MessagesReader {
   }
 
  private:
-  // Of one message.
-  struct Blocks {
-    Json parts = Json::array();
-    Json calls = Json::array();
-  };
-
   void start_transcript() {
     transcript_ = {};
     if (!system_.json().empty() && system_.json() != "") transcript_.add("system", read_parts(system_));
@@ -66,41 +45,34 @@ class MessagesReader {
       if (!is_cleared) transcript_.add(role, read_parts(content));
       return;
     }
-    Blocks blocks;
-    for (const Field& block : content.items()) add_block(role, block, blocks);
-    if (is_cleared || (blocks.parts.empty() && blocks.calls.empty() && !content.json().empty())) return;
-    Json json = {{"role", role}, {"content", std::move(blocks.parts)}};
-    if (!blocks.calls.empty()) json["tool_calls"] = std::move(blocks.calls);
-    transcript_.add(json);
+    Json parts = Json::array();
+    for (const Field& block : content.items()) add_block(role, block, parts);
+    if (!is_cleared && (!parts.empty() || content.json().empty())) transcript_.add(role, std::move(parts));
   }
 
-  void add_block(const std::string& role, const Field& block, Blocks& blocks) {
+  void add_block(const std::string& role, const Field& block, Json& parts) {
     const std::string type = block.json().is_string() ? "text" : block["type"].text();
     const auto expect_role = [&](std::string_view expected) {
       if (role != expected) block.refuse(fmt::format("is a {} block, which needs the role '{}'", type, expected));
     };
-    if (type == "tool_result") {
-      expect_role("user");
-      transcript_.add_result(block["tool_use_id"], result_content(block));
-    } else if (type == "tool_use") {
-      expect_role("assistant");
-      blocks.calls.push_back(past_call(block["id"].string().value_or(""), block["name"].text(), block["input"].json()));
-    } else if (type == "compaction") {
-      add_summary(block, blocks);
+    if (type == "tool_result") expect_role("user");
+    if (type == "tool_use") expect_role("assistant");
+    if (type == "compaction") {
+      add_summary(block, parts);
     } else if (type == "tool_addition" || type == "tool_removal") {
       tools_.change(block);
     } else if (type.ends_with("_tool_use") || type.ends_with("_tool_result") || type == "mcp_tool_listing") {
-      blocks.parts.push_back(hosted_record(block));
+      parts.push_back(hosted_record(block));
     } else if (type != "fallback") {  // which only says that another of Anthropic's models went on
-      blocks.parts.push_back(read_part(block));
+      parts.push_back(read_part(block));
     }
   }
 
   // As at Anthropic, the summary stands for all that came before it. A compaction that failed has none.
-  void add_summary(const Field& block, Blocks& blocks) {
+  void add_summary(const Field& block, Json& parts) {
     if (!block["content"]) return;
     for (const Field& change : block["tool_changes"].items()) tools_.change(change);
-    blocks = {};
+    parts = Json::array();
     start_transcript();
     transcript_.add("user", "A summary of the conversation so far:\n" + block["content"].text());
   }

@@ -53,7 +53,9 @@ void AnthropicTools::add(const Field& tool) {
                                with_examples(std::move(description), tool["input_examples"]), parameters,
                                tool["strict"].boolean()));
   };
-  if (type == "custom") return offer(tool["description"].string().value_or(""), tool["input_schema"]);
+  if (const Field function = tool["function"]) return add(function);  // OpenAI's shape
+  if (type == "custom" || type == "function")
+    return offer(tool["description"].string().value_or(""), tool.first_of({"input_schema", "parameters"}));
   for (const TypedTool& typed : kTypedTools) {
     if (type.starts_with(typed.type)) return offer(typed.description, Field(read_json(typed.parameters)));
   }

@@ -60,7 +60,7 @@ void read_messages(const Field& body, Chat& chat) {
 std::string function_name(const Field& tool) {
   if (tool["type"].string().value_or("function") != "function")
     tool["type"].refuse("is not supported: only functions are");
-  return tool["function"]["name"].text();
+  return (tool["name"] && !tool["function"] ? tool : tool["function"])["name"].text();
 }
 
 ToolChoice::Kind read_mode(const Field& mode) {

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "base/media_parts.h"
-#include "server/refusal.h"
 
 namespace hunch::server {
 namespace {
@@ -69,7 +68,9 @@ Json read_part(const Field& part, bool is_result) {
     return {{"type", type}};
   }
   if (type == "text" || type == "input_text" || type == "output_text") part["text"].required();
+  if (type == "tool_use") part["name"].required();
   Json copy = part.json();
+  if (type == "tool_result") copy["content"] = read_parts(part["content"], true);
   if (type == "document" && part["source"]["content"])
     copy["source"]["content"] = read_parts(part["source"]["content"], is_result);
   return copy;
@@ -107,17 +108,6 @@ Json function_tool(const std::string& name, const std::string& description, cons
   if (parameters) function["parameters"] = parameters.json();
   if (is_strict) function["strict"] = *is_strict;
   return {{"type", "function"}, {"function", std::move(function)}};
-}
-
-std::optional<Json> parse_arguments(std::string_view text) {
-  if (text.empty()) return Json::object();
-  try {
-    Json arguments = read_json(text);
-    if (arguments.is_object()) return arguments;
-    return std::nullopt;
-  } catch (const Refusal&) {
-    return std::nullopt;
-  }
 }
 
 }  // namespace hunch::server

@@ -41,7 +41,5 @@ void add_paragraph(std::string& text, std::string_view paragraph);
 std::string read_tool_name(const Field& name);
 Json function_tool(const std::string& name, const std::string& description, const Field& parameters,
                    std::optional<bool> is_strict);
-// Nothing if the text is not a JSON object, as when a reply was cut off inside a call.
-std::optional<Json> parse_arguments(std::string_view text);
 
 }  // namespace hunch::server

@@ -90,6 +90,8 @@ class ContentReader {
       if (role_ == "tool") return add_text(Text(fmt::format("[{} omitted]", *kind)));
       fail(ErrorKind::unsupported, "'{}' {}", place, fmt::format(kMediaComplaint, *kind));
     }
+    if (type == "tool_use" && role_ == "assistant") return add_call(fields, place);
+    if (type == "tool_result" && role_ == "user") return add_result(fields);
     if (type == "redacted_thinking") return;  // only its maker can decrypt it
     if (is_one_of(type, {"thinking", "reasoning", "reasoning_text", "summary_text"})) return add_thought(fields, place);
     if (type == "text" && reads_other_key(fields)) return pass_on(part, text_in(fields, "text", place));
@@ -100,9 +102,30 @@ class ContentReader {
     fail(ErrorKind::unsupported, "'{}.type' is '{:.64}', which the model's chat template does not read", place, type);
   }
 
+  void add_call(const Dict& block, const std::string& place) {
+    Dict function;
+    set_field(function, "name", expect(field(block, "name"), Kind::string, place + ".name"));
+    set_field(function, "arguments", field(block, "input"));
+    Dict call;
+    set_field(call, "id", field(block, "id"));
+    set_field(call, "type", Value::string("function"));
+    set_field(call, "function", Value::dict(std::move(function)));
+    content_.calls.push_back(Value::dict(std::move(call)));
+  }
+
+  void add_result(const Dict& block) {
+    Dict message;
+    set_field(message, "role", Value::string("tool"));
+    set_field(message, "tool_call_id", field(block, "tool_use_id"));
+    for (const char* key : {"content", "is_error"}) set_field(message, key, field(block, key));
+    content_.results.push_back(Value::dict(std::move(message)));
+  }
+
   void add_thought(const Dict& part, const std::string& place) {
-    const char* key = "text";
-    for (const char* other : {"reasoning", "thinking"}) key = field(part, other).is_none() ? key : other;
+    const char* key = nullptr;
+    for (const char* name : {"summary", "content", "text", "reasoning", "thinking"})
+      key = field(part, name).is_true() ? name : key;
+    if (key == nullptr) return;  // it may have only a signature
     const Text text = text_in(part, key, place);
     if (role_ == "assistant") return append_after("\n", content_.reasoning, text);
     // Mistral's reasoning models have an example of thinking in their system message.

@@ -13,6 +13,9 @@ struct Content {
   jinja::Text reasoning;  // of an assistant's thinking parts
   // If the template reads more of the content than its text: the parts or the object. `text` then has them as JSON.
   jinja::Value structure = jinja::Value::none();
+  // Anthropic's `tool_use` and `tool_result` blocks, as OpenAI's calls and tool messages.
+  jinja::Items calls;
+  jinja::Items results;
 };
 
 // Reads the `content` of a message with this role, in the shapes of any API. Throws an error that names `place` for

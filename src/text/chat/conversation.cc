@@ -79,7 +79,8 @@ Value read_past_call(const Value& given, const std::string& place) {
   return Value::dict(std::move(call));
 }
 
-void read_past_calls(Turn& turn, const std::string& place) {
+// LangChain sends each call twice, also as a part of the content.
+void read_past_calls(Turn& turn, Items in_parts, const std::string& place) {
   const Value given = field(turn.fields(), "tool_calls");
   Items calls = given.is_none() ? Items() : expect(given, Kind::list, place + ".tool_calls").as_items();
   if (const Value function = field(turn.fields(), "function_call"); calls.empty() && function.is_true()) {
@@ -87,6 +88,7 @@ void read_past_calls(Turn& turn, const std::string& place) {
     set_field(call, "function", function);
     calls.push_back(Value::dict(std::move(call)));
   }
+  if (calls.empty()) calls = std::move(in_parts);
   turn.erase("function_call");
   // Many templates take the key itself to mean that there is a call.
   if (calls.empty()) return turn.erase("tool_calls");
@@ -127,7 +129,16 @@ Text without_billing_header(Text system) {
   return text;
 }
 
-Turn read_turn(const Value& given, const TemplateTraits& traits, const std::string& place) {
+// Templates have no place for `is_error`, so the text has to say it.
+Content as_error(Content result) {
+  if (result.text.view().starts_with("Error")) return result;
+  Text text(result.text.size() > 0 ? "Error: " : "Error");
+  text.append(result.text);
+  return {std::move(text)};
+}
+
+// The results that a user's message holds become turns of their own, before it.
+void add_turns(const Value& given, const TemplateTraits& traits, const std::string& place, std::vector<Turn>& turns) {
   expect(given, Kind::dict, place);
   const std::string_view role =
       checked_role(expect(field(given.as_dict(), "role"), Kind::string, place + ".role").as_string());
@@ -145,6 +156,9 @@ Turn read_turn(const Value& given, const TemplateTraits& traits, const std::stri
   Value said = field(fields, "content");
   if (role == "assistant" && !said.is_true()) said = field(fields, "refusal");
   Content content = said.is_none() ? Content() : read_content(said, role, traits, place + ".content");
+  if (role == "tool" && field(fields, "is_error").is_true()) content = as_error(std::move(content));
+  for (const Value& result : content.results) add_turns(result, traits, place, turns);
+  if (!content.results.empty() && content.text.size() == 0) return;
 
   Turn turn(std::move(fields));
   turn.set_role(role);
@@ -152,8 +166,8 @@ Turn read_turn(const Value& given, const TemplateTraits& traits, const std::stri
            Value(role == "system" ? without_billing_header(std::move(content.text)) : std::move(content.text)));
   if (!content.structure.is_none()) turn.set_structured_content(content.structure);
   read_past_reasoning(turn, content.reasoning, place);
-  read_past_calls(turn, place);
-  return turn;
+  read_past_calls(turn, std::move(content.calls), place);
+  turns.push_back(std::move(turn));
 }
 
 // None if absent or empty.
@@ -166,8 +180,9 @@ std::vector<Turn> read_turns(const Chat& chat, const TemplateTraits& traits) {
   const Value messages = read_optional(chat.messages_json, Kind::list, "messages");
   if (messages.is_none()) reject("the conversation has no messages");
   std::vector<Turn> turns;
+  size_t index = 0;
   for (const Value& message : messages.as_items())
-    turns.push_back(read_turn(message, traits, fmt::format("messages[{}]", turns.size())));
+    add_turns(message, traits, fmt::format("messages[{}]", index++), turns);
   return turns;
 }
 

@@ -15,6 +15,20 @@ using Kind = Value::Kind;
 
 constexpr std::string_view kNoArguments = R"({"type": "object", "properties": {}, "additionalProperties": false})";
 
+// Data sets, transformers and the other APIs leave out the object around a function.
+Dict with_function_member(const Dict& tool) {
+  if (!field(tool, "function").is_none() || field(tool, "name").is_none()) return tool;
+  Dict function;
+  for (const auto& [key, value] : tool) {
+    if (key.as_string() != "type")
+      function.set(key.as_string() == "input_schema" ? Value::string("parameters") : key, value);
+  }
+  Dict definition;
+  set_field(definition, "type", Value::string("function"));
+  set_field(definition, "function", Value::dict(std::move(function)));
+  return definition;
+}
+
 }  // namespace
 
 void complete_tool_definitions(Conversation& conversation) {
@@ -25,7 +39,7 @@ void complete_tool_definitions(Conversation& conversation) {
   if (definitions.size() > kMaxTools) reject("there are more than {} tools", kMaxTools);
   for (Value& given : definitions) {
     const std::string place = fmt::format("tools[{}]", &given - definitions.data());
-    Dict definition = expect(given, Kind::dict, place).as_dict();
+    Dict definition = with_function_member(expect(given, Kind::dict, place).as_dict());
     Dict function = expect(field(definition, "function"), Kind::dict, place + ".function").as_dict();
     const Value name = expect(field(function, "name"), Kind::string, place + ".function.name");
     if (!is_tool_name(name.as_string())) {

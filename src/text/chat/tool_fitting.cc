@@ -12,25 +12,33 @@ using jinja::Text;
 using jinja::Value;
 using Kind = Value::Kind;
 
-Value plain_property(const Value& schema) {
+// Of an array or an object, a template would look for the members.
+bool is_scalar_type(const Value& type) {
+  for (const std::string_view name : {"string", "number", "integer", "boolean"}) {
+    if (type.is_string() && type.as_string() == name) return true;
+  }
+  return false;
+}
+
+// Other types become "any", or with `names_any` off are left out.
+Value plain_property(const Value& schema, bool names_any) {
   const Dict given = schema.is(Kind::dict) ? schema.as_dict() : Dict();
   const Value type = field(given, "type");
   const Value description = field(given, "description");
-  // Of an array or an object, a template would look for the members.
-  const bool is_scalar = type.is_string() && type.as_string() != "array" && type.as_string() != "object";
   Dict property;
-  set_field(property, "type", is_scalar ? type : Value::string("any"));
+  if (is_scalar_type(type) || names_any)
+    set_field(property, "type", is_scalar_type(type) ? type : Value::string("any"));
   set_field(property, "description", description.is_string() ? description : Value::string(""));
   return Value::dict(std::move(property));
 }
 
-Value with_plain_parameters(const Value& tool) {
+Value with_plain_parameters(const Value& tool, bool names_any) {
   Dict definition = tool.as_dict();
   Dict function = field(definition, "function").as_dict();
   const Value schema = field(function, "parameters");
   Dict properties;
   if (const Value given = field(schema.as_dict(), "properties"); given.is(Kind::dict)) {
-    for (const auto& [name, property] : given.as_dict()) properties.set(name, plain_property(property));
+    for (const auto& [name, property] : given.as_dict()) properties.set(name, plain_property(property, names_any));
   }
   const Value required = field(schema.as_dict(), "required");
   Dict parameters;
@@ -74,7 +82,8 @@ bool fit_tools(const jinja::Template& chat_template, const TemplateTraits& trait
     if (renders(tool, false)) continue;
     has_failed = true;
     if (renders(tool, true)) continue;
-    tool = with_plain_parameters(tool);
+    // Hermes's template recurses without end on a type that it does not know.
+    tool = with_plain_parameters(tool, renders(with_plain_parameters(tool, true), true));
     if (!renders(tool, true)) return false;  // the fault is not the schema's
   }
   set_field(variables, "tools", Value::list(std::move(tools)));
