@@ -1,19 +1,18 @@
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
-
 #include <memory>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
+#include "base/ordered_json.h"
 #include "grammar/limits.h"
 
 namespace hunch::grammar {
 
 // Keys keep their order, which is the order in which properties are written.
-using Json = nlohmann::ordered_json;
+using Json = OrderedJson;
 
 // A value within a Document.
 using SchemaId = uint32_t;
