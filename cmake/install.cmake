@@ -2,7 +2,7 @@ include(CMakePackageConfigHelpers)
 
 # The component "program". The modules' libraries are in "library", and the ggml module is "gpu".
 install(TARGETS hunch COMPONENT program)
-install(FILES README.md CONTRIBUTING.md LICENSE TYPE DOC COMPONENT program)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE TYPE DOC COMPONENT program)
 install(DIRECTORY docs TYPE DOC COMPONENT program)
 install(FILES cmake/hunch.service DESTINATION lib/systemd/system COMPONENT program)
 
