@@ -1,6 +1,7 @@
 """Heavy requests within the limits, on a server that is short of memory."""
 
 import json
+import re
 import resource
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,7 +16,10 @@ RELATIVES = [
     ("/tokenize", {"content": "a" * 8_000_000}),
     ("/tokenize", {"content": "a" * 1_000_000, "with_pieces": True}),
     ("/detokenize", {"tokens": [97] * 1_000_000}),
-    ("/v1/chat/completions", {"messages": [{"role": role, "content": "a"} for role in ["user", "assistant"] * 100_000]}),
+    (
+        "/v1/chat/completions",
+        {"messages": [{"role": role, "content": "a"} for role in ["user", "assistant"] * 100_000]},
+    ),
     ("/v1/messages/count_tokens", {"messages": [{"role": "user", "content": "word " * 1_500_000}]}),
     ("/v1/responses", {"input": [{"role": "user", "content": [{"type": "input_text", "text": "a"}] * 300_000}]}),
     ("/completion", SMALL | {"stop": [""] * 3_000_000}),
@@ -37,7 +41,9 @@ def flood(server, requests):
         server.json("/completion", SMALL)
         outcomes = [(each.status, each.text[:300]) for each in responses]
     for status, text in outcomes:
-        assert status in (200, 503) or (status == 400 and ("limit" in text or "exceeds" in text or "than" in text)), text
+        assert status in (200, 503) or (status == 400 and ("limit" in text or "exceeds" in text or "than" in text)), (
+            text
+        )
     server.json("/completion", SMALL)
     wait_until(lambda: server.mebibytes() < before + 32)
     return [status for status, _ in outcomes]
@@ -48,6 +54,30 @@ def test_four_large_texts_or_lists_under_a_cap_on_data(smol):
         assert 200 in flood(server, [TEXT] * 4)
         flood(server, [OBJECTS] * 4)
         assert server.stop() == 0
+
+
+def test_memory_comes_back_under_a_budget(smol):
+    with serve(smol, "-t", 1, "--no-models-autoload", "--memory", 400) as server:
+        flood(server, [TEXT] * 4 + [OBJECTS] * 4)
+        assert server.mebibytes("VmHWM") < 400 + 128
+
+
+def test_two_keys_in_a_tight_budget_run_about_as_one(smol):
+    """There is no room for the second key's draft tables."""
+
+    def run(keys):
+        def ask(index):
+            body = {"prompt": f"The number {index} is", "n_predict": 32, "temperature": 0, "ignore_eos": True}
+            return server.json("/completion", body, {"x-api-key": keys[index % len(keys)]})["content"]
+
+        with serve(smol, "--memory", 260, "--cold", "--api-key", "a,b") as server, ThreadPoolExecutor(8) as clients:
+            texts = list(clients.map(ask, range(8)))
+            metrics = server.request("/metrics", headers={"x-api-key": "a"}).text
+        return texts, int(re.search(r"^hunch:request_pauses_total (\d+)", metrics, re.MULTILINE)[1])
+
+    (texts, pauses), (texts_of_two, pauses_of_two) = run("a"), run("ab")
+    assert texts_of_two == texts
+    assert pauses_of_two <= pauses + 2
 
 
 @pytest.mark.parametrize(("kind", "size"), [(resource.RLIMIT_DATA, 300 << 20), (resource.RLIMIT_AS, 450 << 20)])

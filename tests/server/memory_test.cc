@@ -1,13 +1,17 @@
 #include <gmock/gmock.h>
 
+#include <functional>
 #include <new>
 #include <thread>
 #include <vector>
 
+#include "hunch/chat.h"
 #include "hunch/error.h"
 #include "server/json.h"
 #include "server/memory/meter.h"
 #include "server/memory/metered_constraint.h"
+#include "support/files.h"
+#include "support/random_model.h"
 
 namespace hunch::server {
 namespace {
@@ -36,6 +40,17 @@ TEST(MemoryBudget, AReservationMayWaitForAnothersMemory) {
   EXPECT_TRUE(first.try_add(6000, deadline));
 }
 
+TEST(MemoryBudget, AReservationDoesNotWaitForWhatItHasTakenOver) {
+  const auto budget = std::make_shared<MemoryBudget>(8000);
+  Reservation body(budget), request(budget);
+  body.add(3000);
+  request.take_over(body);
+  EXPECT_THAT((std::vector{body.bytes(), request.bytes(), budget->held()}), testing::ElementsAre(0, 3000, 3000));
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(10);
+  EXPECT_FALSE(request.try_add(5000, deadline));
+  EXPECT_LT(std::chrono::steady_clock::now(), deadline);
+}
+
 TEST(Meter, KeepsWhatIsLeftAllocatedAndFailsForGood) {
   const auto budget = std::make_shared<MemoryBudget>(8 << 20);
   Reservation memory(budget);
@@ -62,25 +77,49 @@ TEST(Meter, KeepsWhatIsLeftAllocatedAndFailsForGood) {
   EXPECT_NEAR(memory.bytes(), 1 << 20, 8192);
 }
 
-// Whichever allocation fails, the process goes on and all memory comes back.
-TEST(Meter, JsonSurvivesAnyFailure) {
-  int failures = 0;
-  for (size_t limit = 0;; limit += 16) {
-    const auto budget = std::make_shared<MemoryBudget>(limit);
-    Reservation memory(budget);
+// Runs `work` in ever larger budgets until it fits, and returns how often it did not. All memory must come back.
+int failures_until_it_fits(size_t step, const std::function<void()>& work) {
+  for (int failures = 0;; ++failures) {
+    Reservation memory(std::make_shared<MemoryBudget>(failures * step));
     try {
       const Meter meter(&memory, Meter::Shortage::fails);
-      const Json read = read_json(R"({"a": [[1, 2, 3], {"b": "a text that is too long to be inline"}, [], {}]})");
-      Json built = {{"copy", read}, {"list", Json::array({read, read})}, {"last", 1}};
-      built["new"]["deeper"].push_back(write_json(built));
+      work();
+      return failures;
     } catch (const std::bad_alloc&) {
-      ++failures;
-      ASSERT_EQ(memory.bytes(), 0) << limit;
-      continue;
+      EXPECT_EQ(memory.bytes(), 0) << "in a budget of " << failures * step;
     }
-    break;
   }
-  EXPECT_GT(failures, 50);
+}
+
+TEST(Meter, JsonSurvivesAnyFailure) {
+  const auto work = [] {
+    const Json read = read_json(R"({"a": [[1, 2, 3], {"b": "a text that is too long to be inline"}, [], {}]})");
+    Json built = {{"copy", read}, {"list", Json::array({read, read})}, {"last", 1}};
+    built["new"]["deeper"].push_back(write_json(built));
+  };
+  EXPECT_GT(failures_until_it_fits(16, work), 50);
+}
+
+// nlohmann's own destructor would allocate for the long list, at the peak, and so end the process.
+TEST(Meter, SchemasAndChatsSurviveAnyFailure) {
+  const test::TempDir folder;
+  test::RandomModel{.layers = 1}.write(folder / "model.gguf");
+  const Model model(folder / "model.gguf");
+  const ChatFormat format(model, "{% for m in messages %}{{ m.role }}: {{ m.content }}{% endfor %}");
+  const auto schema_with = [](int examples) {
+    return write_json({{"properties", {{"a", {{"type", "string"}}}}}, {"examples", std::vector<int>(examples)}});
+  };
+  const OutputFormat output{OutputFormat::Kind::json_schema, schema_with(16'000)};
+  const Chat chat{.messages_json = R"([{"role": "user", "content": "a text that is too long to be inline"}])",
+                  .tools_json = R"([{"type": "function", "function": {"name": "f", "strict": true, "parameters": )" +
+                                schema_with(100) + "}}]"};
+  const std::function<void()> works[] = {
+      [&] { constrain(model, output); },
+      [&] { format.prepare(chat).parser->feed(R"(<tool_call>{"name": "f", "arguments": {"a": "b"}}</tool_call>)"); }};
+  for (const auto& work : works) {
+    work();  // which makes what requests share
+    EXPECT_GT(failures_until_it_fits(2048, work), 5);
+  }
 }
 
 // Each place keeps a mebibyte, and its predecessor.

@@ -97,13 +97,13 @@ TEST_F(Router, AnswersOrGivesA503WhereverTheMemoryRunsOut) {
     for (size_t limit = 1000;; limit += limit / 20, ++refusals) {
       memory->set_own(limit);
       const RawResponse response = ask(request);
-      generator.stop();  // whose thread holds the request
+      generator.stop_and_forget();
+      ASSERT_TRUE(eventually([&] { return memory->held() == 0; })) << limit << " bytes for " << request;
       if (response.status == 200) break;
       ASSERT_EQ(response.status, 503) << response.body;
     }
     EXPECT_GT(refusals, 10) << request;
   }
-  EXPECT_TRUE(eventually([&] { return memory->held() == 0; }));
 }
 
 TEST_F(Router, SendsEachPathToItsRoute) {

@@ -62,6 +62,12 @@ class ScriptedGenerator final : public server::Generator {
     const std::lock_guard lock(mutex_);
     replies.swap(replies_);
   }
+  // Also lets go of the latest request, and so of its memory.
+  void stop_and_forget() {
+    stop();
+    const std::lock_guard lock(mutex_);
+    seen_.reset();
+  }
   // The latest request.
   std::optional<Seen> seen() const {
     const std::lock_guard lock(mutex_);

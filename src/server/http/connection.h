@@ -215,7 +215,7 @@ class Transport::Connection : public std::enable_shared_from_this<Connection> {
     Turn& turn = *turn_;
     const bool is_large = turn.reader.request().body.size() > loop_.limits.large_body_bytes;
     turn.outbox = std::make_shared<Outbox>(
-        std::move(turn.reader.request()), std::move(turn.body_memory), loop_.limits,
+        std::move(turn.reader.request()), *turn.body_memory, loop_.limits,
         [&loop = loop_, weak = weak_from_this()](Outbox::Urgency urgency) { loop.wake(weak, urgency); });
     const auto job = [outbox = turn.outbox, route = std::move(turn.routing.route)] {
       if (outbox->is_gone()) return;

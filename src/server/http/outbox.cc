@@ -14,14 +14,16 @@ constexpr size_t kMemoryOfEventByte = 2;  // since a growing string may be half 
 
 }  // namespace
 
-Outbox::Outbox(HttpRequest request, std::unique_ptr<Reservation> body_memory, const HttpLimits& limits,
+Outbox::Outbox(HttpRequest request, Reservation& body_memory, const HttpLimits& limits,
                std::function<void(Urgency)> wake)
     : memory_(std::make_shared<Reservation>(limits.memory)),
-      body_memory_(std::move(body_memory)),
       events_memory_(limits.memory),
       request_(std::move(request)),
+      body_bytes_(body_memory.bytes()),
       max_unsent_(limits.unsent_bytes),
-      wake_(std::move(wake)) {}
+      wake_(std::move(wake)) {
+  memory_->take_over(body_memory);
+}
 
 std::shared_ptr<Exchange> Outbox::lend(const std::shared_ptr<Outbox>& outbox) {
   static const Refusal unanswered(500, "the request was left unanswered");
@@ -98,7 +100,7 @@ std::string Outbox::take_note() {
 
 void Outbox::release_body() {
   std::string().swap(request_.body);
-  body_memory_.reset();
+  memory_->remove(std::exchange(body_bytes_, 0));
 }
 
 Outbox::Contents Outbox::take() {

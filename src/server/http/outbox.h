@@ -29,9 +29,8 @@ class Outbox final : public Exchange {
   };
 
   // `wake` asks for a `take`, and must not throw. It is called under a lock, once for any run of events, and never
-  // after `close`.
-  Outbox(HttpRequest request, std::unique_ptr<Reservation> body_memory, const HttpLimits& limits,
-         std::function<void(Urgency)> wake);
+  // after `close`. The body's memory joins the request's, which would otherwise wait for it to be freed.
+  Outbox(HttpRequest request, Reservation& body_memory, const HttpLimits& limits, std::function<void(Urgency)> wake);
 
   // For the route. When its last copy goes, an unfinished answer fails, so that no client waits for ever.
   static std::shared_ptr<Exchange> lend(const std::shared_ptr<Outbox>& outbox);
@@ -66,10 +65,10 @@ class Outbox final : public Exchange {
 
   // These come first, so that they outlast what they count.
   const std::shared_ptr<Reservation> memory_;
-  std::unique_ptr<Reservation> body_memory_;
   Reservation events_memory_;
 
   HttpRequest request_;
+  size_t body_bytes_;  // of `memory_`
   const size_t max_unsent_;
   std::atomic<bool> is_gone_ = false;
 

@@ -72,6 +72,11 @@ void Reservation::add(size_t more) {
   budget_->held_ += more;
 }
 
+void Reservation::take_over(Reservation& other) {
+  const std::lock_guard lock(budget_->mutex_);
+  bytes_ += std::exchange(other.bytes_, 0);
+}
+
 void Reservation::remove(size_t fewer) {
   MemoryBudget& budget = *budget_;
   std::unique_lock lock(budget.mutex_);

@@ -55,6 +55,8 @@ class Reservation {
   bool try_add(size_t more, Deadline deadline = {});
   // For memory that is taken already.
   void add(size_t more);
+  // All that another of the same budget has.
+  void take_over(Reservation& other);
   // At most what it has. Call it after the memory is freed.
   void remove(size_t fewer);
 
