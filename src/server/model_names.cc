@@ -5,8 +5,8 @@
 
 #include <algorithm>
 #include <array>
+#include <compare>
 #include <cstdint>
-#include <initializer_list>
 #include <numeric>
 #include <set>
 #include <utility>
@@ -53,7 +53,15 @@ std::array<std::string, 6> short_forms(std::string_view name) {
           std::string(without_owner(without_tag(plain)))};
 }
 
-size_t edit_distance(std::string_view a, std::string_view b) {
+// In edits. People leave the end of a name out, so its start decides which is nearest.
+struct NameDistance {
+  size_t to_start = SIZE_MAX;
+  size_t to_whole = SIZE_MAX;
+
+  auto operator<=>(const NameDistance&) const = default;
+};
+
+NameDistance edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
   for (const char letter : a) {
@@ -63,7 +71,7 @@ size_t edit_distance(std::string_view a, std::string_view b) {
       diagonal = std::exchange(row[i + 1], best);
     }
   }
-  return row.back();
+  return {std::ranges::min(row), row.back()};
 }
 
 // Those that have the name as the fullest of their forms that any has.
@@ -80,11 +88,12 @@ std::set<std::string> models_named(const std::string& plain, std::span<const Mod
   return models;
 }
 
-std::vector<std::pair<size_t, std::string>> nearest_first(std::string_view plain, std::span<const ModelName> names) {
-  std::vector<std::pair<size_t, std::string>> models;
+std::vector<std::pair<NameDistance, std::string>> nearest_first(std::string_view plain,
+                                                                std::span<const ModelName> names) {
+  std::vector<std::pair<NameDistance, std::string>> models;
   for (const auto& [name, model] : names) {
     if (name != model) continue;
-    size_t distance = SIZE_MAX;
+    NameDistance distance;
     for (const std::string& form : short_forms(name))
       distance = std::min(distance, edit_distance(plain.substr(0, kMaxComparedBytes), form));
     models.emplace_back(distance, model);
@@ -93,22 +102,37 @@ std::vector<std::pair<size_t, std::string>> nearest_first(std::string_view plain
   return models;
 }
 
+// Every word must say nothing, since "model-c" is more likely a slip for "model-b".
+bool is_generic_name(std::string_view name) {
+  constexpr std::string_view kWords[] = {"any",  "anything", "auto",        "default", "dummy",  "empty",   "hunch",
+                                         "llm",  "local",    "ignored",     "model",   "my",     "name",    "needed",
+                                         "none", "not",      "placeholder", "test",    "unused", "whatever"};
+  if (name.size() == 1) return true;
+  while (!name.empty()) {
+    const std::string_view word = name.substr(0, name.find_first_of("-_ /"));
+    if (std::ranges::count(kWords, word) == 0) return false;
+    name.remove_prefix(std::min(word.size() + 1, name.size()));
+  }
+  return true;
+}
+
+bool is_hosted_name(std::string_view name) {
+  constexpr std::string_view kFamilies[] = {"claude", "haiku", "opus", "sonnet", "chatgpt", "codex", "o1", "o3", "o4"};
+  const std::string_view family = name.substr(0, name.find_first_of("-_ .:["));
+  // OpenAI's open models are gpt-2 and gpt-oss, which a request may well mean.
+  if (family == "gpt") return name.size() > 4 && name[4] >= '3' && name[4] <= '9';
+  return std::ranges::count(kFamilies, family) > 0;
+}
+
 }  // namespace
 
 bool is_placeholder(std::string_view name) {
-  const std::string lower = lower_case(name);
-  std::string_view rest = lower;
+  const std::string plain = plain_name(name);
+  std::string_view rest = plain;
   for (const std::string_view provider : {"openai/", "anthropic/"}) {
     if (rest.starts_with(provider)) rest.remove_prefix(provider.size());
   }
-  const std::string_view word = rest.substr(0, rest.find_first_of("-_ .:["));
-  const auto is_among = [&](std::initializer_list<std::string_view> words) {
-    return std::ranges::count(words, word) > 0;
-  };
-  // OpenAI's open models are gpt-2 and gpt-oss, which a request may well mean.
-  if (word == "gpt") return rest.size() > 4 && rest[4] >= '3' && rest[4] <= '9';
-  return is_among({"any", "auto", "default", "hunch", "local", "model", "none"}) ||
-         is_among({"claude", "haiku", "opus", "sonnet"}) || is_among({"chatgpt", "codex", "o1", "o3", "o4"});
+  return is_generic_name(rest) || is_hosted_name(rest);
 }
 
 std::string choose_model(std::string_view asked, std::span<const ModelName> names,
@@ -127,7 +151,7 @@ std::string choose_model(std::string_view asked, std::span<const ModelName> name
   }
 
   const auto nearest = nearest_first(plain, names);
-  const bool is_typo = plain.size() >= kShortestWithTypos && nearest.front().first <= kMostTypos;
+  const bool is_typo = plain.size() >= kShortestWithTypos && nearest.front().first.to_whole <= kMostTypos;
   if (is_placeholder(asked) && !is_typo) return first;
   if (std::ranges::none_of(nearest, [&](const auto& entry) { return entry.second != first && runs(entry.second); }))
     return first;

@@ -122,7 +122,9 @@ def test_a_shared_server_has_only_the_model_that_the_command_names(tiny, library
         assert listed(server, KEY) == ["tiny.gguf"]
         texts = [server.request(path, headers=KEY).text for path in ("/props", "/metrics", f"/v1/models/{PRIVATE}")]
         assert not re.search(f"Private|{tiny.parent}", "".join(texts))
-        assert server.json("/completion", {"model": PRIVATE, "prompt": "a", "n_predict": 1}, KEY)["model"] == "tiny.gguf"
+        assert (
+            server.json("/completion", {"model": PRIVATE, "prompt": "a", "n_predict": 1}, KEY)["model"] == "tiny.gguf"
+        )
 
 
 def test_a_shared_server_has_more_models_only_as_far_as_the_command_asks(tiny, library, tmp_path):
@@ -143,7 +145,7 @@ def test_a_short_name_finds_its_model_and_a_typo_gets_the_nearest_name(tiny, lib
         assert [complete(server, name)[0] for name in ("MAIN", "other-name", "tiny.gguf")] == ["main"] * 3
         status, message = refusal(server, "Privat-Tune")
         assert (status, f"the nearest name is '{PRIVATE}'" in message) == (404, True)
-        assert server.request("/v1/models/Privat-Tune").status == server.request("/props?model=x").status == 404
+        assert server.request("/v1/models/Privat-Tune").status == server.request("/props?model=absent").status == 404
 
 
 def test_a_model_that_cannot_load_is_not_listed_and_shows_no_path(tiny, shelf, home, tmp_path):
@@ -174,6 +176,19 @@ def test_a_model_whose_file_was_overwritten_is_opened_anew(tiny, shelf, home, tm
         old, new = complete(server, name)[1], complete(server, "second")[1]
         shutil.copy(shelf / "second.gguf", tmp_path / f"{name.removesuffix('.gguf')}.gguf")
         assert complete(server, name)[1] == new != old
+
+
+def test_after_an_idle_unload_an_overwritten_file_gives_its_new_model_or_an_error(shelf, home, tmp_path):
+    served = tmp_path / "served.gguf"
+    shutil.copy(shelf / "first.gguf", served)
+    with serve(served, "--models-dir", shelf, "--sleep-idle-seconds", 1, "-c", 256, "--cold", env=home[1]) as server:
+        old, new = complete(server, "local")[1], complete(server, "second")[1]
+        served.write_text("nothing")
+        wait_until(lambda: not loaded(server))
+        status, message = refusal(server, "local")
+        assert (status, message) == (503, "the model served.gguf does not load: served.gguf is not a GGUF file")
+        shutil.copy(shelf / "second.gguf", served)
+        assert complete(server, "local")[1] == new != old
 
 
 def test_a_model_that_must_make_room_serves_a_quiet_key_and_stays_if_nobody_waits(shelf, home):

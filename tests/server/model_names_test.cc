@@ -51,6 +51,7 @@ TEST(ModelNames, AnUnknownNameGetsTheNearestThatRuns) {
   const std::pair<const char*, const char*> cases[] = {
       {"SmolLM2-135M-Instrct", "nearest name is 'HuggingFaceTB/SmolLM2-135M-Instruct'"},
       {"other/SmolLM2-135M-Instruct", "nearest name is 'HuggingFaceTB/SmolLM2-135M-Instruct'"},
+      {"smolm2", "nearest name is 'HuggingFaceTB/SmolLM2-135M-Instruct'"},
       {"b/Phi-4-GGUF:Q8_0", "nearest name is 'b/Phi-4-GGUF:Q4_0'"},
       {"claude-distiled-7b", "nearest name is 'claude-distilled-7b'"},
       {"gpt-oss-20b", "there is no model"},
@@ -62,9 +63,14 @@ TEST(ModelNames, AnUnknownNameGetsTheNearestThatRuns) {
   }
 }
 
+TEST(ModelNames, ANameThatOnlyStartsLikeAPlaceholderIsNone) {
+  for (const char* asked : {"model-c", "local-7b", "test_2"})
+    EXPECT_THAT(chosen(asked, {"model-a", "model-b"}), testing::StartsWith("404")) << asked;
+}
+
 TEST(ModelNames, TheDefaultModelTakesPlaceholdersAndAloneAnyName) {
   for (const char* asked : {"local", "openai/local", "any", "claude-sonnet-4-5-20250929", "claude-opus-4-6[1m]",
-                            "gpt-4", "gpt-5.1-codex", "o4-mini"})
+                            "gpt-4", "gpt-5.1-codex", "o4-mini", "any name", "my-model", "local_llm", "test", "x"})
     EXPECT_EQ(chosen(asked, kSeveralModels), "first.gguf") << asked;
   EXPECT_EQ(chosen("whatever", {"only"}), "only");
   EXPECT_EQ(chosen("whatever", {"only", "broken"}), "only");
