@@ -52,8 +52,9 @@ def test_a_loop_is_told_from_similar_rows():
 
 
 def test_the_clients_script_compares_a_command_with_a_url(tiny):
-    with serve(tiny, "-c", 1024) as server:
-        servers = ("--server", f"a='{HUNCH}' serve -m '{tiny}' -c 1024", "--server", f"b={server.url}")
+    no_end = "256-inf"  # or a reply of one token could be a whole one
+    with serve(tiny, "-c", 1024, "-l", no_end) as server:
+        servers = ("--server", f"a='{HUNCH}' serve -m '{tiny}' -c 1024 -l {no_end}", "--server", f"b={server.url}")
         others = ("--server", f"c={server.url}", "--fields", 'c={"max_tokens": 1}')
         report = bench("clients.py", *servers, *others, "--clients", 3, "--rounds", 2, "--tokens", 8, "--requests", 3)
     rows = {cells[2]: cells for cells in (re.split(r" ?\| ?", line) for line in report.splitlines()[2:])}
