@@ -86,7 +86,7 @@ def routes(server):
     table = (ROOT / "src/server/route_table.cc").read_text()
     yield from (f"route {method} {path}" for method, path in re.findall(r'\{"(\w+)", "(\S+)", \w', table))
     for path in ROOT.glob("src/server/**/*.cc"):
-        for names in re.findall(r'\bbody(?:\[|->find\(|, \{)((?:"\w+",? ?)+)', path.read_text()):
+        for names in re.findall(r'\bbody(?:\[|(?:->|\.)find\(|\.first_of\(\{|, \{?)((?:"\w+",? ?)+)', path.read_text()):
             yield from (f"request {name}" for name in re.findall(r"\w+", names))
     server.script("a", ("b", "ngram"))
     for path, body in WHOLE.items():
