@@ -147,5 +147,5 @@ def test_a_stage_says_that_its_file_has_changed(pair, tiny, tmp_path):
     with Stage(own) as stage:
         for new in (pair[1], tiny):
             shutil.copyfile(new, own)
-            result = hunch("run", "-m", new, *ASKED, "--stage", stage.join, "hello")
+            result = hunch("run", "-m", new, *ASKED, "--json", "--stage", stage.join, "hello")
             assert (result.returncode != 0, result.stdout, CHANGED in result.stderr) == (True, "", True), result.stderr

@@ -167,7 +167,8 @@ def test_a_wrong_window_rotation_or_scale_would_be_noticed(case, tmp_path):
 def test_a_quantised_copy_speculates_to_the_same_reply(case, tmp_path):
     file = converted(tmp_path, case, tensor_type="q4_k_m")
     asked = ["--cold", "-n", 24, "--temp", 0, "one two one two one"]
-    [plain], [drafted] = replies(file, "--drafters", "none", *asked), replies(file, "--tree-size", 6, *asked)
+    [plain] = replies(file, "--drafters", "none", *asked)
+    [drafted] = replies(file, "--tree-size", 6, "-md", file, "--draft-passes", 1, *asked)  # a reply may not repeat
     assert drafted["ids"] == plain["ids"]
     assert drafted["timings"]["draft_n"] > 0
 

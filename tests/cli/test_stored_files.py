@@ -44,6 +44,6 @@ def test_a_job_keeps_its_sampling_when_the_models_defaults_change(tmp_path):
     shard.write_text(whole.splitlines(keepends=True)[0])
 
     (model / "generation_config.json").write_text(json.dumps({"do_sample": False}))
-    assert "differs in the sampling" in hunch(*job, "--temp", 0).stderr
+    assert "differs in the sampling" in hunch(*job, "--top-k", 0).stderr
     result = hunch(*job)
     assert (result.returncode, shard.read_text()) == (0, whole), result.stderr
