@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/token_table.h"
+#include "speculate/token_table.h"
 #include "hunch/model.h"
 
 namespace hunch {

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/token_table.h"
+#include "speculate/token_table.h"
 #include "hunch/request.h"
 
 namespace hunch {

@@ -7,7 +7,7 @@
 #include "base/stopwatch.h"
 #include "engine/endings.h"
 #include "engine/reply_text.h"
-#include "engine/token_table.h"
+#include "speculate/token_table.h"
 #include "hunch/request.h"
 #include "sampling/sampler.h"
 
