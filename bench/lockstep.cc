@@ -1,11 +1,11 @@
 // Compares settings of speculation to within about 1%, even on a machine whose speed drifts. Each setting has a cold
 // engine of its own. All answer the same requests at once, and the one that is furthest behind runs the next pass.
 //
-//   lockstep [--together N] MODEL.gguf DRAFT.gguf PROMPTS.jsonl SETTING...
+//   lockstep [--together N] [--avx2] MODEL.gguf DRAFT.gguf PROMPTS.jsonl SETTING...
 //
 // A setting is `default`, `plain`, `free` (no draft model), or a pinned NODES,PASSES. The first is compared with the
-// others. A line of the file has `prompt` or `turns`, and may have `max_tokens` (128) and `temperature` (0). N lines
-// are answered together, as a server would.
+// others. A line of the file has `prompt` or `turns`, and may have `system`, `max_tokens` (128) and `temperature` (0).
+// N lines are answered together, as a server would.
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -60,8 +60,9 @@ EngineOptions options_for(const std::string& setting, const Model& draft) {
 }
 
 Request request_for(const nlohmann::json& line, const Model& model) {
-  const Message message{"user", line.contains("prompt") ? line["prompt"] : line.at("turns").at(0)};
-  Request request{.prompt = model.tokenize_chat({&message, 1}), .seed = 1, .max_tokens = line.value("max_tokens", 128)};
+  std::vector<Message> messages = {{"user", line.contains("prompt") ? line["prompt"] : line.at("turns").at(0)}};
+  if (line.contains("system")) messages.insert(messages.begin(), {"system", line["system"]});
+  Request request{.prompt = model.tokenize_chat(messages), .seed = 1, .max_tokens = line.value("max_tokens", 128)};
   request.sampling.temperature = line.value("temperature", 0.0f);
   if (request.sampling.temperature > 1) {  // meant to be hard to guess, so no filter narrows the choice
     request.sampling.top_k = 0;
@@ -100,15 +101,20 @@ std::vector<Reply> answer(std::vector<Runner>& runners, std::vector<Request> req
   return replies;
 }
 
-void print_counts(const std::vector<Reply>& replies) {
+// A reply's own time includes the other engines' turns, so its estimate is taken over `decoding` instead.
+void print_counts(const std::vector<Reply>& replies, double decoding) {
+  double estimate = 0;
   int in = 0, out = 0, passes = 0, nodes = 0;
   for (const Reply& reply : replies) {
     in += reply.timings.cache_n + reply.timings.prompt_n;
     out += reply.timings.predicted_n;
     passes += reply.timings.passes;
     nodes += reply.timings.draft_n;
+    estimate +=
+        reply.timings.estimated_speedup * reply.timings.predicted_ms / decoding / static_cast<double>(replies.size());
   }
-  fmt::print("{:4} in, {:3} out, {:.2f} a pass, {:.1f} nodes", in, out, 1.0 * out / passes, 1.0 * nodes / passes);
+  fmt::print("{:4} in, {:3} out, {:.2f} a pass, {:.1f} nodes, estimated {:.2f}x", in, out, 1.0 * out / passes,
+             1.0 * nodes / passes, estimate);
 }
 
 void print_ratios(const std::vector<Runner>& runners, Times Runner::*member) {
@@ -131,15 +137,19 @@ int main(int argc, char** argv) try {
     together = std::max(std::stoi(arguments[1]), 1);
     arguments.erase(arguments.begin(), arguments.begin() + 2);
   }
+  const std::optional<Isa> isa = std::erase(arguments, "--avx2") > 0 ? std::optional(Isa::avx2) : std::nullopt;
   if (arguments.size() < 5)
-    throw std::runtime_error("usage: lockstep [--together N] MODEL DRAFT PROMPTS SETTING SETTING...");
+    throw std::runtime_error("usage: lockstep [--together N] [--avx2] MODEL DRAFT PROMPTS SETTING SETTING...");
   const Model model(arguments[0]);
   const Model draft(arguments[1]);
   std::ifstream prompts(arguments[2]);
   if (!prompts) throw std::runtime_error("cannot read " + arguments[2]);
   std::vector<Runner> runners;
-  for (const std::string& setting : std::span(arguments).subspan(3))
-    runners.push_back({setting, Engine(model, options_for(setting, draft))});
+  for (const std::string& setting : std::span(arguments).subspan(3)) {
+    EngineOptions options = options_for(setting, draft);
+    options.isa = isa;
+    runners.push_back({setting, Engine(model, options)});
+  }
   // The first touch of fresh memory takes an erratic time. The drafters learn nothing from this.
   for (Runner& runner : runners)
     runner.engine.generate({.prompt = std::vector<Token>(130), .max_tokens = 1, .speculate = false});
@@ -149,7 +159,8 @@ int main(int argc, char** argv) try {
     for (std::string line; requests.size() < together && std::getline(prompts, line);)
       requests.push_back(request_for(nlohmann::json::parse(line), model));
     if (requests.empty()) break;
-    print_counts(answer(runners, std::move(requests)));
+    const std::vector<Reply> replies = answer(runners, std::move(requests));
+    print_counts(replies, runners[0].times.decoding);
     print_ratios(runners, &Runner::times);
   }
   fmt::print("all");

@@ -17,6 +17,8 @@
 
 namespace hunch {
 
+class DraftDownload;
+
 // None of these changes a reply, except for the cache types and the device, and that the context bounds its length.
 struct EngineOptions {
   int threads = 0;         // 0: one for each core
@@ -25,7 +27,7 @@ struct EngineOptions {
   // Drafters by name: "suffix", "prediction", "ngram", "recycle", "model", "block", "mtp". Default: all. None: plain
   // decoding.
   std::optional<std::vector<std::string>> drafters;
-  std::optional<Model> draft_model;  // see paired_draft_model; or a file with only a prediction head
+  std::optional<Model> draft_model;  // of any vocabulary; or a file with only a prediction head
 
   // Where `save` keeps measured costs and acceptance, which hold no text, for a warm start. Empty: start cold.
   std::filesystem::path tuning_folder;
@@ -66,11 +68,15 @@ struct EngineOptions {
   std::filesystem::path cache_folder;
   uint64_t cache_folder_bytes = uint64_t{10} << 30;
   std::function<void(std::string_view line)> cache_log;  // hears, on any thread, why saving fails
+
+  // add_default_drafter sets these. Without `draft_model`, the engine takes the download's model when it arrives.
+  std::shared_ptr<DraftDownload> draft_download;
+  std::string missing_drafter;  // for Timings
 };
 
-// The name, for resolve_model, of a small model that drafts well for this one, if its family is known.
+// The name, for resolve_model, of a small model that drafts well for this one, if one would pay.
 std::optional<std::string> paired_draft_model(const Model& target);
-// Throws if `draft` cannot draft for `target`, and says what differs.
+// Throws if `draft` is a prediction head for another model. Any whole model can draft for any other.
 void check_draft_model(const Model& target, const Model& draft);
 
 using RequestId = int64_t;

@@ -7,6 +7,7 @@
 #include "hunch/chat.h"
 #include "hunch/constraint.h"
 #include "hunch/device.h"
+#include "hunch/draft_choice.h"
 #include "hunch/engine.h"
 #include "hunch/error.h"
 #include "hunch/features.h"

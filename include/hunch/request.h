@@ -74,6 +74,7 @@ struct Timings {
   std::vector<DrafterShare> drafters;
   int drafts = 0;                  // passes that verified a guess
   std::vector<DepthShare> depths;  // of the guesses in their trees, from 1
+  std::string missing_drafter;     // why the engine lacks the draft model that it would have by default, if it does
 };
 
 // Its views last for the call.

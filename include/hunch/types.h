@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "hunch/error.h"
+
 namespace hunch {
 
 // An index into a model's vocabulary.
@@ -19,15 +21,21 @@ struct Message {
   std::string content;
 };
 
-// Hears about slow work, on the thread that started it. Either member may be empty.
+// Hears about slow work, on the thread that started it. Any member may be empty.
 struct Reporter {
   // `task` reads like "Downloading model.safetensors". Counts are bytes; the last call of a task has done == total.
   std::function<void(std::string_view task, uint64_t done, uint64_t total)> on_progress;
   // One line worth showing to the user, such as a warning.
   std::function<void(std::string_view line)> on_notice;
+  // Asked now and then, also while the work waits. If it is true, the work ends with an error.
+  std::function<bool()> is_cancelled;
 
   void progress(std::string_view task, uint64_t done, uint64_t total) const {
     if (on_progress) on_progress(task, done, total);
+    throw_if_cancelled();
+  }
+  void throw_if_cancelled() const {
+    if (is_cancelled && is_cancelled()) throw Error(ErrorKind::io, "the work was cancelled");
   }
   void notice(std::string_view line) const {
     if (on_notice) on_notice(line);

@@ -1,9 +1,11 @@
+import atexit
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self, TypedDict, Unpack, cast
 
 from hunch import _native
-from hunch._hub import ModelName, resolve_model
+from hunch._hub import ModelName, hub_options, resolve_model
 from hunch._model import BlockModel, Model, Objects, Tokens, json_list, token_list, well_formed
 from hunch._reply import Reply, Timings
 
@@ -86,9 +88,10 @@ class Stream:
 class Engine:
     """Loads a model's weights and runs it. Requests from several threads share each pass.
 
-    `draft` is a small model or a block drafter. `drafters` names those to use: by default all, and none for plain
-    decoding. The last three options pin what the engine otherwise measures. None of these changes a reply, but for
-    `device`: "auto" or a GPU's name trades the same bits for its speed.
+    `draft` is a small model or a block drafter; without it, a model that would gain gets one, which is fetched in the
+    background. `drafters` names those to use: by default all, and none for plain decoding. The last three options pin
+    what the engine otherwise measures. None of these changes a reply, but for `device`: "auto" or a GPU's name trades
+    the same bits for its speed.
     """
 
     def __init__(
@@ -121,6 +124,11 @@ class Engine:
             options.block_model = draft._native
         elif draft is not None:
             options.draft_model = draft._native
+        if notice := options.add_default_drafter(self.model._native, hub_options()):
+            is_routine = options.draft_model is not None
+            logging.getLogger("hunch").log(logging.INFO if is_routine else logging.WARNING, notice)
+        if download := options.draft_download:
+            atexit.register(download.wind_up)
         self._native = _native.Engine(self.model._native, options)
 
     @property

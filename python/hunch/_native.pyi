@@ -79,6 +79,9 @@ class BlockModel:
 class PlainTree:
     def __init__(self, budget: int, top_k: int, chain_seed: bool, temperature: float, /) -> None: ...
 
+class DraftDownload:
+    def wind_up(self) -> None: ...
+
 class EngineOptions:
     threads: int
     context: int
@@ -89,6 +92,8 @@ class EngineOptions:
     tree_size: int | None
     draft_passes: int | None
     plain_tree: PlainTree | None
+    draft_download: DraftDownload | None
+    def add_default_drafter(self, model: Model, hub: HubOptions) -> str: ...
     def __init__(self) -> None: ...
 
 class Job:

@@ -1,4 +1,5 @@
 #include "bindings.h"
+#include "hunch/draft_choice.h"
 #include "shared_engine.h"
 
 namespace hunch::python {
@@ -34,6 +35,7 @@ py::dict fields_of(const Timings& timings) {
   fields["passes"] = timings.passes;
   fields["speculation_off"] = timings.speculation_off;
   fields["drafters"] = drafters;
+  fields["missing_drafter"] = lenient_str(timings.missing_drafter);
   return fields;
 }
 
@@ -69,6 +71,10 @@ py::tuple advance(Job& job) {
 void bind_engine(py::module_& module) {
   py::class_<PlainTree>(module, "PlainTree").def(py::init<int, int, bool, float>());
 
+  py::class_<DraftDownload, std::shared_ptr<DraftDownload>>(module, "DraftDownload")
+      .def(
+          "wind_up", [](DraftDownload& download) { download.wind_up(); }, WithoutGil());
+
   py::class_<EngineOptions>(module, "EngineOptions")
       .def(py::init())
       .def_readwrite("threads", &EngineOptions::threads)
@@ -81,7 +87,14 @@ void bind_engine(py::module_& module) {
       .def_readwrite("block_model", &EngineOptions::block_model)
       .def_readwrite("tree_size", &EngineOptions::tree_size)
       .def_readwrite("draft_passes", &EngineOptions::draft_passes)
-      .def_readwrite("plain_tree", &EngineOptions::plain_tree);
+      .def_readwrite("plain_tree", &EngineOptions::plain_tree)
+      .def_readonly("draft_download", &EngineOptions::draft_download)
+      .def(
+          "add_default_drafter",
+          [](EngineOptions& options, const Model& model, const HubOptions& hub) {
+            return add_default_drafter(options, model, hub);
+          },
+          WithoutGil());
 
   py::class_<Request>(module, "Request")
       .def(py::init())

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "api/draft_models.h"
+#include "api/neural_drafter.h"
 #include "backends/local_stage.h"
 #include "graph/language_model.h"
 #include "hunch/info.h"
@@ -14,14 +14,17 @@ struct BackendChoice {
   explicit BackendChoice(const EngineOptions& options);
 
   uint64_t bytes_of(const gguf::Tensor& tensor) const;  // once it is loaded
-  MemoryNeeds memory_for(const Model& model, const DraftModels& draft, int context) const;
+  // With a page for the drafts, and one checkpoint.
+  uint64_t cache_bytes(const Graph& graph, int context) const;
+  void add_model(MemoryNeeds& needs, const Model& model, int context) const;
+  MemoryNeeds memory_for(const Model& model, const NeuralDrafter& draft, int context) const;
   // Throws if the system cannot give that much.
-  void expect_memory(const MemoryNeeds& needs, const DraftModels& draft) const;
+  void expect_memory(const MemoryNeeds& needs, const NeuralDrafter& draft) const;
 
   std::unique_ptr<LocalBackend> open_cpu() const;
   std::unique_ptr<LocalBackend> open(const Device& device, int ram_expert_layers, const DeviceOptions& options) const;
   // The cpu back end, if the models fit in memory.
-  std::unique_ptr<Backend> make_for(const Model& model, const DraftModels& draft = {}) const;
+  std::unique_ptr<Backend> make_for(const Model& model, const NeuralDrafter& draft = {}) const;
 
   Isa isa;
   int threads;

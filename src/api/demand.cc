@@ -21,7 +21,7 @@ Graph graph_of(const Architecture& architecture, int layer) {
                                 : architecture.layers(layer, layer < shape.last_cut ? layer + 1 : shape.layers);
 }
 
-ring::Demand demand_of(const Model& model, const DraftModels& draft, const BackendChoice& choice, int context) {
+ring::Demand demand_of(const Model& model, const NeuralDrafter& draft, const BackendChoice& choice, int context) {
   const Architecture& architecture = *model.parts().architecture;
   const int layers = architecture.shape().layers;
   ring::Demand demand{.page_positions = cpu::kPagePositions, .last_cut = architecture.shape().last_cut};
@@ -36,7 +36,7 @@ ring::Demand demand_of(const Model& model, const DraftModels& draft, const Backe
   demand.coordinator_holds = alone.weights - demand.sum(0, layers).weights + all.total() - alone.total();
   demand.head_reads = weight_bytes(architecture.head(), choice);
   // A window takes several passes, but nearly all of them run while the coordinator would wait anyway.
-  demand.drafter_reads = static_cast<uint64_t>(draft.bytes_a_step(model) / 2);
+  demand.drafter_reads = static_cast<uint64_t>(draft.bytes_a_step() / 2);
   return demand;
 }
 

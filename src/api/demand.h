@@ -10,6 +10,6 @@ namespace hunch {
 Graph graph_of(const Architecture& architecture, int layer);
 
 // What a planner needs to know of a model.
-ring::Demand demand_of(const Model& model, const DraftModels& draft, const BackendChoice& choice, int context);
+ring::Demand demand_of(const Model& model, const NeuralDrafter& draft, const BackendChoice& choice, int context);
 
 }  // namespace hunch

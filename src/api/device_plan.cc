@@ -33,7 +33,7 @@ ring::Machine machine_of(const Device& device, const EngineOptions& options) {
 }
 
 // The embedding tables stay in RAM.
-ring::Demand device_demand(const Model& model, const DraftModels& draft, const BackendChoice& choice, int context) {
+ring::Demand device_demand(const Model& model, const NeuralDrafter& draft, const BackendChoice& choice, int context) {
   ring::Demand demand = demand_of(model, draft, choice, context);
   demand.coordinator_holds = demand.head_reads + choice.memory_for(model, draft, context).total() -
                              choice.memory_for(model, {}, context).total();
@@ -119,7 +119,7 @@ std::string DevicePlan::describe() const {
       device, fmt::format("{}: {} MB of weights, and a context of {}", what, weights / 1'000'000, context));
 }
 
-std::optional<DevicePlan> plan_device(const Model& model, const DraftModels& draft, const EngineOptions& options) {
+std::optional<DevicePlan> plan_device(const Model& model, const NeuralDrafter& draft, const EngineOptions& options) {
   const std::optional<Device> device = chosen_device(options.device);
   if (!device) return std::nullopt;
   const BackendChoice choice(options);

@@ -33,6 +33,6 @@ struct DevicePlan {
 
 // Puts as much on the chosen device as fits: a mixture first leaves experts in RAM, and then later layers go to the
 // CPU. Nothing if there is no device, or "auto" finds no room on it.
-std::optional<DevicePlan> plan_device(const Model& model, const DraftModels& draft, const EngineOptions& options);
+std::optional<DevicePlan> plan_device(const Model& model, const NeuralDrafter& draft, const EngineOptions& options);
 
 }  // namespace hunch

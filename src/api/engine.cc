@@ -9,6 +9,7 @@
 #include "api/speculator_choice.h"
 #include "api/token_table.h"
 #include "engine/scheduler.h"
+#include "hunch/draft_choice.h"
 #include "ring/grpc_network.h"
 #include "ring/ring.h"
 #include "ring/wire_limits.h"
@@ -21,7 +22,7 @@ class Machines {
  public:
   Machines(const Model& model, const EngineOptions& options) {
     if (!has_stages(options)) {
-      alone_.emplace(model, options, draft_models_in_use(model, options));
+      alone_.emplace(model, options, *neural_drafter_for(model, options));
       return;
     }
     own_layers_ = std::make_unique<ModelLayers>(model, options);
@@ -39,7 +40,7 @@ class Machines {
   // Lowers the limits to what a ring has room for.
   LanguageModel load(const Model& model, const EngineOptions& options, Limits& limits) {
     const Architecture& architecture = *model.parts().architecture;
-    if (alone_) return alone_->load(draft_models_in_use(model, options).taps(model));
+    if (alone_) return alone_->load(neural_drafter_for(model, options)->taps());
     std::unique_ptr<ring::Ring> ring = ring::form_ring(*own_layers_, *network_, options.stages, limits.context);
     limits.context = ring->context();
     return architecture.with_head(std::move(ring), backend());
@@ -67,12 +68,31 @@ struct Engine::Impl {
       : model(source),
         machines(model, options),
         learned(model, options, machines.device(), machines.plan()),
-        scheduler(make_scheduler(model, options, machines, learned)) {}
+        scheduler(make_scheduler(model, options, machines, learned)),
+        download(!options.draft_model && neural_drafter_for(model, options)->name() == "model" ? options.draft_download
+                                                                                               : nullptr),
+        missing_drafter(options.missing_drafter) {}
+
+  // Between two steps, so that no request's ledger is charged for the loading.
+  void take_downloaded_drafter() {
+    if (!download || !download->has_ended()) return;
+    const std::shared_ptr<DraftDownload> ended = std::move(download);
+    missing_drafter = ended->trouble();
+    try {
+      if (const std::optional<Model> draft = ended->model())
+        scheduler.speculator().replace_costly(
+            neural_drafter_for(model, {.draft_model = draft})->load(machines.backend()));
+    } catch (const Error& error) {
+      missing_drafter = error.what();
+    }
+  }
 
   Model model;
   Machines machines;
   LearnedFiles learned;
   Scheduler scheduler;
+  std::shared_ptr<DraftDownload> download;  // while the draft model is awaited
+  std::string missing_drafter;
 };
 
 Engine::Engine(const Model& model, const EngineOptions& options) : impl_(std::make_unique<Impl>(model, options)) {}
@@ -103,9 +123,18 @@ EngineStatus Engine::status() const {
   return status;
 }
 
-bool Engine::step() { return impl_->scheduler.step(); }
+bool Engine::step() {
+  impl_->take_downloaded_drafter();
+  return impl_->scheduler.step();
+}
+
+std::optional<Reply> Engine::take_reply(RequestId id) {
+  std::optional<Reply> reply = impl_->scheduler.take_reply(id);
+  if (reply) reply->timings.missing_drafter = impl_->download ? impl_->download->trouble() : impl_->missing_drafter;
+  return reply;
+}
+
 void Engine::cancel(RequestId id) { impl_->scheduler.cancel(id); }
-std::optional<Reply> Engine::take_reply(RequestId id) { return impl_->scheduler.take_reply(id); }
 int Engine::context() const { return impl_->scheduler.context(); }
 void Engine::share_memory(uint64_t cache_bytes, bool is_held) { impl_->scheduler.share_memory(cache_bytes, is_held); }
 

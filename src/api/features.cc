@@ -66,7 +66,7 @@ std::vector<BlockRow> draft_block(const Model& target, const BlockModel& draft, 
   constexpr SequenceId kSequence = 0;
   if (context.empty()) fail(ErrorKind::invalid_argument, "the context needs an anchor");
   const DFlash graphs(draft.parts().dflash, *target.parts().architecture);
-  Hardware hardware(target, options, {.block = &draft});
+  Hardware hardware(target, options, *neural_drafter_for(target, {.block_model = draft}));
   BlockDrafter drafter(graphs.compile(hardware.backend()), 1);
   FeatureReader reader(target, graphs.taps(), options);
   const Rows taps{static_cast<int>(graphs.taps().size()) * reader.width(),

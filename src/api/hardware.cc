@@ -5,7 +5,7 @@
 
 namespace hunch {
 
-Hardware::Hardware(Model model, const EngineOptions& options, const DraftModels& draft)
+Hardware::Hardware(Model model, const EngineOptions& options, const NeuralDrafter& draft)
     : model_(std::move(model)), plan_(plan_device(model_, draft, options)) {
   const BackendChoice choice(options);
   if (!plan_) {

@@ -11,7 +11,7 @@ namespace hunch {
 class Hardware {
  public:
   // Loads nothing yet. Throws if the models cannot fit in memory.
-  Hardware(Model model, const EngineOptions& options, const DraftModels& draft = {});
+  Hardware(Model model, const EngineOptions& options, const NeuralDrafter& draft = {});
 
   const std::optional<DevicePlan>& plan() const { return plan_; }
   // For the output head and the drafters.

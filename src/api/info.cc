@@ -32,11 +32,11 @@ ModelInfo describe(const Model& model, const EngineOptions& options) {
                  .threads = choice.threads,
                  .context = context_of(model, options),
                  .available_memory = os::available_memory()};
-  const DraftModels draft = draft_models_in_use(model, options);
-  info.memory = choice.memory_for(model, draft, info.context);
+  const std::unique_ptr<NeuralDrafter> draft = neural_drafter_for(model, options);
+  info.memory = choice.memory_for(model, *draft, info.context);
   EngineOptions quiet = options;
   quiet.device.log = {};
-  if (const auto plan = has_stages(options) ? std::nullopt : plan_device(model, draft, quiet)) {
+  if (const auto plan = has_stages(options) ? std::nullopt : plan_device(model, *draft, quiet)) {
     info.memory = plan->beside(info.memory);
     info.placement = plan->describe();
   }

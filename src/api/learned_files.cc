@@ -18,22 +18,6 @@ constexpr RecordFormat kTuning{"tuning", 1};
 constexpr RecordFormat kTables{"draft-tables", 1};
 constexpr const char* kVocabularyRecord = "vocabulary";
 
-std::string fingerprint(const Model& model) {
-  const ModelShape shape = model.parts().architecture->shape();
-  return fmt::format("{} {} {} {};", shape.layers, shape.width, shape.vocabulary, model.parts().bytes_a_step());
-}
-
-// A drafter that is trained again keeps its shape, so some of its weights count too.
-std::string fingerprint(const BlockModel& drafter) {
-  uint64_t hash = 0;
-  for (const gguf::Tensor& tensor : drafter.parts().file.tensors()) {
-    std::string start(std::min<uint64_t>(tensor.bytes(), 64), '\0');
-    tensor.read_rows(0, std::as_writable_bytes(std::span(start)));
-    hash = hash_bytes(start, hash);
-  }
-  return fmt::format("block {};", hash);
-}
-
 }  // namespace
 
 LearnedFiles::LearnedFiles(const Model& model, const EngineOptions& options, const std::optional<Device>& device,
@@ -43,8 +27,7 @@ LearnedFiles::LearnedFiles(const Model& model, const EngineOptions& options, con
   gethostname(host.data(), host.size() - 1);
   const BackendChoice backend(options);
   setup_ = fmt::format("{} {} {};{}{}", host.data(), isa_name(backend.isa), backend.threads, fingerprint(model),
-                       options.draft_model ? fingerprint(*options.draft_model) : "");
-  if (options.block_model) setup_ += fingerprint(*options.block_model);
+                       neural_drafter_for(model, options)->fingerprint());
   if (options.key_cache != CacheType::f16) setup_ += " small keys";
   if (options.value_cache != CacheType::f16) setup_ += " small values";
   if (device) setup_ += fmt::format(" {} {}", device->name, device->description);

@@ -43,8 +43,9 @@ Limits limits_for(const Model& model, const EngineOptions& options, const std::o
 
   const uint64_t budget = *options.memory_budget;
   const BackendChoice backend(options);
+  const std::unique_ptr<NeuralDrafter> draft = neural_drafter_for(model, options);
   const auto needs = [&](int context) {
-    const MemoryNeeds all = backend.memory_for(model, draft_models_in_use(model, options), context);
+    const MemoryNeeds all = backend.memory_for(model, *draft, context);
     return plan ? plan->beside(all) : all;
   };
   int fitting = std::min(kMinContext, limits.context);

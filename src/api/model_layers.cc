@@ -26,8 +26,8 @@ ModelLayers::ModelLayers(Model model, const EngineOptions& options)
              .hash = hash_of_header(model_.parts().file),
              .width = model_.parts().architecture->shape().carried,
              .cache_types = choice_.cache_types,
-             .demand = demand_of(model_, draft_models_in_use(model_, options), choice_, context_of(model_, options)),
-             .taps = draft_models_in_use(model_, options).taps(model_)},
+             .demand = demand_of(model_, *neural_drafter_for(model_, options), choice_, context_of(model_, options)),
+             .taps = neural_drafter_for(model_, options)->taps()},
       ms_a_byte_(measure_speed()) {
   if (device_ && device_options_.log) device_options_.log(describe_placement(*device_, "this machine's layers"));
 }

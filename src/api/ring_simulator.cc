@@ -53,11 +53,11 @@ RingShape shape_of(const RingCosts& costs) {
 struct RingSimulator::Impl {
   Impl(const Model& source, const EngineOptions& options, const RingCosts& costs)
       : model(source),
-        backend(BackendChoice(options).make_for(model, draft_models_in_use(model, options))),
+        backend(BackendChoice(options).make_for(model, *neural_drafter_for(model, options))),
         ring(*backend, shape_of(costs), clock),
         coordinator(
             *backend,
-            {.pass = checked(draft_models_in_use(model, options).model != nullptr ? costs.draft : costs.target)},
+            {.pass = checked(neural_drafter_for(model, options)->name() == "model" ? costs.draft : costs.target)},
             clock),
         scheduler(model.parts().architecture->compile(ring), token_table_of(model),
                   make_speculator(model, options, coordinator, [this] { return clock; }), limits_for(model, options)) {

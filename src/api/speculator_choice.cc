@@ -3,14 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "api/model_parts.h"
 #include "base/error.h"
 #include "base/expect.h"
-#include "speculate/drafters/block_drafter.h"
 #include "speculate/drafters/copy_drafter.h"
-#include "speculate/drafters/model_drafter.h"
-#include "speculate/drafters/mtp_drafter.h"
 #include "speculate/drafters/ngram_drafter.h"
 #include "speculate/drafters/per_tenant.h"
 #include "speculate/drafters/recycle_drafter.h"
@@ -18,25 +16,17 @@
 namespace hunch {
 namespace {
 
-constexpr std::string_view kNames[] = {"suffix", "prediction", "ngram", "recycle", "model", "block", "mtp"};
+constexpr std::array<std::string_view, 4> kFreeNames = {"suffix", "prediction", "ngram", "recycle"};
 
-std::unique_ptr<CostlyDrafter> model_drafter(const Model& target, const Model& draft, Backend& backend) {
-  LanguageModel compiled = draft.parts().architecture->compile(backend);
-  const int context = std::min(draft.context_length(), compiled.short_context);
-  return std::make_unique<ModelDrafter>(
-      std::move(compiled),
-      ModelDrafter::Config{.vocabulary = std::min(target.vocabulary_size(), draft.vocabulary_size()),
-                           .context = context,
-                           .relative_cost = draft.parts().bytes_a_step() / target.parts().bytes_a_step()});
-}
-
-std::unique_ptr<CostlyDrafter> block_drafter(const Model& target, const BlockModel& draft, const EngineOptions& options,
-                                             Backend& backend) {
-  constexpr double kCheapRows = 4;  // of a pass
-  const DFlash drafter(draft.parts().dflash, *target.parts().architecture);
-  const double rows = std::max(draft.parts().dflash.block_size / kCheapRows, 1.0);
-  return std::make_unique<BlockDrafter>(
-      drafter.compile(backend), rows * drafter.bytes_a_step() / target.parts().bytes_a_step(), options.plain_tree);
+void expect_drafter(const std::string& name, const Model& model, const EngineOptions& options) {
+  std::vector<std::string_view> names(kFreeNames.begin(), kFreeNames.end());
+  for (const NeuralKind& kind : neural_kinds()) {
+    if (kind.name == name && !kind.find(model, options))
+      fail(ErrorKind::invalid_argument, "the drafter '{}' needs {}", name, kind.needs);
+    names.push_back(kind.name);
+  }
+  if (std::ranges::count(names, name) == 0)
+    fail(ErrorKind::invalid_argument, "there is no drafter '{}'; the drafters are {}", name, fmt::join(names, ", "));
 }
 
 Mixture mixture_of(const Model::Parts& model) {
@@ -68,36 +58,16 @@ Pins pins_of(const EngineOptions& options) {
 Speculator make_speculator(const Model& model, const EngineOptions& options, Backend& backend,
                            Speculator::Clock clock) {
   const Pins pins = pins_of(options);
-  if (options.block_model) check_block_model(model, *options.block_model);
-  if (options.draft_model) check_draft_model(model, *options.draft_model);
-  const std::vector<std::string> listed = options.drafters.value_or(std::vector<std::string>());
-  for (const std::string& name : listed) {
-    if (std::ranges::count(kNames, name) == 0) {
-      fail(ErrorKind::invalid_argument, "there is no drafter '{}'; the drafters are {}", name, fmt::join(kNames, ", "));
-    }
-    if (name == "model" && !has_draft_model(options))
-      fail(ErrorKind::invalid_argument, "the drafter 'model' needs a draft model");
-    if (name == "block" && !options.block_model)
-      fail(ErrorKind::invalid_argument, "the drafter 'block' needs a block drafter's file");
-    if (name == "mtp" && owner_of_mtp(model, options) == nullptr)
-      fail(ErrorKind::invalid_argument, "the drafter 'mtp' needs a model whose file has a multi-token prediction head");
-  }
+  const std::unique_ptr<NeuralDrafter> neural = neural_drafter_for(model, options);
+  for (const std::string& name : options.drafters.value_or(std::vector<std::string>()))
+    expect_drafter(name, model, options);
 
   std::vector<std::unique_ptr<Drafter>> free;
   if (wants(options, "suffix")) free.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::context));
   if (wants(options, "prediction")) free.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::prediction));
   if (wants(options, "ngram")) free.push_back(std::make_unique<PerTenant<NgramDrafter>>());
   if (wants(options, "recycle")) free.push_back(std::make_unique<PerTenant<RecycleDrafter>>());
-  const DraftModels draft = draft_models_in_use(model, options);
-  std::unique_ptr<CostlyDrafter> costly;
-  if (draft.model != nullptr) costly = model_drafter(model, *draft.model, backend);
-  if (draft.block != nullptr) costly = block_drafter(model, *draft.block, options, backend);
-  if (draft.mtp != nullptr) {
-    costly =
-        std::make_unique<MtpDrafter>(draft.mtp->parts().architecture->mtp(*model.parts().architecture).compile(backend),
-                                     draft.bytes_a_step(model) / model.parts().bytes_a_step());
-  }
-  Speculator speculator(std::move(free), std::move(costly), pins, std::move(clock));
+  Speculator speculator(std::move(free), neural->load(backend), pins, std::move(clock));
   speculator.expect_mixture(mixture_of(model.parts()));
   return speculator;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "speculate/token_table.h"
 #include "hunch/model.h"
+#include "speculate/token_table.h"
 
 namespace hunch {
 

@@ -208,6 +208,12 @@ void share_one_heap() {
 #endif
 }
 
+void lower_thread_priority() {
+#ifdef __linux__
+  setpriority(PRIO_PROCESS, gettid(), 10);
+#endif
+}
+
 void return_free_memory() {
 #ifdef __GLIBC__
   malloc_trim(0);

@@ -41,6 +41,8 @@ bool has_arm_feature(ArmFeature feature);
 size_t allocated_size(void* block);
 
 // Only hints.
+// Of the calling thread, and of those that it starts.
+void lower_thread_priority();
 void return_free_memory();
 // Has threads that start from now on share one heap. Each would otherwise keep a heap of its largest size so far.
 void share_one_heap();

@@ -106,7 +106,7 @@ void measure_all(const BenchDecodeCommand& command, const std::vector<Prompt>& p
                  DecodeResults& results) {
   const Model model = open_model(command.model);
   // One for the set: it starts cold, and learns only from earlier prompts.
-  Engine engine(model, with_speculation(command.engine, command.speculation, model));
+  Engine engine(model, with_whole_speculation(command.engine, command.speculation, model));
   results.device = engine.status().device;
   const InterruptScope interrupt;
   for (size_t index = 0; index < prompts.size(); ++index) {

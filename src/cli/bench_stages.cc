@@ -198,7 +198,7 @@ int execute(const BenchStagesCommand& command) {
     requests.push_back(
         first_turn(model, prompt, command.temperature, derive_seed(kSeed, requests.size()), command.max_tokens));
 
-  EngineOptions options = with_speculation(command.engine, command.speculation, model);
+  EngineOptions options = with_whole_speculation(command.engine, command.speculation, model);
   options.stages.on_plan = print_layers;
   if (options.threads == 0) options.threads = std::max(describe(model, options).threads / command.machines, 1);
   std::optional<RingCosts> costs;

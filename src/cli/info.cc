@@ -50,8 +50,12 @@ int execute(const InfoCommand& command) {
   EngineOptions options = command.engine;
   if (command.draft_model) open_drafter(*command.draft_model, options);
   const ModelInfo info = describe(model, options);
+  const DraftChoice draft =
+      !command.draft_model
+          ? choose_drafter(model)
+          : DraftChoice{options.block_model ? "block" : "model", {{*command.draft_model, 0}}, "-md names it"};
   if (command.json) {
-    print_text(to_json(info));
+    print_text(to_json(info, draft));
     return 0;
   }
   std::string name = info.name.empty() ? command.model : info.name;
@@ -71,8 +75,13 @@ int execute(const InfoCommand& command) {
   text += fmt::format("  weights    {}\n  cache      {}  taken as the text grows\n  working    {}\n  total      {}\n{}",
                       megabytes(info.memory.weights), megabytes(info.memory.cache), megabytes(info.memory.working),
                       megabytes(info.memory.total()), verdict(info));
-  if (const auto paired = paired_draft_model(model); paired && !command.draft_model)
-    text += fmt::format("\nIt drafts with {}; add that with -md to count it.\n", *paired);
+  const std::string drafter = !draft.candidates.empty() ? draft.candidates[0].name
+                              : draft.drafter == "mtp"  ? "its own prediction head"
+                                                        : "none with weights";
+  text += fmt::format("\nDrafter\n  {}: {}\n", drafter, draft.reason);
+  if (!command.draft_model && !draft.candidates.empty())
+    text += fmt::format("  It is fetched at first use, and takes up to {} MB more, if that fits.\n",
+                        draft.candidates[0].memory_bytes / 1'000'000);
   print_text(text);
   return 0;
 }

@@ -28,6 +28,7 @@ Json timings_json(const Timings& timings) {
   json["passes"] = timings.passes;
   json["estimated_speedup"] = timings.estimated_speedup;
   if (!timings.speculation_off.empty()) json["speculation_off"] = timings.speculation_off;
+  if (!timings.missing_drafter.empty()) json["missing_drafter"] = utf8::repair(timings.missing_drafter);
   for (const auto& [name, drafted, accepted] : timings.drafters) {
     json["drafters"][name] = {{"draft_n", drafted},
                               {"draft_n_accepted", accepted},
@@ -118,11 +119,14 @@ std::string to_json(const StepBenchResult& result, int context) {
                {"logits_hash", fmt::format("{:016x}", result.logits_hash)}});
 }
 
-std::string to_json(const ModelInfo& info) {
+std::string to_json(const ModelInfo& info, const DraftChoice& draft) {
   Json types = Json::object();
   for (const TensorTypeUse& use : info.types)
     types[use.type] = {
         {"tensors", use.tensors}, {"bytes", use.bytes}, {"kernel", use.is_generic ? "generic" : "tuned"}};
+  const Json drafter = {{"kind", draft.drafter.empty() ? Json() : Json(draft.drafter)},
+                        {"name", draft.candidates.empty() ? Json() : Json(utf8::repair(draft.candidates[0].name))},
+                        {"reason", draft.reason}};
   const Json memory = {{"weights", info.memory.weights},
                        {"cache", info.memory.cache},
                        {"working", info.memory.working},
@@ -140,7 +144,8 @@ std::string to_json(const ModelInfo& info) {
                {"threads", info.threads},
                {"context", info.context},
                {"memory", memory},
-               {"placement", utf8::repair(info.placement)}});
+               {"placement", utf8::repair(info.placement)},
+               {"drafter", drafter}});
 }
 
 std::string to_json(const std::vector<StoredModel>& models) {

@@ -74,7 +74,7 @@ int execute(const PullCommand& command) {
   for (const std::string& name : command.models) {
     const std::filesystem::path file = resolve_model(name, options, terminal_reporter());
     if (!BlockModel::is_in(file))
-      with_speculation({.checks_memory = false}, {}, open_model_file(file));  // for its draft model
+      with_whole_speculation({.checks_memory = false}, {}, open_model_file(file));  // for its draft model
     print_notice(fmt::format("{} is ready", name));
   }
   return 0;

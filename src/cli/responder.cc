@@ -7,6 +7,7 @@
 #include "cli/prompts.h"
 #include "cli/speculation.h"
 #include "cli/terminal.h"
+#include "hunch/draft_choice.h"
 
 namespace hunch::cli {
 namespace {
@@ -20,6 +21,7 @@ std::string closing_line(const Exchange& exchange, const Sampling& sampling, int
                         static_cast<double>(timings.predicted_n) / timings.passes);
     line += ", " + describe_drafting(timings);
   }
+  if (!timings.missing_drafter.empty()) line += "; no draft model: " + timings.missing_drafter;
   if (timings.prompt_n > 0)
     line +=
         fmt::format("; prompt {} tokens, {:.1f} tok/s", timings.prompt_n, timings.prompt_n / timings.prompt_ms * 1000);
@@ -67,7 +69,15 @@ int Responder::context() const {
 }
 
 Engine& Responder::engine() {
-  return engine_ ? *engine_ : engine_.emplace(model_, with_speculation(command_.engine, command_.speculation, model_));
+  if (engine_) return *engine_;
+  const EngineOptions options = with_speculation(command_.engine, command_.speculation, model_);
+  draft_download_ = options.draft_download;
+  return engine_.emplace(model_, options);
+}
+
+void Responder::finish(bool is_in_a_hurry) {
+  engine().save();
+  if (draft_download_ && !is_in_a_hurry) draft_download_->wind_up(terminal_reporter());
 }
 
 PreparedChat Responder::prepare(RequestBody body) const {

@@ -21,6 +21,8 @@ class Responder {
   const RunCommand& command() const { return command_; }
   int context() const;
   Engine& engine();
+  // Saves what the engine has learned, and lets a draft model's download end if it nearly has.
+  void finish(bool is_in_a_hurry = false);
 
   // The prompt, and what binds and parses its reply, under --system and --raw.
   PreparedChat prepare(RequestBody body) const;
@@ -33,6 +35,7 @@ class Responder {
   Model model_;
   ChatFormat chat_;
   std::optional<Engine> engine_;
+  std::shared_ptr<DraftDownload> draft_download_;
   uint64_t answered_ = 0;
 };
 

@@ -54,7 +54,7 @@ int execute(const RunCommand& command) {
   if (!command.prompt && !command.file && isatty(STDIN_FILENO) != 0) {
     Responder responder(command);
     chat(responder);
-    responder.engine().save();
+    responder.finish();
     return 0;
   }
   const std::vector<Prompt> prompts = read_prompts(command);  // before a download that a bad file would waste
@@ -67,7 +67,7 @@ int execute(const RunCommand& command) {
       fail(error.kind(), "{}: {}", prompt.origin, error.what());
     }
   });
-  responder.engine().save();
+  responder.finish(/*is_in_a_hurry=*/!is_complete);
   return is_complete ? 0 : kInterruptedExit;
 }
 

@@ -43,7 +43,8 @@ server::Recipe serving_recipe(const Model& model, ServePlan plan, const Speculat
   sampling.top_k = std::max(sampling.top_k, 0);  // llama-server takes -1 for "off"
   sampling.logit_bias = plan.settings.sampling.logit_bias;
   plan.settings.sampling = sampling;
-  return {model, with_speculation(plan.engine, speculation, model), std::move(chat), std::move(plan.settings)};
+  return {model, with_speculation(plan.engine, speculation, model, print_log_line), std::move(chat),
+          std::move(plan.settings)};
 }
 
 // Opens the default model for each load, since its file may have been replaced in between.

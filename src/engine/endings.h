@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "speculate/token_table.h"
 #include "hunch/request.h"
+#include "speculate/token_table.h"
 
 namespace hunch {
 

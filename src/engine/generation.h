@@ -7,9 +7,9 @@
 #include "base/stopwatch.h"
 #include "engine/endings.h"
 #include "engine/reply_text.h"
-#include "speculate/token_table.h"
 #include "hunch/request.h"
 #include "sampling/sampler.h"
+#include "speculate/token_table.h"
 
 namespace hunch {
 

@@ -19,14 +19,14 @@ struct Tensor : TensorInfo {
   uint64_t offset = 0;
   // For products with the matrix X.weight: the number in X.scale, which NVFP4 files have. Decoding does not apply it.
   float factor = 1;
+  bool is_narrowed = false;  // the file has Q8_0, which is read as Q5_0
 
-  // Copies whole rows as they are stored, from `first_row` on.
-  void read_rows(int64_t first_row, std::span<std::byte> out) const {
-    file->read(offset + first_row * row_bytes(), out);
-  }
+  size_t stored_row_bytes() const { return format_of(is_narrowed ? TensorType::q8_0 : type).row_bytes(width()); }
+  // Copies whole rows in their type, from `first_row` on.
+  void read_rows(int64_t first_row, std::span<std::byte> out) const;
   // Some of its rows, as a matrix under the same name.
   Tensor slice(int64_t first_row, int64_t count) const {
-    return {{name, type, {width(), count}}, file, offset + first_row * row_bytes(), factor};
+    return {{name, type, {width(), count}}, file, offset + first_row * stored_row_bytes(), factor, is_narrowed};
   }
   std::vector<std::byte> read_bytes() const;
   std::vector<float> read_floats() const;
@@ -43,6 +43,10 @@ class Reader {
 
   // Whether any part has; see InputFile.
   bool has_changed() const;
+
+  // The same file with its Q8_0 matrices read as Q5_0: for a drafter, which gains more in time than it loses in
+  // guesses.
+  Reader narrowed() const;
 
   const Metadata& metadata() const { return metadata_; }
   const std::vector<Tensor>& tensors() const { return tensors_; }  // in the file's order

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <thread>
 #include <utility>
 
 #include "base/error.h"
@@ -102,18 +103,26 @@ bool is_contained_name(std::string_view name) {
   return !has("//") && !has("/./") && !has("/../");
 }
 
+void pause(std::chrono::milliseconds time, const Reporter& reporter) {
+  constexpr std::chrono::milliseconds kSlice(50);
+  for (; time.count() > 0; time -= kSlice) {
+    reporter.throw_if_cancelled();
+    std::this_thread::sleep_for(std::min(time, kSlice));
+  }
+}
+
 FileLock::FileLock(const std::filesystem::path& path, std::string_view job, const Reporter& reporter) {
   make_folders(path.parent_path());
-  int mode = LOCK_EX | LOCK_NB;
+  bool has_waited = false;
   // Python's holders may delete the lock file as they leave, and a lock on a deleted file excludes nobody.
   do {
     fd_ = Descriptor(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
     if (fd_.get() < 0) fail_from_errno("create", path);
-    while (flock(fd_.get(), mode) != 0) {
+    while (flock(fd_.get(), LOCK_EX | LOCK_NB) != 0) {
       if (errno == EINTR) continue;
       if (errno != EWOULDBLOCK) fail_from_errno("lock", path);
-      reporter.notice(fmt::format("Waiting for another process to {}", job));
-      mode = LOCK_EX;
+      if (!std::exchange(has_waited, true)) reporter.notice(fmt::format("Waiting for another process to {}", job));
+      pause(std::chrono::milliseconds(50), reporter);
     }
   } while (!still_names(path, fd_));
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <filesystem>
 #include <new>
 #include <optional>
@@ -64,5 +65,8 @@ class FileLock {
  private:
   Descriptor fd_;
 };
+
+// Sleeps, unless the work is cancelled meanwhile.
+void pause(std::chrono::milliseconds time, const Reporter& reporter);
 
 }  // namespace hunch::hub

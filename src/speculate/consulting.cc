@@ -18,6 +18,10 @@ constexpr int kMaxPasses = 16;
 // The share of the time that goes into retrying a drafter that does not seem to pay.
 constexpr double kRetryShare = 0.005;
 
+// The hoped-for tree has only an answer's best child, at its mean chance. A real answer also brings other children and
+// a further level, and a doubtful one takes no row. That is worth about the rest of the pass.
+constexpr double kShareOfPass = 0.7;
+
 constexpr float kGainStep = 1.0f / 12;
 constexpr float kRetriedBlockStep = 0.5f;  // retries are too rare for small steps
 // At first, a block is taken to gain as much as so many levels of a draft model.
@@ -129,7 +133,8 @@ bool Speculator::is_worth_asking(const Round& round, const Choice& present, std:
   for (const Question& question : questions) question.spot->hope = 0;
 
   // Reading serves later rounds too, so this one bears a part.
-  const double price = (1 + round.outlook.margin) * (spent + cost + startup / 3 + hoped.pass_milliseconds);
+  const double price =
+      (1 + round.outlook.margin) * (spent + kShareOfPass * cost + startup / 3 + hoped.pass_milliseconds);
   const double gain = hoped.tokens / present.rate(spent) - price;
   if (round.passes == 0) is_retrying_ = gain <= 0;
   if (gain <= 0) return round.passes == 0 && cost + startup < kRetryShare * unconsulted_milliseconds_;
@@ -169,8 +174,10 @@ void Speculator::ask(Round& round, std::span<const Question> questions) {
   const double start = now();
   std::vector<std::vector<Proposal>> answers = costly_->propose(queries);
   draft_cost_.observe(std::max(rows, 1), now() - start);
-  for (size_t i = 0; i < questions.size(); ++i)
+  for (size_t i = 0; i < questions.size(); ++i) {
     questions[i].lattice->consult(*questions[i].spot, std::move(answers[i]));
+    questions[i].lattice->reconsider_parent(*questions[i].spot);
+  }
   ++round.passes;
   unconsulted_milliseconds_ = 0;
 }

@@ -76,6 +76,8 @@ int CostCurve::reach() const {
 
 int CostCurve::rows_to_allow(int roots) const {
   constexpr int kMaxWait = 48;
+  constexpr double kFaded = 0.3;  // one pass's weight after about 240 others
+  if (roots == 1 && has_scale_ && deviations_[1].weight < kFaded) return 1;
   const int small = std::min(roots + kSmallDraft, kMaxRows);
   double seen = 0;
   for (int rows = roots; rows <= small; ++rows) seen += deviations_[rows].weight;

@@ -35,7 +35,8 @@ class CostCurve {
   // The most rows that are worth considering: kMaxRows, or up to four times that where so many are cheap, as on a GPU.
   int reach() const;
   // The most rows that the next pass should have. While all passes are large, nothing shows how much cheaper a small
-  // one is, so now and then this asks for one.
+  // one is, so now and then this asks for one. The first, and a rare later one, is plain: every gain is measured
+  // against that.
   int rows_to_allow(int roots = 1) const;
 
   // Until a pass has been observed, the curve rests on the prompts' passes, or is a multiple of another curve.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -97,6 +98,10 @@ class CostlyDrafter : public Drafter {
   virtual int backlog(SequenceId sequence, std::span<const Token> context) const = 0;
   // Gets ready for `propose` by reading at most max(`tokens`, kMinReading) tokens. Returns how many it read.
   virtual int read(SequenceId sequence, std::span<const Token> context, int tokens) = 0;
+
+  // For a drafter whose tokens are not the target's, so that a pass also tells of other nodes than those asked about:
+  // what it knows of this one without a further pass, if that is enough.
+  virtual std::optional<std::vector<Proposal>> recall(const Query& /*query*/) { return std::nullopt; }
 
   // These two are for a drafter that reads the target's taps.
 

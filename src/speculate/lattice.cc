@@ -62,7 +62,18 @@ std::unique_ptr<Spot> Lattice::visit(std::vector<Token> path, const Spot* parent
     spot.evidence.offers[drafter] = allowed(spot, std::move(drafters_[drafter]->propose({&asked, 1})[0]));
   merge(spot);
   spot.unaided = spot.children.empty() ? 0 : spot.children[0].value;
+  recall(spot);
   return made;
+}
+
+void Lattice::recall(Spot& spot) {
+  if (free_ == drafters_.size()) return;
+  if (auto known = static_cast<CostlyDrafter&>(*drafters_[free_]).recall(query(spot))) consult(spot, std::move(*known));
+}
+
+void Lattice::reconsider_parent(const Spot& spot) {
+  const std::span<const Token> path = spot.path;
+  if (!path.empty()) recall(*find(path.first(path.size() - 1)));
 }
 
 std::vector<Proposal> Lattice::allowed(const Spot& spot, std::vector<Proposal> proposals) {

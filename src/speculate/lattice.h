@@ -72,6 +72,8 @@ class Lattice {
   Grown grow(Growth growth);
   // Takes the costly drafter's answer.
   void consult(Spot& spot, std::vector<Proposal> proposals);
+  // Lets the costly drafter amend its answer for this node's parent.
+  void reconsider_parent(const Spot& spot);
   // The costly drafter has drafted a block from the root. From now on it is asked about likely paths of less `depth`.
   void open_block(int depth) {
     block_depth_ = depth;
@@ -89,6 +91,7 @@ class Lattice {
   bool is_out_of_time() const { return request_.constraint && guiding_ >= guiding_limit_; }
   std::vector<Proposal> allowed(const Spot& spot, std::vector<Proposal> proposals);
   void merge(Spot& spot) const;
+  void recall(Spot& spot);
   std::vector<TokenLogProb> children_of(const Spot& spot, float min_chance) const;
 
   DraftRequest request_;

@@ -43,6 +43,12 @@ Speculator::Speculator(std::vector<std::unique_ptr<Drafter>> free, std::unique_p
   if (costly) drafters_.push_back(std::move(costly));
 }
 
+void Speculator::replace_costly(std::unique_ptr<CostlyDrafter> costly) {
+  costly_ = costly.get();
+  drafters_.back() = std::move(costly);
+  draft_cost_ = {};
+}
+
 Speculator::Round Speculator::open_round(std::span<const DraftRequest> requests, int other_rows,
                                          const Outlook& outlook) {
   Round round{.outlook = outlook, .start = now()};

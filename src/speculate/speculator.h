@@ -46,6 +46,8 @@ class Speculator {
   }
   double now() const { return clock_(); }
   const Pins& pins() const { return pins_; }
+  // For a costly drafter that has never answered, by one that needs no `begin`.
+  void replace_costly(std::unique_ptr<CostlyDrafter> costly);
   void expect_mixture(Mixture mixture) { cost_.set_mixture(mixture); }
   double pass_milliseconds(int rows) const { return cost_.milliseconds(rows); }
   // What the latest pass would have taken with this many rows. A stall in it counts alike for both.

@@ -9,24 +9,19 @@
 
 namespace hunch {
 
-// What decoding needs to know about tokens.
+// What decoding and drafting need to know about a vocabulary.
 struct TokenTable {
   int size;
   std::function<std::string_view(Token)> piece;
   std::function<bool(Token)> ends_generation;
-  std::function<std::vector<Token>(std::string_view)> encode;  // plain text, with no special token
-  std::function<std::string_view(Token)> marker;               // the text of a control token
+  // Any bytes, as they would be cut in the middle of a reply: with no control token, and no added space.
+  std::function<std::vector<Token>(std::string_view)> encode;
+  std::function<std::string_view(Token)> marker;  // the text of a control token
 
   // The token that `text` would start with in the middle of a reply, or -1.
   Token leading_token(std::string_view text) const {
-    const std::vector<Token> alone = encode(text);
-    if (!alone.empty() && text.starts_with(piece(alone[0]))) return alone[0];
-    // Some vocabularies put a space before a whole text.
-    const std::vector<Token> tokens = encode("\n" + std::string(text));
-    for (size_t i = 1; i < tokens.size(); ++i) {
-      if (piece(tokens[i - 1]).ends_with('\n')) return tokens[i];
-    }
-    return -1;
+    const std::vector<Token> tokens = encode(text);
+    return !tokens.empty() && !piece(tokens[0]).empty() && text.starts_with(piece(tokens[0])) ? tokens[0] : -1;
   }
 };
 

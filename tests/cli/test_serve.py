@@ -120,7 +120,9 @@ def test_comments_in_a_key_file_are_no_keys(tiny, tmp_path):
     with serve(tiny, "--api-key-file", tmp_path / "keys") as server:
         opening = ["key-a", "key-e", "key f", "id:key-g", "a2V5LWg=", "key#i"]
         others = ["# revoked", "revoked", "key-a # laptop", "alice: key-a", lines[0], "bob:", "key-c", "key-d", "one"]
-        assert [each for each in opening + others if server.request("/props", headers=key(each)).status == 200] == opening
+        assert [
+            each for each in opening + others if server.request("/props", headers=key(each)).status == 200
+        ] == opening
 
 
 @pytest.mark.parametrize(
@@ -128,7 +130,15 @@ def test_comments_in_a_key_file_are_no_keys(tiny, tmp_path):
     [
         *("[keys]", "keys:", "Team keys", "---", "api_key", "bob:", "bob: revoked", "bob: -", "bob: <secret>"),
         *("bob: #secret", "bob:secret", "bob=secret", "bob = secret", "bob,secret", "bob\tsecret", "bob: secret (old)"),
-        *("- secret", "-- bob: secret", "//secret", 'bob: "secret', 'bob: ""', "bob: \u201csecret\u201d", "bob: ${SECRET}"),
+        *(
+            "- secret",
+            "-- bob: secret",
+            "//secret",
+            'bob: "secret',
+            'bob: ""',
+            "bob: \u201csecret\u201d",
+            "bob: ${SECRET}",
+        ),
     ],
 )
 def test_an_ambiguous_line_of_a_key_file_is_refused_by_its_number(tiny, tmp_path, line):

@@ -17,15 +17,19 @@ def test_a_named_draft_model_is_used_and_changes_nothing(tiny):
     assert plain["timings"]["speculation_off"] == "speculation is turned off"
 
 
-def test_a_draft_model_that_does_not_match_gets_the_difference(tiny, smol, tmp_path):
-    result = hunch("run", "-m", tiny, "-md", smol, "hi")
-    assert result.returncode == 2
-    assert "its vocabulary has 49152 tokens, and the model's has 258" in result.stderr
-
-    a, b = (b"\x01\0\0\0\0\0\0\0" + letter for letter in (b"A", b"B"))
-    (tmp_path / "m.gguf").write_bytes(tiny.read_bytes().replace(a + b, b + a))
-    result = hunch("run", "-m", tiny, "-md", tmp_path / "m.gguf", "hi")
-    assert "2 of its tokens differ, starting with 65, which is 'B' there and 'A' in the model" in result.stderr
+def test_a_draft_model_of_another_vocabulary_guesses_by_bytes(smol, tmp_path):
+    # The same model with two tokens renamed has another vocabulary, but still knows what the model will say.
+    assert hunch("convert", smol, "-o", tmp_path / "m.gguf").returncode == 0
+    data = (tmp_path / "m.gguf").read_bytes()
+    a, b = (b"\x01\0\0\0\0\0\0\0" + letter for letter in (b"^", b"_"))
+    assert data.count(a + b) == 1
+    (tmp_path / "m.gguf").write_bytes(data.replace(a + b, b + a))
+    flags = ("Write a Python function that adds 125 to a number.", "--temp", 0, "-n", 60)
+    [plain] = replies(smol, *flags, "--drafters", "none")
+    pins = ("--drafters", "model", "--tree-size", 8, "--draft-passes", 3)
+    [drafted] = replies(smol, *flags, "-md", tmp_path / "m.gguf", *pins)
+    assert drafted["ids"] == plain["ids"]
+    assert len(plain["ids"]) > 3 * drafted["timings"]["passes"]
 
 
 def test_a_prediction_is_copied_and_shown(smol, tmp_path):

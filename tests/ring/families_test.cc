@@ -31,7 +31,7 @@ class Machines {
     std::vector<int> stages;
     for (int stage = 1; stage < layers.size(); ++stage) cluster.start(stages.emplace_back(stage));
     cluster.network.set_weather([](ring::Call, bool, const std::string&) { return 0.2; });
-    const Taps taps = draft_models_in_use(model, options).taps(model);
+    const Taps taps = neural_drafter_for(model, options)->taps();
     return {stages.empty() ? model.parts().architecture->compile(*backend, taps)
                            : cluster.coordinate(stages, {.layers = layers}, options),
             byte_table(),
@@ -226,7 +226,7 @@ TEST(Mtp, DraftsByDefaultAloneAndAcrossStagesAndAfterAReusedPrefix) {
   for (const std::vector<int>& layers : {std::vector<int>{}, {3, 3}, {1, 3, 2}}) {
     SCOPED_TRACE(testing::PrintToString(layers));
     Machines machines(family("qwen35"));
-    EXPECT_EQ(draft_models_in_use(machines.model, {}).mtp, &machines.model);
+    EXPECT_EQ(neural_drafter_for(machines.model, {})->name(), "mtp");
     const EngineOptions options{.drafters = std::vector<std::string>{"mtp"}, .tree_size = 24, .draft_passes = 2};
     Scheduler scheduler =
         machines.scheduler(layers, make_speculator(machines.model, options, *machines.backend), options);

@@ -10,9 +10,9 @@
 #include <ctime>
 #include <exception>
 #include <optional>
-#include <thread>
 
 #include "base/error.h"
+#include "hub/files.h"
 
 namespace hunch::hub {
 namespace {
@@ -200,7 +200,7 @@ Response HttpClient::get(const std::string& path, uint64_t offset, bool resumes,
     const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(pause).count();
     reporter_.notice(
         fmt::format("Trying again{}: {}", seconds > 0 ? fmt::format(" in {} s", seconds) : "", transfer.fault));
-    std::this_thread::sleep_for(pause);
+    hub::pause(pause, reporter_);
   }
 }
 
@@ -248,6 +248,18 @@ HttpClient::Transfer HttpClient::request(const std::string& url, uint64_t offset
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, &Transfer::callback<&Transfer::take_body>);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
 
+  if (reporter_.is_cancelled) {
+    const curl_xferinfo_callback aborts = [](void* reporter, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
+      return static_cast<const Reporter*>(reporter)->is_cancelled() ? 1 : 0;
+    };
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, aborts);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &reporter_);
+#if LIBCURL_VERSION_NUM >= 0x075700
+    curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);  // or it would wait for a name server that does not answer
+#endif
+  }
+
   transfer.code = curl_easy_perform(curl);
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &transfer.response.status);
   const char* redirect = nullptr;
@@ -256,6 +268,7 @@ HttpClient::Transfer HttpClient::request(const std::string& url, uint64_t offset
   curl_easy_reset(curl);  // it holds pointers into this frame
 
   if (transfer.exception) std::rethrow_exception(transfer.exception);
+  reporter_.throw_if_cancelled();
   if (transfer.code != CURLE_OK && transfer.fault.empty()) {
     transfer.fault = trim(message[0] != '\0' ? message.data() : curl_easy_strerror(transfer.code));
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "server/refusal.h"
+
 namespace hunch::server {
 namespace {
 
@@ -28,6 +30,7 @@ Json timings_json(const Timings& timings, const Answer& answer) {
   json["drafters"] = Json::object();
   for (const auto& [name, drafted, accepted] : timings.drafters)
     json["drafters"][name] = draft_counts(drafted, accepted);
+  if (!timings.missing_drafter.empty()) json["missing_drafter"] = without_paths(timings.missing_drafter);
   if (timings.draft_n == 0) {
     if (!timings.speculation_off.empty()) json["speculation_off"] = timings.speculation_off;
     return json;

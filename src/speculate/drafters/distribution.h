@@ -40,12 +40,16 @@ inline int probability_class(float probability) {
   return static_cast<int>(std::upper_bound(kStarts.begin(), kStarts.end(), probability) - kStarts.begin());
 }
 
+// The share of its own probabilities that a draft model's priors start from.
+inline constexpr float kDraftModelTrust = 0.97f;
+
 // From the logits of a drafter that has seen the whole path. The evidence is the rank and the probability.
 inline std::vector<Proposal> proposals_from(Scores logits) {
   std::vector<Proposal> proposals;
   for (const auto& [token, probability] : most_likely(logits, Logits::kShortlist)) {
     const int rank = std::min(static_cast<int>(proposals.size()), 2);
-    proposals.push_back({token, rank * kProbabilityClasses + probability_class(probability), 0.97f * probability});
+    proposals.push_back(
+        {token, rank * kProbabilityClasses + probability_class(probability), kDraftModelTrust * probability});
   }
   return proposals;
 }

@@ -12,6 +12,8 @@ namespace {
 constexpr int kReadingRows = 120;
 // A backlog this short rides on the first pass of a round, where its rows are nearly free.
 constexpr int kRidingRows = 6;
+// A part of a text is read again with the rest as soon as that can be afforded, so it is kept short.
+constexpr int kFirstWindow = 80;
 
 }  // namespace
 
@@ -35,7 +37,9 @@ int ModelDrafter::read(SequenceId sequence, std::span<const Token> context, int 
   Sequence& state = sequences_[sequence];
   const int size = static_cast<int>(context.size());
   const int max_held = std::min(kMaxHeld, config_.context);
-  const int window = std::min({std::max(tokens, kMinReading), std::max(max_held / 2, 1), size});
+  const int whole = std::min(std::max(max_held / 2, 1), size);
+  const int window = std::min(
+      std::max(state.held == 0 && tokens < whole ? std::min(tokens, kFirstWindow) : tokens, kMinReading), whole);
 
   if (state.end == size && model_.rewinds) {  // it was asked about this root before, and needs the row again
     model_.layers->truncate(sequence, --state.held);
@@ -45,7 +49,7 @@ int ModelDrafter::read(SequenceId sequence, std::span<const Token> context, int 
   // Reading again from further back is worth it for all of the text, or for much more if all is far out of reach.
   const int reach = state.held + std::min(size - state.end, window);
   if (state.end == size || reach > max_held || (window >= 4 * reach && 2 * window < size) ||
-      (window == std::min(size, max_held / 2) && 4 * window >= 5 * reach)) {
+      (window == whole && 4 * window >= 5 * reach)) {
     model_.layers->truncate(sequence, 0);
     state = {};
   }
@@ -65,7 +69,7 @@ int ModelDrafter::read(SequenceId sequence, std::span<const Token> context, int 
 }
 
 // A sequence's queries are adjacent, and each one's parent has been asked about, in this call or an earlier one.
-std::vector<std::vector<Proposal>> ModelDrafter::propose(std::span<const Query> queries) {
+Logits ModelDrafter::logits_after(std::span<const Query> queries) {
   std::vector<std::vector<Node>> nodes;
   std::vector<Segment> segments;
   std::vector<Token> tokens;
@@ -88,9 +92,12 @@ std::vector<std::vector<Proposal>> ModelDrafter::propose(std::span<const Query> 
     state.nodes[{query.path.begin(), query.path.end()}] = added.back().id;
   }
   for (size_t i = 0; i < segments.size(); ++i) segments[i].nodes = nodes[i];
-  const Logits logits = model_.logits(segments, std::move(tokens), Logits::kShortlist);
   ++passes_;
+  return model_.logits(segments, std::move(tokens), Logits::kShortlist);
+}
 
+std::vector<std::vector<Proposal>> ModelDrafter::propose(std::span<const Query> queries) {
+  const Logits logits = logits_after(queries);
   std::vector<std::vector<Proposal>> answers(queries.size());
   for (int row = 0; row < logits.count(); ++row) {
     answers[row] = proposals_from(logits.best(row));
@@ -122,6 +129,19 @@ void ModelDrafter::fork(SequenceId from, SequenceId to, size_t length) {
   if (end <= source.run_start || (end < source.end && !model_.rewinds)) return;
   sequences_[to] = {source.held - (source.end - end), source.run_start, end, {}};
   model_.layers->fork(from, to, sequences_[to].held);
+}
+
+bool ModelDrafter::has_tree(SequenceId sequence) const {
+  const auto state = sequences_.find(sequence);
+  return state != sequences_.end() && !state->second.nodes.empty();
+}
+
+void ModelDrafter::shorten(SequenceId sequence, size_t length) {
+  Sequence& state = sequences_[sequence];
+  const int end = std::min(state.end, static_cast<int>(length));
+  const bool keeps_none = end <= state.run_start || (end < state.end && !model_.rewinds);
+  state = keeps_none ? Sequence() : Sequence{state.held - (state.end - end), state.run_start, end, {}};
+  model_.layers->truncate(sequence, state.held);
 }
 
 void ModelDrafter::release(SequenceId sequence) {

@@ -36,6 +36,13 @@ class ModelDrafter final : public CostlyDrafter {
   int backlog(SequenceId sequence, std::span<const Token> context) const override;
   int read(SequenceId sequence, std::span<const Token> context, int tokens) override;
 
+  // The pass behind `propose`, with a row for each query.
+  Logits logits_after(std::span<const Query> queries);
+  // Whether the nodes that it was asked about are still in its cache.
+  bool has_tree(SequenceId sequence) const;
+  // Keeps what it holds of the context's first `length` tokens.
+  void shorten(SequenceId sequence, size_t length);
+
  private:
   struct Sequence {
     int held = 0;  // positions committed in the cache
