@@ -1,12 +1,13 @@
-"""SmolLM3-3B's reasoning, budgets and tools, on its real weights, through the OpenAI and Anthropic packages."""
+"""SmolLM3-3B's reasoning, budgets, tools and drafter, on real weights, through the OpenAI and Anthropic packages."""
 
 import json
 
 import pytest
-from conftest import fetched, serve
+from conftest import fetched, replies, serve
 
 pytestmark = pytest.mark.long
 
+MODEL = "HuggingFaceTB/SmolLM3-3B"
 SYSTEM = "Be brief."
 SUM = "What is 17*3?"
 TWO_CITIES = "What is the weather in Paris and in Tokyo?"
@@ -25,8 +26,8 @@ MARKERS = ("<think>", "</think>", "<|im_", "<tool_call>", "</tool_call>", "user\
 
 
 @pytest.fixture(scope="module")
-def server():
-    with serve(fetched("HuggingFaceTB/SmolLM3-3B"), "-c", 2048, "--temp", 0, "--no-models-autoload") as running:
+def server(smol):  # which is its draft model
+    with serve(fetched(MODEL), "-c", 2048, "--temp", 0, "--no-models-autoload") as running:
         yield running
 
 
@@ -64,6 +65,25 @@ def test_a_budget_closes_the_thought_and_the_answer_follows(server, budget, stre
     assert bool(reasoning) == (budget > 0)
     assert len(server.json("/tokenize", {"content": reasoning})["tokens"]) <= budget
     expect_clean(choice.message.content + reasoning)
+
+
+@pytest.mark.parametrize("system", ["/no_think", "/think"])
+def test_the_general_draft_model_guesses_its_text_and_changes_none(smol, system):
+    question = (
+        "--system",
+        system,
+        "--temp",
+        0.6,
+        "--seed",
+        1,
+        "-n",
+        40,
+        "Write a Python function that adds 1234 to x.",
+    )
+    [plain] = replies(fetched(MODEL), "--drafters", "none", *question)
+    [drafted] = replies(MODEL, "--cold", "--tree-size", 3, "--draft-passes", 3, *question)
+    assert drafted["ids"] == plain["ids"]
+    assert drafted["timings"]["drafters"]["model"]["draft_n_accepted"] >= len(plain["ids"]) / 4
 
 
 def test_a_thought_that_ends_by_itself_is_split_from_the_answer(server):

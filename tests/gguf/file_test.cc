@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <numeric>
 #include <random>
@@ -70,6 +72,33 @@ TEST_F(GgufFile, RoundTripsEveryValueType) {
   metadata.set_strings("past the read buffer", {std::string(300000, 'x'), "y"});
   Writer(path, metadata, {}).commit();
   EXPECT_TRUE(Reader(path).metadata().entries() == metadata.entries());
+}
+
+TEST_F(GgufFile, ReadsQ8MatricesAsQ5WithinALevel) {
+  constexpr int kWidth = 64;
+  std::mt19937 random(5);
+  std::vector<float> weights(size_t{kWidth} * 40);
+  std::ranges::generate(weights, [&] { return std::normal_distribution<float>()(random); });
+  std::fill_n(weights.begin(), kQuantBlock, 0);
+  Writer writer(path, metadata, {{"matrix", TensorType::q8_0, {kWidth, 40}}, {"gain", TensorType::f32, {32}}});
+  writer.write_rows(weights);
+  writer.write_rows(ramp(32));
+  writer.commit();
+
+  const Reader wide(path);
+  const Reader narrow = wide.narrowed();
+  EXPECT_EQ(narrow.find("gain")->read_floats(), ramp(32));
+  ASSERT_EQ(narrow.find("matrix")->type, TensorType::q5_0);
+  const std::vector<float> before = wide.find("matrix")->read_floats();
+  const std::vector<float> after = narrow.find("matrix")->read_floats();
+  for (size_t start = 0; start < before.size(); start += kQuantBlock) {
+    float level = 0;
+    for (size_t i = start; i < start + kQuantBlock; ++i) level = std::max(level, std::abs(before[i]) / 16);
+    // Rounding moves a weight by half a level. Only one that mirrors the extreme can be clipped, by up to a whole one.
+    for (size_t i = start; i < start + kQuantBlock; ++i)
+      ASSERT_LE(std::abs(after[i] - before[i]), (std::abs(before[i]) > 15 * level ? 1.02f : 0.52f) * level) << i;
+  }
+  EXPECT_EQ(narrow.find("matrix")->slice(39, 1).read_floats(), std::vector(after.end() - kWidth, after.end()));
 }
 
 TEST_F(GgufFile, RoundTripsTensorsAtTheStatedAlignment) {
