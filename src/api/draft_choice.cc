@@ -71,12 +71,11 @@ DraftChoice::Candidate candidate_of(const Known& known) {
   return {std::string(known.name), known.megabytes * 1'000'000};
 }
 
-// Nothing if it would take a download or a conversion.
+// Nothing if it would take a download, a conversion, or waiting for another process's.
 std::optional<Model> ready_model(const std::string& name, HubOptions hub, const Reporter& reporter, bool& is_on_disk) {
   hub.offline = true;
   bool has_work = false;
-  const Reporter impatient{.on_progress = [&](std::string_view, uint64_t, uint64_t) { has_work = true; },
-                           .is_cancelled = [&] { return has_work; }};
+  const Reporter impatient{.is_cancelled = [&] { return has_work = true; }};  // only slow work asks
   try {
     return Model(resolve_model("hf://" + name, hub, impatient), hub, reporter);
   } catch (const Error&) {
@@ -86,7 +85,8 @@ std::optional<Model> ready_model(const std::string& name, HubOptions hub, const 
 }
 
 bool has_room_for(const DraftChoice::Candidate& candidate, const Model& target, EngineOptions options) {
-  options.context = 1;
+  constexpr int kUsefulContext = 2048;  // that the draft model must leave room for
+  options.context = std::min(options.context > 0 ? options.context : target.context_length(), kUsefulContext);
   const ModelInfo info = describe(target, options);
   const uint64_t available = options.checks_memory ? info.available_memory.value_or(UINT64_MAX) : UINT64_MAX;
   // Stages can take over the target's layers, but the draft model must not crowd out this machine's share.
@@ -134,16 +134,16 @@ std::string add_default_drafter(EngineOptions& options, const Model& target, con
     bool is_on_disk = false;
     options.draft_model = ready_model(candidate.name, hub, {.on_notice = on_notice}, is_on_disk);
     if (options.draft_model) {
-      // A better one is for the next start.
-      if (!wanted.empty()) options.draft_download = std::make_shared<DraftDownload>(std::move(wanted), hub);
-      return "Drafting with " + candidate.name;
+      if (wanted.empty() || options.draft_download) return "Drafting with " + candidate.name;
+      options.draft_download = std::make_shared<DraftDownload>(wanted, hub);
+      return fmt::format("Drafting with {}, and fetching {} for the next start", candidate.name, wanted[0].name);
     }
     if (is_on_disk || !hub.offline) wanted.push_back(candidate);
   }
+  if (options.draft_download) return {};
   if (wanted.empty()) return go_without(fmt::format("{} is not downloaded, and downloads are off", candidates[0].name));
-  const std::string line = fmt::format("Fetching the draft model {} in the background", wanted[0].name);
-  options.draft_download = std::make_shared<DraftDownload>(std::move(wanted), hub, on_notice);
-  return line;
+  options.draft_download = std::make_shared<DraftDownload>(wanted, hub, on_notice);
+  return fmt::format("Fetching the draft model {} in the background", wanted[0].name);
 }
 
 }  // namespace hunch

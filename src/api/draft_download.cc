@@ -24,6 +24,7 @@ struct DraftDownload::Impl {
                                 [this](std::string_view task, uint64_t done, uint64_t total) {
                                   const std::lock_guard lock(mutex);
                                   progress = {std::string(task), done, total};
+                                  trouble = "it is still being fetched";
                                 },
                             .is_cancelled = [this] { return is_stopping.load(); }};
     std::optional<Model> opened;
@@ -65,7 +66,7 @@ struct DraftDownload::Impl {
   bool has_ended = false;
   Progress progress;
   std::optional<Model> model;
-  std::string trouble = "it is still being fetched";
+  std::string trouble = "its download has had no answer yet";
   std::once_flag joined;
   std::thread thread;
 };
@@ -106,13 +107,16 @@ void DraftDownload::wait(const Reporter& reporter) const {
 void DraftDownload::wind_up(const Reporter& reporter) {
   constexpr auto kSample = std::chrono::milliseconds(500);
   constexpr uint64_t kMostSamples = 20;
+  constexpr int kMostIdleSamples = 4;
   std::optional<Impl::Progress> before = impl_->progress_after({});
-  for (uint64_t sample = 0; before && sample < kMostSamples; ++sample) {
+  int idle_samples = 0;
+  for (uint64_t sample = 0; before && sample < kMostSamples && idle_samples < kMostIdleSamples; ++sample) {
     const std::optional<Impl::Progress> now = impl_->progress_after(kSample);
     // Between two tasks, a file is checked or a tokenizer is read.
     const bool is_steady = now && now->task == before->task && (now->done < now->total || now->task.empty());
     if (is_steady && (now->done - before->done) * (kMostSamples - sample) <= now->total - now->done) break;
     if (now) reporter.progress(now->task, now->done, now->total);
+    idle_samples = now && now->task == before->task && now->done == before->done ? idle_samples + 1 : 0;
     before = now;
   }
   impl_->stop();

@@ -82,7 +82,7 @@ struct Engine::Impl {
       if (const std::optional<Model> draft = ended->model())
         scheduler.speculator().replace_costly(
             neural_drafter_for(model, {.draft_model = draft})->load(machines.backend()));
-    } catch (const Error& error) {
+    } catch (const std::exception& error) {
       missing_drafter = error.what();
     }
   }

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "api/model_parts.h"
+#include "base/error.h"
 #include "base/utf8.h"
 
 namespace hunch {
@@ -45,12 +46,13 @@ class ContinuationEncoder {
   static constexpr text::EncodeOptions kPlain{.add_special = false, .parse_special = false};
   static constexpr char kAnchor = '\x01';  // takes the added space, and joins with nothing
 
-  void append_valid(std::string_view text, std::vector<Token>& tokens) const {
+  void append_valid(std::string_view text, std::vector<Token>& tokens) const try {
     if (text.empty()) return;
     const std::vector<Token> cut = tokenizer_.encode(adds_space_ ? kAnchor + std::string(text) : text, kPlain);
     const auto is_anchor = [&](Token token) { return tokenizer_.piece(token).ends_with(kAnchor); };
     const auto anchor = adds_space_ ? std::ranges::find_if(cut, is_anchor) : cut.end();
     tokens.insert(tokens.end(), anchor == cut.end() ? cut.begin() : anchor + 1, cut.end());
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): text that the vocabulary cannot spell costs only guesses
   }
 
   const text::Tokenizer& tokenizer_;

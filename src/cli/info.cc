@@ -82,6 +82,8 @@ int execute(const InfoCommand& command) {
   if (!command.draft_model && !draft.candidates.empty())
     text += fmt::format("  It is fetched at first use, and takes up to {} MB more, if that fits.\n",
                         draft.candidates[0].memory_bytes / 1'000'000);
+  if (draft.candidates.size() > 1)
+    text += fmt::format("  If it cannot be had, {} guesses by bytes in its place.\n", draft.candidates[1].name);
   print_text(text);
   return 0;
 }

@@ -12,6 +12,7 @@
 #include "cli/speculation.h"
 #include "cli/terminal.h"
 #include "cli/words.h"
+#include "hunch/draft_choice.h"
 #include "hunch/info.h"
 
 namespace hunch::cli {
@@ -55,12 +56,20 @@ class DefaultModel {
   const std::filesystem::path& file() const { return file_; }
   const Model& model() const { return model_; }
 
+  server::Recipe open(const ServePlan& plan) {
+    server::Recipe recipe = serving_recipe(model_, plan, plan.command.speculation);
+    download_ = recipe.engine.draft_download;
+    return recipe;
+  }
+
   server::Recipe reopen(const ServePlan& plan) {
     // One that has been deleted can still be read through the descriptor that is open.
     if (std::error_code ignored; exists(file_, ignored)) model_ = Model(file_);
     SpeculationFlags speculation = plan.command.speculation;
     speculation.downloads = false;
-    return serving_recipe(model_, plan, speculation);
+    ServePlan again = plan;
+    if (download_ && !download_->has_ended()) again.engine.draft_download = download_;
+    return serving_recipe(model_, std::move(again), speculation);
   }
 
  private:
@@ -71,6 +80,7 @@ class DefaultModel {
 
   std::filesystem::path file_;
   Model model_;
+  std::shared_ptr<DraftDownload> download_;  // goes on while the model is unloaded
 };
 
 // Why a model would not load, as far as that shows without reading its weights. Empty if nothing does.
@@ -200,7 +210,7 @@ std::unique_ptr<server::ModelPool> open_models(ServePlan plan) {
   if (!options.memory_budget && options.checks_memory) options.memory_budget = memory.for_models;
   if (plan.is_shared) plan.settings.path = plan.settings.name;
 
-  const server::Recipe first = serving_recipe(model, plan, command.speculation);
+  const server::Recipe first = default_model->open(plan);
   server::PoolOptions for_pool = pool_options(plan, first, default_model);
   for_pool.lendable_budget = memory.for_models.value_or(UINT64_MAX);
   auto pool = std::make_unique<server::ModelPool>(first, std::move(for_pool));

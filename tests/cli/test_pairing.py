@@ -1,5 +1,6 @@
 """A model gets its draft model without waiting for it, or goes on without."""
 
+import fcntl
 import http.server
 import json
 import os
@@ -57,7 +58,7 @@ def test_a_silent_hub_holds_up_neither_the_reply_nor_the_exit(lookalike, tmp_pat
     with socket.create_server(("127.0.0.1", 0)) as silent:  # It accepts, and never answers.
         result = hunch("run", "-m", lookalike, *FLAGS, env=with_hub(silent.getsockname()[1], tmp_path))
     assert f"Fetching the draft model {SMOL} in the background" in result.stderr
-    assert "no draft model: it is still being fetched" in closing_line(result)
+    assert "no draft model: its download has had no answer yet" in closing_line(result)
 
 
 def test_offline_the_closing_line_says_why(lookalike, tmp_path):
@@ -86,6 +87,16 @@ def test_a_running_server_takes_the_draft_model_when_it_arrives(lookalike, tmp_p
         later = server.json("/completion", BODY | {"prompt": "Once upon a"})
         assert later["timings"]["drafters"]["model"]["draft_n"] > 0
         assert server.json("/completion", BODY)["tokens"] == first["tokens"]
+
+
+def test_another_process_that_converts_it_holds_up_no_reply(lookalike, tmp_path):
+    env = os.environ | {"HUNCH_CACHE": str(tmp_path)}
+    assert hunch("pull", SMOL, env=env).returncode == 0
+    [copy], [lock] = tmp_path.rglob("*.gguf"), tmp_path.rglob("*.lock")
+    copy.unlink()
+    with lock.open() as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        assert "no draft model" in closing_line(hunch("run", "-m", lookalike, *FLAGS, env=env))
 
 
 def test_pull_waits_for_the_draft_model(lookalike, tmp_path):

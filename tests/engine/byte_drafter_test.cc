@@ -2,6 +2,8 @@
 
 #include "speculate/drafters/byte_drafter.h"
 
+#include <gtest/gtest.h>
+
 #include "engine/scripts.h"
 
 namespace hunch::test {
