@@ -9,7 +9,8 @@ include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/modules.cmake)
 
-foreach(folder base gguf grammar text hub graph models backends sampling speculate pipeline teach ring engine api server cli)
+foreach(folder base gguf grammar text hub graph models backends sampling speculate distributed engine api teach bench
+    server cli)
   add_subdirectory(src/${folder})
 endforeach()
 include(cmake/install.cmake)

@@ -20,27 +20,17 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "models": {"gguf", "graph"},
     "backends": {"gguf", "graph"},
     "speculate": {"graph", "sampling"},
-    "pipeline": {"graph"},
-    "engine": {"graph", "sampling", "speculate", "pipeline", "teach"},
-    "teach": set(),
-    "ring": {"graph", "backends"},
-    "api": {
-        "gguf",
-        "grammar",
-        "text",
-        "hub",
-        "graph",
-        "models",
-        "backends",
-        "sampling",
-        "speculate",
-        "pipeline",
-        "engine",
-        "teach",
-        "ring",
-    },
+    "distributed": {"graph", "backends"},
+    "engine": {"graph", "sampling", "speculate", "distributed"},
+}
+CORE = set(MAY_INCLUDE)
+MAY_INCLUDE |= {
+    "runtime": CORE,
+    "api": CORE | {"runtime"},
+    "teach": CORE | {"runtime"},
+    "bench": CORE | {"runtime"},
     "server": set(),
-    "cli": {"server"},
+    "cli": {"server", "bench"},
 }
 
 # Text that only some folders may hold.
@@ -48,7 +38,7 @@ CONFINED = [
     (r"intrin\.h|arm_neon\.h|\b_mm\d*_|__builtin_ia32", "intrinsics", ("src/backends/cpu/kernels/",)),
     (r'"/?(proc|sys)/|\bsched_|getauxval|O_TMPFILE|MADV_', "Linux's own calls", ("src/base/system.cc",)),
     (r"<ggml", "ggml", ("src/backends/ggml/",)),
-    (r"<grpc", "gRPC", ("src/ring/grpc_network.cc",)),
+    (r"<grpc", "gRPC", ("src/distributed/ring/grpc_network.cc",)),
     (r"\bgetenv\b", "the environment", ("src/cli/",)),
     (r"std::(exp|log|pow|sin|cos|tanh)\w*\(", "libm's transcendental functions", ("src/speculate/", "src/text/jinja/")),
 ]

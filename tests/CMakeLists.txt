@@ -32,7 +32,7 @@ function(hunch_tests name)
   add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1)
 endfunction()
 
-foreach(folder base gguf grammar text hub backends sampling speculate pipeline engine teach ring api server)
+foreach(folder base gguf grammar text hub backends sampling speculate pipelining engine teach ring api server)
   add_subdirectory(${folder})
 endforeach()
 if(ggml_FOUND OR NOT HUNCH_SANITIZE) # Without ggml, the sanitizers see all of its code through backends_tests.

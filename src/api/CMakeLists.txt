@@ -1,3 +1,11 @@
-hunch_module(api hunch_engine hunch_models hunch_backends hunch_text hunch_hub hunch_teach hunch_ring)
-set_target_properties(hunch_api PROPERTIES EXPORT_NAME hunch)
-add_library(hunch::hunch ALIAS hunch_api)
+hunch_module(api hunch_engine hunch_models hunch_backends hunch_text hunch_hub hunch_ring)
+# runtime/ works on the public Model and serves the other public classes, so the two folders are one library.
+file(GLOB runtime_sources CONFIGURE_DEPENDS ../runtime/*.cc)
+target_sources(hunch_api PRIVATE ${runtime_sources})
+
+# What programs link.
+add_library(hunch_library INTERFACE)
+target_link_libraries(hunch_library INTERFACE hunch_api hunch_teach hunch_bench)
+set_target_properties(hunch_library PROPERTIES EXPORT_NAME hunch)
+install(TARGETS hunch_library EXPORT hunch-targets COMPONENT library)
+add_library(hunch::hunch ALIAS hunch_library)

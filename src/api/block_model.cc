@@ -1,7 +1,7 @@
 #include "hunch/block_model.h"
 
-#include "api/model_parts.h"
 #include "base/error.h"
+#include "runtime/model_parts.h"
 
 namespace hunch {
 

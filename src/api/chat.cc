@@ -1,8 +1,8 @@
 #include "hunch/chat.h"
 
-#include "api/message_json.h"
-#include "api/model_parts.h"
-#include "api/reply_request.h"
+#include "runtime/message_json.h"
+#include "runtime/model_parts.h"
+#include "runtime/reply_request.h"
 #include "text/chat/chat_template.h"
 #include "text/chat/model_variables.h"
 

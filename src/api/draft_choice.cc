@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <array>
 
-#include "api/model_parts.h"
-#include "api/neural_drafter.h"
 #include "base/error.h"
+#include "runtime/model_parts.h"
+#include "runtime/neural_drafter.h"
 
 namespace hunch {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "api/device_plan.h"
-#include "api/model_parts.h"
-#include "api/speculator_choice.h"
 #include "base/system.h"
+#include "runtime/device_plan.h"
+#include "runtime/model_parts.h"
+#include "runtime/speculator_choice.h"
 
 namespace hunch {
 

@@ -1,10 +1,10 @@
 #include "hunch/model.h"
 
-#include "api/model_parts.h"
 #include "base/error.h"
 #include "base/expect.h"
 #include "base/single_bos.h"
 #include "base/utf8.h"
+#include "runtime/model_parts.h"
 
 namespace hunch {
 

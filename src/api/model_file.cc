@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "api/model_parts.h"
 #include "hub/converted_cache.h"
+#include "runtime/model_parts.h"
 
 namespace hunch {
 

@@ -4,11 +4,11 @@
 #include <climits>
 #include <cmath>
 
-#include "api/hardware.h"
-#include "api/model_parts.h"
 #include "base/exact_math.h"
 #include "base/expect.h"
 #include "engine/scheduler.h"
+#include "runtime/hardware.h"
+#include "runtime/model_parts.h"
 #include "sampling/top_k.h"
 
 namespace hunch {

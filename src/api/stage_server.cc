@@ -1,11 +1,11 @@
-#include "api/model_layers.h"
 #include "base/error.h"
 #include "base/system.h"
+#include "distributed/ring/grpc_network.h"
+#include "distributed/ring/join.h"
+#include "distributed/ring/wire_limits.h"
+#include "distributed/ring/worker.h"
 #include "hunch/stages.h"
-#include "ring/grpc_network.h"
-#include "ring/join.h"
-#include "ring/wire_limits.h"
-#include "ring/worker.h"
+#include "runtime/model_layers.h"
 
 namespace hunch {
 namespace {

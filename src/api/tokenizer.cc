@@ -1,11 +1,11 @@
 #include "hunch/tokenizer.h"
 
-#include "api/model_parts.h"
 #include "base/expect.h"
 #include "gguf/reader.h"
 #include "hub/convert/tokenizer.h"
 #include "hub/converted_cache.h"
 #include "hub/files.h"
+#include "runtime/model_parts.h"
 #include "text/chat/render.h"
 #include "text/tokenizer/tokenizer.h"
 

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "cli/terminal.h"
+#include "cli/terminal/terminal.h"
 
 namespace hunch::cli {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "cli/exit_codes.h"
 #include "cli/flags/program.h"
-#include "cli/terminal.h"
+#include "cli/terminal/terminal.h"
 
 int main(int argc, char** argv) {
   using namespace hunch;

@@ -13,7 +13,7 @@
 #include "base/text_file.h"
 #include "base/utf8.h"
 #include "cli/request_body.h"
-#include "cli/terminal.h"
+#include "cli/terminal/terminal.h"
 #include "cli/words.h"
 #include "server/refusal.h"
 

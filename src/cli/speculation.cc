@@ -1,7 +1,7 @@
 #include "cli/speculation.h"
 
 #include "cli/environment.h"
-#include "cli/terminal.h"
+#include "cli/terminal/terminal.h"
 #include "hunch/draft_choice.h"
 
 namespace hunch::cli {

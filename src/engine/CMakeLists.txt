@@ -1,1 +1,1 @@
-hunch_module(engine hunch_speculate hunch_pipeline hunch_teach)
+hunch_module(engine hunch_speculate hunch_pipelining)

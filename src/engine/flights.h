@@ -4,9 +4,9 @@
 #include <optional>
 #include <vector>
 
+#include "distributed/pipelining/pace.h"
 #include "engine/job.h"
 #include "graph/language_model.h"
-#include "pipeline/pace.h"
 
 namespace hunch {
 

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/expect.h"
-#include "teach/loop_rules.h"
+#include "engine/loop_rules.h"
 
 namespace hunch {
 
@@ -112,7 +112,7 @@ void Generation::record(Token token, std::span<const float> logits) {
     finish(FinishReason::stop);
   } else if (tokens_left() == 0) {
     finish(FinishReason::length);
-  } else if (request_.stop_loops && teach::should_abort(reply_.tokens)) {
+  } else if (request_.stop_loops && loops::should_abort(reply_.tokens)) {
     finish(FinishReason::loop);
   }
   pieces_.push_back({text_.released().size(), {}});

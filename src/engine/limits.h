@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <limits>
 
-#include "pipeline/window_policy.h"
+#include "distributed/pipelining/window_policy.h"
 
 namespace hunch {
 

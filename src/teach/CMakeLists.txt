@@ -1,1 +1,1 @@
-hunch_module(teach hunch_base nlohmann_json::nlohmann_json)
+hunch_module(teach hunch_api nlohmann_json::nlohmann_json)

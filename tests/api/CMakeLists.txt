@@ -1,1 +1,1 @@
-hunch_tests(api hunch_api nlohmann_json::nlohmann_json)
+hunch_tests(api hunch::hunch nlohmann_json::nlohmann_json)

@@ -2,9 +2,9 @@
 
 #include <gmock/gmock.h>
 
-#include "api/draft_transcript.h"
-#include "api/model_parts.h"
 #include "hunch/hunch.h"
+#include "runtime/draft_transcript.h"
+#include "runtime/model_parts.h"
 #include "support/files.h"
 #include "support/random_model.h"
 #include "text/tiny_vocabulary.h"

@@ -1,8 +1,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "api/model_parts.h"
 #include "hunch/hunch.h"
+#include "runtime/model_parts.h"
 #include "support/files.h"
 #include "support/random_model.h"
 

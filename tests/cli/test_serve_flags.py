@@ -36,7 +36,7 @@ def prompt_of(server):
 
 
 def test_the_table_holds_each_known_flag_once():
-    rows = re.findall(r'\{\w+, \w+,((?:\s*"[^"]*")+)', (ROOT / "src/cli/serve_flags.cc").read_text())
+    rows = re.findall(r'\{\w+, \w+,((?:\s*"[^"]*")+)', (ROOT / "src/cli/commands/serve/flags.cc").read_text())
     assert sorted(" ".join(rows).replace('"', " ").split()) == sorted({name for name, _ in FLAGS})
 
 
@@ -239,7 +239,7 @@ def test_variables_stand_for_flags_and_flags_prevail(tiny):
 
 
 def test_every_variable_has_a_flag_and_a_refused_one_is_named():
-    names = re.findall(r'"(LLAMA_\w+)"', (ROOT / "src/cli/serve_flags.cc").read_text())
+    names = re.findall(r'"(LLAMA_\w+)"', (ROOT / "src/cli/commands/serve/flags.cc").read_text())
     refusal = failure(env=os.environ | dict.fromkeys(names, "7") | {"LLAMA_ARG_ENDPOINT_SLOTS": "0"})
     assert all(f"LLAMA_ARG_{name} (" in refusal for name in ("SSL_KEY_FILE", "ROPE_SCALE", "ENDPOINT_SLOTS"))
     assert warnings(env=os.environ | {"LLAMA_ARG_EMBEDDINGS": "false", "LLAMA_ARG_ENDPOINT_SLOTS": "1"}) == []

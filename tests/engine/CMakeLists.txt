@@ -1,1 +1,1 @@
-hunch_tests(engine hunch_engine hunch_models hunch_backends)
+hunch_tests(engine hunch_engine hunch_models hunch_backends hunch_bench)

@@ -2,9 +2,9 @@
 
 #include "backends/cpu/cpu_backend.h"
 #include "backends/cpu/dispatch.h"
+#include "bench/simulated_ring.h"
 #include "engine/mocks.h"
 #include "models/architecture.h"
-#include "pipeline/simulated_ring.h"
 #include "speculate/drafters/copy_drafter.h"
 #include "speculate/drafters/model_drafter.h"
 #include "speculate/drafters/ngram_drafter.h"

@@ -1,7 +1,7 @@
 // The loop with several passes in flight, on scripted models and a simulated ring: no real time is measured.
 
+#include "bench/simulated_ring.h"
 #include "engine/scripts.h"
-#include "pipeline/simulated_ring.h"
 #include "speculate/drafters/copy_drafter.h"
 #include "speculate/drafters/model_drafter.h"
 #include "support/files.h"

@@ -25,7 +25,7 @@ add_library(http_reader STATIC EXCLUDE_FROM_ALL ${server}/json.cc ${server}/refu
 target_link_libraries(http_reader PUBLIC hunch_base Boost::headers nlohmann_json::nlohmann_json)
 
 # Only the fuzzer of requests needs the whole program.
-foreach(folder hub graph models backends sampling speculate pipeline teach ring engine api server)
+foreach(folder hub graph models backends sampling speculate distributed engine api teach bench server)
   add_subdirectory(${HUNCH_ROOT}/src/${folder} src/${folder} EXCLUDE_FROM_ALL)
 endforeach()
 add_library(server_with_model STATIC EXCLUDE_FROM_ALL ../support/random_blocks.cc ../support/random_model.cc)
@@ -39,7 +39,7 @@ list(FILTER backend_sources EXCLUDE REGEX "/kernels/(avx|neon)|/dispatch.cc$")
 add_library(stage_with_model STATIC EXCLUDE_FROM_ALL ${backend_sources} ../support/random_blocks.cc
   ../support/random_model.cc ${src}/text/tokenizer/byte_spelling.cc ${PROJECT_BINARY_DIR}/generated/stage.pb.cc)
 foreach(name identity join layers outlet planner service session wire)
-  target_sources(stage_with_model PRIVATE ${src}/ring/${name}.cc)
+  target_sources(stage_with_model PRIVATE ${src}/distributed/ring/${name}.cc)
 endforeach()
 set_source_files_properties(${PROJECT_BINARY_DIR}/generated/stage.pb.cc PROPERTIES GENERATED ON COMPILE_OPTIONS -w)
 add_dependencies(stage_with_model hunch_ring_messages)

@@ -9,8 +9,8 @@
 #include <thread>
 
 #include "backends/cpu/cpu_backend.h"
+#include "distributed/ring/service.h"
 #include "models/architecture.h"
-#include "ring/service.h"
 #include "support/random_model.h"
 
 namespace {

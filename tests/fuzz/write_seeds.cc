@@ -140,7 +140,7 @@ void write_request_seeds(const fs::path& folder) {
   }
 }
 
-// Protobuf by hand, so that this program need not link it. The field numbers are those of ring/stage.proto.
+// Protobuf by hand, so that this program need not link it. The field numbers are those of distributed/ring/stage.proto.
 void write_stage_seeds(const fs::path& folder) {
   using std::string;
   const auto byte = [](size_t value) { return string(1, static_cast<char>(value)); };

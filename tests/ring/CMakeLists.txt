@@ -1,1 +1,1 @@
-hunch_tests(ring hunch_api hunch_ring)
+hunch_tests(ring hunch::hunch hunch_ring)

@@ -2,13 +2,13 @@
 
 #include <list>
 
-#include "api/model_layers.h"
-#include "api/model_parts.h"
 #include "base/stopwatch.h"
+#include "distributed/ring/ring.h"
+#include "distributed/ring/worker.h"
 #include "engine/mocks.h"
 #include "ring/fake_network.h"
-#include "ring/ring.h"
-#include "ring/worker.h"
+#include "runtime/model_layers.h"
+#include "runtime/model_parts.h"
 #include "support/files.h"
 
 namespace hunch::test {

@@ -4,8 +4,8 @@
 #include <numeric>
 #include <set>
 
+#include "distributed/ring/wire.h"
 #include "ring/cluster.h"
-#include "ring/wire.h"
 #include "speculate/drafters/model_drafter.h"
 #include "speculate/drafters/ngram_drafter.h"
 #include "speculate/drafters/recycle_drafter.h"

@@ -10,7 +10,7 @@
 #include <thread>
 #include <vector>
 
-#include "ring/link.h"
+#include "distributed/ring/link.h"
 
 namespace hunch::test {
 

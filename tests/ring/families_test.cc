@@ -2,9 +2,9 @@
 
 #include "support/families.h"
 
-#include "api/speculator_choice.h"
 #include "gguf/writer.h"
 #include "ring/cluster.h"
+#include "runtime/speculator_choice.h"
 
 namespace hunch::test {
 namespace {

@@ -5,11 +5,11 @@
 
 #include <future>
 
+#include "distributed/ring/card.h"
+#include "distributed/ring/grpc_network.h"
+#include "distributed/ring/remote.h"
 #include "hunch/engine.h"
-#include "ring/card.h"
 #include "ring/cluster.h"
-#include "ring/grpc_network.h"
-#include "ring/remote.h"
 
 namespace hunch::test {
 namespace {

@@ -1,9 +1,9 @@
 // Join strings, their files, and the identity that they name.
 
-#include "ring/join.h"
+#include "distributed/ring/join.h"
 
 #include "base/file.h"
-#include "ring/identity.h"
+#include "distributed/ring/identity.h"
 #include "support/files.h"
 
 namespace hunch::test {

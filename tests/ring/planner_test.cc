@@ -1,4 +1,4 @@
-#include "ring/planner.h"
+#include "distributed/ring/planner.h"
 
 #include <algorithm>
 #include <climits>

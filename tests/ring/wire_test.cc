@@ -1,4 +1,4 @@
-#include "ring/wire.h"
+#include "distributed/ring/wire.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,7 +1,7 @@
 #include "text/chat/chat_template.h"
 
-#include "api/message_json.h"
 #include "base/file.h"
+#include "runtime/message_json.h"
 #include "support/files.h"
 #include "text/chat/render.h"
 #include "text/tiny_vocabulary.h"

@@ -5,9 +5,9 @@
 
 #include "base/error.h"
 #include "base/expect.h"
+#include "cli/commands/stage_plan.h"
 #include "cli/environment.h"
-#include "cli/stage_plan.h"
-#include "cli/terminal.h"
+#include "cli/terminal/terminal.h"
 #include "cli/words.h"
 
 namespace hunch::cli {

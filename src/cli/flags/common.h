@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "cli/commands.h"
+#include "cli/commands/commands.h"
 
 // Flags that several subcommands have.
 namespace hunch::cli {

@@ -4,13 +4,13 @@
 #include <memory>
 
 #include "base/error.h"
+#include "cli/commands/serve/arguments.h"
 #include "cli/exit_codes.h"
 #include "cli/flags/common.h"
 #include "cli/flags/completions.h"
 #include "cli/flags/manual.h"
 #include "cli/flags/subcommands.h"
-#include "cli/serve_arguments.h"
-#include "cli/terminal.h"
+#include "cli/terminal/terminal.h"
 
 namespace hunch::cli {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <CLI/CLI.hpp>
 
-#include "cli/commands.h"
-#include "cli/teach.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/teach.h"
 
 // Each adds a subcommand to `parent`, whose flags will fill in the command. A footer starts with the examples.
 namespace hunch::cli {

@@ -1,0 +1,91 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/commands/commands.h"
+#include "cli/environment.h"
+#include "cli/terminal/json_output.h"
+#include "cli/terminal/terminal.h"
+
+namespace hunch::cli {
+namespace {
+
+std::string megabytes(uint64_t bytes) { return fmt::format("{:>7.0f} MB", static_cast<double>(bytes) / 1e6); }
+
+std::string verdict(const ModelInfo& info) {
+  if (!info.available_memory) return "";
+  const uint64_t available = *info.available_memory;
+  const MemoryNeeds& needs = info.memory;
+  const uint64_t room = available - std::min(available, needs.weights + needs.working);
+  const auto tokens =
+      static_cast<int>(std::min(static_cast<double>(room) / static_cast<double>(needs.cache), 1.0) * info.context);
+  return fmt::format("  available  {}  {}\n", megabytes(available),
+                     needs.total() <= available ? "it fits"
+                     : tokens > 0               ? fmt::format("it fits with about {} tokens", tokens)
+                                                : "it does not fit");
+}
+
+std::string device_table(const DeviceList& list) {
+  const std::optional<Device> best = best_device(list.devices);
+  std::string text =
+      fmt::format("{:<10} hunch's own {} kernels, exact{}\n", "cpu", isa_name(best_isa()), best ? "" : " (auto)");
+  for (const Device& device : list.devices) {
+    text += fmt::format("{:<10} {}: {}, {} of {} MiB free{}\n", device.name, kind_name(device.kind), device.description,
+                        device.free_bytes >> 20, device.total_bytes >> 20,
+                        best && best->name == device.name ? " (auto)" : "");
+  }
+  return list.trouble.empty() ? text : fmt::format("{}There are no others, since {}\n", text, list.trouble);
+}
+
+}  // namespace
+
+int execute(const InfoCommand& command) {
+  if (command.lists_devices) {
+    print_text(command.json ? to_json(list_devices()) : device_table(list_devices()));
+    return 0;
+  }
+  if (command.model.empty())
+    throw Error(ErrorKind::invalid_argument, "name a model, or ask for --devices (see --help)");
+  const Model model = open_model(command.model);
+  EngineOptions options = command.engine;
+  if (command.draft_model) open_drafter(*command.draft_model, options);
+  const ModelInfo info = describe(model, options);
+  const DraftChoice draft =
+      !command.draft_model
+          ? choose_drafter(model)
+          : DraftChoice{options.block_model ? "block" : "model", {{*command.draft_model, 0}}, "-md names it"};
+  if (command.json) {
+    print_text(to_json(info, draft));
+    return 0;
+  }
+  std::string name = info.name.empty() ? command.model : info.name;
+  std::replace(name.begin(), name.end(), '\n', ' ');
+  std::string text = fmt::format(
+      "{}\n  {}, {:.3g} billion parameters\n  {} layers, width {}, vocabulary {}, trained for {} tokens\n\nTensors\n",
+      name, info.architecture, static_cast<double>(info.parameters) / 1e9, info.layers, info.width, info.vocabulary,
+      info.trained_context);
+  for (const TensorTypeUse& use : info.types) {
+    text += fmt::format("  {:<8} {:>4}{}  {}\n", use.type, use.tensors, megabytes(use.bytes).substr(2),
+                        use.is_generic ? "generic kernel, which is slower" : "tuned kernel");
+  }
+  text += fmt::format("\nKernels\n  {}, {} threads\n", isa_name(info.isa), info.threads);
+  if (!info.placement.empty()) text += fmt::format("  {}\n", info.placement);
+  text += fmt::format("\nMemory at a context of {} tokens{}\n", info.context,
+                      command.draft_model ? ", with the draft model" : "");
+  text += fmt::format("  weights    {}\n  cache      {}  taken as the text grows\n  working    {}\n  total      {}\n{}",
+                      megabytes(info.memory.weights), megabytes(info.memory.cache), megabytes(info.memory.working),
+                      megabytes(info.memory.total()), verdict(info));
+  const std::string drafter = !draft.candidates.empty() ? draft.candidates[0].name
+                              : draft.drafter == "mtp"  ? "its own prediction head"
+                                                        : "none with weights";
+  text += fmt::format("\nDrafter\n  {}: {}\n", drafter, draft.reason);
+  if (!command.draft_model && !draft.candidates.empty())
+    text += fmt::format("  It is fetched at first use, and takes up to {} MB more, if that fits.\n",
+                        draft.candidates[0].memory_bytes / 1'000'000);
+  if (draft.candidates.size() > 1)
+    text += fmt::format("  If it cannot be had, {} guesses by bytes in its place.\n", draft.candidates[1].name);
+  print_text(text);
+  return 0;
+}
+
+}  // namespace hunch::cli

@@ -1,0 +1,232 @@
+#include "cli/commands/serve/arguments.h"
+
+#include <fmt/format.h>
+#include <strings.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+#include <map>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "base/error.h"
+#include "cli/commands/serve/flags.h"
+#include "cli/environment.h"
+#include "cli/words.h"
+#include "hunch/device.h"
+
+namespace hunch::cli {
+namespace {
+
+using Treatment = ServeFlags::Treatment;
+
+// One use of a flag.
+struct Use {
+  const ServeFlags* flags;
+  std::string name;
+  std::vector<std::string> values;
+  std::string shown;  // as it was typed, or the variable
+};
+
+// A negative number is none.
+bool is_flag(std::string_view word) {
+  return word.size() > 1 && word[0] == '-' &&
+         (word[1] == '-' || std::isalpha(static_cast<unsigned char>(word[1])) != 0);
+}
+
+bool means_off(std::string_view value) { return has_word("off disabled false 0 no none", value); }
+
+std::vector<Use> uses_in(std::span<const std::string> arguments) {
+  std::vector<Use> uses;
+  for (auto next = arguments.begin(); next != arguments.end();) {
+    const std::string& word = *next++;
+    if (!is_flag(word)) {
+      if (uses.empty())
+        fail(ErrorKind::invalid_argument, "'{}' is not a flag; name a model with -m (see --help)", word);
+      // The word is not quoted, as it may be a key.
+      fail(ErrorKind::invalid_argument, "{} is followed by a word too many (see --help)", uses.back().shown);
+    }
+    Use use{.shown = word.substr(0, word.find('='))};
+    use.name = use.shown;
+    if (word.starts_with("--")) std::ranges::replace(use.name, '_', '-');
+    use.flags = find_serve_flag(use.name);
+    if (use.flags == nullptr) fail(ErrorKind::invalid_argument, "there is no flag {} (see --help)", use.shown);
+
+    const int count = use.flags->values;
+    if (use.shown != word) use.values.push_back(word.substr(use.shown.size() + 1));
+    // A known flag is no value: after `--api-key $UNSET`, it would become the key.
+    const auto takes = [&](const std::string& value) {
+      if (count == ServeFlags::kAny) return !is_flag(value);
+      return std::ssize(use.values) < count && !(is_flag(value) && find_serve_flag(value) != nullptr);
+    };
+    while (next != arguments.end() && takes(*next)) use.values.push_back(*next++);
+    if (count != ServeFlags::kAny && std::ssize(use.values) != count) {
+      fail(ErrorKind::invalid_argument, "{} takes {}", use.shown,
+           count == 0   ? "no value"
+           : count == 1 ? "a value"
+                        : "two values");
+    }
+    uses.push_back(std::move(use));
+  }
+  return uses;
+}
+
+std::vector<Use> uses_in_environment() {
+  std::vector<Use> uses;
+  for (const auto& [name, flag] : flag_variables()) {
+    const std::optional<std::string> value = variable(name);
+    if (!value) continue;
+    Use use{find_serve_flag(flag), std::string(flag), {}, name};
+    if (use.flags->values == 1 || !means_off(*value)) {
+      if (use.flags->values != 0) use.values.push_back(*value);
+    } else {  // a switch that is off, which may have a flag of its own
+      use.name = fmt::format("--no-{}", flag.substr(2));
+      use.flags = find_serve_flag(use.name);
+    }
+    if (use.flags != nullptr) uses.push_back(std::move(use));
+  }
+  return uses;
+}
+
+// The samplers of a list that hunch has, by their letters in --sampler-seq. The others are off, or refused.
+std::string sampler_letters(const Use& use) {
+  const std::map<std::string, char> letters = {{"penalties", 'e'},  {"top_k", 'k'}, {"top_p", 'p'},
+                                               {"nucleus", 'p'},    {"min_p", 'm'}, {"temp", 't'},
+                                               {"temperature", 't'}};
+  std::string order = use.values[0];
+  if (use.name == "--samplers") {
+    std::ranges::replace(order, '-', '_');
+    for (const std::string& sampler : split(std::exchange(order, ""), ';')) {
+      if (letters.contains(sampler)) order += letters.at(sampler);
+    }
+  }
+  std::erase_if(order, [](char letter) { return std::string_view("ekpmt").find(letter) == std::string_view::npos; });
+  return order;
+}
+
+bool is_neutral(const Use& use) {
+  if (use.flags->values != 1) return false;
+  const std::string& value = use.values[0];
+  if (value.empty()) return true;
+  if (use.name.starts_with("--sampl")) return has_word(use.flags->neutral, sampler_letters(use));
+  char* end = nullptr;
+  const double number = std::strtod(value.c_str(), &end);
+  return has_word(use.flags->neutral, *end == '\0' ? fmt::format("{}", number) : value);
+}
+
+// hunch has two cache types. Each of llama.cpp's others becomes the one that is nearer.
+std::string nearest_cache_type(const std::string& type) {
+  if (has_word("f32 bf16", type)) return "f16";
+  return has_word("q4_0 q4_1 iq4_nl q5_0 q5_1 q6_0 q8_KV", type) ? "q8_0" : type;
+}
+
+// Of a list, as llama.cpp takes one, the first device that exists here.
+std::optional<std::string> usable_device(std::string_view list) {
+  for (std::string& name : split(list, ',')) {
+    if (has_word("auto cpu CPU none", name)) return std::move(name);
+    const auto is_meant = [&](const Device& device) { return strcasecmp(device.name.c_str(), name.c_str()) == 0; };
+    if (std::ranges::any_of(list_devices().devices, is_meant)) return std::move(name);
+  }
+  return std::nullopt;
+}
+
+bool uses_a_device(std::span<const Use> uses) {
+  std::string name = default_device();
+  for (const Use& use : uses) {
+    if (use.flags == find_serve_flag("--device")) name = usable_device(use.values[0]).value_or(name);
+  }
+  return name == "auto" ? best_device(list_devices().devices).has_value() : !has_word("cpu CPU none", name);
+}
+
+class Translator {
+ public:
+  explicit Translator(bool has_device) : has_device_(has_device) {}
+
+  void add(Use use) {
+    switch (use.flags->treatment) {
+      case Treatment::obeyed:
+        return obey(std::move(use));
+      case Treatment::on_device:
+        return has_device_ ? obey(std::move(use)) : ignore(use);
+      case Treatment::preset:
+        return pass(split(use.flags->detail, ' '));
+      case Treatment::granted:
+        return;
+      case Treatment::ignored:
+        if (use.name == "--spec-type" && use.values[0] == "none") return pass({"--drafters", "none"});
+        return ignore(use);
+      case Treatment::refused:
+        if (!is_neutral(use)) refusals_.push_back(fmt::format("{} ({})", use.shown, use.flags->detail));
+        return;
+    }
+  }
+
+  ServeArguments finish() {
+    if (!refusals_.empty()) fail(ErrorKind::invalid_argument, "not supported: {}", fmt::join(refusals_, ", "));
+    if (!ignored_.empty())
+      result_.warnings.push_back(fmt::format("these flags have no effect in hunch: {}", fmt::join(ignored_, " ")));
+    return std::move(result_);
+  }
+
+ private:
+  void pass(const std::vector<std::string>& words) {
+    result_.words.insert(result_.words.end(), words.begin(), words.end());
+  }
+
+  void ignore(const Use& use) {
+    if (std::ranges::count(ignored_, use.shown) == 0) ignored_.push_back(use.shown);
+  }
+
+  void obey(Use use) {
+    const std::string name = split(use.flags->names, ' ')[0];
+    if (name == "--device") {  // a command line that was written for another machine still starts
+      const std::optional<std::string> device = usable_device(use.values[0]);
+      if (!device) {
+        return result_.warnings.push_back(fmt::format(
+            "{} has no effect: there is no device {} (see `hunch info --devices`)", use.shown, use.values[0]));
+      }
+      use.values = {*device};
+    }
+    if (name == "--lora-scaled")
+      use.values = {fmt::format("{}", fmt::join(use.values, ":"))};  // ik_llama.cpp's takes two
+    if (name == "--webui") {                                         // ik_llama.cpp's takes a value
+      if (use.values.empty() || !means_off(use.values[0])) return void(std::erase(result_.words, "--no-webui"));
+      return pass({"--no-webui"});
+    }
+    if (name.starts_with("--cache-type-") && nearest_cache_type(use.values[0]) != use.values[0]) {
+      const std::string asked = std::exchange(use.values[0], nearest_cache_type(use.values[0]));
+      result_.warnings.push_back(fmt::format("{} is {}, since hunch has no {}", use.shown, use.values[0], asked));
+    }
+    pass({name});
+    pass(use.values);
+  }
+
+  bool has_device_;
+  ServeArguments result_;
+  std::vector<std::string> ignored_;
+  std::vector<std::string> refusals_;
+};
+
+}  // namespace
+
+ServeArguments read_serve_arguments(std::span<const std::string> arguments) {
+  std::vector<Use> uses = uses_in(arguments);
+  if (std::ranges::count(uses, find_serve_flag("--help"), &Use::flags) > 0) return {.words = {"--help"}};
+  const std::vector<Use> variables = uses_in_environment();
+  uses.insert(uses.begin(), variables.begin(), variables.end());  // first, so that a flag prevails
+  const auto needs_device = [](const Use& use) { return use.flags->treatment == Treatment::on_device; };
+  Translator translator(std::ranges::any_of(uses, needs_device) && uses_a_device(uses));
+  std::set<std::string> names;
+  for (Use& use : uses) {
+    names.insert(use.name);
+    translator.add(std::move(use));
+  }
+  ServeArguments result = translator.finish();
+  if (names.contains("--lora-init-without-apply") && (names.contains("--lora") || names.contains("--lora-scaled")))
+    fail(ErrorKind::invalid_argument, "not supported: --lora-init-without-apply (an adapter is merged into the model)");
+  return result;
+}
+
+}  // namespace hunch::cli

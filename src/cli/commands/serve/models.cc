@@ -1,0 +1,230 @@
+#include "cli/commands/serve/models.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <climits>
+
+#include "base/expect.h"
+#include "base/system.h"
+#include "cli/commands/serve/options.h"
+#include "cli/environment.h"
+#include "cli/speculation.h"
+#include "cli/terminal/terminal.h"
+#include "cli/words.h"
+#include "hunch/draft_choice.h"
+#include "hunch/info.h"
+
+namespace hunch::cli {
+namespace {
+
+constexpr auto kIdleLimit = std::chrono::minutes(10);
+
+// How the process's memory is divided before the first model is loaded.
+struct MemoryPlan {
+  std::optional<uint64_t> for_models;  // that the system has
+  uint64_t for_requests;
+};
+
+MemoryPlan plan_memory(const EngineOptions& engine) {
+  // For what is not counted: idle connections, the log, and the gaps in the heap.
+  constexpr uint64_t kSlack = 32 * kMebibyte;
+  // Beside those that compute, the pool has one and so has the engine.
+  const int threads = 2 + (engine.threads > 0 ? engine.threads : os::usable_processors().cores);
+  const std::optional<uint64_t> available = os::available_memory_with_threads(threads);
+  const uint64_t whole = std::min(available.value_or(UINT64_MAX), engine.memory_budget.value_or(UINT64_MAX));
+  const uint64_t headroom =
+      std::min(std::clamp(whole / 8, 128 * kMebibyte, 1024 * kMebibyte), available.value_or(UINT64_MAX) / 2);
+  return {available ? std::optional(*available - headroom) : std::nullopt, headroom - std::min(kSlack, headroom / 2)};
+}
+
+server::Recipe serving_recipe(const Model& model, ServePlan plan, const SpeculationFlags& speculation) {
+  ChatFormat chat(model, plan.source);
+  Sampling sampling = plan.command.sampling.over(model.sampling_defaults());
+  sampling.top_k = std::max(sampling.top_k, 0);  // llama-server takes -1 for "off"
+  sampling.logit_bias = plan.settings.sampling.logit_bias;
+  plan.settings.sampling = sampling;
+  return {model, with_speculation(plan.engine, speculation, model, print_log_line), std::move(chat),
+          std::move(plan.settings)};
+}
+
+// Opens the default model for each load, since its file may have been replaced in between.
+class DefaultModel {
+ public:
+  explicit DefaultModel(const ServeCommand& command) : file_(find_file(command)), model_(open_model(file_.string())) {}
+
+  const std::filesystem::path& file() const { return file_; }
+  const Model& model() const { return model_; }
+
+  server::Recipe open(const ServePlan& plan) {
+    server::Recipe recipe = serving_recipe(model_, plan, plan.command.speculation);
+    download_ = recipe.engine.draft_download;
+    return recipe;
+  }
+
+  server::Recipe reopen(const ServePlan& plan) {
+    // One that has been deleted can still be read through the descriptor that is open.
+    if (std::error_code ignored; exists(file_, ignored)) model_ = Model(file_);
+    SpeculationFlags speculation = plan.command.speculation;
+    speculation.downloads = false;
+    ServePlan again = plan;
+    if (download_ && !download_->has_ended()) again.engine.draft_download = download_;
+    return serving_recipe(model_, std::move(again), speculation);
+  }
+
+ private:
+  static std::filesystem::path find_file(const ServeCommand& command) {
+    const ModelChoice choice{model_name(command), command.model.adapters};
+    return command.hf_repo ? file_like_llama_cpp(choice) : model_file(choice);
+  }
+
+  std::filesystem::path file_;
+  Model model_;
+  std::shared_ptr<DraftDownload> download_;  // goes on while the model is unloaded
+};
+
+// Why a model would not load, as far as that shows without reading its weights. Empty if nothing does.
+std::string trouble_of(const StoredModel& stored, EngineOptions options) try {
+  if (std::error_code unconverted; !stored.trouble.empty() || !exists(stored.gguf_file, unconverted))
+    return stored.trouble;
+  const Model model(stored.gguf_file);
+  const ChatFormat chat(model);
+  options.context = 1;
+  const uint64_t needed = describe(model, options).memory.total();
+  if (needed <= options.memory_budget.value_or(UINT64_MAX)) return {};
+  return fmt::format("it needs {} MiB, and the memory budget is {} MiB", needed / kMebibyte,
+                     options.memory_budget.value_or(0) / kMebibyte);
+} catch (const Error& error) {
+  return error.what();
+}
+
+// The models of --models-dir, and those of `hunch list` if they are offered. Nothing here reaches the network.
+class OtherModels {
+ public:
+  OtherModels(ServePlan plan, std::filesystem::path default_file, bool offers_library)
+      : plan_(std::move(plan)),
+        default_file_(std::move(default_file)),
+        hub_(offers_library ? hub_options() : HubOptions()) {
+    hub_.offline = true;
+    for (const std::string& folder : plan_.command.model_folders) hub_.gguf_folders.push_back({"--models-dir", folder});
+    // These flags name tokens, files or drafters of the default model.
+    plan_.source.reset();
+    plan_.settings.sampling.logit_bias.clear();
+    plan_.engine.tables_file.clear();
+    plan_.engine.plain_tree.reset();
+    if (auto& drafters = plan_.engine.drafters)
+      std::erase_if(*drafters,
+                    [](const std::string& name) { return name == "model" || name == "block" || name == "mtp"; });
+  }
+
+  std::vector<server::Offer> search() const {
+    std::vector<server::Offer> offers;
+    for (const StoredModel& model : list_models(hub_)) {
+      std::error_code ignored;
+      offers.push_back({.name = model.name,
+                        .is_default = equivalent(model.gguf_file, default_file_, ignored),
+                        .version = version_of(model),
+                        .find_trouble = [this, model] {
+                          std::string trouble = trouble_of(model, plan_.engine);
+                          os::return_free_memory();
+                          return trouble;
+                        }});
+    }
+    return offers;
+  }
+
+  server::Recipe open(const std::string& name) const {
+    const std::vector<StoredModel> all = list_models(hub_);
+    const auto stored = std::ranges::find(all, name, &StoredModel::name);
+    if (stored == all.end()) fail(ErrorKind::not_found, "it is no longer on the disk");
+    // A repository's safetensors may still have to be converted. Any other name could also be read as a path.
+    const bool is_repository = stored->keeper == "Hugging Face" && name.find(':') == std::string::npos;
+    const Model model(is_repository ? resolve_model("hf://" + name, hub_, {.on_notice = print_log_line})
+                                    : stored->gguf_file);
+    ServePlan plan = plan_;
+    plan.settings.name = plan.settings.path = name;
+    return serving_recipe(model, std::move(plan), {.cold = plan_.command.speculation.cold, .downloads = false});
+  }
+
+ private:
+  static std::string version_of(const StoredModel& model) {
+    std::error_code ignored;
+    return fmt::format("{} {} {} {}", model.gguf_file.string(), model.trouble, model.bytes(),
+                       last_write_time(model.gguf_file, ignored).time_since_epoch().count());
+  }
+
+  ServePlan plan_;
+  std::filesystem::path default_file_;
+  HubOptions hub_;
+};
+
+server::PoolOptions pool_options(const ServePlan& plan, const server::Recipe& first,
+                                 const std::shared_ptr<DefaultModel>& default_model) {
+  const ServeCommand& command = plan.command;
+  server::PoolOptions options{.idle_limit = kIdleLimit,
+                              .request_memory = plan.request_memory,
+                              .aliases = split(command.alias, ','),
+                              .reopen_default = [default_model, plan] { return default_model->reopen(plan); },
+                              .log = print_log_line};
+  options.aliases.push_back(model_name(command));
+  if (!plan.engine.stages.joins.empty()) return options;  // the stages hold this model, and the ring plans the memory
+  options.memory_budget = plan.engine.memory_budget;
+  // A device's plan takes all of its memory.
+  options.is_on_device = !describe(first.model, first.engine).placement.empty();
+  if (options.is_on_device) options.most_loaded = 1;
+  if (command.most_models) options.most_loaded = *command.most_models > 0 ? *command.most_models : INT_MAX;
+  if (const std::optional<int> seconds = command.idle_seconds)
+    options.idle_limit = options.default_idle_limit =
+        *seconds > 0 ? std::optional(std::chrono::seconds(*seconds)) : std::nullopt;
+
+  // The models on the disk may be private, so others get them only if the command says so.
+  const bool offers_library = command.loads_others.value_or(!plan.is_shared);
+  if (command.loads_others == false || (!offers_library && command.model_folders.empty())) return options;
+  const auto others = std::make_shared<OtherModels>(plan, default_model->file(), offers_library);
+  options.search = [others] { return others->search(); };
+  options.open = [others](const std::string& name) { return others->open(name); };
+  return options;
+}
+
+}  // namespace
+
+ServePlan::ServePlan(const ServeCommand& flags)
+    : command(flags),
+      engine(engine_options(flags)),
+      source(chat_template(flags)),
+      settings(reply_settings(flags)),
+      request_memory(std::make_shared<server::MemoryBudget>(plan_memory(engine).for_requests)) {
+  for (const std::string& folder : flags.model_folders) {
+    if (std::error_code ignored; !std::filesystem::is_directory(folder, ignored))
+      fail(ErrorKind::invalid_argument, "--models-dir {} is not a folder", folder);
+  }
+}
+
+std::unique_ptr<server::ModelPool> open_models(ServePlan plan) {
+  const ServeCommand& command = plan.command;
+  const auto default_model = std::make_shared<DefaultModel>(command);
+  const Model model = default_model->model();
+  EngineOptions& options = plan.engine;
+  const MemoryPlan memory = plan_memory(options);
+  plan.request_memory->set_own(memory.for_requests);
+  if (!options.memory_budget && options.checks_memory) options.memory_budget = memory.for_models;
+  if (plan.is_shared) plan.settings.path = plan.settings.name;
+
+  const server::Recipe first = default_model->open(plan);
+  server::PoolOptions for_pool = pool_options(plan, first, default_model);
+  for_pool.lendable_budget = memory.for_models.value_or(UINT64_MAX);
+  auto pool = std::make_unique<server::ModelPool>(first, std::move(for_pool));
+
+  const int context = pool->default_listing().context;
+  warn_of_untrained_context(model, context);
+  const int asked = options.context > 0 ? options.context : model.context_length();
+  print_notice(fmt::format("Serving {}: a context of {} tokens{}, {} at once, {}", first.settings.name, context,
+                           context < asked ? fmt::format(" (memory is too short for {})", asked) : "",
+                           options.slots == 1 ? "1 request" : fmt::format("{} requests", options.slots),
+                           options.memory_budget
+                               ? fmt::format("a memory budget of {} MiB", *options.memory_budget / kMebibyte)
+                               : "no memory budget"));
+  return pool;
+}
+
+}  // namespace hunch::cli

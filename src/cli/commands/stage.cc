@@ -1,0 +1,42 @@
+#include <fmt/core.h>
+
+#include "base/file.h"
+#include "cli/commands/commands.h"
+#include "cli/environment.h"
+#include "cli/terminal/stop_signal.h"
+#include "cli/terminal/terminal.h"
+
+namespace hunch::cli {
+
+int execute(const StageCommand& command) {
+  std::signal(SIGPIPE, SIG_IGN);  // the stage outlives a reader of its log
+  StopSignal stop;
+  StageServerOptions options = command.server;
+  options.threads = command.engine.threads;
+  options.isa = command.engine.isa;
+  options.key_cache = command.engine.key_cache;
+  options.value_cache = command.engine.value_cache;
+  options.checks_memory = command.engine.checks_memory;
+  options.memory_budget = command.engine.memory_budget;
+  options.device = command.engine.device;
+  options.log = print_log_line;
+  // One for each port, so that two stages on a machine do not share a secret.
+  const std::string port = options.listen.substr(options.listen.rfind(':') + 1);
+  options.identity_file = command.identity_file.value_or(state_folder() / fmt::format("stage-{}.identity", port));
+
+  const StageServer server(open_model(command.model), options);
+  stop.catch_one();
+  if (command.join_file) {
+    OutputFile file(*command.join_file, OutputFile::Readers::owner);
+    file.write(server.join_string() + "\n");
+    file.commit();
+    print_notice(fmt::format("Listening on {}. The join string is in {}", server.address(), *command.join_file));
+  } else {
+    print_notice(fmt::format("Listening on {}. Give the coordinator this, after --stage:", server.address()));
+    print_text(server.join_string() + "\n");
+  }
+  stop.wait();
+  return 0;
+}
+
+}  // namespace hunch::cli

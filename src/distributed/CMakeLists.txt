@@ -1,0 +1,2 @@
+add_subdirectory(pipelining)
+add_subdirectory(ring)

@@ -1,0 +1,1 @@
+hunch_module(pipelining hunch_graph)

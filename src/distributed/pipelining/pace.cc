@@ -1,0 +1,18 @@
+#include "distributed/pipelining/pace.h"
+
+#include <algorithm>
+
+namespace hunch {
+
+void Pace::observe(const Trip& trip, double own, double head) {
+  constexpr int kMemory = 8;  // trips; a mean of the first ones, and then a moving one
+  const double work = trip.work + head;
+  if (work <= 0) return;
+  trips_ = std::min(trips_ + 1, kMemory);
+  const auto learn = [&](double& mean, double value) { mean += (value - mean) / trips_; };
+  learn(own_share_, std::min((own + head) / work, 1.0));
+  learn(slowest_share_, std::max({trip.slowest, own + head, 0.01 * work}) / work);
+  learn(delay_, std::max(trip.delay, 0.0));
+}
+
+}  // namespace hunch

@@ -1,0 +1,136 @@
+#include "distributed/ring/planner.h"
+
+#include <algorithm>
+#include <functional>
+#include <limits>
+#include <numeric>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+
+namespace hunch::ring {
+namespace {
+
+constexpr double kNever = std::numeric_limits<double>::infinity();
+constexpr int kMaxExactMachines = 13;
+
+uint64_t room_beside(const Demand& demand, const Machine& machine, uint64_t weights, bool is_coordinator) {
+  const uint64_t usable = machine.memory - machine.memory / 5;
+  return usable - std::min(usable, weights + demand.working + (is_coordinator ? demand.coordinator_holds : 0));
+}
+
+bool holds(const Demand& demand, const Machine& machine, Demand::Layer share, bool is_coordinator, int context) {
+  const uint64_t pages = ceil_div(context, demand.page_positions) + 1;  // and one for the drafts, and a checkpoint
+  return share.page * pages + 2 * share.fixed <= room_beside(demand, machine, share.weights, is_coordinator);
+}
+
+std::vector<int> nearest_first(const std::vector<std::vector<double>>& delays, std::vector<int> order) {
+  for (auto next = order.begin() + 1; next != order.end(); ++next) {
+    const std::vector<double>& from = delays[next[-1]];
+    std::iter_swap(next, std::ranges::min_element(next, order.end(), {}, [&](int to) { return from[to]; }));
+  }
+  return order;
+}
+
+}  // namespace
+
+Demand::Layer Demand::sum(int first, int end) const {
+  Layer total{0, 0};
+  for (int layer = first; layer < end; ++layer) total = total + layers[layer];
+  return total;
+}
+
+uint64_t cache_room(const Demand& demand, const Machine& machine, int first, int end) {
+  return room_beside(demand, machine, demand.sum(first, end).weights, first == 0);
+}
+
+bool fits(const Demand& demand, std::span<const Machine> machines, const Ends& ends, int context) {
+  for (int i = 0, first = 0; i < machines.size(); first = ends[i++]) {
+    if (!holds(demand, machines[i], demand.sum(first, ends[i]), i == 0, context)) return false;
+  }
+  return true;
+}
+
+std::optional<Ends> balance(const Demand& demand, std::span<const Machine> machines, int context) {
+  // For the first `i` machines and the layers before `end`. The total breaks ties, so that the others are used well
+  // even where memory has fixed the slowest.
+  struct Best {
+    std::pair<double, double> slowest_and_total{kNever, kNever};
+    int first = 0;  // of the last of these machines
+  };
+  const int layers = static_cast<int>(demand.layers.size());
+  std::vector<std::vector<Best>> best(machines.size() + 1, std::vector<Best>(layers + 1));
+  best[0][0].slowest_and_total = {0, 0};
+  for (int i = 0; i < machines.size(); ++i) {
+    const uint64_t extra = i == 0 ? demand.head_reads + demand.drafter_reads : 0;
+    for (int first = 0; first < layers && first <= demand.last_cut; ++first) {
+      const auto [slowest, total] = best[i][first].slowest_and_total;
+      Demand::Layer share{0, 0};
+      for (int end = first + 1; end <= layers && slowest < kNever; ++end) {
+        share = share + demand.layers[end - 1];
+        if (!holds(demand, machines[i], share, i == 0, context)) break;
+        const double time = static_cast<double>(share.weights + extra) * machines[i].ms_a_byte;
+        const std::pair cost{std::max(slowest, time), total + time};
+        if (cost < best[i + 1][end].slowest_and_total) best[i + 1][end] = {cost, first};
+      }
+    }
+  }
+  if (best.back()[layers].slowest_and_total.first == kNever) return std::nullopt;
+  Ends ends(machines.size(), layers);
+  for (size_t i = machines.size() - 1; i > 0; --i) ends[i - 1] = best[i + 1][ends[i]].first;
+  return ends;
+}
+
+Ends pinned_ends(std::span<const int> numbers, int machines, int layers) {
+  Ends ends(numbers.begin(), numbers.end());
+  const bool is_in_range = std::ranges::all_of(numbers, [&](int number) { return number >= 1 && number <= layers; });
+  if (numbers.size() != machines) {
+    ends.push_back(layers);
+  } else if (is_in_range) {
+    std::partial_sum(ends.begin(), ends.end(), ends.begin());
+  }
+  if (!is_in_range || ends.size() != machines || ends.back() != layers ||
+      std::ranges::adjacent_find(ends, std::greater_equal()) != ends.end()) {
+    fail(ErrorKind::invalid_argument,
+         "--layers takes {} counts that add up to the model's {} layers, the coordinator's first, or the first layer "
+         "of each stage in rising order; every machine needs at least one layer",
+         machines, layers);
+  }
+  return ends;
+}
+
+// Held and Karp's method: the shortest path from machine 0 through each set of stages to each member of the set.
+std::vector<int> shortest_ring(const std::vector<std::vector<double>>& delays) {
+  const int count = static_cast<int>(delays.size());
+  std::vector<int> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  if (count > kMaxExactMachines) return nearest_first(delays, order);
+
+  struct Path {
+    double delay = kNever;
+    int before = 0;
+  };
+  const int all = (1 << count) - 1;
+  std::vector<std::vector<Path>> paths(all + 1, std::vector<Path>(count));
+  paths[1][0].delay = 0;
+  for (int set = 1; set <= all; set += 2) {
+    for (int last = 0; last < count; ++last) {
+      for (int next = 1; next < count; ++next) {
+        const double delay = paths[set][last].delay + delays[last][next];
+        Path& longer = paths[set | 1 << next][next];
+        if ((set >> next & 1) == 0 && delay < longer.delay) longer = {delay, last};
+      }
+    }
+  }
+  const auto round_trip = [&](int last) { return paths[all][last].delay + delays[last][0]; };
+  int last = std::ranges::min(order, {}, round_trip);
+  if (round_trip(last) == kNever) return order;
+  for (int place = count - 1, set = all; place > 0; --place) {
+    order[place] = last;
+    last = paths[set][last].before;
+    set -= 1 << order[place];
+  }
+  return order;
+}
+
+}  // namespace hunch::ring

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+
+#include "distributed/ring/layers.h"
+#include "distributed/ring/link.h"
+#include "distributed/ring/patience.h"
+#include "graph/stage.h"
+#include "hunch/stages.h"
+
+namespace hunch::ring {
+
+// All of a model's layers as one stage: the first ones here, and the others on the machines of a ring. This machine
+// goes first, so a call that it refuses reaches no other. A pass over several machines may have kMaxPassRows rows.
+class Ring : public Stage {
+ public:
+  // The longest, up to what was asked for, that the first plan had room for. Later plans keep it.
+  virtual int context() const = 0;
+};
+
+// Waits for the stages, plans and loads. Throws if one of them refuses or stays away, or if the model does not fit.
+// `layers` and `network` outlive the ring.
+std::unique_ptr<Ring> form_ring(Layers& layers, Network& network, const StageOptions& options, int context,
+                                const Patience& patience = {});
+
+}  // namespace hunch::ring

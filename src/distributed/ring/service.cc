@@ -1,0 +1,158 @@
+#include "distributed/ring/service.h"
+
+#include "base/error.h"
+#include "distributed/ring/join.h"
+#include "graph/language_model.h"
+
+namespace hunch::ring {
+namespace {
+
+constexpr size_t kMaxSequences = 1 << 16;
+
+std::unique_ptr<Link> dial(Network& network, const wire::Peer& peer, Call call) {
+  const Endpoint endpoint{peer.address(), peer.fingerprint()};
+  check_endpoint(endpoint);
+  if (!is_hexadecimal(peer.ticket(), kKeyDigits)) fail(ErrorKind::invalid_argument, "a malformed message: no ticket");
+  return network.dial(endpoint, call, peer.ticket());
+}
+
+wire::Report measured(const LinkSpeed& speed) {
+  wire::Report report;
+  report.mutable_measured()->set_is_reachable(true);
+  report.mutable_measured()->set_delay_ms(speed.delay_ms);
+  report.mutable_measured()->set_bytes_a_ms(speed.bytes_a_ms);
+  return report;
+}
+
+}  // namespace
+
+void Service::perform(Session::Job job) {
+  if (auto* arrival = std::get_if<Session::Arrival>(&job)) return compute(arrival->pass, arrival->since);
+  session_.report(obey(std::get<wire::Order>(job)));
+}
+
+wire::Report Service::obey(const wire::Order& order) {
+  if (order.has_hello()) return welcome();
+  if (!outlet_ && order.has_ping()) return ping(order.ping());
+  if (!stage_ && order.has_load()) {
+    const wire::Order::Load& part = order.load();
+    return load(part.first(), part.end(), {part.taps().begin(), part.taps().end()});
+  }
+  if (stage_ && !outlet_ && order.has_connect()) return connect(order.connect());
+  fail(ErrorKind::invalid_argument, "a malformed message: an order out of turn");
+}
+
+wire::Report Service::welcome() {
+  const Machine machine = layers_.machine();
+  memory_ = machine.memory;
+  wire::Report report;
+  report.mutable_welcome()->set_ticket(session_.ticket());
+  report.mutable_welcome()->set_memory(machine.memory);
+  report.mutable_welcome()->set_ms_a_byte(machine.ms_a_byte);
+  report.mutable_welcome()->set_is_inexact(!machine.is_exact);
+  return report;
+}
+
+wire::Report Service::ping(const wire::Peer& peer) {
+  const std::shared_ptr<Outlet> echo = session_.open_outlet(dial(network_, peer, Call::echo));
+  try {
+    return measured({.delay_ms = echo->measure_delay(patience_.silence)});
+  } catch (const Error&) {  // the ring may not need this link
+    wire::Report report;
+    report.mutable_measured()->set_is_reachable(false);
+    return report;
+  }
+}
+
+wire::Report Service::load(int first, int end, const Taps& taps) {
+  const Layers::Facts& facts = layers_.facts();
+  if (first < 1 || end <= first || end > facts.layers())
+    fail(ErrorKind::invalid_argument, "a stage cannot run layers {} up to {} of {}", first, end, facts.layers());
+  expect_taps(taps, facts.layers());
+  const uint64_t weights = facts.demand.sum(first, end).weights;
+  if (weights > memory_) {
+    fail(ErrorKind::io, "layers {} to {} need {} MB, and it has {} MB", first, end - 1, weights / 1'000'000,
+         memory_ / 1'000'000);
+  }
+  cache_limit_ = memory_ - weights;
+  is_last_ = end == facts.layers();
+  taps_ = static_cast<int>(taps.size());
+  earlier_taps_ = count_taps_before(taps, first);
+
+  const auto tell = [&](uint64_t done, uint64_t total) {
+    if (const std::optional<Error> cause = session_.cause_of_end()) throw Error(*cause);
+    wire::Report sign;
+    sign.mutable_progress()->set_done(done);
+    sign.mutable_progress()->set_total(total);
+    session_.report(sign);
+  };
+  events_.on_loaded(false);
+  stage_ = layers_.load(first, end, taps, tell);
+  wire::Report report;
+  for (int layer = first; layer < end; ++layer) {
+    report.mutable_loaded()->add_hashes(layers_.hash(layer));
+    tell(weights, weights);
+  }
+  report.mutable_loaded()->set_token_ms(time_pass(*stage_, facts.width, 1, earlier_taps_));
+  events_.on_loaded(true);
+  events_.log(fmt::format("Holding layers {} to {} ({} MB)", first, end - 1, weights / 1'000'000));
+  return report;
+}
+
+wire::Report Service::connect(const wire::Order::Connect& order) {
+  if (order.has_next() == is_last_)
+    fail(ErrorKind::invalid_argument, "a malformed message: only the last layer's rows go back to the coordinator");
+  const std::string name = is_last_ ? "the coordinator" : order.next().address();
+  outlet_ = session_.open_outlet(
+      is_last_ ? session_.await_return_link(patience_.reply) : dial(network_, order.next(), Call::work), name);
+  session_.allow_work(order.machines(), taps_);
+  try {
+    return measured(outlet_->measure(layers_.facts().width, patience_.reply));
+  } catch (const Error& error) {
+    fail(ErrorKind::network, "its link to {} failed: {}", name, error.what());
+  }
+}
+
+void Service::compute(Pass& pass, const Stopwatch& since_arrival) {
+  const Stopwatch working;
+  for (const Edit& edit : pass.edits) apply(edit);
+  if (!pass.nodes.empty()) {
+    for (const Segment& segment : pass.segments) sequences_.insert(segment.sequence);
+    Values input;
+    input.blocks[kHidden] = {layers_.facts().width, std::move(pass.rows)};
+    input.blocks[kTaps] = {earlier_taps_ * layers_.facts().width, std::move(pass.taps)};
+    Values output = stage_->extend_unless(session_.abandon(), pass.segments, std::move(input));
+    if (session_.cause_of_end()) return;  // passed on as skipped, it would put the blame on the last stage
+    pass.is_skipped = output.blocks.empty();
+    pass.rows = std::move(output.blocks[kHidden].data);
+    pass.taps = std::move(output.blocks[kTaps].data);
+    check_cache();
+  }
+  if (is_last_) {
+    pass.edits.clear();
+    pass.set_segments({});
+  }
+  const double work = working.milliseconds();
+  pass.work_ms += work;
+  pass.slowest_ms = std::max(pass.slowest_ms, work);
+  pass.held_ms += since_arrival.milliseconds();
+  outlet_->send(pass);
+  session_.note_forwarded(pass.serial);
+}
+
+void Service::apply(const Edit& edit) {
+  sequences_.insert(edit.sequence);
+  if (edit.kind == Edit::Kind::fork) sequences_.insert(edit.target);
+  if (edit.kind == Edit::Kind::release) sequences_.erase(edit.sequence);
+  edit.apply_to(*stage_);
+  check_cache();
+}
+
+// A coordinator stays well within both.
+void Service::check_cache() const {
+  if (sequences_.size() > kMaxSequences) fail(ErrorKind::io, "it was given more than {} sequences", kMaxSequences);
+  if (stage_->cache_use({}).bytes > cache_limit_)
+    fail(ErrorKind::io, "its cache has outgrown the {} MB that it has room for", cache_limit_ / 1'000'000);
+}
+
+}  // namespace hunch::ring

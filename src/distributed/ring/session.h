@@ -1,0 +1,87 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <variant>
+
+#include "base/stopwatch.h"
+#include "distributed/ring/identity.h"
+#include "distributed/ring/link.h"
+#include "distributed/ring/outlet.h"
+#include "distributed/ring/wire.h"
+
+namespace hunch::ring {
+
+// A stage's links and queues for one coordinator and one ring. The network's threads check and enqueue, and the compute
+// thread takes jobs. Any fault ends the whole session. Thread-safe.
+class Session : public std::enable_shared_from_this<Session> {
+ public:
+  struct Arrival {
+    Pass pass;
+    Stopwatch since;
+  };
+  using Job = std::variant<wire::Order, Arrival>;
+
+  Session(std::unique_ptr<Link> control, int width) : control_(std::move(control)), width_(width) {}
+
+  // `on_hello` hears the first order, and throws to refuse it. Otherwise that order becomes the first job.
+  void start(std::function<void(const std::shared_ptr<Session>&, const wire::Order::Hello&)> on_hello);
+  // Lets the coordinator's other machines call, without knowing the stage's secret.
+  const std::string& ticket() const { return ticket_; }
+  void accept(Call call, std::unique_ptr<Link> link);
+
+  // Waits for the next job. Nothing once the session has ended.
+  std::optional<Job> take_job();
+  // Set when the pass that was taken last is cancelled, or the session ends.
+  const std::atomic<bool>& abandon() const { return abandon_; }
+  // For a link that the session should close when it ends, in place of the one before. Without a `name`, its loss does
+  // not end the session.
+  std::shared_ptr<Outlet> open_outlet(std::unique_ptr<Link> link, const std::string& name = "");
+  // Throws if the coordinator has not dialled it in time.
+  std::unique_ptr<Link> await_return_link(double timeout_ms);
+  // Passes are refused until this is called.
+  void allow_work(int machines, int taps);
+
+  void report(const wire::Report& report) { control_->send(report.SerializeAsString()); }
+  void note_forwarded(uint64_t serial) { forwarded_ = serial; }
+  void pulse();
+
+  // Tells the coordinator why. Only the first cause counts.
+  void end(const Error& cause);
+  std::optional<Error> cause_of_end() const;
+
+ private:
+  int row_width() const { return (1 + taps_) * width_; }
+  void take_order(wire::Order order);
+  void take_work(Link& link, std::string_view message);
+
+  const std::unique_ptr<Link> control_;
+  const int width_;
+  const std::string ticket_ = random_key();
+  std::atomic<int> taps_ = 0;
+  std::atomic<bool> abandon_ = false;
+  std::atomic<uint64_t> forwarded_ = 0;
+
+  mutable std::mutex mutex_;  // guards all below
+  std::condition_variable changed_;
+  std::optional<Error> cause_of_end_;
+  bool is_greeted_ = false;
+  std::deque<Job> jobs_;
+  int queued_orders_ = 0;
+  size_t credit_ = 0;
+  uint64_t received_ = 0;  // serial numbers
+  uint64_t taken_ = 0;
+  std::set<uint64_t> cancelled_;  // after `taken_`; a cancel may come before its pass
+  std::shared_ptr<Link> inlet_;
+  std::deque<std::shared_ptr<Link>> echoes_;
+  std::unique_ptr<Link> return_link_;
+  std::shared_ptr<Outlet> outlet_;
+  std::optional<Error> lost_outlet_;
+  bool has_pulsed_since_loss_ = false;
+};
+
+}  // namespace hunch::ring

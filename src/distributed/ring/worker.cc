@@ -1,0 +1,136 @@
+#include "distributed/ring/worker.h"
+
+#include "base/error.h"
+#include "distributed/ring/card.h"
+#include "distributed/ring/service.h"
+#include "distributed/ring/session.h"
+
+namespace hunch::ring {
+namespace {
+
+constexpr size_t kMaxCallers = 8;
+// In the log, which a stranger must not be able to flood.
+constexpr double kMsBetweenRefusals = 1000;
+constexpr double kMsBetweenRepeats = 60'000;
+
+Error stopping() { return {ErrorKind::network, "it is shutting down"}; }
+
+}  // namespace
+
+Worker::Worker(Layers& layers, Network& network, Options options)
+    : layers_(layers),
+      network_(network),
+      options_(std::move(options)),
+      compute_thread_([this] { compute(); }),
+      pulse_thread_([this] { pulse(); }) {}
+
+void Worker::stop() {
+  {
+    const std::lock_guard lock(mutex_);
+    if (std::exchange(is_stopping_, true)) return;
+    callers_.clear();
+    if (session_) session_->end(stopping());
+  }
+  changed_.notify_all();
+  compute_thread_.join();
+  pulse_thread_.join();
+}
+
+void Worker::accept(Call call, const std::string& key, std::unique_ptr<Link> link) {
+  std::unique_lock lock(mutex_);
+  if (is_stopping_) return link->close(stopping());
+  if (call != Call::control) {
+    if (session_ && is_same_key(key, session_->ticket())) return session_->accept(call, std::move(link));
+    return link->close({ErrorKind::network, "the ticket is not that of the stage's present session"});
+  }
+  if (!is_same_key(key, options_.secret)) {
+    lock.unlock();
+    const Error cause(ErrorKind::not_found, "the secret in the join string is wrong");
+    link->close(cause);
+    return log_refusal(cause);
+  }
+  if (callers_.size() == kMaxCallers) callers_.pop_front();
+  callers_.push_back(std::make_shared<Session>(std::move(link), layers_.facts().width));
+  callers_.back()->start([this](const std::shared_ptr<Session>& session, const wire::Order::Hello& hello) {
+    try {
+      // The coordinator may have the very file that is now at this stage's path, so "another model" would mislead.
+      if (layers_.facts().hash != hello.card().model() && layers_.has_changed())
+        fail(ErrorKind::bad_file, "its model's file has changed since it was opened; start the stage again");
+      expect_same_card(card_of(layers_.facts()), hello.card());
+      admit(session, hello.coordinator());
+    } catch (const Error& cause) {
+      log_refusal(cause);
+      throw;
+    }
+  });
+}
+
+// A coordinator may call again before this end has noticed that its old connection is dead.
+void Worker::admit(const std::shared_ptr<Session>& session, uint64_t coordinator) {
+  const std::lock_guard lock(mutex_);
+  if (is_stopping_) throw stopping();
+  if (session_ && !session_->cause_of_end() && coordinator != coordinator_)
+    fail(ErrorKind::network, "it is busy with another coordinator");
+  if (session_) session_->end({ErrorKind::network, "the coordinator is forming a new ring"});
+  std::erase(callers_, session);
+  session_ = session;
+  coordinator_ = coordinator;
+  changed_.notify_all();
+}
+
+void Worker::compute() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    changed_.wait(lock, [&] { return is_stopping_ || session_; });
+    if (is_stopping_) return session_.reset();
+    const std::shared_ptr<Session> session = session_;
+    lock.unlock();
+    serve(*session);
+    lock.lock();
+    if (session_ == session) session_.reset();
+  }
+}
+
+void Worker::serve(Session& session) {
+  log("A coordinator has joined");
+  try {
+    Service service(session, layers_, network_, options_.patience,
+                    {.log = [this](std::string_view line) { log(line); },
+                     .on_loaded =
+                         [this](bool is_loaded) {
+                           if (options_.on_loaded) options_.on_loaded(is_loaded);
+                         }});
+    while (std::optional<Session::Job> job = session.take_job()) service.perform(std::move(*job));
+  } catch (const Error& error) {
+    session.end(error);
+  } catch (const std::bad_alloc&) {
+    session.end({ErrorKind::io, "it is out of memory"});
+  }
+  log(fmt::format("The session has ended: {}", session.cause_of_end().value_or(stopping()).what()));
+}
+
+void Worker::pulse() {
+  const std::chrono::duration<double, std::milli> interval(options_.patience.pulse);
+  std::unique_lock lock(mutex_);
+  while (!changed_.wait_for(lock, interval, [&] { return is_stopping_; })) {
+    if (session_) session_->pulse();
+  }
+}
+
+void Worker::log(std::string_view line) {
+  const std::lock_guard lock(log_mutex_);
+  if (options_.log) options_.log(line);
+}
+
+void Worker::log_refusal(const Error& cause) {
+  {
+    const std::lock_guard lock(log_mutex_);
+    const double quiet_ms = last_refusal_ == cause.what() ? kMsBetweenRepeats : kMsBetweenRefusals;
+    if (!last_refusal_.empty() && since_refusal_.milliseconds() < quiet_ms) return;
+    last_refusal_ = cause.what();
+    since_refusal_ = {};
+  }
+  log(fmt::format("Refused a coordinator: {}", cause.what()));
+}
+
+}  // namespace hunch::ring

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "base/stopwatch.h"
+#include "distributed/ring/layers.h"
+#include "distributed/ring/link.h"
+#include "distributed/ring/patience.h"
+
+namespace hunch::ring {
+
+class Session;
+
+// A stage's process: it admits one coordinator at a time, and computes for it on a thread of its own. No message ends
+// more than its session.
+class Worker {
+ public:
+  struct Options {
+    std::string secret;  // empty on loopback
+    Patience patience;
+    std::function<void(std::string_view line)> log;
+    std::function<void(bool is_loaded)> on_loaded;
+  };
+
+  Worker(Layers& layers, Network& network, Options options);
+  // No handler of an accepted link may be running or run later.
+  ~Worker() { stop(); }
+
+  // An Acceptor.
+  void accept(Call call, const std::string& key, std::unique_ptr<Link> link);
+  // Ends the session and the threads. Calls are refused from here on.
+  void stop();
+
+ private:
+  void admit(const std::shared_ptr<Session>& session, uint64_t coordinator);
+  void compute();
+  void serve(Session& session);
+  void pulse();
+  void log(std::string_view line);
+  void log_refusal(const Error& cause);
+
+  Layers& layers_;
+  Network& network_;
+  const Options options_;
+
+  std::mutex log_mutex_;
+  std::string last_refusal_;
+  Stopwatch since_refusal_;
+
+  std::mutex mutex_;  // guards the four below
+  bool is_stopping_ = false;
+  std::deque<std::shared_ptr<Session>> callers_;  // that have not said who they are
+  std::shared_ptr<Session> session_;
+  uint64_t coordinator_ = 0;
+
+  std::condition_variable changed_;
+  std::thread compute_thread_;
+  std::thread pulse_thread_;
+};
+
+}  // namespace hunch::ring

@@ -1,1 +1,0 @@
-hunch_module(pipeline hunch_graph)

@@ -1,0 +1,82 @@
+#include "runtime/learned_files.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "runtime/backend_choice.h"
+#include "runtime/model_hash.h"
+#include "runtime/model_parts.h"
+
+namespace hunch {
+namespace {
+
+constexpr RecordFormat kTuning{"tuning", 1};
+constexpr RecordFormat kTables{"draft-tables", 1};
+constexpr const char* kVocabularyRecord = "vocabulary";
+
+}  // namespace
+
+LearnedFiles::LearnedFiles(const Model& model, const EngineOptions& options, const std::optional<Device>& device,
+                           const std::optional<DevicePlan>& plan)
+    : model_(model), tuning_folder_(options.tuning_folder), tables_file_(options.tables_file) {
+  std::array<char, 256> host{};  // machines may share a home folder
+  gethostname(host.data(), host.size() - 1);
+  const BackendChoice backend(options);
+  setup_ = fmt::format("{} {} {};{}{}", host.data(), isa_name(backend.isa), backend.threads, fingerprint(model),
+                       neural_drafter_for(model, options)->fingerprint());
+  if (options.key_cache != CacheType::f16) setup_ += " small keys";
+  if (options.value_cache != CacheType::f16) setup_ += " small values";
+  if (device) setup_ += fmt::format(" {} {}", device->name, device->description);
+  if (plan) setup_ += fmt::format(" {} layers, {} without experts", plan->layers, plan->ram_expert_layers);
+  if (has_stages(options)) setup_ += fmt::format(" {} stages", options.stages.joins.size());
+}
+
+std::filesystem::path LearnedFiles::tuning_file(const Speculator& speculator) const {
+  uint64_t hash = hash_bytes(setup_);
+  for (const auto& drafter : speculator.drafters()) hash = hash_bytes(drafter->name(), hash);
+  return tuning_folder_ / fmt::format("{:016x}.v{}", hash, kTuning.version);
+}
+
+void LearnedFiles::load(Speculator& speculator) {
+  try {
+    if (!tuning_folder_.empty()) speculator.import_tuning(kTuning.read(tuning_file(speculator)));
+  } catch (const Error&) {  // start cold
+  }
+
+  std::error_code ignored;
+  if (tables_file_.empty()) return;
+  if (!std::filesystem::exists(tables_file_, ignored) || std::filesystem::file_size(tables_file_, ignored) == 0) {
+    tables_ = {{kVocabularyRecord, vocabulary_fingerprint(model_)}};
+    return kTables.write(tables_file_, tables_);  // finds out now whether it can be written
+  }
+  tables_ = kTables.read(tables_file_);
+  restrict_to_owner(tables_file_);
+  if (tables_[kVocabularyRecord] != vocabulary_fingerprint(model_)) {
+    fail(ErrorKind::invalid_argument, "{} holds the draft tables of a model with another vocabulary",
+         tables_file_.string());
+  }
+  for (const auto& drafter : speculator.drafters())
+    drafter->import_table(tables_[std::string(drafter->name())], model_.vocabulary_size());
+}
+
+void LearnedFiles::save(Speculator& speculator) {
+  if (speculator.drafters().empty()) return;
+  try {
+    std::error_code ignored;
+    if (!tuning_folder_.empty()) {
+      std::filesystem::create_directories(tuning_folder_, ignored);
+      kTuning.write(tuning_file(speculator), speculator.export_tuning());
+    }
+  } catch (const Error&) {  // the next run starts cold
+  }
+
+  if (tables_file_.empty()) return;
+  for (const auto& drafter : speculator.drafters()) tables_[std::string(drafter->name())] = drafter->export_table();
+  kTables.write(tables_file_, tables_);
+}
+
+}  // namespace hunch

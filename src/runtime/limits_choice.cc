@@ -1,0 +1,72 @@
+#include "runtime/limits_choice.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "base/expect.h"
+#include "runtime/backend_choice.h"
+#include "runtime/speculator_choice.h"
+
+namespace hunch {
+
+namespace {
+
+// All caches together, when so many bytes hold this share of them.
+size_t whole_of(uint64_t bytes, double share) {
+  return share > 1e-6 && bytes < SIZE_MAX >> 21 ? static_cast<size_t>(static_cast<double>(bytes) / share) : SIZE_MAX;
+}
+
+}  // namespace
+
+int prefill_rows_for(const std::optional<DevicePlan>& plan) {
+  constexpr int kGpuRows = 512;  // which it needs to reach its arithmetic's limit
+  return plan && plan->layers == plan->all_layers ? kGpuRows : kPrefillRows;
+}
+
+Limits limits_for(const Model& model, const EngineOptions& options, const std::optional<DevicePlan>& plan) {
+  constexpr int kMaxPrefillRows = 4096;
+  constexpr int kMinContext = 256;
+  expect_within("the number of slots", options.slots, 1, kMaxRequests);
+  expect_within("the number of prompt tokens in a pass", options.prefill_rows, 0, kMaxPrefillRows);
+  Limits limits{.context = context_of(model, options),
+                .prefill_rows = options.prefill_rows == 0 ? prefill_rows_for(plan) : options.prefill_rows,
+                .slots = options.slots,
+                .prefix_bytes = options.prefix_cache_bytes,
+                .windows = {options.accept_threshold, options.split_probability,
+                            options.window.value_or(WindowPolicy::kMaxWidth), options.pipeline_depth}};
+  validate(limits.windows);
+  if (plan) {
+    limits.context = plan->context;
+    limits.cache_bytes = whole_of(plan->cache_room, plan->cache_share);
+  }
+  if (!options.memory_budget || has_stages(options)) return limits;  // a ring has a plan for its memory
+
+  const uint64_t budget = *options.memory_budget;
+  const BackendChoice backend(options);
+  const std::unique_ptr<NeuralDrafter> draft = neural_drafter_for(model, options);
+  const auto needs = [&](int context) {
+    const MemoryNeeds all = backend.memory_for(model, *draft, context);
+    return plan ? plan->beside(all) : all;
+  };
+  int fitting = std::min(kMinContext, limits.context);
+  const MemoryNeeds least = needs(fitting);
+  if (least.total() > budget) {
+    fail(ErrorKind::io, "the memory budget of {} MiB is too small: the weights and a context of {} need {} MiB",
+         budget >> 20, fitting, ceil_div(least.total(), uint64_t{1} << 20));
+  }
+  for (int most = limits.context; fitting < most;) {
+    const int middle = needs(most).total() <= budget ? most : (fitting + most + 1) / 2;
+    if (needs(middle).total() <= budget) {
+      fitting = middle;
+    } else {
+      most = middle - 1;
+    }
+  }
+  limits.context = fitting;
+  const uint64_t room = budget - least.weights - least.working;
+  limits.cache_bytes =
+      std::min(limits.cache_bytes, plan && plan->has_own_memory() ? whole_of(room, 1 - plan->cache_share) : room);
+  return limits;
+}
+
+}  // namespace hunch

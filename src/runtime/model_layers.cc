@@ -1,0 +1,76 @@
+#include "runtime/model_layers.h"
+
+#include "base/system.h"
+#include "runtime/demand.h"
+#include "runtime/model_hash.h"
+#include "runtime/model_parts.h"
+#include "runtime/speculator_choice.h"
+
+namespace hunch {
+namespace {
+
+constexpr int kWindowRows = 8;
+constexpr uint64_t kTimedBytes = 48 << 20;  // past most caches, and within what a stage may use beyond its share
+
+}  // namespace
+
+ModelLayers::ModelLayers(Model model, const EngineOptions& options)
+    : model_(std::move(model)),
+      choice_(options),
+      budget_(options.memory_budget),
+      device_options_(options.device),
+      device_(chosen_device(options.device)),
+      backend_(device_ ? choice_.open(*device_, options.device.ram_expert_layers.value_or(0), options.device)
+                       : choice_.open_cpu()),
+      facts_{.name = std::string(model_.parts().file.metadata().string("general.name").value_or("")),
+             .hash = hash_of_header(model_.parts().file),
+             .width = model_.parts().architecture->shape().carried,
+             .cache_types = choice_.cache_types,
+             .demand = demand_of(model_, *neural_drafter_for(model_, options), choice_, context_of(model_, options)),
+             .taps = neural_drafter_for(model_, options)->taps()},
+      ms_a_byte_(measure_speed()) {
+  if (device_ && device_options_.log) device_options_.log(describe_placement(*device_, "this machine's layers"));
+}
+
+double ModelLayers::measure_speed() {
+  const int end = facts_.layers();
+  int first = facts_.demand.last_cut;
+  while (first > 1 && facts_.demand.sum(first - 1, end).weights <= kTimedBytes) --first;
+  const std::unique_ptr<Stage> stage = backend_->compile(model_.parts().architecture->layers(first, end));
+  return ring::time_pass(*stage, facts_.width, kWindowRows) /
+         static_cast<double>(facts_.demand.sum(first, end).weights);
+}
+
+ring::Machine ModelLayers::machine() { return {memory(), ms_a_byte_, !device_}; }
+
+uint64_t ModelLayers::memory() const {
+  if (device_ && device_options_.memory) return *device_options_.memory;
+  if (!device_ && budget_) return *budget_;
+  const std::optional<uint64_t> available = device_ ? device_->free_bytes : os::available_memory();
+  if (!available || !choice_.checks_memory) return UINT64_MAX;
+  if (device_) return *available;  // as it was before anything was loaded
+  uint64_t memory = *available;
+  for (const auto& [layer, stage] : held_) memory += facts_.demand.layers[layer].weights;
+  return memory;
+}
+
+uint64_t ModelLayers::hash(int layer) {
+  if (const auto known = hashes_.find(layer); known != hashes_.end()) return known->second;
+  return hashes_[layer] = hash_of_weights(graph_of(*model_.parts().architecture, layer), false);
+}
+
+std::unique_ptr<LocalStage> ModelLayers::load(int first, int end, const Taps& taps, const Progress& progress) {
+  const Architecture& architecture = *model_.parts().architecture;
+  if (!taps.empty() && facts_.width != architecture.shape().width)
+    fail(ErrorKind::unsupported, "a block drafter cannot follow a model with per-layer embeddings across stages");
+  const Graph graph = architecture.layers(first, end, taps);
+  std::erase_if(held_, [&](const auto& entry) { return entry.first < first || entry.first >= end; });
+  for (int layer = first; layer < end; ++layer) {
+    if (held_.contains(layer)) continue;
+    held_.emplace(layer, backend_->compile(graph_of(architecture, layer)));
+    progress(facts_.demand.sum(first, layer + 1).weights, facts_.demand.sum(first, end).weights);
+  }
+  return backend_->compile_local(graph);
+}
+
+}  // namespace hunch

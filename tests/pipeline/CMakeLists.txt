@@ -1,1 +1,0 @@
-hunch_tests(pipeline hunch_pipeline)

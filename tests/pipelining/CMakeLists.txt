@@ -1,0 +1,1 @@
+hunch_tests(pipelining hunch_pipelining)
