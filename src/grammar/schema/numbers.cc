@@ -103,7 +103,9 @@ class NumberTerms {
 
  private:
   Term listed_multiples(const Factor& factor, long double low) {
-    const long double first = std::floor(low / factor.significand() / std::pow(10.0L, factor.exponent()));
+    long double power = 1;  // by products, which are the same on every platform
+    for (int i = 0; i < std::abs(factor.exponent()); ++i) power *= 10;
+    const long double first = std::floor((factor.exponent() < 0 ? low * power : low / power) / factor.significand());
     const size_t places = std::max(-factor.exponent(), 0);
     const Term zeros = terms_.repeat(terms_.literal("0"), {});
     std::vector<Term> choices;
