@@ -11,6 +11,7 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON) # The libraries also go into the Python module.
 add_compile_options(-fno-semantic-interposition) # Otherwise such code may not inline its own functions.
+add_compile_options(-fmacro-prefix-map=${HUNCH_ROOT}/=) # so that ccache serves a clone in any folder
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 

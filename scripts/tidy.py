@@ -1,10 +1,10 @@
 """Runs clang-tidy on what changed since it last passed: tidy.py BUILD_FOLDER FILE...
 
-Build first. Files are checked in the build's batches. The build renews an object file whenever its sources, headers or
-flags change, so a batch needs no new check while its stamp is newer than its object. Delete BUILD_FOLDER/tidy to check
-everything.
+Build first. Files are checked in the build's batches. A batch that passes leaves a stamp in $HUNCH_DEV_CACHE/tidy,
+which spares it the check until its sources, headers or flags change. Delete that folder to check everything.
 """
 
+import hashlib
 import json
 import os
 import re
@@ -15,18 +15,20 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CONFIG = ROOT / ".clang-tidy"
+STAMPS = Path(os.environ.get("HUNCH_DEV_CACHE", ROOT / ".cache")) / "tidy"
 TIDY = shutil.which("clang-tidy") or "clang-tidy"
 
 
 @dataclass
 class Batch:
     sources: list[Path]
-    unity_flags: list[str] | None  # if the build compiles these through a file of its own
+    flags: list[str]
+    is_unity: bool  # the build compiles the sources through a file of its own
     object_file: Path | None  # none for a file outside the build, whose flags clang-tidy guesses
 
 
@@ -39,11 +41,9 @@ def batches_of(build: Path, wanted: set[Path]) -> list[Batch]:
         sources = [Path(name).resolve() for name in names]
         if wanted.intersection(sources):
             output = words.index("-o")
-            batches.append(
-                Batch(sources, words[1:output] if is_unity else None, Path(entry["directory"], words[output + 1]))
-            )
+            batches.append(Batch(sources, words[1:output], is_unity, Path(entry["directory"], words[output + 1])))
     built = {source for batch in batches for source in batch.sources}
-    return batches + [Batch([source], None, None) for source in sorted(wanted - built)]
+    return batches + [Batch([source], [], False, None) for source in sorted(wanted - built)]
 
 
 def locate(sources: list[Path], line: int) -> str:
@@ -58,32 +58,52 @@ def locate(sources: list[Path], line: int) -> str:
 
 def complaints(build: Path, batch: Batch, joined: Path) -> str | None:
     command = [TIDY, f"--config-file={CONFIG}", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
-    if batch.unity_flags is None:
+    if not batch.is_unity:
         command += ["-p", str(build), str(batch.sources[0])]
     else:
         # Joined as text, since some checks skip included files.
         joined.write_text("".join(source.read_text() for source in batch.sources))
-        command += [str(joined), "--", *batch.unity_flags, *{f"-iquote{source.parent}" for source in batch.sources}]
+        command += [str(joined), "--", *batch.flags, *{f"-iquote{source.parent}" for source in batch.sources}]
     result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
     if result.returncode == 0:
         return None
     return re.sub(rf"{re.escape(str(joined))}:(\d+)", lambda at: locate(batch.sources, int(at[1])), result.stdout)
 
 
+@cache
+def digest_of(file: Path) -> bytes:
+    return hashlib.sha256(file.read_bytes()).digest()
+
+
+def stamp_of(build: Path, batch: Batch) -> Path | None:
+    """Named by all that the check reads, but not by the clone's folder."""
+    if batch.object_file is None:
+        return None
+    command = ["ninja", "-C", str(build), "-t", "deps", str(batch.object_file.relative_to(build))]
+    heading, *lines = subprocess.check_output(command, text=True).splitlines()
+    if not heading.endswith("(VALID)"):
+        return None
+    inputs = [build / line.strip() for line in lines if line and "/Unity/" not in line]
+    key = hashlib.sha256(" ".join(batch.flags).replace(str(ROOT), "").encode())
+    for file in (*inputs, CONFIG, Path(TIDY), Path(__file__)):
+        key.update(digest_of(file))
+    return STAMPS / key.hexdigest()
+
+
 def passes(build: Path, batch: Batch) -> bool:
     name = batch.sources[0].relative_to(ROOT)
-    stamp = build / "tidy" / f"{name}.seconds"
-    if batch.object_file and stamp.exists():
-        inputs = (*batch.sources, batch.object_file, CONFIG, Path(TIDY))
-        if all(each.stat().st_mtime < stamp.stat().st_mtime for each in inputs):
-            return True
+    stamp = stamp_of(build, batch)
+    if stamp and stamp.exists():
+        return True
     start = time.time()
-    stamp.parent.mkdir(parents=True, exist_ok=True)
-    if (text := complaints(build, batch, stamp.with_suffix(".joined.cc"))) is not None:
+    joined = build / "tidy" / f"{name}.joined.cc"
+    joined.parent.mkdir(parents=True, exist_ok=True)
+    if (text := complaints(build, batch, joined)) is not None:
         print(f"The batch of {name}:\n{text}", flush=True)
         return False
-    stamp.write_text(f"{time.time() - start:.1f}\n")
-    os.utime(stamp, (start, start))  # an edit during the check is still unchecked
+    if stamp:
+        STAMPS.mkdir(parents=True, exist_ok=True)
+        stamp.write_text(f"{time.time() - start:.1f} s for the batch of {name}\n")
     return True
 
 

@@ -1,10 +1,14 @@
 // Whole models: a row's bits depend on its path and on nothing else.
 
+#include <fmt/format.h>
+
 #include <cmath>
 
 #include "backends/random_driver.h"
+#include "base/file.h"
 #include "graph/stage_chain.h"
 #include "support/families.h"
+#include "support/files.h"
 
 namespace hunch::test {
 namespace {
@@ -230,17 +234,23 @@ TEST(Contract, LogitsHaveTheRecordedHashes) {
   }
 }
 
-TEST(Contract, AllTypesTogetherHaveTheRecordedHash) {
-  uint64_t hash = logits_hash({}, 300, kAllCacheTypes[1]);
-  for (const TensorType type : all_types())
-    hash = mix_bits(hash + logits_hash({.type = type, .layers = 1, .width = 256, .hidden = 256, .tied = true}, 5));
-  EXPECT_EQ(hash, 0x1fb6e571db4bda29) << std::hex << hash;
+// A new type or family adds the line that this failure shows, and changes no other.
+void expect_recorded(std::string_view kind, std::string_view name, uint64_t hash) {
+  static const std::string kRecorded = read_file(source_path("tests/release/logits.txt"), 1 << 20);
+  const std::string line = fmt::format("{} {} {:016x}\n", kind, name, hash);
+  EXPECT_NE(kRecorded.find(line), std::string::npos) << "tests/release/logits.txt lacks: " << line;
 }
 
-TEST(Contract, TheFamiliesTogetherHaveTheRecordedHash) {
-  uint64_t hash = 0;
-  for (const Family& each : families()) hash = mix_bits(hash + logits_hash(each.model, 50));
-  EXPECT_EQ(hash, 0xbb164a37b27d5415) << std::hex << hash;
+TEST(Contract, EachTypeHasItsRecordedHash) {
+  expect_recorded("cache", "Q8_0", logits_hash({}, 300, kAllCacheTypes[1]));
+  for (const TensorType type : all_types()) {
+    expect_recorded("type", gguf::type_name(type),
+                    logits_hash({.type = type, .layers = 1, .width = 256, .hidden = 256, .tied = true}, 5));
+  }
+}
+
+TEST(Contract, EachFamilyHasItsRecordedHash) {
+  for (const Family& each : families()) expect_recorded("family", each.name, logits_hash(each.model, 50));
 }
 
 TEST(Stage, CacheGrowsWithUseAndForksSharePages) {
