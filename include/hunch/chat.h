@@ -13,7 +13,7 @@
 
 namespace hunch {
 
-// The shape that an answer must have. docs/constraints.md lists what schemas and grammars may hold.
+// The shape that an answer must have. docs/structured-output.md lists what schemas and grammars may hold.
 struct OutputFormat {
   enum class Kind { text, json_object, json_schema, gbnf, regex };
   Kind kind = Kind::text;
@@ -82,7 +82,7 @@ class ChatFormat {
   explicit ChatFormat(const Model& model, const std::optional<std::string>& source = std::nullopt);
 
   const std::string& source() const;  // empty if there is none
-  // Of the format of tool calls, such as "qwen-json" or "generic". docs/tools.md lists them.
+  // Of the format of tool calls, such as "qwen-json" or "generic". docs/tool-calling.md lists them.
   std::string_view name() const;
 
   std::string render(const Chat& chat) const;

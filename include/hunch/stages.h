@@ -13,7 +13,7 @@
 #include "hunch/model.h"
 #include "hunch/types.h"
 
-// One model on several machines (docs/stages.md). An Engine is the coordinator, and each other machine runs a
+// One model on several machines (docs/distributed.md). An Engine is the coordinator, and each other machine runs a
 // StageServer with its own copy of the model's file.
 namespace hunch {
 
