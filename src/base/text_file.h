@@ -3,10 +3,13 @@
 #include <string>
 #include <string_view>
 
+// Text files, which must be UTF-8.
 namespace hunch {
 
-// Turns the bytes of a file that a person saved into UTF-8 with LF line ends. A byte order mark selects UTF-16 or
-// UTF-32; without one the bytes must be UTF-8. An error names `source` and the line.
+// Throws unless `bytes` are UTF-8 text. The error names `source`, the line and the byte.
+void expect_utf8_text(std::string_view bytes, std::string_view source);
+
+// Checks as above, and returns the text with LF line ends and without a byte order mark.
 std::string decode_text(std::string_view bytes, std::string_view source);
 
 }  // namespace hunch

@@ -11,7 +11,6 @@
 #include "base/json_extent.h"
 #include "base/single_bos.h"
 #include "base/text_file.h"
-#include "base/utf8.h"
 #include "cli/request_body.h"
 #include "cli/terminal/terminal.h"
 #include "cli/words.h"
@@ -33,10 +32,13 @@ std::string read_bytes(const std::string& path, size_t limit) {
   return path == "-" ? read_descriptor(STDIN_FILENO, source_name(path), limit) : read_file(path, limit);
 }
 
-std::string read_text(const std::string& path, size_t limit, bool keeps_utf8 = false) {
-  std::string bytes = read_bytes(path, limit);
-  std::string text = decode_text(bytes, source_name(path));
-  return keeps_utf8 && utf8::repair(bytes) == bytes ? std::move(bytes) : std::move(text);
+std::string read_text(const std::string& path, size_t limit) {
+  return decode_text(read_bytes(path, limit), source_name(path));
+}
+
+std::string without_final_line_end(std::string text) {
+  if (text.ends_with('\n')) text.pop_back();
+  return text;
 }
 
 class LineReader {
@@ -216,10 +218,12 @@ bool starts_like_json(std::string_view text) {
 
 }  // namespace
 
-std::string read_prompt_text(const std::string& path, bool keeps_utf8) {
-  std::string text = read_text(path, kMaxPromptBytes, keeps_utf8);
-  if (text.ends_with('\n')) text.pop_back();
-  return text;
+std::string read_prompt_text(const std::string& path) { return without_final_line_end(read_whole_text(path)); }
+
+std::string read_verbatim_text(const std::string& path) {
+  std::string bytes = read_prompt_bytes(path);
+  expect_utf8_text(bytes, source_name(path));
+  return without_final_line_end(std::move(bytes));
 }
 
 std::string read_prompt_bytes(const std::string& path) { return read_bytes(path, kMaxPromptBytes); }

@@ -19,9 +19,10 @@ struct Prompt {
   std::string category;
 };
 
-// The text of a file, or of standard input for "-", without its final line end. With `keeps_utf8`, a UTF-8 file keeps
-// its other line ends and its byte order mark.
-std::string read_prompt_text(const std::string& path, bool keeps_utf8 = false);
+// The text of a file, or of standard input for "-", without its final line end.
+std::string read_prompt_text(const std::string& path);
+// The same, but its other line ends and its byte order mark stay as they are.
+std::string read_verbatim_text(const std::string& path);
 
 // The same file's bytes as they are, and its text with the final line end.
 std::string read_prompt_bytes(const std::string& path);

@@ -59,17 +59,18 @@ TEST(Utf8, RepairsBrokenSequencesAndKeepsTheRest) {
 }
 
 TEST(TextFile, ReadsMarksAndLineEnds) {
-  for (const std::string& bytes : {"é\n!"s, "\xef\xbb\xbfé\r\n!"s, "é\r!"s, "\xff\xfe\xe9\0\r\0\n\0!\0"s,
-                                   "\xfe\xff\0\xe9\0\n\0!"s, "\xff\xfe\0\0\xe9\0\0\0\n\0\0\0!\0\0\0"s}) {
+  for (const std::string& bytes : {"é\n!"s, "\xef\xbb\xbfé\r\n!"s, "é\r!"s}) {
     EXPECT_EQ(decode_text(bytes, "f"), "é\n!");
   }
   EXPECT_EQ(decode_text("", "f"), "");
+  EXPECT_EQ(decode_text("a\r", "f"), "a\n");
 }
 
 TEST(TextFile, NamesTheLineThatIsNotText) {
   EXPECT_THAT([] { decode_text("one\ncaf\xe9 au lait", "f"); }, FailsWith("f, line 2: this is not UTF-8"));
   EXPECT_THAT([] { decode_text("h\0i\0"s, "f"); }, FailsWith("save the file as UTF-8"));
-  EXPECT_THAT([] { decode_text("\xff\xfeh\0i"s, "f"); }, FailsWith("not UTF-16LE"));
+  EXPECT_THAT([] { decode_text("\xff\xfeh\0i"s, "f"); }, FailsWith("the byte 0xff; if it is in another encoding"));
+  EXPECT_THAT([] { decode_text("a\r\nb\xc3", "f"); }, FailsWith("f, line 2: this is not UTF-8"));
 }
 
 TEST(OutputFile, AppearsOnlyAtCommit) {

@@ -33,7 +33,7 @@ def test_system_raw_and_markers(tiny):
     assert replies(tiny, "<|im_end|>", "-n", 1)[0]["prompt_ids"] == [START, *b"user\n<|im_end|>", END, START]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_prompt_files_read_the_same_however_they_were_saved(tiny, tmp_path, encoding, line_end):
     prompt = "café\n水 😀"
@@ -44,6 +44,13 @@ def test_prompt_files_read_the_same_however_they_were_saved(tiny, tmp_path, enco
     for name in ("p.txt", "p.jsonl"):
         [reply] = replies(tiny, "-f", tmp_path / name, "--raw", "-n", 1)
         assert bytes(reply["prompt_ids"]).decode() == prompt
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "latin-1"])
+def test_a_prompt_file_in_another_encoding_is_refused(tiny, tmp_path, encoding):
+    (tmp_path / "p.txt").write_text("café au lait", encoding)
+    result = hunch("run", "-m", tiny, "-f", tmp_path / "p.txt")
+    assert (result.returncode, "p.txt, line 1: this is not UTF-8" in result.stderr) == (4, True), result.stderr
 
 
 def test_a_raw_line_is_its_texts_and_takes_no_system_message(tiny, tmp_path):

@@ -86,7 +86,7 @@ def test_a_taken_port_is_reported(tiny):
     assert (result.returncode != 0, str(port) in result.stderr) == (True, True), result.stderr
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_keys_come_from_flags_and_from_files_as_people_save_them(tiny, tmp_path, encoding):
     (tmp_path / "keys").write_bytes("secret-d\r\n\r\n# the team\r\n  secret-e \r\n".encode(encoding))
     flags = ("--api-key", "secret-a, secret-b", "--api-key=secret-c", "--api-key-file", tmp_path / "keys")
