@@ -1,4 +1,4 @@
-hunch_module(base fmt::fmt Iconv::Iconv Threads::Threads)
+hunch_module(base fmt::fmt nlohmann_json::nlohmann_json Iconv::Iconv Threads::Threads)
 target_include_directories(hunch_base PRIVATE ${xxhash_INCLUDE_DIRS})
 
 # Every weight of a converted copy passes through these as it is loaded. -O3 unrolls xxHash's loops.

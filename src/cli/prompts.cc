@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "base/json_extent.h"
+#include "base/json_reader.h"
 #include "base/single_bos.h"
 #include "base/text_file.h"
 #include "cli/request_body.h"
@@ -116,15 +116,14 @@ class LineReader {
 
   PromptJson parse(std::string_view line) const {
     expect_short(line);
-    if (extent_of_json(line).depth > kMaxJsonDepth)
-      reject(fmt::format("the JSON is nested more than {} deep", kMaxJsonDepth));
+    JsonRules rules = server::kRequestJsonRules;
+    rules.max_depth = kMaxJsonDepth;
     try {
-      return server::read_json(line, "the line");
-    } catch (const server::Refusal& refusal) {
-      const std::string_view cause = refusal.what();
-      const size_t place = cause.find("at byte");
-      if (place == std::string_view::npos) reject(cause);
-      reject(fmt::format("invalid JSON {}; each line must be one whole object", cause.substr(place)));
+      return parse_json<PromptJson>(line, "the line", rules);
+    } catch (const Error& error) {
+      const std::string_view cause = error.what();
+      const bool is_malformed = cause.find("not valid JSON") != std::string_view::npos;
+      reject(fmt::format("{}{}", cause, is_malformed ? "; each line must be one whole object" : ""));
     }
   }
 

@@ -6,21 +6,15 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "base/json_extent.h"
+#include "base/json_reader.h"
 #include "hub/files.h"
 
 namespace hunch::hub {
 namespace {
 
-constexpr int kMaxDepth = 64;
-constexpr int kMaxValues = 4 << 20;  // a vocabulary of 262,144 tokens and its merges have under two million
+// A vocabulary of 262,144 tokens and its merges have under two million values.
+constexpr JsonRules kFileJsonRules{.error_kind = ErrorKind::bad_file, .max_values = 4 << 20};
 constexpr size_t kExcerptBytes = 400;
-
-void check_structure(std::string_view text, std::string_view source) {
-  const JsonExtent extent = extent_of_json(text);
-  if (extent.depth > kMaxDepth) fail(ErrorKind::bad_file, "{} nests deeper than {} levels", source, kMaxDepth);
-  if (extent.values > kMaxValues) fail(ErrorKind::bad_file, "{} has more than {} values", source, kMaxValues);
-}
 
 }  // namespace
 
@@ -33,15 +27,7 @@ Json::Json(std::shared_ptr<const Document> document, const nlohmann::json* value
     : document_(std::move(document)), value_(value), place_(std::move(place)) {}
 
 Json Json::parse(std::string_view text, std::string source) {
-  check_structure(text, source);
-  nlohmann::json root;
-  try {
-    root = nlohmann::json::parse(text);  // skips a byte order mark
-  } catch (const nlohmann::json::parse_error& error) {
-    fail(ErrorKind::bad_file, "{} is not valid JSON (at byte {})", source, error.byte);
-  } catch (const nlohmann::json::exception&) {
-    fail(ErrorKind::bad_file, "{} is not valid JSON: a number is out of range", source);
-  }
+  auto root = parse_json<nlohmann::json>(text, source, kFileJsonRules);
   const std::shared_ptr<const Document> document(new Document{std::move(source), std::move(root)});
   return {document, &document->root, ""};
 }

@@ -1,8 +1,7 @@
 #include "teach/lesson_chat.h"
 
 #include "base/error.h"
-#include "base/json_extent.h"
-#include "base/json_surrogates.h"
+#include "base/json_reader.h"
 #include "runtime/message_json.h"
 #include "text/jinja/limits.h"
 
@@ -15,10 +14,8 @@ bool drops_last_answers(const Lesson& lesson) {
 }
 
 OrderedJson parse_lesson_messages(std::string_view json) {
-  std::string repaired;
-  const bool is_shallow = extent_of_json(json).depth <= text::jinja::kMaxNesting;
-  OrderedJson messages =
-      is_shallow ? OrderedJson::parse(without_lone_surrogates(json, repaired), nullptr, false) : OrderedJson();
+  auto messages =
+      parse_json_or_null<OrderedJson>(json, {.max_depth = text::jinja::kMaxNesting, .repairs_surrogates = true});
   if (!messages.is_array())
     fail(ErrorKind::invalid_argument, "messages must be a JSON array of at most {} levels", text::jinja::kMaxNesting);
   return messages;

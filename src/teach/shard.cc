@@ -11,7 +11,7 @@
 #include <fstream>
 
 #include "base/error.h"
-#include "base/json_extent.h"
+#include "base/json_reader.h"
 
 namespace hunch::teach {
 namespace {
@@ -24,11 +24,6 @@ constexpr size_t kMaxSettingsBytes = 1 << 20;
 
 // In ASCII, since some readers end a line at U+2028.
 std::string line_of(const Json& json) { return json.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n"; }
-
-// A discarded value if it is not JSON, or nested far deeper than a corpus line.
-Json parse_shallow(const std::string& text) {
-  return extent_of_json(text).depth > 64 ? Json(Json::value_t::discarded) : Json::parse(text, nullptr, false);
-}
 
 bool has_number(const Json& json, const char* key, uint64_t below) {
   return json.contains(key) && json[key].is_number_unsigned() && json[key].get<uint64_t>() < below;
@@ -56,7 +51,7 @@ Descriptor take_lock(const fs::path& path, int mode) {
 }
 
 void expect_same_job(const fs::path& file, const JobSettings& settings) {
-  const Json stored = parse_shallow(read_file(file, kMaxSettingsBytes));
+  const Json stored = parse_json_or_null<Json>(read_file(file, kMaxSettingsBytes));
   for (const auto& [name, value] : settings) {
     if (!stored.contains(name) || !stored[name].is_string())
       fail(ErrorKind::bad_file, "{} is damaged, or from another version of hunch", file.string());
@@ -98,7 +93,7 @@ std::string recorded_setting(const fs::path& folder, const std::string& name) {
   std::error_code absent;
   for (const fs::path& path : fs::directory_iterator(folder, absent)) {
     if (!is_job_file(path)) continue;
-    const Json stored = parse_shallow(read_file(path, kMaxSettingsBytes));
+    const Json stored = parse_json_or_null<Json>(read_file(path, kMaxSettingsBytes));
     if (stored.contains(name) && stored[name].is_string()) return stored[name];
   }
   return "";
@@ -148,7 +143,7 @@ void Shard::recover(Log& log) {
   std::ifstream file(log.path, std::ios::binary);
   std::string line;
   for (int64_t number = 1; std::getline(file, line) && !file.eof(); ++number) {
-    const Json json = parse_shallow(line);
+    const Json json = parse_json_or_null<Json>(line);
     const bool has_ids = json.contains("ids") && json["ids"].is_array() && !json["ids"].empty();
     if (!has_number(json, "index", TeachOptions::kMaxCount) || !has_number(json, "looped_tokens", INT32_MAX) ||
         has_ids != (&log == &corpus_) || has(json["index"].get<int64_t>())) {

@@ -60,7 +60,7 @@ def test_bad_flags_and_prompts(tiny, flags, code, cause):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        (b'{"prompt": "a"', "invalid JSON"),
+        (b'{"prompt": "a"', "not valid JSON"),
         (b'{"question": "a"}', 'expected an object with "messages"'),
         (b'{"prompt": 5}', '"prompt" must be a string'),
         (b'{"messages": [{"role": "user"}]}', "each message needs"),

@@ -185,7 +185,7 @@ def test_standard_input_is_read_up_to_its_limit(capped, tiny):
             lambda n: '{"prompt": "a", "x": ' + "[" * (n - 1) + "0" + "]" * (n - 1) + "}",
             64,
             BAD_FILE,
-            "line 1: the JSON is nested more than 64 deep",
+            "line 1: the line is nested more than 64 deep",
         ),
     },
 )
@@ -209,7 +209,7 @@ def test_one_api_key_too_many(capped, tiny, tmp_path, line):
 @table(
     "source, context, edge, cause",
     {
-        "depth": ("", lambda n: '{"x": ' + "[" * (n - 1) + "]" * (n - 1) + "}", 64, "nests more than 64 deep"),
+        "depth": ("", lambda n: '{"x": ' + "[" * (n - 1) + "]" * (n - 1) + "}", 64, "nested more than 64 deep"),
         # The object, its key and the list count too.
         "values": ("", lambda n: json.dumps({"x": [0] * (n - 3)}), MIB, "has more than 1048576 values"),
         "items": ("{{ ([0] * n) | length }}", lambda n: json.dumps({"n": n}), MIB, "more than 1048576 items"),
@@ -326,7 +326,7 @@ def safetensors(shape):
         "dimensions": ("model.safetensors", safetensors([1] * 5), UNSUPPORTED, "tensor t has 5 dimensions"),
         "weights": ("model.safetensors", safetensors([2**40 + 1]), BAD_FILE, f"not an integer from 1 to {2**40}"),
         "depth at the limit": ("config.json", b"[" * 64, BAD_FILE, "is not valid JSON"),
-        "depth": ("config.json", b"[" * 65, BAD_FILE, "nests deeper than 64 levels"),
+        "depth": ("config.json", b"[" * 65, BAD_FILE, "nested more than 64 deep"),
     },
 )
 def test_a_checkpoint_past_a_limit(capped, tmp_path, name, content, code, cause):

@@ -209,9 +209,9 @@ def test_a_prompt_that_cannot_be_asked_is_named_and_skipped(tiny, tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
-        ("p.jsonl", '{"prompt": "a"}\n\nplain words\n', "line 3: invalid JSON"),
+        ("p.jsonl", '{"prompt": "a"}\n\nplain words\n', "line 3: the line is not valid JSON"),
         ("p.jsonl", '{"conversations": [{"from": "human"}]}', 'line 1: each of "conversations" needs'),
-        ("p.json", '[\n  {\n    "prompt": "a"\n  }\n]\n', "line 1: invalid JSON"),
+        ("p.json", '[\n  {\n    "prompt": "a"\n  }\n]\n', "line 1: the line is not valid JSON"),
         ("p.txt", " \n\n", "has no prompts"),
     ],
 )

@@ -238,7 +238,7 @@ TEST_F(Convert, RefusesBadSafetensorsHeaders) {
       {std::string(8, '\xff') + "{}", "claims a header of"},
       {safetensors_file("{   }", "").substr(0, 11), "truncated inside its header"},
       {safetensors_file("{\"t\": ", ""), "not valid JSON"},
-      {file(std::string(100000, '[')), "nests deeper"},
+      {file(std::string(100000, '[')), "nested more than 64 deep"},
       {file("3"), "not an object"},
       {file(tensor("I8", "8", "0, 8")), "as I8"},
       {file(tensor("F32", "3", "0, 8")), "does not match its shape"},

@@ -15,7 +15,7 @@ TEST(Json, RefusesWhatIsPastALimit) {
 
   std::string wide = "{";
   for (int key = 0; key < 10'100; ++key) wide += '"' + std::to_string(key) + "\":0,";
-  EXPECT_THAT([&] { read_json(wide); }, refuses("too many keys"));
+  EXPECT_THAT([&] { read_json(wide); }, refuses("more than 10000 keys in one object"));
   EXPECT_THAT([] { read_json("{\"a\": tru}"); }, refuses("not valid JSON, at byte 10"));
 }
 

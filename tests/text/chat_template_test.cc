@@ -224,8 +224,8 @@ TEST_F(ChatTemplateTest, NamesWhatIsWrongInARequest) {
   const std::string deep(100'000, '[');
   const std::string large((32 << 20) + 1, ' ');
   const std::pair<Chat, const char*> cases[] = {
-      {{"[{]"}, "messages is not valid JSON at byte 3"},
-      {{deep}, "messages nests more than 64 deep"},
+      {{"[{]"}, "messages is not valid JSON, at byte 3"},
+      {{deep}, "messages is nested more than 64 deep"},
       {{kHello, large}, "tools is longer than 32 MiB"},
       {{"{}"}, "messages must be an array"},
       {{"[]"}, "no messages"},

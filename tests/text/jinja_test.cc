@@ -154,7 +154,7 @@ TEST(Jinja, BoundsValues) {
       {"{{ ['a'] | map(*['map'] * 1000) }}", "'map' nests more than 64"},
       {"{{ 'a'.center(9999999999) }}", "longer than 32 MiB"},
       {"{{ '%.9999f' % 1 }}", "more than 500 digits"},
-      {"{{ ('[' * 100000) | from_json }}", "nests more than 64"},
+      {"{{ ('[' * 100000) | from_json }}", "nested more than 64"},
   });
   EXPECT_EQ(render("{{ '' * 9999999999999 }}{{ range(100000) | length }}"), "100000");
 }

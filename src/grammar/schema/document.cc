@@ -4,39 +4,18 @@
 
 #include <charconv>
 
+#include "base/json_reader.h"
+
 namespace hunch::grammar {
 namespace {
 
-constexpr size_t kMaxKeys = 5000;  // an object finds a key by a linear search
+constexpr JsonRules kSchemaJsonRules{.max_depth = kMaxNesting, .max_keys = 5000};
 constexpr size_t kKeysPerStep = 8;
 
-// Before anything is built.
-void check_limits(std::string_view text) {
+Json parse(std::string_view text) {
   if (text.size() > kMaxSourceBytes)
     fail(ErrorKind::invalid_argument, "the schema is longer than the limit of {} bytes", kMaxSourceBytes);
-  std::vector<size_t> keys{0};  // of each open value
-  bool in_string = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char byte = text[i];
-    if (byte == '"') in_string = !in_string;
-    if (byte == '\\') ++i;
-    if (in_string) continue;
-    if (byte == '{' || byte == '[') keys.push_back(0);
-    if ((byte == '}' || byte == ']') && keys.size() > 1) keys.pop_back();
-    if (keys.size() > kMaxNesting + 1)
-      fail(ErrorKind::invalid_argument, "the schema is nested more than {} deep", kMaxNesting);
-    if (byte == ':' && ++keys.back() > kMaxKeys)
-      fail(ErrorKind::invalid_argument, "the schema has more than {} keys in one object", kMaxKeys);
-  }
-}
-
-Json parse(std::string_view text) try {
-  check_limits(text);
-  return Json::parse(text);
-} catch (const Json::parse_error& error) {
-  fail(ErrorKind::invalid_argument, "the schema is not valid JSON, at byte {}", error.byte);
-} catch (const Json::out_of_range&) {
-  fail(ErrorKind::invalid_argument, "the schema holds a number that is too large");
+  return parse_json<Json>(text, "the schema", kSchemaJsonRules);
 }
 
 std::string replaced(std::string_view text, std::string_view from, std::string_view to) {

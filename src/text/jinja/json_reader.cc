@@ -6,15 +6,18 @@
 #include <string>
 #include <vector>
 
-#include "base/json_surrogates.h"
+#include "base/json_reader.h"
 
 namespace hunch::text::jinja {
 namespace {
 
+constexpr JsonRules kValueJsonRules{
+    .max_depth = kMaxNesting, .max_values = kMaxItems, .counts_keys_as_values = true, .repairs_surrogates = true};
+
 // Receives the events of nlohmann's parser, which does not recurse.
 class Builder {
  public:
-  Builder(Origin origin, std::string_view subject) : origin_(origin), subject_(subject), open_(1) {}
+  explicit Builder(Origin origin) : origin_(origin), open_(1) {}
 
   Value result() const { return open_[0].at(0); }
 
@@ -31,7 +34,6 @@ class Builder {
   static bool binary(const nlohmann::json::binary_t&) { return false; }
 
   bool start_array(size_t) {
-    if (open_.size() > kMaxNesting) reject("{} nests more than {} deep", subject_, kMaxNesting);
     open_.emplace_back();
     return true;
   }
@@ -44,13 +46,13 @@ class Builder {
     return add(Value::dict(std::move(entries)));
   }
 
-  bool parse_error(size_t position, const std::string&, const std::exception&) const {
-    reject("{} is not valid JSON at byte {}", subject_, position);
+  template <class Exception>
+  static bool parse_error(size_t, const std::string&, const Exception& error) {
+    throw Exception(error);
   }
 
  private:
   bool add(Value value) {
-    if (++count_ > kMaxItems) reject("{} has more than {} values", subject_, kMaxItems);
     open_.back().push_back(std::move(value));
     return true;
   }
@@ -62,9 +64,7 @@ class Builder {
   }
 
   Origin origin_;
-  std::string_view subject_;
   std::vector<Items> open_;  // the innermost last; an object's keys and values alternate
-  size_t count_ = 0;
 };
 
 }  // namespace
@@ -72,10 +72,11 @@ class Builder {
 Value read_json(std::string_view json, Origin origin, std::string_view subject) {
   if (json.size() > kMaxStringBytes) reject("{} is longer than {} MiB", subject, kMaxStringBytes >> 20);
   Sandbox::spend(16 + json.size());
-  Builder builder(origin, subject);
-  std::string repaired;
-  nlohmann::json::sax_parse(without_lone_surrogates(json, repaired), &builder);
-  return builder.result();
+  return parse_json_with(json, subject, kValueJsonRules, [&](std::string_view checked) {
+    Builder builder(origin);
+    nlohmann::json::sax_parse(checked, &builder);
+    return builder.result();
+  });
 }
 
 }  // namespace hunch::text::jinja

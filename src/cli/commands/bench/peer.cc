@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "base/error.h"
+#include "base/json_reader.h"
 
 namespace hunch::cli {
 namespace {
@@ -50,7 +51,7 @@ const PeerJson& member(const PeerJson& object, const char* key) {
   return object.contains(key) ? object[key] : kAbsent;
 }
 
-// The answer, which is a discarded value if it is not JSON.
+// The answer, which is null if it is not JSON.
 PeerJson perform(const std::string& url, const Call& call) {
   const std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(
       curl_slist_append(nullptr, "Content-Type: application/json"), curl_slist_free_all);
@@ -81,7 +82,7 @@ PeerJson perform(const std::string& url, const Call& call) {
   if (code != CURLE_OK) call.reject(fmt::format("no answer ({})", curl_easy_strerror(code)));
   long status = 0;
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-  PeerJson json = PeerJson::parse(answer, nullptr, /*allow_exceptions=*/false);
+  auto json = parse_json_or_null<PeerJson>(answer);
   if (status == 200) return json;
   const PeerJson& message = member(member(json, "error"), "message");
   call.reject(
@@ -106,7 +107,7 @@ std::string completion_body(const Request& request) {
 }
 
 Timings read_timings(const PeerJson& answer, const Call& call) {
-  if (answer.is_discarded()) call.reject("the answer is not JSON");
+  if (answer.is_null()) call.reject("the answer is not JSON");
   const auto figure = [&](const char* key, bool is_required) {
     const PeerJson& value = member(member(answer, "timings"), key);
     if (value.is_null() && !is_required) return 0.0;
