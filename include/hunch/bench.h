@@ -24,13 +24,13 @@ struct StepTime {
 struct StepBenchResult {
   Isa isa;
   int threads;
+  std::string device = "cpu";
   std::vector<StepTime> steps;
-  double prefill_tokens_per_second;
   double memory_gigabytes_per_second;  // the same threads reading a large buffer, and doing nothing else
-  uint64_t logits_hash;                // of the first row after the context; depends on the file and the context alone
+  double prefill_tokens_per_second;
   double prefill_giga_multiply_adds = 0;  // a second, by the layers' weights
   double peak_giga_multiply_adds = 0;     // the same threads doing integer products within L1, and nothing else
-  std::string device = "cpu";
+  uint64_t logits_hash;  // of the first row after the context; depends on the file and the context alone
 };
 
 // Times whole steps: distinct tokens, as a chain of drafts, with full logits for every row.

@@ -34,16 +34,16 @@ struct Chat {
   std::string messages_json;
   std::string tools_json;
   std::string template_kwargs_json;  // more variables for the template, such as enable_thinking
+  std::string documents_json;        // for a template that reads `documents`
+  std::optional<std::tm> now;        // for a template that writes the date; the local time if empty
   bool add_generation_prompt = true;
   // Whether the reply goes on from the last message, which must be the assistant's. By default it does if that calls
   // no tool, `add_generation_prompt` is on, and there is neither an output format nor a forced call.
   std::optional<bool> continue_final_message;
   ToolChoice tool_choice;
   bool parallel_tool_calls = true;
-  OutputFormat output;         // binds the answer, not the reasoning before it
-  int reasoning_budget = -1;   // tokens, after which reasoning is closed; -1 for no limit
-  std::string documents_json;  // for a template that reads `documents`
-  std::optional<std::tm> now;  // for a template that writes the date; the local time if empty
+  OutputFormat output;        // binds the answer, not the reasoning before it
+  int reasoning_budget = -1;  // tokens, after which reasoning is closed; -1 for no limit
 };
 
 // A part of a reply, as it streams. A call begins with its name, and its arguments follow in pieces.

@@ -24,6 +24,8 @@ struct DraftChoice {
 };
 
 DraftChoice choose_drafter(const Model& target);
+// The name of its best candidate, for resolve_model, if a draft model would pay.
+std::optional<std::string> paired_draft_model(const Model& target);
 
 // Gives `options` the draft model of that choice, unless they name a drafter's weights or leave "model" out. It does
 // not wait for the network: a model that is not ready goes into `draft_download`. It throws nothing for a model that

@@ -21,61 +21,56 @@ class DraftDownload;
 
 // None of these changes a reply, except for the cache types and the device, and that the context bounds its length.
 struct EngineOptions {
+  // Where the model runs.
   int threads = 0;         // 0: one for each core
   std::optional<Isa> isa;  // default: the best that the CPU has
-  int context = 0;         // the most tokens of a prompt and its reply; 0: the model's. Memory grows only with use.
+  DeviceOptions device;
+  StageOptions stages;  // other machines that run some of the layers; the memory budget is then this machine's alone
+
+  // The KV cache and memory.
+  int context = 0;  // the most tokens of a prompt and its reply; 0: the model's. Memory grows only with use.
+  CacheType key_cache = CacheType::f16;
+  CacheType value_cache = CacheType::f16;
+  bool checks_memory = true;  // refuse a model that needs more than the system reports as available
+  // The bytes for weights and all caches together. When they fill, prefixes are evicted, and then requests are paused.
+  std::optional<uint64_t> memory_budget;
+
+  // Many requests. One beyond `slots`, or one for which memory is short, waits for its turn.
+  int slots = 1024;
+  int prefill_rows = 0;  // the most prompt tokens in one pass; 0: the engine's choice
+  // The bytes that finished requests' caches may keep. The latest stays even if it is larger, while memory allows.
+  uint64_t prefix_cache_bytes = 0;
+
   // Drafters by name: "suffix", "prediction", "ngram", "recycle", "model", "block", "mtp". Default: all. None: plain
   // decoding.
   std::optional<std::vector<std::string>> drafters;
-  std::optional<Model> draft_model;  // of any vocabulary; or a file with only a prediction head
+  std::optional<Model> draft_model;       // of any vocabulary; or a file with only a prediction head
+  std::optional<BlockModel> block_model;  // drafts in place of `draft_model`
+  // add_default_drafter sets these. Without `draft_model`, the engine takes the download's model when it arrives.
+  std::shared_ptr<DraftDownload> draft_download;
+  std::string missing_drafter;  // for Timings
 
   // Where `save` keeps measured costs and acceptance, which hold no text, for a warm start. Empty: start cold.
   std::filesystem::path tuning_folder;
   // Where `save` keeps the drafters' tables, which do hold users' text. Empty: they end with the engine.
   std::filesystem::path tables_file;
-
-  // For experiments: these pin what the engine otherwise chooses by measurement.
-  std::optional<int> tree_size;     // drafted nodes in each pass
-  std::optional<int> draft_passes;  // of the draft model in each round
-
-  CacheType key_cache = CacheType::f16;
-  CacheType value_cache = CacheType::f16;
-  bool checks_memory = true;  // refuse a model that needs more than the system reports as available
-
-  // For many requests. A request beyond `slots`, or one for which memory is short, waits for its turn.
-  int slots = 1024;
-  int prefill_rows = 0;  // the most prompt tokens in one pass; 0: the engine's choice
-  // The bytes that finished requests' caches may keep. The latest stays even if it is larger, while memory allows.
-  uint64_t prefix_cache_bytes = 0;
-  // The bytes for weights and all caches together. When they fill, prefixes are evicted, and then requests are paused.
-  std::optional<uint64_t> memory_budget;
-
-  // For experiments with windows of guesses; see docs/pipelining.md.
-  double accept_threshold = 0;        // a window that matches less than this share of its guesses gives one token
-  double split_probability = 0;       // of ending a window at each of its positions
-  std::optional<int> window;          // the most guesses along one path of a window
-  std::optional<int> pipeline_depth;  // passes on their way through the stages; 1 is serial
-
-  StageOptions stages;  // other machines that run some of the layers; the memory budget is then this machine's alone
-
-  std::optional<BlockModel> block_model;  // drafts in place of `draft_model`
-  std::optional<PlainTree> plain_tree;    // for experiments with it
-
-  DeviceOptions device;
-
   // Where prefixes and the drafters' tables, which both hold users' text, outlast the engine. `step` writes them as it
   // goes, and `save` finishes that. Empty: nowhere.
   std::filesystem::path cache_folder;
   uint64_t cache_folder_bytes = uint64_t{10} << 30;
   std::function<void(std::string_view line)> cache_log;  // hears, on any thread, why saving fails
 
-  // add_default_drafter sets these. Without `draft_model`, the engine takes the download's model when it arrives.
-  std::shared_ptr<DraftDownload> draft_download;
-  std::string missing_drafter;  // for Timings
+  // For experiments: these pin what the engine otherwise chooses by measurement.
+  std::optional<int> tree_size;         // drafted nodes in each pass
+  std::optional<int> draft_passes;      // of the draft model in each round
+  std::optional<PlainTree> plain_tree;  // for `block_model`
+  // The same for the windows of guesses that pass through stages.
+  double accept_threshold = 0;        // a window that matches less than this share of its guesses gives one token
+  double split_probability = 0;       // of ending a window at each of its positions
+  std::optional<int> window;          // the most guesses along one path of a window
+  std::optional<int> pipeline_depth;  // passes on their way through the stages; 1 is serial
 };
 
-// The name, for resolve_model, of a small model that drafts well for this one, if one would pay.
-std::optional<std::string> paired_draft_model(const Model& target);
 // Throws if `draft` is a prediction head for another model. Any whole model can draft for any other.
 void check_draft_model(const Model& target, const Model& draft);
 

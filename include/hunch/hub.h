@@ -67,14 +67,11 @@ struct StoredModel {
 // The weight types that conversion writes.
 enum class WeightType { q8_0, q4_0, f16, bf16, f32, q4_k_m, q6_k };
 
-// Returns a GGUF file for `name`: a GGUF file, a safetensors folder, "owner/repo", "owner/repo:Q4_K_M", or a name
-// from list_models. Downloads
-// what is not cached, and converts safetensors to a cached Q8_0 file. Safe to call from several processes at once.
-std::filesystem::path resolve_model(std::string_view name, const HubOptions& options, const Reporter& reporter = {});
-
-// The same, with the adapters merged in, as a cached copy. `name` may itself be a PEFT adapter, which names its base.
-std::filesystem::path resolve_adapted_model(std::string_view name, const std::vector<Adapter>& adapters,
-                                            const HubOptions& options, const Reporter& reporter = {});
+// Returns a GGUF file for `name`: a GGUF file, a safetensors folder, "owner/repo", "owner/repo:Q4_K_M", a name from
+// list_models, or a PEFT adapter that names its base. Downloads what is not cached, converts safetensors to a cached
+// Q8_0 file, and merges adapters into a cached copy. Safe to call from several processes at once.
+std::filesystem::path resolve_model(std::string_view name, const HubOptions& options, const Reporter& reporter = {},
+                                    const std::vector<Adapter>& adapters = {});
 
 // In order of their names, which are distinct. Uses no network, and reads no weights.
 std::vector<StoredModel> list_models(const HubOptions& options);
@@ -86,11 +83,8 @@ void remove_model(const StoredModel& model, const HubOptions& options);
 std::filesystem::path resolve_tokenizer(std::string_view name, const HubOptions& options,
                                         const Reporter& reporter = {});
 
-// Writes the model `name` to the GGUF file `output`, which appears whole or not at all.
+// Writes the model `name`, with the adapters merged in, to the GGUF file `output`, which appears whole or not at all.
 void convert_model(std::string_view name, const std::filesystem::path& output, WeightType type,
-                   const HubOptions& options, const Reporter& reporter = {});
-void convert_adapted_model(std::string_view name, const std::vector<Adapter>& adapters,
-                           const std::filesystem::path& output, WeightType type, const HubOptions& options,
-                           const Reporter& reporter = {});
+                   const HubOptions& options, const Reporter& reporter = {}, const std::vector<Adapter>& adapters = {});
 
 }  // namespace hunch

@@ -41,8 +41,7 @@ class Model {
   // Valid UTF-8, without control tokens.
   std::string detokenize(std::span<const Token> tokens) const;
 
-  // The prompt that asks for the next reply of a conversation. In its tokens, a marker inside a message stays text.
-  std::string render_chat(std::span<const Message> messages) const;
+  // The prompt that asks for the next reply of a conversation. A marker inside a message stays text.
   std::vector<Token> tokenize_chat(std::span<const Message> messages) const;
 
   struct Parts;  // internal

@@ -27,10 +27,10 @@ struct Sampling {
   float frequency_penalty = 0;
   float presence_penalty = 0;
   int penalty_window = 64;  // how many of the latest tokens the repeat penalty counts, prompt included; -1 for all
-  // A bias of minus infinity bans a token. A banned end token still ends a reply that its constraint has completed.
-  std::map<Token, float> logit_bias;
   // As `penalty_window`, for the frequency and presence penalties. Without it they count the whole reply and no more.
   std::optional<int> frequency_window;
+  // A bias of minus infinity bans a token. A banned end token still ends a reply that its constraint has completed.
+  std::map<Token, float> logit_bias;
 };
 
 enum class FinishReason { stop, length, cancelled, loop };
@@ -66,14 +66,15 @@ struct Timings {
   double prompt_ms = 0;
   int predicted_n = 0;
   double predicted_ms = 0;  // from the end of the prompt to the last token, drafting included
+  int passes = 0;           // that gave tokens; equals predicted_n without speculation
+
+  int drafts = 0;  // passes that verified a guess
   int draft_n = 0;
   int draft_n_accepted = 0;
-  int passes = 0;                // that gave tokens; equals predicted_n without speculation
-  double estimated_speedup = 1;  // of decoding, over the measured cost of plain passes
-  std::string speculation_off;   // why nothing was drafted, if nothing was
   std::vector<DrafterShare> drafters;
-  int drafts = 0;                  // passes that verified a guess
   std::vector<DepthShare> depths;  // of the guesses in their trees, from 1
+  double estimated_speedup = 1;    // of decoding, over the measured cost of plain passes
+  std::string speculation_off;     // why nothing was drafted, if nothing was
   std::string missing_drafter;     // why the engine lacks the draft model that it would have by default, if it does
 };
 
@@ -98,35 +99,39 @@ struct DraftNode {
 struct Request {
   std::vector<Token> prompt;
   Sampling sampling;
-  std::optional<uint64_t> seed;   // without one, a fresh seed is drawn and reported
+  std::optional<uint64_t> seed;                  // without one, a fresh seed is drawn and reported
+  std::shared_ptr<const Constraint> constraint;  // see hunch/chat.h
+
+  // Where the reply ends.
   std::optional<int> max_tokens;  // without a limit, the reply may fill the context
   std::vector<std::string> stop;  // the reply ends before the first of these that appears in it
-  int top_logprobs = 0;
-  // These two change only the speed. Drafters learn nothing from a request that does not speculate.
-  bool speculate = true;
-  std::string prediction;  // text that the reply may resemble, such as a file before an edit
-  // Receives the reply as it grows, in whole UTF-8 characters, on the thread that runs the engine.
-  std::function<void(std::string_view text)> on_text;
-  // Receives the same text token by token, with the name of the drafter that guessed each, or an empty one.
-  std::function<void(std::string_view text, std::string_view drafter)> on_token_text;
+  // These end the reply as the model's end tokens do: they are no part of the text, and under a constraint they come
+  // only where the reply is complete.
+  std::vector<Token> stop_tokens;
+  bool stop_loops = false;  // end a reply that has begun to repeat itself
 
-  std::shared_ptr<const Constraint> constraint;  // see hunch/chat.h
-  std::vector<Token> shown_markers;              // control tokens that the text spells out, for a parser to find
-  bool log_probs = false;                        // report each token's own
-  bool stop_loops = false;                       // end a reply that has begun to repeat itself
-  bool reuse_prefix = true;                      // from the cache; changes only the speed
+  // What the reply shows.
+  std::vector<Token> shown_markers;  // control tokens that the text spells out, for a parser to find
+  bool log_probs = false;            // report each token's own
+  int top_logprobs = 0;
+
+  // These change only the speed.
+  bool speculate = true;     // drafters learn nothing from a request that does not
+  std::string prediction;    // text that the reply may resemble, such as a file before an edit
+  bool reuse_prefix = true;  // from the prefix cache
   // Requests of different tenants share no cached prefix and no learned text, which timing would reveal. They
   // get equal shares of the slots and of the prompts' rows.
   std::string tenant;
+
+  // Callbacks, which the thread that runs the engine calls.
+  // Receives the reply as it grows, in whole UTF-8 characters.
+  std::function<void(std::string_view text)> on_text;
   // Receives every token of the reply, the end token too. Text that a cancel releases belongs to none of them.
   std::function<void(const TokenEvent& event)> on_token;
   // Receives each verified tree of guesses, root first, before the tokens that it gave.
   std::function<void(std::span<const DraftNode> tree)> on_tree;
   // With this, a fault of this request alone, such as a constraint that allows no token, cancels only this request.
   std::function<void(const Error& error)> on_error;
-  // These end the reply as the model's end tokens do: they are no part of the text, and under a constraint they come
-  // only where the reply is complete.
-  std::vector<Token> stop_tokens;
 };
 
 struct Reply {
@@ -134,10 +139,10 @@ struct Reply {
   std::string text;           // valid UTF-8, without either
   uint64_t seed = 0;
   FinishReason finish_reason = FinishReason::stop;
+  std::string stop_string;                              // that ended the reply, if one did
+  std::vector<float> log_probs;                         // of each token, if asked for
   std::vector<std::vector<TokenLogProb>> top_logprobs;  // for each token, best first, if asked for
   Timings timings;
-  std::vector<float> log_probs;  // of each token, if asked for
-  std::string stop_string;       // that ended the reply, if one did
 };
 
 // The seed for the prompt at `index` in a job of many. The first prompt gets the job's own.

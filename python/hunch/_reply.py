@@ -16,7 +16,7 @@ class Timings:
     passes: int  # that gave tokens; equals predicted_n without speculation
     speculation_off: str  # why nothing was drafted, if nothing was
     drafters: dict[str, tuple[int, int]]  # tokens drafted and accepted, by drafter
-    missing_drafter: str = ""  # why the default draft model is not there, if it is not
+    missing_drafter: str  # why the default draft model is not there, if it is not
 
 
 @dataclass(frozen=True)

@@ -35,11 +35,11 @@ std::optional<ring::Identity> identity_for(const StageServerOptions& options, bo
 EngineOptions engine_options(const StageServerOptions& options) {
   return {.threads = options.threads,
           .isa = options.isa,
+          .device = options.device,
           .key_cache = options.key_cache,
           .value_cache = options.value_cache,
           .checks_memory = options.checks_memory,
-          .memory_budget = options.memory_budget,
-          .device = options.device};
+          .memory_budget = options.memory_budget};
 }
 
 }  // namespace

@@ -57,7 +57,7 @@ std::string default_device() { return variable("HUNCH_DEVICE").value_or("auto");
 path state_folder() { return folder("XDG_STATE_HOME", home() / ".local/state") / "hunch"; }
 
 path model_file(const ModelChoice& model) {
-  return resolve_adapted_model(model.name, model.adapters, hub_options(), terminal_reporter());
+  return resolve_model(model.name, hub_options(), terminal_reporter(), model.adapters);
 }
 
 Model open_model_file(const path& file) { return with_warnings(Model(file, hub_options(), terminal_reporter())); }
@@ -90,12 +90,12 @@ path file_like_llama_cpp(const ModelChoice& repository) {
   };
   if (std::ranges::any_of(list_models(hub), is_this_repository)) hub.retries = 1;
   try {
-    return resolve_adapted_model(name + ":Q4_K_M", repository.adapters, hub, terminal_reporter());
+    return resolve_model(name + ":Q4_K_M", hub, terminal_reporter(), repository.adapters);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::not_found) return model_file(repository);
     if (error.kind() != ErrorKind::network) throw;
     try {
-      return resolve_adapted_model(name, repository.adapters, offline, terminal_reporter());
+      return resolve_model(name, offline, terminal_reporter(), repository.adapters);
     } catch (const Error&) {
       throw Error(error.kind(), error.what());
     }

@@ -128,7 +128,7 @@ void Generation::finish(FinishReason reason) {
 void Generation::stream() {
   if (!tree_.empty()) request_.on_tree(std::exchange(tree_, {}));
   if (request_.on_token) stream_tokens();
-  if (request_.on_text || request_.on_token_text) stream_text();
+  if (request_.on_text) stream_text();
   if (const std::optional<Error> error = std::exchange(error_, std::nullopt)) request_.on_error(*error);
 }
 
@@ -150,13 +150,9 @@ void Generation::stream_tokens() {
 // A loop, because the callback may cancel the request, which releases more text.
 void Generation::stream_text() {
   while (streamed_bytes_ < text_.released().size()) {
-    const auto piece =
-        std::partition_point(pieces_.begin(), pieces_.end(), [&](const Piece& p) { return p.end <= streamed_bytes_; });
-    const Piece next = request_.on_token_text && piece != pieces_.end() ? *piece : Piece{text_.released().size(), {}};
-    const std::string fresh = text_.released().substr(streamed_bytes_, next.end - streamed_bytes_);
-    streamed_bytes_ = next.end;
-    if (request_.on_text) request_.on_text(fresh);
-    if (request_.on_token_text) request_.on_token_text(fresh, next.drafter);
+    const std::string fresh = text_.released().substr(streamed_bytes_);
+    streamed_bytes_ += fresh.size();
+    request_.on_text(fresh);
   }
 }
 

@@ -104,12 +104,8 @@ void prepare_gguf(const std::filesystem::path& file, const HubOptions& options, 
 
 }  // namespace
 
-std::filesystem::path resolve_model(std::string_view name, const HubOptions& options, const Reporter& reporter) {
-  return resolve_adapted_model(name, {}, options, reporter);
-}
-
-std::filesystem::path resolve_adapted_model(std::string_view name, const std::vector<Adapter>& adapters,
-                                            const HubOptions& options, const Reporter& reporter) {
+std::filesystem::path resolve_model(std::string_view name, const HubOptions& options, const Reporter& reporter,
+                                    const std::vector<Adapter>& adapters) {
   return with_own_errors(name, [&] {
     const hub::Recipe recipe = recipe_for(name, adapters, options, reporter);
     if (recipe.base.format != LocalModel::Format::gguf || !recipe.additions.empty())
@@ -131,13 +127,7 @@ std::filesystem::path resolve_tokenizer(std::string_view name, const HubOptions&
 }
 
 void convert_model(std::string_view name, const std::filesystem::path& output, WeightType type,
-                   const HubOptions& options, const Reporter& reporter) {
-  convert_adapted_model(name, {}, output, type, options, reporter);
-}
-
-void convert_adapted_model(std::string_view name, const std::vector<Adapter>& adapters,
-                           const std::filesystem::path& output, WeightType type, const HubOptions& options,
-                           const Reporter& reporter) {
+                   const HubOptions& options, const Reporter& reporter, const std::vector<Adapter>& adapters) {
   if (output.empty()) fail(ErrorKind::invalid_argument, "the name of the output file is empty");
   with_own_errors(name, [&] {
     const OutputFile trial(output);  // a wrong output path should not cost a download

@@ -38,7 +38,6 @@ struct Ticket {
 
   Request wired() {
     request.on_text = {};
-    request.on_token_text = {};
     request.on_token = {};
     request.on_tree = {};
     request.on_error = [this](const Error& error) { guarded([&] { throw error; }); };

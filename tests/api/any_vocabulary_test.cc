@@ -58,7 +58,7 @@ TEST_F(AnyVocabulary, RepliesKeepTheirBitsTogetherFromTheCacheAndOverStages) {
   const Model pieces = model_with(sentence_piece());
   for (const auto& [target, draft] : {std::pair(byte_level, pieces), std::pair(pieces, byte_level)}) {
     const EngineOptions options{
-        .threads = 1, .draft_model = draft, .tree_size = 6, .draft_passes = 3, .prefix_cache_bytes = 1 << 24};
+        .threads = 1, .prefix_cache_bytes = 1 << 24, .draft_model = draft, .tree_size = 6, .draft_passes = 3};
     Engine plain(target, {.threads = 1, .drafters = std::vector<std::string>()});
     Engine drafting(target, options);
     RingSimulator ring(target, {.threads = 1, .draft_model = draft},

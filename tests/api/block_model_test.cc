@@ -123,7 +123,7 @@ TEST_F(BlockModels, AnUntrainedOneChangesNoReply) {
   const BlockModel dspark = open({.taps = {0, 2, 5}, .is_dspark = true});
   for (EngineOptions options :
        {EngineOptions{.block_model = dflash},
-        {.tree_size = 9, .draft_passes = 1, .block_model = dspark},
+        {.block_model = dspark, .tree_size = 9, .draft_passes = 1},
         {.block_model = dflash, .plain_tree = PlainTree{.budget = 200, .top_k = 200}},
         {.block_model = dspark, .plain_tree = PlainTree{.chain_seed = true, .temperature = 0}}}) {
     options.threads = 1;

@@ -140,8 +140,8 @@ TEST(Streaming, NamesTheDrafterOfEachToken) {
   Reciter model(bytes("abc"));
   Request request = model.request();
   std::string shown;
-  request.on_token_text = [&](std::string_view text, std::string_view drafter) {
-    shown.append(text).append(":").append(drafter) += ' ';
+  request.on_token = [&](const TokenEvent& event) {
+    if (!event.text.empty()) shown.append(event.text).append(":").append(event.drafter) += ' ';
   };
   const Timings timings = generate(model.scheduler, request).timings;
   EXPECT_EQ(shown, "a: b:scripted c:scripted ");

@@ -93,13 +93,13 @@ TEST_F(ChatTemplateTest, TakesThousandsOfMessages) {
 constexpr char kHello[] = R"([{"role": "user", "content": "a"}])";
 
 TEST_F(ChatTemplateTest, PutsMessagesInTheFormThatTemplatesExpect) {
-  const Chat request = {R"([
+  const Chat request = {.messages_json = R"([
       {"role": "user", "name": null, "content": [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]},
       {"role": "assistant", "content": null, "reasoning": "r", "tool_calls": [
         {"id": "1", "function": {"name": "f", "arguments": "{\"z\": 1, \"a\": 2.0}"}}, {"function": {"name": "g", "arguments": ""}}]},
       {"role": "tool", "content": "t"},
       {"role": "assistant", "content": "c", "tool_calls": []}])",
-                        "", "", false};
+                        .add_generation_prompt = false};
   EXPECT_EQ(load(std::string(kWritesCalls) + "{{ messages | join('\n') }}").render(request),
             "{'role': 'user', 'content': 'a\\nb'}\n"
             "{'role': 'assistant', 'reasoning': 'r', 'tool_calls': [{'id': '1', 'function': {'name': 'f', 'arguments': "
@@ -117,8 +117,8 @@ TEST_F(ChatTemplateTest, PassesTheRequestsVariables) {
   EXPECT_EQ(chat.render({.messages_json = kHello,
                          .tools_json = kTool,
                          .template_kwargs_json = R"({"think": false, "bos_token": "B"})",
-                         .add_generation_prompt = false,
-                         .documents_json = "[2]"}),
+                         .documents_json = "[2]",
+                         .add_generation_prompt = false}),
             "f [2] False False B");
   EXPECT_EQ(chat.render(
                 {.messages_json = kHello, .tools_json = "[]", .template_kwargs_json = "{}", .documents_json = "null"}),

@@ -7,8 +7,8 @@
 namespace hunch::cli {
 
 int execute(const ConvertCommand& command) {
-  convert_adapted_model(command.model.name, command.model.adapters, command.output, command.type, hub_options(),
-                        terminal_reporter());
+  convert_model(command.model.name, command.output, command.type, hub_options(), terminal_reporter(),
+                command.model.adapters);
   print_notice(fmt::format("Wrote {}", command.output));
   return 0;
 }

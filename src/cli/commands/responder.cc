@@ -105,8 +105,12 @@ Exchange Responder::answer(const RequestBody& body) {
   const Sampling sampling = request.sampling;
   Exchange exchange{
       .prompt = request.prompt, .has_log_probs = request.log_probs, .has_alternatives = request.top_logprobs > 0};
+  size_t shown_bytes = 0;
   if (command_.show_drafts) {
-    request.on_token_text = print_drafted;
+    request.on_token = [&shown_bytes](const TokenEvent& event) {
+      if (!event.text.empty()) print_drafted(event.text, event.drafter);
+      shown_bytes += event.text.size();
+    };
   } else if (!command_.json) {
     request.on_text = print_text;
   }
@@ -118,6 +122,9 @@ Exchange Responder::answer(const RequestBody& body) {
   }
 
   exchange.reply = engine().take_reply(id).value_or(Reply());
+  // A cancel releases the text that was held back, which belongs to no token.
+  if (command_.show_drafts && shown_bytes < exchange.reply.text.size())
+    print_text(exchange.reply.text.substr(shown_bytes));
   if (parser) {
     std::vector<ReplyDelta>& parts = exchange.parts.emplace(parser->feed(exchange.reply.text));
     for (ReplyDelta& delta : parser->finish(exchange.reply.finish_reason)) parts.push_back(std::move(delta));
