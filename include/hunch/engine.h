@@ -89,6 +89,7 @@ struct RequestStatus {
 
 struct EngineStatus {
   std::vector<RequestStatus> requests;  // unfinished, in order of arrival
+  int slots = 1;                        // how many of them may run at once
   uint64_t cache_bytes = 0;             // of requests and prefixes
   int prefixes = 0;
   // Since the start.

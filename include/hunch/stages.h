@@ -8,14 +8,14 @@
 #include <string>
 #include <vector>
 
-#include "hunch/device.h"
-#include "hunch/isa.h"
 #include "hunch/model.h"
 #include "hunch/types.h"
 
 // One model on several machines (docs/stages.md). An Engine is the coordinator, and each other machine runs a
 // StageServer with its own copy of the model's file.
 namespace hunch {
+
+struct EngineOptions;
 
 // Who runs which layers, and what was measured while the ring formed.
 struct StagePlan {
@@ -63,24 +63,17 @@ struct StageServerOptions {
   // Empty: they end with the server.
   std::filesystem::path identity_file;
 
-  int threads = 0;  // 0: one for each core
-  std::optional<Isa> isa;
-  CacheType key_cache = CacheType::f16;  // both must be the coordinator's
-  CacheType value_cache = CacheType::f16;
-  bool checks_memory = true;              // without a budget, offer only what the system reports as available
-  std::optional<uint64_t> memory_budget;  // bytes for weights and caches
-
   // Gets lines for a log, from any thread but one at a time. They may quote untrusted text, and never the secret.
   std::function<void(std::string_view line)> log;
-
-  DeviceOptions device;  // a stage runs all of its layers on one
 };
 
 // Runs the layers that a coordinator asks for, on threads of its own, for one coordinator at a time.
 class StageServer {
  public:
   // Times a layer, and then listens. Throws for invalid options or a port that is taken.
-  explicit StageServer(const Model& model, const StageServerOptions& options = {});
+  // Of `engine` it takes the threads, the instruction set, the device, the cache types and the limits on memory. The
+  // cache types must be the coordinator's, and all of a stage's layers run on the one device.
+  StageServer(const Model& model, const EngineOptions& engine, const StageServerOptions& options = {});
   StageServer(StageServer&&) noexcept;
   StageServer& operator=(StageServer&&) noexcept;
   ~StageServer();

@@ -48,12 +48,12 @@ void bind_models(py::module_& module) {
         return hub_options_from(
             [&](const std::string& name) { return variables.contains(name) ? variables.at(name) : ""; });
       }))
-      .def_readwrite("endpoint", &HubOptions::endpoint)
-      .def_readwrite("token", &HubOptions::token)
-      .def_readwrite("hub_cache", &HubOptions::hub_cache)
-      .def_readwrite("cache", &HubOptions::cache)
-      .def_readwrite("ca_bundle", &HubOptions::ca_bundle)
-      .def_readwrite("offline", &HubOptions::offline);
+      .def_readonly("endpoint", &HubOptions::endpoint)
+      .def_readonly("token", &HubOptions::token)
+      .def_readonly("hub_cache", &HubOptions::hub_cache)
+      .def_readonly("cache", &HubOptions::cache)
+      .def_readonly("ca_bundle", &HubOptions::ca_bundle)
+      .def_readonly("offline", &HubOptions::offline);
   module.def("resolve_model", resolve);
 
   py::class_<Sampling>(module, "Sampling")

@@ -71,7 +71,8 @@ struct Engine::Impl {
         scheduler(make_scheduler(model, options, machines, learned)),
         download(!options.draft_model && neural_drafter_for(model, options)->name() == "model" ? options.draft_download
                                                                                                : nullptr),
-        missing_drafter(options.missing_drafter) {}
+        missing_drafter(options.missing_drafter),
+        slots(options.slots) {}
 
   // Between two steps, so that no request's ledger is charged for the loading.
   void take_downloaded_drafter() {
@@ -93,6 +94,7 @@ struct Engine::Impl {
   Scheduler scheduler;
   std::shared_ptr<DraftDownload> download;  // while the draft model is awaited
   std::string missing_drafter;
+  int slots;
 };
 
 Engine::Engine(const Model& model, const EngineOptions& options) : impl_(std::make_unique<Impl>(model, options)) {}
@@ -119,6 +121,7 @@ void Engine::check(const Request& request) const {
 
 EngineStatus Engine::status() const {
   EngineStatus status = impl_->scheduler.status();
+  status.slots = impl_->slots;
   if (const std::optional<Device> device = impl_->machines.device()) status.device = device->name;
   return status;
 }

@@ -32,7 +32,8 @@ std::optional<ring::Identity> identity_for(const StageServerOptions& options, bo
   return ring::Identity::load_or_create(file);
 }
 
-EngineOptions engine_options(const StageServerOptions& options) {
+// A stage runs no drafters and keeps no files, and its context is the coordinator's.
+EngineOptions options_for_stage(const EngineOptions& options) {
   return {.threads = options.threads,
           .isa = options.isa,
           .device = options.device,
@@ -45,11 +46,11 @@ EngineOptions engine_options(const StageServerOptions& options) {
 }  // namespace
 
 struct StageServer::Impl {
-  Impl(const Model& model, const StageServerOptions& options)
+  Impl(const Model& model, const EngineOptions& engine, const StageServerOptions& options)
       : listen(place_of("--listen", options.listen, std::nullopt)),
         named(advertised(options, listen)),
         identity(identity_for(options, listen.is_loopback() && named.is_loopback())),
-        layers(model, engine_options(options)),
+        layers(model, options_for_stage(engine)),
         network(ring::make_grpc_network(ring::max_transported_bytes(layers.facts().width))),
         worker(layers, *network,
                {.secret = identity ? identity->secret : "", .log = options.log, .on_loaded = [this](bool is_loaded) {
@@ -82,8 +83,8 @@ struct StageServer::Impl {
   std::string join_string;
 };
 
-StageServer::StageServer(const Model& model, const StageServerOptions& options)
-    : impl_(std::make_unique<Impl>(model, options)) {}
+StageServer::StageServer(const Model& model, const EngineOptions& engine, const StageServerOptions& options)
+    : impl_(std::make_unique<Impl>(model, engine, options)) {}
 StageServer::StageServer(StageServer&&) noexcept = default;
 StageServer& StageServer::operator=(StageServer&&) noexcept = default;
 StageServer::~StageServer() = default;

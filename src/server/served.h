@@ -21,7 +21,6 @@ struct Settings {
   int reasoning_budget = -1;
   bool stop_loops = false;
   bool speculates = true;
-  int slots = 1;
 };
 
 // The loaded model, as routes see it. Thread-safe. A request's lease keeps it.

@@ -52,10 +52,9 @@ class Grpc : public testing::Test {
  protected:
   void start(StageServerOptions options = {.is_secure = true}) {
     if (options.listen == StageServerOptions().listen) options.listen = "127.0.0.1:0";
-    options.threads = 1;
     options.log = log_.writer();
     stage_.reset();
-    stage_ = std::make_unique<StageServer>(model_, options);
+    stage_ = std::make_unique<StageServer>(model_, EngineOptions{.threads = 1}, options);
     join_ = Join::parse(stage_->join_string());
   }
 
@@ -227,9 +226,9 @@ TEST_F(Grpc, TheJoinStringOutlastsARestart) {
 TEST_F(Grpc, ATakenPortAndAStageThatHasGoneAreClearErrors) {
   start();
   const std::string address = stage_->address();
-  EXPECT_THAT([&] { StageServer(model_, {.listen = address, .threads = 1}); },
+  EXPECT_THAT([&] { StageServer(model_, {.threads = 1}, {.listen = address}); },
               FailsWith("cannot listen on " + address + ": the port is taken"));
-  EXPECT_THAT([&] { StageServer(model_, {.listen = "7070"}); }, FailsWith("--listen takes HOST:PORT"));
+  EXPECT_THAT([&] { StageServer(model_, {}, {.listen = "7070"}); }, FailsWith("--listen takes HOST:PORT"));
   stage_.reset();
   EXPECT_THAT([&] { coordinate(model_, join_, {}, 0); }, FailsWith(address + " (nothing listens there)"));
 }

@@ -7,6 +7,7 @@
 
 #include "cli/exit_codes.h"
 #include "hunch/hunch.h"
+#include "server/server.h"
 
 // The subcommands, with their flags parsed. Each returns the exit code, or throws.
 namespace hunch::cli {
@@ -74,36 +75,30 @@ struct ServeCommand {
   std::optional<int> most_models;
   std::optional<int> idle_seconds;
 
-  std::string host = "127.0.0.1";
-  int port = 8080;
+  server::ServerOptions network;      // server_options adds what the fields below say
   std::vector<std::string> api_keys;  // each of these three lists holds lists between commas
   std::vector<std::string> cors_origins;
   std::vector<std::string> allowed_hosts;
   std::vector<std::string> api_key_files;
-  bool no_auth = false;
-  bool serves_page = true;
   bool logs = true;
   std::optional<int> ping_seconds;
   int drain_seconds = 25;  // Kubernetes waits for 30
 
-  EngineOptions engine;
+  EngineOptions engine{.slots = kDefaultSlots};
   SpeculationFlags speculation;
-  int slots = kDefaultSlots;
   std::optional<int> batch;
   std::optional<int> micro_batch;
   int cache_mebibytes = 8192;
 
+  server::Settings replies;  // reply_settings adds what the fields below say
   SamplingFlags sampling;
-  std::optional<uint64_t> seed;
   std::vector<std::string> logit_bias;
   int max_tokens = -1;
-  bool stop_loops = false;
   std::optional<std::string> chat_template;
   std::optional<std::string> template_file;
   std::vector<std::string> template_kwargs;
   std::string reasoning = "auto";
   std::string reasoning_effort = "default";
-  int reasoning_budget = -1;
   std::optional<bool> preserves_reasoning;
 
   std::vector<std::string> warnings;  // about the flags
@@ -112,7 +107,7 @@ struct ServeCommand {
 struct StageCommand {
   ModelChoice model;
   EngineOptions engine;
-  StageServerOptions server;  // without what `engine` says
+  StageServerOptions server;
   std::optional<std::filesystem::path> identity_file;
   std::optional<std::string> join_file;
 };

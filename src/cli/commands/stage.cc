@@ -12,19 +12,12 @@ int execute(const StageCommand& command) {
   std::signal(SIGPIPE, SIG_IGN);  // the stage outlives a reader of its log
   StopSignal stop;
   StageServerOptions options = command.server;
-  options.threads = command.engine.threads;
-  options.isa = command.engine.isa;
-  options.key_cache = command.engine.key_cache;
-  options.value_cache = command.engine.value_cache;
-  options.checks_memory = command.engine.checks_memory;
-  options.memory_budget = command.engine.memory_budget;
-  options.device = command.engine.device;
   options.log = print_log_line;
   // One for each port, so that two stages on a machine do not share a secret.
   const std::string port = options.listen.substr(options.listen.rfind(':') + 1);
   options.identity_file = command.identity_file.value_or(state_folder() / fmt::format("stage-{}.identity", port));
 
-  const StageServer server(open_model(command.model), options);
+  const StageServer server(open_model(command.model), command.engine, options);
   stop.catch_one();
   if (command.join_file) {
     OutputFile file(*command.join_file, OutputFile::Readers::owner);

@@ -6,15 +6,15 @@ namespace {
 
 void add_network_flags(CLI::App& app, ServeCommand& serve) {
   app.option_defaults()->group("Network");
-  app.add_option("--host", serve.host, "Off loopback, it needs a key or --no-auth")->capture_default_str();
-  app.add_option("--port", serve.port, "0 picks a free one")->capture_default_str();
+  app.add_option("--host", serve.network.host, "Off loopback, it needs a key or --no-auth")->capture_default_str();
+  app.add_option("--port", serve.network.port, "0 picks a free one")->capture_default_str();
   add_repeatable(app, "--api-key", serve.api_keys, "Keys that clients must send, between commas");
   add_repeatable(app, "--api-key-file", serve.api_key_files, "Lines of KEY or NAME: KEY; read again at SIGHUP");
-  app.add_flag("--no-auth", serve.no_auth, "Let anyone who can reach the host use it");
+  app.add_flag("--no-auth", serve.network.no_auth, "Let anyone who can reach the host use it");
   add_repeatable(app, "--cors-origin", serve.cors_origins, "Web origins that may call the server, or *");
   add_repeatable(app, "--allowed-host", serve.allowed_hosts, "More names for the Host header, or *");
   app.add_flag_callback(
-      "--no-webui", [&serve] { serve.serves_page = false; }, "Serve no web page");
+      "--no-webui", [&serve] { serve.network.serves_page = false; }, "Serve no web page");
   app.add_option("--drain-seconds", serve.drain_seconds, "How long open requests may go on after SIGTERM")
       ->capture_default_str();
 }
@@ -22,11 +22,12 @@ void add_network_flags(CLI::App& app, ServeCommand& serve) {
 void add_reply_flags(CLI::App& app, ServeCommand& serve) {
   app.option_defaults()->group("Replies (a request's own fields prevail)");
   app.add_option("-n,--n-predict", serve.max_tokens, "The most tokens in a reply (default: until the context is full)");
-  app.add_flag("--stop-loops", serve.stop_loops, "End a reply that has begun to repeat itself");
+  app.add_flag("--stop-loops", serve.replies.stop_loops, "End a reply that has begun to repeat itself");
   add_optional(app, "--chat-template-file", serve.template_file, "A Jinja template, in place of the model's");
   add_repeatable(app, "--chat-template-kwargs", serve.template_kwargs, "A JSON object of variables for the template");
   app.add_option("--reasoning", serve.reasoning, "on, off, or auto to let the template decide")->capture_default_str();
-  app.add_option("--reasoning-budget", serve.reasoning_budget, "The most tokens of reasoning (default: no limit)");
+  app.add_option("--reasoning-budget", serve.replies.reasoning_budget,
+                 "The most tokens of reasoning (default: no limit)");
 }
 
 // Flags that only the docs list: mostly llama-server's.
@@ -64,7 +65,7 @@ CLI::App* add_serve(CLI::App& parent, ServeCommand& serve) {
   add_optional(app, "--hf-repo", serve.hf_repo, "Or -hf: a GGUF repository, as owner/repo[:Q4_K_M]");
   app.add_option("-a,--alias", serve.alias, "The model's name, as clients see it");
   app.add_option("-c,--ctx-size", serve.engine.context, "The most tokens of each request (default: the model's)");
-  app.add_option("--parallel", serve.slots, "Or -np: the most requests at once")->capture_default_str();
+  app.add_option("--parallel", serve.engine.slots, "Or -np: the most requests at once")->capture_default_str();
   add_optional(app, "-b,--batch-size", serve.batch, "Or -ub: the most prompt tokens in a pass");
   app.add_option("--cache-ram", serve.cache_mebibytes, "MiB for the prefixes of finished requests; -1 is no limit")
       ->capture_default_str();
@@ -76,7 +77,7 @@ CLI::App* add_serve(CLI::App& parent, ServeCommand& serve) {
       "Offer the models of `hunch list` too (default: only on loopback, without keys)");
   add_network_flags(app, serve);
   add_reply_flags(app, serve);
-  add_sampling_flags(app, serve.sampling, serve.seed);
+  add_sampling_flags(app, serve.sampling, serve.replies.seed);
   add_ring_flags(app, serve.engine.stages);
   add_speculation_flags(app, serve.engine, serve.speculation);
   add_learning_flags(app, serve.engine, serve.speculation);

@@ -84,7 +84,7 @@ void props(const Visit& visit) {
                    {{"params", generation_settings(settings.sampling, settings.seed, settings.max_tokens)},
                     {"n_ctx", served.generator.context()},
                     {"speculative", settings.speculates}}},
-                  {"total_slots", settings.slots},
+                  {"total_slots", status.slots},
                   {"speculative", settings.speculates},
                   {"device", status.device},
                   {"exact", status.is_exact},
@@ -101,9 +101,10 @@ void props(const Visit& visit) {
 
 void slots(const Visit& visit) {
   const Served& served = visit.served;
-  std::vector<RequestStatus> busy = served.generator.status().requests;
+  EngineStatus status = served.generator.status();
+  std::vector<RequestStatus>& busy = status.requests;
   std::erase_if(busy, [](const RequestStatus& request) { return request.phase == RequestStatus::Phase::waiting; });
-  const size_t count = served.settings.slots;
+  const size_t count = status.slots;
   if (busy.size() >= count && visit.exchange->request().query.find("fail_on_no_slot=") != std::string::npos)
     throw Refusal(503, "no slot is free");
   Json list = Json::array();

@@ -47,16 +47,10 @@ EngineOptions options_for(std::string_view mode, EngineOptions options) {
 class LocalRing {
  public:
   LocalRing(const Model& model, const BenchStagesCommand& command, const EngineOptions& engine) {
-    const StageServerOptions options{.listen = "127.0.0.1:0",
-                                     .threads = engine.threads,
-                                     .isa = engine.isa,
-                                     .key_cache = engine.key_cache,
-                                     .value_cache = engine.value_cache,
-                                     .checks_memory = engine.checks_memory,
-                                     .device = engine.device};
+    const StageServerOptions options{.listen = "127.0.0.1:0"};
     const bool is_direct = command.delay == 0 && command.jitter == 0 && !command.megabits;
     for (int stage = 1; stage < command.machines; ++stage) {
-      const std::string& address = servers_.emplace_back(model, options).address();
+      const std::string& address = servers_.emplace_back(model, engine, options).address();
       const LinkShape shape{command.delay, command.jitter, command.megabits};
       joins_.push_back(is_direct ? address : links_.emplace_back(address, shape).address());
     }

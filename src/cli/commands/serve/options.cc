@@ -106,16 +106,12 @@ std::vector<server::ApiKey> api_keys(const ServeCommand& command, KeyReading rea
 }
 
 server::ServerOptions server_options(const ServeCommand& command) {
-  expect_within("--port", command.port, 0, 65535);
+  expect_within("--port", command.network.port, 0, 65535);
   expect_within("--drain-seconds", command.drain_seconds, 0, kDaySeconds);
-  server::ServerOptions options;
-  options.host = command.host;
-  options.port = command.port;
+  server::ServerOptions options = command.network;
   options.api_keys = api_keys(command, KeyReading::first);
-  options.no_auth = command.no_auth;
   options.cors_origins = items_of(command.cors_origins);
   options.allowed_hosts = items_of(command.allowed_hosts);
-  options.serves_page = command.serves_page;
   if (const std::optional<int> seconds = command.ping_seconds)
     options.ping_interval = std::chrono::seconds(*seconds > 0 ? *seconds : kDaySeconds);
   if (command.logs) options.log = print_log_line;
@@ -126,7 +122,7 @@ server::ServerOptions server_options(const ServeCommand& command) {
 EngineOptions engine_options(const ServeCommand& command) {
   EngineOptions options = command.engine;
   options.threads = std::max(options.threads, 0);
-  options.slots = command.slots == -1 ? ServeCommand::kDefaultSlots : command.slots;
+  if (options.slots == -1) options.slots = ServeCommand::kDefaultSlots;
   expect_within("-np", options.slots, 1, kMaxSlots);
   const int rows = std::min(command.batch.value_or(INT_MAX), command.micro_batch.value_or(INT_MAX));
   expect_within("a batch size", rows, 1, INT_MAX);
@@ -165,19 +161,15 @@ std::optional<std::string> chat_template(const ServeCommand& command) {
 
 server::Settings reply_settings(const ServeCommand& command) {
   expect_within("-n", command.max_tokens, -2, INT_MAX);
-  expect_within("--reasoning-budget", command.reasoning_budget, -1, INT_MAX);
-  server::Settings settings;
+  expect_within("--reasoning-budget", command.replies.reasoning_budget, -1, INT_MAX);
+  server::Settings settings = command.replies;
   settings.name = shown_name(command);
   settings.path = model_name(command);
   settings.sampling.logit_bias = logit_bias(command.logit_bias);
-  settings.seed = command.seed;
   if (command.max_tokens >= 0) settings.max_tokens = command.max_tokens;
   settings.template_kwargs_json = template_kwargs(command);
   settings.reasoning = reasoning(command.reasoning);
-  settings.reasoning_budget = command.reasoning_budget;
-  settings.stop_loops = command.stop_loops;
   settings.speculates = !command.engine.drafters || !command.engine.drafters->empty();
-  settings.slots = engine_options(command).slots;
   return settings;
 }
 
