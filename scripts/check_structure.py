@@ -40,6 +40,7 @@ CONFINED = [
     (r"<ggml", "ggml", ("src/backends/ggml/",)),
     (r"<grpc", "gRPC", ("src/distributed/ring/grpc_network.cc",)),
     (r"\bgetenv\b", "the environment", ("src/cli/",)),
+    (r'"([^"\n]* )?(--[a-z]{2}|-(m|md|ngl)\b)', "a flag in a message", ("src/cli/", "src/server/")),
     (r"std::(exp|log|pow|sin|cos|tanh)\w*\(", "libm's transcendental functions", ("src/speculate/", "src/text/jinja/")),
 ]
 

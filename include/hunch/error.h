@@ -17,7 +17,8 @@ enum class ErrorKind {
 };
 
 // The one exception type for bad input and failed I/O. Its message is one line that names the cause. The message may
-// quote untrusted text, so escape it for the place where it is shown.
+// quote untrusted text, so escape it for the place where it is shown. It names an option by its
+// field, in backquotes, such as `stages.layers`.
 class Error : public std::runtime_error {
  public:
   Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}

@@ -12,15 +12,15 @@ namespace {
 
 using ring::HostPort;
 
-HostPort place_of(std::string_view flag, const std::string& text, std::optional<int> default_port) {
+HostPort place_of(std::string_view option, const std::string& text, std::optional<int> default_port) {
   const std::optional<HostPort> place = HostPort::parse(text, default_port);
-  if (!place) fail(ErrorKind::invalid_argument, "{} takes HOST:PORT, such as 10.0.0.2:7070, not '{}'", flag, text);
+  if (!place) fail(ErrorKind::invalid_argument, "{} takes HOST:PORT, such as 10.0.0.2:7070, not '{}'", option, text);
   return *place;
 }
 
 // Its port is 0 where it is the one that the stage gets.
 HostPort advertised(const StageServerOptions& options, const HostPort& listen) {
-  if (!options.advertise.empty()) return place_of("--advertise", options.advertise, 0);
+  if (!options.advertise.empty()) return place_of("`advertise`", options.advertise, 0);
   if (listen.host != "0.0.0.0" && listen.host != "::") return {listen.host, 0};
   return {os::outward_address().value_or("127.0.0.1"), 0};
 }
@@ -47,7 +47,7 @@ EngineOptions options_for_stage(const EngineOptions& options) {
 
 struct StageServer::Impl {
   Impl(const Model& model, const EngineOptions& engine, const StageServerOptions& options)
-      : listen(place_of("--listen", options.listen, std::nullopt)),
+      : listen(place_of("`listen`", options.listen, std::nullopt)),
         named(advertised(options, listen)),
         identity(identity_for(options, listen.is_loopback() && named.is_loopback())),
         layers(model, options_for_stage(engine)),

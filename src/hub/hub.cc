@@ -63,8 +63,9 @@ LocalModel locate_base(const LocalModel& adapter, const HubOptions& options, con
     if (base.format == LocalModel::Format::peft) fail(ErrorKind::unsupported, "it is an adapter too");
     return base;
   } catch (const Error& error) {
-    fail(error.kind(), "the adapter's base, {}, cannot be used: {}; name a base with -m, and the adapter with --lora",
-         name, error.what());
+    fail(error.kind(),
+         "the adapter's base, {}, cannot be used: {}; give a base to `model`, and the adapter to `adapters`", name,
+         error.what());
   }
 }
 

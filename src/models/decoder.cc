@@ -56,7 +56,8 @@ Value Decoder::feed_forward(const Layer& l, Value x, Activation activation) cons
 
 Graph Decoder::layers(int first, int end, const Taps& taps) const {
   if (shape_.is_mtp_alone)
-    fail(ErrorKind::invalid_argument, "the file is a prediction head, which cannot run alone; give it to -md");
+    fail(ErrorKind::invalid_argument,
+         "the file is a prediction head, which cannot run alone; give it to `draft_model`");
   if (first > shape_.last_cut || (end > shape_.last_cut && end < shape_.layers)) {
     fail(ErrorKind::invalid_argument, "the model's layers from {} on share their caches, and must run on one machine",
          shape_.last_cut);

@@ -35,14 +35,14 @@ std::unique_ptr<Architecture> open_by_name(const gguf::Reader& file) {
   const auto name = file.metadata().string("general.architecture");
   if (!name) fail(ErrorKind::bad_file, "the file names no architecture, so it is not a model");
   if (file.metadata().string("general.type") == "adapter")
-    fail(ErrorKind::invalid_argument, "the file is an adapter, which cannot run alone; give it to --lora");
+    fail(ErrorKind::invalid_argument, "the file is an adapter, which cannot run alone; give it to `adapters`");
   std::vector<std::string_view> known;
   for (const Family& family : kFamilies) {
     if (family.name == *name) return family.open(file);
     known.push_back(family.name);
   }
   if (is_dflash(file))
-    fail(ErrorKind::invalid_argument, "the file is a block drafter, which cannot run alone; give it to -md");
+    fail(ErrorKind::invalid_argument, "the file is a block drafter, which cannot run alone; give it to `block_model`");
   fail(ErrorKind::unsupported, "the architecture '{}' is not supported; hunch runs {}", *name, fmt::join(known, ", "));
 }
 

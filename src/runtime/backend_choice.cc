@@ -58,7 +58,8 @@ void BackendChoice::expect_memory(const MemoryNeeds& needs, const NeuralDrafter&
     const auto megabytes = [](uint64_t bytes) { return ceil_div(bytes, 1'000'000); };
     fail(ErrorKind::io,
          "the model does not fit in memory: it needs {} MB for its weights{} and {} MB more to run, and {} MB is "
-         "available; use a smaller file, close other programs, add a --stage, or try anyway with --no-memory-check",
+         "available; use a smaller file, close other programs, add a machine with `stages.joins`, or try anyway with "
+         "`checks_memory = false`",
          megabytes(needs.weights), draft.name().empty() ? "" : ", with the drafter's,",
          megabytes(needs.cache + needs.working), *available / 1'000'000);
   }
@@ -86,7 +87,8 @@ std::unique_ptr<Backend> BackendChoice::make_for(const Model& model, const Neura
 bool has_stages(const EngineOptions& options) {
   const StageOptions& stages = options.stages;
   if (stages.joins.empty() && (!stages.spares.empty() || !stages.layers.empty()))
-    fail(ErrorKind::invalid_argument, "--spare and --layers need at least one --stage");
+    fail(ErrorKind::invalid_argument,
+         "`stages.spares` and `stages.layers` need at least one machine in `stages.joins`");
   return !stages.joins.empty();
 }
 

@@ -78,8 +78,8 @@ std::optional<Device> best_device(const std::vector<Device>& devices) {
 }
 
 std::optional<Device> chosen_device(const DeviceOptions& options) {
-  expect_within("-ngl", options.layers.value_or(0), 0, INT_MAX);
-  expect_within("--n-cpu-moe", options.ram_expert_layers.value_or(0), 0, INT_MAX);
+  expect_within("`device.layers`", options.layers.value_or(0), 0, INT_MAX);
+  expect_within("`device.ram_expert_layers`", options.ram_expert_layers.value_or(0), 0, INT_MAX);
   if (is_named(options.name, "cpu") || is_named(options.name, "none") || options.layers == 0) return std::nullopt;
   const bool is_auto = is_named(options.name, "auto");
   std::vector<Device> devices;
@@ -96,7 +96,7 @@ std::optional<Device> chosen_device(const DeviceOptions& options) {
     if (is_named(device.name, options.name)) return device;
     names += ", " + device.name;
   }
-  fail(ErrorKind::not_found, "there is no device {}; --device takes one of auto, cpu{}", options.name, names);
+  fail(ErrorKind::not_found, "there is no device {}; `device` takes one of auto, cpu{}", options.name, names);
 }
 
 std::string describe_placement(const Device& device, std::string_view what) {
@@ -140,7 +140,7 @@ std::optional<DevicePlan> plan_device(const Model& model, const NeuralDrafter& d
         "work need {} MB beside the cache",
         device->name, options.device.memory.value_or(device->free_bytes) / 1'000'000,
         (demand.coordinator_holds + demand.working + demand.layers[0].weights) / 1'000'000);
-    if (!is_named(options.device.name, "auto")) fail(ErrorKind::io, "{}; use --device cpu", cause);
+    if (!is_named(options.device.name, "auto")) fail(ErrorKind::io, "{}; set `device` to cpu", cause);
     if (options.device.log) options.device.log("Running on the CPU, since " + cause);
     return std::nullopt;
   }

@@ -112,7 +112,7 @@ TEST_F(BlockModels, WhatWouldFailInSilenceIsRefusedByName) {
       {{.taps = {3, 1}}, "ascending order"}};
   for (const auto& each : cases)
     EXPECT_THAT([&] { check_block_model(target_, open(each.first)); }, FailsWith(each.second));
-  EXPECT_THAT([&] { return Model(folder_ / "1"); }, FailsWith("give it to -md"));
+  EXPECT_THAT([&] { return Model(folder_ / "1"); }, FailsWith("give it to `block_model`"));
   EXPECT_THAT([&] { return BlockModel(folder_ / "m"); }, FailsWith("no block drafter"));
   EXPECT_THAT([&] { return Engine(target_, {.plain_tree = PlainTree()}); }, FailsWith("needs a block drafter"));
 }

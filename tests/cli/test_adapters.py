@@ -95,7 +95,7 @@ def test_the_merged_copy_is_cached_follows_the_adapter_and_keeps_unchanged_types
         ({"init_lora_weights": "pissa_niter_4"}, "changes the base too"),
         ({"alora_invocation_tokens": [1]}, "cannot merge"),
         ({"alpha_pattern": {".*proj": 3}}, "regular expression"),
-        ({"base_model_name_or_path": "/gone"}, "name a base with -m"),
+        ({"base_model_name_or_path": "/gone"}, "give a base to -m"),
     ],
 )
 def test_an_adapter_that_cannot_be_merged_says_why(tmp_path, changes, cause):

@@ -93,7 +93,7 @@ def test_mistakes_are_errors_with_their_cause(tiny):
             (("run", "hi", "--stage", join, "-ctk", "q8_0"), 2, "give both the same --cache-type-k"),
             (("run", "hi", "--stage", join, "--layers", "1,2"), 2, "--layers takes 2 counts"),
             (("run", "hi", "--stage", stage.address, "--stage-wait", 0), NETWORK, "needs its whole join string"),
-            (("run", "hi", "--spare", join), 2, "need at least one --stage"),
+            (("run", "hi", "--spare", join), 2, "--layers need at least one machine in --stage"),
             (("stage", "--listen", stage.address), 6, "the port is taken"),
         ]:
             returned, said = failure(*args)

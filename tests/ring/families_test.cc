@@ -219,7 +219,7 @@ TEST(Mtp, AHeadInAFileOfItsOwnDraftsAsItDoesInTheModels) {
   EXPECT_THAT(guesses("body", Model(folder / "head")),
               testing::AllOf(testing::Not(testing::IsEmpty()), guesses("whole", {})));
   EXPECT_THAT([&] { guesses("body", {}); }, FailsWith("needs a model whose file has"));
-  EXPECT_THAT([&] { guesses("head", {}); }, FailsWith("give it to -md"));
+  EXPECT_THAT([&] { guesses("head", {}); }, FailsWith("give it to `draft_model`"));
 }
 
 TEST(Mtp, DraftsByDefaultAloneAndAcrossStagesAndAfterAReusedPrefix) {

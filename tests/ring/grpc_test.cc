@@ -153,8 +153,8 @@ TEST_F(Grpc, WhatWouldChangeTheBitsIsRefused) {
   RandomModel{.layers = kLayers}.write(folder_ / "wider");
   EXPECT_THAT([&] { coordinate(Model(folder_ / "wider"), join_); }, FailsWith("its model is"));
   EXPECT_THAT([&] { coordinate(small_model(folder_ / "tuned", 2), join_); }, FailsWith("its weights of layer"));
-  EXPECT_THAT([&] { coordinate(model_, join_, {.key_cache = CacheType::q8_0}); }, FailsWith("--cache-type-k"));
-  EXPECT_THAT([&] { coordinate(model_, join_, {.value_cache = CacheType::q8_0}); }, FailsWith("--cache-type-v"));
+  EXPECT_THAT([&] { coordinate(model_, join_, {.key_cache = CacheType::q8_0}); }, FailsWith("`key_cache`"));
+  EXPECT_THAT([&] { coordinate(model_, join_, {.value_cache = CacheType::q8_0}); }, FailsWith("`value_cache`"));
   wire::Order order = hello();
   order.mutable_hello()->mutable_card()->set_contract(99);
   EXPECT_THAT(refusal(Call::control, join_.secret, {order.SerializeAsString()}), HasSubstr("numerical contract"));
@@ -228,7 +228,7 @@ TEST_F(Grpc, ATakenPortAndAStageThatHasGoneAreClearErrors) {
   const std::string address = stage_->address();
   EXPECT_THAT([&] { StageServer(model_, {.threads = 1}, {.listen = address}); },
               FailsWith("cannot listen on " + address + ": the port is taken"));
-  EXPECT_THAT([&] { StageServer(model_, {}, {.listen = "7070"}); }, FailsWith("--listen takes HOST:PORT"));
+  EXPECT_THAT([&] { StageServer(model_, {}, {.listen = "7070"}); }, FailsWith("`listen` takes HOST:PORT"));
   stage_.reset();
   EXPECT_THAT([&] { coordinate(model_, join_, {}, 0); }, FailsWith(address + " (nothing listens there)"));
 }

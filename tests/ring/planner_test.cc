@@ -82,7 +82,7 @@ TEST(Planner, PinsByCountsOrByFirstLayers) {
   const std::vector<std::vector<int>> wrong = {{2, 3, 4}, {0, 5, 5}, {-1, 6, 5}, {5, 2},       {5, 5},
                                                {5, 10},   {0, 5},    {5},        {1, 2, 3, 4}, {INT_MAX, INT_MAX, 12}};
   for (const std::vector<int>& numbers : wrong)
-    EXPECT_THAT([&] { pin(numbers); }, FailsWith("--layers takes 3 counts"));
+    EXPECT_THAT([&] { pin(numbers); }, FailsWith("`stages.layers` takes 3 counts"));
 }
 
 TEST(Planner, FindsTheShortestRing) {

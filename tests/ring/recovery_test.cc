@@ -150,7 +150,7 @@ TEST_F(Recovery, TheStartFailsForAStageThatStaysAwayOrIsBusyAndForAModelThatDoes
   EXPECT_THAT([&] { form({1, 1}); }, FailsWith("named twice"));
   cluster_.start(1, cluster_.with_room_for(2));
   EXPECT_THAT([&] { form({1}, {}, cluster_.with_room_for(1, true)); }, FailsWith("does not fit on these machines"));
-  EXPECT_THAT([&] { form({1}, {.layers = {1, 5}}); }, FailsWith("does not fit as --layers divides it"));
+  EXPECT_THAT([&] { form({1}, {.layers = {1, 5}}); }, FailsWith("does not fit as `stages.layers` divides it"));
   form({1});
   EXPECT_THAT([&] { cluster_.coordinate({1}, {.wait_seconds = 0.01}); }, FailsWith("busy with another coordinator"));
   expect_reply_despite([] {});

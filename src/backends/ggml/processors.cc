@@ -106,8 +106,8 @@ std::vector<ggml_backend_buffer_type_t> Processors::repacking_memories() const {
 
 void Processors::fail_for_memory(std::string_view where, std::string_view what) const {
   fail(ErrorKind::io,
-       "{} has no memory left for {}; close other programs that use it, or try a lower -ngl, -c or --device-memory, or "
-       "--device cpu",
+       "{} has no memory left for {}; close other programs that use it, try a lower `device.layers`, `context` or "
+       "`device.memory`, or set `device` to cpu",
        where, what);
 }
 

@@ -30,7 +30,7 @@ ggml_type type_of(const gguf::Tensor& tensor) {
   const auto type = static_cast<ggml_type>(tensor.type);
   if (type >= GGML_TYPE_COUNT || ggml_blck_size(type) != format.block_weights ||
       ggml_type_size(type) != format.block_bytes) {
-    fail(ErrorKind::unsupported, "this ggml cannot read {}, the type of tensor {}; use --device cpu", format.name,
+    fail(ErrorKind::unsupported, "this ggml cannot read {}, the type of tensor {}; set `device` to cpu", format.name,
          tensor.name);
   }
   return type;

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "cli/commands/commands.h"
 #include "cli/environment.h"
+#include "cli/flag_names.h"
 #include "cli/speculation.h"
 #include "cli/terminal/json_output.h"
 #include "cli/terminal/terminal.h"
@@ -85,6 +86,7 @@ int execute(const ListCommand& command) {
   for (StoredModel& model : models) {
     if (std::error_code ignored; model.trouble.empty() && exists(model.gguf_file, ignored))
       model.trouble = trouble_with(model.gguf_file);
+    model.trouble = with_flag_names(model.trouble);
   }
   if (command.json) {
     print_text(to_json(models));

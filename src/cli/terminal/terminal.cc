@@ -15,6 +15,7 @@
 #include "base/file.h"
 #include "base/utf8.h"
 #include "cli/exit_codes.h"
+#include "cli/flag_names.h"
 
 namespace hunch::cli {
 namespace {
@@ -58,7 +59,7 @@ void print_text_in_colour(std::string_view text, int ansi_colour) {
   write_stdout(fmt::format("\x1b[{}m{}\x1b[0m", ansi_colour, escaped(text, true)));
 }
 
-void print_notice(std::string_view line) { write_stderr(line_start() + escaped(line, false) + "\n"); }
+void print_notice(std::string_view line) { write_stderr(line_start() + with_flag_names(escaped(line, false)) + "\n"); }
 
 void print_log_line(std::string_view line) {
   static std::mutex mutex;

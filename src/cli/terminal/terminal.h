@@ -12,7 +12,8 @@ namespace hunch::cli {
 void print_text(std::string_view text);
 void print_text_in_colour(std::string_view text, int ansi_colour);
 
-// One line on standard error, always escaped, since it may quote a file or a server.
+// One line on standard error, always escaped, since it may quote a file or a server. The library's options are
+// shown as their flags.
 void print_notice(std::string_view line);
 // The same, but the line is lost if it would have to wait, as for a pipe that nobody reads. A later line says how many.
 void print_log_line(std::string_view line);

@@ -37,9 +37,9 @@ void expect_same_card(const wire::Card& stage, const wire::Card& coordinator) {
   compare("version of the numerical contract", stage.contract(), coordinator.contract(), kUpgrade);
   compare("model", model(stage), model(coordinator), "give both the same file");
   compare("key cache type", cache_type(stage.has_small_keys()), cache_type(coordinator.has_small_keys()),
-          "give both the same --cache-type-k");
+          "give both the same `key_cache`");
   compare("value cache type", cache_type(stage.has_small_values()), cache_type(coordinator.has_small_values()),
-          "give both the same --cache-type-v");
+          "give both the same `value_cache`");
 }
 
 }  // namespace hunch::ring

@@ -92,7 +92,8 @@ Ends pinned_ends(std::span<const int> numbers, int machines, int layers) {
   if (!is_in_range || ends.size() != machines || ends.back() != layers ||
       std::ranges::adjacent_find(ends, std::greater_equal()) != ends.end()) {
     fail(ErrorKind::invalid_argument,
-         "--layers takes {} counts that add up to the model's {} layers, the coordinator's first, or the first layer "
+         "`stages.layers` takes {} counts that add up to the model's {} layers, the coordinator's first, or the first "
+         "layer "
          "of each stage in rising order; every machine needs at least one layer",
          machines, layers);
   }

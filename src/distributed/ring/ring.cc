@@ -35,7 +35,8 @@ class Coordinator final : public Ring {
     if (!options.layers.empty()) pinned_ = pinned_ends(options.layers, machines, facts_.layers());
     if (pinned_ && pinned_->end()[-2] > facts_.demand.last_cut) {
       fail(ErrorKind::invalid_argument,
-           "--layers must leave the layers from {} on together, since they share their caches", facts_.demand.last_cut);
+           "`stages.layers` must leave the layers from {} on together, since they share their caches",
+           facts_.demand.last_cut);
     }
     machine_ = layers.machine();
     start();
@@ -274,8 +275,9 @@ class Coordinator final : public Ring {
     fail(kind,
          "the model does not fit {}: its layers need {}, the coordinator {} more, and each machine {} to run, beside "
          "its cache and a fifth of its memory as headroom; {}",
-         pinned_ ? "as --layers divides it" : "on these machines", megabytes(demand.sum(0, facts_.layers()).weights),
-         megabytes(demand.coordinator_holds), megabytes(demand.working), offers);
+         pinned_ ? "as `stages.layers` divides it" : "on these machines",
+         megabytes(demand.sum(0, facts_.layers()).weights), megabytes(demand.coordinator_holds),
+         megabytes(demand.working), offers);
   }
 
   Layers& layers_;

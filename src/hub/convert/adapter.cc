@@ -254,7 +254,7 @@ void Changes::fail_for_lack_of(const std::string& tensor) const {
 std::string base_of_adapter(const std::filesystem::path& folder) {
   std::string base = Json::load(folder / kAdapterConfigFile)["base_model_name_or_path"].string_or("");
   if (base.empty())
-    fail(ErrorKind::bad_file, "the adapter names no base model; name one with -m, and the adapter with --lora");
+    fail(ErrorKind::bad_file, "the adapter names no base model; give one to `model`, and the adapter to `adapters`");
   return base;
 }
 

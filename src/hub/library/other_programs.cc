@@ -70,7 +70,7 @@ std::vector<StoredModel> ollama_models(const std::filesystem::path& folder) {
         blobs.insert(blob);
         if (type == "application/vnd.ollama.image.model" && !blob.empty()) model.gguf_file = folder / "blobs" / blob;
         if (type == "application/vnd.ollama.image.adapter")
-          model.trouble = "it has an adapter; give its files to -m and --lora";
+          model.trouble = "it has an adapter; give its files to `model` and `adapters`";
       }
       blobs.erase("");
       for (const std::string& blob : blobs) ++uses[blob];
