@@ -35,9 +35,12 @@ def prompt_of(server):
     return server.json("/apply-template", HELLO)["prompt"]
 
 
-def test_the_table_holds_each_known_flag_once():
+def test_each_known_flag_is_declared_or_in_the_table_once():
     rows = re.findall(r'\{\w+, \w+,((?:\s*"[^"]*")+)', (ROOT / "src/cli/commands/serve/flags.cc").read_text())
-    assert sorted(" ".join(rows).replace('"', " ").split()) == sorted({name for name, _ in FLAGS})
+    foreign = " ".join(rows).replace('"', " ").split()
+    source = "".join((ROOT / "src/cli/flags" / name).read_text() for name in ("common.cc", "serve.cc"))
+    declared = set(re.findall(r"-[\w-]+", " ".join(re.findall(r'"(--?[a-z][\w-]*(?:[ ,]!?-[\w-]+)*)"', source)))) | HELP
+    assert sorted([*foreign, *declared]) == sorted({name for name, _ in FLAGS})
 
 
 def test_each_flag_takes_its_number_of_values():
@@ -110,10 +113,7 @@ def test_all_flags_that_are_not_refused_start_a_server_together(tiny, tmp_path, 
             "-ngl --prio -ot",
         ),
         ("--spec-type ngram-mod,draft-simple --spec-draft-n-max 8 -ngld -1", "--spec-type --spec-draft-n-max -ngld"),
-        (
-            "-rtr -fmoe -mla 3 -amb 512 --spec-type draft:n_max=8 --spec-autotune --spec-replace a b --webui none",
-            "-fmoe -mla -amb --spec-type --spec-replace",
-        ),
+        ("-rtr --spec-type draft:n_max=8 --spec-default --no-ui", "--spec-type"),
         ("--n_gpu_layers=-1 --ctx_size=64 --top_k -1 -np -1 --cache-ram -1 --metrics --slots -cb", "--n_gpu_layers"),
     ],
 )
@@ -149,6 +149,8 @@ def test_a_flag_that_would_change_answers_passes_only_with_a_neutral_value(flag,
     [
         ("--control-vector-scaled a.gguf -0.5 --ssl-key-file k", "no control vectors), --ssl-key-file (hunch speaks"),
         ("--nonsense", "there is no flag --nonsense"),
+        ("-fmoe", "there is no flag -fmoe"),
+        ("--draft-max 8", "there is no flag --draft-max"),
         ("-anything", "there is no flag -anything"),
         ("--port", "--port takes a value"),
         ("--api-key --no-webui", "--api-key takes a value"),
@@ -236,6 +238,14 @@ def test_variables_stand_for_flags_and_flags_prevail(tiny):
         assert "Serving first: a context of 77 tokens, 3 requests at once" in server.log()
         assert server.request("/v1/models").status == 401
         assert server.request("/", headers={"x-api-key": "k"}).status == 404
+
+
+def test_a_switch_prevails_over_its_variable(tiny, tmp_path):
+    shutil.copy(tiny, tmp_path / "other.gguf")
+    env = os.environ | {"LLAMA_ARG_UI": "0", "LLAMA_ARG_MODELS_AUTOLOAD": "0"}
+    with RealServer(HUNCH, "-m", tiny, "--ui", "--models-autoload", "--models-dir", tmp_path, env=env) as server:
+        assert server.request("/").status == 200
+        assert any("other" in model["id"] for model in server.json("/v1/models")["data"])
 
 
 def test_every_variable_has_a_flag_and_a_refused_one_is_named():

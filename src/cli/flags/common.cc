@@ -206,12 +206,30 @@ void add_learning_flags(CLI::App& app, EngineOptions& engine, SpeculationFlags& 
   app.add_flag("--cold", flags.cold, "Neither read nor save measured costs and acceptance")->group(group);
 }
 
-std::string parser_spelling(const std::string& word) {
-  const std::map<std::string, std::string> long_names = {{"-md", "--model-draft"},   {"-ctk", "--cache-type-k"},
-                                                         {"-ctv", "--cache-type-v"}, {"-dev", "--device"},
-                                                         {"-ngl", "--n-gpu-layers"}, {"--gpu-layers", "--n-gpu-layers"},
-                                                         {"-cmoe", "--cpu-moe"},     {"-ncmoe", "--n-cpu-moe"}};
-  return long_names.contains(word) ? long_names.at(word) : word;
+const CLI::App* subcommand_named(const CLI::App& app, const std::string& name) {
+  const auto found = app.get_subcommands([&](const CLI::App* each) { return each->get_name() == name; });
+  return found.empty() ? nullptr : found[0];
+}
+
+std::string parser_spelling(const CLI::App& app, const std::string& word) {
+  // CLI11 has no short flags of several letters, and its help would list every long spelling.
+  static constexpr std::pair<const char*, const char*> kSpellings[] = {
+      {"--cache-ram", "-cram"},     {"--cache-type-k", "-ctk"},
+      {"--cache-type-v", "-ctv"},   {"--cors-origin", "--cors-origins"},
+      {"--cpu-moe", "-cmoe"},       {"--device", "-dev"},
+      {"--help", "--usage"},        {"--hf-file", "-hff"},
+      {"--hf-repo", "-hf -hfr"},    {"--hf-repo-draft", "-hfd -hfrd --spec-draft-hf"},
+      {"--hf-token", "-hft"},       {"--model-draft", "-md --spec-draft-model"},
+      {"--n-cpu-moe", "-ncmoe"},    {"--n-gpu-layers", "-ngl --gpu-layers"},
+      {"--n-predict", "--predict"}, {"--no-webui", "--no-ui"},
+      {"--parallel", "-np"},        {"--reasoning", "-rea"},
+      {"--temp", "--temperature"},  {"--ubatch-size", "-ub"},
+      {"--webui", "--ui"},
+  };
+  for (const auto& [flag, spellings] : kSpellings) {
+    if (has_word(spellings, word) && app.get_option_no_throw(flag) != nullptr) return flag;
+  }
+  return word;
 }
 
 std::optional<uint64_t> parse_seed(const std::string& text) {

@@ -43,8 +43,9 @@ void add_ring_flags(CLI::App& app, StageOptions& stages);
 void add_speculation_flags(CLI::App& app, EngineOptions& engine, SpeculationFlags& flags);
 void add_learning_flags(CLI::App& app, EngineOptions& engine, SpeculationFlags& flags);
 
-// The long flag for one of llama.cpp's such as -ngl, and any other word as it is.
-std::string parser_spelling(const std::string& word);
+const CLI::App* subcommand_named(const CLI::App& app, const std::string& name);  // or null
+// For one of llama.cpp's spellings such as -ngl, the flag of `app` that it stands for. Any other word stays as it is.
+std::string parser_spelling(const CLI::App& app, const std::string& word);
 std::optional<uint64_t> parse_seed(const std::string& text);
 std::optional<std::vector<std::string>> parse_drafters(const std::string& list);
 

@@ -57,11 +57,6 @@ struct Offers {
   std::vector<std::pair<std::string, std::string>> words;  // with their descriptions
 };
 
-const CLI::App* subcommand_named(const CLI::App& app, const std::string& name) {
-  const auto found = app.get_subcommands([&](const CLI::App* each) { return each->get_name() == name; });
-  return found.empty() ? nullptr : found[0];
-}
-
 Offers flag_offers(const CLI::App& app) {
   Offers offers;
   for (const CLI::Option* option : app.get_options()) {
@@ -92,7 +87,7 @@ Offers offers_for(const CLI::App& program, std::span<const std::string> before, 
   for (; !before.empty() && subcommand_named(*app, before[0]) != nullptr; before = before.subspan(1))
     app = subcommand_named(*app, before[0]);
   if (!before.empty() && before.back().starts_with('-')) {
-    const CLI::Option* flag = app->get_option_no_throw(parser_spelling(before.back()));
+    const CLI::Option* flag = app->get_option_no_throw(parser_spelling(*app, before.back()));
     if (flag != nullptr && flag->get_items_expected_min() > 0) return value_offers(*flag);
   }
   if (last.starts_with('-')) return last.find('=') == last.npos ? flag_offers(*app) : Offers{.takes_files = true};

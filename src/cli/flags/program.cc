@@ -86,16 +86,28 @@ class Program {
         ->callback([this, prints] { prints(man_page(app_)); });
   }
 
-  // CLI11 takes them last first, and has no short flags of several letters such as llama.cpp's.
+  std::optional<DeclaredFlag> declared_serve_flag(const std::string& spelling) const {
+    const CLI::App& serve = *app_.get_subcommand("serve");
+    std::string name = parser_spelling(serve, spelling);
+    const CLI::Option* option = serve.get_option_no_throw(name);
+    if (option == nullptr) return std::nullopt;
+    return DeclaredFlag{std::move(name), option->get_items_expected_min()};
+  }
+
+  // CLI11 takes them last first, and under its own spellings.
   std::vector<std::string> for_cli11(std::vector<std::string> arguments) {
     if (!arguments.empty() && arguments[0] == "serve") {
-      ServeArguments serve = read_serve_arguments(std::span(arguments).subspan(1));
+      ServeArguments serve =
+          read_serve_arguments(std::span(arguments).subspan(1), std::bind_front(&Program::declared_serve_flag, this));
       serve_->warnings = std::move(serve.warnings);
       serve.words.insert(serve.words.begin(), "serve");
       return {serve.words.rbegin(), serve.words.rend()};
     }
-    for (auto argument = arguments.begin(); argument != arguments.end() && *argument != "--"; ++argument)
-      *argument = parser_spelling(*argument);
+    const CLI::App* command = &app_;
+    for (auto argument = arguments.begin(); argument != arguments.end() && *argument != "--"; ++argument) {
+      if (const CLI::App* inner = subcommand_named(*command, *argument)) command = inner;
+      *argument = parser_spelling(*command, *argument);
+    }
     return {arguments.rbegin(), arguments.rend()};
   }
 

@@ -13,8 +13,7 @@ void add_network_flags(CLI::App& app, ServeCommand& serve) {
   app.add_flag("--no-auth", serve.network.no_auth, "Let anyone who can reach the host use it");
   add_repeatable(app, "--cors-origin", serve.cors_origins, "Web origins that may call the server, or *");
   add_repeatable(app, "--allowed-host", serve.allowed_hosts, "More names for the Host header, or *");
-  app.add_flag_callback(
-      "--no-webui", [&serve] { serve.network.serves_page = false; }, "Serve no web page");
+  app.add_flag("--webui,!--no-webui", serve.network.serves_page, "Serve the web page (default), or not");
   app.add_option("--drain-seconds", serve.drain_seconds, "How long open requests may go on after SIGTERM")
       ->capture_default_str();
 }
@@ -49,16 +48,17 @@ void add_unlisted_flags(CLI::App& app, ServeCommand& serve) {
   app.add_flag_callback("--log-disable", [&serve] { serve.logs = false; });
   add_optional(app, "--sse-ping-interval", serve.ping_seconds, "");
   add_optional(app, "--ubatch-size", serve.micro_batch, "");
-  add_repeatable(app, "--logit-bias", serve.logit_bias, "");
+  add_repeatable(app, "-l,--logit-bias", serve.logit_bias, "");
   add_optional(app, "--chat-template", serve.chat_template, "");
   app.add_option("--reasoning-effort", serve.reasoning_effort);
   app.add_flag_function("--reasoning-preserve,!--no-reasoning-preserve",
-                        [&serve](int64_t count) { serve.preserves_reasoning = count > 0; });
+                        [&serve](int64_t count) { serve.preserves_reasoning = count > 0; })
+      ->take_last();
 }
 
 }  // namespace
 
-// Each of these flags is in the table of serve_flags.cc too, which reads the command line first.
+// read_serve_arguments goes over the command line first, and takes out the flags that only llama-server has.
 CLI::App* add_serve(CLI::App& parent, ServeCommand& serve) {
   CLI::App& app = *parent.add_subcommand("serve", "Serve OpenAI's, Anthropic's and llama.cpp's APIs, and a web page");
   add_machine_flags(app, serve.model, serve.engine);
@@ -73,8 +73,9 @@ CLI::App* add_serve(CLI::App& parent, ServeCommand& serve) {
   add_cache_folder_flags(app, serve.engine);
   add_repeatable(app, "--models-dir", serve.model_folders, "A folder of GGUF files that requests may name");
   app.add_flag_function(
-      "--models-autoload,!--no-models-autoload", [&serve](int64_t count) { serve.loads_others = count > 0; },
-      "Offer the models of `hunch list` too (default: only on loopback, without keys)");
+         "--models-autoload,!--no-models-autoload", [&serve](int64_t count) { serve.loads_others = count > 0; },
+         "Offer the models of `hunch list` too (default: only on loopback, without keys)")
+      ->take_last();
   add_network_flags(app, serve);
   add_reply_flags(app, serve);
   add_sampling_flags(app, serve.sampling, serve.replies.seed);

@@ -22,13 +22,24 @@ namespace {
 
 using Treatment = ServeFlags::Treatment;
 
+// These are obeyed if a GPU runs the model, and otherwise ignored.
+constexpr std::string_view kDeviceFlags = "--n-gpu-layers --cpu-moe --n-cpu-moe --device-memory";
+
 // One use of a flag.
 struct Use {
-  const ServeFlags* flags;
   std::string name;
+  int value_count;
+  const ServeFlags* foreign;  // null for a declared flag
   std::vector<std::string> values;
   std::string shown;  // as it was typed, or the variable
 };
+
+// A use that has no values yet, if the flag is known.
+std::optional<Use> use_of(const std::string& spelling, const DeclaredFlags& declared) {
+  if (const std::optional<DeclaredFlag> flag = declared(spelling)) return Use{flag->name, flag->values, nullptr};
+  if (const ServeFlags* row = find_serve_flag(spelling)) return Use{spelling, row->values, row};
+  return std::nullopt;
+}
 
 // A negative number is none.
 bool is_flag(std::string_view word) {
@@ -38,7 +49,7 @@ bool is_flag(std::string_view word) {
 
 bool means_off(std::string_view value) { return has_word("off disabled false 0 no none", value); }
 
-std::vector<Use> uses_in(std::span<const std::string> arguments) {
+std::vector<Use> uses_in(std::span<const std::string> arguments, const DeclaredFlags& declared) {
   std::vector<Use> uses;
   for (auto next = arguments.begin(); next != arguments.end();) {
     const std::string& word = *next++;
@@ -48,18 +59,20 @@ std::vector<Use> uses_in(std::span<const std::string> arguments) {
       // The word is not quoted, as it may be a key.
       fail(ErrorKind::invalid_argument, "{} is followed by a word too many (see --help)", uses.back().shown);
     }
-    Use use{.shown = word.substr(0, word.find('='))};
-    use.name = use.shown;
-    if (word.starts_with("--")) std::ranges::replace(use.name, '_', '-');
-    use.flags = find_serve_flag(use.name);
-    if (use.flags == nullptr) fail(ErrorKind::invalid_argument, "there is no flag {} (see --help)", use.shown);
+    const std::string shown = word.substr(0, word.find('='));
+    std::string spelling = shown;
+    if (word.starts_with("--")) std::ranges::replace(spelling, '_', '-');
+    std::optional<Use> known = use_of(spelling, declared);
+    if (!known) fail(ErrorKind::invalid_argument, "there is no flag {} (see --help)", shown);
+    Use& use = *known;
+    use.shown = shown;
 
-    const int count = use.flags->values;
+    const int count = use.value_count;
     if (use.shown != word) use.values.push_back(word.substr(use.shown.size() + 1));
     // A known flag is no value: after `--api-key $UNSET`, it would become the key.
     const auto takes = [&](const std::string& value) {
       if (count == ServeFlags::kAny) return !is_flag(value);
-      return std::ssize(use.values) < count && !(is_flag(value) && find_serve_flag(value) != nullptr);
+      return std::ssize(use.values) < count && !(is_flag(value) && use_of(value, declared).has_value());
     };
     while (next != arguments.end() && takes(*next)) use.values.push_back(*next++);
     if (count != ServeFlags::kAny && std::ssize(use.values) != count) {
@@ -73,19 +86,19 @@ std::vector<Use> uses_in(std::span<const std::string> arguments) {
   return uses;
 }
 
-std::vector<Use> uses_in_environment() {
+std::vector<Use> uses_in_environment(const DeclaredFlags& declared) {
   std::vector<Use> uses;
   for (const auto& [name, flag] : flag_variables()) {
     const std::optional<std::string> value = variable(name);
     if (!value) continue;
-    Use use{find_serve_flag(flag), std::string(flag), {}, name};
-    if (use.flags->values == 1 || !means_off(*value)) {
-      if (use.flags->values != 0) use.values.push_back(*value);
-    } else {  // a switch that is off, which may have a flag of its own
-      use.name = fmt::format("--no-{}", flag.substr(2));
-      use.flags = find_serve_flag(use.name);
-    }
-    if (use.flags != nullptr) uses.push_back(std::move(use));
+    std::optional<Use> use = use_of(std::string(flag), declared);
+    // A switch that is off may have a flag of its own.
+    if (use && use->value_count != 1 && means_off(*value))
+      use = use_of(fmt::format("--no-{}", flag.substr(2)), declared);
+    if (!use) continue;
+    if (use->value_count != 0) use->values.push_back(*value);
+    use->shown = name;
+    uses.push_back(std::move(*use));
   }
   return uses;
 }
@@ -107,13 +120,13 @@ std::string sampler_letters(const Use& use) {
 }
 
 bool is_neutral(const Use& use) {
-  if (use.flags->values != 1) return false;
+  if (use.value_count != 1) return false;
   const std::string& value = use.values[0];
   if (value.empty()) return true;
-  if (use.name.starts_with("--sampl")) return has_word(use.flags->neutral, sampler_letters(use));
+  if (use.name.starts_with("--sampl")) return has_word(use.foreign->neutral, sampler_letters(use));
   char* end = nullptr;
   const double number = std::strtod(value.c_str(), &end);
-  return has_word(use.flags->neutral, *end == '\0' ? fmt::format("{}", number) : value);
+  return has_word(use.foreign->neutral, *end == '\0' ? fmt::format("{}", number) : value);
 }
 
 // hunch has two cache types. Each of llama.cpp's others becomes the one that is nearer.
@@ -135,7 +148,7 @@ std::optional<std::string> usable_device(std::string_view list) {
 bool uses_a_device(std::span<const Use> uses) {
   std::string name = default_device();
   for (const Use& use : uses) {
-    if (use.flags == find_serve_flag("--device")) name = usable_device(use.values[0]).value_or(name);
+    if (use.name == "--device") name = usable_device(use.values[0]).value_or(name);
   }
   return name == "auto" ? best_device(list_devices().devices).has_value() : !has_word("cpu CPU none", name);
 }
@@ -145,20 +158,18 @@ class Translator {
   explicit Translator(bool has_device) : has_device_(has_device) {}
 
   void add(Use use) {
-    switch (use.flags->treatment) {
-      case Treatment::obeyed:
-        return obey(std::move(use));
-      case Treatment::on_device:
-        return has_device_ ? obey(std::move(use)) : ignore(use);
+    if (use.foreign == nullptr)
+      return !has_device_ && has_word(kDeviceFlags, use.name) ? ignore(use) : obey(std::move(use));
+    switch (use.foreign->treatment) {
       case Treatment::preset:
-        return pass(split(use.flags->detail, ' '));
+        return pass(split(use.foreign->detail, ' '));
       case Treatment::granted:
         return;
       case Treatment::ignored:
         if (use.name == "--spec-type" && use.values[0] == "none") return pass({"--drafters", "none"});
         return ignore(use);
       case Treatment::refused:
-        if (!is_neutral(use)) refusals_.push_back(fmt::format("{} ({})", use.shown, use.flags->detail));
+        if (!is_neutral(use)) refusals_.push_back(fmt::format("{} ({})", use.shown, use.foreign->detail));
         return;
     }
   }
@@ -180,7 +191,7 @@ class Translator {
   }
 
   void obey(Use use) {
-    const std::string name = split(use.flags->names, ' ')[0];
+    const std::string& name = use.name;
     if (name == "--device") {  // a command line that was written for another machine still starts
       const std::optional<std::string> device = usable_device(use.values[0]);
       if (!device) {
@@ -188,12 +199,6 @@ class Translator {
             "{} has no effect: there is no device {} (see `hunch info --devices`)", use.shown, use.values[0]));
       }
       use.values = {*device};
-    }
-    if (name == "--lora-scaled")
-      use.values = {fmt::format("{}", fmt::join(use.values, ":"))};  // ik_llama.cpp's takes two
-    if (name == "--webui") {                                         // ik_llama.cpp's takes a value
-      if (use.values.empty() || !means_off(use.values[0])) return void(std::erase(result_.words, "--no-webui"));
-      return pass({"--no-webui"});
     }
     if (name.starts_with("--cache-type-") && nearest_cache_type(use.values[0]) != use.values[0]) {
       const std::string asked = std::exchange(use.values[0], nearest_cache_type(use.values[0]));
@@ -211,12 +216,13 @@ class Translator {
 
 }  // namespace
 
-ServeArguments read_serve_arguments(std::span<const std::string> arguments) {
-  std::vector<Use> uses = uses_in(arguments);
-  if (std::ranges::count(uses, find_serve_flag("--help"), &Use::flags) > 0) return {.words = {"--help"}};
-  const std::vector<Use> variables = uses_in_environment();
+ServeArguments read_serve_arguments(std::span<const std::string> arguments, const DeclaredFlags& declared) {
+  std::vector<Use> uses = uses_in(arguments, declared);
+  const auto asks_for_help = [](const Use& use) { return has_word("-h --help", use.name); };
+  if (std::ranges::any_of(uses, asks_for_help)) return {.words = {"--help"}};
+  const std::vector<Use> variables = uses_in_environment(declared);
   uses.insert(uses.begin(), variables.begin(), variables.end());  // first, so that a flag prevails
-  const auto needs_device = [](const Use& use) { return use.flags->treatment == Treatment::on_device; };
+  const auto needs_device = [](const Use& use) { return has_word(kDeviceFlags, use.name); };
   Translator translator(std::ranges::any_of(uses, needs_device) && uses_a_device(uses));
   std::set<std::string> names;
   for (Use& use : uses) {

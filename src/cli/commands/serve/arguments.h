@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -11,8 +13,15 @@ struct ServeArguments {
   std::vector<std::string> warnings;
 };
 
+// A flag that is declared to the parser.
+struct DeclaredFlag {
+  std::string name;  // as the parser knows it
+  int values;
+};
+using DeclaredFlags = std::function<std::optional<DeclaredFlag>(const std::string& spelling)>;
+
 // Reads what follows `hunch serve` as llama-server would, on top of llama-server's environment variables. Throws for a
 // flag that is unknown, and names all that are refused.
-ServeArguments read_serve_arguments(std::span<const std::string> arguments);
+ServeArguments read_serve_arguments(std::span<const std::string> arguments, const DeclaredFlags& declared);
 
 }  // namespace hunch::cli

@@ -3,19 +3,17 @@
 #include <span>
 #include <string_view>
 
-// Every flag that `hunch serve` knows: its own, llama-server's, and those of ik_llama.cpp's server.
+// The flags of llama-server that hunch does not have. Those that it has are declared in cli/flags/serve.cc.
 namespace hunch::cli {
 
 struct ServeFlags {
   enum class Treatment {
-    obeyed,     // the spellings of one flag, of which the parser knows the first
-    on_device,  // obeyed if a GPU runs the model, and otherwise ignored
-    preset,     // stands for the words of `detail`
-    granted,    // asks for what hunch does anyway
-    ignored,    // would change only the speed, the logs, or a feature that hunch lacks
-    refused,    // for the reason in `detail`, unless its value is one of `neutral`
+    preset,   // stands for the words of `detail`
+    granted,  // asks for what hunch does anyway
+    ignored,  // would change only the speed, the logs, or a feature that hunch lacks
+    refused,  // for the reason in `detail`, unless its value is one of `neutral`
   };
-  // For `values`: all words up to the next flag, where the servers or their versions differ in the count.
+  // For `values`: all words up to the next flag, for a value that is optional.
   static constexpr int kAny = -1;
 
   Treatment treatment;
