@@ -1,9 +1,10 @@
-"""What programs can depend on, as lines that are each true or not. test_release.py compares them with the record."""
+"""What programs can reach, as lines that are each true or not. promised.py picks those that they may depend on."""
 
 import importlib
 import inspect
 import json
 import re
+from typing import NamedTuple
 
 from conftest import ROOT, hunch
 from protocols import TIDE, TOWN
@@ -108,8 +109,14 @@ def tool_calls(server):
         yield from (f"event {path} {each}" for each in fields(server.events(path, body)))
 
 
+class Declaration(NamedTuple):
+    owner: str
+    name: str
+    text: str
+    is_field: bool = False
+
+
 def declarations():
-    """Members are numbered where their order counts: for aggregates, and for the values of an enum."""
     for header in sorted(ROOT.glob("include/hunch/*.h")):
         text = re.sub(r"//.*|^#.*", "", header.read_text(), flags=re.M)
         text = re.sub(r"\s+", " ", text)
@@ -117,7 +124,7 @@ def declarations():
         for char in text:
             opened = re.fullmatch(r" ?(?:\w+: )?(?:namespace|struct|class) (\w+)[^(=]*", statement)
             if char == "{" and not inner and opened:
-                scopes.append({"name": opened[1], "members": 0, "is_hidden": False})
+                scopes.append({"name": opened[1], "is_hidden": False})
                 statement = ""
                 continue
             if char == "}" and not inner:
@@ -139,12 +146,22 @@ def declarations():
             if scopes[-1]["is_hidden"]:
                 continue
             if enum := re.fullmatch(r"enum class (\w+) \{(.*?),? \}", line):
-                yield from (f"c++ {place}::{enum[1]} #{n}{name}" for n, name in enumerate(enum[2].split(",")))
-            elif len(scopes) > 1 and not re.search(r"^(static|using|struct) |\(", re.sub(r"<.*>| = .*", "", line)):
-                yield f"c++ {place} #{scopes[-1]['members']} {line}"
-                scopes[-1]["members"] += 1
+                yield from (Declaration(f"{place}::{enum[1]}", name, name) for name in re.findall(r"\w+", enum[2]))
             else:
-                yield f"c++ {place} {line}"
+                head = re.sub(r"<.*>| = .*", "", line)
+                name = re.findall(r"[\w=~]+", head.partition("(")[0])[-1]
+                yield Declaration(
+                    place, name, line, len(scopes) > 1 and not re.search(r"^(static|using|struct) |\(", head)
+                )
+
+
+def cpp_lines(declarations):
+    """With the order of each pair of fields, which designated initializers depend on."""
+    for place, each in enumerate(declarations):
+        yield f"c++ {each.owner} {each.text}"
+        for later in declarations[place + 1 :]:
+            if each.is_field and later.is_field and later.owner == each.owner:
+                yield f"c++ {each.owner} {each.name} before {later.name}"
 
 
 def python_names():

@@ -1,6 +1,6 @@
-"""The two promises: programs that were written for a release keep working, and what it stored keeps opening.
+"""The two promises: programs that follow a release's user docs keep working, and what it stored keeps opening.
 
-tests/release holds what this version offers and wrote. CONTRIBUTING.md says how to add to it.
+tests/release holds what those docs show, and what this version wrote. CONTRIBUTING.md says how to add to it.
 """
 
 import hashlib
@@ -9,6 +9,7 @@ import os
 import shutil
 import struct
 
+import promised
 import pytest
 import surface
 from conftest import ROOT, hunch, replies
@@ -22,29 +23,35 @@ DRAFTERS = ("--drafters", "suffix,prediction,ngram,recycle")  # of the stored tu
 GREEDY = ("--raw", "--temp", 0, "-n", 8, "--top-logprobs", 2, "--cold")
 
 
-def expect_recorded(name, lines):
+def expect_recorded(name, lines, shown=None):
+    """`shown` is the part of `lines` that the docs show. A line stays promised even if the docs stop showing it."""
     file = RELEASE / name
     recorded, present = set(file.read_text().splitlines()), set(lines)
+    shown = present if shown is None else set(shown)
     assert sorted(recorded - present) == [], "this would break programs that were written for a release"
     if os.environ.get("HUNCH_RECORD"):
-        file.write_text("".join(f"{line}\n" for line in sorted(present)))
+        file.write_text("".join(f"{line}\n" for line in sorted(recorded | shown)))
     else:
-        assert sorted(present - recorded) == [], "run this test with HUNCH_RECORD=1 to promise these too"
+        assert sorted(shown - recorded) == [], "run this test with HUNCH_RECORD=1 to promise these too"
 
 
 def test_the_command_line(home):
     folder, env = home
     (folder / ".cache/llama.cpp").mkdir(parents=True)
     shutil.copy(MODEL, folder / ".cache/llama.cpp")
-    expect_recorded("command-line.txt", [*surface.flags(), *surface.variables(), *surface.outputs(MODEL, folder, env)])
+    lines = [*surface.flags(), *surface.variables(), *surface.outputs(MODEL, folder, env)]
+    expect_recorded("command-line.txt", lines, promised.command_line(lines))
 
 
 def test_the_server(scripted):
+    """The docs name whole protocols, so every field counts."""
     expect_recorded("server.txt", [*surface.routes(scripted()), *surface.tool_calls(scripted(template=TEMPLATE))])
 
 
 def test_the_libraries():
-    expect_recorded("libraries.txt", [*surface.declarations(), *surface.python_names()])
+    declarations, python = list(surface.declarations()), list(surface.python_names())
+    shown = [*surface.cpp_lines(promised.cpp(declarations)), *promised.python(python)]
+    expect_recorded("libraries.txt", [*surface.cpp_lines(declarations), *python], shown)
 
 
 def seeded_digests(name, model):
