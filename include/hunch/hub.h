@@ -21,11 +21,11 @@ struct HubOptions {
   bool updates = false;             // ask the hub for its newest commit even if a model is cached
 
   // Where other programs keep models, which are listed and run in place.
-  struct Shelf {
+  struct GgufFolder {
     std::string keeper;  // "LM Studio"
     std::filesystem::path folder;
   };
-  std::vector<Shelf> gguf_folders;
+  std::vector<GgufFolder> gguf_folders;
   std::vector<std::filesystem::path> ollama_folders;  // each holds manifests/ and blobs/
 
   // Of a request that fails in a way that may pass. Seven wait 24 s in all, a little longer than huggingface_hub does.
@@ -54,7 +54,7 @@ struct StoredModel {
   };
 
   std::string name;                 // for resolve_model
-  std::string keeper;               // "hunch", "Hugging Face", "Ollama", or a shelf's
+  std::string keeper;               // "hunch", "Hugging Face", "Ollama", or a GgufFolder's
   std::filesystem::path gguf_file;  // that runs; a converted one may not exist yet
   std::string trouble;              // why it cannot run, where that shows without opening it
   std::vector<File> files;          // that nothing else needs

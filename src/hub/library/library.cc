@@ -100,7 +100,7 @@ std::vector<StoredModel> list_models(const HubOptions& options) {
     }
   };
   add(hub::cached_models(options));
-  for (const HubOptions::Shelf& shelf : options.gguf_folders) add(hub::gguf_models(shelf));
+  for (const HubOptions::GgufFolder& source : options.gguf_folders) add(hub::gguf_models(source));
   for (const std::filesystem::path& folder : options.ollama_folders) add(hub::ollama_models(folder));
   find_shared_files(models);
   std::ranges::sort(models, {}, &StoredModel::name);

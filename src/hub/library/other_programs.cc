@@ -34,10 +34,10 @@ std::string blob_name(const Json& layer) {
 }  // namespace
 
 // LM Studio keeps OWNER/REPO/FILE, and such a file gets the name that the hub's copy would have.
-std::vector<StoredModel> gguf_models(const HubOptions::Shelf& shelf) {
+std::vector<StoredModel> gguf_models(const HubOptions::GgufFolder& source) {
   std::map<std::string, std::vector<std::string>> folders;
-  for (const std::filesystem::path name : files_below(shelf.folder)) {
-    if (is_file(shelf.folder / name)) folders[name.parent_path()].push_back(name.filename());
+  for (const std::filesystem::path name : files_below(source.folder)) {
+    if (is_file(source.folder / name)) folders[name.parent_path()].push_back(name.filename());
   }
   std::vector<StoredModel> models;
   for (const auto& [folder, names] : folders) {
@@ -46,9 +46,9 @@ std::vector<StoredModel> gguf_models(const HubOptions::Shelf& shelf) {
       StoredModel& model = models.emplace_back(
           StoredModel{is_repository ? fmt::format("{}:{}", folder, tag_for(names, file))
                                     : file.substr(0, std::min(file.rfind("-00001-of-"), file.rfind('.'))),
-                      shelf.keeper, shelf.folder / folder / file});
+                      source.keeper, source.folder / folder / file});
       for (const std::string& part : gguf::split_parts(file))
-        model.files.push_back(stored_file(shelf.folder / folder / part));
+        model.files.push_back(stored_file(source.folder / folder / part));
     }
   }
   return models;

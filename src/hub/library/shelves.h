@@ -13,7 +13,7 @@ inline constexpr const char* kHubKeeper = "Hugging Face";
 
 // With the converted copies, also those whose source is elsewhere.
 std::vector<StoredModel> cached_models(const HubOptions& options);
-std::vector<StoredModel> gguf_models(const HubOptions::Shelf& shelf);
+std::vector<StoredModel> gguf_models(const HubOptions::GgufFolder& source);
 std::vector<StoredModel> ollama_models(const std::filesystem::path& folder);
 
 // The names, from `folder` on and in order, of the files and links below it: at most 100,000, and 8 levels deep.
