@@ -12,15 +12,15 @@ namespace {
 
 using ring::HostPort;
 
-HostPort place_of(std::string_view flag, const std::string& text, std::optional<int> default_port) {
+HostPort place_of(std::string_view option, const std::string& text, std::optional<int> default_port) {
   const std::optional<HostPort> place = HostPort::parse(text, default_port);
-  if (!place) fail(ErrorKind::invalid_argument, "{} takes HOST:PORT, such as 10.0.0.2:7070, not '{}'", flag, text);
+  if (!place) fail(ErrorKind::invalid_argument, "{} takes HOST:PORT, such as 10.0.0.2:7070, not '{}'", option, text);
   return *place;
 }
 
 // Its port is 0 where it is the one that the stage gets.
 HostPort advertised(const StageServerOptions& options, const HostPort& listen) {
-  if (!options.advertise.empty()) return place_of("--advertise", options.advertise, 0);
+  if (!options.advertise.empty()) return place_of("`advertise`", options.advertise, 0);
   if (listen.host != "0.0.0.0" && listen.host != "::") return {listen.host, 0};
   return {os::outward_address().value_or("127.0.0.1"), 0};
 }
@@ -32,24 +32,25 @@ std::optional<ring::Identity> identity_for(const StageServerOptions& options, bo
   return ring::Identity::load_or_create(file);
 }
 
-EngineOptions engine_options(const StageServerOptions& options) {
+// A stage runs no drafters and keeps no files, and its context is the coordinator's.
+EngineOptions options_for_stage(const EngineOptions& options) {
   return {.threads = options.threads,
           .isa = options.isa,
+          .device = options.device,
           .key_cache = options.key_cache,
           .value_cache = options.value_cache,
           .checks_memory = options.checks_memory,
-          .memory_budget = options.memory_budget,
-          .device = options.device};
+          .memory_budget = options.memory_budget};
 }
 
 }  // namespace
 
 struct StageServer::Impl {
-  Impl(const Model& model, const StageServerOptions& options)
-      : listen(place_of("--listen", options.listen, std::nullopt)),
+  Impl(const Model& model, const EngineOptions& engine, const StageServerOptions& options)
+      : listen(place_of("`listen`", options.listen, std::nullopt)),
         named(advertised(options, listen)),
         identity(identity_for(options, listen.is_loopback() && named.is_loopback())),
-        layers(model, engine_options(options)),
+        layers(model, options_for_stage(engine)),
         network(ring::make_grpc_network(ring::max_transported_bytes(layers.facts().width))),
         worker(layers, *network,
                {.secret = identity ? identity->secret : "", .log = options.log, .on_loaded = [this](bool is_loaded) {
@@ -82,8 +83,8 @@ struct StageServer::Impl {
   std::string join_string;
 };
 
-StageServer::StageServer(const Model& model, const StageServerOptions& options)
-    : impl_(std::make_unique<Impl>(model, options)) {}
+StageServer::StageServer(const Model& model, const EngineOptions& engine, const StageServerOptions& options)
+    : impl_(std::make_unique<Impl>(model, engine, options)) {}
 StageServer::StageServer(StageServer&&) noexcept = default;
 StageServer& StageServer::operator=(StageServer&&) noexcept = default;
 StageServer::~StageServer() = default;

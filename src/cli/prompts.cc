@@ -8,10 +8,9 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "base/json_extent.h"
+#include "base/json_reader.h"
 #include "base/single_bos.h"
 #include "base/text_file.h"
-#include "base/utf8.h"
 #include "cli/request_body.h"
 #include "cli/terminal/terminal.h"
 #include "cli/words.h"
@@ -33,10 +32,13 @@ std::string read_bytes(const std::string& path, size_t limit) {
   return path == "-" ? read_descriptor(STDIN_FILENO, source_name(path), limit) : read_file(path, limit);
 }
 
-std::string read_text(const std::string& path, size_t limit, bool keeps_utf8 = false) {
-  std::string bytes = read_bytes(path, limit);
-  std::string text = decode_text(bytes, source_name(path));
-  return keeps_utf8 && utf8::repair(bytes) == bytes ? std::move(bytes) : std::move(text);
+std::string read_text(const std::string& path, size_t limit) {
+  return decode_text(read_bytes(path, limit), source_name(path));
+}
+
+std::string without_final_line_end(std::string text) {
+  if (text.ends_with('\n')) text.pop_back();
+  return text;
 }
 
 class LineReader {
@@ -114,15 +116,14 @@ class LineReader {
 
   PromptJson parse(std::string_view line) const {
     expect_short(line);
-    if (extent_of_json(line).depth > kMaxJsonDepth)
-      reject(fmt::format("the JSON is nested more than {} deep", kMaxJsonDepth));
+    JsonRules rules = server::kRequestJsonRules;
+    rules.max_depth = kMaxJsonDepth;
     try {
-      return server::read_json(line, "the line");
-    } catch (const server::Refusal& refusal) {
-      const std::string_view cause = refusal.what();
-      const size_t place = cause.find("at byte");
-      if (place == std::string_view::npos) reject(cause);
-      reject(fmt::format("invalid JSON {}; each line must be one whole object", cause.substr(place)));
+      return parse_json<PromptJson>(line, "the line", rules);
+    } catch (const Error& error) {
+      const std::string_view cause = error.what();
+      const bool is_malformed = cause.find("not valid JSON") != std::string_view::npos;
+      reject(fmt::format("{}{}", cause, is_malformed ? "; each line must be one whole object" : ""));
     }
   }
 
@@ -216,10 +217,12 @@ bool starts_like_json(std::string_view text) {
 
 }  // namespace
 
-std::string read_prompt_text(const std::string& path, bool keeps_utf8) {
-  std::string text = read_text(path, kMaxPromptBytes, keeps_utf8);
-  if (text.ends_with('\n')) text.pop_back();
-  return text;
+std::string read_prompt_text(const std::string& path) { return without_final_line_end(read_whole_text(path)); }
+
+std::string read_verbatim_text(const std::string& path) {
+  std::string bytes = read_prompt_bytes(path);
+  expect_utf8_text(bytes, source_name(path));
+  return without_final_line_end(std::move(bytes));
 }
 
 std::string read_prompt_bytes(const std::string& path) { return read_bytes(path, kMaxPromptBytes); }

@@ -112,7 +112,7 @@ TEST_F(BlockModels, WhatWouldFailInSilenceIsRefusedByName) {
       {{.taps = {3, 1}}, "ascending order"}};
   for (const auto& each : cases)
     EXPECT_THAT([&] { check_block_model(target_, open(each.first)); }, FailsWith(each.second));
-  EXPECT_THAT([&] { return Model(folder_ / "1"); }, FailsWith("give it to -md"));
+  EXPECT_THAT([&] { return Model(folder_ / "1"); }, FailsWith("give it to `block_model`"));
   EXPECT_THAT([&] { return BlockModel(folder_ / "m"); }, FailsWith("no block drafter"));
   EXPECT_THAT([&] { return Engine(target_, {.plain_tree = PlainTree()}); }, FailsWith("needs a block drafter"));
 }
@@ -123,7 +123,7 @@ TEST_F(BlockModels, AnUntrainedOneChangesNoReply) {
   const BlockModel dspark = open({.taps = {0, 2, 5}, .is_dspark = true});
   for (EngineOptions options :
        {EngineOptions{.block_model = dflash},
-        {.tree_size = 9, .draft_passes = 1, .block_model = dspark},
+        {.block_model = dspark, .tree_size = 9, .draft_passes = 1},
         {.block_model = dflash, .plain_tree = PlainTree{.budget = 200, .top_k = 200}},
         {.block_model = dspark, .plain_tree = PlainTree{.chain_seed = true, .temperature = 0}}}) {
     options.threads = 1;
