@@ -11,7 +11,8 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(hunch_utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
-pkg_check_modules(hunch_grpc REQUIRED IMPORTED_TARGET grpc++ protobuf-lite)
+pkg_check_modules(hunch_grpc REQUIRED IMPORTED_TARGET grpc++)
+pkg_check_modules(hunch_protobuf REQUIRED IMPORTED_TARGET protobuf-lite)
 find_program(PROTOC protoc REQUIRED)
 
 # Optional; -Dggml_ROOT=PREFIX names a copy. Its version file has a name under which CMake does not look.

@@ -1,6 +1,6 @@
 include(CMakePackageConfigHelpers)
 
-# The component "program". The modules' libraries are in "library", and the ggml module is "gpu".
+# The component "program", which also has hunch-grpc.so. The static libraries are in "library", and hunch-ggml.so is "gpu".
 install(TARGETS hunch COMPONENT program)
 install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE TYPE DOC COMPONENT program)
 install(DIRECTORY docs TYPE DOC COMPONENT program)

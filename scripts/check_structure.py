@@ -38,7 +38,7 @@ CONFINED = [
     (r"intrin\.h|arm_neon\.h|\b_mm\d*_|__builtin_ia32", "intrinsics", ("src/backends/cpu/kernels/",)),
     (r'"/?(proc|sys)/|\bsched_|getauxval|O_TMPFILE|MADV_', "Linux's own calls", ("src/base/system.cc",)),
     (r"<ggml", "ggml", ("src/backends/ggml/",)),
-    (r"<grpc", "gRPC", ("src/distributed/ring/grpc_network.cc",)),
+    (r"<grpc", "gRPC", ("src/distributed/grpc/network.cc",)),
     (r"\bgetenv\b", "the environment", ("src/cli/",)),
     (r"std::(exp|log|pow|sin|cos|tanh)\w*\(", "libm's transcendental functions", ("src/speculate/", "src/text/jinja/")),
 ]

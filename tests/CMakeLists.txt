@@ -20,6 +20,7 @@ set_target_properties(chat_ids PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BIN
 target_link_libraries(chat_ids PRIVATE hunch_api)
 
 add_custom_target(test_programs)
+hunch_link_modules_into(${PROJECT_BINARY_DIR}/tests)
 
 # hunch_tests(NAME LIBRARY...) builds every .cc file below the current folder as the test program NAME_tests.
 function(hunch_tests name)

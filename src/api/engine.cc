@@ -1,6 +1,6 @@
 #include "hunch/engine.h"
 
-#include "distributed/ring/grpc_network.h"
+#include "distributed/grpc/network.h"
 #include "distributed/ring/ring.h"
 #include "distributed/ring/wire_limits.h"
 #include "engine/scheduler.h"

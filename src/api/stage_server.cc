@@ -1,6 +1,6 @@
 #include "base/error.h"
 #include "base/system.h"
-#include "distributed/ring/grpc_network.h"
+#include "distributed/grpc/network.h"
 #include "distributed/ring/join.h"
 #include "distributed/ring/wire_limits.h"
 #include "distributed/ring/worker.h"

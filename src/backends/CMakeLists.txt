@@ -2,10 +2,6 @@ hunch_module(backends hunch_graph)
 target_compile_options(hunch_backends PRIVATE -ftree-vectorize) # for the plain loops around the kernels
 target_compile_options(hunch_backends PRIVATE $<$<BOOL:${HUNCH_SANITIZE}>:-O1>) # They need inlining even then.
 
-set(module_folder ${CMAKE_INSTALL_LIBDIR}/hunch)
-target_link_libraries(hunch_backends PUBLIC ${CMAKE_DL_LIBS})
-set_source_files_properties(devices.cc PROPERTIES COMPILE_DEFINITIONS
-  "HUNCH_VERSION=\"${PROJECT_VERSION}\";HUNCH_PREFIX=\"${CMAKE_INSTALL_PREFIX}\";HUNCH_MODULE_FOLDER=\"${module_folder}\"")
 file(GLOB module_sources CONFIGURE_DEPENDS ggml/*.cc)
 set_source_files_properties(${module_sources} PROPERTIES HEADER_FILE_ONLY ON)
 if(ggml_FOUND)

@@ -36,6 +36,3 @@ const DeviceModule& ggml_module();
 bool is_in_first_layers(const gguf::Tensor& tensor, int layers);
 
 }  // namespace hunch
-
-// The module's entry. Null unless it was built for this version.
-extern "C" const hunch::DeviceModule* hunch_ggml_module(const char* version);

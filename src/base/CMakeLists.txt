@@ -8,3 +8,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 else()
   set_source_files_properties(checksum_avx2.cc PROPERTIES HEADER_FILE_ONLY ON)
 endif()
+
+target_link_libraries(hunch_base PUBLIC ${CMAKE_DL_LIBS})
+set_source_files_properties(modules.cc PROPERTIES COMPILE_DEFINITIONS "HUNCH_VERSION=\"${PROJECT_VERSION}\";\
+HUNCH_PREFIX=\"${CMAKE_INSTALL_PREFIX}\";HUNCH_MODULE_FOLDER=\"${HUNCH_MODULE_FOLDER}\"")

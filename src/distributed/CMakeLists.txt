@@ -1,2 +1,3 @@
 add_subdirectory(pipelining)
 add_subdirectory(ring)
+add_subdirectory(grpc)

@@ -188,3 +188,22 @@ def test_each_machine_holds_only_its_share(smol):
             moved = large - shares(server)[1]
             assert status_bytes(server.process, "VmRSS") - small_coordinator > 0.8 * moved
             assert large_stage - status_bytes(stage.process, "VmRSS") > 0.8 * moved
+
+
+def test_only_stages_need_grpc_and_a_missing_module_is_named(tiny, tmp_path):
+    libraries = subprocess.run(["ldd", HUNCH], capture_output=True, text=True, check=True).stdout
+    assert "libgrpc" not in libraries
+    alone = tmp_path / "hunch"
+    alone.write_bytes(HUNCH.read_bytes())
+    alone.chmod(0o700)
+
+    def run(*args):
+        command = [alone, *args, "-m", tiny]
+        return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=PATIENCE)
+
+    assert run("run", "hi", "-n", "4").returncode == 0
+    missing = run("stage", "--listen", "127.0.0.1:0")
+    assert missing.returncode == 5
+    assert "stages need hunch-grpc.so" in missing.stderr and str(tmp_path) in missing.stderr
+    (tmp_path / "hunch-grpc.so").write_text("damaged")
+    assert "the grpc module does not load" in run("stage", "--listen", "127.0.0.1:0").stderr

@@ -1,5 +1,4 @@
 hunch_tests(conformance hunch_backends hunch_models hunch_sampling)
-hunch_link_ggml_into(${PROJECT_BINARY_DIR}/tests)
 if(TARGET hunch_ggml)
   add_dependencies(conformance_tests hunch_ggml)
   set_tests_properties(conformance PROPERTIES ENVIRONMENT "HUNCH_TEST_BACKENDS=reference,cpu,ggml-cpu;OMP_WAIT_POLICY=passive")

@@ -5,8 +5,8 @@
 
 #include <future>
 
+#include "distributed/grpc/network.h"
 #include "distributed/ring/card.h"
-#include "distributed/ring/grpc_network.h"
 #include "distributed/ring/remote.h"
 #include "hunch/engine.h"
 #include "ring/cluster.h"

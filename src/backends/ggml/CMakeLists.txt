@@ -1,7 +1,5 @@
-add_library(hunch_ggml MODULE ${module_sources})
-set_target_properties(hunch_ggml PROPERTIES PREFIX "" OUTPUT_NAME hunch-ggml SUFFIX .so
-  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} INSTALL_RPATH ${GGML_LIB_DIR})
-target_compile_definitions(hunch_ggml PRIVATE HUNCH_VERSION="${PROJECT_VERSION}")
+hunch_shared_module(hunch_ggml ggml ${module_sources})
+set_target_properties(hunch_ggml PROPERTIES INSTALL_RPATH ${GGML_LIB_DIR})
 # Last, since a prefix such as conda's also holds other versions of our own dependencies.
 if(NOT GGML_INCLUDE_DIR IN_LIST CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES)
   target_compile_options(hunch_ggml PRIVATE "SHELL:-idirafter \"${GGML_INCLUDE_DIR}\"")
@@ -12,4 +10,4 @@ if(GGML_BACKEND_DL)
   # Where its back ends are, unless ggml was told so when it was built.
   target_compile_definitions(hunch_ggml PRIVATE HUNCH_GGML_BACKENDS="${GGML_LIB_DIR}/../bin")
 endif()
-install(TARGETS hunch_ggml LIBRARY DESTINATION ${module_folder} COMPONENT gpu)
+install(TARGETS hunch_ggml LIBRARY DESTINATION ${HUNCH_MODULE_FOLDER} COMPONENT gpu)

@@ -199,7 +199,7 @@ class Module final : public DeviceModule {
 }  // namespace
 }  // namespace hunch::ggml
 
-const hunch::DeviceModule* hunch_ggml_module(const char* version) {
+extern "C" const void* hunch_ggml_module(const char* version) {
   static const hunch::ggml::Module module;
-  return std::string_view(version) == HUNCH_VERSION ? &module : nullptr;
+  return std::string_view(version) == HUNCH_VERSION ? static_cast<const hunch::DeviceModule*>(&module) : nullptr;
 }

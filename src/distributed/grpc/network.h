@@ -7,8 +7,11 @@
 #include "distributed/ring/identity.h"
 #include "distributed/ring/link.h"
 
-// Links as gRPC streams. The network and the listener each have one thread, and outlive their links' use.
-// Making either turns gRPC's own log off for the whole process.
+// The ring's links as gRPC streams. A network and a listener each have one thread, and must outlive the use of their
+// links. Making either turns gRPC's own log off for the whole process.
+//
+// The two functions are defined twice: in network.cc, and in module_loader.cc, which loads network.cc as a module and
+// throws if it cannot. They are hidden, so that the dynamic linker never takes one definition for the other.
 namespace hunch::ring {
 
 // The service in grpc.health.v1 that is SERVING once layers are loaded. The unnamed one is, while the stage listens.
@@ -22,7 +25,7 @@ inline constexpr std::pair<const char*, int> kKeepalive[] = {
     {"grpc.keepalive_permit_without_calls", 1},
     {"grpc.http2.max_pings_without_data", 0}};
 
-std::unique_ptr<Network> make_grpc_network(size_t max_message_bytes);
+[[gnu::visibility("hidden")]] std::unique_ptr<Network> make_grpc_network(size_t max_message_bytes);
 
 class Listener {
  public:
@@ -33,7 +36,8 @@ class Listener {
 };
 
 // With an identity it speaks only TLS. Throws if it cannot listen there.
-std::unique_ptr<Listener> listen_with_grpc(const std::string& address, const Identity* identity,
-                                           size_t max_message_bytes, Acceptor acceptor);
+[[gnu::visibility("hidden")]] std::unique_ptr<Listener> listen_with_grpc(const std::string& address,
+                                                                         const Identity* identity,
+                                                                         size_t max_message_bytes, Acceptor acceptor);
 
 }  // namespace hunch::ring

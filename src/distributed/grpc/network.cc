@@ -1,4 +1,4 @@
-#include "distributed/ring/grpc_network.h"
+#include "distributed/grpc/network.h"
 
 #include <grpc/support/log.h>
 #include <grpcpp/create_channel.h>
