@@ -1,63 +1,25 @@
 #include "hunch/engine.h"
 
-#include "distributed/grpc/network.h"
-#include "distributed/ring/ring.h"
-#include "distributed/ring/wire_limits.h"
 #include "engine/scheduler.h"
 #include "hunch/draft_choice.h"
-#include "runtime/archive_choice.h"
-#include "runtime/hardware.h"
-#include "runtime/learned_files.h"
-#include "runtime/limits_choice.h"
-#include "runtime/model_layers.h"
 #include "runtime/model_parts.h"
+#include "runtime/placement.h"
+#include "runtime/scheduler_options.h"
 #include "runtime/speculator_choice.h"
 #include "runtime/token_table.h"
+#include "runtime/tuning_files.h"
 
 namespace hunch {
 namespace {
 
-// What the model runs on: this machine alone, or a ring that begins here.
-class Machines {
- public:
-  Machines(const Model& model, const EngineOptions& options) {
-    if (!has_stages(options)) {
-      alone_.emplace(model, options, *neural_drafter_for(model, options));
-      return;
-    }
-    own_layers_ = std::make_unique<ModelLayers>(model, options);
-    network_ = ring::make_grpc_network(ring::max_transported_bytes(own_layers_->facts().width));
-  }
-
-  Backend& backend() { return alone_ ? alone_->backend() : own_layers_->backend(); }
-  std::optional<DevicePlan> plan() const { return alone_ ? alone_->plan() : std::nullopt; }
-  std::optional<Device> device() const {
-    if (own_layers_) return own_layers_->device();
-    const std::optional<DevicePlan> own = plan();
-    return own ? std::optional(own->device) : std::nullopt;
-  }
-
-  // Lowers the limits to what a ring has room for.
-  LanguageModel load(const Model& model, const EngineOptions& options, Limits& limits) {
-    const Architecture& architecture = *model.parts().architecture;
-    if (alone_) return alone_->load(neural_drafter_for(model, options)->taps());
-    std::unique_ptr<ring::Ring> ring = ring::form_ring(*own_layers_, *network_, options.stages, limits.context);
-    limits.context = ring->context();
-    return architecture.with_head(std::move(ring), backend());
-  }
-
- private:
-  std::optional<Hardware> alone_;
-  std::unique_ptr<ModelLayers> own_layers_;
-  std::unique_ptr<ring::Network> network_;
-};
-
-Scheduler make_scheduler(const Model& model, const EngineOptions& options, Machines& machines, LearnedFiles& learned) {
-  Limits limits = limits_for(model, options, machines.plan());
+Scheduler make_scheduler(const Model& model, const EngineOptions& options, ModelPlacement& placement,
+                         TuningFiles& learned) {
+  Limits limits = limits_for(model, options, placement.plan());
   // First, so that a wrong option is reported before the weights load.
-  Speculator speculator = make_speculator(model, options, machines.backend());
+  Speculator speculator = make_speculator(model, options, placement.backend());
   learned.load(speculator);
-  LanguageModel target = machines.load(model, options, limits);
+  LanguageModel target = placement.load(neural_drafter_for(model, options)->taps());
+  limits.context = std::min(limits.context, placement.max_context());
   return {std::move(target), token_table_of(model), std::move(speculator), limits, archive_options(model, options)};
 }
 
@@ -66,9 +28,9 @@ Scheduler make_scheduler(const Model& model, const EngineOptions& options, Machi
 struct Engine::Impl {
   Impl(const Model& source, const EngineOptions& options)
       : model(source),
-        machines(model, options),
-        learned(model, options, machines.device(), machines.plan()),
-        scheduler(make_scheduler(model, options, machines, learned)),
+        placement(model, options, *neural_drafter_for(model, options), ModelPlacement::Scope::with_stages),
+        learned(model, options, placement.device(), placement.plan()),
+        scheduler(make_scheduler(model, options, placement, learned)),
         download(!options.draft_model && neural_drafter_for(model, options)->name() == "model" ? options.draft_download
                                                                                                : nullptr),
         missing_drafter(options.missing_drafter) {}
@@ -81,15 +43,15 @@ struct Engine::Impl {
     try {
       if (const std::optional<Model> draft = ended->model())
         scheduler.speculator().replace_costly(
-            neural_drafter_for(model, {.draft_model = draft})->load(machines.backend()));
+            neural_drafter_for(model, {.draft_model = draft})->load(placement.backend()));
     } catch (const std::exception& error) {
       missing_drafter = error.what();
     }
   }
 
   Model model;
-  Machines machines;
-  LearnedFiles learned;
+  ModelPlacement placement;
+  TuningFiles learned;
   Scheduler scheduler;
   std::shared_ptr<DraftDownload> download;  // while the draft model is awaited
   std::string missing_drafter;
@@ -119,7 +81,7 @@ void Engine::check(const Request& request) const {
 
 EngineStatus Engine::status() const {
   EngineStatus status = impl_->scheduler.status();
-  if (const std::optional<Device> device = impl_->machines.device()) status.device = device->name;
+  if (const std::optional<Device> device = impl_->placement.device()) status.device = device->name;
   return status;
 }
 

@@ -28,8 +28,8 @@ ModelInfo describe(const Model& model, const EngineOptions& options) {
                  .width = shape.width,
                  .vocabulary = shape.vocabulary,
                  .trained_context = shape.context,
-                 .isa = choice.isa,
-                 .threads = choice.threads,
+                 .isa = choice.setup.isa,
+                 .threads = choice.setup.threads,
                  .context = context_of(model, options),
                  .available_memory = os::available_memory()};
   const std::unique_ptr<NeuralDrafter> draft = neural_drafter_for(model, options);

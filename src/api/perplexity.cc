@@ -7,8 +7,8 @@
 #include "base/exact_math.h"
 #include "base/expect.h"
 #include "engine/scheduler.h"
-#include "runtime/hardware.h"
 #include "runtime/model_parts.h"
+#include "runtime/placement.h"
 #include "sampling/top_k.h"
 
 namespace hunch {
@@ -59,8 +59,8 @@ Perplexity measure_perplexity(const Model& model, const EngineOptions& engine, s
   Perplexity result{.planned_chunks = std::min(static_cast<int>(tokens.size() / options.context),
                                                options.max_chunks.value_or(INT_MAX))};
 
-  Hardware hardware(model, engine);
-  const LanguageModel compiled = hardware.load();
+  ModelPlacement placement(model, engine);
+  const LanguageModel compiled = placement.load();
   Moments moments;
   while (result.chunks < result.planned_chunks) {
     const std::span<Token> chunk =

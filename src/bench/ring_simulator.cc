@@ -4,8 +4,8 @@
 #include "engine/scheduler.h"
 #include "hunch/bench.h"
 #include "runtime/backend_choice.h"
-#include "runtime/limits_choice.h"
 #include "runtime/model_parts.h"
+#include "runtime/scheduler_options.h"
 #include "runtime/speculator_choice.h"
 #include "runtime/token_table.h"
 

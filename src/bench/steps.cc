@@ -9,9 +9,9 @@
 #include "base/stopwatch.h"
 #include "engine/scheduler.h"
 #include "hunch/bench.h"
-#include "runtime/hardware.h"
-#include "runtime/limits_choice.h"
 #include "runtime/model_parts.h"
+#include "runtime/placement.h"
+#include "runtime/scheduler_options.h"
 
 namespace hunch {
 namespace {
@@ -92,11 +92,11 @@ void validate(const StepBenchOptions& options) {
 StepBenchResult bench_steps(const Model& model, const EngineOptions& engine, const StepBenchOptions& options) {
   validate(options);
   const BackendChoice choice(engine);
-  Hardware hardware(model, engine);
-  StepBenchResult result{.isa = choice.isa, .threads = choice.threads};
-  if (const std::optional<DevicePlan>& plan = hardware.plan()) result.device = plan->device.name;
-  const LanguageModel target = hardware.load();
-  const int prefill_rows = prefill_rows_for(hardware.plan());
+  ModelPlacement placement(model, engine);
+  StepBenchResult result{.isa = choice.setup.isa, .threads = choice.setup.threads};
+  if (const std::optional<DevicePlan>& plan = placement.plan()) result.device = plan->backend.device.name;
+  const LanguageModel target = placement.load();
+  const int prefill_rows = prefill_rows_for(placement.plan());
   const int vocabulary = model.vocabulary_size();
 
   const Stopwatch prefill;
@@ -111,13 +111,13 @@ StepBenchResult bench_steps(const Model& model, const EngineOptions& engine, con
   // only warms up. Steps are all provisional and then dropped, which leaves the cache's pages allocated, as they are in
   // decoding.
   std::vector<std::vector<double>> times(options.rows.size());
-  LimitProbe limits(choice.threads);
+  LimitProbe limits(choice.setup.threads);
   std::vector<double> memory_rates;
   std::vector<double> peak_rates;
   for (int round = 0; round <= options.repeats; ++round) {
-    if (round == 0 || !hardware.plan()) {  // a device would go to sleep meanwhile
+    if (round == 0 || !placement.plan()) {  // a device would go to sleep meanwhile
       memory_rates.push_back(limits.gigabytes_per_second());
-      peak_rates.push_back(limits.giga_multiply_adds(cpu::kernels_for(choice.isa)));
+      peak_rates.push_back(limits.giga_multiply_adds(cpu::kernels_for(choice.setup.isa)));
     }
     for (size_t i = 0; i < options.rows.size(); ++i) {
       const Stopwatch step;

@@ -2,33 +2,36 @@
 
 #include <algorithm>
 
-#include "backends/cpu/cpu_backend.h"
-#include "backends/cpu/dispatch.h"
-#include "backends/cpu/stage_cache.h"
-#include "backends/devices.h"
+#include "backends/cpu/thread_pool.h"
+#include "base/arithmetic.h"
 #include "base/expect.h"
 #include "base/system.h"
 #include "engine/limits.h"
 #include "runtime/model_parts.h"
 
 namespace hunch {
+namespace {
 
-BackendChoice::BackendChoice(const EngineOptions& options)
-    : isa(options.isa.value_or(best_isa())),
-      threads(options.threads == 0 ? cpu::default_thread_count() : options.threads),
-      cache_types{options.key_cache, options.value_cache},
-      checks_memory(options.checks_memory) {
-  expect_within("the thread count", threads, 1, cpu::ThreadPool::kMaxThreads);
+// Without the embedding tables, of which a pass reads only a few rows.
+uint64_t weight_bytes(const Graph& graph, const BackendChoice& choice) {
+  uint64_t bytes = 0;
+  for (const auto& [tensor, share] : graph.tensors()) bytes += share > 0 ? choice.bytes_of(tensor) : 0;
+  return bytes;
 }
 
-uint64_t BackendChoice::bytes_of(const gguf::Tensor& tensor) const {
-  const bool is_matrix = tensor.shape.size() > 1;
-  return is_matrix ? cpu::PackedMatrix(tensor, cpu::kernels_for(isa)).bytes() : tensor.width() * sizeof(float);
+}  // namespace
+
+BackendChoice::BackendChoice(const EngineOptions& options)
+    : setup{.threads = options.threads == 0 ? cpu::default_thread_count() : options.threads,
+            .cache_types = {options.key_cache, options.value_cache},
+            .isa = options.isa.value_or(best_isa())},
+      checks_memory(options.checks_memory) {
+  expect_within("the thread count", setup.threads, 1, cpu::ThreadPool::kMaxThreads);
 }
 
 uint64_t BackendChoice::cache_bytes(const Graph& graph, int context) const {
-  const CacheUse use = cpu::StageCache(graph, cache_types).use();
-  const size_t pages = ceil_div(context, cpu::kPagePositions) + 1;
+  const CacheUse use = type->empty_cache(graph, setup);
+  const size_t pages = ceil_div(context, use.page_positions) + 1;
   return 2 * use.bytes_for(pages) - pages * use.page_bytes;
 }
 
@@ -46,11 +49,31 @@ void BackendChoice::add_model(MemoryNeeds& needs, const Model& model, int contex
 }
 
 MemoryNeeds BackendChoice::memory_for(const Model& model, const NeuralDrafter& draft, int context) const {
-  constexpr uint64_t kTables = 32 << 20;  // of the drafters
+  constexpr uint64_t kTables = 32 << 20;  // an allowance for the tables of the drafters without weights
   MemoryNeeds needs{.working = kTables};
   add_model(needs, model, context);
   draft.add_memory(needs, *this, context);
   return needs;
+}
+
+planner::Demand BackendChoice::demand_of(const Model& model, const NeuralDrafter& draft, int context) const {
+  const Architecture& architecture = *model.parts().architecture;
+  const int layers = architecture.shape().layers;
+  planner::Demand demand{.last_cut = architecture.shape().last_cut};
+  for (int layer = 0; layer < layers; ++layer) {
+    const Graph graph = graph_of(architecture, layer);
+    const CacheUse use = type->empty_cache(graph, setup);
+    demand.layers.push_back({weight_bytes(graph, *this), use.page_bytes, use.fixed_bytes()});
+    demand.page_positions = use.page_positions;
+  }
+  const MemoryNeeds alone = memory_for(model, {}, context);
+  const MemoryNeeds all = memory_for(model, draft, context);
+  demand.working = type->working_bytes(alone.working);
+  demand.first_machine_bytes = alone.weights - demand.sum(0, layers).weights + all.total() - alone.total();
+  demand.head_reads = weight_bytes(architecture.head(), *this);
+  // Drafting takes several passes of the drafter, but nearly all of them run while the coordinator would wait anyway.
+  demand.drafter_reads = static_cast<uint64_t>(draft.bytes_a_step() / 2);
+  return demand;
 }
 
 void BackendChoice::expect_memory(const MemoryNeeds& needs, const NeuralDrafter& draft) const {
@@ -64,23 +87,16 @@ void BackendChoice::expect_memory(const MemoryNeeds& needs, const NeuralDrafter&
   }
 }
 
-std::unique_ptr<LocalBackend> BackendChoice::open_cpu() const {
-  return std::make_unique<CpuBackend>(cpu::kernels_for(isa), threads, cache_types);
-}
-
-std::unique_ptr<LocalBackend> BackendChoice::open(const Device& device, int ram_expert_layers,
-                                                  const DeviceOptions& options) const {
-  return ggml_module().open({.name = device.name,
-                             .threads = threads,
-                             .cache_types = cache_types,
-                             .ram_expert_layers = ram_expert_layers,
-                             .log = options.log});
-}
-
-// The cache grows with use, so only a first page of it must fit.
+// The KV cache grows with use, so only its first page must fit.
 std::unique_ptr<Backend> BackendChoice::make_for(const Model& model, const NeuralDrafter& draft) const {
   expect_memory(memory_for(model, draft, 1), draft);
-  return open_cpu();
+  return open();
+}
+
+Graph graph_of(const Architecture& architecture, int layer) {
+  const ModelShape shape = architecture.shape();
+  return layer > shape.last_cut ? Graph()
+                                : architecture.layers(layer, layer < shape.last_cut ? layer + 1 : shape.layers);
 }
 
 bool has_stages(const EngineOptions& options) {

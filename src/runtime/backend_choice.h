@@ -1,38 +1,48 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
-#include "backends/local_stage.h"
+#include "backends/registry.h"
+#include "distributed/planner/planner.h"
 #include "graph/language_model.h"
 #include "hunch/info.h"
+#include "models/architecture.h"
 #include "runtime/neural_drafter.h"
 
 namespace hunch {
 
-// Engine options with the defaults filled in.
+// A back end with its settings, before it is opened, and the memory that models will take on it.
 struct BackendChoice {
+  // The cpu back end, whatever device the options name. Throws for a thread count that is out of range.
   explicit BackendChoice(const EngineOptions& options);
 
-  uint64_t bytes_of(const gguf::Tensor& tensor) const;  // once it is loaded
-  // With a page for the drafts, and one checkpoint.
+  // The size of a tensor once it is loaded.
+  uint64_t bytes_of(const gguf::Tensor& tensor) const { return type->weight_bytes(tensor, setup); }
+  // The KV cache of one sequence, with a page for the drafts and one checkpoint.
   uint64_t cache_bytes(const Graph& graph, int context) const;
   void add_model(MemoryNeeds& needs, const Model& model, int context) const;
   MemoryNeeds memory_for(const Model& model, const NeuralDrafter& draft, int context) const;
+  // The same layer by layer, for the planner.
+  planner::Demand demand_of(const Model& model, const NeuralDrafter& draft, int context) const;
   // Throws if the system cannot give that much.
   void expect_memory(const MemoryNeeds& needs, const NeuralDrafter& draft) const;
 
-  std::unique_ptr<LocalBackend> open_cpu() const;
-  std::unique_ptr<LocalBackend> open(const Device& device, int ram_expert_layers, const DeviceOptions& options) const;
-  // The cpu back end, if the models fit in memory.
+  std::unique_ptr<LocalBackend> open() const { return type->open(setup); }
+  // As `open`, but throws if the models do not fit in the system's memory.
   std::unique_ptr<Backend> make_for(const Model& model, const NeuralDrafter& draft = {}) const;
 
-  Isa isa;
-  int threads;
-  CacheTypes cache_types;
+  const BackendType* type = &cpu_backend_type();
+  Device device;  // without a name for the cpu back end
+  BackendSetup setup;
   bool checks_memory;
 };
 
-// Throws for options that mean nothing without stages.
+// The graph of one layer. Layers that share KV caches cannot be separated, so the first of them stands for all, and the
+// graphs of the others are empty.
+Graph graph_of(const Architecture& architecture, int layer);
+
+// Whether the model is to run on several machines. Throws for options that mean nothing without stages.
 bool has_stages(const EngineOptions& options);
 
 // The context that the options ask for. Throws if it is out of range.

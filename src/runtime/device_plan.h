@@ -5,34 +5,35 @@
 
 #include "runtime/backend_choice.h"
 
+// Which device, such as a GPU, a model runs on, and how much of the model it takes.
 namespace hunch {
 
-// Nothing for hunch's own kernels. Throws if a named device does not exist.
-std::optional<Device> chosen_device(const DeviceOptions& options);
+// The back end of the device that the options ask for, or nothing if they leave the model to the cpu back end. Throws
+// if a named device does not exist.
+std::optional<BackendChoice> choose_device(const EngineOptions& options);
 
-// A line for the log.
+// A line for the log, which says that the device runs `what`.
 std::string describe_placement(const Device& device, std::string_view what);
 
 // A device's share of a model on one machine: the first layers, the output head and the drafters.
 struct DevicePlan {
-  Device device;
-  int layers;
+  BackendChoice backend;
+  int layers;  // on the device
   int all_layers;
-  int ram_expert_layers;
-  uint64_t weights;
-  double cache_share;   // of all that a sequence takes
-  uint64_t cache_room;  // bytes
-  int context;          // that it has room for
+  uint64_t weights;     // bytes on the device
+  double cache_share;   // the device's fraction of a sequence's KV cache
+  uint64_t cache_room;  // bytes that the device has left for KV caches
+  int context;          // the longest that the device has room for
 
-  // Whether what it holds takes none of the system's memory.
-  bool has_own_memory() const { return device.kind == Device::Kind::gpu; }
+  // Whether what the device holds takes none of the system's memory.
+  bool has_own_memory() const { return backend.device.kind == Device::Kind::gpu; }
   // What is left of a model's needs for the system's memory.
   MemoryNeeds beside(MemoryNeeds needs) const;
   std::string describe() const;
 };
 
-// Puts as much on the chosen device as fits: a mixture first leaves experts in RAM, and then later layers go to the
-// CPU. Nothing if there is no device, or "auto" finds no room on it.
+// Puts as much on the chosen device as fits: a mixture of experts first leaves experts in RAM, and then later layers go
+// to the CPU. Nothing if there is no device, or "auto" finds no room on it.
 std::optional<DevicePlan> plan_device(const Model& model, const NeuralDrafter& draft, const EngineOptions& options);
 
 }  // namespace hunch

@@ -1,35 +1,33 @@
 #include "runtime/model_layers.h"
 
 #include "base/system.h"
-#include "runtime/demand.h"
 #include "runtime/model_hash.h"
 #include "runtime/model_parts.h"
-#include "runtime/speculator_choice.h"
 
 namespace hunch {
 namespace {
 
-constexpr int kWindowRows = 8;
-constexpr uint64_t kTimedBytes = 48 << 20;  // past most caches, and within what a stage may use beyond its share
+constexpr int kTimedRows = 8;  // as in a pass that verifies a few drafts
+// The weights that are timed: more than most CPUs' caches hold, but within what a stage may use beyond its share.
+constexpr uint64_t kTimedBytes = 48 << 20;
 
 }  // namespace
 
 ModelLayers::ModelLayers(Model model, const EngineOptions& options)
     : model_(std::move(model)),
-      choice_(options),
+      cpu_(options),
       budget_(options.memory_budget),
-      device_options_(options.device),
-      device_(chosen_device(options.device)),
-      backend_(device_ ? choice_.open(*device_, options.device.ram_expert_layers.value_or(0), options.device)
-                       : choice_.open_cpu()),
+      device_budget_(options.device.memory),
+      device_(choose_device(options)),
+      backend_(device_ ? device_->open() : cpu_.open()),
       facts_{.name = std::string(model_.parts().file.metadata().string("general.name").value_or("")),
              .hash = hash_of_header(model_.parts().file),
              .width = model_.parts().architecture->shape().carried,
-             .cache_types = choice_.cache_types,
-             .demand = demand_of(model_, *neural_drafter_for(model_, options), choice_, context_of(model_, options)),
+             .cache_types = cpu_.setup.cache_types,
+             .demand = cpu_.demand_of(model_, *neural_drafter_for(model_, options), context_of(model_, options)),
              .taps = neural_drafter_for(model_, options)->taps()},
-      ms_a_byte_(measure_speed()) {
-  if (device_ && device_options_.log) device_options_.log(describe_placement(*device_, "this machine's layers"));
+      ms_per_byte_(measure_speed()) {
+  if (device_ && options.device.log) options.device.log(describe_placement(device_->device, "this machine's layers"));
 }
 
 double ModelLayers::measure_speed() {
@@ -37,17 +35,16 @@ double ModelLayers::measure_speed() {
   int first = facts_.demand.last_cut;
   while (first > 1 && facts_.demand.sum(first - 1, end).weights <= kTimedBytes) --first;
   const std::unique_ptr<Stage> stage = backend_->compile(model_.parts().architecture->layers(first, end));
-  return ring::time_pass(*stage, facts_.width, kWindowRows) /
-         static_cast<double>(facts_.demand.sum(first, end).weights);
+  return ring::time_pass(*stage, facts_.width, kTimedRows) / static_cast<double>(facts_.demand.sum(first, end).weights);
 }
 
-ring::Machine ModelLayers::machine() { return {memory(), ms_a_byte_, !device_}; }
+planner::Machine ModelLayers::machine() { return {memory(), ms_per_byte_, !device_}; }
 
 uint64_t ModelLayers::memory() const {
-  if (device_ && device_options_.memory) return *device_options_.memory;
+  if (device_ && device_budget_) return *device_budget_;
   if (!device_ && budget_) return *budget_;
-  const std::optional<uint64_t> available = device_ ? device_->free_bytes : os::available_memory();
-  if (!available || !choice_.checks_memory) return UINT64_MAX;
+  const std::optional<uint64_t> available = device_ ? device_->device.free_bytes : os::available_memory();
+  if (!available || !cpu_.checks_memory) return UINT64_MAX;
   if (device_) return *available;  // as it was before anything was loaded
   uint64_t memory = *available;
   for (const auto& [layer, stage] : held_) memory += facts_.demand.layers[layer].weights;

@@ -10,18 +10,18 @@
 
 namespace hunch {
 
-// A model's file and one back end, for a coordinator or a stage.
+// This machine's part in a ring, as coordinator or stage: loads any range of a model's layers on one back end.
 class ModelLayers final : public ring::Layers {
  public:
-  // Times a few layers, and keeps none of them.
+  // Measures this machine's speed on a few layers, and keeps none of them loaded.
   ModelLayers(Model model, const EngineOptions& options);
 
   Backend& backend() { return *backend_; }
-  const std::optional<Device>& device() const { return device_; }
+  std::optional<Device> device() const { return device_ ? std::optional(device_->device) : std::nullopt; }
 
   const Facts& facts() const override { return facts_; }
   bool has_changed() const override { return model_.has_changed(); }
-  ring::Machine machine() override;
+  planner::Machine machine() override;
   uint64_t hash(int layer) override;
   std::unique_ptr<LocalStage> load(int first, int end, const Taps& taps, const Progress& progress) override;
 
@@ -30,15 +30,16 @@ class ModelLayers final : public ring::Layers {
   uint64_t memory() const;
 
   Model model_;
-  BackendChoice choice_;
+  BackendChoice cpu_;  // A ring has one demand for all its machines, in this back end's sizes.
   std::optional<uint64_t> budget_;
-  DeviceOptions device_options_;
-  std::optional<Device> device_;
+  std::optional<uint64_t> device_budget_;
+  std::optional<BackendChoice> device_;
   std::unique_ptr<LocalBackend> backend_;
   Facts facts_;
-  std::map<int, std::unique_ptr<Stage>> held_;  // each keeps one layer's weights, which can so be freed by themselves
+  // A stage for each layer keeps that layer's weights loaded, so that a new plan frees only the layers that move away.
+  std::map<int, std::unique_ptr<Stage>> held_;
   std::map<int, uint64_t> hashes_;
-  double ms_a_byte_;
+  double ms_per_byte_;
 };
 
 }  // namespace hunch

@@ -5,8 +5,8 @@
 
 #include "base/expect.h"
 #include "engine/limits.h"
-#include "runtime/hardware.h"
 #include "runtime/model_parts.h"
+#include "runtime/placement.h"
 #include "sampling/top_k.h"
 #include "speculate/drafters/block_drafter.h"
 
@@ -14,11 +14,11 @@ namespace hunch {
 
 struct FeatureReader::Impl {
   Impl(const Model& source, const Taps& taps, const EngineOptions& options)
-      : model(source), context(context_of(model, options)), hardware(model, options), compiled(hardware.load(taps)) {}
+      : model(source), context(context_of(model, options)), placement(model, options), compiled(placement.load(taps)) {}
 
   Model model;
   int context;
-  Hardware hardware;
+  ModelPlacement placement;
   LanguageModel compiled;
 };
 
@@ -66,8 +66,8 @@ std::vector<BlockRow> draft_block(const Model& target, const BlockModel& draft, 
   constexpr SequenceId kSequence = 0;
   if (context.empty()) fail(ErrorKind::invalid_argument, "the context needs an anchor");
   const DFlash graphs(draft.parts().dflash, *target.parts().architecture);
-  Hardware hardware(target, options, *neural_drafter_for(target, {.block_model = draft}));
-  BlockDrafter drafter(graphs.compile(hardware.backend()), 1);
+  ModelPlacement placement(target, options, *neural_drafter_for(target, {.block_model = draft}));
+  BlockDrafter drafter(graphs.compile(placement.backend()), 1);
   FeatureReader reader(target, graphs.taps(), options);
   const Rows taps{static_cast<int>(graphs.taps().size()) * reader.width(),
                   reader.read(context.first(context.size() - 1)).taps};

@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "backends/devices.h"
 #include "backends/random_driver.h"
+#include "backends/registry.h"
 
 namespace hunch::test {
 
@@ -22,7 +22,7 @@ inline std::vector<std::string> backend_names() {
 inline bool is_ggml(const std::string& name) { return name != "reference" && name != "cpu"; }
 
 inline bool is_software(const std::string& name) {
-  return is_ggml(name) && std::ranges::any_of(ggml_module().devices(), [&](const Device& device) {
+  return is_ggml(name) && std::ranges::any_of(ggml_backend_type().devices(), [&](const Device& device) {
            return device.name == name && device.kind == Device::Kind::software;
          });
 }
@@ -31,9 +31,9 @@ inline std::unique_ptr<Backend> open_backend(const std::string& name, CacheTypes
                                              int ram_expert_layers = 0) {
   if (name == "reference") return std::make_unique<ReferenceBackend>(types);
   if (name == "cpu") return std::make_unique<CpuBackend>(cpu::kernels_for(best_isa()), 2, types);
-  return ggml_module().open({name, 2, types, ram_expert_layers,
-                             [](std::string_view line) { std::cout << line << '\n'; }, /*spare_bytes=*/0,
-                             /*is_tested=*/true});
+  return ggml_backend_type().open({name, 2, types, ram_expert_layers,
+                                   [](std::string_view line) { std::cout << line << '\n'; }, /*spare_bytes=*/0,
+                                   /*is_tested=*/true});
 }
 
 // The relative error, as a root mean square, that rounding adds to a vector.

@@ -35,17 +35,17 @@ target_link_libraries(server_with_model PUBLIC hunch_server)
 # A stage without gRPC, and with only the portable kernels.
 set(src ${HUNCH_ROOT}/src)
 file(GLOB_RECURSE backend_sources CONFIGURE_DEPENDS ${src}/backends/*.cc)
-list(FILTER backend_sources EXCLUDE REGEX "/kernels/(avx|neon)|/ggml/|/(devices|dispatch).cc$")
+list(FILTER backend_sources EXCLUDE REGEX "/kernels/(avx|neon)|/ggml/|/(registry|cpu_type|dispatch).cc$")
 add_library(stage_with_model STATIC EXCLUDE_FROM_ALL ${backend_sources} ../support/random_blocks.cc
   ../support/random_model.cc ${src}/text/tokenizer/byte_spelling.cc ${PROJECT_BINARY_DIR}/generated/stage.pb.cc)
-foreach(name identity join layers outlet planner service session wire)
+foreach(name identity join layers outlet service session wire)
   target_sources(stage_with_model PRIVATE ${src}/distributed/ring/${name}.cc)
 endforeach()
 set_source_files_properties(${PROJECT_BINARY_DIR}/generated/stage.pb.cc PROPERTIES GENERATED ON COMPILE_OPTIONS -w)
 add_dependencies(stage_with_model hunch_ring_messages)
 target_include_directories(stage_with_model PRIVATE ..)
 target_include_directories(stage_with_model SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/generated)
-target_link_libraries(stage_with_model PUBLIC hunch_models OpenSSL::Crypto PkgConfig::hunch_protobuf)
+target_link_libraries(stage_with_model PUBLIC hunch_models hunch_planner OpenSSL::Crypto PkgConfig::hunch_protobuf)
 
 # NAME_fuzzer links NAME_library, or else the text module.
 set(gguf_library hunch_gguf)

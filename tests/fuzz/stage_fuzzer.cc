@@ -25,7 +25,7 @@ class TinyLayers final : public Layers {
  public:
   const Facts& facts() const override { return facts_; }
   bool has_changed() const override { return false; }
-  Machine machine() override { return {1 << 20, 1}; }
+  planner::Machine machine() override { return {1 << 20, 1}; }
   uint64_t hash(int layer) override { return facts_.demand.layers.at(layer).weights; }
   std::unique_ptr<LocalStage> load(int first, int end, const Taps& taps, const Progress&) override {
     return backend_.compile_local(model_->layers(first, end, taps));
@@ -40,7 +40,7 @@ class TinyLayers final : public Layers {
     return file;
   }
 
-  Facts facts_{.width = kWidth, .demand = {.layers = std::vector<Demand::Layer>(kLayers, {100, 1})}};
+  Facts facts_{.width = kWidth, .demand = {.layers = std::vector<planner::Demand::Layer>(kLayers, {100, 1})}};
   gguf::Reader file_ = open_model();
   std::unique_ptr<Architecture> model_ = open_architecture(file_);
   CpuBackend backend_{cpu::portable::kernels(), 1};

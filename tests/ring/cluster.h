@@ -112,9 +112,9 @@ class Cluster {
 
   // The options of a machine with room for so many layers, and no more.
   EngineOptions with_room_for(int layers, bool is_coordinator = false) const {
-    const ring::Demand demand = ModelLayers(model_, {.threads = 1}).facts().demand;
-    const ring::Demand::Layer share = demand.sum(0, layers);
-    const uint64_t needed = demand.working + (is_coordinator ? demand.coordinator_holds : 0) + share.weights +
+    const planner::Demand demand = ModelLayers(model_, {.threads = 1}).facts().demand;
+    const planner::Demand::Layer share = demand.sum(0, layers);
+    const uint64_t needed = demand.working + (is_coordinator ? demand.first_machine_bytes : 0) + share.weights +
                             share.page * (kContext / demand.page_positions + 1);
     return {.memory_budget = needed * 5 / 4 + 16};
   }

@@ -1,4 +1,4 @@
-#include "distributed/ring/planner.h"
+#include "distributed/planner/planner.h"
 
 #include <algorithm>
 #include <climits>
@@ -11,7 +11,7 @@
 namespace hunch::test {
 namespace {
 
-using namespace ring;
+using namespace planner;
 using testing::ElementsAre;
 
 constexpr double kNever = std::numeric_limits<double>::infinity();
@@ -20,7 +20,7 @@ double slowest(const Demand& demand, std::span<const Machine> machines, const En
   double most = 0;
   for (int i = 0, first = 0; i < machines.size(); first = ends[i++]) {
     const uint64_t bytes = demand.sum(first, ends[i]).weights + (i == 0 ? demand.head_reads + demand.drafter_reads : 0);
-    most = std::max(most, static_cast<double>(bytes) * machines[i].ms_a_byte);
+    most = std::max(most, static_cast<double>(bytes) * machines[i].ms_per_byte);
   }
   return most;
 }
@@ -66,7 +66,7 @@ TEST(Planner, BalancesAsWellAsTryingEveryCut) {
 }
 
 TEST(Planner, LeavesAFifthOfMemoryAndAPageForDrafts) {
-  const Demand demand{.layers = {{100, 10}, {200, 10}}, .page_positions = 64, .working = 50, .coordinator_holds = 30};
+  const Demand demand{.layers = {{100, 10}, {200, 10}}, .page_positions = 64, .working = 50, .first_machine_bytes = 30};
   EXPECT_EQ(cache_room(demand, {500, 1}, 0, 1), 400 - 100 - 50 - 30);
   EXPECT_EQ(cache_room(demand, {500, 1}, 1, 2), 400 - 200 - 50);
   EXPECT_EQ(cache_room(demand, {100, 1}, 1, 2), 0);

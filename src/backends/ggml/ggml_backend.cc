@@ -176,7 +176,7 @@ class GgmlStage final : public LocalStage {
 
 class GgmlBackend final : public LocalBackend {
  public:
-  explicit GgmlBackend(const DeviceSetup& setup) : processors_(setup) {}
+  explicit GgmlBackend(const BackendSetup& setup) : processors_(setup) {}
 
   std::unique_ptr<LocalStage> compile_local(const Graph& graph) override {
     std::erase_if(weights_, [](const auto& entry) { return entry.second.expired(); });
@@ -188,18 +188,35 @@ class GgmlBackend final : public LocalBackend {
   WeightIndex weights_;
 };
 
-class Module final : public DeviceModule {
+class GgmlType final : public BackendType {
  public:
   std::vector<Device> devices() const override { return find_devices(); }
-  std::unique_ptr<LocalBackend> open(const DeviceSetup& setup) const override {
+  std::unique_ptr<LocalBackend> open(const BackendSetup& setup) const override {
     return std::make_unique<GgmlBackend>(setup);
   }
+
+  // The cpu back end's sizes serve as estimates for these two.
+  uint64_t weight_bytes(const gguf::Tensor& tensor, const BackendSetup& setup) const override {
+    return cpu_backend_type().weight_bytes(tensor, setup);
+  }
+  CacheUse empty_cache(const Graph& graph, const BackendSetup& setup) const override {
+    return cpu_backend_type().empty_cache(graph, setup);
+  }
+
+  uint64_t working_bytes(uint64_t activations) const override {
+    constexpr int kRowsFactor = 4;                   // a device prefills more rows in a pass than the CPU
+    constexpr uint64_t kKeptGraphBytes = 384 << 20;  // for the graphs that are kept for reuse
+    return kRowsFactor * activations + kKeptGraphBytes;
+  }
+
+  // For the driver and the desktop: a tenth, but not so much that it wastes a large card.
+  uint64_t reserved_bytes(uint64_t free) const override { return std::min<uint64_t>(free / 10, 512 << 20); }
 };
 
 }  // namespace
 }  // namespace hunch::ggml
 
 extern "C" const void* hunch_ggml_module(const char* version) {
-  static const hunch::ggml::Module module;
-  return std::string_view(version) == HUNCH_VERSION ? static_cast<const hunch::DeviceModule*>(&module) : nullptr;
+  static const hunch::ggml::GgmlType type;
+  return std::string_view(version) == HUNCH_VERSION ? static_cast<const hunch::BackendType*>(&type) : nullptr;
 }

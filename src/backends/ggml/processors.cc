@@ -85,7 +85,7 @@ ggml_context_ptr new_context(size_t tensors) {
   return ggml_context_ptr(ggml_init({.mem_size = bytes, .mem_buffer = nullptr, .no_alloc = true}));
 }
 
-Processors::Processors(DeviceSetup setup) : setup_(std::move(setup)), device_(device_named(setup_.name)) {
+Processors::Processors(BackendSetup setup) : setup_(std::move(setup)), device_(device_named(setup_.name)) {
   std::vector devices = {device_};
   if (kind_of(device_) != Device::Kind::cpu) devices.push_back(device_named("ggml-cpu"));
   for (ggml_backend_dev_t device : devices) {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "backends/devices.h"
+#include "backends/registry.h"
 
 namespace hunch::ggml {
 
@@ -19,9 +19,9 @@ ggml_context_ptr new_context(size_t tensors);
 // A device, and the CPU for what it lacks. They may be the same.
 class Processors {
  public:
-  explicit Processors(DeviceSetup setup);
+  explicit Processors(BackendSetup setup);
 
-  const DeviceSetup& setup() const { return setup_; }
+  const BackendSetup& setup() const { return setup_; }
   bool is_cpu() const { return backends_.size() == 1; }
   bool supports(const ggml_tensor* op) const { return ggml_backend_dev_supports_op(device_, op); }
   ggml_backend_buffer_type_t memory() const { return ggml_backend_dev_buffer_type(device_); }
@@ -42,7 +42,7 @@ class Processors {
  private:
   [[noreturn]] void fail_for_memory(std::string_view where, std::string_view what) const;
 
-  DeviceSetup setup_;
+  BackendSetup setup_;
   ggml_backend_dev_t device_;
   std::vector<ggml_backend_ptr> backends_;  // the CPU last
   std::set<std::string> fallbacks_;

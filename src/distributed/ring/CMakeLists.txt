@@ -1,4 +1,4 @@
-hunch_module(ring hunch_backends OpenSSL::Crypto PkgConfig::hunch_protobuf)
+hunch_module(ring hunch_backends hunch_planner OpenSSL::Crypto PkgConfig::hunch_protobuf)
 set_source_files_properties(identity.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON) # The gRPC module takes only this.
 
 set(generated ${PROJECT_BINARY_DIR}/generated)

@@ -16,7 +16,7 @@ void start_loading(const Layout& layout, const Layers::Facts& facts) {
 
 std::vector<double> finish_loading(const Layout& layout, Layers& layers, const Patience& patience,
                                    const Reporter& reporter) {
-  const Demand& demand = layers.facts().demand;
+  const planner::Demand& demand = layers.facts().demand;
   const int first = layout.ends.front();
   const int end = layout.ends.back();
   std::vector<uint64_t> hashes(end);
@@ -45,11 +45,11 @@ std::vector<double> finish_loading(const Layout& layout, Layers& layers, const P
 }
 
 // One token reads each weight once, so the head and the other layers are priced by their bytes.
-StagePlan describe_plan(const Layout& layout, const Demand& demand, std::span<const double> token_ms,
+StagePlan describe_plan(const Layout& layout, const planner::Demand& demand, std::span<const double> token_ms,
                         std::span<const LinkSpeed> links, int width) {
   const int layers = layout.ends.back();
-  const double ms_a_byte = token_ms[0] / static_cast<double>(demand.sum(0, layout.ends[0]).weights);
-  const double head_ms = ms_a_byte * static_cast<double>(demand.head_reads);
+  const double ms_per_byte = token_ms[0] / static_cast<double>(demand.sum(0, layout.ends[0]).weights);
+  const double head_ms = ms_per_byte * static_cast<double>(demand.head_reads);
   StagePlan plan{.context = layout.context};
   double total_ms = 0;
   for (int i = 0; i < layout.machines.size(); ++i) {
@@ -60,12 +60,12 @@ StagePlan describe_plan(const Layout& layout, const Demand& demand, std::span<co
                              .weight_bytes = demand.sum(layout.first_layer(i), layout.ends[i]).weights,
                              .token_ms = token_ms[i] + (i == 0 ? head_ms : 0),
                              .delay_ms = link.delay_ms,
-                             .bytes_a_second = 1000 * link.bytes_a_ms});
+                             .bytes_a_second = 1000 * link.bytes_per_ms});
     total_ms += plan.machines.back().token_ms + link.delay_ms + link.transmit_ms(sizeof(float) * width);
   }
   plan.plain_rate = 1000 / total_ms;
-  if (fits(demand, std::span(layout.machines).first(1), {layers}, layout.context))
-    plan.alone_rate = 1000 / (ms_a_byte * static_cast<double>(demand.sum(0, layers).weights) + head_ms);
+  if (planner::fits(demand, std::span(layout.machines).first(1), {layers}, layout.context))
+    plan.alone_rate = 1000 / (ms_per_byte * static_cast<double>(demand.sum(0, layers).weights) + head_ms);
   return plan;
 }
 

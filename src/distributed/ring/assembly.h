@@ -17,7 +17,7 @@ std::vector<double> finish_loading(const Layout& layout, Layers& layers, const P
                                    const Reporter& reporter);
 
 // `token_ms` and `links` are by machine, and the coordinator's time is that of its layers alone.
-StagePlan describe_plan(const Layout& layout, const Demand& demand, std::span<const double> token_ms,
+StagePlan describe_plan(const Layout& layout, const planner::Demand& demand, std::span<const double> token_ms,
                         std::span<const LinkSpeed> links, int width);
 
 }  // namespace hunch::ring

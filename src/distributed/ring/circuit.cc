@@ -176,7 +176,7 @@ Circuit::Circuit(std::vector<Member*> stages, int width, int taps, double slowne
   }
   for (Member* stage : stages_) {
     const wire::Report report = stage->await(wire::Report::kMeasured, patience.progress);
-    links_.push_back({report.measured().delay_ms(), report.measured().bytes_a_ms()});
+    links_.push_back({report.measured().delay_ms(), report.measured().bytes_per_ms()});
   }
 }
 

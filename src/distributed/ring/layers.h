@@ -6,7 +6,7 @@
 #include <string>
 
 #include "backends/local_stage.h"
-#include "distributed/ring/planner.h"
+#include "distributed/planner/planner.h"
 #include "graph/backend.h"
 #include "graph/language_model.h"
 
@@ -20,7 +20,7 @@ class Layers {
     uint64_t hash;  // of the metadata and the list of tensors
     int width;      // of the rows between stages
     CacheTypes cache_types;
-    Demand demand;
+    planner::Demand demand;
     Taps taps;  // that a coordinator asks for
 
     int layers() const { return static_cast<int>(demand.layers.size()); }
@@ -34,7 +34,7 @@ class Layers {
   // Whether the file was written or replaced since `facts` were read.
   virtual bool has_changed() const = 0;
   // What this machine can give to the model, counting the layers that it holds.
-  virtual Machine machine() = 0;
+  virtual planner::Machine machine() = 0;
   // Of a layer's tensors, as the file stores them.
   virtual uint64_t hash(int layer) = 0;
   // Layers `first` to `end` - 1, with an empty cache. Their weights stay for the next call, which frees those that it

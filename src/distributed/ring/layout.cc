@@ -38,7 +38,7 @@ std::vector<std::vector<double>> measure_delays(const Stages& stages, Network& n
 Stages by_delay(const Stages& stages, Network& network, const Patience& patience) {
   if (stages.size() < 3) return stages;  // both ways round are equally long
   Stages ordered;
-  for (const int machine : shortest_ring(measure_delays(stages, network, patience))) {
+  for (const int machine : planner::shortest_ring(measure_delays(stages, network, patience))) {
     if (machine > 0) ordered.push_back(stages[machine - 1]);
   }
   return ordered;
@@ -55,22 +55,13 @@ Stages in_places_of(Stages previous, Stages stages) {
   return previous;
 }
 
-std::optional<Layout> lay_out(const LayoutRequest& request, Stages stages, const std::optional<Ends>& fixed) {
-  Layout layout{.stages = std::move(stages), .machines = {request.coordinator}};
-  for (const Member* stage : layout.stages) layout.machines.push_back(stage->machine);
-  const auto take = [&](int context) {
-    const std::optional<Ends> ends = fixed ? fixed : balance(request.demand, layout.machines, context);
-    if (!ends || !fits(request.demand, layout.machines, *ends, context)) return false;
-    layout.ends = *ends;
-    layout.context = context;
-    return true;
-  };
-  if (take(request.most_context)) return layout;
-  if (!take(request.least_context)) return std::nullopt;
-  for (int too_long = request.most_context; layout.context + 1 < too_long;) {
-    if (const int middle = (layout.context + too_long) / 2; !take(middle)) too_long = middle;
-  }
-  return layout;
+std::optional<Layout> lay_out(const LayoutRequest& request, Stages stages, const std::optional<planner::Ends>& fixed) {
+  std::vector<planner::Machine> machines = {request.coordinator};
+  for (const Member* stage : stages) machines.push_back(stage->machine);
+  std::optional<planner::Plan> plan =
+      planner::make_plan(request.demand, machines, fixed, request.least_context, request.most_context);
+  if (!plan) return std::nullopt;
+  return Layout{std::move(*plan), std::move(stages), std::move(machines)};
 }
 
 }  // namespace

@@ -3,26 +3,21 @@
 #include <optional>
 #include <vector>
 
-#include "distributed/ring/planner.h"
+#include "distributed/planner/planner.h"
 #include "distributed/ring/roster.h"
 
 namespace hunch::ring {
 
 // Which stages form the ring, in which order, and with which layers.
-struct Layout {
-  // Machine 0 is the coordinator, and machine i the stage i - 1.
-  int first_layer(int machine) const { return machine == 0 ? 0 : ends[machine - 1]; }
-
+struct Layout : planner::Plan {
   std::vector<Member*> stages;
-  std::vector<Machine> machines;
-  Ends ends;
-  int context = 0;
+  std::vector<planner::Machine> machines;  // the coordinator, and then the stages
 };
 
 struct LayoutRequest {
-  const Demand& demand;
-  Machine coordinator;
-  std::optional<Ends> pinned;  // for as many stages as the user named
+  const planner::Demand& demand;
+  planner::Machine coordinator;
+  std::optional<planner::Ends> pinned;  // for as many stages as the user named
   // The longest context that fits is taken.
   int least_context;
   int most_context;

@@ -10,10 +10,10 @@
 namespace hunch::ring {
 
 struct LinkSpeed {
-  double delay_ms = 0;    // one way
-  double bytes_a_ms = 0;  // 0 if it was not measured
+  double delay_ms = 0;      // one way
+  double bytes_per_ms = 0;  // 0 if it was not measured
 
-  double transmit_ms(size_t bytes) const { return bytes_a_ms > 0 ? static_cast<double>(bytes) / bytes_a_ms : 0; }
+  double transmit_ms(size_t bytes) const { return bytes_per_ms > 0 ? static_cast<double>(bytes) / bytes_per_ms : 0; }
 };
 
 // The end of a link at which passes leave a machine. For one thread at a time, but `close` is for any.

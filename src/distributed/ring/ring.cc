@@ -32,7 +32,7 @@ class Coordinator final : public Ring {
     expect_within("the number of stages", machines - 1, 1,
                   std::min({facts_.layers() - 1, facts_.demand.last_cut, kMaxMachines - 1}));
     expect_within<size_t>("the number of stages and spares", roster_.members().size(), 1, kMaxMachines - 1);
-    if (!options.layers.empty()) pinned_ = pinned_ends(options.layers, machines, facts_.layers());
+    if (!options.layers.empty()) pinned_ = planner::pinned_ends(options.layers, machines, facts_.layers());
     if (pinned_ && pinned_->end()[-2] > facts_.demand.last_cut) {
       fail(ErrorKind::invalid_argument,
            "--layers must leave the layers from {} on together, since they share their caches", facts_.demand.last_cut);
@@ -82,7 +82,7 @@ class Coordinator final : public Ring {
     return use;
   }
 
-  bool is_exact() const override { return std::ranges::all_of(layout_.machines, &Machine::is_exact); }
+  bool is_exact() const override { return std::ranges::all_of(layout_.machines, &planner::Machine::is_exact); }
 
   void cancel(SequenceId sequence, WindowId first, WindowId last) override {
     if (circuit_ && !is_broken_) circuit_->cancel(sequence, first, last);
@@ -200,8 +200,8 @@ class Coordinator final : public Ring {
   void expect_room_on_each() {
     const int layers = facts_.layers();
     for (Member& member : roster_.members()) {
-      const Machine pair[] = {{UINT64_MAX, 0}, member.machine};
-      if (member.remote && !fits(facts_.demand, pair, {layers - 1, layers}, context_))
+      const planner::Machine pair[] = {{UINT64_MAX, 0}, member.machine};
+      if (member.remote && !planner::fits(facts_.demand, pair, {layers - 1, layers}, context_))
         throw Fault(member, {ErrorKind::io, "it has too little memory for one layer"});
     }
   }
@@ -221,12 +221,12 @@ class Coordinator final : public Ring {
       if (std::ranges::count(layout_.stages, &member) == 0) member.remote.reset();
     }
     // Every machine holds the same pages, each of its own layers.
-    const Demand::Layer counted = whole_.fixed > 0 ? whole_ : facts_.demand.sum(0, layout_.ends[0]);
+    const planner::Demand::Layer counted = whole_.fixed > 0 ? whole_ : facts_.demand.sum(0, layout_.ends[0]);
     cache_limit_ = SIZE_MAX;
     for (int i = 0; i < machines(); ++i) {
       const int first = layout_.first_layer(i);
-      const uint64_t room = cache_room(facts_.demand, layout_.machines[i], first, layout_.ends[i]);
-      const Demand::Layer share = facts_.demand.sum(first, layout_.ends[i]);
+      const uint64_t room = planner::cache_room(facts_.demand, layout_.machines[i], first, layout_.ends[i]);
+      const planner::Demand::Layer share = facts_.demand.sum(first, layout_.ends[i]);
       for (const auto& [own, all] : {std::pair(share.page, counted.page), {share.fixed, counted.fixed}}) {
         if (own > 0) cache_limit_ = std::min<size_t>(cache_limit_, std::min<size_t>(room / own, SIZE_MAX / all) * all);
       }
@@ -270,12 +270,12 @@ class Coordinator final : public Ring {
     for (const Member& member : roster_.members()) {
       if (member.remote) offers += fmt::format(", {} has {}", member.address(), megabytes(member.machine.memory));
     }
-    const Demand& demand = facts_.demand;
+    const planner::Demand& demand = facts_.demand;
     fail(kind,
          "the model does not fit {}: its layers need {}, the coordinator {} more, and each machine {} to run, beside "
          "its cache and a fifth of its memory as headroom; {}",
          pinned_ ? "as --layers divides it" : "on these machines", megabytes(demand.sum(0, facts_.layers()).weights),
-         megabytes(demand.coordinator_holds), megabytes(demand.working), offers);
+         megabytes(demand.first_machine_bytes), megabytes(demand.working), offers);
   }
 
   Layers& layers_;
@@ -284,12 +284,12 @@ class Coordinator final : public Ring {
   const StageOptions options_;
   const Patience patience_;
   Roster roster_;
-  std::optional<Ends> pinned_;
-  Machine machine_{};
+  std::optional<planner::Ends> pinned_;
+  planner::Machine machine_{};
   int context_;
 
   Layout layout_;
-  Demand::Layer whole_ = facts_.demand.sum(0, facts_.layers());
+  planner::Demand::Layer whole_ = facts_.demand.sum(0, facts_.layers());
   size_t cache_limit_ = 0;
   std::shared_ptr<Stage> local_;
   std::shared_ptr<Stage> first_layer_;  // stands in for `local_` after a failed load, so that calls go on working

@@ -96,7 +96,7 @@ void Roster::await_welcomes() {
     if (!member.remote || !member.ticket.empty()) continue;
     try {
       const wire::Report report = member.remote->await(wire::Report::kWelcome, patience_.reply);
-      member.machine = {report.welcome().memory(), report.welcome().ms_a_byte(), !report.welcome().is_inexact()};
+      member.machine = {report.welcome().memory(), report.welcome().ms_per_byte(), !report.welcome().is_inexact()};
       member.ticket = report.welcome().ticket();
     } catch (const Error& cause) {
       dismiss(member, cause);

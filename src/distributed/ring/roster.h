@@ -23,7 +23,7 @@ struct Member {
   bool is_spare = false;
 
   std::unique_ptr<Remote> remote;  // null while it is absent
-  Machine machine{};
+  planner::Machine machine{};
   std::string ticket;  // empty until it has answered
   Stopwatch since_call;
 

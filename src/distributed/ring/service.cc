@@ -20,7 +20,7 @@ wire::Report measured(const LinkSpeed& speed) {
   wire::Report report;
   report.mutable_measured()->set_is_reachable(true);
   report.mutable_measured()->set_delay_ms(speed.delay_ms);
-  report.mutable_measured()->set_bytes_a_ms(speed.bytes_a_ms);
+  report.mutable_measured()->set_bytes_per_ms(speed.bytes_per_ms);
   return report;
 }
 
@@ -43,12 +43,12 @@ wire::Report Service::obey(const wire::Order& order) {
 }
 
 wire::Report Service::welcome() {
-  const Machine machine = layers_.machine();
+  const planner::Machine machine = layers_.machine();
   memory_ = machine.memory;
   wire::Report report;
   report.mutable_welcome()->set_ticket(session_.ticket());
   report.mutable_welcome()->set_memory(machine.memory);
-  report.mutable_welcome()->set_ms_a_byte(machine.ms_a_byte);
+  report.mutable_welcome()->set_ms_per_byte(machine.ms_per_byte);
   report.mutable_welcome()->set_is_inexact(!machine.is_exact);
   return report;
 }

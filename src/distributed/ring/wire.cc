@@ -197,8 +197,8 @@ wire::Order read_order(std::string_view message) {
 wire::Report read_report(std::string_view message) {
   auto report = parse<wire::Report>(message, "a report", kMaxControlBytes);
   expect(report.kind_case() != wire::Report::KIND_NOT_SET, "a report of no known kind");
-  for (const double value : {report.welcome().ms_a_byte(), report.loaded().token_ms(), report.measured().delay_ms(),
-                             report.measured().bytes_a_ms()})
+  for (const double value : {report.welcome().ms_per_byte(), report.loaded().token_ms(), report.measured().delay_ms(),
+                             report.measured().bytes_per_ms()})
     measurement(value);
   expect(!report.has_welcome() || is_hexadecimal(report.welcome().ticket(), kKeyDigits), "a welcome without a ticket");
   expect(report.progress().done() <= report.progress().total(), "progress past its end");

@@ -1,4 +1,4 @@
-#include "distributed/ring/planner.h"
+#include "distributed/planner/planner.h"
 
 #include <algorithm>
 #include <functional>
@@ -8,20 +8,21 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 
-namespace hunch::ring {
+namespace hunch::planner {
 namespace {
 
 constexpr double kNever = std::numeric_limits<double>::infinity();
-constexpr int kMaxExactMachines = 13;
+constexpr int kMaxExactMachines = 13;  // the exact search takes 2^n * n^2 steps
 
-uint64_t room_beside(const Demand& demand, const Machine& machine, uint64_t weights, bool is_coordinator) {
+uint64_t room_beside(const Demand& demand, const Machine& machine, uint64_t weights, bool is_first) {
   const uint64_t usable = machine.memory - machine.memory / 5;
-  return usable - std::min(usable, weights + demand.working + (is_coordinator ? demand.coordinator_holds : 0));
+  return usable - std::min(usable, weights + demand.working + (is_first ? demand.first_machine_bytes : 0));
 }
 
-bool holds(const Demand& demand, const Machine& machine, Demand::Layer share, bool is_coordinator, int context) {
-  const uint64_t pages = ceil_div(context, demand.page_positions) + 1;  // and one for the drafts, and a checkpoint
-  return share.page * pages + 2 * share.fixed <= room_beside(demand, machine, share.weights, is_coordinator);
+bool holds(const Demand& demand, const Machine& machine, Demand::Layer share, bool is_first, int context) {
+  // The drafts take one more page, and a checkpoint takes a second copy of the fixed part.
+  const uint64_t pages = ceil_div(context, demand.page_positions) + 1;
+  return share.page * pages + 2 * share.fixed <= room_beside(demand, machine, share.weights, is_first);
 }
 
 std::vector<int> nearest_first(const std::vector<std::vector<double>>& delays, std::vector<int> order) {
@@ -44,6 +45,14 @@ uint64_t cache_room(const Demand& demand, const Machine& machine, int first, int
   return room_beside(demand, machine, demand.sum(first, end).weights, first == 0);
 }
 
+// The inverse of `holds`.
+int64_t context_room(const Demand& demand, const Machine& machine, int first, int end) {
+  const Demand::Layer share = demand.sum(first, end);
+  const uint64_t room = cache_room(demand, machine, first, end);
+  const uint64_t pages = (room - std::min(room, 2 * share.fixed)) / std::max<uint64_t>(share.page, 1);
+  return (static_cast<int64_t>(std::min<uint64_t>(pages, std::numeric_limits<int>::max())) - 1) * demand.page_positions;
+}
+
 bool fits(const Demand& demand, std::span<const Machine> machines, const Ends& ends, int context) {
   for (int i = 0, first = 0; i < machines.size(); first = ends[i++]) {
     if (!holds(demand, machines[i], demand.sum(first, ends[i]), i == 0, context)) return false;
@@ -52,11 +61,11 @@ bool fits(const Demand& demand, std::span<const Machine> machines, const Ends& e
 }
 
 std::optional<Ends> balance(const Demand& demand, std::span<const Machine> machines, int context) {
-  // For the first `i` machines and the layers before `end`. The total breaks ties, so that the others are used well
-  // even where memory has fixed the slowest.
+  // best[i][end] is the best division of the layers before `end` among the first `i` machines. The total time breaks
+  // ties, so that the other machines are used well even where memory has fixed the slowest one's share.
   struct Best {
     std::pair<double, double> slowest_and_total{kNever, kNever};
-    int first = 0;  // of the last of these machines
+    int first = 0;  // the first layer of the last of these machines
   };
   const int layers = static_cast<int>(demand.layers.size());
   std::vector<std::vector<Best>> best(machines.size() + 1, std::vector<Best>(layers + 1));
@@ -69,7 +78,7 @@ std::optional<Ends> balance(const Demand& demand, std::span<const Machine> machi
       for (int end = first + 1; end <= layers && slowest < kNever; ++end) {
         share = share + demand.layers[end - 1];
         if (!holds(demand, machines[i], share, i == 0, context)) break;
-        const double time = static_cast<double>(share.weights + extra) * machines[i].ms_a_byte;
+        const double time = static_cast<double>(share.weights + extra) * machines[i].ms_per_byte;
         const std::pair cost{std::max(slowest, time), total + time};
         if (cost < best[i + 1][end].slowest_and_total) best[i + 1][end] = {cost, first};
       }
@@ -79,6 +88,23 @@ std::optional<Ends> balance(const Demand& demand, std::span<const Machine> machi
   Ends ends(machines.size(), layers);
   for (size_t i = machines.size() - 1; i > 0; --i) ends[i - 1] = best[i + 1][ends[i]].first;
   return ends;
+}
+
+std::optional<Plan> make_plan(const Demand& demand, std::span<const Machine> machines, const std::optional<Ends>& fixed,
+                              int least_context, int most_context) {
+  Plan plan;
+  const auto take = [&](int context) {
+    const std::optional<Ends> ends = fixed ? fixed : balance(demand, machines, context);
+    if (!ends || !fits(demand, machines, *ends, context)) return false;
+    plan = {*ends, context};
+    return true;
+  };
+  if (take(most_context)) return plan;
+  if (!take(least_context)) return std::nullopt;
+  for (int too_long = most_context; plan.context + 1 < too_long;) {
+    if (const int middle = (plan.context + too_long) / 2; !take(middle)) too_long = middle;
+  }
+  return plan;
 }
 
 Ends pinned_ends(std::span<const int> numbers, int machines, int layers) {
@@ -133,4 +159,4 @@ std::vector<int> shortest_ring(const std::vector<std::vector<double>>& delays) {
   return order;
 }
 
-}  // namespace hunch::ring
+}  // namespace hunch::planner

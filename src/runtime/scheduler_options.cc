@@ -1,17 +1,20 @@
-#include "runtime/limits_choice.h"
+#include "runtime/scheduler_options.h"
+
+#include <fmt/format.h>
 
 #include <algorithm>
 
 #include "base/arithmetic.h"
 #include "base/expect.h"
+#include "base/hash.h"
 #include "runtime/backend_choice.h"
-#include "runtime/speculator_choice.h"
+#include "runtime/model_hash.h"
+#include "runtime/model_parts.h"
 
 namespace hunch {
-
 namespace {
 
-// All caches together, when so many bytes hold this share of them.
+// The size of the whole KV cache, if `bytes` hold the fraction `share` of it.
 size_t whole_of(uint64_t bytes, double share) {
   return share > 1e-6 && bytes < SIZE_MAX >> 21 ? static_cast<size_t>(static_cast<double>(bytes) / share) : SIZE_MAX;
 }
@@ -19,7 +22,7 @@ size_t whole_of(uint64_t bytes, double share) {
 }  // namespace
 
 int prefill_rows_for(const std::optional<DevicePlan>& plan) {
-  constexpr int kGpuRows = 512;  // which it needs to reach its arithmetic's limit
+  constexpr int kGpuRows = 512;  // with fewer, a GPU is limited by reading weights and not by arithmetic
   return plan && plan->layers == plan->all_layers ? kGpuRows : kPrefillRows;
 }
 
@@ -39,7 +42,7 @@ Limits limits_for(const Model& model, const EngineOptions& options, const std::o
     limits.context = plan->context;
     limits.cache_bytes = whole_of(plan->cache_room, plan->cache_share);
   }
-  if (!options.memory_budget || has_stages(options)) return limits;  // a ring has a plan for its memory
+  if (!options.memory_budget || has_stages(options)) return limits;  // a ring's plan sets its own limits
 
   const uint64_t budget = *options.memory_budget;
   const BackendChoice backend(options);
@@ -67,6 +70,20 @@ Limits limits_for(const Model& model, const EngineOptions& options, const std::o
   limits.cache_bytes =
       std::min(limits.cache_bytes, plan && plan->has_own_memory() ? whole_of(room, 1 - plan->cache_share) : room);
   return limits;
+}
+
+std::optional<ArchiveOptions> archive_options(const Model& model, const EngineOptions& options) {
+  if (options.cache_folder.empty()) return std::nullopt;
+  const Architecture& architecture = *model.parts().architecture;
+  const uint64_t weights =
+      has_stages(options) ? 0 : hash_of_weights(architecture.layers(0, architecture.shape().layers), true);
+  const std::string setup = fmt::format("{} {} {}", hash_of_header(model.parts().file),
+                                        static_cast<int>(options.key_cache), static_cast<int>(options.value_cache));
+  return ArchiveOptions{.folder = options.cache_folder,
+                        .max_bytes = options.cache_folder_bytes,
+                        .model = hash_bytes(setup, weights),
+                        .vocabulary_size = model.vocabulary_size(),
+                        .log = options.cache_log};
 }
 
 }  // namespace hunch

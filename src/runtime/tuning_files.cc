@@ -1,4 +1,4 @@
-#include "runtime/learned_files.h"
+#include "runtime/tuning_files.h"
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -20,31 +20,32 @@ constexpr const char* kVocabularyRecord = "vocabulary";
 
 }  // namespace
 
-LearnedFiles::LearnedFiles(const Model& model, const EngineOptions& options, const std::optional<Device>& device,
-                           const std::optional<DevicePlan>& plan)
+TuningFiles::TuningFiles(const Model& model, const EngineOptions& options, const std::optional<Device>& device,
+                         const std::optional<DevicePlan>& plan)
     : model_(model), tuning_folder_(options.tuning_folder), tables_file_(options.tables_file) {
-  std::array<char, 256> host{};  // machines may share a home folder
+  std::array<char, 256> host{};  // part of the key, since machines may share a home folder
   gethostname(host.data(), host.size() - 1);
   const BackendChoice backend(options);
-  setup_ = fmt::format("{} {} {};{}{}", host.data(), isa_name(backend.isa), backend.threads, fingerprint(model),
-                       neural_drafter_for(model, options)->fingerprint());
+  setup_ = fmt::format("{} {} {};{}{}", host.data(), isa_name(backend.setup.isa), backend.setup.threads,
+                       fingerprint(model), neural_drafter_for(model, options)->fingerprint());
   if (options.key_cache != CacheType::f16) setup_ += " small keys";
   if (options.value_cache != CacheType::f16) setup_ += " small values";
   if (device) setup_ += fmt::format(" {} {}", device->name, device->description);
-  if (plan) setup_ += fmt::format(" {} layers, {} without experts", plan->layers, plan->ram_expert_layers);
+  if (plan)
+    setup_ += fmt::format(" {} layers, {} without experts", plan->layers, plan->backend.setup.ram_expert_layers);
   if (has_stages(options)) setup_ += fmt::format(" {} stages", options.stages.joins.size());
 }
 
-std::filesystem::path LearnedFiles::tuning_file(const Speculator& speculator) const {
+std::filesystem::path TuningFiles::tuning_file(const Speculator& speculator) const {
   uint64_t hash = hash_bytes(setup_);
   for (const auto& drafter : speculator.drafters()) hash = hash_bytes(drafter->name(), hash);
   return tuning_folder_ / fmt::format("{:016x}.v{}", hash, kTuning.version);
 }
 
-void LearnedFiles::load(Speculator& speculator) {
+void TuningFiles::load(Speculator& speculator) {
   try {
     if (!tuning_folder_.empty()) speculator.import_tuning(kTuning.read(tuning_file(speculator)));
-  } catch (const Error&) {  // start cold
+  } catch (const Error&) {  // the speculator starts without tuning
   }
 
   std::error_code ignored;
@@ -63,7 +64,7 @@ void LearnedFiles::load(Speculator& speculator) {
     drafter->import_table(tables_[std::string(drafter->name())], model_.vocabulary_size());
 }
 
-void LearnedFiles::save(Speculator& speculator) {
+void TuningFiles::save(Speculator& speculator) {
   if (speculator.drafters().empty()) return;
   try {
     std::error_code ignored;
@@ -71,7 +72,7 @@ void LearnedFiles::save(Speculator& speculator) {
       std::filesystem::create_directories(tuning_folder_, ignored);
       kTuning.write(tuning_file(speculator), speculator.export_tuning());
     }
-  } catch (const Error&) {  // the next run starts cold
+  } catch (const Error&) {  // the next run starts without tuning
   }
 
   if (tables_file_.empty()) return;

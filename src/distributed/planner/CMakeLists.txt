@@ -1,0 +1,1 @@
+hunch_module(planner hunch_base)

@@ -1,0 +1,53 @@
+#include "runtime/placement.h"
+
+#include "distributed/grpc/network.h"
+#include "distributed/ring/ring.h"
+#include "distributed/ring/wire_limits.h"
+#include "graph/stage_chain.h"
+#include "runtime/model_parts.h"
+
+namespace hunch {
+
+ModelPlacement::ModelPlacement(Model model, const EngineOptions& options, const NeuralDrafter& draft, Scope scope)
+    : model_(std::move(model)) {
+  if (scope == Scope::with_stages && has_stages(options)) {
+    stages_ = options.stages;
+    ring_layers_ = std::make_unique<ModelLayers>(model_, options);
+    network_ = ring::make_grpc_network(ring::max_transported_bytes(ring_layers_->facts().width));
+    max_context_ = context_of(model_, options);
+    return;
+  }
+  plan_ = plan_device(model_, draft, options);
+  const BackendChoice cpu(options);
+  if (!plan_) {
+    cpu_ = cpu.make_for(model_, draft);
+    return;
+  }
+  cpu.expect_memory(plan_->beside(cpu.memory_for(model_, draft, 1)), draft);
+  if (options.device.log) options.device.log(plan_->describe());
+  device_ = plan_->backend.open();
+  if (plan_->layers < plan_->all_layers) cpu_ = cpu.open();
+}
+
+std::optional<Device> ModelPlacement::device() const {
+  if (ring_layers_) return ring_layers_->device();
+  return plan_ ? std::optional(plan_->backend.device) : std::nullopt;
+}
+
+Backend& ModelPlacement::backend() { return ring_layers_ ? ring_layers_->backend() : device_ ? *device_ : *cpu_; }
+
+LanguageModel ModelPlacement::load(const Taps& taps) {
+  const Architecture& architecture = *model_.parts().architecture;
+  if (ring_layers_) {
+    std::unique_ptr<ring::Ring> ring = ring::form_ring(*ring_layers_, *network_, stages_, max_context_);
+    max_context_ = ring->context();
+    return architecture.with_head(std::move(ring), backend());
+  }
+  if (!plan_ || !cpu_) return architecture.compile(backend(), taps);
+  std::vector<std::unique_ptr<Stage>> stages;
+  stages.push_back(device_->compile(architecture.layers(0, plan_->layers, taps)));
+  stages.push_back(cpu_->compile(architecture.layers(plan_->layers, plan_->all_layers, taps)));
+  return architecture.with_head(std::make_unique<StageChain>(std::move(stages)), *device_);
+}
+
+}  // namespace hunch

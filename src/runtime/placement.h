@@ -1,0 +1,50 @@
+#pragma once
+
+#include <climits>
+#include <memory>
+#include <optional>
+
+#include "distributed/ring/link.h"
+#include "runtime/device_plan.h"
+#include "runtime/model_layers.h"
+
+namespace hunch {
+
+// Where a model's layers run: on the CPU, on a device, divided between the two, or on a ring of machines that begins
+// with this one. The planner (distributed/planner) makes every division. This outlives what it loads.
+class ModelPlacement {
+ public:
+  enum class Scope { this_machine, with_stages };  // whether the options' stages are used
+
+  // Loads nothing yet. Without stages, throws if the models cannot fit in memory.
+  ModelPlacement(Model model, const EngineOptions& options, const NeuralDrafter& draft = {},
+                 Scope scope = Scope::this_machine);
+
+  // Nothing on the CPU alone, or in a ring.
+  const std::optional<DevicePlan>& plan() const { return plan_; }
+  // The device that this machine uses, if any.
+  std::optional<Device> device() const;
+  // The back end for the output head and the drafters.
+  Backend& backend();
+
+  // With stages, waits for them and forms the ring.
+  LanguageModel load(const Taps& taps = {});
+  // Once a ring has formed, the longest context that its machines have room for.
+  int max_context() const { return max_context_; }
+
+ private:
+  Model model_;
+  int max_context_ = INT_MAX;
+
+  // On one machine.
+  std::optional<DevicePlan> plan_;
+  std::unique_ptr<Backend> device_;
+  std::unique_ptr<Backend> cpu_;
+
+  // In a ring.
+  StageOptions stages_;
+  std::unique_ptr<ModelLayers> ring_layers_;
+  std::unique_ptr<ring::Network> network_;
+};
+
+}  // namespace hunch
