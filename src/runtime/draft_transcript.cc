@@ -1,4 +1,4 @@
-// A request may come as bare ids, so the conversation is read back from them. A misreading costs only guesses.
+// A request may come as bare ids, so the conversation is read back from them. A misreading costs only drafts.
 
 #include "runtime/draft_transcript.h"
 
@@ -14,19 +14,20 @@
 namespace hunch {
 namespace {
 
-// A small model makes little of distant text, and the copying drafters see all of it anyway.
+// Long messages are cut to these sizes. A small model makes little use of distant text, and the drafters that copy from
+// the context see all of it anyway.
 constexpr size_t kLongestSystemBytes = 200;
 constexpr size_t kOpeningBytes = 300;  // of a long message, where the task often stands
 constexpr size_t kClosingBytes = 1500;
-// Old turns go so many at a time, so that the draft model's cache of the others stays valid in between.
+// Old turns are dropped this many at a time, so that the draft model's KV cache stays valid in between.
 constexpr size_t kTurnsAStep = 8;
 
 struct RoleName {
   std::string_view name;
-  std::string_view role;  // empty for a part of a turn
+  std::string_view role;  // empty if the name marks a part of a turn, and no new turn
 };
 
-// As they stand in a marker, such as "<|user|>" and "[INST]", or alone on the line after one.
+// The names as they appear in a marker token, such as "<|user|>" and "[INST]", or alone on the line after one.
 constexpr std::array kRoleNames = {RoleName{"user", "user"},
                                    RoleName{"human", "user"},
                                    RoleName{"[inst]", "user"},
@@ -95,7 +96,7 @@ ByteDrafter::Transcript transcribe(const Model& target, const Model& draft, cons
                 .continue_final_message = false};
       std::vector<Token> tokens = format.prepare(chat).request.prompt;
       if (!tokens.empty()) return {std::move(tokens), std::move(reply)};
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): without a template that takes it, the text is raw
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): if the template refuses the chat, use raw text
     }
   }
   const text::Tokenizer& theirs = target.parts().tokenizer;

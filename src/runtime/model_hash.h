@@ -8,9 +8,9 @@
 
 namespace hunch {
 
-// Of the metadata and the list of tensors. The same whether or not the file is split into parts.
+// A hash of the metadata and the list of tensors. The same whether or not the file is split into parts.
 uint64_t hash_of_header(const gguf::Reader& file);
-// Reads all of the graph's weights, and the embedding tables only if asked to.
+// Reads and hashes all of the graph's weights, and the embedding tables only if asked to.
 uint64_t hash_of_weights(const Graph& graph, bool with_tables);
 // The number of tokens, and a hash of their bytes.
 std::vector<int32_t> vocabulary_fingerprint(const Model& model);

@@ -15,12 +15,13 @@
 
 namespace hunch {
 
+// What is behind the public Model.
 struct Model::Parts {
   explicit Parts(gguf::Reader reader);
 
-  // The weights that a pass of one row reads through.
+  // The bytes of weights that a pass of one row reads.
   double bytes_a_step() const;
-  // Built at its first use, on any thread.
+  // The vocabulary, indexed for grammars. Built at its first use, on any thread.
   const grammar::TokenIndex& token_index() const;
 
   gguf::Reader file;

@@ -11,7 +11,8 @@
 namespace hunch {
 namespace {
 
-// TokenTable::encode.
+// Implements TokenTable::encode: tokenizes text that continues other text, so without the space that some tokenizers
+// add at the start.
 class ContinuationEncoder {
  public:
   explicit ContinuationEncoder(const text::Tokenizer& tokenizer) : tokenizer_(tokenizer) {
@@ -44,7 +45,7 @@ class ContinuationEncoder {
 
  private:
   static constexpr text::EncodeOptions kPlain{.add_special = false, .parse_special = false};
-  static constexpr char kAnchor = '\x01';  // takes the added space, and joins with nothing
+  static constexpr char kAnchor = '\x01';  // put first, it takes the added space, and merges with nothing
 
   void append_valid(std::string_view text, std::vector<Token>& tokens) const try {
     if (text.empty()) return;
@@ -52,7 +53,7 @@ class ContinuationEncoder {
     const auto is_anchor = [&](Token token) { return tokenizer_.piece(token).ends_with(kAnchor); };
     const auto anchor = adds_space_ ? std::ranges::find_if(cut, is_anchor) : cut.end();
     tokens.insert(tokens.end(), anchor == cut.end() ? cut.begin() : anchor + 1, cut.end());
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): text that the vocabulary cannot spell costs only guesses
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): text that the vocabulary cannot spell costs only drafts
   }
 
   const text::Tokenizer& tokenizer_;

@@ -11,20 +11,20 @@
 namespace hunch::server {
 
 // All that it takes to serve a model. It holds no weights.
-struct Recipe {
+struct ModelConfig {
   Model model;
   EngineOptions engine;
   ChatFormat chat;
   Settings settings;
 };
 
-// A model at work. Its members end in the order that they need: the engine's thread, then all that requests refer to.
+// A model, its engine and the engine's thread. The thread stops first, since its requests refer to the other members.
 class LoadedModel {
  public:
-  LoadedModel(const Recipe& recipe, Commons& commons)
-      : engine_(recipe.model, recipe.engine),
-        service_(checked_service(recipe, commons)),
-        served_{recipe.model, Tokenizer(recipe.model), recipe.chat, *service_, recipe.settings} {}
+  LoadedModel(const ModelConfig& config, Commons& commons)
+      : engine_(config.model, config.engine),
+        service_(checked_service(config, commons)),
+        served_{config.model, Tokenizer(config.model), config.chat, *service_, config.settings} {}
   ~LoadedModel() { service_.reset(); }
 
   const Served& served() const { return served_; }
@@ -37,9 +37,9 @@ class LoadedModel {
   }
 
  private:
-  std::unique_ptr<EngineService> checked_service(const Recipe& recipe, Commons& commons) {
-    engine_.check({.prompt = {0}, .sampling = recipe.settings.sampling});
-    return start_service(engine_, recipe.engine.slots, commons);
+  std::unique_ptr<EngineService> checked_service(const ModelConfig& config, Commons& commons) {
+    engine_.check({.prompt = {0}, .sampling = config.settings.sampling});
+    return start_service(engine_, config.engine.slots, commons);
   }
 
   Engine engine_;
@@ -47,7 +47,7 @@ class LoadedModel {
   Served served_;
 };
 
-// Tells of a model while it is not loaded, and answers no prompt.
+// Stands in for an unloaded model, for routes that only describe it. It refuses to generate.
 class SleepingModel final : private Generator {
  public:
   explicit SleepingModel(const Served& awake)

@@ -15,7 +15,8 @@ constexpr auto kPauseAfterFailedLoad = std::chrono::seconds(30);
 
 }  // namespace
 
-ModelDirectory::ModelDirectory(std::vector<std::string> default_names, std::function<std::vector<Offer>()> search)
+ModelDirectory::ModelDirectory(std::vector<std::string> default_names,
+                               std::function<std::vector<AvailableModel>()> search)
     : default_names_(std::move(default_names)), search_(std::move(search)) {}
 
 std::vector<std::string> ModelDirectory::list() {
@@ -23,7 +24,7 @@ std::vector<std::string> ModelDirectory::list() {
   refresh(std::chrono::seconds(1));
   std::vector<std::string> names = {default_name()};
   for (const auto& [name, entry] : entries_) {
-    if (!entry.offer.is_default && runs(name)) names.push_back(name);
+    if (!entry.model.is_default && can_run(name)) names.push_back(name);
   }
   return names;
 }
@@ -36,55 +37,55 @@ std::string ModelDirectory::resolve(const std::string& asked) {
   std::vector<ModelName> names;
   names.reserve(default_names_.size() + entries_.size());
   for (const std::string& name : default_names_) names.push_back({name, default_name()});
-  for (const auto& [name, entry] : entries_) names.push_back({name, entry.offer.is_default ? default_name() : name});
+  for (const auto& [name, entry] : entries_) names.push_back({name, entry.model.is_default ? default_name() : name});
 
-  std::string model = choose_model(asked, names, [this](const std::string& name) { return runs(name); });
-  if (runs(model)) return model;
+  std::string model = choose_model(asked, names, [this](const std::string& name) { return can_run(name); });
+  if (can_run(model)) return model;
   const Entry& entry = entries_.at(model);
   if (entry.retry_at && Clock::now() >= *entry.retry_at) return model;
-  throw Refusal(400, load_failure(model, entry.trouble.value_or("")));
+  throw Refusal(400, load_failure(model, entry.error.value_or("")));
 }
 
-void ModelDirectory::note_failure(const std::string& model, const std::string& trouble) {
+void ModelDirectory::note_failure(const std::string& model, const std::string& error) {
   const std::lock_guard lock(mutex_);
   const auto entry = entries_.find(model);
   if (entry == entries_.end()) return;
-  entry->second.trouble = trouble;
+  entry->second.error = error;
   entry->second.retry_at = Clock::now() + kPauseAfterFailedLoad;
 }
 
 void ModelDirectory::note_success(const std::string& model) {
   const std::lock_guard lock(mutex_);
-  if (const auto entry = entries_.find(model); entry != entries_.end()) entry->second.trouble = "";
+  if (const auto entry = entries_.find(model); entry != entries_.end()) entry->second.error = "";
 }
 
 void ModelDirectory::refresh(Clock::duration staleness) {
   if (!search_ || (searched_at_ && Clock::now() - *searched_at_ < staleness)) return;
   std::map<std::string, Entry> fresh;
-  for (Offer& offer : search_()) {
-    if (std::ranges::count(default_names_, offer.name) > 0) continue;
-    const auto known = entries_.find(offer.name);
-    Entry& entry = fresh[offer.name];
-    if (known != entries_.end() && known->second.offer.version == offer.version) entry = known->second;
-    entry.offer = std::move(offer);
+  for (AvailableModel& model : search_()) {
+    if (std::ranges::count(default_names_, model.name) > 0) continue;
+    const auto known = entries_.find(model.name);
+    Entry& entry = fresh[model.name];
+    if (known != entries_.end() && known->second.model.version == model.version) entry = known->second;
+    entry.model = std::move(model);
   }
-  // A model that has gone keeps its name, or the default one could answer in its place.
+  // A deleted model keeps its entry. Otherwise its name would be unknown, and the default model could answer to it.
   for (const auto& [name, entry] : entries_) {
-    fresh.try_emplace(name, Entry{{name, entry.offer.is_default, "gone"}, "it is no longer on the disk"});
+    fresh.try_emplace(name, Entry{{name, entry.model.is_default, "gone"}, "it is no longer on the disk"});
   }
   entries_ = std::move(fresh);
   searched_at_ = Clock::now();
 }
 
-bool ModelDirectory::runs(const std::string& model) {
+bool ModelDirectory::can_run(const std::string& model) {
   if (model == default_name()) return true;
   Entry& entry = entries_.at(model);
-  if (!entry.trouble) entry.trouble = entry.offer.find_trouble();
-  return entry.trouble->empty();
+  if (!entry.error) entry.error = entry.model.find_trouble();
+  return entry.error->empty();
 }
 
-std::string load_failure(const std::string& model, const std::string& trouble) {
-  return fmt::format("the model {} does not load: {}", model, without_paths(trouble));
+std::string load_failure(const std::string& model, const std::string& error) {
+  return fmt::format("the model {} does not load: {}", model, without_paths(error));
 }
 
 }  // namespace hunch::server

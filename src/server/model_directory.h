@@ -13,45 +13,46 @@
 namespace hunch::server {
 
 // A model on the disk that requests may name.
-struct Offer {
+struct AvailableModel {
   std::string name;
-  bool is_default = false;  // under another name
+  bool is_default = false;  // it is the default model, under another name
   std::string version;      // changes when its file does
-  // Why it cannot run, or empty. It takes a while, so it is asked once for each version, and only when it matters.
+  // Says why the model cannot run, or returns "". It is slow, so it is called once for each version, and only at need.
   std::function<std::string()> find_trouble;
 };
 
 // Which models a server has, under which names, and which of them run. Thread-safe.
 class ModelDirectory {
  public:
-  // `default_names` starts with the one that is listed. Without `search`, there is only that model.
-  ModelDirectory(std::vector<std::string> default_names, std::function<std::vector<Offer>()> search);
+  // `default_names` are the default model's, with the listed name first. Without `search`, there is no other model.
+  ModelDirectory(std::vector<std::string> default_names, std::function<std::vector<AvailableModel>()> search);
 
   const std::string& default_name() const { return default_names_.front(); }
-  // Of those that run, the default one first.
+  // The names of the models that can run, the default one first.
   std::vector<std::string> list();
-  // As choose_model. Also throws a 400 for a model that does not run.
+  // The listed name that a request means, by choose_model (model_names.h). Also throws a 400 for a model that does not
+  // run.
   std::string resolve(const std::string& asked);
 
   // The model stays out of the list until its file changes or it loads. Requests may try it again after a while.
-  void note_failure(const std::string& model, const std::string& trouble);
+  void note_failure(const std::string& model, const std::string& error);
   void note_success(const std::string& model);
 
  private:
   using Clock = std::chrono::steady_clock;
 
   struct Entry {
-    Offer offer;
-    std::optional<std::string> trouble;  // empty if it runs
-    std::optional<Clock::time_point> retry_at;
+    AvailableModel model;
+    std::optional<std::string> error;           // why it cannot run: unset until that is checked, and "" if it can
+    std::optional<Clock::time_point> retry_at;  // after a failed load
   };
 
   // With the lock held.
   void refresh(Clock::duration staleness);
-  bool runs(const std::string& model);
+  bool can_run(const std::string& model);
 
   const std::vector<std::string> default_names_;
-  const std::function<std::vector<Offer>()> search_;
+  const std::function<std::vector<AvailableModel>()> search_;
 
   std::mutex mutex_;
   std::map<std::string, Entry> entries_;
@@ -59,6 +60,6 @@ class ModelDirectory {
 };
 
 // "the model NAME does not load: ...", without the server's paths.
-std::string load_failure(const std::string& model, const std::string& trouble);
+std::string load_failure(const std::string& model, const std::string& error);
 
 }  // namespace hunch::server

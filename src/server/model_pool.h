@@ -18,31 +18,32 @@ namespace hunch::server {
 struct PoolOptions {
   std::optional<uint64_t> memory_budget;  // for all models together
   int most_loaded = 4;
-  bool is_on_device = false;  // where a model's plan depends on what the others have left
+  bool is_on_device = false;  // on a GPU, where a model's plan depends on the memory that the others have left
   // How long an unused model stays. Without a limit, it stays until its memory is needed.
   std::optional<std::chrono::seconds> idle_limit;
   std::optional<std::chrono::seconds> default_idle_limit;
 
-  // Requests may borrow from the first so many bytes of the models' budget, and the caches then make way.
+  // The memory for reading requests and writing replies. It may borrow what the models leave unused of the first
+  // `lendable_budget` bytes of their budget, and the KV caches then shrink.
   std::shared_ptr<MemoryBudget> request_memory;
   uint64_t lendable_budget = UINT64_MAX;
 
   std::vector<std::string> aliases;  // of the default model
-  // The models on the disk. Called from any thread, but one at a time.
-  std::function<std::vector<Offer>()> search;
-  // Gets the name of one of those. These two are called from the pool's thread, for each load.
-  std::function<Recipe(const std::string& name)> open;
-  std::function<Recipe()> reopen_default;
+  // Lists the models on the disk. Called from any thread, but one at a time.
+  std::function<std::vector<AvailableModel>()> search;
+  // Open a model that `search` has listed, or the default one. The pool's thread calls them for each load.
+  std::function<ModelConfig(const std::string& name)> open;
+  std::function<ModelConfig()> reopen_default;
   std::function<void(std::string_view line)> log;
 };
 
 // Loads models as requests name them, on a thread of its own, and divides the memory among them. Models wait for room
-// in order of arrival. To make room, an idle model goes first; otherwise a busy one takes no more requests until it is
-// idle, but for a few from keys that have no others, so that one key's backlog does not hold them up.
+// in order of arrival. To make room, an idle model is unloaded. If none is idle, a busy one is drained: it takes no new
+// requests, except a few from API keys that have no others, so that one key's backlog does not hold those up.
 class ModelPool final : public Catalog {
  public:
   // Loads the default model, and throws if that fails.
-  ModelPool(const Recipe& first, PoolOptions options);
+  ModelPool(const ModelConfig& first, PoolOptions options);
   ~ModelPool() override;
 
   std::vector<Listing> list() override;
@@ -52,7 +53,7 @@ class ModelPool final : public Catalog {
   std::string metrics() const override { return commons_.metrics.text(); }
 
   Listing default_listing() const;
-  // Fails the requests that the models are running, and refuses new ones. Waits for the present passes.
+  // Fails the requests that the models are running, and refuses new ones. Waits for the passes under way.
   void fail_requests();
   // Fails all unfinished requests. Throws as Engine::save. Nothing else may be called from then on.
   void stop_and_save();
@@ -60,35 +61,40 @@ class ModelPool final : public Catalog {
  private:
   using Clock = std::chrono::steady_clock;
 
-  struct Slot {
+  // A model that has been asked for, whether or not it is loaded.
+  struct Entry {
     Listing listing;
-    std::unique_ptr<LoadedModel> loaded;  // which only the pool's thread replaces
-    uint64_t fixed_bytes = 0;             // beside its caches
-    uint64_t least_cache = 0;
-    int leases = 0;
-    bool is_leaving = false;
-    int requests_allowed_while_leaving = 0;
-    bool is_held = false;
+    std::unique_ptr<LoadedModel> loaded;  // only the pool's thread replaces it
+    uint64_t fixed_bytes = 0;             // its weights and scratch memory
+    uint64_t least_cache = 0;             // the bytes of KV cache that it is always granted
+    int leases = 0;                       // requests that keep it loaded
+    bool is_draining = false;             // it is to be unloaded once its requests have ended
+    int requests_allowed_while_draining = 0;
+    bool is_paused = false;  // so that another model's long request has the memory
     Clock::time_point used_at;
   };
   using Lock = std::unique_lock<std::mutex>;
 
-  // With the lock held. Those that take it may let go of it for a while.
-  Lease lease(Slot& slot, bool is_use = true);
+  // All of these need the lock held. Those that are passed the lock may release it for a while.
+  Lease lease(Entry& entry, bool is_use = true);
+  // `others` is the number of other unfinished requests of the claim's key.
   void enqueue(Claim claim, int others);
-  std::vector<Slot*> loaded_slots();
+  // In the order in which to unload them: the idle first, and then by their last use.
+  std::vector<Entry*> loaded_entries();
   void serve_oldest(Lock& lock);
   void refuse_claims(const std::string& model, const std::exception& error, Lock& lock);
-  void tend_models(Lock& lock);
-  void hand_over(Slot& slot, Lock& lock);
+  // While no request waits: unloads idle models, enforces the budget, and sleeps for a moment.
+  void maintain(Lock& lock);
+  void grant_leases(Entry& entry, Lock& lock);
   // These two return false if nobody waits for the model any more.
-  bool load(Slot& slot, const Recipe& recipe, Lock& lock);
+  bool load(Entry& entry, const ModelConfig& config, Lock& lock);
   bool make_room(const std::string& model, uint64_t bytes, Lock& lock);
-  void unload(Slot& slot, std::string_view reason, Lock& lock);
+  void unload(Entry& entry, std::string_view reason, Lock& lock);
+  // `reserved` bytes of the budget are set aside for a model that is about to load.
   void divide_memory(uint64_t reserved, Lock& lock);
-  // Returns what the requests have borrowed.
+  // Offers unused memory to `request_memory`, and returns how much that has borrowed.
   uint64_t lend_memory(uint64_t reserved);
-  void watch_memory(Lock& lock);
+  void enforce_budget(Lock& lock);
   std::list<Claim> take_claims(const std::string& model);
 
   bool is_default(const std::string& model) const { return model == directory_.default_name(); }
@@ -100,13 +106,13 @@ class ModelPool final : public Catalog {
   ModelDirectory directory_;
   Commons commons_;
   TenantCounts tenants_;
-  uint64_t borrowed_ = 0;  // by requests, when the memory was last divided
+  uint64_t borrowed_ = 0;  // by `request_memory`, when the memory was last divided
 
   mutable std::mutex mutex_;                       // guards the four below
-  std::shared_ptr<const SleepingModel> sleeping_;  // the default one
-  std::map<std::string, Slot> slots_;
+  std::shared_ptr<const SleepingModel> sleeping_;  // stands in for the default model while it is unloaded
+  std::map<std::string, Entry> entries_;
   std::list<Claim> waiting_;
-  bool stops_ = false;
+  bool is_stopping_ = false;
 
   std::condition_variable changed_;
   std::thread thread_;

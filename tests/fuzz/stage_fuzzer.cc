@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "backends/cpu/cpu_backend.h"
-#include "distributed/ring/service.h"
+#include "distributed/ring/executor.h"
 #include "models/architecture.h"
 #include "support/random_model.h"
 
@@ -55,7 +55,7 @@ class Tap final : public Link {
   void start(Handlers handlers) override { handlers_ = std::move(handlers); }
   void close(const Error&) override {}
   void send(std::string message) override try {
-    if (message.empty() && !is_outlet) return;
+    if (message.empty() && !is_sender) return;
     if (call_ == Call::control) return void(read_report(message));
     if (call_ == Call::answers ? read_answer(message, kWidth) : read_work(message, kWidth)) return;
     echo_ = std::jthread([this] { handlers_.on_message(""); });  // `send` must not run a handler
@@ -63,7 +63,7 @@ class Tap final : public Link {
     std::abort();
   }
 
-  bool is_outlet = true;
+  bool is_sender = true;
 
  private:
   Call call_;
@@ -73,16 +73,17 @@ class Tap final : public Link {
 
 class Rig final : public Network {
  public:
-  explicit Rig(Layers& layers) : service_(*session_, layers, *this, patience_, {[](std::string_view) {}, [](bool) {}}) {
+  explicit Rig(Layers& layers)
+      : executor_(*session_, layers, *this, timeouts_, {[](std::string_view) {}, [](bool) {}}) {
     session_->start([](const auto&, const auto&) {});
-    auto inlet = std::make_unique<Tap>(Call::work, work_);
-    inlet->is_outlet = false;
-    session_->accept(Call::work, std::move(inlet));
-    session_->accept(Call::answers, std::make_unique<Tap>(Call::answers, outlets_.emplace_back()));
+    auto work_link = std::make_unique<Tap>(Call::work, work_);
+    work_link->is_sender = false;
+    session_->accept(Call::work, std::move(work_link));
+    session_->accept(Call::answers, std::make_unique<Tap>(Call::answers, senders_.emplace_back()));
   }
 
   std::unique_ptr<Link> dial(const Endpoint&, Call call, const std::string&) override {
-    return std::make_unique<Tap>(call, outlets_.emplace_back());
+    return std::make_unique<Tap>(call, senders_.emplace_back());
   }
 
   void form(bool is_last) {
@@ -126,17 +127,17 @@ class Rig final : public Network {
 
   void perform() {
     for (; jobs_ > 0; --jobs_) {
-      if (std::optional<Session::Job> job = session_->take_job()) service_.perform(std::move(*job));
+      if (std::optional<Session::Job> job = session_->take_job()) executor_.perform(std::move(*job));
     }
   }
 
  private:
-  const Patience patience_;
+  const Timeouts timeouts_;
   Link::Handlers control_;
   Link::Handlers work_;
-  std::list<Link::Handlers> outlets_;
+  std::list<Link::Handlers> senders_;
   std::shared_ptr<Session> session_ = std::make_shared<Session>(std::make_unique<Tap>(Call::control, control_), kWidth);
-  Service service_;
+  Executor executor_;
   int jobs_ = 0;
   uint64_t serial_ = 0;
 };

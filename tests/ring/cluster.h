@@ -17,7 +17,7 @@ inline constexpr int kLayers = 6;
 inline constexpr int kContext = 512;
 inline constexpr double kHangMs = 120'000;
 // Only a frozen stage and a stuck pass are found by waiting. Their tests shorten `silence` and `overdue`.
-inline constexpr ring::Patience kQuick = {.pulse = 20, .silence = 30'000, .grace = 20, .retry = 2, .lookout = 5};
+inline constexpr ring::Timeouts kQuick = {.heartbeat = 20, .silence = 30'000, .restart = 20, .retry = 2, .redial = 5};
 
 inline Model small_model(const std::filesystem::path& file, uint64_t seed = 1) {
   RandomModel{.layers = kLayers, .width = 64, .hidden = 96, .seed = seed}.write(file);
@@ -106,7 +106,7 @@ class Cluster {
     options.on_plan = [this](const StagePlan& made) { plans.push_back(made); };
     own.threads = 1;
     ModelLayers& layers = coordinators_.emplace_back(model_, own);
-    return model_.parts().architecture->with_head(ring::form_ring(layers, *dialler_, options, kContext, patience),
+    return model_.parts().architecture->with_head(ring::form_ring(layers, *dialler_, options, kContext, timeouts),
                                                   layers.backend());
   }
 
@@ -127,7 +127,7 @@ class Cluster {
   }
 
   FakeNetwork network;
-  ring::Patience patience = kQuick;
+  ring::Timeouts timeouts = kQuick;
   std::map<int, Log> logs;
   Log notices;
   std::vector<StagePlan> plans;
@@ -137,7 +137,7 @@ class Cluster {
     Running(Cluster& cluster, int stage, const EngineOptions& options)
         : layers(cluster.model_, options),
           dialler(cluster.network.from(address(stage))),
-          worker(layers, *dialler, {.patience = cluster.patience, .log = cluster.logs[stage].writer()}) {}
+          worker(layers, *dialler, {.timeouts = cluster.timeouts, .log = cluster.logs[stage].writer()}) {}
 
     ModelLayers layers;
     std::unique_ptr<ring::Network> dialler;

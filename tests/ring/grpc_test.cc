@@ -6,8 +6,8 @@
 #include <future>
 
 #include "distributed/grpc/network.h"
-#include "distributed/ring/card.h"
-#include "distributed/ring/remote.h"
+#include "distributed/ring/control_channel.h"
+#include "distributed/ring/signature.h"
 #include "hunch/engine.h"
 #include "ring/cluster.h"
 
@@ -72,7 +72,7 @@ class Grpc : public testing::Test {
 
   wire::Order hello() const {
     wire::Order order;
-    *order.mutable_hello()->mutable_card() = card_of(ModelLayers(model_, {.threads = 1}).facts());
+    *order.mutable_hello()->mutable_signature() = signature_of(ModelLayers(model_, {.threads = 1}).facts());
     return order;
   }
 
@@ -88,7 +88,7 @@ class Grpc : public testing::Test {
 
   // Forms a ring of two by hand, and sends one message of work. Returns why its stream or its session ends.
   std::string refusal_of_work(const std::string& message, bool ends_session = true) {
-    Remote control(*network_, join_, kQuick);
+    ControlChannel control(*network_, join_, kQuick);
     control.send(hello());
     const std::string ticket = control.await(wire::Report::kWelcome, kHangMs).welcome().ticket();
     wire::Order order;
@@ -157,9 +157,9 @@ TEST_F(Grpc, WhatWouldChangeTheBitsIsRefused) {
   EXPECT_THAT([&] { coordinate(model_, join_, {.key_cache = CacheType::q8_0}); }, FailsWith("--cache-type-k"));
   EXPECT_THAT([&] { coordinate(model_, join_, {.value_cache = CacheType::q8_0}); }, FailsWith("--cache-type-v"));
   wire::Order order = hello();
-  order.mutable_hello()->mutable_card()->set_contract(99);
+  order.mutable_hello()->mutable_signature()->set_contract(99);
   EXPECT_THAT(refusal(Call::control, join_.secret, {order.SerializeAsString()}), HasSubstr("numerical contract"));
-  order.mutable_hello()->mutable_card()->set_protocol(99);
+  order.mutable_hello()->mutable_signature()->set_protocol(99);
   EXPECT_THAT(refusal(Call::control, join_.secret, {order.SerializeAsString()}),
               HasSubstr("its protocol version is 2, and the coordinator's is 99"));
   expect_service();

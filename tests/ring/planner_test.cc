@@ -75,6 +75,19 @@ TEST(Planner, LeavesAFifthOfMemoryAndAPageForDrafts) {
   EXPECT_FALSE(fits(demand, machines, {1, 2}, 14 * 64 + 1));
 }
 
+TEST(Planner, TakesTheLongestContextThatEveryMachineHasRoomFor) {
+  const Demand demand{.layers = {{100, 10}, {200, 10}}, .page_positions = 64, .working = 50, .first_machine_bytes = 30};
+  const std::vector<Machine> machines = {{500, 1}, Machine::with_usable_memory(400)};
+  EXPECT_EQ(context_room(demand, machines[0], 0, 1), 21 * 64);
+  EXPECT_EQ(context_room(demand, machines[1], 1, 2), 14 * 64);
+  const auto context = [&](int least, int most) {
+    return make_plan(demand, machines, std::nullopt, least, most).value_or(Plan{}).context;
+  };
+  EXPECT_EQ(context(1, 100), 100);
+  EXPECT_EQ(context(1, 10'000), 14 * 64);
+  EXPECT_EQ(context(14 * 64 + 1, 10'000), 0);
+}
+
 TEST(Planner, PinsByCountsOrByFirstLayers) {
   const auto pin = [](std::vector<int> numbers) { return pinned_ends(numbers, 3, 10); };
   EXPECT_THAT(pin({2, 3, 5}), ElementsAre(2, 5, 10));

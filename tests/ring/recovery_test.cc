@@ -72,7 +72,7 @@ TEST_F(Recovery, SeveralSmallSparesReplaceOneStage) {
 }
 
 TEST_F(Recovery, AFrozenStageIsFoundByItsSilence) {
-  cluster_.patience.silence = 1000;
+  cluster_.timeouts.silence = 1000;
   cluster_.start(1);
   form({1});
   expect_reply_despite([&] { cluster_.network.freeze(at(1)); });
@@ -80,7 +80,7 @@ TEST_F(Recovery, AFrozenStageIsFoundByItsSilence) {
 }
 
 TEST_F(Recovery, APassThatSticksIsFoundThoughItsStageIsAlive) {
-  cluster_.patience.overdue = 300;
+  cluster_.timeouts.overdue = 300;
   cluster_.start(1);
   form({1});
   expect_reply_despite([&] {
@@ -106,7 +106,7 @@ TEST_F(Recovery, ARequestFailsByTheStagesNameIfTheModelDoesNotFitAndTheOthersAre
 }
 
 TEST_F(Recovery, ANeededStageIsTakenBackHoweverOftenItRestarts) {
-  cluster_.patience.lookout = kHangMs;  // a stage that was left out for its failures would outlast the wait
+  cluster_.timeouts.redial = kHangMs;  // a stage that was left out for its failures would outlast the wait
   cluster_.start(1, cluster_.with_room_for(4));
   form({1}, {.wait_seconds = 30}, cluster_.with_room_for(2, true));
   for (int reply = 0; reply < 8; ++reply) {
@@ -158,7 +158,7 @@ TEST_F(Recovery, TheStartFailsForAStageThatStaysAwayOrIsBusyAndForAModelThatDoes
 }
 
 TEST_F(Recovery, ACoordinatorThatEndsLeavesNoFailureInTheLogs) {
-  cluster_.patience.pulse = 500;
+  cluster_.timeouts.heartbeat = 500;
   for (const int stage : {1, 2, 3}) cluster_.start(stage);
   form({1, 2, 3});
   expect_reply_despite([] {});

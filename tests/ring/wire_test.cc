@@ -55,8 +55,8 @@ TEST(Wire, TheLargestPassIsWithinTheLimitAndItsCharge) {
   pass.set_segments(std::vector<Segment>(kMaxPassRows, {INT64_MIN, {&node, 1}, -1, -1, -1, -1}));
   pass.rows.resize(size_t{kMaxPassRows} * kWidth);
   const std::string message = write_pass(pass);
-  EXPECT_LE(message.size(), pass.charge(kWidth));
-  EXPECT_LE(pass.charge(kWidth), max_message_bytes(kWidth));
+  EXPECT_LE(message.size(), pass.credit_cost(kWidth));
+  EXPECT_LE(pass.credit_cost(kWidth), max_message_bytes(kWidth));
   EXPECT_TRUE(read_work(message, kWidth));
 }
 

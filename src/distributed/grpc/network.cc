@@ -30,15 +30,16 @@ namespace {
 
 constexpr const char* kKeyHeader = "hunch-key-bin";
 constexpr std::array<const char*, 4> kMethods = {"/hunch.ring.Stage/Control", "/hunch.ring.Stage/Work",
-                                                 "/hunch.ring.Stage/Return", "/hunch.ring.Stage/Echo"};  // by Call
-// Far more than credits allow in flight: only an end that has stopped reading gets there.
+                                                 "/hunch.ring.Stage/Return",
+                                                 "/hunch.ring.Stage/Echo"};  // indexed by Call
+// Far more than flow control allows in flight, so a queue gets this long only if the other end has stopped reading.
 constexpr size_t kMaxQueuedMessages = 1 << 17;
 
 // gRPC logs each failed handshake, so a stranger could flood the log. What matters reaches a link's handlers anyway.
 void silence_grpc() {
 #if GRPC_CPP_VERSION_MAJOR <= 1 && GRPC_CPP_VERSION_MINOR < 65  // later ones have no such hook
   gpr_set_log_function([](gpr_log_func_args* entry) {
-    if (std::string_view(entry->message).starts_with("assertion failed"))  // the last words before an abort
+    if (std::string_view(entry->message).starts_with("assertion failed"))  // gRPC is about to abort
       std::fprintf(stderr, "gRPC, %s:%d: %s\n", entry->file, entry->line, entry->message);
   });
 #endif
@@ -53,7 +54,7 @@ grpc::Status status_of(const Error& error) {
           std::string(error.what()).substr(0, kMaxQuotedBytes)};
 }
 
-// gRPC's own reasons, in a user's words. Those of the stage pass as they are.
+// Translates gRPC's own error messages into a user's words. A stage's messages are returned unchanged.
 std::string plain_words(const std::string& text, bool uses_tls) {
   const auto mentions = [&](auto... parts) { return ((text.find(parts) != std::string::npos) || ...); };
   if (text.starts_with("DNS resolution failed")) return "its host name is not known";
@@ -95,10 +96,11 @@ class Stream;
 
 // A completion queue and its thread. gRPC's callback API is of no use here: in 1.51 its threads sleep for 100 ms
 // after each idle second.
-class Pump {
+class CompletionLoop {
  public:
-  explicit Pump(std::unique_ptr<grpc::CompletionQueue> queue) : queue_(std::move(queue)), thread_([this] { run(); }) {}
-  ~Pump();
+  explicit CompletionLoop(std::unique_ptr<grpc::CompletionQueue> queue)
+      : queue_(std::move(queue)), thread_([this] { run(); }) {}
+  ~CompletionLoop();
 
   grpc::CompletionQueue* queue() const { return queue_.get(); }
 
@@ -138,7 +140,7 @@ class Pump {
 // What both ends of a call share. It lives until its link and its operations have ended, and starts none once closed.
 class Stream : public std::enable_shared_from_this<Stream> {
  public:
-  explicit Stream(Pump& pump) : pump_(pump) {}
+  explicit Stream(CompletionLoop& loop) : loop_(loop) {}
   virtual ~Stream() = default;
 
   void start(Link::Handlers handlers) {
@@ -156,7 +158,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
     write_next();
   }
 
-  // Returns the handlers, so that they end outside the lock.
+  // Returns the handlers, so that they are destroyed outside the lock.
   std::shared_ptr<Link::Handlers> close(const Error& cause) {
     const std::lock_guard lock(mutex_);
     if (std::exchange(is_closed_, true)) return nullptr;
@@ -176,7 +178,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   virtual void on_broken() = 0;
 
   void* then(std::function<void(bool)> action) {
-    return pump_.then([self = shared_from_this(), action = std::move(action)](bool succeeded) { action(succeeded); });
+    return loop_.then([self = shared_from_this(), action = std::move(action)](bool succeeded) { action(succeeded); });
   }
 
   void report(const Error& cause) {
@@ -235,13 +237,13 @@ class Stream : public std::enable_shared_from_this<Stream> {
     return message;
   }
 
-  Pump& pump_;
+  CompletionLoop& loop_;
   std::shared_ptr<Link::Handlers> handlers_;
   std::deque<std::string> queued_;
   grpc::ByteBuffer incoming_;
 };
 
-void Pump::close_streams(const Error& cause) {
+void CompletionLoop::close_streams(const Error& cause) {
   std::unique_lock lock(mutex_);
   const std::vector<std::weak_ptr<Stream>> streams = streams_;
   lock.unlock();
@@ -251,7 +253,7 @@ void Pump::close_streams(const Error& cause) {
 }
 
 // No operation may start on a queue that is shut down.
-Pump::~Pump() {
+CompletionLoop::~CompletionLoop() {
   close_streams({ErrorKind::network, "it is shutting down"});
   std::unique_lock lock(mutex_);
   drained_.wait(lock, [&] { return open_tags_ == 0; });
@@ -274,9 +276,9 @@ class StreamLink final : public Link {
 };
 
 // Accepts one certificate, whoever signed it and whatever it names.
-class Pin final : public grpc::experimental::ExternalCertificateVerifier {
+class FingerprintVerifier final : public grpc::experimental::ExternalCertificateVerifier {
  public:
-  Pin(std::string fingerprint, std::shared_ptr<std::atomic<bool>> has_refused)
+  FingerprintVerifier(std::string fingerprint, std::shared_ptr<std::atomic<bool>> has_refused)
       : fingerprint_(std::move(fingerprint)), has_refused_(std::move(has_refused)) {}
 
   bool Verify(grpc::experimental::TlsCustomVerificationCheckRequest* request, std::function<void(grpc::Status)>,
@@ -296,8 +298,9 @@ class Pin final : public grpc::experimental::ExternalCertificateVerifier {
 
 class DialledStream final : public Stream {
  public:
-  DialledStream(Pump& pump, const Endpoint& endpoint, Call call, const std::string& key, size_t max_message_bytes)
-      : Stream(pump), uses_tls_(!endpoint.fingerprint.empty()) {
+  DialledStream(CompletionLoop& loop, const Endpoint& endpoint, Call call, const std::string& key,
+                size_t max_message_bytes)
+      : Stream(loop), uses_tls_(!endpoint.fingerprint.empty()) {
     grpc::ChannelArguments arguments;
     for (const auto& [name, value] : kKeepalive) arguments.SetInt(name, value);
     // A connection of its own: a cancel must not queue behind rows, nor a new call inherit an old one's back-off.
@@ -310,7 +313,7 @@ class DialledStream final : public Stream {
     arguments.SetMaxSendMessageSize(static_cast<int>(max_message_bytes));
     grpc::GenericStub stub(grpc::CreateCustomChannel("dns:///" + endpoint.address, credentials(endpoint), arguments));
     context_.AddMetadata(kKeyHeader, key);
-    call_ = stub.PrepareCall(&context_, kMethods[static_cast<int>(call)], pump.queue());
+    call_ = stub.PrepareCall(&context_, kMethods[static_cast<int>(call)], loop.queue());
   }
 
  private:
@@ -324,7 +327,8 @@ class DialledStream final : public Stream {
     options.watch_root_certs();
     options.set_verify_server_certs(false);
     options.set_check_call_host(false);
-    options.set_certificate_verifier(tls::ExternalCertificateVerifier::Create<Pin>(endpoint.fingerprint, has_refused_));
+    options.set_certificate_verifier(
+        tls::ExternalCertificateVerifier::Create<FingerprintVerifier>(endpoint.fingerprint, has_refused_));
     return tls::TlsCredentials(options);
   }
 
@@ -376,18 +380,18 @@ class AcceptedStream final : public Stream {
   void on_broken() override { report({ErrorKind::network, "the connection closed"}); }
 
   void end(const Error& cause) override {
-    last_word_ = status_of(cause);
+    final_status_ = status_of(cause);
     on_written();
   }
 
-  // The status counts as a write.
+  // Sending the final status is a write too, so it waits for the write in progress.
   void on_written() override {
-    if (is_writing_ || !last_word_) return;
-    call.Finish(*last_word_, then([](bool) {}));
-    last_word_.reset();
+    if (is_writing_ || !final_status_) return;
+    call.Finish(*final_status_, then([](bool) {}));
+    final_status_.reset();
   }
 
-  std::optional<grpc::Status> last_word_;
+  std::optional<grpc::Status> final_status_;
 };
 
 class GrpcNetwork final : public Network {
@@ -395,14 +399,14 @@ class GrpcNetwork final : public Network {
   explicit GrpcNetwork(size_t max_message_bytes) : max_message_bytes_(max_message_bytes) {}
 
   std::unique_ptr<Link> dial(const Endpoint& endpoint, Call call, const std::string& key) override {
-    const auto stream = std::make_shared<DialledStream>(pump_, endpoint, call, key, max_message_bytes_);
-    pump_.add(stream);
+    const auto stream = std::make_shared<DialledStream>(loop_, endpoint, call, key, max_message_bytes_);
+    loop_.add(stream);
     return std::make_unique<StreamLink>(stream);
   }
 
  private:
   size_t max_message_bytes_;
-  Pump pump_{std::make_unique<grpc::CompletionQueue>()};
+  CompletionLoop loop_{std::make_unique<grpc::CompletionQueue>()};
 };
 
 class GrpcListener final : public Listener {
@@ -427,12 +431,12 @@ class GrpcListener final : public Listener {
     builder.RegisterAsyncGenericService(&service_);
     std::unique_ptr<grpc::ServerCompletionQueue> queue = builder.AddCompletionQueue();
     queue_ = queue.get();
-    pump_.emplace(std::move(queue));
+    loop_.emplace(std::move(queue));
     server_ = builder.BuildAndStart();
     if (!server_)
       fail(ErrorKind::io, "cannot listen on {}: the port is taken, or the address is not this machine's", address);
     server_->GetHealthCheckService()->SetServingStatus(kServiceName, false);
-    await_call(*pump_);
+    await_call(*loop_);
   }
 
   ~GrpcListener() override {
@@ -441,9 +445,9 @@ class GrpcListener final : public Listener {
       const std::lock_guard lock(mutex_);
       is_stopping_ = true;
     }
-    pump_->close_streams({ErrorKind::network, "it is shutting down"});
+    loop_->close_streams({ErrorKind::network, "it is shutting down"});
     server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(200));
-    pump_.reset();
+    loop_.reset();
   }
 
   int port() const override { return port_; }
@@ -459,14 +463,14 @@ class GrpcListener final : public Listener {
     return grpc::SslServerCredentials(options);
   }
 
-  void await_call(Pump& pump) {
-    const auto stream = std::make_shared<AcceptedStream>(pump);
+  void await_call(CompletionLoop& loop) {
+    const auto stream = std::make_shared<AcceptedStream>(loop);
     service_.RequestCall(&stream->context, &stream->call, queue_, queue_,
-                         pump.then([this, &pump, stream](bool succeeded) {
+                         loop.then([this, &loop, stream](bool succeeded) {
                            const std::lock_guard lock(mutex_);
                            if (!succeeded || is_stopping_) return;
-                           await_call(pump);
-                           pump.add(stream);
+                           await_call(loop);
+                           loop.add(stream);
                            accept(stream);
                          }));
   }
@@ -487,8 +491,8 @@ class GrpcListener final : public Listener {
   bool is_stopping_ = false;
   grpc::AsyncGenericService service_;
   std::unique_ptr<grpc::Server> server_;
-  grpc::ServerCompletionQueue* queue_ = nullptr;  // the pump's
-  std::optional<Pump> pump_;
+  grpc::ServerCompletionQueue* queue_ = nullptr;  // owned by `loop_`
+  std::optional<CompletionLoop> loop_;
 };
 
 }  // namespace

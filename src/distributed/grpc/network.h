@@ -14,7 +14,8 @@
 // throws if it cannot. They are hidden, so that the dynamic linker never takes one definition for the other.
 namespace hunch::ring {
 
-// The service in grpc.health.v1 that is SERVING once layers are loaded. The unnamed one is, while the stage listens.
+// In grpc.health.v1, this service is SERVING once layers are loaded. The unnamed one is SERVING while the stage
+// listens.
 inline constexpr const char* kServiceName = "hunch.ring.Stage";
 
 // The channel arguments by which either end finds a silent host or link within 15 s.

@@ -38,7 +38,8 @@ std::string pem_from(Write write) {
   return {text, static_cast<size_t>(size)};
 }
 
-// The first item of the reader's kind. Without a callback, OpenSSL would ask the terminal for a password.
+// The first item in `text` of the kind that `read` parses. Without a callback, OpenSSL would ask the terminal for a
+// password.
 template <class Owner, class Read>
 Owner read_pem(std::string_view text, Read read, typename Owner::deleter_type free) {
   const Bio in(BIO_new_mem_buf(text.data(), static_cast<int>(text.size())), BIO_free);
@@ -77,7 +78,8 @@ Identity read_identity(const std::filesystem::path& file) {
   return identity_of(std::string(secret), key, certificate);
 }
 
-// A copy or a checkout loses the mode. The group keeps its rights, by which containers are given their secrets.
+// Copying the file, or checking it out, may have made it readable to all. The group keeps its rights, since containers
+// are given their secrets that way.
 void hide_from_others(const std::filesystem::path& file) {
   using std::filesystem::perms;
   std::error_code error;

@@ -9,10 +9,10 @@ namespace hunch::ring {
 inline constexpr size_t kKeyDigits = 32;          // of a secret or a ticket
 inline constexpr size_t kFingerprintDigits = 64;  // SHA-256
 
-// What a stage proves itself with, and what it asks of a coordinator.
+// A stage's TLS key and certificate, and the secret that a coordinator must present.
 struct Identity {
   static Identity generate();
-  // Writes a new one, for its owner's eyes only, if the file does not exist.
+  // If the file does not exist, writes a new identity to it that only its owner can read.
   static Identity load_or_create(const std::filesystem::path& file);
 
   std::string secret;
@@ -20,13 +20,13 @@ struct Identity {
   std::string certificate;  // PEM, self-signed
 };
 
-// Of a PEM certificate, in hexadecimal. Empty if it is none.
+// The SHA-256 of a PEM certificate, in hexadecimal. Empty if the text is no certificate.
 std::string fingerprint_of(std::string_view certificate);
 
 // 128 bits that nobody can guess, in hexadecimal.
 std::string random_key();
 bool is_hexadecimal(std::string_view text, size_t digits);
-// Takes the same time wherever the two differ.
+// Compares in constant time, so that the time reveals nothing of the key.
 bool is_same_key(std::string_view offered, std::string_view expected);
 
 }  // namespace hunch::ring

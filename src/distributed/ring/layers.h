@@ -12,7 +12,8 @@
 
 namespace hunch::ring {
 
-// A model on this machine, as the ring sees it. For one thread at a time, but `facts` and `has_changed` are for any.
+// A model on this machine, as the ring sees it. For one thread at a time, but any thread may call `facts` and
+// `has_changed`.
 class Layers {
  public:
   struct Facts {
@@ -21,11 +22,11 @@ class Layers {
     int width;      // of the rows between stages
     CacheTypes cache_types;
     planner::Demand demand;
-    Taps taps;  // that a coordinator asks for
+    Taps taps;  // the layers whose outputs the coordinator's drafter reads
 
     int layers() const { return static_cast<int>(demand.layers.size()); }
   };
-  // In bytes. It may throw, to give up.
+  // Hears how many bytes have loaded. It may throw, to abandon the load.
   using Progress = std::function<void(uint64_t done, uint64_t total)>;
 
   virtual ~Layers() = default;
@@ -33,16 +34,16 @@ class Layers {
   virtual const Facts& facts() const = 0;
   // Whether the file was written or replaced since `facts` were read.
   virtual bool has_changed() const = 0;
-  // What this machine can give to the model, counting the layers that it holds.
+  // This machine's speed, and its memory for the model, including what the loaded layers already take.
   virtual planner::Machine machine() = 0;
-  // Of a layer's tensors, as the file stores them.
+  // A hash of a layer's tensors, as the file stores them.
   virtual uint64_t hash(int layer) = 0;
-  // Layers `first` to `end` - 1, with an empty cache. Their weights stay for the next call, which frees those that it
-  // does not need; so end the earlier stage first.
+  // Layers `first` to `end` - 1, with an empty KV cache. Their weights stay loaded until a later call no longer needs
+  // them. Destroy the stage from the previous call first, or its weights cannot be freed.
   virtual std::unique_ptr<LocalStage> load(int first, int end, const Taps& taps, const Progress& progress) = 0;
 };
 
-// The least time that a few passes of this many rows take. Leaves the cache empty.
+// The milliseconds of the quickest of a few passes of this many rows. Leaves the KV cache empty.
 double time_pass(Stage& stage, int width, int rows, int earlier_taps = 0);
 
 }  // namespace hunch::ring

@@ -9,11 +9,12 @@
 // All that the ring needs of a network.
 namespace hunch::ring {
 
+// What a link is for.
 enum class Call {
-  control,  // from the coordinator to each stage
-  work,     // to a stage, from the machine before it
-  answers,  // dialled by the coordinator, and written by the last stage
-  echo,     // for measuring a link that the ring may not use
+  control,  // orders and reports, between the coordinator and each stage
+  work,     // passes, to a stage from the machine before it
+  answers,  // the last stage's results; the coordinator dials it
+  echo,     // probes, to measure a link that the ring may not use
 };
 
 struct Endpoint {
@@ -24,8 +25,8 @@ struct Endpoint {
 // One end of an ordered stream of messages. No call blocks, and none runs a handler. Thread-safe.
 class Link {
  public:
-  // They run on the network's thread, one at a time, and must not block. One may still be running when `close` returns,
-  // so they share the ownership of what they use.
+  // Handlers run on the network's thread, one at a time, and must not block. One may still be running when `close`
+  // returns, so they must share the ownership of what they use.
   struct Handlers {
     std::function<void(std::string message)> on_message;  // an exception closes the link, and goes to `on_close`
     // The last call, unless this end closed the link. ErrorKind::network means that the other end is gone or busy, and
@@ -36,7 +37,7 @@ class Link {
   // Closes the link.
   virtual ~Link() = default;
 
-  // Once, before anything is sent.
+  // Call it once, before anything is sent.
   virtual void start(Handlers handlers) = 0;
   // Does nothing on a closed link.
   virtual void send(std::string message) = 0;

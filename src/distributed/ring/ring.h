@@ -4,7 +4,7 @@
 
 #include "distributed/ring/layers.h"
 #include "distributed/ring/link.h"
-#include "distributed/ring/patience.h"
+#include "distributed/ring/timeouts.h"
 #include "graph/stage.h"
 #include "hunch/stages.h"
 
@@ -21,6 +21,6 @@ class Ring : public Stage {
 // Waits for the stages, plans and loads. Throws if one of them refuses or stays away, or if the model does not fit.
 // `layers` and `network` outlive the ring.
 std::unique_ptr<Ring> form_ring(Layers& layers, Network& network, const StageOptions& options, int context,
-                                const Patience& patience = {});
+                                const Timeouts& timeouts = {});
 
 }  // namespace hunch::ring

@@ -5,6 +5,7 @@
 namespace hunch::ring {
 namespace {
 
+// These bound the memory that a faulty coordinator can take.
 constexpr int kMaxQueuedOrders = 8;
 constexpr size_t kMaxCancels = 1 << 16;
 
@@ -17,7 +18,7 @@ void Session::start(std::function<void(const std::shared_ptr<Session>&, const wi
                          const std::shared_ptr<Session> self = weak.lock();
                          if (!self) return;
                          wire::Order order = read_order(message);
-                         if (std::exchange(self->is_greeted_, true) == order.has_hello())
+                         if (std::exchange(self->has_hello_, true) == order.has_hello())
                            fail(ErrorKind::invalid_argument, "a malformed message: one greeting must come first");
                          if (order.has_hello()) on_hello(self, order.hello());
                          self->take_order(std::move(order));
@@ -47,7 +48,7 @@ void Session::take_order(wire::Order order) {
 void Session::accept(Call call, std::unique_ptr<Link> link) {
   const std::lock_guard lock(mutex_);
   if (cause_of_end_) return link->close(*cause_of_end_);
-  if ((call == Call::work && inlet_) || (call == Call::answers && return_link_))
+  if ((call == Call::work && work_link_) || (call == Call::answers && return_link_))
     return link->close({ErrorKind::invalid_argument, "the stage has that link already"});
   if (call == Call::answers) {
     return_link_ = std::move(link);
@@ -56,14 +57,14 @@ void Session::accept(Call call, std::unique_ptr<Link> link) {
 
   if (call == Call::echo && echoes_.size() == kMaxMachines) echoes_.pop_front();
   const std::shared_ptr<Link>& kept =
-      call == Call::work ? inlet_ = std::move(link) : echoes_.emplace_back(std::move(link));
+      call == Call::work ? work_link_ = std::move(link) : echoes_.emplace_back(std::move(link));
   const std::weak_ptr<Session> weak = weak_from_this();
   kept->start({.on_message =
                    [weak, weak_link = std::weak_ptr(kept)](const std::string& message) {
                      const std::shared_ptr<Session> self = weak.lock();
                      if (const auto source = weak_link.lock(); self && source) self->take_work(*source, message);
                    },
-               // That the machine before has gone is for the coordinator to see.
+               // If the previous machine is gone, the coordinator notices that by itself.
                .on_close =
                    [weak](const Error& cause) {
                      if (const auto self = weak.lock(); self && cause.kind() != ErrorKind::network) self->end(cause);
@@ -76,12 +77,12 @@ void Session::take_work(Link& link, std::string_view message) {
   if (!pass) return link.send("");
   {
     const std::lock_guard lock(mutex_);
-    if (&link != inlet_.get()) fail(ErrorKind::invalid_argument, "a malformed message: a pass off the work stream");
+    if (&link != work_link_.get()) fail(ErrorKind::invalid_argument, "a malformed message: a pass off the work stream");
     if (pass->serial != ++received_)
       fail(ErrorKind::invalid_argument, "a malformed message: pass {} came where {} was due", pass->serial, received_);
-    if (pass->charge(row_width()) > credit_)
+    if (pass->credit_cost(row_width()) > credit_)
       fail(ErrorKind::invalid_argument, "pass {} came without credit", pass->serial);
-    credit_ -= pass->charge(row_width());
+    credit_ -= pass->credit_cost(row_width());
     jobs_.emplace_back(Arrival{std::move(*pass), since});
   }
   changed_.notify_all();
@@ -94,7 +95,7 @@ std::optional<Session::Job> Session::take_job() {
   Job job = std::move(jobs_.front());
   jobs_.pop_front();
   if (const auto* arrival = std::get_if<Arrival>(&job)) {
-    credit_ += arrival->pass.charge(row_width());
+    credit_ += arrival->pass.credit_cost(row_width());
     taken_ = arrival->pass.serial;
     abandon_ = cancelled_.erase(taken_) > 0 || arrival->pass.is_skipped;
   } else {
@@ -103,16 +104,16 @@ std::optional<Session::Job> Session::take_job() {
   return job;
 }
 
-std::shared_ptr<Outlet> Session::open_outlet(std::unique_ptr<Link> link, const std::string& name) {
-  auto outlet = std::make_shared<Outlet>(std::move(link), [weak = weak_from_this(), name](const Error& cause) {
+std::shared_ptr<PassSender> Session::open_sender(std::unique_ptr<Link> link, const std::string& name) {
+  auto sender = std::make_shared<PassSender>(std::move(link), [weak = weak_from_this(), name](const Error& cause) {
     const std::shared_ptr<Session> self = weak.lock();
     if (!self || name.empty()) return;
     const std::lock_guard lock(self->mutex_);
-    self->lost_outlet_.emplace(ErrorKind::network, fmt::format("its link to {} failed: {}", name, cause.what()));
+    self->sender_error_.emplace(ErrorKind::network, fmt::format("its link to {} failed: {}", name, cause.what()));
   });
   const std::lock_guard lock(mutex_);
   if (cause_of_end_) throw Error(*cause_of_end_);
-  return outlet_ = std::move(outlet);
+  return sender_ = std::move(sender);
 }
 
 std::unique_ptr<Link> Session::await_return_link(double timeout_ms) {
@@ -129,15 +130,15 @@ void Session::allow_work(int machines, int taps) {
   credit_ = credit_bytes(row_width(), machines);
 }
 
-// An outlet mostly closes because the next stage has died or the coordinator has left. A whole interval's wait lets
-// that cause be seen first, so that this stage is not blamed.
-void Session::pulse() {
-  wire::Report sign;
-  sign.mutable_pulse()->set_forwarded(forwarded_);
-  report(sign);
+// A lost outgoing link ends the session only a whole heartbeat later. Its usual cause is that the next stage has died
+// or the coordinator has left, and the delay lets the coordinator see that first, and not blame this stage.
+void Session::heartbeat() {
+  wire::Report message;
+  message.mutable_heartbeat()->set_forwarded(forwarded_);
+  report(message);
   std::unique_lock lock(mutex_);
-  const std::optional<Error> lost = lost_outlet_;
-  if (!lost || !std::exchange(has_pulsed_since_loss_, true)) return;
+  const std::optional<Error> lost = sender_error_;
+  if (!lost || !std::exchange(has_waited_since_sender_error_, true)) return;
   lock.unlock();
   end(*lost);
 }
@@ -148,11 +149,11 @@ void Session::end(const Error& cause) {
   cause_of_end_ = cause;
   abandon_ = true;
   jobs_.clear();
-  const std::shared_ptr<Outlet> outlet = outlet_;
+  const std::shared_ptr<PassSender> sender = sender_;
   changed_.notify_all();
   lock.unlock();
   control_->close(cause);
-  if (outlet) outlet->close(cause);
+  if (sender) sender->close(cause);
 }
 
 std::optional<Error> Session::cause_of_end() const {

@@ -11,7 +11,7 @@
 #include "base/stopwatch.h"
 #include "distributed/ring/identity.h"
 #include "distributed/ring/link.h"
-#include "distributed/ring/outlet.h"
+#include "distributed/ring/pass_sender.h"
 #include "distributed/ring/wire.h"
 
 namespace hunch::ring {
@@ -30,7 +30,7 @@ class Session : public std::enable_shared_from_this<Session> {
 
   // `on_hello` hears the first order, and throws to refuse it. Otherwise that order becomes the first job.
   void start(std::function<void(const std::shared_ptr<Session>&, const wire::Order::Hello&)> on_hello);
-  // Lets the coordinator's other machines call, without knowing the stage's secret.
+  // A random key for this session. With it, the ring's other machines can dial this stage without knowing its secret.
   const std::string& ticket() const { return ticket_; }
   void accept(Call call, std::unique_ptr<Link> link);
 
@@ -38,19 +38,19 @@ class Session : public std::enable_shared_from_this<Session> {
   std::optional<Job> take_job();
   // Set when the pass that was taken last is cancelled, or the session ends.
   const std::atomic<bool>& abandon() const { return abandon_; }
-  // For a link that the session should close when it ends, in place of the one before. Without a `name`, its loss does
-  // not end the session.
-  std::shared_ptr<Outlet> open_outlet(std::unique_ptr<Link> link, const std::string& name = "");
-  // Throws if the coordinator has not dialled it in time.
+  // Wraps an outgoing link, which replaces the previous one and closes when the session ends. `name` is the other
+  // end's, for messages. Without one, losing the link does not end the session.
+  std::shared_ptr<PassSender> open_sender(std::unique_ptr<Link> link, const std::string& name = "");
+  // The link for the last stage's answers. Throws if the coordinator has not dialled it in time.
   std::unique_ptr<Link> await_return_link(double timeout_ms);
   // Passes are refused until this is called.
   void allow_work(int machines, int taps);
 
   void report(const wire::Report& report) { control_->send(report.SerializeAsString()); }
   void note_forwarded(uint64_t serial) { forwarded_ = serial; }
-  void pulse();
+  void heartbeat();
 
-  // Tells the coordinator why. Only the first cause counts.
+  // Ends the session, and tells the coordinator why. Only the first cause counts.
   void end(const Error& cause);
   std::optional<Error> cause_of_end() const;
 
@@ -69,19 +69,19 @@ class Session : public std::enable_shared_from_this<Session> {
   mutable std::mutex mutex_;  // guards all below
   std::condition_variable changed_;
   std::optional<Error> cause_of_end_;
-  bool is_greeted_ = false;
+  bool has_hello_ = false;
   std::deque<Job> jobs_;
   int queued_orders_ = 0;
   size_t credit_ = 0;
-  uint64_t received_ = 0;  // serial numbers
-  uint64_t taken_ = 0;
-  std::set<uint64_t> cancelled_;  // after `taken_`; a cancel may come before its pass
-  std::shared_ptr<Link> inlet_;
+  uint64_t received_ = 0;         // the serial number of the last pass to arrive
+  uint64_t taken_ = 0;            // and of the last that `take_job` gave out
+  std::set<uint64_t> cancelled_;  // serial numbers after `taken_`; a cancel may overtake its pass
+  std::shared_ptr<Link> work_link_;
   std::deque<std::shared_ptr<Link>> echoes_;
   std::unique_ptr<Link> return_link_;
-  std::shared_ptr<Outlet> outlet_;
-  std::optional<Error> lost_outlet_;
-  bool has_pulsed_since_loss_ = false;
+  std::shared_ptr<PassSender> sender_;
+  std::optional<Error> sender_error_;
+  bool has_waited_since_sender_error_ = false;
 };
 
 }  // namespace hunch::ring

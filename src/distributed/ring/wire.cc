@@ -117,7 +117,7 @@ void Pass::set_segments(std::span<const Segment> from) {
   }
 }
 
-size_t Pass::charge(int width) const {
+size_t Pass::credit_cost(int width) const {
   constexpr size_t kMessage = 1024;
   constexpr size_t kItem = 64;
   static_assert(kMessage + kItem * (kMaxEdits + 2 * kMaxPassRows) <= kMaxHeaderBytes);

@@ -15,7 +15,7 @@ namespace hunch::ring {
 
 inline constexpr uint32_t kProtocolVersion = 2;
 
-// A call that changes a cache without computing. It rides on the next pass.
+// A call of Stage that changes the KV cache without computing. It is sent with the next pass.
 struct Edit {
   enum class Kind { commit = 1, drop, truncate, fork, release };
   Kind kind;
@@ -34,28 +34,29 @@ struct Pass {
   Pass& operator=(Pass&&) = default;
 
   void set_segments(std::span<const Segment> from);
-  // What it takes of a ring's credit: about its bytes in a stage's queue, and the same on every link.
-  size_t charge(int width) const;
+  // What the pass takes of the ring's credit: about its bytes in a stage's queue, and the same on every link.
+  size_t credit_cost(int width) const;
 
   uint64_t serial = 0;
   std::vector<Edit> edits;
   std::vector<Segment> segments;
   std::vector<Node> nodes;
-  bool is_skipped = false;
-  std::vector<float> rows;  // none if it is skipped
-  std::vector<float> taps;  // likewise
+  bool is_skipped = false;  // cancelled: stages make its nodes, but compute nothing
+  std::vector<float> rows;  // the residual stream; empty if the pass is skipped
+  std::vector<float> taps;  // the outputs of the tapped layers so far; likewise
 
-  double work_ms = 0;
-  double slowest_ms = 0;
-  double held_ms = 0;  // on stages and behind other messages, as against travelling
+  // Timings, to which each machine adds.
+  double work_ms = 0;     // computing
+  double slowest_ms = 0;  // the longest that one machine or link was busy with it
+  double held_ms = 0;     // spent on stages and in queues, and not in transit
 };
 
 std::string write_pass(const Pass& pass);
 // Makes a link's other end answer with an empty message.
 std::string write_probe(size_t bytes);
 
-// Both give nothing for a probe. Work has a row for each node, and an answer has only rows. A node has at most
-// `taps` further ones.
+// Both return nothing for a probe. A pass of work has a row for each node, and at most `taps` tapped rows for each. An
+// answer has rows, but no nodes.
 std::optional<Pass> read_work(std::string_view message, int width, int taps = 0);
 std::optional<Pass> read_answer(std::string_view message, int width, int taps = 0);
 

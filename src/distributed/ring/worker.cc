@@ -1,15 +1,15 @@
 #include "distributed/ring/worker.h"
 
 #include "base/error.h"
-#include "distributed/ring/card.h"
-#include "distributed/ring/service.h"
+#include "distributed/ring/executor.h"
 #include "distributed/ring/session.h"
+#include "distributed/ring/signature.h"
 
 namespace hunch::ring {
 namespace {
 
-constexpr size_t kMaxCallers = 8;
-// In the log, which a stranger must not be able to flood.
+constexpr size_t kMaxPendingSessions = 8;
+// The least time between two logged refusals, and between two equal ones. A stranger must not be able to flood the log.
 constexpr double kMsBetweenRefusals = 1000;
 constexpr double kMsBetweenRepeats = 60'000;
 
@@ -22,18 +22,18 @@ Worker::Worker(Layers& layers, Network& network, Options options)
       network_(network),
       options_(std::move(options)),
       compute_thread_([this] { compute(); }),
-      pulse_thread_([this] { pulse(); }) {}
+      heartbeat_thread_([this] { heartbeat(); }) {}
 
 void Worker::stop() {
   {
     const std::lock_guard lock(mutex_);
     if (std::exchange(is_stopping_, true)) return;
-    callers_.clear();
+    pending_sessions_.clear();
     if (session_) session_->end(stopping());
   }
   changed_.notify_all();
   compute_thread_.join();
-  pulse_thread_.join();
+  heartbeat_thread_.join();
 }
 
 void Worker::accept(Call call, const std::string& key, std::unique_ptr<Link> link) {
@@ -49,14 +49,14 @@ void Worker::accept(Call call, const std::string& key, std::unique_ptr<Link> lin
     link->close(cause);
     return log_refusal(cause);
   }
-  if (callers_.size() == kMaxCallers) callers_.pop_front();
-  callers_.push_back(std::make_shared<Session>(std::move(link), layers_.facts().width));
-  callers_.back()->start([this](const std::shared_ptr<Session>& session, const wire::Order::Hello& hello) {
+  if (pending_sessions_.size() == kMaxPendingSessions) pending_sessions_.pop_front();
+  pending_sessions_.push_back(std::make_shared<Session>(std::move(link), layers_.facts().width));
+  pending_sessions_.back()->start([this](const std::shared_ptr<Session>& session, const wire::Order::Hello& hello) {
     try {
       // The coordinator may have the very file that is now at this stage's path, so "another model" would mislead.
-      if (layers_.facts().hash != hello.card().model() && layers_.has_changed())
+      if (layers_.facts().hash != hello.signature().model() && layers_.has_changed())
         fail(ErrorKind::bad_file, "its model's file has changed since it was opened; start the stage again");
-      expect_same_card(card_of(layers_.facts()), hello.card());
+      expect_same_signature(signature_of(layers_.facts()), hello.signature());
       admit(session, hello.coordinator());
     } catch (const Error& cause) {
       log_refusal(cause);
@@ -65,14 +65,14 @@ void Worker::accept(Call call, const std::string& key, std::unique_ptr<Link> lin
   });
 }
 
-// A coordinator may call again before this end has noticed that its old connection is dead.
+// A coordinator may dial again before this end has noticed that its old connection is dead.
 void Worker::admit(const std::shared_ptr<Session>& session, uint64_t coordinator) {
   const std::lock_guard lock(mutex_);
   if (is_stopping_) throw stopping();
   if (session_ && !session_->cause_of_end() && coordinator != coordinator_)
     fail(ErrorKind::network, "it is busy with another coordinator");
   if (session_) session_->end({ErrorKind::network, "the coordinator is forming a new ring"});
-  std::erase(callers_, session);
+  std::erase(pending_sessions_, session);
   session_ = session;
   coordinator_ = coordinator;
   changed_.notify_all();
@@ -94,13 +94,13 @@ void Worker::compute() {
 void Worker::serve(Session& session) {
   log("A coordinator has joined");
   try {
-    Service service(session, layers_, network_, options_.patience,
-                    {.log = [this](std::string_view line) { log(line); },
-                     .on_loaded =
-                         [this](bool is_loaded) {
-                           if (options_.on_loaded) options_.on_loaded(is_loaded);
-                         }});
-    while (std::optional<Session::Job> job = session.take_job()) service.perform(std::move(*job));
+    Executor executor(session, layers_, network_, options_.timeouts,
+                      {.log = [this](std::string_view line) { log(line); },
+                       .on_loaded =
+                           [this](bool is_loaded) {
+                             if (options_.on_loaded) options_.on_loaded(is_loaded);
+                           }});
+    while (std::optional<Session::Job> job = session.take_job()) executor.perform(std::move(*job));
   } catch (const Error& error) {
     session.end(error);
   } catch (const std::bad_alloc&) {
@@ -109,11 +109,11 @@ void Worker::serve(Session& session) {
   log(fmt::format("The session has ended: {}", session.cause_of_end().value_or(stopping()).what()));
 }
 
-void Worker::pulse() {
-  const std::chrono::duration<double, std::milli> interval(options_.patience.pulse);
+void Worker::heartbeat() {
+  const std::chrono::duration<double, std::milli> interval(options_.timeouts.heartbeat);
   std::unique_lock lock(mutex_);
   while (!changed_.wait_for(lock, interval, [&] { return is_stopping_; })) {
-    if (session_) session_->pulse();
+    if (session_) session_->heartbeat();
   }
 }
 

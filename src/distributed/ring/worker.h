@@ -10,19 +10,19 @@
 #include "base/stopwatch.h"
 #include "distributed/ring/layers.h"
 #include "distributed/ring/link.h"
-#include "distributed/ring/patience.h"
+#include "distributed/ring/timeouts.h"
 
 namespace hunch::ring {
 
 class Session;
 
-// A stage's process: it admits one coordinator at a time, and computes for it on a thread of its own. No message ends
-// more than its session.
+// A stage's server: it admits one coordinator at a time, and computes for it on a thread of its own. A bad message ends
+// only its session, and never the worker.
 class Worker {
  public:
   struct Options {
     std::string secret;  // empty on loopback
-    Patience patience;
+    Timeouts timeouts;
     std::function<void(std::string_view line)> log;
     std::function<void(bool is_loaded)> on_loaded;
   };
@@ -31,7 +31,7 @@ class Worker {
   // No handler of an accepted link may be running or run later.
   ~Worker() { stop(); }
 
-  // An Acceptor.
+  // Takes an incoming link, as an Acceptor (link.h).
   void accept(Call call, const std::string& key, std::unique_ptr<Link> link);
   // Ends the session and the threads. Calls are refused from here on.
   void stop();
@@ -40,7 +40,7 @@ class Worker {
   void admit(const std::shared_ptr<Session>& session, uint64_t coordinator);
   void compute();
   void serve(Session& session);
-  void pulse();
+  void heartbeat();
   void log(std::string_view line);
   void log_refusal(const Error& cause);
 
@@ -54,13 +54,13 @@ class Worker {
 
   std::mutex mutex_;  // guards the four below
   bool is_stopping_ = false;
-  std::deque<std::shared_ptr<Session>> callers_;  // that have not said who they are
+  std::deque<std::shared_ptr<Session>> pending_sessions_;  // that have not sent their hello yet
   std::shared_ptr<Session> session_;
   uint64_t coordinator_ = 0;
 
   std::condition_variable changed_;
   std::thread compute_thread_;
-  std::thread pulse_thread_;
+  std::thread heartbeat_thread_;
 };
 
 }  // namespace hunch::ring

@@ -38,7 +38,7 @@ MemoryPlan plan_memory(const EngineOptions& engine) {
   return {available ? std::optional(*available - headroom) : std::nullopt, headroom - std::min(kSlack, headroom / 2)};
 }
 
-server::Recipe serving_recipe(const Model& model, ServePlan plan, const SpeculationFlags& speculation) {
+server::ModelConfig serving_recipe(const Model& model, ServePlan plan, const SpeculationFlags& speculation) {
   ChatFormat chat(model, plan.source);
   Sampling sampling = plan.command.sampling.over(model.sampling_defaults());
   sampling.top_k = std::max(sampling.top_k, 0);  // llama-server takes -1 for "off"
@@ -56,13 +56,13 @@ class DefaultModel {
   const std::filesystem::path& file() const { return file_; }
   const Model& model() const { return model_; }
 
-  server::Recipe open(const ServePlan& plan) {
-    server::Recipe recipe = serving_recipe(model_, plan, plan.command.speculation);
+  server::ModelConfig open(const ServePlan& plan) {
+    server::ModelConfig recipe = serving_recipe(model_, plan, plan.command.speculation);
     download_ = recipe.engine.draft_download;
     return recipe;
   }
 
-  server::Recipe reopen(const ServePlan& plan) {
+  server::ModelConfig reopen(const ServePlan& plan) {
     // One that has been deleted can still be read through the descriptor that is open.
     if (std::error_code ignored; exists(file_, ignored)) model_ = Model(file_);
     SpeculationFlags speculation = plan.command.speculation;
@@ -117,8 +117,8 @@ class OtherModels {
                     [](const std::string& name) { return name == "model" || name == "block" || name == "mtp"; });
   }
 
-  std::vector<server::Offer> search() const {
-    std::vector<server::Offer> offers;
+  std::vector<server::AvailableModel> search() const {
+    std::vector<server::AvailableModel> offers;
     for (const StoredModel& model : list_models(hub_)) {
       std::error_code ignored;
       offers.push_back({.name = model.name,
@@ -133,7 +133,7 @@ class OtherModels {
     return offers;
   }
 
-  server::Recipe open(const std::string& name) const {
+  server::ModelConfig open(const std::string& name) const {
     const std::vector<StoredModel> all = list_models(hub_);
     const auto stored = std::ranges::find(all, name, &StoredModel::name);
     if (stored == all.end()) fail(ErrorKind::not_found, "it is no longer on the disk");
@@ -158,7 +158,7 @@ class OtherModels {
   HubOptions hub_;
 };
 
-server::PoolOptions pool_options(const ServePlan& plan, const server::Recipe& first,
+server::PoolOptions pool_options(const ServePlan& plan, const server::ModelConfig& first,
                                  const std::shared_ptr<DefaultModel>& default_model) {
   const ServeCommand& command = plan.command;
   server::PoolOptions options{.idle_limit = kIdleLimit,
@@ -210,7 +210,7 @@ std::unique_ptr<server::ModelPool> open_models(ServePlan plan) {
   if (!options.memory_budget && options.checks_memory) options.memory_budget = memory.for_models;
   if (plan.is_shared) plan.settings.path = plan.settings.name;
 
-  const server::Recipe first = default_model->open(plan);
+  const server::ModelConfig first = default_model->open(plan);
   server::PoolOptions for_pool = pool_options(plan, first, default_model);
   for_pool.lendable_budget = memory.for_models.value_or(UINT64_MAX);
   auto pool = std::make_unique<server::ModelPool>(first, std::move(for_pool));

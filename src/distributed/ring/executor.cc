@@ -1,4 +1,4 @@
-#include "distributed/ring/service.h"
+#include "distributed/ring/executor.h"
 
 #include "base/error.h"
 #include "distributed/ring/join.h"
@@ -26,23 +26,23 @@ wire::Report measured(const LinkSpeed& speed) {
 
 }  // namespace
 
-void Service::perform(Session::Job job) {
+void Executor::perform(Session::Job job) {
   if (auto* arrival = std::get_if<Session::Arrival>(&job)) return compute(arrival->pass, arrival->since);
-  session_.report(obey(std::get<wire::Order>(job)));
+  session_.report(execute(std::get<wire::Order>(job)));
 }
 
-wire::Report Service::obey(const wire::Order& order) {
+wire::Report Executor::execute(const wire::Order& order) {
   if (order.has_hello()) return welcome();
-  if (!outlet_ && order.has_ping()) return ping(order.ping());
+  if (!sender_ && order.has_ping()) return ping(order.ping());
   if (!stage_ && order.has_load()) {
     const wire::Order::Load& part = order.load();
     return load(part.first(), part.end(), {part.taps().begin(), part.taps().end()});
   }
-  if (stage_ && !outlet_ && order.has_connect()) return connect(order.connect());
+  if (stage_ && !sender_ && order.has_connect()) return connect(order.connect());
   fail(ErrorKind::invalid_argument, "a malformed message: an order out of turn");
 }
 
-wire::Report Service::welcome() {
+wire::Report Executor::welcome() {
   const planner::Machine machine = layers_.machine();
   memory_ = machine.memory;
   wire::Report report;
@@ -53,10 +53,10 @@ wire::Report Service::welcome() {
   return report;
 }
 
-wire::Report Service::ping(const wire::Peer& peer) {
-  const std::shared_ptr<Outlet> echo = session_.open_outlet(dial(network_, peer, Call::echo));
+wire::Report Executor::ping(const wire::Peer& peer) {
+  const std::shared_ptr<PassSender> echo = session_.open_sender(dial(network_, peer, Call::echo));
   try {
-    return measured({.delay_ms = echo->measure_delay(patience_.silence)});
+    return measured({.delay_ms = echo->measure_delay(timeouts_.silence)});
   } catch (const Error&) {  // the ring may not need this link
     wire::Report report;
     report.mutable_measured()->set_is_reachable(false);
@@ -64,7 +64,7 @@ wire::Report Service::ping(const wire::Peer& peer) {
   }
 }
 
-wire::Report Service::load(int first, int end, const Taps& taps) {
+wire::Report Executor::load(int first, int end, const Taps& taps) {
   const Layers::Facts& facts = layers_.facts();
   if (first < 1 || end <= first || end > facts.layers())
     fail(ErrorKind::invalid_argument, "a stage cannot run layers {} up to {} of {}", first, end, facts.layers());
@@ -79,19 +79,19 @@ wire::Report Service::load(int first, int end, const Taps& taps) {
   taps_ = static_cast<int>(taps.size());
   earlier_taps_ = count_taps_before(taps, first);
 
-  const auto tell = [&](uint64_t done, uint64_t total) {
+  const auto report_progress = [&](uint64_t done, uint64_t total) {
     if (const std::optional<Error> cause = session_.cause_of_end()) throw Error(*cause);
-    wire::Report sign;
-    sign.mutable_progress()->set_done(done);
-    sign.mutable_progress()->set_total(total);
-    session_.report(sign);
+    wire::Report message;
+    message.mutable_progress()->set_done(done);
+    message.mutable_progress()->set_total(total);
+    session_.report(message);
   };
   events_.on_loaded(false);
-  stage_ = layers_.load(first, end, taps, tell);
+  stage_ = layers_.load(first, end, taps, report_progress);
   wire::Report report;
   for (int layer = first; layer < end; ++layer) {
     report.mutable_loaded()->add_hashes(layers_.hash(layer));
-    tell(weights, weights);
+    report_progress(weights, weights);
   }
   report.mutable_loaded()->set_token_ms(time_pass(*stage_, facts.width, 1, earlier_taps_));
   events_.on_loaded(true);
@@ -99,21 +99,21 @@ wire::Report Service::load(int first, int end, const Taps& taps) {
   return report;
 }
 
-wire::Report Service::connect(const wire::Order::Connect& order) {
+wire::Report Executor::connect(const wire::Order::Connect& order) {
   if (order.has_next() == is_last_)
     fail(ErrorKind::invalid_argument, "a malformed message: only the last layer's rows go back to the coordinator");
   const std::string name = is_last_ ? "the coordinator" : order.next().address();
-  outlet_ = session_.open_outlet(
-      is_last_ ? session_.await_return_link(patience_.reply) : dial(network_, order.next(), Call::work), name);
+  sender_ = session_.open_sender(
+      is_last_ ? session_.await_return_link(timeouts_.reply) : dial(network_, order.next(), Call::work), name);
   session_.allow_work(order.machines(), taps_);
   try {
-    return measured(outlet_->measure(layers_.facts().width, patience_.reply));
+    return measured(sender_->measure(layers_.facts().width, timeouts_.reply));
   } catch (const Error& error) {
     fail(ErrorKind::network, "its link to {} failed: {}", name, error.what());
   }
 }
 
-void Service::compute(Pass& pass, const Stopwatch& since_arrival) {
+void Executor::compute(Pass& pass, const Stopwatch& since_arrival) {
   const Stopwatch working;
   for (const Edit& edit : pass.edits) apply(edit);
   if (!pass.nodes.empty()) {
@@ -122,7 +122,7 @@ void Service::compute(Pass& pass, const Stopwatch& since_arrival) {
     input.blocks[kHidden] = {layers_.facts().width, std::move(pass.rows)};
     input.blocks[kTaps] = {earlier_taps_ * layers_.facts().width, std::move(pass.taps)};
     Values output = stage_->extend_unless(session_.abandon(), pass.segments, std::move(input));
-    if (session_.cause_of_end()) return;  // passed on as skipped, it would put the blame on the last stage
+    if (session_.cause_of_end()) return;  // sent on as skipped, the pass would look like the last stage's fault
     pass.is_skipped = output.blocks.empty();
     pass.rows = std::move(output.blocks[kHidden].data);
     pass.taps = std::move(output.blocks[kTaps].data);
@@ -136,11 +136,11 @@ void Service::compute(Pass& pass, const Stopwatch& since_arrival) {
   pass.work_ms += work;
   pass.slowest_ms = std::max(pass.slowest_ms, work);
   pass.held_ms += since_arrival.milliseconds();
-  outlet_->send(pass);
+  sender_->send(pass);
   session_.note_forwarded(pass.serial);
 }
 
-void Service::apply(const Edit& edit) {
+void Executor::apply(const Edit& edit) {
   sequences_.insert(edit.sequence);
   if (edit.kind == Edit::Kind::fork) sequences_.insert(edit.target);
   if (edit.kind == Edit::Kind::release) sequences_.erase(edit.sequence);
@@ -148,8 +148,8 @@ void Service::apply(const Edit& edit) {
   check_cache();
 }
 
-// A coordinator stays well within both.
-void Service::check_cache() const {
+// Guards against a faulty coordinator. A sound one stays well within both limits.
+void Executor::check_cache() const {
   if (sequences_.size() > kMaxSequences) fail(ErrorKind::io, "it was given more than {} sequences", kMaxSequences);
   if (stage_->cache_use({}).bytes > cache_limit_)
     fail(ErrorKind::io, "its cache has outgrown the {} MB that it has room for", cache_limit_ / 1'000'000);

@@ -1,4 +1,4 @@
-#include "distributed/ring/outlet.h"
+#include "distributed/ring/pass_sender.h"
 
 #include <condition_variable>
 #include <mutex>
@@ -7,7 +7,7 @@
 
 namespace hunch::ring {
 
-struct Outlet::Echoes {
+struct PassSender::Echoes {
   void end(const Error& cause) {
     const std::lock_guard lock(mutex);
     if (!fault) fault = cause;
@@ -20,7 +20,7 @@ struct Outlet::Echoes {
   std::optional<Error> fault;
 };
 
-Outlet::Outlet(std::unique_ptr<Link> link, std::function<void(const Error&)> on_close)
+PassSender::PassSender(std::unique_ptr<Link> link, std::function<void(const Error&)> on_close)
     : echoes_(std::make_shared<Echoes>()), link_(std::move(link)) {
   link_->start({.on_message =
                     [echoes = echoes_](const std::string& message) {
@@ -36,7 +36,7 @@ Outlet::Outlet(std::unique_ptr<Link> link, std::function<void(const Error&)> on_
                     }});
 }
 
-double Outlet::round_trip(size_t bytes, double timeout_ms) {
+double PassSender::round_trip(size_t bytes, double timeout_ms) {
   std::string probe = write_probe(bytes);
   std::unique_lock lock(echoes_->mutex);
   echoes_->is_awaited = true;
@@ -50,20 +50,20 @@ double Outlet::round_trip(size_t bytes, double timeout_ms) {
 }
 
 // The first trip includes the handshakes, and so is never the least.
-double Outlet::measure_delay(double timeout_ms) {
+double PassSender::measure_delay(double timeout_ms) {
   return std::min({round_trip(0, timeout_ms), round_trip(0, timeout_ms), round_trip(0, timeout_ms)}) / 2;
 }
 
-LinkSpeed Outlet::measure(int width, double timeout_ms) {
-  constexpr size_t kChunkRows = 128;
-  constexpr double kLeastMs = 0.02;  // below this, the difference of two trips is noise
+LinkSpeed PassSender::measure(int width, double timeout_ms) {
+  constexpr size_t kChunkRows = 128;  // about a chunk of a prompt
+  constexpr double kLeastMs = 0.02;   // below this, the difference of two trips is noise
   const size_t bytes = std::min<size_t>(sizeof(float) * kChunkRows * width, 1 << 20);
   const double delay = measure_delay(timeout_ms);
   const double loaded = std::min(round_trip(bytes, 3 * timeout_ms), round_trip(bytes, 3 * timeout_ms));
   return speed_ = {delay, static_cast<double>(bytes) / std::max(loaded - 2 * delay, kLeastMs)};
 }
 
-void Outlet::send(Pass& pass) {
+void PassSender::send(Pass& pass) {
   const double transmit = speed_.transmit_ms(pass.rows.size() * sizeof(float));
   const double now = clock_.milliseconds();
   const double wait = std::max(busy_until_ - now, 0.0);
@@ -73,7 +73,7 @@ void Outlet::send(Pass& pass) {
   link_->send(write_pass(pass));
 }
 
-void Outlet::close(const Error& cause) {
+void PassSender::close(const Error& cause) {
   link_->close(cause);
   echoes_->end(cause);
 }

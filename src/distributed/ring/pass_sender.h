@@ -16,19 +16,20 @@ struct LinkSpeed {
   double transmit_ms(size_t bytes) const { return bytes_per_ms > 0 ? static_cast<double>(bytes) / bytes_per_ms : 0; }
 };
 
-// The end of a link at which passes leave a machine. For one thread at a time, but `close` is for any.
-class Outlet {
+// Sends passes over the link to the next machine, and measures that link. For one thread at a time, but any thread may
+// call `close`.
+class PassSender {
  public:
-  explicit Outlet(std::unique_ptr<Link> link, std::function<void(const Error&)> on_close = {});
+  explicit PassSender(std::unique_ptr<Link> link, std::function<void(const Error&)> on_close = {});
 
-  // Both wait for the other end's echoes, and throw if those do not come in time.
+  // These two send probes, and throw if the other end does not echo them in time. The delay is one way.
   double measure_delay(double timeout_ms);
-  // Its large probes also open the windows of TCP and HTTP/2 before the first pass needs them.
+  // Large probes measure the bandwidth, and also grow TCP's and HTTP/2's windows before the first pass needs them.
   LinkSpeed measure(int width, double timeout_ms);
 
-  // Adds the time that the pass will keep the link busy, and wait for it, to the pass's figures.
+  // Also adds to the pass's timings how long it will wait for the link, and how long it will keep the link busy.
   void send(Pass& pass);
-  // Ends a measurement too.
+  // A measurement that is under way then throws.
   void close(const Error& cause);
 
  private:
