@@ -21,9 +21,9 @@ struct ModelConfig {
 // A model, its engine and the engine's thread. The thread stops first, since its requests refer to the other members.
 class LoadedModel {
  public:
-  LoadedModel(const ModelConfig& config, Commons& commons)
+  LoadedModel(const ModelConfig& config, SharedResources& shared)
       : engine_(config.model, config.engine),
-        service_(checked_service(config, commons)),
+        service_(checked_service(config, shared)),
         served_{config.model, Tokenizer(config.model), config.chat, *service_, config.settings} {}
   ~LoadedModel() { service_.reset(); }
 
@@ -37,9 +37,9 @@ class LoadedModel {
   }
 
  private:
-  std::unique_ptr<EngineService> checked_service(const ModelConfig& config, Commons& commons) {
+  std::unique_ptr<EngineService> checked_service(const ModelConfig& config, SharedResources& shared) {
     engine_.check({.prompt = {0}, .sampling = config.settings.sampling});
-    return start_service(engine_, config.engine.slots, commons);
+    return start_service(engine_, config.engine.slots, shared);
   }
 
   Engine engine_;

@@ -48,7 +48,7 @@ MemoryNeeds least_needs(const ModelConfig& config) {
 
 ModelPool::ModelPool(const ModelConfig& first, PoolOptions options)
     : options_(std::move(options)), directory_(with_first(first.settings.name, options_.aliases), options_.search) {
-  commons_.log = options_.log;
+  shared_.log = options_.log;
   Lock lock(mutex_);
   load(entries_[first.settings.name], first, lock);
   thread_ = std::thread([this] { run(); });
@@ -266,7 +266,7 @@ bool ModelPool::load(Entry& entry, const ModelConfig& config, Lock& lock) {
   std::unique_ptr<LoadedModel> loaded;
   {
     const Unlocked unlocked(lock);
-    loaded = std::make_unique<LoadedModel>(config, commons_);
+    loaded = std::make_unique<LoadedModel>(config, shared_);
   }
   if (is_stopping_) loaded->service().start_stopping();
   if (is_default(config.settings.name)) sleeping_ = std::make_shared<SleepingModel>(loaded->served());

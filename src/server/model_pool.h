@@ -50,7 +50,7 @@ class ModelPool final : public Catalog {
   std::string resolve(const std::string& name) override { return directory_.resolve(name); }
   void claim(Claim claim) override;
   bool has_outage() const override;
-  std::string metrics() const override { return commons_.metrics.text(); }
+  std::string metrics() const override { return shared_.metrics.text(); }
 
   Listing default_listing() const;
   // Fails the requests that the models are running, and refuses new ones. Waits for the passes under way.
@@ -104,7 +104,7 @@ class ModelPool final : public Catalog {
 
   const PoolOptions options_;
   ModelDirectory directory_;
-  Commons commons_;
+  SharedResources shared_;
   TenantCounts tenants_;
   uint64_t borrowed_ = 0;  // by `request_memory`, when the memory was last divided
 

@@ -73,8 +73,8 @@ Reply without_tokens(const Reply& reply) {
 
 class Service final : public EngineService {
  public:
-  Service(Engine& engine, int slots, Commons& commons)
-      : engine_(engine), commons_(commons), capacity_(std::min(slots + kMaxQueued, kEngineCapacity)) {
+  Service(Engine& engine, int slots, SharedResources& shared)
+      : engine_(engine), shared_(shared), capacity_(std::min(slots + kMaxQueued, kEngineCapacity)) {
     publish();
     thread_ = std::thread([this] { run(); });
   }
@@ -82,7 +82,7 @@ class Service final : public EngineService {
   ~Service() override {
     start_stopping();
     thread_.join();
-    commons_.metrics.retire(this);
+    shared_.metrics.retire(this);
   }
 
   void start_stopping() override {
@@ -149,11 +149,11 @@ class Service final : public EngineService {
   }
 
   void step() try {
-    const std::lock_guard turn(commons_.turns);
+    const std::lock_guard turn(shared_.turns);
     apply_allowance();
     engine_.step();
   } catch (const std::exception& error) {
-    if (commons_.log && !tickets_.empty()) commons_.log(fmt::format("The open requests fail: {}", error.what()));
+    if (shared_.log && !tickets_.empty()) shared_.log(fmt::format("The open requests fail: {}", error.what()));
     const Refusal refusal = Refusal::from(error);
     fail_all(std::make_exception_ptr(Refusal(refusal.status(), without_paths(refusal.what()))));
   }
@@ -228,13 +228,13 @@ class Service final : public EngineService {
   void publish(std::span<const Reply> replies = {}) {
     EngineStatus status = engine_.status();
     const bool has_news = !replies.empty() || status.passes == 0;
-    commons_.metrics.report(this, status, has_news ? engine_.drafter_statistics() : Statistics(), replies);
+    shared_.metrics.report(this, status, has_news ? engine_.drafter_statistics() : Statistics(), replies);
     const std::lock_guard lock(mutex_);
     status_ = std::move(status);
   }
 
   Engine& engine_;
-  Commons& commons_;
+  SharedResources& shared_;
   const int capacity_;
   // Of the engine's thread.
   std::list<Ticket> tickets_;
@@ -256,8 +256,8 @@ class Service final : public EngineService {
 
 }  // namespace
 
-std::unique_ptr<EngineService> start_service(Engine& engine, int slots, Commons& commons) {
-  return std::make_unique<Service>(engine, slots, commons);
+std::unique_ptr<EngineService> start_service(Engine& engine, int slots, SharedResources& shared) {
+  return std::make_unique<Service>(engine, slots, shared);
 }
 
 }  // namespace hunch::server

@@ -36,8 +36,8 @@ class Turns {
   uint64_t current_ = 0;
 };
 
-// What a server's engines have in common.
-struct Commons {
+// What all of a server's engines share.
+struct SharedResources {
   Metrics metrics;
   Turns turns;
   std::function<void(std::string_view line)> log;
@@ -54,6 +54,6 @@ class EngineService : public Generator {
 
 // Runs the engine on a thread of its own. The engine is the service's alone until that is destroyed, which fails the
 // unfinished requests. `slots` is the engine's.
-std::unique_ptr<EngineService> start_service(Engine& engine, int slots, Commons& commons);
+std::unique_ptr<EngineService> start_service(Engine& engine, int slots, SharedResources& shared);
 
 }  // namespace hunch::server

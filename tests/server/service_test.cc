@@ -56,7 +56,7 @@ class ServiceTest : public testing::Test {
 
   static auto refuses(const char* part) { return testing::ThrowsMessage<Refusal>(testing::HasSubstr(part)); }
 
-  Commons commons_;
+  SharedResources shared_;
   test::TempDir folder_;
   Model model_{(test::RandomModel{.width = 64, .hidden = 96}.write(folder_ / "m"), folder_ / "m")};
   Engine engine_{model_, {.threads = 2, .context = 512, .slots = 3, .prefix_cache_bytes = 1 << 20}};
@@ -66,7 +66,7 @@ TEST_F(ServiceTest, ConcurrentClientsGetTheirSoloReplies) {
   constexpr int kClients = 8;
   constexpr int kEach = 4;
   std::vector<std::string> texts(size_t{kClients} * kEach);
-  auto service = start_service(engine_, 3, commons_);
+  auto service = start_service(engine_, 3, shared_);
   std::vector<std::jthread> clients;
   clients.reserve(kClients);
   for (int client = 0; client < kClients; ++client) {
@@ -74,7 +74,7 @@ TEST_F(ServiceTest, ConcurrentClientsGetTheirSoloReplies) {
       for (int index = client * kEach; index < (client + 1) * kEach; ++index) {
         submit(*service, request(index + 100, 300))->leaves = true;
         const auto recorder = submit(*service, request(index, 24));
-        EXPECT_THAT(commons_.metrics.text(), testing::HasSubstr("\nhunch:ngram_used "));
+        EXPECT_THAT(shared_.metrics.text(), testing::HasSubstr("\nhunch:ngram_used "));
         texts[index] = recorder->reply().text;
         EXPECT_EQ(recorder->text, texts[index]);
       }
@@ -88,7 +88,7 @@ TEST_F(ServiceTest, ConcurrentClientsGetTheirSoloReplies) {
 }
 
 TEST_F(ServiceTest, AListenerThatThrowsFailsAlone) {
-  const auto service = start_service(engine_, 3, commons_);
+  const auto service = start_service(engine_, 3, shared_);
   const auto good = submit(*service, request(1, 40));
   const auto bad = submit(*service, request(2, 40), [] { throw Refusal(400, "my own fault"); });
   EXPECT_THAT([&] { bad->reply(); }, refuses("my own fault"));
@@ -96,7 +96,7 @@ TEST_F(ServiceTest, AListenerThatThrowsFailsAlone) {
 }
 
 TEST_F(ServiceTest, RefusesALongPromptAndAFullQueueAndFailsTheRestAtItsEnd) {
-  auto service = start_service(engine_, 3, commons_);
+  auto service = start_service(engine_, 3, shared_);
   EXPECT_THAT([&] { submit(*service, {.prompt = std::vector<Token>(512, 'a')}); },
               refuses("exceeds the available context size of 512"));
 
@@ -114,14 +114,13 @@ TEST_F(ServiceTest, RefusesALongPromptAndAFullQueueAndFailsTheRestAtItsEnd) {
 }
 
 TEST_F(ServiceTest, ARequestForNoTokensWarmsTheCache) {
-  const auto service = start_service(engine_, 3, commons_);
+  const auto service = start_service(engine_, 3, shared_);
   const Reply warming = submit(*service, request(0, 0))->reply();
   EXPECT_EQ(warming.timings.predicted_n, 0);
   EXPECT_EQ(warming.finish_reason, FinishReason::length);
   EXPECT_EQ(submit(*service, request(0, 2))->reply().timings.cache_n, 19);
-  EXPECT_THAT(commons_.metrics.text(),
-              testing::AllOf(testing::HasSubstr("\nllamacpp:tokens_predicted_total 2\n"),
-                             testing::HasSubstr("\nllamacpp:prompt_tokens_cached_total 19\n")));
+  EXPECT_THAT(shared_.metrics.text(), testing::AllOf(testing::HasSubstr("\nllamacpp:tokens_predicted_total 2\n"),
+                                                     testing::HasSubstr("\nllamacpp:prompt_tokens_cached_total 19\n")));
 }
 
 }  // namespace
