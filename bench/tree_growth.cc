@@ -44,14 +44,14 @@ struct Guesses {
   std::vector<float> values;
 };
 
-class SimulatedDrafter final : public CostlyDrafter {
+class SimulatedDrafter final : public DrafterWithWeights {
  public:
   explicit SimulatedDrafter(double& clock) : clock_(clock) {}
 
   std::string_view name() const override { return "model"; }
   double relative_cost() const override { return kDraftShare; }
   int backlog(SequenceId /*sequence*/, std::span<const Token> /*context*/) const override { return 0; }
-  int read(SequenceId /*sequence*/, std::span<const Token> /*context*/, int /*tokens*/) override { return 0; }
+  int prefill(SequenceId /*sequence*/, std::span<const Token> /*context*/, int /*tokens*/) override { return 0; }
   std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) override {
     clock_ += kDraftShare * kStepMs;
     std::vector<std::vector<Proposal>> answers;

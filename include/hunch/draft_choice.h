@@ -11,6 +11,9 @@
 
 namespace hunch {
 
+// Every name that EngineOptions::drafters may hold.
+std::vector<std::string> drafter_names();
+
 // The drafter with weights that suits a model, if none is named.
 struct DraftChoice {
   struct Candidate {

@@ -73,14 +73,14 @@ struct Engine::Impl {
                                                                                                : nullptr),
         missing_drafter(options.missing_drafter) {}
 
-  // Between two steps, so that no request's ledger is charged for the loading.
+  // Between two steps, so that no request's time budget is charged for the loading.
   void take_downloaded_drafter() {
     if (!download || !download->has_ended()) return;
     const std::shared_ptr<DraftDownload> ended = std::move(download);
     missing_drafter = ended->trouble();
     try {
       if (const std::optional<Model> draft = ended->model())
-        scheduler.speculator().replace_costly(
+        scheduler.speculator().replace_neural(
             neural_drafter_for(model, {.draft_model = draft})->load(machines.backend()));
     } catch (const std::exception& error) {
       missing_drafter = error.what();

@@ -32,7 +32,7 @@ Sight sight_of(std::span<const Placement> rows, size_t row, Reach reach);
 
 // The part of a stage that every back end in this process shares: it checks arguments, keeps lengths and trees, and
 // turns nodes into placements. A back end adds the arithmetic and the storage.
-class LocalStage : public Stage {
+class LocalStage : public SavableStage {
  public:
   static constexpr int kMaxRows = 8192;  // in one call of `extend`
   static constexpr int kMaxLength = 1 << 24;
@@ -46,6 +46,7 @@ class LocalStage : public Stage {
   void truncate(SequenceId sequence, int length) final;
   void fork(SequenceId from, SequenceId to, int length) final;
   void release(SequenceId sequence) final;
+  std::string saved_format() const override { return {}; }
   std::string save(SequenceId sequence, Stretch stretch) const final;
   void restore(SequenceId sequence, Stretch stretch, std::string_view bytes) final;
 

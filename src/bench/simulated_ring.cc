@@ -53,7 +53,7 @@ std::pair<double, bool> SimulatedRing::travel(const Pass& pass, std::vector<Busy
 // Only the oldest pass is ever worked out, since until then a cancel may change the journey of any other.
 bool SimulatedRing::await(const Pending<Values>& answer, double milliseconds) {
   const double deadline = clock_ + milliseconds;
-  while (!Stage::await(answer, 0)) {
+  while (!PipelinedStage::await(answer, 0)) {
     std::vector<Busy> busy = busy_;
     Pass& pass = passes_.front();
     const auto [arrival, has_rows] = travel(pass, busy);
@@ -81,7 +81,7 @@ void SimulatedRing::cancel(SequenceId sequence, WindowId first, WindowId last) {
   }
 }
 
-bool SimulatedRing::mend() {
+bool SimulatedRing::recover() {
   passes_.clear();
   is_lost_ = false;
   return true;

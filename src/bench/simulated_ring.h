@@ -25,8 +25,8 @@ struct RingShape {
 };
 
 // Makes a local stage behave as if it were spread over a ring, on a clock that only simulated work and waiting move.
-// The rows are really computed, so the real engine runs on it and its guesses fare as they would.
-class SimulatedRing final : public Stage {
+// The rows are really computed, so the real engine runs on it and its drafts fare as they would.
+class SimulatedRing final : public PipelinedStage {
  public:
   // `clock` outlives it.
   SimulatedRing(std::unique_ptr<Stage> stage, RingShape shape, double& clock)
@@ -43,10 +43,10 @@ class SimulatedRing final : public Stage {
   int machines() const override { return static_cast<int>(shape_.shares.size()); }
   bool await(const Pending<Values>& answer, double milliseconds) override;
   void cancel(SequenceId sequence, WindowId first, WindowId last) override;
-  bool is_sound(bool /*is_idle*/) override { return !is_lost_; }
-  bool mend() override;
+  bool is_healthy(bool /*is_idle*/) override { return !is_lost_; }
+  bool recover() override;
 
-  // No answer comes from now until it is mended.
+  // No answer comes from now until it has recovered.
   void lose_a_machine() { is_lost_ = true; }
   size_t most_in_flight() const { return most_in_flight_; }
   size_t skipped() const { return skipped_; }

@@ -5,9 +5,9 @@
 namespace hunch {
 namespace {
 
-constexpr int kWorthKeeping = 32;  // tokens of a prefix
+constexpr int kMinPrefixTokens = 32;  // a shorter prefix is not worth waiting for, or a checkpoint
 
-// The last token is always computed, for its logits.
+// The part of the job's context that may come from a cache. The last token is always computed, for its logits.
 std::span<const Token> reusable(const Job& job) {
   const std::span<const Token> text = job.generation.context();
   return text.first(job.request().reuse_prefix || job.state == Job::State::paused ? text.size() - 1 : 0);
@@ -18,7 +18,8 @@ int shared_length(const Job& job, const Job& other) {
   return common_length(reusable(job), other.generation.context());
 }
 
-// The positions that a job will soon add. With no room for a part of each reply, requests would start only to pause.
+// The positions that a job will soon add. They include the start of its reply, or jobs would be admitted only to be
+// paused.
 int demand(const Job& job) {
   constexpr int kReplyReserve = 128;
   return job.uncached() + std::min(job.generation.tokens_left(), kReplyReserve);
@@ -26,7 +27,7 @@ int demand(const Job& job) {
 
 struct Load {
   std::vector<SequenceId> running;
-  size_t growth = 0;  // for their demand
+  size_t growth = 0;  // the bytes that their demand will add
 };
 
 Load load_of(const Jobs& jobs, const Caches& caches) {
@@ -46,48 +47,49 @@ bool Admission::should_wait_for_prefix(Jobs& jobs, const Job& job, const Match& 
   for (auto& [id, other] : jobs) {
     const int shared = std::min(shared_length(job, other),
                                 static_cast<int>(other.generation.context().size()) - (caches_.rewinds() ? 0 : 1));
-    if (other.is_decoding() || shared < match.length + kWorthKeeping) continue;
+    if (other.is_decoding() || shared < match.length + kMinPrefixTokens) continue;
     if (caches_.rewinds()) return true;
-    if (shared > other.cached && shared >= other.cached + other.ahead) other.checkpoints.insert(shared);
+    if (shared > other.cached && shared >= other.cached + other.in_flight) other.checkpoints.insert(shared);
     if (other.checkpoints.contains(shared)) return true;
   }
   return false;
 }
 
-// Among tenants with equally many, the one that has waited longest for a start.
-Jobs::iterator Admission::next_in_turn(Jobs& jobs, const std::set<SequenceId>& passed) const {
+// The oldest waiting job of the tenant with the fewest slots. Among equals, the tenant that has waited longest for a
+// start goes first.
+Jobs::iterator Admission::next_in_turn(Jobs& jobs, const std::set<SequenceId>& considered) const {
   struct Tenant {
-    int places = 0;
+    int slots = 0;
     std::optional<SequenceId> next;
   };
   std::map<std::string_view, Tenant> tenants;
   for (const auto& [id, job] : jobs) {
     Tenant& tenant = tenants[job.request().tenant];
-    const bool has_place = job.is_running() || passed.contains(id);
-    tenant.places += has_place ? 1 : 0;
-    if (!has_place && !tenant.next) tenant.next = id;
+    const bool has_slot = job.is_running() || considered.contains(id);
+    tenant.slots += has_slot ? 1 : 0;
+    if (!has_slot && !tenant.next) tenant.next = id;
   }
   std::optional<std::tuple<int, uint64_t, SequenceId>> best;
   for (const auto& [name, tenant] : tenants) {
     if (!tenant.next) continue;
     const auto last = last_starts_.find(name);
-    const std::tuple turn(tenant.places, last == last_starts_.end() ? 0 : last->second, *tenant.next);
+    const std::tuple turn(tenant.slots, last == last_starts_.end() ? 0 : last->second, *tenant.next);
     if (!best || turn < *best) best = turn;
   }
   return best ? jobs.find(std::get<2>(*best)) : jobs.end();
 }
 
-void Admission::arrange(Jobs& jobs, const OnStart& on_start) {
+void Admission::admit(Jobs& jobs, const OnStart& on_start) {
   if (is_held_) return;
-  int places = count_running(jobs);
-  std::set<SequenceId> passed;  // a job that waits for a prefix keeps its place, or later ones could take it for ever
-  // Starting more than the next pass can read would only hold memory, and miss prefixes that are still to come.
+  int slots = count_running(jobs);
+  std::set<SequenceId> considered;  // one that waits for a prefix keeps its slot, or it might starve
+  // Starting more jobs than the next pass can prefill would only hold memory, and miss prefixes that are still to come.
   int started_rows = 0;
-  while (places < std::min<int>(limits_.slots, std::ssize(jobs)) && started_rows < limits_.prefill_rows) {
-    auto& [id, job] = *next_in_turn(jobs, passed);
-    passed.insert(id);
+  while (slots < std::min<int>(limits_.slots, std::ssize(jobs)) && started_rows < limits_.prefill_rows) {
+    auto& [id, job] = *next_in_turn(jobs, considered);
+    considered.insert(id);
     Match match = best_match(jobs, job);
-    const bool is_alone = places++ == 0;
+    const bool is_alone = slots++ == 0;
     if (should_wait_for_prefix(jobs, job, match)) continue;
     if (!is_alone && !has_room(jobs, job, match)) break;
     const bool is_resumed = job.state == Job::State::paused;
@@ -97,7 +99,7 @@ void Admission::arrange(Jobs& jobs, const OnStart& on_start) {
     started_rows += job.uncached();
   }
   if (started_rows > 0)
-    prefixes_.shrink_to(limits_.prefix_bytes, spared_checkpoints());  // an outsize latest one has had its chance
+    prefixes_.shrink_to(limits_.prefix_bytes, spared_checkpoints());  // an oversized entry was kept only for these jobs
   make_room(jobs);
 }
 
@@ -105,7 +107,7 @@ Match Admission::best_match(const Jobs& jobs, const Job& job) const {
   Match best = prefixes_.find(job.scope, reusable(job));
   for (const auto& [id, other] : jobs) {
     const int length = std::min(shared_length(job, other), other.cached);
-    const bool is_whole = length == other.cached && other.ahead == 0;
+    const bool is_whole = length == other.cached && other.in_flight == 0;
     if (length > best.length && (caches_.rewinds() || is_whole)) best = {id, length, other.request().speculate};
   }
   return best;
@@ -170,23 +172,25 @@ void Admission::start(Jobs& jobs, SequenceId id, Match& match) {
   if (caches_.rewinds()) return;
   if (match.length > 0) prefixes_.refresh(match.sequence);
   plan_checkpoints(job);
-  reach(id, job);
+  take_due_checkpoint(id, job);
 }
 
-// Where later prompts are likely to part from this one.
+// For a model that cannot rewind: plans checkpoints where later prompts are likely to diverge from this one.
 void Admission::plan_checkpoints(Job& job) const {
-  // The next turn repeats all but the opening of the reply, from which templates remove the start of the thinking.
-  constexpr int kOpening = 8;
-  // Bounds what an edit costs, for a third more memory at most.
+  // A chat's next turn repeats the whole prompt but for the tokens that open the reply, which templates rewrite to drop
+  // the thinking.
+  constexpr int kReplyOpening = 8;
+  // Regular checkpoints bound the prefill after an edit of the prompt, for at most a third more memory.
   const int spacing = std::max(4096, 3 * caches_.checkpoint_positions());
   job.checkpoints.clear();
   if (!job.request().reuse_prefix || job.generation.has_begun()) return;
-  const int last = job.generation.prompt_size() - kOpening;
-  if (last < kWorthKeeping) return;
+  const int last = job.generation.prompt_size() - kReplyOpening;
+  if (last < kMinPrefixTokens) return;
   job.checkpoints.insert(std::max(last, job.cached));
-  // Two prompts have parted here, as after a system message, so a third may too.
-  const int parting = prefixes_.longest_common(job.scope, reusable(job));
-  if (parting >= job.cached + kWorthKeeping && parting + kWorthKeeping <= last) job.checkpoints.insert(parting);
+  // Two prompts have diverged here, as after a shared system message, so a third may too.
+  const int divergence = prefixes_.longest_common(job.scope, reusable(job));
+  if (divergence >= job.cached + kMinPrefixTokens && divergence + kMinPrefixTokens <= last)
+    job.checkpoints.insert(divergence);
   for (int length = job.cached + spacing; length + spacing / 2 <= last; length += spacing)
     job.checkpoints.insert(length);
 }
@@ -196,7 +200,7 @@ void Admission::keep(SequenceId id, const Job& job) {
   if (archive_ != nullptr) archive_->keep(id, job.scope, job.generation.context().first(job.cached));
 }
 
-void Admission::reach(SequenceId id, Job& job) {
+void Admission::take_due_checkpoint(SequenceId id, Job& job) {
   if (job.checkpoints.erase(job.cached) == 0) return;
   keep(id, job);
   prefixes_.shrink_to(limits_.prefix_bytes, 1);
@@ -213,7 +217,7 @@ void Admission::make_room(Jobs& jobs) {
       prefixes_.evict(needed - limit);
       continue;
     }
-    if ((archive_ != nullptr && archive_->give_up_one()) || caches_.drop_any_table()) continue;
+    if ((archive_ != nullptr && archive_->drop_oldest_copy()) || caches_.drop_any_table()) continue;
     if (count_running(jobs) <= 1) return;
     std::map<std::string_view, int> running;
     std::pair<int, SequenceId> victim;
@@ -242,10 +246,10 @@ void Admission::share_memory(Jobs& jobs, size_t cache_bytes, bool is_held) {
 
 void Admission::retire(SequenceId id, Job& job) {
   if (!job.is_running()) return;
-  if (caches_.rewinds() || job.ahead == 0) keep(id, job);
-  caches_.release(id);  // with the drafts past the end of the reply
-  job.cached = job.ahead = 0;
-  job.epoch.reset();
+  if (caches_.rewinds() || job.in_flight == 0) keep(id, job);
+  caches_.release(id);  // which also frees the drafts past the end of the reply
+  job.cached = job.in_flight = 0;
+  job.pending.reset();
   prefixes_.shrink_to(limits_.prefix_bytes, 1 + spared_checkpoints());
 }
 

@@ -12,12 +12,12 @@
 namespace hunch {
 
 // Decides which requests run, within the slots and the memory, and starts each from the longest prefix that is cached.
-// The tenant with the fewest running requests goes first, and its requests in order of arrival. When memory fills,
-// prefixes go first, then tenants' draft tables, idle ones first, and then the youngest requests of the busiest tenants
-// pause. One always runs.
+// The tenant with the fewest running requests goes first, and its requests in order of arrival. When memory fills, it
+// evicts cached prefixes, then drops tenants' draft tables, idle ones first, and then pauses the youngest requests of
+// the busiest tenants. One request always runs.
 class Admission {
  public:
-  // Hears that a job has begun to run, and how many of its tokens the drafters have read before.
+  // Called when a job starts or resumes. The drafters have seen its first `known` tokens before.
   using OnStart = std::function<void(SequenceId id, Job& job, int known)>;
 
   Admission(const LanguageModel& target, Speculator& speculator, const Limits& limits, Archive* archive)
@@ -28,24 +28,26 @@ class Admission {
         archive_(archive) {}
   Admission(const Admission&) = delete;
 
-  // Afterwards the next pass fits in memory.
-  void arrange(Jobs& jobs, const OnStart& on_start);
-  // The job's certain nodes have been answered. Takes a checkpoint if one is due.
-  void reach(SequenceId id, Job& job);
-  // What the job has computed becomes a prefix.
+  // Starts as many jobs as fit, and frees memory until the next pass fits too.
+  void admit(Jobs& jobs, const OnStart& on_start);
+  // Call it when `job.cached` has grown. Copies the sequence to the prefix cache if a checkpoint was planned at that
+  // length.
+  void take_due_checkpoint(SequenceId id, Job& job);
+  // Moves the job's KV cache to the prefix cache.
   void retire(SequenceId id, Job& job);
   void discard(SequenceId id) { caches_.release(id); }
-  // For when a stage has lost its cache: drops every prefix, and pauses the running jobs to read their text again.
+  // For when a stage has lost its KV cache: drops every prefix, and pauses the running jobs, which then prefill their
+  // text again.
   void start_over(Jobs& jobs);
 
   // As Engine::share_memory.
   void share_memory(Jobs& jobs, size_t cache_bytes, bool is_held);
 
-  // Without the requests.
+  // Leaves EngineStatus::requests empty.
   EngineStatus status() const;
 
  private:
-  Jobs::iterator next_in_turn(Jobs& jobs, const std::set<SequenceId>& passed) const;
+  Jobs::iterator next_in_turn(Jobs& jobs, const std::set<SequenceId>& considered) const;
   void pause(SequenceId id, Job& job);
   Match best_match(const Jobs& jobs, const Job& job) const;
   bool has_room(const Jobs& jobs, const Job& job, const Match& match) const;
@@ -55,7 +57,7 @@ class Admission {
   void plan_checkpoints(Job& job) const;
   bool should_wait_for_prefix(Jobs& jobs, const Job& job, const Match& match) const;
   void keep(SequenceId id, const Job& job);
-  // The entries that one request leaves for its next turn, beside the one at its end.
+  // How many checkpoints of the latest request are safe from eviction for its next turn, beside the entry at its end.
   size_t spared_checkpoints() const { return caches_.rewinds() ? 0 : 1; }
   void make_room(Jobs& jobs);
 

@@ -18,7 +18,7 @@ std::string_view bytes_of(std::span<const T> items) {
   return {reinterpret_cast<const char*>(items.data()), items.size_bytes()};
 }
 
-uint64_t hash_on(uint64_t hash, std::span<const Token> text, Stretch stretch) {
+uint64_t extend_hash(uint64_t hash, std::span<const Token> text, Stretch stretch) {
   return hash_bytes(bytes_of(text.subspan(stretch.first, stretch.end - stretch.first)), hash);
 }
 
@@ -34,21 +34,21 @@ Archive::Archive(const ArchiveOptions& options, const LanguageModel& target, Spe
     : folder_(options.folder, options.max_bytes, options.log),
       layers_(*target.layers),
       rewinds_(target.rewinds),
-      saves_prefixes_(!layers_.saved_format().empty()),
+      savable_(as_savable(layers_)),
       speculator_(speculator),
-      model_(hash_bytes(layers_.saved_format(), options.model)),
+      model_(hash_bytes(savable_ != nullptr ? savable_->saved_format() : std::string(), options.model)),
       tables_name_(fmt::format("{:016x}.tables", options.model)),
       vocabulary_size_(options.vocabulary_size) {
-  if (!saves_prefixes_ && options.log) options.log("Over stages, the cache folder keeps only the drafters' tables");
+  if (savable_ == nullptr && options.log) options.log("Over stages, the cache folder keeps only the drafters' tables");
 }
 
-// A file holds its own tokens too, and then what the stage saved.
+// A file holds the stretch's tokens, to guard against a collision of hashes, and then what the stage saved.
 void Archive::save_piece(const std::filesystem::path& file, SequenceId id, std::span<const Token> tokens,
                          Stretch stretch) {
   const int rank = stretch.first / kPage + (stretch.is_last ? 1 : 0);
   if (folder_.has(file)) return folder_.touch(file, rank);
   std::string contents(bytes_of(tokens.subspan(stretch.first, stretch.end - stretch.first)));
-  contents += layers_.save(id, stretch);
+  contents += savable_->save(id, stretch);
   folder_.write(file, std::move(contents), rank);
 }
 
@@ -57,11 +57,12 @@ bool Archive::restore_piece(const std::filesystem::path& file, SequenceId id, st
   const std::optional<std::string> contents = folder_.read(file);
   const std::string_view tokens = bytes_of(text.subspan(stretch.first, stretch.end - stretch.first));
   if (!contents || !contents->starts_with(tokens)) return false;
-  layers_.restore(id, stretch, std::string_view(*contents).substr(tokens.size()));
+  savable_->restore(id, stretch, std::string_view(*contents).substr(tokens.size()));
   return true;
 }
 
-// `hashes` are those before each page that is on disk, and after the last.
+// The length of the longest checkpoint on disk that is a prefix of `text`. `hashes[n]` is the hash of its first n
+// pages, for as many as are on disk.
 int Archive::longest_checkpoint(const std::filesystem::path& folder, std::span<const Token> text,
                                 std::span<const uint64_t> hashes) const {
   int longest = 0;
@@ -71,7 +72,7 @@ int Archive::longest_checkpoint(const std::filesystem::path& folder, std::span<c
     int length = 0;
     if (name.ends_with(".state")) std::from_chars(name.data(), name.data() + name.size(), length);
     if (length <= longest || length > text.size() || length / kPage >= hashes.size()) continue;
-    if (name == state_name(hash_on(hashes[length / kPage], text, rest_of(length)), length)) longest = length;
+    if (name == state_name(extend_hash(hashes[length / kPage], text, rest_of(length)), length)) longest = length;
   }
   return longest;
 }
@@ -79,12 +80,12 @@ int Archive::longest_checkpoint(const std::filesystem::path& folder, std::span<c
 int Archive::restore(SequenceId id, const CacheScope& scope, std::span<const Token> text, SequenceId from, int known,
                      const std::function<void(int positions)>& make_room) {
   const int size = static_cast<int>(text.size());
-  const auto folder = saves_prefixes_ && size >= known + kPage / 2 ? folder_.folder_of(scope.tenant) : std::nullopt;
+  const auto folder = savable_ != nullptr && size >= known + kPage / 2 ? folder_.folder_of(scope.tenant) : std::nullopt;
   if (!folder) return 0;
   int length = rewinds_ ? known / kPage * kPage : 0;
   std::vector hashes = {first_hash(scope)};
   for (int first = 0; first + kPage <= size; first += kPage) {
-    const uint64_t hash = hash_on(hashes.back(), text, page_at(first));
+    const uint64_t hash = extend_hash(hashes.back(), text, page_at(first));
     if (first >= length && !folder_.has(*folder / page_name(hash))) break;
     hashes.push_back(hash);
   }
@@ -98,37 +99,37 @@ int Archive::restore(SequenceId id, const CacheScope& scope, std::span<const Tok
       length += kPage;
     if (rewinds_ && length > known) return length;
     if (!rewinds_ && length == rest_of(end).first &&
-        restore_piece(*folder / state_name(hash_on(hashes[length / kPage], text, rest_of(end)), end), id, text,
+        restore_piece(*folder / state_name(extend_hash(hashes[length / kPage], text, rest_of(end)), end), id, text,
                       rest_of(end)))
       return end;
-  } catch (const std::runtime_error&) {  // the prompt is read as usual
+  } catch (const std::runtime_error&) {  // the prompt is prefilled as usual
   }
   layers_.release(id);
   return 0;
 }
 
-bool Archive::save_pages(SequenceId id, std::span<const Token> tokens, Trail& trail) {
-  for (; trail.folder && trail.length + kPage <= tokens.size(); trail.length += kPage) {
-    // Beyond this, a text's end would push out its own start.
+bool Archive::save_pages(SequenceId id, std::span<const Token> tokens, SaveProgress& progress) {
+  for (; progress.folder && progress.length + kPage <= tokens.size(); progress.length += kPage) {
+    // With more pages than this, saving a text's end would evict its own start from the folder.
     const size_t most_pages = folder_.max_bytes() / 8 * 7 / std::max<size_t>(layers_.cache_use().page_bytes, 1);
-    if (trail.length / kPage >= most_pages) trail.folder.reset();
-    if (!trail.folder || folder_.is_busy()) return !trail.folder;
-    trail.hash = hash_on(trail.hash, tokens, page_at(trail.length));
-    save_piece(*trail.folder / page_name(trail.hash), id, tokens, page_at(trail.length));
+    if (progress.length / kPage >= most_pages) progress.folder.reset();
+    if (!progress.folder || folder_.is_busy()) return !progress.folder;
+    progress.hash = extend_hash(progress.hash, tokens, page_at(progress.length));
+    save_piece(*progress.folder / page_name(progress.hash), id, tokens, page_at(progress.length));
   }
   return true;
 }
 
 void Archive::keep(SequenceId id, const CacheScope& scope, std::span<const Token> tokens) {
-  learning_.insert(scope.tenant);
-  if (!saves_prefixes_ || tokens.size() < (rewinds_ ? kPage : kPage / 2)) return;
-  if (copies_.size() == kMaxCopies) give_up_one();
+  changed_tenants_.insert(scope.tenant);
+  if (savable_ == nullptr || tokens.size() < (rewinds_ ? kPage : kPage / 2)) return;
+  if (copies_.size() == kMaxCopies) drop_oldest_copy();
   layers_.fork(id, next_id_, static_cast<int>(tokens.size()));
-  // From its start again, which marks the early pages as the last to be deleted.
-  copies_.push_back({next_id_++, {tokens.begin(), tokens.end()}, start_trail(scope)});
+  // Saving starts from the first page again, which marks the early pages as the last to be deleted.
+  copies_.push_back({next_id_++, {tokens.begin(), tokens.end()}, start_progress(scope)});
 }
 
-bool Archive::give_up_one() {
+bool Archive::drop_oldest_copy() {
   if (copies_.empty()) return false;
   layers_.release(copies_.front().id);
   copies_.pop_front();
@@ -137,21 +138,21 @@ bool Archive::give_up_one() {
 
 void Archive::advance(const Jobs& jobs) {
   while (!copies_.empty()) {
-    auto& [id, tokens, trail] = copies_.front();
-    if (!save_pages(id, tokens, trail) || (!rewinds_ && folder_.is_busy())) break;
+    auto& [id, tokens, progress] = copies_.front();
+    if (!save_pages(id, tokens, progress) || (!rewinds_ && folder_.is_busy())) break;
     const Stretch rest = rest_of(static_cast<int>(tokens.size()));
-    if (!rewinds_ && trail.folder)
-      save_piece(*trail.folder / state_name(hash_on(trail.hash, tokens, rest), rest.end), id, tokens, rest);
-    give_up_one();
+    if (!rewinds_ && progress.folder)
+      save_piece(*progress.folder / state_name(extend_hash(progress.hash, tokens, rest), rest.end), id, tokens, rest);
+    drop_oldest_copy();
   }
 
   std::erase_if(running_,
                 [&](const auto& entry) { return !jobs.contains(entry.first) || !jobs.at(entry.first).is_running(); });
   for (const auto& [id, job] : jobs) {
     if (!job.is_running()) continue;
-    learning_.insert(job.request().tenant);
-    if (!saves_prefixes_ || job.cached < kPage) continue;
-    if (!running_.contains(id)) running_.emplace(id, start_trail(job.scope));
+    changed_tenants_.insert(job.request().tenant);
+    if (savable_ == nullptr || job.cached < kPage) continue;
+    if (!running_.contains(id)) running_.emplace(id, start_progress(job.scope));
     save_pages(id, job.generation.context().first(job.cached), running_.at(id));
   }
   if (since_tables_.milliseconds() >= kTablesEveryMs && !folder_.is_busy()) save_tables();
@@ -169,12 +170,13 @@ void Archive::finish(const Jobs& jobs) {
 // A file for each drafter, so that one which is off in this run keeps its table.
 void Archive::save_tables() {
   since_tables_ = {};
-  for (const std::string& tenant : std::exchange(learning_, {})) {
+  for (const std::string& tenant : std::exchange(changed_tenants_, {})) {
     const auto folder = folder_.folder_of(tenant);
     for (const auto& drafter : speculator_.drafters()) {
-      const Drafter* holder = drafter->table_of(tenant, false);
-      if (!folder || holder == nullptr) continue;
-      const std::vector<int32_t> words = holder->export_table();
+      auto* tables = dynamic_cast<TenantTables*>(drafter.get());
+      const DraftTable* table = tables != nullptr ? tables->table_of(tenant, /*creates=*/false) : nullptr;
+      if (!folder || table == nullptr) continue;
+      const std::vector<int32_t> words = table->export_table();
       folder_.write(*folder / fmt::format("{}-{}", drafter->name(), tables_name_),
                     std::string(bytes_of(std::span(words))), 0);
     }
@@ -184,17 +186,18 @@ void Archive::save_tables() {
 void Archive::restore_tables(const std::string& tenant) {
   if (tenant.empty() && std::exchange(has_unnamed_tables_, true)) return;
   for (const auto& drafter : speculator_.drafters()) {
-    if (!tenant.empty() && drafter->table_of(tenant, false) != nullptr) continue;
-    Drafter* holder = drafter->table_of(tenant, true);
-    const auto folder = holder != nullptr ? folder_.folder_of(tenant) : std::nullopt;
+    auto* tables = dynamic_cast<TenantTables*>(drafter.get());
+    if (tables == nullptr || (!tenant.empty() && tables->table_of(tenant, /*creates=*/false) != nullptr)) continue;
+    DraftTable* table = tables->table_of(tenant, /*creates=*/true);
+    const auto folder = folder_.folder_of(tenant);
     const auto contents =
         folder ? folder_.read(*folder / fmt::format("{}-{}", drafter->name(), tables_name_)) : std::nullopt;
     if (!contents) continue;
     std::vector<int32_t> words(contents->size() / sizeof(int32_t));
     contents->copy(reinterpret_cast<char*>(words.data()), words.size() * sizeof(int32_t));
     try {
-      holder->import_table(words, vocabulary_size_);
-    } catch (const Error&) {  // what it took so far is valid, and guesses only
+      table->import_table(words, vocabulary_size_);
+    } catch (const Error&) {  // what it has imported so far is valid, and affects only drafts
     }
   }
 }

@@ -20,33 +20,36 @@ struct ArchiveOptions {
   std::function<void(std::string_view)> log;
 };
 
-// Keeps prefixes and the drafters' tables on disk. Each page of a sequence is a file, named by a hash of the model and
-// of all tokens up to its end. So texts that start alike share files, a turn adds only its own, and no index can go
-// stale. A cache that cannot rewind has one more file for each checkpoint. docs/batching.md has the rest.
+// The cache on disk, for prefixes' KV caches and for the drafters' tables. Each page of a sequence is a file, named by
+// a hash of the model and of all tokens up to its end. So texts that start alike share files, a turn of a chat adds
+// only its own, and no index can go stale. A model that cannot rewind has one more file for each checkpoint.
+// docs/batching.md has the rest.
 class Archive {
  public:
   // The model and the speculator outlive it.
   Archive(const ArchiveOptions& options, const LanguageModel& target, Speculator& speculator);
 
-  // Gives `id`, which is empty, more of `text` than the `known` tokens of the sequence `from`. Returns how many, or 0.
-  // Before it reads, it asks `make_room` for so many positions, which may release `from`.
+  // Loads a prefix of `text` into the empty sequence `id`, if the disk has a longer one than the `known` tokens of the
+  // sequence `from`. Returns its length, or 0. Before reading, it calls `make_room` with the positions that it will
+  // add, which may release `from`.
   int restore(SequenceId id, const CacheScope& scope, std::span<const Token> text, SequenceId from, int known,
               const std::function<void(int positions)>& make_room);
-  // Before the drafters meet a request.
+  // Loads the tenant's draft tables, unless they are in memory. Call it before the drafters see its request.
   void restore_tables(const std::string& tenant);
 
-  // Saves all that `id` has committed, from a copy of its own.
+  // Queues all that `id` has committed for saving. It forks the sequence, so the caller may release it.
   void keep(SequenceId id, const CacheScope& scope, std::span<const Token> tokens);
-  // Hands the writer what it has room for: the kept sequences, the running jobs' pages, and now and then the tables.
+  // Gives the writing thread as much as it has room for: the queued sequences, the running jobs' whole pages, and now
+  // and then the tables.
   void advance(const Jobs& jobs);
   // Saves everything, and waits for it.
   void finish(const Jobs& jobs);
-  // Frees the memory of the oldest unsaved copy. Returns false if there is none.
-  bool give_up_one();
+  // Releases the oldest queued sequence, saved or not. Returns false if there is none.
+  bool drop_oldest_copy();
 
  private:
   // How far a sequence has been saved.
-  struct Trail {
+  struct SaveProgress {
     std::optional<std::filesystem::path> folder;
     uint64_t hash;
     int length = 0;
@@ -54,13 +57,15 @@ class Archive {
   struct Copy {
     SequenceId id;
     std::vector<Token> tokens;
-    Trail trail;
+    SaveProgress progress;
   };
 
   uint64_t first_hash(const CacheScope& scope) const { return model_ + (scope.is_long ? 1 : 0); }
-  Trail start_trail(const CacheScope& scope) const { return {folder_.folder_of(scope.tenant), first_hash(scope)}; }
-  // Returns whether all whole pages have been handed over.
-  bool save_pages(SequenceId id, std::span<const Token> tokens, Trail& trail);
+  SaveProgress start_progress(const CacheScope& scope) const {
+    return {folder_.folder_of(scope.tenant), first_hash(scope)};
+  }
+  // Returns whether all whole pages are now with the writing thread.
+  bool save_pages(SequenceId id, std::span<const Token> tokens, SaveProgress& progress);
   void save_piece(const std::filesystem::path& file, SequenceId id, std::span<const Token> tokens, Stretch stretch);
   bool restore_piece(const std::filesystem::path& file, SequenceId id, std::span<const Token> text, Stretch stretch);
   int longest_checkpoint(const std::filesystem::path& folder, std::span<const Token> text,
@@ -70,16 +75,16 @@ class Archive {
   CacheFolder folder_;
   Stage& layers_;
   bool rewinds_;
-  bool saves_prefixes_;
+  SavableStage* savable_;  // the same layers, or null if only the tables can be saved
   Speculator& speculator_;
   uint64_t model_;
   std::string tables_name_;
   int vocabulary_size_;
 
-  std::map<SequenceId, Trail> running_;
+  std::map<SequenceId, SaveProgress> running_;
   std::list<Copy> copies_;
-  SequenceId next_id_ = INT64_MIN;  // upwards, far from the prefix cache's
-  std::set<std::string> learning_;  // tenants whose tables may have changed
+  SequenceId next_id_ = INT64_MIN;         // counts upwards, far from the prefix cache's ids
+  std::set<std::string> changed_tenants_;  // tenants whose tables may have changed
   Stopwatch since_tables_;
   bool has_unnamed_tables_ = false;
 };

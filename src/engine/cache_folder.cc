@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 constexpr std::string_view kCacheHeader = "hunch cache 1\n";
 constexpr size_t kBusyBytes = 64 << 20;
 constexpr size_t kBusyOrders = 4096;
-// Others may write here too, so the files are counted afresh that often.
+// Other processes may write here too, so the folder's size is measured again this often.
 constexpr auto kRecountAfter = std::chrono::seconds(1);
 
 // A file that is moved or renamed counts as damaged.
@@ -65,7 +65,7 @@ std::optional<fs::path> CacheFolder::folder_of(std::string_view tenant) const {
   const Path folder =
       root_ / (tenant.empty() ? "hunch-no-key"
                               : fmt::format("hunch-key-{:016x}{:016x}", hash_bytes(tenant), hash_bytes(tenant, 1)));
-  mkdir(root_.c_str(), S_IRWXU);  // should it have been deleted, or the disk been full
+  mkdir(root_.c_str(), S_IRWXU);  // in case it was deleted, or the disk was full before
   mkdir(folder.c_str(), S_IRWXU);
   struct stat status {};
   if (lstat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) || status.st_uid != geteuid())
@@ -94,7 +94,7 @@ std::optional<std::string> CacheFolder::read(const Path& file) const {
 
 bool CacheFolder::has(const Path& file) const {
   const std::lock_guard lock(mutex_);
-  return coming_.contains(file) || access(file.c_str(), F_OK) == 0;
+  return queued_files_.contains(file) || access(file.c_str(), F_OK) == 0;
 }
 
 void CacheFolder::write(Path file, std::string contents, int rank) { add(std::move(file), std::move(contents), rank); }
@@ -104,10 +104,10 @@ void CacheFolder::add(Path file, std::optional<std::string> contents, int rank) 
   {
     const std::lock_guard lock(mutex_);
     if (contents) {
-      coming_.insert(file);
+      queued_files_.insert(file);
       waiting_bytes_ += contents->size();
     }
-    orders_.push_back(
+    tasks_.push_back(
         {std::move(file), std::move(contents), fs::file_time_type::clock::now() - std::chrono::milliseconds(rank)});
   }
   changed_.notify_all();
@@ -115,57 +115,57 @@ void CacheFolder::add(Path file, std::optional<std::string> contents, int rank) 
 
 bool CacheFolder::is_busy() const {
   const std::lock_guard lock(mutex_);
-  return waiting_bytes_ >= kBusyBytes || orders_.size() >= kBusyOrders;
+  return waiting_bytes_ >= kBusyBytes || tasks_.size() >= kBusyOrders;
 }
 
 void CacheFolder::wait() {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return orders_.empty(); });
+  changed_.wait(lock, [&] { return tasks_.empty(); });
 }
 
 void CacheFolder::work() {
   try {
     make_room(0);                    // the limit may be lower than it was
-  } catch (const std::exception&) {  // the first write will say so
+  } catch (const std::exception&) {  // the first write will report the trouble
   }
   std::unique_lock lock(mutex_);
   while (true) {
-    changed_.wait(lock, [&] { return stops_ || !orders_.empty(); });
-    if (orders_.empty()) return;
-    const Order& order = orders_.front();
+    changed_.wait(lock, [&] { return stops_ || !tasks_.empty(); });
+    if (tasks_.empty()) return;
+    const Task& task = tasks_.front();
     lock.unlock();
     try {
-      carry_out(order);
+      run_task(task);
     } catch (const std::exception& error) {
       if (!std::exchange(is_failing_, true) && log_)
         log_(fmt::format("Going on without saving the cache: {}", error.what()));
     }
     lock.lock();
-    if (order.contents) {
-      coming_.erase(coming_.find(order.file));
-      waiting_bytes_ -= order.contents->size();
+    if (task.contents) {
+      queued_files_.erase(queued_files_.find(task.file));
+      waiting_bytes_ -= task.contents->size();
     }
-    orders_.pop_front();
+    tasks_.pop_front();
     changed_.notify_all();
   }
 }
 
-void CacheFolder::carry_out(const Order& order) {
-  if (order.contents) {
+void CacheFolder::run_task(const Task& task) {
+  if (task.contents) {
     std::string header(kCacheHeader);
-    put(header, checksum_of(*order.contents, order.file));
-    const uint64_t bytes = header.size() + order.contents->size();
+    put(header, checksum_of(*task.contents, task.file));
+    const uint64_t bytes = header.size() + task.contents->size();
     if (bytes > max_bytes_) return;
     make_room(bytes);
-    OutputFile output(order.file, OutputFile::Readers::owner);
+    OutputFile output(task.file, OutputFile::Readers::owner);
     output.write(header);
-    output.write(*order.contents);
+    output.write(*task.contents);
     output.commit();
     total_bytes_ += bytes;
-    if (order.file.extension() != ".tables") is_failing_ = false;
+    if (task.file.extension() != ".tables") is_failing_ = false;
   }
   std::error_code gone;
-  fs::last_write_time(order.file, order.used, gone);
+  fs::last_write_time(task.file, task.used, gone);
 }
 
 std::vector<CacheFolder::Stored> CacheFolder::list() const {
@@ -190,7 +190,7 @@ void CacheFolder::make_room(uint64_t bytes) {
   for (const Stored& stored : files) total_bytes_ += stored.bytes;
   if (total_bytes_ + bytes <= max_bytes_) return;
   std::ranges::sort(files, {}, &Stored::used);
-  // A little more than is needed, so that not every write has to look.
+  // Frees a little more than is needed, so that not every write has to list the folder.
   for (const Stored& stored : files) {
     if (total_bytes_ + bytes <= max_bytes_ - max_bytes_ / 32) return;
     unlink(stored.file.c_str());

@@ -19,7 +19,7 @@ class CacheFolder {
  public:
   using Path = std::filesystem::path;
 
-  // Throws if `root` cannot be such a folder. `log` hears, on the writer's thread, when saving begins to fail.
+  // Throws if `root` cannot be such a folder. `log` is called, on the writing thread, when saving begins to fail.
   CacheFolder(Path root, uint64_t max_bytes, std::function<void(std::string_view)> log);
   // Finishes the writes that were asked for.
   ~CacheFolder();
@@ -40,7 +40,7 @@ class CacheFolder {
   void wait();           // until all is written
 
  private:
-  struct Order {
+  struct Task {
     Path file;
     std::optional<std::string> contents;
     std::filesystem::file_time_type used;
@@ -53,7 +53,7 @@ class CacheFolder {
 
   void add(Path file, std::optional<std::string> contents, int rank);
   void work();
-  void carry_out(const Order& order);
+  void run_task(const Task& task);
   std::vector<Stored> list() const;
   void make_room(uint64_t bytes);
 
@@ -61,14 +61,14 @@ class CacheFolder {
   const uint64_t max_bytes_;
   const std::function<void(std::string_view)> log_;
 
-  // Of the writer's thread.
+  // Only the writing thread uses these.
   uint64_t total_bytes_ = 0;
   std::optional<std::chrono::steady_clock::time_point> counted_at_;
   bool is_failing_ = false;
 
   mutable std::mutex mutex_;  // guards the four below
-  std::deque<Order> orders_;  // the first stays until it is done
-  std::multiset<Path> coming_;
+  std::deque<Task> tasks_;    // the first stays until it is done
+  std::multiset<Path> queued_files_;
   size_t waiting_bytes_ = 0;
   bool stops_ = false;
 

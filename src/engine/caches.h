@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <string>
 
 #include "base/arithmetic.h"
 #include "graph/language_model.h"
@@ -9,13 +10,21 @@
 
 namespace hunch {
 
-// All that is held for each sequence, by the target and by the drafters, handled as one.
+// Texts that start alike share their KV cache only within one scope.
+struct CacheScope {
+  std::string tenant;
+  bool is_long = false;  // as Segment::is_long, which changes every key
+
+  bool operator==(const CacheScope&) const = default;
+};
+
+// The target's KV cache and the drafters' state of each sequence, which are forked, released and counted together.
 class Caches {
  public:
   Caches(const LanguageModel& target, Speculator& speculator)
       : target_(*target.layers), speculator_(speculator), rewinds_(target.rewinds) {}
 
-  // Otherwise a sequence can be forked only whole.
+  // Whether a sequence can be forked at any length. With sliding or recurrent layers, it can be forked only whole.
   bool rewinds() const { return rewinds_; }
 
   void fork(SequenceId from, SequenceId to, int length) {
@@ -35,8 +44,8 @@ class Caches {
   size_t bytes(Selection sequences = {}) const {
     return target_.cache_use(sequences).bytes + speculator_.bytes(sequences);
   }
-  // The most that a sequence takes on for more positions: their pages, one that it has to copy, one for drafts, and a
-  // copy of its recurrent state.
+  // The most memory that a sequence needs for so many more positions: their pages, one shared page that it has to copy,
+  // one page for drafts, and a copy of its recurrent state.
   size_t growth(int positions) const {
     const CacheUse page = target_.cache_use();
     return page.bytes_for(ceil_div(positions, page.page_positions) + 2);
@@ -46,7 +55,8 @@ class Caches {
     const CacheUse page = target_.cache_use();
     return ceil_div(bytes, std::max<size_t>(page.page_bytes, 1)) * page.page_positions;
   }
-  // The positions whose pages take as much memory as a checkpoint's own window or state.
+  // A checkpoint holds its own copy of the sliding and recurrent layers. This many positions of the other layers take
+  // as much memory.
   int checkpoint_positions() const {
     constexpr size_t kMost = 1 << 14;  // for a model with no other cache
     return static_cast<int>(std::min(positions_for(target_.cache_use().fixed_bytes()), kMost));

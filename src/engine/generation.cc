@@ -55,18 +55,18 @@ Generation::Generation(Request request, const TokenTable& table, int context)
   if (limit_ == 0) finish(FinishReason::length);
 }
 
-Token Generation::choose(std::span<const float> logits, const Constraint* place) const {
-  if (place == nullptr) return sampler_.sample(logits, context_);
-  std::optional<Token> token = sampler_.sample(logits, context_, *endings_.with_stops(*place));
-  if (!token) token = endings_.last_resort(logits, *place);
+Token Generation::choose(std::span<const float> logits, const Constraint* state) const {
+  if (state == nullptr) return sampler_.sample(logits, context_);
+  std::optional<Token> token = sampler_.sample(logits, context_, *endings_.with_stops(*state));
+  if (!token) token = endings_.last_resort(logits, *state);
   if (!token) fail(ErrorKind::invalid_argument, "no token can continue the reply in the format that was asked for");
   return *token;
 }
 
-std::optional<Token> Generation::foresee(std::span<const float> logits) {
-  if (foreseen_.empty()) sampler_.settle(context_);
-  const std::shared_ptr<const Constraint> before = foreseen_.empty() ? constraint() : foreseen_.back().constraint;
-  Foreseen& next = foreseen_.emplace_back(Foreseen{logits});
+std::optional<Token> Generation::sample_ahead(std::span<const float> logits) {
+  if (sampled_.empty()) sampler_.settle(context_);
+  const std::shared_ptr<const Constraint> before = sampled_.empty() ? constraint() : sampled_.back().constraint;
+  Sampled& next = sampled_.emplace_back(Sampled{logits});
   try {
     next.token = choose(logits, before.get());
     if (before) next.constraint = endings_.contains(next.token) ? before : before->after(next.token);
@@ -75,17 +75,17 @@ std::optional<Token> Generation::foresee(std::span<const float> logits) {
     return std::nullopt;
   }
   context_.push_back(next.token);
-  const bool is_last = endings_.contains(next.token) || foreseen_.size() == tokens_left();
+  const bool is_last = endings_.contains(next.token) || sampled_.size() == tokens_left();
   return is_last ? std::nullopt : std::optional(next.token);
 }
 
 int Generation::keep(int count) {
   if (!has_begun()) reply_.timings.prompt_ms = since_started_.milliseconds();
-  const std::vector<Foreseen> foreseen = std::exchange(foreseen_, {});
+  const std::vector<Sampled> sampled = std::exchange(sampled_, {});
   context_.resize(prompt_size_ + reply_.tokens.size());
   int kept = 0;
   for (; kept < count && !is_finished_; ++kept) {
-    const Foreseen& next = foreseen[kept];
+    const Sampled& next = sampled[kept];
     if (next.error) {
       if (!request_.on_error) throw Error(*next.error);
       error_ = next.error;

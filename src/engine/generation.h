@@ -13,8 +13,8 @@
 
 namespace hunch {
 
-// One request as it turns into a reply: sampling, stopping, streaming and counting. It only reports on drafts, and
-// knows nothing of caches, so speculation cannot change its tokens.
+// One request as it turns into a reply: sampling, stopping, streaming and counting. It knows nothing of KV caches, and
+// of drafts only their statistics, so speculation cannot change its tokens.
 class Generation {
  public:
   static constexpr int kMaxStops = 256;
@@ -41,13 +41,14 @@ class Generation {
 
   // The prompt's time counts from here.
   void start() { since_started_ = {}; }
-  // Samples the token after the reply and after those foreseen so far. Returns nothing if the reply cannot go on.
-  std::optional<Token> foresee(std::span<const float> logits);
-  // Records the first `count` foreseen tokens, whose logits must still exist, and forgets the others. Returns how many
-  // it recorded, which is fewer if the reply ends or fails.
+  // Samples the next token provisionally, after the reply and any earlier provisional tokens. Returns nothing if no
+  // token can follow this one.
+  std::optional<Token> sample_ahead(std::span<const float> logits);
+  // Adds the first `count` provisional tokens to the reply, and forgets the others. Their logits must still exist.
+  // Returns how many it added, which is fewer if the reply ends or fails.
   int keep(int count);
   bool has_failed() const { return error_.has_value(); }
-  // Names the drafter that guessed one of the latest tokens; 0 is the last. The name outlives the generation.
+  // Names the drafter that drafted one of the latest tokens; 0 is the last. The name outlives the generation.
   void credit(int tokens_back, std::string_view drafter) {
     pieces_[pieces_.size() - 1 - tokens_back].drafter = drafter;
   }
@@ -64,14 +65,14 @@ class Generation {
     std::string_view drafter;
   };
 
-  struct Foreseen {
+  struct Sampled {
     std::span<const float> logits;
     Token token = 0;
     std::shared_ptr<const Constraint> constraint;  // after it
-    std::optional<Error> error;                    // that counts only if the reply comes this far
+    std::optional<Error> error;                    // which is raised only if the reply gets this far
   };
 
-  Token choose(std::span<const float> logits, const Constraint* place) const;
+  Token choose(std::span<const float> logits, const Constraint* state) const;
   void record(Token token, std::span<const float> logits);
   void stream_text();
   void stream_tokens();
@@ -85,9 +86,9 @@ class Generation {
   Sampler sampler_;
   Endings endings_;
   ReplyText text_;
-  std::vector<Foreseen> foreseen_;  // their tokens extend the context until `keep`
-  std::vector<Piece> pieces_;       // by token
-  std::vector<DraftNode> tree_;     // not yet streamed
+  std::vector<Sampled> sampled_;  // provisional tokens, which extend the context until `keep`
+  std::vector<Piece> pieces_;     // by token
+  std::vector<DraftNode> tree_;   // not yet streamed
   size_t streamed_bytes_ = 0;
   size_t streamed_tokens_ = 0;
   bool is_finished_ = false;

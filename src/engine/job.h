@@ -5,9 +5,9 @@
 #include <optional>
 #include <set>
 
-#include "engine/cache_scope.h"
-#include "engine/epoch.h"
+#include "engine/caches.h"
 #include "engine/generation.h"
+#include "engine/pending_tree.h"
 #include "graph/stage.h"
 
 namespace hunch {
@@ -21,28 +21,30 @@ struct Job {
   Generation generation;
   CacheScope scope{generation.request().tenant};
   State state = State::waiting;
-  int cached = 0;              // leading tokens of the context that every stage has committed
-  int ahead = 0;               // tokens after those that are on their way as certain nodes
-  std::optional<Epoch> epoch;  // once the last token is on its way
-  std::set<int> checkpoints;   // lengths ahead at which its sequence is to be kept as a prefix
-  int64_t epochs = 0;
-  double answered_at = 0;         // by the speculator's clock
-  size_t drafter_bytes = 0;       // that the drafters held when it was paused, and will take again
-  bool may_add_tables = true;     // whether there was room for draft tables of its tenant's own when it started
-  double plain_milliseconds = 0;  // that its decoding passes would have taken without drafts
+  int cached = 0;                      // leading tokens of the context that are committed in the KV cache
+  int in_flight = 0;                   // tokens of the context after those, in passes that have not finished
+  std::optional<PendingTree> pending;  // while the context's last token is in flight
+  std::set<int> checkpoints;           // lengths still to come at which the prefix cache is to get a copy
+  int64_t epochs = 0;                  // how many pending trees it has started, for Segment::epoch
+  double answered_at = 0;              // when its latest pass finished, by the speculator's clock
+  size_t drafter_bytes = 0;            // that the drafters held when it was paused, and will take again
+  bool may_add_tables = true;          // whether its tenant had room for draft tables of its own when it started
+  double plain_milliseconds = 0;       // that its decoding passes would have taken without drafts
 
   const Request& request() const { return generation.request(); }
   bool is_running() const { return state == State::running; }
+  // Tokens of the context that are not in the KV cache, and those of them that are not in flight either.
   int uncached() const { return static_cast<int>(generation.context().size()) - cached; }
-  int unsent() const { return !is_running() || epoch ? 0 : uncached() - ahead; }
-  // A checkpoint is taken once every stage has answered for it, and nothing may pass it before.
+  int unsent() const { return !is_running() || pending ? 0 : uncached() - in_flight; }
+  // The unsent tokens up to the next checkpoint. No later token may be sent until that has been taken.
   int sendable() const {
-    return checkpoints.empty() ? unsent() : std::min(unsent(), *checkpoints.begin() - cached - ahead);
+    return checkpoints.empty() ? unsent() : std::min(unsent(), *checkpoints.begin() - cached - in_flight);
   }
-  // Whether a window that was sent with this many certain nodes is still of use.
-  bool awaits(WindowId window, int certain) const { return certain > 0 ? ahead > 0 : epoch && epoch->has(window); }
-  // Otherwise it is reading its prompt, or after a pause all of its text.
+  // Otherwise it is in prefill: of its prompt, or after a pause of its whole context.
   bool is_decoding() const { return generation.has_begun() && uncached() == 1; }
+  bool is_longer_than(int tokens) const { return std::ssize(generation.context()) > tokens; }
+  // Whether the context now needs LongRoPE's long factors, while its KV cache has the short ones.
+  bool has_outgrown(int short_context) const { return scope.is_long != is_longer_than(short_context); }
 };
 
 using Jobs = std::map<SequenceId, Job>;  // in order of arrival

@@ -12,13 +12,13 @@ namespace hunch {
 inline constexpr int kPrefillRows = 120;
 inline constexpr int kMaxRequests = 1024;  // unfinished at one time
 
-// What a scheduler may use. None of it changes a reply but `context`.
+// What a scheduler may use. Only `context` can change a reply.
 struct Limits {
   int context;
   int prefill_rows = kPrefillRows;
   int slots = kMaxRequests;                                 // requests that run at once
-  size_t prefix_bytes = 0;                                  // for the caches of finished requests, beside the latest
-  size_t cache_bytes = std::numeric_limits<size_t>::max();  // for all caches, the drafters' too
+  size_t prefix_bytes = 0;                                  // for the prefix cache, whose latest entry may exceed it
+  size_t cache_bytes = std::numeric_limits<size_t>::max();  // for all KV caches and the drafters' memory
   WindowPolicy windows;
 };
 

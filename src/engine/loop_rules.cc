@@ -12,7 +12,7 @@ constexpr size_t kLoopGram = 16;
 constexpr size_t kAbortTail = 256;
 constexpr size_t kLoopTail = 600;
 constexpr size_t kPrefixGram = 8;
-constexpr size_t kPrefixWindow = 200;
+constexpr size_t kPrefixSpan = 200;
 constexpr size_t kShortestPrefix = 256;
 
 template <size_t N>
@@ -44,12 +44,12 @@ bool is_loop(std::span<const Token> answer) {
 
 size_t clean_prefix_len(std::span<const Token> answer) {
   const std::vector<bool> covered = coverage<kPrefixGram>(answer);
-  const size_t window = std::min(kPrefixWindow, answer.size());
-  size_t count = std::count(covered.begin(), covered.begin() + window, true);
+  const size_t length = std::min(kPrefixSpan, answer.size());
+  size_t count = std::count(covered.begin(), covered.begin() + length, true);
   for (size_t start = 0;; ++start) {
-    if (10 * count > 3 * window) return start;
-    if (start + window == answer.size()) return answer.size();
-    count = count + covered[start + window] - covered[start];
+    if (10 * count > 3 * length) return start;
+    if (start + length == answer.size()) return answer.size();
+    count = count + covered[start + length] - covered[start];
   }
 }
 

@@ -6,9 +6,9 @@
 
 #include "hunch/types.h"
 
-// Small models loop. These rules find that from the ids of an answer, without its prompt. A token is covered when it
-// lies in an n-gram that also starts earlier. All count in integers, since a sum of floats can misjudge a count that
-// is exactly at a threshold.
+// Small models can repeat themselves without end. These rules detect that from the tokens of an answer, without its
+// prompt. A token is covered when it lies in an n-gram that also starts earlier. The rules count in integers, since a
+// sum of floats can misjudge a count that is exactly at a threshold.
 namespace hunch::loops {
 
 // How many of the last `tail` tokens are covered by 16-grams. Text before the tail is ignored.
@@ -20,8 +20,8 @@ bool should_abort(std::span<const Token> answer);
 // For a finished answer: half of its last 600 tokens are covered. An empty answer is no loop.
 bool is_loop(std::span<const Token> answer);
 
-// Where repetition begins: the start of the first window of 200 tokens with more than 30% covered by 8-grams, or the
-// whole length if there is none. A shorter answer is one window.
+// Where repetition begins: the start of the first span of 200 tokens with more than 30% covered by 8-grams, or the
+// whole length if there is none. A shorter answer is one span.
 size_t clean_prefix_len(std::span<const Token> answer);
 
 // A teacher asks `should_abort` after every so many tokens, however many a pass gave.

@@ -36,13 +36,13 @@ bool PrefixCache::Entry::extends(const Entry& other) const {
          std::equal(other.tokens.begin(), other.tokens.end(), tokens.begin());
 }
 
-void PrefixCache::bring_forward(Place entry) {
+void PrefixCache::mark_used(Iterator entry) {
   entry->used_at = ++uses_;
   entries_.splice(entries_.begin(), entries_, entry);
 }
 
 void PrefixCache::refresh(SequenceId id) {
-  if (const auto entry = std::ranges::find(entries_, id, &Entry::id); entry != entries_.end()) bring_forward(entry);
+  if (const auto entry = std::ranges::find(entries_, id, &Entry::id); entry != entries_.end()) mark_used(entry);
 }
 
 void PrefixCache::add(SequenceId sequence, const CacheScope& scope, std::span<const Token> tokens, bool was_drafted) {
@@ -54,7 +54,7 @@ void PrefixCache::add(SequenceId sequence, const CacheScope& scope, std::span<co
     if (common == entry->tokens.size()) {
       remove(entry);
     } else if (common == tokens.size()) {
-      return bring_forward(entry);
+      return mark_used(entry);
     }
   }
   if (entries_.size() == kMaxEntries) {
@@ -70,7 +70,7 @@ void PrefixCache::add(SequenceId sequence, const CacheScope& scope, std::span<co
   }
 }
 
-void PrefixCache::remove(Place entry) {
+void PrefixCache::remove(Iterator entry) {
   for (Entry& other : entries_) {
     if (other.base == entry->tokens.size() && other.extends(*entry)) other.base = entry->base;
   }
@@ -78,8 +78,8 @@ void PrefixCache::remove(Place entry) {
   entries_.erase(entry);
 }
 
-PrefixCache::Place PrefixCache::least_useful() {
-  constexpr size_t kLatest = 2;  // which one request leaves for its next turn
+PrefixCache::Iterator PrefixCache::least_useful() {
+  constexpr size_t kLatest = 2;  // entries, which the latest request needs for its next turn
   if (caches_.rewinds() || entries_.size() <= kLatest) return std::prev(entries_.end());
   const double own_memory = caches_.checkpoint_positions();
   return std::ranges::min_element(std::next(entries_.begin(), kLatest), entries_.end(), {}, [&](const Entry& entry) {

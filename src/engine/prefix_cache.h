@@ -4,38 +4,38 @@
 #include <span>
 #include <vector>
 
-#include "engine/cache_scope.h"
 #include "engine/caches.h"
 
 namespace hunch {
 
 int common_length(std::span<const Token> a, std::span<const Token> b);
 
-// A sequence that starts as some text does.
+// A cached sequence whose first `length` tokens equal those of some text.
 struct Match {
   SequenceId sequence = 0;
   int length = 0;
-  bool was_drafted = false;  // the drafters have read its text
+  bool was_drafted = false;  // the drafters have seen its text
 };
 
-// The sequences of requests that have left. They share pages with each other and with running requests. Memory comes
-// back from the end of the oldest, so that a long conversation loses no more than is needed.
+// Keeps the KV caches of finished and paused requests, for later prompts that start alike. Entries share pages with
+// each other and with running requests. Eviction trims the end of the least recently used entry, so that a long
+// conversation loses no more than is needed.
 //
-// Where the caches cannot rewind, an entry is a checkpoint: it serves only whole, and a longer one does not replace it.
-// The first to go is the one that saves the least reading for its memory and its age, so a long conversation thins out.
+// If the model cannot rewind, an entry is a checkpoint: it can be used only whole, and a longer one does not replace
+// it. Eviction then takes the entry that saves the least prefill for its memory and its age.
 class PrefixCache {
  public:
   static constexpr size_t kMaxEntries = 1024;
 
   explicit PrefixCache(Caches& caches) : caches_(caches) {}
 
-  // The scope's sequence that has the most of `text`.
+  // The entry of this scope that can supply the longest prefix of `text`.
   Match find(const CacheScope& scope, std::span<const Token> text) const;
-  // How much of `text` any of its entries has, whether or not it could serve that.
+  // The longest prefix that `text` shares with any entry of the scope, even one that cannot be cut there.
   int longest_common(const CacheScope& scope, std::span<const Token> text) const;
   // Keeps the start of `sequence`, which has `tokens` committed, under an id of its own.
   void add(SequenceId sequence, const CacheScope& scope, std::span<const Token> tokens, bool was_drafted);
-  // The entry has served a request. Other ids are ignored.
+  // Marks the entry as just used. Ignores an id that is not an entry's.
   void refresh(SequenceId id);
   // Tries to free this many bytes from one entry, whose pages may turn out to be shared. There must be an entry.
   void evict(size_t bytes);
@@ -43,7 +43,7 @@ class PrefixCache {
   void shrink_to(size_t bytes, size_t spared);
   void clear();
 
-  // The entries' ids after the given ones.
+  // Appends the entries' ids to `ids`.
   std::vector<SequenceId> with(std::vector<SequenceId> ids) const;
   size_t size() const { return entries_.size(); }
   uint64_t evictions() const { return evictions_; }
@@ -55,15 +55,15 @@ class PrefixCache {
     std::vector<Token> tokens;
     bool was_drafted;
     uint64_t used_at;
-    int base;  // of a checkpoint: the length of the longest other one that it starts with
+    int base;  // for a checkpoint: the length of the longest other checkpoint that is a prefix of it
 
     bool extends(const Entry& other) const;
   };
-  using Place = std::list<Entry>::iterator;
+  using Iterator = std::list<Entry>::iterator;
 
-  void bring_forward(Place entry);
-  Place least_useful();
-  void remove(Place entry);
+  void mark_used(Iterator entry);
+  Iterator least_useful();
+  void remove(Iterator entry);
   SequenceId copy(SequenceId sequence, size_t length);
 
   Caches& caches_;

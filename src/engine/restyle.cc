@@ -20,7 +20,7 @@ std::vector<std::string_view> lines_of(std::string_view text) {
 
 size_t leading(std::string_view line, char c) { return std::min(line.find_first_not_of(c), line.size()); }
 
-// The commonest step by which a line's spaces pass those of the line before.
+// The text's unit of indentation: the commonest increase in leading spaces from one line to the next.
 size_t spaces_a_level(const std::vector<std::string_view>& lines) {
   std::array<int, kMaxUnit + 1> counts{};
   size_t previous = 0;

@@ -4,23 +4,25 @@
 #include <utility>
 
 #include "base/error.h"
-#include "engine/draft_report.h"
 #include "engine/restyle.h"
+#include "engine/ring_policy.h"
 
 namespace hunch {
 namespace {
 
-// A step waits so long for an answer from other machines. Then its caller may bring new requests, or cancel some.
-constexpr double kPatienceMilliseconds = 4;
-// More would suggest that the requests themselves bring the stages down.
-constexpr int kMaxLosses = 8;
-
-// Indexing delays the reply, so a prediction counts only as far as the reply could follow it.
+// The drafters index a request's predicted text before the reply starts. To bound that delay, they get only as much of
+// it as a reply of this length could follow.
 std::string_view useful_part(std::string_view prediction, int reply_tokens) {
   constexpr size_t kAlways = 16 << 10;
   constexpr size_t kBytesAToken = 16;
   constexpr size_t kAtMost = 256 << 10;
   return prediction.substr(0, std::min(kAlways + kBytesAToken * reply_tokens, kAtMost));
+}
+
+std::unique_ptr<PassPolicy> policy_for(Stage& layers, const Speculator& speculator, const Limits& limits) {
+  if (auto* ring = dynamic_cast<PipelinedStage*>(&layers))
+    return std::make_unique<RingPolicy>(*ring, speculator, limits);
+  return std::make_unique<LocalPolicy>(limits.prefill_rows);
 }
 
 }  // namespace
@@ -33,8 +35,8 @@ Scheduler::Scheduler(LanguageModel target, TokenTable table, Speculator speculat
       limits_(limits),
       archive_(archive ? std::make_unique<Archive>(*archive, target_, speculator_) : nullptr),
       admission_(target_, speculator_, limits, archive_.get()),
-      flights_(target_, speculator_),
-      composer_(flights_, speculator_, table_, limits_) {}
+      runner_(target_, speculator_),
+      policy_(policy_for(*target_.layers, speculator_, limits_)) {}
 
 SequenceId Scheduler::submit(Request request) {  // NOLINT(performance-unnecessary-value-param): it is moved
   if (jobs_.size() == kMaxRequests)
@@ -42,7 +44,7 @@ SequenceId Scheduler::submit(Request request) {  // NOLINT(performance-unnecessa
   const SequenceId id = next_id_++;
   request.speculate = request.speculate && !speculator_.drafters().empty();
   Job& job = jobs_.try_emplace(id, std::move(request), table_, limits_.context).first->second;
-  job.scope.is_long = is_long(job);
+  job.scope.is_long = job.is_longer_than(target_.short_context);
 
   Timings& timings = job.generation.timings();
   const bool speculates = job.request().speculate;
@@ -50,12 +52,42 @@ SequenceId Scheduler::submit(Request request) {  // NOLINT(performance-unnecessa
   for (size_t drafter = 0; speculates && drafter < drafters; ++drafter)
     timings.drafters.push_back({std::string(speculator_.name_of(drafter)), 0, 0});
   timings.speculation_off = speculates ? "the reply was too short" : "speculation is turned off";
-  if (job.generation.is_finished()) deliver();
+  if (job.generation.is_finished()) stream();
   return id;
 }
 
-void Scheduler::brief_drafters(SequenceId id, const Job& job, size_t known) {
-  // Even for a plain request, after which they are saved.
+bool Scheduler::step() {
+  if (is_streaming_) fail(ErrorKind::invalid_argument, "the engine cannot be stepped from its own callback");
+  try {
+    if (archive_) archive_->advance(jobs_);
+    const bool can_run = policy_->prepare(jobs_, admission_);
+    if (!can_run || jobs_.empty()) return !jobs_.empty();
+
+    if (policy_->wants_batch()) {
+      admit();
+      const Batch batch = draft(next_batch());
+      forward(batch);
+    }
+    // On one machine, this is the pass that was just run.
+    std::optional<ForwardPass> pass = policy_->take_finished();
+    if (!pass) return true;
+    const PassResult result = runner_.compute_logits(std::move(*pass), jobs_);
+    commit(result, verify(result));
+  } catch (...) {
+    abandon_all();
+    throw;
+  }
+  stream();
+  return !jobs_.empty();
+}
+
+void Scheduler::admit() {
+  admission_.admit(jobs_, [this](SequenceId id, Job& job, int known) { start_drafters(id, job, known); });
+  policy_->cancel_stale(jobs_);  // a job may have been paused
+}
+
+void Scheduler::start_drafters(SequenceId id, const Job& job, size_t known) {
+  // Even for a request without drafts: the tables are saved after it, and empty ones would replace those on disk.
   if (archive_ && job.may_add_tables) archive_->restore_tables(job.request().tenant);
   if (!job.request().speculate) return;
   const std::span<const Token> prompt = job.generation.context();
@@ -74,179 +106,140 @@ void Scheduler::brief_drafters(SequenceId id, const Job& job, size_t known) {
                          job.request().tenant, job.may_add_tables});
 }
 
-bool Scheduler::step() {
-  if (is_delivering_) fail(ErrorKind::invalid_argument, "the engine cannot be stepped from its own callback");
-  try {
-    if (archive_) archive_->advance(jobs_);
-    if (!has_sound_stages() || jobs_.empty()) return !jobs_.empty();
-    // An answer comes first, since it may make the next pass pointless.
-    const bool is_answered = flights_.has_answer(0) || flights_.has_answer(send() ? 0 : kPatienceMilliseconds);
-    if (!is_answered) return true;
-    receive();
-  } catch (...) {
-    abandon_all();
-    throw;
-  }
-  deliver();
-  return !jobs_.empty();
+Batch Scheduler::next_batch() {
+  const double now = speculator_.now();
+  Batch batch = policy_->next_batch(jobs_);
+  batch.planned_at = now;
+  return batch;
 }
 
-// A node's output depends only on its path, so a job that reads its text again goes on with the very same tokens.
-bool Scheduler::has_sound_stages() {
-  Stage& stages = *target_.layers;
-  if (!is_mending_ && stages.is_sound(jobs_.empty())) return true;
-  if (!std::exchange(is_mending_, true)) {
-    flights_.start_over();
-    admission_.start_over(jobs_);
-    losses_ = jobs_.empty() ? 0 : losses_ + 1;
-    if (losses_ > kMaxLosses) {
-      losses_ = 0;
-      fail(ErrorKind::network, "a stage was lost {} times before the next token", kMaxLosses + 1);
-    }
-  }
-  try {
-    is_mending_ = !stages.mend();
-  } catch (const Error& error) {
-    outage_ = error.what();
-    if (!jobs_.empty()) throw;
-  }
-  if (is_mending_) return false;
-  outage_.clear();
-  flights_.start_over();  // the ring may have another shape now
-  return true;
+Batch Scheduler::draft(Batch batch) {
+  add_drafts(batch, speculator_, table_, limits_.windows);
+  return batch;
 }
 
-bool Scheduler::send() {
-  admission_.arrange(jobs_, [this](SequenceId id, Job& job, int known) { brief_drafters(id, job, known); });
-  flights_.cancel_stale(jobs_);
-  const double start = speculator_.now();
-  const std::vector<Part> parts = composer_.next_pass(jobs_);
-  if (!parts.empty()) flights_.send(parts, start);
-  return !parts.empty();
+void Scheduler::forward(const Batch& batch) {
+  if (!batch.entries.empty()) policy_->push(runner_.forward(batch));
 }
 
-void Scheduler::receive() {
-  const Answer answer = flights_.take_answer(jobs_);
+std::vector<Verification> Scheduler::verify(const PassResult& result) {
+  std::vector<Verification> verifications;
+  verifications.reserve(result.entries.size());
+  for (const PassEntry& entry : result.entries) {
+    verifications.push_back(
+        verify_drafts(entry, jobs_.at(entry.id), result.logits, limits_.windows.threshold, target_.short_context));
+  }
+  return verifications;
+}
+
+void Scheduler::commit(const PassResult& result, std::span<const Verification> verifications) {
   ++passes_;
-  if (answer.windows.empty()) return;
-  int first_output = 0;
+  if (result.entries.empty()) return;
+  policy_->observe(result);
   std::vector<int> tokens_gained;
-  for (const Window& window : answer.windows) {
-    Job& job = jobs_.at(window.id);
-    for (int row = 0; row < window.certain; ++row)
-      pass_on_taps(window.id, job, job.cached + row, answer.taps, window.first_row + row);
-    job.cached += window.certain;
-    job.ahead -= window.certain;
-    admission_.reach(window.id, job);
-    Timings& timings = job.generation.timings();  // what a pause makes it read again does not count
-    timings.prompt_n = std::max(timings.prompt_n, std::min(job.cached, job.generation.prompt_size()) - timings.cache_n);
-    tokens_gained.push_back(0);
-    if (window.outputs == 0 || !job.epoch) continue;
-    const int outputs = job.epoch->front();
-    tokens_gained.back() = accept(window, job, *job.epoch, answer, first_output);
-    first_output += outputs;
-    losses_ = 0;
+  tokens_gained.reserve(result.entries.size());
+  for (size_t i = 0; i < result.entries.size(); ++i) {
+    commit_certain(result.entries[i], result);
+    tokens_gained.push_back(commit_sampled(result.entries[i], verifications[i], result));
   }
-  account(answer, tokens_gained);
-  for (const Window& window : answer.windows) read_again_if_long(window.id, jobs_.at(window.id));
-  composer_.wake();
+  account_time(result, tokens_gained);
+  for (const PassEntry& entry : result.entries) prefill_again_if_long(entry.id, jobs_.at(entry.id));
 }
 
-bool Scheduler::is_long(const Job& job) const { return std::ssize(job.generation.context()) > target_.short_context; }
+// The stages have already put the certain tokens into the KV cache, so this only brings the job up to date.
+void Scheduler::commit_certain(const PassEntry& entry, const PassResult& result) {
+  Job& job = jobs_.at(entry.id);
+  for (int row = 0; row < entry.certain; ++row)
+    show_taps(entry.id, job, job.cached + row, result.taps, entry.first_row + row);
+  job.cached += entry.certain;
+  job.in_flight -= entry.certain;
+  admission_.take_due_checkpoint(entry.id, job);
+  Timings& timings = job.generation.timings();  // tokens that are prefilled again after a pause do not count twice
+  timings.prompt_n = std::max(timings.prompt_n, std::min(job.cached, job.generation.prompt_size()) - timings.cache_n);
+}
 
-// As in transformers, the whole text takes LongRoPE's long factors from the token that makes it long.
-void Scheduler::read_again_if_long(SequenceId id, Job& job) {
-  if (job.scope.is_long == is_long(job) || job.generation.is_finished()) return;
+// Adds the sampled tokens to the reply and the accepted drafts to the KV cache, and lets the drafters learn from them.
+// Returns the number of new tokens.
+int Scheduler::commit_sampled(const PassEntry& entry, const Verification& verification, const PassResult& result) {
+  const SequenceId id = entry.id;
+  Job& job = jobs_.at(id);
+  const std::vector<int>& path = verification.path;
+  if (path.empty() || !job.pending) return 0;
+  PendingTree& pending = *job.pending;
+  Generation& generation = job.generation;
+  const int kept = generation.keep(verification.tokens);
+  if (generation.has_failed()) return kept;
+
+  const bool continues = verification.continues && !generation.is_finished();
+  if (kept > 0) target_.layers->commit(id, pending[path[kept - 1]].id);
+  job.cached = static_cast<int>(generation.context().size()) - 1;
+  for (int step = entry.certain > 0 ? 1 : 0; step < kept; ++step)  // commit_certain has shown a certain root's taps
+    show_taps(id, job, job.cached - kept + step, result.taps, entry.first_output_row() + pending[path[step]].row);
+  ++generation.timings().passes;
+  if (generation.request().speculate) {
+    const std::span<const Token> context = generation.context();
+    // The likeliest nodes come last, so that they overwrite what the others left in a drafter's table.
+    for (int node = pending.oldest_pass_nodes() - 1; node >= 0; --node)
+      speculator_.observe({id, context.first(context.size() - kept), pending.tree().path_to(node)},
+                          result.logits.best(entry.first_logits + node));
+    speculator_.commit(id, context, kept, continues);
+  }
+  const int accepted = continues ? kept : std::max(kept - 1, 0);
+  report_accepted(pending, std::span(path).subspan(1, accepted), kept, speculator_, generation);
+  if (continues) {
+    pending.advance(path.back());
+  } else {
+    job.pending.reset();
+  }
+  return kept;
+}
+
+void Scheduler::show_taps(SequenceId id, const Job& job, int position, const Rows& taps, int row) {
+  if (taps.count() > 0 && job.request().speculate) speculator_.observe_taps(id, position, taps.row(row));
+}
+
+// Compares the pass's time with what plain decoding would have needed for the same tokens. The jobs share the
+// difference equally, and it sets their budgets for drafting.
+void Scheduler::account_time(const PassResult& result, std::span<const int> tokens_gained) {
+  const int roots = static_cast<int>(result.entries.size());
+  const double now = speculator_.now();
+  double milliseconds = 0;
+  Baseline baseline{speculator_.latest_pass_with(roots)};
+  for (const PassEntry& entry : result.entries) {
+    Job& job = jobs_.at(entry.id);
+    milliseconds += (now - std::max(job.answered_at, result.planned_at)) / roots;
+    job.answered_at = now;
+    baseline.sharers.push_back(entry.id);
+  }
+  policy_->add_waiting(baseline, jobs_, milliseconds);
+
+  const bool has_drafts = std::ranges::any_of(result.entries, &PassEntry::is_drafted);
+  double plain_step = 0;
+  for (int index = 0; index < roots; ++index) {
+    const double plain = has_drafts ? tokens_gained[index] * baseline.plain_pass : milliseconds;
+    plain_step += plain / roots;
+    Job& job = jobs_.at(result.entries[index].id);
+    Timings& timings = job.generation.timings();
+    if (result.entries[index].is_decoding) job.plain_milliseconds += plain;
+    if (timings.draft_n > 0) timings.estimated_speedup = job.plain_milliseconds / std::max(timings.predicted_ms, 1e-6);
+  }
+  const double share = roots / static_cast<double>(baseline.sharers.size() * baseline.sharers.size());
+  for (const SequenceId id : baseline.sharers) speculator_.account(id, share * milliseconds, share * plain_step);
+}
+
+// As in transformers, the whole text takes LongRoPE's long factors from the token that makes it long. That changes
+// every key, so the job gives up its KV cache and is admitted again.
+void Scheduler::prefill_again_if_long(SequenceId id, Job& job) {
+  if (!job.has_outgrown(target_.short_context) || job.generation.is_finished()) return;
   admission_.retire(id, job);
   job.state = Job::State::paused;
   job.scope.is_long = true;
 }
 
-void Scheduler::pass_on_taps(SequenceId id, const Job& job, int position, const Rows& taps, int row) {
-  if (taps.count() > 0 && job.request().speculate) speculator_.observe_taps(id, position, taps.row(row));
-}
-
-// Settles the epoch's oldest window, and returns the number of new tokens.
-int Scheduler::accept(const Window& window, Job& job, Epoch& epoch, const Answer& answer, int first_output) {
-  const SequenceId id = window.id;
-  Generation& generation = job.generation;
-  const int front = epoch.front();
-  const auto logits_at = [&](int node) { return answer.logits.row(first_output + node); };
-
-  // The token after the window is compared with the later ones at once, so that doomed windows are cancelled sooner.
-  // If it matches, it is kept now, and its own window starts with one candidate matched.
-  const std::vector<int> path = follow(epoch.tree(), [&](int node) {
-    const std::optional<Token> next = node < front ? generation.foresee(logits_at(node)) : std::nullopt;
-    return job.scope.is_long == is_long(job) ? next : std::nullopt;  // the guesses beyond had the short factors
-  });
-  const bool is_dependent = path.back() >= front;
-  const int carried = epoch[0].level;
-  const int matched = epoch[path[path.size() - (is_dependent ? 2 : 1)]].level;
-  const int candidates = is_dependent ? matched : std::max(epoch.spine(), matched);
-  const Settlement settlement = settle({candidates, matched, is_dependent, matched + 1}, limits_.windows.threshold);
-  // None, if the window misses the threshold and its one token is the candidate that was kept ahead.
-  const int kept = generation.keep(settlement.committed - carried + (settlement.continues ? 1 : 0));
-  if (generation.has_failed()) return kept;
-
-  const bool continues = settlement.continues && !generation.is_finished();
-  if (kept > 0) target_.layers->commit(id, epoch[path[kept - 1]].id);
-  job.cached = static_cast<int>(generation.context().size()) - 1;
-  for (int step = window.certain > 0 ? 1 : 0; step < kept; ++step)  // a certain root has been passed on
-    pass_on_taps(id, job, job.cached - kept + step, answer.taps, window.first_output_row() + epoch[path[step]].row);
-  ++generation.timings().passes;
-  if (generation.request().speculate) {
-    const std::span<const Token> context = generation.context();
-    for (int node = front - 1; node >= 0; --node)  // the likeliest last, so that they prevail
-      speculator_.observe({id, context.first(context.size() - kept), epoch.tree().path_to(node)},
-                          answer.logits.best(first_output + node));
-    speculator_.commit(id, context, kept, continues);
-  }
-  const int accepted = continues ? kept : std::max(kept - 1, 0);
-  report_verified(epoch, std::span(path).subspan(1, accepted), kept, speculator_, generation);
-  if (continues) {
-    epoch.advance(path.back());
-  } else {
-    job.epoch.reset();
-  }
-  return kept;
-}
-
-// Requests share their time and their gains: those of a pass, or all that run while other passes have requests too.
-void Scheduler::account(const Answer& answer, std::span<const int> tokens_gained) {
-  const int roots = static_cast<int>(answer.windows.size());
-  const double now = speculator_.now();
-  double milliseconds = 0;
-  std::vector<SequenceId> sharers;
-  for (const Window& window : answer.windows) {
-    milliseconds += (now - std::max(std::exchange(jobs_.at(window.id).answered_at, now), answer.planned_at)) / roots;
-    sharers.push_back(window.id);
-  }
-  double plain_pass = flights_.pace().latency(speculator_.latest_pass_with(roots));
-  if (flights_.decoding() > 0) {
-    plain_pass = std::max(plain_pass, milliseconds - answer.guessing);  // it would queue behind those too
-    sharers.clear();
-    for (const auto& [id, job] : jobs_) {
-      if (job.is_running()) sharers.push_back(id);
-    }
-  }
-
-  const bool has_drafts = std::ranges::any_of(answer.windows, &Window::is_drafted);
-  double plain_step = 0;
-  for (int index = 0; index < roots; ++index) {
-    const double plain = has_drafts ? tokens_gained[index] * plain_pass : milliseconds;
-    plain_step += plain / roots;
-    Job& job = jobs_.at(answer.windows[index].id);
-    Timings& timings = job.generation.timings();
-    if (answer.windows[index].is_decoding) job.plain_milliseconds += plain;
-    if (timings.draft_n > 0) timings.estimated_speedup = job.plain_milliseconds / std::max(timings.predicted_ms, 1e-6);
-  }
-  const double share = roots / static_cast<double>(sharers.size() * sharers.size());
-  for (const SequenceId id : sharers) speculator_.account(id, share * milliseconds, share * plain_step);
-}
-
-// Callbacks run here, when every cache is consistent, so they may submit, cancel or throw.
-void Scheduler::deliver() {
-  if (std::exchange(is_delivering_, true)) return;
+// Passes new tokens to the callbacks, and retires finished jobs. Callbacks run only here, when every cache is
+// consistent, so they may submit, cancel or throw.
+void Scheduler::stream() {
+  if (std::exchange(is_streaming_, true)) return;
   try {
     for (auto& [id, job] : jobs_) job.generation.stream();
     // A callback may cancel any request, so search afresh each time.
@@ -258,18 +251,18 @@ void Scheduler::deliver() {
       replies_[id] = job.generation.take_reply();
       jobs_.erase(entry);
     }
-    flights_.cancel_stale(jobs_);
+    policy_->cancel_stale(jobs_);
   } catch (...) {
-    is_delivering_ = false;
+    is_streaming_ = false;
     abandon_all();
     throw;
   }
-  is_delivering_ = false;
+  is_streaming_ = false;
 }
 
 void Scheduler::share_memory(size_t cache_bytes, bool is_held) {
   admission_.share_memory(jobs_, cache_bytes, is_held);
-  flights_.cancel_stale(jobs_);
+  policy_->cancel_stale(jobs_);
 }
 
 void Scheduler::save() {
@@ -280,7 +273,7 @@ void Scheduler::cancel(SequenceId id) {
   const auto job = jobs_.find(id);
   if (job == jobs_.end()) return;
   job->second.generation.finish(FinishReason::cancelled);
-  deliver();
+  stream();
 }
 
 std::optional<Reply> Scheduler::take_reply(SequenceId id) {
@@ -295,14 +288,14 @@ void Scheduler::abandon_all() {
     admission_.discard(id);
   }
   jobs_.clear();
-  flights_.cancel_stale(jobs_);
+  policy_->cancel_stale(jobs_);
 }
 
 EngineStatus Scheduler::status() const {
   using Phase = RequestStatus::Phase;
   EngineStatus status = admission_.status();
   status.passes = passes_;
-  status.outage = outage_;
+  status.outage = policy_->outage();
   status.is_exact = target_.layers->is_exact() && target_.head->is_exact();
   for (const auto& [id, job] : jobs_) {
     const Phase phase = job.state == Job::State::waiting  ? Phase::waiting

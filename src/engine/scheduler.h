@@ -1,20 +1,21 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <vector>
 
 #include "engine/admission.h"
-#include "engine/composer.h"
-#include "engine/flights.h"
+#include "engine/pass_policy.h"
+#include "engine/verification.h"
 #include "graph/language_model.h"
 #include "speculate/speculator.h"
 
 namespace hunch {
 
-// The one decoding loop. A pass carries a segment for each request: a chunk of its prompt, or its last token with a
-// tree of drafts, which for plain decoding is empty. Over several machines, more passes are sent before the first is
-// answered, and a segment may also be further guesses. hunch/engine.h describes the calls.
+// The one decoding loop. Each step is one forward pass, whose batch has an entry for each running request: a chunk of
+// its prompt, or its last token with a tree of drafts. Plain decoding is the same with an empty tree. hunch/engine.h
+// describes the public calls.
 class Scheduler {
  public:
   Scheduler(LanguageModel target, TokenTable table, Speculator speculator, const Limits& limits,
@@ -34,16 +35,21 @@ class Scheduler {
   Speculator& speculator() { return speculator_; }
 
  private:
-  void brief_drafters(SequenceId id, const Job& job, size_t known);
-  bool has_sound_stages();
-  bool send();
-  void receive();
-  bool is_long(const Job& job) const;
-  void read_again_if_long(SequenceId id, Job& job);
-  int accept(const Window& window, Job& job, Epoch& epoch, const Answer& answer, int first_output);
-  void pass_on_taps(SequenceId id, const Job& job, int position, const Rows& taps, int row);
-  void account(const Answer& answer, std::span<const int> tokens_gained);
-  void deliver();
+  // The phases of a step, in order.
+  void admit();
+  Batch next_batch();
+  Batch draft(Batch batch);
+  void forward(const Batch& batch);
+  std::vector<Verification> verify(const PassResult& result);  // one for each entry
+  void commit(const PassResult& result, std::span<const Verification> verifications);
+  void stream();
+
+  void start_drafters(SequenceId id, const Job& job, size_t known);
+  void commit_certain(const PassEntry& entry, const PassResult& result);
+  int commit_sampled(const PassEntry& entry, const Verification& verification, const PassResult& result);
+  void show_taps(SequenceId id, const Job& job, int position, const Rows& taps, int row);
+  void account_time(const PassResult& result, std::span<const int> tokens_gained);
+  void prefill_again_if_long(SequenceId id, Job& job);
   void abandon_all();
 
   LanguageModel target_;
@@ -52,16 +58,13 @@ class Scheduler {
   Limits limits_;
   std::unique_ptr<Archive> archive_;  // or null
   Admission admission_;
-  Flights flights_;
-  Composer composer_;
+  PassRunner runner_;
+  std::unique_ptr<PassPolicy> policy_;
   SequenceId next_id_ = 0;
   Jobs jobs_;
   std::map<SequenceId, Reply> replies_;
   uint64_t passes_ = 0;
-  int losses_ = 0;  // of a stage, since the last token
-  bool is_mending_ = false;
-  std::string outage_;
-  bool is_delivering_ = false;
+  bool is_streaming_ = false;  // a callback is running
 };
 
 }  // namespace hunch

@@ -22,7 +22,8 @@ using NodeId = int64_t;
 // The end of the committed prefix. The id of the node that was committed last names it too.
 inline constexpr NodeId kTip = -1;
 
-// Grows with each of a sequence's segments, so that they can be cancelled on their way. 0 names none.
+// A window is one sequence's segment of one pass through a ring (docs/pipelining.md), and has nothing to do with
+// sliding-window attention. Its id grows from pass to pass, so that a range of them can be cancelled. 0 names none.
 using WindowId = int64_t;
 
 struct Node {
@@ -38,7 +39,7 @@ struct Segment {
   std::span<const Node> nodes;
   int certain;
   WindowId window = 0;
-  int64_t epoch = 0;         // windows that rest on one guess share it
+  int64_t epoch = 0;         // shared by the windows that follow the same certain token
   std::optional<int> start;  // the position of the first node, for a stage to check against its own count
   bool is_long = false;      // takes LongRoPE's long factors; the same for all that the sequence holds
 };
@@ -147,32 +148,44 @@ class Stage {
   virtual CacheUse cache_use(Selection sequences = {}) const = 0;
   // Whether it keeps the numerical contract of docs/exactness.md. Otherwise rounding depends on the whole pass.
   virtual bool is_exact() const { return true; }
+};
 
-  // Names the layout and the arithmetic of what `save` gives. Empty if the stage cannot save.
-  virtual std::string saved_format() const { return {}; }
-  virtual std::string save(SequenceId /*sequence*/, Stretch /*stretch*/) const { return {}; }
+// A stage whose KV cache can be copied out and back, for the cache on disk.
+class SavableStage : public Stage {
+ public:
+  // Names the layout and the arithmetic of what `save` gives. Empty if this stage cannot save after all.
+  virtual std::string saved_format() const = 0;
+  virtual std::string save(SequenceId sequence, Stretch stretch) const = 0;
   // Appends a stretch that a stage of the same graph and format saved. The sequence has no provisional nodes, and
   // unless the graph rewinds, it needs all stretches before it is extended. After an error, release it.
-  virtual void restore(SequenceId /*sequence*/, Stretch /*stretch*/, std::string_view /*bytes*/) {}
+  virtual void restore(SequenceId sequence, Stretch stretch, std::string_view bytes) = 0;
+};
 
-  // The rest matters only for a stage that spans machines. There `extend` returns once this machine has done its part.
-  // Calls take effect in order on every machine, and answers come in that order.
+// Null unless the stage can save its KV cache.
+inline SavableStage* as_savable(Stage& stage) {
+  auto* savable = dynamic_cast<SavableStage*>(&stage);
+  return savable != nullptr && !savable->saved_format().empty() ? savable : nullptr;
+}
 
+// A stage that spans machines. Its `extend` returns once this machine has done its part, so several passes can be in
+// flight. Calls take effect in order on every machine, and answers come in that order.
+class PipelinedStage : public Stage {
+ public:
   // How many passes can be computed at once.
-  virtual int machines() const { return 1; }
+  virtual int machines() const = 0;
   // Waits at most this long, and returns whether the answer has come.
   virtual bool await(const Pending<Values>& answer, double milliseconds) {
     return answer.wait_for(std::chrono::duration<double, std::milli>(milliseconds)) == std::future_status::ready;
   }
   // A hint that overtakes queued work: nobody will read these windows' answers, commit their nodes, or keep their
   // positions. A pass with only such windows may be skipped. Its nodes exist all the same, and it is still answered.
-  virtual void cancel(SequenceId /*sequence*/, WindowId /*first*/, WindowId /*last*/) {}
+  virtual void cancel(SequenceId sequence, WindowId first, WindowId last) = 0;
   // False once a machine is lost or, while the caller `is_idle`, a better plan waits. From a loss on, calls still
   // succeed but answers may never come.
-  virtual bool is_sound(bool /*is_idle*/) { return true; }
-  // One attempt, of bounded length, to become sound again. The caller has released every sequence and given up every
+  virtual bool is_healthy(bool is_idle) = 0;
+  // One attempt, of bounded length, to become healthy again. The caller has released every sequence and given up every
   // answer. Throws ErrorKind::network, naming the machine, once requests should wait no longer.
-  virtual bool mend() { return true; }
+  virtual bool recover() = 0;
 };
 
 }  // namespace hunch

@@ -32,8 +32,9 @@ void StageChain::release(SequenceId sequence) {
 std::string StageChain::saved_format() const {
   std::string formats;
   for (const auto& stage : stages_) {
-    if (stage->saved_format().empty()) return {};
-    formats += stage->saved_format() + "; ";
+    const SavableStage* savable = as_savable(*stage);
+    if (savable == nullptr) return {};
+    formats += savable->saved_format() + "; ";
   }
   return formats;
 }
@@ -41,7 +42,7 @@ std::string StageChain::saved_format() const {
 std::string StageChain::save(SequenceId sequence, Stretch stretch) const {
   std::string bytes;
   for (const auto& stage : stages_) {
-    const std::string part = stage->save(sequence, stretch);
+    const std::string part = dynamic_cast<const SavableStage&>(*stage).save(sequence, stretch);
     put<uint64_t>(bytes, part.size());
     bytes += part;
   }
@@ -49,7 +50,8 @@ std::string StageChain::save(SequenceId sequence, Stretch stretch) const {
 }
 
 void StageChain::restore(SequenceId sequence, Stretch stretch, std::string_view bytes) {
-  for (const auto& stage : stages_) stage->restore(sequence, stretch, take_bytes(bytes, take_number<uint64_t>(bytes)));
+  for (const auto& stage : stages_)
+    dynamic_cast<SavableStage&>(*stage).restore(sequence, stretch, take_bytes(bytes, take_number<uint64_t>(bytes)));
 }
 
 CacheUse StageChain::cache_use(Selection sequences) const {

@@ -8,7 +8,7 @@
 namespace hunch {
 
 // Stages in a row, acting as one: each one's output is the next one's input.
-class StageChain final : public Stage {
+class StageChain final : public SavableStage {
  public:
   explicit StageChain(std::vector<std::unique_ptr<Stage>> stages) : stages_(std::move(stages)) {}
 

@@ -59,8 +59,10 @@ void LearnedFiles::load(Speculator& speculator) {
     fail(ErrorKind::invalid_argument, "{} holds the draft tables of a model with another vocabulary",
          tables_file_.string());
   }
-  for (const auto& drafter : speculator.drafters())
-    drafter->import_table(tables_[std::string(drafter->name())], model_.vocabulary_size());
+  for (const auto& drafter : speculator.drafters()) {
+    if (auto* table = dynamic_cast<DraftTable*>(drafter.get()))
+      table->import_table(tables_[std::string(drafter->name())], model_.vocabulary_size());
+  }
 }
 
 void LearnedFiles::save(Speculator& speculator) {
@@ -75,7 +77,10 @@ void LearnedFiles::save(Speculator& speculator) {
   }
 
   if (tables_file_.empty()) return;
-  for (const auto& drafter : speculator.drafters()) tables_[std::string(drafter->name())] = drafter->export_table();
+  for (const auto& drafter : speculator.drafters()) {
+    const auto* table = dynamic_cast<const DraftTable*>(drafter.get());
+    tables_[std::string(drafter->name())] = table != nullptr ? table->export_table() : std::vector<int32_t>();
+  }
   kTables.write(tables_file_, tables_);
 }
 

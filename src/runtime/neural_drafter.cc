@@ -45,7 +45,7 @@ class DraftModel final : public NeuralDrafter {
     choice.add_model(needs, draft_, std::min(context, ModelDrafter::kMaxHeld));
   }
 
-  std::unique_ptr<CostlyDrafter> load(Backend& backend) const override {
+  std::unique_ptr<DrafterWithWeights> load(Backend& backend) const override {
     // Beside a much larger model, a pass is mostly reading its weights, and five bits guess about as well as eight.
     constexpr double kMostOfTarget = 0.25;
     const double relative_cost = bytes_a_step() / target_.parts().bytes_a_step();
@@ -72,17 +72,17 @@ class AwaitedModel final : public NeuralDrafter {
 
   std::string_view name() const override { return "model"; }
   void add_memory(MemoryNeeds& needs, const BackendChoice&, int) const override { needs.weights += bytes_; }
-  std::unique_ptr<CostlyDrafter> load(Backend&) const override { return std::make_unique<Silent>(); }
+  std::unique_ptr<DrafterWithWeights> load(Backend&) const override { return std::make_unique<Silent>(); }
 
  private:
-  class Silent final : public CostlyDrafter {
+  class Silent final : public DrafterWithWeights {
     std::string_view name() const override { return "model"; }
     std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) override {
       return std::vector<std::vector<Proposal>>(queries.size());
     }
     double relative_cost() const override { return 1; }
     int backlog(SequenceId, std::span<const Token>) const override { return 0; }
-    int read(SequenceId, std::span<const Token>, int) override { return 0; }
+    int prefill(SequenceId, std::span<const Token>, int) override { return 0; }
     bool can_answer(SequenceId, std::span<const Token>) const override { return false; }
   };
 
@@ -122,7 +122,7 @@ class BlockWeights final : public NeuralDrafter {
                                       BlockDrafter::kBlocksAPass * draft_.parts().dflash.block_size * shape.vocabulary);
   }
 
-  std::unique_ptr<CostlyDrafter> load(Backend& backend) const override {
+  std::unique_ptr<DrafterWithWeights> load(Backend& backend) const override {
     constexpr double kCheapRows = 4;  // of a pass
     const double rows = std::max(draft_.parts().dflash.block_size / kCheapRows, 1.0);
     return std::make_unique<BlockDrafter>(graphs_.compile(backend),
@@ -157,7 +157,7 @@ class PredictionHead final : public NeuralDrafter {
     needs.working += sizeof(float) * MtpDrafter::kMaxWaiting * target_.parts().architecture->shape().width;
   }
 
-  std::unique_ptr<CostlyDrafter> load(Backend& backend) const override {
+  std::unique_ptr<DrafterWithWeights> load(Backend& backend) const override {
     return std::make_unique<MtpDrafter>(graphs_.compile(backend), bytes_a_step() / target_.parts().bytes_a_step());
   }
 

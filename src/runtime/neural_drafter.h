@@ -7,7 +7,7 @@
 #include "graph/backend.h"
 #include "graph/language_model.h"
 #include "hunch/info.h"
-#include "speculate/drafter.h"
+#include "speculate/drafter_roles.h"
 
 namespace hunch {
 
@@ -28,7 +28,7 @@ class NeuralDrafter {
   virtual void add_memory(MemoryNeeds& /*needs*/, const BackendChoice& /*choice*/, int /*context*/) const {}
   // Tells it from other drafters of the same target, for stored tuning.
   virtual std::string fingerprint() const { return {}; }
-  virtual std::unique_ptr<CostlyDrafter> load(Backend& /*backend*/) const { return nullptr; }
+  virtual std::unique_ptr<DrafterWithWeights> load(Backend& /*backend*/) const { return nullptr; }
 };
 
 struct NeuralKind {

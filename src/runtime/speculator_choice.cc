@@ -3,28 +3,22 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 
 #include "base/error.h"
 #include "base/expect.h"
+#include "hunch/draft_choice.h"
 #include "runtime/model_parts.h"
-#include "speculate/drafters/copy_drafter.h"
-#include "speculate/drafters/ngram_drafter.h"
-#include "speculate/drafters/per_tenant.h"
-#include "speculate/drafters/recycle_drafter.h"
+#include "speculate/drafters/registry.h"
 
 namespace hunch {
 namespace {
 
-constexpr std::array<std::string_view, 4> kFreeNames = {"suffix", "prediction", "ngram", "recycle"};
-
 void expect_drafter(const std::string& name, const Model& model, const EngineOptions& options) {
-  std::vector<std::string_view> names(kFreeNames.begin(), kFreeNames.end());
   for (const NeuralKind& kind : neural_kinds()) {
     if (kind.name == name && !kind.find(model, options))
       fail(ErrorKind::invalid_argument, "the drafter '{}' needs {}", name, kind.needs);
-    names.push_back(kind.name);
   }
+  const std::vector<std::string> names = drafter_names();
   if (std::ranges::count(names, name) == 0)
     fail(ErrorKind::invalid_argument, "there is no drafter '{}'; the drafters are {}", name, fmt::join(names, ", "));
 }
@@ -50,10 +44,18 @@ Pins pins_of(const EngineOptions& options) {
   expect_within("the tree budget", tree.budget, 0, 255);
   expect_within("the tree's top-k", tree.top_k, 1, 255);
   expect_within("the draft temperature", tree.temperature, 0, 1000);
-  return {.nodes = tree.budget, .passes = 1, .is_verbatim = true, .chain_seed = tree.chain_seed};
+  return {.nodes = tree.budget, .passes = 1, .uses_raw_priors = true, .chain_seed = tree.chain_seed};
 }
 
 }  // namespace
+
+std::vector<std::string> drafter_names() {
+  std::vector<std::string> names;
+  names.reserve(kLookupDrafters.size() + neural_kinds().size());
+  for (const LookupDrafterKind& kind : kLookupDrafters) names.emplace_back(kind.name);
+  for (const NeuralKind& kind : neural_kinds()) names.emplace_back(kind.name);
+  return names;
+}
 
 Speculator make_speculator(const Model& model, const EngineOptions& options, Backend& backend,
                            Speculator::Clock clock) {
@@ -62,12 +64,11 @@ Speculator make_speculator(const Model& model, const EngineOptions& options, Bac
   for (const std::string& name : options.drafters.value_or(std::vector<std::string>()))
     expect_drafter(name, model, options);
 
-  std::vector<std::unique_ptr<Drafter>> free;
-  if (wants(options, "suffix")) free.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::context));
-  if (wants(options, "prediction")) free.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::prediction));
-  if (wants(options, "ngram")) free.push_back(std::make_unique<PerTenant<NgramDrafter>>());
-  if (wants(options, "recycle")) free.push_back(std::make_unique<PerTenant<RecycleDrafter>>());
-  Speculator speculator(std::move(free), neural->load(backend), pins, std::move(clock));
+  std::vector<std::unique_ptr<Drafter>> lookup;
+  for (const LookupDrafterKind& kind : kLookupDrafters) {
+    if (wants(options, kind.name)) lookup.push_back(kind.make());
+  }
+  Speculator speculator(std::move(lookup), neural->load(backend), pins, std::move(clock));
   speculator.expect_mixture(mixture_of(model.parts()));
   return speculator;
 }

@@ -15,28 +15,29 @@ constexpr double kKnee = 6;
 constexpr double kTimingVariance = 0.08 * 0.08;
 constexpr double kSharedDrift = 0.015 * 0.015;
 constexpr double kOwnDrift = 0.008 * 0.008;
-constexpr double kFirstDoubt = 0.6 * 0.6;
+constexpr double kInitialVariance = 0.6 * 0.6;
 
-// A prompt's pass of this many rows is bound by arithmetic. A tree's rows cost about so much more, since each needs
+// A prefill pass of this many rows is bound by arithmetic. A tree's rows cost about so much more, since each needs
 // logits and there are fewer to share the unpacking of a weight.
 constexpr int kArithmeticRows = 32;
 constexpr double kRowOverPrefill = 1.15;
-constexpr double kPrefillDoubt = 0.2 * 0.2;
+constexpr double kPrefillVariance = 0.2 * 0.2;
 
-// Models differ widely in the size of their caches.
+// Initially, reading so many cached positions costs as much as a row. The variance is large, since models differ widely
+// in the size of their KV caches.
 constexpr double kPositionsARow = 1500;
-constexpr double kPositionDoubt = 1;
+constexpr double kPositionVariance = 1;
 
-constexpr double kIndependenceDoubt = 0.6 * 0.6;
+constexpr double kIndependenceVariance = 0.6 * 0.6;
 
 constexpr int kSmallDraft = 3;  // rows beside the roots
 
-constexpr double kDeviationPrior = 3;  // passes' worth of belief that a row count lies on the smooth curve
+constexpr double kDeviationPrior = 3;  // the weight, in passes, of the prior that a row count lies on the smooth curve
 constexpr double kDeviationMemory = 0.995;
 
 }  // namespace
 
-// A further row counts as a part of one that chooses by chance.
+// Each row after the first counts as a fraction, the independence, of a row that chooses its experts at random.
 double CostCurve::log_spread(int rows, double log_independence) const {
   const auto [weight_share, used_share] = mixture_;
   if (weight_share == 0) return 0;
@@ -48,7 +49,7 @@ CostCurve::Vector CostCurve::parts(int rows) const {
   const double streaming = logs_[kStreaming] + log_spread(rows, logs_[kIndependence]);
   const double excess = std::exp(kKnee * (logs_[kRow] + std::log(rows) - streaming));
   const double both = std::exp(streaming + std::log1p(excess) / kKnee);
-  return {both / (1 + excess), both * excess / (1 + excess), company_ * std::exp(logs_[kPosition])};
+  return {both / (1 + excess), both * excess / (1 + excess), other_positions_ * std::exp(logs_[kPosition])};
 }
 
 double CostCurve::log_smooth(int rows) const {
@@ -61,7 +62,7 @@ double CostCurve::milliseconds(int rows) const {
   return std::exp(log_smooth(rows) + deviation.sum / (deviation.weight + kDeviationPrior));
 }
 
-double CostCurve::hopeful_milliseconds(int rows) const {
+double CostCurve::optimistic_milliseconds(int rows) const {
   constexpr double kDiscount = 0.5;
   const double expected = milliseconds(rows);
   if (rows == 1 || rows > kMaxRows) return expected;
@@ -69,7 +70,7 @@ double CostCurve::hopeful_milliseconds(int rows) const {
   return expected - kDiscount * last_row * std::exp(-deviations_[rows].weight / kDeviationPrior);
 }
 
-int CostCurve::reach() const {
+int CostCurve::max_useful_rows() const {
   const double cheap_rows = std::exp(logs_[kStreaming] - logs_[kRow]);
   return static_cast<int>(std::clamp<double>(2 * cheap_rows, kMaxRows, 4 * kMaxRows));
 }
@@ -81,54 +82,55 @@ int CostCurve::rows_to_allow(int roots) const {
   const int small = std::min(roots + kSmallDraft, kMaxRows);
   double seen = 0;
   for (int rows = roots; rows <= small; ++rows) seen += deviations_[rows].weight;
-  return large_passes_ >= std::min<double>(6 + 8 * seen, kMaxWait) ? small : reach();
+  return large_passes_ >= std::min<double>(6 + 8 * seen, kMaxWait) ? small : max_useful_rows();
 }
 
-void CostCurve::reset_beliefs(double shared, double streaming, double row) {
+void CostCurve::reset_covariance(double shared, double streaming, double row) {
   logs_[kPosition] = logs_[kRow] - std::log(kPositionsARow);
   covariance_ = {{{shared + streaming, shared, shared},
                   {shared, shared + row, shared},
-                  {shared, shared, shared + kPositionDoubt},
-                  {0, 0, 0, kIndependenceDoubt}}};
+                  {shared, shared, shared + kPositionVariance},
+                  {0, 0, 0, kIndependenceVariance}}};
 }
 
 void CostCurve::scale_to(int rows, double milliseconds) {
   const double shift = std::log(std::max(milliseconds, 1e-6)) - log_smooth(rows);
   for (int i = 0; i < kTimes; ++i) logs_[i] += shift;
-  reset_beliefs(0, kFirstDoubt, kFirstDoubt);
+  reset_covariance(0, kInitialVariance, kInitialVariance);
   has_scale_ = true;
 }
 
-// Passes of a few requests' roots cannot tell slow memory from slow arithmetic, and believing in the latter would keep
-// all later passes small. The first passes also touch fresh memory, so the cheapest counts.
+// Small decoding passes cannot tell slow memory from slow arithmetic, and assuming the latter would keep all later
+// passes small. Prefill measures the arithmetic. Its first passes also touch fresh memory, so the cheapest one counts.
 void CostCurve::start_from_prefill(int rows, double milliseconds) {
   const double row = milliseconds / rows;
   if (rows < kArithmeticRows) {
     if (!has_scale_) scale_to(rows, milliseconds);
   } else if (!has_scale_ || row < prefill_row_.value_or(0)) {
     scale_to(rows, kRowOverPrefill * milliseconds);
-    covariance_[kRow][kRow] = kPrefillDoubt;
+    covariance_[kRow][kRow] = kPrefillVariance;
     prefill_row_ = row;
   }
 }
 
-// The filter moves only the times that it believes to matter, so it would never find a knee beyond these rows.
-void CostCurve::blame_streaming(int rows, double milliseconds) {
+// The Kalman filter moves only the times that dominate its present estimate, so by itself it would never find a knee
+// beyond these rows.
+void CostCurve::attribute_to_streaming(int rows, double milliseconds) {
   const double own = milliseconds - parts(rows)[kPosition];
-  if (own > std::exp(logs_[kRow] + std::sqrt(kPrefillDoubt)) * rows)
+  if (own > std::exp(logs_[kRow] + std::sqrt(kPrefillVariance)) * rows)
     logs_[kStreaming] = std::max(logs_[kStreaming], std::log(own) - log_spread(rows, logs_[kIndependence]));
 }
 
 void CostCurve::start_from(const CostCurve& other, double factor) {
   if (has_scale_ || !other.has_scale_) return;
   for (int i = 0; i < kTimes; ++i) logs_[i] = other.logs_[i] + std::log(factor);
-  reset_beliefs(0, kFirstDoubt, kFirstDoubt);
+  reset_covariance(0, kInitialVariance, kInitialVariance);
   has_scale_ = true;
 }
 
-void CostCurve::doubt() {
+void CostCurve::widen_uncertainty() {
   for (double& log : logs_) log = std::clamp(log, -20.0, 20.0);
-  reset_beliefs(0.3 * 0.3, 0.1 * 0.1, 0.1 * 0.1);
+  reset_covariance(0.3 * 0.3, 0.1 * 0.1, 0.1 * 0.1);
   for (Deviation& deviation : deviations_) {
     deviation.weight = std::max(deviation.weight, 0.0);
     deviation.sum = std::clamp(deviation.sum, -deviation.weight, deviation.weight);
@@ -138,7 +140,7 @@ void CostCurve::doubt() {
 void CostCurve::observe(int rows, double milliseconds, int roots) {
   const double measured = std::log(std::max(milliseconds, 1e-6));
   if (!has_scale_) scale_to(rows, milliseconds);
-  if (std::exchange(prefill_row_, std::nullopt)) blame_streaming(rows, milliseconds);
+  if (std::exchange(prefill_row_, std::nullopt)) attribute_to_streaming(rows, milliseconds);
   large_passes_ = rows <= roots + kSmallDraft ? 0 : large_passes_ + 1;
 
   const double expected = log_smooth(rows);
@@ -148,8 +150,8 @@ void CostCurve::observe(int rows, double milliseconds, int roots) {
   gradient[kIndependence] = gradient[kStreaming] / kNudge *
                             (log_spread(rows, logs_[kIndependence] + kNudge) - log_spread(rows, logs_[kIndependence]));
   Vector gain{};
-  for (int i = 0; i < kBeliefs; ++i) {
-    for (int j = 0; j < kBeliefs; ++j) {
+  for (int i = 0; i < kParameters; ++i) {
+    for (int j = 0; j < kParameters; ++j) {
       covariance_[i][j] += (i < kTimes && j < kTimes ? kSharedDrift : 0) + (i == j ? kOwnDrift : 0);
       gain[i] += covariance_[i][j] * gradient[j];
     }
@@ -157,9 +159,9 @@ void CostCurve::observe(int rows, double milliseconds, int roots) {
   const double variance = std::inner_product(gain.begin(), gain.end(), gradient.begin(), kTimingVariance);
   const double limit = 2.5 * std::sqrt(variance);  // so that one stall teaches little
   const double error = std::clamp(measured - expected, -limit, limit);
-  for (int i = 0; i < kBeliefs; ++i) {
+  for (int i = 0; i < kParameters; ++i) {
     logs_[i] += gain[i] / variance * error;
-    for (int j = 0; j < kBeliefs; ++j) covariance_[i][j] -= gain[i] * gain[j] / variance;
+    for (int j = 0; j < kParameters; ++j) covariance_[i][j] -= gain[i] * gain[j] / variance;
   }
   logs_[kIndependence] = std::clamp(logs_[kIndependence], -3.0, 0.0);
 

@@ -9,7 +9,7 @@
 
 namespace hunch {
 
-// Guesses that hang from the last sampled token, which is node 0. Parents come before their children, and siblings
+// Draft tokens that hang from the last sampled token, which is node 0. Parents come before their children, and siblings
 // hold distinct tokens.
 class DraftTree {
  public:
@@ -17,7 +17,7 @@ class DraftTree {
     Token token;
     int parent;   // -1 for the root
     int depth;    // 0 for the root
-    float score;  // the log of the chance that the path to here is accepted
+    float score;  // the log of the probability that the path to here is accepted
   };
 
   explicit DraftTree(Token root) : nodes_{{root, -1, 0, 0}} {}

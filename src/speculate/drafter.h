@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -11,18 +10,18 @@
 
 namespace hunch {
 
-// What is known about a sequence when its request starts.
-struct Brief {
+// What a drafter is told about a sequence when its request starts.
+struct RequestInfo {
   std::span<const Token> prompt;
-  size_t known = 0;                   // leading tokens of the prompt that an earlier request of the conversation had
+  size_t known = 0;                   // leading tokens of the prompt that the drafters saw in an earlier request
   std::span<const Token> restyled;    // the prompt's text with other line ends and indentation, if that differs
   std::span<const Token> prediction;  // text that the reply may resemble
   std::span<const Token> restyled_prediction;
   std::string_view tenant;    // whose text this is
-  bool may_add_table = true;  // for a tenant that has none; otherwise the sequence goes without
+  bool may_add_table = true;  // whether there is memory for a table, should the tenant have none yet
 };
 
-// A node of a tree: the sequence's context, which ends with the root, and then `path`.
+// A node of a draft tree, as the text that leads to it: the sequence's context, which ends with the root, and `path`.
 struct Query {
   SequenceId sequence;
   std::span<const Token> context;
@@ -34,23 +33,28 @@ struct Query {
   }
 };
 
+// A token that a drafter expects after a node.
 struct Proposal {
   static constexpr int kEvidenceKinds = 80;
 
   Token token;
-  // The priors of one drafter's proposals with the same evidence are taken to be off in the same way, which is learned.
+  // A class of the drafter's own choosing, below kEvidenceKinds, such as the length of a match. Calibration learns for
+  // each class how far its priors are off.
   int evidence;
-  float prior;  // the drafter's own estimate that the token is right
+  float prior;  // the drafter's own estimate of the acceptance probability
 };
 
 // One generated token, with what the drafter had proposed in its place.
-struct Verdict {
+struct TokenOutcome {
   Token token;
   std::span<const Proposal> proposed;
 };
 
-// A source of guesses. Nothing that it does can change the output, so it is exempt from the numerical contract. It
-// serves all sequences, from one thread. A sequence that it has not heard of is empty.
+// A source of draft tokens. Nothing that it does can change the output, so it is exempt from the numerical contract. It
+// serves all sequences, from one thread, and treats one that it has not heard of as empty.
+//
+// A drafter needs only `name` and `propose`; the other calls follow a sequence's life. drafter_roles.h has the further
+// interfaces that some drafters implement, and drafters/registry.inc says how to add one.
 class Drafter {
  public:
   virtual ~Drafter() = default;
@@ -61,62 +65,19 @@ class Drafter {
   // same. A node that it was asked about before a commit may be the parent of one after it.
   virtual std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) = 0;
 
-  virtual void begin(SequenceId /*sequence*/, const Brief& /*brief*/) {}
-  // The target's logits at a verified node, accepted or not.
-  virtual void observe(const Query& /*node*/, Scores /*logits*/) {}
-  // The sequence's context has grown to `context` by one generated token for each verdict.
-  virtual void commit(SequenceId /*sequence*/, std::span<const Token> /*context*/,
-                      std::span<const Verdict> /*verdicts*/) {}
   // `to` is about to begin, with the first `length` tokens of `from`.
   virtual void fork(SequenceId /*from*/, SequenceId /*to*/, size_t /*length*/) {}
+  virtual void begin(SequenceId /*sequence*/, const RequestInfo& /*info*/) {}
+  // The target's logits at a verified node, accepted or not.
+  virtual void observe(const Query& /*node*/, Scores /*logits*/) {}
+  // The sequence's context has grown to `context` by one generated token for each outcome.
+  virtual void commit(SequenceId /*sequence*/, std::span<const Token> /*context*/,
+                      std::span<const TokenOutcome> /*outcomes*/) {}
   virtual void release(SequenceId /*sequence*/) {}
 
   // The memory that it holds for these sequences. For all, that includes any table that it has made since it started.
   virtual size_t bytes(Selection /*sequences*/) const { return 0; }
-  // What `bytes` would grow by for a table of this tenant's own.
-  virtual size_t new_table_bytes(std::string_view /*tenant*/) const { return 0; }
-  // Frees one such table, and returns false if there is none. Sequences that were using it go on without.
-  virtual bool drop_table(bool /*only_idle*/) { return false; }
   virtual std::vector<Statistic> statistics() const { return {}; }
-  // What it has learned of users' text, as words for a file. Importing throws if they are invalid.
-  virtual std::vector<int32_t> export_table() const { return {}; }
-  virtual void import_table(std::span<const int32_t> /*words*/, int /*vocabulary*/) {}
-  // For a drafter with a table for each tenant: the drafter that holds it. Null if there is none yet, unless it
-  // `makes`.
-  virtual Drafter* table_of(std::string_view /*tenant*/, bool /*makes*/) { return nullptr; }
-};
-
-// A drafter that runs a pass of its own for each call of `propose`, with a row for each query. It is asked only when
-// that is expected to pay, so it falls behind the context, and reads as much of it as it is given time for.
-class CostlyDrafter : public Drafter {
- public:
-  static constexpr int kMinReading = 12;  // tokens; fewer give useless guesses
-
-  // Its pass over the target's, until that is measured.
-  virtual double relative_cost() const = 0;
-  // The tokens of the context that it has not come to yet.
-  virtual int backlog(SequenceId sequence, std::span<const Token> context) const = 0;
-  // Gets ready for `propose` by reading at most max(`tokens`, kMinReading) tokens. Returns how many it read.
-  virtual int read(SequenceId sequence, std::span<const Token> context, int tokens) = 0;
-
-  // For a drafter whose tokens are not the target's, so that a pass also tells of other nodes than those asked about:
-  // what it knows of this one without a further pass, if that is enough.
-  virtual std::optional<std::vector<Proposal>> recall(const Query& /*query*/) { return std::nullopt; }
-
-  // These two are for a drafter that reads the target's taps.
-
-  // The target has committed `position`. Earlier ones may never have been shown.
-  virtual void observe_taps(SequenceId /*sequence*/, int /*position*/, std::span<const float> /*taps*/) {}
-  // False while the taps before the root are still on their way.
-  virtual bool can_answer(SequenceId /*sequence*/, std::span<const Token> /*context*/) const { return true; }
-
-  // The rest is for a block drafter, whose one pass answers for a whole tree. It can start only at a root without a
-  // backlog.
-
-  // How many levels a block covers; 0 for any other drafter.
-  virtual int block_depth() const { return 0; }
-  // After this, and until the next commit, `propose` is cheap for any path within the blocks, in any order.
-  virtual void draft_blocks(std::span<const Query> /*roots*/) {}
 };
 
 }  // namespace hunch

@@ -6,152 +6,154 @@
 #include <tuple>
 
 #include "base/stopwatch.h"
-#include "speculate/sizing.h"
 
 namespace hunch {
 namespace {
 
-// No row is so cheap that a smaller chance pays for it.
-constexpr float kMinChance = 0.015f;
-// A later window has no cheap rows to fill, and its time could go into likelier guesses.
-constexpr float kMinLaterChance = 0.08f;
-
-// What a pass of guesses must promise, to take a place in the ring that other requests' tokens might have had.
-constexpr double kLeastSharedTokens = 0.5;
+// No row is so cheap that a lower acceptance probability pays for it.
+constexpr float kMinProbability = 0.015f;
+// The same for a ring's pass of drafts alone. It has no cheap rows to fill, and its time could go to likelier drafts.
+constexpr float kMinIdleProbability = 0.08f;
 
 // Marks the first `size` nodes as sent.
-Draft send(Lattice::Grown&& grown, int size) {
-  auto& [tree, spots] = grown;
+Draft mark_sent(ProposalTrie::Grown&& grown, int size) {
+  auto& [tree, entries] = grown;
   tree.truncate(size);
   std::vector<int> drafters(size);
   for (int node = 1; node < size; ++node) {
-    drafters[node] = std::ranges::find(spots[tree[node].parent]->children, tree[node].token, &Chance::token)->drafter;
-    spots[node]->is_sent = true;
+    drafters[node] =
+        std::ranges::find(entries[tree[node].parent]->children, tree[node].token, &Candidate::token)->drafter;
+    entries[node]->is_sent = true;
   }
   return {std::move(tree), std::move(drafters)};
 }
 
 }  // namespace
 
-Speculator::Speculator(std::vector<std::unique_ptr<Drafter>> free, std::unique_ptr<CostlyDrafter> costly, Pins pins,
-                       Clock clock)
-    : drafters_(std::move(free)),
-      costly_(costly.get()),
+Speculator::Speculator(std::vector<std::unique_ptr<Drafter>> lookup, std::unique_ptr<DrafterWithWeights> neural,
+                       Pins pins, Clock clock)
+    : drafters_(std::move(lookup)),
       pins_(pins),
       clock_(clock ? std::move(clock) : [watch = Stopwatch()] { return watch.milliseconds(); }),
-      calibration_(drafters_.size() + (costly ? 1 : 0), pins.is_verbatim) {
-  if (costly) drafters_.push_back(std::move(costly));
+      calibration_(drafters_.size() + (neural ? 1 : 0), pins.uses_raw_priors) {
+  if (!neural) return;
+  drafters_.emplace_back();
+  replace_neural(std::move(neural));
 }
 
-void Speculator::replace_costly(std::unique_ptr<CostlyDrafter> costly) {
-  costly_ = costly.get();
-  drafters_.back() = std::move(costly);
+void Speculator::replace_neural(std::unique_ptr<DrafterWithWeights> neural) {
+  neural_ = neural.get();
+  tap_reader_ = dynamic_cast<TapReader*>(neural_);
+  block_proposer_ = dynamic_cast<BlockProposer*>(neural_);
+  drafters_.back() = std::move(neural);
   draft_cost_ = {};
 }
 
 Speculator::Round Speculator::open_round(std::span<const DraftRequest> requests, int other_rows,
-                                         const Outlook& outlook) {
-  Round round{.outlook = outlook, .start = now()};
-  round.roots = outlook.gap ? 0 : static_cast<int>(requests.size()) + other_rows;
-  // The longer the links' delay, the more a right guess saves, and the less it matters what small passes cost.
+                                         const PassOverlap& overlap) {
+  Round round{.overlap = overlap, .start = now()};
+  round.roots = overlap.idle ? 0 : static_cast<int>(requests.size()) + other_rows;
+  // On a ring, the longer the links' delay, the more an accepted draft saves, and the less the cost of small passes
+  // matters.
   const double work = cost_.milliseconds(1);
-  round.boldness = static_cast<float>(std::max(work / (work + outlook.delay), 0.25));
-  round.max_rows = cost_.reach();
-  if (!outlook.gap && outlook.delay < work) round.max_rows = cost_.rows_to_allow(round.roots);
-  round.min_chance = min_chance(round);
+  round.threshold_scale = static_cast<float>(std::max(work / (work + overlap.delay), 0.25));
+  round.max_rows = cost_.max_useful_rows();
+  if (!overlap.idle && overlap.delay < work) round.max_rows = cost_.rows_to_allow(round.roots);
+  round.min_probability = min_probability(round);
   for (const DraftRequest& request : requests) {
-    const size_t free = drafters_.size() - (costly_ != nullptr ? 1 : 0);
-    if (!outlook.gap) lattices_.erase(request.sequence);
-    Lattice& lattice =
-        lattices_.try_emplace(request.sequence, request, drafters_, free, calibration_, forced_rates_).first->second;
-    lattice.renew(request);
-    if (!pins_.nodes) lattice.limit_guiding(ledgers_[request.sequence].guiding_allowance());
-    round.lattices.push_back(&lattice);
-    round.credit += ledgers_[request.sequence].credit();
+    const size_t lookup_count = drafters_.size() - (neural_ != nullptr ? 1 : 0);
+    if (!overlap.idle) tries_.erase(request.sequence);
+    ProposalTrie& trie =
+        tries_.try_emplace(request.sequence, request, drafters_, lookup_count, calibration_, forced_rates_)
+            .first->second;
+    trie.renew(request);
+    if (!pins_.nodes) trie.limit_constraint_time(budgets_[request.sequence].constraint_allowance());
+    round.tries.push_back(&trie);
+    round.spare_time += budgets_[request.sequence].spare_time();
   }
-  // A gap is only an estimate, so requests that have lost time together stop filling it.
-  if (outlook.gap && outlook.gap->is_shared && round.credit < 0) round.max_rows = 0;
-  if (outlook.gap) round.credit = round.max_rows > 0 ? outlook.gap->milliseconds : 0;
+  // The idle time is only an estimate, so requests that have lost time together stop filling it.
+  if (overlap.idle && overlap.idle->is_shared && round.spare_time < 0) round.max_rows = 0;
+  if (overlap.idle) round.spare_time = round.max_rows > 0 ? overlap.idle->milliseconds : 0;
   return round;
 }
 
-std::vector<Draft> Speculator::draft(std::span<const DraftRequest> requests, int other_rows, int company,
-                                     const Outlook& outlook) {
+std::vector<Draft> Speculator::draft(std::span<const DraftRequest> requests, int other_rows, int other_positions,
+                                     const PassOverlap& overlap) {
   std::vector<Draft> drafts;
   if (requests.empty()) return drafts;
-  cost_.set_company(company);
-  Round round = open_round(requests, other_rows, outlook);
+  cost_.set_other_positions(other_positions);
+  Round round = open_round(requests, other_rows, overlap);
   Choice choice = choose(round, 0);
-  if (costly_ != nullptr && pins_.passes != 0) {
-    draft_cost_.start_from(cost_, costly_->relative_cost());
-    costly_->block_depth() > 0 ? add_blocks(round, choice) : add_levels(round, choice);
+  if (neural_ != nullptr && pins_.passes != 0) {
+    draft_cost_.start_from(cost_, neural_->relative_cost());
+    if (block_proposer_ != nullptr) {
+      add_blocks(round, choice);
+    } else {
+      add_levels(round, choice);
+    }
   }
-  // Where many rows are cheap, less likely nodes fill them. The tree is regrown after every answer of a costly drafter,
-  // so they come last.
-  if (cost_.reach() > CostCurve::kMaxRows && round.roots <= 1 && !pins_.nodes) {
-    round.min_chance *= static_cast<float>(CostCurve::kMaxRows) / static_cast<float>(cost_.reach());
+  // Where many rows are cheap, as on a GPU, less likely nodes fill them. They are added last, to keep small the trees
+  // that are regrown after each answer of the neural drafter.
+  if (cost_.max_useful_rows() > CostCurve::kMaxRows && round.roots <= 1 && !pins_.nodes) {
+    round.min_probability *= static_cast<float>(CostCurve::kMaxRows) / static_cast<float>(cost_.max_useful_rows());
     choice = choose(round, drafting_time(round));
   }
-  if (round.passes == 0) unconsulted_milliseconds_ += choice.pass_milliseconds;
+  if (round.passes == 0) since_neural_answer_ += choice.pass_milliseconds;
 
   const bool sends = is_worth_sending(round, choice);
   for (size_t i = 0; i < requests.size(); ++i) {
-    ledgers_[requests[i].sequence].guiding += round.lattices[i]->guiding_milliseconds();
-    if (sends) drafts.push_back(send(std::move(choice.trees[i]), choice.sizes[i]));
+    budgets_[requests[i].sequence].constraint_time += round.tries[i]->constraint_time();
+    if (sends) drafts.push_back(mark_sent(std::move(choice.trees[i]), choice.sizes[i]));
   }
   return drafts;
 }
 
-// Sending before the next answer gains the rest of the gap if the guesses are right. If it lasts beyond the gap, it
-// may hold up a pass that is certainly needed.
 bool Speculator::is_worth_sending(const Round& round, const Choice& choice) const {
-  const std::optional<Gap>& gap = round.outlook.gap;
-  if (!gap) return true;
-  if (choice.rows == 0 || gap->share == 0) return choice.rows > 0;
-  const double left = gap->milliseconds - (now() - round.start);
-  const double overrun = gap->share * cost_.milliseconds(choice.rows) - left;
-  if (gap->is_shared) return overrun <= 0 && choice.tokens >= kLeastSharedTokens;
-  const double stake = std::max(gap->stake - choice.entry_chance, 0.0);
-  return overrun <= 0 || choice.entry_chance * left >= stake * overrun;
+  const std::optional<IdleTime>& idle = round.overlap.idle;
+  if (!idle) return true;
+  return choice.rows > 0 && idle->is_worth_sending(now() - round.start, cost_.milliseconds(choice.rows), choice.tokens,
+                                                   choice.reach_probability);
 }
 
-// Every guess may be wrong, so the rows of a tree are staked like the drafting before them.
+// The most nodes that the round can pay for. Every draft may be rejected, so the time of the tree's rows must fit in
+// the budget, like that of the drafting before them. One node is always allowed, except in a ring's idle time.
 int Speculator::affordable_nodes(const Round& round, double draft_milliseconds) const {
-  if (const std::optional<Gap>& gap = round.outlook.gap) {
+  if (const std::optional<IdleTime>& idle = round.overlap.idle) {
     int rows = round.max_rows;
-    const double left = gap->milliseconds - draft_milliseconds - round.reading;
-    while (gap->is_shared && rows > 0 && gap->share * cost_.milliseconds(rows) > left) --rows;
+    const double left = idle->milliseconds - draft_milliseconds - round.prefill_time;
+    while (idle->is_shared && rows > 0 && idle->blocking_share * cost_.milliseconds(rows) > left) --rows;
     return rows;
   }
-  const double bare = cost_.milliseconds(round.roots);
+  const double plain = cost_.milliseconds(round.roots);
   const double limit =
-      bare + std::max(round.credit - draft_milliseconds, Ledger::kTolerance * (bare + round.outlook.delay));
+      plain + std::max(round.spare_time - draft_milliseconds, TimeBudget::kTolerance * (plain + round.overlap.delay));
   int rows = round.max_rows;
   while (rows > round.roots + 1 && cost_.milliseconds(rows) > limit) --rows;
   return std::max(rows - round.roots, 0);
 }
 
-// In a crowded pass, only likely nodes can pay for their rows. Looking for others would cost more than they bring.
-float Speculator::min_chance(const Round& round) const {
-  constexpr double kMargin = 0.7;  // for errors of the curve
-  if (round.roots <= 1) return round.boldness * (round.outlook.gap ? kMinLaterChance : kMinChance);
-  const double bare = cost_.milliseconds(round.roots);
-  double cheapest_row = bare;
-  for (int nodes = (round.roots + 1) / 2; nodes <= cost_.reach(); ++nodes)
-    cheapest_row = std::min(cheapest_row, (cost_.milliseconds(round.roots + nodes) - bare) / nodes);
-  const double pass = bare + round.outlook.wait / round.outlook.factor;
-  return std::max(kMinChance, static_cast<float>(kMargin * cheapest_row * (round.roots - 1) / pass));
+// The acceptance probability below which no node is considered. When many requests share a pass, only likely nodes can
+// pay for their rows, and looking for others would cost more than they bring.
+float Speculator::min_probability(const Round& round) const {
+  constexpr double kMargin = 0.7;  // for errors of the cost curve
+  if (round.roots <= 1) return round.threshold_scale * (round.overlap.idle ? kMinIdleProbability : kMinProbability);
+  const double plain = cost_.milliseconds(round.roots);
+  double cheapest_row = plain;
+  for (int nodes = (round.roots + 1) / 2; nodes <= cost_.max_useful_rows(); ++nodes)
+    cheapest_row = std::min(cheapest_row, (cost_.milliseconds(round.roots + nodes) - plain) / nodes);
+  const double pass = plain + round.overlap.wait / round.overlap.factor;
+  return std::max(kMinProbability, static_cast<float>(kMargin * cheapest_row * (round.roots - 1) / pass));
 }
 
 Speculator::Choice Speculator::choose(const Round& round, double draft_milliseconds) const {
   const Growth growth = pins_.nodes ? Growth{.budget = *pins_.nodes, .chain_seed = pins_.chain_seed}
                                     : Growth{.budget = affordable_nodes(round, draft_milliseconds),
-                                             .min_score = std::log(round.min_chance)};
-  Choice choice{.sizes = std::vector<int>(round.lattices.size(), 1), .tokens = static_cast<double>(round.roots)};
+                                             .min_score = std::log(round.min_probability)};
+  Choice choice{.sizes = std::vector<int>(round.tries.size(), 1), .tokens = static_cast<double>(round.roots)};
   // Each tree is in descending order, so the best nodes overall are a prefix of each.
-  std::vector<std::tuple<double, int, int>> nodes;  // chance, tree, minus the node
-  for (int index = 0; index < round.lattices.size(); ++index) {
-    const Lattice::Grown& grown = choice.trees.emplace_back(round.lattices[index]->grow(growth));
+  std::vector<std::tuple<double, int, int>> nodes;  // probability, tree, negated node
+  for (int index = 0; index < round.tries.size(); ++index) {
+    const ProposalTrie::Grown& grown = choice.trees.emplace_back(round.tries[index]->grow(growth));
     for (int node = 1, added = 0; node < grown.tree.size() && added < growth.budget; ++node) {
       if (grown.is_sent(node)) continue;
       nodes.emplace_back(std::exp(grown.tree[node].score), index, -node);
@@ -161,18 +163,18 @@ Speculator::Choice Speculator::choose(const Round& round, double draft_milliseco
   std::sort(nodes.rbegin(), nodes.rend());
 
   const auto milliseconds = [&](int rows) {
-    return round.outlook.factor * cost_.hopeful_milliseconds(std::max(rows, 1)) + round.outlook.wait;
+    return round.overlap.factor * cost_.optimistic_milliseconds(std::max(rows, 1)) + round.overlap.wait;
   };
   int count = static_cast<int>(nodes.size());
   if (!pins_.nodes) {
-    std::vector<double> chances(std::min(count, growth.budget));
-    for (size_t i = 0; i < chances.size(); ++i) chances[i] = std::get<0>(nodes[i]);
-    count = best_size(chances, round.roots, draft_milliseconds, milliseconds).nodes;
+    std::vector<double> probabilities(std::min(count, growth.budget));
+    for (size_t i = 0; i < probabilities.size(); ++i) probabilities[i] = std::get<0>(nodes[i]);
+    count = best_size(probabilities, round.roots, draft_milliseconds, milliseconds).nodes;
   }
-  for (const auto& [chance, index, minus_node] : std::span(nodes).first(count)) {
-    const Lattice::Grown& grown = choice.trees[index];
-    choice.tokens += chance;
-    choice.entry_chance += grown.is_sent(grown.tree[-minus_node].parent) ? chance : 0;
+  for (const auto& [probability, index, minus_node] : std::span(nodes).first(count)) {
+    const ProposalTrie::Grown& grown = choice.trees[index];
+    choice.tokens += probability;
+    choice.reach_probability += grown.is_sent(grown.tree[-minus_node].parent) ? probability : 0;
     choice.sizes[index] = std::max(choice.sizes[index], 1 - minus_node);
   }
   choice.rows = round.roots + count;
@@ -180,29 +182,29 @@ Speculator::Choice Speculator::choose(const Round& round, double draft_milliseco
   return choice;
 }
 
-// Every proposal at an accepted node was tested, whether or not it made the tree. So the rates stay current while
-// nothing is being verified, and drafting resumes by itself.
+// Every proposal at an accepted node has been tested, whether or not it was in the tree. So the acceptance rates stay
+// current while no draft is verified, and drafting resumes by itself.
 void Speculator::commit(SequenceId sequence, std::span<const Token> context, int count, bool continues) {
   const std::span<const Token> tokens = context.last(count);
-  const auto lattice = lattices_.find(sequence);
-  std::vector<const Spot*> spots(count);  // null where the drafters were not asked
-  for (int i = 0; lattice != lattices_.end() && i < count; ++i) {
-    spots[i] = lattice->second.find(tokens.first(i));
-    if (spots[i] != nullptr) learn(*spots[i], tokens[i]);
+  const auto trie = tries_.find(sequence);
+  std::vector<const TrieEntry*> entries(count);  // null where the drafters were not asked
+  for (int i = 0; trie != tries_.end() && i < count; ++i) {
+    entries[i] = trie->second.find(tokens.first(i));
+    if (entries[i] != nullptr) learn(*entries[i], tokens[i]);
   }
 
-  std::vector<Verdict> verdicts(count);
+  std::vector<TokenOutcome> outcomes(count);
   for (size_t drafter = 0; count > 0 && drafter < drafters_.size(); ++drafter) {
     for (int i = 0; i < count; ++i) {
-      verdicts[i] = {tokens[i],
-                     spots[i] != nullptr ? std::span(spots[i]->evidence.offers[drafter]) : std::span<const Proposal>()};
+      outcomes[i] = {tokens[i], entries[i] != nullptr ? std::span(entries[i]->evidence.proposals[drafter])
+                                                      : std::span<const Proposal>()};
     }
-    drafters_[drafter]->commit(sequence, context, verdicts);
+    drafters_[drafter]->commit(sequence, context, outcomes);
   }
   if (continues) {
-    lattice->second.advance(tokens);
+    trie->second.advance(tokens);
   } else {
-    lattices_.erase(sequence);
+    tries_.erase(sequence);
   }
 }
 
@@ -216,13 +218,13 @@ void Speculator::observe_pass(int rows, int roots, double milliseconds) {
 }
 
 void Speculator::account(SequenceId sequence, double spent, double plain) {
-  Ledger& ledger = ledgers_[sequence];
-  ledger.elapsed += spent;
-  ledger.saved += plain - spent;
+  TimeBudget& budget = budgets_[sequence];
+  budget.elapsed += spent;
+  budget.saved += plain - spent;
 }
 
-void Speculator::begin(SequenceId sequence, const Brief& brief) {
-  for (const auto& drafter : drafters_) drafter->begin(sequence, brief);
+void Speculator::begin(SequenceId sequence, const RequestInfo& info) {
+  for (const auto& drafter : drafters_) drafter->begin(sequence, info);
 }
 
 void Speculator::fork(SequenceId from, SequenceId to, size_t length) {
@@ -231,8 +233,8 @@ void Speculator::fork(SequenceId from, SequenceId to, size_t length) {
 
 void Speculator::release(SequenceId sequence) {
   for (const auto& drafter : drafters_) drafter->release(sequence);
-  ledgers_.erase(sequence);
-  lattices_.erase(sequence);
+  budgets_.erase(sequence);
+  tries_.erase(sequence);
 }
 
 size_t Speculator::bytes(Selection sequences) const {
@@ -243,12 +245,17 @@ size_t Speculator::bytes(Selection sequences) const {
 
 size_t Speculator::new_table_bytes(std::string_view tenant) const {
   size_t total = 0;
-  for (const auto& drafter : drafters_) total += drafter->new_table_bytes(tenant);
+  for (const auto& drafter : drafters_) {
+    if (const auto* tables = dynamic_cast<const TenantTables*>(drafter.get())) total += tables->new_table_bytes(tenant);
+  }
   return total;
 }
 
 bool Speculator::drop_table(bool only_idle) {
-  return std::ranges::any_of(drafters_, [&](const auto& drafter) { return drafter->drop_table(only_idle); });
+  return std::ranges::any_of(drafters_, [&](const auto& drafter) {
+    auto* tables = dynamic_cast<TenantTables*>(drafter.get());
+    return tables != nullptr && tables->drop_table(only_idle);
+  });
 }
 
 template <class Visitor>
@@ -263,7 +270,8 @@ void Speculator::visit_learned(Visitor visit) {
 Records Speculator::export_tuning() {
   std::vector<int32_t> words;
   visit_learned([&](auto number) { words.push_back(std::bit_cast<int32_t>(static_cast<float>(number))); });
-  return {{"learned", words}, {"unconsulted", {static_cast<int32_t>(std::min(unconsulted_milliseconds_, 1e9))}}};
+  // The names of the records are part of the file format.
+  return {{"learned", words}, {"unconsulted", {static_cast<int32_t>(std::min(since_neural_answer_, 1e9))}}};
 }
 
 void Speculator::import_tuning(const Records& records) {
@@ -273,11 +281,11 @@ void Speculator::import_tuning(const Records& records) {
   if (!std::all_of(record->second.begin(), record->second.end(), is_sane)) return;
   auto word = record->second.begin();
   visit_learned([&]<class T>(T& number) { number = static_cast<T>(std::bit_cast<float>(*word++)); });
-  // Otherwise runs that are each too short for a retry would never take a dropped drafter back.
+  // This time carries over, or runs that are each too short for a retry would never ask the neural drafter again.
   if (const auto waited = records.find("unconsulted"); waited != records.end() && waited->second.size() == 1)
-    unconsulted_milliseconds_ = std::max(waited->second[0], 0);
-  cost_.doubt();
-  draft_cost_.doubt();
+    since_neural_answer_ = std::max(waited->second[0], 0);
+  cost_.widen_uncertainty();
+  draft_cost_.widen_uncertainty();
 }
 
 }  // namespace hunch

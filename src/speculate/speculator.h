@@ -9,35 +9,37 @@
 
 #include "base/record_file.h"
 #include "speculate/cost_curve.h"
-#include "speculate/lattice.h"
-#include "speculate/ledger.h"
-#include "speculate/outlook.h"
+#include "speculate/drafter_roles.h"
+#include "speculate/pass_overlap.h"
+#include "speculate/proposal_trie.h"
+#include "speculate/time_budget.h"
 
 namespace hunch {
 
-// One sequence's tree for one pass. It repeats the nodes of earlier windows from which new ones hang.
+// One sequence's draft tree for one pass. On a ring, it repeats the nodes in flight from which the new ones hang.
 struct Draft {
   DraftTree tree;
-  std::vector<int> drafters;  // by node: who gets the credit for a new one, for Speculator::name_of
+  std::vector<int> drafters;  // by node: the drafter that is credited with it, for Speculator::name_of
 };
 
-// Each replaces a decision by measurement, for experiments.
+// For experiments: each of these fixes a choice that the speculator otherwise makes by measurement.
 struct Pins {
-  std::optional<int> nodes;   // in every tree, if there are that many guesses
-  std::optional<int> passes;  // of the costly drafter in every round
-  bool is_verbatim = false;   // the costly drafter's own probabilities shape the tree
-  bool chain_seed = false;
+  std::optional<int> nodes;      // in every tree, if the drafters propose that many
+  std::optional<int> passes;     // of the neural drafter in every round
+  bool uses_raw_priors = false;  // the neural drafter's own probabilities shape the tree, without calibration
+  bool chain_seed = false;       // as Growth::chain_seed
 };
 
-// Merges all drafters into one tree for each sequence. It sizes the trees, and decides how many passes of a costly
-// drafter to pay for, so as to maximise expected tokens over measured time. docs/speculation.md gives the rules.
+// Merges the proposals of all drafters into one tree for each sequence. In each round it sizes the trees, and decides
+// how many passes of the neural drafter to pay for, so as to maximise expected tokens over measured time.
+// docs/speculation.md gives the rules.
 class Speculator {
  public:
   // Returns the time in milliseconds. Tests supply their own.
   using Clock = std::function<double()>;
 
-  explicit Speculator(std::vector<std::unique_ptr<Drafter>> free, std::unique_ptr<CostlyDrafter> costly = nullptr,
-                      Pins pins = {}, Clock clock = {});
+  explicit Speculator(std::vector<std::unique_ptr<Drafter>> lookup,
+                      std::unique_ptr<DrafterWithWeights> neural = nullptr, Pins pins = {}, Clock clock = {});
 
   std::span<const std::unique_ptr<Drafter>> drafters() const { return drafters_; }
   // The index after the last drafter's stands for the text that a constraint forces.
@@ -46,29 +48,32 @@ class Speculator {
   }
   double now() const { return clock_(); }
   const Pins& pins() const { return pins_; }
-  // For a costly drafter that has never answered, by one that needs no `begin`.
-  void replace_costly(std::unique_ptr<CostlyDrafter> costly);
+  // Replaces a neural drafter that has never answered, such as a placeholder, by one that needs no call of `begin`.
+  void replace_neural(std::unique_ptr<DrafterWithWeights> neural);
   void expect_mixture(Mixture mixture) { cost_.set_mixture(mixture); }
   double pass_milliseconds(int rows) const { return cost_.milliseconds(rows); }
-  // What the latest pass would have taken with this many rows. A stall in it counts alike for both.
-  double latest_pass_with(int rows) const { return latest_slowness_ * cost_.milliseconds(rows); }
+  // What the latest pass would have taken with this many rows, had it been slowed down by the same factor.
+  double latest_pass_with(int rows) const { return latest_slowdown_ * cost_.milliseconds(rows); }
 
-  void begin(SequenceId sequence, const Brief& brief);
-  // The trees share one pass, which has a row for each root and `other_rows` more. It reads `company` cached
-  // positions beside those of its longest sequence. With a gap, there are no trees unless a pass is worth sending.
-  std::vector<Draft> draft(std::span<const DraftRequest> requests, int other_rows, int company = 0,
-                           const Outlook& outlook = {});
+  void begin(SequenceId sequence, const RequestInfo& info);
+  // Returns a tree for each request. They share one pass, which has a row for each root and `other_rows` more, and
+  // which attends to `other_positions` cached positions beside those of its longest sequence. If the overlap has idle
+  // time, it returns no trees unless their pass is worth sending.
+  std::vector<Draft> draft(std::span<const DraftRequest> requests, int other_rows, int other_positions = 0,
+                           const PassOverlap& overlap = {});
+  // The time of a decoding pass, `roots` of whose rows were not drafts.
   void observe_pass(int rows, int roots, double milliseconds);
   // A pass that waited for something else too, and so says nothing about later ones.
-  void observe_stall(int rows, double milliseconds) { latest_slowness_ = milliseconds / cost_.milliseconds(rows); }
-  // Gives the costs a start and no more: a prompt's rows are cheaper than a tree's, which each need logits.
+  void observe_stall(int rows, double milliseconds) { latest_slowdown_ = milliseconds / cost_.milliseconds(rows); }
+  // Only initialises the cost curve, since a prompt's rows are cheaper than a tree's, which each need logits.
   void observe_prefill(int rows, double milliseconds) { cost_.start_from_prefill(rows, milliseconds); }
   // The target's logits at a verified node, accepted or not.
   void observe(const Query& node, Scores logits);
   void observe_taps(SequenceId sequence, int position, std::span<const float> taps) {
-    if (costly_ != nullptr) costly_->observe_taps(sequence, position, taps);
+    if (tap_reader_ != nullptr) tap_reader_->observe_taps(sequence, position, taps);
   }
-  // `context` has gained `count` tokens. If the epoch `continues`, the last of them is a node that was sent.
+  // `context` has gained `count` tokens. If the tree `continues`, the last of them is a draft that is still in flight,
+  // and becomes its root.
   void commit(SequenceId sequence, std::span<const Token> context, int count, bool continues = false);
   // The request's share of a step was `spent` milliseconds, for what would have taken `plain` without drafts.
   void account(SequenceId sequence, double spent, double plain);
@@ -78,48 +83,51 @@ class Speculator {
   size_t new_table_bytes(std::string_view tenant) const;
   bool drop_table(bool only_idle);
 
-  // Costs and acceptance, which hold nothing of users' text. Records that do not fit are ignored.
+  // The learned costs and acceptance rates, which hold nothing of users' text. Importing ignores records that do not
+  // fit.
   Records export_tuning();
   void import_tuning(const Records& records);
 
  private:
-  static constexpr std::array kFirstGains = {0.5f, 0.4f, 0.25f, 0.15f, 0.05f, 0.01f};
+  static constexpr std::array kInitialGains = {0.5f, 0.4f, 0.25f, 0.15f, 0.05f, 0.01f};
 
-  // The best trees for the lattices as they stand.
+  // The best trees that the proposals so far allow.
   struct Choice {
-    std::vector<Lattice::Grown> trees;
-    std::vector<int> sizes;   // how many nodes of each to verify, root included
-    double tokens;            // expected
-    double entry_chance = 0;  // that the target comes to a new node
+    std::vector<ProposalTrie::Grown> trees;
+    std::vector<int> sizes;        // how many nodes of each to verify, root included
+    double tokens;                 // that the pass is expected to give
+    double reach_probability = 0;  // that verification reaches one of the new nodes
     int rows;
     double pass_milliseconds;
 
     double rate(double draft_milliseconds) const { return tokens / (draft_milliseconds + pass_milliseconds); }
   };
 
+  // One call of `draft`.
   struct Round {
-    std::vector<Lattice*> lattices;
-    Outlook outlook;
-    int roots;
+    std::vector<ProposalTrie*> tries;
+    PassOverlap overlap;
+    int roots;  // rows that the pass has without any draft
     double start;
     int max_rows = 0;
-    float min_chance = 0;
-    float boldness = 1;  // scales the chances below which nothing is tried
-    double credit = 0;   // of all its requests
-    double reading = 0;  // an investment, so not counted as this round's drafting
-    int passes = 0;
+    float min_probability = 0;
+    float threshold_scale = 1;  // scales the probabilities below which no node is tried
+    double spare_time = 0;      // of all its requests' time budgets, in milliseconds
+    double prefill_time = 0;    // of the neural drafter; it serves later rounds too, so it is not counted as drafting
+    int passes = 0;             // of the neural drafter, so far
   };
 
+  // A node to ask the neural drafter about.
   struct Question {
-    Lattice* lattice;
-    Spot* spot;
+    ProposalTrie* trie;
+    TrieEntry* entry;
   };
 
-  double drafting_time(const Round& round) const { return now() - round.start - round.reading; }
-  Round open_round(std::span<const DraftRequest> requests, int other_rows, const Outlook& outlook);
+  double drafting_time(const Round& round) const { return now() - round.start - round.prefill_time; }
+  Round open_round(std::span<const DraftRequest> requests, int other_rows, const PassOverlap& overlap);
   bool is_worth_sending(const Round& round, const Choice& choice) const;
   int affordable_nodes(const Round& round, double draft_milliseconds) const;
-  float min_chance(const Round& round) const;
+  float min_probability(const Round& round) const;
   Choice choose(const Round& round, double draft_milliseconds) const;
   std::vector<Question> frontier(const Round& round, const Choice& choice);
   double startup_milliseconds(const DraftRequest& request) const;
@@ -127,26 +135,28 @@ class Speculator {
   void ask(Round& round, std::span<const Question> questions);
   void add_levels(Round& round, Choice& choice);
   void add_blocks(Round& round, Choice& choice);
-  void learn(const Spot& spot, Token actual);
+  void learn(const TrieEntry& entry, Token actual);
   template <class Visitor>
   void visit_learned(Visitor visit);
 
-  std::vector<std::unique_ptr<Drafter>> drafters_;  // the costly one last
-  CostlyDrafter* costly_;
+  std::vector<std::unique_ptr<Drafter>> drafters_;  // the neural one last
+  DrafterWithWeights* neural_ = nullptr;
+  TapReader* tap_reader_ = nullptr;          // the neural drafter, if it has this role
+  BlockProposer* block_proposer_ = nullptr;  // likewise
   Pins pins_;
   Clock clock_;
   Calibration calibration_;
   ForcedRates forced_rates_;
-  CostCurve cost_;
-  double latest_slowness_ = 1;  // of the latest pass, over the curve
-  CostCurve draft_cost_;
-  // What the costly drafter's answer adds to the best child's chance, by the chance that it had before. For a block
-  // drafter: the time that a block saves, in units of a few passes, by the chance of the root's best child.
-  std::array<float, kFirstGains.size()> gains_ = kFirstGains;
-  bool is_retrying_ = false;             // the costly drafter is not expected to pay in this round
-  double unconsulted_milliseconds_ = 0;  // of decoding, since the costly drafter last answered
-  std::map<SequenceId, Ledger> ledgers_;
-  std::map<SequenceId, Lattice> lattices_;  // of the open epochs
+  CostCurve cost_;              // of the target's passes
+  double latest_slowdown_ = 1;  // the latest pass's time over what the cost curve predicted
+  CostCurve draft_cost_;        // of the neural drafter's passes
+  // What asking the neural drafter has been worth, by how sure the lookup drafters were. It is the rise in the best
+  // child's acceptance probability or, for a block drafter, the time that a block saves, in units of a few passes.
+  std::array<float, kInitialGains.size()> gains_ = kInitialGains;
+  bool is_retrying_ = false;        // the neural drafter is not expected to pay, and is asked only to test that
+  double since_neural_answer_ = 0;  // milliseconds of decoding since the neural drafter last answered
+  std::map<SequenceId, TimeBudget> budgets_;
+  std::map<SequenceId, ProposalTrie> tries_;  // of the sequences whose drafts await verification
 };
 
 }  // namespace hunch

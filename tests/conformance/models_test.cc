@@ -125,17 +125,17 @@ TEST_P(Models, ASavedSequenceGoesOnInAnotherStage) {
     const Graph graph = model->layers(0, 3);
     const auto backend = open_backend(backend_name);
     const auto saved = backend->compile(graph), restored = backend->compile(graph);
-    if (saved->saved_format().empty()) GTEST_SKIP() << "it cannot save";
+    if (as_savable(*saved) == nullptr) GTEST_SKIP() << "it cannot save";
     const Path text = random_tokens(random, 151);
     prefill(*saved, 0, 0, std::span(text).first(147));
     extend(*saved, {0, chain(147, 3), 0}, {.tokens = {text.begin() + 147, text.end() - 1}});
     saved->commit(0, 149);
     prefill(*restored, 9, 0, Path(70, 1));
     for (const Stretch stretch : {Stretch{0, 64}, {64, 128}, {128, 150, true}}) {
-      const std::string bytes = saved->save(0, stretch);
-      EXPECT_THAT([&] { restored->restore(4, stretch, bytes.substr(1)); },
+      const std::string bytes = as_savable(*saved)->save(0, stretch);
+      EXPECT_THAT([&] { as_savable(*restored)->restore(4, stretch, bytes.substr(1)); },
                   FailsWith(stretch.first > 0 ? "cannot follow" : "saved"));
-      restored->restore(5, stretch, bytes);
+      as_savable(*restored)->restore(5, stretch, bytes);
     }
     EXPECT_TRUE(agreement_for(backend_name, graph)(prefill(*restored, 5, 150, std::span(text).last(1)).data,
                                                    PlainDecoder(graph).row_after(text)))

@@ -35,7 +35,7 @@ class Exactness : public testing::Test {
             .top_logprobs = 3};
   }
 
-  // The model drafts for itself, from a short window.
+  // The model drafts for itself, from a short context.
   Speculator real_drafters(Pins pins = {.passes = 2}, Speculator::Clock clock = {}) {
     std::vector<std::unique_ptr<Drafter>> drafters;
     drafters.push_back(std::make_unique<NgramDrafter>(2, 4096));

@@ -64,19 +64,19 @@ class Staged {
   }
 
   Speculator speculator(const Layout& layout) {
-    std::vector<std::unique_ptr<Drafter>> free;
+    std::vector<std::unique_ptr<Drafter>> lookup;
     if (layout.guesses) {
-      free.push_back(std::make_unique<ScriptedDrafter>(layout.guesses));
+      lookup.push_back(std::make_unique<ScriptedDrafter>(layout.guesses));
     } else {
-      free.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::context));
+      lookup.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::context));
     }
-    std::unique_ptr<CostlyDrafter> costly;
+    std::unique_ptr<DrafterWithWeights> neural;
     if (layout.draft) {
-      costly =
+      neural =
           std::make_unique<ModelDrafter>(on_ring(std::make_unique<ScriptedStage>(layout.draft), {.pass = {5, 0.8}}),
                                          ModelDrafter::Config{kVocabulary, 8192, 0.08});
     }
-    return Speculator(std::move(free), std::move(costly), layout.pins, [this] { return clock; });
+    return Speculator(std::move(lookup), std::move(neural), layout.pins, [this] { return clock; });
   }
 };
 

@@ -12,14 +12,14 @@ namespace hunch::test {
 namespace {
 
 // One pass of its own answers for six levels.
-class ScriptedBlocks final : public CostlyDrafter {
+class ScriptedBlocks final : public DrafterWithWeights, public BlockProposer {
  public:
   ScriptedBlocks(Script script, double cost, double& clock) : script_(std::move(script)), cost_(cost), clock_(clock) {}
 
   std::string_view name() const override { return "block"; }
   double relative_cost() const override { return cost_; }
   int backlog(SequenceId /*sequence*/, std::span<const Token> /*context*/) const override { return 0; }
-  int read(SequenceId /*sequence*/, std::span<const Token> /*context*/, int /*tokens*/) override { return 0; }
+  int prefill(SequenceId /*sequence*/, std::span<const Token> /*context*/, int /*tokens*/) override { return 0; }
   int block_depth() const override { return 6; }
   void draft_blocks(std::span<const Query> /*roots*/) override { clock_ += 60 * cost_; }
   std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) override {
@@ -91,18 +91,18 @@ class Simulation {
   }
 
   Speculator speculator(Script draft, double cost, Pins pins, bool drafts_blocks) {
-    std::vector<std::unique_ptr<Drafter>> free;
-    free.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::context));
-    free.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::prediction));
-    free.push_back(std::make_unique<NgramDrafter>(6, 1 << 16));
-    std::unique_ptr<CostlyDrafter> costly;
+    std::vector<std::unique_ptr<Drafter>> lookup;
+    lookup.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::context));
+    lookup.push_back(std::make_unique<CopyDrafter>(CopyDrafter::Source::prediction));
+    lookup.push_back(std::make_unique<NgramDrafter>(6, 1 << 16));
+    std::unique_ptr<DrafterWithWeights> neural;
     if (drafts_blocks) {
-      costly = std::make_unique<ScriptedBlocks>(std::move(draft), cost, clock_);
+      neural = std::make_unique<ScriptedBlocks>(std::move(draft), cost, clock_);
     } else if (draft) {
-      costly = std::make_unique<ModelDrafter>(model(std::move(draft), cost, draft_rows),
+      neural = std::make_unique<ModelDrafter>(model(std::move(draft), cost, draft_rows),
                                               ModelDrafter::Config{kVocabulary, 8192, cost});
     }
-    return Speculator(std::move(free), std::move(costly), pins, [this] { return clock_; });
+    return Speculator(std::move(lookup), std::move(neural), pins, [this] { return clock_; });
   }
 
   double clock_ = 0;

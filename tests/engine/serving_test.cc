@@ -312,17 +312,17 @@ TEST(Constraints, ForcedTextIsDraftedAndForbiddenGuessesAreNot) {
   }
 }
 
-TEST(Constraints, ALatticeThatIsOutOfTimeGuessesNothing) {
+TEST(Constraints, ATrieThatIsOutOfTimeDraftsNothing) {
   std::vector<std::unique_ptr<Drafter>> drafters;
   drafters.push_back(std::make_unique<ScriptedDrafter>([](const Query&) { return Tokens{'a'}; }));
   const Calibration calibration(1);
   const ForcedRates rates;
   const Tokens context = {'>'};
   const auto nodes = [&](double milliseconds) {
-    Lattice lattice({.context = context, .max_depth = 3, .constraint = std::make_shared<Pattern>("????")}, drafters, 1,
-                    calibration, rates);
-    lattice.limit_guiding(milliseconds);
-    return lattice.grow({.budget = 9}).tree.size();
+    ProposalTrie trie({.context = context, .max_depth = 3, .constraint = std::make_shared<Pattern>("????")}, drafters,
+                      1, calibration, rates);
+    trie.limit_constraint_time(milliseconds);
+    return trie.grow({.budget = 9}).tree.size();
   };
   EXPECT_EQ(nodes(1e9), 4);
   EXPECT_EQ(nodes(0), 1);

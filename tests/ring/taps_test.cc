@@ -7,7 +7,7 @@ namespace hunch::test {
 namespace {
 
 // Knows each request's text in advance, and guesses it with some mistakes.
-class TapWatcher final : public CostlyDrafter {
+class TapWatcher final : public DrafterWithWeights, public TapReader, public BlockProposer {
  public:
   struct Known {
     Tokens text;
@@ -18,7 +18,8 @@ class TapWatcher final : public CostlyDrafter {
   std::string_view name() const override { return "watcher"; }
   double relative_cost() const override { return 0.01; }
   int block_depth() const override { return 4; }
-  int read(SequenceId /*sequence*/, std::span<const Token> /*context*/, int /*tokens*/) override { return 0; }
+  void draft_blocks(std::span<const Query> /*roots*/) override {}
+  int prefill(SequenceId /*sequence*/, std::span<const Token> /*context*/, int /*tokens*/) override { return 0; }
   int backlog(SequenceId sequence, std::span<const Token> context) const override {
     return static_cast<int>(context.size()) - 1 - (ends_.contains(sequence) ? ends_.at(sequence) : 0);
   }
@@ -63,7 +64,7 @@ TEST(RingTaps, FollowTheAcceptedPathThroughWindowsBatchesPrefixesAndALostStage) 
     Scheduler scheduler(
         stages.empty() ? model.parts().architecture->compile(*backend, taps)
                        : cluster.coordinate(stages, {.layers = layers}, own),
-        byte_table(), Speculator({}, std::move(watching), {.nodes = 5, .passes = 1, .is_verbatim = true}),
+        byte_table(), Speculator({}, std::move(watching), {.nodes = 5, .passes = 1, .uses_raw_priors = true}),
         {.context = kContext, .prefill_rows = 7, .windows = {.threshold = layers.size() == 2 ? 0.5 : 0, .depth = 4}});
 
     std::map<SequenceId, Reply> plain;

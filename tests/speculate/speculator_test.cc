@@ -5,7 +5,6 @@
 
 #include "speculate/drafters/copy_drafter.h"
 #include "speculate/drafters/recycle_drafter.h"
-#include "speculate/sizing.h"
 #include "support/files.h"
 #include "support/random_model.h"
 
@@ -45,8 +44,8 @@ TEST(CopyDrafter, ResumesACopyAfterAReplacedToken) {
   drafter.begin(0, {context});
   for (const Token token : {100, 101, 102, 103, 104, 105, 7}) {
     context.push_back(token);
-    const Verdict verdict{token, {}};
-    drafter.commit(0, context, {&verdict, 1});
+    const TokenOutcome outcome{token, {}};
+    drafter.commit(0, context, {&outcome, 1});
   }
   EXPECT_THAT(proposals(drafter, context), ElementsAre(Proposes(107), Proposes(108)));
 }
@@ -90,13 +89,13 @@ TEST(RecycleDrafter, PrefersThePairAndFallsBackToTheLastToken) {
 
 TEST(Calibration, LearnsRatesAndMergesEqualTokens) {
   Calibration calibration(2);
-  const Evidence evidence{.offers = {{{5, 0, 0.9f}}, {{6, 0, 0.1f}, {5, 1, 0.1f}}}};
+  const Evidence evidence{.proposals = {{{5, 0, 0.9f}}, {{6, 0, 0.1f}, {5, 1, 0.1f}}}};
   for (int i = 0; i < 400; ++i) calibration.learn(evidence, i % 4 == 0 ? 5 : 6);
-  const std::vector<Chance> merged = calibration.merge(evidence);
+  const std::vector<Candidate> merged = calibration.merge(evidence);
   ASSERT_EQ(merged.size(), 2);
   EXPECT_EQ(merged[0].token, 6);
-  EXPECT_NEAR(merged[0].value, 0.75, 0.05);
-  EXPECT_NEAR(merged[1].value, 0.25, 0.05);
+  EXPECT_NEAR(merged[0].probability, 0.75, 0.05);
+  EXPECT_NEAR(merged[1].probability, 0.25, 0.05);
 }
 
 TEST(Sizing, LooksPastAStepInTheCost) {

@@ -1,5 +1,7 @@
 #include "cli/flags/common.h"
 
+#include <fmt/format.h>
+
 #include <charconv>
 #include <climits>
 
@@ -9,6 +11,7 @@
 #include "cli/environment.h"
 #include "cli/terminal/terminal.h"
 #include "cli/words.h"
+#include "hunch/draft_choice.h"
 
 namespace hunch::cli {
 namespace {
@@ -182,7 +185,7 @@ void add_speculation_flags(CLI::App& app, EngineOptions& engine, SpeculationFlag
       ->group(group);
   app.add_option_function<std::string>(
          "--drafters", [&engine](const std::string& list) { engine.drafters = parse_drafters(list); },
-         "auto, none, or some of suffix,prediction,ngram,recycle,model,block,mtp (auto)")
+         fmt::format("auto, none, or some of {} (auto)", fmt::join(drafter_names(), ",")))
       ->group(group);
   add_optional(app, "--tree-size", engine.tree_size, "Pin the number of drafted tokens in a pass")->group(group);
   add_optional(app, "--draft-passes", engine.draft_passes, "Pin the draft model's passes in a round")->group(group);

@@ -88,7 +88,7 @@ class Coordinator final : public Ring {
     if (circuit_ && !is_broken_) circuit_->cancel(sequence, first, last);
   }
 
-  bool is_sound(bool is_idle) override {
+  bool is_healthy(bool is_idle) override {
     if (is_broken_) return false;
     if (const std::optional<Fault> fault = circuit_ ? circuit_->fault() : std::nullopt) {
       options_.reporter.notice(fmt::format("The ring has broken at {}", fault->what()));
@@ -103,7 +103,7 @@ class Coordinator final : public Ring {
     return !is_broken_;
   }
 
-  bool mend() override {
+  bool recover() override {
     if (!is_broken_) return true;
     circuit_.reset();
     edits_.clear();
@@ -245,7 +245,7 @@ class Coordinator final : public Ring {
     return circuit_->send(std::move(pass));
   }
 
-  // The circuit stays until `mend`, since the caller may still hold its answers.
+  // The circuit stays until `recover`, since the caller may still hold its answers.
   void mark_broken() {
     is_broken_ = true;
     since_break_ = {};

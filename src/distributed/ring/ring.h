@@ -12,7 +12,7 @@ namespace hunch::ring {
 
 // All of a model's layers as one stage: the first ones here, and the others on the machines of a ring. This machine
 // goes first, so a call that it refuses reaches no other. A pass over several machines may have kMaxPassRows rows.
-class Ring : public Stage {
+class Ring : public PipelinedStage {
  public:
   // The longest, up to what was asked for, that the first plan had room for. Later plans keep it.
   virtual int context() const = 0;

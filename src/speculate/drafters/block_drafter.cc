@@ -10,9 +10,11 @@ namespace hunch {
 namespace {
 
 constexpr int kBlockProposals = 16;
-// Taps are several times as large as what they leave in the cache. So many make a pass of their own efficient.
+// Waiting taps take several times the memory of their keys and values, so they are not left to pile up. This many are
+// enough for an efficient pass of their own.
 constexpr int kMaxWaiting = 24;
-// Kinds of evidence beside a guess's rank and probability: the confidence head's quarter, or else the depth.
+// Classes of evidence beside a proposal's rank and probability: the quartile of the confidence head's output, or
+// without that head the depth.
 constexpr int kSituations = 4;
 static_assert(2 * kSituations * kProbabilityClasses <= Proposal::kEvidenceKinds);
 
@@ -36,25 +38,25 @@ void BlockDrafter::observe_taps(SequenceId sequence, int position, std::span<con
   }
   state.waiting.width = static_cast<int>(taps.size());
   state.waiting.data.insert(state.waiting.data.end(), taps.begin(), taps.end());
-  if (state.waiting.count() >= kMaxWaiting) run(std::array{Order{sequence}});
+  if (state.waiting.count() >= kMaxWaiting) run(std::array{Task{sequence}});
 }
 
 void BlockDrafter::draft_blocks(std::span<const Query> roots) {
-  std::vector<Order> orders;
+  std::vector<Task> tasks;
   for (const Query& root : roots) {
-    orders.push_back({root.sequence, root.context.back()});
-    if (orders.size() == kBlocksAPass || &root == &roots.back()) run(std::exchange(orders, {}));
+    tasks.push_back({root.sequence, root.context.back()});
+    if (tasks.size() == kBlocksAPass || &root == &roots.back()) run(std::exchange(tasks, {}));
   }
   blocks_ += roots.size();
 }
 
-void BlockDrafter::run(std::span<const Order> orders) {
+void BlockDrafter::run(std::span<const Task> tasks) {
   Rows taps;
-  std::vector<std::vector<Node>> nodes(orders.size());
+  std::vector<std::vector<Node>> nodes(tasks.size());
   std::vector<Segment> segments;
   Values input;
-  for (size_t i = 0; i < orders.size(); ++i) {
-    const auto& [sequence, anchor] = orders[i];
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    const auto& [sequence, anchor] = tasks[i];
     Sequence& state = sequences_[sequence];
     const Rows waiting = std::exchange(state.waiting, {});
     taps.width = std::max(taps.width, waiting.width);
@@ -136,7 +138,7 @@ std::vector<std::vector<Proposal>> BlockDrafter::propose(std::span<const Query> 
 }
 
 void BlockDrafter::commit(SequenceId sequence, std::span<const Token> /*context*/,
-                          std::span<const Verdict> /*verdicts*/) {
+                          std::span<const TokenOutcome> /*outcomes*/) {
   sequences_[sequence].block = {};
 }
 
@@ -146,7 +148,7 @@ void BlockDrafter::fork(SequenceId from, SequenceId to, size_t length) {
   const Sequence& source = found->second;
   const int kept = std::min(source.end(), static_cast<int>(length)) - source.start;
   if (kept <= 0) return;
-  if (kept > source.held) run(std::array{Order{from}});
+  if (kept > source.held) run(std::array{Task{from}});
   sequences_[to] = {source.start, kept};
   stages_.layers->fork(from, to, kept);
 }

@@ -6,13 +6,13 @@
 
 #include "graph/block_model.h"
 #include "hunch/block_model.h"
-#include "speculate/drafter.h"
+#include "speculate/drafter_roles.h"
 
 namespace hunch {
 
-// DFlash and DSpark: one pass over an anchor and some masks gives a distribution for each depth of the tree. Its cache
-// holds only positions that the target has committed, so it never rolls back.
-class BlockDrafter final : public CostlyDrafter {
+// DFlash and DSpark: one pass over the last token (the anchor) and some mask tokens gives a distribution for each depth
+// of the tree. Its KV cache holds only positions that the target has committed, so it never rolls back.
+class BlockDrafter final : public DrafterWithWeights, public TapReader, public BlockProposer {
  public:
   static constexpr size_t kBlocksAPass = 16;
 
@@ -31,7 +31,7 @@ class BlockDrafter final : public CostlyDrafter {
 
   std::string_view name() const override { return "block"; }
   std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) override;
-  void commit(SequenceId sequence, std::span<const Token> context, std::span<const Verdict> verdicts) override;
+  void commit(SequenceId sequence, std::span<const Token> context, std::span<const TokenOutcome> outcomes) override;
   void fork(SequenceId from, SequenceId to, size_t length) override;
   void release(SequenceId sequence) override;
   size_t bytes(Selection sequences) const override;
@@ -39,7 +39,7 @@ class BlockDrafter final : public CostlyDrafter {
 
   double relative_cost() const override { return relative_cost_; }
   int backlog(SequenceId sequence, std::span<const Token> context) const override;
-  int read(SequenceId /*sequence*/, std::span<const Token> /*context*/, int /*tokens*/) override { return 0; }
+  int prefill(SequenceId /*sequence*/, std::span<const Token> /*context*/, int /*tokens*/) override { return 0; }
   int block_depth() const override { return layout().depth(); }
   void draft_blocks(std::span<const Query> roots) override;
   void observe_taps(SequenceId sequence, int position, std::span<const float> taps) override;
@@ -55,19 +55,19 @@ class BlockDrafter final : public CostlyDrafter {
   struct Sequence {
     int start = 0;
     int held = 0;
-    Rows waiting;  // the taps of the positions after those
+    Rows waiting;  // the taps of the positions after the `held` ones, which are not in the KV cache yet
     Block block;
 
     int end() const { return start + held + waiting.count(); }
   };
 
-  // A sequence's waiting taps go into the cache. With an anchor, a block follows them.
-  struct Order {
+  // One sequence's part of a pass: its waiting taps go into the KV cache, and with an anchor, a block follows them.
+  struct Task {
     SequenceId sequence;
     std::optional<Token> anchor;
   };
 
-  void run(std::span<const Order> orders);
+  void run(std::span<const Task> tasks);
   std::vector<Proposal> answer(const Query& query);
 
   BlockStages stages_;

@@ -5,9 +5,10 @@
 namespace hunch {
 namespace {
 
-// A word of more tokens is seldom cut anew so far from its end.
+// The most tokens that stay open to being tokenized again. More bytes seldom change a long word so far from its end.
 constexpr size_t kMaxTailTokens = 3;
-// Of the draft model's belief after a text, so much may rest on nodes that it has not scored.
+// Cached proposals are used only if at most this share of the probability lies on nodes that the draft model has not
+// scored.
 constexpr double kMostUnknown = 0.3;
 
 void ask_with_ancestors(TextTree::Node& node, std::vector<TextTree::Node*>& nodes) {
@@ -19,7 +20,7 @@ void ask_with_ancestors(TextTree::Node& node, std::vector<TextTree::Node*>& node
 
 }  // namespace
 
-// The draft model may never be asked, so a conversation is transcribed only at its first reading.
+// The draft model may never be asked, so a conversation is transcribed only at its first prefill.
 ByteDrafter::Sequence& ByteDrafter::open(SequenceId sequence, std::span<const Token> context) {
   Sequence& state = sequences_[sequence];
   if (state.seen > 0) return state;
@@ -32,7 +33,7 @@ ByteDrafter::Sequence& ByteDrafter::open(SequenceId sequence, std::span<const To
   return state;
 }
 
-// Settles all but the last word.
+// Moves all of the tail but its last word to the settled tokens.
 void ByteDrafter::settle(SequenceId sequence, Sequence& state) {
   const TokenTable& own = vocabularies_.own;
   const std::vector<Token> cut = own.encode(state.tail);
@@ -47,11 +48,12 @@ void ByteDrafter::settle(SequenceId sequence, Sequence& state) {
   state.settled.insert(state.settled.end(), gained.begin(), gained.end());
   state.tail.erase(0, state.tail.size() - std::min(tail_bytes, state.tail.size()));
   if (!state.tree.root().is_scored) return state.tree.clear();
-  model_.commit(sequence, state.settled, std::vector<Verdict>(count));
+  model_.commit(sequence, state.settled, std::vector<TokenOutcome>(count));
   state.tree.advance(gained);
 }
 
-void ByteDrafter::commit(SequenceId sequence, std::span<const Token> context, std::span<const Verdict> /*verdicts*/) {
+void ByteDrafter::commit(SequenceId sequence, std::span<const Token> context,
+                         std::span<const TokenOutcome> /*outcomes*/) {
   const auto entry = sequences_.find(sequence);
   if (entry == sequences_.end() || entry->second.seen == 0) return;
   Sequence& state = entry->second;
@@ -77,10 +79,10 @@ int ByteDrafter::backlog(SequenceId sequence, std::span<const Token> context) co
   return model_.has_tree(sequence) ? 1 : model_.backlog(sequence, entry->second.settled) + 1;
 }
 
-int ByteDrafter::read(SequenceId sequence, std::span<const Token> context, int tokens) {
+int ByteDrafter::prefill(SequenceId sequence, std::span<const Token> context, int tokens) {
   Sequence& state = open(sequence, context);
   if (state.tree.root().is_scored && model_.backlog(sequence, state.settled) == 0) return 0;
-  const int count = model_.read(sequence, state.settled, tokens);
+  const int count = model_.prefill(sequence, state.settled, tokens);
   if (!model_.has_tree(sequence)) state.tree.clear();
   return count;
 }
@@ -88,7 +90,7 @@ int ByteDrafter::read(SequenceId sequence, std::span<const Token> context, int t
 void ByteDrafter::choose_nodes(Sequence& state, const Query& query, std::vector<TextTree::Node*>& nodes) const {
   const TokenTable& own = vocabularies_.own;
   const std::string text = text_of(state, query);
-  // A model has only ever seen its tokenizer's own cut of a text.
+  // A model was trained only on its tokenizer's own tokenization of each text, so that path comes first.
   TextTree::Node& usual = state.tree.insert(own.encode(text));
   if (usual.parent == nullptr || !usual.parent->is_scored) ask_with_ancestors(usual, nodes);
   if (text.size() > 1 && text.ends_with(' ')) {  // the last space of a run belongs to the next word
@@ -119,26 +121,27 @@ std::vector<std::vector<Proposal>> ByteDrafter::propose(std::span<const Query> q
   std::vector<std::vector<Proposal>> answers;
   for (const Query& query : queries) {
     Sequence& state = sequences_.at(query.sequence);
-    const Respelling place = respelling_at(query);
-    answers.push_back(place.proposals(place.possible(state.tree.branches(text_of(state, query), vocabularies_.own))));
+    const Respelling respelling = respelling_at(query);
+    answers.push_back(
+        respelling.proposals(respelling.possible(state.tree.branches(text_of(state, query), vocabularies_.own))));
   }
   return answers;
 }
 
-std::optional<std::vector<Proposal>> ByteDrafter::recall(const Query& query) {
+std::optional<std::vector<Proposal>> ByteDrafter::cached_proposals(const Query& query) {
   const auto entry = sequences_.find(query.sequence);
   if (entry == sequences_.end() || !entry->second.tree.root().is_scored) return std::nullopt;
   Sequence& state = entry->second;
   const std::string text = text_of(state, query);
   const std::vector<Token> usual = vocabularies_.own.encode(text);
-  // Without the usual cut's probability, a rare spelling would seem to be the only one.
+  // Without the probability of the usual tokenization, a rare one would seem to be the only one.
   if (const TextTree::Node* parent = state.tree.insert(usual).parent; parent != nullptr && !parent->is_scored)
     return std::nullopt;
-  const Respelling place = respelling_at(query);
-  const std::vector<TextTree::Branch> branches = place.possible(state.tree.branches(text, vocabularies_.own));
+  const Respelling respelling = respelling_at(query);
+  const std::vector<TextTree::Branch> branches = respelling.possible(state.tree.branches(text, vocabularies_.own));
   double unknown = branches.empty() ? 1 : 0;
   for (const auto& [node, rest, weight] : branches) unknown += rest.empty() && !node->is_scored ? weight : 0;
-  return unknown > kMostUnknown ? std::nullopt : std::optional(place.proposals(branches));
+  return unknown > kMostUnknown ? std::nullopt : std::optional(respelling.proposals(branches));
 }
 
 // The target's `length` says nothing of the draft model's tokens, so `open` finds out how many still hold.

@@ -11,9 +11,9 @@
 
 namespace hunch {
 
-// A draft model of another vocabulary. It reads the conversation in its own template and its own tokens, and offers
-// the target's tokens that its guesses spell.
-class ByteDrafter final : public CostlyDrafter {
+// A draft model with another vocabulary than the target's. It sees the conversation in its own template and its own
+// tokens, and proposes the target's tokens that spell the same bytes as its drafts.
+class ByteDrafter final : public DrafterWithWeights, public ProposalCache {
  public:
   // The target's context as the draft model is to see it.
   struct Transcript {
@@ -22,7 +22,7 @@ class ByteDrafter final : public CostlyDrafter {
   };
 
   struct Vocabularies {
-    TokenTable target;  // whose pieces are empty for its markers
+    TokenTable target;  // whose control tokens have empty pieces
     TokenTable own;
     std::function<Transcript(std::span<const Token> context)> transcribe;
   };
@@ -32,7 +32,7 @@ class ByteDrafter final : public CostlyDrafter {
 
   std::string_view name() const override { return model_.name(); }
   std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) override;
-  void commit(SequenceId sequence, std::span<const Token> context, std::span<const Verdict> verdicts) override;
+  void commit(SequenceId sequence, std::span<const Token> context, std::span<const TokenOutcome> outcomes) override;
   void fork(SequenceId from, SequenceId to, size_t length) override;
   void release(SequenceId sequence) override;
   size_t bytes(Selection sequences) const override { return model_.bytes(sequences); }
@@ -40,15 +40,15 @@ class ByteDrafter final : public CostlyDrafter {
 
   double relative_cost() const override { return model_.relative_cost(); }
   int backlog(SequenceId sequence, std::span<const Token> context) const override;
-  int read(SequenceId sequence, std::span<const Token> context, int tokens) override;
-  std::optional<std::vector<Proposal>> recall(const Query& query) override;
+  int prefill(SequenceId sequence, std::span<const Token> context, int tokens) override;
+  std::optional<std::vector<Proposal>> cached_proposals(const Query& query) override;
 
  private:
-  // The draft model's text is `settled` and then `tail`. Later bytes may change how the tail is cut.
+  // The draft model's text is `settled` and then `tail`. Later bytes may change how the tail is tokenized.
   struct Sequence {
-    std::vector<Token> settled;  // ends with the tree's root; before the first reading, those of a forked cache
+    std::vector<Token> settled;  // ends with the tree's root; before the first prefill, the tokens of a forked cache
     std::string tail;
-    size_t seen = 0;  // of the target's context; 0 before the first reading
+    size_t seen = 0;  // tokens of the target's context; 0 before the first prefill
     TextTree tree;
   };
 

@@ -3,13 +3,15 @@
 #include <algorithm>
 #include <array>
 
+#include "speculate/drafters/registry.h"
+
 namespace hunch {
 namespace {
 
 constexpr size_t kMaxBranches = 3;
 constexpr int kCopyingLength = 4;  // a match this long sets the cursor
 constexpr int kMaxEdit = 4;        // tokens that an edit may remove or insert, for the copy to count as resuming
-constexpr int kResumeBonus = 4;    // in tokens of match
+constexpr int kResumeBonus = 4;    // a resumed copy ranks like a match that is this many tokens longer
 
 // Match lengths fall into classes that start at these, each with a first guess at how often it is right.
 constexpr std::array<int, 9> kClassStarts = {0, 1, 2, 3, 4, 6, 9, 16, SuffixIndex::kMaxMatch};
@@ -76,18 +78,17 @@ std::vector<std::vector<Proposal>> CopyDrafter::propose(std::span<const Query> q
   return answers;
 }
 
-void CopyDrafter::begin(SequenceId sequence, const Brief& brief) {
+void CopyDrafter::begin(SequenceId sequence, const RequestInfo& info) {
   Sequence& state = sequences_[sequence];
   const bool is_prediction = source_ == Source::prediction;
-  state.index.append(is_prediction ? brief.restyled_prediction : brief.restyled);  // first, since later text prevails
-  if (is_prediction)
-    state.cursor = {static_cast<int>(state.index.text().size()), static_cast<int>(brief.prompt.size())};
-  state.index.append(is_prediction ? brief.prediction : brief.prompt);
+  state.index.append(is_prediction ? info.restyled_prediction : info.restyled);  // first, since later text prevails
+  if (is_prediction) state.cursor = {static_cast<int>(state.index.text().size()), static_cast<int>(info.prompt.size())};
+  state.index.append(is_prediction ? info.prediction : info.prompt);
 }
 
-void CopyDrafter::commit(SequenceId sequence, std::span<const Token> context, std::span<const Verdict> verdicts) {
+void CopyDrafter::commit(SequenceId sequence, std::span<const Token> context, std::span<const TokenOutcome> outcomes) {
   Sequence& state = sequences_[sequence];
-  for (size_t length = context.size() - verdicts.size() + 1; length <= context.size(); ++length) {
+  for (size_t length = context.size() - outcomes.size() + 1; length <= context.size(); ++length) {
     if (source_ == Source::context) state.index.append(context.subspan(length - 1, 1));
     const std::vector<Continuation> found = continuations(state, {sequence, context.first(length), {}});
     if (!found.empty() && found[0].strength >= kCopyingLength) state.cursor = {found[0].next, static_cast<int>(length)};
@@ -100,6 +101,12 @@ size_t CopyDrafter::bytes(Selection selection) const {
     if (selects(selection, id)) total += sequence.index.bytes();
   }
   return total;
+}
+
+std::unique_ptr<Drafter> make_suffix_drafter() { return std::make_unique<CopyDrafter>(CopyDrafter::Source::context); }
+
+std::unique_ptr<Drafter> make_prediction_drafter() {
+  return std::make_unique<CopyDrafter>(CopyDrafter::Source::prediction);
 }
 
 }  // namespace hunch

@@ -20,8 +20,8 @@ class CopyDrafter final : public Drafter {
 
   std::string_view name() const override { return source_ == Source::context ? "suffix" : "prediction"; }
   std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) override;
-  void begin(SequenceId sequence, const Brief& brief) override;
-  void commit(SequenceId sequence, std::span<const Token> context, std::span<const Verdict> verdicts) override;
+  void begin(SequenceId sequence, const RequestInfo& info) override;
+  void commit(SequenceId sequence, std::span<const Token> context, std::span<const TokenOutcome> outcomes) override;
   void release(SequenceId sequence) override { sequences_.erase(sequence); }
   size_t bytes(Selection selection) const override;
 

@@ -40,7 +40,7 @@ inline int probability_class(float probability) {
   return static_cast<int>(std::upper_bound(kStarts.begin(), kStarts.end(), probability) - kStarts.begin());
 }
 
-// The share of its own probabilities that a draft model's priors start from.
+// A draft model's priors are its own probabilities times this, since it can be sure and still differ from the target.
 inline constexpr float kDraftModelTrust = 0.97f;
 
 // From the logits of a drafter that has seen the whole path. The evidence is the rank and the probability.

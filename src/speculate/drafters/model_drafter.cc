@@ -9,11 +9,11 @@
 namespace hunch {
 namespace {
 
-constexpr int kReadingRows = 120;
-// A backlog this short rides on the first pass of a round, where its rows are nearly free.
-constexpr int kRidingRows = 6;
-// A part of a text is read again with the rest as soon as that can be afforded, so it is kept short.
-constexpr int kFirstWindow = 80;
+constexpr int kDraftPrefillRows = 120;
+// A backlog this short joins the round's first draft pass, where its rows are nearly free.
+constexpr int kShortBacklog = 6;
+// A first prefill of only the context's end is repeated once the whole context can be afforded, so it is kept short.
+constexpr int kMaxFirstPrefill = 80;
 
 }  // namespace
 
@@ -25,7 +25,7 @@ int ModelDrafter::backlog(SequenceId sequence, std::span<const Token> context) c
 int ModelDrafter::add_context(Sequence& sequence, std::span<const Token> context, int end, std::vector<Node>& nodes,
                               std::vector<Token>& tokens) {
   const int count = end - sequence.end;
-  sequence.nodes.clear();  // a certain node ends the stage's tree
+  sequence.nodes.clear();  // a certain node discards the stage's provisional tree
   for (; sequence.end < end; ++sequence.end, ++sequence.held) {
     nodes.push_back({next_node_++, nodes.empty() ? kTip : nodes.back().id, false});
     tokens.push_back(known(context[sequence.end]));
@@ -33,33 +33,34 @@ int ModelDrafter::add_context(Sequence& sequence, std::span<const Token> context
   return count;
 }
 
-int ModelDrafter::read(SequenceId sequence, std::span<const Token> context, int tokens) {
+int ModelDrafter::prefill(SequenceId sequence, std::span<const Token> context, int tokens) {
   Sequence& state = sequences_[sequence];
   const int size = static_cast<int>(context.size());
   const int max_held = std::min(kMaxHeld, config_.context);
   const int whole = std::min(std::max(max_held / 2, 1), size);
-  const int window = std::min(
-      std::max(state.held == 0 && tokens < whole ? std::min(tokens, kFirstWindow) : tokens, kMinReading), whole);
+  const int affordable = std::min(
+      std::max(state.held == 0 && tokens < whole ? std::min(tokens, kMaxFirstPrefill) : tokens, kMinPrefill), whole);
 
   if (state.end == size && model_.rewinds) {  // it was asked about this root before, and needs the row again
     model_.layers->truncate(sequence, --state.held);
     --state.end;
   }
 
-  // Reading again from further back is worth it for all of the text, or for much more if all is far out of reach.
-  const int reach = state.held + std::min(size - state.end, window);
-  if (state.end == size || reach > max_held || (window >= 4 * reach && 2 * window < size) ||
-      (window == whole && 4 * window >= 5 * reach)) {
+  // Prefilling again from further back pays if it gets the whole context, or if it gets much more and the whole is far
+  // out of reach.
+  const int would_hold = state.held + std::min(size - state.end, affordable);
+  if (state.end == size || would_hold > max_held || (affordable >= 4 * would_hold && 2 * affordable < size) ||
+      (affordable == whole && 4 * affordable >= 5 * would_hold)) {
     model_.layers->truncate(sequence, 0);
     state = {};
   }
-  if (size - state.end > window) state.run_start = state.end = size - window;
+  if (size - state.end > affordable) state.run_start = state.end = size - affordable;
 
   int count = 0;
-  while (size - state.end > kRidingRows) {
+  while (size - state.end > kShortBacklog) {
     std::vector<Node> nodes;
     std::vector<Token> chunk;
-    const int rows = add_context(state, context, std::min(state.end + kReadingRows, size - 1), nodes, chunk);
+    const int rows = add_context(state, context, std::min(state.end + kDraftPrefillRows, size - 1), nodes, chunk);
     const Segment segment{sequence, nodes, rows};
     model_.layers->extend({&segment, 1}, {.tokens = std::move(chunk)}).get();
     count += rows;
@@ -106,11 +107,11 @@ std::vector<std::vector<Proposal>> ModelDrafter::propose(std::span<const Query> 
   return answers;
 }
 
-void ModelDrafter::commit(SequenceId sequence, std::span<const Token> context, std::span<const Verdict> verdicts) {
+void ModelDrafter::commit(SequenceId sequence, std::span<const Token> context, std::span<const TokenOutcome> outcomes) {
   Sequence& state = sequences_[sequence];
   if (state.nodes.empty()) return;
-  // The last token is the next root. It stays provisional, since a new epoch needs its row again.
-  const std::span<const Token> gained = context.last(verdicts.size());
+  // The last token is the next root. It stays provisional, since the next round needs its row again.
+  const std::span<const Token> gained = context.last(outcomes.size());
   std::vector<Token> path(gained.begin(), gained.end() - 1);
   while (!state.nodes.contains(path)) path.pop_back();
   model_.layers->commit(sequence, state.nodes[path]);

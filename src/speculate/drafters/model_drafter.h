@@ -5,15 +5,17 @@
 #include <vector>
 
 #include "graph/language_model.h"
-#include "speculate/drafter.h"
+#include "speculate/drafter_roles.h"
 
 namespace hunch {
 
-// A small model with the target's vocabulary. One pass answers for a whole frontier, so a tree grows a level a pass,
-// and along another drafter's chain by many. Its cache holds only the part of each context that it has had time for.
-class ModelDrafter final : public CostlyDrafter {
+// A small model with the target's vocabulary. One pass answers for all the nodes that it is asked about, so a tree
+// grows by one level a pass, or by many along another drafter's chain. Its KV cache holds only the part of each context
+// that it has had time to prefill.
+class ModelDrafter final : public DrafterWithWeights {
  public:
-  // A longer context slows each pass more than it improves the guesses. A full cache starts again, at most half full.
+  // The most positions in its KV cache, since more slow each pass more than they improve the drafts. A full cache
+  // starts again, at most half full.
   static constexpr int kMaxHeld = 2048;
 
   struct Config {
@@ -26,7 +28,7 @@ class ModelDrafter final : public CostlyDrafter {
 
   std::string_view name() const override { return "model"; }
   std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) override;
-  void commit(SequenceId sequence, std::span<const Token> context, std::span<const Verdict> verdicts) override;
+  void commit(SequenceId sequence, std::span<const Token> context, std::span<const TokenOutcome> outcomes) override;
   void fork(SequenceId from, SequenceId to, size_t length) override;
   void release(SequenceId sequence) override;
   size_t bytes(Selection sequences) const override { return model_.layers->cache_use(sequences).bytes; }
@@ -34,7 +36,7 @@ class ModelDrafter final : public CostlyDrafter {
 
   double relative_cost() const override { return config_.relative_cost; }
   int backlog(SequenceId sequence, std::span<const Token> context) const override;
-  int read(SequenceId sequence, std::span<const Token> context, int tokens) override;
+  int prefill(SequenceId sequence, std::span<const Token> context, int tokens) override;
 
   // The pass behind `propose`, with a row for each query.
   Logits logits_after(std::span<const Query> queries);

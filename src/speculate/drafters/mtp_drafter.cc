@@ -33,11 +33,11 @@ int MtpDrafter::backlog(SequenceId sequence, std::span<const Token> /*context*/)
   return state == sequences_.end() ? 0 : state->second.waiting.count();
 }
 
-int MtpDrafter::read(SequenceId sequence, std::span<const Token> context, int /*tokens*/) {
+int MtpDrafter::prefill(SequenceId sequence, std::span<const Token> context, int /*tokens*/) {
   constexpr int kChunk = 120;
-  constexpr int kRiding = 8;  // so few go with the root, where their rows are nearly free
+  constexpr int kShortMtpBacklog = 8;  // so few rows join the root's pass, where they are nearly free
   int count = 0;
-  for (int left = 0; (left = backlog(sequence, context)) > kRiding; count += std::min(left - 1, kChunk)) {
+  for (int left = 0; (left = backlog(sequence, context)) > kShortMtpBacklog; count += std::min(left - 1, kChunk)) {
     Batch batch;
     add_waiting(batch, sequence, context, std::min(left - 1, kChunk));
     run(std::move(batch));
@@ -69,7 +69,7 @@ void MtpDrafter::add_waiting(Batch& batch, SequenceId sequence, std::span<const 
             entered.blocks.at(kHidden).row(row));
   batch.segments.back().certain = count;
   state.held += count;
-  state.nodes.clear();  // a certain node ends the stage's tree
+  state.nodes.clear();  // a certain node discards the stage's provisional tree
   tokens_read_ += count;
 }
 
@@ -102,7 +102,8 @@ void MtpDrafter::run(Batch batch) {
   }
 }
 
-// Text in other scripts has high token ids throughout.
+// The short head scores only the low token ids. Text in non-Latin scripts has high ids throughout, and needs the whole
+// head.
 Stage& MtpDrafter::head_for(std::span<const Query> queries) const {
   constexpr size_t kRecent = 32;
   constexpr int kMostMisses = 6;
@@ -138,7 +139,7 @@ std::vector<std::vector<Proposal>> MtpDrafter::propose(std::span<const Query> qu
 }
 
 void MtpDrafter::commit(SequenceId sequence, std::span<const Token> /*context*/,
-                        std::span<const Verdict> /*verdicts*/) {
+                        std::span<const TokenOutcome> /*outcomes*/) {
   sequences_[sequence].nodes.clear();
 }
 

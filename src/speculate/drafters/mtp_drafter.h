@@ -4,22 +4,24 @@
 #include <vector>
 
 #include "graph/mtp_model.h"
-#include "speculate/drafter.h"
+#include "speculate/drafter_roles.h"
 
 namespace hunch {
 
-// A model's own multi-token prediction head. A row pairs a token with the state before it: the target's true state in
-// the context, and the head's own estimate below the root. Only the former stay in its cache.
-class MtpDrafter final : public CostlyDrafter {
+// A model's own multi-token prediction head. Each row pairs a token with the hidden state before it. In the context
+// that is the target's true state, and below the root it is the head's own estimate. Only rows with true states stay in
+// its KV cache.
+class MtpDrafter final : public DrafterWithWeights, public TapReader {
  public:
-  // States wait until the drafter is asked. Older ones than these are given up, which RoPE does not notice.
+  // The target's hidden states wait until the drafter is asked. Beyond this many, the oldest are dropped. That does no
+  // harm to positions, since RoPE is relative.
   static constexpr int kMaxWaiting = 1024;
 
   MtpDrafter(MtpStages stages, double relative_cost) : stages_(std::move(stages)), relative_cost_(relative_cost) {}
 
   std::string_view name() const override { return "mtp"; }
   std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) override;
-  void commit(SequenceId sequence, std::span<const Token> context, std::span<const Verdict> verdicts) override;
+  void commit(SequenceId sequence, std::span<const Token> context, std::span<const TokenOutcome> outcomes) override;
   void fork(SequenceId from, SequenceId to, size_t length) override;
   void release(SequenceId sequence) override;
   size_t bytes(Selection sequences) const override;
@@ -27,8 +29,9 @@ class MtpDrafter final : public CostlyDrafter {
 
   double relative_cost() const override { return relative_cost_; }
   int backlog(SequenceId sequence, std::span<const Token> context) const override;
-  // Reads all that waits, whatever the allowance: without output, a row costs little more than its keys and values.
-  int read(SequenceId sequence, std::span<const Token> context, int tokens) override;
+  // Processes all waiting states, whatever `tokens` allows: without output, a row costs little more than its keys and
+  // values.
+  int prefill(SequenceId sequence, std::span<const Token> context, int tokens) override;
   void observe_taps(SequenceId sequence, int position, std::span<const float> taps) override;
   bool can_answer(SequenceId sequence, std::span<const Token> context) const override;
 

@@ -2,16 +2,19 @@
 
 #include <algorithm>
 
+#include "speculate/drafters/per_tenant.h"
+#include "speculate/drafters/registry.h"
+
 namespace hunch {
 
 std::vector<std::vector<Proposal>> NgramDrafter::propose(std::span<const Query> queries) {
   std::vector<std::vector<Proposal>> answers(queries.size());
-  std::vector<Token> window(table_.n());
+  std::vector<Token> ngram(table_.n());
   for (size_t i = 0; i < queries.size(); ++i) {
     const Query& query = queries[i];
-    if (query.size() < window.size()) continue;
-    for (size_t k = 0; k < window.size(); ++k) window[k] = query[query.size() - window.size() + k];
-    const auto [token, score] = table_.get(table_.key(window));
+    if (query.size() < ngram.size()) continue;
+    for (size_t k = 0; k < ngram.size(); ++k) ngram[k] = query[query.size() - ngram.size() + k];
+    const auto [token, score] = table_.get(table_.key(ngram));
     if (token == NgramTable::kEmpty || score < NgramTable::kScoreThreshold) continue;
     // Even odds for a new entry, and better with each net hit.
     const auto odds = static_cast<float>(score + 1);
@@ -20,10 +23,10 @@ std::vector<std::vector<Proposal>> NgramDrafter::propose(std::span<const Query> 
   return answers;
 }
 
-void NgramDrafter::begin(SequenceId /*sequence*/, const Brief& brief) {
-  const std::span<const Token> context = brief.prompt;
+void NgramDrafter::begin(SequenceId /*sequence*/, const RequestInfo& info) {
+  const std::span<const Token> context = info.prompt;
   const size_t n = table_.n();
-  const size_t first = std::max(brief.known, n);
+  const size_t first = std::max(info.known, n);
   if (first >= context.size()) return;
   // Before adding, so that a new prompt is never what gets lost.
   if (table_.used() + (context.size() - first) > table_.size() / 4) table_.prune_low_score();
@@ -37,19 +40,20 @@ void NgramDrafter::begin(SequenceId /*sequence*/, const Brief& brief) {
 
 // Each generated token has one effect on its context's slot. Were a miss followed by adding the true token, the penalty
 // would vanish.
-void NgramDrafter::commit(SequenceId /*sequence*/, std::span<const Token> context, std::span<const Verdict> verdicts) {
+void NgramDrafter::commit(SequenceId /*sequence*/, std::span<const Token> context,
+                          std::span<const TokenOutcome> outcomes) {
   const size_t n = table_.n();
-  size_t position = context.size() - verdicts.size();
-  for (const Verdict& verdict : verdicts) {
+  size_t position = context.size() - outcomes.size();
+  for (const TokenOutcome& outcome : outcomes) {
     if (position++ < n) continue;
     const NgramTable::Key key = table_.key(context.subspan(position - 1 - n, n));
     const Token held = table_.get(key).token;
-    if (held == verdict.token) {
+    if (held == outcome.token) {
       table_.inc_score_by_index(key, held);
-    } else if (!verdict.proposed.empty() && verdict.proposed[0].token == held) {
+    } else if (!outcome.proposed.empty() && outcome.proposed[0].token == held) {
       table_.dec_score_by_index(key, held);
     } else {
-      table_.add(key, verdict.token);
+      table_.add(key, outcome.token);
     }
   }
 }
@@ -67,5 +71,7 @@ std::vector<Statistic> NgramDrafter::statistics() const {
           {"at insert", table_.at_insert()},
           {"at max", table_.at_max()}};
 }
+
+std::unique_ptr<Drafter> make_ngram_drafter() { return std::make_unique<PerTenant<NgramDrafter>>(); }
 
 }  // namespace hunch

@@ -5,14 +5,15 @@
 #include <map>
 #include <string>
 
-#include "speculate/drafter.h"
+#include "speculate/drafter_roles.h"
 
 namespace hunch {
 
-// Gives each tenant its own `Learner`: a free drafter with a table that all its sequences share. How fast a reply comes
-// would otherwise tell what others have written. Its own export is that of the tenant without a name.
+// Gives each tenant its own `Learner`: a lookup drafter and DraftTable, whose table all of the tenant's sequences
+// share. With one table for everyone, the speed of a reply would reveal what others have written. As a DraftTable
+// itself, it stands for the tenant without a name.
 template <class Learner>
-class PerTenant final : public Drafter {
+class PerTenant final : public Drafter, public DraftTable, public TenantTables {
  public:
   static constexpr size_t kMaxTenants = 32;  // with a name; beyond that, the one that was idle longest starts afresh
 
@@ -21,22 +22,22 @@ class PerTenant final : public Drafter {
   std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) override {
     std::vector<std::vector<Proposal>> answers;
     for (const Query& query : queries) {
-      Drafter* learner = of(query.sequence);
+      Learner* learner = of(query.sequence);
       answers.push_back(learner ? std::move(learner->propose({&query, 1})[0]) : std::vector<Proposal>());
     }
     return answers;
   }
 
-  void begin(SequenceId sequence, const Brief& brief) override {
-    Drafter* learner = table_of(brief.tenant, brief.may_add_table || find(brief.tenant) != tenants_.end());
-    if (!brief.tenant.empty()) sequences_[sequence] = learner;
-    if (learner) learner->begin(sequence, brief);
+  void begin(SequenceId sequence, const RequestInfo& info) override {
+    Learner* learner = table_of(info.tenant, info.may_add_table || find(info.tenant) != tenants_.end());
+    if (!info.tenant.empty()) sequences_[sequence] = learner;
+    if (learner) learner->begin(sequence, info);
   }
   void observe(const Query& node, Scores logits) override {
-    if (Drafter* learner = of(node.sequence)) learner->observe(node, logits);
+    if (Learner* learner = of(node.sequence)) learner->observe(node, logits);
   }
-  void commit(SequenceId sequence, std::span<const Token> context, std::span<const Verdict> verdicts) override {
-    if (Drafter* learner = of(sequence)) learner->commit(sequence, context, verdicts);
+  void commit(SequenceId sequence, std::span<const Token> context, std::span<const TokenOutcome> outcomes) override {
+    if (Learner* learner = of(sequence)) learner->commit(sequence, context, outcomes);
   }
   void release(SequenceId sequence) override { sequences_.erase(sequence); }
 
@@ -64,7 +65,7 @@ class PerTenant final : public Drafter {
     return true;
   }
 
-  // Summed over the tables, but for their common `n`.
+  // Summed over the tables, except for the n-gram length `n`, which they have in common.
   std::vector<Statistic> statistics() const override {
     std::vector<Statistic> sums = unnamed_.statistics();
     for (const Tenant& tenant : tenants_) {
@@ -78,13 +79,13 @@ class PerTenant final : public Drafter {
   void import_table(std::span<const int32_t> words, int vocabulary) override {
     table_of("", true)->import_table(words, vocabulary);
   }
-  Drafter* table_of(std::string_view tenant, bool makes) override {
+  Learner* table_of(std::string_view tenant, bool creates) override {
     if (tenant.empty()) {
-      uses_unnamed_ |= makes;
+      uses_unnamed_ |= creates;
       return &unnamed_;
     }
     const auto known = std::ranges::find(tenants_, tenant, &Tenant::name);
-    if (!makes) return known == tenants_.end() ? nullptr : &known->learner;
+    if (!creates) return known == tenants_.end() ? nullptr : &known->learner;
     if (known != tenants_.end()) {
       tenants_.splice(tenants_.begin(), tenants_, known);
     } else {
@@ -100,12 +101,12 @@ class PerTenant final : public Drafter {
     Learner learner;
   };
 
-  // The engine's working memory has room for one, so `bytes` counts only the others.
+  // The engine's working memory has room for one table, so `bytes` counts only the others.
   size_t tables() const { return tenants_.size() + (uses_unnamed_ ? 1 : 0); }
 
   auto find(std::string_view tenant) const { return std::ranges::find(tenants_, tenant, &Tenant::name); }
 
-  Drafter* of(SequenceId sequence) {
+  Learner* of(SequenceId sequence) {
     const auto named = sequences_.find(sequence);
     return named == sequences_.end() ? &unnamed_ : named->second;
   }
@@ -113,7 +114,7 @@ class PerTenant final : public Drafter {
   Learner unnamed_;
   bool uses_unnamed_ = false;
   std::list<Tenant> tenants_;                 // the latest first
-  std::map<SequenceId, Drafter*> sequences_;  // of named tenants; null for one that goes without a table
+  std::map<SequenceId, Learner*> sequences_;  // of named tenants; null for one that goes without a table
 };
 
 }  // namespace hunch

@@ -5,6 +5,8 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "speculate/drafters/per_tenant.h"
+#include "speculate/drafters/registry.h"
 
 namespace hunch {
 namespace {
@@ -69,7 +71,7 @@ std::vector<std::vector<Proposal>> RecycleDrafter::propose(std::span<const Query
 
     const Entry& best = pair != nullptr ? *pair : *single;
     const int kind = (pair != nullptr ? 2 : 0) + (best.rows > 1 ? 1 : 0);
-    constexpr std::array kTrust = {0.35f, 0.6f, 0.55f, 0.75f};  // the lists come from other contexts
+    constexpr std::array kTrust = {0.35f, 0.6f, 0.55f, 0.75f};  // below 1, since the lists come from other contexts
     for (const auto& [token, probability] :
          blend(best.next, single != nullptr ? single->list() : best.list(), 0.25f, kKept)) {
       proposals.push_back(
@@ -104,5 +106,7 @@ void RecycleDrafter::import_table(std::span<const int32_t> words, int vocabulary
     slot(entry.key) = entry;
   }
 }
+
+std::unique_ptr<Drafter> make_recycle_drafter() { return std::make_unique<PerTenant<RecycleDrafter>>(); }
 
 }  // namespace hunch

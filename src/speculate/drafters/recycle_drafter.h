@@ -3,14 +3,14 @@
 #include <array>
 
 #include "base/buffer.h"
-#include "speculate/drafter.h"
+#include "speculate/drafter_roles.h"
 #include "speculate/drafters/distribution.h"
 
 namespace hunch {
 
 // Token recycling: remembers what the target thought likely after each pair of tokens and each single token, from every
 // row that it verified, rejected ones too. It can draft text that never appeared in the context. Its size is fixed.
-class RecycleDrafter final : public Drafter {
+class RecycleDrafter final : public Drafter, public DraftTable {
  public:
   size_t table_bytes() const { return slots_.size(); }
 
@@ -24,7 +24,7 @@ class RecycleDrafter final : public Drafter {
 
  private:
   static constexpr int kKept = 8;
-  static constexpr size_t kSlots = 1 << 17;  // 10 MB when full; a newcomer replaces what it meets
+  static constexpr size_t kSlots = 1 << 17;  // 10 MB when full; a new key replaces the one in its slot
 
   struct Key {
     Token before;  // -1 for a single token

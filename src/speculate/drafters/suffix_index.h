@@ -14,7 +14,7 @@ namespace hunch {
 // search is bounded however much the text repeats itself.
 class SuffixIndex {
  public:
-  static constexpr int kMaxMatch = 32;  // a longer match says no more
+  static constexpr int kMaxMatch = 32;  // a longer match predicts no better
 
   struct Match {
     int next;    // the position of the token that followed
@@ -23,7 +23,7 @@ class SuffixIndex {
 
   void append(std::span<const Token> tokens);
   std::span<const Token> text() const { return text_; }
-  // About: each token has a link and at most one entry of a hash table for each order.
+  // An estimate: each token has a link and at most one entry of a hash table for each order.
   size_t bytes() const { return text_.size() * (sizeof(Token) + kOrders.size() * 48); }
 
   // The most recent occurrences of the query's last 8, 3 and 1 tokens, each once.

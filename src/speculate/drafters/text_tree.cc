@@ -7,7 +7,7 @@ namespace {
 
 using TextNode = TextTree::Node;
 
-// Of a token outside the shortlist. It matters only beside other spellings of the same text.
+// The probability of a token outside the shortlist. It matters only beside other tokenizations of the same text.
 constexpr float kUnlisted = 1e-3f;
 
 auto find_child(TextNode& node, Token token) {
