@@ -28,12 +28,12 @@ bool DraftTree::sees(int node, int other) const {
 }
 
 DraftTree grow_best_first(Token root, const Growth& growth, const Expand& expand) {
-  struct Candidate {
+  struct NextNode {
     float score;
     int order;
     int parent;
     int rank;
-    bool operator<(const Candidate& other) const {
+    bool operator<(const NextNode& other) const {
       return score != other.score ? score < other.score : order > other.order;
     }
   };
@@ -41,7 +41,7 @@ DraftTree grow_best_first(Token root, const Growth& growth, const Expand& expand
   DraftTree tree(root);
   if (growth.budget <= 0) return tree;
   std::vector<std::vector<TokenLogProb>> children{expand(tree, 0)};  // by node
-  std::priority_queue<Candidate> heap;
+  std::priority_queue<NextNode> heap;
   int pushed = 0;
 
   const auto offer = [&](int parent, int rank) {
@@ -61,7 +61,7 @@ DraftTree grow_best_first(Token root, const Growth& growth, const Expand& expand
     offer(0, 0);
   }
   while (tree.size() <= growth.budget && !heap.empty() && heap.top().score >= growth.min_score) {
-    const Candidate best = heap.top();
+    const NextNode best = heap.top();
     heap.pop();
     offer(insert(best.parent, best.rank), 0);
   }
