@@ -69,7 +69,9 @@ TEST_F(ByteDrafting, SeveralOfItsTokensSpellOneOfTheTargets) {
 }
 
 TEST_F(ByteDrafting, OneOfItsTokensSpellsSeveralOfTheTargetsWithoutAFurtherPass) {
-  EXPECT_EQ(passes("x wonderfully", {" wonder", "ful", "ly"}, {" wonderfully"}, 1), 2);
+  // The draft model has tokens for the word's beginnings too, as real vocabularies do. If it spelled them letter by
+  // letter, their probability would be unknown without a pass.
+  EXPECT_EQ(passes("x wonderfully", {" wonder", "ful", "ly"}, {" wonder", " wonderful", " wonderfully"}, 1), 2);
 }
 
 TEST_F(ByteDrafting, ATextMayEndInsideOneOfItsTokens) {
