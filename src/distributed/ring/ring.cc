@@ -90,7 +90,7 @@ class Coordinator final : public Ring {
     if (data_plane_ && !is_broken_) data_plane_->cancel(sequence, first, last);
   }
 
-  bool is_sound(bool is_idle) override {
+  bool is_healthy(bool is_idle) override {
     if (is_broken_) return false;
     if (const std::optional<Fault> fault = data_plane_ ? data_plane_->fault() : std::nullopt) {
       options_.reporter.notice(fmt::format("The ring has broken at {}", fault->what()));
@@ -105,7 +105,7 @@ class Coordinator final : public Ring {
     return !is_broken_;
   }
 
-  bool mend() override {
+  bool recover() override {
     if (!is_broken_) return true;
     data_plane_.reset();
     edits_.clear();
@@ -254,7 +254,7 @@ class Coordinator final : public Ring {
     return data_plane_->send(std::move(pass));
   }
 
-  // The data plane stays until the ring is formed again, since the caller may still hold its pending answers.
+  // The data plane stays until `recover`, since the caller may still hold its pending answers.
   void mark_broken() {
     is_broken_ = true;
     since_break_ = {};

@@ -1,11 +1,11 @@
-#include "distributed/pipelining/pace.h"
+#include "distributed/pipelining/ring_timing.h"
 
 #include <algorithm>
 
 namespace hunch {
 
-void Pace::observe(const Trip& trip, double own, double head) {
-  constexpr int kMemory = 8;  // trips; a mean of the first ones, and then a moving one
+void RingTiming::observe(const Trip& trip, double own, double head) {
+  constexpr int kMemory = 8;  // the first so many trips are averaged equally, and later ones by a moving mean
   const double work = trip.work + head;
   if (work <= 0) return;
   trips_ = std::min(trips_ + 1, kMemory);
