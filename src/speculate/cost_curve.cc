@@ -30,7 +30,8 @@ constexpr double kPositionVariance = 1;
 
 constexpr double kIndependenceVariance = 0.6 * 0.6;
 
-constexpr int kSmallDraft = 3;  // rows beside the roots
+// The rows of a small pass, beside its roots. With 4-bit weights on AVX2, the third row is no longer cheap.
+constexpr int kSmallDraft = 1;
 
 constexpr double kDeviationPrior = 3;  // the weight, in passes, of the prior that a row count lies on the smooth curve
 constexpr double kDeviationMemory = 0.995;
@@ -64,10 +65,13 @@ double CostCurve::milliseconds(int rows) const {
 
 double CostCurve::optimistic_milliseconds(int rows) const {
   constexpr double kDiscount = 0.5;
+  constexpr double kPlainDiscount = 0.15;  // about what the second row may cost, where the smooth curve has it free
   const double expected = milliseconds(rows);
-  if (rows == 1 || rows > kMaxRows) return expected;
+  if (rows > kMaxRows) return expected;
+  const double novelty = std::exp(-deviations_[rows].weight / kDeviationPrior);
+  if (rows == 1) return expected * (1 - kPlainDiscount * novelty);
   const double last_row = std::max(expected - milliseconds(rows - 1), 0.0);
-  return expected - kDiscount * last_row * std::exp(-deviations_[rows].weight / kDeviationPrior);
+  return expected - kDiscount * last_row * novelty;
 }
 
 int CostCurve::max_useful_rows() const {

@@ -1,5 +1,7 @@
 // The choices that replace flags, on scripted models and a simulated clock: no real time is measured.
 
+#include <random>
+
 #include "engine/restyle.h"
 #include "engine/scripts.h"
 #include "sampling/top_k.h"
@@ -129,6 +131,30 @@ TEST(SelfTuning, NoReplyIsSlowerWhereverItEnds) {
       EXPECT_GT((12.0 * prompt + 60.0 * (tokens - 1)) / simulation.milliseconds, 0.97)
           << prompt << " in, " << tokens << " out";
     }
+  }
+}
+
+// Measured on AVX2: the first rows are not quite free, and the time of a pass scatters.
+TEST(SelfTuning, FindsTheCostOfAPlainPassWhereItHardlyRunsOne) {
+  for (const double accuracy : {0.12, 0.7}) {
+    double speedup = 0;
+    double overestimate = 0;
+    constexpr int kSeeds = 12;
+    for (int seed = 0; seed < kSeeds; ++seed) {
+      Simulation simulation(writes_prose, draft_model(accuracy));
+      std::mt19937 random(seed);
+      simulation.tree_row = simulation.prompt_row = 19;
+      simulation.streaming = [&](int rows) {
+        return (51.0 + 9 * rows) * (0.85 + 0.3 * static_cast<double>(random()) / std::mt19937::max());
+      };
+      const Timings timings = simulation.run(greedy(prompt_of(40 + seed)), 128);
+      const double measured = 60.0 * 127 / timings.predicted_ms;
+      speedup += measured / kSeeds;
+      overestimate += (timings.estimated_speedup / measured - 1) / kSeeds;
+      fmt::print("{} {:.3f} {:.3f}\n", accuracy, measured, timings.estimated_speedup);
+    }
+    EXPECT_GT(speedup, 0.97) << accuracy;
+    EXPECT_LT(std::abs(overestimate), 0.1) << accuracy;
   }
 }
 
