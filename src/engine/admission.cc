@@ -25,6 +25,11 @@ int demand(const Job& job) {
   return job.uncached() + std::min(job.generation.tokens_left(), kReplyReserve);
 }
 
+// A draft model starts from the end of the context, and may prefill the rest in any round.
+size_t drafter_demand(SequenceId id, const Job& job, const Caches& caches) {
+  return job.request().speculate ? caches.drafter_growth(id, job.generation.context().size()) : 0;
+}
+
 struct Load {
   std::vector<SequenceId> running;
   size_t growth = 0;  // the bytes that their demand will add
@@ -35,7 +40,7 @@ Load load_of(const Jobs& jobs, const Caches& caches) {
   for (const auto& [id, job] : jobs) {
     if (!job.is_running()) continue;
     load.running.push_back(id);
-    load.growth += caches.growth(demand(job));
+    load.growth += caches.growth(demand(job)) + drafter_demand(id, job, caches);
   }
   return load;
 }
@@ -91,7 +96,7 @@ void Admission::admit(Jobs& jobs, const OnStart& on_start) {
     Match match = best_match(jobs, job);
     const bool is_alone = slots++ == 0;
     if (should_wait_for_prefix(jobs, job, match)) continue;
-    if (!is_alone && !has_room(jobs, job, match)) break;
+    if (!is_alone && !has_room(jobs, id, match)) break;
     const bool is_resumed = job.state == Job::State::paused;
     start(jobs, id, match);
     job.may_add_tables = find_room_for_tables(jobs, job);
@@ -114,10 +119,12 @@ Match Admission::best_match(const Jobs& jobs, const Job& job) const {
 }
 
 // Whether every running job and this one could meet their demand, were all prefixes and draft tables dropped.
-bool Admission::has_room(const Jobs& jobs, const Job& job, const Match& match) const {
+bool Admission::has_room(const Jobs& jobs, SequenceId id, const Match& match) const {
+  const Job& job = jobs.at(id);
+  const size_t drafters = std::max(job.drafter_bytes, drafter_demand(id, job, caches_));
   Load load = load_of(jobs, caches_);
   const auto fits = [&](size_t held, int positions) {
-    return held + load.growth + job.drafter_bytes + caches_.growth(positions) <= caches_.limit(limits_.cache_bytes);
+    return held + load.growth + drafters + caches_.growth(positions) <= caches_.limit(limits_.cache_bytes);
   };
   if (fits(caches_.bytes(), demand(job)) || fits(caches_.bytes(load.running), demand(job))) return true;
   load.running.push_back(match.sequence);
@@ -209,8 +216,10 @@ void Admission::take_due_checkpoint(SequenceId id, Job& job) {
 void Admission::make_room(Jobs& jobs) {
   while (true) {
     size_t needed = caches_.bytes();
-    for (const auto& [id, job] : jobs)
-      needed += job.is_running() ? caches_.growth(std::min(job.uncached(), limits_.prefill_rows) - 1) : 0;
+    for (const auto& [id, job] : jobs) {
+      if (!job.is_running()) continue;
+      needed += caches_.growth(std::min(job.uncached(), limits_.prefill_rows) - 1) + drafter_demand(id, job, caches_);
+    }
     const size_t limit = caches_.limit(limits_.cache_bytes);
     if (needed <= limit) return;
     if (prefixes_.size() > 0) {

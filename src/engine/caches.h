@@ -41,6 +41,9 @@ class Caches {
   bool drop_any_table() { return drop_idle_table() || speculator_.drop_table(/*only_idle=*/false); }
 
   size_t drafter_bytes(SequenceId sequence) const { return speculator_.bytes(std::span(&sequence, 1)); }
+  size_t drafter_growth(SequenceId sequence, size_t positions) const {
+    return speculator_.growth(sequence, static_cast<int>(positions));
+  }
   size_t bytes(Selection sequences = {}) const {
     return target_.cache_use(sequences).bytes + speculator_.bytes(sequences);
   }

@@ -23,6 +23,8 @@ class DrafterWithWeights : public Drafter {
   virtual int prefill(SequenceId sequence, std::span<const Token> context, int tokens) = 0;
   // False while it lacks an input, such as the taps before the root.
   virtual bool can_answer(SequenceId /*sequence*/, std::span<const Token> /*context*/) const { return true; }
+  // The memory that the sequence's next round may take, if it prefills all that it can of so many positions.
+  virtual size_t growth(SequenceId /*sequence*/, int /*positions*/) const { return 0; }
 };
 
 // A neural drafter whose input is the target's taps: the outputs of chosen layers.

@@ -80,6 +80,7 @@ class Speculator {
   void fork(SequenceId from, SequenceId to, size_t length);
   void release(SequenceId sequence);
   size_t bytes(Selection sequences) const;
+  size_t growth(SequenceId sequence, int positions) const { return neural_ ? neural_->growth(sequence, positions) : 0; }
   size_t new_table_bytes(std::string_view tenant) const;
   bool drop_table(bool only_idle);
 

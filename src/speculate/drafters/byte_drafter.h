@@ -36,6 +36,7 @@ class ByteDrafter final : public DrafterWithWeights, public ProposalCache {
   void fork(SequenceId from, SequenceId to, size_t length) override;
   void release(SequenceId sequence) override;
   size_t bytes(Selection sequences) const override { return model_.bytes(sequences); }
+  size_t growth(SequenceId sequence, int positions) const override { return model_.growth(sequence, positions); }
   std::vector<Statistic> statistics() const override { return model_.statistics(); }
 
   double relative_cost() const override { return model_.relative_cost(); }

@@ -4,6 +4,7 @@
 #include <cassert>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "speculate/drafters/distribution.h"
 
 namespace hunch {
@@ -20,6 +21,12 @@ constexpr int kMaxFirstPrefill = 80;
 int ModelDrafter::backlog(SequenceId sequence, std::span<const Token> context) const {
   const auto state = sequences_.find(sequence);
   return static_cast<int>(context.size()) - (state == sequences_.end() ? 0 : state->second.end);
+}
+
+size_t ModelDrafter::growth(SequenceId sequence, int positions) const {
+  const CacheUse use = model_.layers->cache_use(std::span(&sequence, 1));
+  const size_t most = use.bytes_for(ceil_div(std::min(positions, kMaxHeld), use.page_positions) + 1);  // one for drafts
+  return most - std::min(use.bytes, most);
 }
 
 int ModelDrafter::add_context(Sequence& sequence, std::span<const Token> context, int end, std::vector<Node>& nodes,

@@ -32,6 +32,7 @@ class ModelDrafter final : public DrafterWithWeights {
   void fork(SequenceId from, SequenceId to, size_t length) override;
   void release(SequenceId sequence) override;
   size_t bytes(Selection sequences) const override { return model_.layers->cache_use(sequences).bytes; }
+  size_t growth(SequenceId sequence, int positions) const override;
   std::vector<Statistic> statistics() const override { return {{"passes", passes_}, {"tokens read", tokens_read_}}; }
 
   double relative_cost() const override { return config_.relative_cost; }
