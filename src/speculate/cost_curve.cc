@@ -30,11 +30,13 @@ constexpr double kPositionVariance = 1;
 
 constexpr double kIndependenceVariance = 0.6 * 0.6;
 
-// The rows of a small pass, beside its roots. With 4-bit weights on AVX2, the third row is no longer cheap.
-constexpr int kSmallDraft = 1;
+constexpr int kSmallDraft = 3;  // rows beside the roots
 
 constexpr double kDeviationPrior = 3;  // the weight, in passes, of the prior that a row count lies on the smooth curve
 constexpr double kDeviationMemory = 0.995;
+// The smooth curve has a second row nearly free, but with 4-bit weights on AVX2 it costs 2 to 20%. So a plain pass is
+// taken to lie below the curve, and that prior weighs as little as one pass.
+constexpr double kPlainDeviation = -0.04;
 
 }  // namespace
 
@@ -60,18 +62,16 @@ double CostCurve::log_smooth(int rows) const {
 
 double CostCurve::milliseconds(int rows) const {
   const Deviation deviation = rows <= kMaxRows ? deviations_[rows] : Deviation{};
-  return std::exp(log_smooth(rows) + deviation.sum / (deviation.weight + kDeviationPrior));
+  const Deviation prior = rows == 1 ? Deviation{1, kPlainDeviation} : Deviation{kDeviationPrior, 0};
+  return std::exp(log_smooth(rows) + (deviation.sum + prior.sum) / (deviation.weight + prior.weight));
 }
 
 double CostCurve::optimistic_milliseconds(int rows) const {
   constexpr double kDiscount = 0.5;
-  constexpr double kPlainDiscount = 0.15;  // about what the second row may cost, where the smooth curve has it free
   const double expected = milliseconds(rows);
-  if (rows > kMaxRows) return expected;
-  const double novelty = std::exp(-deviations_[rows].weight / kDeviationPrior);
-  if (rows == 1) return expected * (1 - kPlainDiscount * novelty);
+  if (rows == 1 || rows > kMaxRows) return expected;
   const double last_row = std::max(expected - milliseconds(rows - 1), 0.0);
-  return expected - kDiscount * last_row * novelty;
+  return expected - kDiscount * last_row * std::exp(-deviations_[rows].weight / kDeviationPrior);
 }
 
 int CostCurve::max_useful_rows() const {
@@ -81,8 +81,11 @@ int CostCurve::max_useful_rows() const {
 
 int CostCurve::rows_to_allow(int roots) const {
   constexpr int kMaxWait = 48;
-  constexpr double kFaded = 0.3;  // one pass's weight after about 240 others
-  if (roots == 1 && has_scale_ && deviations_[1].weight < kFaded) return 1;
+  constexpr double kFaded = 0.3;      // one pass's weight after about 240 others
+  constexpr double kFirstPasses = 8;  // a shorter reply cannot afford one without drafts
+  double passes = 0;
+  for (const Deviation& deviation : deviations_) passes += deviation.weight;
+  if (roots == 1 && passes >= kFirstPasses && deviations_[1].weight < kFaded) return 1;
   const int small = std::min(roots + kSmallDraft, kMaxRows);
   double seen = 0;
   for (int rows = roots; rows <= small; ++rows) seen += deviations_[rows].weight;

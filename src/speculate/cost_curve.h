@@ -35,8 +35,8 @@ class CostCurve {
   // The most rows that are worth considering: kMaxRows, or up to four times that where so many are cheap, as on a GPU.
   int max_useful_rows() const;
   // The most rows that the next pass should have. While all passes are large, nothing shows how much cheaper a small
-  // one is, so now and then this asks for a small one. The first pass, and a rare later one, has no drafts at all,
-  // since every gain is measured against such a pass.
+  // one is, so now and then this asks for a small one. A rare one has no drafts at all, since every gain is
+  // measured against such a pass.
   int rows_to_allow(int roots = 1) const;
 
   // Initial values, until a decoding pass has been observed: from the prefill passes, or as a multiple of another

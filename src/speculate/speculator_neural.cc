@@ -18,11 +18,6 @@ constexpr int kMaxPasses = 16;
 // The share of the time that goes into retrying a drafter that does not seem to pay.
 constexpr double kRetryShare = 0.005;
 
-// The share of a draft pass's time that is set against its forecast gain. The forecast counts only each answer's best
-// child, at its mean probability. A real answer also brings other children and a further level, and an unsure one takes
-// no row. Those are worth about the rest of the pass.
-constexpr double kShareOfPass = 0.7;
-
 constexpr float kGainStep = 1.0f / 12;     // the learning rate of `gains_`
 constexpr float kRetriedBlockStep = 0.5f;  // a larger learning rate, since retries are rare
 // At first, a block is taken to gain as much as so many levels of a draft model.
@@ -134,8 +129,7 @@ bool Speculator::is_worth_asking(const Round& round, const Choice& present, std:
   for (const Question& question : questions) question.entry->expected_gain = 0;
 
   // The prefill serves later rounds too, so this round bears only a third of it.
-  const double price =
-      (1 + round.overlap.margin) * (spent + kShareOfPass * cost + startup / 3 + forecast.pass_milliseconds);
+  const double price = (1 + round.overlap.margin) * (spent + cost + startup / 3 + forecast.pass_milliseconds);
   const double gain = forecast.tokens / present.rate(spent) - price;
   if (round.passes == 0) is_retrying_ = gain <= 0;
   if (gain <= 0) return round.passes == 0 && cost + startup < kRetryShare * since_neural_answer_;

@@ -13,8 +13,9 @@ namespace hunch {
 // never afford its own.
 struct TimeBudget {
   // The share of its time so far that a request may lose. More lets drafting start sooner, but this is also how much
-  // slower than plain decoding a request can be whose drafts all fail.
-  static constexpr double kTolerance = 0.029;
+  // slower than plain decoding a request can be whose drafts all fail. The promise is 3%, and the rest is for errors of
+  // the cost curve.
+  static constexpr double kTolerance = 0.026;
   // Roughly what the neural drafter saves by knowing the whole context and not just its end, as a share of a plain
   // token's time.
   static constexpr double kContextWorth = 0.07;
