@@ -7,7 +7,7 @@
 #include "hub/download/repository.h"
 #include "hub/download/verify.h"
 #include "hub/files.h"
-#include "hub/library/shelves.h"
+#include "hub/library/sources.h"
 #include "hub/model_folder.h"
 #include "hub/model_name.h"
 #include "hub/sources.h"

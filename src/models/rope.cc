@@ -61,10 +61,10 @@ void apply_yarn(Keys& keys, double base, Rope& rope) {
     const double slowed = std::clamp((i - first) / std::max(last - first, 0.001), 0.0, 1.0);
     rope.frequencies[i] *= 1 - slowed + slowed / factor;
   }
-  const double warmth = 0.1 * exact::log(std::max(factor, 1.0));
+  const double log_factor = 0.1 * exact::log(std::max(factor, 1.0));
   const double below = keys.real("rope.scaling.yarn_log_multiplier", 0, 100, 0);
   const double above = below == 0 ? 1 : keys.real("rope.scaling.mscale", 0, 100, 1);
-  const double usual = (1 + warmth * above) / (1 + warmth * below);
+  const double usual = (1 + log_factor * above) / (1 + log_factor * below);
   rope.magnitude *= keys.real("rope.scaling.yarn_attn_factor", 0, 100, usual);
 }
 

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "server/catalog.h"
 #include "server/fields.h"
 #include "server/http/exchange.h"
+#include "server/pool/catalog.h"
 #include "server/refusal.h"
 
 namespace hunch::server {

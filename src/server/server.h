@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "server/catalog.h"
 #include "server/memory/budget.h"
+#include "server/pool/catalog.h"
 
 namespace hunch::server {
 

@@ -1,4 +1,4 @@
-#include "server/model_names.h"
+#include "server/pool/model_names.h"
 
 #include <gmock/gmock.h>
 

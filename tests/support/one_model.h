@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/catalog.h"
+#include "server/pool/catalog.h"
 
 namespace hunch::server {
 

@@ -7,7 +7,7 @@
 #include "hub/download/repository_cache.h"
 #include "hub/download/shared_blobs.h"
 #include "hub/files.h"
-#include "hub/library/shelves.h"
+#include "hub/library/sources.h"
 
 namespace hunch {
 namespace hub {

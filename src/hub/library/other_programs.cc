@@ -8,7 +8,7 @@
 #include "hub/download/gguf_choice.h"
 #include "hub/files.h"
 #include "hub/json.h"
-#include "hub/library/shelves.h"
+#include "hub/library/sources.h"
 
 namespace hunch::hub {
 namespace {

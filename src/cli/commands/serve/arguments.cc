@@ -69,9 +69,13 @@ std::vector<Use> uses_in(std::span<const std::string> arguments, const DeclaredF
 
     const int count = use.value_count;
     if (use.shown != word) use.values.push_back(word.substr(use.shown.size() + 1));
-    // A known flag is no value: after `--api-key $UNSET`, it would become the key.
+    // A known flag is no value: after `--api-key $UNSET`, it would become the key. A key may start with a dash, but a
+    // short one that does is more likely another program's flag.
+    constexpr size_t kLongestShortFlag = 12;
     const auto takes = [&](const std::string& value) {
       if (count == ServeFlags::kAny) return !is_flag(value);
+      if (use.name == "--api-key" && is_flag(value) && (value.size() <= kLongestShortFlag || value.starts_with("--")))
+        return false;
       return std::ssize(use.values) < count && !(is_flag(value) && use_of(value, declared).has_value());
     };
     while (next != arguments.end() && takes(*next)) use.values.push_back(*next++);

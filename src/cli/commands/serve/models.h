@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "cli/commands/commands.h"
-#include "server/model_pool.h"
+#include "server/pool/model_pool.h"
 
 namespace hunch::cli {
 

@@ -7,11 +7,11 @@
 #include <mutex>
 #include <thread>
 
-#include "server/catalog.h"
-#include "server/loaded_model.h"
 #include "server/memory/budget.h"
-#include "server/model_directory.h"
-#include "server/tenant_counts.h"
+#include "server/pool/catalog.h"
+#include "server/pool/loaded_model.h"
+#include "server/pool/model_directory.h"
+#include "server/pool/tenant_counts.h"
 
 namespace hunch::server {
 

@@ -1,4 +1,4 @@
-#include "server/model_pool.h"
+#include "server/pool/model_pool.h"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "server/model_names.h"
+#include "server/pool/model_names.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

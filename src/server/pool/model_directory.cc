@@ -1,4 +1,4 @@
-#include "server/model_directory.h"
+#include "server/pool/model_directory.h"
 
 #include <fmt/core.h>
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "server/model_names.h"
+#include "server/pool/model_names.h"
 
 namespace hunch::server {
 
