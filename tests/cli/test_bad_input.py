@@ -60,11 +60,11 @@ def test_bad_flags_and_prompts(tiny, flags, code, cause):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        (b'{"prompt": "a"', "not valid JSON"),
+        (b'{"prompt": "a"', "the line is not valid JSON"),
         (b'{"question": "a"}', 'expected an object with "messages"'),
         (b'{"prompt": 5}', '"prompt" must be a string'),
         (b'{"messages": [{"role": "user"}]}', "each message needs"),
-        (b"[" * 100000, "the JSON is nested"),
+        (b"[" * 100000, "the line is nested"),
         (b'{"prompt": "caf\xe9"}', "this is not UTF-8"),
     ],
     ids=range(6),

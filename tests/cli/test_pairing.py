@@ -75,7 +75,7 @@ def test_a_server_tells_why_the_hub_refused(lookalike, tmp_path):
     with http.server.HTTPServer(("127.0.0.1", 0), Refusing) as hub:
         threading.Thread(target=hub.serve_forever, daemon=True).start()
         with serve(lookalike, "-t", 1, env=with_hub(hub.server_port, tmp_path)) as server:
-            wait_until(lambda: SMOL in server.json("/completion", BODY)["timings"]["missing_drafter"])
+            wait_until(lambda: "the hub answers 403" in server.json("/completion", BODY)["timings"]["missing_drafter"])
         hub.shutdown()
 
 
