@@ -23,7 +23,7 @@ using OrderedJson = nlohmann::basic_json<nlohmann::ordered_map, std::vector, std
 }  // namespace hunch
 
 template <>
-inline hunch::OrderedJson::~basic_json() noexcept {
+inline hunch::OrderedJson::~basic_json() noexcept {  // NOLINT(bugprone-exception-escape): it only swaps and frees
   // A container's pointer is null if allocating it failed.
   const auto last_child = [](basic_json& value) -> basic_json* {
     if (auto* items = value.get_ptr<array_t*>(); items != nullptr && !items->empty()) return &items->back();

@@ -66,7 +66,7 @@ void RequestBody::add(const Message& message) {
 void RequestBody::set_default_system(const std::string& text) {
   const Field body(json_);
   const bool has_input = !json_.contains("messages");
-  if (const Field own = body[has_input ? "instructions" : "system"]; own && own.json() != "") return;
+  if (const Field own = body[has_input ? "instructions" : "system"]; own && !own.is_empty_string()) return;
   server::Json& messages = json_[has_input ? "input" : "messages"];
   if (messages.is_string()) messages = server::Json::array({{{"role", "user"}, {"content", messages}}});
   if (!messages.empty() && has_member(messages[0], "role", {"system"})) return;
@@ -87,7 +87,7 @@ Chat RequestBody::chat() const {
 std::string RequestBody::raw_text() const {
   const Field body(json_);
   for (const char* key : {"input", "system", "tools"}) {
-    if (!body[key].json().empty() && body[key].json() != "")
+    if (!body[key].json().empty() && !body[key].is_empty_string())
       fail(ErrorKind::invalid_argument, "\"{}\" needs the chat template, which --raw skips", key);
   }
   return reading_body([&] {

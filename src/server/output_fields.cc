@@ -70,7 +70,7 @@ OutputFormat read_output_format(const Field& body) {
   };
   OutputFormat format = read_response_format(body["response_format"]);
   for (const auto& [field, read] : guides) {
-    if (!field || field.json() == "" || field.json() == false) continue;
+    if (!field || field.is_empty_string() || field.json() == false) continue;
     OutputFormat other = read(field);
     const bool narrows =
         format.kind == OutputFormat::Kind::json_object && (read == schema_guide || read == object_guide);

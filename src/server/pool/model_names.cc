@@ -58,7 +58,7 @@ struct NameDistance {
   size_t to_start = SIZE_MAX;
   size_t to_whole = SIZE_MAX;
 
-  auto operator<=>(const NameDistance&) const = default;
+  auto operator<=>(const NameDistance&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
 };
 
 NameDistance edit_distance(std::string_view a, std::string_view b) {

@@ -30,7 +30,7 @@ class MessagesReader {
  private:
   void start_transcript() {
     transcript_ = {};
-    if (!system_.json().empty() && system_.json() != "") transcript_.add("system", read_parts(system_));
+    if (!system_.json().empty() && !system_.is_empty_string()) transcript_.add("system", read_parts(system_));
   }
 
   void add_message(const Field& message, bool is_before_users) {

@@ -20,7 +20,7 @@ class AnthropicTools {
   std::string functions_json() const;
 
  private:
-  struct Entry {
+  struct Entry {  // NOLINT(bugprone-exception-escape): moving JSON throws nothing
     Json function;
     bool is_offered = true;
   };

@@ -43,7 +43,8 @@ Json read_message(const Field& message) {
 void read_messages(const Field& body, Chat& chat) {
   Transcript transcript;
   // Data sets keep it beside the messages, as Anthropic's API does.
-  if (const Field system = body["system"]; system && system.json() != "") transcript.add("system", read_parts(system));
+  if (const Field system = body["system"]; system && !system.is_empty_string())
+    transcript.add("system", read_parts(system));
   const std::vector<Field> messages = body["messages"].required().items();
   if (messages.empty()) body["messages"].refuse("must not be empty");
   for (const Field& message : messages) transcript.add(read_message(message));
