@@ -261,7 +261,7 @@ TEST_F(ReplyTest, ARequiredCallMayBeSeveralWhereTheFormatAllows) {
     const std::string call = dialect.call.substr(dialect.name == "qwen-json" ? 18 : dialect.name == "gemma-4" ? 29 : 0);
     const std::string both = dialect.name == "mistral-list" || dialect.name == "phi-4"
                                  ? replaced(call, "}]", R"(}, {"name": "now", "arguments": {}}])")
-                                 : call + "\n" + call;
+                                 : fmt::format("{0}\n{0}", call);
     Chat chat{.messages_json = kHello, .tools_json = kTools, .tool_choice = {Choice::required}};
     EXPECT_EQ(allows(format(dialect.mentions), chat, both), dialect.name != "llama-3" && dialect.name != "gpt-oss");
     chat.parallel_tool_calls = false;

@@ -147,10 +147,12 @@ TEST(Schema, NoTokenLeadsToACertainRepeat) {
 
 TEST(Schema, MasksOfSetsAgreeWithSingleTokens) {
   std::mt19937 random(5);
-  for (const char* items : {"{'enum': ['ab', 'aab', 'é', 12, true]}", "{'pattern': '^[ab]{1,2}$'}",
-                            "{'items': {'type': 'boolean'}, 'uniqueItems': true}", "{'minimum': 1, 'maximum': 1}",
-                            "{'minProperties': 2, 'propertyNames': {'enum': ['a', 'b']}, 'additionalProperties': "
-                            "{'type': 'boolean'}, 'maxProperties': 2}"}) {
+  const char* two_flags =
+      "{'minProperties': 2, 'propertyNames': {'enum': ['a', 'b']}, 'additionalProperties': {'type': 'boolean'}, "
+      "'maxProperties': 2}";
+  for (const char* items :
+       {"{'enum': ['ab', 'aab', 'é', 12, true]}", "{'pattern': '^[ab]{1,2}$'}",
+        "{'items': {'type': 'boolean'}, 'uniqueItems': true}", "{'minimum': 1, 'maximum': 1}", two_flags}) {
     SCOPED_TRACE(items);
     const Grammar grammar = Grammar::from_json_schema(json(fmt::format("{{'items': {}, 'uniqueItems': true}}", items)));
     for (int walk = 0; walk < 6; ++walk) {

@@ -1,5 +1,6 @@
 #include "text/chat/reply_parser.h"
 
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include "support/random_model.h"
@@ -183,8 +184,8 @@ TEST(ReplyParser, AnXmlValueMayHoldTheFormatsOwnTags) {
   plan.tools[0].parameters.resize(3);
   for (const std::string& text : texts) {
     const std::string s = "<parameter=s>\n" + text + "\n</parameter>\n", json = '"' + json_escaped(text) + '"';
-    check(plan, {{start + s + n + end, R"(||f{"s": )" + json + R"(, "n": 3})"},
-                 {start + n + s + end, R"(||f{"n": 3, "s": )" + json + "}"}});
+    check(plan, {{fmt::format("{}{}{}{}", start, s, n, end), R"(||f{"s": )" + json + R"(, "n": 3})"},
+                 {fmt::format("{}{}{}{}", start, n, s, end), R"(||f{"n": 3, "s": )" + json + "}"}});
   }
 }
 
@@ -209,13 +210,13 @@ TEST(ReplyParser, ReadsPhiCalls) {
 
 TEST(ReplyParser, ReadsCallsWithoutTagsButNotExamples) {
   const std::string f = R"({"name": "f", "arguments": {"n": 1}})", fenced = "```json\n" + f + "\n```";
-  const std::string call = R"(|f{"n": 1})";
+  const std::string call = R"(|f{"n": 1})", two_calls = call + call;
   for (const ToolFormat* format : {&kQwenJsonFormat, &kSmolLm3Format, &kGenericFormat}) {
     check(plan_for(*format), {{f, "|" + call},
-                              {f + "\n" + f, "|" + call + call},
+                              {fmt::format("{0}\n{0}", f), "|" + two_calls},
                               {"{\n  \"name\": \"f\",\n  \"arguments\": {\"n\": 1}\n}", "|" + call},
                               {fenced + "\nThat will do.", "|That will do." + call},
-                              {"Both.\n" + fenced + "\n" + fenced + "\n", "|Both." + call + call},
+                              {fmt::format("Both.\n{0}\n{0}\n", fenced), "|Both." + two_calls},
                               {"```xml\n<tools>\n" + f + "\n</tools>\n```", "|" + call},
                               {"<function-call> " + f, "|" + call}});
     for (const std::string& reply : {"```python\nx = [\n" + f + "\n]\n```", "{\"steps\": [\n" + f + "\n]}"})
