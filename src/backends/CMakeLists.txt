@@ -1,6 +1,6 @@
 hunch_module(backends hunch_graph)
 target_compile_options(hunch_backends PRIVATE -ftree-vectorize) # for the plain loops around the kernels
-target_compile_options(hunch_backends PRIVATE $<$<BOOL:${HUNCH_SANITIZE}>:-O1>) # They need inlining even then.
+target_compile_options(hunch_backends PRIVATE $<$<OR:$<BOOL:${HUNCH_SANITIZE}>,$<BOOL:${HUNCH_RACES}>>:-O1>) # to inline
 
 file(GLOB module_sources CONFIGURE_DEPENDS ggml/*.cc)
 set_source_files_properties(${module_sources} PROPERTIES HEADER_FILE_ONLY ON)
