@@ -22,12 +22,13 @@ double Model::Parts::bytes_a_step() const {
 }
 
 const grammar::TokenIndex& Model::Parts::token_index() const {
-  std::call_once(index_once_, [&] {
+  const std::lock_guard lock(index_mutex_);
+  if (!index_) {
     std::vector<std::string_view> pieces(tokenizer.size());
     for (Token token = 0; token < tokenizer.size(); ++token) pieces[token] = tokenizer.piece(token);
     for (const Token token : tokenizer.suppressed()) pieces[token] = {};
     index_.emplace(pieces, std::vector<Token>(tokenizer.stop_set().begin(), tokenizer.stop_set().end()));
-  });
+  }
   return *index_;
 }
 

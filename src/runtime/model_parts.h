@@ -29,7 +29,7 @@ struct Model::Parts {
   text::Tokenizer tokenizer;
 
  private:
-  mutable std::once_flag index_once_;
+  mutable std::mutex index_mutex_;  // not call_once: building may throw, which hangs that under ThreadSanitizer
   mutable std::optional<grammar::TokenIndex> index_;
 };
 
