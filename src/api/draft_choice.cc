@@ -17,14 +17,14 @@ struct Known {
   uint64_t megabytes;  // of memory at Q8_0, with a full cache
 };
 
-// It guesses for any vocabulary, but mostly in English and in code.
+// The general draft model serves a target of any vocabulary, but knows mostly English and code.
 constexpr Known kGeneral{"HuggingFaceTB/SmolLM2-135M-Instruct", 210};
 constexpr Known kSmallQwen2{"Qwen/Qwen2.5-0.5B-Instruct", 600};
 constexpr Known kSmallQwen3{"Qwen/Qwen3-0.6B", 920};
 constexpr Known kSmallQwen35{"Qwen/Qwen3.5-0.8B", 950};
 constexpr Known kSmallGemma3{"google/gemma-3-270m-it", 390};
 
-// Below this, three passes of the general draft model take half as long as the target's one.
+// For a target that reads less in a pass, three passes of the general draft model take over half as long as its one.
 constexpr double kLeastBytesAStep = 850e6;
 
 // A family is known by its shape, which also finds its fine-tunes and files under any name.
@@ -71,15 +71,15 @@ DraftChoice::Candidate candidate_of(const Known& known) {
   return {std::string(known.name), known.megabytes * 1'000'000};
 }
 
-// Nothing if it would take a download, a conversion, or waiting for another process's.
+// Opens a draft model that is usable at once. It gives nothing if the model must first be downloaded or converted, here
+// or by another process. `is_on_disk` then tells whether that work needs no network.
 std::optional<Model> ready_model(const std::string& name, HubOptions hub, const Reporter& reporter, bool& is_on_disk) {
   hub.offline = true;
-  bool has_work = false;
-  const Reporter impatient{.is_cancelled = [&] { return has_work = true; }};  // only slow work asks
+  // Only slow work asks whether it is cancelled, and offline there is none unless the files are on disk.
+  const Reporter no_waiting{.is_cancelled = [&] { return is_on_disk = true; }};
   try {
-    return Model(resolve_model("hf://" + name, hub, impatient), hub, reporter);
+    return Model(resolve_model("hf://" + name, hub, no_waiting), hub, reporter);
   } catch (const Error&) {
-    is_on_disk = has_work;
     return std::nullopt;
   }
 }
