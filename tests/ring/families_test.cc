@@ -153,7 +153,7 @@ TEST(LongRope, ShortAndLongTextsShareNoPrefixInMemoryOrOnDisk) {
   };
   spec.write(folder / "m");
   const Model model(folder / "m");
-  const EngineOptions options{.threads = 1, .cache_folder = folder / "cache"};
+  const EngineOptions options{.threads = 1, .prefix_cache_bytes = 1 << 30, .cache_folder = folder / "cache"};
   const auto reused = [&](Engine& engine, int length) {
     const Request asked = request(filler(length, 1), 6);
     const Reply reply = engine.generate(asked);
@@ -163,8 +163,9 @@ TEST(LongRope, ShortAndLongTextsShareNoPrefixInMemoryOrOnDisk) {
   {
     Engine engine(model, options);
     EXPECT_EQ(reused(engine, 130), 0);
+    engine.save();
     EXPECT_EQ(reused(engine, 150), 0);
-    EXPECT_GE(reused(engine, 138), 128);
+    EXPECT_GE(reused(engine, 138), 130);  // more than the whole pages on disk
     engine.save();
   }
   for (const int length : {131, 160}) {
