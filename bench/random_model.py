@@ -2,6 +2,7 @@
 
     python3 bench/random_model.py qwen3-4b model.gguf
 
+`--type IQ3_S` gives all matrices that type instead, with arbitrary magnitudes.
 The layers add little to the embedding, so a mixture's tokens choose their experts independently. Real text shares more.
 It needs only the standard library, since the machines that have GPUs often have no network.
 """
@@ -19,9 +20,19 @@ class Type(IntEnum):
     F32 = 0
     Q4_K = 12
     Q6_K = 14
+    IQ2_XXS = 16
+    IQ2_XS = 17
+    IQ3_XXS = 18
+    IQ1_S = 19
+    IQ3_S = 21
+    IQ2_S = 22
+    IQ1_M = 29
 
 
+GRID_BYTES = {Type.IQ1_S: 50, Type.IQ1_M: 56, Type.IQ2_XXS: 66, Type.IQ2_XS: 74, Type.IQ2_S: 82}
+GRID_BYTES |= {Type.IQ3_XXS: 98, Type.IQ3_S: 110}
 BLOCKS = {Type.F32: (1, 4), Type.Q4_K: (256, 144), Type.Q6_K: (256, 210)}  # weights and bytes
+BLOCKS |= {kind: (256, size) for kind, size in GRID_BYTES.items()}
 ALIGNMENT = 32
 
 Field = int | float | str | list[int] | list[str]
@@ -120,6 +131,11 @@ def random_block(kind: Type, deviation: float) -> bytes:
     if kind == Type.Q4_K:  # d, and a minimum that centres the values; none so small that it is subnormal
         scale = max(deviation / 260, 6.2e-5)
         return struct.pack("<ee", scale, 7.5 * scale) + random.randbytes(140)
+    if kind == Type.IQ1_M:  # the scale is the top nibbles of its last four words
+        words = (random.getrandbits(12) | nibble << 12 for nibble in (0, 0, 0, 1))
+        return random.randbytes(48) + struct.pack("<4H", *words)
+    if kind in GRID_BYTES:
+        return struct.pack("<e", max(deviation / 100, 6.2e-5)) + random.randbytes(GRID_BYTES[kind] - 2)
     scales = bytes(byte & 7 for byte in random.randbytes(16))
     return random.randbytes(192) + scales + struct.pack("<e", max(deviation / 77, 6.2e-5))
 
@@ -186,6 +202,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("shape", choices=SHAPES)
     parser.add_argument("file", type=Path)
+    parser.add_argument("--type", choices=[kind.name for kind in Type if kind != Type.F32])
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     architecture, keys = SHAPES[options.shape]
@@ -198,6 +215,8 @@ def main() -> None:
 
     random.seed(options.seed)
     listed = list(tensors(keys))
+    if options.type:
+        listed = [(name, kind if kind == Type.F32 else Type[options.type], shape) for name, kind, shape in listed]
     unfinished = options.file.with_suffix(".part")
     with unfinished.open("wb") as file:
         file.write(header(fields, listed))

@@ -13,7 +13,6 @@ struct TensorTypeUse {
   std::string type;  // "Q4_K"
   int tensors = 0;
   uint64_t bytes = 0;
-  bool is_generic = false;  // has no tuned kernel, and is unpacked in every pass
 };
 
 // In bytes, for the model and for the options' draft model together, without what a GPU holds.

@@ -42,7 +42,7 @@ ModelInfo describe(const Model& model, const EngineOptions& options) {
   }
 
   for (const gguf::Format* format : gguf::all_formats()) {
-    TensorTypeUse use{.type = std::string(format->name), .is_generic = format->coding_id == gguf::CodingId::generic};
+    TensorTypeUse use{.type = std::string(format->name)};
     for (const gguf::Tensor& tensor : file.tensors()) {
       if (tensor.type != format->type) continue;
       ++use.tensors;

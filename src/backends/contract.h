@@ -5,7 +5,9 @@
 namespace hunch::contract {
 
 // Raise it with any change to the bits that a layer gives. Machines run a model together only if theirs agree.
-inline constexpr int kVersion = 1;
+inline constexpr int kVersion = 2;
+// The last version that changed any bits with an F16 cache. Such prefixes that were saved since then are still right.
+inline constexpr int kVersionWithF16Cache = 1;
 
 // A sum over a row sends element j to lane j mod 16, and then folds lane i + 8, i + 4, i + 2 and i + 1 into lane i.
 inline constexpr int kLanes = 16;
@@ -33,6 +35,10 @@ inline constexpr float kClampedLimit = 7;
 // Activations are quantised in blocks of 32. A block whose largest magnitude is not above this counts as zeros.
 inline constexpr int kBlock = 32;
 inline constexpr float kTinyActivation = 1e-30f;
+
+// The largest magnitudes of the levels in a Q8_0 cache, and of the queries and softmax weights that multiply them.
+inline constexpr float kMaxCacheLevel = 127;
+inline constexpr float kMaxShort = 32767;
 
 // Against weights that pass 127 as unsigned numbers (Q8_0, IQ4), two neighbouring activations whose sum passes the
 // limit in magnitude are rounded to even values. AVX2 multiplies them, halved, without overflowing 16 bits, and doubles

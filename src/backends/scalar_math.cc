@@ -103,6 +103,16 @@ QuantizedBlock quantize(const float* block, bool limit_pairs) {
   return result;
 }
 
+int16_t round_to_short(float value) { return static_cast<int16_t>(round_within(value, INT16_MIN, INT16_MAX)); }
+
+float round_to_limit(std::span<const float> values, float limit, int16_t* out) {
+  float largest = 0;
+  for (const float value : values) largest = std::max(largest, std::fabs(value));
+  const float factor = largest > kTinyActivation ? limit / largest : 0;
+  for (const float value : values) *out++ = round_to_short(value * factor);
+  return largest / limit;
+}
+
 void append_turns(const Rope& rope, int position, bool is_long, std::vector<float>& turns) {
   for (const double frequency : rope.frequencies_for(is_long)) {
     const exact::SinCos turn = exact::sincos(position * frequency);

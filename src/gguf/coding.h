@@ -26,8 +26,8 @@ inline constexpr uint8_t kTables[][16] = {{},
                                           {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0}};
 
 enum class Scales {
-  f16,       // one for each block of 32
-  exponent,  // likewise, a byte e that stands for 2^(e - 128)
+  f16,       // one for each run
+  exponent,  // for each block of 32, a byte e that stands for 2^(e - 128)
   bytes,     // an f16 for each super-block of 256, times a signed byte for each run
   floats,    // any number for each run
 };
@@ -43,10 +43,10 @@ struct Coding {
   int peak = (1 << bits) - 1;  // the largest unsigned number
 };
 
-// For a type that fits no other coding. It stays in memory as its file has it, and is unpacked in every pass.
-inline constexpr Coding kGenericCoding{.bits = 8, .offset = 64, .scales = Scales::floats, .run = 16, .peak = 127};
+// Of the types in grid.h. They stay in memory about as small as in their files, and are expanded to this in every pass.
+inline constexpr Coding kGridCoding{.bits = 8, .offset = 64, .scales = Scales::floats, .run = 16, .peak = 127};
 
-enum class CodingId { q8_0, q4_0, q4_1, q5_0, q5_1, iq4_nl, mxfp4, q2_k, q3_k, q4_k, q5_k, q6_k, iq4_xs, generic };
+enum class CodingId { q8_0, q4_0, q4_1, q5_0, q5_1, iq4_nl, mxfp4, nvfp4, q2_k, q3_k, q4_k, q5_k, q6_k, iq4_xs, grid };
 
 inline constexpr Coding kCodings[] = {
     {.bits = 8, .offset = 128},
@@ -56,15 +56,16 @@ inline constexpr Coding kCodings[] = {
     {.bits = 5, .offset = 0, .has_minimums = true},
     {.bits = 4, .offset = 128, .table = Table::iq4, .peak = 241},
     {.bits = 4, .offset = 12, .table = Table::fp4, .scales = Scales::exponent, .peak = 24},
+    {.bits = 4, .offset = 12, .table = Table::fp4, .run = 16, .peak = 24},
     {.bits = 2, .offset = 0, .scales = Scales::bytes, .run = 16, .has_minimums = true},
     {.bits = 3, .offset = 4, .scales = Scales::bytes, .run = 16},
     {.bits = 4, .offset = 0, .scales = Scales::bytes, .has_minimums = true},
     {.bits = 5, .offset = 0, .scales = Scales::bytes, .has_minimums = true},
     {.bits = 6, .offset = 32, .scales = Scales::bytes, .run = 16},
     {.bits = 4, .offset = 128, .table = Table::iq4, .scales = Scales::bytes, .peak = 241},
-    kGenericCoding};
+    kGridCoding};
 
 inline constexpr int kCodingCount = sizeof kCodings / sizeof(Coding);
-static_assert(kCodingCount == static_cast<int>(CodingId::generic) + 1);
+static_assert(kCodingCount == static_cast<int>(CodingId::grid) + 1);
 
 }  // namespace hunch::gguf

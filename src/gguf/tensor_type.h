@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "gguf/coding.h"
+#include "gguf/grid.h"
 
 namespace hunch::gguf {
 
@@ -58,8 +59,9 @@ struct Format {
   void (*widen)(const std::byte* row, std::span<float> out) = nullptr;
   // Null for a type that hunch does not write.
   void (*encode)(std::span<const float> row, std::byte* out) = nullptr;
+  const Grid* grid = nullptr;  // of a type with the grid coding
 
-  int coding_index() const { return static_cast<int>(coding_id.value_or(CodingId::generic)); }
+  int coding_index() const { return static_cast<int>(coding_id.value_or(CodingId::grid)); }
   const Coding& coding() const { return kCodings[coding_index()]; }
   size_t row_bytes(size_t width) const { return width / block_weights * block_bytes; }
   void split(const std::byte* row, std::span<Codes> out) const;

@@ -56,9 +56,25 @@ simde__m512i widen_i8(__m128i x) {
   return std::bit_cast<simde__m512i>(Integers{_mm256_cvtepi8_epi32(x), _mm256_cvtepi8_epi32(_mm_srli_si128(x, 8))});
 }
 
-simde__m512 to_floats(simde__m512i x) {
+simde__m512i widen_to_i16(__m256i x) {
+  return std::bit_cast<simde__m512i>(
+      Integers{_mm256_cvtepi8_epi16(_mm256_castsi256_si128(x)), _mm256_cvtepi8_epi16(_mm256_extracti128_si256(x, 1))});
+}
+
+simde__m512i round_to_i32(simde__m512 x) {
+  const auto [low, high] = std::bit_cast<Floats>(x);
+  return std::bit_cast<simde__m512i>(Integers{_mm256_cvtps_epi32(low), _mm256_cvtps_epi32(high)});
+}
+
+__m256i narrow_to_i16(simde__m512i x) {
   const auto [low, high] = std::bit_cast<Integers>(x);
-  return std::bit_cast<simde__m512>(Floats{_mm256_cvtepi32_ps(low), _mm256_cvtepi32_ps(high)});
+  return _mm256_permute4x64_epi64(_mm256_packs_epi32(low, high), 0xd8);
+}
+
+[[gnu::noinline]] simde__m512i dot_pairs_512(simde__m512i sum, simde__m512i a, simde__m512i b) {
+  const auto x = std::bit_cast<Integers>(a), y = std::bit_cast<Integers>(b);
+  const Integers products{_mm256_madd_epi16(x.low, y.low), _mm256_madd_epi16(x.high, y.high)};
+  return simde_mm512_add_epi32(sum, std::bit_cast<simde__m512i>(products));
 }
 
 [[gnu::noinline]] simde__m512i dot_512(simde__m512i sum, simde__m512i a, simde__m512i b) {
@@ -73,7 +89,10 @@ simde__m512 to_floats(simde__m512i x) {
 #define _mm512_cvtps_ph(x, rounding) narrow_to_f16(x)
 #define _mm512_cvtepu16_epi32 widen_u16
 #define _mm512_cvtepi8_epi32 widen_i8
-#define _mm512_cvtepi32_ps to_floats
+#define _mm512_cvtepi8_epi16 widen_to_i16
+#define _mm512_cvtps_epi32 round_to_i32
+#define _mm512_cvtsepi32_epi16 narrow_to_i16
+#define _mm512_dpwssd_epi32 dot_pairs_512
 #define _mm512_reduce_max_ps(x) std::bit_cast<Floats>(x).largest()
 #define _mm512_dpbusd_epi32 dot_512
 #define __m512 simde__m512

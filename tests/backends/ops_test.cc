@@ -147,7 +147,8 @@ TEST(Exp, IsAccurateAndTheSameInEveryLane) {
   for (const auto& [name, kernels] : kernel_sets()) {
     std::vector<float> weights = x;
     weights.resize(x.size() + 16);
-    kernels->exponentiate(weights.data(), static_cast<int>(x.size()));
+    cpu::SoftmaxSums sums{};
+    kernels->exponentiate(weights.data(), 0, 1, static_cast<int>(x.size()), &sums);
     EXPECT_TRUE(SameBits(std::span(weights).first(x.size()), expected)) << name;
   }
 }
@@ -173,16 +174,16 @@ TEST(Attention, ReferenceIsASoftmaxAcrossChunks) {
   std::vector<reference::CacheEntry> cache(700);
   std::vector<const reference::CacheEntry*> entries;
   entries.reserve(cache.size());
-  for (auto& entry : cache) entries.push_back(&(entry = {random.normals(16, 2), random.normals(16)}));
+  for (auto& entry : cache) entries.push_back(&(entry = {{random.normals(16, 2)}, {random.normals(16)}}));
   const std::vector<float> query = random.normals(16);
 
   double total = 0;
   std::vector<double> weighted(16);
   for (const auto& [keys, values] : cache) {
     double score = 0;
-    for (int c = 0; c < 16; ++c) score += static_cast<double>(query[c]) * keys[c] / 4;
+    for (int c = 0; c < 16; ++c) score += static_cast<double>(query[c]) * keys.numbers[c] / 4;
     total += std::exp(score);
-    for (int c = 0; c < 16; ++c) weighted[c] += std::exp(score) * values[c];
+    for (int c = 0; c < 16; ++c) weighted[c] += std::exp(score) * values.numbers[c];
   }
   const std::vector<float> result = reference::attend(query, 0.25f, entries, 0);
   for (int c = 0; c < 16; ++c) EXPECT_NEAR(result[c], weighted[c] / total, 1e-5);

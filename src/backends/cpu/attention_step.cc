@@ -1,7 +1,7 @@
 #include "backends/cpu/attention_step.h"
 
 #include <algorithm>
-#include <array>
+#include <utility>
 
 #include "backends/cpu/attention_task.h"
 #include "backends/cpu/work_queue.h"
@@ -29,7 +29,7 @@ class AttentionStep final : public Step {
   ScratchNeeds prepare(const Pass& pass) override {
     const int key_heads = pass.graph.caches()[cache_.id].heads;
     per_row_ = heads_ / key_heads;
-    group_rows(pass);
+    group_rows(pass, rows_a_group(pass, key_heads));
     const int tasks = key_heads * static_cast<int>(groups_.size());
     RowGroup most{};
     for (const RowGroup& group : groups_)
@@ -41,29 +41,29 @@ class AttentionStep final : public Step {
     chunks_.reset(tasks * shared_chunks_, threads);
 
     const size_t queries = size_t{1} * most.count * per_row_;
-    const size_t width = pass.cache.head(cache_, 0).padded_width();
+    const size_t width = pass.cache.head(cache_, 0).values.channels;
     ScratchLayout partials;
     weighted_ = partials.add<float>(queries * width);
     sums_ = partials.add<SoftmaxSums>(queries);
     partials_bytes_ = partials.bytes();
     ScratchLayout layout;
     layout.add<std::byte>(2 * partials_bytes_);  // a chunk's, and the merged ones
-    floats_ = {layout.add<float>(queries * width), layout.add<float>(queries * round_up(most.slots, contract::kLanes)),
-               layout.add<float>(queries * kScoreStride), layout.add<float>(kPagePositions * width)};
+    scratch_ = {layout, pass.cache.head(cache_, 0), queries, most.slots};
     return {.shared = partials_bytes_ * tasks * shared_chunks_, .per_thread = layout.bytes()};
   }
 
   void run(const Pass& pass, int thread) override {
     std::byte* memory = pass.scratch[thread];
+    int task_with_queries = -1;
     chunks_.finish(pass.pool, thread, [&](int item) {
       const int index = item / shared_chunks_, chunk = item % shared_chunks_;
       if (chunk < group_of(index).first_chunk() || chunk >= group_of(index).chunks) return;
-      read_queries(pass, index, floats_[0].in(memory));
+      if (std::exchange(task_with_queries, index) != index) read_queries(pass, index, memory);
       task(pass, index, memory).attend(chunk, partials(pass.shared_scratch, item));
     });
     tasks_.finish(pass.pool, thread, [&](int index) {
       AttentionTask whole = task(pass, index, memory);
-      if (shared_chunks_ == 0) read_queries(pass, index, floats_[0].in(memory));
+      if (shared_chunks_ == 0) read_queries(pass, index, memory);
       for (int chunk = group_of(index).first_chunk(); chunk < group_of(index).chunks; ++chunk) {
         const Partials later =
             shared_chunks_ == 0 ? partials(memory, 0) : partials(pass.shared_scratch, index * shared_chunks_ + chunk);
@@ -75,8 +75,17 @@ class AttentionStep final : public Step {
   }
 
  private:
-  void group_rows(const Pass& pass) {
-    const int max_rows = std::max(kQueriesPerTask / per_row_, 1);
+  // Fewer than would fit, if a short context would otherwise leave threads without a chunk of keys.
+  int rows_a_group(const Pass& pass, int key_heads) const {
+    int64_t chunks = 0;  // that the rows would take one by one
+    for (int row = 0; row < pass.row_count(result_); ++row) {
+      const Sight sight = sight_of(pass.rows, pass.node_of(result_, row), reach_);
+      chunks += key_heads * std::max((sight.last->position() - sight.first) / contract::kKeyChunk, 1);
+    }
+    return static_cast<int>(std::clamp<int64_t>(chunks / pass.pool.size(), 1, std::max(kQueriesPerTask / per_row_, 1)));
+  }
+
+  void group_rows(const Pass& pass, int max_rows) {
     groups_.clear();
     sights_.clear();
     for (int row = 0; row < pass.row_count(result_); ++row) {
@@ -100,31 +109,32 @@ class AttentionStep final : public Step {
   int head_of(int task, int query) const { return key_head_of(task) * per_row_ + query % per_row_; }
 
   AttentionTask task(const Pass& pass, int index, std::byte* memory) const {
-    return {
-        pass.kernels,    sights_,
-        group_of(index), pass.cache.head(cache_, key_head_of(index)),
-        per_row_,        {floats_[0].in(memory), floats_[1].in(memory), floats_[2].in(memory), floats_[3].in(memory)}};
+    const HeadLayout& head = pass.cache.head(cache_, key_head_of(index));
+    return {pass.kernels, sights_, group_of(index), head, per_row_, scratch_, memory};
   }
 
   Partials partials(std::byte* memory, int index) const {
     return {weighted_.in(memory + index * partials_bytes_), sums_.in(memory + index * partials_bytes_)};
   }
 
-  void read_queries(const Pass& pass, int task, float* out) const {
-    const int width = pass.cache.head(cache_, 0).width();
-    for (int query = 0; query < group_of(task).count * per_row_; ++query, out += width) {
-      queries_.read(pass, row_of(task, query), head_of(task, query), width, out);
+  void read_queries(const Pass& pass, int index, std::byte* memory) const {
+    const HeadLayout& head = pass.cache.head(cache_, 0);
+    const int width = head.width;
+    float* out = scratch_.queries.in(memory);
+    for (int query = 0; query < group_of(index).count * per_row_; ++query, out += head.keys.channels) {
+      queries_.read(pass, row_of(index, query), head_of(index, query), width, out);
       const float scale =
-          scalar::query_scale(scoring_, width, pass.rows[pass.node_of(result_, row_of(task, query))].position());
+          scalar::query_scale(scoring_, width, pass.rows[pass.node_of(result_, row_of(index, query))].position());
       for (int c = 0; c < width; ++c) out[c] *= scale;
     }
+    task(pass, index, memory).prepare_queries();
   }
 
   void write_result(const Pass& pass, int task, const Partials& merged) const {
     const HeadLayout& head = pass.cache.head(cache_, 0);
-    const int width = head.width();
+    const int width = head.width;
     for (int query = 0; query < group_of(task).count * per_row_; ++query) {
-      const float* weighted = merged.weighted + query * head.padded_width();
+      const float* weighted = merged.weighted + query * head.values.channels;
       const SoftmaxSums sums = merged.sums[query];
       const auto [keep, total] = sinks_.empty()
                                      ? scalar::Normaliser{1, sums.total}
@@ -145,9 +155,9 @@ class AttentionStep final : public Step {
   int per_row_ = 1;
   std::vector<Sight> sights_;  // by row of the queries
   std::vector<RowGroup> groups_;
-  int shared_chunks_ = 0;                              // of each task, if threads share them out
-  std::array<ScratchLayout::Array<float>, 4> floats_;  // in the order of AttentionTask::Scratch
-  ScratchLayout::Array<float> weighted_;               // within one Partials
+  int shared_chunks_ = 0;  // of each task, if threads share them out
+  AttentionTask::Scratch scratch_;
+  ScratchLayout::Array<float> weighted_;  // within one Partials
   ScratchLayout::Array<SoftmaxSums> sums_;
   size_t partials_bytes_ = 0;
   WorkQueue tasks_;

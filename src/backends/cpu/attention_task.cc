@@ -3,80 +3,142 @@
 #include <limits>
 #include <utility>
 
+#include "base/half.h"
+
 namespace hunch::cpu {
 
 using contract::kKeyChunk;
 using contract::kLanes;
 
+namespace {
+
+// Kernels score whole runs of this many keys.
+int slot_stride_for(int slots) { return round_up(slots, contract::kBlock); }
+
+}  // namespace
+
+AttentionTask::Scratch::Scratch(ScratchLayout& layout, const HeadLayout& head, size_t query_count, int slots)
+    : queries(layout.add<float>(query_count * head.keys.channels)),
+      slot_scores(layout.add<float>(query_count * slot_stride_for(slots))),
+      scores(layout.add<float>(query_count * kScoreStride)),
+      rounded_queries(layout.add<int16_t>(query_count * head.keys.blocks() * contract::kBlock)),
+      query_scales(layout.add<float>(query_count)),
+      value_scales(layout.add<float>(size_t{2} * head.values.blocks() * kKeyChunk)),
+      weights(layout.add<int16_t>(query_count * head.values.blocks() * kScoreStride)),
+      slot_weights(layout.add<int16_t>(query_count * head.values.blocks() * slot_stride_for(slots))),
+      units(layout.add<float>(query_count * head.values.blocks())),
+      sums(layout.add<int32_t>(query_count * head.values.blocks() * contract::kBlock)) {}
+
 AttentionTask::AttentionTask(const Kernels& kernels, std::span<const Sight> rows, const RowGroup& group,
-                             const HeadLayout& head, int heads_per_row, const Scratch& scratch)
+                             const HeadLayout& head, int heads_per_row, const Scratch& scratch, std::byte* memory)
     : kernels_(kernels),
       rows_(rows.subspan(group.first, group.count)),
       pages_(*group.pages),
       head_(head),
       per_row_(heads_per_row),
-      slot_stride_(round_up(group.slots, kLanes)),
+      slots_(group.slots),
+      slot_stride_(slot_stride_for(group.slots)),
       first_page_key_(group.first_key / kPagePositions * kPagePositions),
-      s_(scratch) {}
+      s_(scratch),
+      memory_(memory) {}
+
+void AttentionTask::prepare_queries() const {
+  const int width = head_.keys.channels;
+  for (int query = 0; head_.keys.is_quantized && query < query_count(); ++query) {
+    float* floats = s_.queries.in(memory_) + query * width;
+    std::fill(floats + head_.width, floats + width, 0);
+    s_.query_scales.in(memory_)[query] =
+        kernels_.round_to_limit(floats, width, contract::kMaxShort, s_.rounded_queries.in(memory_) + query * width);
+  }
+}
+
+// Calls work(kind, first query, queries) for each run of neighbouring rows of one kind.
+template <class Kind, class Work>
+void AttentionTask::for_each_run(Kind kind_of, Work work) const {
+  for (int first = 0, end = 0; first < row_count(); first = end) {
+    const auto kind = kind_of(first);
+    while (++end < row_count() && kind_of(end) == kind) {
+    }
+    work(kind, first * per_row_, (end - first) * per_row_);
+  }
+}
 
 void AttentionTask::attend(int chunk, const Partials& out) {
   start_ = chunk * kKeyChunk;
   while (visible(first_row_) == 0) ++first_row_;
+  float* const slot_scores = s_.slot_scores.in(memory_);
   // Prefixes never shrink along a segment.
-  const int skipped = offset_of(first_page_key_);  // adding their weights of zero would change no bit
-  const int shared = std::max(committed(first_row_), skipped);
-  score(pages_.committed, start_ + skipped, committed(row_count() - 1) - skipped, s_.scores + skipped, kScoreStride);
+  score(pages_.committed, start_ + skipped(), committed(row_count() - 1) - skipped(), s_.scores.in(memory_) + skipped(),
+        kScoreStride);
 
   for (int row = first_row_; row < row_count(); ++row) {
     if (visible(row) > committed(row) && !std::exchange(has_slot_scores_, true))
-      score(pages_.provisional, 0, slot_stride_, s_.slot_scores, slot_stride_);
+      score(pages_.provisional, 0, slots_, slot_scores, slot_stride_);
     for (int query = row * per_row_; query < (row + 1) * per_row_ && sees_chunk(row); ++query) {
       // Moving the path's scores to their positions gives the row that plain decoding would have.
-      float* scores = s_.scores + query * kScoreStride;
+      float* scores = s_.scores.in(memory_) + query * kScoreStride;
       for (int at = committed(row); at < visible(row); ++at)
-        scores[at] = s_.slot_scores[query * slot_stride_ + slot_at(row, at)];
+        scores[at] = slot_scores[query * slot_stride_ + slot_at(row, at)];
       std::fill_n(scores, hidden(row), -std::numeric_limits<float>::infinity());
-      out.sums[query] = kernels_.exponentiate(scores, visible(row));
     }
   }
-
-  // The shared prefix for all rows at once, then each row's own keys, in the same accumulators.
-  std::fill_n(out.weighted, row_count() * per_row_ * head_.padded_width(), 0);
-  weigh(first_row_, row_count(), skipped, shared, pages_.committed, start_ + skipped, out.weighted);
-  for (int row = first_row_; row < row_count(); ++row) {
-    if (!sees_chunk(row)) continue;
-    weigh(row, row + 1, shared, committed(row), pages_.committed, start_ + shared, out.weighted);
-    for (int at = committed(row); at < visible(row);) {
-      const int first = at++;
-      while (at < visible(row) && slot_at(row, at) == slot_at(row, at - 1) + 1) ++at;
-      weigh(row, row + 1, first, at, pages_.provisional, slot_at(row, first), out.weighted);
-    }
-  }
+  for_each_run([&](int row) { return sees_chunk(row) ? visible(row) : 0; },
+               [&](int count, int query, int queries) {
+                 if (count > 0)
+                   kernels_.exponentiate(s_.scores.in(memory_) + query * kScoreStride, kScoreStride, queries, count,
+                                         out.sums + query);
+               });
+  head_.values.is_quantized ? weigh_integers(out.weighted) : weigh_floats(out.weighted);
 }
 
 // Scores `count` keys from `index` on, which starts a page. Unused lanes get values that nothing reads.
 void AttentionTask::score(const Pages& pages, int index, int count, float* out, size_t stride) const {
   const EntryLayout& keys = head_.keys;
-  const int first_query = first_row_ * per_row_;
+  const int first_query = first_row_ * per_row_, queries = query_count() - first_query;
   const size_t width = keys.channels;
   for (int done = 0; done < count; done += kPagePositions, index += kPagePositions) {
+    const int positions = std::min(count - done, kPagePositions);
     const std::byte* ahead = head_.values.page(pages, index);
-    Product product{.a = s_.queries + first_query * width,
-                    .a_stride = width,
-                    .rows = row_count() * per_row_ - first_query,
-                    .b = keys.is_quantized ? static_cast<const void*>(s_.widened) : keys.page(pages, index),
-                    .b_step = kLanes,
-                    .b_block = kLanes * width,
-                    .blocks = ceil_div(std::min(count - done, kPagePositions), kLanes),
-                    .depth = keys.channels,
-                    .c = out + first_query * stride + done,
-                    .c_stride = stride,
-                    .accumulate = false,
-                    .prefetch = keys.is_quantized ? nullptr : ahead};
-    if (keys.is_quantized)
-      kernels_.widen_keys({keys.elements<int8_t>(pages, index), keys.scales(pages, index), product.blocks,
-                           keys.channels, s_.widened, ahead});
-    (keys.is_quantized ? kernels_.product_f32 : kernels_.product_f16)(product);
+    float* const scores = out + first_query * stride + done;
+    if (keys.is_quantized) {
+      const PairProduct product{.a = s_.rounded_queries.in(memory_) + first_query * width,
+                                .a_stride = width,
+                                .rows = queries,
+                                .levels = keys.elements<int8_t>(pages, index),
+                                .columns = round_up(positions, contract::kBlock),
+                                .prefetch = ahead};
+      kernels_.quantized.score_keys({product, keys.blocks(), keys.scales(pages, index),
+                                     s_.query_scales.in(memory_) + first_query, scores, stride});
+      continue;
+    }
+    kernels_.product_f16({.a = s_.queries.in(memory_) + first_query * width,
+                          .a_stride = width,
+                          .rows = queries,
+                          .b = keys.page(pages, index),
+                          .b_step = kLanes,
+                          .b_block = kLanes * width,
+                          .blocks = ceil_div(positions, kLanes),
+                          .depth = keys.channels,
+                          .c = scores,
+                          .c_stride = stride,
+                          .accumulate = false,
+                          .prefetch = ahead});
+  }
+}
+
+// The shared prefix for all rows at once, then each row's own keys, in the same accumulators.
+void AttentionTask::weigh_floats(float* out) const {
+  const int shared = std::max(committed(first_row_), skipped());
+  std::fill_n(out, query_count() * head_.values.channels, 0);
+  weigh(first_row_, row_count(), skipped(), shared, pages_.committed, start_ + skipped(), out);
+  for (int row = first_row_; row < row_count(); ++row) {
+    if (!sees_chunk(row)) continue;
+    weigh(row, row + 1, shared, committed(row), pages_.committed, start_ + shared, out);
+    for (int at = committed(row); at < visible(row);) {
+      const int first = at++;
+      while (at < visible(row) && slot_at(row, at) == slot_at(row, at - 1) + 1) ++at;
+      weigh(row, row + 1, first, at, pages_.provisional, slot_at(row, first), out);
+    }
   }
 }
 
@@ -87,15 +149,11 @@ void AttentionTask::weigh(int first_row, int end_row, int from, int to, const Pa
   const size_t width = values.channels;
   for (int count = 0; from < to; from += count, index += count) {
     count = std::min(to - from, kPagePositions - index % kPagePositions);
-    const std::byte* ahead = count == kPagePositions ? keys_a_chunk_after(pages, index) : values.page(pages, index);
-    if (values.is_quantized)
-      kernels_.widen_values({values.elements<int8_t>(pages, index), values.scales(pages, index), count, values.channels,
-                             s_.widened, ahead});
-    (values.is_quantized ? kernels_.product_f32 : kernels_.product_f16)(
-        {.a = s_.scores + first_row * per_row_ * kScoreStride + from,
+    kernels_.product_f16(
+        {.a = s_.scores.in(memory_) + first_row * per_row_ * kScoreStride + from,
          .a_stride = kScoreStride,
          .rows = (end_row - first_row) * per_row_,
-         .b = values.is_quantized ? static_cast<const void*>(s_.widened) : values.elements<uint16_t>(pages, index),
+         .b = values.elements<uint16_t>(pages, index),
          .b_step = width,
          .b_block = kLanes,
          .blocks = values.channels / kLanes,
@@ -103,7 +161,91 @@ void AttentionTask::weigh(int first_row, int end_row, int from, int to, const Pa
          .c = out + first_row * per_row_ * width,
          .c_stride = width,
          .accumulate = true,
-         .prefetch = values.is_quantized ? nullptr : ahead});
+         .prefetch = count == kPagePositions ? keys_a_chunk_after(pages, index) : values.page(pages, index)});
+  }
+}
+
+// Integer sums have no order. So all rows take all positions and all slots, with weights of zero where they see
+// nothing.
+void AttentionTask::weigh_integers(float* out) const {
+  const EntryLayout& values = head_.values;
+  const int blocks = values.blocks(), end = committed(row_count() - 1);
+  for (int at = skipped(); at < end; at += kPagePositions) {
+    for (int block = 0; block < blocks; ++block)
+      kernels_.from_f16(values.scales(pages_.committed, start_ + at) + block * kPagePositions, kPagePositions,
+                        s_.value_scales.in(memory_) + block * kKeyChunk + at);
+  }
+  if (has_slot_scores_) std::fill_n(s_.slot_weights.in(memory_), blocks * query_count() * slot_stride_, 0);
+  // Rows that see all of the chunk in the prefix have the same scales, and each other row has its own.
+  for_each_run([&](int row) { return sees_whole_chunk(row) ? -1 : row; },
+               [&](int /*kind*/, int query, int queries) { round_weights(query, queries); });
+
+  int32_t* const sums = s_.sums.in(memory_);
+  std::fill_n(sums, query_count() * values.channels, 0);
+  add_values(pages_.committed, start_ + skipped(), end - skipped(), s_.weights.in(memory_) + skipped(), kScoreStride);
+  if (has_slot_scores_) add_values(pages_.provisional, 0, slots_, s_.slot_weights.in(memory_), slot_stride_);
+
+  for (int query = first_row_ * per_row_; query < query_count(); ++query) {
+    for (int block = 0; block < blocks; ++block) {
+      const float unit = s_.units.in(memory_)[block * query_count() + query];
+      const int first = query * values.channels + block * contract::kBlock;
+      for (int i = 0; i < contract::kBlock; ++i) out[first + i] = static_cast<float>(sums[first + i]) * unit;
+    }
+  }
+}
+
+// As [block][position], with zeros where the row sees nothing, up to a whole vector.
+const float* AttentionTask::value_scales_of(int row) const {
+  const EntryLayout& values = head_.values;
+  float* const shared = s_.value_scales.in(memory_);
+  if (sees_whole_chunk(row)) return shared;
+  float* const own = shared + values.blocks() * kKeyChunk;
+  const int tail = std::max(hidden(row), committed(row));
+  for (int block = 0, first = 0; block < values.blocks(); ++block, first += kKeyChunk) {
+    std::fill_n(own + first, hidden(row), 0);
+    std::fill(own + first + visible(row), own + first + round_up(visible(row), kLanes), 0);
+    std::copy(shared + first + hidden(row), shared + first + tail, own + first + hidden(row));
+    for (int at = tail; at < visible(row); ++at)
+      own[first + at] = f16_to_float(values.scales(pages_.provisional, slot_at(row, at))[block * kPagePositions]);
+  }
+  return own;
+}
+
+void AttentionTask::round_weights(int first_query, int queries) const {
+  const int blocks = head_.values.blocks(), row = first_query / per_row_;
+  const float* const scales = value_scales_of(row);
+  // A row that sees none of the chunk has no weights to round.
+  const int seen = sees_chunk(row) ? visible(row) : 0, in_prefix = std::min(seen, committed(row));
+  const int end = round_up(committed(row_count() - 1), kTermsATurn);
+  for (int block = 0; block < blocks; ++block) {
+    const int first = block * query_count() + first_query;
+    int16_t* weights = s_.weights.in(memory_) + first * kScoreStride;
+    const float unit =
+        kernels_.round_weights({s_.scores.in(memory_) + first_query * kScoreStride, kScoreStride, queries,
+                                scales + block * kKeyChunk, round_up(seen, kLanes), weights, kScoreStride});
+    std::fill_n(s_.units.in(memory_) + first, queries, unit);
+    for (int query = 0; in_prefix < kKeyChunk && query < queries; ++query, weights += kScoreStride) {
+      for (int at = in_prefix; at < seen; ++at)
+        s_.slot_weights.in(memory_)[(first + query) * slot_stride_ + slot_at(row, at)] = weights[at];
+      std::fill(weights + in_prefix, weights + end, 0);
+    }
+  }
+}
+
+// Adds `count` values from `index` on, which starts a page.
+void AttentionTask::add_values(const Pages& pages, int index, int count, const int16_t* weights, size_t stride) const {
+  const EntryLayout& values = head_.values;
+  const int first_query = first_row_ * per_row_;
+  for (int done = 0; done < count; done += kPagePositions, index += kPagePositions) {
+    const PairProduct product{.a = weights + first_query * stride + done,
+                              .a_stride = stride,
+                              .rows = query_count() - first_query,
+                              .levels = values.elements<int8_t>(pages, index),
+                              .columns = values.channels,
+                              .prefetch = keys_a_chunk_after(pages, index)};
+    kernels_.quantized.weigh_values({product, query_count() * stride,
+                                     round_up(std::min(count - done, kPagePositions), kTermsATurn),
+                                     s_.sums.in(memory_) + first_query * values.channels});
   }
 }
 
@@ -116,23 +258,20 @@ const std::byte* AttentionTask::keys_a_chunk_after(const Pages& pages, int index
 
 void AttentionTask::merge(int chunk, const Partials& later, const Partials& merged) {
   start_ = chunk * kKeyChunk;
-  const int width = head_.width();
-  for (int query = 0; query < row_count() * per_row_; ++query) {
-    if (!sees_chunk(query / per_row_)) continue;
-    const float* added = later.weighted + query * head_.padded_width();
-    float* weighted = merged.weighted + query * head_.padded_width();
-    SoftmaxSums& sums = merged.sums[query];
-    if (chunk == rows_[query / per_row_].first / kKeyChunk) {
-      std::copy_n(added, width, weighted);
-      sums = later.sums[query];
-      continue;
-    }
-    float factors[kLanes] = {sums.maximum, later.sums[query].maximum};
-    sums.maximum = kernels_.exponentiate(factors, 2).maximum;
-    const float keep = factors[0], take = factors[1];
-    sums.total = sums.total * keep + later.sums[query].total * take;
-    for (int c = 0; c < width; ++c) weighted[c] = weighted[c] * keep + added[c] * take;
-  }
+  enum class Part { none, first, further };
+  const int width = head_.values.channels;
+  const auto part_of = [&](int row) {
+    return !sees_chunk(row) ? Part::none : chunk == rows_[row].first / kKeyChunk ? Part::first : Part::further;
+  };
+  for_each_run(part_of, [&](Part part, int query, int queries) {
+    const float* added = later.weighted + query * width;
+    float* weighted = merged.weighted + query * width;
+    if (part == Part::further)
+      kernels_.merge_softmax({queries, width, added, later.sums + query, weighted, merged.sums + query});
+    if (part != Part::first) return;
+    std::copy_n(added, queries * width, weighted);
+    std::copy_n(later.sums + query, queries, merged.sums + query);
+  });
 }
 
 }  // namespace hunch::cpu

@@ -21,10 +21,13 @@ class CpuStage final : public LocalStage {
         plan_(std::move(plan)),
         kernels_(kernels),
         pool_(pool),
-        cache_(this->graph(), cache_types) {}
+        cache_(this->graph(), cache_types),
+        contract_(cache_types.keys == CacheType::f16 && cache_types.values == CacheType::f16
+                      ? contract::kVersionWithF16Cache
+                      : contract::kVersion) {}
 
   CacheUse cache_use(Selection sequences) const override { return cache_.use(sequences); }
-  std::string saved_format() const override { return fmt::format("cpu, contract {}, layout 1", contract::kVersion); }
+  std::string saved_format() const override { return fmt::format("cpu, contract {}, layout 1", contract_); }
 
  private:
   void write_stretch(SequenceId sequence, Stretch stretch, std::string& bytes) const override {
@@ -86,7 +89,10 @@ class CpuStage final : public LocalStage {
     buffers.reserve(plan_.buffer_widths.size());
     for (const int width : plan_.buffer_widths) buffers.push_back(layout.add<float>(pass.rows.size() * width));
     const auto shared = layout.add<std::byte>(needs.shared);
-    const size_t stride = round_up(needs.per_thread, kCacheLine);
+    // A core's prefetcher runs past the end of its own scratch, and would take the next thread's lines away.
+    constexpr size_t kGap = 4096;
+    layout.add<std::byte>(kGap);
+    const size_t stride = round_up(needs.per_thread, kCacheLine) + kGap;
     const auto scratch = layout.add<std::byte>(stride * pool_.size());
 
     arena_.reserve(layout.bytes());
@@ -136,6 +142,7 @@ class CpuStage final : public LocalStage {
   const Kernels& kernels_;
   ThreadPool& pool_;
   StageCache cache_;
+  int contract_;
   Buffer arena_;
 };
 

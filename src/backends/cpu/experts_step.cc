@@ -38,7 +38,6 @@ class ExpertsStep final : public Step {
     grouping_.reset(rows > 0 ? 1 : 0, threads);
 
     ScratchLayout shared;
-    size_t panel_bytes = 0;
     for (Side* side : {&gate_, &up_, &down_}) {
       side->single = {pass.kernels, side->like(), 1};
       const size_t row_bytes = side->single.staged_row_bytes();
@@ -46,12 +45,10 @@ class ExpertsStep final : public Step {
       side->alone = has_input ? shared.add<std::byte>(side == &down_ ? 0 : rows * row_bytes) : gate_.alone;
       side->staged = has_input ? shared.add<std::byte>(jobs * row_bytes) : gate_.staged;
       side->products = shared.add<float>(size_t{1} * jobs * side->like().outputs());
-      panel_bytes = std::max(panel_bytes, side->like().scratch_bytes());
     }
     ScratchLayout own;
     tile_ = own.add<float>(size_t{1} * rows *
                            std::max({gate_.like().panel_rows(), up_.like().panel_rows(), down_.like().panel_rows()}));
-    panel_ = own.add<std::byte>(panel_bytes);
     return {shared.bytes(), own.bytes()};
   }
 
@@ -158,7 +155,7 @@ class ExpertsStep final : public Step {
     const auto [expert, first, count] = groups_[which];
     const PackedMatrix& matrix = *side.matrices[expert];
     float* tile = tile_.in(pass.scratch[thread]);
-    side.multipliers[which].multiply(matrix, panel, side.staged_at(pass, first), panel_.in(pass.scratch[thread]), tile);
+    side.multipliers[which].multiply(matrix, panel, side.staged_at(pass, first), tile);
     const int start = panel * matrix.panel_rows();
     const int outputs = std::min(matrix.panel_rows(), matrix.outputs() - start);
     for (int job = first; job < first + count; ++job, tile += matrix.panel_rows()) {
@@ -206,7 +203,6 @@ class ExpertsStep final : public Step {
   std::vector<int> counts_;  // by expert
   std::vector<Group> groups_;
   ScratchLayout::Array<float> tile_;
-  ScratchLayout::Array<std::byte> panel_;
   WorkQueue routing_, grouping_, gathering_, rising_, gating_, falling_, summing_;
 };
 

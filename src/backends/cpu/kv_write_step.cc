@@ -3,6 +3,7 @@
 #include "backends/cpu/attention_step.h"
 #include "backends/cpu/work_queue.h"
 #include "backends/scalar_math.h"
+#include "base/half.h"
 
 namespace hunch::cpu {
 namespace {
@@ -15,7 +16,7 @@ class KvWriteStep final : public Step {
   ScratchNeeds prepare(const Pass& pass) override {
     heads_.reset(pass.graph.caches()[cache_.id].heads, pass.pool.size());
     ScratchLayout layout;
-    width_ = round_up(pass.cache.head(cache_, 0).width(), contract::kBlock);
+    width_ = round_up(pass.cache.head(cache_, 0).width, contract::kBlock);
     floats_ = layout.add<float>(width_);
     rounded_ = layout.add<uint16_t>(width_);
     return {.per_thread = layout.bytes()};
@@ -25,11 +26,11 @@ class KvWriteStep final : public Step {
     float* floats = floats_.in(pass.scratch[thread]);
     heads_.finish(pass.pool, thread, [&](int head) {
       const HeadLayout& layout = pass.cache.head(cache_, head);
-      std::fill(floats + layout.width(), floats + width_, 0);
+      std::fill(floats + layout.width, floats + width_, 0);
       for (int row = 0; row < pass.rows.size(); ++row) {
-        keys_.read(pass, row, head, layout.width(), floats);
+        keys_.read(pass, row, head, layout.width, floats);
         write(pass, layout.keys, row, pass.scratch[thread]);
-        Heads{values_}.read(pass, row, head, layout.width(), floats);
+        Heads{values_}.read(pass, row, head, layout.width, floats);
         write(pass, layout.values, row, pass.scratch[thread]);
       }
     });
@@ -51,18 +52,21 @@ class KvWriteStep final : public Step {
       for (int channel = 0; stride > 1 && channel < channels; ++channel) out[channel * stride] = rounded[channel];
       return;
     }
-    q8_0_.encode({floats_.in(scratch), static_cast<size_t>(width_)}, reinterpret_cast<std::byte*>(rounded));
+    uint16_t* scales = layout.scales(pages, index);
+    auto* levels = reinterpret_cast<int16_t*>(rounded);
+    for (int block = 0; block < layout.blocks(); ++block) {
+      const int first = block * contract::kBlock;
+      scales[block * kPagePositions] = float_to_f16(pass.kernels.round_to_limit(
+          floats_.in(scratch) + first, contract::kBlock, contract::kMaxCacheLevel, levels + first));
+    }
     auto* out = layout.elements<int8_t>(pages, index);
-    uint16_t* scale = layout.scales(pages, index);
-    for (int first = 0; first < channels;
-         first += contract::kBlock, rounded += q8_0_.block_bytes / 2, scale += stride) {
-      *scale = rounded[0];
-      const auto* levels = reinterpret_cast<const int8_t*>(rounded + 1);
-      for (int i = 0; i < std::min(contract::kBlock, channels - first); ++i) out[(first + i) * stride] = levels[i];
+    const int second = layout.unit_bytes == 2 ? 1 : stride;  // from an even channel to the next one
+    for (int channel = 0; channel < channels; channel += 2, out += 2 * stride) {
+      out[0] = static_cast<int8_t>(levels[channel]);
+      out[second] = static_cast<int8_t>(levels[channel + 1]);
     }
   }
 
-  const gguf::Format& q8_0_ = gguf::format_of(gguf::TensorType::q8_0);
   Heads keys_;
   Value values_;
   Cache cache_;

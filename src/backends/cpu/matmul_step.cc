@@ -20,18 +20,18 @@ class MatmulStep final : public Step {
   ScratchNeeds prepare(const Pass& pass) override {
     rows_ = pass.row_count(matmul_.input);
     multiplier_ = {pass.kernels, shape_, rows_};
+    if (shape_.panels() < pass.pool.size()) multiplier_.narrow();  // as for a mixture's router
     panel_ends_.clear();
     int panels = 0;
     for (const Matmul::Target& target : matmul_.targets)
-      panel_ends_.push_back(panels += ceil_div(pass.width(target.result), shape_.panel_rows()));
+      panel_ends_.push_back(panels += ceil_div(pass.width(target.result), multiplier_.panel_rows()));
     shared_rows_.reset(rows_ > kMaxPrivateRows ? rows_ : 0, pass.pool.size());
     panels_.reset(rows_ == 0 ? 0 : panels, pass.pool.size());
 
     ScratchLayout layout;
     normed_ = layout.add<float>(shape_.inputs());
-    products_ = layout.add<float>(size_t{2} * rows_ * shape_.panel_rows());
+    products_ = layout.add<float>(size_t{2} * rows_ * multiplier_.panel_rows());
     private_input_ = layout.add<std::byte>(kMaxPrivateRows * multiplier_.staged_row_bytes());
-    panel_ = layout.add<std::byte>(shape_.scratch_bytes());
     return {.shared = rows_ * multiplier_.staged_row_bytes(), .per_thread = layout.bytes()};
   }
 
@@ -43,7 +43,7 @@ class MatmulStep final : public Step {
     std::byte* input = has_input ? pass.shared_scratch : private_input_.in(scratch);
 
     float* products = products_.in(scratch);
-    const int product_count = rows_ * shape_.panel_rows();
+    const int product_count = rows_ * multiplier_.panel_rows();
     panels_.finish(pass.pool, thread, [&](int panel) {
       if (!std::exchange(has_input, true)) stage_input(pass, 0, rows_, input, scratch);
       size_t index = 0;
@@ -51,12 +51,12 @@ class MatmulStep final : public Step {
       if (index > 0) panel -= panel_ends_[index - 1];
       const Matmul::Target& target = matmul_.targets[index];
 
-      multiplier_.multiply(*target.matrix, panel, input, panel_.in(scratch), products);
+      multiplier_.multiply(*target.matrix, panel, input, products);
       if (target.up != nullptr) {
-        multiplier_.multiply(*target.up, panel, input, panel_.in(scratch), products + product_count);
+        multiplier_.multiply(*target.up, panel, input, products + product_count);
         pass.kernels.gate(target.activation, products, products + product_count, product_count, products);
       }
-      store(pass, target, panel * shape_.panel_rows(), products);
+      store(pass, target, panel * multiplier_.panel_rows(), products);
     });
   }
 
@@ -73,8 +73,8 @@ class MatmulStep final : public Step {
   }
 
   void store(const Pass& pass, const Matmul::Target& target, int first_output, float* products) const {
-    const int count = std::min(shape_.panel_rows(), pass.width(target.result) - first_output);
-    for (int row = 0; row < rows_; ++row, products += shape_.panel_rows()) {
+    const int count = std::min(multiplier_.panel_rows(), pass.width(target.result) - first_output);
+    for (int row = 0; row < rows_; ++row, products += multiplier_.panel_rows()) {
       if (!target.bias.empty())
         std::transform(products, products + count, &target.bias[first_output], products, std::plus());
       float* out = pass.row(target.result, row) + first_output;
@@ -95,7 +95,6 @@ class MatmulStep final : public Step {
   ScratchLayout::Array<float> normed_;
   ScratchLayout::Array<float> products_;  // [gate, up][rows][panel rows]
   ScratchLayout::Array<std::byte> private_input_;
-  ScratchLayout::Array<std::byte> panel_;
   WorkQueue shared_rows_;
   WorkQueue panels_;
 };

@@ -11,15 +11,25 @@ PackedMatrix::PackedMatrix(const gguf::Tensor& tensor, const Kernels& kernels)
       inputs_(static_cast<int>(tensor.width())),
       outputs_(static_cast<int>(tensor.rows())),
       panel_rows_(format_.coding_id ? kernels.quantized.panel_rows : kFloatPanelRows) {
-  if (format_.coding_id) layout_.emplace(format_, inputs_, panel_rows_, is_generic() ? 1 : panels());
+  if (format_.grid != nullptr) {
+    grid_layout_.emplace(format_, inputs_, panel_rows_);
+  } else if (format_.coding_id) {
+    layout_.emplace(format_, inputs_, panel_rows_, panels());
+  }
 }
 
-Panel PackedMatrix::quantized_panel(int index, std::byte* scratch) const {
+size_t PackedMatrix::bytes() const {
+  return layout_ ? layout_->bytes() : panels() * (grid_layout_ ? grid_layout_->panel_bytes() : panel_bytes());
+}
+
+Panel PackedMatrix::quantized_panel(int index) const {
   assert(layout_);
-  if (!is_generic()) return layout_->panel(data_, index);
-  const Panel panel = layout_->panel(scratch, 0);
-  layout_->pack(data_ + index * panel_bytes(), panel);
-  return panel;
+  return layout_->panel(data_, index);
+}
+
+const std::byte* PackedMatrix::grid_panel(int index, int block) const {
+  assert(grid_layout_);
+  return data_ + index * grid_layout_->panel_bytes() + grid_layout_->offset_of(block);
 }
 
 // Calls copy(offset in the stored row, place in the matrix, size) for each number of a row.
@@ -36,8 +46,8 @@ void PackedMatrix::for_each_float(int row, Copy copy) const {
 }
 
 void PackedMatrix::pack(int index, const std::byte* rows) {
-  if (is_generic()) {
-    std::memcpy(data_ + index * panel_bytes(), rows, panel_bytes());
+  if (grid_layout_) {
+    grid_layout_->pack(rows, data_ + index * grid_layout_->panel_bytes());
   } else if (layout_) {
     layout_->pack(rows, layout_->panel(data_, index));
   } else {
@@ -49,7 +59,7 @@ void PackedMatrix::pack(int index, const std::byte* rows) {
 
 void PackedMatrix::unpack_row(int row, float* out) const {
   const std::span<float> weights(out, inputs_);
-  if (is_generic()) return format_.decode(data_ + row * format_.row_bytes(inputs_), weights);
+  if (grid_layout_) return grid_layout_->decode_row(grid_panel(row / panel_rows_, 0), row % panel_rows_, out);
   if (layout_) return layout_->decode_row(layout_->panel(data_, row / panel_rows_), row % panel_rows_, out);
   for_each_float(
       row, [&](size_t at, const std::byte* place, auto size) { format_.decode(place, weights.subspan(at / size, 1)); });

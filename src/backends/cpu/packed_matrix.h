@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <optional>
 
+#include "backends/cpu/grid_packing.h"
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/panel_packing.h"
 #include "base/arithmetic.h"
@@ -11,8 +12,7 @@
 namespace hunch::cpu {
 
 // A weight matrix as panels of rows, the last one padded with zeros. kernels.h describes a quantised panel. A float
-// panel is four strips of 16 rows, each stored as [input][row]. A generic type keeps its rows, and is packed at each
-// use.
+// panel is four strips of 16 rows, each stored as [input][row].
 class PackedMatrix {
  public:
   static constexpr int kFloatPanelRows = 4 * contract::kLanes;
@@ -27,12 +27,13 @@ class PackedMatrix {
   int panel_rows() const { return panel_rows_; }
   int panels() const { return ceil_div(outputs_, panel_rows_); }
   size_t panel_bytes() const { return panel_rows_ * format_.row_bytes(inputs_); }  // in the file
-  size_t bytes() const { return layout_ && !is_generic() ? layout_->bytes() : panels() * panel_bytes(); }
+  size_t bytes() const;
 
-  const std::byte* float_panel(int index) const { return data_ + index * panel_bytes(); }
-  // `scratch` has `scratch_bytes()`, aligned to 64.
-  Panel quantized_panel(int index, std::byte* scratch) const;
-  size_t scratch_bytes() const { return layout_ && is_generic() ? layout_->bytes() : 0; }
+  // From the start of a strip on.
+  const std::byte* float_rows(int first) const { return data_ + first * format_.row_bytes(inputs_); }
+  Panel quantized_panel(int index) const;
+  // A grid type's panel, from a super-block's first block on.
+  const std::byte* grid_panel(int index, int block) const;
 
   // Gives the matrix `bytes()` of memory, aligned to 64 bytes, which it does not own.
   void place_at(std::byte* data) { data_ = data; }
@@ -42,7 +43,6 @@ class PackedMatrix {
   void unpack_row(int row, float* out) const;
 
  private:
-  bool is_generic() const { return format_.coding_id == gguf::CodingId::generic; }
   template <class Copy>
   void for_each_float(int row, Copy copy) const;
 
@@ -51,7 +51,8 @@ class PackedMatrix {
   int inputs_;
   int outputs_;
   int panel_rows_;
-  std::optional<PanelLayout> layout_;  // none for floats; of one panel for a generic type
+  std::optional<PanelLayout> layout_;  // a quantised type has one of these two
+  std::optional<GridLayout> grid_layout_;
   std::byte* data_ = nullptr;
 };
 

@@ -21,19 +21,18 @@ void copy_strided(const T* from, T* to, int count, int stride) {
 void copy_entry(const EntryLayout& layout, const SequencePages& pages, int slot, int position) {
   const auto copy = [&]<class T>(T) {
     copy_strided(layout.elements<T>(pages.provisional, slot), layout.elements<T>(pages.committed, position),
-                 layout.channels, layout.group);
+                 layout.units(), layout.group);
   };
-  if (!layout.is_quantized) return copy(uint16_t{});
-  copy(int8_t{});
-  copy_strided(layout.scales(pages.provisional, slot), layout.scales(pages.committed, position),
-               layout.scales_a_position(), layout.group);
+  layout.unit_bytes == 2 ? copy(uint16_t{}) : copy(int8_t{});
+  copy_strided(layout.scales(pages.provisional, slot), layout.scales(pages.committed, position), layout.blocks(),
+               kPagePositions);
 }
 
 }  // namespace
 
 PagedCache::PagedCache(std::span<const CacheShape> shapes, CacheTypes types, Layers layers) {
-  const auto add = [&](CacheType type, int channels, int group) {
-    const EntryLayout layout{page_bytes_, type == CacheType::q8_0, channels, group};
+  const auto add = [&](EntryLayout layout) {
+    layout.start = page_bytes_;
     page_bytes_ += layout.bytes();
     return layout;
   };
@@ -41,10 +40,13 @@ PagedCache::PagedCache(std::span<const CacheShape> shapes, CacheTypes types, Lay
     first_heads_.push_back(heads_.size());
     if ((shape.window > 0) != (layers == Layers::sliding)) continue;
     window_ = std::max(window_, shape.window);
-    for (int head = 0; head < shape.heads; ++head) {
-      heads_.push_back({add(types.keys, shape.head_width, contract::kLanes),
-                        add(types.values, round_up(shape.head_width, contract::kLanes), 1)});
-    }
+    const int width = shape.head_width, in_blocks = round_up(width, contract::kBlock);
+    const EntryLayout keys = types.keys == CacheType::q8_0 ? EntryLayout{0, true, in_blocks, kPagePositions, 2}
+                                                           : EntryLayout{0, false, width, contract::kLanes, 2};
+    const EntryLayout values = types.values == CacheType::q8_0
+                                   ? EntryLayout{0, true, in_blocks, 2, 1}
+                                   : EntryLayout{0, false, round_up(width, contract::kLanes), 1, 2};
+    for (int head = 0; head < shape.heads; ++head) heads_.push_back({add(keys), add(values), width});
   }
   spare_pages_.reserve(kMaxSparePages);
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backends/contract.h"
+#include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/thread_pool.h"
 #include "backends/local_stage.h"
 #include "base/arithmetic.h"
@@ -14,7 +15,6 @@
 
 namespace hunch::cpu {
 
-inline constexpr int kPagePositions = 64;
 static_assert(contract::kKeyChunk % kPagePositions == 0 && kPagePositions == Stretch::kPage);
 
 // A page holds 64 positions of every layer. Sequences share pages, and copy one before they write to it. A page that
@@ -28,44 +28,42 @@ struct SequencePages {
 };
 
 // Where one head's keys, or its values, lie in every page: the elements, as f16 or int8, and after int8 elements an f16
-// scale for each 32 channels of a position. Both arrays are [group of positions][channel or scale][position].
+// scale for each 32 channels, as [block of channels][position].
 struct EntryLayout {
   size_t start;  // in bytes
   bool is_quantized;
   int channels;
-  int group;  // positions
+  // The elements are [group of positions][unit of channels][position][the unit's bytes].
+  int group;
+  int unit_bytes;
 
-  int scales_a_position() const { return is_quantized ? ceil_div(channels, contract::kBlock) : 0; }
-  size_t element_bytes() const { return size_t{kPagePositions} * channels * (is_quantized ? 1 : 2); }
-  size_t bytes() const { return element_bytes() + sizeof(uint16_t) * kPagePositions * scales_a_position(); }
+  int blocks() const { return is_quantized ? channels / contract::kBlock : 0; }
+  int entry_bytes() const { return channels * (is_quantized ? 1 : 2); }
+  int units() const { return entry_bytes() / unit_bytes; }
+  size_t bytes() const { return kPagePositions * (entry_bytes() + sizeof(uint16_t) * blocks()); }
 
-  // The first of a position or slot; the others follow `group` apart.
+  // The first unit of a position or slot; the others follow `group` units apart.
   template <class T>
   T* elements(const Pages& pages, int index) const {
-    return first_of<T>(pages, start, index, channels);
+    const int lane = index & (group - 1);
+    return reinterpret_cast<T*>(page(pages, index) + (index % kPagePositions - lane) * entry_bytes() +
+                                lane * unit_bytes);
   }
+  // Likewise its first scale; the others follow kPagePositions apart.
   uint16_t* scales(const Pages& pages, int index) const {
-    return first_of<uint16_t>(pages, start + element_bytes(), index, scales_a_position());
+    return reinterpret_cast<uint16_t*>(page(pages, index) + kPagePositions * entry_bytes()) + index % kPagePositions;
   }
   // Of the page that holds `index`.
-  const std::byte* page(const Pages& pages, int index) const { return pages[index / kPagePositions]->data() + start; }
-
-  template <class T>
-  T* first_of(const Pages& pages, size_t offset, int index, int count) const {
-    const int lane = index & (group - 1);
-    return reinterpret_cast<T*>(pages[index / kPagePositions]->data() + offset) +
-           (index % kPagePositions - lane) * count + lane;
-  }
+  std::byte* page(const Pages& pages, int index) const { return pages[index / kPagePositions]->data() + start; }
 };
 
-// Keys are in groups of 16 positions, so that a lane is a key. Values are in groups of one and padded to a multiple of
-// 16 channels, so that a lane is a channel. Neither product then needs a horizontal sum.
+// Keys lie so that a lane is a key, and values so that a lane is a channel. Neither product then needs a horizontal
+// sum. With Q8_0, a lane has two terms of its sum, as PairProduct describes. Channels are padded with zeros to whole
+// vectors.
 struct HeadLayout {
   EntryLayout keys;
   EntryLayout values;
-
-  int width() const { return keys.channels; }
-  int padded_width() const { return values.channels; }
+  int width;
 };
 
 // The keys and values of a stage's sequences, for either its full or its sliding layers. It grows a page at a time, as

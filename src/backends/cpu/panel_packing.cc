@@ -48,15 +48,14 @@ class Place {
       if (kCoding.scales == Scales::bytes) *super_number(which) = main;
       for (int run = 0; run < kRuns; ++run) {
         const float sub = (which == 0 ? codes.sub_scales : codes.sub_minimums)[run];
-        if constexpr (kCoding.scales == Scales::floats) *run_number<float>(run, which) = f16_to_float(main) * sub;
-        if constexpr (kCoding.scales == Scales::f16) *run_number<uint16_t>(run, which) = main;
+        if constexpr (kCoding.scales == Scales::f16)  // NVFP4's products fit exactly
+          *run_number<uint16_t>(run, which) = kRuns == 1 ? main : float_to_f16(f16_to_float(main) * sub);
         if constexpr (kCoding.scales == Scales::exponent) *run_number<uint8_t>(run, which) = main;
         if constexpr (kCoding.scales == Scales::bytes) *run_number<int8_t>(run, which) = static_cast<int8_t>(sub);
       }
     }
   }
 
-  // Not for the generic coding, whose rows are kept.
   Codes read() const {
     Codes codes{};
     std::array<uint32_t, kSteps> steps{};
@@ -71,6 +70,10 @@ class Place {
                                                                                    : *run_number<uint8_t>(0, which);
       for (int run = 0; run < kRuns && kCoding.scales == Scales::bytes; ++run)
         (which == 0 ? codes.sub_scales : codes.sub_minimums)[run] = *run_number<int8_t>(run, which);
+    }
+    if constexpr (kCoding.scales == Scales::f16 && kRuns > 1) {
+      codes.scale = float_to_f16(1);
+      for (int run = 0; run < kRuns; ++run) codes.sub_scales[run] = f16_to_float(*run_number<uint16_t>(run, 0));
     }
     return codes;
   }
@@ -139,7 +142,7 @@ const Packer& packer_of(const gguf::Format& format) {
     return std::array{
         Packer{Place<kIndex>::kShape.planes, Place<kIndex>::scale_bytes, pack_panel<kIndex>, read_codes<kIndex>}...};
   }
-  (std::make_integer_sequence<int, gguf::kCodingCount>());
+  (std::make_integer_sequence<int, static_cast<int>(gguf::CodingId::grid)>());  // the last one has GridLayout
   return kPackers[format.coding_index()];
 }
 

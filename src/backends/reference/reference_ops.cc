@@ -7,6 +7,7 @@
 
 #include "backends/scalar_math.h"
 #include "base/arithmetic.h"
+#include "base/half.h"
 
 namespace hunch::reference {
 namespace {
@@ -67,23 +68,57 @@ struct Partial {
   Row weighted;
 };
 
-Partial attend_chunk(const Row& query, std::span<const CacheEntry* const> entries, int offset, int hidden) {
-  Row scores(entries.size());
-  for (size_t key = 0; key < entries.size(); ++key) {
-    for (size_t c = 0; c < query.size(); ++c)
-      scores[key] = std::fma(query[c], entries[key]->keys[offset + c], scores[key]);
+struct Query {
+  Row scaled;
+  // For keys in a Q8_0 cache:
+  std::vector<int16_t> rounded = std::vector<int16_t>(scaled.size());
+  float scale = scalar::round_to_limit(scaled, contract::kMaxShort, rounded.data());
+};
+
+float score(const Query& query, const CachedHeads& keys, size_t offset) {
+  const size_t width = query.scaled.size();
+  float sum = 0;
+  if (keys.scales.empty()) {
+    for (size_t c = 0; c < width; ++c) sum = std::fma(query.scaled[c], keys.numbers[offset + c], sum);
+    return sum;
   }
-  std::fill_n(scores.begin(), hidden, -std::numeric_limits<float>::infinity());
-  Partial chunk{*std::max_element(scores.begin(), scores.end()), 0, Row(query.size())};
+  for (size_t first = 0; first < width; first += kBlock) {
+    int products = 0;
+    for (size_t c = first; c < std::min(first + kBlock, width); ++c)
+      products += query.rounded[c] * static_cast<int>(keys.numbers[offset + c]);
+    sum = std::fma(static_cast<float>(products), keys.scales[offset + first], sum);
+  }
+  return sum * query.scale;
+}
+
+float weigh(std::span<const float> weights, std::span<const CacheEntry* const> entries, size_t channel) {
+  if (entries[0]->values.scales.empty()) {
+    float sum = 0;
+    for (size_t key = 0; key < entries.size(); ++key)
+      sum = std::fma(weights[key], entries[key]->values.numbers[channel], sum);
+    return sum;
+  }
+  float largest = 0;
+  for (const CacheEntry* entry : entries) largest = std::max(largest, entry->values.scales[channel]);
+  const float factor = largest > 0 ? contract::kMaxShort / largest : 0;
+  int sum = 0;
+  for (size_t key = 0; key < entries.size(); ++key) {
+    const auto& [levels, scales] = entries[key]->values;
+    sum += scalar::round_to_short(weights[key] * (scales[channel] * factor)) * static_cast<int>(levels[channel]);
+  }
+  return static_cast<float>(sum) * (largest / contract::kMaxShort);
+}
+
+Partial attend_chunk(const Query& query, std::span<const CacheEntry* const> entries, int offset, int hidden) {
+  Row weights(entries.size(), -std::numeric_limits<float>::infinity());
+  for (size_t key = hidden; key < entries.size(); ++key) weights[key] = score(query, entries[key]->keys, offset);
+  Partial chunk{*std::max_element(weights.begin(), weights.end()), 0, Row(query.scaled.size())};
   Lanes totals{};
-  for (size_t key = 0; key < entries.size(); ++key) {
-    const float weight = scalar::exp(scores[key] - chunk.maximum);
-    totals[key % kLanes] += weight;
-    for (size_t c = 0; c < query.size(); ++c) {
-      chunk.weighted[c] = std::fma(weight, entries[key]->values[offset + c], chunk.weighted[c]);
-    }
-  }
+  for (size_t key = 0; key < entries.size(); ++key)
+    totals[key % kLanes] += weights[key] = scalar::exp(weights[key] - chunk.maximum);
   chunk.total = fold(totals);
+  for (size_t c = 0; c < chunk.weighted.size(); ++c)
+    chunk.weighted[c] = weigh(std::span(weights).subspan(hidden), entries.subspan(hidden), offset + c);
   return chunk;
 }
 
@@ -154,26 +189,30 @@ Row soft_cap(Row x, float limit) {
   return x;
 }
 
-Row cached(Row heads, int head_width, CacheType type) {
-  const gguf::Format& format = gguf::format_of(type == CacheType::f16 ? gguf::TensorType::f16 : gguf::TensorType::q8_0);
-  for (auto head = heads.begin(); head != heads.end(); head += head_width) {
-    Row padded(head, head + head_width);
-    padded.resize(round_up(head_width, kBlock));
-    std::vector<std::byte> stored(format.row_bytes(padded.size()));
-    format.encode(padded, stored.data());
-    format.decode(stored.data(), padded);
-    std::copy_n(padded.begin(), head_width, head);
+CachedHeads cached(Row heads, int head_width, CacheType type) {
+  if (type == CacheType::f16) {
+    for (float& value : heads) value = f16_to_float(float_to_f16(value));
+    return {heads, {}};
   }
-  return heads;
+  CachedHeads rounded;
+  while (rounded.numbers.size() < heads.size()) {
+    const size_t first = rounded.numbers.size();
+    std::vector<int16_t> levels(std::min<size_t>(kBlock, head_width - first % head_width));
+    const float scale = scalar::round_to_limit({&heads[first], levels.size()}, contract::kMaxCacheLevel, levels.data());
+    rounded.numbers.insert(rounded.numbers.end(), levels.begin(), levels.end());
+    rounded.scales.resize(rounded.numbers.size(), f16_to_float(float_to_f16(scale)));
+  }
+  return rounded;
 }
 
 Row attend(std::span<const float> query, float scale, std::span<const CacheEntry* const> entries, int offset, int first,
            std::optional<float> sink) {
   Row scaled(query.begin(), query.end());
   for (float& value : scaled) value *= scale;
+  const Query ready{scaled};
 
   const auto chunk_at = [&](int start) {
-    return attend_chunk(scaled, entries.subspan(start, std::min<size_t>(contract::kKeyChunk, entries.size() - start)),
+    return attend_chunk(ready, entries.subspan(start, std::min<size_t>(contract::kKeyChunk, entries.size() - start)),
                         offset, std::max(first - start, 0));
   };
   int start = first - first % contract::kKeyChunk;

@@ -22,10 +22,15 @@ struct Matrix {
   Row row(int index) const;
 };
 
-// One position's keys and values for all heads, rounded to the cache's type.
+// One position's keys or values for all heads, rounded to the cache's type.
+struct CachedHeads {
+  Row numbers;
+  Row scales;  // for each number, that of its block; empty with F16, and with Q8_0 the numbers are levels
+};
+
 struct CacheEntry {
-  Row keys;
-  Row values;
+  CachedHeads keys;
+  CachedHeads values;
 };
 
 // Of each run of the gain's width.
@@ -34,8 +39,7 @@ Row linear(const Row& x, const Matrix& weight);
 // A single gate serves all values.
 Row gated(Activation activation, const Row& gates, Row values);
 Row soft_cap(Row x, float limit);
-// Keys or values, rounded to the cache's type.
-Row cached(Row heads, int head_width, CacheType type);
+CachedHeads cached(Row heads, int head_width, CacheType type);
 
 // One query head over `entries`, which are in order of position. Its key head starts at channel `offset`. Entries
 // before position `first` weigh nothing, and the others keep their places in the sums.

@@ -64,10 +64,8 @@ int execute(const InfoCommand& command) {
       "{}\n  {}, {:.3g} billion parameters\n  {} layers, width {}, vocabulary {}, trained for {} tokens\n\nTensors\n",
       name, info.architecture, static_cast<double>(info.parameters) / 1e9, info.layers, info.width, info.vocabulary,
       info.trained_context);
-  for (const TensorTypeUse& use : info.types) {
-    text += fmt::format("  {:<8} {:>4}{}  {}\n", use.type, use.tensors, megabytes(use.bytes).substr(2),
-                        use.is_generic ? "generic kernel, which is slower" : "tuned kernel");
-  }
+  for (const TensorTypeUse& use : info.types)
+    text += fmt::format("  {:<8} {:>4}{}\n", use.type, use.tensors, megabytes(use.bytes).substr(2));
   text += fmt::format("\nKernels\n  {}, {} threads\n", isa_name(info.isa), info.threads);
   if (!info.placement.empty()) text += fmt::format("  {}\n", info.placement);
   text += fmt::format("\nMemory at a context of {} tokens{}\n", info.context,

@@ -121,9 +121,7 @@ std::string to_json(const StepBenchResult& result, int context) {
 
 std::string to_json(const ModelInfo& info, const DraftChoice& draft) {
   Json types = Json::object();
-  for (const TensorTypeUse& use : info.types)
-    types[use.type] = {
-        {"tensors", use.tensors}, {"bytes", use.bytes}, {"kernel", use.is_generic ? "generic" : "tuned"}};
+  for (const TensorTypeUse& use : info.types) types[use.type] = {{"tensors", use.tensors}, {"bytes", use.bytes}};
   const Json drafter = {{"kind", draft.drafter.empty() ? Json() : Json(draft.drafter)},
                         {"name", draft.candidates.empty() ? Json() : Json(utf8::repair(draft.candidates[0].name))},
                         {"reason", draft.reason}};

@@ -31,12 +31,10 @@ float e4m3_to_float(uint8_t bits) { return bits == 0x7f ? 0 : f16_to_float((bits
 
 // Four runs of 16: their scales, then their codes. The table's levels are twice the format's.
 void split_nvfp4(const uint8_t* block, Codes* out) {
-  constexpr Coding kFp4 = kCodings[static_cast<int>(CodingId::mxfp4)];
   for (int part = 0; part < 2; ++part) {
     out[part] = {.scale = float_to_f16(0.5f),
                  .sub_scales = {e4m3_to_float(block[2 * part]), e4m3_to_float(block[2 * part + 1])}};
     for (int run = 0; run < 2; ++run) split_nibbles(block + 4 + 16 * part + 8 * run, 8, out[part].codes + 16 * run);
-    for (uint8_t& code : out[part].codes) code = level_of(kFp4, code) + kGenericCoding.offset;
   }
 }
 
@@ -45,6 +43,6 @@ void split_nvfp4(const uint8_t* block, Codes* out) {
 extern const Format kIq4_Nl{TensorType::iq4_nl, "IQ4_NL", 32, 18, CodingId::iq4_nl, split_iq4_nl};
 extern const Format kIq4_Xs{TensorType::iq4_xs, "IQ4_XS", 256, 136, CodingId::iq4_xs, split_iq4_xs};
 extern const Format kMxfp4{TensorType::mxfp4, "MXFP4", 32, 17, CodingId::mxfp4, split_mxfp4};
-extern const Format kNvfp4{TensorType::nvfp4, "NVFP4", 64, 36, CodingId::generic, split_nvfp4};
+extern const Format kNvfp4{TensorType::nvfp4, "NVFP4", 64, 36, CodingId::nvfp4, split_nvfp4};
 
 }  // namespace hunch::gguf

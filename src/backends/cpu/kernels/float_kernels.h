@@ -28,12 +28,12 @@ struct FloatKernels {
   };
 
   static constexpr Kernels with(const QuantizedKernels& quantized) {
-    return {quantized, product<F32>, product<F16>, product<Bf16>, rms_norm, gate,       soft_cap,
-            convolve,  delta_step,   delta_replay, exponentiate,  to_f16,   widen_keys, widen_values};
+    return {quantized,  product<F32>, product<F16>, product<Bf16>, rms_norm, gate,     soft_cap,       convolve,
+            delta_step, delta_replay, exponentiate, merge_softmax, to_f16,   from_f16, round_to_limit, round_weights};
   }
 
   template <class Type, int kRows, int kBlocks>
-  static void product_tile(const Product& p, int first_row, int first_block) {
+  static void product_tile(const Product& p, int first_row, int first_block, Lookahead& lookahead) {
     using Element = typename Type::Element;
     constexpr int kStepBytes = kBlocks * kLanes * sizeof(Element);
     const size_t a_stride = p.a_stride;
@@ -42,10 +42,8 @@ struct FloatKernels {
     const float* a = p.a + first_row * a_stride;
     const Element* b = static_cast<const Element*>(p.b) + first_block * b_block;
     float* c = p.c + first_row * p.c_stride + first_block * kLanes;
-    // Only the first tile of rows has anything to request; the others ask for what they are reading anyway.
-    const char* ahead = first_row == 0 && p.prefetch != nullptr
-                            ? static_cast<const char*>(p.prefetch) + sizeof(Element) * first_block * kLanes * p.depth
-                            : reinterpret_cast<const char*>(b);
+    const std::byte* ahead = lookahead.next;
+    const size_t pace = kStepBytes < 64 ? lookahead.pace / 2 : lookahead.pace;
 
     V sums[kRows][kBlocks];
     HUNCH_UNROLL
@@ -53,9 +51,9 @@ struct FloatKernels {
       const int row = i / kBlocks, block = i % kBlocks;
       sums[row][block] = p.accumulate ? V::load(c + row * p.c_stride + block * kLanes) : V::all(0);
     }
-    for (const float* end = a + p.depth; a != end; ++a, b += b_step, ahead += kStepBytes) {
+    for (const float* end = a + p.depth; a != end; ++a, b += b_step) {
       HUNCH_UNROLL
-      for (int line = 0; line < kStepBytes; line += 64) __builtin_prefetch(ahead + line, 0, 2);
+      for (int line = 0; line < kStepBytes; line += 64, ahead += pace) __builtin_prefetch(ahead, 0, 2);
       V column[kBlocks];
       HUNCH_UNROLL
       for (int block = 0; block < kBlocks; ++block) column[block] = Type::load(b + block * b_block);
@@ -71,6 +69,7 @@ struct FloatKernels {
       const int row = i / kBlocks, block = i % kBlocks;
       sums[row][block].store(c + row * p.c_stride + block * kLanes);
     }
+    lookahead.next = ahead;
   }
 
   // An output is one chain, so few rows need several blocks at once to hide the latency of the FMA.
@@ -80,7 +79,7 @@ struct FloatKernels {
 
   template <class Type, int... kIndex>
   static void product_in_tiles(const Product& p, std::integer_sequence<int, kIndex...> /*row counts - 1*/) {
-    using TileKernel = void (*)(const Product&, int, int);
+    using TileKernel = void (*)(const Product&, int, int, Lookahead&);
     constexpr TileKernel kWide[] = {product_tile<Type, kIndex + 1, blocks_for(kIndex + 1)>...};
     constexpr TileKernel kNarrow[] = {product_tile<Type, kIndex + 1, 1>...};
 
@@ -88,11 +87,12 @@ struct FloatKernels {
     static_assert(blocks_for(3) == blocks_for(kMaxRows));
     const int tiles = (p.rows + kMaxRows - 1) / kMaxRows;
     const int wide = blocks_for(tiles == 1 ? p.rows : kMaxRows);
+    Lookahead lookahead{static_cast<const std::byte*>(p.prefetch), 2 * ((32 + tiles - 1) / tiles)};
     for (int block = 0; block < p.blocks;) {
       const bool is_wide = block + wide <= p.blocks;
       for (int tile = 0, row = 0; tile < tiles; ++tile) {
         const int rows = (p.rows + tile) / tiles;
-        (is_wide ? kWide : kNarrow)[rows - 1](p, row, block);
+        (is_wide ? kWide : kNarrow)[rows - 1](p, row, block, lookahead);
         row += rows;
       }
       block += is_wide ? wide : 1;
@@ -104,16 +104,34 @@ struct FloatKernels {
     product_in_tiles<Type>(p, std::make_integer_sequence<int, kMaxRows>());
   }
 
-  static HUNCH_INLINE V exp(V x) {
+  // For arguments up to kExpHigh. The polynomial is one long chain, so several vectors take each step together.
+  template <int kCount>
+  static HUNCH_INLINE void exp_in_place(V (&x)[kCount]) {
     using namespace contract;
-    const V bounded = if_less(V::all(kExpHigh), x, V::all(kExpHigh), x);
-    const V rounded = fma(bounded, V::all(kLog2E), V::all(kRounder));
-    const V n = rounded - V::all(kRounder);
-    const V r = fma(n, V::all(-kLn2Low), fma(n, V::all(-kLn2High), bounded));
-    V polynomial = V::all(kExpTerms[0]);
+    V r[kCount], polynomial[kCount];
     HUNCH_UNROLL
-    for (size_t i = 1; i < sizeof kExpTerms / sizeof(float); ++i) polynomial = fma(polynomial, r, V::all(kExpTerms[i]));
-    return if_less(x, V::all(kExpLow), V::all(0), polynomial * power_of_two(rounded));
+    for (int i = 0; i < kCount; ++i) {
+      const V rounded = fma(x[i], V::all(kLog2E), V::all(kRounder));
+      const V n = rounded - V::all(kRounder);
+      r[i] = fma(n, V::all(-kLn2Low), fma(n, V::all(-kLn2High), x[i]));
+      polynomial[i] = V::all(kExpTerms[0]);
+    }
+    HUNCH_UNROLL
+    for (size_t term = 1; term < sizeof kExpTerms / sizeof(float); ++term) {
+      HUNCH_UNROLL
+      for (int i = 0; i < kCount; ++i) polynomial[i] = fma(polynomial[i], r[i], V::all(kExpTerms[term]));
+    }
+    HUNCH_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      const V power = power_of_two(fma(x[i], V::all(kLog2E), V::all(kRounder)));
+      x[i] = if_less(x[i], V::all(kExpLow), V::all(0), polynomial[i] * power);
+    }
+  }
+
+  static HUNCH_INLINE V exp(V x) {
+    V bounded[] = {if_less(V::all(contract::kExpHigh), x, V::all(contract::kExpHigh), x)};
+    exp_in_place(bounded);
+    return bounded[0];
   }
 
   static HUNCH_INLINE float fold_sum(V vector) {
@@ -237,57 +255,93 @@ struct FloatKernels {
     }
   }
 
-  static SoftmaxSums exponentiate(float* scores, int count) {
-    for (; count % kLanes != 0; ++count) scores[count] = -__builtin_inff();  // weighs exactly 0
-    V highest = V::load(scores);
-    for (int i = kLanes; i < count; i += kLanes) highest = max(highest, V::load(scores + i));
-    const float maximum = highest.largest();
-
-    V totals = V::all(0);
-    for (int i = 0; i < count; i += kLanes) {
-      const V weights = exp(V::load(scores + i) - V::all(maximum));
-      weights.store(scores + i);
-      totals = totals + weights;
+  template <int kCount>
+  static HUNCH_INLINE void weigh_scores(float* scores, V maximum, V& totals) {
+    V weights[kCount];
+    HUNCH_UNROLL
+    for (int i = 0; i < kCount; ++i) weights[i] = V::load(scores + i * kLanes) - maximum;
+    exp_in_place(weights);
+    HUNCH_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      weights[i].store(scores + i * kLanes);
+      totals = totals + weights[i];
     }
-    return {maximum, fold_sum(totals)};
+  }
+
+  // All maxima come first, so that no row's arithmetic waits for its own.
+  static void exponentiate(float* scores, size_t stride, int rows, int count, SoftmaxSums* sums) {
+    const int padded = (count + kLanes - 1) / kLanes * kLanes;
+    for (int row = 0; row < rows; ++row) {
+      float* const own = scores + row * stride;
+      for (int i = count; i < padded; ++i) own[i] = -__builtin_inff();  // weighs exactly 0
+      V highest = V::load(own);
+      for (int i = kLanes; i < padded; i += kLanes) highest = max(highest, V::load(own + i));
+      sums[row].maximum = highest.largest();
+    }
+    constexpr int kTogether = 2;
+    for (int row = 0; row < rows; ++row, scores += stride) {
+      const V maximum = V::all(sums[row].maximum);
+      V totals = V::all(0);
+      int i = 0;
+      for (; i + kTogether * kLanes <= padded; i += kTogether * kLanes)
+        weigh_scores<kTogether>(scores + i, maximum, totals);
+      for (; i < padded; i += kLanes) weigh_scores<1>(scores + i, maximum, totals);
+      sums[row].total = fold_sum(totals);
+    }
+  }
+
+  static void merge_softmax(const SoftmaxMerge& merge) {
+    const auto [rows, width, added, added_sums, weighted, sums] = merge;
+    constexpr int kHalf = kLanes / 2;
+    for (int first = 0; first < rows; first += kHalf) {
+      const int count = rows - first < kHalf ? rows - first : kHalf;
+      float factors[kLanes] = {};  // for the earlier sums, and then for the added ones
+      for (int i = 0; i < count; ++i) {
+        const float earlier = sums[first + i].maximum, later = added_sums[first + i].maximum;
+        const float maximum = sums[first + i].maximum = earlier < later ? later : earlier;
+        factors[i] = earlier - maximum;
+        factors[kHalf + i] = later - maximum;
+      }
+      exp(V::load(factors)).store(factors);
+      for (int i = 0, row = first; i < count; ++i, ++row) {
+        const float keep = factors[i], take = factors[kHalf + i];
+        sums[row].total = sums[row].total * keep + added_sums[row].total * take;
+        for (int c = row * width; c < (row + 1) * width; c += kLanes)
+          (V::load(weighted + c) * V::all(keep) + V::load(added + c) * V::all(take)).store(weighted + c);
+      }
+    }
   }
 
   static void to_f16(const float* values, int count, uint16_t* out) {
     for (int i = 0; i < count; i += kLanes) V::load(values + i).store_f16(out + i);
   }
 
-  static void widen_keys(const Widening& w) {
-    const int8_t* levels = w.levels;
-    const uint16_t* scales = w.scales;
-    const std::byte* ahead = w.prefetch;
-    float* out = w.out;
-    for (int group = 0, groups = w.groups, channels = w.channels; group < groups; ++group) {
-      for (int left = channels; left > 0; left -= contract::kBlock, scales += kLanes) {
-        const V scale = V::load_f16(scales);
-        const int count = (left < contract::kBlock ? left : contract::kBlock) * kLanes;
-        for (int i = 0; i < count; i += kLanes) {
-          __builtin_prefetch(ahead + i);
-          (V::load_i8(levels + i) * scale).store(out + i);
-        }
-        levels += count, ahead += count, out += count;
-      }
-    }
+  static void from_f16(const uint16_t* values, int count, float* out) {
+    for (int i = 0; i < count; i += kLanes) V::load_f16(values + i).store(out + i);
   }
 
-  static void widen_values(const Widening& w) {
-    const int8_t* levels = w.levels;
-    const uint16_t* scales = w.scales;
-    const std::byte* ahead = w.prefetch;
-    float* out = w.out;
-    for (int group = 0, groups = w.groups, channels = w.channels; group < groups; ++group) {
-      for (int i = 0; i < channels; i += contract::kBlock) {
-        __builtin_prefetch(ahead + i);
-        const V scale = V::all_f16(*scales++);
-        (V::load_i8(levels + i) * scale).store(out + i);
-        if (i + kLanes < channels) (V::load_i8(levels + i + kLanes) * scale).store(out + i + kLanes);
-      }
-      levels += channels, ahead += channels, out += channels;
+  static float round_to_limit(const float* values, int count, float limit, int16_t* out) {
+    V highest = V::all(0);
+    for (int i = 0; i < count; i += kLanes)
+      highest = max(max(V::all(0) - V::load(values + i), V::load(values + i)), highest);
+    const float largest = __builtin_fabsf(highest.largest());  // never -0
+    const V factor = V::all(largest > contract::kTinyActivation ? limit / largest : 0);
+    for (int i = 0; i < count; i += kLanes) (V::load(values + i) * factor).store_i16(out + i);
+    return largest / limit;
+  }
+
+  static float round_weights(const WeightRounding& rounding) {
+    const auto [weights, weights_stride, rows, scales, positions, out, out_stride] = rounding;
+    V highest = V::all(0);
+    for (int i = 0; i < positions; i += kLanes) highest = max(highest, V::load(scales + i));
+    const float largest = highest.largest();
+    const V factor = V::all(largest > 0 ? contract::kMaxShort / largest : 0);
+    for (int i = 0; i < positions; i += kLanes) {
+      const V scale = V::load(scales + i) * factor;
+      for (int row = 0; row < rows; ++row)
+        (V::load(weights + row * weights_stride + i) * scale).store_i16(out + row * out_stride + i);
     }
+    return largest / contract::kMaxShort;
   }
 };
 

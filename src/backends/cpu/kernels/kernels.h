@@ -5,6 +5,7 @@
 
 #include "backends/contract.h"
 #include "gguf/coding.h"
+#include "gguf/grid.h"
 #include "graph/activation.h"
 
 // What each instruction set provides. Every kernel gives the bits of the reference back end, and neither allocates nor
@@ -23,8 +24,10 @@ namespace hunch::cpu {
 // Each number in the scales' plane stands for all rows in turn. A super-block starts with its f16 scale and minimum.
 // Then each run has its own scale and minimum, in the type that the coding gives.
 inline constexpr int kGroupBytes = 4;
+inline constexpr int kMaxPanelRows = 32;
 inline constexpr int kMaxTileTokens = 8;
 inline constexpr int kFullPace = 64;
+inline constexpr int kPagePositions = 64;  // of the KV cache
 inline constexpr int kSteps = contract::kBlock / kGroupBytes;
 
 // Some bits of a step's codes: (the group >> shift) & mask. The shift may be negative.
@@ -62,6 +65,43 @@ constexpr PanelShape panel_shape(const gguf::Coding& coding) {
   return shape;
 }
 
+// A panel of a grid type is one stream. A super-block starts with its f16 scale, and then has these bytes for each
+// block. Each byte or word stands for all rows in turn.
+// - The low byte of each index.
+// - Unless 8 weights share a sign, a word of signs. Those of weights 8g to 8g + 7 are bit g of its nibbles, in the
+// order
+//   of Grid::points. With even signs, the first scale is XORed onto the word, so it is the XOR of all nibbles.
+// - The rest, as a string of bits: the indices' high bits, shared signs, and the other scales.
+struct GridFields {
+  int rest;  // its first byte
+  int bytes;
+  int signs_bit;  // within the rest
+  int scales_bit;
+};
+
+constexpr GridFields grid_fields(const gguf::GridShape& shape) {
+  using enum gguf::Signs;
+  const int shared_signs = shape.signs == per_block ? 1 : shape.signs == per_eight ? 4 : 0;
+  const int rest = shape.points + (shared_signs == 0 ? 4 : 0);
+  const int signs_bit = shape.points * shape.high_bits;
+  const int bits = signs_bit + shared_signs + (shape.scales - (shape.signs == even ? 1 : 0)) * shape.scale_bits;
+  return {rest, rest + (bits + 7) / 8, signs_bit, signs_bit + shared_signs};
+}
+
+// Turns whole super-blocks of such a panel into a panel of the grid coding.
+struct Expansion {
+  const gguf::Grid* grid;
+  const std::byte* packed;
+  int blocks;        // at most kExpansionBlocks
+  std::byte* codes;  // plane 0; this and `scales` are aligned to 64 bytes
+  std::byte* scales;
+};
+
+inline constexpr int kExpansionBlocks = 16;  // 20 KiB with the widest panel
+constexpr size_t expansion_plane_stride(size_t panel_rows) {
+  return (kExpansionBlocks * 2 + 1) * panel_rows * kGroupBytes;
+}
+
 // 32 quantised activations of one token.
 struct InputBlock {
   int8_t values[contract::kBlock];
@@ -90,7 +130,8 @@ struct Tile {
   int blocks;
   const std::byte* inputs;  // [blocks][tokens], so that the operands of a block are adjacent
   int tokens;
-  float* out;  // [tokens][panel_rows], aligned to 64 bytes
+  float* out;        // [tokens][panel_rows], aligned to 64 bytes
+  bool accumulates;  // otherwise `out` starts from zero; never with `many`
   // While computing, the tile requests weights from this block on, which may lie in the next panel or past the matrix.
   // At kFullPace it requests a block for each block that it computes.
   int prefetch_block;
@@ -101,8 +142,8 @@ struct QuantizedKernel {
   InputFormat input;
   int input_block_bytes;
   void (*few[kMaxTileTokens])(const Tile& tile);  // by token count, from 1 to max_tokens
-  void (*many)(const Tile& tile);                 // for any multiple of max_tokens; null if there is nothing to unpack
-  int best_tokens;                                // of each tile, where one is not enough
+  void (*many)(const Tile& tile);                 // for more; null if there is nothing to unpack
+  int best_tokens;                                // of each tile, where there is no `many`
 };
 
 // How a lone tile requests memory ahead of the weights in use.
@@ -111,12 +152,50 @@ struct Prefetch {
   int locality = 3;     // as __builtin_prefetch takes it
 };
 
+// Memory that several tiles request between them, so that it arrives at an even rate while all of them compute.
+struct Lookahead {
+  const std::byte* next;
+  int pace;  // the bytes by which `next` advances while a tile reads 64
+};
+
+// Attention over a page of a Q8_0 cache: rows of 16-bit numbers times the page's levels, summed in 32 bits. The levels
+// are [pair of terms][column][2], since instructions take two terms at a time. Columns come in runs of 32.
+struct PairProduct {
+  const int16_t* a;
+  size_t a_stride;
+  int rows;
+  const int8_t* levels;
+  int columns;
+  const std::byte* prefetch;  // memory to request meanwhile, as much as the levels and their scales take
+};
+
+inline constexpr int kTermsATurn = 4;  // of the kernels' inner loop
+
+// Columns are positions, and terms are channels.
+struct KeyScoring : PairProduct {
+  int blocks;               // of 32 channels
+  const uint16_t* scales;   // f16, [block][position of the page]
+  const float* row_scales;  // of the queries
+  float* out;
+  size_t out_stride;
+};
+
+// Columns are channels, and terms are positions. Each block of 32 channels has weights of its own.
+struct ValueWeighing : PairProduct {
+  size_t a_block;  // elements from one block's weights to the next
+  int positions;   // a multiple of kTermsATurn
+  int32_t* sums;   // [row][channel], aligned to 64 bytes; the products are added to them
+};
+
 struct QuantizedKernels {
   int panel_rows;
   int max_tokens;
   // Quantises one token's row, writing a block every `stride` bytes.
   void (*quantize)(const InputFormat& format, const float* row, int blocks, std::byte* out, size_t stride);
   QuantizedKernel by_coding[gguf::kCodingCount];
+  void (*expand[gguf::kGridCount])(const Expansion& expansion);
+  void (*score_keys)(const KeyScoring& scoring);
+  void (*weigh_values)(const ValueWeighing& weighing);
   // For benchmarks: does integer multiply-adds alone, of the cheapest kind and within L1. Returns how many.
   int64_t (*probe)();
   Prefetch prefetch;
@@ -136,18 +215,19 @@ struct Product {
   float* c;
   size_t c_stride;
   bool accumulate;  // otherwise c starts from zero
-  // Memory to request while computing, as much as the blocks of b take; null for none.
+  // Memory to request while computing, as much as the blocks of b take.
   const void* prefetch;
 };
 
-// Turns entries of a Q8_0 cache into floats.
-struct Widening {
-  const int8_t* levels;
-  const uint16_t* scales;  // f16
-  int groups;
-  int channels;
-  float* out;
-  const std::byte* prefetch;  // memory to request meanwhile, as much as the levels take
+// Turns the softmax weights of some queries into integers, for one block of a Q8_0 cache's values.
+struct WeightRounding {
+  const float* weights;
+  size_t weights_stride;
+  int rows;
+  const float* scales;  // of the block, by position
+  int positions;        // a multiple of 16
+  int16_t* out;
+  size_t out_stride;
 };
 
 // A recurrent head's columns are independent, and a strip of this many stays in L1 while the positions pass through.
@@ -173,6 +253,16 @@ struct SoftmaxSums {
   float total;
 };
 
+// Adds the softmaxes over a later chunk of keys to those so far, each side rescaled to the larger maximum.
+struct SoftmaxMerge {
+  int rows;
+  int width;  // a multiple of 16
+  const float* added;
+  const SoftmaxSums* added_sums;
+  float* weighted;
+  SoftmaxSums* sums;
+};
+
 struct Kernels {
   QuantizedKernels quantized;
   void (*product_f32)(const Product& product);
@@ -186,14 +276,15 @@ struct Kernels {
   void (*convolve)(const float* const* inputs, const float* weights, int taps, int channels, float* out);
   void (*delta_step)(const DeltaUpdate& update);
   void (*delta_replay)(const DeltaUpdate& update);
-  // Replaces each score by exp(score - maximum). Overwrites the row up to the next multiple of 16.
-  SoftmaxSums (*exponentiate)(float* scores, int count);
-  // `count` is a multiple of 16.
+  // Replaces each score by exp(score - maximum). Overwrites each row up to the next multiple of 16.
+  void (*exponentiate)(float* scores, size_t stride, int rows, int count, SoftmaxSums* sums);
+  void (*merge_softmax)(const SoftmaxMerge& merge);
+  // In these three, `count` is a multiple of 16.
   void (*to_f16)(const float* values, int count, uint16_t* out);
-  // out[group][channel][lane] = levels[group][channel][lane] * scales[group][channel / 32][lane]
-  void (*widen_keys)(const Widening& widening);
-  // out[group][channel] = levels[group][channel] * scales[group][channel / 32]. Channels are a multiple of 16.
-  void (*widen_values)(const Widening& widening);
+  void (*from_f16)(const uint16_t* values, int count, float* out);
+  float (*round_to_limit)(const float* values, int count, float limit, int16_t* out);  // as the scalar one
+  // Returns what the integers are to be multiplied by.
+  float (*round_weights)(const WeightRounding& rounding);
 };
 
 namespace portable {

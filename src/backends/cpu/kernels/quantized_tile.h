@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "backends/cpu/kernels/grid_expansion.h"
+#include "backends/cpu/kernels/pair_products.h"
 #include "backends/cpu/kernels/panel_reader.h"
 
 namespace hunch::cpu {
@@ -19,21 +21,45 @@ struct QuantizedTile {
     return 0;
   }();
 
-  // What a Reader gave for one block.
-  struct Unpacked {
+  // What M::sum_run asks of any source of weights.
+  struct BlockTraits {
     static constexpr gguf::Coding kCoding = Reader::kCoding;
     static constexpr InputFormat kInput = Reader::kInput;
     static constexpr int kRunSteps = Reader::kRunSteps;
 
-    typename M::Words words[kSteps][M::kStrips];
-    typename Reader::RunScales runs[Reader::kRuns];
-
     static HUNCH_INLINE const InputBlock& input(const std::byte* inputs, int token) {
       return Reader::input(inputs, token);
     }
+  };
+
+  // What a Reader gave for one block.
+  struct Unpacked : BlockTraits {
+    typename M::Words words[kSteps][M::kStrips];
+    typename Reader::RunScales runs[Reader::kRuns];
+
     HUNCH_INLINE typename M::Words weights(int step, int strip) const { return words[step][strip]; }
     HUNCH_INLINE const auto& scales(int run) const { return runs[run]; }
     HUNCH_INLINE void prefetch(int /*step*/) const {}
+  };
+
+  // A Reader that keeps what it gives.
+  struct Recorder : BlockTraits {
+    Reader& reader;
+    Unpacked& kept;
+
+    HUNCH_INLINE typename M::Words weights(int step, int strip) const {
+      return kept.words[step][strip] = reader.weights(step, strip);
+    }
+    HUNCH_INLINE auto scales(int run) const {
+      const typename Reader::RunScales read = reader.scales(run);
+      HUNCH_UNROLL
+      for (int strip = 0; strip < M::kStrips; ++strip) {
+        kept.runs[run].scales[strip] = read.scales[strip];
+        if constexpr (Reader::kCoding.has_minimums) kept.runs[run].minimums[strip] = read.minimums[strip];
+      }
+      return read;
+    }
+    HUNCH_INLINE void prefetch(int step) const { reader.prefetch(step); }
   };
 
   template <int kTokens, bool kInRegisters = false, class Block>
@@ -44,16 +70,24 @@ struct QuantizedTile {
       typename M::Ints sums[kTokens][M::kStrips];
       M::sum_run(block, inputs, run, sums);
       const typename Reader::RunScales& of_run = block.scales(run);
+      // The scales first and the minimums after, so that each stays in a register. No store comes between the loads.
+      Floats values[kTokens][M::kStrips];
       HUNCH_UNROLL
       for (int i = 0; i < kTokens * M::kStrips; ++i) {
         const int token = i / M::kStrips, strip = i % M::kStrips;
-        const InputBlock& input = Reader::input(inputs, token);
-        Floats value =
-            M::fma(__builtin_convertvector(sums[token][strip], Floats), of_run.scales[strip] * input.scale, out[i]);
-        if constexpr (Reader::kCoding.has_minimums)
-          value = M::fma(of_run.minimums[strip], input.runs[run].total - Floats{}, value);
-        out[i] = value;
+        values[token][strip] = M::fma(__builtin_convertvector(sums[token][strip], Floats),
+                                      of_run.scales[strip] * Reader::input(inputs, token).scale, out[i]);
       }
+      if constexpr (Reader::kCoding.has_minimums) {
+        HUNCH_UNROLL
+        for (int i = 0; i < kTokens * M::kStrips; ++i) {
+          const int token = i / M::kStrips, strip = i % M::kStrips;
+          values[token][strip] = M::fma(of_run.minimums[strip], Reader::input(inputs, token).runs[run].total - Floats{},
+                                        values[token][strip]);
+        }
+      }
+      HUNCH_UNROLL
+      for (int i = 0; i < kTokens * M::kStrips; ++i) out[i] = values[i / M::kStrips][i % M::kStrips];
     }
   }
 
@@ -65,7 +99,7 @@ struct QuantizedTile {
     Floats* const result = reinterpret_cast<Floats*>(tile.out);
     Floats* const out = kInRegisters ? held : result;
     HUNCH_UNROLL
-    for (int i = 0; i < kTokens * M::kStrips; ++i) out[i] = Floats{};
+    for (int i = 0; i < kTokens * M::kStrips; ++i) out[i] = tile.accumulates ? result[i] : Floats{};
     Reader reader(tile);
     const std::byte* inputs = tile.inputs;
     for (int left = tile.blocks; left > 0; --left, inputs += kTokens * Reader::kInputBytes, reader.next_block())
@@ -74,8 +108,9 @@ struct QuantizedTile {
     for (int i = 0; kInRegisters && i < kTokens * M::kStrips; ++i) result[i] = held[i];
   }
 
-  // Unpacks each block into L1 once, which costs about as much as doing it twice in registers.
+  // The first tokens unpack each block, and leave it in L1 for the others.
   static void many(const Tile& tile) {
+    constexpr int kFirstTokens = M::kTokens < 4 ? M::kTokens : 4;  // leaves registers for unpacking
     auto* const out = reinterpret_cast<Floats*>(tile.out);
     Floats* const end = out + tile.tokens * M::kStrips;
     for (Floats* each = out; each != end; ++each) *each = Floats{};
@@ -83,19 +118,22 @@ struct QuantizedTile {
     Unpacked scratch;
     const std::byte* inputs = tile.inputs;
     for (int left = tile.blocks; left > 0; --left, reader.next_block()) {
-      HUNCH_UNROLL
-      for (int i = 0; i < kSteps * M::kStrips; ++i)
-        scratch.words[i / M::kStrips][i % M::kStrips] = reader.weights(i / M::kStrips, i % M::kStrips);
-      HUNCH_UNROLL
-      for (int step = 0; step < kSteps; ++step) reader.prefetch(step);
-      HUNCH_UNROLL
-      for (int run = 0; run < Reader::kRuns; ++run) scratch.runs[run] = reader.scales(run);
-      for (Floats* group = out; group != end;
-           group += M::kTokens * M::kStrips, inputs += M::kTokens * Reader::kInputBytes) {
-        const Unpacked* block = &scratch;
-        HUNCH_KEEP_IN_MEMORY(block);
-        add_block<M::kTokens>(*block, inputs, group);
-      }
+      Recorder recorder{{}, reader, scratch};
+      add_block<kFirstTokens>(recorder, inputs, out);
+      Floats* group = out + kFirstTokens * M::kStrips;
+      inputs += kFirstTokens * Reader::kInputBytes;
+      const auto add_groups = [&]<int kTokens>() __attribute__((always_inline)) {
+        for (; end - group >= kTokens * M::kStrips;
+             group += kTokens * M::kStrips, inputs += kTokens * Reader::kInputBytes) {
+          const Unpacked* block = &scratch;
+          HUNCH_KEEP_IN_MEMORY(block);
+          add_block<kTokens>(*block, inputs, group);
+        }
+      };
+      add_groups.template operator()<M::kTokens>();
+      if constexpr (M::kTokens > 4) add_groups.template operator()<4>();
+      if constexpr (M::kTokens > 2) add_groups.template operator()<2>();
+      if constexpr (M::kTokens > 1) add_groups.template operator()<1>();
     }
   }
 
@@ -127,16 +165,21 @@ struct QuantizedTile {
 
 template <class M>
 consteval QuantizedKernels quantized_kernels_of(decltype(QuantizedKernels::quantize) quantize) {
-  return [=]<int... kIndex>(std::integer_sequence<int, kIndex...> /*codings*/) {
+  static_assert(PanelReader<M, 0>::kRows <= kMaxPanelRows);
+  return [=]<int... kIndex, int... kGrid>(std::integer_sequence<int, kIndex...> /*codings*/,
+                                          std::integer_sequence<int, kGrid...> /*grids*/) {
     constexpr auto kCounts = std::make_integer_sequence<int, M::kTokens>();
     return QuantizedKernels{PanelReader<M, 0>::kRows,
                             M::kTokens,
                             quantize,
                             {QuantizedTile<M, kIndex>::kernel(kCounts)...},
+                            {GridExpander<M, kGrid>::expand...},
+                            PairProducts<M>::score_keys,
+                            PairProducts<M>::weigh_values,
                             QuantizedTile<M, static_cast<int>(gguf::CodingId::q4_1)>::probe,
                             PanelReader<M, 0>::kPrefetch};
   }
-  (std::make_integer_sequence<int, gguf::kCodingCount>());
+  (std::make_integer_sequence<int, gguf::kCodingCount>(), std::make_integer_sequence<int, gguf::kGridCount>());
 }
 
 // `sum_run` for an instruction set whose `dot` adds 4 products of unsigned and signed bytes to each 32-bit lane.

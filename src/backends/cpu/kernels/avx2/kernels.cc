@@ -19,6 +19,12 @@ struct Machine : Registers<Machine> {
     return format;
   }
 
+  static HUNCH_INLINE Ints dot_pairs(Ints sum, Ints pairs, Ints factors) {
+    // With an intrinsic for the addition, GCC copies the sums between registers, and then spills them.
+    asm volatile("vpaddd %1, %0, %0" : "+x"(sum) : "x"(_mm256_madd_epi16(raw(pairs), raw(factors))));
+    return sum;
+  }
+
   // The integer dot products of one run, for each token and strip.
   template <class Block, int kCount>
   static HUNCH_INLINE void sum_run(const Block& block, const std::byte* inputs, int run,

@@ -11,9 +11,9 @@ struct Registers {
   using Words = uint32_t __attribute__((vector_size(32)));
   using Ints = int32_t __attribute__((vector_size(32)));
   using Floats = float __attribute__((vector_size(32)));
-  // 10 integer sums, 2 weight vectors, 2 broadcasts and a product fill the registers.
+  // 12 integer sums, 2 weight vectors, a broadcast and a product fill the registers.
   static constexpr int kStrips = 2;
-  static constexpr int kTokens = 5;
+  static constexpr int kTokens = 6;
   static constexpr bool kIsSigned = false;
 
   template <class Lanes>
@@ -37,6 +37,12 @@ struct Registers {
   static HUNCH_INLINE Words look_up(const uint8_t* table, Words codes) {
     return reinterpret_cast<Words>(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_halves(table)), raw(codes)));
   }
+  template <class Index>
+  static HUNCH_INLINE Words gather(const uint32_t* table, const Index* indices) {
+    return reinterpret_cast<Words>(gather_words(table, indices));
+  }
+  // Two bytes for each lane, in the form that `dot_pairs` takes. That adds their products with two 16-bit numbers.
+  static HUNCH_INLINE Ints load_pairs(const int8_t* from) { return pinned(_mm256_cvtepi8_epi16(load_halves(from))); }
 };
 
 }  // namespace hunch::cpu::avx2

@@ -16,8 +16,15 @@ HUNCH_INLINE float largest_lane(__m256 x) {
 
 HUNCH_INLINE __m128i load_halves(const void* from) { return _mm_loadu_si128(static_cast<const __m128i*>(from)); }
 
-HUNCH_INLINE __m256 widen_bytes(const void* from) {
-  return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));
+// Broadcasts and blends beat the gather instruction on Zen 3, and Intel's microcode has slowed that one down.
+template <class Index>
+HUNCH_INLINE __m256i gather_words(const uint32_t* table, const Index* indices) {
+  const auto at = [=](int lane) { return _mm256_broadcastd_epi32(_mm_loadu_si32(table + indices[lane])); };
+  const auto four = [=](int lane) {
+    return _mm256_blend_epi32(_mm256_blend_epi32(at(lane), at(lane + 1), 0x22),
+                              _mm256_blend_epi32(at(lane + 2), at(lane + 3), 0x88), 0xcc);
+  };
+  return _mm256_blend_epi32(four(0), four(4), 0xf0);
 }
 
 // The 16 logical lanes, in two registers. Nothing needs aligned memory.
@@ -27,10 +34,6 @@ struct Vector {
   __m256 high;
 
   static HUNCH_INLINE Vector all(float value) { return {_mm256_set1_ps(value), _mm256_set1_ps(value)}; }
-  static HUNCH_INLINE Vector all_f16(uint16_t half) {
-    const __m256 lanes = _mm256_cvtph_ps(_mm_set1_epi16(static_cast<int16_t>(half)));
-    return {lanes, lanes};
-  }
   static HUNCH_INLINE Vector load(const float* from) { return {_mm256_loadu_ps(from), _mm256_loadu_ps(from + 8)}; }
   static HUNCH_INLINE Vector load_f16(const uint16_t* from) {
     return {_mm256_cvtph_ps(load_halves(from)), _mm256_cvtph_ps(load_halves(from + 8))};
@@ -39,7 +42,6 @@ struct Vector {
     return {_mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load_halves(from)), 16)),
             _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load_halves(from + 8)), 16))};
   }
-  static HUNCH_INLINE Vector load_i8(const int8_t* from) { return {widen_bytes(from), widen_bytes(from + 8)}; }
   HUNCH_INLINE void store(float* to) const {
     _mm256_storeu_ps(to, low);
     _mm256_storeu_ps(to + 8, high);
@@ -47,6 +49,10 @@ struct Vector {
   HUNCH_INLINE void store_f16(uint16_t* to) const {
     _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm256_cvtps_ph(low, _MM_FROUND_TO_NEAREST_INT));
     _mm_storeu_si128(reinterpret_cast<__m128i*>(to + 8), _mm256_cvtps_ph(high, _MM_FROUND_TO_NEAREST_INT));
+  }
+  HUNCH_INLINE void store_i16(int16_t* to) const {
+    const __m256i shorts = _mm256_packs_epi32(_mm256_cvtps_epi32(low), _mm256_cvtps_epi32(high));
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm256_permute4x64_epi64(shorts, 0xd8));
   }
   HUNCH_INLINE float largest() const { return largest_lane(_mm256_max_ps(low, high)); }
 };

@@ -47,12 +47,32 @@ struct Machine {
     return __builtin_bit_cast(Words, _mm512_shuffle_epi8(entries, raw(codes)));
   }
 
-  static HUNCH_INLINE Ints dot(Ints sum, Words weights, Ints values) {
-    auto result = __builtin_bit_cast(Ints, _mm512_dpbusd_epi32(raw(sum), raw(weights), raw(values)));
+  // From single loads, for the reasons at avx2::gather_words.
+  template <class Index>
+  static HUNCH_INLINE Words gather(const uint32_t* table, const Index* indices) {
+    __m512i words = _mm512_set1_epi32(static_cast<int>(table[indices[0]]));
+    HUNCH_UNROLL
+    for (int lane = 1; lane < 16; ++lane)
+      words = _mm512_mask_set1_epi32(words, 1 << lane, static_cast<int>(table[indices[lane]]));
+    return __builtin_bit_cast(Words, words);
+  }
+  static HUNCH_INLINE Ints load_pairs(const int8_t* from) {
+    return __builtin_bit_cast(Ints, _mm512_cvtepi8_epi16(Vector::load_halves(from)));
+  }
+
+  // Keeps the compiler from reordering the instructions token by token.
+  static HUNCH_INLINE Ints pinned(__m512i sum) {
+    auto result = __builtin_bit_cast(Ints, sum);
 #ifndef HUNCH_EMULATED_AVX512
-    asm volatile("" : "+v"(result));  // or the compiler reorders the instructions token by token
+    asm volatile("" : "+v"(result));
 #endif
     return result;
+  }
+  static HUNCH_INLINE Ints dot(Ints sum, Words weights, Ints values) {
+    return pinned(_mm512_dpbusd_epi32(raw(sum), raw(weights), raw(values)));
+  }
+  static HUNCH_INLINE Ints dot_pairs(Ints sum, Ints pairs, Ints factors) {
+    return pinned(_mm512_dpwssd_epi32(raw(sum), raw(pairs), raw(factors)));
   }
 
   template <class Block, int kCount>

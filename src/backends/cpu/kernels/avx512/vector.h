@@ -23,26 +23,25 @@ struct Vector {
   __m512 lanes;
 
   static HUNCH_INLINE Vector all(float value) { return {_mm512_set1_ps(value)}; }
-  static HUNCH_INLINE Vector all_f16(uint16_t half) {
-    return {_mm512_cvtph_ps(_mm256_set1_epi16(static_cast<int16_t>(half)))};
-  }
   static HUNCH_INLINE Vector load(const float* from) { return {_mm512_loadu_ps(from)}; }
   static HUNCH_INLINE Vector load_f16(const uint16_t* from) { return {_mm512_cvtph_ps(load_halves(from))}; }
   static HUNCH_INLINE Vector load_bf16(const uint16_t* from) {
     return {_mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(load_halves(from)), 16))};
   }
-  static HUNCH_INLINE Vector load_i8(const int8_t* from) { return {_mm512_cvtepi32_ps(load_bytes(from))}; }
   HUNCH_INLINE void store(float* to) const { _mm512_storeu_ps(to, lanes); }
   HUNCH_INLINE void store_f16(uint16_t* to) const {
     _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm512_cvtps_ph(lanes, _MM_FROUND_TO_NEAREST_INT));
+  }
+  HUNCH_INLINE void store_i16(int16_t* to) const {
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm512_cvtsepi32_epi16(_mm512_cvtps_epi32(lanes)));
   }
   HUNCH_INLINE float largest() const { return _mm512_reduce_max_ps(lanes); }
 
   static HUNCH_INLINE __m512i load_bytes(const void* from) {
     return _mm512_cvtepi8_epi32(_mm_loadu_si128(static_cast<const __m128i*>(from)));
   }
-  static HUNCH_INLINE __m256i load_halves(const uint16_t* from) {
-    return _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from));
+  static HUNCH_INLINE __m256i load_halves(const void* from) {
+    return _mm256_loadu_si256(static_cast<const __m256i*>(from));
   }
 };
 

@@ -14,6 +14,9 @@ struct Machine : avx2::Registers<Machine> {
   static HUNCH_INLINE Ints dot(Ints sum, Words weights, Ints values) {
     return pinned(_mm256_dpbusd_avx_epi32(raw(sum), raw(weights), raw(values)));
   }
+  static HUNCH_INLINE Ints dot_pairs(Ints sum, Ints pairs, Ints factors) {
+    return pinned(_mm256_dpwssd_avx_epi32(raw(sum), raw(pairs), raw(factors)));
+  }
 
   template <class Block, int kCount>
   static HUNCH_INLINE void sum_run(const Block& block, const std::byte* inputs, int run,

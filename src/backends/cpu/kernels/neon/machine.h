@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cpu/kernels/grid_expansion.h"
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/kernels/neon/vector.h"
 
@@ -28,6 +29,23 @@ struct Registers {
   static HUNCH_INLINE Floats fma(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
   static HUNCH_INLINE Words look_up(const uint8_t* table, Words codes) {
     return vreinterpretq_u32_u8(vqtbl1q_u8(vld1q_u8(table), vreinterpretq_u8_u32(codes)));
+  }
+  template <class Index>
+  static HUNCH_INLINE Words gather(const uint32_t* table, const Index* indices) {
+    return gather_by_lanes<Words>(table, indices);
+  }
+  static HUNCH_INLINE Ints broadcast(const void* four_bytes) {
+    int32_t word;
+    __builtin_memcpy(&word, four_bytes, sizeof word);
+    return vdupq_n_s32(word);
+  }
+  // The first terms of the four lanes, and then their second ones.
+  static HUNCH_INLINE Ints load_pairs(const int8_t* from) {
+    return vreinterpretq_s32_s16(vmovl_s8(vtbl1_s8(vld1_s8(from), int8x8_t{0, 2, 4, 6, 1, 3, 5, 7})));
+  }
+  static HUNCH_INLINE Ints dot_pairs(Ints sum, Ints pairs, Ints factors) {
+    const int16x8_t terms = vreinterpretq_s16_s32(pairs), by = vreinterpretq_s16_s32(factors);
+    return vmlal_high_laneq_s16(vmlal_laneq_s16(sum, vget_low_s16(terms), by, 0), terms, by, 1);
   }
   static HUNCH_INLINE Words less(Words bytes, uint8_t offset) {
     return vreinterpretq_u32_u8(vreinterpretq_u8_u32(bytes) - offset);

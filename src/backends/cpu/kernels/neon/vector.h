@@ -26,9 +26,6 @@ struct Vector {
   static HUNCH_INLINE Vector all(float value) {
     return of([=](int) { return vdupq_n_f32(value); });
   }
-  static HUNCH_INLINE Vector all_f16(uint16_t half) {
-    return of([=](int) { return vcvt_f32_f16(vreinterpret_f16_u16(vdup_n_u16(half))); });
-  }
   static HUNCH_INLINE Vector load(const float* from) {
     return of([=](int i) { return vld1q_f32(from + 4 * i); });
   }
@@ -38,12 +35,6 @@ struct Vector {
   static HUNCH_INLINE Vector load_bf16(const uint16_t* from) {
     return of([=](int i) { return vreinterpretq_f32_u32(vshll_n_u16(vld1_u16(from + 4 * i), 16)); });
   }
-  static HUNCH_INLINE Vector load_i8(const int8_t* from) {
-    const int16x8_t halves[2] = {vmovl_s8(vld1_s8(from)), vmovl_s8(vld1_s8(from + 8))};
-    return of([&](int i) {
-      return vcvtq_f32_s32(i % 2 == 0 ? vmovl_s16(vget_low_s16(halves[i / 2])) : vmovl_high_s16(halves[i / 2]));
-    });
-  }
   HUNCH_INLINE void store(float* to) const {
     HUNCH_UNROLL
     for (int i = 0; i < 4; ++i) vst1q_f32(to + 4 * i, quarters[i]);
@@ -51,6 +42,10 @@ struct Vector {
   HUNCH_INLINE void store_f16(uint16_t* to) const {
     HUNCH_UNROLL
     for (int i = 0; i < 4; ++i) vst1_u16(to + 4 * i, vreinterpret_u16_f16(vcvt_f16_f32(quarters[i])));
+  }
+  HUNCH_INLINE void store_i16(int16_t* to) const {
+    HUNCH_UNROLL
+    for (int i = 0; i < 4; ++i) vst1_s16(to + 4 * i, vqmovn_s32(vcvtnq_s32_f32(quarters[i])));
   }
   HUNCH_INLINE float largest() const {
     return vmaxvq_f32(vmaxq_f32(vmaxq_f32(quarters[0], quarters[1]), vmaxq_f32(quarters[2], quarters[3])));

@@ -31,7 +31,6 @@ struct Vector {
   static Vector all(float value) {
     return of([=](int) { return value; });
   }
-  static Vector all_f16(uint16_t half) { return all(f16_to_float(half)); }
   static Vector load(const float* from) {
     return of([=](int i) { return from[i]; });
   }
@@ -41,11 +40,9 @@ struct Vector {
   static Vector load_bf16(const uint16_t* from) {
     return of([=](int i) { return bf16_to_float(from[i]); });
   }
-  static Vector load_i8(const int8_t* from) {
-    return of([=](int i) { return static_cast<float>(from[i]); });
-  }
   void store(float* to) const { std::copy(lanes.begin(), lanes.end(), to); }
   void store_f16(uint16_t* to) const { std::transform(lanes.begin(), lanes.end(), to, float_to_f16); }
+  void store_i16(int16_t* to) const { std::transform(lanes.begin(), lanes.end(), to, scalar::round_to_short); }
   float largest() const { return *std::max_element(lanes.begin(), lanes.end()); }
   float operator[](int i) const { return lanes[i]; }
 };
@@ -95,6 +92,7 @@ struct Machine {
   using Words = uint32_t __attribute__((vector_size(16)));
   using Ints = int32_t __attribute__((vector_size(16)));
   using Floats = float __attribute__((vector_size(16)));
+  using Shorts = int16_t __attribute__((vector_size(16)));
   using Bytes = uint8_t __attribute__((vector_size(16)));
   static constexpr int kStrips = 4;
   static constexpr int kTokens = 1;
@@ -119,6 +117,23 @@ struct Machine {
   }
   [[gnu::noinline]] static Words look_up(const uint8_t* table, Words codes) {
     return std::bit_cast<Words>(of<Bytes>([&](int i) { return table[std::bit_cast<Bytes>(codes)[i]]; }));
+  }
+
+  template <class Index>
+  [[gnu::noinline]] static Words gather(const uint32_t* table, const Index* indices) {
+    return gather_by_lanes<Words>(table, indices);
+  }
+  static Ints broadcast(const void* four_bytes) {
+    int32_t word = 0;
+    std::memcpy(&word, four_bytes, sizeof word);
+    return Ints{} + word;
+  }
+  [[gnu::noinline]] static Ints load_pairs(const int8_t* from) {
+    return std::bit_cast<Ints>(of<Shorts>([=](int i) { return from[i]; }));
+  }
+  [[gnu::noinline]] static Ints dot_pairs(Ints sum, Ints pairs, Ints factors) {
+    const auto a = std::bit_cast<Shorts>(pairs), b = std::bit_cast<Shorts>(factors);
+    return sum + of<Ints>([&](int i) { return a[2 * i] * b[2 * i] + a[2 * i + 1] * b[2 * i + 1]; });
   }
 
   [[gnu::noinline]] static Ints dot(Ints sum, Words weights, const int8_t* values) {
