@@ -16,6 +16,8 @@
 
 namespace hunch {
 
+inline constexpr int kMaxRequests = 1024;  // that one engine has unfinished at a time
+
 // Applied in this order: logit bias, penalties, top-k, top-p, min-p, temperature. The defaults are llama.cpp's;
 // Model::sampling_defaults() has the model's own.
 struct Sampling {
@@ -68,11 +70,11 @@ struct Timings {
   double predicted_ms = 0;  // from the end of the prompt to the last token, drafting included
   int passes = 0;           // that gave tokens; equals predicted_n without speculation
 
-  int drafts = 0;  // passes that verified a guess
+  int drafts = 0;  // passes that verified a draft
   int draft_n = 0;
   int draft_n_accepted = 0;
   std::vector<DrafterShare> drafters;
-  std::vector<DepthShare> depths;  // of the guesses in their trees, from 1
+  std::vector<DepthShare> depths;  // of the draft tokens in their trees, from 1
   double estimated_speedup = 1;    // of decoding, over the measured cost of plain passes
   std::string speculation_off;     // why nothing was drafted, if nothing was
   std::string missing_drafter;     // why the engine lacks the draft model that it would have by default, if it does
@@ -82,7 +84,7 @@ struct Timings {
 struct TokenEvent {
   Token token;
   std::string_view text;     // that the token released, in whole characters; may be empty
-  std::string_view drafter;  // that guessed it, or empty
+  std::string_view drafter;  // that drafted it, or empty
   float log_prob;            // if asked for
   std::span<const TokenLogProb> top_logprobs;
   const Timings& timings;  // so far
@@ -128,7 +130,7 @@ struct Request {
   std::function<void(std::string_view text)> on_text;
   // Receives every token of the reply, the end token too. Text that a cancel releases belongs to none of them.
   std::function<void(const TokenEvent& event)> on_token;
-  // Receives each verified tree of guesses, root first, before the tokens that it gave.
+  // Receives each verified draft tree, root first, before the tokens that it gave.
   std::function<void(std::span<const DraftNode> tree)> on_tree;
   // With this, a fault of this request alone, such as a constraint that allows no token, cancels only this request.
   std::function<void(const Error& error)> on_error;

@@ -6,7 +6,8 @@ namespace hunch::contract {
 
 // Raise it with any change to the bits that a layer gives. Machines run a model together only if theirs agree.
 inline constexpr int kVersion = 2;
-// The last version that changed any bits with an F16 cache. Such prefixes that were saved since then are still right.
+// Raise this to the same number, unless only a Q8_0 cache's bits change. It tells which saved F16 prefixes are still
+// right.
 inline constexpr int kVersionWithF16Cache = 1;
 
 // A sum over a row sends element j to lane j mod 16, and then folds lane i + 8, i + 4, i + 2 and i + 1 into lane i.

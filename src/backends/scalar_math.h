@@ -44,6 +44,7 @@ struct QuantizedBlock {
 // The value of largest magnitude becomes -128; the negative one, if two tie. `limit_pairs` applies kPairLimit.
 QuantizedBlock quantize(const float* block, bool limit_pairs);
 
+// To nearest with ties to even, and saturating.
 int16_t round_to_short(float value);
 // Scales the values so that their largest magnitude is `limit`, and rounds them. Returns what undoes the scaling.
 float round_to_limit(std::span<const float> values, float limit, int16_t* out);

@@ -4,13 +4,13 @@
 #include <limits>
 
 #include "distributed/pipelining/window_policy.h"
+#include "hunch/request.h"
 
 namespace hunch {
 
 // Prompt tokens in one pass. Enough to make reading the weights a small part of it, and few enough that other replies
-// keep flowing and a cancel is felt soon. It divides evenly into the tiles of every instruction set.
+// keep flowing and a cancel is felt soon.
 inline constexpr int kPrefillRows = 120;
-inline constexpr int kMaxRequests = 1024;  // unfinished at one time
 
 // What a scheduler may use. Only `context` can change a reply.
 struct Limits {

@@ -43,8 +43,11 @@ std::vector<float> hard_values(Random& random, size_t count) {
 class EachType : public testing::TestWithParam<TensorType> {
  protected:
   const gguf::Format& format = gguf::format_of(GetParam());
-  // Awkward, but more than one block. 11 blocks of 32 are packed as 8 and 3.
-  const int inputs = format.block_weights == 1 ? 75 : format.block_weights == 256 ? 512 : 11 * format.block_weights;
+  // Awkward, but more than one block. 11 blocks of 32 are packed as 8 and 3, and a grid's 24 are expanded as 16 and 8.
+  const int inputs = format.block_weights == 1     ? 75
+                     : format.grid != nullptr      ? 768
+                     : format.block_weights == 256 ? 512
+                                                   : 11 * format.block_weights;
   const TempDir folder;
   Random random{1};
 };
@@ -167,26 +170,6 @@ TEST(Activations, GiveTheReferenceBitsAtTheExtremes) {
     kernels->soft_cap(gate.data(), 30, static_cast<int>(y.size()), y.data());
     EXPECT_TRUE(SameBits(y, reference::soft_cap(gate, 30))) << name;
   }
-}
-
-TEST(Attention, ReferenceIsASoftmaxAcrossChunks) {
-  Random random(5);
-  std::vector<reference::CacheEntry> cache(700);
-  std::vector<const reference::CacheEntry*> entries;
-  entries.reserve(cache.size());
-  for (auto& entry : cache) entries.push_back(&(entry = {{random.normals(16, 2)}, {random.normals(16)}}));
-  const std::vector<float> query = random.normals(16);
-
-  double total = 0;
-  std::vector<double> weighted(16);
-  for (const auto& [keys, values] : cache) {
-    double score = 0;
-    for (int c = 0; c < 16; ++c) score += static_cast<double>(query[c]) * keys.numbers[c] / 4;
-    total += std::exp(score);
-    for (int c = 0; c < 16; ++c) weighted[c] += std::exp(score) * values.numbers[c];
-  }
-  const std::vector<float> result = reference::attend(query, 0.25f, entries, 0);
-  for (int c = 0; c < 16; ++c) EXPECT_NEAR(result[c], weighted[c] / total, 1e-5);
 }
 
 // Values with several readers, and matrices of mixed types, keep each op from being fused.

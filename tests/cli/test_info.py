@@ -21,7 +21,7 @@ def test_info_describes_the_file_and_the_cache(tiny):
     positions, heads = 640 + 64, 2 * 2
     assert info["memory"]["cache"] == positions * heads * (24 + 32) * 2
     assert report("info", tiny, "-c", 640, "-ctk", "q8_0", "-ctv", "Q8_0")["memory"]["cache"] == positions * heads * (
-        26 + 34
+        34 + 34
     )
     assert "it fits" in hunch("info", "-m", tiny, "-c", 640).stdout
 

@@ -75,7 +75,7 @@ class AttentionStep final : public Step {
   }
 
  private:
-  // Fewer than would fit, if a short context would otherwise leave threads without a chunk of keys.
+  // As many rows as kQueriesPerTask allows, or fewer if some threads would then get no chunk of keys.
   int rows_a_group(const Pass& pass, int key_heads) const {
     int64_t chunks = 0;  // that the rows would take one by one
     for (int row = 0; row < pass.row_count(result_); ++row) {

@@ -26,7 +26,7 @@ AttentionTask::Scratch::Scratch(ScratchLayout& layout, const HeadLayout& head, s
       value_scales(layout.add<float>(size_t{2} * head.values.blocks() * kKeyChunk)),
       weights(layout.add<int16_t>(query_count * head.values.blocks() * kScoreStride)),
       slot_weights(layout.add<int16_t>(query_count * head.values.blocks() * slot_stride_for(slots))),
-      units(layout.add<float>(query_count * head.values.blocks())),
+      weight_scales(layout.add<float>(query_count * head.values.blocks())),
       sums(layout.add<int32_t>(query_count * head.values.blocks() * contract::kBlock)) {}
 
 AttentionTask::AttentionTask(const Kernels& kernels, std::span<const Sight> rows, const RowGroup& group,
@@ -187,9 +187,9 @@ void AttentionTask::weigh_integers(float* out) const {
 
   for (int query = first_row_ * per_row_; query < query_count(); ++query) {
     for (int block = 0; block < blocks; ++block) {
-      const float unit = s_.units.in(memory_)[block * query_count() + query];
+      const float scale = s_.weight_scales.in(memory_)[block * query_count() + query];
       const int first = query * values.channels + block * contract::kBlock;
-      for (int i = 0; i < contract::kBlock; ++i) out[first + i] = static_cast<float>(sums[first + i]) * unit;
+      for (int i = 0; i < contract::kBlock; ++i) out[first + i] = static_cast<float>(sums[first + i]) * scale;
     }
   }
 }
@@ -220,10 +220,10 @@ void AttentionTask::round_weights(int first_query, int queries) const {
   for (int block = 0; block < blocks; ++block) {
     const int first = block * query_count() + first_query;
     int16_t* weights = s_.weights.in(memory_) + first * kScoreStride;
-    const float unit =
+    const float scale =
         kernels_.round_weights({s_.scores.in(memory_) + first_query * kScoreStride, kScoreStride, queries,
                                 scales + block * kKeyChunk, round_up(seen, kLanes), weights, kScoreStride});
-    std::fill_n(s_.units.in(memory_) + first, queries, unit);
+    std::fill_n(s_.weight_scales.in(memory_) + first, queries, scale);
     for (int query = 0; in_prefix < kKeyChunk && query < queries; ++query, weights += kScoreStride) {
       for (int at = in_prefix; at < seen; ++at)
         s_.slot_weights.in(memory_)[(first + query) * slot_stride_ + slot_at(row, at)] = weights[at];

@@ -39,17 +39,17 @@ class AttentionTask {
     Scratch() = default;
     Scratch(ScratchLayout& layout, const HeadLayout& head, size_t query_count, int slots);
 
-    Array<float> queries;      // [query][padded width], rotated and scaled
+    Array<float> queries;      // [query][the keys' channels], rotated and scaled
     Array<float> slot_scores;  // [query][slot]
     Array<float> scores;       // [query][kScoreStride], by position within the chunk
     // For Q8_0 keys:
     Array<int16_t> rounded_queries;  // [query][padded width]
     Array<float> query_scales;
     // For Q8_0 values, which have a scale for each block of channels:
-    Array<float> value_scales;    // [the chunk's, one row's][block][position]
+    Array<float> value_scales;    // [block][position] of the prefix, and then the same as one row sees them
     Array<int16_t> weights;       // [block][query][kScoreStride], of the committed positions
     Array<int16_t> slot_weights;  // [block][query][slot]
-    Array<float> units;           // [block][query], of the weights
+    Array<float> weight_scales;   // [block][query]
     Array<int32_t> sums;          // [query][padded width]
   };
 

@@ -91,7 +91,6 @@ class CpuStage final : public LocalStage {
     const auto shared = layout.add<std::byte>(needs.shared);
     // A core's prefetcher runs past the end of its own scratch, and would take the next thread's lines away.
     constexpr size_t kGap = 4096;
-    layout.add<std::byte>(kGap);
     const size_t stride = round_up(needs.per_thread, kCacheLine) + kGap;
     const auto scratch = layout.add<std::byte>(stride * pool_.size());
 
@@ -101,7 +100,7 @@ class CpuStage final : public LocalStage {
     }
     pass.shared_scratch = shared.in(arena_.data());
     for (int thread = 0; thread < pool_.size(); ++thread)
-      pass.scratch.push_back(scratch.in(arena_.data()) + thread * stride);
+      pass.scratch.push_back(scratch.in(arena_.data()) + thread * stride + kGap);
   }
 
   // Steps read inputs and write outputs in place.

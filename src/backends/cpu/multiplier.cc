@@ -80,6 +80,7 @@ void Multiplier::multiply_quantized(const Panel& panel, const std::byte* staged,
 // Expands a few blocks at a time, which all tiles then find in L1.
 void Multiplier::multiply_grid(const PackedMatrix& matrix, int panel, const std::byte* staged, float* out) const {
   constexpr int kPlanes = panel_shape(gguf::kGridCoding).planes;
+  static_assert(gguf::kGridCoding.bits == 8);  // so there is no `many`, which cannot accumulate
   alignas(64) std::byte codes[kPlanes * expansion_plane_stride(kMaxPanelRows)];
   alignas(64) std::byte scales[sizeof(float) * 2 * kExpansionBlocks * kMaxPanelRows];
   const gguf::Grid* grid = matrix.format().grid;

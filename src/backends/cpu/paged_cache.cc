@@ -28,6 +28,19 @@ void copy_entry(const EntryLayout& layout, const SequencePages& pages, int slot,
                kPagePositions);
 }
 
+// [16 positions][channel][position] with F16, and [pair of channels][position][2] with Q8_0, padded to whole blocks.
+EntryLayout key_layout(CacheType type, int width) {
+  if (type == CacheType::f16) return {.channels = width, .group = contract::kLanes, .unit_bytes = 2};
+  return {
+      .is_quantized = true, .channels = round_up(width, contract::kBlock), .group = kPagePositions, .unit_bytes = 2};
+}
+
+// [position][channel] with F16, padded to whole vectors, and [pair of positions][channel][2] with Q8_0.
+EntryLayout value_layout(CacheType type, int width) {
+  if (type == CacheType::f16) return {.channels = round_up(width, contract::kLanes), .group = 1, .unit_bytes = 2};
+  return {.is_quantized = true, .channels = round_up(width, contract::kBlock), .group = 2, .unit_bytes = 1};
+}
+
 }  // namespace
 
 PagedCache::PagedCache(std::span<const CacheShape> shapes, CacheTypes types, Layers layers) {
@@ -40,13 +53,9 @@ PagedCache::PagedCache(std::span<const CacheShape> shapes, CacheTypes types, Lay
     first_heads_.push_back(heads_.size());
     if ((shape.window > 0) != (layers == Layers::sliding)) continue;
     window_ = std::max(window_, shape.window);
-    const int width = shape.head_width, in_blocks = round_up(width, contract::kBlock);
-    const EntryLayout keys = types.keys == CacheType::q8_0 ? EntryLayout{0, true, in_blocks, kPagePositions, 2}
-                                                           : EntryLayout{0, false, width, contract::kLanes, 2};
-    const EntryLayout values = types.values == CacheType::q8_0
-                                   ? EntryLayout{0, true, in_blocks, 2, 1}
-                                   : EntryLayout{0, false, round_up(width, contract::kLanes), 1, 2};
-    for (int head = 0; head < shape.heads; ++head) heads_.push_back({add(keys), add(values), width});
+    const int width = shape.head_width;
+    for (int head = 0; head < shape.heads; ++head)
+      heads_.push_back({add(key_layout(types.keys, width)), add(value_layout(types.values, width)), width});
   }
   spare_pages_.reserve(kMaxSparePages);
 }

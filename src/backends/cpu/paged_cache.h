@@ -58,8 +58,7 @@ struct EntryLayout {
 };
 
 // Keys lie so that a lane is a key, and values so that a lane is a channel. Neither product then needs a horizontal
-// sum. With Q8_0, a lane has two terms of its sum, as PairProduct describes. Channels are padded with zeros to whole
-// vectors.
+// sum. With Q8_0, a lane has two terms of its sum, as PairProduct describes.
 struct HeadLayout {
   EntryLayout keys;
   EntryLayout values;

@@ -83,7 +83,7 @@ float score(const Query& query, const CachedHeads& keys, size_t offset) {
     return sum;
   }
   for (size_t first = 0; first < width; first += kBlock) {
-    int products = 0;
+    int64_t products = 0;
     for (size_t c = first; c < std::min(first + kBlock, width); ++c)
       products += query.rounded[c] * static_cast<int>(keys.numbers[offset + c]);
     sum = std::fma(static_cast<float>(products), keys.scales[offset + first], sum);
@@ -101,7 +101,7 @@ float weigh(std::span<const float> weights, std::span<const CacheEntry* const> e
   float largest = 0;
   for (const CacheEntry* entry : entries) largest = std::max(largest, entry->values.scales[channel]);
   const float factor = largest > 0 ? contract::kMaxShort / largest : 0;
-  int sum = 0;
+  int64_t sum = 0;
   for (size_t key = 0; key < entries.size(); ++key) {
     const auto& [levels, scales] = entries[key]->values;
     sum += scalar::round_to_short(weights[key] * (scales[channel] * factor)) * static_cast<int>(levels[channel]);

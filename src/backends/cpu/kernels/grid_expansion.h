@@ -46,6 +46,7 @@ class GridExpander {
   static constexpr int kLanes = sizeof(Words) / kGroupBytes;
   static constexpr int kRows = M::kStrips * kLanes;
   static constexpr int kPlanes = panel_shape(gguf::kGridCoding).planes;
+  static constexpr size_t kPlaneVectors = expansion_plane_stride(kRows) / sizeof(Words);
   static constexpr int kSuperBlocks = gguf::kSuperBlock / contract::kBlock;
 
   using Indices = uint32_t[kShape.points][kRows];
@@ -119,7 +120,7 @@ class GridExpander {
       HUNCH_UNROLL
       for (int half = 0; half < 2; ++half) {
         const int step = 2 * eighth + half;
-        codes[step % kPlanes * (expansion_plane_stride(kRows) / sizeof(Words)) + step / kPlanes * M::kStrips] =
+        codes[step % kPlanes * kPlaneVectors + step / kPlanes * M::kStrips] =
             M::look_up(codes_, nibbles >> 4 * half & 0x0f0f0f0f);
       }
     }
@@ -131,9 +132,9 @@ class GridExpander {
 };
 
 // `gather` for an instruction set that has no better way.
-template <class Words, class Index>
-HUNCH_INLINE Words gather_by_lanes(const uint32_t* table, const Index* indices) {
-  Words words{};
+template <class M, class Index>
+HUNCH_INLINE typename M::Words gather_by_lanes(const uint32_t* table, const Index* indices) {
+  typename M::Words words{};
   HUNCH_UNROLL
   for (size_t lane = 0; lane < sizeof words / sizeof *table; ++lane) words[lane] = table[indices[lane]];
   return words;

@@ -69,8 +69,7 @@ constexpr PanelShape panel_shape(const gguf::Coding& coding) {
 // block. Each byte or word stands for all rows in turn.
 // - The low byte of each index.
 // - Unless 8 weights share a sign, a word of signs. Those of weights 8g to 8g + 7 are bit g of its nibbles, in the
-// order
-//   of Grid::points. With even signs, the first scale is XORed onto the word, so it is the XOR of all nibbles.
+//   order of Grid::points. With even signs, the first scale is XORed onto the word, so it is the XOR of all nibbles.
 // - The rest, as a string of bits: the indices' high bits, shared signs, and the other scales.
 struct GridFields {
   int rest;  // its first byte

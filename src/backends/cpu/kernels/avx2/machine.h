@@ -37,9 +37,15 @@ struct Registers {
   static HUNCH_INLINE Words look_up(const uint8_t* table, Words codes) {
     return reinterpret_cast<Words>(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_halves(table)), raw(codes)));
   }
+  // Broadcasts and blends, since the gather instruction is microcoded on AMD, and Intel's updates have slowed it down.
   template <class Index>
   static HUNCH_INLINE Words gather(const uint32_t* table, const Index* indices) {
-    return reinterpret_cast<Words>(gather_words(table, indices));
+    const auto at = [=](int lane) { return raw(broadcast(table + indices[lane])); };
+    const auto four = [=](int lane) {
+      return _mm256_blend_epi32(_mm256_blend_epi32(at(lane), at(lane + 1), 0x22),
+                                _mm256_blend_epi32(at(lane + 2), at(lane + 3), 0x88), 0xcc);
+    };
+    return reinterpret_cast<Words>(_mm256_blend_epi32(four(0), four(4), 0xf0));
   }
   // Two bytes for each lane, in the form that `dot_pairs` takes. That adds their products with two 16-bit numbers.
   static HUNCH_INLINE Ints load_pairs(const int8_t* from) { return pinned(_mm256_cvtepi8_epi16(load_halves(from))); }

@@ -16,17 +16,6 @@ HUNCH_INLINE float largest_lane(__m256 x) {
 
 HUNCH_INLINE __m128i load_halves(const void* from) { return _mm_loadu_si128(static_cast<const __m128i*>(from)); }
 
-// Broadcasts and blends beat the gather instruction on Zen 3, and Intel's microcode has slowed that one down.
-template <class Index>
-HUNCH_INLINE __m256i gather_words(const uint32_t* table, const Index* indices) {
-  const auto at = [=](int lane) { return _mm256_broadcastd_epi32(_mm_loadu_si32(table + indices[lane])); };
-  const auto four = [=](int lane) {
-    return _mm256_blend_epi32(_mm256_blend_epi32(at(lane), at(lane + 1), 0x22),
-                              _mm256_blend_epi32(at(lane + 2), at(lane + 3), 0x88), 0xcc);
-  };
-  return _mm256_blend_epi32(four(0), four(4), 0xf0);
-}
-
 // The 16 logical lanes, in two registers. Nothing needs aligned memory.
 struct Vector {
   static constexpr int kAccumulators = 4;  // that fit the registers beside their operands, in a tile of several blocks

@@ -47,7 +47,7 @@ struct Machine {
     return __builtin_bit_cast(Words, _mm512_shuffle_epi8(entries, raw(codes)));
   }
 
-  // From single loads, for the reasons at avx2::gather_words.
+  // From single loads, for the reason in avx2/machine.h.
   template <class Index>
   static HUNCH_INLINE Words gather(const uint32_t* table, const Index* indices) {
     __m512i words = _mm512_set1_epi32(static_cast<int>(table[indices[0]]));

@@ -32,7 +32,7 @@ struct Registers {
   }
   template <class Index>
   static HUNCH_INLINE Words gather(const uint32_t* table, const Index* indices) {
-    return gather_by_lanes<Words>(table, indices);
+    return gather_by_lanes<Registers>(table, indices);
   }
   static HUNCH_INLINE Ints broadcast(const void* four_bytes) {
     int32_t word;

@@ -121,7 +121,7 @@ struct Machine {
 
   template <class Index>
   [[gnu::noinline]] static Words gather(const uint32_t* table, const Index* indices) {
-    return gather_by_lanes<Words>(table, indices);
+    return gather_by_lanes<Machine>(table, indices);
   }
   static Ints broadcast(const void* four_bytes) {
     int32_t word = 0;
