@@ -15,12 +15,11 @@ set_target_properties(hunch_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT
 if(SKBUILD)
   install(TARGETS hunch_python LIBRARY DESTINATION hunch COMPONENT wheel)
   install(TARGETS hunch RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
-  foreach(module hunch_ggml hunch_grpc_module)
-    if(TARGET ${module}) # once for the Python package, and once for the program
-      install(TARGETS ${module} LIBRARY DESTINATION hunch COMPONENT wheel)
-      install(TARGETS ${module} LIBRARY DESTINATION ${SKBUILD_DATA_DIR}/${HUNCH_MODULE_FOLDER} COMPONENT wheel)
-    endif()
-  endforeach()
+  install(TARGETS hunch_grpc_module LIBRARY DESTINATION ${SKBUILD_DATA_DIR}/${HUNCH_MODULE_FOLDER} COMPONENT wheel)
+  if(TARGET hunch_ggml) # once for the Python package, and once for the program
+    install(TARGETS hunch_ggml LIBRARY DESTINATION hunch COMPONENT wheel)
+    install(TARGETS hunch_ggml LIBRARY DESTINATION ${SKBUILD_DATA_DIR}/${HUNCH_MODULE_FOLDER} COMPONENT wheel)
+  endif()
 else()
   # With links to the sources beside the module, this build folder can go on PYTHONPATH.
   file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/hunch hunch/*.py hunch/*.pyi)

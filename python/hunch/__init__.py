@@ -1,6 +1,6 @@
 """Exact speculative LLM inference. docs/python.md is the guide."""
 
-from hunch._engine import Engine, PlainTree, RequestOptions, Stream
+from hunch._engine import Device, Engine, PlainTree, RequestOptions, Stream
 from hunch._error import Error, ErrorKind
 from hunch._features import BlockRows, FeatureReader, Features, draft_block
 from hunch._hub import cache_folder, resolve_model
@@ -11,6 +11,7 @@ from hunch._reply import Reply, Timings
 __all__ = [
     "BlockModel",
     "BlockRows",
+    "Device",
     "Engine",
     "Error",
     "ErrorKind",

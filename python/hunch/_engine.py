@@ -1,7 +1,7 @@
 import atexit
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Self, TypedDict, Unpack, cast
 
 from hunch import _native
@@ -43,6 +43,22 @@ class PlainTree:
     top_k: int = 8  # children of a node; 1 gives a chain
     chain_seed: bool = False  # the likeliest path goes in first
     temperature: float = 1.0  # of the drafter's logits
+
+
+@dataclass(frozen=True)
+class Device:
+    """A GPU, with limits on what it takes. By default that is as much as fits."""
+
+    name: str = "auto"
+    layers: int | None = None
+    ram_expert_layers: int | None = None  # the first layers whose experts stay in RAM
+    memory: int | None = None  # bytes
+
+
+def _cache_type(name: str) -> _native.CacheType:
+    if name not in _native.CacheType.__members__:
+        raise ValueError(f"a cache's type is one of {', '.join(_native.CacheType.__members__)}, not {name!r}")
+    return _native.CacheType.__members__[name]
 
 
 class Stream:
@@ -90,8 +106,8 @@ class Engine:
 
     `draft` is a small model or a block drafter; without it, a model that would gain gets one, which is fetched in the
     background. `drafters` names those to use: by default all, and none for plain decoding. The last three options pin
-    what the engine otherwise measures. None of these changes a reply, but for `device`: "auto" or a GPU's name trades
-    the same bits for its speed.
+    what the engine otherwise measures. None of these changes a reply, but for the cache types, and `device`: "auto" or a
+    GPU's name trades the same bits for its speed.
     """
 
     def __init__(
@@ -102,7 +118,10 @@ class Engine:
         drafters: Sequence[str] | None = None,
         threads: int = 0,
         context: int = 0,
-        device: str = "cpu",
+        key_cache: str = "f16",
+        value_cache: str = "f16",
+        checks_memory: bool = True,
+        device: Device | str = "cpu",
         tree_size: int | None = None,
         draft_passes: int | None = None,
         plain_tree: PlainTree | None = None,
@@ -111,7 +130,10 @@ class Engine:
         options = _native.EngineOptions()
         options.threads = threads
         options.context = context
-        options.device = device
+        options.key_cache = _cache_type(key_cache)
+        options.value_cache = _cache_type(value_cache)
+        options.checks_memory = checks_memory
+        options.device = _native.DeviceOptions(*astuple(Device(device) if isinstance(device, str) else device))
         options.drafters = None if drafters is None else _strings(drafters)
         options.tree_size = tree_size
         options.draft_passes = draft_passes

@@ -79,13 +79,22 @@ class BlockModel:
 class PlainTree:
     def __init__(self, budget: int, top_k: int, chain_seed: bool, temperature: float, /) -> None: ...
 
+class DeviceOptions:
+    def __init__(self, name: str, layers: int | None, ram_expert_layers: int | None, memory: int | None) -> None: ...
+
+class CacheType:
+    __members__: dict[str, CacheType]
+
 class DraftDownload:
     def wind_up(self) -> None: ...
 
 class EngineOptions:
     threads: int
     context: int
-    device: str
+    key_cache: CacheType
+    value_cache: CacheType
+    checks_memory: bool
+    device: DeviceOptions
     drafters: list[str] | None
     draft_model: Model | None
     block_model: BlockModel | None

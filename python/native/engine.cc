@@ -71,6 +71,10 @@ py::tuple advance(Job& job) {
 void bind_engine(py::module_& module) {
   py::class_<PlainTree>(module, "PlainTree").def(py::init<int, int, bool, float>());
 
+  py::class_<DeviceOptions>(module, "DeviceOptions")
+      .def(py::init<std::string, std::optional<int>, std::optional<int>, std::optional<uint64_t>>());
+  py::enum_<CacheType>(module, "CacheType").value("f16", CacheType::f16).value("q8_0", CacheType::q8_0);
+
   py::class_<DraftDownload, std::shared_ptr<DraftDownload>>(module, "DraftDownload")
       .def(
           "wind_up", [](DraftDownload& download) { download.wind_up(); }, WithoutGil());
@@ -79,9 +83,10 @@ void bind_engine(py::module_& module) {
       .def(py::init())
       .def_readwrite("threads", &EngineOptions::threads)
       .def_readwrite("context", &EngineOptions::context)
-      .def_property(
-          "device", [](const EngineOptions& options) { return options.device.name; },
-          [](EngineOptions& options, std::string name) { options.device.name = std::move(name); })
+      .def_readwrite("key_cache", &EngineOptions::key_cache)
+      .def_readwrite("value_cache", &EngineOptions::value_cache)
+      .def_readwrite("checks_memory", &EngineOptions::checks_memory)
+      .def_readwrite("device", &EngineOptions::device)
       .def_readwrite("drafters", &EngineOptions::drafters)
       .def_readwrite("draft_model", &EngineOptions::draft_model)
       .def_readwrite("block_model", &EngineOptions::block_model)
