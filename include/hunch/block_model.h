@@ -7,7 +7,7 @@
 
 namespace hunch {
 
-// A checked GGUF file of a block drafter (DFlash or DSpark), which guesses several tokens in one pass from its target's
+// A checked GGUF file of a block drafter (DFlash or DSpark), which drafts several tokens in one pass from its target's
 // hidden states. Opening reads no weights. Immutable, thread-safe and cheap to copy.
 class BlockModel {
  public:

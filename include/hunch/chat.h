@@ -29,7 +29,8 @@ struct ToolChoice {
   std::string name;  // for `named`
 };
 
-// A conversation in OpenAI's shapes. The JSON texts are untrusted, and an empty one is absent.
+// A conversation in OpenAI's shapes. The JSON texts are untrusted, and an empty one is absent. They are text so
+// that the public API needs no JSON library, and reading them costs far less than tokenizing.
 struct Chat {
   std::string messages_json;
   std::string tools_json;

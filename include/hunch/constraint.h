@@ -8,7 +8,7 @@
 
 namespace hunch {
 
-// What a reply may go on with, at one place in it. Each answer depends only on the tokens that led here, so guesses may
+// What a reply may go on with, at one place in it. Each answer depends only on the tokens that led here, so drafts may
 // explore other places without changing the reply. All places of one reply are used from one thread at a time.
 class Constraint {
  public:

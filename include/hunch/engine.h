@@ -36,7 +36,7 @@ struct EngineOptions {
   std::optional<uint64_t> memory_budget;
 
   // Many requests. One beyond `slots`, or one for which memory is short, waits for its turn.
-  int slots = 1024;
+  int slots = kMaxRequests;
   int prefill_rows = 0;  // the most prompt tokens in one pass; 0: the engine's choice
   // The bytes that finished requests' caches may keep. The latest stays even if it is larger, while memory allows.
   uint64_t prefix_cache_bytes = 0;
@@ -64,10 +64,10 @@ struct EngineOptions {
   std::optional<int> tree_size;         // drafted nodes in each pass
   std::optional<int> draft_passes;      // of the draft model in each round
   std::optional<PlainTree> plain_tree;  // for `block_model`
-  // The same for the windows of guesses that pass through stages.
-  double accept_threshold = 0;        // a window that matches less than this share of its guesses gives one token
+  // The same for the windows of draft tokens that pass through stages.
+  double accept_threshold = 0;        // a window that matches less than this share of its tokens gives one token
   double split_probability = 0;       // of ending a window at each of its positions
-  std::optional<int> window;          // the most guesses along one path of a window
+  std::optional<int> window;          // the most draft tokens along one path of a window
   std::optional<int> pipeline_depth;  // passes on their way through the stages; 1 is serial
 };
 

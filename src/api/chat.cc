@@ -48,7 +48,6 @@ PreparedChat ChatFormat::prepare(const Chat& chat) const {
 }
 
 // The template is parsed at each use, so that a model with a broken one still takes raw prompts.
-
 std::vector<Token> Model::tokenize_chat(std::span<const Message> messages) const {
   return ChatFormat(*this).prepare({json_text(messages_json(messages))}).request.prompt;
 }

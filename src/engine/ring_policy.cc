@@ -81,7 +81,7 @@ void RingPolicy::limit_jobs(Batch& batch, const Jobs& jobs) const {
 // which favours large ones. The sum of the two is least at a square root. Returns 0 while the ring is full of prefill.
 int RingPolicy::prefill_rows(int tokens_left) const {
   constexpr int kStep = kPrefillRows / 5;
-  constexpr double kOverheadRows = 8;
+  constexpr double kOverheadRows = 8;  // reading the weights takes about as long as computing so many rows
   if (ring_.machines() == 1) return limits_.prefill_rows;
   const int most = std::min(limits_.prefill_rows, kMaxRingRows);
   if (max_in_flight() == 1) return most;

@@ -63,11 +63,11 @@ void add_requests(Families& out, const Totals& totals, const EngineStatus& statu
 }
 
 void add_drafts(Families& out, const Totals& totals) {
-  out.add("llamacpp:spec_decode_num_drafts_total", "Trees of guesses verified.", totals.drafts);
-  out.add("llamacpp:spec_decode_num_draft_tokens_total", "Guessed tokens verified.", totals.all.drafted);
-  out.add("llamacpp:spec_decode_num_accepted_tokens_total", "Guessed tokens accepted.", totals.all.accepted);
+  out.add("llamacpp:spec_decode_num_drafts_total", "Draft trees verified.", totals.drafts);
+  out.add("llamacpp:spec_decode_num_draft_tokens_total", "Draft tokens verified.", totals.all.drafted);
+  out.add("llamacpp:spec_decode_num_accepted_tokens_total", "Draft tokens accepted.", totals.all.accepted);
   for (size_t depth = 0; depth < totals.accepted_by_depth.size(); ++depth) {
-    out.add("llamacpp:spec_decode_num_accepted_tokens_per_pos_total", "Guessed tokens accepted, by depth from 0.",
+    out.add("llamacpp:spec_decode_num_accepted_tokens_per_pos_total", "Draft tokens accepted, by depth from 0.",
             totals.accepted_by_depth[depth], {{"position", std::to_string(depth)}});
   }
   for (const auto& [name, share] : totals.by_drafter)

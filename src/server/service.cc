@@ -73,7 +73,7 @@ Reply without_tokens(const Reply& reply) {
 class Service final : public EngineService {
  public:
   Service(Engine& engine, int slots, SharedResources& shared)
-      : engine_(engine), shared_(shared), capacity_(std::min(slots + kMaxQueued, kEngineCapacity)) {
+      : engine_(engine), shared_(shared), capacity_(std::min(slots + kMaxQueued, kMaxRequests)) {
     publish();
     thread_ = std::thread([this] { run(); });
   }
@@ -102,7 +102,7 @@ class Service final : public EngineService {
       if (is_stopping_) throw Refusal::shutdown();
       const auto own = by_tenant_.find(request.tenant);
       const bool has_few = own == by_tenant_.end() || own->second < kFewRequests;
-      if (unfinished_ >= std::min(capacity_ + (has_few ? kReservedPlaces : 0), kEngineCapacity))
+      if (unfinished_ >= std::min(capacity_ + (has_few ? kReservedPlaces : 0), kMaxRequests))
         throw Refusal(503, fmt::format("the server has {} requests already, which is its limit", capacity_));
       int& of_tenant = by_tenant_[request.tenant];
       Ticket& ticket = arrivals_.emplace_back(Ticket{std::move(request), std::move(listener)});
@@ -129,8 +129,6 @@ class Service final : public EngineService {
   }
 
  private:
-  static constexpr int kEngineCapacity = 1024;
-
   void run() {
     for (bool goes_on = true; goes_on;) {
       goes_on = take_arrivals();

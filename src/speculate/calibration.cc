@@ -1,6 +1,7 @@
 #include "speculate/calibration.h"
 
 #include <algorithm>
+#include <cassert>
 #include <cmath>
 #include <numbers>
 
@@ -50,6 +51,7 @@ void Calibration::discount_history(size_t drafter) {
 }
 
 size_t Calibration::tally_index(const Evidence& evidence, size_t drafter, const Proposal& proposal) const {
+  assert(proposal.evidence >= 0 && proposal.evidence < Proposal::kEvidenceKinds);
   return ((evidence.temperature > 0 ? drafters_ : 0) + drafter) * Proposal::kEvidenceKinds + proposal.evidence;
 }
 

@@ -28,12 +28,13 @@ constexpr double kPrefillVariance = 0.2 * 0.2;
 constexpr double kPositionsARow = 1500;
 constexpr double kPositionVariance = 1;
 
+// Of the logarithm of how independently the rows of a pass choose their experts.
 constexpr double kIndependenceVariance = 0.6 * 0.6;
 
 constexpr int kSmallDraft = 3;  // rows beside the roots
 
 constexpr double kDeviationPrior = 3;  // the weight, in passes, of the prior that a row count lies on the smooth curve
-constexpr double kDeviationMemory = 0.995;
+constexpr double kDeviationMemory = 0.995;  // so a deviation follows about the last 200 passes
 // The smooth curve has a second row nearly free, but with 4-bit weights on AVX2 it costs 2 to 20%. So a plain pass is
 // taken to lie below the curve, and that prior weighs as little as one pass.
 constexpr double kPlainDeviation = -0.04;
@@ -153,7 +154,7 @@ void CostCurve::observe(int rows, double milliseconds, int roots) {
   const double expected = log_smooth(rows);
   Vector gradient = parts(rows);
   for (double& share : gradient) share /= std::exp(expected);
-  constexpr double kNudge = 0.01;
+  constexpr double kNudge = 0.01;  // the step of a numerical derivative
   gradient[kIndependence] = gradient[kStreaming] / kNudge *
                             (log_spread(rows, logs_[kIndependence] + kNudge) - log_spread(rows, logs_[kIndependence]));
   Vector gain{};

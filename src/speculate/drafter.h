@@ -41,7 +41,7 @@ struct Proposal {
   // A class of the drafter's own choosing, below kEvidenceKinds, such as the length of a match. Calibration learns for
   // each class how far its priors are off.
   int evidence;
-  float prior;  // the drafter's own estimate of the acceptance probability
+  float prior;  // the drafter's own estimate of the acceptance probability, above 0 and below 1
 };
 
 // One generated token, with what the drafter had proposed in its place.
@@ -61,8 +61,8 @@ class Drafter {
 
   virtual std::string_view name() const = 0;
 
-  // For each query, the distinct tokens that may follow it. Between two commits, a sequence's context stays the
-  // same. A node that it was asked about before a commit may be the parent of one after it.
+  // A list for each query, perhaps empty, of the distinct tokens that may follow it. Between two commits, a sequence's
+  // context stays the same. A node that it was asked about before a commit may be the parent of one after it.
   virtual std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) = 0;
 
   // `to` is about to begin, with the first `length` tokens of `from`.

@@ -60,7 +60,7 @@ std::unique_ptr<TrieEntry> ProposalTrie::visit(std::vector<Token> path, const Tr
   entry.evidence = {.temperature = request_.temperature, .noise = Noise(request_.seed, asked.size())};
   entry.evidence.proposals.resize(drafters_.size());
   for (size_t drafter = 0; drafter < lookup_count_; ++drafter)
-    entry.evidence.proposals[drafter] = allowed(entry, std::move(drafters_[drafter]->propose({&asked, 1})[0]));
+    entry.evidence.proposals[drafter] = allowed(entry, std::move(drafters_[drafter]->propose({&asked, 1}).at(0)));
   merge(entry);
   entry.lookup_probability = entry.children.empty() ? 0 : entry.children[0].probability;
   use_cached_answer(entry);
@@ -135,7 +135,7 @@ ProposalTrie::Grown ProposalTrie::grow(Growth growth) {
         tree[node].score >= growth.min_score + kBlockMargin) {
       entry.block = blocks_;
       const Query asked = query(entry);
-      set_neural_answer(entry, std::move(drafters_[lookup_count_]->propose({&asked, 1})[0]));
+      set_neural_answer(entry, std::move(drafters_[lookup_count_]->propose({&asked, 1}).at(0)));
     }
     return children_of(entry, min_probability);
   });

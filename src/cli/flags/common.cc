@@ -190,7 +190,7 @@ void add_speculation_flags(CLI::App& app, EngineOptions& engine, SpeculationFlag
   add_optional(app, "--tree-size", engine.tree_size, "Pin the number of drafted tokens in a pass")->group(group);
   add_optional(app, "--draft-passes", engine.draft_passes, "Pin the draft model's passes in a round")->group(group);
   add_plain_tree_flags(app, engine.plain_tree);
-  add_optional(app, "--window", engine.window, "Pin the most guesses along one path of a pass")->group(group);
+  add_optional(app, "--window", engine.window, "Pin the most draft tokens along one path of a pass")->group(group);
   add_optional(app, "--pipeline-depth", engine.pipeline_depth, "Pin the passes in flight over stages; 1 is serial")
       ->group(group);
   app.add_option("--accept-threshold", engine.accept_threshold,

@@ -27,7 +27,7 @@ CLI::App* add_run(CLI::App& parent, RunCommand& run) {
   add_optional(app, "--prediction", run.prediction_file, "A file that the reply may resemble, to copy from")
       ->group(group);
   add_learning_flags(app, run.engine, run.speculation);
-  app.add_flag("--show-drafts", run.show_drafts, "Colour each token by the drafter that guessed it")
+  app.add_flag("--show-drafts", run.show_drafts, "Colour each token by the drafter that proposed it")
       ->excludes(json)
       ->group(group);
   app.add_flag("-v,--verbose", run.verbose, "Print the drafters' statistics after each reply")->group(group);

@@ -51,7 +51,7 @@ CLI::App* add_teach(CLI::App& parent, TeachCommand& command) {
       ->type_name("I/N");
   app.add_option_function<std::string>(
       "--drafters", [&options](const std::string& list) { options.engine.drafters = parse_drafters(list); },
-      "auto, none, or some of suffix,ngram,recycle; changes only the speed (auto)");
+      "auto, none, or some of the drafters of `hunch run`; changes only the speed (auto)");
   add_optional(app, "--check", command.check_file, "Only print the loop scores of each line's \"ids\"")
       ->type_name("FILE")
       ->excludes(file, folder);

@@ -12,7 +12,7 @@ namespace {
 // doubles the back-off, from Timeouts::redial to about four minutes. Ten minutes without a failure reset the count.
 constexpr int kFailuresBeforeBackoff = 2;
 constexpr int kMaxDoublings = 7;
-constexpr double kMsToForgetFailures = 600'000;
+constexpr double kMsToForgetFailures = 600'000;  // after so long without one, a stage counts as sound again
 
 void disconnect(Member& member, const Error& cause) {
   member.control.reset();

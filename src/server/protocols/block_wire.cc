@@ -8,6 +8,7 @@ namespace hunch::server {
 
 using Kind = ReplyDelta::Kind;
 
+// The reply's parser has already limited the depth of a call's arguments.
 bool is_whole_call(const Block& block) { return block.kind == Kind::call && Json::accept(block.text); }
 
 // The note is also what the model sees of its call in the next turn.

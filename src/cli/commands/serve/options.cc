@@ -17,7 +17,6 @@ namespace hunch::cli {
 namespace {
 
 constexpr double kSecondsForLateStages = 900;  // machines that start together come up in any order
-constexpr int kMaxSlots = 1024;
 // A bound from here up leaves the engine its own choice. Longer passes would only stall streams.
 constexpr int kAmpleBatch = 120;
 constexpr int kDaySeconds = 24 * 60 * 60;
@@ -123,7 +122,7 @@ EngineOptions engine_options(const ServeCommand& command) {
   EngineOptions options = command.engine;
   options.threads = std::max(options.threads, 0);
   if (options.slots == -1) options.slots = ServeCommand::kDefaultSlots;
-  expect_within("-np", options.slots, 1, kMaxSlots);
+  expect_within("-np", options.slots, 1, kMaxRequests);
   const int rows = std::min(command.batch.value_or(INT_MAX), command.micro_batch.value_or(INT_MAX));
   expect_within("a batch size", rows, 1, INT_MAX);
   if (rows < kAmpleBatch) options.prefill_rows = rows;
