@@ -82,11 +82,13 @@ int CostCurve::max_useful_rows() const {
 
 int CostCurve::rows_to_allow(int roots) const {
   constexpr int kMaxWait = 48;
-  constexpr double kFaded = 0.3;      // one pass's weight after about 240 others
-  constexpr double kFirstPasses = 8;  // a shorter reply cannot afford one without drafts
+  constexpr double kFaded = 0.3;  // one pass's weight after about 240 others
+  // A cold engine starts with a plain pass: a tree that is bound by arithmetic would hide what one costs, and look like
+  // a gain. A mixture's rows are never free, and it would stop drafting before it had seen how good its drafter is.
+  const double first_passes = mixture_.weight_share == 0 ? 0 : 8;
   double passes = 0;
   for (const Deviation& deviation : deviations_) passes += deviation.weight;
-  if (roots == 1 && passes >= kFirstPasses && deviations_[1].weight < kFaded) return 1;
+  if (roots == 1 && passes >= first_passes && deviations_[1].weight < kFaded) return 1;
   const int small = std::min(roots + kSmallDraft, kMaxRows);
   double seen = 0;
   for (int rows = roots; rows <= small; ++rows) seen += deviations_[rows].weight;

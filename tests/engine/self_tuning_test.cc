@@ -119,6 +119,23 @@ TEST(SelfTuning, AUselessDrafterAndASlowOneAreSwitchedOff) {
   EXPECT_GT(Simulation(writes_prose, draft_model(1), 1.5).speedup(prompt_of(40), 600), 0.97);
 }
 
+// As with 4-bit weights, AVX2 and fast memory, where not even three rows are free.
+TEST(SelfTuning, AColdEnginesFirstReplyIsNoSlowerWhereRowsAreDear) {
+  // The drafter is torn between four tokens, as a real one is in a language that it hardly knows.
+  const Script torn = [](const Tokens& path) {
+    std::vector<float> logits(kVocabulary, -10);
+    for (size_t i = 0; i < 4; ++i) logits['a' + (path.size() + i) % 26] = 0;
+    return logits;
+  };
+  for (const int tokens : {8, 30}) {
+    Simulation simulation(writes_prose, torn);
+    simulation.tree_row = 26;
+    simulation.prompt_row = 22;
+    simulation.run(greedy(prompt_of(120)), tokens);
+    EXPECT_GT((22.0 * 120 + 60.0 * (tokens - 1)) / simulation.milliseconds, 0.97) << tokens;
+  }
+}
+
 TEST(SelfTuning, NoReplyIsSlowerWhereverItEnds) {
   for (const int prompt : {8, 40, 4000}) {
     for (int tokens = 1; tokens <= 24; tokens += prompt == 4000 ? 15 : 1) {
