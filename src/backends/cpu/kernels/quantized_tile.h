@@ -132,6 +132,7 @@ struct QuantizedTile {
       };
       add_groups.template operator()<M::kTokens>();
       if constexpr (M::kTokens > 4) add_groups.template operator()<4>();
+      if constexpr (M::kTokens > 3) add_groups.template operator()<3>();
       if constexpr (M::kTokens > 2) add_groups.template operator()<2>();
       if constexpr (M::kTokens > 1) add_groups.template operator()<1>();
     }
