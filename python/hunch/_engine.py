@@ -56,9 +56,10 @@ class Device:
 
 
 def _cache_type(name: str) -> _native.CacheType:
-    if name not in _native.CacheType.__members__:
-        raise ValueError(f"a cache's type is one of {', '.join(_native.CacheType.__members__)}, not {name!r}")
-    return _native.CacheType.__members__[name]
+    types = {each.name: each for each in (_native.CacheType.f16, _native.CacheType.q8_0)}
+    if name not in types:
+        raise ValueError(f"a cache's type is one of {', '.join(types)}, not {name!r}")
+    return types[name]
 
 
 class Stream:
@@ -106,8 +107,8 @@ class Engine:
 
     `draft` is a small model or a block drafter; without it, a model that would gain gets one, which is fetched in the
     background. `drafters` names those to use: by default all, and none for plain decoding. The last three options pin
-    what the engine otherwise measures. None of these changes a reply, but for the cache types, and `device`: "auto" or a
-    GPU's name trades the same bits for its speed.
+    what the engine otherwise measures. None of these changes a reply, but for the cache types, and `device`: "auto" or
+    a GPU's name trades the same bits for its speed.
     """
 
     def __init__(

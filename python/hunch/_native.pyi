@@ -1,6 +1,6 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -83,7 +83,10 @@ class DeviceOptions:
     def __init__(self, name: str, layers: int | None, ram_expert_layers: int | None, memory: int | None) -> None: ...
 
 class CacheType:
-    __members__: dict[str, CacheType]
+    f16: Self
+    q8_0: Self
+    name: str
+    value: int
 
 class DraftDownload:
     def wind_up(self) -> None: ...

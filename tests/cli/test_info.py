@@ -60,11 +60,14 @@ def test_perplexity_needs_a_whole_chunk(tiny):
     assert (result.returncode, "the text has 5 tokens, and a chunk needs 512" in result.stderr) == (2, True)
 
 
-def test_a_q8_0_cache_is_close_to_f16_and_exact_under_speculation(smol):
+def test_a_q8_0_cache_is_close_to_f16_and_exact_under_speculation(smol, tmp_path):
+    # With quantised weights, any change moves a log-probability by about 0.1, since activations then round differently.
+    model = tmp_path / "f16.gguf"
+    assert hunch("convert", smol, "-o", model, "--type", "f16").returncode == 0
     cache = ("-ctk", "q8_0", "-ctv", "q8_0")
     flags = ("Name three rivers.", "--temp", 0, "-n", 40, "--top-logprobs", 2)
-    [plain] = replies(smol, *flags, *cache, "--drafters", "none")
-    [drafted] = replies(smol, *flags, *cache, "--tree-size", 6)
-    [wide] = replies(smol, *flags)
+    [plain] = replies(model, *flags, *cache, "--drafters", "none")
+    [drafted] = replies(model, *flags, *cache, "--tree-size", 6)
+    [wide] = replies(model, *flags)
     assert drafted["top_logprobs"] == plain["top_logprobs"] != wide["top_logprobs"]
     assert plain["top_logprobs"][0][0] == pytest.approx(wide["top_logprobs"][0][0], abs=0.2)
