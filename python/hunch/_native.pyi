@@ -1,6 +1,6 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -83,8 +83,8 @@ class DeviceOptions:
     def __init__(self, name: str, layers: int | None, ram_expert_layers: int | None, memory: int | None) -> None: ...
 
 class CacheType:
-    f16: Self
-    q8_0: Self
+    f16: ClassVar["CacheType"]  # noqa: PYI020, UP037
+    q8_0: ClassVar["CacheType"]  # noqa: PYI020, UP037
     name: str
     value: int
 

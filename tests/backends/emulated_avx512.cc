@@ -1,5 +1,9 @@
 // The AVX-512 kernels, built over SIMDe so that a CPU with AVX2 can check their results.
 
+#ifndef __clang__
+#pragma GCC optimize("no-tree-sra")  // GCC 12 crashes while splitting arrays of SIMDe's vectors into scalars
+#endif
+
 #include <immintrin.h>
 
 #define HUNCH_SLOW_KERNELS

@@ -61,8 +61,10 @@ class ReferenceStage final : public LocalStage {
     for (const Placement& place : rows) {
       own_position(place) = {};
       for (int cache = 0; cache < graph().caches().size(); ++cache) {
-        const Row zeros(graph().caches()[cache].heads * graph().caches()[cache].head_width);
-        own_position(place).entries[cache] = {zeros, zeros};
+        const int width = graph().caches()[cache].head_width;
+        const Row zeros(graph().caches()[cache].heads * width);
+        own_position(place).entries[cache] = {reference::cached(zeros, width, cache_types_.keys),
+                                              reference::cached(zeros, width, cache_types_.values)};
       }
     }
   }

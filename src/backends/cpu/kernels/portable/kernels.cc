@@ -129,7 +129,7 @@ struct Machine {
     return Ints{} + word;
   }
   [[gnu::noinline]] static Ints load_pairs(const int8_t* from) {
-    return std::bit_cast<Ints>(of<Shorts>([=](int i) { return from[i]; }));
+    return std::bit_cast<Ints>(of<Shorts>([=](int i) { return static_cast<int16_t>(from[i]); }));
   }
   [[gnu::noinline]] static Ints dot_pairs(Ints sum, Ints pairs, Ints factors) {
     const auto a = std::bit_cast<Shorts>(pairs), b = std::bit_cast<Shorts>(factors);
