@@ -141,9 +141,11 @@ void ModelPool::claim(Claim claim) {
   Entry& entry = entries_[claim.model];
   if (entries_.size() > 1 && ticket.others >= kMaxRequestsOfAKey)
     throw Refusal(503, fmt::format("this key has {} requests already, which is its limit", kMaxRequestsOfAKey));
+  // A request counts until just after its reply is sent, so a client that sends one at a time can seem to have two.
+  const bool is_quiet = ticket.others <= 1;
   Lease ready;
   if (entry.loaded &&
-      (!entry.is_draining || claim.only_looks || (ticket.others == 0 && entry.requests_allowed_while_draining-- > 0))) {
+      (!entry.is_draining || claim.only_looks || (is_quiet && entry.requests_allowed_while_draining-- > 0))) {
     ready = lease(entry, !claim.only_looks);
   } else if (claim.only_looks && is_default(claim.model)) {
     ready = Lease(sleeping_, &sleeping_->served());
