@@ -59,6 +59,7 @@ struct StoredModel {
   std::string trouble;              // why it cannot run, where that shows without opening it
   std::vector<File> files;          // that nothing else needs
   std::vector<File> shared_files;   // that something else needs too, so that they stay
+  std::filesystem::path manifest;   // of one of Ollama's
 
   uint64_t bytes() const;        // of both
   uint64_t freed_bytes() const;  // of `files`

@@ -15,6 +15,7 @@
 #include "hunch/info.h"
 #include "hunch/isa.h"
 #include "hunch/model.h"
+#include "hunch/modelfile.h"
 #include "hunch/perplexity.h"
 #include "hunch/request.h"
 #include "hunch/stages.h"

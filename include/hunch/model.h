@@ -7,12 +7,11 @@
 #include <string_view>
 #include <vector>
 
+#include "hunch/modelfile.h"
 #include "hunch/request.h"
 #include "hunch/types.h"
 
 namespace hunch {
-
-struct HubOptions;
 
 // A checked GGUF file with its tokenizer and chat template. Opening reads no weights; an Engine does that. Immutable,
 // thread-safe and cheap to copy. To get a file from a model's name, see resolve_model in hunch/hub.h.
@@ -22,15 +21,19 @@ class Model {
   explicit Model(const std::filesystem::path& gguf_file);
   // Does so for a downloaded file too, and says so. It keeps copies of both; `reporter` may be called on any thread.
   Model(const std::filesystem::path& gguf_file, const HubOptions& hub, const Reporter& reporter);
+  // With what find_modelfile gives for the same name.
+  Model(const std::filesystem::path& gguf_file, const HubOptions& hub, const Reporter& reporter, Modelfile modelfile);
 
   // Whether the file was written or replaced since it was opened. Loading weights that were overwritten throws.
   bool has_changed() const;
   // Reads all the weights with the checks of a load, for a caller that is about to read the file itself.
   void check_weights() const;
 
-  int context_length() const;  // that the model was trained for
+  int context_length() const;   // that the model was trained for
+  int default_context() const;  // the Modelfile's, or else that
   int vocabulary_size() const;
-  // What the model's makers recommend, and llama.cpp's defaults for the rest.
+  const Modelfile& modelfile() const;
+  // The Modelfile's, or else what the model's makers recommend, and llama.cpp's defaults for the rest.
   Sampling sampling_defaults() const;
 
   // What is odd about the file, for the user.

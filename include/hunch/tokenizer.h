@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "hunch/modelfile.h"
 #include "hunch/types.h"
 
 namespace hunch {
@@ -58,6 +59,7 @@ struct TemplateOptions {
   std::optional<std::string> source;   // a Jinja template, in place of the tokenizer's
   std::optional<Tokenizer> tokenizer;  // also gives `bos_token` and the like, where the context lacks them
   std::optional<std::tm> now;          // in place of the local time
+  Modelfile modelfile;                 // of the tokenizer's model, in case its file has no template
 };
 
 // Renders a chat template as Hugging Face transformers does. `context_json` is an object of the template's variables.

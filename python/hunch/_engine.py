@@ -14,7 +14,7 @@ Prompt = str | Objects | Tokens
 
 
 class RequestOptions(TypedDict, total=False):
-    """Sampling settings that are left out take the model's own defaults."""
+    """Settings that are left out take the model's own defaults, such as those of its Modelfile in Ollama."""
 
     max_tokens: int | None
     seed: int | None
@@ -174,6 +174,8 @@ class Engine:
         """Submits the request at once. It advances while any thread waits for any reply of this engine."""
         request = self._request_for(prompt)
         request.sampling = self.model._native.sampling_defaults()
+        stored = self.model._native.modelfile()
+        request.seed, request.max_tokens, request.stop = stored.seed, stored.max_tokens, stored.stop
         if "stop" in options:
             options["stop"] = [well_formed(text) for text in _strings(options["stop"])]
         if "prediction" in options:

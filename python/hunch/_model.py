@@ -1,4 +1,5 @@
 import json
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import TypedDict
@@ -37,7 +38,7 @@ class Model:
 
     def __init__(self, name: ModelName, on_progress: OnProgress | None = None) -> None:
         self.path = resolve_model(name, on_progress)
-        self._native = _native.Model(self.path, hub_options())
+        self._native = _native.Model(self.path, hub_options(), _native.Modelfile(os.fsencode(name), hub_options()))
         for line in self._native.warnings():
             warnings.warn(line, stacklevel=2)
         info = self._native.describe()

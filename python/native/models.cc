@@ -30,14 +30,14 @@ std::filesystem::path resolve(const std::string& name, const HubOptions& options
 }
 
 // A model is copied and freed without the GIL, so its reporter holds no Python object.
-template <class Opened>
-Opened open_file(const std::filesystem::path& file, const HubOptions& options) {
+template <class Opened, class... More>
+Opened open_file(const std::filesystem::path& file, const HubOptions& options, const More&... more) {
   const auto warn = [](std::string_view line) {
     const py::gil_scoped_acquire gil;
     py::module_::import("logging").attr("getLogger")("hunch").attr("warning")(lenient_str(line));
   };
   const py::gil_scoped_release released;
-  return Opened(file, options, {.on_notice = warn});
+  return Opened(file, options, {.on_notice = warn}, more...);
 }
 
 }  // namespace
@@ -68,6 +68,12 @@ void bind_models(py::module_& module) {
       .def_readwrite("frequency_window", &Sampling::frequency_window)
       .def_readwrite("logit_bias", &Sampling::logit_bias);
 
+  py::class_<Modelfile>(module, "Modelfile")
+      .def(py::init([](const std::string& name, const HubOptions& options) { return find_modelfile(name, options); }))
+      .def_readonly("seed", &Modelfile::seed)
+      .def_readonly("max_tokens", &Modelfile::max_tokens)
+      .def_readonly("stop", &Modelfile::stop);
+
   py::class_<ModelInfo>(module, "ModelInfo")
       .def_property_readonly("name", [](const ModelInfo& info) { return lenient_str(info.name); })
       .def_readonly("architecture", &ModelInfo::architecture)
@@ -77,10 +83,11 @@ void bind_models(py::module_& module) {
       .def_readonly("trained_context", &ModelInfo::trained_context);
 
   py::class_<Model>(module, "Model")
-      .def(py::init(&open_file<Model>))
+      .def(py::init(&open_file<Model, Modelfile>))
       .def("has_changed", &Model::has_changed)
       .def("check_weights", &Model::check_weights, WithoutGil())
       .def("describe", [](const Model& model) { return describe(model); })
+      .def("modelfile", &Model::modelfile)
       .def("sampling_defaults", &Model::sampling_defaults)
       .def("warnings",
            [](const Model& model) {

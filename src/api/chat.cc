@@ -1,5 +1,9 @@
 #include "hunch/chat.h"
 
+#include <algorithm>
+
+#include "base/json_reader.h"
+#include "hub/library/ollama.h"
 #include "runtime/message_json.h"
 #include "runtime/model_parts.h"
 #include "runtime/reply_request.h"
@@ -7,13 +11,51 @@
 #include "text/chat/model_variables.h"
 
 namespace hunch {
+namespace {
+
+// The Modelfile's system message comes first, unless the chat opens with its own, and then the Modelfile's messages.
+Chat with_stored_messages(Chat chat, const Modelfile& modelfile) {
+  constexpr JsonRules kRules{.max_depth = 96,
+                             .max_values = 4'000'000,
+                             .max_key_comparisons = 50'000'000,
+                             .repairs_surrogates = true};  // the server's
+  if (chat.messages_json.empty()) return chat;
+  auto messages = parse_json<OrderedJson>(chat.messages_json, "messages", kRules);
+  if (!messages.is_array() || messages.empty()) return chat;
+  const auto first_turn = std::find_if(messages.begin(), messages.end(), [](const OrderedJson& message) {
+    const auto role = message.find("role");
+    return role == message.end() || (*role != "system" && *role != "developer");
+  });
+  std::vector<Message> stored = modelfile.messages;
+  if (first_turn == messages.begin() && !modelfile.system.empty())
+    stored.insert(stored.begin(), {"system", modelfile.system});
+  const OrderedJson added = messages_json(stored);
+  messages.insert(first_turn, added.begin(), added.end());
+  chat.messages_json = json_text(messages);
+  return chat;
+}
+
+// Calls `use` with the whole conversation.
+template <class Use>
+auto with_whole_chat(const Chat& chat, const Modelfile& modelfile, const Use& use) {
+  if (modelfile.system.empty() && modelfile.messages.empty()) return use(chat);
+  try {
+    return use(with_stored_messages(chat, modelfile));
+  } catch (const Error&) {
+    use(chat);  // if the fault is the caller's, this error numbers the messages as the caller does
+    throw;
+  }
+}
+
+}  // namespace
 
 struct ChatFormat::Impl {
   Impl(Model given_model, const std::optional<std::string>& given_source) : model(std::move(given_model)) {
     const Model::Parts& parts = model.parts();
     try {
-      source = given_source ? *given_source : text::model_template(parts.file.metadata(), false);
-      parsed.emplace(parts.file.metadata(), parts.tokenizer, given_source);
+      const auto other = given_source ? given_source : hub::template_for(parts.modelfile, parts.file.metadata());
+      source = other ? *other : text::model_template(parts.file.metadata(), false);
+      parsed.emplace(parts.file.metadata(), parts.tokenizer, other);
     } catch (const Error& error) {
       if (given_source) throw;
       fault.emplace(error);
@@ -40,10 +82,14 @@ std::string_view ChatFormat::name() const {
   return (impl_->parsed ? impl_->parsed->tool_format() : text::kGenericFormat).name;
 }
 
-std::string ChatFormat::render(const Chat& chat) const { return impl_->chat_template().render(chat); }
+std::string ChatFormat::render(const Chat& chat) const {
+  return with_whole_chat(chat, impl_->model.modelfile(),
+                         [&](const Chat& whole) { return impl_->chat_template().render(whole); });
+}
 
 PreparedChat ChatFormat::prepare(const Chat& chat) const {
-  text::Prompt prompt = impl_->chat_template().write(chat);
+  text::Prompt prompt = with_whole_chat(chat, impl_->model.modelfile(),
+                                        [&](const Chat& whole) { return impl_->chat_template().write(whole); });
   return prepare_reply(impl_->model, chat, std::move(prompt.tokens), std::move(prompt.plan));
 }
 

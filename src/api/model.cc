@@ -1,15 +1,43 @@
 #include "hunch/model.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/expect.h"
 #include "base/single_bos.h"
 #include "base/utf8.h"
+#include "gguf/tokenizer_keys.h"
+#include "hub/library/ollama.h"
 #include "runtime/model_parts.h"
 
 namespace hunch {
+namespace {
 
-Model::Parts::Parts(gguf::Reader reader)
-    : file(std::move(reader)), architecture(open_architecture(file)), tokenizer(file.metadata()) {
+// A control token is no part of a reply's text, so a stop that spells one has to be an end token.
+text::Tokenizer tokenizer_with_stops(const gguf::Metadata& keys, const std::vector<std::string>& stops) {
+  const gguf::Value::Strings* tokens = stops.empty() ? nullptr : keys.strings("tokenizer.ggml.tokens");
+  const gguf::Value::Integers* types = stops.empty() ? nullptr : keys.integers("tokenizer.ggml.token_type");
+  gguf::Value::Integers ends;
+  for (size_t id = 0; tokens != nullptr && types != nullptr && id < std::min(tokens->size(), types->size()); ++id) {
+    if ((*types)[id] == static_cast<int>(text::TokenType::control) && std::ranges::count(stops, (*tokens)[id]) > 0)
+      ends.push_back(static_cast<int64_t>(id));
+  }
+  if (ends.empty()) return text::Tokenizer(keys);
+  if (const auto* own = keys.integers(gguf::tokenizer_keys::kEndIds)) ends.insert(ends.end(), own->begin(), own->end());
+  gguf::Metadata with_ends = keys;
+  with_ends.set_i32s(gguf::tokenizer_keys::kEndIds, std::move(ends));
+  return text::Tokenizer(with_ends);
+}
+
+}  // namespace
+
+Model::Parts::Parts(gguf::Reader reader, Modelfile given_modelfile)
+    : file(std::move(reader)),
+      modelfile(std::move(given_modelfile)),
+      architecture(open_architecture(file)),
+      tokenizer(tokenizer_with_stops(file.metadata(), modelfile.stop)),
+      warnings(hub::warnings_about(modelfile, file.metadata())) {
+  warnings.insert(warnings.begin(), tokenizer.warnings().begin(), tokenizer.warnings().end());
   if (tokenizer.size() != architecture->shape().vocabulary) {
     fail(ErrorKind::bad_file, "the model has {} tokens, but embeddings for {}", tokenizer.size(),
          architecture->shape().vocabulary);
@@ -34,9 +62,16 @@ const grammar::TokenIndex& Model::Parts::token_index() const {
 
 int Model::context_length() const { return parts_->architecture->shape().context; }
 
+int Model::default_context() const {
+  return std::clamp(parts_->modelfile.context.value_or(context_length()), 1, context_length());
+}
+
+const Modelfile& Model::modelfile() const { return parts_->modelfile; }
+
 int Model::vocabulary_size() const { return parts_->tokenizer.size(); }
 
 Sampling Model::sampling_defaults() const {
+  if (const std::optional<Sampling>& stored = parts_->modelfile.sampling) return *stored;
   Sampling sampling{.temperature = 1, .top_k = 0, .top_p = 1, .min_p = 0};
   bool states_any = false;
   const auto read = [&]<class T>(std::string_view name, T& field, double low, double high) {
@@ -56,7 +91,7 @@ Sampling Model::sampling_defaults() const {
   return states_any ? sampling : Sampling{};
 }
 
-const std::vector<std::string>& Model::warnings() const { return parts_->tokenizer.warnings(); }
+const std::vector<std::string>& Model::warnings() const { return parts_->warnings; }
 
 std::vector<Token> Model::tokenize(std::string_view text) const {
   return with_single_bos(parts_->tokenizer.encode(text), parts_->tokenizer.encode(""));

@@ -11,7 +11,11 @@ namespace hunch {
 Model::Model(const std::filesystem::path& gguf_file) : Model(gguf_file, {.offline = true}, {}) {}
 
 Model::Model(const std::filesystem::path& gguf_file, const HubOptions& hub, const Reporter& reporter)
-    : parts_(std::make_shared<const Parts>(hub::open_gguf(gguf_file, hub, reporter))) {}
+    : Model(gguf_file, hub, reporter, {}) {}
+
+Model::Model(const std::filesystem::path& gguf_file, const HubOptions& hub, const Reporter& reporter,
+             Modelfile modelfile)
+    : parts_(std::make_shared<const Parts>(hub::open_gguf(gguf_file, hub, reporter), std::move(modelfile))) {}
 
 bool Model::has_changed() const { return parts_->file.has_changed(); }
 

@@ -5,6 +5,7 @@
 #include "hub/convert/tokenizer.h"
 #include "hub/converted_cache.h"
 #include "hub/files.h"
+#include "hub/library/ollama.h"
 #include "runtime/model_parts.h"
 #include "text/chat/render.h"
 #include "text/tokenizer/tokenizer.h"
@@ -67,6 +68,8 @@ std::string render_template(std::string_view context_json, const TemplateOptions
   const text::Tokenizer* tokenizer = parts != nullptr ? &parts->tokenizer : nullptr;
   if (options.source) return text::render_template(*options.source, context_json, tokenizer, options.now);
   if (parts == nullptr) fail(ErrorKind::invalid_argument, "there is no template: name a model or a template file");
+  if (const std::optional<std::string> source = hub::template_for(options.modelfile, parts->metadata))
+    return text::render_template(*source, context_json, tokenizer, options.now);
   return text::render_template(text::template_source(parts->metadata, context_json), context_json, tokenizer,
                                options.now);
 }

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace hunch {
 
@@ -56,6 +57,10 @@ class InputFile {
   virtual bool has_changed() const;
 
  protected:
+  // For a subclass that overrides every virtual member, and reads by other means. `path` is for messages.
+  struct Unopened {};
+  InputFile(std::filesystem::path path, Unopened) : path_(std::move(path)) {}
+
   const std::filesystem::path& absolute_path() const { return absolute_path_; }
   [[noreturn]] void fail_as_changed() const;
 

@@ -62,7 +62,11 @@ path model_file(const ModelChoice& model) {
 
 Model open_model_file(const path& file) { return with_warnings(Model(file, hub_options(), terminal_reporter())); }
 
-Model open_model(const ModelChoice& model) { return open_model_file(model_file(model)); }
+Model open_model_file(const path& file, std::string_view name) {
+  return with_warnings(Model(file, hub_options(), terminal_reporter(), find_modelfile(name, hub_options())));
+}
+
+Model open_model(const ModelChoice& model) { return open_model_file(model_file(model), model.name); }
 
 Model open_model(std::string_view name) { return open_model(ModelChoice{std::string(name)}); }
 

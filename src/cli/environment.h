@@ -26,6 +26,8 @@ std::filesystem::path state_folder();
 // Finds, downloads or converts the model, showing progress.
 std::filesystem::path model_file(const ModelChoice& model);
 Model open_model_file(const std::filesystem::path& file);
+// With the Modelfile, if `name` is one of Ollama's.
+Model open_model_file(const std::filesystem::path& file, std::string_view name);
 Model open_model(const ModelChoice& model);
 Model open_model(std::string_view name);
 // A draft model or a block drafter, whichever it is.

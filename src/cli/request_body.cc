@@ -101,11 +101,12 @@ OutputFormat RequestBody::output_format() const {
   return reading_body([&] { return server::read_output_format(Field(json_)); });
 }
 
-void RequestBody::adjust(Request& request, const Tokenizer& tokenizer) const {
+void RequestBody::adjust(Request& request, const Tokenizer& tokenizer,
+                         const std::vector<std::string>& default_stop) const {
   reading_body([&] {
     const Field body(json_);
     const server::Settings settings{
-        .sampling = request.sampling, .seed = request.seed, .max_tokens = request.max_tokens};
+        .sampling = request.sampling, .seed = request.seed, .max_tokens = request.max_tokens, .stop = default_stop};
     server::read_options(body, settings, tokenizer, request);
     if (body["logprobs"].json() != true) return;
     request.log_probs = true;

@@ -26,8 +26,9 @@ class RequestBody {
   // For a raw prompt: the texts of the messages. Throws if the body needs a chat template.
   std::string raw_text() const;
   OutputFormat output_format() const;
-  // Changes the sampling, the seed and the limits that `request` has by those of the body.
-  void adjust(Request& request, const Tokenizer& tokenizer) const;
+  // Changes the sampling, the seed and the limits that `request` has by those of the body. If neither has stops, it
+  // gets `default_stop`.
+  void adjust(Request& request, const Tokenizer& tokenizer, const std::vector<std::string>& default_stop = {}) const;
 
  private:
   server::Json json_;

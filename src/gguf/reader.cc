@@ -6,6 +6,8 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "gguf/ollama/computed.h"
+#include "gguf/ollama/standard_form.h"
 #include "gguf/split.h"
 
 namespace hunch::gguf {
@@ -19,6 +21,8 @@ constexpr uint64_t kMaxTensors = 1 << 16;
 constexpr uint64_t kMaxNameBytes = 1024;
 constexpr uint64_t kMaxDimensions = 4;
 constexpr uint64_t kMaxTensorWeights = uint64_t{1} << 40;
+// Ollama's first files of gpt-oss are older than GGUF's id for MXFP4, and took one that had been retired.
+constexpr TensorType kOllamasMxfp4{4};
 
 // Reads the header from front to back.
 class Cursor {
@@ -116,17 +120,19 @@ Tensor read_tensor(Cursor& cursor, const std::shared_ptr<const InputFile>& file)
   }
   tensor.type = cursor.number<TensorType>();
   tensor.offset = cursor.number<uint64_t>();
+  return tensor;
+}
 
+void check_type(const Tensor& tensor, const Cursor& cursor) {
   const Format* format = find_format(tensor.type);
   if (format == nullptr || tensor.type == TensorType::bytes ||
       (tensor.type == TensorType::i64 && tensor.name != kTokenIds)) {
-    fail(ErrorKind::unsupported, "{} stores {} as {}, an unsupported tensor type", file->path().string(), tensor.name,
-         type_name(tensor.type));
+    fail(ErrorKind::unsupported, "{} stores {} as {}, an unsupported tensor type", tensor.file->path().string(),
+         tensor.name, type_name(tensor.type));
   }
   if (tensor.width() % format->block_weights != 0) {
     cursor.reject("is damaged: the rows of {} are not whole {} blocks", tensor.name, type_name(tensor.type));
   }
-  return tensor;
 }
 
 void read_signature(Cursor& cursor, const InputFile& file) {
@@ -167,6 +173,9 @@ Reader::Reader(const std::filesystem::path& path, const Open& open) {
     read_all_parts(parts, open);
   }
   for (const char* key : {"split.no", "split.count", "split.tensors.count"}) metadata_.erase(key);
+  other_tensors_ = ollama::to_standard_form(metadata_, tensors_);
+  by_name_.clear();
+  for (size_t index = 0; index < tensors_.size(); ++index) by_name_.emplace(tensors_[index].name, index);
   for (Tensor& tensor : tensors_) {
     if (const Tensor* scale = scale_of(tensor, "scale")) tensor.factor = scale->read_floats()[0];
   }
@@ -212,8 +221,14 @@ Metadata Reader::read_part(const std::shared_ptr<const InputFile>& file) {
     if (metadata.entries().contains(key)) cursor.reject("is damaged: it has the key {} twice", key);
     metadata.set(key, read_value(cursor, key));
   }
+  std::vector<size_t> in_ollamas_mxfp4;
   for (uint64_t i = 0; i < tensor_count; ++i) {
-    const Tensor& tensor = tensors_.emplace_back(read_tensor(cursor, file));
+    Tensor& tensor = tensors_.emplace_back(read_tensor(cursor, file));
+    if (tensor.type == kOllamasMxfp4 && metadata.string("general.architecture") == "gptoss") {
+      tensor.type = TensorType::mxfp4;
+      in_ollamas_mxfp4.push_back(first + i);
+    }
+    check_type(tensor, cursor);
     if (!by_name_.emplace(tensor.name, first + i).second)
       cursor.reject("is damaged: it has the tensor {} twice", tensor.name);
   }
@@ -230,6 +245,7 @@ Metadata Reader::read_part(const std::shared_ptr<const InputFile>& file) {
     if (total_bytes > data_bytes) cursor.reject("is damaged: its tensors overlap");
     tensor.offset += data_start;
   }
+  for (const size_t index : in_ollamas_mxfp4) tensors_[index] = ollama::with_standard_nibbles(tensors_[index]);
   return metadata;
 }
 

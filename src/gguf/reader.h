@@ -33,7 +33,8 @@ struct Tensor : TensorInfo {
 };
 
 // The header of a GGUF file of version 2 or 3. Opening checks it against the limits of docs/limits.md, and that every
-// tensor has a known type and lies within the file. Any part of a split file stands for the whole. Immutable.
+// tensor has a known type and lies within the file. Any part of a split file stands for the whole, and a file in one of
+// Ollama's own forms appears in llama.cpp's. Immutable.
 class Reader {
  public:
   using Open = std::function<std::shared_ptr<const InputFile>(const std::filesystem::path& part)>;
@@ -51,6 +52,9 @@ class Reader {
   const Metadata& metadata() const { return metadata_; }
   const std::vector<Tensor>& tensors() const { return tensors_; }  // in the file's order
   const Tensor* find(std::string_view name) const;
+  // Those of an Ollama file that are no part of the text model, such as its encoders of images and audio, by Ollama's
+  // names. The other members do not show them.
+  const std::vector<Tensor>& other_tensors() const { return other_tensors_; }
   // The single number X.`kind` beside X.weight, if there is one.
   const Tensor* scale_of(const Tensor& matrix, std::string_view kind) const;
 
@@ -62,6 +66,7 @@ class Reader {
   std::vector<std::shared_ptr<const InputFile>> parts_;
   Metadata metadata_;
   std::vector<Tensor> tensors_;
+  std::vector<Tensor> other_tensors_;
   std::map<std::string, size_t, std::less<>> by_name_;
 };
 

@@ -7,6 +7,7 @@
 #include "hub/download/repository.h"
 #include "hub/download/verify.h"
 #include "hub/files.h"
+#include "hub/library/ollama.h"
 #include "hub/library/sources.h"
 #include "hub/model_folder.h"
 #include "hub/model_name.h"
@@ -73,12 +74,15 @@ LocalModel locate_base(const LocalModel& adapter, const HubOptions& options, con
 hub::Recipe recipe_for(std::string_view name, const std::vector<Adapter>& adapters, const HubOptions& options,
                        const Reporter& reporter) {
   constexpr size_t kMaxAdapters = 16;
-  if (adapters.size() > kMaxAdapters) fail(ErrorKind::invalid_argument, "a model may have {} adapters", kMaxAdapters);
+  const std::vector<std::filesystem::path> stored = find_modelfile(name, options).adapters;
+  if (stored.size() + adapters.size() > kMaxAdapters)
+    fail(ErrorKind::invalid_argument, "a model may have {} adapters", kMaxAdapters);
   hub::Recipe recipe;
   const auto add = [&](const LocalModel& adapter, float scale) {
     const hub::Changes checked(adapter, scale);
     return hub::Recipe::Addition{adapter, scale};
   };
+  for (const std::filesystem::path& file : stored) recipe.additions.push_back(add(open_path(file), 1));
   for (const Adapter& adapter : adapters)
     recipe.additions.push_back(add(locate(adapter.name, options, reporter), adapter.scale));
   recipe.base = locate(name, options, reporter);
@@ -134,7 +138,9 @@ void convert_model(std::string_view name, const std::filesystem::path& output, W
     const OutputFile trial(output);  // a wrong output path should not cost a download
     const hub::Recipe recipe = recipe_for(name, adapters, options, reporter);
     hub::Sources(recipe, false).verify(options, reporter);
-    hub::write_plan(hub::plan_recipe(recipe, /*keeps_types=*/false), output, type, recipe.name(), reporter);
+    hub::Plan plan = hub::plan_recipe(recipe, /*keeps_types=*/false);
+    hub::carry_over(find_modelfile(name, options), plan.metadata, reporter);
+    hub::write_plan(std::move(plan), output, type, recipe.name(), reporter);
   });
 }
 

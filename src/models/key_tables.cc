@@ -13,17 +13,9 @@ using NamePair = std::pair<std::string_view, std::string_view>;
 
 // With llama.cpp's name, which wins if a file has both.
 constexpr auto kOtherSpellings = std::to_array<NamePair>({
-    {"rope.global.freq_base", "rope.freq_base"},
-    {"rope.local.freq_base", "rope.freq_base_swa"},
     {"rope.scale_linear", "rope.scaling.factor"},
-    {"rope.scaling.beta_fast", "rope.scaling.yarn_beta_fast"},
-    {"rope.scaling.beta_slow", "rope.scaling.yarn_beta_slow"},
-    {"rope.scaling.extrapolation_factor", "rope.scaling.yarn_ext_factor"},
-    {"rope.scaling.mscale_all_dim", "rope.scaling.yarn_log_multiplier"},
-    {"rope.scaling_beta", "attention.temperature_scale"},
     {"attention.head_dim", "attention.key_length"},
     {"attention.layer_norm_epsilon", "attention.layer_norm_rms_epsilon"},
-    {"norm_top_k_prob", "expert_weights_norm"},
 });
 
 // Converters write 0 for these where the configuration says nothing.
@@ -136,14 +128,6 @@ bool is_unset(std::string_view name, const gguf::Value& value) {
   return std::ranges::count(kZeroIsUnset, name) > 0 && all_numbers(value, [](double item) { return item == 0; });
 }
 
-// Ollama's files leave out the scaling of Gemma 3's three larger sizes, and its engine knows them by their layers.
-bool lacks_gemma3_scaling(const gguf::Metadata& file) {
-  const auto has = [&](std::string_view key) { return file.entries().contains(key); };
-  const int64_t layers = file.integer("gemma3.block_count").value_or(0);
-  return (layers == 34 || layers == 48 || layers == 62) && has("gemma3.attention.sliding_window") &&
-         !has("gemma3.rope.scaling.type") && (!has("gemma3.rope.freq_base") || has("gemma3.rope.local.freq_base"));
-}
-
 }  // namespace
 
 gguf::Metadata standard_keys(const gguf::Metadata& metadata, std::string_view architecture) {
@@ -174,8 +158,6 @@ gguf::Metadata standard_keys(const gguf::Metadata& metadata, std::string_view ar
     if (is_missing("rope.scaling.type")) keys.set_string(prefix + "rope.scaling.type", "yarn");
     if (is_missing("rope.scaling.yarn_truncate")) keys.set_flag(prefix + "rope.scaling.yarn_truncate", false);
   }
-  if (architecture == "gemma3" && is_missing("rope.scaling.factor") && lacks_gemma3_scaling(metadata))
-    keys.set_f32(prefix + "rope.scaling.factor", 8);
   // The converter that writes this key divides the width by the heads for the other, however wide they are.
   if (metadata.entries().contains("llama.attention.head_dim")) keys.erase("llama.rope.dimension_count");
   return keys;

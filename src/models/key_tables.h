@@ -4,7 +4,7 @@
 
 #include "gguf/metadata.h"
 
-// What is known of the keys that llama.cpp's and Ollama's converters write.
+// What is known of the keys that converters write. Ollama's own are translated when a file is opened (gguf/ollama/).
 namespace hunch {
 
 // The keys under the architecture's name, in llama.cpp's spelling and with the family's defaults.

@@ -113,7 +113,7 @@ int context_of(const Model& model, const EngineOptions& options) {
     fail(ErrorKind::invalid_argument, "the context must be from 0 (the model's) to {}, not {}", LocalStage::kMaxLength,
          options.context);
   }
-  return options.context == 0 ? model.context_length() : options.context;
+  return options.context == 0 ? model.default_context() : options.context;
 }
 
 }  // namespace hunch

@@ -17,7 +17,7 @@ namespace hunch {
 
 // What is behind the public Model.
 struct Model::Parts {
-  explicit Parts(gguf::Reader reader);
+  explicit Parts(gguf::Reader reader, Modelfile given_modelfile = {});
 
   // The bytes of weights that a pass of one row reads.
   double bytes_a_step() const;
@@ -25,8 +25,10 @@ struct Model::Parts {
   const grammar::TokenIndex& token_index() const;
 
   gguf::Reader file;
+  Modelfile modelfile;
   std::unique_ptr<const Architecture> architecture;
   text::Tokenizer tokenizer;
+  std::vector<std::string> warnings;
 
  private:
   mutable std::mutex index_mutex_;  // not call_once: building may throw, which hangs that under ThreadSanitizer

@@ -124,6 +124,7 @@ void read_options(const Field& body, const Settings& settings, const Tokenizer& 
   request.max_tokens = read_token_limit(
       body.first_of({"max_output_tokens", "n_predict", "max_completion_tokens", "max_tokens", "max_new_tokens"}),
       settings.max_tokens);
+  if (request.stop.empty() && !body["stop"] && !body["stop_sequences"]) request.stop = settings.stop;
   read_stops(body["stop"], request.stop);
   read_stops(body["stop_sequences"], request.stop);
   read_stop_tokens(body, tokenizer, request);

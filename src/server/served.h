@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "hunch/chat.h"
 #include "hunch/tokenizer.h"
@@ -9,13 +10,14 @@
 
 namespace hunch::server {
 
-// What the command line says about replies. A request's own fields prevail.
+// What the command line and the Modelfile say about replies. A request's own fields prevail.
 struct Settings {
   std::string name;  // of the model, as clients see it
   std::string path;
   Sampling sampling;
   std::optional<uint64_t> seed;
   std::optional<int> max_tokens;
+  std::vector<std::string> stop;     // for a request that says nothing of stops
   std::string template_kwargs_json;  // an object, or empty
   std::optional<bool> reasoning;     // enable_thinking; without it the template decides
   int reasoning_budget = -1;

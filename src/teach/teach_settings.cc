@@ -18,6 +18,9 @@ namespace {
 
 uint64_t hash_of_model(const Model& model) {
   uint64_t hash = hash_bytes(ChatFormat(model).source());
+  const Modelfile& modelfile = model.modelfile();
+  if (!modelfile.system.empty()) hash = hash_bytes(modelfile.system, hash);
+  for (const Message& message : modelfile.messages) hash = hash_bytes(message.content, hash_bytes(message.role, hash));
   for (Token token = 0; token < model.vocabulary_size(); ++token)
     hash = hash_bytes(model.parts().tokenizer.piece(token), hash);
   std::string chunk;

@@ -92,13 +92,6 @@ TEST(Keys, RopeDefaultsThatDependOnOtherKeys) {
   EXPECT_EQ(rope("llama", {{"attention.head_dim", 24}, {"rope.dimension_count", 8}}).frequencies.size(), 12);
   EXPECT_NEAR(rope("phi3", {{"rope.scaling.attn_factor", kAbsent}, {"context_length", 2500}}).magnitude, std::sqrt(2),
               1e-12);
-
-  gguf::Metadata gemma3_4b;
-  gemma3_4b.set_u32("gemma3.block_count", 34);
-  gemma3_4b.set_u32("gemma3.attention.sliding_window", 1024);
-  EXPECT_EQ(Keys(gemma3_4b, "gemma3").real("rope.scaling.factor", 0, 99, 1), 8) << "as Ollama writes it";
-  gemma3_4b.set_f32("gemma3.rope.freq_base", 1e6);
-  EXPECT_EQ(Keys(gemma3_4b, "gemma3").real("rope.scaling.factor", 0, 99, 1), 1) << "llama.cpp would have said so";
 }
 
 TEST(Keys, OneThatIsNotObeyedIsRefusedByNameUnlessItChangesNothing) {

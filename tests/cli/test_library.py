@@ -22,7 +22,7 @@ def add_to_ollama(home, name, model, **others):
         return {"mediaType": f"application/vnd.ollama.image.{kind}", "digest": f"sha256:{digest}", "size": len(data)}
 
     layers = [layer(kind, data) for kind, data in ({"model": model} | others).items()]
-    manifest = {"schemaVersion": 2, "config": layer("config", name.encode()), "layers": layers}
+    manifest = {"schemaVersion": 2, "config": layer("config", json.dumps({"name": name}).encode()), "layers": layers}
     return put(home / ".ollama/models/manifests/registry.ollama.ai" / name, json.dumps(manifest).encode())
 
 
@@ -57,6 +57,7 @@ def test_other_programs_files_are_listed_and_run_in_place(stocked, tiny):
         "flat": "llama.cpp",
         "small:latest": "Ollama",
         "small:copy": "Ollama",
+        "someone/tuned:v1": "Ollama",
     }
     assert models["flat"]["bytes"] == tiny.stat().st_size
     assert "is not a GGUF file" in hunch("list", env=env).stdout
@@ -65,7 +66,7 @@ def test_other_programs_files_are_listed_and_run_in_place(stocked, tiny):
     (expected,) = replies(tiny, *flags)
     for name in ("maker/Tiny-GGUF:Q8_0", "flat", "small", "small:copy"):
         assert replies(name, *flags, env=env)[0]["ids"] == expected["ids"]
-    assert "it has an adapter" in hunch("run", "-m", "someone/tuned:v1", "hi", env=env).stderr
+    assert "is not a GGUF file" in hunch("run", "-m", "someone/tuned:v1", "hi", env=env).stderr, "its adapter"
     assert not (folder / ".cache/hunch").exists()
 
 

@@ -12,7 +12,7 @@ namespace {
 // context, and the next several turns are quick again.
 void fit_context(const Responder& responder, std::vector<Message>& messages) {
   const int context = responder.context();
-  const int reply_room = std::min(responder.command().max_tokens.value_or(1024), context / 4);
+  const int reply_room = std::min(responder.max_tokens().value_or(1024), context / 4);
   const auto tokens_without = [&](int turns) {
     return responder.prepare(RequestBody(std::span(messages).subspan(2 * turns))).request.prompt.size();
   };

@@ -30,6 +30,7 @@ struct SamplingFlags {
   std::optional<float> frequency_penalty;
   std::optional<float> presence_penalty;
   std::optional<int> penalty_window;
+  bool has_seed = false;  // -s was given, if only to ask for a fresh one
 
   Sampling over(Sampling defaults) const;
 };
@@ -52,6 +53,7 @@ struct RunCommand {
   SamplingFlags sampling;
   std::optional<uint64_t> seed;
   std::optional<int> max_tokens;
+  bool has_max_tokens = false;  // -n was given, if only to ask for no limit
   std::vector<std::string> stop;
   bool json = false;
   int top_logprobs = 0;
@@ -93,7 +95,7 @@ struct ServeCommand {
   server::Settings replies;  // reply_settings adds what the fields below say
   SamplingFlags sampling;
   std::vector<std::string> logit_bias;
-  int max_tokens = -1;
+  std::optional<int> max_tokens;
   std::optional<std::string> chat_template;
   std::optional<std::string> template_file;
   std::vector<std::string> template_kwargs;

@@ -5,6 +5,7 @@
 #include "cli/commands/commands.h"
 #include "cli/environment.h"
 #include "cli/terminal/json_output.h"
+#include "cli/terminal/modelfile_output.h"
 #include "cli/terminal/terminal.h"
 
 namespace hunch::cli {
@@ -55,7 +56,7 @@ int execute(const InfoCommand& command) {
           ? choose_drafter(model)
           : DraftChoice{options.block_model ? "block" : "model", {{*command.draft_model, 0}}, "-md names it"};
   if (command.json) {
-    print_text(to_json(info, draft));
+    print_text(to_json(info, draft, model));
     return 0;
   }
   std::string name = info.name.empty() ? command.model : info.name;
@@ -66,6 +67,7 @@ int execute(const InfoCommand& command) {
       info.trained_context);
   for (const TensorTypeUse& use : info.types)
     text += fmt::format("  {:<8} {:>4}{}\n", use.type, use.tensors, megabytes(use.bytes).substr(2));
+  if (!model.modelfile().manifest.empty()) text += modelfile_table(model);
   text += fmt::format("\nKernels\n  {}, {} threads\n", isa_name(info.isa), info.threads);
   if (!info.placement.empty()) text += fmt::format("  {}\n", info.placement);
   text += fmt::format("\nMemory at a context of {} tokens{}\n", info.context,

@@ -45,6 +45,7 @@ Sampling SamplingFlags::over(Sampling defaults) const {
   defaults.frequency_penalty = frequency_penalty.value_or(defaults.frequency_penalty);
   defaults.presence_penalty = presence_penalty.value_or(defaults.presence_penalty);
   defaults.penalty_window = penalty_window.value_or(defaults.penalty_window);
+  if (defaults.frequency_window) defaults.frequency_window = defaults.penalty_window;
   return defaults;
 }
 
@@ -65,7 +66,11 @@ Responder::Responder(const RunCommand& command)
 
 int Responder::context() const {
   if (engine_) return engine_->context();  // which memory may have cut
-  return command_.engine.context > 0 ? command_.engine.context : model_.context_length();
+  return command_.engine.context > 0 ? command_.engine.context : model_.default_context();
+}
+
+std::optional<int> Responder::max_tokens() const {
+  return command_.has_max_tokens ? command_.max_tokens : model_.modelfile().max_tokens;
 }
 
 Engine& Responder::engine() {
@@ -96,11 +101,12 @@ PreparedChat Responder::prepare(RequestBody body) const {
 Exchange Responder::answer(const RequestBody& body) {
   auto [request, parser] = prepare(body);
   request.sampling = sampling_of_command(command_.sampling, model_.sampling_defaults());
-  request.max_tokens = command_.max_tokens;
+  request.max_tokens = max_tokens();
   request.stop = command_.stop;
   request.top_logprobs = command_.top_logprobs;
-  if (command_.seed) request.seed = derive_seed(*command_.seed, answered_++);
-  body.adjust(request, Tokenizer(model_));
+  if (const auto seed = command_.sampling.has_seed ? command_.seed : model_.modelfile().seed)
+    request.seed = derive_seed(*seed, answered_++);
+  body.adjust(request, Tokenizer(model_), model_.modelfile().stop);
   if (request.prediction.empty()) request.prediction = prediction_;
   const Sampling sampling = request.sampling;
   Exchange exchange{

@@ -20,6 +20,7 @@ class Responder {
 
   const RunCommand& command() const { return command_; }
   int context() const;
+  std::optional<int> max_tokens() const;
   Engine& engine();
   // Saves what the engine has learned, and lets a draft model's download end if it nearly has.
   void finish(bool is_in_a_hurry = false);

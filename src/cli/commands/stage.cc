@@ -17,7 +17,8 @@ int execute(const StageCommand& command) {
   const std::string port = options.listen.substr(options.listen.rfind(':') + 1);
   options.identity_file = command.identity_file.value_or(state_folder() / fmt::format("stage-{}.identity", port));
 
-  const StageServer server(open_model(command.model), command.engine, options);
+  // Without a Modelfile, since the coordinator chooses the context and samples.
+  const StageServer server(open_model_file(model_file(command.model)), command.engine, options);
   stop.catch_one();
   if (command.join_file) {
     OutputFile file(*command.join_file, OutputFile::Readers::owner);

@@ -28,6 +28,7 @@ int execute(const TemplateCommand& command) {
   if (command.template_file) options.source = read_whole_text(*command.template_file);
   const std::string context = read_whole_text(command.context_file);
   if (command.model) options.tokenizer = open_tokenizer(*command.model);
+  if (command.model) options.modelfile = find_modelfile(*command.model, hub_options());
   print_text(render_template(context, options));
   return 0;
 }

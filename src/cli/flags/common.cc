@@ -150,7 +150,11 @@ void add_sampling_flags(CLI::App& parent, SamplingFlags& flags, std::optional<ui
       ->group(group);
   parent
       .add_option_function<std::string>(
-          "-s,--seed", [&seed](const std::string& text) { seed = parse_seed(text); },
+          "-s,--seed",
+          [&seed, &flags](const std::string& text) {
+            seed = parse_seed(text);
+            flags.has_seed = true;
+          },
           "The same seed gives the same reply (a fresh one)")
       ->type_name("INT")
       ->group(group);

@@ -12,7 +12,11 @@ CLI::App* add_run(CLI::App& parent, RunCommand& run) {
   add_optional(app, "-f,--file", run.file, "Read the prompt from a file; with --json, a .jsonl file holds one a line")
       ->excludes(prompt);
   app.add_option_function<int>(
-      "-n,--n-predict", [&run](int limit) { run.max_tokens = limit == -1 ? std::nullopt : std::optional(limit); },
+      "-n,--n-predict",
+      [&run](int limit) {
+        run.max_tokens = limit == -1 ? std::nullopt : std::optional(limit);
+        run.has_max_tokens = true;
+      },
       "The most tokens in a reply (default: until the context is full)");
   app.add_option("-c,--ctx-size", run.engine.context, "The most tokens of prompt and reply (default: the model's)");
   CLI::Option* system = add_optional(app, "--system", run.system, "The system message");

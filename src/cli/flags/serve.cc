@@ -20,7 +20,8 @@ void add_network_flags(CLI::App& app, ServeCommand& serve) {
 
 void add_reply_flags(CLI::App& app, ServeCommand& serve) {
   app.option_defaults()->group("Replies (a request's own fields prevail)");
-  app.add_option("-n,--n-predict", serve.max_tokens, "The most tokens in a reply (default: until the context is full)");
+  add_optional(app, "-n,--n-predict", serve.max_tokens,
+               "The most tokens in a reply (default: until the context is full)");
   app.add_flag("--stop-loops", serve.replies.stop_loops, "End a reply that has begun to repeat itself");
   add_optional(app, "--chat-template-file", serve.template_file, "A Jinja template, in place of the model's");
   add_repeatable(app, "--chat-template-kwargs", serve.template_kwargs, "A JSON object of variables for the template");

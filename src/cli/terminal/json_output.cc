@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/utf8.h"
+#include "cli/terminal/modelfile_output.h"
 
 namespace hunch::cli {
 namespace {
@@ -119,7 +120,7 @@ std::string to_json(const StepBenchResult& result, int context) {
                {"logits_hash", fmt::format("{:016x}", result.logits_hash)}});
 }
 
-std::string to_json(const ModelInfo& info, const DraftChoice& draft) {
+std::string to_json(const ModelInfo& info, const DraftChoice& draft, const Model& model) {
   Json types = Json::object();
   for (const TensorTypeUse& use : info.types) types[use.type] = {{"tensors", use.tensors}, {"bytes", use.bytes}};
   const Json drafter = {{"kind", draft.drafter.empty() ? Json() : Json(draft.drafter)},
@@ -143,7 +144,8 @@ std::string to_json(const ModelInfo& info, const DraftChoice& draft) {
                {"context", info.context},
                {"memory", memory},
                {"placement", utf8::repair(info.placement)},
-               {"drafter", drafter}});
+               {"drafter", drafter},
+               {"modelfile", modelfile_json(model)}});
 }
 
 std::string to_json(const std::vector<StoredModel>& models) {

@@ -8,6 +8,7 @@
 #include "hub/download/gguf_choice.h"
 #include "hub/files.h"
 #include "hub/json.h"
+#include "hub/library/ollama.h"
 #include "hub/library/sources.h"
 
 namespace hunch::hub {
@@ -22,7 +23,8 @@ std::string ollama_name(std::string path) {
   return path;
 }
 
-// Empty for a digest that could name another file.
+}  // namespace
+
 std::string blob_name(const Json& layer) {
   constexpr std::string_view kStart = "sha256:";
   const std::string digest = layer["digest"].string_or("");
@@ -30,8 +32,6 @@ std::string blob_name(const Json& layer) {
              ? "sha256-" + digest.substr(kStart.size())
              : "";
 }
-
-}  // namespace
 
 // LM Studio keeps OWNER/REPO/FILE, and such a file gets the name that the hub's copy would have.
 std::vector<StoredModel> gguf_models(const HubOptions::GgufFolder& source) {
@@ -63,14 +63,12 @@ std::vector<StoredModel> ollama_models(const std::filesystem::path& folder) {
     try {
       const std::filesystem::path path = folder / "manifests" / name;
       const Json manifest = Json::load(path), layers = manifest["layers"];
-      StoredModel model{ollama_name(name), "Ollama", {}, {}, {stored_file(path)}};
+      StoredModel model{ollama_name(name), "Ollama", {}, {}, {stored_file(path)}, {}, path};
       std::set<std::string> blobs = {blob_name(manifest["config"])};
       for (size_t index = 0; index < layers.size(); ++index) {
         const std::string blob = blob_name(layers.at(index)), type = layers.at(index)["mediaType"].string_or("");
         blobs.insert(blob);
         if (type == "application/vnd.ollama.image.model" && !blob.empty()) model.gguf_file = folder / "blobs" / blob;
-        if (type == "application/vnd.ollama.image.adapter")
-          model.trouble = "it has an adapter; give its files to `model` and `adapters`";
       }
       blobs.erase("");
       for (const std::string& blob : blobs) ++uses[blob];

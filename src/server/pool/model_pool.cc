@@ -40,7 +40,7 @@ std::vector<std::string> with_first(const std::string& first, std::vector<std::s
 
 MemoryNeeds least_needs(const ModelConfig& config) {
   EngineOptions options = config.engine;
-  options.context = std::min(options.context > 0 ? options.context : config.model.context_length(), kLeastContext);
+  options.context = std::min(options.context > 0 ? options.context : config.model.default_context(), kLeastContext);
   return describe(config.model, options).memory;
 }
 

@@ -44,6 +44,10 @@ server::ModelConfig serving_recipe(const Model& model, ServePlan plan, const Spe
   sampling.top_k = std::max(sampling.top_k, 0);  // llama-server takes -1 for "off"
   sampling.logit_bias = plan.settings.sampling.logit_bias;
   plan.settings.sampling = sampling;
+  const Modelfile& modelfile = model.modelfile();
+  if (!plan.command.sampling.has_seed) plan.settings.seed = modelfile.seed;
+  if (!plan.command.max_tokens) plan.settings.max_tokens = modelfile.max_tokens;
+  plan.settings.stop = modelfile.stop;
   return {model, with_speculation(plan.engine, speculation, model, print_log_line), std::move(chat),
           std::move(plan.settings)};
 }
@@ -51,7 +55,8 @@ server::ModelConfig serving_recipe(const Model& model, ServePlan plan, const Spe
 // Opens the default model for each load, since its file may have been replaced in between.
 class DefaultModel {
  public:
-  explicit DefaultModel(const ServeCommand& command) : file_(find_file(command)), model_(open_model(file_.string())) {}
+  explicit DefaultModel(const ServeCommand& command)
+      : file_(find_file(command)), model_(open_model_file(file_, model_name(command))) {}
 
   const std::filesystem::path& file() const { return file_; }
   const Model& model() const { return model_; }
@@ -64,7 +69,8 @@ class DefaultModel {
 
   server::ModelConfig reopen(const ServePlan& plan) {
     // One that has been deleted can still be read through the descriptor that is open.
-    if (std::error_code ignored; exists(file_, ignored)) model_ = Model(file_);
+    if (std::error_code ignored; exists(file_, ignored))
+      model_ = Model(file_, {.offline = true}, {}, model_.modelfile());
     SpeculationFlags speculation = plan.command.speculation;
     speculation.downloads = false;
     ServePlan again = plan;
@@ -101,9 +107,10 @@ std::string trouble_of(const StoredModel& stored, EngineOptions options) try {
 // The models of --models-dir, and those of `hunch list` if they are offered. Nothing here reaches the network.
 class OtherModels {
  public:
-  OtherModels(ServePlan plan, std::filesystem::path default_file, bool offers_library)
+  OtherModels(ServePlan plan, const DefaultModel& default_model, bool offers_library)
       : plan_(std::move(plan)),
-        default_file_(std::move(default_file)),
+        default_file_(default_model.file()),
+        default_manifest_(default_model.model().modelfile().manifest),
         hub_(offers_library ? hub_options() : HubOptions()) {
     hub_.offline = true;
     for (const std::string& folder : plan_.command.model_folders) hub_.gguf_folders.push_back({"--models-dir", folder});
@@ -120,9 +127,8 @@ class OtherModels {
   std::vector<server::AvailableModel> search() const {
     std::vector<server::AvailableModel> offers;
     for (const StoredModel& model : list_models(hub_)) {
-      std::error_code ignored;
       offers.push_back({.name = model.name,
-                        .is_default = equivalent(model.gguf_file, default_file_, ignored),
+                        .is_default = is_default(model),
                         .version = version_of(model),
                         .find_trouble = [this, model] {
                           std::string trouble = trouble_of(model, plan_.engine);
@@ -139,14 +145,27 @@ class OtherModels {
     if (stored == all.end()) fail(ErrorKind::not_found, "it is no longer on the disk");
     // A repository's safetensors may still have to be converted. Any other name could also be read as a path.
     const bool is_repository = stored->keeper == "Hugging Face" && name.find(':') == std::string::npos;
-    const Model model(is_repository ? resolve_model("hf://" + name, hub_, {.on_notice = print_log_line})
-                                    : stored->gguf_file);
+    const Modelfile modelfile = stored->manifest.empty() ? Modelfile() : find_modelfile(name, hub_);
+    const Reporter reporter{.on_notice = print_log_line};
+    const Model model(is_repository                ? resolve_model("hf://" + name, hub_, reporter)
+                      : modelfile.adapters.empty() ? stored->gguf_file
+                                                   : resolve_model(name, hub_, reporter),
+                      {.offline = true}, {}, modelfile);
+    for (const std::string& warning : model.warnings())
+      print_log_line(fmt::format("Warning about {}: {}", name, warning));
     ServePlan plan = plan_;
     plan.settings.name = plan.settings.path = name;
     return serving_recipe(model, std::move(plan), {.cold = plan_.command.speculation.cold, .downloads = false});
   }
 
  private:
+  // Ollama's models may share their weights, and differ in the rest.
+  bool is_default(const StoredModel& model) const {
+    std::error_code ignored;
+    return model.manifest == default_manifest_ &&
+           (!model.manifest.empty() || equivalent(model.gguf_file, default_file_, ignored));
+  }
+
   static std::string version_of(const StoredModel& model) {
     std::error_code ignored;
     return fmt::format("{} {} {} {}", model.gguf_file.string(), model.trouble, model.bytes(),
@@ -155,6 +174,7 @@ class OtherModels {
 
   ServePlan plan_;
   std::filesystem::path default_file_;
+  std::filesystem::path default_manifest_;
   HubOptions hub_;
 };
 
@@ -180,7 +200,7 @@ server::PoolOptions pool_options(const ServePlan& plan, const server::ModelConfi
   // The models on the disk may be private, so others get them only if the command says so.
   const bool offers_library = command.loads_others.value_or(!plan.is_shared);
   if (command.loads_others == false || (!offers_library && command.model_folders.empty())) return options;
-  const auto others = std::make_shared<OtherModels>(plan, default_model->file(), offers_library);
+  const auto others = std::make_shared<OtherModels>(plan, *default_model, offers_library);
   options.search = [others] { return others->search(); };
   options.open = [others](const std::string& name) { return others->open(name); };
   return options;
@@ -217,7 +237,7 @@ std::unique_ptr<server::ModelPool> open_models(ServePlan plan) {
 
   const int context = pool->default_listing().context;
   warn_of_untrained_context(model, context);
-  const int asked = options.context > 0 ? options.context : model.context_length();
+  const int asked = options.context > 0 ? options.context : model.default_context();
   print_notice(fmt::format("Serving {}: a context of {} tokens{}, {} at once, {}", first.settings.name, context,
                            context < asked ? fmt::format(" (memory is too short for {})", asked) : "",
                            options.slots == 1 ? "1 request" : fmt::format("{} requests", options.slots),

@@ -159,7 +159,7 @@ std::optional<std::string> chat_template(const ServeCommand& command) {
 }
 
 server::Settings reply_settings(const ServeCommand& command) {
-  expect_within("-n", command.max_tokens, -2, INT_MAX);
+  expect_within("-n", command.max_tokens.value_or(-1), -2, INT_MAX);
   expect_within("--reasoning-budget", command.replies.reasoning_budget, -1, INT_MAX);
   server::Settings settings = command.replies;
   settings.name = shown_name(command);
