@@ -221,3 +221,48 @@ def test_padding_is_no_token_that_a_text_can_spell(tmp_path):
 @pytest.mark.parametrize(("name", "pre"), [("mistral3", "tekken"), ("gptoss", "gpt-4o"), ("qwen35", "qwen35")])
 def test_a_family_gets_its_pre_tokenizer(name, pre, tmp_path):
     assert keys_of(rewritten(form(name).write(tmp_path / "m")))["tokenizer.ggml.pre"] == pre
+
+
+def translated(folder, architecture, keys, tensors):
+    """The architecture, its keys, and the tensors' shapes."""
+    tensors = {name: np.ones(shape, np.float32) for name, shape in tensors.items()}
+    file = rewritten(File(architecture, ollama.vocabulary() | keys, tensors).write(folder / "m.gguf"))
+    keys = keys_of(file)
+    name = keys["general.architecture"]
+    shapes = {tensor.name: tensor.data.shape for tensor in gguf.GGUFReader(file).tensors}
+    return name, {key.removeprefix(f"{name}."): value for key, value in keys.items()}, shapes
+
+
+def test_glm4moelite_is_deepseek2(tmp_path):
+    widths = ("key_length", "value_length", "key_length_mla", "value_length_mla", "head_count_kv")
+    keys = {f"attention.{name}": value for name, value in zip(widths, (256, 192, 576, 512, 20), strict=True)}
+    name, keys, _ = translated(tmp_path, "glm4moelite", keys | {"tokenizer.ggml.eos_token_ids": [5, 6, 7]}, {"x": 1})
+    assert (name, [keys[f"attention.{each}"] for each in widths]) == ("deepseek2", [576, 512, 256, 192, 1])
+    assert [keys[f"tokenizer.ggml.{role}_token_id"] for role in ("eot", "eom")] == [6, 7]
+
+
+@pytest.mark.parametrize(("experts", "groups"), [(256, [8, 4]), (384, [None, None])])
+def test_deepseek_gets_its_groups_of_experts_and_kimi_none(experts, groups, tmp_path):
+    _, keys, _ = translated(tmp_path, "deepseek2", {"expert_count": experts}, {"x": 1})
+    assert [keys.get("expert_group_count"), keys.get("expert_group_used_count")] == groups
+
+
+def test_nemotrons_names(tmp_path):
+    tensors = {"blk.1.ffn_latent_in.weight": (32, 64), "blk.1.ffn_latent_out.weight": (64, 32)}
+    tensors |= {"mtp.layers.0.enorm.weight": 64, "v.patch_embd.weight": 64, "a.blk.0.attn_q.weight": 64}
+    name, keys, shapes = translated(tmp_path, "nemotron_h_omni", {"expert_count": 8}, tensors)
+    assert (name, keys["expert_count"], keys["moe_latent_size"]) == ("nemotron_h_moe", 8, 32)
+    assert shapes == {"blk.1.ffn_latent_down.weight": (32, 64), "blk.1.ffn_latent_up.weight": (64, 32)}
+
+
+def test_lfm2s_names(tmp_path):
+    tensors = {"output_norm.weight": 64, "blk.0.ffn_gate.weight": (96, 64)}
+    _, keys, shapes = translated(tmp_path, "lfm2", {"feed_forward_length": 144}, tensors)
+    assert (keys["feed_forward_length"], keys["tokenizer.ggml.pre"]) == (96, "lfm2")
+    assert shapes.keys() == {"token_embd_norm.weight", "blk.0.ffn_gate.weight"}
+
+
+def test_the_first_llama3_gets_its_pre_tokenizer(tmp_path):
+    tokens = [*map(str, range(128009)), "<|eot_id|>"]
+    file = File("llama", {"tokenizer.ggml.model": "gpt2", "tokenizer.ggml.tokens": tokens}, {"x": ONES})
+    assert b"llama-bpe" in rewritten(file.write(tmp_path / "m.gguf")).read_bytes()

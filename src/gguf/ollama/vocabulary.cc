@@ -87,7 +87,8 @@ void fit_gemma3_embedding(Header& file, Tokens& tokens) {
   constexpr int64_t kMostSpare = 64;  // the larger sizes have 262,208 rows for 262,144 pieces
   const Tensor* table = file.find("token_embd.weight");
   const auto count = std::ssize(tokens.texts);
-  if (table == nullptr || table->shape.size() != 2 || std::abs(table->rows() - count) > kMostSpare) return;
+  if (table == nullptr || count == 0 || table->shape.size() != 2 || std::abs(table->rows() - count) > kMostSpare)
+    return;
   if (const int64_t rows = table->rows(); rows < count) {
     if (std::count(tokens.types.begin() + rows, tokens.types.end(), kNormalToken) > 0) return;
     tokens.texts.resize(rows);
