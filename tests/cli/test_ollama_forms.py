@@ -255,6 +255,25 @@ def test_nemotrons_names(tmp_path):
     assert shapes == {"blk.1.ffn_latent_down.weight": (32, 64), "blk.1.ffn_latent_up.weight": (64, 32)}
 
 
+def test_nemotrons_prediction_head_is_one_more_block(tmp_path):
+    first = {"enorm": "nextn.enorm", "hnorm": "nextn.hnorm", "eh_proj": "nextn.eh_proj", "attn_norm": "attn_norm"}
+    second = {"attn_norm": "post_attention_norm", "final_layernorm": "nextn.shared_head_norm"}
+    second |= {"ffn_latent_in": "ffn_latent_down"}
+    names = {
+        f"{n}.{old}": new
+        for n, layer in enumerate((first | {"attn_q": "attn_q"}, second))
+        for old, new in layer.items()
+    }
+    tensors = {f"mtp.layers.{old}.weight": (size,) for size, old in enumerate(names, 1)}
+    tensors |= {f"mtp.layers.1.mixer.experts.{n}.up_proj.weight": (8, 32) for n in range(3)}
+    keys = {"block_count": 3, "attention.head_count_kv": [0, 2, 0], "feed_forward_length": [0, 0, 8]}
+    _, keys, shapes = translated(tmp_path, "nemotron_h_moe", keys, tensors)
+    assert shapes.pop("blk.3.ffn_up_exps.weight") == (3, 8, 32)
+    assert shapes == {f"blk.3.{new}.weight": (size,) for size, new in enumerate(names.values(), 1)}
+    assert (keys["block_count"], keys["nextn_predict_layers"]) == (4, 1)
+    assert (keys["attention.head_count_kv"], keys["feed_forward_length"]) == ([0, 2, 0, 2], [0, 0, 8, 8])
+
+
 def test_lfm2s_names(tmp_path):
     tensors = {"output_norm.weight": 64, "blk.0.ffn_gate.weight": (96, 64)}
     _, keys, shapes = translated(tmp_path, "lfm2", {"feed_forward_length": 144}, tensors)

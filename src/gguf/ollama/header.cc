@@ -1,6 +1,7 @@
 #include "gguf/ollama/header.h"
 
 #include "base/error.h"
+#include "gguf/ollama/computed.h"
 
 namespace hunch::gguf::ollama {
 
@@ -53,6 +54,28 @@ std::vector<std::string> Header::names(std::string_view start, std::string_view 
     if (at->first.ends_with(end)) found.push_back(at->first);
   }
   return found;
+}
+
+void Header::rename_all(std::string_view start, std::string_view new_start) {
+  for (const std::string& name : names(start)) {
+    Tensor tensor = tensors_[by_name_.extract(name).mapped()];
+    tensor.name.replace(0, start.size(), new_start);
+    put(std::move(tensor));
+  }
+}
+
+void Header::stack_experts(const std::string& layer, std::string_view experts) {
+  for (const char* part : {"gate", "up", "down"}) {
+    std::vector<Tensor> matrices;
+    while (auto matrix = take(fmt::format("{}{}.{}.{}_proj.weight", layer, experts, matrices.size(), part))) {
+      if (!matrices.empty() && (matrix->type != matrices[0].type || matrix->shape != matrices[0].shape))
+        fail(ErrorKind::unsupported, "tensor {} differs from the other experts in its type or shape", matrix->name);
+      matrices.push_back(std::move(*matrix));
+    }
+    if (matrices.empty()) continue;
+    matrices[0].name = fmt::format("{}ffn_{}_exps.weight", layer, part);
+    put(stacked(std::move(matrices)));
+  }
 }
 
 void Header::rename_in_layers(std::initializer_list<Renaming> renamings) {

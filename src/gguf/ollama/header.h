@@ -35,6 +35,10 @@ class Header {
   // Throws if there is one of its name.
   void put(Tensor tensor);
   std::vector<std::string> names(std::string_view start = "", std::string_view end = "") const;
+  // Replaces the start of the names that have it.
+  void rename_all(std::string_view start, std::string_view new_start);
+  // Joins the matrices that a layer has for each expert, such as `experts`.0.up_proj.weight, into ffn_up_exps.weight.
+  void stack_experts(const std::string& layer, std::string_view experts);
   // Of those in any layer, by what follows "blk.N.".
   void rename_in_layers(std::initializer_list<Renaming> renamings);
   void set_aside(std::string_view start);
@@ -53,6 +57,7 @@ class Header {
 
 // The parts of the translation.
 void translate_vocabulary(Header& file);
+void translate_nemotron(Header& file);
 void translate_qwen35(Header& file);
 
 }  // namespace hunch::gguf::ollama

@@ -25,31 +25,14 @@ void list_recurrent_layers(const Header& file) {
   file.set("attention.head_count_kv", most);
 }
 
-// The head's experts are stored one by one.
-void stack_experts(Header& file, const std::string& layer, std::string_view part) {
-  std::vector<Tensor> experts;
-  while (auto expert = file.take(fmt::format("{}mlp.experts.{}.{}_proj.weight", layer, experts.size(), part))) {
-    if (!experts.empty() && (expert->type != experts[0].type || expert->shape != experts[0].shape))
-      fail(ErrorKind::unsupported, "tensor {} differs from the other experts in its type or shape", expert->name);
-    experts.push_back(std::move(*expert));
-  }
-  if (experts.empty()) return;
-  experts[0].name = fmt::format("{}ffn_{}_exps.weight", layer, part);
-  file.put(stacked(std::move(experts)));
-}
-
 // The prediction head keeps the names of its checkpoint, and becomes the blocks after the last layer.
 void move_prediction_head(Header& file) {
   const int layers = file.count("block_count");
   int blocks = 0;
   for (; !file.names(fmt::format("mtp.layers.{}.", blocks)).empty(); ++blocks) {
     const std::string layer = fmt::format("mtp.layers.{}.", blocks);
-    for (const char* part : {"gate", "up", "down"}) stack_experts(file, layer, part);
-    for (const std::string& name : file.names(layer)) {
-      if (const std::optional<Tensor> tensor = file.take(name))
-        file.put(
-            reshaped(*tensor, fmt::format("blk.{}.{}", layers + blocks, name.substr(layer.size())), tensor->shape));
-    }
+    file.stack_experts(layer, "mlp.experts");
+    file.rename_all(layer, fmt::format("blk.{}.", layers + blocks));
   }
   if (blocks == 0) return;
   file.set("block_count", layers + blocks);

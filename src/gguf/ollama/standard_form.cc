@@ -176,19 +176,8 @@ void translate_deepseek2(Header& file) {
   file.set("expert_group_used_count", 4);
 }
 
-void translate_nemotron(Header& file) {
-  if (file.architecture() == "nemotron_h_omni")
-    file.rename_architecture(file.count("expert_count") > 0 ? "nemotron_h_moe" : "nemotron_h");
-  for (const std::string& name : file.names("blk.", ".ffn_latent_in.weight"))
-    file.set("moe_latent_size", file.find(name)->rows());
-  file.rename_in_layers(
-      {{"ffn_latent_in.weight", "ffn_latent_down.weight"}, {"ffn_latent_out.weight", "ffn_latent_up.weight"}});
-  file.set_aside("mtp.");  // a prediction head that the converter copies without reading it
-}
-
 void translate_lfm2(Header& file) {
-  if (const std::optional<Tensor> norm = file.take("output_norm.weight"))
-    file.put(reshaped(*norm, "token_embd_norm.weight", norm->shape));
+  file.rename_all("output_norm.", "token_embd_norm.");
   // The first files have the configuration's width, which the model cuts by a third.
   if (const Tensor* gate = file.find("blk.0.ffn_gate.weight")) file.set("feed_forward_length", gate->rows());
 }
