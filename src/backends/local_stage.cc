@@ -43,10 +43,12 @@ void LocalStage::place(const Segment& segment, Sequence& sequence, std::vector<P
 
 void LocalStage::check_input(const Values& input, size_t rows) const {
   for (const Op& op : graph_.ops()) {
-    if (const auto* embed = std::get_if<op::Embed>(&op.kind)) {
+    const auto* embed = std::get_if<op::Embed>(&op.kind);
+    if (const auto* picked = std::get_if<op::PickedLinear>(&op.kind); embed != nullptr || picked != nullptr) {
       if (input.tokens.size() != rows)
         fail(ErrorKind::invalid_argument, "{} tokens for {} nodes", input.tokens.size(), rows);
-      for (const Token token : input.tokens) expect_token(token, embed->table.rows());
+      for (const Token token : input.tokens)
+        expect_token(token, embed != nullptr ? embed->table.rows() : picked->stack.shape[2]);
     } else if (const auto* named = std::get_if<op::Input>(&op.kind)) {
       const int width = graph_.shape(op.result).width;
       const auto block = input.blocks.find(named->name);

@@ -115,7 +115,7 @@ float round_to_limit(std::span<const float> values, float limit, int16_t* out) {
 
 void append_turns(const Rope& rope, int position, bool is_long, std::vector<float>& turns) {
   for (const double frequency : rope.frequencies_for(is_long)) {
-    const exact::SinCos turn = exact::sincos(position * frequency);
+    const exact::SinCos turn = exact::sincos((position + rope.shift) * frequency);
     turns.push_back(static_cast<float>(turn.cos * rope.magnitude));
     turns.push_back(static_cast<float>(turn.sin * rope.magnitude));
   }

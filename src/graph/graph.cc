@@ -219,4 +219,22 @@ Value Graph::concat(std::vector<Value> parts) {
   return record({op::Concat{}, std::move(parts)}, whole);
 }
 
+Value Graph::picked_linear(Value x, const gguf::Tensor& stack) {
+  assert(!shape(x).selected);
+  if (stack.shape.size() != 3 || stack.rows() > kMaxExtent)
+    fail(ErrorKind::bad_file, "tensor {} has the shape [{}], and is no stack of matrices", stack.name,
+         fmt::join(stack.shape, ", "));
+  expect_width(stack.name, shape(x).width, static_cast<int>(std::min(stack.width(), kMaxExtent)));
+  note(stack, 1 / static_cast<double>(stack.shape[2]));
+  return record({op::PickedLinear{stack}, {x}}, {static_cast<int>(stack.shape[1])});
+}
+
+Value Graph::block_convolution(Value x, Value terms, const gguf::Tensor& base, int group) {
+  assert(shape(x).selected && shape(terms).selected);
+  expect_width("a convolution", shape(x).width, shape(x).width / group * group);
+  const int taps = use_matrix(base, shape(x).width);
+  expect_width("a convolution", shape(terms).width, taps * (shape(x).width / group));
+  return record({op::BlockConvolution{base, group}, {x, terms}}, shape(x));
+}
+
 }  // namespace hunch

@@ -48,6 +48,8 @@ class Graph {
   Value select_rows(Value x);
   Value merge_rows(Value all, Value selected);
   Value concat(std::vector<Value> parts);
+  Value picked_linear(Value x, const gguf::Tensor& stack);
+  Value block_convolution(Value x, Value terms, const gguf::Tensor& base, int group);
 
   // Lists a tensor whose numbers the caller has folded into an op's options.
   void note(const gguf::Tensor& tensor, double share = 1) { tensors_.push_back({tensor, share}); }

@@ -18,10 +18,11 @@ inline constexpr const char* kTaps = "taps";
 // The layers, in ascending order, whose outputs a drafter reads.
 using Taps = std::vector<int>;
 inline constexpr int kMaxTaps = 12;
+// As the last tap, it asks for the keys and values that the model lends to its assistant. Those of a layer come before
+// its output.
+inline constexpr int kLentKeys = 1 << 16;
 
-inline int count_taps_before(const Taps& taps, int layer) {
-  return static_cast<int>(std::ranges::lower_bound(taps, layer) - taps.begin());
-}
+inline bool taps_keys(const Taps& taps) { return !taps.empty() && taps.back() == kLentKeys; }
 
 inline void expect_taps(const Taps& taps, int layers) {
   expect_within<size_t>("the number of taps", taps.size(), 0, kMaxTaps);

@@ -52,6 +52,7 @@ struct Rope {
   // LongRoPE: a text of more than `short_context` tokens has these frequencies instead, at all its positions.
   std::vector<double> long_frequencies;
   int short_context = std::numeric_limits<int>::max();
+  int shift = 0;  // is added to every position
 
   const std::vector<double>& frequencies_for(bool is_long) const {
     return is_long && !long_frequencies.empty() ? long_frequencies : frequencies;
@@ -168,13 +169,23 @@ struct Scale {
 struct SelectRows {};  // keeps the rows of the nodes that want output
 struct MergeRows {};   // the first operand, with the selected rows of the second in their places
 struct Concat {};      // the operands side by side
+// The product with one matrix of a stack: that which the row's token numbers.
+struct PickedLinear {
+  gguf::Tensor stack;
+};
+// A causal convolution over a block, which is a sequence's neighbouring selected rows. Operands: the rows, and for each
+// tap and each group of channels, a term that is added to `base`.
+struct BlockConvolution {
+  gguf::Tensor base;  // a row of weights for each tap, the row's own first
+  int group;          // channels
+};
 
 }  // namespace op
 
 struct Op {
   std::variant<op::Input, op::Output, op::Embed, op::RmsNorm, op::Linear, op::Rotate, op::KvWrite, op::Attention,
                op::DeltaNet, op::GatedFfn, op::Experts, op::Gate, op::SoftCap, op::Columns, op::Add, op::Scale,
-               op::SelectRows, op::MergeRows, op::Concat>
+               op::SelectRows, op::MergeRows, op::Concat, op::PickedLinear, op::BlockConvolution>
       kind;
   std::vector<Value> operands;
   Value result;  // unset for Output and KvWrite

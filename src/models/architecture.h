@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string_view>
 
 #include "gguf/reader.h"
@@ -34,6 +35,24 @@ struct MtpGraphs {
   }
 };
 
+// What Gemma 4's assistant reads of a model.
+struct Backbone {
+  // One layer's keys, before their rotation, and its values.
+  struct Lent {
+    int layer;
+    int heads;
+    bool slides;
+    Rope rope;
+
+    int width() const { return heads * rope.head_width; }  // of each of the two
+  };
+
+  std::vector<Lent> lent;  // in the order of the layers
+  gguf::Tensor final_norm;
+  float epsilon;
+  float embedding_scale;
+};
+
 // Records a model's graphs from its file, which must outlive it.
 class Architecture {
  public:
@@ -51,11 +70,14 @@ class Architecture {
   virtual const gguf::Tensor& output() const = 0;
   // If the shape says that there is such a head. It borrows from `target`, which may be this model.
   virtual MtpGraphs mtp(const Architecture& /*target*/) const { return {}; }
+  virtual std::optional<Backbone> backbone() const { return std::nullopt; }
   // Throws for a key of the file that would change the arithmetic, and that the graphs do not obey.
   virtual void refuse_unread_keys() const = 0;
   // Whether files may have this tensor although no graph reads it.
   virtual bool ignores(std::string_view /*tensor*/) const { return false; }
 
+  // The width of kTaps after the layers before `end`. Throws for taps that the model does not have.
+  int tap_width(const Taps& taps, int end) const;
   bool rewinds() const { return layers(0, shape().layers).rewinds(); }
   // `stage` computes all the layers.
   LanguageModel with_head(std::unique_ptr<Stage> stage, Backend& backend) const {

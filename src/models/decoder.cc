@@ -1,6 +1,7 @@
 #include "models/decoder.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 
@@ -73,11 +74,12 @@ Graph Decoder::layers(int first, int end, const Taps& taps) const {
   }
 
   std::vector<Value> tapped;
-  if (const int earlier = count_taps_before(taps, first)) tapped.push_back(g.input(kTaps, earlier * width));
+  if (const int earlier = tap_width(taps, first)) tapped.push_back(g.input(kTaps, earlier));
   for (int index = first; index < end; ++index) {
     const bool is_last = index == shape_.layers - 1;
     const bool is_tapped = std::ranges::binary_search(taps, index);
     x = layer(Layer(recording, file_, index, epsilon_, is_last && !is_tapped), x);
+    if (taps_keys(taps)) std::ranges::copy(std::exchange(recording.lent, {}), std::back_inserter(tapped));
     if (is_tapped) tapped.push_back(x);
     if (is_tapped && is_last) x = g.select_rows(x);
   }

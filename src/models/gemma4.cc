@@ -34,7 +34,18 @@ class Gemma4 final : public Decoder {
     return false;
   }
 
+  std::optional<Backbone> backbone() const override {
+    Backbone backbone{{}, Weights(file_)["output_norm"], epsilon_, embedding_scale_};
+    for (int index = 0; index < first_reader_; ++index) {
+      const bool slides = windows_[index] > 0;
+      if (lends(index)) backbone.lent.push_back({index, kv_heads_[index], slides, slides ? sliding_rope_ : rope_});
+    }
+    return backbone;
+  }
+
  private:
+  bool lends(int layer) const { return writer_for(layer) == layer; }
+
   // The last layer of the same kind that has a cache.
   int writer_for(int reader) const {
     for (int index = first_reader_ - 1; index >= 0; --index) {
@@ -68,10 +79,7 @@ class Gemma4 final : public Decoder {
       const Value own = l.narrow(l.g.columns(*inputs, {l.index * input_width_, input_width_}));
       x = l.g.add(x, l.norm(l.linear(l.g.gate(l.linear(x, "inp_gate"), own, Activation::gelu), "proj"), "post_norm"));
     }
-    const gguf::Tensor* scale = l.w.find("layer_output_scale");
-    if (scale == nullptr || scale->rows() * scale->width() != 1) return x;  // any other is refused as unused
-    l.g.note(*scale);
-    return l.g.scale(x, scale->read_floats()[0]);
+    return l.scaled_by(x, "layer_output_scale");
   }
 
   Value attention(const Layer& l, Value h) const {
@@ -85,7 +93,9 @@ class Gemma4 final : public Decoder {
     const bool keys_are_values = l.w.find("attn_k") != nullptr && l.w.find("attn_v") == nullptr;
     Qkv qkv = keys_are_values ? Qkv{l.linear(h, "attn_q"), l.linear(h, "attn_k")} : l.project(h, shape);
     qkv.v = l.g.head_norm(keys_are_values ? qkv.k : qkv.v, {}, shape.width, epsilon_);
-    return l.attend(l.rotated(l.with_head_norms(qkv, shape), rope), shape, window, {.scale = 1});
+    qkv = l.with_head_norms(qkv, shape);
+    if (lends(l.index)) l.shared.lent = {qkv.k, qkv.v};
+    return l.attend(l.rotated(qkv, rope), shape, window, {.scale = 1});
   }
 
   Value mixture(const Layer& l, Value x) const {

@@ -20,6 +20,13 @@ void expect_rows(const gguf::Tensor& tensor, int64_t rows) {
 
 }  // namespace
 
+Value Layer::scaled_by(Value x, std::string_view name) const {
+  const gguf::Tensor* scale = w.find(name);
+  if (scale == nullptr || scale->rows() * scale->width() != 1) return x;  // any other is refused as unused
+  g.note(*scale);
+  return g.scale(x, scale->read_floats()[0]);
+}
+
 Qkv Layer::project(Value x, const HeadShape& shape) const {
   const gguf::Tensor* joint = w.find("attn_qkv");
   if (joint == nullptr) return {linear(x, "attn_q"), linear(x, "attn_k"), linear(x, "attn_v")};

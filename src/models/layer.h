@@ -27,6 +27,7 @@ struct Recording {
   Rope rope;
   std::map<int, Cache> caches;  // by the layer that writes them
   std::optional<Value> inputs;  // of single layers, side by side
+  std::vector<Value> lent;      // the latest layer's, as Backbone describes them
 };
 
 // Records the usual parts of one layer, and finds their tensors by name.
@@ -42,6 +43,8 @@ class Layer {
   Value head_norm(Value x, std::string_view name, int width) const { return g.head_norm(x, w[name], width, epsilon_); }
   // With its bias, if the file has one.
   Value linear(Value x, std::string_view name) const { return g.linear(x, w[name], w.optional(name, ".bias")); }
+  // By the single number of this name, if the file has it.
+  Value scaled_by(Value x, std::string_view name) const;
 
   // From three matrices, or from one that has them all.
   Qkv project(Value x, const HeadShape& shape) const;

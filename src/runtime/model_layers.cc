@@ -56,10 +56,14 @@ uint64_t ModelLayers::hash(int layer) {
   return hashes_[layer] = hash_of_weights(graph_of(*model_.parts().architecture, layer), false);
 }
 
+int ModelLayers::tap_width(const Taps& taps, int end) const {
+  const int width = model_.parts().architecture->tap_width(taps, end);
+  expect_within("the width of the taps that stages pass on", width, 0, kMaxTaps * facts_.width);
+  return width;
+}
+
 std::unique_ptr<LocalStage> ModelLayers::load(int first, int end, const Taps& taps, const Progress& progress) {
   const Architecture& architecture = *model_.parts().architecture;
-  if (!taps.empty() && facts_.width != architecture.shape().width)
-    fail(ErrorKind::unsupported, "a block drafter cannot follow a model with per-layer embeddings across stages");
   const Graph graph = architecture.layers(first, end, taps);
   std::erase_if(held_, [&](const auto& entry) { return entry.first < first || entry.first >= end; });
   for (int layer = first; layer < end; ++layer) {

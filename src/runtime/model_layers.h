@@ -23,6 +23,7 @@ class ModelLayers final : public ring::Layers {
   bool has_changed() const override { return model_.has_changed(); }
   planner::Machine machine() override;
   uint64_t hash(int layer) override;
+  int tap_width(const Taps& taps, int end) const override;
   std::unique_ptr<LocalStage> load(int first, int end, const Taps& taps, const Progress& progress) override;
 
  private:

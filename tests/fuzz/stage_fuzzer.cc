@@ -27,6 +27,7 @@ class TinyLayers final : public Layers {
   bool has_changed() const override { return false; }
   planner::Machine machine() override { return {1 << 20, 1}; }
   uint64_t hash(int layer) override { return facts_.demand.layers.at(layer).weights; }
+  int tap_width(const Taps& taps, int end) const override { return model_->tap_width(taps, end); }
   std::unique_ptr<LocalStage> load(int first, int end, const Taps& taps, const Progress&) override {
     return backend_.compile_local(model_->layers(first, end, taps));
   }

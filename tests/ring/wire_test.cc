@@ -88,8 +88,8 @@ TEST(Wire, APassCarriesNoMoreTapsThanWereOrdered) {
   Pass pass = sample();
   pass.taps.assign(2 * pass.rows.size(), 0.5f);
   const std::string message = write_pass(pass);
-  EXPECT_EQ(read_work(message, kWidth, 2).value().taps, pass.taps);
-  EXPECT_THAT([&] { read_work(message, kWidth, 1); }, FailsWith("6 tapped rows for 3 nodes"));
+  EXPECT_EQ(read_work(message, kWidth, 2 * kWidth).value().taps, pass.taps);
+  EXPECT_THAT([&] { read_work(message, kWidth, kWidth); }, FailsWith("24 tapped numbers for 3 nodes"));
   EXPECT_THAT([&] { read_work(message, kWidth); }, FailsWith("96 bytes of rows"));
 }
 

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "backends/block_convolution.h"
 #include "backends/cpu/attention_step.h"
 #include "backends/cpu/delta_net_step.h"
 #include "backends/cpu/experts_step.h"
 #include "backends/cpu/matmul_step.h"
+#include "backends/cpu/picked_linear_step.h"
 #include "backends/cpu/row_step.h"
 
 namespace hunch::cpu {
@@ -161,6 +163,20 @@ class Planner {
   void add(const op::Concat& /*kind*/, const Op& op) {
     emit_rows(op, [parts = op.operands](const Pass& pass, int row, float* out) {
       for (const Value part : parts) out = std::copy_n(pass.row(part, row), pass.width(part), out);
+    });
+  }
+
+  void add(const op::PickedLinear& picked, const Op& op) {
+    emit(picked_linear_step(picked, op.operands[0], op.result, weights_), {op.operands, {op.result}});
+  }
+
+  void add(const op::BlockConvolution& convolution, const Op& op) {
+    emit_rows(op, [x = op.operands[0], terms = op.operands[1], base = convolution.base.read_floats(),
+                   group = convolution.group](const Pass& pass, int row, float* out) {
+      const int taps = taps_within_block(pass.rows, pass.selected[row], static_cast<int>(base.size()) / pass.width(x));
+      convolve_block(
+          base, group, pass.row(terms, row), taps, [&](int tap) { return pass.row(x, row - tap); },
+          std::span(out, pass.width(x)));
     });
   }
 

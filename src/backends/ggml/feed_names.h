@@ -12,11 +12,16 @@ namespace hunch::ggml::feed {
 inline constexpr const char* kSelected = "selected";    // absent if no node wants output
 inline constexpr const char* kMerged = "merged";        // indexes all rows, and then the selected ones
 inline constexpr const char* kShortlist = "shortlist";  // only its length counts
+inline constexpr const char* kTokens = "tokens";
+
+// For each selected row: the one so many before it in its block, and 1 if there is one or else 0.
+inline std::string earlier(int tap) { return fmt::format("earlier {}", tap); }
+inline std::string has_earlier(int tap) { return fmt::format("has earlier {}", tap); }
 
 inline std::string rows_of(Value value) { return fmt::format("value {}", value.id); }
 // Under LongRoPE, of the long rows or of the others, with 0 for the rest.
 inline std::string positions(const Rope& rope, bool is_long, bool selected) {
-  return fmt::format("positions {} {} {}", rope.long_frequencies.empty(), is_long, selected);
+  return fmt::format("positions {} {} {} {}", rope.long_frequencies.empty(), rope.shift, is_long, selected);
 }
 inline std::string cache_rows(bool slides) { return fmt::format("cache rows {}", slides); }
 

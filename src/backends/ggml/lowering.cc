@@ -228,6 +228,29 @@ class Lowering {
     return whole;
   }
 
+  ggml_tensor* add(const op::PickedLinear& picked) const {
+    return scaled(ggml_mul_mat_id(c_, storage_.weights.get(picked.stack, Role::experts), heads(picked.stack.width()),
+                                  program_.input(feed::kTokens)),
+                  picked.stack.factor);
+  }
+
+  ggml_tensor* add(const op::BlockConvolution& convolution) const {
+    ggml_tensor *x = rows(0), *terms = rows(1), *base = numbers(convolution.base), *sum = nullptr;
+    const int64_t groups = x->ne[0] / convolution.group, count = x->ne[1];
+    for (int tap = 0; tap < convolution.base.rows(); ++tap) {
+      ggml_tensor* earlier = tap == 0 ? x
+                                      : ggml_mul(c_, ggml_get_rows(c_, x, program_.input(feed::earlier(tap))),
+                                                 program_.input(feed::has_earlier(tap)));
+      ggml_tensor* own = ggml_view_2d(c_, terms, groups, count, terms->nb[1], tap * groups * sizeof(float));
+      ggml_tensor* varying = ggml_mul(c_, ggml_reshape_3d(c_, earlier, convolution.group, groups, count),
+                                      ggml_cont_3d(c_, own, 1, groups, count));
+      ggml_tensor* fixed = ggml_mul(c_, earlier, ggml_view_1d(c_, base, x->ne[0], tap * base->nb[1]));
+      ggml_tensor* product = ggml_add(c_, fixed, ggml_reshape(c_, varying, x));
+      sum = sum == nullptr ? product : ggml_add(c_, sum, product);
+    }
+    return sum;
+  }
+
   const Graph& graph_;
   Storage& storage_;
   Processors& processors_;
@@ -244,6 +267,7 @@ size_t most_tensors(const Graph& graph, size_t feeds) {
   for (const Op& op : graph.ops()) {
     count += 16 + 2 * op.operands.size();
     if (const auto* experts = std::get_if<op::Experts>(&op.kind)) count += 48 + 2 * experts->used;
+    if (const auto* convolution = std::get_if<op::BlockConvolution>(&op.kind)) count += 12 * convolution->base.rows();
     if (std::holds_alternative<op::DeltaNet>(op.kind)) count += 64 + 16 * feeds;  // a group of walks has three
   }
   return count;

@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "backends/block_convolution.h"
 #include "backends/ggml/feed_names.h"
 #include "backends/ggml/lowering.h"
 #include "backends/scalar_math.h"
@@ -40,6 +41,10 @@ class PassFeeds {
                             [&](const op::Embed& embed) { add_rows(op.result, look_up(embed.table, input.tokens)); },
                             [&](const op::Rotate& rotate) { add_positions(graph_.ropes()[rotate.rope], selected); },
                             [&](const op::Attention& attention) { add_sight(attention, selected); },
+                            [&](const op::PickedLinear&) {
+                              feeds_.add(feed::kTokens, padded(input.tokens), {1, std::ssize(all_)});
+                            },
+                            [&](const op::BlockConvolution& convolution) { add_earlier_rows(convolution); },
                             [&](const op::MergeRows&) { feeds_.add(feed::kMerged, merged_); }, [](const auto&) {}},
                  op.kind);
     }
@@ -81,8 +86,23 @@ class PassFeeds {
       if (feeds_.has(name) || (is_long && has_one_list)) return;
       std::vector<int32_t> positions;
       for (const int row : asking(selected))
-        positions.push_back(has_one_list || rows_[row].is_long == is_long ? rows_[row].position() : 0);
+        positions.push_back(has_one_list || rows_[row].is_long == is_long ? rows_[row].position() + rope.shift : 0);
       feeds_.add(name, std::move(positions));
+    }
+  }
+
+  void add_earlier_rows(const op::BlockConvolution& convolution) {
+    for (int tap = 1; tap < convolution.base.rows(); ++tap) {
+      if (feeds_.has(feed::earlier(tap))) continue;
+      std::vector<int32_t> earlier;
+      std::vector<float> factors;
+      for (const int row : selected_) {
+        const bool has_one = taps_within_block(rows_, row, tap + 1) > tap;
+        earlier.push_back(has_one ? merged_[row - tap] - static_cast<int>(all_.size()) : 0);
+        factors.push_back(has_one ? 1 : 0);
+      }
+      feeds_.add(feed::earlier(tap), std::move(earlier));
+      feeds_.add(feed::has_earlier(tap), std::move(factors), {1, std::ssize(selected_)});
     }
   }
 

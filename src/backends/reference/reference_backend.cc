@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "backends/block_convolution.h"
 #include "backends/local_stage.h"
 #include "backends/reference/reference_ops.h"
 #include "backends/scalar_math.h"
@@ -50,7 +51,7 @@ class ReferenceStage final : public LocalStage {
     for (const Op& op : graph().ops()) {
       for (int row = 0; row < rows.size(); ++row) {
         if (!op.operands.empty() && graph().shape(op.operands[0]).selected && !rows[row].wants_output) continue;
-        Row result = evaluate(op, values[row], rows, row, input, output);
+        Row result = evaluate(op, values, rows, row, input, output);
         if (op.result.id >= 0) values[row][op.result.id] = std::move(result);
       }
     }
@@ -74,8 +75,9 @@ class ReferenceStage final : public LocalStage {
     return place.is_committed() ? sequence.committed[place.position()] : sequence.slots[place.path.back()];
   }
 
-  Row evaluate(const Op& op, const std::vector<Row>& values, std::span<const Placement> rows, int row,
+  Row evaluate(const Op& op, std::span<const std::vector<Row>> by_row, std::span<const Placement> rows, int row,
                const Values& input, Values& output) {
+    const std::vector<Row>& values = by_row[row];
     const Placement& place = rows[row];
     Row x = op.operands.empty() ? Row() : values[op.operands[0].id];
     const Overloaded apply{
@@ -130,6 +132,16 @@ class ReferenceStage final : public LocalStage {
         },
         [&](const op::Scale& scale) {
           for (float& value : x) value *= scale.factor;
+        },
+        [&](const op::PickedLinear& picked) {
+          const int64_t outputs = picked.stack.shape[1];
+          x = project(x, {picked.stack.slice(input.tokens[row] * outputs, outputs)});
+        },
+        [&](const op::BlockConvolution& convolution) {
+          convolve_block(
+              convolution.base.read_floats(), convolution.group, values[op.operands[1].id].data(),
+              taps_within_block(rows, row, static_cast<int>(convolution.base.rows())),
+              [&](int tap) { return by_row[row - tap][op.operands[0].id].data(); }, x);
         },
         [](const op::SelectRows&) {},
         [&](const op::MergeRows&) { x = values[op.operands[place.wants_output ? 1 : 0].id]; },

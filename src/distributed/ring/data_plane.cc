@@ -31,8 +31,8 @@ struct PassInFlight {
 // DataPlane is destroyed.
 class DataPlane::InFlight {
  public:
-  InFlight(int width, int taps, int machines)
-      : width_(width), taps_(taps), credit_(credit_bytes((1 + taps) * width, machines)) {}
+  InFlight(int width, int tap_width, int machines)
+      : width_(width), tap_width_(tap_width), credit_(credit_bytes(width + tap_width, machines)) {}
 
   Pending<Values> add(Pass pass, double expected_ms) {
     const std::lock_guard lock(mutex_);
@@ -40,7 +40,7 @@ class DataPlane::InFlight {
     pass.serial = ++serial_;
     PassInFlight& flight = passes_.emplace_back(
         PassInFlight{.serial = serial_,
-                     .credit_cost = pass.credit_cost((1 + taps_) * width_),
+                     .credit_cost = pass.credit_cost(width_ + tap_width_),
                      .nodes = pass.nodes.size(),
                      .wanted_rows = static_cast<int>(std::ranges::count(pass.nodes, true, &Node::wants_output)),
                      .expected_ms = expected_ms});
@@ -72,7 +72,7 @@ class DataPlane::InFlight {
   }
 
   void take_answer(std::string_view message) {
-    std::optional<Pass> pass = read_answer(message, width_, taps_);
+    std::optional<Pass> pass = read_answer(message, width_, tap_width_);
     if (!pass) return return_link->send("");
     const std::lock_guard lock(mutex_);
     if (sent_ == 0 || pass->serial != passes_.front().serial)
@@ -82,15 +82,15 @@ class DataPlane::InFlight {
       fail(ErrorKind::invalid_argument, "a malformed message: an answer of {} rows where {} were due",
            pass->rows.size() / width_, flight.wanted_rows);
     }
-    if (!pass->is_skipped && pass->taps.size() != flight.nodes * taps_ * width_) {
-      fail(ErrorKind::invalid_argument, "a malformed message: an answer of {} tapped rows where {} were due",
-           pass->taps.size() / width_, flight.nodes * taps_);
+    if (!pass->is_skipped && pass->taps.size() != flight.nodes * tap_width_) {
+      fail(ErrorKind::invalid_argument, "a malformed message: an answer of {} tapped numbers where {} were due",
+           pass->taps.size(), flight.nodes * tap_width_);
     }
     Values values{.trip = Trip{.work = pass->work_ms,
                                .slowest = pass->slowest_ms,
                                .delay = std::max(flight.since_sent.milliseconds() - pass->held_ms, 0.0)}};
     if (!pass->is_skipped) values.blocks[kHidden] = {width_, std::move(pass->rows)};
-    if (!pass->is_skipped && taps_ > 0) values.blocks[kTaps] = {taps_ * width_, std::move(pass->taps)};
+    if (!pass->is_skipped && tap_width_ > 0) values.blocks[kTaps] = {tap_width_, std::move(pass->taps)};
     flight.answer.set_value(std::move(values));
     credit_ += flight.credit_cost;
     passes_.pop_front();
@@ -134,7 +134,7 @@ class DataPlane::InFlight {
   }
 
   const int width_;
-  const int taps_;
+  const int tap_width_;
   mutable std::mutex mutex_;
   size_t credit_;
   uint64_t serial_ = 0;
@@ -144,11 +144,11 @@ class DataPlane::InFlight {
   std::optional<std::pair<Member*, Error>> fault_;
 };
 
-DataPlane::DataPlane(std::vector<Member*> stages, int width, int taps, double stage_time_ratio, Network& network,
+DataPlane::DataPlane(std::vector<Member*> stages, int width, int tap_width, double stage_time_ratio, Network& network,
                      const Timeouts& timeouts)
     : stages_(std::move(stages)), stage_time_ratio_(stage_time_ratio), timeouts_(timeouts) {
   const int machines = static_cast<int>(stages_.size()) + 1;
-  in_flight_ = std::make_shared<InFlight>(width, taps, machines);
+  in_flight_ = std::make_shared<InFlight>(width, tap_width, machines);
   const std::weak_ptr<InFlight> weak = in_flight_;
   const auto fault_of = [&](Member& stage) {
     return [weak, stage = &stage](const Error& cause) {

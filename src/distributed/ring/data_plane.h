@@ -15,7 +15,7 @@ class DataPlane {
  public:
   // Connects stages that have loaded their layers, and tests and measures every link. `stage_time_ratio` is the time
   // that all stages together take for a pass, divided by the coordinator's. Throws a Fault.
-  DataPlane(std::vector<Member*> stages, int width, int taps, double stage_time_ratio, Network& network,
+  DataPlane(std::vector<Member*> stages, int width, int tap_width, double stage_time_ratio, Network& network,
             const Timeouts& timeouts);
 
   // Link i leaves machine i, and machine 0 is the coordinator.

@@ -68,7 +68,8 @@ wire::Report Executor::load(int first, int end, const Taps& taps) {
   const Layers::Facts& facts = layers_.facts();
   if (first < 1 || end <= first || end > facts.layers())
     fail(ErrorKind::invalid_argument, "a stage cannot run layers {} up to {} of {}", first, end, facts.layers());
-  expect_taps(taps, facts.layers());
+  tap_width_ = layers_.tap_width(taps, facts.layers());
+  earlier_tap_width_ = layers_.tap_width(taps, first);
   const uint64_t weights = facts.demand.sum(first, end).weights;
   if (weights > memory_) {
     fail(ErrorKind::io, "layers {} to {} need {} MB, and it has {} MB", first, end - 1, weights / 1'000'000,
@@ -76,8 +77,6 @@ wire::Report Executor::load(int first, int end, const Taps& taps) {
   }
   cache_limit_ = memory_ - weights;
   is_last_ = end == facts.layers();
-  taps_ = static_cast<int>(taps.size());
-  earlier_taps_ = count_taps_before(taps, first);
 
   const auto report_progress = [&](uint64_t done, uint64_t total) {
     if (const std::optional<Error> cause = session_.cause_of_end()) throw Error(*cause);
@@ -93,7 +92,7 @@ wire::Report Executor::load(int first, int end, const Taps& taps) {
     report.mutable_loaded()->add_hashes(layers_.hash(layer));
     report_progress(weights, weights);
   }
-  report.mutable_loaded()->set_token_ms(time_pass(*stage_, facts.width, 1, earlier_taps_));
+  report.mutable_loaded()->set_token_ms(time_pass(*stage_, facts.width, 1, earlier_tap_width_));
   events_.on_loaded(true);
   events_.log(fmt::format("Holding layers {} to {} ({} MB)", first, end - 1, weights / 1'000'000));
   return report;
@@ -105,7 +104,7 @@ wire::Report Executor::connect(const wire::Order::Connect& order) {
   const std::string name = is_last_ ? "the coordinator" : order.next().address();
   sender_ = session_.open_sender(
       is_last_ ? session_.await_return_link(timeouts_.reply) : dial(network_, order.next(), Call::work), name);
-  session_.allow_work(order.machines(), taps_);
+  session_.allow_work(order.machines(), tap_width_);
   try {
     return measured(sender_->measure(layers_.facts().width, timeouts_.reply));
   } catch (const Error& error) {
@@ -120,7 +119,7 @@ void Executor::compute(Pass& pass, const Stopwatch& since_arrival) {
     for (const Segment& segment : pass.segments) sequences_.insert(segment.sequence);
     Values input;
     input.blocks[kHidden] = {layers_.facts().width, std::move(pass.rows)};
-    input.blocks[kTaps] = {earlier_taps_ * layers_.facts().width, std::move(pass.taps)};
+    input.blocks[kTaps] = {earlier_tap_width_, std::move(pass.taps)};
     Values output = stage_->extend_unless(session_.abandon(), pass.segments, std::move(input));
     if (session_.cause_of_end()) return;  // sent on as skipped, the pass would look like the last stage's fault
     pass.is_skipped = output.blocks.empty();

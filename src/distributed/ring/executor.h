@@ -43,8 +43,8 @@ class Executor {
   uint64_t memory_ = 0;
   uint64_t cache_limit_ = 0;
   std::unique_ptr<LocalStage> stage_;
-  int taps_ = 0;
-  int earlier_taps_ = 0;  // how many of those taps are on the machines before this one
+  int tap_width_ = 0;
+  int earlier_tap_width_ = 0;  // the part of it that comes from the machines before this one
   bool is_last_ = false;
   std::set<SequenceId> sequences_;
   std::shared_ptr<PassSender> sender_;

@@ -7,7 +7,7 @@
 
 namespace hunch::ring {
 
-double time_pass(Stage& stage, int width, int rows, int earlier_taps) {
+double time_pass(Stage& stage, int width, int rows, int tap_width) {
   constexpr int kTries = 4;
   constexpr double kEnoughMs = 1000;
   std::vector<Node> nodes;
@@ -15,8 +15,7 @@ double time_pass(Stage& stage, int width, int rows, int earlier_taps) {
   for (NodeId id = 0; id < rows; ++id) nodes.push_back({id, id - 1, true});
   const Segment segment{.sequence = 0, .nodes = nodes, .certain = rows};
   const auto ones = [&](int columns) { return Rows{columns, std::vector<float>(size_t{1} * rows * columns, 1)}; };
-  const Values input{.tokens = std::vector<Token>(rows),
-                     .blocks = {{kHidden, ones(width)}, {kTaps, ones(earlier_taps * width)}}};
+  const Values input{.tokens = std::vector<Token>(rows), .blocks = {{kHidden, ones(width)}, {kTaps, ones(tap_width)}}};
   double least = std::numeric_limits<double>::max();
   const Stopwatch all;
   for (int tries = 0; tries < kTries && all.milliseconds() < kEnoughMs; ++tries) {

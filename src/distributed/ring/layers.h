@@ -38,12 +38,14 @@ class Layers {
   virtual planner::Machine machine() = 0;
   // A hash of a layer's tensors, as the file stores them.
   virtual uint64_t hash(int layer) = 0;
+  // The floats of a node's taps, after the layers before `end`. Throws for taps that the model does not have.
+  virtual int tap_width(const Taps& taps, int end) const = 0;
   // Layers `first` to `end` - 1, with an empty KV cache. Their weights stay loaded until a later call no longer needs
   // them. Destroy the stage from the previous call first, or its weights cannot be freed.
   virtual std::unique_ptr<LocalStage> load(int first, int end, const Taps& taps, const Progress& progress) = 0;
 };
 
 // The milliseconds of the quickest of a few passes of this many rows. Leaves the KV cache empty.
-double time_pass(Stage& stage, int width, int rows, int earlier_taps = 0);
+double time_pass(Stage& stage, int width, int rows, int tap_width = 0);
 
 }  // namespace hunch::ring

@@ -194,8 +194,8 @@ class Coordinator final : public Ring {
     const double remote_ms = std::accumulate(token_ms.begin(), token_ms.end(), 0.0);
     token_ms.insert(token_ms.begin(), time_pass(*local_, facts_.width, 1));
     if (!layout->stages.empty())
-      data_plane_.emplace(layout->stages, facts_.width, static_cast<int>(facts_.taps.size()), remote_ms / token_ms[0],
-                          network_, timeouts_);
+      data_plane_.emplace(layout->stages, facts_.width, layers_.tap_width(facts_.taps, facts_.layers()),
+                          remote_ms / token_ms[0], network_, timeouts_);
     adopt(std::move(*layout));
     if (options_.on_plan) {
       options_.on_plan(describe_plan(layout_, facts_.demand, token_ms,

@@ -73,7 +73,7 @@ void Session::accept(Call call, std::unique_ptr<Link> link) {
 
 void Session::take_work(Link& link, std::string_view message) {
   const Stopwatch since;
-  std::optional<Pass> pass = read_work(message, width_, taps_);
+  std::optional<Pass> pass = read_work(message, width_, tap_width_);
   if (!pass) return link.send("");
   {
     const std::lock_guard lock(mutex_);
@@ -124,9 +124,9 @@ std::unique_ptr<Link> Session::await_return_link(double timeout_ms) {
   return std::move(return_link_);
 }
 
-void Session::allow_work(int machines, int taps) {
+void Session::allow_work(int machines, int tap_width) {
   const std::lock_guard lock(mutex_);
-  taps_ = taps;
+  tap_width_ = tap_width;
   credit_ = credit_bytes(row_width(), machines);
 }
 

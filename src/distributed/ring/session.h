@@ -44,7 +44,7 @@ class Session : public std::enable_shared_from_this<Session> {
   // The link for the last stage's answers. Throws if the coordinator has not dialled it in time.
   std::unique_ptr<Link> await_return_link(double timeout_ms);
   // Passes are refused until this is called.
-  void allow_work(int machines, int taps);
+  void allow_work(int machines, int tap_width);
 
   void report(const wire::Report& report) { control_->send(report.SerializeAsString()); }
   void note_forwarded(uint64_t serial) { forwarded_ = serial; }
@@ -55,14 +55,14 @@ class Session : public std::enable_shared_from_this<Session> {
   std::optional<Error> cause_of_end() const;
 
  private:
-  int row_width() const { return (1 + taps_) * width_; }
+  int row_width() const { return width_ + tap_width_; }
   void take_order(wire::Order order);
   void take_work(Link& link, std::string_view message);
 
   const std::unique_ptr<Link> control_;
   const int width_;
   const std::string ticket_ = random_key();
-  std::atomic<int> taps_ = 0;
+  std::atomic<int> tap_width_ = 0;
   std::atomic<bool> abandon_ = false;
   std::atomic<uint64_t> forwarded_ = 0;
 

@@ -72,8 +72,8 @@ std::vector<float> read_rows(const std::string& bytes, int width, int most, bool
   return rows;
 }
 
-std::optional<Pass> read_pass(std::string_view message, int width, int taps) {
-  const auto parcel = parse<wire::Parcel>(message, "a parcel", max_message_bytes((1 + taps) * width));
+std::optional<Pass> read_pass(std::string_view message, int width, int tap_width) {
+  const auto parcel = parse<wire::Parcel>(message, "a parcel", max_message_bytes(width + tap_width));
   if (parcel.header().empty()) return std::nullopt;
   const auto header = parse<wire::Header>(parcel.header(), "a header", kMaxHeaderBytes);
   Pass pass;
@@ -85,7 +85,7 @@ std::optional<Pass> read_pass(std::string_view message, int width, int taps) {
   pass.slowest_ms = measurement(header.slowest_ms());
   pass.held_ms = measurement(header.held_ms());
   pass.rows = read_rows(parcel.rows(), width, kMaxPassRows, pass.is_skipped);
-  pass.taps = read_rows(parcel.taps(), width, kMaxPassRows * taps, pass.is_skipped);
+  pass.taps = read_rows(parcel.taps(), 1, kMaxPassRows * tap_width, pass.is_skipped);
   return pass;
 }
 
@@ -167,19 +167,19 @@ std::string write_probe(size_t bytes) {
   return parcel.SerializeAsString();
 }
 
-std::optional<Pass> read_work(std::string_view message, int width, int taps) {
-  std::optional<Pass> pass = read_pass(message, width, taps);
+std::optional<Pass> read_work(std::string_view message, int width, int tap_width) {
+  std::optional<Pass> pass = read_pass(message, width, tap_width);
   if (pass && !pass->is_skipped) {
     expect(pass->rows.size() == pass->nodes.size() * width, "{} rows for {} nodes", pass->rows.size() / width,
            pass->nodes.size());
-    expect(pass->taps.size() <= pass->rows.size() * taps, "{} tapped rows for {} nodes", pass->taps.size() / width,
+    expect(pass->taps.size() <= pass->nodes.size() * tap_width, "{} tapped numbers for {} nodes", pass->taps.size(),
            pass->nodes.size());
   }
   return pass;
 }
 
-std::optional<Pass> read_answer(std::string_view message, int width, int taps) {
-  std::optional<Pass> pass = read_pass(message, width, taps);
+std::optional<Pass> read_answer(std::string_view message, int width, int tap_width) {
+  std::optional<Pass> pass = read_pass(message, width, tap_width);
   if (pass) expect(pass->edits.empty() && pass->segments.empty(), "an answer that holds work");
   return pass;
 }

@@ -55,10 +55,10 @@ std::string write_pass(const Pass& pass);
 // Makes a link's other end answer with an empty message.
 std::string write_probe(size_t bytes);
 
-// Both return nothing for a probe. A pass of work has a row for each node, and at most `taps` tapped rows for each. An
-// answer has rows, but no nodes.
-std::optional<Pass> read_work(std::string_view message, int width, int taps = 0);
-std::optional<Pass> read_answer(std::string_view message, int width, int taps = 0);
+// Both return nothing for a probe. A pass of work has a row for each node, and at most `tap_width` tapped floats for
+// each. An answer has rows, but no nodes.
+std::optional<Pass> read_work(std::string_view message, int width, int tap_width = 0);
+std::optional<Pass> read_answer(std::string_view message, int width, int tap_width = 0);
 
 wire::Order read_order(std::string_view message);
 wire::Report read_report(std::string_view message);
