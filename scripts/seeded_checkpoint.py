@@ -73,7 +73,7 @@ def write_safetensors(path: Path, tensors: Tensors) -> None:
     header: dict[str, Any] = {"__metadata__": {"format": "pt"}}
     offset = 0
     for name, values in tensors.items():
-        kind = "U8" if values.dtype == np.uint8 else "F32"
+        kind = {"uint8": "U8", "int64": "I64", "bool": "BOOL"}.get(values.dtype.name, "F32")
         header[name] = {
             "dtype": kind,
             "shape": values.shape,

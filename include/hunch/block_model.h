@@ -7,8 +7,8 @@
 
 namespace hunch {
 
-// A checked GGUF file of a block drafter (DFlash or DSpark), which drafts several tokens in one pass from its target's
-// hidden states. Opening reads no weights. Immutable, thread-safe and cheap to copy.
+// A GGUF file of a drafter that reads its target's hidden states: a block drafter (DFlash, DFlash2 or DSpark), EAGLE-3,
+// or Gemma 4's assistant. Opening reads no weights. Immutable, thread-safe and cheap to copy.
 class BlockModel {
  public:
   // These three are as Model's.
@@ -16,7 +16,7 @@ class BlockModel {
   BlockModel(const std::filesystem::path& gguf_file, const HubOptions& hub, const Reporter& reporter);
   bool has_changed() const;
 
-  // Whether the file is a block drafter's, and not a model that runs alone.
+  // Whether the file is such a drafter's, and not a model that runs alone.
   static bool is_in(const std::filesystem::path& gguf_file);
 
   struct Parts;  // internal

@@ -41,8 +41,8 @@ struct EngineOptions {
   // The bytes that finished requests' caches may keep. The latest stays even if it is larger, while memory allows.
   uint64_t prefix_cache_bytes = 0;
 
-  // Drafters by name: "suffix", "prediction", "ngram", "recycle", "model", "block", "mtp". Default: all. None: plain
-  // decoding.
+  // Drafters by name: "suffix", "prediction", "ngram", "recycle", "model", "block", "eagle3", "assistant", "mtp".
+  // Default: all. None: plain decoding.
   std::optional<std::vector<std::string>> drafters;
   std::optional<Model> draft_model;       // of any vocabulary; or a file with only a prediction head
   std::optional<BlockModel> block_model;  // drafts in place of `draft_model`

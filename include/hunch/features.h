@@ -31,14 +31,14 @@ class FeatureReader {
   std::unique_ptr<Impl> impl_;
 };
 
-// A block drafter's answer at one node of a tree.
+// A drafter's answer at one node of a tree.
 struct BlockRow {
   std::vector<float> logits;  // over the target's vocabulary; minus infinity for tokens that the drafter lacks
   float confidence;           // 1 without a confidence head
 };
 
 // What the engine's drafter says after `context`, which ends with the anchor, and then after each token of `path`. The
-// rows end with the block. It loads the weights each time, and is for checking a trainer against the engine.
+// rows end with the block, if it has one. It loads the weights each time, and is for checks against other code.
 std::vector<BlockRow> draft_block(const Model& target, const BlockModel& draft, std::span<const Token> context,
                                   std::span<const Token> path, const EngineOptions& options = {});
 

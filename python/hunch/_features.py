@@ -48,7 +48,7 @@ class FeatureReader:
 def draft_block(target: Model, draft: BlockModel, context: Tokens, path: Tokens = (), *, threads: int = 0) -> BlockRows:
     """What the engine's drafter says after `context`, which ends with the anchor, and after each token of `path`.
 
-    The rows end with the block. It loads the weights each time, and is for checking a trainer against the engine.
+    The rows end with the block, if it has one. It loads the weights each time, and is for checks against other code.
     """
     logits, confidences = _native.draft_block(
         target._native, draft._native, token_list(context), token_list(path), _options(threads)

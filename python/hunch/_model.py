@@ -70,7 +70,7 @@ class Model:
 
 
 class BlockModel:
-    """A checked file of a block drafter (DFlash or DSpark). Opening reads no weights. Thread-safe."""
+    """A file of DFlash, DFlash2, DSpark, EAGLE-3 or Gemma 4's assistant. Opening reads no weights. Thread-safe."""
 
     def __init__(self, name: ModelName, on_progress: OnProgress | None = None) -> None:
         self.path = resolve_model(name, on_progress)

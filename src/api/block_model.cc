@@ -1,16 +1,18 @@
 #include "hunch/block_model.h"
 
-#include "base/error.h"
 #include "runtime/model_parts.h"
+#include "runtime/neural_drafter.h"
 
 namespace hunch {
 
+// DFlashFile refuses a file that is no drafter at all.
+BlockModel::Parts::Parts(gguf::Reader reader)
+    : file(std::move(reader)), kind(drafter_kind(file).value_or(DrafterKind::block)) {
+  if (kind == DrafterKind::block) dflash.emplace(file);
+}
+
 void check_block_model(const Model& target, const BlockModel& draft) {
-  const DFlash drafter(draft.parts().dflash, *target.parts().architecture);
-  drafter.fusion();  // recording checks the shapes
-  drafter.layers();
-  drafter.markov();
-  drafter.layout();
+  neural_drafter_for(target, {.block_model = draft});
 }
 
 }  // namespace hunch

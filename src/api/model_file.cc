@@ -37,6 +37,8 @@ BlockModel::BlockModel(const std::filesystem::path& gguf_file, const HubOptions&
 
 bool BlockModel::has_changed() const { return parts_->file.has_changed(); }
 
-bool BlockModel::is_in(const std::filesystem::path& gguf_file) { return is_dflash(hub::open_gguf(gguf_file)); }
+bool BlockModel::is_in(const std::filesystem::path& gguf_file) {
+  return drafter_kind(hub::open_gguf(gguf_file)).has_value();
+}
 
 }  // namespace hunch

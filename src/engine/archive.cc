@@ -44,8 +44,15 @@ Archive::Archive(const ArchiveOptions& options, const LanguageModel& target, Spe
 
 // A file holds the stretch's tokens, to guard against a collision of hashes, and then what the stage saved.
 void Archive::save_piece(const std::filesystem::path& file, SequenceId id, std::span<const Token> tokens,
-                         Stretch stretch) {
+                         Stretch stretch, bool has_drafter) {
   const int rank = stretch.first / kPage + (stretch.is_last ? 1 : 0);
+  if (SavableDrafter* drafter = has_drafter ? savable_drafter() : nullptr) {
+    if (const std::filesystem::path own = drafter_file(file); folder_.has(own)) {
+      folder_.touch(own, rank);
+    } else if (std::optional<std::string> contents = drafter->save(id, stretch)) {
+      folder_.write(own, std::move(*contents), rank);
+    }
+  }
   if (folder_.has(file)) return folder_.touch(file, rank);
   std::string contents(bytes_of(tokens.subspan(stretch.first, stretch.end - stretch.first)));
   contents += savable_->save(id, stretch);
@@ -59,6 +66,42 @@ bool Archive::restore_piece(const std::filesystem::path& file, SequenceId id, st
   if (!contents || !contents->starts_with(tokens)) return false;
   savable_->restore(id, stretch, std::string_view(*contents).substr(tokens.size()));
   return true;
+}
+
+SavableDrafter* Archive::savable_drafter() const {
+  const auto drafters = speculator_.drafters();
+  auto* drafter = drafters.empty() ? nullptr : dynamic_cast<SavableDrafter*>(drafters.back().get());
+  return !rewinds_ && drafter != nullptr && !drafter->saved_format().empty() ? drafter : nullptr;
+}
+
+std::filesystem::path Archive::drafter_file(const std::filesystem::path& file) const {
+  return file.parent_path() /
+         fmt::format("drafter-{:016x}-{}", hash_bytes(savable_drafter()->saved_format()), file.filename().string());
+}
+
+// `text` is a checkpoint's, which the target has restored. If a file is missing, the drafter sees only what follows.
+void Archive::restore_drafter(SequenceId id, const std::filesystem::path& folder, std::span<const Token> text,
+                              std::span<const uint64_t> hashes) {
+  SavableDrafter* drafter = savable_drafter();
+  if (drafter == nullptr) return;
+  const auto restore = [&](const std::string& name, Stretch stretch) {
+    const std::optional<std::string> contents = folder_.read(drafter_file(folder / name));
+    if (contents) drafter->restore(id, stretch, *contents);
+    return contents.has_value();
+  };
+  const Stretch rest = rest_of(static_cast<int>(text.size()));
+  try {
+    int length = 0;
+    while (length < rest.first && restore(page_name(hashes[length / kPage + 1]), page_at(length))) length += kPage;
+    if (length == rest.first && restore(state_name(extend_hash(hashes[length / kPage], text, rest), rest.end), rest))
+      return;
+  } catch (const std::runtime_error&) {  // as if it were missing
+  }
+  release_drafter(id);
+}
+
+void Archive::release_drafter(SequenceId id) {
+  if (savable_drafter() != nullptr) speculator_.drafters().back()->release(id);
 }
 
 // The length of the longest checkpoint on disk that is a prefix of `text`. `hashes[n]` is the hash of its first n
@@ -100,8 +143,10 @@ int Archive::restore(SequenceId id, const CacheScope& scope, std::span<const Tok
     if (rewinds_ && length > known) return length;
     if (!rewinds_ && length == rest_of(end).first &&
         restore_piece(*folder / state_name(extend_hash(hashes[length / kPage], text, rest_of(end)), end), id, text,
-                      rest_of(end)))
+                      rest_of(end))) {
+      restore_drafter(id, *folder, text.first(end), hashes);
       return end;
+    }
   } catch (const std::runtime_error&) {  // the prompt is prefilled as usual
   }
   layers_.release(id);
@@ -115,7 +160,7 @@ bool Archive::save_pages(SequenceId id, std::span<const Token> tokens, SaveProgr
     if (progress.length / kPage >= most_pages) progress.folder.reset();
     if (!progress.folder || folder_.is_busy()) return !progress.folder;
     progress.hash = extend_hash(progress.hash, tokens, page_at(progress.length));
-    save_piece(*progress.folder / page_name(progress.hash), id, tokens, page_at(progress.length));
+    save_piece(*progress.folder / page_name(progress.hash), id, tokens, page_at(progress.length), progress.has_drafter);
   }
   return true;
 }
@@ -126,12 +171,15 @@ void Archive::keep(SequenceId id, const CacheScope& scope, std::span<const Token
   if (copies_.size() == kMaxCopies) drop_oldest_copy();
   layers_.fork(id, next_id_, static_cast<int>(tokens.size()));
   // Saving starts from the first page again, which marks the early pages as the last to be deleted.
-  copies_.push_back({next_id_++, {tokens.begin(), tokens.end()}, start_progress(scope)});
+  Copy& copy = copies_.emplace_back(Copy{next_id_++, {tokens.begin(), tokens.end()}, start_progress(scope)});
+  copy.progress.has_drafter = savable_drafter() != nullptr;
+  if (copy.progress.has_drafter) speculator_.drafters().back()->fork(id, copy.id, tokens.size());
 }
 
 bool Archive::drop_oldest_copy() {
   if (copies_.empty()) return false;
   layers_.release(copies_.front().id);
+  release_drafter(copies_.front().id);
   copies_.pop_front();
   return true;
 }
@@ -142,7 +190,8 @@ void Archive::advance(const Jobs& jobs) {
     if (!save_pages(id, tokens, progress) || (!rewinds_ && folder_.is_busy())) break;
     const Stretch rest = rest_of(static_cast<int>(tokens.size()));
     if (!rewinds_ && progress.folder)
-      save_piece(*progress.folder / state_name(extend_hash(progress.hash, tokens, rest), rest.end), id, tokens, rest);
+      save_piece(*progress.folder / state_name(extend_hash(progress.hash, tokens, rest), rest.end), id, tokens, rest,
+                 progress.has_drafter);
     drop_oldest_copy();
   }
 

@@ -23,7 +23,7 @@ struct ArchiveOptions {
 // The cache on disk, for prefixes' KV caches and for the drafters' tables. Each page of a sequence is a file, named by
 // a hash of the model and of all tokens up to its end. So texts that start alike share files, a turn of a chat adds
 // only its own, and no index can go stale. A model that cannot rewind has one more file for each checkpoint.
-// docs/batching.md has the rest.
+// A SavableDrafter has a file beside each of a checkpoint's. docs/batching.md has the rest.
 class Archive {
  public:
   // The model and the speculator outlive it.
@@ -53,6 +53,7 @@ class Archive {
     std::optional<std::filesystem::path> folder;
     uint64_t hash;
     int length = 0;
+    bool has_drafter = false;  // which has a fork of the sequence too
   };
   struct Copy {
     SequenceId id;
@@ -66,8 +67,15 @@ class Archive {
   }
   // Returns whether all whole pages are now with the writing thread.
   bool save_pages(SequenceId id, std::span<const Token> tokens, SaveProgress& progress);
-  void save_piece(const std::filesystem::path& file, SequenceId id, std::span<const Token> tokens, Stretch stretch);
+  void save_piece(const std::filesystem::path& file, SequenceId id, std::span<const Token> tokens, Stretch stretch,
+                  bool has_drafter);
   bool restore_piece(const std::filesystem::path& file, SequenceId id, std::span<const Token> text, Stretch stretch);
+  // The neural drafter, if it keeps its cache here.
+  SavableDrafter* savable_drafter() const;
+  std::filesystem::path drafter_file(const std::filesystem::path& file) const;
+  void restore_drafter(SequenceId id, const std::filesystem::path& folder, std::span<const Token> text,
+                       std::span<const uint64_t> hashes);
+  void release_drafter(SequenceId id);
   int longest_checkpoint(const std::filesystem::path& folder, std::span<const Token> text,
                          std::span<const uint64_t> hashes) const;
   void save_tables();

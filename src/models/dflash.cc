@@ -1,16 +1,10 @@
 #include "models/dflash.h"
 
 #include "base/error.h"
-#include "models/weights.h"
+#include "models/drafter_file.h"
 
 namespace hunch {
 namespace {
-
-void expect_match(std::string_view what, int64_t own, int64_t needed) {
-  if (own != needed)
-    fail(ErrorKind::invalid_argument, "the drafter does not match the model: its {} is {}, and must be {}", what, own,
-         needed);
-}
 
 Value scaled(Graph& g, Value x, float factor) { return factor == 1 ? x : g.scale(x, factor); }
 
@@ -21,13 +15,14 @@ DFlash::DFlash(const DFlashFile& file, const Architecture& target)
       vocabulary_(target.shape().vocabulary),
       taps_(file.taps(target.shape().layers)),
       embedding_(file.find("token_embd.weight")),
-      output_(file.find("output.weight")) {
+      output_(file.find("output.weight")),
+      embedding_scale_(file.embedding_scale) {
+  if (const std::optional<Backbone> gemma = target.backbone(); gemma && file.scales_as_target)
+    embedding_scale_ = gemma->embedding_scale;
   if (output_ == nullptr) output_ = embedding_ != nullptr ? embedding_ : &target.output();
   if (embedding_ == nullptr) embedding_ = &target.embedding();
   expect_match("width", file.width, target.shape().width);
   expect_match("vocabulary", embedding_->rows(), vocabulary_);
-  const gguf::Tensor* ids = file.find(gguf::kTokenIds);
-  expect_match("head's number of rows", output_->rows(), ids != nullptr ? ids->rows() * ids->width() : vocabulary_);
   if (const gguf::Tensor* table = file.find("markov_w1.weight")) {
     expect_match("Markov head's vocabulary", table->rows(), vocabulary_);
     expect_match("Markov head's number of outputs", file["markov_w2.weight"].rows(), output_->rows());
@@ -35,12 +30,16 @@ DFlash::DFlash(const DFlashFile& file, const Architecture& target)
   for (const char* name : {"conf_proj.weight", "conf_proj.bias"}) {
     if (file.find(name) != nullptr) expect_match("confidence head's number of outputs", file[name].rows(), 1);
   }
-  try {
-    expect_token(file.mask, vocabulary_);
-    expect_taps(taps_, target.shape().layers);
-  } catch (const Error& error) {
-    fail(ErrorKind::invalid_argument, "the drafter does not match the model: {}", error.what());
+  for (const char* name : {"selector_predecessor.weight", "selector_successor.weight"}) {
+    if (file.candidates == 0) break;
+    expect_match("selector's vocabulary", file[name].rows(), vocabulary_);
+    expect_match("selector's rank", file[name].width(), file["selector_hidden.weight"].rows());
   }
+  if (file.mask >= vocabulary_)
+    fail(ErrorKind::invalid_argument,
+         "the drafter does not match the model: its mask token {} is outside the vocabulary of {}", file.mask,
+         vocabulary_);
+  expect_target_taps(taps_, target);
 }
 
 double DFlash::bytes_a_step() const {
@@ -60,11 +59,12 @@ Graph DFlash::fusion() const {
 Graph DFlash::layers() const {
   Graph g;
   const Value fused = g.input(kFused, file_.width);
-  Value x = scaled(g, g.select_rows(g.embed(*embedding_)), file_.embedding_scale);
+  Value x = scaled(g, g.select_rows(g.embed(*embedding_)), embedding_scale_);
   for (int index = 0; index < file_.reaches.size(); ++index) x = layer(g, index, fused, x);
   const Value h = g.rms_norm(x, file_["output_norm.weight"], file_.epsilon);
-  g.output(kHidden, h);
-  g.output(kLogits, scaled(g, g.linear(h, *output_), file_.logit_scale));
+  g.output(kHidden, file_.candidates > 0 ? g.linear(h, file_["selector_hidden.weight"]) : h);
+  const Value logits = scaled(g, g.linear(h, *output_), file_.logit_scale);
+  g.output(kLogits, file_.logit_limit > 0 ? g.soft_cap(logits, file_.logit_limit) : logits);
   return g;
 }
 
@@ -74,14 +74,42 @@ Value DFlash::layer(Graph& g, int index, Value fused, Value x) const {
   const auto heads = [&](Value y, const gguf::Tensor& gain) {
     return g.rope(g.head_norm(y, gain, file_.rope.head_width, file_.epsilon), file_.rope);
   };
-  Value h = g.rms_norm(x, w["attn_norm"], file_.epsilon);
-  const Value q = heads(g.linear(h, w["attn_q"]), w["attn_q_norm"]);
-  const Value all = g.merge_rows(fused, h);
-  const Value k = heads(g.linear(all, w["attn_k"]), w["attn_k_norm"]);
-  const Cache kv = g.kv_write(k, g.linear(all, w["attn_v"]), file_.kv_heads);
-  x = g.add(x, g.linear(g.attention(q, kv, file_.heads, file_.reaches[index]), w["attn_output"]));
-  h = g.rms_norm(x, w["ffn_norm"], file_.epsilon);
-  return g.add(x, g.gated_ffn(h, w["ffn_gate"], w["ffn_up"], w["ffn_down"]));
+  const auto attention = [&](Value h) {
+    const Value q = heads(g.linear(h, w["attn_q"]), w["attn_q_norm"]);
+    const Value all = g.merge_rows(fused, h);
+    const Value k = heads(g.linear(all, w["attn_k"]), w["attn_k_norm"]);
+    const Cache kv = g.kv_write(k, g.linear(all, w["attn_v"]), file_.kv_heads);
+    return g.linear(g.attention(q, kv, file_.heads, file_.reaches[index]), w["attn_output"]);
+  };
+  const auto ffn = [&](Value h) { return g.gated_ffn(h, w["ffn_gate"], w["ffn_up"], w["ffn_down"]); };
+  x = g.add(x, convolved(g, w, "attn_conv", g.rms_norm(x, w["attn_norm"], file_.epsilon), attention));
+  return g.add(x, convolved(g, w, "ffn_conv", g.rms_norm(x, w["ffn_norm"], file_.epsilon), ffn));
+}
+
+// DFlash2 convolves a sublayer's input and its output. One projection of the input varies the weights of both.
+Value DFlash::convolved(Graph& g, const Weights& w, std::string_view name, Value x,
+                        const std::function<Value(Value)>& sublayer) const {
+  const int taps = file_.convolution_taps;
+  if (taps == 0) return sublayer(x);
+  const gguf::Tensor& base = w.get(name, "_base");
+  const Value terms = g.linear(x, w.get(name, "_proj.weight"));
+  const int count = taps * file_.width / file_.convolution_group;
+  if (base.rows() != 2 * taps || g.shape(terms).width != 2 * count)
+    fail(ErrorKind::bad_file, "tensor {} or its projection does not fit {} taps and groups of {}", base.name, taps,
+         file_.convolution_group);
+  const auto convolve = [&](Value y, int side) {
+    return g.block_convolution(y, g.columns(terms, {side * count, count}), base.slice(side * taps, taps),
+                               file_.convolution_group);
+  };
+  return convolve(sublayer(convolve(x, 0)), 1);
+}
+
+std::optional<Graph> DFlash::selector() const {
+  if (file_.candidates == 0) return std::nullopt;
+  Graph g;
+  g.output(kPredecessor, g.embed(file_["selector_predecessor.weight"]));
+  g.output(kSuccessor, g.embed(file_["selector_successor.weight"]));
+  return g;
 }
 
 std::optional<Graph> DFlash::markov() const {
@@ -97,15 +125,8 @@ std::optional<Graph> DFlash::markov() const {
 
 BlockLayout DFlash::layout() const {
   BlockLayout layout{file_.width, file_.block_size, file_.mask, file_.predicts_next};
-  if (const gguf::Tensor* ids = file_.find(gguf::kTokenIds)) {
-    std::vector<bool> is_listed(vocabulary_);
-    for (const float id : ids->read_floats()) {
-      if (!(id >= 0 && id < static_cast<float>(vocabulary_)) || is_listed[static_cast<Token>(id)])
-        fail(ErrorKind::bad_file, "the drafter's d2t has the token {} twice, or outside the vocabulary of {}", id,
-             vocabulary_);
-      is_listed[layout.ids.emplace_back(static_cast<Token>(id))] = true;
-    }
-  }
+  layout.ids = read_token_ids(file_.file, output_->rows(), vocabulary_);
+  layout.candidates = file_.candidates;
   if (file_.find("conf_proj.weight") != nullptr) {
     const gguf::Tensor* bias = file_.find("conf_proj.bias");
     layout.confidence_bias = bias != nullptr ? bias->read_floats()[0] : 0;
@@ -114,8 +135,8 @@ BlockLayout DFlash::layout() const {
 }
 
 BlockStages DFlash::compile(Backend& backend) const {
-  const std::optional<Graph> head = markov();
-  return {backend.compile(fusion()), backend.compile(layers()), head ? backend.compile(*head) : nullptr, layout()};
+  const auto if_any = [&](const std::optional<Graph>& graph) { return graph ? backend.compile(*graph) : nullptr; };
+  return {backend.compile(fusion()), backend.compile(layers()), if_any(markov()), if_any(selector()), layout()};
 }
 
 }  // namespace hunch

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "models/drafter_file.h"
 #include "models/rope.h"
 #include "models/weights.h"
 
@@ -12,6 +13,7 @@ namespace hunch {
 namespace {
 
 constexpr int kMaxLayers = 1024;
+constexpr int kMaxCandidates = 1024;
 
 constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kOtherNames = {{
     {"dflash.fc.weight", "fc.weight"},
@@ -32,7 +34,6 @@ void refuse_settings(const gguf::Metadata& keys, const std::string& prefix) {
   const std::map<std::string, double> neutral = {
       {"attention.scale", 0},
       {"attention.value_scale", 1},
-      {"final_logit_softcapping", 0},
       {"dflash.backbone_rotary_base", keys.real(prefix + "rope.freq_base").value_or(0)}};
   for (const auto& [key, harmless] : neutral) {
     if (const double value = keys.real(prefix + key).value_or(0); value != 0 && value != harmless)
@@ -43,24 +44,19 @@ void refuse_settings(const gguf::Metadata& keys, const std::string& prefix) {
 }
 
 // llama.cpp writes 0 for none.
-float read_scale(const gguf::Metadata& keys, const std::string& key) {
+float read_scale(const gguf::Metadata& keys, const std::string& key, float none = 1) {
   const double scale = keys.real(key).value_or(0);
   if (!(scale >= 0 && scale <= 1e6))
     fail(ErrorKind::bad_file, "the drafter's {} is {}, which is out of range", key, scale);
-  return scale == 0 ? 1 : static_cast<float>(scale);
+  return scale == 0 ? none : static_cast<float>(scale);
 }
 
 }  // namespace
 
-bool is_dflash(const gguf::Reader& file) {
-  const std::string_view name = file.metadata().string("general.architecture").value_or("");
-  return name == "dflash" || name.ends_with("dflash-draft");
-}
-
 DFlashFile::DFlashFile(const gguf::Reader& source) : file(source) {
   const gguf::Metadata& keys = file.metadata();
   const std::string architecture(keys.string("general.architecture").value_or(""));
-  if (!is_dflash(file))
+  if (drafter_kind(file) != DrafterKind::block)
     fail(ErrorKind::invalid_argument, "the file is no block drafter: its architecture is '{}'", architecture);
   const bool is_llama_cpp = architecture == "dflash";
   const std::string prefix = architecture + ".";
@@ -81,7 +77,17 @@ DFlashFile::DFlashFile(const gguf::Reader& source) : file(source) {
   block_size = keys.bounded(own + "block_size", predicts_next ? 1 : 2, kMaxBlock, 16);
   mask = keys.bounded(is_llama_cpp ? "tokenizer.ggml.mask_token_id" : own + "mask_token_id", 0, INT32_MAX);
   embedding_scale = read_scale(keys, prefix + "embedding_scale");
+  scales_as_target = keys.flag(prefix + "scales_as_target").value_or(false);
   logit_scale = read_scale(keys, prefix + "logit_scale");
+  logit_limit = read_scale(keys, prefix + "final_logit_softcapping", 0);
+  if (logit_limit > 0 && find("markov_w1.weight") != nullptr)
+    fail(ErrorKind::unsupported, "the drafter's final_logit_softcapping is not supported with a Markov head");
+  convolution_taps = keys.bounded(own + "conv_kernel_size", 0, kMaxBlock, 0);
+  if (convolution_taps > 0) convolution_group = keys.bounded(own + "conv_group_size", 1, width);
+  if (convolution_taps > 0 && width % convolution_group != 0)
+    fail(ErrorKind::bad_file, "the drafter's {} channels form no whole groups of {}", width, convolution_group);
+  if (find("selector_hidden.weight") != nullptr) candidates = keys.bounded(own + "selector_top_k", 1, kMaxCandidates);
+  refuse_unknown_tensors();
   if (const gguf::Value::Integers* listed =
           keys.integers(own + (is_llama_cpp ? "target_layers" : "target_layer_ids"))) {
     // llama.cpp names the layer that a tap goes into.
@@ -113,19 +119,28 @@ void DFlashFile::name_tensors() {
     if (!tensors_.emplace(other == kOtherNames.end() ? tensor.name : other->second, &tensor).second)
       fail(ErrorKind::bad_file, "the drafter has the tensor {} under two names", tensor.name);
   }
-  std::set<std::string> known = {
-      "fc.weight",     "enc.output_norm.weight", "output_norm.weight",        "token_embd.weight",
-      "output.weight", "rope_freqs.weight",      std::string(gguf::kTokenIds)};
-  if (find("markov_w1.weight") != nullptr) known.insert({"markov_w1.weight", "markov_w2.weight", "conf_proj.weight"});
+}
+
+void DFlashFile::refuse_unknown_tensors() const {
+  std::set<std::string> known = {"fc.weight",         "enc.output_norm.weight", "output_norm.weight",
+                                 "token_embd.weight", "output.weight",          "rope_freqs.weight"};
+  if (candidates > 0) {
+    known.insert({"selector_hidden.weight", "selector_predecessor.weight", "selector_successor.weight"});
+  } else {
+    known.emplace(gguf::kTokenIds);
+    if (find("markov_w1.weight") != nullptr) known.insert({"markov_w1.weight", "markov_w2.weight", "conf_proj.weight"});
+  }
   if (find("conf_proj.weight") != nullptr) known.insert("conf_proj.bias");
   for (size_t layer = 0; layer < reaches.size(); ++layer) {
     for (const char* name : {"attn_norm", "attn_q", "attn_k", "attn_v", "attn_q_norm", "attn_k_norm", "attn_output",
                              "ffn_norm", "ffn_gate", "ffn_up", "ffn_down"})
       known.insert(fmt::format("blk.{}.{}.weight", layer, name));
+    for (const char* name : {"attn_conv_base", "attn_conv_proj.weight", "ffn_conv_base", "ffn_conv_proj.weight"}) {
+      if (convolution_taps > 0) known.insert(fmt::format("blk.{}.{}", layer, name));
+    }
   }
   for (const auto& [name, tensor] : tensors_) {
-    if (!known.contains(name))
-      fail(ErrorKind::unsupported, "the drafter has the tensor {}, which hunch does not know how to use", tensor->name);
+    if (!known.contains(name)) refuse_drafter_tensor(tensor->name);
   }
 }
 

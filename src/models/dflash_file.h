@@ -10,9 +10,8 @@
 
 namespace hunch {
 
-bool is_dflash(const gguf::Reader& file);
-
-// What a DFlash or DSpark file says, whether llama.cpp, ik_llama.cpp or Lucebox wrote it. The file must outlive it.
+// What a DFlash, DFlash2 or DSpark file says, whether llama.cpp, ik_llama.cpp or Lucebox wrote it. The file must
+// outlive it.
 class DFlashFile {
  public:
   static constexpr int kMaxBlock = 64;
@@ -37,10 +36,17 @@ class DFlashFile {
   Token mask;
   bool predicts_next;
   float embedding_scale;
+  bool scales_as_target;  // its embedding takes the factor that Gemma 4 gives it
   float logit_scale;
+  float logit_limit;  // 0 for none
+  // DFlash2's; 0 without convolutions or without a selector.
+  int convolution_taps;
+  int convolution_group = 0;
+  int candidates = 0;
 
  private:
   void name_tensors();
+  void refuse_unknown_tensors() const;
   void read_reaches(const std::string& prefix, bool is_llama_cpp);
 
   std::map<std::string, const gguf::Tensor*, std::less<>> tensors_;

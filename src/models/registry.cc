@@ -4,7 +4,7 @@
 #include <set>
 
 #include "base/error.h"
-#include "models/dflash_file.h"
+#include "models/drafter_file.h"
 #include "models/families.h"
 #include "models/rope.h"
 
@@ -41,8 +41,8 @@ std::unique_ptr<Architecture> open_by_name(const gguf::Reader& file) {
     if (family.name == *name) return family.open(file);
     known.push_back(family.name);
   }
-  if (is_dflash(file))
-    fail(ErrorKind::invalid_argument, "the file is a block drafter, which cannot run alone; give it to `block_model`");
+  if (drafter_kind(file))
+    fail(ErrorKind::invalid_argument, "the file is a drafter, which cannot run alone; give it to `block_model`");
   fail(ErrorKind::unsupported, "the architecture '{}' is not supported; hunch runs {}", *name, fmt::join(known, ", "));
 }
 

@@ -11,6 +11,7 @@
 #include "hunch/model.h"
 #include "models/architecture.h"
 #include "models/dflash.h"
+#include "models/drafter_file.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace hunch {
@@ -36,10 +37,11 @@ struct Model::Parts {
 };
 
 struct BlockModel::Parts {
-  explicit Parts(gguf::Reader reader) : file(std::move(reader)), dflash(file) {}
+  explicit Parts(gguf::Reader reader);
 
   gguf::Reader file;
-  DFlashFile dflash;
+  DrafterKind kind;
+  std::optional<DFlashFile> dflash;  // for a block drafter
 };
 
 }  // namespace hunch

@@ -12,8 +12,8 @@
 #include "runtime/backend_choice.h"
 #include "runtime/draft_transcript.h"
 #include "runtime/model_parts.h"
+#include "speculate/drafters/assistant_drafter.h"
 #include "speculate/drafters/block_drafter.h"
-#include "speculate/drafters/mtp_drafter.h"
 
 namespace hunch {
 namespace {
@@ -89,18 +89,10 @@ class AwaitedModel final : public NeuralDrafter {
   uint64_t bytes_;
 };
 
-// It borrows the target's embedding table and head, and caches every position.
-class BlockWeights final : public NeuralDrafter {
+// A drafter in a file of its own, which reads the target's taps and caches every position.
+class DrafterFile : public NeuralDrafter {
  public:
-  BlockWeights(Model target, BlockModel draft, std::optional<PlainTree> plain)
-      : target_(std::move(target)),
-        draft_(std::move(draft)),
-        graphs_(draft_.parts().dflash, *target_.parts().architecture),
-        plain_(plain) {}
-
-  std::string_view name() const override { return "block"; }
-  double bytes_a_step() const override { return graphs_.bytes_a_step(); }
-  Taps taps() const override { return graphs_.taps(); }
+  DrafterFile(Model target, BlockModel draft) : target_(std::move(target)), draft_(std::move(draft)) {}
 
   // A drafter that is trained again keeps its shape, so some of its weights count too.
   std::string fingerprint() const override {
@@ -110,30 +102,94 @@ class BlockWeights final : public NeuralDrafter {
       tensor.read_rows(0, std::as_writable_bytes(std::span(start)));
       hash = hash_bytes(start, hash);
     }
-    return fmt::format("block {};", hash);
+    return fmt::format("{} {};", name(), hash);
   }
 
-  void add_memory(MemoryNeeds& needs, const BackendChoice& choice, int context) const override {
-    for (const gguf::Tensor& tensor : draft_.parts().file.tensors()) needs.weights += choice.bytes_of(tensor);
-    needs.cache += choice.cache_bytes(graphs_.layers(), context);
-    // A prefill's taps, as they are computed and as they are handed over, and a pass's logits.
-    const ModelShape shape = target_.parts().architecture->shape();
-    needs.working += sizeof(float) * (2 * taps().size() * kPrefillRows * shape.width +
-                                      BlockDrafter::kBlocksAPass * draft_.parts().dflash.block_size * shape.vocabulary);
-  }
+ protected:
+  const Architecture& target() const { return *target_.parts().architecture; }
+  const BlockModel::Parts& draft() const { return draft_.parts(); }
+  double relative_cost() const { return bytes_a_step() / target_.parts().bytes_a_step(); }
 
-  std::unique_ptr<DrafterWithWeights> load(Backend& backend) const override {
-    constexpr double kCheapRows = 4;  // of a pass
-    const double rows = std::max(draft_.parts().dflash.block_size / kCheapRows, 1.0);
-    return std::make_unique<BlockDrafter>(graphs_.compile(backend),
-                                          rows * bytes_a_step() / target_.parts().bytes_a_step(), plain_);
+  // `layers` has the KV cache, and a pass has so many rows of logits.
+  void add_memory_for(const Graph& layers, uint64_t rows, MemoryNeeds& needs, const BackendChoice& choice,
+                      int context) const {
+    for (const gguf::Tensor& tensor : draft().file.tensors()) needs.weights += choice.bytes_of(tensor);
+    needs.cache += choice.cache_bytes(layers, context);
+    // A prefill's taps, as they are computed and as they are handed over.
+    const ModelShape shape = target().shape();
+    needs.working += sizeof(float) *
+                     (uint64_t{2} * kPrefillRows * target().tap_width(taps(), shape.layers) + rows * shape.vocabulary);
   }
 
  private:
   Model target_;
   BlockModel draft_;
+};
+
+class BlockWeights final : public DrafterFile {
+ public:
+  BlockWeights(const Model& model, const BlockModel& file, const DFlashFile& contents, std::optional<PlainTree> plain)
+      : DrafterFile(model, file), graphs_(contents, target()), block_size_(graphs_.layout().size), plain_(plain) {
+    graphs_.fusion();  // recording checks the shapes
+    graphs_.layers();
+    graphs_.markov();
+    graphs_.selector();
+  }
+
+  std::string_view name() const override { return "block"; }
+  double bytes_a_step() const override { return graphs_.bytes_a_step(); }
+  Taps taps() const override { return graphs_.taps(); }
+
+  void add_memory(MemoryNeeds& needs, const BackendChoice& choice, int context) const override {
+    add_memory_for(graphs_.layers(), BlockDrafter::kBlocksAPass * block_size_, needs, choice, context);
+  }
+
+  std::unique_ptr<DrafterWithWeights> load(Backend& backend) const override {
+    constexpr double kCheapRows = 4;  // of a pass
+    const double rows = std::max(block_size_ / kCheapRows, 1.0);
+    return std::make_unique<BlockDrafter>(graphs_.compile(backend), rows * relative_cost(), plain_);
+  }
+
+ private:
   DFlash graphs_;
+  int block_size_;
   std::optional<PlainTree> plain_;
+};
+
+// EAGLE-3, or Gemma 4's assistant.
+class StepWeights final : public DrafterFile {
+ public:
+  StepWeights(const Model& model, const BlockModel& file)
+      : DrafterFile(model, file),
+        graphs_((is_assistant() ? record_assistant : record_eagle3)(draft().file, target())) {}
+
+  std::string_view name() const override { return is_assistant() ? "assistant" : "eagle3"; }
+  double bytes_a_step() const override { return graphs_.bytes_a_step(); }
+  Taps taps() const override { return graphs_.taps; }
+
+  void add_memory(MemoryNeeds& needs, const BackendChoice& choice, int context) const override {
+    constexpr int kQuestions = 32;  // in a pass for a few trees
+    add_memory_for(graphs_.layer, kQuestions, needs, choice, context);
+    needs.cache += sizeof(float) * MtpDrafter::kRowsToRead * target().tap_width(taps(), target().shape().layers);
+  }
+
+  std::unique_ptr<DrafterWithWeights> load(Backend& backend) const override {
+    if (is_assistant())
+      return std::make_unique<AssistantDrafter>(graphs_.compile(backend), relative_cost(), cache_format());
+    return std::make_unique<MtpDrafter>(graphs_.compile(backend), MtpDrafter::Config{name(), relative_cost(), true});
+  }
+
+ private:
+  bool is_assistant() const { return draft().kind == DrafterKind::assistant; }
+
+  // All that its cache depends on, beside the target.
+  std::string cache_format() const {
+    std::string format = "assistant";
+    for (const CacheShape& cache : graphs_.layer.caches()) format += fmt::format(" {}", cache.window);
+    return format + ";";
+  }
+
+  StepGraphs graphs_;
 };
 
 // It borrows the target's embedding table and head, and its own weights may be in the target's file.
@@ -158,7 +214,8 @@ class PredictionHead final : public NeuralDrafter {
   }
 
   std::unique_ptr<DrafterWithWeights> load(Backend& backend) const override {
-    return std::make_unique<MtpDrafter>(graphs_.compile(backend), bytes_a_step() / target_.parts().bytes_a_step());
+    return std::make_unique<MtpDrafter>(graphs_.compile(backend),
+                                        MtpDrafter::Config{name(), bytes_a_step() / target_.parts().bytes_a_step()});
   }
 
  private:
@@ -169,8 +226,16 @@ class PredictionHead final : public NeuralDrafter {
 
 std::unique_ptr<NeuralDrafter> find_block(const Model& target, const EngineOptions& options) {
   if (!options.block_model) return nullptr;
-  check_block_model(target, *options.block_model);
-  return std::make_unique<BlockWeights>(target, *options.block_model, options.plain_tree);
+  const std::optional<DFlashFile>& contents = options.block_model->parts().dflash;
+  if (contents) return std::make_unique<BlockWeights>(target, *options.block_model, *contents, options.plain_tree);
+  if (options.plain_tree) fail(ErrorKind::invalid_argument, "a plain tree needs a block drafter");
+  return nullptr;
+}
+
+template <DrafterKind Kind>
+std::unique_ptr<NeuralDrafter> find_file(const Model& target, const EngineOptions& options) {
+  if (!options.block_model || options.block_model->parts().kind != Kind) return nullptr;
+  return std::make_unique<StepWeights>(target, *options.block_model);
 }
 
 std::unique_ptr<NeuralDrafter> find_model(const Model& target, const EngineOptions& options) {
@@ -189,7 +254,10 @@ std::unique_ptr<NeuralDrafter> find_head(const Model& target, const EngineOption
 }
 
 constexpr std::array kNeuralKinds = {
-    NeuralKind{"block", "a block drafter's file", find_block}, NeuralKind{"model", "a draft model", find_model},
+    NeuralKind{"block", "a block drafter's file", find_block},
+    NeuralKind{"eagle3", "an EAGLE-3 drafter's file", find_file<DrafterKind::eagle3>},
+    NeuralKind{"assistant", "the file of a Gemma 4 assistant", find_file<DrafterKind::assistant>},
+    NeuralKind{"model", "a draft model", find_model},
     NeuralKind{"mtp", "a model whose file has a multi-token prediction head", find_head}};
 
 }  // namespace

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include "speculate/drafter.h"
 
@@ -45,6 +46,34 @@ class BlockProposer {
   virtual int block_depth() const = 0;
   // After this, and until the next commit, `propose` is cheap for any path within the blocks, in any order.
   virtual void draft_blocks(std::span<const Query> roots) = 0;
+};
+
+// A neural drafter's answer at one node, before it is cut down to proposals.
+struct DraftRow {
+  std::vector<float> logits;
+  std::vector<Token> tokens;  // one for each logit; empty if they count from 0
+  std::optional<float> confidence;
+};
+
+// A neural drafter that can be held against its makers' code.
+class RowSource {
+ public:
+  virtual ~RowSource() = default;
+
+  // Where `propose` could be called.
+  virtual DraftRow row_after(const Query& query) = 0;
+};
+
+// A neural drafter whose KV cache cannot be done without, and is kept on disk beside the target's.
+class SavableDrafter {
+ public:
+  virtual ~SavableDrafter() = default;
+
+  // As SavableStage's, but `save` gives nothing unless it has seen all of the sequence, which must be a fork that is
+  // made for saving.
+  virtual std::string saved_format() const = 0;
+  virtual std::optional<std::string> save(SequenceId sequence, Stretch stretch) = 0;
+  virtual void restore(SequenceId sequence, Stretch stretch, std::string_view bytes) = 0;
 };
 
 // A neural drafter whose tokens are not the target's, so that a pass also answers for nodes that it was not asked

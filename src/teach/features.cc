@@ -1,6 +1,7 @@
 #include "hunch/features.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "base/expect.h"
@@ -8,9 +9,16 @@
 #include "runtime/model_parts.h"
 #include "runtime/placement.h"
 #include "sampling/top_k.h"
-#include "speculate/drafters/block_drafter.h"
 
 namespace hunch {
+namespace {
+
+void expect_room(size_t tokens, int context) {
+  if (tokens > context)
+    fail(ErrorKind::context_overflow, "the text has {} tokens, and the context holds {}", tokens, context);
+}
+
+}  // namespace
 
 struct FeatureReader::Impl {
   Impl(const Model& source, const Taps& taps, const EngineOptions& options)
@@ -36,9 +44,7 @@ int FeatureReader::width() const { return impl_->model.parts().architecture->sha
 Features FeatureReader::read(std::span<const Token> tokens, int top_k, int first_scored) {
   constexpr SequenceId kSequence = 0;
   constexpr int kMaxTop = 1024;
-  if (tokens.size() > impl_->context)
-    fail(ErrorKind::context_overflow, "the text has {} tokens, and the context holds {}", tokens.size(),
-         impl_->context);
+  expect_room(tokens.size(), impl_->context);
   const int size = static_cast<int>(tokens.size());
   expect_within("top-k", top_k, 0, std::min(kMaxTop, impl_->model.vocabulary_size()));
   expect_within("the first scored token", first_scored, 0, size);
@@ -65,23 +71,33 @@ std::vector<BlockRow> draft_block(const Model& target, const BlockModel& draft, 
                                   std::span<const Token> path, const EngineOptions& options) {
   constexpr SequenceId kSequence = 0;
   if (context.empty()) fail(ErrorKind::invalid_argument, "the context needs an anchor");
-  const DFlash graphs(draft.parts().dflash, *target.parts().architecture);
-  ModelPlacement placement(target, options, *neural_drafter_for(target, {.block_model = draft}));
-  BlockDrafter drafter(graphs.compile(placement.backend()), 1);
-  FeatureReader reader(target, graphs.taps(), options);
-  const Rows taps{static_cast<int>(graphs.taps().size()) * reader.width(),
-                  reader.read(context.first(context.size() - 1)).taps};
-  for (int position = 0; position < taps.count(); ++position)
-    drafter.observe_taps(kSequence, position, taps.row(position));
-  drafter.draft_blocks(std::array{Query{kSequence, context, {}}});
+  const std::unique_ptr<NeuralDrafter> neural = neural_drafter_for(target, {.block_model = draft});
+  ModelPlacement placement(target, options, *neural);
+  const std::unique_ptr<DrafterWithWeights> drafter = neural->load(placement.backend());
+  const LanguageModel model = placement.load(neural->taps());
+  const int end = static_cast<int>(context.size()) - 1;
+  expect_room(end, context_of(target, options));
+  drafter->begin(kSequence, {.prompt = context});
+  for (int start = 0; start < end; start += kPrefillRows) {
+    const Rows taps = model.read(kSequence, context, start, std::min(start + kPrefillRows, end), end).blocks.at(kTaps);
+    for (int row = 0; row < taps.count(); ++row)
+      dynamic_cast<TapReader&>(*drafter).observe_taps(kSequence, start + row, taps.row(row));
+  }
+  if (!drafter->can_answer(kSequence, context))
+    fail(ErrorKind::invalid_argument, "this drafter needs a token before the anchor");
+  if (auto* block = dynamic_cast<BlockProposer*>(drafter.get())) {
+    block->draft_blocks(std::array{Query{kSequence, context, {}}});
+    path = path.first(std::min<size_t>(path.size(), block->block_depth() - 1));
+  }
 
   std::vector<BlockRow> rows;
-  for (int depth = 0; depth < drafter.block_depth() && depth <= path.size(); ++depth) {
-    const auto [logits, confidence] = drafter.row_after({kSequence, context, path.first(depth)});
+  for (size_t depth = 0; depth <= path.size(); ++depth) {
+    const auto [logits, tokens, confidence] =
+        dynamic_cast<RowSource&>(*drafter).row_after({kSequence, context, path.first(depth)});
     rows.push_back(
         {std::vector(target.vocabulary_size(), -std::numeric_limits<float>::infinity()), confidence.value_or(1)});
-    for (int column = 0; column < logits.size(); ++column)
-      rows.back().logits[drafter.layout().token_of(column)] = logits[column];
+    for (int index = 0; index < logits.size(); ++index)
+      rows.back().logits[Scores{logits, tokens}.token(index)] = logits[index];
   }
   return rows;
 }

@@ -3,6 +3,7 @@
 #include "conformance/backends.h"
 #include "graph/stage_chain.h"
 #include "models/dflash.h"
+#include "models/drafter_file.h"
 #include "support/families.h"
 
 namespace hunch::test {
@@ -144,7 +145,8 @@ TEST_P(Models, ASavedSequenceGoesOnInAnotherStage) {
 }
 
 // Runs a graph on two sequences, each a certain chain and then a block that wants output.
-testing::AssertionResult DraftsAlike(const std::string& backend_name, Backend& backend, const Graph& graph) {
+testing::AssertionResult DraftsAlike(const std::string& backend_name, Backend& backend, const Graph& graph,
+                                     int tokens = RandomModel::kVocabulary) {
   constexpr int kBlock = RandomDrafter::kBlock;
   const auto stage = backend.compile(graph);
   ReferenceBackend reference;
@@ -162,6 +164,7 @@ testing::AssertionResult DraftsAlike(const std::string& backend_name, Backend& b
       rows += lengths[id] + block;
     }
     Values input{random_tokens(random, rows)};
+    for (Token& token : input.tokens) token %= tokens;
     for (const Op& op : graph.ops()) {
       const auto* named = std::get_if<op::Input>(&op.kind);
       const int width = named != nullptr ? graph.shape(op.result).width : 0;
@@ -179,14 +182,30 @@ testing::AssertionResult DraftsAlike(const std::string& backend_name, Backend& b
 TEST_P(Models, EveryNeuralDrafter) {
   const auto backend = open_backend(backend_name);
   const OpenModel target(smooth({.width = 64}));
-  for (const bool is_dspark : {false, true}) {
-    RandomDrafter{.type = TensorType::f32, .is_dspark = is_dspark, .window = 10}.write(folder / "drafter");
+  for (const std::string_view kind : {"dflash", "dspark", "dflash2"}) {
+    RandomDrafter{.type = TensorType::f32, .is_dspark = kind == "dspark", .is_dflash2 = kind == "dflash2", .window = 10}
+        .write(folder / "drafter");
     const gguf::Reader file(folder / "drafter");
     const DFlashFile contents(file);
     const DFlash drafter(contents, *target);
-    for (const Graph& graph : {drafter.fusion(), drafter.layers(), drafter.markov().value_or(Graph())})
-      EXPECT_TRUE(DraftsAlike(backend_name, *backend, graph)) << is_dspark;
+    for (const Graph& graph :
+         {drafter.fusion(), drafter.layers(), drafter.markov().value_or(Graph()), drafter.selector().value_or(Graph())})
+      EXPECT_TRUE(DraftsAlike(backend_name, *backend, graph)) << kind;
   }
+  RandomEagle{.type = TensorType::f32, .inputs = {1, 2}}.write(folder / "eagle3");
+  RandomAssistant{.type = TensorType::f32}.write(folder / "assistant");
+  const gguf::Reader eagle3(folder / "eagle3"), assistant(folder / "assistant");
+  const OpenModel gemma(smooth(family("gemma4_small")));
+  for (const StepGraphs& graphs : {record_eagle3(eagle3, *target), record_assistant(assistant, *gemma)}) {
+    for (const Graph& graph : {graphs.entry, graphs.layer, graphs.head, graphs.groups.value_or(Graph())})
+      EXPECT_TRUE(DraftsAlike(backend_name, *backend, graph, RandomAssistant::kCentroids)) << graphs.groups_used;
+  }
+  RandomAssistant().write(folder / "quantised");
+  const Graph groups = record_assistant(gguf::Reader(folder / "quantised"), *gemma).groups.value();
+  const Values picks{{2, 0, 2}, {{kHidden, {32, random.normals(size_t{3} * 32)}}}};
+  EXPECT_TRUE(AllAgree(agreement(backend_name, kByteError), backend->compile(groups)->extend({}, picks).get(),
+                       ReferenceBackend().compile(groups)->extend({}, picks).get()));
+  EXPECT_TRUE(DraftsAlike(backend_name, *backend, gemma->layers(0, kFamilyLayers, {kFamilyLayers - 1, kLentKeys})));
   const OpenModel hybrid(smooth(family("qwen35")));
   const MtpGraphs mtp = hybrid->mtp(*hybrid);
   for (const Graph& graph : {mtp.entry, mtp.layer, mtp.short_head, mtp.head, target->layers(0, 2, {0, 1})})

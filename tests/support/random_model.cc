@@ -1,6 +1,7 @@
 #include "support/random_model.h"
 
 #include <cmath>
+#include <map>
 
 #include "gguf/writer.h"
 #include "support/random_blocks.h"
@@ -12,11 +13,12 @@ namespace {
 void write_random_weights(const std::filesystem::path& path, const gguf::Metadata& metadata,
                           const std::vector<gguf::TensorInfo>& tensors, uint64_t seed) {
   Random random(seed);
+  const bool is_assistant = metadata.string("general.architecture") == "gemma4-assistant";
   gguf::Writer writer(path, metadata, tensors);
   for (const gguf::TensorInfo& tensor : tensors) {
     if (tensor.type == gguf::TensorType::i64) {
       std::vector<float> ids(tensor.width());
-      for (size_t i = 0; i < ids.size(); ++i) ids[i] = static_cast<float>(2 * i);
+      for (size_t i = 0; i < ids.size(); ++i) ids[i] = static_cast<float>(is_assistant ? ids.size() - 1 - i : 2 * i);
       writer.write_rows(ids);
       continue;
     }
@@ -116,6 +118,19 @@ void RandomDrafter::write(const std::filesystem::path& path) const {
                                    {block + "ffn_up.weight", type, {width, kHidden}},
                                    {block + "ffn_down.weight", type, {kHidden, width}}});
   }
+  if (is_dflash2) {
+    constexpr int kTaps = 3, kGroup = 16;
+    metadata.set_u32("dflash.conv_kernel_size", kTaps);
+    metadata.set_u32("dflash.conv_group_size", kGroup);
+    metadata.set_u32("dflash.selector_top_k", 12);
+    for (const std::string part : {"blk.0.attn", "blk.0.ffn", "blk.1.attn", "blk.1.ffn"}) {
+      tensors.insert(tensors.end(), {{part + "_conv_base", f32, {width, kTaps, 2}},
+                                     {part + "_conv_proj.weight", type, {width, 2 * kTaps * width / kGroup}}});
+    }
+    tensors.insert(tensors.end(), {{"selector_hidden.weight", type, {width, kRank}},
+                                   {"selector_predecessor.weight", type, {kRank, RandomModel::kVocabulary}},
+                                   {"selector_successor.weight", type, {kRank, RandomModel::kVocabulary}}});
+  }
   if (is_dspark) {
     tensors.insert(tensors.end(), {{"d2t", gguf::TensorType::i64, {kShortVocabulary}},
                                    {"output.weight", type, {width, kShortVocabulary}},
@@ -123,6 +138,72 @@ void RandomDrafter::write(const std::filesystem::path& path) const {
                                    {"markov_w2.weight", type, {kRank, kShortVocabulary}},
                                    {"conf_proj.weight", type, {width + kRank, 1}},
                                    {"conf_proj.bias", f32, {1}}});
+  }
+  if (edit) edit(metadata, tensors);
+  write_random_weights(path, metadata, tensors, 1);
+}
+
+void RandomEagle::write(const std::filesystem::path& path) const {
+  constexpr int kWidth = 64, kKeys = 32, kHidden = 96, kTokens = 100;
+  gguf::Metadata metadata;
+  metadata.set_string("general.architecture", "eagle3");
+  metadata.set_u32("eagle3.block_count", 1);
+  metadata.set_u32("eagle3.embedding_length", kWidth);
+  metadata.set_u32("eagle3.attention.head_count", 4);
+  metadata.set_u32("eagle3.attention.head_count_kv", 2);
+  metadata.set_f32("eagle3.attention.layer_norm_rms_epsilon", 1e-6f);
+  metadata.set_i32s("eagle3.target_layers", inputs);
+  std::vector<gguf::TensorInfo> tensors = {{"d2t", gguf::TensorType::i64, {kTokens}},
+                                           {"fc.weight", type, {std::ssize(inputs) * kWidth, kWidth}},
+                                           {"output.weight", type, {kWidth, kTokens}},
+                                           {"blk.0.attn_q.weight", type, {2 * kWidth, kWidth}},
+                                           {"blk.0.attn_k.weight", type, {2 * kWidth, kKeys}},
+                                           {"blk.0.attn_v.weight", type, {2 * kWidth, kKeys}},
+                                           {"blk.0.attn_output.weight", type, {kWidth, kWidth}},
+                                           {"blk.0.ffn_gate.weight", type, {kWidth, kHidden}},
+                                           {"blk.0.ffn_up.weight", type, {kWidth, kHidden}},
+                                           {"blk.0.ffn_down.weight", type, {kHidden, kWidth}}};
+  for (const std::string norm : {"blk.0.attn_norm", "blk.0.attn_norm_2", "blk.0.ffn_norm", "output_norm"})
+    tensors.push_back({norm + ".weight", gguf::TensorType::f32, {kWidth}});
+  if (edit) edit(metadata, tensors);
+  write_random_weights(path, metadata, tensors, 1);
+}
+
+void RandomAssistant::write(const std::filesystem::path& path) const {
+  constexpr int kBackbone = 64, kWidth = 32, kHeads = 4, kHidden = 96, kTokens = RandomModel::kVocabulary;
+  gguf::Metadata metadata;
+  metadata.set_string("general.architecture", "gemma4-assistant");
+  metadata.set_f32("gemma4-assistant.attention.layer_norm_rms_epsilon", 1e-6f);
+  for (const auto& [key, value] : std::map<std::string, int>{{"block_count", 2},
+                                                             {"embedding_length", kWidth},
+                                                             {"embedding_length_out", kBackbone},
+                                                             {"attention.head_count", kHeads},
+                                                             {"attention.key_length_swa", 16},
+                                                             {"attention.key_length", 32},
+                                                             {"attention.sliding_window", 21},
+                                                             {"centroids_used", 2}})
+    metadata.set_u32("gemma4-assistant." + key, value);
+  const gguf::TensorType f32 = gguf::TensorType::f32;
+  std::vector<gguf::TensorInfo> tensors = {{"nextn.pre_projection.weight", type, {2 * kBackbone, kWidth}},
+                                           {"nextn.post_projection.weight", type, {kWidth, kBackbone}},
+                                           {"output_norm.weight", f32, {kWidth}}};
+  for (const auto& [block, head] : {std::pair<std::string, int>("blk.0.", 16), {"blk.1.", 32}}) {
+    tensors.insert(tensors.end(), {{block + "attn_q.weight", type, {kWidth, kHeads * head}},
+                                   {block + "attn_q_norm.weight", f32, {head}},
+                                   {block + "attn_output.weight", type, {kHeads * head, kWidth}},
+                                   {block + "ffn_gate.weight", type, {kWidth, kHidden}},
+                                   {block + "ffn_up.weight", type, {kWidth, kHidden}},
+                                   {block + "ffn_down.weight", type, {kHidden, kWidth}},
+                                   {block + "layer_output_scale.weight", f32, {1}}});
+    for (const char* norm : {"attn_norm", "post_attention_norm", "ffn_norm", "post_ffw_norm"})
+      tensors.push_back({block + norm + ".weight", f32, {kWidth}});
+  }
+  if (has_centroids) {
+    tensors.insert(tensors.end(), {{"d2t", gguf::TensorType::i64, {kTokens}},
+                                   {"centroids.weight", type, {kWidth, kCentroids}},
+                                   {"output_groups.weight", type, {kWidth, kTokens / kCentroids, kCentroids}}});
+  } else {
+    tensors.push_back({"token_embd.weight", type, {kWidth, kTokens}});
   }
   if (edit) edit(metadata, tensors);
   write_random_weights(path, metadata, tensors, 1);

@@ -68,7 +68,28 @@ struct RandomDrafter {
   int width = 64;
   std::vector<int64_t> taps = {0, 1};
   bool is_dspark = false;
-  int window = 0;  // of the first of its two layers
+  bool is_dflash2 = false;  // with convolutions of three taps
+  int window = 0;           // of the first of its two layers
+  std::function<void(gguf::Metadata&, std::vector<gguf::TensorInfo>&)> edit;
+
+  void write(const std::filesystem::path& path) const;
+};
+
+// EAGLE-3 for a model of width 64, in llama.cpp's dialect, with every second token.
+struct RandomEagle {
+  gguf::TensorType type = gguf::TensorType::q8_0;
+  std::vector<int64_t> inputs = {1, 3, 6};  // the layers whose inputs it reads
+  std::function<void(gguf::Metadata&, std::vector<gguf::TensorInfo>&)> edit;
+
+  void write(const std::filesystem::path& path) const;
+};
+
+// An assistant for the Gemma 4 models of families.h.
+struct RandomAssistant {
+  static constexpr int kCentroids = 3;  // so that a group has more than one panel of rows
+
+  gguf::TensorType type = gguf::TensorType::q8_0;
+  bool has_centroids = true;
   std::function<void(gguf::Metadata&, std::vector<gguf::TensorInfo>&)> edit;
 
   void write(const std::filesystem::path& path) const;

@@ -185,7 +185,7 @@ void add_ring_flags(CLI::App& app, StageOptions& stages) {
 
 void add_speculation_flags(CLI::App& app, EngineOptions& engine, SpeculationFlags& flags) {
   const char* group = kSpeculationGroup;
-  add_optional(app, "--model-draft", flags.draft_model, "Or -md: a small model or a block drafter (chosen by itself)")
+  add_optional(app, "--model-draft", flags.draft_model, "Or -md: a small model or any drafter (chosen by itself)")
       ->group(group);
   app.add_option_function<std::string>(
          "--drafters", [&engine](const std::string& list) { engine.drafters = parse_drafters(list); },

@@ -24,7 +24,7 @@ void refuse_general_settings(const Json& settings) {
 }  // namespace
 
 const Architecture& architecture_of(const Json& config) {
-  if (is_block_drafter(config)) return kDFlash;
+  if (const Architecture* drafter = drafter_architecture(config)) return *drafter;
   static constexpr std::array kArchitectures = {&kGemma3,     &kGemma4,   &kGemma4Unified, &kGptOss,    &kLlama,
                                                 &kMinistral3, &kMistral,  &kMixtral,       &kPhi3,      &kQwen2,
                                                 &kQwen3,      &kQwen3Moe, &kQwen35,        &kQwen35Moe, &kSmolLm3};

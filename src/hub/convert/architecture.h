@@ -25,10 +25,11 @@ extern const Architecture kQwen35, kQwen35Moe;                                //
 extern const Architecture kGemma3, kGemma4, kGemma4Unified;                   // gemma.cc
 extern const Architecture kPhi3;
 extern const Architecture kGptOss;
-extern const Architecture kDFlash;
+extern const Architecture kDFlash, kEagle3, kGemma4Assistant;
 
-// A block drafter has its backbone's model_type, and no tokenizer.
-bool is_block_drafter(const Json& config);
+// For a drafter that reads its target's hidden states, and has no tokenizer. Null for a model.
+const Architecture* drafter_architecture(const Json& config);
+inline bool is_block_drafter(const Json& config) { return drafter_architecture(config) != nullptr; }
 
 // Both throw if no family fits.
 const Architecture& architecture_of(const Json& config);

@@ -1,48 +1,25 @@
-// DFlash and DSpark checkpoints, to llama.cpp's dialect of GGUF.
+// DFlash, DFlash2 and DSpark checkpoints, to llama.cpp's dialect of GGUF.
 
 #include "base/error.h"
+#include "hub/convert/drafter.h"
 #include "hub/convert/mover.h"
 #include "hub/convert/rope.h"
 
 namespace hunch::hub {
 namespace {
 
-constexpr int kMostLayers = 4096;
-
-// The `speculators` library nests the backbone's configuration.
-Json backbone_of(const Json& config) {
-  const Json nested = config["transformer_layer_config"];
-  return nested ? nested : config;
-}
-
-// Newer configurations gather the drafter's own keys.
-Json drafting(const Json& config, std::string_view key) {
-  const Json nested = config["dflash_config"][key];
-  return nested ? nested : config[key];
-}
+Json drafting(const Json& config, std::string_view key) { return grouped_setting(config, "dflash_config", key); }
 
 void refuse_extras(const Json& config) {
   // Each with the value that changes nothing.
   const std::map<std::string, double> neutral = {
-      {"attention_value_scale", 1},
-      {"final_logit_softcapping", 0},
-      {"conv_kernel_size", 0},
-      {"backbone_rotary_base", backbone_of(config)["rope_theta"].real_or(0, 0, 1e12)}};
+      {"attention_value_scale", 1}, {"backbone_rotary_base", backbone_of(config)["rope_theta"].real_or(0, 0, 1e12)}};
   for (const auto& [key, harmless] : neutral) {
     if (drafting(config, key).real_or(harmless, 0, 1e12) != harmless)
       fail(ErrorKind::unsupported, "the drafter's {} is not supported", key);
   }
   if (const Json type = config["markov_head_type"]; type.string_or("vanilla") != "vanilla")
     fail(ErrorKind::unsupported, "the Markov head {} is not supported", type.excerpt());
-}
-
-// llama.cpp stores the number of the layer after each tap, as `speculators` does.
-void plan_taps(const Json& config, gguf::Metadata& metadata) {
-  const Json inputs = config["aux_hidden_state_layer_ids"];
-  const Json listed = inputs ? inputs : drafting(config, "target_layer_ids");
-  gguf::Value::Integers taps;
-  for (size_t i = 0; i < listed.size(); ++i) taps.push_back(listed.at(i).integer(0, kMostLayers) + (inputs ? 0 : 1));
-  if (!taps.empty()) metadata.set_i32s("dflash.target_layers", std::move(taps));
 }
 
 void plan_windows(const Json& config, gguf::Metadata& metadata) {
@@ -59,7 +36,9 @@ void plan_windows(const Json& config, gguf::Metadata& metadata) {
     slides.push_back(all_slide || backbone["layer_types"].at(layer).string_or("") == "sliding_attention" ? 1 : 0);
   metadata.set_u32("dflash.attention.sliding_window", window.integer(1, INT32_MAX));
   metadata.set("dflash.attention.sliding_window_pattern", {gguf::ValueType::boolean, true, std::move(slides)});
-  if (!causal) metadata.set_flag("dflash.attention.sliding_causal", true);
+  const bool is_speculators_dflash2 = config["speculators_model_type"].string_or("") == "dflash2";
+  if (!causal && !config["sliding_window_non_causal"].flag_or(is_speculators_dflash2))
+    metadata.set_flag("dflash.attention.sliding_causal", true);
 }
 
 void plan_drafter_config(const Json& config, Plan& plan) {
@@ -72,59 +51,62 @@ void plan_drafter_config(const Json& config, Plan& plan) {
   metadata.set_u32("tokenizer.ggml.mask_token_id", drafting(config, "mask_token_id").integer(0, INT32_MAX));
   if (!config["rope_is_neox_style"].flag_or(true)) metadata.set_flag("dflash.rope.pairs_halves", false);
   for (const auto& [key, source] : {std::pair("dflash.embedding_scale", "input_embedding_scale"),
-                                    std::pair("dflash.logit_scale", "output_multiplier")}) {
+                                    std::pair("dflash.logit_scale", "output_multiplier"),
+                                    std::pair("dflash.final_logit_softcapping", "final_logit_softcapping")}) {
     if (const Json scale = drafting(config, source)) metadata.set_f32(key, static_cast<float>(scale.real(0, 1e6)));
   }
-  plan_taps(config, metadata);
+  // `speculators` copies the target's table, and DFlash's own code calls the target's embedding with Gemma's factor.
+  if (!drafting(config, "input_embedding_scale") && !config["transformer_layer_config"])
+    metadata.set_flag("dflash.scales_as_target", true);
+  for (const std::string key : {"conv_kernel_size", "conv_group_size", "selector_rank", "selector_top_k"}) {
+    if (const Json size = drafting(config, key)) metadata.set_u32("dflash." + key, size.integer(1, INT32_MAX));
+  }
+  const Json inputs = config["aux_hidden_state_layer_ids"];
+  plan_taps("dflash", inputs ? inputs : drafting(config, "target_layer_ids"), !inputs, plan);
   plan_windows(config, metadata);
 }
 
-void plan_drafter_tensors(const Json& config, Checkpoint& checkpoint, Plan& plan) {
-  const Sizes sizes(backbone_of(config));
-  const std::string prefix = checkpoint.has("model.fc.weight") ? "model." : "";
-  // The engine checks the shapes that the configuration does not give.
-  const auto add = [&](const std::string& name, const std::string& source) {
-    for (const std::string& spelling : {prefix + source, source}) {
-      if (checkpoint.has(spelling)) plan.tensors.push_back({name, checkpoint.take(spelling)});
-    }
-  };
-  for (int layer = 0; layer < sizes.layers; ++layer) {
-    Mover(checkpoint, plan, fmt::format("{}layers.{}.", prefix, layer), fmt::format("blk.{}.", layer))
-        .llama_layer(backbone_of(config), false);
-    for (const char kind : {'q', 'k'}) {
-      add(fmt::format("blk.{}.attn_{}_norm.weight", layer, kind),
-          fmt::format("layers.{}.self_attn.{}_norm.weight", layer, kind));
+void move_dflash2(const Json& config, const DrafterMover& mover) {
+  if (drafting(config, "conv_kernel_size")) {
+    for (int layer = 0; layer < Sizes(backbone_of(config)).layers; ++layer) {
+      for (const auto& [to, from] : {std::pair("attn", "attention"), {"ffn", "mlp"}}) {
+        const std::string name = fmt::format("blk.{}.{}_conv", layer, to);
+        const std::string source = fmt::format("layers.{}.{}_conv", layer, from);
+        mover.move(name + "_base", source + ".base_kernel");
+        mover.move(name + "_proj.weight", source + ".kernel_projection.weight");
+      }
     }
   }
-  add("fc.weight", "fc.weight");
-  add("enc.output_norm.weight", "hidden_norm.weight");
-  add("output_norm.weight", "norm.weight");
-  if (!config["has_embed_tokens"].flag_or(true)) checkpoint.discard(prefix + "embed_tokens.weight");
-  add("token_embd.weight", "embed_tokens.weight");
-  add("output.weight", "lm_head.weight");
-  add("conf_proj.weight", "confidence_head.proj.weight");
-  add("conf_proj.bias", "confidence_head.proj.bias");
-  const size_t without_markov = plan.tensors.size();
-  add("markov_w1.weight", "markov_head.markov_w1.weight");
-  add("markov_w2.weight", "markov_head.markov_w2.weight");
-  const bool is_dspark_layout = plan.tensors.size() > without_markov && !config["transformer_layer_config"] &&
-                                !config["aux_hidden_state_layer_ids"];
-  plan.metadata.set_flag("dflash.sample_from_anchor", config["sample_from_anchor"].flag_or(is_dspark_layout));
+  if (!drafting(config, "selector_top_k")) return;
+  mover.move("selector_hidden.weight", "candidate_selector.hidden_projection.weight");
+  for (const char* side : {"predecessor", "successor"}) {
+    const std::string name = fmt::format("selector_{}.weight", side);
+    const std::string source = fmt::format("candidate_selector.{}_codebook", side);
+    if (!mover.move_if_there(name, source + ".weight")) mover.move(name, source);
+  }
+}
 
-  if (const std::string name(gguf::kTokenIds); checkpoint.has(name)) {
-    const int64_t count = config["draft_vocab_size"].integer(1, sizes.vocabulary);
-    std::vector<float> ids = checkpoint.take(name, {count}).read_floats(0, 1);
-    for (int index = 0; index < count; ++index) ids[index] += static_cast<float>(index);  // they were offsets
-    plan.computed.push_back({name, std::move(ids), gguf::TensorType::i64});
+void plan_drafter_tensors(const Json& config, Checkpoint& checkpoint, Plan& plan) {
+  const DrafterMover mover(checkpoint, plan);
+  for (int index = 0; index < Sizes(backbone_of(config)).layers; ++index) {
+    const Mover layer(checkpoint, plan, fmt::format("{}layers.{}.", mover.prefix(), index),
+                      fmt::format("blk.{}.", index));
+    layer.llama_layer(backbone_of(config), false);
+    layer.head_norms(Sizes(backbone_of(config)).head_size);
   }
+  mover.move("enc.output_norm.weight", "hidden_norm.weight");
+  mover.move_ends(config);
+  move_dflash2(config, mover);
+  mover.move_if_there("conf_proj.weight", "confidence_head.proj.weight");
+  mover.move_if_there("conf_proj.bias", "confidence_head.proj.bias");
+  const bool has_markov = mover.move_if_there("markov_w1.weight", "markov_head.markov_w1.weight");
+  mover.move_if_there("markov_w2.weight", "markov_head.markov_w2.weight");
+  const bool is_dspark_layout =
+      has_markov && !config["transformer_layer_config"] && !config["aux_hidden_state_layer_ids"];
+  plan.metadata.set_flag("dflash.sample_from_anchor", config["sample_from_anchor"].flag_or(is_dspark_layout));
 }
 
 }  // namespace
-
-bool is_block_drafter(const Json& config) {
-  const std::string name = config["architectures"].at(0).string_or("");
-  return name.find("DFlash") != std::string::npos || name.find("DSpark") != std::string::npos;
-}
 
 const Architecture kDFlash = {"", plan_drafter_config, plan_drafter_tensors};
 

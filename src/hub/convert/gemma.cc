@@ -56,12 +56,13 @@ void move_gemma3(const Json& config, Checkpoint& checkpoint, Plan& plan) {
 
 // The layers of Gemma 4 differ from each other.
 struct Gemma4Layers {
-  explicit Gemma4Layers(const Json& config)
+  explicit Gemma4Layers(const Json& config, bool is_assistant = false)
       : slides(layers_of_type(config, "sliding_attention", kGemmaPeriod)),
         sliding(config),
         full(config),
-        first_reader(sliding.layers -
-                     static_cast<int>(config["num_kv_shared_layers"].integer_or(0, 0, sliding.layers - 1))),
+        first_reader(is_assistant ? 0
+                                  : sliding.layers - static_cast<int>(config["num_kv_shared_layers"].integer_or(
+                                                         0, 0, sliding.layers - 1))),
         input_width(config["hidden_size_per_layer_input"].integer_or(0, 0, 1 << 12)),
         doubles_readers(config["use_double_wide_mlp"].flag_or(false)),
         keys_are_values(config["attention_k_eq_v"].flag_or(false)) {
@@ -89,27 +90,28 @@ struct Gemma4Layers {
   bool keys_are_values;  // in the full layers
 };
 
-void plan_gemma4(const Json& config, Plan& plan) {
-  const Gemma4Layers layers(config);
-  plan_gemma(config, "gemma4", plan);
+void plan_gemma4_layers(const Json& config, const Gemma4Layers& layers, const std::string& architecture, Plan& plan) {
+  plan_gemma(config, architecture, plan);
   plan.computed.clear();  // the rope was planned for the sliding layers' heads
-  plan_rope(config, "gemma4", layers.full.head_size, plan);
+  plan_rope(config, architecture, layers.full.head_size, plan);
   gguf::Metadata& metadata = plan.metadata;
   for (const char* kind : {"key", "value"}) {
-    metadata.set_u32(fmt::format("gemma4.attention.{}_length", kind), layers.full.head_size);
-    metadata.set_u32(fmt::format("gemma4.attention.{}_length_swa", kind), layers.sliding.head_size);
+    metadata.set_u32(fmt::format("{}.attention.{}_length", architecture, kind), layers.full.head_size);
+    metadata.set_u32(fmt::format("{}.attention.{}_length_swa", architecture, kind), layers.sliding.head_size);
   }
-  metadata.set_u32("gemma4.rope.dimension_count_swa", layers.sliding.head_size);
-  metadata.set_u32("gemma4.attention.shared_kv_layers", layers.full.layers - layers.first_reader);
-  metadata.set_u32("gemma4.embedding_length_per_layer_input", layers.input_width);
+  metadata.set_u32(architecture + ".rope.dimension_count_swa", layers.sliding.head_size);
+  metadata.set_u32(architecture + ".attention.shared_kv_layers", layers.full.layers - layers.first_reader);
+  metadata.set_u32(architecture + ".embedding_length_per_layer_input", layers.input_width);
   gguf::Value::Integers kv_heads, ffn_widths;
   for (int layer = 0; layer < layers.full.layers; ++layer) {
     kv_heads.push_back(layers.of(layer).kv_heads);
     ffn_widths.push_back(layers.ffn_width(layer));
   }
-  metadata.set_i32s("gemma4.attention.head_count_kv", kv_heads);
-  metadata.set_i32s("gemma4.feed_forward_length", ffn_widths);
+  metadata.set_i32s(architecture + ".attention.head_count_kv", kv_heads);
+  metadata.set_i32s(architecture + ".feed_forward_length", ffn_widths);
 }
+
+void plan_gemma4(const Json& config, Plan& plan) { plan_gemma4_layers(config, Gemma4Layers(config), "gemma4", plan); }
 
 void move_gemma4_attention(const Mover& layer, const Gemma4Layers& layers, int index) {
   const Sizes& sizes = layers.of(index);
@@ -137,6 +139,13 @@ void move_gemma4_experts(const Mover& layer, int64_t width, int64_t hidden, int6
   layer.norm("post_ffw_norm_2", "post_feedforward_layernorm_2", width);
 }
 
+void move_gemma4_layer(const Mover& layer, const Gemma4Layers& layers, int index) {
+  move_gemma_norms(layer, layers.full.width);
+  move_gemma4_attention(layer, layers, index);
+  layer.ffn(layers.full.width, layers.ffn_width(index));
+  if (layer.has("layer_scalar")) layer.put("layer_output_scale.weight", layer.take("layer_scalar", {1}));
+}
+
 void move_gemma4(const Json& config, Checkpoint& checkpoint, Plan& plan) {
   const Gemma4Layers layers(config);
   const Sizes& sizes = layers.full;
@@ -150,12 +159,9 @@ void move_gemma4(const Json& config, Checkpoint& checkpoint, Plan& plan) {
   }
   for (int index = 0; index < sizes.layers; ++index) {
     const Mover layer = model.layer(index);
-    move_gemma_norms(layer, sizes.width);
-    move_gemma4_attention(layer, layers, index);
-    layer.ffn(sizes.width, layers.ffn_width(index));
+    move_gemma4_layer(layer, layers, index);
     if (config["enable_moe_block"].flag_or(false))
       move_gemma4_experts(layer, sizes.width, sizes.expert_width, expert_count(config));
-    if (layer.has("layer_scalar")) layer.put("layer_output_scale.weight", layer.take("layer_scalar", {1}));
     if (inputs == 0) continue;
     layer.matrix("inp_gate", "per_layer_input_gate", sizes.width, inputs);
     layer.matrix("proj", "per_layer_projection", inputs, sizes.width);
@@ -164,7 +170,63 @@ void move_gemma4(const Json& config, Checkpoint& checkpoint, Plan& plan) {
   model.head(config);
 }
 
+bool is_unified_assistant(const Json& config) { return config["model_type"].string() == "gemma4_unified_assistant"; }
+
+Json assistant_settings(const Json& config) {
+  const Architecture& family = is_unified_assistant(config) ? kGemma4Unified : kGemma4;
+  return config["text_config"].over(Json::parse(family.defaults, "the defaults"));
+}
+
+int64_t backbone_width(const Json& config) {
+  return config["backbone_hidden_size"].integer_or(is_unified_assistant(config) ? 3840 : 1536, 1, 1 << 20);
+}
+
+void plan_assistant(const Json& config, Plan& plan) {
+  const Json settings = assistant_settings(config);
+  const Gemma4Layers layers(settings, true);
+  plan_gemma4_layers(settings, layers, "gemma4-assistant", plan);
+  plan.metadata.set_u32("gemma4-assistant.embedding_length_out", backbone_width(config));
+  plan.metadata.set_u32("gemma4-assistant.nextn_predict_layers", layers.full.layers);
+}
+
+// Each centroid stands for a group of tokens. Their rows are stored together, so that a guess reads only a few runs.
+void move_centroid_head(const Json& config, const Source& table, const Mover& model, Plan& plan) {
+  const int64_t vocabulary = table.rows(), count = config["num_centroids"].integer_or(2048, 1, vocabulary);
+  if (vocabulary % count != 0)
+    fail(ErrorKind::bad_file, "the drafter's {} tokens form no {} equal groups", vocabulary, count);
+  std::vector<float> order = model.take("masked_embedding.token_ordering", {vocabulary}).read_floats(0, 1);
+  for (const float token : order) {
+    if (!(token >= 0 && token < static_cast<float>(vocabulary)))
+      fail(ErrorKind::bad_file, "the drafter's token_ordering has {}, outside the vocabulary of {}", token, vocabulary);
+  }
+  model.matrix("centroids", "masked_embedding.centroids", table.width(), count);
+  model.put("output_groups.weight", pick_rows(table, {table.width(), vocabulary / count, count},
+                                              [order](int64_t row) { return static_cast<int64_t>(order[row]); }));
+  plan.computed.push_back({std::string(gguf::kTokenIds), std::move(order), gguf::TensorType::i64});
+  plan.metadata.set_u32("gemma4-assistant.centroids_used",
+                        config["centroid_intermediate_top_k"].integer_or(32, 1, INT32_MAX));
+}
+
+void move_assistant(const Json& config, Checkpoint& checkpoint, Plan& plan) {
+  const Gemma4Layers layers(assistant_settings(config), true);
+  const Sizes& sizes = layers.full;
+  const Mover model(checkpoint, plan);
+  model.matrix("nextn.pre_projection", "pre_projection", 2 * backbone_width(config), sizes.width);
+  for (int index = 0; index < sizes.layers; ++index) move_gemma4_layer(model.layer(index), layers, index);
+  model.norm("output_norm", "model.norm", sizes.width);
+  model.matrix("nextn.post_projection", "post_projection", sizes.width, backbone_width(config));
+
+  // It embeds with the target's table, so its own serves only as the output matrix.
+  const Source table =
+      model.take(model.has(kHeadTensor) ? kHeadTensor : kEmbeddingTensor, {sizes.width, sizes.vocabulary});
+  model.discard(kEmbeddingTensor);
+  if (config["use_ordered_embeddings"].flag_or(false)) return move_centroid_head(config, table, model, plan);
+  model.put("token_embd.weight", table);
+}
+
 }  // namespace
+
+const Architecture kGemma4Assistant = {"", plan_assistant, move_assistant};
 
 const Architecture kGemma3 = {"gemma3_text", plan_gemma3, move_gemma3, R"({
     "vocab_size": 262208, "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256, "rope_theta": 1e6,

@@ -43,8 +43,10 @@ void plan_yarn(const Json& config, const std::string& prefix, gguf::Metadata& me
   copy("yarn_beta_fast", "beta_fast");
   copy("yarn_beta_slow", "beta_slow");
   copy("yarn_attn_factor", "attention_factor");
-  // The engine does as each architecture's published models do.
-  if (rope_setting(config, "truncate").flag_or(true) == prefix.starts_with("gpt-oss."))
+  // The engine does as each architecture's published models do. A drafter does as its target does.
+  if (prefix.starts_with("eagle3.") || prefix.starts_with("dflash."))
+    metadata.set_flag(prefix + "yarn_truncate", rope_setting(config, "truncate").flag_or(true));
+  else if (rope_setting(config, "truncate").flag_or(true) == prefix.starts_with("gpt-oss."))
     fail(ErrorKind::unsupported, "this architecture is not supported with that value of YaRN's truncate");
   if (!rope_setting(config, "mscale") || !rope_setting(config, "mscale_all_dim")) return;
   if (rope_setting(config, "mscale").real(0, kMaxFactor) != 1)

@@ -45,7 +45,7 @@ gguf::TensorInfo describe_tensor(const std::string& name, const Json& entry, con
     tensor.type = gguf::TensorType::f16;
   } else if (dtype == "BF16") {
     tensor.type = gguf::TensorType::bf16;
-  } else if (dtype == "I64" && name == gguf::kTokenIds) {
+  } else if (dtype == "I64" && (name == gguf::kTokenIds || name == "masked_embedding.token_ordering")) {
     tensor.type = gguf::TensorType::i64;
   } else if (dtype == "U8" && (name.ends_with("_proj_blocks") || name.ends_with("_proj_scales"))) {
     tensor.type = gguf::TensorType::bytes;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "speculate/drafters/distribution.h"
@@ -94,10 +95,34 @@ void BlockDrafter::run(std::span<const Task> tasks) {
   }
 }
 
-BlockDrafter::Row BlockDrafter::row_after(const Query& query) {
+DraftRow BlockDrafter::select(const Query& query) {
+  Block& block = sequences_.at(query.sequence).block;
+  const int depth = static_cast<int>(query.path.size());
+  const auto [known, is_new] = block.candidates.try_emplace(depth);
+  if (is_new) {
+    for (const auto& [token, logit] : top_k(block.logits.row(depth), layout().candidates)) {
+      known->second.tokens.push_back(token);
+      known->second.logits.push_back(logit);
+    }
+  }
+  DraftRow row = known->second;
+  Values input{.tokens = row.tokens};
+  input.tokens.push_back(query[query.size() - 1]);
+  const Values codes = stages_.selector->extend({}, std::move(input)).get();
+  const int count = static_cast<int>(row.tokens.size());
+  std::vector<float> context = slice(codes.blocks.at(kPredecessor), count, 1).data;
+  std::ranges::transform(context, block.hidden.row(depth), context.begin(), std::multiplies());
+  for (int i = 0; i < count; ++i)
+    row.logits[i] =
+        std::inner_product(context.begin(), context.end(), codes.blocks.at(kSuccessor).row(i).begin(), row.logits[i]);
+  return row;
+}
+
+DraftRow BlockDrafter::columns_after(const Query& query) {
+  if (stages_.selector) return select(query);
   const Block& block = sequences_.at(query.sequence).block;
   const int depth = static_cast<int>(query.path.size());
-  Row row{slice(block.logits, depth, 1).data};
+  DraftRow row{slice(block.logits, depth, 1).data};
   if (!stages_.markov) return row;
   Values input{.tokens = {query[query.size() - 1]}, .blocks = {{kHidden, slice(block.hidden, depth, 1)}}};
   const Values terms = stages_.markov->extend({}, std::move(input)).get();
@@ -107,17 +132,24 @@ BlockDrafter::Row BlockDrafter::row_after(const Query& query) {
   return row;
 }
 
+DraftRow BlockDrafter::row_after(const Query& query) {
+  DraftRow row = columns_after(query);
+  if (!stages_.selector) row.tokens = layout().ids;
+  return row;
+}
+
 std::vector<Proposal> BlockDrafter::answer(const Query& query) {
-  const auto [logits, confidence] = row_after(query);
+  const auto [logits, columns, confidence] = columns_after(query);
+  const Scores scores{logits, columns};
   std::vector<Proposal> proposals;
   if (plain_) {
-    for (const auto& [column, log_prob] : top_log_probs(logits, plain_->top_k, plain_->temperature))
-      proposals.push_back({column, 0, std::exp(log_prob)});
+    for (const auto& [index, log_prob] : top_log_probs(logits, plain_->top_k, plain_->temperature))
+      proposals.push_back({scores.token(index), 0, std::exp(log_prob)});
   } else {
     int situation = static_cast<int>(query.path.size());
     if (confidence) situation = *confidence > 0 ? static_cast<int>(*confidence * kSituations) : 0;
     situation = std::min(situation, kSituations - 1);
-    for (const auto& [column, probability] : most_likely({logits}, kBlockProposals)) {
+    for (const auto& [column, probability] : most_likely(scores, kBlockProposals)) {
       const int kind = 2 * situation + (proposals.empty() ? 0 : 1);
       proposals.push_back({column, kind * kProbabilityClasses + probability_class(probability), 0.97f * probability});
     }
@@ -131,7 +163,7 @@ std::vector<std::vector<Proposal>> BlockDrafter::propose(std::span<const Query> 
   std::vector<std::vector<Proposal>> answers;
   for (const Query& query : queries) {
     const auto [known, is_new] = sequences_.at(query.sequence).block.answers.try_emplace(query.path.size());
-    if (is_new || stages_.markov) known->second = answer(query);
+    if (is_new || stages_.markov || stages_.selector) known->second = answer(query);
     answers.push_back(known->second);
   }
   return answers;

@@ -10,24 +10,17 @@
 
 namespace hunch {
 
-// DFlash and DSpark: one pass over the last token (the anchor) and some mask tokens gives a distribution for each depth
-// of the tree. Its KV cache holds only positions that the target has committed, so it never rolls back.
-class BlockDrafter final : public DrafterWithWeights, public TapReader, public BlockProposer {
+// DFlash, DFlash2 and DSpark: one pass over the last token (the anchor) and some mask tokens gives a distribution for
+// each depth of the tree. Its KV cache holds only positions that the target has committed, so it never rolls back.
+class BlockDrafter final : public DrafterWithWeights, public TapReader, public BlockProposer, public RowSource {
  public:
   static constexpr size_t kBlocksAPass = 16;
-
-  struct Row {
-    std::vector<float> logits;  // by column; see BlockLayout::ids
-    std::optional<float> confidence;
-  };
 
   // For a plain tree it proposes that tree's top-k, with their exact probabilities.
   BlockDrafter(BlockStages stages, double relative_cost, std::optional<PlainTree> plain = {})
       : stages_(std::move(stages)), relative_cost_(relative_cost), plain_(plain) {}
 
   const BlockLayout& layout() const { return stages_.layout; }
-  // What follows a node within its sequence's block.
-  Row row_after(const Query& query);
 
   std::string_view name() const override { return "block"; }
   std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) override;
@@ -43,12 +36,14 @@ class BlockDrafter final : public DrafterWithWeights, public TapReader, public B
   int block_depth() const override { return layout().depth(); }
   void draft_blocks(std::span<const Query> roots) override;
   void observe_taps(SequenceId sequence, int position, std::span<const float> taps) override;
+  DraftRow row_after(const Query& query) override;
 
  private:
   struct Block {
     Rows logits;
     Rows hidden;
     std::map<size_t, std::vector<Proposal>> answers;  // by depth, where the path makes no difference
+    std::map<size_t, DraftRow> candidates;            // by depth, for the selector
   };
 
   // RoPE is relative, so the cache may start at any position of the text.
@@ -68,6 +63,9 @@ class BlockDrafter final : public DrafterWithWeights, public TapReader, public B
   };
 
   void run(std::span<const Task> tasks);
+  // As `row_after`, but with columns for tokens; see BlockLayout::ids.
+  DraftRow columns_after(const Query& query);
+  DraftRow select(const Query& query);
   std::vector<Proposal> answer(const Query& query);
 
   BlockStages stages_;

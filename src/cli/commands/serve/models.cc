@@ -120,8 +120,9 @@ class OtherModels {
     plan_.engine.tables_file.clear();
     plan_.engine.plain_tree.reset();
     if (auto& drafters = plan_.engine.drafters)
-      std::erase_if(*drafters,
-                    [](const std::string& name) { return name == "model" || name == "block" || name == "mtp"; });
+      std::erase_if(*drafters, [](const std::string& name) {
+        return name == "model" || name == "block" || name == "eagle3" || name == "assistant" || name == "mtp";
+      });
   }
 
   std::vector<server::AvailableModel> search() const {

@@ -7,6 +7,8 @@ const KNOWN = new Map([
   ["recycle", { hue: 300, source: "reuses the model’s runners-up" }],
   ["model", { hue: 240, source: "a small draft model" }],
   ["block", { hue: 215, source: "a block drafter" }],
+  ["eagle3", { hue: 200, source: "an EAGLE-3 drafter" }],
+  ["assistant", { hue: 200, source: "the model’s assistant" }],
   ["mtp", { hue: 185, source: "the model’s own prediction head" }],
   ["grammar", { hue: 30, source: "forced by the grammar" }],
 ]);
