@@ -10,6 +10,7 @@ import argparse
 import copy
 import importlib
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -20,17 +21,20 @@ import llama_cpp
 import numpy as np
 import torch
 import transformers
-from family_cases import CASES, Case
+from family_cases import CASES, Case, Head
+from numpy.typing import NDArray
 from safetensors.numpy import load_file
 from seeded_checkpoint import (
     MTP_PROMPTS,
     PRINTABLE,
     TEXT,
+    VOCABULARY,
     Config,
     Shapes,
     Tensors,
     byte_tokens,
     digest_of_tensors,
+    neutral_value,
     seeded_tensors,
     write_checkpoint,
 )
@@ -41,42 +45,79 @@ import gguf
 ROOT = Path(__file__).parent.parent
 # The relative errors of one rounding: of the caches to half precision, and of MXFP4's inputs to 8 bits.
 HALF_ERROR, BYTE_ERROR = 2**-12, 2**-8
+DEEPSEEK4_NAMES = {"model.": "", "embed_tokens": "embed", "hc_head.hc_": "hc_head_", "attn.norm": "attn.kv_norm"}
 MARGIN = 3  # over the largest change that such errors make
 
 
 def in_floats(config: Config) -> Config:
-    return {key: value for key, value in config.items() if key != "quantization_config"}
+    return {key: value for key, value in config.items() if key not in ("quantization_config", "expert_dtype")}
+
+
+def has_images(config: Config) -> bool:
+    """Whether transformers gives this text model a head only within its multimodal one."""
+    return bool(config["model_type"] == "muse_glimmer_text")
 
 
 def shapes_of(case: Case, folder: Path) -> Shapes:
     """As transformers saves them, and as the published checkpoints have what it does not."""
     config = transformers.AutoConfig.for_model(**copy.deepcopy(in_floats(case.config)))
-    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    kind = transformers.AutoModel if has_images(case.config) else transformers.AutoModelForCausalLM
+    kind.from_config(config).save_pretrained(folder)
     saved = load_file(folder / "model.safetensors")
     shapes = {name.replace("language_model.", ""): list(values.shape) for name, values in sorted(saved.items())}
-    if "quantization_config" in case.config:
+    width = config.hidden_size
+    if has_images(case.config):
+        shapes = {f"model.{name}": shape for name, shape in shapes.items()} | {"lm_head.weight": [VOCABULARY, width]}
+    if config.model_type == "deepseek_v4":
+        for saved_as, published in DEEPSEEK4_NAMES.items():
+            shapes = {name.replace(saved_as, published): shape for name, shape in shapes.items()}
+    if "expert_dtype" in case.config:
+        for name, (outputs, inputs) in [each for each in shapes.items() if ".experts." in each[0]]:
+            shapes |= {name: [outputs, inputs // 2], name.replace("weight", "scale"): [outputs, inputs // 32]}
+    elif "quantization_config" in case.config:
         for name in [name for name in shapes if name.endswith("_proj")]:
             count, inputs, outputs = shapes.pop(name)
             shapes[f"{name}_blocks"] = [count, outputs, inputs // 32, 16]
             shapes[f"{name}_scales"] = [count, outputs, inputs // 32]
-    if case.has_mtp:
-        width, last = config.hidden_size, f"model.layers.{config.num_hidden_layers - 1}."
-        shapes |= {name.replace(last, "mtp.layers.0."): shape for name, shape in shapes.items() if last in name}
-        shapes |= {f"mtp.{norm}.weight": [width] for norm in ("norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden")}
-        shapes["mtp.fc.weight"] = [width, 2 * width]
+    if head := case.head:
+        own = {}
+        for start, like in head.layers.items():
+            own |= {name.replace(like, start): shape for name, shape in shapes.items() if name.startswith(like)}
+        own |= {f"{norm}.weight": [width] for norm in (head.final_norm, head.token_norm) if norm}
+        own |= {f"{head.state_norm}.weight": [width * case.config.get("hc_count", 1)]}
+        own |= {f"{name}.weight": [width, 2 * width // len(head.projection)] for name in head.projection}
+        own |= {name: shapes[like] for name, like in head.copies.items()}
+        shapes |= {head.prefix + name: shape for name, shape in own.items()}
     return shapes
 
 
-def load(config: Config, tensors: Tensors, folder: Path) -> Any:
-    tensors = {name: values for name, values in tensors.items() if not name.startswith("mtp.")}
+def unpacked(tensors: Tensors) -> Tensors:
+    """With MXFP4 as floats, in gpt-oss's form or in DeepSeek's."""
+    tensors = dict(tensors)
     for name in [name.removesuffix("_blocks") for name in tensors if name.endswith("_blocks")]:
         parts = (torch.from_numpy(tensors.pop(name + suffix)) for suffix in ("_blocks", "_scales"))
         tensors[name] = convert_moe_packed_tensors(*parts, dtype=torch.float32).numpy()
-    write_checkpoint(folder, in_floats(config), tensors)
-    model, report = transformers.AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
+    for name in [name for name, values in tensors.items() if values.dtype == np.int8]:
+        scales = torch.from_numpy(tensors.pop(name.replace("weight", "scale")))[None]
+        blocks = torch.from_numpy(tensors[name].view(np.uint8)).reshape(*scales.shape, 16)
+        tensors[name] = convert_moe_packed_tensors(blocks, scales, dtype=torch.float32)[0].T.contiguous().numpy()
+    return tensors
+
+
+def load(case: Case, config: Config, tensors: Tensors, folder: Path) -> Any:
+    kind, wrapper = transformers.AutoModelForCausalLM, None
+    if has_images(config) and case.wrapper:
+        vision = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+        kind = transformers.AutoModelForImageTextToText
+        wrapper = case.wrapper | {
+            "other_tensor": "unused",
+            "config": case.wrapper["config"] | {"vision_config": vision},
+        }
+    write_checkpoint(folder, in_floats(config), unpacked(tensors), wrapper)
+    model, report = kind.from_pretrained(
+        folder, dtype=torch.float32, attn_implementation="eager", use_kernels=False, output_loading_info=True
     )
-    assert not any(report.values()), report
+    assert not [each for all in report.values() for each in all if "vision" not in each and each != "unused"], report
     return model
 
 
@@ -101,40 +142,67 @@ def tolerance_of(model: Any, is_mxfp4: bool) -> float:
     return MARGIN * min(largest)
 
 
-def mtp_chains(case: Case, tensors: Tensors, model: Any, folder: Path) -> list[str]:
-    """The model's printable token after a prompt, and three guesses. transformers has the head's layer alone."""
-    layer = {name.replace("mtp.", "model."): values for name, values in tensors.items() if "mtp.layers." in name}
-    layer |= {name: tensors[name] for name in ("model.embed_tokens.weight", "lm_head.weight")}
-    layer["model.norm.weight"] = tensors["mtp.norm.weight"]
-    head = load(case.config | {"num_hidden_layers": 1, "layer_types": ["full_attention"]}, layer, folder)
+def mtp_chains(case: Case, head: Head, tensors: Tensors, model: Any, folder: Path) -> list[str]:
+    """The model's printable token after a prompt, and three guesses. transformers has the head's layers alone."""
+    own = {name.removeprefix(head.prefix): values for name, values in tensors.items() if name.startswith(head.prefix)}
+    projection = torch.from_numpy(np.concatenate([own[f"{name}.weight"] for name in head.projection], 1))
+    inside = [name for name in own if name.startswith((head.token_norm, head.state_norm, *head.projection))]
+    fusion = {name: own.pop(name) for name in inside}
+    outside = {name: values for name, values in tensors.items() if "layers." not in name and "mtp." not in name}
+    outside |= {like: own.pop(name) for name, like in head.copies.items()}
+    if head.final_norm:
+        outside |= dict.fromkeys([name for name in outside if "norm" in name], own.pop(f"{head.final_norm}.weight"))
+    for index, (start, like) in enumerate(head.layers.items()):
+        first = re.sub(r"\d+", str(index), like)
+        outside |= {first + name.removeprefix(start): v for name, v in own.items() if name.startswith(start)}
+    alone = load(case, case.config | head.config, outside, folder)
 
-    def normed(x: torch.Tensor, kind: str) -> torch.Tensor:
-        gain = 1 + torch.from_numpy(tensors[f"mtp.pre_fc_norm_{kind}.weight"])
-        return torch.rms_norm(x, x.shape[-1:], gain, case.config["rms_norm_eps"])
+    width = case.config["hidden_size"]
 
-    def best(state: torch.Tensor) -> int:
-        return int(PRINTABLE.start + model.lm_head(state)[PRINTABLE].argmax())
+    def normed(x: torch.Tensor, name: str) -> torch.Tensor:
+        """Of each stream."""
+        gain = 1 - neutral_value(case.config, "norm.weight") + torch.from_numpy(fusion[f"{name}.weight"])
+        return torch.rms_norm(x.view(len(x), -1, width), [width], eps=case.config["rms_norm_eps"]) * gain.view(
+            -1, width
+        )
+
+    def run(owner: Any, tokens: list[int], inputs: torch.Tensor | None = None) -> tuple[torch.Tensor, int]:
+        """The states and the best printable token. With hyper-connections, a state is all streams before any norm."""
+        first, last = owner.model.layers[0], owner.model.layers[-1]
+        streams: list[torch.Tensor] = []
+        hooks = [last.register_forward_hook(lambda _layer, _inputs, output: streams.append(output))]
+        if inputs is not None:
+            hooks.append(first.register_forward_pre_hook(lambda _layer, old: (inputs.view(old[0].shape), *old[1:])))
+        final = owner.model(torch.tensor([tokens])).last_hidden_state[0]
+        for hook in hooks:
+            hook.remove()
+        states = streams[0][0].flatten(1) if "hc_count" in case.config or "hc_mult" in case.config else final
+        return states, int(PRINTABLE.start + owner.lm_head(final[-1])[PRINTABLE].argmax())
 
     def chain_after(prompt: list[int]) -> str:
-        states = model.model(torch.tensor([prompt])).last_hidden_state[0]
-        chain = [best(states[-1])]
+        states, token = run(model, prompt)
+        chain = [token]
         for _ in range(3):
-            embedded = head.model.embed_tokens(torch.tensor(prompt[1:] + chain))
-            joined = torch.cat([normed(embedded, "embedding"), normed(states, "hidden")], -1)
-            inputs = joined @ torch.from_numpy(tensors["mtp.fc.weight"]).T
-            states = torch.cat([states, head.model(inputs_embeds=inputs[None]).last_hidden_state[0, -1:]])
-            chain.append(best(states[-1]))
+            tokens = prompt[1:] + chain
+            embedded = normed(alone.get_input_embeddings()(torch.tensor(tokens)), head.token_norm)
+            joined = torch.cat(torch.broadcast_tensors(embedded, normed(states, head.state_norm)), -1)
+            later, token = run(alone, tokens, joined @ projection.T)
+            states = torch.cat([states, later[-1:]])
+            chain.append(token)
         return bytes(chain).decode()
 
     return [chain_after(TEXT[:length]) for length in MTP_PROMPTS]
 
 
-def convert_with_llama_cpp(folder: Path, file: Path) -> Config:
+def convert_with_llama_cpp(case: Case, folder: Path, file: Path) -> Config:
     """Returns the architecture's keys. Only the tokenizer is ours, since the converter knows real ones alone."""
     conversion = importlib.import_module("conversion")
     settings = conversion.ModelBase.load_hparams(folder, False)
     family = conversion.get_model_class(conversion.get_model_architecture(settings, conversion.ModelType.TEXT))
-    converter = family(folder, gguf.LlamaFileType.ALL_F32, file)
+    # Through this transformers, it would take a dense Nemotron for a mixture, and miss Qwen4's sparse layers.
+    is_misread = case.config["model_type"] in ("nemotron_h", "qwen4_exp_text")
+    options = {"hparams": json.loads((folder / "config.json").read_text())} if is_misread else {}
+    converter = family(folder, gguf.LlamaFileType.ALL_F32, file, **options)
     converter = getattr(converter, "impl", converter)  # Mistral 3 has one for each text model
 
     def write_bytes_as_tokens() -> None:
@@ -142,6 +210,8 @@ def convert_with_llama_cpp(folder: Path, file: Path) -> Config:
         converter.gguf_writer.add_tokenizer_pre("gpt-2")
         converter.gguf_writer.add_token_list(byte_tokens())
         converter.gguf_writer.add_token_merges(["~ ~"])
+        for key, value in case.llama_cpp_keys.items():
+            converter.gguf_writer.add_uint32(key, value)
 
     converter.set_vocab = write_bytes_as_tokens
     converter.write()
@@ -173,20 +243,21 @@ def grouped(shapes: Shapes) -> list[list[object]]:
 def record(name: str, case: Case, scratch: Path) -> Config:
     shapes = shapes_of(case, scratch / "saved")
     tensors = seeded_tensors(case.config, shapes)
-    model = load(case.config, tensors, scratch / "plain")
+    body = {name: values for name, values in tensors.items() if not (case.head and name.startswith(case.head.prefix))}
+    model = load(case, case.config, body, scratch / "plain")
     expected = run_transformers(model)
     tolerance = tolerance_of(model, "quantization_config" in case.config)
     result: Config = {"config": case.config, "wrapper": case.wrapper, "tensors": grouped(shapes)}
     result |= {"tolerance": round(tolerance, 4), "transformers": rounded(expected)}
-    if case.has_mtp:
-        result["mtp_chains"] = mtp_chains(case, tensors, model, scratch / "head")
+    if case.head:
+        result["mtp_chains"] = mtp_chains(case, case.head, tensors, model, scratch / "head")
     if case.llama_cpp_lacks:
         print(f"{name}: tolerance {tolerance:.4f}; llama.cpp lacks {case.llama_cpp_lacks}")
         return result
 
     folder = write_checkpoint(scratch / "published", case.config, tensors, case.wrapper)
     theirs, ours = scratch / "theirs.gguf", scratch / "ours.gguf"
-    result["llama_cpp_keys"] = convert_with_llama_cpp(folder, theirs)
+    result["llama_cpp_keys"] = convert_with_llama_cpp(case, folder, theirs)
     result["llama_cpp_tensors"] = digest_of_tensors(theirs)
     result["llama_cpp"] = rounded(run_llama_cpp(theirs))
     subprocess.run([ROOT / "build/hunch", "convert", folder, "-o", ours, "--type", "f32"], check=True)

@@ -21,6 +21,9 @@ PRINTABLE = slice(33, 126)
 MTP_PROMPTS = (81, 60, 40, 20)  # lengths of the text
 TEXT: list[int] = np.random.RandomState(0).randint(61, 126, 81).tolist()  # longer than a page of the cache
 TEMPLATE = "{% for m in messages %}{{ m.content }}{% endfor %}"
+FP8 = np.dtype("V1")  # which numpy lacks
+DTYPES = {np.dtype(np.uint8): "U8", np.dtype(np.int8): "I8", np.dtype(np.int64): "I64", np.dtype(np.float32): "F32"}
+DTYPES |= {FP8: "F8_E4M3", np.dtype(bool): "BOOL"}
 
 
 def byte_tokens() -> list[str]:
@@ -32,25 +35,44 @@ def byte_tokens() -> list[str]:
 
 def neutral_value(config: Config, name: str) -> float:
     """What a vector holds when it does nothing."""
-    if name.endswith(("norm.weight", "_1.weight", "_2.weight")) or "pre_fc_norm" in name:
-        is_shifted = config["model_type"].startswith(("gemma3", "qwen3_5")) and "linear_attn" not in name
-        return 0 if is_shifted else 1
+    family = config["model_type"]
+    if name.endswith(("norm.weight", "_1.weight", "_2.weight")) or "pre_fc_norm" in name or ".norm_" in name:
+        is_shifted = family.startswith(("gemma3", "qwen3_5", "qwen4")) and "linear_attn" not in name
+        return 0 if is_shifted or (family.startswith("muse") and "layernorm" in name) else 1
     return 1 if name.endswith(("scale", "layer_scalar")) else 0
 
 
-def seeded(config: Config, name: str, shape: list[int]) -> NDArray[Any]:
-    random = np.random.RandomState(zlib.crc32(name.encode()))
+def seeded_integers(config: Config, name: str, shape: list[int], random: np.random.RandomState) -> NDArray[Any] | None:
     if name.endswith("_blocks"):
         return random.randint(0, 256, shape).astype(np.uint8)
     if name.endswith("_scales"):
         return (random.randint(-1, 2, shape) + (124 if "gate_up" in name else 119)).astype(np.uint8)
+    if config.get("expert_dtype") == "fp4" and ".experts." in name:
+        is_scale = name.endswith("scale")
+        return (
+            random.randint(121, 124, shape).astype(np.uint8) if is_scale else random.randint(-128, 128, shape, np.int8)
+        )
+    if name.endswith("tid2eid"):
+        return np.array([random.permutation(config["n_routed_experts"])[: shape[1]] for _ in range(shape[0])])
+    if name.endswith("layer_multipliers"):
+        return random.randint(2**44, 2**45, shape)
+    if ".ngram_heads_" in name:
+        sizes = config["ngram_vocab_size_base"] + np.arange(shape[0])
+        return np.asarray(np.cumsum(sizes) - sizes if name.endswith("offsets") else sizes)
+    return None
+
+
+def seeded(config: Config, name: str, shape: list[int]) -> NDArray[Any]:
+    random = np.random.RandomState(zlib.crc32(name.encode()))
+    if (integers := seeded_integers(config, name, shape, random)) is not None:
+        return integers
     values = random.standard_normal(shape)
-    if name.endswith(("A_log", "sinks", "dt_bias")):
-        values += 1 if name.endswith("sinks") else -1
+    if name.endswith(("A_log", "sinks", "attn_sink", "dt_bias")):
+        values += 1 if "sink" in name else -1
     elif len(shape) == 1 or name.endswith("bias"):
         values = neutral_value(config, name) + 0.3 * values
     else:
-        values *= 1.2 / np.sqrt(shape[-1])
+        values *= 1.2 / np.sqrt(shape[-1] if not name.endswith(".ape") else 1)
     if config["model_type"] == "gpt_oss" and name.endswith("_proj"):  # so that its clamps matter
         values *= 3 if "gate_up" in name else 0.1
     if config["model_type"].startswith("gemma4") and name.endswith("k_norm.weight"):  # it has no other scale for scores
@@ -73,9 +95,8 @@ def write_safetensors(path: Path, tensors: Tensors) -> None:
     header: dict[str, Any] = {"__metadata__": {"format": "pt"}}
     offset = 0
     for name, values in tensors.items():
-        kind = {"uint8": "U8", "int64": "I64", "bool": "BOOL"}.get(values.dtype.name, "F32")
         header[name] = {
-            "dtype": kind,
+            "dtype": DTYPES[values.dtype],
             "shape": values.shape,
             "data_offsets": [offset, offset := offset + values.nbytes],
         }

@@ -35,6 +35,9 @@ class BackendType {
   virtual std::vector<Device> devices() const = 0;
   virtual std::unique_ptr<LocalBackend> open(const BackendSetup& setup) const = 0;
 
+  // Names a part of the graph that it cannot run. Empty if it runs all.
+  virtual std::string_view missing_op(const Graph& /*graph*/) const { return {}; }
+
   // The size of a tensor once it is loaded.
   virtual uint64_t weight_bytes(const gguf::Tensor& tensor, const BackendSetup& setup) const = 0;
   // The sizes of the pages and states of a graph's KV cache.

@@ -39,11 +39,22 @@ float gated(Activation activation, float gate, float value) {
       return gate / (1 + exp(-(gate * std::fma(gate * gate, kGeluCubic, kGeluLinear)))) * value;
     case Activation::sigmoid:
       return value / (1 + exp(-gate));
+    case Activation::relu:
+      return (gate < 0 ? 0 : gate) * value;
+    case Activation::identity:
+      return gate * value;
     case Activation::clamped_silu:
       gate = std::min(gate, kClampedLimit);
       return gate / (1 + exp(-(gate * kClampedSlope))) * (std::clamp(value, -kClampedLimit, kClampedLimit) + 1);
   }
   return gate / (1 + exp(-gate)) * value;
+}
+
+void limit_gates(std::span<float> gates, float* values, float limit) {
+  for (size_t i = 0; i < gates.size(); ++i) {
+    gates[i] = std::min(gates[i], limit);
+    values[i] = std::clamp(values[i], -limit, limit);
+  }
 }
 
 float query_scale(const Scoring& scoring, int head_width, int position) {
@@ -59,26 +70,24 @@ Normaliser with_sink(float maximum, float total, float sink) {
   return {keep, total * keep + exp(sink - highest)};
 }
 
-void route(std::span<const float> scores, std::span<Route> chosen) {
-  size_t count = 0;
-  for (int expert = 0; expert < scores.size(); ++expert) {
-    size_t place = count;
-    for (; place > 0 && scores[expert] > chosen[place - 1].weight; --place) {
-      if (place < chosen.size()) chosen[place] = chosen[place - 1];
-    }
-    if (place < chosen.size()) chosen[place] = {expert, scores[expert]};
-    count = std::min(count + 1, chosen.size());
-  }
-  const float best = chosen[0].weight;
-  float total = 0;
-  for (Route& each : chosen) total += each.weight = exp(each.weight - best);
-  for (Route& each : chosen) each.weight /= total;
+float softplus(float x) {
+  constexpr float kLinearFrom = 20;  // where softplus is its argument, to a float's precision
+  return x < kLinearFrom ? static_cast<float>(exact::log(1 + exact::exp(x))) : x;
 }
 
-float decay(float input, float rate, float bias) {
-  constexpr double kLinearFrom = 20;  // where softplus is its argument, to a float's precision
-  const double x = input + bias;
-  return exp(rate * static_cast<float>(x < kLinearFrom ? exact::log(1 + exact::exp(x)) : x));
+void softmax(std::span<float> scores) {
+  const float highest = std::ranges::max(scores);
+  float total = 0;
+  for (float& score : scores) total += score = exp(score - highest);
+  for (float& score : scores) score /= total;
+}
+
+std::vector<float> by_tap(const gguf::Tensor& kernel) {
+  const std::vector<float> by_channel = kernel.read_floats();
+  std::vector<float> weights(by_channel.size());
+  for (size_t i = 0; i < weights.size(); ++i)
+    weights[i % kernel.width() * kernel.rows() + i / kernel.width()] = by_channel[i];
+  return weights;
 }
 
 QuantizedBlock quantize(const float* block, bool limit_pairs) {
@@ -124,6 +133,7 @@ void append_turns(const Rope& rope, int position, bool is_long, std::vector<floa
 void rotate(float* head, const Rope& rope, std::span<const float> turns) {
   const size_t step = rope.pairs_halves ? 1 : 2;
   const size_t partner = rope.pairs_halves ? turns.size() / 2 : 1;
+  head += rope.first;
   for (size_t i = 0; i < turns.size(); i += 2, head += step) {
     const float x = head[0];
     const float y = head[partner];

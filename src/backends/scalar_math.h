@@ -15,6 +15,9 @@ float exp(float x);
 
 float gated(Activation activation, float gate, float value);
 
+// As op::Experts::limit.
+void limit_gates(std::span<float> gates, float* values, float limit);
+
 // What a query at this position is multiplied by.
 float query_scale(const Scoring& scoring, int head_width, int position);
 
@@ -26,15 +29,19 @@ struct Normaliser {
 // For a softmax with this maximum and total, once a sink has joined it.
 Normaliser with_sink(float maximum, float total, float sink);
 
-struct Route {
-  int expert;
-  float weight;
-};
-// The experts with the best scores, best first and the lower index first among equals, with a softmax over them.
-void route(std::span<const float> scores, std::span<Route> chosen);
+float softplus(float x);
+void softmax(std::span<float> scores);
 
 // What a recurrent head's state is multiplied by.
-float decay(float input, float rate, float bias);
+inline float decay(float input, float rate, float bias) { return exp(rate * softplus(input + bias)); }
+
+// A number that stands for an index below `count`. One from a damaged file or another machine may not, and gives 0.
+inline int as_index(float number, int64_t count) {
+  return number >= 0 && static_cast<double>(number) < static_cast<double>(count) ? static_cast<int>(number) : 0;
+}
+
+// A convolution's kernel as [tap][channel].
+std::vector<float> by_tap(const gguf::Tensor& kernel);
 
 struct QuantizedBlock {
   float scale;

@@ -11,7 +11,7 @@
 
 namespace hunch::gguf {
 
-extern const Format kF32, kF16, kBf16, kI64;                                      // types/floats.cc
+extern const Format kF32, kF16, kBf16, kI32, kI64, kF8;                           // types/floats.cc
 extern const Format kQ8_0, kQ4_0, kQ4_1, kQ5_0, kQ5_1;                            // types/small_blocks.cc
 extern const Format kQ2_K, kQ3_K, kQ4_K, kQ5_K, kQ6_K;                            // types/k_quants.cc
 extern const Format kIq4_Nl, kIq4_Xs, kMxfp4, kNvfp4;                             // types/tables.cc
@@ -27,7 +27,9 @@ std::span<const Format* const> all_formats() {
 const Format* find_format(TensorType type) {
   static const Format kBytes{TensorType::bytes, "I8", 1, 1};
   if (type == TensorType::bytes) return &kBytes;
+  if (type == TensorType::i32) return &kI32;
   if (type == TensorType::i64) return &kI64;
+  if (type == TensorType::f8_e4m3) return &kF8;
   const auto formats = all_formats();
   const auto found = std::ranges::find(formats, type, &Format::type);
   return found == formats.end() ? nullptr : *found;
@@ -41,16 +43,15 @@ const Format& format_of(TensorType type) {
 
 std::string type_name(TensorType type) {
   if (const Format* format = find_format(type)) return std::string(format->name);
-  constexpr std::array<std::pair<uint32_t, const char*>, 10> kUnread = {{{9, "Q8_1"},
-                                                                         {15, "Q8_K"},
-                                                                         {24, "I8"},
-                                                                         {25, "I16"},
-                                                                         {26, "I32"},
-                                                                         {28, "F64"},
-                                                                         {34, "TQ1_0"},
-                                                                         {35, "TQ2_0"},
-                                                                         {41, "Q1_0"},
-                                                                         {42, "Q2_0"}}};
+  constexpr std::array<std::pair<uint32_t, const char*>, 9> kUnread = {{{9, "Q8_1"},
+                                                                        {15, "Q8_K"},
+                                                                        {24, "I8"},
+                                                                        {25, "I16"},
+                                                                        {28, "F64"},
+                                                                        {34, "TQ1_0"},
+                                                                        {35, "TQ2_0"},
+                                                                        {41, "Q1_0"},
+                                                                        {42, "Q2_0"}}};
   for (const auto& [id, name] : kUnread) {
     if (id == static_cast<uint32_t>(type)) return name;
   }

@@ -34,16 +34,20 @@ enum class TensorType : uint32_t {
   iq3_s = 21,
   iq2_s = 22,
   iq4_xs = 23,
-  bytes = 24,  // only in safetensors, for the parts of MXFP4
+  bytes = 24,  // only in safetensors, for packed weights and their exponents
+  i32 = 26,    // only for kExpertIds
   i64 = 27,    // only for kTokenIds
   iq1_m = 29,
   bf16 = 30,
   mxfp4 = 39,
   nvfp4 = 40,
+  f8_e4m3 = 43,  // only in safetensors
 };
 
 // The tensor that lists a reduced vocabulary. Its ids are read as floats, which hold them exactly.
 inline constexpr std::string_view kTokenIds = "d2t";
+// How the names of the tables from tokens to their experts end.
+inline constexpr std::string_view kExpertIds = "ffn_gate_tid2eid.weight";
 
 // How one tensor type stores a row, which is whole blocks. Each family of types is one file in types/.
 struct Format {

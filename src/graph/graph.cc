@@ -5,18 +5,21 @@
 #include <algorithm>
 #include <cassert>
 
-#include "base/error.h"
+#include "graph/shape_checks.h"
 
 namespace hunch {
 namespace {
 
-constexpr int64_t kMaxExtent = 1 << 22;  // several times the largest vocabulary, and safe to multiply by a few hundred
+std::vector<Value> with_optional(std::vector<Value> operands, std::optional<Value> more) {
+  if (more) operands.push_back(*more);
+  return operands;
+}
 
-void expect_width(std::string_view op, int width, int expected) {
-  if (width != expected) {
-    fail(ErrorKind::bad_file, "the model's tensors do not fit together: {} gets rows of {} where it needs {}", op,
-         width, expected);
-  }
+// The kernels read such rows by whole vectors.
+void expect_whole_vectors(std::string_view what, int width) {
+  constexpr int kVector = 16;
+  if (width < kVector || width % kVector != 0)
+    fail(ErrorKind::unsupported, "{} cannot have {} channels, which is no multiple of {}", what, width, kVector);
 }
 
 }  // namespace
@@ -95,7 +98,7 @@ Value Graph::rms_norm(Value x, const gguf::Tensor& gain, float epsilon) {
 }
 
 Value Graph::head_norm(Value x, const std::optional<gguf::Tensor>& gain, int head_width, float epsilon) {
-  use_shape(gain, head_width, 1);
+  use_shape(gain, gain && gain->width() == shape(x).width ? shape(x).width : head_width, 1);
   expect_width("a norm", shape(x).width, shape(x).width / head_width * head_width);
   return record({op::RmsNorm{gain, head_width, epsilon}, {x}}, shape(x));
 }
@@ -112,8 +115,16 @@ Value Graph::linear_part(Value x, const gguf::Tensor& weight, int outputs) {
   return record({op::Linear{{weight}}, {x}}, {outputs, shape(x).selected});
 }
 
+Value Graph::grouped_linear(Value x, const gguf::Tensor& weight, int groups) {
+  const gguf::Tensor matrix = weight.slice(0, weight.rows());
+  expect_width("a grouped product", shape(x).width, shape(x).width / groups * groups);
+  const int outputs = use_matrix(matrix, shape(x).width / groups);
+  expect_width("a grouped product", outputs, outputs / groups * groups);
+  return record({op::GroupedLinear{matrix, groups}, {x}}, {outputs, shape(x).selected});
+}
+
 Value Graph::rope(Value x, const Rope& rope) {
-  assert(2 * rope.frequencies.size() <= rope.head_width);
+  assert(rope.first + 2 * rope.frequencies.size() <= rope.head_width);
   expect_width("rope", shape(x).width, shape(x).width / rope.head_width * rope.head_width);
   const auto index = std::find(ropes_.begin(), ropes_.end(), rope) - ropes_.begin();
   if (index == ropes_.size()) ropes_.push_back(rope);
@@ -142,6 +153,60 @@ Value Graph::attention(Value queries, Cache cache, int heads, Reach reach, Scori
   return record({op::Attention{cache, heads, reach, std::move(scoring)}, {queries}}, shape(queries));
 }
 
+Cache Graph::row_write(Value rows, int window, int block) {
+  assert(!shape(rows).selected);
+  expect_whole_vectors("a cache's rows", shape(rows).width);
+  const Cache cache{static_cast<int>(caches_.size())};
+  caches_.push_back({1, shape(rows).width, window, true, block});
+  ops_.push_back({op::RowWrite{cache}, {rows}});
+  return cache;
+}
+
+Value Graph::row_attention(Value queries, op::RowAttention attention, std::optional<Value> blocks) {
+  assert(!shape(queries).selected && caches_[attention.cache.id].has_rows);
+  const int heads = attention.heads, key_heads = attention.key_heads, key_width = shape(queries).width / heads;
+  const int row_width = caches_[attention.cache.id].head_width;
+  if (heads % key_heads != 0)
+    fail(ErrorKind::bad_file, "the model's {} query heads cannot share {} key heads evenly", heads, key_heads);
+  expect_width("attention", shape(queries).width, int64_t{heads} * key_width);
+  expect_width("attention", row_width,
+               std::max(key_heads * key_width, attention.first_value + key_heads * attention.value_width));
+  assert(attention.value_width <= key_width);
+  if (attention.pooled) expect_width("attention", caches_[attention.pooled->id].head_width, row_width);
+  for (const int width : {key_width, attention.value_width}) expect_whole_vectors("a head", width);
+  use_shape(attention.scoring.sinks, heads, 1);
+  const ValueShape result{heads * attention.value_width};
+  return record({std::move(attention), with_optional({queries}, blocks)}, result);
+}
+
+Value Graph::best_blocks(Value queries, std::optional<Value> weights, Cache cache, int count) {
+  assert(!shape(queries).selected && caches_[cache.id].has_rows);
+  const int width = caches_[cache.id].head_width;
+  const int heads = weights ? shape(*weights).width : shape(queries).width / width;
+  expect_width("an indexer", shape(queries).width, int64_t{heads} * width);
+  return record({op::BestBlocks{cache, count}, with_optional({queries}, weights)}, {count});
+}
+
+int Graph::add_state(StateShape shape) {
+  states_.push_back(shape);
+  return static_cast<int>(states_.size()) - 1;
+}
+
+Value Graph::scan(Value channels, Value steps, op::Scan scan) {
+  assert(!shape(channels).selected && scan.shape.is_scan);
+  const StateShape state = scan.shape;
+  expect_whole_vectors("a recurrent head", state.columns);
+  if (state.width % 2 != 0 || state.heads % state.key_heads != 0) {
+    fail(ErrorKind::unsupported, "a recurrent layer cannot have {} heads in {} groups with states of {}", state.heads,
+         state.key_heads, state.width);
+  }
+  expect_width("a scan", shape(channels).width, state.channels);
+  expect_width("a scan", shape(steps).width, state.heads);
+  for (const gguf::Tensor& each : {scan.decay_rates, scan.step_biases, scan.skips}) use_shape(each, state.heads, 1);
+  scan.state = add_state(state);
+  return record({std::move(scan), {channels, steps}}, {state.heads * state.columns});
+}
+
 Value Graph::delta_net(Value channels, Value decays, Value strengths, op::DeltaNet net) {
   assert(!shape(channels).selected);
   const StateShape state = net.shape;
@@ -149,13 +214,12 @@ Value Graph::delta_net(Value channels, Value decays, Value strengths, op::DeltaN
     fail(ErrorKind::unsupported, "a recurrent layer cannot have {} heads of {} channels with {} key heads", state.heads,
          state.width, state.key_heads);
   }
-  expect_width("delta_net", shape(channels).width, state.channels());
+  expect_width("delta_net", shape(channels).width, state.channels);
   for (const Value each : {decays, strengths}) expect_width("delta_net", shape(each).width, state.heads);
-  use_shape(net.convolution, state.taps, state.channels());
+  use_shape(net.convolution, state.taps, state.channels);
   use_shape(net.decay_rates, state.heads, 1);
   use_shape(net.decay_biases, state.heads, 1);
-  net.state = static_cast<int>(states_.size());
-  states_.push_back(state);
+  net.state = add_state(state);
   return record({std::move(net), {channels, decays, strengths}}, {state.heads * state.width});
 }
 
@@ -167,19 +231,27 @@ Value Graph::gated_ffn(Value x, const gguf::Tensor& gate, const gguf::Tensor& up
   return record({op::GatedFfn{gate, up, down, activation}, {x}}, shape(x));
 }
 
-Value Graph::experts(Value x, Value scores, op::Experts experts) {
+Value Graph::experts(Value x, Value scores, op::Experts experts, std::optional<Value> chosen) {
   const int count = shape(scores).width;
   if (experts.used < 1 || experts.used > std::min(count, op::Experts::kMaxUsed))
     fail(ErrorKind::bad_file, "the model cannot use {} of its {} experts for each token", experts.used, count);
   use_stack(experts.gate, shape(x).width, experts.gate.rows, count, experts.used);
-  use_stack(experts.up, shape(x).width, experts.gate.rows, count, experts.used);
+  if (experts.up) use_stack(*experts.up, shape(x).width, experts.gate.rows, count, experts.used);
   use_stack(experts.down, experts.gate.rows, shape(x).width, count, experts.used);
-  return record({std::move(experts), {x, scores}}, shape(x));
+  const Routing& routing = experts.routing;
+  if (count > Routing::kMaxExperts || count % routing.groups != 0 ||
+      routing.groups_used * (count / routing.groups) < experts.used) {
+    fail(ErrorKind::bad_file, "the model cannot take {} experts from {} of {} groups of its {}", experts.used,
+         routing.groups_used, routing.groups, count);
+  }
+  use_shape(routing.biases, count, 1);
+  if (chosen) expect_width("a choice of experts", shape(*chosen).width, experts.used);
+  return record({std::move(experts), with_optional({x, scores}, chosen)}, shape(x));
 }
 
 Value Graph::gate(Value gates, Value x, Activation activation) {
   assert(shape(gates).selected == shape(x).selected);
-  if (shape(gates).width != 1) expect_width("a gate", shape(gates).width, shape(x).width);
+  expect_width("a gate", shape(x).width, shape(x).width / shape(gates).width * shape(gates).width);
   return record({op::Gate{activation}, {gates, x}}, shape(x));
 }
 
@@ -210,13 +282,14 @@ Value Graph::merge_rows(Value all, Value selected) {
   return record({op::MergeRows{}, {all, selected}}, shape(all));
 }
 
-Value Graph::concat(std::vector<Value> parts) {
+Value Graph::concat(std::vector<Value> parts, int runs) {
   ValueShape whole{0, shape(parts.front()).selected};
   for (const Value part : parts) {
     assert(shape(part).selected == whole.selected);
+    expect_width("concat", shape(part).width, shape(part).width / runs * runs);
     whole.width += shape(part).width;
   }
-  return record({op::Concat{}, std::move(parts)}, whole);
+  return record({op::Concat{runs}, std::move(parts)}, whole);
 }
 
 Value Graph::picked_linear(Value x, const gguf::Tensor& stack) {

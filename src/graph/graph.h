@@ -33,13 +33,19 @@ class Graph {
   Value linear(Value x, const gguf::Tensor& weight, const std::optional<gguf::Tensor>& bias = {});
   // The same for the first outputs alone. It shares the whole matrix with other graphs.
   Value linear_part(Value x, const gguf::Tensor& weight, int outputs);
+  // The weight may have a third dimension for the groups.
+  Value grouped_linear(Value x, const gguf::Tensor& weight, int groups);
   Value rope(Value x, const Rope& rope);
   Cache kv_write(Value keys, Value values, int heads, int window = 0);
   Value attention(Value queries, Cache cache, int heads, Reach reach = {}, Scoring scoring = {});
+  Cache row_write(Value rows, int window = 0, int block = 1);
+  Value row_attention(Value queries, op::RowAttention attention, std::optional<Value> blocks = {});
+  Value best_blocks(Value queries, std::optional<Value> weights, Cache cache, int count);
+  Value scan(Value channels, Value steps, op::Scan scan);
   Value delta_net(Value channels, Value decays, Value strengths, op::DeltaNet net);
   Value gated_ffn(Value x, const gguf::Tensor& gate, const gguf::Tensor& up, const gguf::Tensor& down,
                   Activation activation = Activation::silu);
-  Value experts(Value x, Value scores, op::Experts experts);
+  Value experts(Value x, Value scores, op::Experts experts, std::optional<Value> chosen = {});
   Value gate(Value gates, Value x, Activation activation);
   Value soft_cap(Value x, float limit);
   Value columns(Value x, op::Columns columns, int runs = 1);
@@ -47,9 +53,13 @@ class Graph {
   Value scale(Value x, float factor);
   Value select_rows(Value x);
   Value merge_rows(Value all, Value selected);
-  Value concat(std::vector<Value> parts);
   Value picked_linear(Value x, const gguf::Tensor& stack);
   Value block_convolution(Value x, Value terms, const gguf::Tensor& base, int group);
+  Value concat(std::vector<Value> parts, int runs = 1);
+  Value row_wise(row::Op kind, std::vector<Value> operands);
+
+  Value repeat(Value x, int times) { return columns(x, {0, shape(x).width, 0}, times); }
+  Value silu(Value x) { return gate(x, x, Activation::sigmoid); }
 
   // Lists a tensor whose numbers the caller has folded into an op's options.
   void note(const gguf::Tensor& tensor, double share = 1) { tensors_.push_back({tensor, share}); }
@@ -70,6 +80,7 @@ class Graph {
 
  private:
   Value record(Op op, ValueShape result);
+  int add_state(StateShape shape);
   // These note the tensor too.
   int use_matrix(const gguf::Tensor& tensor, int64_t inputs, double share = 1);
   void use_shape(const std::optional<gguf::Tensor>& tensor, int inputs, int rows);

@@ -25,6 +25,8 @@ struct MtpStages {
   // group's number as a token, with kHidden, and gives the kLogits of its rows.
   std::unique_ptr<Stage> groups;
   int groups_used = 0;
+
+  bool rewinds = true;  // as Graph::rewinds, of `layer`
 };
 
 }  // namespace hunch

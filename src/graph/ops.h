@@ -8,6 +8,7 @@
 
 #include "gguf/reader.h"
 #include "graph/activation.h"
+#include "graph/row_ops.h"
 
 // The ops that a graph records. The reference back end defines the arithmetic of each.
 namespace hunch {
@@ -27,20 +28,26 @@ struct CacheShape {
   int heads;
   int head_width;
   int window = 0;  // if not 0, nothing reaches further back, so older positions may be forgotten
+  // A row cache keeps one row for each position, and no separate keys and values. It has one head.
+  bool has_rows = false;
+  int block = 1;  // a row cache may keep only the last position of each block of so many
 };
 
-// A recurrent layer's heads. Value head h shares key head h mod key_heads.
+// What a recurrent layer keeps: a matrix for each head, and its input at the last positions. Either may be absent.
 struct StateShape {
-  static constexpr int kMaxTaps = 8;
-  static constexpr int kColumns = 32;  // the width is a multiple of this
+  static constexpr int kMaxTaps = 8;   // of DeltaNet's convolution
+  static constexpr int kColumns = 32;  // DeltaNet's columns are a multiple of this, and a scan's of its half
 
-  int key_heads;
-  int heads;
-  int width;  // of each head; its state is a square of this size
-  int taps;   // of the convolution
+  int key_heads = 0;
+  int heads = 0;
+  int width = 0;                                           // of a key or a query
+  int taps = 1;                                            // the positions whose input it reads, its own included
+  int columns = width;                                     // of a value
+  int channels = 2 * key_heads * width + heads * columns;  // of the input
+  bool is_scan = false;
 
-  // The queries, then the keys, then the values.
-  int channels() const { return (2 * key_heads + heads) * width; }
+  // GGUF has DeltaNet's key heads take turns.
+  int key_head_of(int head) const { return is_scan ? head / (heads / key_heads) : head % key_heads; }
 };
 
 // Rotary position embedding: channels 2i and 2i + 1 of each head turn by position * frequencies[i] radians.
@@ -53,6 +60,7 @@ struct Rope {
   std::vector<double> long_frequencies;
   int short_context = std::numeric_limits<int>::max();
   int shift = 0;  // is added to every position
+  int first = 0;  // so many channels of each head come before those that turn
 
   const std::vector<double>& frequencies_for(bool is_long) const {
     return is_long && !long_frequencies.empty() ? long_frequencies : frequencies;
@@ -95,6 +103,24 @@ struct ExpertStack {
   std::vector<Projection> split() const;
 };
 
+// How a mixture turns its scores into a choice of experts, and into their weights.
+struct Routing {
+  static constexpr int kMaxExperts = 4096;
+  static constexpr int kMaxGroups = 64;
+  enum class Score { softmax, sigmoid, root_softplus };
+
+  Score score = Score::softmax;
+  bool normalizes = true;  // the chosen experts' weights sum to 1
+  float scale = 1;         // and are then multiplied by this
+  // Experts are chosen only from the best of some equal groups.
+  int groups = 1;
+  int groups_used = 1;
+  std::optional<gguf::Tensor> biases;  // count for the choice, but not for the weights
+
+  // A softmax over the experts with the best scores.
+  bool is_plain() const { return score == Score::softmax && normalizes && scale == 1 && groups == 1 && !biases; }
+};
+
 namespace op {
 
 struct Input {
@@ -106,14 +132,18 @@ struct Output {
 struct Embed {  // the table's row for each of the pass's tokens
   gguf::Tensor table;
 };
-struct RmsNorm {  // of each run of this width, which is the whole row or a head
-  std::optional<gguf::Tensor> gain;
+struct RmsNorm {                     // of each run of this width, which is the whole row or a head
+  std::optional<gguf::Tensor> gain;  // for one run, or for the whole row
   int width;
   float epsilon;
 
   std::vector<float> read_gain() const { return gain ? gain->read_floats() : std::vector<float>(width, 1); }
 };
 struct Linear : Projection {};  // as many of the first outputs as its result is wide
+struct GroupedLinear {          // each of the equal runs of a row has its own run of the matrix's rows
+  gguf::Tensor weight;
+  int groups;
+};
 struct Rotate {
   int rope;  // an index into the graph's ropes
 };
@@ -126,6 +156,28 @@ struct Attention {
   Reach reach;
   Scoring scoring;
 };
+struct RowWrite {
+  Cache cache;
+};
+// Attention over a row cache: latent, sparse or compressed. Operands: the queries, and perhaps a choice of blocks.
+struct RowAttention {
+  Cache cache;
+  int heads;
+  int key_heads = 1;    // a row starts with their keys
+  int first_value = 0;  // where their values start, which may be within the keys
+  int value_width;      // of a head
+  Scoring scoring;
+  // With a `block` of positions, a query attends to the chosen whole blocks, or else to all, and to the positions after
+  // the last whole one. With `pooled`, that cache's row stands for a block, and it attends to all of `cache`'s window.
+  int block = 0;
+  std::optional<Cache> pooled;
+};
+// The numbers of the blocks that score best, in ascending order. Operands: queries, and perhaps a weight for each. A
+// block's score is the weighted sum of the positive products of the queries with its row.
+struct BestBlocks {
+  Cache cache;
+  int count;
+};
 // Gated DeltaNet. Operands: the channels before their convolution, and for each head a decay and a strength.
 struct DeltaNet {
   StateShape shape;
@@ -135,23 +187,33 @@ struct DeltaNet {
   float epsilon;  // under the root that makes queries and keys unit vectors
   int state;      // an index into the graph's states
 };
+// Mamba2's selective scan. Operands: the values, keys and queries (x, B and C), and each head's time step.
+struct Scan {
+  StateShape shape;
+  gguf::Tensor decay_rates;  // as in DeltaNet
+  gguf::Tensor step_biases;
+  gguf::Tensor skips;  // for each head, the share of its values that goes straight to the output
+  int state;
+};
 struct GatedFfn {  // down(activation(gate(x), up(x)))
   gguf::Tensor gate;
   gguf::Tensor up;
   gguf::Tensor down;
   Activation activation;
 };
-// A mixture of gated FFNs. Operands: the input, and a score for each expert. The best are weighed by a softmax.
+// A mixture of gated FFNs. Operands: the input, a score for each expert, and perhaps the numbers of those to use.
 struct Experts {
   static constexpr int kMaxUsed = 64;
 
   ExpertStack gate;
-  ExpertStack up;
+  std::optional<ExpertStack> up;  // without it, the gates are their own values
   ExpertStack down;
   int used;
   Activation activation;
+  Routing routing;
+  float limit = 0;  // if not 0, no gate is above it, and no value further from zero
 };
-struct Gate {  // operands: the gates, or a single one for the whole row; and the values
+struct Gate {  // operands: the gates, each for an equal run of the values; and the values
   Activation activation;
 };
 struct SoftCap {  // limit * tanh(x / limit)
@@ -168,7 +230,13 @@ struct Scale {
 };
 struct SelectRows {};  // keeps the rows of the nodes that want output
 struct MergeRows {};   // the first operand, with the selected rows of the second in their places
-struct Concat {};      // the operands side by side
+struct Concat {        // the operands side by side, or their equal runs in turn
+  int runs = 1;
+};
+struct RowWise {
+  row::Op kind;
+  std::optional<int> state;  // keeps the operand's earlier rows, for a kind that reads them
+};
 // The product with one matrix of a stack: that which the row's token numbers.
 struct PickedLinear {
   gguf::Tensor stack;
@@ -185,10 +253,11 @@ struct BlockConvolution {
 struct Op {
   std::variant<op::Input, op::Output, op::Embed, op::RmsNorm, op::Linear, op::Rotate, op::KvWrite, op::Attention,
                op::DeltaNet, op::GatedFfn, op::Experts, op::Gate, op::SoftCap, op::Columns, op::Add, op::Scale,
-               op::SelectRows, op::MergeRows, op::Concat, op::PickedLinear, op::BlockConvolution>
+               op::SelectRows, op::MergeRows, op::Concat, op::GroupedLinear, op::RowWrite, op::RowAttention,
+               op::BestBlocks, op::Scan, op::RowWise, op::PickedLinear, op::BlockConvolution>
       kind;
   std::vector<Value> operands;
-  Value result;  // unset for Output and KvWrite
+  Value result;  // unset for Output and for a cache's writes
 };
 
 }  // namespace hunch

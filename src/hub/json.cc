@@ -16,6 +16,22 @@ namespace {
 constexpr JsonRules kFileJsonRules{.error_kind = ErrorKind::bad_file, .max_values = 4 << 20};
 constexpr size_t kExcerptBytes = 400;
 
+// Python writes this word, which JSON lacks, and Mamba2's configurations have it. The number keeps later offsets.
+std::string without_infinities(std::string text) {
+  constexpr std::string_view kWord = "Infinity", kHuge = "1.00e308";
+  bool is_in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '\\') {
+      ++i;
+    } else if (text[i] == '"') {
+      is_in_string = !is_in_string;
+    } else if (!is_in_string && text[i] == kWord[0] && text.compare(i, kWord.size(), kWord) == 0) {
+      text.replace(i, kWord.size(), kHuge);
+    }
+  }
+  return text;
+}
+
 }  // namespace
 
 struct Json::Document {
@@ -32,7 +48,9 @@ Json Json::parse(std::string_view text, std::string source) {
   return {document, &document->root, ""};
 }
 
-Json Json::load(const std::filesystem::path& path) { return parse(read_text(path, kMaxBytes), path.string()); }
+Json Json::load(const std::filesystem::path& path) {
+  return parse(without_infinities(read_text(path, kMaxBytes)), path.string());
+}
 
 Json Json::load_optional(const std::filesystem::path& path) {
   return is_file(path) ? load(path) : parse("null", path.string());

@@ -5,6 +5,7 @@
 namespace hunch {
 
 int Architecture::tap_width(const Taps& taps, int end) const {
+  if (taps == Taps{kAllStreams}) return end == shape().layers ? shape().streams * shape().width : 0;
   const Taps outputs(taps.begin(), taps.end() - (taps_keys(taps) ? 1 : 0));
   expect_taps(outputs, shape().layers);
   int width = shape().width * static_cast<int>(std::ranges::lower_bound(outputs, end) - outputs.begin());

@@ -17,9 +17,13 @@ struct ModelShape {
   int context;   // the length that the model was trained for
   int carried;   // the width of kHidden: the stream, and then any inputs of single layers
   int last_cut;  // the last layer with which a stage can begin; later ones may read its cache
+  int streams = 1;  // of that width, side by side, with hyper-connections
   bool has_mtp = false;
   bool is_mtp_alone = false;  // the file has that head without the layers
 };
+
+// As the only tap, it asks for all streams after the last layer. Any other tap gives their mean.
+inline constexpr int kAllStreams = 1 << 15;
 
 // As MtpStages describes them.
 struct MtpGraphs {
@@ -30,8 +34,12 @@ struct MtpGraphs {
   int short_vocabulary;
 
   MtpStages compile(Backend& backend) const {
-    return {backend.compile(entry), backend.compile(layer), backend.compile(short_head), backend.compile(head),
-            short_vocabulary};
+    return {.entry = backend.compile(entry),
+            .layer = backend.compile(layer),
+            .short_head = backend.compile(short_head),
+            .head = backend.compile(head),
+            .short_vocabulary = short_vocabulary,
+            .rewinds = layer.rewinds()};
   }
 };
 

@@ -1,6 +1,7 @@
 #include "models/decoder.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "base/error.h"
@@ -19,7 +20,7 @@ Decoder::Decoder(const gguf::Reader& file)
             .carried = width,
             .last_cut = count - 1};
   heads_ = keys_.integer("attention.head_count", 1, 1024);
-  kv_heads_ = keys_.by_layer("attention.head_count_kv", blocks_, 1, heads_, heads_);
+  kv_heads_ = keys_.by_layer("attention.head_count_kv", blocks_, 0, heads_, heads_);
   const gguf::Tensor* joined = Weights(file, count - 1).find("attn_output");
   const int64_t all_heads = joined != nullptr ? joined->width() : width;
   head_width_ = keys_.integer("attention.key_length", 2, 1024,
@@ -50,9 +51,41 @@ void Decoder::read_windows(int usual_period) {
   for (int index = 0; index < shape_.layers; ++index) windows_[index] = slides[index] ? window : 0;
 }
 
+void Decoder::read_routing(Routing::Score usual, bool usually_normalizes) {
+  using enum Routing::Score;
+  constexpr int kSoftmaxOfChosen = 3;
+  const int function = keys_.integer("expert_gating_func", 0, 4, 0);
+  const double scale = keys_.real("expert_weights_scale", 0, 1e6, 0);
+  routing_ = {.score = std::array{usual, softmax, sigmoid, softmax, root_softplus}[function],
+              .normalizes = keys_.flag("expert_weights_norm", usually_normalizes) || function == kSoftmaxOfChosen,
+              .scale = scale == 0 ? 1 : static_cast<float>(scale),
+              .groups = std::max(keys_.integer("expert_group_count", 0, Routing::kMaxGroups, 0), 1)};
+  if (routing_.groups > 1) routing_.groups_used = keys_.integer("expert_group_used_count", 1, routing_.groups);
+}
+
+void Decoder::read_streams() {
+  shape_.streams = keys_.integer("hyper_connection.count", 2, row::StreamWeights::kMaxStreams);
+  shape_.carried = shape_.streams * shape_.width + 1;
+}
+
+HeadShape Decoder::heads_of(int layer) const {
+  if (kv_heads_[layer] == 0) fail(ErrorKind::bad_file, "the model's layer {} attends, but has no key heads", layer);
+  return {heads_, kv_heads_[layer], head_width_};
+}
+
 Value Decoder::feed_forward(const Layer& l, Value x, Activation activation) const {
   if (l.w.find("ffn_gate_inp") == nullptr) return l.ffn(x, activation);
-  return l.experts(x, l.linear(x, "ffn_gate_inp"), experts_used_, activation);
+  return l.g.experts(x, l.linear(x, "ffn_gate_inp"), l.experts_of(experts_used_, activation, routing_));
+}
+
+Value Decoder::with_shared_expert(const Layer& l, Value x, Activation activation) const {
+  const Value y = feed_forward(l, x, activation);
+  return l.w.find("ffn_up_shexp") == nullptr ? y : l.g.add(y, l.ffn(x, activation, "_shexp"));
+}
+
+Value Decoder::enter(Graph& g, Value embedded) const {
+  if (embedding_scale_ != 1) embedded = g.scale(embedded, embedding_scale_);
+  return shape_.streams > 1 ? g.repeat(embedded, shape_.streams) : embedded;
 }
 
 Graph Decoder::layers(int first, int end, const Taps& taps) const {
@@ -65,9 +98,8 @@ Graph Decoder::layers(int first, int end, const Taps& taps) const {
   }
   Recording recording = start();
   Graph& g = recording.graph;
-  const int width = shape_.width;
-  Value x = first == 0 ? g.embed(embedding()) : g.input(kHidden, shape_.carried);
-  if (first == 0 && embedding_scale_ != 1) x = g.scale(x, embedding_scale_);
+  const int width = shape_.streams * shape_.width;
+  Value x = first == 0 ? enter(g, g.embed(embedding())) : g.input(kHidden, shape_.carried);
   if (shape_.carried > width) {
     recording.inputs = first == 0 ? layer_inputs(g, x) : g.columns(x, {width, shape_.carried - width});
     if (first > 0) x = g.columns(x, {0, width});
@@ -77,10 +109,11 @@ Graph Decoder::layers(int first, int end, const Taps& taps) const {
   if (const int earlier = tap_width(taps, first)) tapped.push_back(g.input(kTaps, earlier));
   for (int index = first; index < end; ++index) {
     const bool is_last = index == shape_.layers - 1;
-    const bool is_tapped = std::ranges::binary_search(taps, index);
+    const bool is_whole = is_last && taps == Taps{kAllStreams};
+    const bool is_tapped = is_whole || std::ranges::binary_search(taps, index);
     x = layer(Layer(recording, file_, index, epsilon_, is_last && !is_tapped), x);
     if (taps_keys(taps)) std::ranges::copy(std::exchange(recording.lent, {}), std::back_inserter(tapped));
-    if (is_tapped) tapped.push_back(x);
+    if (is_tapped) tapped.push_back(shape_.streams > 1 && !is_whole ? g.row_wise(row::MeanOfStreams{shape_.width}, {x}) : x);
     if (is_tapped && is_last) x = g.select_rows(x);
   }
   if (const std::optional<Value> inputs = recording.inputs)
@@ -93,8 +126,9 @@ Graph Decoder::layers(int first, int end, const Taps& taps) const {
 Graph Decoder::head() const {
   Graph g;
   Value x = g.input(kHidden, shape_.carried);
-  if (shape_.carried > shape_.width) x = g.columns(x, {0, shape_.width});
-  x = g.linear(g.rms_norm(x, Weights(file_)["output_norm"], epsilon_), output());
+  if (const int width = shape_.streams * shape_.width; shape_.carried > width) x = g.columns(x, {0, width});
+  x = g.linear(final_norm(g, x), output());
+  if (logit_scale_ != 1) x = g.scale(x, logit_scale_);
   g.output(kLogits, logit_limit_ > 0 ? g.soft_cap(x, logit_limit_) : x);
   return g;
 }

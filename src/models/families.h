@@ -11,5 +11,13 @@ std::unique_ptr<Architecture> open_qwen35(const gguf::Reader& file);
 std::unique_ptr<Architecture> open_gemma3(const gguf::Reader& file);
 std::unique_ptr<Architecture> open_gemma4(const gguf::Reader& file);
 std::unique_ptr<Architecture> open_gpt_oss(const gguf::Reader& file);
+std::unique_ptr<Architecture> open_deepseek2(const gguf::Reader& file);
+std::unique_ptr<Architecture> open_deepseek4(const gguf::Reader& file);
+std::unique_ptr<Architecture> open_glm4moe(const gguf::Reader& file);
+std::unique_ptr<Architecture> open_granite(const gguf::Reader& file);
+std::unique_ptr<Architecture> open_lfm2(const gguf::Reader& file);
+std::unique_ptr<Architecture> open_muse_glimmer(const gguf::Reader& file);
+std::unique_ptr<Architecture> open_nemotron_h(const gguf::Reader& file);
+std::unique_ptr<Architecture> open_qwen4exp(const gguf::Reader& file);
 
 }  // namespace hunch

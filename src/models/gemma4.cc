@@ -85,7 +85,7 @@ class Gemma4 final : public Decoder {
   Value attention(const Layer& l, Value h) const {
     const int window = windows_[l.index];
     const Rope& rope = window > 0 ? sliding_rope_ : l.shared.rope;
-    const HeadShape shape{heads_, kv_heads_[l.index], rope.head_width};
+    const HeadShape shape{heads_, heads_of(l.index).kv_heads, rope.head_width};
     if (l.index >= first_reader_) {
       const Value asked = l.g.rope(l.head_norm(l.linear(h, "attn_q"), "attn_q_norm", shape.width), rope);
       return l.narrow(l.g.attention(asked, l.shared.caches.at(writer_for(l.index)), heads_, {window}, {.scale = 1}));

@@ -82,8 +82,8 @@ constexpr auto kInertKeys = std::to_array<std::string_view>({"attention.global_h
 // These begin the names of keys that change the arithmetic.
 constexpr auto kArithmeticKeys = std::to_array<std::string_view>(
     {"attention.", "attn_logit_", "classifier_free_guidance", "embedding_scale", "expert_", "final_logit_",
-     "hidden_activation", "logit_scale", "num_loops", "post_norm_epsilon", "realtime_delay_tokens", "residual_scale",
-     "rope.", "router_logit_", "ssm.", "swiglu_", "swin_norm"});
+     "hidden_activation", "hyper_connection.", "logit_scale", "num_loops", "ple.", "post_norm_epsilon",
+     "realtime_delay_tokens", "residual_scale", "rope.", "router_logit_", "ssm.", "swiglu_", "swin_norm"});
 
 struct NeutralValue {
   std::string_view name;

@@ -1,5 +1,7 @@
 #include "models/keys.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "models/key_tables.h"
 
@@ -13,6 +15,21 @@ double Keys::real(std::string_view name, double low, double high, double fallbac
   if (value && !(*value >= low && *value <= high))
     fail(ErrorKind::bad_file, "the model's {} is {}, which is out of range", key(name), *value);
   return value.value_or(fallback);
+}
+
+std::vector<int64_t> Keys::integers(std::string_view name) {
+  const gguf::Value::Integers* list = metadata_.integers(key(name));
+  return list != nullptr ? *list : std::vector<int64_t>();
+}
+
+double Keys::common_real(std::string_view name, double low, double high, double fallback) {
+  if (is_list(name)) {
+    const gguf::Value::Reals& list = *metadata_.reals(key(name));
+    if (list.empty() || std::ranges::count(list, list[0]) != list.size())
+      fail(ErrorKind::unsupported, "the model's {} must be the same for every layer", key(name));
+    metadata_.set_f32(key(name), static_cast<float>(list[0]));
+  }
+  return real(name, low, high, fallback);
 }
 
 bool Keys::is_list(std::string_view name) const {

@@ -26,6 +26,10 @@ class Keys {
   std::string_view string(std::string_view name, std::string_view fallback) {
     return metadata_.string(key(name)).value_or(fallback);
   }
+  // Empty if it is absent.
+  std::vector<int64_t> integers(std::string_view name);
+  // One number, or a list that has the same for every layer.
+  double common_real(std::string_view name, double low, double high, double fallback);
   // From one number for all layers, or a list with at least one for each.
   std::vector<int> by_layer(std::string_view name, int layers, int low, int high, int fallback);
   // Which layers are of the cheap kind. From a list, or else from a period whose last layer is not.
@@ -34,6 +38,10 @@ class Keys {
 
   // Counts the key as read if its value is in this range, where it asks for nothing new.
   void allow(std::string_view name, double low, double high);
+  // Counts keys as read whose values the tensors' shapes repeat.
+  void follow_from_shapes(std::initializer_list<std::string_view> names) {
+    for (const std::string_view name : names) key(name);
+  }
   // Throws for a key that nobody has read, and that may change the arithmetic.
   void refuse_unread() const;
 

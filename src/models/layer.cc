@@ -1,6 +1,7 @@
 #include "models/layer.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace hunch {
 namespace {
@@ -27,18 +28,45 @@ Value Layer::scaled_by(Value x, std::string_view name) const {
   return g.scale(x, scale->read_floats()[0]);
 }
 
+std::vector<Value> Layer::linear_parts(Value x, std::string_view name, const std::vector<int>& sizes) const {
+  const gguf::Tensor& joint = w[name];
+  const int64_t rest = joint.rows() - std::accumulate(sizes.begin(), sizes.end(), int64_t{0});
+  if (joint.shape.size() != 2 || rest < 1) expect_rows(joint, joint.rows() - rest + 1);
+  // A bias cannot be cut as a matrix's rows can.
+  const std::optional<Value> all = w.optional(name, ".bias") ? std::optional(linear(x, name)) : std::nullopt;
+  std::vector<Value> parts;
+  for (int first = 0; parts.size() <= sizes.size(); first += g.shape(parts.back()).width) {
+    const int64_t size = parts.size() < sizes.size() ? sizes[parts.size()] : rest;
+    parts.push_back(all ? g.columns(*all, {first, static_cast<int>(size)}) : g.linear(x, joint.slice(first, size)));
+  }
+  return parts;
+}
+
+std::pair<Value, Value> Layer::linear_pair(Value x, std::string_view first, std::string_view second,
+                                           std::string_view joint, int first_size) const {
+  if (w.find(joint) == nullptr) return {linear(x, first), linear(x, second)};
+  const std::vector<Value> parts = linear_parts(x, joint, {first_size});
+  return {parts[0], parts[1]};
+}
+
+Value Layer::token_ids() const {
+  if (!shared.inputs) fail(ErrorKind::bad_file, "the model's block {} cannot read token ids", index);
+  return *shared.inputs;
+}
+
+Cache Layer::write_pooled(Value rows, Rope rope, int block) const {
+  rope.shift = 1 - block;
+  return g.row_write(g.rope(rows, rope), 0, block);
+}
+
 Qkv Layer::project(Value x, const HeadShape& shape) const {
   const gguf::Tensor* joint = w.find("attn_qkv");
   if (joint == nullptr) return {linear(x, "attn_q"), linear(x, "attn_k"), linear(x, "attn_v")};
   const int queries = shape.heads * shape.width;
   const int keys = shape.kv_heads * shape.width;
   expect_rows(*joint, queries + 2 * keys);
-  if (w.optional("attn_qkv", ".bias")) {  // which cannot be cut as a matrix's rows can
-    const Value all = linear(x, "attn_qkv");
-    return {g.columns(all, {0, queries}), g.columns(all, {queries, keys}), g.columns(all, {queries + keys, keys})};
-  }
-  return {g.linear(x, joint->slice(0, queries)), g.linear(x, joint->slice(queries, keys)),
-          g.linear(x, joint->slice(queries + keys, keys))};
+  const std::vector<Value> parts = linear_parts(x, "attn_qkv", {queries, keys});
+  return {parts[0], parts[1], parts[2]};
 }
 
 Qkv Layer::with_head_norms(Qkv x, const HeadShape& shape) const {
@@ -52,6 +80,10 @@ Value Layer::attend(Qkv x, const HeadShape& shape, int window, Scoring scoring) 
 
 Value Layer::ffn(Value x, Activation activation, std::string_view suffix) const {
   const auto name = [&](std::string_view part) { return fmt::format("ffn_{}{}", part, suffix); };
+  if (activation == Activation::relu) {
+    const Value raised = linear(x, name("up"));
+    return linear(g.gate(raised, raised, activation), name("down"));
+  }
   const gguf::Tensor& up = w[name("up")];
   const gguf::Tensor& down = w[name("down")];
   if (w.find(name("gate")) != nullptr || up.rows() != 2 * down.width())
@@ -59,12 +91,22 @@ Value Layer::ffn(Value x, Activation activation, std::string_view suffix) const 
   return g.gated_ffn(x, up.slice(0, down.width()), up.slice(down.width(), down.width()), down, activation);
 }
 
-Value Layer::experts(Value x, Value scores, int used, Activation activation) const {
+op::Experts Layer::experts_of(int used, Activation activation, Routing routing) const {
+  if (routing.score != Routing::Score::softmax) routing.biases = w.optional("exp_probs_b", ".bias");
+  const ExpertStack down = stack_of(w, "ffn_down_exps");
+  if (activation == Activation::relu) return {stack_of(w, "ffn_up_exps"), {}, down, used, activation, routing};
   const bool is_joint = w.find("ffn_gate_up_exps") != nullptr;
-  return g.experts(x, scores,
-                   {is_joint ? stack_of(w, "ffn_gate_up_exps", 0, 2) : stack_of(w, "ffn_gate_exps"),
-                    is_joint ? stack_of(w, "ffn_gate_up_exps", 1, 2) : stack_of(w, "ffn_up_exps"),
-                    stack_of(w, "ffn_down_exps"), used, activation});
+  return {is_joint ? stack_of(w, "ffn_gate_up_exps", 0, 2) : stack_of(w, "ffn_gate_exps"),
+          is_joint ? stack_of(w, "ffn_gate_up_exps", 1, 2) : stack_of(w, "ffn_up_exps"),
+          down,
+          used,
+          activation,
+          routing};
+}
+
+Value Layer::gated_shared_expert(Value x) const {
+  const Value gate = linear(x, "ffn_gate_inp_shexp");
+  return g.gate(gate, ffn(x, Activation::silu, "_shexp"), Activation::sigmoid);
 }
 
 }  // namespace hunch

@@ -46,6 +46,14 @@ class Layer {
   // By the single number of this name, if the file has it.
   Value scaled_by(Value x, std::string_view name) const;
 
+  // The products with runs of one matrix's rows, which have these sizes, and with the rest.
+  std::vector<Value> linear_parts(Value x, std::string_view name, const std::vector<int>& sizes) const;
+  // From two matrices, or from one that has them both.
+  std::pair<Value, Value> linear_pair(Value x, std::string_view first, std::string_view second, std::string_view joint,
+                                      int first_size) const;
+  // For a family with hyper-connections, which carries them beside its streams.
+  Value token_ids() const;
+
   // From three matrices, or from one that has them all.
   Qkv project(Value x, const HeadShape& shape) const;
   Qkv with_head_norms(Qkv x, const HeadShape& shape) const;
@@ -53,9 +61,17 @@ class Layer {
   // Writes the cache and attends to it. The result is narrowed.
   Value attend(Qkv x, const HeadShape& shape, int window = 0, Scoring scoring = {}) const;
 
-  // The gate may be the first half of the matrix ffn_up.
+  // Caches a row for each block of positions, turned as its first.
+  Cache write_pooled(Value rows, Rope rope, int block) const;
+
+  // The gate may be the first half of the matrix ffn_up. With ReLU there is none, so each value is squared.
   Value ffn(Value x, Activation activation = Activation::silu, std::string_view suffix = "") const;
-  Value experts(Value x, Value scores, int used, Activation activation = Activation::silu) const;
+  op::Experts experts_of(int used, Activation activation, Routing routing = {}) const;
+  Value experts(Value x, Value scores, int used, Activation activation = Activation::silu) const {
+    return g.experts(x, scores, experts_of(used, activation));
+  }
+  // Qwen's, with a gate for all of it.
+  Value gated_shared_expert(Value x) const;
 
   Graph& g;
   Recording& shared;

@@ -17,17 +17,29 @@ struct Family {
 };
 
 constexpr auto kFamilies = std::to_array<Family>({
+    {"deepseek2", open_deepseek2},
+    {"deepseek4", open_deepseek4},
     {"gemma3", open_gemma3},
     {"gemma4", open_gemma4},
+    {"glm4moe", open_glm4moe},
     {"gpt-oss", open_gpt_oss},
+    {"granite", open_granite},
+    {"granitehybrid", open_granite},
+    {"granitemoe", open_granite},
+    {"lfm2", open_lfm2},
+    {"lfm2moe", open_lfm2},
     {"llama", open_llama},
     {"mistral3", open_llama},
+    {"muse-glimmer", open_muse_glimmer},
+    {"nemotron_h", open_nemotron_h},
+    {"nemotron_h_moe", open_nemotron_h},
     {"phi3", open_llama},
     {"qwen2", open_llama},
     {"qwen3", open_qwen3},
     {"qwen3moe", open_qwen3},
     {"qwen35", open_qwen35},
     {"qwen35moe", open_qwen35},
+    {"qwen4exp", open_qwen4exp},
     {"smollm3", open_llama},
 });
 

@@ -68,12 +68,17 @@ void apply_yarn(Keys& keys, double base, Rope& rope) {
   rope.magnitude *= keys.real("rope.scaling.yarn_attn_factor", 0, 100, usual);
 }
 
-// `divisors` may be null.
-Rope scaled_rope(Keys& keys, int head_width, const gguf::Tensor* divisors) {
-  const double base = keys.real("rope.freq_base", 1, kLargest, 10000);
+constexpr std::string_view kBaseKey = "rope.freq_base";
+
+int read_pairs(Keys& keys, int head_width) {
   const auto turning = static_cast<int>(head_width * keys.real("rope.partial_rotary_factor", 0, 1, 1));
-  Rope rope =
-      plain_rope(head_width, keys.integer("rope.dimension_count", 2, head_width, std::max(turning, 2)) / 2, base);
+  return keys.integer("rope.dimension_count", 2, head_width, std::max(turning, 2)) / 2;
+}
+
+// `divisors` may be null.
+Rope scaled_rope(Keys& keys, int head_width, const gguf::Tensor* divisors, std::string_view base_key = kBaseKey) {
+  const double base = keys.real(base_key, 1, kLargest, 10000);
+  Rope rope = plain_rope(head_width, read_pairs(keys, head_width), base);
   if (divisors != nullptr) divide_by(*divisors, rope);
   rope.magnitude = keys.real("rope.scaling.attn_factor", 0, 100, 1);
   keys.allow("rope.freq_base_swa", base, base);
@@ -106,6 +111,21 @@ Rope read_rope(const gguf::Reader& file, Keys& keys, int head_width) {
     const double stretch = keys.integer("context_length", 1, INT32_MAX) / static_cast<double>(rope.short_context);
     rope.magnitude *= std::sqrt(1 + exact::log(std::max(stretch, 1.0)) / exact::log(std::max(rope.short_context, 2)));
   }
+  return rope;
+}
+
+Rope read_unscaled_rope(Keys& keys, int head_width) {
+  return plain_rope(head_width, read_pairs(keys, head_width), keys.real(kBaseKey, 1, kLargest, 10000));
+}
+
+Rope read_rope_with_base(Keys& keys, int head_width, std::string_view base_key) {
+  return scaled_rope(keys, head_width, nullptr, base_key);
+}
+
+Rope at_end_of_head(Rope rope, int head_width) {
+  rope.head_width = head_width;
+  rope.first = head_width - 2 * static_cast<int>(rope.frequencies.size());
+  rope.pairs_halves = false;
   return rope;
 }
 

@@ -39,6 +39,12 @@ class Weights {
   std::string prefix_;
 };
 
+// Its numbers as one row.
+inline gguf::Tensor flattened(gguf::Tensor tensor) {
+  tensor.shape = {tensor.width() * tensor.rows()};
+  return tensor;
+}
+
 inline float read_epsilon(const gguf::Metadata& keys, std::string_view architecture) {
   const double epsilon = keys.real(fmt::format("{}.attention.layer_norm_rms_epsilon", architecture)).value_or(-1);
   if (!(epsilon >= 0 && epsilon <= 1)) fail(ErrorKind::bad_file, "the model lacks a valid RMS norm epsilon");

@@ -43,7 +43,13 @@ void BackendChoice::add_model(MemoryNeeds& needs, const Model& model, int contex
   }
   const Architecture& architecture = *model.parts().architecture;
   const ModelShape shape = architecture.shape();
-  needs.cache += cache_bytes(architecture.layers(0, shape.layers), context);
+  const Graph layers = architecture.layers(0, shape.layers);
+  needs.cache += cache_bytes(layers, context);
+  // Latent attention's queries are wider than any matrix's input.
+  for (const Op& op : layers.ops()) {
+    if (std::holds_alternative<op::RowAttention>(op.kind))
+      widest = std::max<int64_t>(widest, int64_t{2} * layers.shape(op.operands[0]).width);
+  }
   // A prefill's activations, and a large tree's logits.
   needs.working += sizeof(float) * (kPrefillRows * (2 * widest + 6 * shape.carried) + uint64_t{32} * shape.vocabulary);
 }

@@ -62,7 +62,7 @@ int leave_experts_in_ram(const Model& model, const BackendChoice& choice, std::o
 
 }  // namespace
 
-std::optional<BackendChoice> choose_device(const EngineOptions& engine) {
+std::optional<BackendChoice> choose_device(const Model& model, const EngineOptions& engine) {
   const DeviceOptions& options = engine.device;
   expect_within("`device.layers`", options.layers.value_or(0), 0, INT_MAX);
   expect_within("`device.ram_expert_layers`", options.ram_expert_layers.value_or(0), 0, INT_MAX);
@@ -74,6 +74,13 @@ std::optional<BackendChoice> choose_device(const EngineOptions& engine) {
   if (device) {
     BackendChoice choice(engine);
     choice.type = search.types.at(device->name);
+    const Architecture& architecture = *model.parts().architecture;
+    const std::string_view missing = choice.type->missing_op(architecture.layers(0, architecture.shape().layers));
+    if (!missing.empty()) {
+      if (options.log)
+        options.log(fmt::format("Running on the CPU, since {} has no kernels for {}", device->name, missing));
+      return std::nullopt;
+    }
     choice.device = *device;
     choice.setup.name = device->name;
     choice.setup.ram_expert_layers = options.ram_expert_layers.value_or(0);
@@ -113,7 +120,7 @@ std::string DevicePlan::describe() const {
 }
 
 std::optional<DevicePlan> plan_device(const Model& model, const NeuralDrafter& draft, const EngineOptions& options) {
-  std::optional<BackendChoice> chosen = choose_device(options);
+  std::optional<BackendChoice> chosen = choose_device(model, options);
   if (!chosen) return std::nullopt;
   BackendChoice& choice = *chosen;
   const int asked = context_of(model, options);

@@ -18,7 +18,7 @@ ModelLayers::ModelLayers(Model model, const EngineOptions& options)
       cpu_(options),
       budget_(options.memory_budget),
       device_budget_(options.device.memory),
-      device_(choose_device(options)),
+      device_(choose_device(model_, options)),
       backend_(device_ ? device_->open() : cpu_.open()),
       facts_{.name = std::string(model_.parts().file.metadata().string("general.name").value_or("")),
              .hash = hash_of_header(model_.parts().file),

@@ -202,7 +202,10 @@ class PredictionHead final : public NeuralDrafter {
 
   std::string_view name() const override { return "mtp"; }
   double bytes_a_step() const override { return graphs_.layer.bytes_a_row() + graphs_.short_head.bytes_a_row(); }
-  Taps taps() const override { return {target_.parts().architecture->shape().layers - 1}; }
+  Taps taps() const override {
+    const ModelShape shape = target_.parts().architecture->shape();
+    return {shape.streams > 1 ? kAllStreams : shape.layers - 1};
+  }
   std::string fingerprint() const override { return is_head_alone(owner_) ? hunch::fingerprint(owner_) : ""; }
 
   void add_memory(MemoryNeeds& needs, const BackendChoice& choice, int context) const override {
@@ -210,7 +213,7 @@ class PredictionHead final : public NeuralDrafter {
       if (is_head_alone(owner_) && tensor.name.starts_with("blk.")) needs.weights += choice.bytes_of(tensor);
     }
     needs.cache += choice.cache_bytes(graphs_.layer, context);
-    needs.working += sizeof(float) * MtpDrafter::kMaxWaiting * target_.parts().architecture->shape().width;
+    needs.working += sizeof(float) * MtpDrafter::kMaxWaiting * graphs_.entry.shapes()[0].width;
   }
 
   std::unique_ptr<DrafterWithWeights> load(Backend& backend) const override {

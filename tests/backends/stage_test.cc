@@ -79,6 +79,27 @@ TEST_P(EachFamily, RandomOperationsEqualPlainDecodingOnEveryKernelSet) {
   }
 }
 
+// Threads then share out one row's chunks of keys, its heads, and the blocks that its indexer scores.
+TEST(Stage, RowCachesAreExactOnLongTexts) {
+  for (const auto& [name, layers] : {std::pair("deepseek2", 1), {"deepseek4", 2}}) {
+    const OpenModel model(family(name));
+    const Graph graph = model->layers(0, layers);
+    PlainDecoder plain(graph);
+    for (const int threads : {1, 5}) {
+      SCOPED_TRACE(fmt::format("{} on {} threads", name, threads));
+      CpuBackend backend(cpu::kernels_for(best_isa()), threads);
+      drive(*backend.compile(graph), plain, 509, 14);
+    }
+  }
+}
+
+TEST(Stage, ALatentCacheKeepsOneRowForEachPosition) {
+  const OpenModel model(family("deepseek2"));
+  CpuBackend backend(cpu::kernels_for(best_isa()), 1);
+  constexpr int kRow = 32 + 16;
+  EXPECT_EQ(backend.compile(model.all_layers())->cache_use().page_bytes, kFamilyLayers * 64 * kRow * sizeof(uint16_t));
+}
+
 TEST(Stage, ASlidingLayersCacheStaysBounded) {
   const OpenModel model(family("phi3"));
   CpuBackend backend(cpu::kernels_for(best_isa()), 1);

@@ -24,8 +24,10 @@ RandomModel smooth(RandomModel model) {
     // With random keys, a DeltaNet head's first outputs can nearly cancel, and its norm would blow their rounding up.
     if (architecture.starts_with("qwen35")) keys.set_f32(architecture + ".attention.layer_norm_rms_epsilon", 1e-4f);
     for (gguf::TensorInfo& tensor : tensors) {
-      tensor.type = TensorType::f32;
-      if (tensor.shape.size() == 3) keys.set_u32(architecture + ".expert_used_count", tensor.shape[2]);
+      if (tensor.type != TensorType::i32) tensor.type = TensorType::f32;
+      const bool may_use_all =
+          architecture != "deepseek2" && architecture != "deepseek4";  // not with groups or a table
+      if (tensor.shape.size() == 3 && may_use_all) keys.set_u32(architecture + ".expert_used_count", tensor.shape[2]);
     }
   };
   return model;
@@ -41,6 +43,13 @@ Agreement agreement_for(const std::string& backend, const Graph& graph) {
   }
   return agreement(backend, half_error(static_cast<int>(widest)),
                    sources + 2 * static_cast<int>(graph.caches().size()));
+}
+
+// Such a model runs on the CPU, with a notice.
+bool lacks_kernels(const std::string& backend, const std::string& family) {
+  const std::vector<std::string> lacking = {"deepseek2", "deepseek2_early", "deepseek4", "granite_hybrid",
+                                            "lfm2",      "nemotron_h",      "qwen4exp"};
+  return is_ggml(backend) && std::ranges::count(lacking, family) > 0;
 }
 
 std::vector<Family> architectures() {
@@ -63,6 +72,10 @@ TEST_P(Architectures, EqualPlainDecodingUnderRandomOperations) {
   for (const std::string& backend_name : backend_names()) {
     SCOPED_TRACE(backend_name);
     const auto backend = open_backend(backend_name);
+    if (lacks_kernels(backend_name, name)) {
+      EXPECT_THAT([&] { backend->compile(graph); }, FailsWith("has no kernels for"));
+      continue;
+    }
     drive(*backend->compile(graph), plain, 30, name == "llama" || name == "qwen35" ? 40 : 12,
           agreement_for(backend_name, graph));
     EXPECT_TRUE(AllAgree(agreement_for(backend_name, head), backend->compile(head)->extend({}, hidden).get(),
@@ -121,7 +134,8 @@ TEST_P(Models, IdleSequencesSurviveWhileABusyOneTakesTheirPlace) {
 }
 
 TEST_P(Models, ASavedSequenceGoesOnInAnotherStage) {
-  for (const char* name : {"qwen3", "gemma3", "qwen35"}) {
+  for (const char* name : {"qwen3", "gemma3", "qwen35", "deepseek2", "nemotron_h", "qwen4exp", "deepseek4"}) {
+    if (lacks_kernels(backend_name, name)) continue;
     const OpenModel model(smooth(family(name)));
     const Graph graph = model->layers(0, 3);
     const auto backend = open_backend(backend_name);

@@ -83,7 +83,8 @@ TEST_P(Ops, ElementwiseOpsAndRearrangements) {
   g.output("norm", g.rms_norm(x, tensor(kOpWidth), 1e-5f));
   g.output("head norm", g.head_norm(x, tensor(16), 16, 0.1f));
   g.output("bare norm", g.head_norm(x, {}, 32, 1e-6f));
-  for (const Activation kind : {Activation::silu, Activation::gelu, Activation::sigmoid, Activation::clamped_silu})
+  for (const Activation kind : {Activation::silu, Activation::gelu, Activation::sigmoid, Activation::clamped_silu,
+                                Activation::relu, Activation::identity})
     g.output(fmt::format("gate {}", static_cast<int>(kind)), g.gate(g.scale(x, 4), g.scale(y, 4), kind));
   g.output("one gate", g.gate(g.columns(x, {5, 1}), y, Activation::sigmoid));
   g.output("cap", g.soft_cap(x, 1.5f));
@@ -134,10 +135,13 @@ TEST_P(Ops, ExpertsOnTheDeviceAndInRam) {
   };
   const ExpertStack down{tensor.stack(kHiddenWidth, kOpWidth, kExperts), 0, kOpWidth, {}, tensor(kExperts)};
   const gguf::Tensor joint = tensor.stack(kOpWidth, 2 * kHiddenWidth, kExperts);
+  const Routing sigmoid{.score = Routing::Score::sigmoid, .scale = 2.5f};
+  g.output("ungated", g.experts(x, scores, {up(), {}, down, 2, Activation::relu, sigmoid}));
   g.output("apart", g.experts(x, scores, {up(), up(), down, 3, Activation::clamped_silu}));
   g.output(
       "joint",
-      g.experts(x, scores, {{joint, 0, kHiddenWidth}, {joint, kHiddenWidth, kHiddenWidth}, down, 1, Activation::silu}));
+      g.experts(x, scores,
+                {{joint, 0, kHiddenWidth}, ExpertStack{joint, kHiddenWidth, kHiddenWidth}, down, 1, Activation::silu}));
   for (const int ram_layers : {0, 1})
     EXPECT_TRUE(
         Conforms(*open_backend(backend_name, {}, ram_layers), g, agreement(backend_name, half_error(kOpWidth), 3)));
@@ -149,8 +153,8 @@ TEST_P(Ops, DeltaNetAlongAChainAndATree) {
   Graph g;
   // From a head that forgets nothing to one that forgets all.
   const gguf::Tensor rates = stored(folder, "rates", TensorType::f32, 4, {-0.01f, -0.3f, -1, -60});
-  g.output("y", g.delta_net(g.input("x", kShape.channels()), g.input("decays", 4), g.input("strengths", 4),
-                            {kShape, tensor(4, kShape.channels()), rates, tensor(4), 1e-6f}));
+  g.output("y", g.delta_net(g.input("x", kShape.channels), g.input("decays", 4), g.input("strengths", 4),
+                            {kShape, tensor(4, kShape.channels), rates, tensor(4), 1e-6f}));
   EXPECT_TRUE(Conforms(*open_backend(backend_name), g, agreement(backend_name, half_error(32), 3)));
 }
 

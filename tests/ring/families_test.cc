@@ -224,9 +224,11 @@ TEST(Mtp, AHeadInAFileOfItsOwnDraftsAsItDoesInTheModels) {
 }
 
 TEST(Mtp, DraftsByDefaultAloneAndAcrossStagesAndAfterAReusedPrefix) {
-  for (const std::vector<int>& layers : {std::vector<int>{}, {3, 3}, {1, 3, 2}}) {
-    SCOPED_TRACE(testing::PrintToString(layers));
-    Machines machines(family("qwen35"));
+  const std::vector<std::pair<std::string, std::vector<int>>> cases = {
+      {"qwen35", {}}, {"qwen35", {3, 3}}, {"qwen35", {1, 3, 2}}, {"qwen4exp", {}}, {"qwen4exp", {1, 3, 2}}};
+  for (const auto& [name, layers] : cases) {
+    SCOPED_TRACE(name + testing::PrintToString(layers));
+    Machines machines(family(name));
     EXPECT_EQ(neural_drafter_for(machines.model, {})->name(), "mtp");
     const EngineOptions options{.drafters = std::vector<std::string>{"mtp"}, .tree_size = 24, .draft_passes = 2};
     Scheduler scheduler =

@@ -1,90 +1,11 @@
 #include "support/families.h"
 
-#include <fmt/format.h>
-
-#include <algorithm>
+#include "support/surgery.h"
 
 namespace hunch::test {
 namespace {
 
-using gguf::TensorType;
-
-constexpr int kWidth = 64;
-constexpr int kQueryHeads = 4;
-constexpr int kHead = kWidth / kQueryHeads;
-constexpr int kKeys = 2 * kHead;
-constexpr int kFfnWidth = 96;
-constexpr int kExperts = 6;
-
-// Turns a llama into another architecture. A part without a layer's number is in every layer.
-class Surgery {
- public:
-  Surgery(const std::string& architecture, gguf::Metadata& metadata, std::vector<gguf::TensorInfo>& tensors)
-      : prefix_(architecture + "."), metadata_(metadata), tensors_(tensors) {
-    const auto entries = metadata.entries();
-    for (const auto& [key, value] : entries) {
-      if (key.starts_with("llama.")) metadata.set(prefix_ + key.substr(key.find('.') + 1), value);
-    }
-    metadata.set_string("general.architecture", architecture);
-    real("rope.freq_base", 10000);
-  }
-
-  void integer(const std::string& key, int value) { metadata_.set_u32(prefix_ + key, value); }
-  void real(const std::string& key, float value) { metadata_.set_f32(prefix_ + key, value); }
-  void yarn() {
-    metadata_.set_string(prefix_ + "rope.scaling.type", "yarn");
-    real("rope.scaling.factor", 4);
-    integer("rope.scaling.original_context_length", 40);
-  }
-  void slide(int period) {
-    integer("attention.sliding_window", kFamilyWindow);
-    integer("attention.sliding_window_pattern", period);
-  }
-
-  void only(std::vector<int> layers) { layers_ = std::move(layers); }
-  void whole(const std::string& name, const std::vector<int64_t>& shape, TensorType type) {
-    std::erase_if(tensors_, [&](const gguf::TensorInfo& tensor) { return tensor.name == name; });
-    if (!shape.empty()) tensors_.push_back({name, type, shape});
-  }
-  void put(const std::string& part, const std::vector<int64_t>& shape, TensorType type = TensorType::f32) {
-    for (const int layer : layers_) whole(fmt::format("blk.{}.{}", layer, part), shape, type);
-  }
-  void matrix(const std::string& part, const std::vector<int64_t>& shape, TensorType type = TensorType::q8_0) {
-    put(part + ".weight", shape, type);
-  }
-  void norms(std::initializer_list<std::string> parts, int width = kWidth) {
-    for (const std::string& part : parts) put(part + ".weight", {width});
-  }
-  void remove(std::initializer_list<std::string> parts) {
-    for (const std::string& part : parts) put(part + ".weight", {});
-  }
-
-  void head_norms(int width = kHead) { norms({"attn_q_norm", "attn_k_norm"}, width); }
-  void biases() {
-    put("attn_q.bias", {kWidth});
-    put("attn_k.bias", {kKeys});
-    put("attn_v.bias", {kKeys});
-  }
-  void ffn(const std::string& suffix) {
-    matrix("ffn_gate" + suffix, {kWidth, kFfnWidth});
-    matrix("ffn_up" + suffix, {kWidth, kFfnWidth});
-    matrix("ffn_down" + suffix, {kFfnWidth, kWidth});
-  }
-  void experts(TensorType gate, TensorType others) {
-    integer("expert_used_count", 2);
-    remove({"ffn_gate", "ffn_up", "ffn_down"});
-    matrix("ffn_gate_inp", {kWidth, kExperts}, TensorType::f32);
-    matrix("ffn_gate_exps", {kWidth, kFfnWidth, kExperts}, gate);
-    matrix("ffn_up_exps", {kWidth, kFfnWidth, kExperts}, others);
-    matrix("ffn_down_exps", {kFfnWidth, kWidth, kExperts}, others);
-  }
-
- private:
-  std::string prefix_;
-  gguf::Metadata& metadata_;
-  std::vector<gguf::TensorInfo>& tensors_;
-  std::vector<int> layers_ = {0, 1, 2, 3, 4, 5};
-};
+using namespace surgery;
 
 void qwen2(Surgery& s) {
   s.biases();
@@ -130,7 +51,7 @@ void gemma4(Surgery& s) {
   s.matrix("attn_q", {kWidth, 2 * kWidth});
   s.matrix("attn_k", {kWidth, 2 * kKeys});
   s.matrix("attn_output", {2 * kWidth, kWidth});
-  s.only({0, 1, 2, 3, 4, 5});
+  s.all();
 }
 
 void gemma4_small(Surgery& s) {
@@ -183,7 +104,7 @@ void qwen35(Surgery& s) {
   s.integer("ssm.state_size", kState);
   s.integer("ssm.conv_kernel", 4);
   s.only({0, 1, 3, 4});
-  s.remove({"attn_q", "attn_k", "attn_v", "attn_output"});
+  s.remove_attention();
   s.matrix("attn_qkv", {kWidth, kChannels});
   s.matrix("attn_gate", {kWidth, kValueHeads * kState});
   s.matrix("ssm_alpha", {kWidth, kValueHeads});
@@ -215,6 +136,220 @@ void qwen35moe(Surgery& s) {
   s.norms({"ffn_gate_inp_shexp"});
 }
 
+void sigmoid_router(Surgery& s, int groups) {
+  s.experts(TensorType::q4_0, TensorType::q8_0);
+  s.put("exp_probs_b.bias", {kExperts});
+  s.flag("expert_weights_norm", true);
+  s.real("expert_weights_scale", 1.5f);
+  s.integer("expert_group_count", groups);
+  s.integer("expert_group_used_count", std::max(groups - 1, 1));
+}
+
+constexpr int kLatent = 32, kLatentHeads = 14, kStill = 32, kTurning = 16, kValues = 24;
+
+// With so many heads, threads divide those of one row.
+void latent_attention(Surgery& s) {
+  s.integer("attention.head_count", kLatentHeads);
+  s.integer("attention.key_length", kStill + kTurning);
+  s.integer("attention.kv_lora_rank", kLatent);
+  s.integer("rope.dimension_count", kTurning);
+  s.remove_attention();
+  s.matrix("attn_kv_a_mqa", {kWidth, kLatent + kTurning});
+  s.norms({"attn_kv_a_norm"}, kLatent);
+  s.matrix("attn_output", {kLatentHeads * kValues, kWidth}, TensorType::f16);
+}
+
+void deepseek2(Surgery& s) {
+  latent_attention(s);
+  s.yarn();
+  s.real("rope.scaling.yarn_log_multiplier", 0.1f);
+  s.matrix("attn_q_a", {kWidth, 32});
+  s.norms({"attn_q_a_norm"}, 32);
+  s.matrix("attn_q_b", {32, kLatentHeads * (kStill + kTurning)});
+  s.matrix("attn_k_b", {kStill, kLatent, kLatentHeads}, TensorType::f16);
+  s.matrix("attn_v_b", {kLatent, kValues, kLatentHeads});
+  s.only({1, 2, 3, 4, 5});
+  sigmoid_router(s, 3);
+  s.ffn("_shexp");
+}
+
+void deepseek2_early(Surgery& s) {
+  latent_attention(s);
+  s.matrix("attn_q", {kWidth, kLatentHeads * (kStill + kTurning)});
+  s.matrix("attn_kv_b", {kLatent, kLatentHeads * (kStill + kValues)});
+  s.experts(TensorType::q8_0, TensorType::q8_0);
+}
+
+void glm4moe(Surgery& s) {
+  s.biases();
+  s.integer("rope.dimension_count", kHead / 2);
+  s.remove({"ffn_norm"});
+  s.norms({"post_attention_norm"});
+  s.only({1, 2, 3, 4, 5});
+  sigmoid_router(s, 1);
+  s.ffn("_shexp");
+}
+
+void mamba2(Surgery& s, std::vector<int> layers) {
+  constexpr int kHeads = 4, kGroups = 2, kState = 24, kInner = kHeads * 48, kChannels = kInner + 2 * kGroups * kState;
+  s.integer("ssm.time_step_rank", kHeads);
+  s.integer("ssm.group_count", kGroups);
+  s.integer("ssm.state_size", kState);
+  s.integer("ssm.inner_size", kInner);
+  s.only(std::move(layers));
+  s.remove_attention();
+  s.matrix("ssm_in", {kWidth, kInner + kChannels + kHeads});
+  s.put("ssm_conv1d.weight", {4, kChannels});
+  s.put("ssm_conv1d.bias", {kChannels});
+  s.put("ssm_dt.bias", {kHeads});
+  s.put("ssm_a", {1, kHeads});
+  s.put("ssm_d", {1, kHeads});
+  s.put("ssm_norm.weight", {kInner / kGroups, kGroups});
+  s.matrix("ssm_out", {kInner, kWidth});
+}
+
+void nemotron_h(Surgery& s) {
+  s.integer("attention.key_length", kHead);
+  s.only({1, 4});
+  s.remove_attention();
+  sigmoid_router(s, 1);
+  s.ffn("_shexp");
+  s.remove({"ffn_gate_exps", "ffn_gate_shexp"});
+  mamba2(s, {0, 5});
+  s.all();
+  s.remove({"ffn_norm", "ffn_gate"});
+  s.only({0, 2, 5});
+  s.remove({"ffn_up", "ffn_down"});
+  s.only({3});
+  s.remove_attention();
+}
+
+void granite_hybrid(Surgery& s) {
+  s.real("embedding_scale", 6);
+  s.real("residual_scale", 0.5f);
+  s.real("logit_scale", 2);
+  s.real("attention.scale", 0.125f);
+  s.experts(TensorType::q8_0, TensorType::q8_0);
+  s.ffn("_shexp");
+  mamba2(s, {0, 1, 3, 5});
+}
+
+void lfm2(Surgery& s) {
+  s.whole("output_norm.weight", {}, TensorType::f32);
+  s.whole("token_embd_norm.weight", {kWidth}, TensorType::f32);
+  s.list("attention.head_count_kv", {0, 2, 0, 0, 2, 0});
+  s.only({1, 4});
+  s.head_norms();
+  s.only({0, 2, 3, 5});
+  s.remove_attention();
+  s.matrix("shortconv.in_proj", {kWidth, 3 * kWidth});
+  s.put("shortconv.conv.weight", {3, kWidth});
+  s.matrix("shortconv.out_proj", {kWidth, kWidth});
+}
+
+void muse_glimmer(Surgery& s) {
+  gemma3(s);
+  s.matrix("attn_gate", {kWidth, kWidth});
+  s.real("logit_scale", 0.5f);
+}
+
+constexpr int kStreams = 2;
+
+void qwen4exp(Surgery& s) {
+  constexpr int kAll = kStreams * kWidth, kRank = 32;
+  qwen35moe(s);
+  s.integer("hyper_connection.count", kStreams);
+  s.integer("hyper_connection.low_rank", kRank);
+  s.remove({"attn_norm", "post_attention_norm"});
+  s.whole("output_norm.weight", {}, TensorType::f32);
+  for (const std::string name : {"hc_attn", "hc_ffn"}) {
+    s.norms({name + "_norm"}, kAll);
+    s.matrix(name + "_down_inject", {kAll, kRank + kStreams});
+    s.matrix(name + "_up", {kRank, kAll});
+  }
+  s.whole("output_hc_norm.weight", {kAll}, TensorType::f32);
+  s.whole("output_hc_down.weight", {kAll, kRank}, TensorType::q8_0);
+  s.whole("output_hc_up.weight", {kRank, kAll}, TensorType::q8_0);
+
+  s.list("attention.compress_ratios", {0, 0, 4, 0, 0, 3, 4});
+  s.integer("attention.indexer.top_k", 24);
+  s.integer("attention.indexer.key_length", kHead);
+  s.only({2, 5, 6});
+  s.matrix("indexer.q_proj", {kWidth, 3 * kHead});
+  s.matrix("indexer.k_proj", {kWidth, kHead});
+  s.norms({"indexer.q_norm", "indexer.k_norm"}, kHead);
+
+  s.only({6});
+  s.remove({"nextn.shared_head_norm"});
+  s.norms({"nextn.hnorm", "nextn.hc_head_norm"}, kAll);
+  s.matrix("nextn.hc_head_down", {kAll, kRank});
+  s.matrix("nextn.hc_head_up", {kRank, kAll});
+
+  s.list("ple.layers", {1});
+  s.list("ple.layer_multipliers", {1234567, 7654321, 1357913});
+  s.list("ple.head_offsets", {0, 31});
+  s.list("ple.head_vocab_sizes", {31, 37});
+  s.integer("ple.eos_token_id", 'e');
+  s.whole("per_layer_token_embd.weight", {kWidth / 2, 68}, TensorType::q4_0);
+  s.only({1});
+  s.matrix("ple_key", {kWidth, kAll});
+  s.matrix("ple_value", {kWidth, kWidth});
+  s.norms({"ple_norm_key", "ple_norm_query", "ple_norm_conv"}, kAll);
+  s.put("ple_conv1d.weight", {4, kAll});
+}
+
+void compressor(Surgery& s, const std::string& name, int width, int outputs, int block) {
+  s.matrix(name + "_kv", {kWidth, outputs});
+  s.matrix(name + "_gate", {kWidth, outputs});
+  s.put(name + "_ape.weight", {outputs, block});
+  s.norms({name + "_norm"}, width);
+}
+
+// The longest blocks are no part of a page, and no multiple of one.
+void deepseek4(Surgery& s) {
+  constexpr int kAll = kStreams * kWidth, kWeights = (2 + kStreams) * kStreams, kRow = 48, kRank = 32, kLong = 80;
+  s.integer("hyper_connection.count", kStreams);
+  s.integer("hyper_connection.sinkhorn_iterations", 3);
+  for (const std::string name : {"hc_attn", "hc_ffn"}) {
+    s.put(name + "_fn.weight", {kAll, kWeights});
+    s.put(name + "_base.weight", {kWeights});
+    s.put(name + "_scale.weight", {3});
+  }
+  s.whole("output_hc_fn.weight", {kAll, kStreams}, TensorType::f32);
+  s.whole("output_hc_base.weight", {kStreams}, TensorType::f32);
+  s.whole("output_hc_scale.weight", {1}, TensorType::f32);
+
+  s.integer("attention.key_length", kRow);
+  s.integer("rope.dimension_count", 8);
+  s.integer("attention.sliding_window", kFamilyWindow);
+  s.integer("attention.output_group_count", 2);
+  s.integer("attention.indexer.key_length", kHead);
+  s.integer("attention.indexer.top_k", 6);
+  s.list("attention.compress_ratios", {0, 4, kLong, 4, kLong, 4});
+  s.remove_attention();
+  s.put("attn_sinks.weight", {kQueryHeads});
+  s.matrix("attn_q_a", {kWidth, kRank});
+  s.norms({"attn_q_a_norm"}, kRank);
+  s.matrix("attn_q_b", {kRank, kQueryHeads * kRow});
+  s.matrix("attn_kv", {kWidth, kRow});
+  s.norms({"attn_kv_a_norm"}, kRow);
+  s.matrix("attn_output_a", {2 * kRow, 2 * kRank});
+  s.matrix("attn_output_b", {2 * kRank, kWidth});
+  sigmoid_router(s, 1);
+  s.ffn("_shexp");
+  s.real("swiglu_clamp_exp", 1);
+  s.only({0});
+  s.put("exp_probs_b.bias", {});
+  s.matrix("ffn_gate_tid2eid", {2, RandomModel::kVocabulary}, TensorType::i32);
+  s.only({2, 4});
+  compressor(s, "attn_compressor", kRow, kRow, kLong);
+  s.only({1, 3, 5});
+  compressor(s, "attn_compressor", kRow, 2 * kRow, 4);
+  compressor(s, "indexer_compressor", kHead, 2 * kHead, 4);
+  s.matrix("indexer.proj", {kWidth, 3});
+  s.matrix("indexer.attn_q_b", {kRank, 3 * kHead});
+}
+
 Family make(std::string name, const std::string& architecture, void (*change)(Surgery&)) {
   RandomModel model{.layers = kFamilyLayers, .width = kWidth, .heads = kQueryHeads, .hidden = kFfnWidth};
   model.edit = [architecture, change](gguf::Metadata& metadata, std::vector<gguf::TensorInfo>& tensors) {
@@ -239,7 +374,16 @@ std::vector<Family> families() {
           make("gemma4_moe", "gemma4", gemma4_moe),
           make("gpt_oss", "gpt-oss", gpt_oss),
           make("qwen35", "qwen35", qwen35),
-          make("qwen35moe", "qwen35moe", qwen35moe)};
+          make("qwen35moe", "qwen35moe", qwen35moe),
+          make("deepseek2", "deepseek2", deepseek2),
+          make("deepseek2_early", "deepseek2", deepseek2_early),
+          make("glm4moe", "glm4moe", glm4moe),
+          make("nemotron_h", "nemotron_h_moe", nemotron_h),
+          make("granite_hybrid", "granitehybrid", granite_hybrid),
+          make("lfm2", "lfm2", lfm2),
+          make("muse_glimmer", "muse-glimmer", muse_glimmer),
+          make("qwen4exp", "qwen4exp", qwen4exp),
+          make("deepseek4", "deepseek4", deepseek4)};
 }
 
 RandomModel family(std::string_view name) {

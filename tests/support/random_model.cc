@@ -22,6 +22,12 @@ void write_random_weights(const std::filesystem::path& path, const gguf::Metadat
       writer.write_rows(ids);
       continue;
     }
+    if (tensor.type == gguf::TensorType::i32) {  // experts, of which a row may name one twice
+      std::vector<float> ids(tensor.rows() * tensor.width());
+      for (float& id : ids) id = static_cast<float>(random.below(4));
+      writer.write_rows(ids);
+      continue;
+    }
     const bool is_gain = tensor.shape.size() == 1;
     const float magnitude = is_gain ? 0.2f : 1.5f / std::sqrt(static_cast<float>(tensor.width()));
     if (gguf::format_of(tensor.type).encode == nullptr) {

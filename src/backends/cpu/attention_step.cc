@@ -134,13 +134,10 @@ class AttentionStep final : public Step {
     const HeadLayout& head = pass.cache.head(cache_, 0);
     const int width = head.width;
     for (int query = 0; query < group_of(task).count * per_row_; ++query) {
-      const float* weighted = merged.weighted + query * head.values.channels;
-      const SoftmaxSums sums = merged.sums[query];
-      const auto [keep, total] = sinks_.empty()
-                                     ? scalar::Normaliser{1, sums.total}
-                                     : scalar::with_sink(sums.maximum, sums.total, sinks_[head_of(task, query)]);
-      float* out = pass.row(result_, row_of(task, query)) + head_of(task, query) * width;
-      for (int c = 0; c < width; ++c) out[c] = weighted[c] * keep / total;
+      const int own = head_of(task, query);
+      finish_softmax(merged.weighted + query * head.values.channels, merged.sums[query],
+                     sinks_.empty() ? nullptr : &sinks_[own], width,
+                     pass.row(result_, row_of(task, query)) + own * width);
     }
   }
 

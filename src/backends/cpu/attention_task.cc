@@ -3,6 +3,7 @@
 #include <limits>
 #include <utility>
 
+#include "backends/scalar_math.h"
 #include "base/half.h"
 
 namespace hunch::cpu {
@@ -16,6 +17,12 @@ namespace {
 int slot_stride_for(int slots) { return round_up(slots, contract::kBlock); }
 
 }  // namespace
+
+void finish_softmax(const float* weighted, SoftmaxSums sums, const float* sink, int width, float* out) {
+  const auto [keep, total] =
+      sink == nullptr ? scalar::Normaliser{1, sums.total} : scalar::with_sink(sums.maximum, sums.total, *sink);
+  for (int c = 0; c < width; ++c) out[c] = weighted[c] * keep / total;
+}
 
 AttentionTask::Scratch::Scratch(ScratchLayout& layout, const HeadLayout& head, size_t query_count, int slots)
     : queries(layout.add<float>(query_count * head.keys.channels)),

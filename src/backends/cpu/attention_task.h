@@ -28,6 +28,9 @@ struct Partials {
   SoftmaxSums* sums;
 };
 
+// The one division, once any sink has joined.
+void finish_softmax(const float* weighted, SoftmaxSums sums, const float* sink, int width, float* out);
+
 // The attention of a row group over one key head, a chunk of keys at a time.
 class AttentionTask {
  public:

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/multiplier.h"
 #include "backends/cpu/work_queue.h"
+#include "backends/routing.h"
 #include "backends/scalar_math.h"
 
 namespace hunch::cpu {
@@ -12,15 +13,19 @@ namespace {
 // A job is a row and one of its experts. Jobs are in the order of their experts, in every array here.
 class ExpertsStep final : public Step {
  public:
-  ExpertsStep(const op::Experts& experts, Value input, Value scores, Value result, WeightStore& weights)
+  ExpertsStep(const op::Experts& experts, const Op& op, WeightStore& weights)
       : used_(experts.used),
         activation_(experts.activation),
-        input_(input),
-        scores_(scores),
-        result_(result),
+        limit_(experts.limit),
+        router_(experts.routing),
+        input_(op.operands[0]),
+        scores_(op.operands[1]),
+        given_(op.operands.size() > 2 ? std::optional(op.operands[2]) : std::nullopt),
+        result_(op.result),
         gate_(experts.gate, weights),
-        up_(experts.up, weights),
+        up_(experts.up.value_or(experts.gate), weights),
         down_(experts.down, weights),
+        has_up_(experts.up.has_value()),
         shares_input_(gate_.like().type() == up_.like().type()) {}
 
   ScratchNeeds prepare(const Pass& pass) override {
@@ -44,10 +49,12 @@ class ExpertsStep final : public Step {
       const bool has_input = side != &up_ || !shares_input_;
       side->alone = has_input ? shared.add<std::byte>(side == &down_ ? 0 : rows * row_bytes) : gate_.alone;
       side->staged = has_input ? shared.add<std::byte>(jobs * row_bytes) : gate_.staged;
-      side->products = shared.add<float>(size_t{1} * jobs * side->like().outputs());
+      const bool has_products = side != &up_ || has_up_;
+      side->products = has_products ? shared.add<float>(size_t{1} * jobs * side->like().outputs()) : gate_.products;
     }
     ScratchLayout own;
-    tile_ = own.add<float>(size_t{1} * rows *
+    const size_t largest_group = given_ ? jobs : rows;  // a table may name an expert twice
+    tile_ = own.add<float>(largest_group *
                            std::max({gate_.like().panel_rows(), up_.like().panel_rows(), down_.like().panel_rows()}));
     return {shared.bytes(), own.bytes()};
   }
@@ -112,10 +119,11 @@ class ExpertsStep final : public Step {
     int group;
   };
 
-  int rising_panels() const { return gate_.like().panels() + up_.like().panels(); }
+  int rising_panels() const { return gate_.like().panels() + (has_up_ ? up_.like().panels() : 0); }
 
   void route(const Pass& pass, int row) {
-    scalar::route({pass.row(scores_, row), counts_.size()}, std::span(routes_).subspan(row * used_, used_));
+    router_.route({pass.row(scores_, row), counts_.size()}, given_ ? pass.row(*given_, row) : nullptr,
+                  std::span(routes_).subspan(row * used_, used_));
     gate_.single.stage(pass.row(input_, row), 0, gate_.alone_at(pass, row));
     if (!shares_input_) up_.single.stage(pass.row(input_, row), 0, up_.alone_at(pass, row));
   }
@@ -170,6 +178,8 @@ class ExpertsStep final : public Step {
 
   void activate(const Pass& pass, int job) const {
     float* hidden = gate_.products_of(pass, job);
+    if (limit_ > 0)
+      scalar::limit_gates({hidden, size_t{1} * gate_.like().outputs()}, up_.products_of(pass, job), limit_);
     pass.kernels.gate(activation_, hidden, up_.products_of(pass, job), gate_.like().outputs(), hidden);
     const int which = jobs_[job].group;
     const int first = groups_[which].first;
@@ -189,12 +199,16 @@ class ExpertsStep final : public Step {
 
   int used_;
   Activation activation_;
+  float limit_;
+  scalar::Router router_;
   Value input_;
   Value scores_;
+  std::optional<Value> given_;
   Value result_;
   Side gate_;
   Side up_;
   Side down_;
+  bool has_up_;
   bool shares_input_;
 
   std::vector<scalar::Route> routes_;  // [row][rank]
@@ -208,9 +222,8 @@ class ExpertsStep final : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> experts_step(const op::Experts& experts, Value input, Value scores, Value result,
-                                   WeightStore& weights) {
-  return std::make_unique<ExpertsStep>(experts, input, scores, result, weights);
+std::unique_ptr<Step> experts_step(const Op& op, WeightStore& weights) {
+  return std::make_unique<ExpertsStep>(std::get<op::Experts>(op.kind), op, weights);
 }
 
 }  // namespace hunch::cpu

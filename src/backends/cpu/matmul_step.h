@@ -33,4 +33,7 @@ struct Matmul {
 
 std::unique_ptr<Step> matmul_step(Matmul matmul);
 
+// As op::GroupedLinear.
+std::unique_ptr<Step> grouped_matmul_step(const PackedMatrix& matrix, int groups, Value input, Value result);
+
 }  // namespace hunch::cpu

@@ -54,9 +54,17 @@ PagedCache::PagedCache(std::span<const CacheShape> shapes, CacheTypes types, Lay
     if ((shape.window > 0) != (layers == Layers::sliding)) continue;
     window_ = std::max(window_, shape.window);
     const int width = shape.head_width;
+    if (shape.has_rows) {
+      const RowLayout layout{page_bytes_, slot_size_, 0, width, shape.block, types.keys != CacheType::f16};
+      rows_[static_cast<int>(first_heads_.size()) - 1] = layout;
+      page_bytes_ += round_up(sizeof(uint16_t) * layout.row_size() * ceil_div(kPagePositions, shape.block), kCacheLine);
+      slot_size_ += layout.row_size();
+      continue;
+    }
     for (int head = 0; head < shape.heads; ++head)
       heads_.push_back({add(key_layout(types.keys, width)), add(value_layout(types.values, width)), width});
   }
+  for (auto& [cache, layout] : rows_) layout.slot_stride = slot_size_;
   spare_pages_.reserve(kMaxSparePages);
 }
 
@@ -100,6 +108,7 @@ const SequencePages& PagedCache::prepare(const Placement& row) {
   } else {
     if (pages.provisional.empty()) pages.provisional = take_idle_provisional();
     make_writable(pages.provisional, row.path.back());
+    pages.slot_rows.resize(std::max(pages.slot_rows.size(), (row.path.back() + 1) * slot_size_));
   }
   return pages;
 }
@@ -107,6 +116,13 @@ const SequencePages& PagedCache::prepare(const Placement& row) {
 void PagedCache::promote(SequenceId sequence, std::span<const int> slots, int position, ThreadPool& pool) {
   SequencePages& pages = sequences_[sequence];
   for (int i = 0; i < slots.size(); ++i) make_writable(pages.committed, position + i);
+  for (const auto& [cache, layout] : rows_) {
+    for (int i = 0; i < slots.size(); ++i) {
+      if (layout.keeps(position + i))
+        std::copy_n(layout.provisional(pages, slots[i]), layout.row_size(),
+                    layout.committed(pages.committed, position + i));
+    }
+  }
   if (heads_.empty()) return;
 
   WorkQueue queue;
@@ -151,6 +167,13 @@ void PagedCache::save(SequenceId sequence, Stretch stretch, std::string& bytes) 
       for (int position = 0; position < filled; ++position) {
         copy_entry(head.keys, copy, position, position);
         copy_entry(head.values, copy, position, position);
+      }
+    }
+    for (const auto& [cache, layout] : rows_) {
+      for (int position = 0; position < filled; ++position) {
+        if (layout.keeps(index * kPagePositions + position))
+          std::copy_n(layout.committed(copy.provisional, position), layout.row_size(),
+                      layout.committed(copy.committed, position));
       }
     }
     bytes.append(copy.committed[0]->data<char>(), page_bytes_);

@@ -25,6 +25,7 @@ struct SequencePages {
   Pages committed;    // by position
   Pages provisional;  // by slot
   bool has_tree = false;
+  std::vector<uint16_t> slot_rows;  // [slot][row cache], since a page has no room for a pooled row at every slot
 };
 
 // Where one head's keys, or its values, lie in every page: the elements, as f16 or int8, and after int8 elements an f16
@@ -65,6 +66,31 @@ struct HeadLayout {
   int width;
 };
 
+// Where a row cache lies in every page, as whole rows of f16, or of int8 and then an f16 scale for each 32.
+struct RowLayout {
+  size_t start;       // in bytes
+  size_t slot_start;  // in units of 16 bits, as are these two
+  size_t slot_stride;
+  int width;
+  int block;
+  bool is_quantized;
+
+  size_t row_size() const { return is_quantized ? width / 2 + ceil_div(width, contract::kBlock) : width; }
+  bool keeps(int position) const { return (position + 1) % block == 0; }
+  uint16_t* committed(const Pages& pages, int position) const {
+    return reinterpret_cast<uint16_t*>(pages[position / kPagePositions]->data() + start) +
+           position % kPagePositions / block * row_size();
+  }
+  uint16_t* provisional(const SequencePages& pages, int slot) const {
+    return const_cast<uint16_t*>(&pages.slot_rows[slot * slot_stride + slot_start]);
+  }
+  // At a position on the node's path.
+  uint16_t* row(const SequencePages& pages, const Placement& place, int position) const {
+    return position < place.prefix ? committed(pages.committed, position)
+                                   : provisional(pages, place.path[position - place.prefix]);
+  }
+};
+
 // The keys and values of a stage's sequences, for either its full or its sliding layers. It grows a page at a time, as
 // positions are written.
 class PagedCache {
@@ -75,6 +101,7 @@ class PagedCache {
   PagedCache(const PagedCache&) = delete;  // its pages return to it
 
   const HeadLayout& head(Cache cache, int index) const { return heads_[first_heads_[cache.id] + index]; }
+  const RowLayout& rows(Cache cache) const { return rows_.at(cache.id); }
 
   // Makes room for the row's own key and value. The result lasts until the sequence is forgotten.
   const SequencePages& prepare(const Placement& row);
@@ -100,6 +127,8 @@ class PagedCache {
 
   std::vector<HeadLayout> heads_;  // of all layers
   std::vector<size_t> first_heads_;
+  std::map<int, RowLayout> rows_;  // by cache
+  size_t slot_size_ = 0;
   int window_ = 0;  // the longest
   size_t page_bytes_ = 0;
   size_t pages_in_use_ = 0;

@@ -4,10 +4,11 @@
 
 #include "backends/block_convolution.h"
 #include "backends/cpu/attention_step.h"
-#include "backends/cpu/delta_net_step.h"
 #include "backends/cpu/experts_step.h"
 #include "backends/cpu/matmul_step.h"
 #include "backends/cpu/picked_linear_step.h"
+#include "backends/cpu/recurrence.h"
+#include "backends/cpu/row_cache_steps.h"
 #include "backends/cpu/row_step.h"
 
 namespace hunch::cpu {
@@ -51,11 +52,10 @@ class Planner {
 
   void add(const op::RmsNorm& norm, const Op& op) {
     if (norm.width == graph_.shape(op.result).width && defer_to<op::Linear, op::GatedFfn>(op)) return;
-    emit_rows(op, [x = op.operands[0], gain = norm.read_gain(), epsilon = norm.epsilon](const Pass& pass, int row,
-                                                                                        float* out) {
-      const int width = static_cast<int>(gain.size());
+    emit_rows(op, [x = op.operands[0], gain = norm.read_gain(), width = norm.width, epsilon = norm.epsilon](
+                      const Pass& pass, int row, float* out) {
       for (int at = 0; at < pass.width(x); at += width)
-        pass.kernels.rms_norm(pass.row(x, row) + at, gain.data(), epsilon, width, out + at);
+        pass.kernels.rms_norm(pass.row(x, row) + at, &gain[at % gain.size()], epsilon, width, out + at);
     });
   }
 
@@ -86,6 +86,14 @@ class Planner {
     emit(attention_step(queries, attention, op.result), {{queries.value}, {op.result}});
   }
 
+  void add(const op::RowWrite& /*kind*/, const Op& op) { emit(row_write_step(op), {op.operands, {}}); }
+  void add(const op::RowAttention& /*kind*/, const Op& op) { emit_op(row_attention_step(op), op); }
+  void add(const op::BestBlocks& /*kind*/, const Op& op) { emit_op(best_blocks_step(op), op); }
+
+  void add(const op::GroupedLinear& linear, const Op& op) {
+    emit_op(grouped_matmul_step(weights_.request(linear.weight), linear.groups, op.operands[0], op.result), op);
+  }
+
   void add(const op::Linear& linear, const Op& op) {
     std::vector<Matmul::Target> targets;
     for (const Op* sibling : readers_[op.operands[0].id]) {
@@ -113,17 +121,22 @@ class Planner {
     emit_matmul(hidden, {target({ffn.down}, op.result, op)});
   }
 
-  void add(const op::Experts& experts, const Op& op) {
-    emit(experts_step(experts, op.operands[0], op.operands[1], op.result, weights_), {op.operands, {op.result}});
-  }
+  void add(const op::Experts& /*kind*/, const Op& op) { emit_op(experts_step(op, weights_), op); }
+  void add(const op::DeltaNet& /*kind*/, const Op& op) { emit_op(delta_net_step(op), op); }
+  void add(const op::Scan& /*kind*/, const Op& op) { emit_op(scan_step(op), op); }
 
-  void add(const op::DeltaNet& /*kind*/, const Op& op) { emit(delta_net_step(op), {op.operands, {op.result}}); }
+  void add(const op::RowWise& /*kind*/, const Op& op) {
+    const auto open_table = [&](const gguf::Tensor& tensor) -> scalar::TableReader {
+      return [table = &weights_.request(tensor)](int row, float* out) { table->unpack_row(row, out); };
+    };
+    emit_op(row_wise_step(op, scalar::row_function(graph_, op, open_table)), op);
+  }
 
   void add(const op::Gate& gate, const Op& op) {
     emit_rows(op, [gates = op.operands[0], x = op.operands[1], gate](const Pass& pass, int row, float* out) {
-      const bool is_single = pass.width(gates) == 1;
-      if (is_single) std::fill_n(out, pass.width(x), *pass.row(gates, row));
-      pass.kernels.gate(gate.activation, is_single ? out : pass.row(gates, row), pass.row(x, row), pass.width(x), out);
+      const int run = pass.width(x) / pass.width(gates);
+      for (int i = 0; run > 1 && i < pass.width(gates); ++i) std::fill_n(out + i * run, run, pass.row(gates, row)[i]);
+      pass.kernels.gate(gate.activation, run > 1 ? out : pass.row(gates, row), pass.row(x, row), pass.width(x), out);
     });
   }
 
@@ -160,9 +173,14 @@ class Planner {
     });
   }
 
-  void add(const op::Concat& /*kind*/, const Op& op) {
-    emit_rows(op, [parts = op.operands](const Pass& pass, int row, float* out) {
-      for (const Value part : parts) out = std::copy_n(pass.row(part, row), pass.width(part), out);
+  void add(const op::Concat& concat, const Op& op) {
+    emit_rows(op, [parts = op.operands, runs = concat.runs](const Pass& pass, int row, float* out) {
+      for (int run = 0; run < runs; ++run) {
+        for (const Value part : parts) {
+          const int width = pass.width(part) / runs;
+          out = std::copy_n(pass.row(part, row) + run * width, width, out);
+        }
+      }
     });
   }
 
@@ -240,8 +258,10 @@ class Planner {
   }
 
   void emit_rows(const Op& op, RowStep::Function function) {
-    emit(std::make_unique<RowStep>(op.result, std::move(function)), {op.operands, {op.result}});
+    emit_op(std::make_unique<RowStep>(op.result, std::move(function)), op);
   }
+
+  void emit_op(std::unique_ptr<Step> step, const Op& op) { emit(std::move(step), {op.operands, {op.result}}); }
 
   void emit(std::unique_ptr<Step> step, Access access) {
     plan_.steps.push_back(std::move(step));

@@ -23,6 +23,7 @@ class StageCache {
         states_(graph.states()) {}
 
   const HeadLayout& head(Cache cache, int index) const { return (slides(cache) ? sliding_ : full_).head(cache, index); }
+  const RowLayout& rows(Cache cache) const { return (slides(cache) ? sliding_ : full_).rows(cache); }
   const SequencePages* pages(Cache cache, const RowStorage& row) const {
     return slides(cache) ? row.sliding : row.full;
   }

@@ -10,31 +10,33 @@
 namespace hunch::cpu {
 
 size_t StateLayout::size() const {
-  return size_t{1} * shape.heads * shape.width * shape.width + size_t{1} * (shape.taps - 1) * shape.channels();
+  const size_t inputs = round_up(size_t{1} * (shape.taps - 1) * shape.channels, contract::kLanes);
+  return size_t{1} * shape.heads * shape.width * shape.columns + inputs;
 }
 
 size_t StateLayout::record_size() const {
-  return shape.channels() + (shape.key_heads + shape.heads) * shape.width + round_up(shape.heads, contract::kLanes);
+  return round_up(recorded_inputs() + shape.key_heads * shape.width + shape.heads * (shape.columns + 1),
+                  contract::kLanes);
 }
 
 float* StateLayout::history(const SequenceState& state, int position) const {
   const int kept = shape.taps - 1;
-  return strip(state, shape.heads, 0) + size_t{1} * ((position + kept) % kept) * shape.channels();
+  return strip(state, shape.heads, 0) + size_t{1} * ((position + kept) % kept) * shape.channels;
 }
 
 StateLayout::Record StateLayout::record(const SequenceState& state, int slot) const {
   constexpr int kSlots = SequenceState::kBlockSlots;
   float* input = state.records[slot / kSlots].data<float>() + slot % kSlots * record_stride + record_start;
-  float* keys = input + shape.channels();
+  float* keys = input + recorded_inputs();
   float* changes = keys + shape.key_heads * shape.width;
-  return {input, keys, changes, changes + shape.heads * shape.width};
+  return {input, keys, changes, changes + shape.heads * shape.columns};
 }
 
 DeltaUpdate StateLayout::update_of(const Record& record, int head, int index) const {
   return {.keys = shape.width,
-          .key = record.keys + head % shape.key_heads * shape.width,
+          .key = record.keys + shape.key_head_of(head) * shape.width,
           .decay = record.decays[head],
-          .change = record.changes + head * shape.width + index * kStripColumns};
+          .change = record.changes + head * shape.columns + index * strip_columns()};
 }
 
 StateCache::StateCache(std::span<const StateShape> shapes) {
@@ -89,12 +91,12 @@ void StateCache::promote(SequenceId sequence, std::span<const int> slots, int po
         for (const int slot : slots) {
           DeltaUpdate update = layout.update_of(layout.record(state, slot), head, index);
           update.from = update.to = layout.strip(state, head, index);
-          kernels.delta_replay(update);
+          layout.replay(kernels, update);
         }
       }
       const int count = static_cast<int>(slots.size());
       for (int i = std::max(count - layout.shape.taps + 1, 0); share == 0 && i < count; ++i)
-        std::copy_n(layout.record(state, slots[i]).input, layout.shape.channels(), layout.history(state, position + i));
+        std::copy_n(layout.record(state, slots[i]).input, layout.shape.channels, layout.history(state, position + i));
     }
   });
 }

@@ -25,7 +25,7 @@ struct SequenceState {
 // Where one layer lies in a sequence's state and in a slot's record.
 struct StateLayout {
   struct Record {
-    float* input;    // of the convolution
+    float* input;    // if the layer reads earlier ones
     float* keys;     // [key head][channel]
     float* changes;  // [head][column]
     float* decays;   // [head]
@@ -36,19 +36,24 @@ struct StateLayout {
   size_t record_start;
   size_t record_stride;
 
-  int strips_a_head() const { return shape.width / kStripColumns; }
-  size_t strip_size() const { return size_t{1} * shape.width * kStripColumns; }
+  int strip_columns() const { return shape.is_scan ? contract::kLanes : kStripColumns; }
+  int strips_a_head() const { return shape.columns / strip_columns(); }
+  size_t strip_size() const { return size_t{1} * shape.width * strip_columns(); }
+  int recorded_inputs() const { return shape.taps > 1 ? shape.channels : 0; }
   size_t size() const;
   size_t record_size() const;
 
   float* strip(const SequenceState& state, int head, int index) const {
     return state.committed->data<float>() + start + (head * strips_a_head() + index) * strip_size();
   }
-  // The convolution's input at one of the last taps - 1 committed positions. Those before the first are zero.
+  // The input at one of the last taps - 1 committed positions. Those before the first are zero.
   float* history(const SequenceState& state, int position) const;
   Record record(const SequenceState& state, int slot) const;
   // What a replay of the slot's node needs, but for `from` and `to`.
   DeltaUpdate update_of(const Record& record, int head, int index) const;
+  void replay(const Kernels& kernels, const DeltaUpdate& update) const {
+    (shape.is_scan ? kernels.scan_replay : kernels.delta_replay)(update);
+  }
 };
 
 // The states of a stage's sequences.

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "backends/ggml/lowering.h"
+#include "base/error.h"
 #include "graph/logits.h"
 
 namespace hunch::ggml {
@@ -179,6 +180,8 @@ class GgmlBackend final : public LocalBackend {
   explicit GgmlBackend(const BackendSetup& setup) : processors_(setup) {}
 
   std::unique_ptr<LocalStage> compile_local(const Graph& graph) override {
+    if (const std::string_view missing = missing_op(graph); !missing.empty())
+      fail(ErrorKind::unsupported, "{} has no kernels for {}; set `device` to cpu", processors_.setup().name, missing);
     std::erase_if(weights_, [](const auto& entry) { return entry.second.expired(); });
     return std::make_unique<GgmlStage>(graph, processors_, weights_);
   }
@@ -194,6 +197,8 @@ class GgmlType final : public BackendType {
   std::unique_ptr<LocalBackend> open(const BackendSetup& setup) const override {
     return std::make_unique<GgmlBackend>(setup);
   }
+
+  std::string_view missing_op(const Graph& graph) const override { return ggml::missing_op(graph); }
 
   // The cpu back end's sizes serve as estimates for these two.
   uint64_t weight_bytes(const gguf::Tensor& tensor, const BackendSetup& setup) const override {

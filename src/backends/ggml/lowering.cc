@@ -1,12 +1,14 @@
 #include "backends/ggml/lowering.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "backends/contract.h"
 #include "backends/ggml/feed_names.h"
 #include "backends/ggml/recurrence.h"
 #include "backends/scalar_math.h"
 #include "base/error.h"
+#include "base/overloaded.h"
 #include "graph/logits.h"
 
 namespace hunch::ggml {
@@ -66,6 +68,8 @@ class Lowering {
   ggml_tensor* gated(Activation activation, ggml_tensor* gates, ggml_tensor* x) const {
     if (activation == Activation::sigmoid) return ggml_mul(c_, x, ggml_sigmoid(c_, ggml_cont(c_, gates)));
     if (!ggml_are_same_shape(gates, x)) gates = ggml_repeat(c_, gates, x);
+    if (activation == Activation::identity) return ggml_mul(c_, x, gates);
+    if (activation == Activation::relu) return ggml_mul(c_, x, ggml_relu(c_, ggml_cont(c_, gates)));
     if (activation == Activation::silu) return ggml_swiglu_split(c_, gates, x);
     if (activation == Activation::gelu) return ggml_geglu_split(c_, gates, x);
     return ggml_swiglu_oai(c_, gates, x, contract::kClampedSlope, contract::kClampedLimit);
@@ -170,21 +174,33 @@ class Lowering {
     return stack.biases ? ggml_add_id(c_, y, storage_.weights.get(*stack.biases, Role::by_expert), chosen) : y;
   }
 
+  // The chosen experts and their weights, both [used, rows].
+  std::pair<ggml_tensor*, ggml_tensor*> route(const op::Experts& experts, ggml_tensor* scores) const {
+    const Routing& routing = experts.routing;
+    if (!routing.is_plain()) scores = ggml_sigmoid(c_, scores);
+    ggml_tensor* ranks = routing.biases ? ggml_add(c_, scores, numbers(*routing.biases)) : scores;
+    ggml_tensor* chosen = ggml_argsort_top_k(c_, ranks, experts.used);
+    ggml_tensor* shares = ggml_reshape_2d(c_, pick(scores, chosen), experts.used, scores->ne[1]);
+    if (routing.is_plain()) return {chosen, ggml_soft_max(c_, shares)};
+    if (routing.normalizes) shares = ggml_div(c_, shares, ggml_clamp(c_, ggml_sum_rows(c_, shares), 1e-20f, INFINITY));
+    return {chosen, scaled(shares, routing.scale)};
+  }
+
   ggml_tensor* add(const op::Experts& experts) const {
     ggml_tensor* scores = rows(1);
     const int64_t count = scores->ne[1];
-    ggml_tensor* chosen = ggml_argsort_top_k(c_, scores, experts.used);
-    ggml_tensor* shares = ggml_soft_max(c_, ggml_reshape_2d(c_, pick(scores, chosen), experts.used, count));
+    auto [chosen, shares] = route(experts, scores);
     shares = program_.compute(ggml_reshape_3d(c_, shares, 1, experts.used, count));
 
-    const auto product = [&](const ExpertStack& stack, ggml_tensor* x) {
-      return ggml_mul_mat_id(c_, storage_.weights.get(stack.weights, Role::experts), x, chosen);
+    const auto product = [&, ids = chosen](const ExpertStack& stack, ggml_tensor* x) {
+      return ggml_mul_mat_id(c_, storage_.weights.get(stack.weights, Role::experts), x, ids);
     };
     ggml_tensor* x = heads(graph_.shape(op_->result).width);
     ggml_tensor* gates = product(experts.gate, x);
-    const bool is_joint = experts.up.first_row > 0;
+    const ExpertStack up = experts.up.value_or(experts.gate);
+    const bool is_joint = !experts.up || up.first_row > 0;
     ggml_tensor* hidden = gated(experts.activation, finish(experts.gate, gates, chosen),
-                                finish(experts.up, is_joint ? gates : product(experts.up, x), chosen));
+                                finish(up, is_joint ? gates : product(up, x), chosen));
     ggml_tensor* y = ggml_mul(c_, finish(experts.down, product(experts.down, hidden), chosen), shares);
 
     std::vector<ggml_tensor*> terms(experts.used);
@@ -251,6 +267,9 @@ class Lowering {
     return sum;
   }
 
+  // The others, for which missing_op has refused the graph.
+  ggml_tensor* add(const auto& /*op*/) const { return nullptr; }
+
   const Graph& graph_;
   Storage& storage_;
   Processors& processors_;
@@ -266,7 +285,7 @@ size_t most_tensors(const Graph& graph, size_t feeds) {
   size_t count = 32;
   for (const Op& op : graph.ops()) {
     count += 16 + 2 * op.operands.size();
-    if (const auto* experts = std::get_if<op::Experts>(&op.kind)) count += 48 + 2 * experts->used;
+    if (const auto* experts = std::get_if<op::Experts>(&op.kind)) count += 56 + 2 * experts->used;
     if (const auto* convolution = std::get_if<op::BlockConvolution>(&op.kind)) count += 12 * convolution->base.rows();
     if (std::holds_alternative<op::DeltaNet>(op.kind)) count += 64 + 16 * feeds;  // a group of walks has three
   }
@@ -288,6 +307,25 @@ Storage::Storage(Processors& processors, WeightIndex& index, const Graph& graph)
   };
   for (const Rope& rope : graph.ropes())
     rope_divisors.push_back({add_divisors(rope.frequencies), add_divisors(rope.long_frequencies)});
+}
+
+std::string_view missing_op(const Graph& graph) {
+  for (const Op& op : graph.ops()) {
+    const Overloaded name_if_missing{
+        [](const op::Scan&) { return "Mamba2"; },
+        [](const op::RowWise&) { return "convolutions and hyper-connections"; },
+        [](const op::RowWrite&) { return "latent or sparse attention"; },
+        [](const op::GroupedLinear&) { return "latent attention"; },
+        [](const op::Concat& concat) { return concat.runs > 1 ? "latent attention" : ""; },
+        [](const op::Experts& experts) {
+          const Routing& routing = experts.routing;
+          return routing.is_plain() || (routing.score == Routing::Score::sigmoid && routing.groups == 1) ? ""
+                                                                                                         : "its router";
+        },
+        [](const auto&) { return ""; }};
+    if (const std::string_view name = std::visit(name_if_missing, op.kind); !name.empty()) return name;
+  }
+  return {};
 }
 
 std::unique_ptr<Program> lower(const Graph& graph, Storage& storage, Processors& processors, const Feeds& feeds) {

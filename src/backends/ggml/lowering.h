@@ -33,6 +33,9 @@ struct Storage {
 // Makes room for the rows, and describes the pass to the device.
 Feeds prepare_pass(const Graph& graph, Storage& storage, std::span<const Placement> rows, Values input);
 
+// As BackendType::missing_op. Options that only the families with such ops use are not lowered either.
+std::string_view missing_op(const Graph& graph);
+
 // Translates the graph for passes that are shaped like this one.
 std::unique_ptr<Program> lower(const Graph& graph, Storage& storage, Processors& processors, const Feeds& feeds);
 

@@ -92,7 +92,7 @@ class Recurrence {
 
   Steps read(const std::string& name) const {
     const StateShape shape = net_.shape;
-    const int64_t width = shape.width, channels = shape.channels();
+    const int64_t width = shape.width, channels = shape.channels;
     ggml_tensor* from = program_.input(name + ".from");
     ggml_tensor* windows = ggml_get_rows(c_, records_, program_.input(name + ".steps"));
     const int64_t all = windows->ne[1] / shape.taps, walks = from->ne[0] / shape.heads, nodes = all / walks;

@@ -16,7 +16,7 @@ std::vector<RowPool::Column> state_columns(std::span<const StateShape> shapes, b
   for (const StateShape& shape : shapes) {
     if (shape.taps != shapes[0].taps || shape.heads != shapes[0].heads)
       fail(ErrorKind::unsupported, "on a device, all recurrent layers must have one shape");
-    columns.push_back({GGML_TYPE_F32, are_records ? shape.channels() + 2 * shape.heads
+    columns.push_back({GGML_TYPE_F32, are_records ? shape.channels + 2 * shape.heads
                                                   : int64_t{shape.heads} * shape.width * shape.width});
   }
   return columns;

@@ -1,12 +1,16 @@
 #include "backends/reference/reference_backend.h"
 
 #include <algorithm>
+#include <numeric>
 #include <tuple>
 
 #include "backends/block_convolution.h"
 #include "backends/local_stage.h"
 #include "backends/reference/reference_ops.h"
+#include "backends/routing.h"
+#include "backends/row_functions.h"
 #include "backends/scalar_math.h"
+#include "backends/sparse_attention.h"
 #include "base/overloaded.h"
 
 namespace hunch {
@@ -22,7 +26,7 @@ class ReferenceStage final : public LocalStage {
   CacheUse cache_use(Selection selection) const override {
     CacheUse use;
     for (const CacheShape& shape : graph().caches())
-      use.page_bytes += sizeof(float) * 2 * shape.heads * shape.head_width;
+      use.page_bytes += sizeof(float) * (shape.has_rows ? 1 : 2) * shape.heads * shape.head_width;
     for (const auto& [id, sequence] : sequences_) {
       if (selects(selection, id)) use.bytes += (sequence.committed.size() + sequence.slots.size()) * use.page_bytes;
     }
@@ -80,6 +84,9 @@ class ReferenceStage final : public LocalStage {
     const std::vector<Row>& values = by_row[row];
     const Placement& place = rows[row];
     Row x = op.operands.empty() ? Row() : values[op.operands[0].id];
+    const auto optional_operand = [&](size_t index) {
+      return index < op.operands.size() ? &values[op.operands[index].id] : nullptr;
+    };
     const Overloaded apply{
         [&](const op::Input& named) {
           const auto given = input.blocks.at(named.name).row(row);
@@ -90,11 +97,12 @@ class ReferenceStage final : public LocalStage {
           data.insert(data.end(), x.begin(), x.end());
         },
         [&](const op::Embed& embed) { x = matrix(embed.table).row(input.tokens[row]); },
-        [&](const op::RmsNorm& norm) { x = reference::rms_norm(x, norm.read_gain(), norm.epsilon); },
+        [&](const op::RmsNorm& norm) { x = reference::rms_norm(x, norm.read_gain(), norm.width, norm.epsilon); },
         [&](const op::Linear& linear) {
           x = project(x, linear);
           x.resize(graph().shape(op.result).width);
         },
+        [&](const op::GroupedLinear& linear) { x = project_groups(x, linear); },
         [&](const op::Rotate& rotate) {
           const Rope& rope = graph().ropes()[rotate.rope];
           Row turns;
@@ -110,6 +118,19 @@ class ReferenceStage final : public LocalStage {
         [&](const op::Attention& attention) {
           x = attend(attention, sight_of(rows, row, attention.reach), place.position(), x);
         },
+        [&](const op::RowWrite& write) {
+          own_position(place).entries[write.cache.id] = {{reference::cached_row(x, cache_types_.keys)}};
+        },
+        [&](const op::RowAttention& attention) { x = attend_rows(attention, place, x, optional_operand(1)); },
+        [&](const op::BestBlocks& best) { x = best_blocks(best, place, x, optional_operand(1)); },
+        [&](const op::RowWise& kind) {
+          x = compute_row(op, kind, values, place, row < input.tokens.size() ? input.tokens[row] : 0);
+        },
+        [&](const op::Scan& scan) {
+          reference::Memory memory = memory_before(place, scan.state);
+          x = reference::scan(scan, x, values[op.operands[1].id], memory);
+          own_position(place).memories[scan.state] = std::move(memory);
+        },
         [&](const op::DeltaNet& net) {
           reference::Memory memory = memory_before(place, net.state);
           x = reference::delta_net(net, x, values[op.operands[1].id], values[op.operands[2].id], memory);
@@ -118,7 +139,7 @@ class ReferenceStage final : public LocalStage {
         [&](const op::GatedFfn& ffn) {
           x = project(reference::gated(ffn.activation, project(x, {ffn.gate}), project(x, {ffn.up})), {ffn.down});
         },
-        [&](const op::Experts& experts) { x = mix(experts, x, values[op.operands[1].id]); },
+        [&](const op::Experts& experts) { x = mix(experts, x, values[op.operands[1].id], optional_operand(2)); },
         [&](const op::Gate& gate) { x = reference::gated(gate.activation, x, values[op.operands[1].id]); },
         [&](const op::SoftCap& cap) { x = reference::soft_cap(x, cap.limit); },
         [&](const op::Columns& columns) {
@@ -145,9 +166,14 @@ class ReferenceStage final : public LocalStage {
         },
         [](const op::SelectRows&) {},
         [&](const op::MergeRows&) { x = values[op.operands[place.wants_output ? 1 : 0].id]; },
-        [&](const op::Concat&) {
-          for (const Value part : std::span(op.operands).subspan(1))
-            x.insert(x.end(), values[part.id].begin(), values[part.id].end());
+        [&](const op::Concat& concat) {
+          x.clear();
+          for (int run = 0; run < concat.runs; ++run) {
+            for (const Value part : op.operands) {
+              const Row own = run_of(values[part.id], run, concat.runs);
+              x.insert(x.end(), own.begin(), own.end());
+            }
+          }
         }};
     std::visit(apply, op.kind);
     return x;
@@ -160,17 +186,100 @@ class ReferenceStage final : public LocalStage {
     return y;
   }
 
-  Row mix(const op::Experts& experts, const Row& x, const Row& scores) {
+  static Row run_of(const Row& x, int index, int runs) {
+    const auto width = std::ssize(x) / runs;
+    return {x.begin() + index * width, x.begin() + (index + 1) * width};
+  }
+
+  Row project_groups(const Row& x, const op::GroupedLinear& linear) {
+    const int64_t outputs = linear.weight.rows() / linear.groups;
+    Row y;
+    for (int group = 0; group < linear.groups; ++group) {
+      const Row own = project(run_of(x, group, linear.groups), {linear.weight.slice(group * outputs, outputs)});
+      y.insert(y.end(), own.begin(), own.end());
+    }
+    return y;
+  }
+
+  Row mix(const op::Experts& experts, const Row& x, const Row& scores, const Row* given) {
     std::vector<scalar::Route> routes(experts.used);
-    scalar::route(scores, routes);
-    const auto gates = experts.gate.split(), ups = experts.up.split(), downs = experts.down.split();
+    scalar::Router(experts.routing).route(scores, given != nullptr ? given->data() : nullptr, routes);
+    const auto gates = experts.gate.split(), ups = experts.up.value_or(experts.gate).split();
+    const auto downs = experts.down.split();
     Row sum(x.size());
     for (const auto& [expert, weight] : routes) {
-      const Row hidden = reference::gated(experts.activation, project(x, gates[expert]), project(x, ups[expert]));
-      const Row y = project(hidden, downs[expert]);
+      Row gate = project(x, gates[expert]), up = project(x, ups[expert]);
+      if (experts.limit > 0) scalar::limit_gates(gate, up.data(), experts.limit);
+      const Row y = project(reference::gated(experts.activation, gate, up), downs[expert]);
       for (size_t i = 0; i < sum.size(); ++i) sum[i] += weight * y[i];
     }
     return sum;
+  }
+
+  Row compute_row(const Op& op, const op::RowWise& kind, const std::vector<Row>& values, const Placement& place,
+                  Token token) {
+    std::vector<const float*> rows;
+    if (kind.state) {
+      reference::Memory& memory = own_position(place).memories[*kind.state] = memory_before(place, *kind.state);
+      memory.remember(values[op.operands[0].id], graph().states()[*kind.state].taps);
+      for (const Row& each : memory.inputs) rows.push_back(each.data());
+    } else {
+      for (const Value each : op.operands) rows.push_back(values[each.id].data());
+    }
+    const auto open_table = [this](const gguf::Tensor& tensor) -> scalar::TableReader {
+      return [table = &matrix(tensor)](int index, float* out) { std::ranges::copy(table->row(index), out); };
+    };
+    Row y(graph().shape(op.result).width);
+    scalar::row_function(graph(), op, open_table)({rows, place.position(), token}, y.data());
+    return y;
+  }
+
+  const Row& cached_row(const Placement& place, Cache cache, int position) const {
+    const Sequence& sequence = sequences_.at(place.sequence);
+    const Position& held = position < place.prefix ? sequence.committed.at(position)
+                                                   : sequence.slots.at(place.path[position - place.prefix]);
+    return held.entries.at(cache.id).keys.numbers;
+  }
+
+  // Ordinary attention, as if the attended rows stood at the positions from 0 on.
+  Row attend_rows(const op::RowAttention& attention, const Placement& place, const Row& queries,
+                  const Row* choice) const {
+    const scalar::AttendedRows rows(graph(), attention, place.position(), choice != nullptr ? choice->data() : nullptr,
+                                    choice != nullptr ? static_cast<int>(choice->size()) : kMaxLength);
+    const int width = static_cast<int>(queries.size()) / attention.heads, values = attention.value_width;
+    const float scale = scalar::query_scale(attention.scoring, width, place.position());
+    const Row sinks = attention.scoring.sinks ? attention.scoring.sinks->read_floats() : Row();
+    Row result;
+    for (int key_head = 0, head = 0; key_head < attention.key_heads; ++key_head) {
+      std::vector<CacheEntry> held(rows.size());
+      std::vector<const CacheEntry*> entries;
+      for (int index = 0; index < rows.size(); ++index) {
+        const float* row = cached_row(place, rows[index].cache, rows[index].position).data();
+        const float *key = row + key_head * width, *value = row + attention.first_value + key_head * values;
+        entries.push_back(&(held[index] = {{Row(key, key + width)}, {Row(value, value + values)}}));
+        held[index].values.numbers.resize(width);
+      }
+      for (; head < (key_head + 1) * attention.heads / attention.key_heads; ++head) {
+        const Row attended = reference::attend(run_of(queries, head, attention.heads), scale, entries, 0, 0,
+                                               sinks.empty() ? std::nullopt : std::optional(sinks[head]));
+        result.insert(result.end(), attended.begin(), attended.begin() + values);
+      }
+    }
+    return result;
+  }
+
+  Row best_blocks(const op::BestBlocks& best, const Placement& place, const Row& queries, const Row* weights) const {
+    const CacheShape& shape = graph().caches()[best.cache.id];
+    const Row ones(queries.size() / shape.head_width, 1);
+    std::vector<uint64_t> ranks((place.position() + 1) / shape.block);
+    for (int block = 0; block < ranks.size(); ++block) {
+      const Row& key = cached_row(place, best.cache, (block + 1) * shape.block - 1);
+      ranks[block] = scalar::rank_of(reference::block_score(queries, weights != nullptr ? *weights : ones, key), block);
+    }
+    Row numbers(best.count);
+    std::iota(numbers.begin(), numbers.end(), 0.0f);
+    if (ranks.size() > numbers.size()) scalar::keep_best_blocks(ranks, numbers);
+    return numbers;
   }
 
   reference::Memory memory_before(const Placement& place, int state) {

@@ -143,10 +143,10 @@ Row convolve(const std::vector<Row>& inputs, const Row& weights) {
   return y;
 }
 
-// A key times one column of a square state: a chain for the even channels, plus one for the odd.
-float recall(const Row& key, const float* column) {
+// A key times one column of a state: a chain for the even channels, plus one for the odd.
+float recall(std::span<const float> key, const float* column, int columns) {
   std::array<float, 2> sums{};
-  for (size_t i = 0; i < key.size(); ++i) sums[i % 2] = std::fma(key[i], column[i * key.size()], sums[i % 2]);
+  for (size_t i = 0; i < key.size(); ++i) sums[i % 2] = std::fma(key[i], column[i * columns], sums[i % 2]);
   return sums[0] + sums[1];
 }
 
@@ -158,14 +158,14 @@ Row Matrix::row(int index) const {
   return values;
 }
 
-Row rms_norm(const Row& x, const Row& gain, float epsilon) {
+Row rms_norm(const Row& x, const Row& gain, int width, float epsilon) {
   Row y;
   while (y.size() < x.size()) {
-    const auto run = std::span(x).subspan(y.size(), gain.size());
+    const auto run = std::span(x).subspan(y.size(), width);
     Lanes squares{};
     for (size_t i = 0; i < run.size(); ++i) squares[i % kLanes] = std::fma(run[i], run[i], squares[i % kLanes]);
     const float factor = 1 / std::sqrt(fold(squares) / static_cast<float>(run.size()) + epsilon);
-    for (size_t i = 0; i < run.size(); ++i) y.push_back(run[i] * factor * gain[i]);
+    for (size_t i = 0; i < run.size(); ++i) y.push_back(run[i] * factor * gain[y.size() % gain.size()]);
   }
   return y;
 }
@@ -177,7 +177,8 @@ Row linear(const Row& x, const Matrix& weight) {
 }
 
 Row gated(Activation activation, const Row& gates, Row values) {
-  for (size_t i = 0; i < values.size(); ++i) values[i] = scalar::gated(activation, gates[i % gates.size()], values[i]);
+  const size_t run = values.size() / gates.size();
+  for (size_t i = 0; i < values.size(); ++i) values[i] = scalar::gated(activation, gates[i / run], values[i]);
   return values;
 }
 
@@ -223,12 +224,55 @@ Row attend(std::span<const float> query, float scale, std::span<const CacheEntry
   return all.weighted;
 }
 
+Row cached_row(const Row& x, CacheType type) {
+  CachedHeads kept = cached(x, static_cast<int>(x.size()), type);
+  for (size_t i = 0; i < kept.scales.size(); ++i)
+    kept.numbers[i] = f16_to_float(float_to_f16(kept.numbers[i] * kept.scales[i]));
+  return kept.numbers;
+}
+
+float block_score(const Row& queries, const Row& weights, const Row& key) {
+  float sum = 0;
+  for (size_t head = 0; head < weights.size(); ++head) {
+    float dot = 0;
+    for (size_t c = 0; c < key.size(); ++c) dot = std::fma(queries[head * key.size() + c], key[c], dot);
+    sum += weights[head] * (dot < 0 ? 0 : dot);
+  }
+  return sum;
+}
+
+void Memory::remember(const Row& input, int taps) {
+  inputs.resize(taps, Row(input.size()));
+  inputs.erase(inputs.begin());
+  inputs.push_back(input);
+}
+
+Row scan(const op::Scan& scan, const Row& channels, const Row& steps, Memory& memory) {
+  const StateShape& shape = scan.shape;
+  const int width = shape.width, columns = shape.columns;
+  memory.state.resize(size_t{1} * shape.heads * width * columns);
+  const Row rates = scan.decay_rates.read_floats(), biases = scan.step_biases.read_floats();
+  const Row skips = scan.skips.read_floats();
+  Row y;
+  for (int head = 0; head < shape.heads; ++head) {
+    const float* key = &channels[shape.heads * columns + shape.key_head_of(head) * width];
+    const std::span query(key + shape.key_heads * width, width);
+    const float step = scalar::softplus(steps[head] + biases[head]);
+    const float decay = scalar::exp(rates[head] * step);
+    for (int column = 0; column < columns; ++column) {
+      float* state = &memory.state[size_t{1} * head * width * columns + column];
+      const float value = channels[head * columns + column];
+      for (int i = 0; i < width; ++i) state[i * columns] = std::fma(key[i], step * value, decay * state[i * columns]);
+      y.push_back(std::fma(skips[head], value, recall(query, state, columns)));
+    }
+  }
+  return y;
+}
+
 Row delta_net(const op::DeltaNet& net, const Row& channels, const Row& decays, const Row& strengths, Memory& memory) {
-  const auto [key_heads, heads, width, taps] = net.shape;
+  const int key_heads = net.shape.key_heads, heads = net.shape.heads, width = net.shape.width;
   memory.state.resize(size_t{1} * heads * width * width);
-  memory.inputs.resize(taps, Row(channels.size()));
-  memory.inputs.erase(memory.inputs.begin());
-  memory.inputs.push_back(channels);
+  memory.remember(channels, net.shape.taps);
   const Row mixed = convolve(memory.inputs, net.convolution.read_floats());
   const Row rates = net.decay_rates.read_floats();
   const Row biases = net.decay_biases.read_floats();
@@ -239,16 +283,17 @@ Row delta_net(const op::DeltaNet& net, const Row& channels, const Row& decays, c
     const auto part = [&, count = width](int index) {
       return Row(&mixed[index * count], &mixed[index * count] + count);
     };
-    const Row query = rms_norm(part(head % key_heads), Row(width, 1 / size), net.epsilon / size);
-    const Row key = rms_norm(part(key_heads + head % key_heads), Row(width, 1 / std::sqrt(size)), net.epsilon / size);
+    const Row query = rms_norm(part(head % key_heads), Row(width, 1 / size), width, net.epsilon / size);
+    const Row key =
+        rms_norm(part(key_heads + head % key_heads), Row(width, 1 / std::sqrt(size)), width, net.epsilon / size);
     const Row value = part(2 * key_heads + head);
     const float decay = scalar::decay(decays[head], rates[head], biases[head]);
     const float strength = scalar::gated(Activation::sigmoid, strengths[head], 1);
     for (int column = 0; column < width; ++column) {
       float* state = &memory.state[size_t{1} * head * width * width + column];
-      const float change = strength * (value[column] - decay * recall(key, state));
+      const float change = strength * (value[column] - decay * recall(key, state, width));
       for (int i = 0; i < width; ++i) state[i * width] = std::fma(key[i], change, decay * state[i * width]);
-      y.push_back(recall(query, state));
+      y.push_back(recall(query, state, width));
     }
   }
   return y;

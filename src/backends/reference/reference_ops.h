@@ -33,13 +33,16 @@ struct CacheEntry {
   CachedHeads values;
 };
 
-// Of each run of the gain's width.
-Row rms_norm(const Row& x, const Row& gain, float epsilon);
+// Of each run of this width. The gain repeats along the row.
+Row rms_norm(const Row& x, const Row& gain, int width, float epsilon);
 Row linear(const Row& x, const Matrix& weight);
-// A single gate serves all values.
+// Each gate serves an equal run of the values.
 Row gated(Activation activation, const Row& gates, Row values);
 Row soft_cap(Row x, float limit);
 CachedHeads cached(Row heads, int head_width, CacheType type);
+// What a row cache gives back: always numbers of half precision.
+Row cached_row(const Row& x, CacheType type);
+float block_score(const Row& queries, const Row& weights, const Row& key);
 
 // One query head over `entries`, which are in order of position. Its key head starts at channel `offset`. Entries
 // before position `first` weigh nothing, and the others keep their places in the sums.
@@ -48,11 +51,14 @@ Row attend(std::span<const float> query, float scale, std::span<const CacheEntry
 
 // What a recurrent layer holds after a position. Empty before the first.
 struct Memory {
-  std::vector<Row> inputs;  // of the convolution, the latest last
+  std::vector<Row> inputs;  // the latest last
   Row state;                // [head][key channel][value channel]
+
+  void remember(const Row& input, int taps);
 };
 
-// Takes in one position, and returns the heads' outputs.
+// Both take in one position, and return the heads' outputs.
+Row scan(const op::Scan& scan, const Row& channels, const Row& steps, Memory& memory);
 Row delta_net(const op::DeltaNet& net, const Row& channels, const Row& decays, const Row& strengths, Memory& memory);
 
 }  // namespace hunch::reference

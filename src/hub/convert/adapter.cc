@@ -68,6 +68,8 @@ void read_peft(const std::filesystem::path& folder, float scale, Changes& change
   if (!is_file(folder / kAdapterWeightsFile))
     fail(ErrorKind::not_found, "{} has no {}; hunch reads no pickled weights", changes.source, kAdapterWeightsFile);
   for (const gguf::Tensor& tensor : read_safetensors(folder / kAdapterWeightsFile)) {
+    if (tensor.type == gguf::TensorType::bytes || tensor.type == gguf::TensorType::f8_e4m3)
+      fail(ErrorKind::unsupported, "{} stores {} in 8 bits, which is not supported", changes.source, tensor.name);
     std::string module = tensor.name.substr(tensor.name.starts_with(kPeftPrefix) ? kPeftPrefix.size() : 0);
     const auto change = [&]() -> TensorChange& { return changes.tensors[plain_name(module + ".weight")]; };
     const bool is_table = module.find(".lora_embedding_") != std::string::npos;
@@ -206,7 +208,8 @@ bool Changes::changes_a_table() const {
 
 void Changes::rename_for(const gguf::Metadata& model) {
   architecture = model.string("general.architecture").value_or("");
-  const bool interleaves = architecture == "llama" || architecture == "mistral3" || architecture == "smollm3";
+  const bool interleaves = architecture == "llama" || architecture == "mistral3" || architecture == "smollm3" ||
+                           architecture.starts_with("granite") || architecture == "muse-glimmer";
   for (auto& [name, change] : std::exchange(tensors, {})) {
     const std::optional<std::string> own = gguf_name_of(name);
     if (!own)

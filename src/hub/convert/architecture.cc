@@ -25,9 +25,11 @@ void refuse_general_settings(const Json& settings) {
 
 const Architecture& architecture_of(const Json& config) {
   if (const Architecture* drafter = drafter_architecture(config)) return *drafter;
-  static constexpr std::array kArchitectures = {&kGemma3,     &kGemma4,   &kGemma4Unified, &kGptOss,    &kLlama,
-                                                &kMinistral3, &kMistral,  &kMixtral,       &kPhi3,      &kQwen2,
-                                                &kQwen3,      &kQwen3Moe, &kQwen35,        &kQwen35Moe, &kSmolLm3};
+  static constexpr std::array kArchitectures = {
+      &kDeepSeek2,  &kDeepSeek3, &kDeepSeek4,  &kGemma3,        &kGemma4,    &kGemma4Unified, &kGlm4Moe, &kGlm4MoeLite,
+      &kGptOss,     &kGranite,   &kGraniteMoe, &kGraniteHybrid, &kKimiK2,    &kLfm2,          &kLfm2Moe, &kLlama,
+      &kMinistral3, &kMistral,   &kMixtral,    &kMuseGlimmer,   &kNemotronH, &kPhi3,          &kQwen2,   &kQwen3,
+      &kQwen3Moe,   &kQwen35,    &kQwen35Moe,  &kQwen4Exp,      &kSmolLm3};
   const Json model_type = (config["text_config"] ? config["text_config"] : config)["model_type"];
   std::string known;
   for (const Architecture* architecture : kArchitectures) {
@@ -46,7 +48,8 @@ Json text_settings(const Json& config) {
     fail(ErrorKind::unsupported, "the architecture {} does not generate text", class_name.excerpt());
   Json settings = config["text_config"].over(own);
   refuse_general_settings(settings);
-  return settings;
+  const auto adapt = architecture_of(config).adapt;
+  return adapt != nullptr ? adapt(settings) : settings;
 }
 
 int vocabulary_size(const Json& config) {

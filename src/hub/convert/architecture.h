@@ -17,12 +17,21 @@ struct Architecture {
   void (*plan_tensors)(const Json& config, Checkpoint& checkpoint, Plan& plan);
   // Those of transformers that are not Llama's, as JSON. "default_rope_parameters" count where no RoPE is described.
   std::string_view defaults = "{}";
+  // For a family that has names of its own for the usual settings.
+  Json (*adapt)(const Json& config) = nullptr;
 };
 
-extern const Architecture kLlama, kMistral, kMinistral3, kMixtral, kSmolLm3;  // llama.cc
-extern const Architecture kQwen2, kQwen3, kQwen3Moe;                          // qwen.cc
-extern const Architecture kQwen35, kQwen35Moe;                                // qwen35.cc
-extern const Architecture kGemma3, kGemma4, kGemma4Unified;                   // gemma.cc
+extern const Architecture kLlama, kMistral, kMinistral3, kMixtral, kSmolLm3;        // llama.cc
+extern const Architecture kQwen2, kQwen3, kQwen3Moe;                                // qwen.cc
+extern const Architecture kQwen35, kQwen35Moe;                                      // qwen35.cc
+extern const Architecture kGemma3, kGemma4, kGemma4Unified;                         // gemma.cc
+extern const Architecture kDeepSeek2, kDeepSeek3, kKimiK2, kGlm4MoeLite, kGlm4Moe;  // deepseek.cc
+extern const Architecture kGranite, kGraniteMoe, kGraniteHybrid;
+extern const Architecture kLfm2, kLfm2Moe;
+extern const Architecture kDeepSeek4;
+extern const Architecture kMuseGlimmer;
+extern const Architecture kNemotronH;
+extern const Architecture kQwen4Exp;
 extern const Architecture kPhi3;
 extern const Architecture kGptOss;
 extern const Architecture kDFlash, kEagle3, kGemma4Assistant;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "hub/convert/dequantize.h"
 #include "hub/convert/safetensors.h"
 #include "hub/model_folder.h"
 
@@ -35,6 +36,24 @@ Checkpoint::Checkpoint(std::filesystem::path folder) : folder_(std::move(folder)
         fail(ErrorKind::bad_file, "{} repeats the tensor {} of another shard", (folder_ / name).string(), tensor.name);
       }
     }
+  }
+  apply_scales(tensors_);
+  for (const auto& [name, tensor] : tensors_) {
+    const bool is_gpt_oss_part = name.ends_with("_proj_blocks") || name.ends_with("_proj_scales");
+    if (tensor.type == gguf::TensorType::bytes && !is_gpt_oss_part)
+      fail(ErrorKind::unsupported, "{} stores {} as integers; hunch converts floats", tensor.path, name);
+  }
+}
+
+void Checkpoint::discard_all(std::string_view start) {
+  std::erase_if(tensors_, [&](const auto& entry) { return entry.first.starts_with(start); });
+}
+
+void Checkpoint::rename(std::string_view start, std::string_view new_start) {
+  for (auto& [name, tensor] : std::exchange(tensors_, {})) {
+    const std::string own = name.starts_with(start) ? fmt::format("{}{}", new_start, name.substr(start.size())) : name;
+    if (!tensors_.emplace(own, std::move(tensor)).second)
+      fail(ErrorKind::bad_file, "{} has the tensor {} under two names", folder_.string(), own);
   }
 }
 

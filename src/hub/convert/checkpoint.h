@@ -29,6 +29,9 @@ class Checkpoint {
   Source take(const std::string& name, const std::vector<int64_t>& shape);
   Source take(const std::string& name);
   void discard(const std::string& name) { tensors_.erase(name); }
+  // These two act on all whose names start so.
+  void discard_all(std::string_view start);
+  void rename(std::string_view start, std::string_view new_start);
   // Throws if a tensor is left over: a model that ran without it would be silently wrong.
   void expect_empty() const;
 

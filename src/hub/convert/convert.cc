@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "hub/convert/architecture.h"
+#include "hub/convert/dequantize.h"
 #include "hub/convert/tokenizer.h"
 #include "hub/model_folder.h"
 
@@ -13,11 +14,7 @@ namespace {
 
 Plan plan_from_config(const Json& config) {
   const Architecture& architecture = architecture_of(config);
-  const Json quantization = config["quantization_config"];
-  if (quantization && (&architecture != &kGptOss || quantization["quant_method"].string_or("") != "mxfp4")) {
-    fail(ErrorKind::unsupported, "the checkpoint is already quantised ({}); use the original weights or a GGUF file",
-         quantization["quant_method"].string_or("by an unnamed method"));
-  }
+  check_quantization(config);
   Plan plan;
   architecture.plan_config(text_settings(config), plan);
   return plan;

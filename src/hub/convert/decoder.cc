@@ -33,6 +33,12 @@ Sizes::Sizes(const Json& config)
   }
 }
 
+Json overridden(const Json& config, std::initializer_list<std::pair<std::string_view, int64_t>> numbers) {
+  std::string members;
+  for (const auto& [key, number] : numbers) members += fmt::format(R"(,"{}": {})", key, number);
+  return Json::parse("{" + members.substr(1) + "}", "config.json").over(config);
+}
+
 void refuse_flags(const Json& config, std::initializer_list<const char*> flags) {
   for (const char* flag : flags) {
     if (config[flag].flag_or(false)) fail(ErrorKind::unsupported, "the model's {} is not supported", flag);
@@ -40,7 +46,8 @@ void refuse_flags(const Json& config, std::initializer_list<const char*> flags) 
 }
 
 int expert_count(const Json& config) {
-  return static_cast<int>(either(config, "num_local_experts", "num_experts").integer_or(0, 0, kMaxCount));
+  const Json count = either(config, "num_local_experts", "num_experts");
+  return static_cast<int>((count ? count : config["n_routed_experts"]).integer_or(0, 0, kMaxCount));
 }
 
 void plan_decoder(const Json& config, const std::string& architecture, Plan& plan, std::string_view activation) {
@@ -77,10 +84,17 @@ std::vector<bool> layers_of_type(const Json& config, std::string_view kind, int 
   std::vector<bool> flags(Sizes(config).layers);
   for (int layer = 0; layer < flags.size(); ++layer) {
     flags[layer] = types ? types.at(layer).string() == kind : (layer + 1) % period != 0;
-    if (types && !flags[layer] && types.at(layer).string() != "full_attention")
+    const std::string other = flags[layer] || !types ? "full_attention" : types.at(layer).string();
+    if (other != "full_attention" && (other != "indexed_attention" || !config["indexer_budget"]))
       fail(ErrorKind::unsupported, "the layer type {} is not supported", types.at(layer).excerpt());
   }
   return flags;
+}
+
+void count_prediction_head(const Json& config, Plan& plan) {
+  const std::string architecture(plan.metadata.string("general.architecture").value_or(""));
+  plan.metadata.set_u32(architecture + ".block_count", Sizes(config).layers + 1);
+  plan.metadata.set_u32(architecture + ".nextn_predict_layers", 1);
 }
 
 void set_flags(const std::string& key, const std::vector<bool>& flags, Plan& plan) {

@@ -26,6 +26,12 @@ struct Sizes {
 void plan_decoder(const Json& config, const std::string& architecture, Plan& plan,
                   std::string_view activation = "silu");
 
+// The same settings, with these numbers.
+Json overridden(const Json& config, std::initializer_list<std::pair<std::string_view, int64_t>> numbers);
+
+// Counts one more block. Fine-tunes often keep a head in their configuration and lose its tensors, so those decide.
+void count_prediction_head(const Json& config, Plan& plan);
+
 // Throws if one of these flags is set.
 void refuse_flags(const Json& config, std::initializer_list<const char*> flags);
 

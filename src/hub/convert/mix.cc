@@ -56,10 +56,19 @@ bool Mix::is_sensitive(std::string_view name) const {
 }
 
 TensorType Mix::type_of(const PlannedTensor& tensor) const {
-  if (tensor.is_kept || tensor.source.type == TensorType::i64) return tensor.source.type;
+  if (tensor.is_kept || tensor.source.type == TensorType::i64 || tensor.source.type == TensorType::i32)
+    return tensor.source.type;
   // These are small. A router's rounding would change which experts run.
-  constexpr std::array kExact = {"norm.weight",       ".bias",     "ffn_gate_inp.weight", "ffn_gate_inp_shexp.weight",
-                                 "ssm_conv1d.weight", "_conv_base"};
+  constexpr std::array kExact = {"norm.weight",
+                                 ".bias",
+                                 "ffn_gate_inp.weight",
+                                 "ffn_gate_inp_shexp.weight",
+                                 "conv1d.weight",
+                                 "shortconv.conv.weight",
+                                 "ssm_a",
+                                 "ssm_d",
+                                 "_fn.weight",
+                                 "_ape.weight", "_conv_base"};
   const auto has_end = [&](const char* end) { return tensor.name.ends_with(end); };
   if (tensor.source.shape.size() < 2 || std::ranges::any_of(kExact, has_end)) return TensorType::f32;
   // Experts that were trained in MXFP4 would only grow, or lose precision.

@@ -1,6 +1,6 @@
+#include "hub/convert/qwen35.h"
+
 #include "base/error.h"
-#include "base/exact_math.h"
-#include "hub/convert/mover.h"
 #include "hub/convert/rope.h"
 
 namespace hunch::hub {
@@ -34,33 +34,8 @@ struct RecurrentSizes {
 
 std::string qwen35_name(const Json& config) { return expert_count(config) > 0 ? "qwen35moe" : "qwen35"; }
 
-std::vector<bool> recurrent_layers(const Json& config) {
-  return layers_of_type(config, "linear_attention",
-                        static_cast<int>(config["full_attention_interval"].integer_or(4, 1, 4096)));
-}
-
 int shared_expert_width(const Json& config) {
   return static_cast<int>(config["shared_expert_intermediate_size"].integer(1, 1 << 20));
-}
-
-void plan_qwen35(const Json& config, Plan& plan) {
-  const std::string name = qwen35_name(config);
-  plan_decoder(config, name, plan);
-  const RecurrentSizes recurrent(config);
-  gguf::Metadata& metadata = plan.metadata;
-  metadata.set_u32(name + ".ssm.conv_kernel", recurrent.taps);
-  metadata.set_u32(name + ".ssm.state_size", recurrent.head_size);
-  metadata.set_u32(name + ".ssm.group_count", recurrent.key_heads);
-  metadata.set_u32(name + ".ssm.time_step_rank", recurrent.heads);
-  metadata.set_u32(name + ".ssm.inner_size", recurrent.heads * recurrent.head_size);
-  if (expert_count(config) > 0)
-    metadata.set_u32(name + ".expert_shared_feed_forward_length", shared_expert_width(config));
-  // They matter only for images, but llama.cpp requires them.
-  gguf::Value::Integers sections = {11, 11, 10, 0};
-  for (size_t i = 0; i < sections.size(); ++i)
-    sections[i] = rope_setting(config, "mrope_section").at(i).integer_or(sections[i], 0, 4096);
-  metadata.set_i32s(name + ".rope.dimension_sections", sections);
-  recurrent_layers(config);  // refuses unknown kinds before any download
 }
 
 void move_delta_net(const Mover& block, const RecurrentSizes& sizes, int64_t width) {
@@ -78,34 +53,22 @@ void move_delta_net(const Mover& block, const RecurrentSizes& sizes, int64_t wid
   matrix("ssm_beta.weight", "in_proj_b.weight", sizes.heads, sizes.in_turns(1));
   block.put("ssm_conv1d.weight", pick_rows(block.take("conv1d.weight", {sizes.taps, 1, others + values}),
                                            {sizes.taps, others + values}, sizes.in_turns(sizes.head_size, others)));
-  block.put("ssm_a", map_values(by_head("A_log"), [](float log) { return static_cast<float>(-exact::exp(log)); }));
+  block.put("ssm_a", decay_rates(by_head("A_log")));
   block.put("ssm_dt.bias", by_head("dt_bias"));
   block.put("ssm_norm.weight", block.take("norm.weight", {sizes.head_size}));  // the one gain that is stored whole
   block.put("ssm_out.weight",
             pick_columns(block.take("out_proj.weight", {values, width}), values, sizes.in_turns(sizes.head_size)));
 }
 
+void plan_qwen35(const Json& config, Plan& plan) { plan_qwen35_layers(config, qwen35_name(config), plan); }
+
 void move_qwen35_layer(const Json& config, const Mover& layer, bool is_recurrent) {
-  const Sizes sizes(config);
-  const int64_t head = sizes.head_size;
-  layer.norm("attn_norm", "input_layernorm", sizes.width);
-  if (is_recurrent) {
-    move_delta_net(layer.within("linear_attn."), RecurrentSizes(config), sizes.width);
-  } else {
-    layer.matrix("attn_q", "self_attn.q_proj", sizes.width, 2 * head * sizes.heads);
-    layer.matrix("attn_k", "self_attn.k_proj", sizes.width, head * sizes.kv_heads);
-    layer.matrix("attn_v", "self_attn.v_proj", sizes.width, head * sizes.kv_heads);
-    layer.matrix("attn_output", "self_attn.o_proj", head * sizes.heads, sizes.width);
-    layer.head_norms(sizes.head_size);
-  }
-  layer.norm("post_attention_norm", "post_attention_layernorm", sizes.width);
-  if (expert_count(config) == 0) return layer.ffn(sizes.width, sizes.ffn_width);
-  layer.experts(sizes.width, sizes.expert_width, expert_count(config));
-  layer.ffn(sizes.width, shared_expert_width(config), "mlp.shared_expert.", "_shexp");
-  layer.matrix("ffn_gate_inp_shexp", "mlp.shared_expert_gate", sizes.width, 1);
+  layer.norm("attn_norm", "input_layernorm", Sizes(config).width);
+  move_qwen35_mixer(config, layer, is_recurrent);
+  layer.norm("post_attention_norm", "post_attention_layernorm", Sizes(config).width);
+  move_qwen35_ffn(config, layer);
 }
 
-// Fine-tunes often keep the head in their configuration and lose its tensors, so those decide.
 void move_qwen35(const Json& config, Checkpoint& checkpoint, Plan& plan) {
   const Sizes sizes(config);
   const std::string name = qwen35_name(config);
@@ -124,13 +87,58 @@ void move_qwen35(const Json& config, Checkpoint& checkpoint, Plan& plan) {
     mtp.norm("nextn.hnorm", "pre_fc_norm_hidden", sizes.width);
     mtp.norm("nextn.shared_head_norm", "norm", sizes.width);
     is_recurrent.push_back(false);
-    plan.metadata.set_u32(name + ".block_count", is_recurrent.size());
-    plan.metadata.set_u32(name + ".nextn_predict_layers", 1);
+    count_prediction_head(config, plan);
   }
   set_flags(name + ".attention.recurrent_layers", is_recurrent, plan);
 }
 
 }  // namespace
+
+std::vector<bool> recurrent_layers(const Json& config) {
+  return layers_of_type(config, "linear_attention",
+                        static_cast<int>(config["full_attention_interval"].integer_or(4, 1, 4096)));
+}
+
+void plan_qwen35_layers(const Json& config, const std::string& name, Plan& plan) {
+  plan_decoder(config, name, plan);
+  const RecurrentSizes recurrent(config);
+  gguf::Metadata& metadata = plan.metadata;
+  metadata.set_u32(name + ".ssm.conv_kernel", recurrent.taps);
+  metadata.set_u32(name + ".ssm.state_size", recurrent.head_size);
+  metadata.set_u32(name + ".ssm.group_count", recurrent.key_heads);
+  metadata.set_u32(name + ".ssm.time_step_rank", recurrent.heads);
+  metadata.set_u32(name + ".ssm.inner_size", recurrent.heads * recurrent.head_size);
+  if (expert_count(config) > 0)
+    metadata.set_u32(name + ".expert_shared_feed_forward_length", shared_expert_width(config));
+  // They matter only for images, but llama.cpp requires them.
+  gguf::Value::Integers sections = {11, 11, 10, 0};
+  for (size_t i = 0; i < sections.size(); ++i)
+    sections[i] = rope_setting(config, "mrope_section").at(i).integer_or(sections[i], 0, 4096);
+  metadata.set_i32s(name + ".rope.dimension_sections", sections);
+  recurrent_layers(config);  // refuses unknown kinds before any download
+}
+
+void move_qwen35_mixer(const Json& config, const Mover& layer, bool is_recurrent) {
+  const Sizes sizes(config);
+  const int64_t head = sizes.head_size;
+  if (is_recurrent) {
+    move_delta_net(layer.within("linear_attn."), RecurrentSizes(config), sizes.width);
+  } else {
+    layer.matrix("attn_q", "self_attn.q_proj", sizes.width, 2 * head * sizes.heads);
+    layer.matrix("attn_k", "self_attn.k_proj", sizes.width, head * sizes.kv_heads);
+    layer.matrix("attn_v", "self_attn.v_proj", sizes.width, head * sizes.kv_heads);
+    layer.matrix("attn_output", "self_attn.o_proj", head * sizes.heads, sizes.width);
+    layer.head_norms(sizes.head_size);
+  }
+}
+
+void move_qwen35_ffn(const Json& config, const Mover& layer) {
+  const Sizes sizes(config);
+  if (expert_count(config) == 0) return layer.ffn(sizes.width, sizes.ffn_width);
+  layer.experts(sizes.width, sizes.expert_width, expert_count(config));
+  layer.ffn(sizes.width, shared_expert_width(config), "mlp.shared_expert.", "_shexp");
+  layer.matrix("ffn_gate_inp_shexp", "mlp.shared_expert_gate", sizes.width, 1);
+}
 
 const Architecture kQwen35 = {"qwen3_5_text", plan_qwen35, move_qwen35, R"({
     "num_attention_heads": 16, "num_key_value_heads": 4, "head_dim": 256, "max_position_embeddings": 32768,

@@ -34,6 +34,15 @@ double stretch(const Json& config) {
                 : config["max_position_embeddings"].real(1, INT32_MAX) / original_context(config);
 }
 
+// Latent attention scales whole scores by mscale_all_dim, of which GGUF keeps a tenth, and the rotation by nothing.
+void plan_latent_yarn(const Json& config, const std::string& prefix, gguf::Metadata& metadata) {
+  const double all = rope_setting(config, "mscale_all_dim").real_or(0, 0, kMaxFactor);
+  if (all == 0) return;
+  if (rope_setting(config, "mscale").real_or(0, 0, kMaxFactor) != all || rope_setting(config, "attention_factor"))
+    fail(ErrorKind::unsupported, "an mscale that differs from mscale_all_dim is not supported");
+  metadata.set_f32(prefix + "yarn_log_multiplier", static_cast<float>(0.1 * all));
+}
+
 void plan_yarn(const Json& config, const std::string& prefix, gguf::Metadata& metadata) {
   const auto copy = [&](const char* key, const char* source) {
     if (const Json value = rope_setting(config, source))
@@ -48,6 +57,7 @@ void plan_yarn(const Json& config, const std::string& prefix, gguf::Metadata& me
     metadata.set_flag(prefix + "yarn_truncate", rope_setting(config, "truncate").flag_or(true));
   else if (rope_setting(config, "truncate").flag_or(true) == prefix.starts_with("gpt-oss."))
     fail(ErrorKind::unsupported, "this architecture is not supported with that value of YaRN's truncate");
+  if (prefix.starts_with("deepseek2.")) return plan_latent_yarn(config, prefix, metadata);
   if (!rope_setting(config, "mscale") || !rope_setting(config, "mscale_all_dim")) return;
   if (rope_setting(config, "mscale").real(0, kMaxFactor) != 1)
     fail(ErrorKind::unsupported, "the model's mscale is not supported");

@@ -36,6 +36,17 @@ std::string read_header(const InputFile& file) {
   return header;
 }
 
+// Of tokens, of experts, or of a hash.
+bool holds_numbers(std::string_view name) {
+  return name == gguf::kTokenIds || name == "masked_embedding.token_ordering" || name.ends_with(".tid2eid") ||
+         (name.find(".ple_embedding.") != std::string_view::npos && !name.ends_with("weight"));
+}
+
+// Experts in MXFP4, and scales that are powers of two. Checkpoint checks that they come in pairs.
+bool may_be_packed(std::string_view name) {
+  return name.find(".experts.") != std::string_view::npos || name.ends_with("scale") || name.ends_with("scale_inv");
+}
+
 gguf::TensorInfo describe_tensor(const std::string& name, const Json& entry, const std::string& file) {
   gguf::TensorInfo tensor{.name = name};
   const std::string dtype = entry["dtype"].string();
@@ -45,12 +56,14 @@ gguf::TensorInfo describe_tensor(const std::string& name, const Json& entry, con
     tensor.type = gguf::TensorType::f16;
   } else if (dtype == "BF16") {
     tensor.type = gguf::TensorType::bf16;
-  } else if (dtype == "I64" && (name == gguf::kTokenIds || name == "masked_embedding.token_ordering")) {
-    tensor.type = gguf::TensorType::i64;
-  } else if (dtype == "U8" && (name.ends_with("_proj_blocks") || name.ends_with("_proj_scales"))) {
+  } else if (dtype == "F8_E4M3") {
+    tensor.type = gguf::TensorType::f8_e4m3;
+  } else if ((dtype == "I64" || dtype == "I32") && holds_numbers(name)) {
+    tensor.type = dtype == "I64" ? gguf::TensorType::i64 : gguf::TensorType::i32;
+  } else if ((dtype == "U8" || dtype == "I8" || dtype == "F8_E8M0") && may_be_packed(name)) {
     tensor.type = gguf::TensorType::bytes;
   } else {
-    fail(ErrorKind::unsupported, "{} stores {} as {}; hunch converts F32, F16 and BF16", file, name, dtype);
+    fail(ErrorKind::unsupported, "{} stores {} as {}; hunch converts F32, F16, BF16 and F8_E4M3", file, name, dtype);
   }
   const Json shape = entry["shape"];
   if (shape.size() > kMaxDimensions) {
@@ -66,8 +79,9 @@ gguf::TensorInfo describe_tensor(const std::string& name, const Json& entry, con
 }
 
 bool is_for_other_senses(std::string_view name) {
-  constexpr std::array kParts = {"visual.",      "vision_tower.", "vision_embedder.", "multi_modal_projector.",
-                                 "audio_tower.", "embed_vision.", "embed_audio."};
+  constexpr std::array kParts = {
+      "visual.",       "vision_tower.", "vision_embedder.", "multi_modal_projector.", "audio_tower.",
+      "embed_vision.", "embed_audio.",  "vision_adapter.",  "vision_projection.",     "mm_projector."};
   if (constexpr std::string_view kModel = "model."; name.starts_with(kModel)) name.remove_prefix(kModel.size());
   return std::ranges::any_of(kParts, [&](const char* part) { return name.starts_with(part); });
 }

@@ -14,10 +14,10 @@ enum PieceField { kText = 1, kScore = 2, kType = 3 };
 enum TrainerField {
   kAlgorithm = 3,
   kSpaceIsSuffix = 24,
-  kByteFallback = 35,
-  kUnknownId = 40,
-  kBosId = 41,
-  kEosId = 42
+  kFallsBackOnBytes = 35,
+  kUnknownPiece = 40,
+  kBosPiece = 41,
+  kEosPiece = 42
 };
 enum NormalizerField { kCharacterMap = 2, kAddsSpace = 3, kRemovesSpaces = 4, kEscapesSpaces = 5 };
 
@@ -54,10 +54,10 @@ void read_trainer(ProtobufFields field, Settings& settings, SentencePieceModel& 
   while (field.next()) {
     if (field.number() == kAlgorithm) settings.algorithm = field.integer();
     if (field.number() == kSpaceIsSuffix) settings.space_is_suffix = field.integer() != 0;
-    if (field.number() == kByteFallback) settings.byte_fallback = field.integer() != 0;
-    if (field.number() == kUnknownId) model.unknown_id = static_cast<int32_t>(field.integer());
-    if (field.number() == kBosId) model.bos_id = static_cast<int32_t>(field.integer());
-    if (field.number() == kEosId) model.eos_id = static_cast<int32_t>(field.integer());
+    if (field.number() == kFallsBackOnBytes) settings.byte_fallback = field.integer() != 0;
+    if (field.number() == kUnknownPiece) model.unknown_id = static_cast<int32_t>(field.integer());
+    if (field.number() == kBosPiece) model.bos_id = static_cast<int32_t>(field.integer());
+    if (field.number() == kEosPiece) model.eos_id = static_cast<int32_t>(field.integer());
   }
 }
 

@@ -1,23 +1,14 @@
 #include "hub/convert/source.h"
 
+#include <algorithm>
 #include <cstring>
 #include <memory>
 
 #include "base/error.h"
+#include "base/exact_math.h"
 
 namespace hunch::hub {
 namespace {
-
-using RowReader = std::function<void(int64_t row, std::span<std::byte> out)>;
-
-Source derive(Source from, gguf::TensorType type, std::vector<int64_t> shape, RowReader read_row) {
-  from.type = type;
-  from.shape = std::move(shape);
-  from.read_rows = [size = from.row_bytes(), read_row = std::move(read_row)](int64_t row, std::span<std::byte> out) {
-    for (; !out.empty(); out = out.subspan(size)) read_row(row++, out.first(size));
-  };
-  return from;
-}
 
 Source map_rows(const Source& source, int64_t width, std::function<float(std::span<const float> row, int64_t)> value) {
   std::vector<int64_t> shape = source.shape;
@@ -33,6 +24,15 @@ Source map_rows(const Source& source, int64_t width, std::function<float(std::sp
 }
 
 }  // namespace
+
+Source derive(Source from, gguf::TensorType type, std::vector<int64_t> shape, RowReader read_row) {
+  from.type = type;
+  from.shape = std::move(shape);
+  from.read_rows = [size = from.row_bytes(), read_row = std::move(read_row)](int64_t row, std::span<std::byte> out) {
+    for (; !out.empty(); out = out.subspan(size)) read_row(row++, out.first(size));
+  };
+  return from;
+}
 
 Source::Source(const gguf::Tensor& tensor)
     : TensorInfo(tensor),
@@ -63,6 +63,59 @@ Source pick_columns(const Source& source, int64_t width, IndexMap source_column)
 Source map_values(const Source& source, std::function<float(float)> function) {
   return map_rows(source, source.width(),
                   [map = std::move(function)](std::span<const float> row, int64_t column) { return map(row[column]); });
+}
+
+Source converted(const Source& source, gguf::TensorType type) {
+  if (source.type == type) return source;
+  return derive(source, type, source.shape, [source, type](int64_t row, std::span<std::byte> out) {
+    gguf::format_of(type).encode(source.read_floats(row, 1), out.data());
+  });
+}
+
+Source cut_into_rows(const Source& vector, int64_t width) {
+  return derive(vector, gguf::TensorType::f32, {width, vector.width() / width},
+                [vector, width](int64_t row, std::span<std::byte> out) {
+                  std::memcpy(out.data(), &vector.read_floats(0, 1)[row * width], out.size());
+                });
+}
+
+Source decay_rates(const Source& logarithms) {
+  return map_values(logarithms, [](float log) { return static_cast<float>(-exact::exp(log)); });
+}
+
+Source join_rows(std::vector<Source> matrices) {
+  const auto has_other_type = [&](const Source& each) { return each.type != matrices[0].type; };
+  const bool are_mixed = std::ranges::any_of(matrices, has_other_type);
+  std::vector<int64_t> starts = {0};
+  for (Source& matrix : matrices) {
+    if (matrix.width() != matrices[0].width())
+      fail(ErrorKind::bad_file, "{}: {} has another width than {}", matrix.path, matrix.name, matrices[0].name);
+    if (are_mixed) matrix = converted(matrix, gguf::TensorType::f32);
+    starts.push_back(starts.back() + matrix.rows());
+  }
+  Source joined = matrices[0];
+  joined.shape = {joined.width(), starts.back()};
+  // By runs of rows, since a table may have hundreds of millions of short ones.
+  joined.read_rows = [all = std::move(matrices), starts, size = joined.row_bytes()](int64_t row,
+                                                                                    std::span<std::byte> out) {
+    while (!out.empty()) {
+      const auto index = std::ranges::upper_bound(starts, row) - starts.begin() - 1;
+      const auto count = std::min(starts[index + 1] - row, static_cast<int64_t>(out.size() / size));
+      all[index].read_rows(row - starts[index], out.first(count * size));
+      out = out.subspan(count * size);
+      row += count;
+    }
+  };
+  return joined;
+}
+
+Source join_columns(const Source& left, const Source& right) {
+  return derive(left, gguf::TensorType::f32, {2 * left.width(), left.rows()},
+                [=](int64_t row, std::span<std::byte> out) {
+                  const size_t half = out.size() / 2;
+                  std::memcpy(out.data(), left.read_floats(row, 1).data(), half);
+                  std::memcpy(&out[half], right.read_floats(row, 1).data(), half);
+                });
 }
 
 Source stack(std::vector<Source> matrices) {
@@ -105,7 +158,7 @@ Source join_mxfp4(const Source& blocks, const Source& scales) {
   shape[0] = count * 2 * kCodeBytes;
   return derive(blocks, gguf::TensorType::mxfp4, shape, [blocks, scales, count](int64_t row, std::span<std::byte> out) {
     std::vector<std::byte> codes(count * kCodeBytes), exponents(count);
-    blocks.read_rows(row * count, codes);
+    blocks.read_rows(row * count * kCodeBytes / blocks.width(), codes);
     scales.read_rows(row, exponents);
     // A byte of the source holds neighbours, and one of GGUF holds codes 16 apart.
     auto next = out.begin();

@@ -21,12 +21,26 @@ struct Source : gguf::TensorInfo {
 
 using IndexMap = std::function<int64_t(int64_t index)>;  // from the result's to the source's
 
+// A source whose rows the function makes one by one. It takes its name and path from `from`.
+using RowReader = std::function<void(int64_t row, std::span<std::byte> out)>;
+Source derive(Source from, gguf::TensorType type, std::vector<int64_t> shape, RowReader read_row);
+
 // `shape` has the source's width.
 Source pick_rows(const Source& source, std::vector<int64_t> shape, IndexMap source_row);
 // The result is F32.
 Source pick_columns(const Source& source, int64_t width, IndexMap source_column);
 Source map_values(const Source& source, std::function<float(float)> function);
 
+Source converted(const Source& source, gguf::TensorType type);
+// A vector as a matrix of F32, with rows of this width.
+Source cut_into_rows(const Source& vector, int64_t width);
+// From the logarithms that recurrent layers store to their rates, which are negative.
+Source decay_rates(const Source& logarithms);
+
+// Matrices of one width, one after another.
+Source join_rows(std::vector<Source> matrices);
+// Two matrices of one shape side by side, as F32.
+Source join_columns(const Source& left, const Source& right);
 // Matrices of one shape become one tensor with a third dimension. Throws if their types differ.
 Source stack(std::vector<Source> matrices);
 // Of each matrix in such a tensor. It holds one of them in memory while it is being read.

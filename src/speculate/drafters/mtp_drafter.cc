@@ -183,7 +183,7 @@ void MtpDrafter::fork_rows(SequenceId from, SequenceId to, int end, int cache_en
   if (found == sequences_.end()) return;
   const Sequence& source = found->second;
   const int held = source.held - std::max(source.first - cache_end, 0);
-  if (held < 0) return;
+  if (held < 0 || (held < source.held && !stages_.rewinds)) return;  // `to` then starts afresh
   const float* start = source.waiting.data.data();
   const size_t floats = size_t{1} * std::clamp(end - source.first, 0, source.waiting.count()) * source.waiting.width;
   sequences_[to] = {held, std::min(source.first, cache_end), {source.waiting.width, {start, start + floats}}};

@@ -28,8 +28,9 @@ struct FloatKernels {
   };
 
   static constexpr Kernels with(const QuantizedKernels& quantized) {
-    return {quantized,  product<F32>, product<F16>, product<Bf16>, rms_norm, gate,     soft_cap,       convolve,
-            delta_step, delta_replay, exponentiate, merge_softmax, to_f16,   from_f16, round_to_limit, round_weights};
+    return {quantized,    product<F32>,  product<F16>, product<Bf16>, rms_norm,       gate,
+            soft_cap,     convolve,      delta_step,   replay<2>,     scan_step,      replay<1>,
+            exponentiate, merge_softmax, to_f16,       from_f16,      round_to_limit, round_weights};
   }
 
   template <class Type, int kRows, int kBlocks>
@@ -182,6 +183,10 @@ struct FloatKernels {
                    [](V g, V u) { return damp(g, g * fma(g * g, V::all(kGeluCubic), V::all(kGeluLinear))) * u; });
       case Activation::sigmoid:
         return map(gates, values, count, out, [](V g, V u) { return damp(u, g); });
+      case Activation::relu:
+        return map(gates, values, count, out, [](V g, V u) { return if_less(g, V::all(0), V::all(0), g) * u; });
+      case Activation::identity:
+        return map(gates, values, count, out, [](V g, V u) { return g * u; });
       case Activation::clamped_silu:
         return map(gates, values, count, out, [](V g, V u) {
           const V high = V::all(kClampedLimit), low = V::all(-kClampedLimit);
@@ -212,8 +217,6 @@ struct FloatKernels {
   static void delta_step(const DeltaUpdate& update) {
     const float* from = update.from;
     const float* key = update.key;
-    const float* query = update.query;
-    float* to = update.to;
     const int keys = update.keys;
     V sums[4] = {V::all(0), V::all(0), V::all(0), V::all(0)};
     for (int i = 0; i < keys; i += 2) {
@@ -229,29 +232,47 @@ struct FloatKernels {
       const V change =
           V::all(update.strength) * (V::load(update.value + first) - decay * (sums[half] + sums[half + 2]));
       change.store(update.change + first);
-      V outs[2] = {V::all(0), V::all(0)};
-      for (int i = 0; i < keys; i += 2) {
-        HUNCH_UNROLL
-        for (int j = 0; j < 2; ++j) {
-          const int at = (i + j) * kStripColumns + first;
-          const V next = fma(V::all(key[i + j]), change, decay * V::load(from + at));
-          next.store(to + at);
-          outs[j] = fma(V::all(query[i + j]), next, outs[j]);
-        }
-      }
-      (outs[0] + outs[1]).store(update.out + first);
+      update_columns<kStripColumns>(update, first, change).store(update.out + first);
     }
   }
 
-  static void delta_replay(const DeltaUpdate& update) {
+  // Of 16 columns of a strip. Returns the query's products with them.
+  template <int kColumns>
+  static HUNCH_INLINE V update_columns(const DeltaUpdate& update, int first, V change) {
+    const float *from = update.from + first, *key = update.key, *query = update.query;
+    float* to = update.to + first;
     const V decay = V::all(update.decay);
-    const V changes[2] = {V::load(update.change), V::load(update.change + kLanes)};
+    V outs[2] = {V::all(0), V::all(0)};
+    for (int i = 0, keys = update.keys; i < keys; i += 2) {
+      HUNCH_UNROLL
+      for (int j = 0; j < 2; ++j) {
+        const V next = fma(V::all(key[i + j]), change, decay * V::load(from + (i + j) * kColumns));
+        next.store(to + (i + j) * kColumns);
+        outs[j] = fma(V::all(query[i + j]), next, outs[j]);
+      }
+    }
+    return outs[0] + outs[1];
+  }
+
+  static void scan_step(const DeltaUpdate& update) {
+    const V change = V::all(update.strength) * V::load(update.value);
+    change.store(update.change);
+    const V recalled = update_columns<kLanes>(update, 0, change);
+    fma(V::all(update.skip), V::load(update.value), recalled).store(update.out);
+  }
+
+  template <int kVectors>
+  static void replay(const DeltaUpdate& update) {
+    const V decay = V::all(update.decay);
+    V changes[kVectors];
+    HUNCH_UNROLL
+    for (int i = 0; i < kVectors; ++i) changes[i] = V::load(update.change + i * kLanes);
     const float* from = update.from;
     float* to = update.to;
     for (const float *key = update.key, *end = key + update.keys; key != end; ++key) {
       HUNCH_UNROLL
-      for (int half = 0; half < 2; ++half, from += kLanes, to += kLanes)
-        fma(V::all(*key), changes[half], decay * V::load(from)).store(to);
+      for (int i = 0; i < kVectors; ++i, from += kLanes, to += kLanes)
+        fma(V::all(*key), changes[i], decay * V::load(from)).store(to);
     }
   }
 

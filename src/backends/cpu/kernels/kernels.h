@@ -244,6 +244,7 @@ struct DeltaUpdate {
   const float* query;
   const float* value;
   float strength;
+  float skip;  // of a scan
   float* out;
 };
 
@@ -275,6 +276,9 @@ struct Kernels {
   void (*convolve)(const float* const* inputs, const float* weights, int taps, int channels, float* out);
   void (*delta_step)(const DeltaUpdate& update);
   void (*delta_replay)(const DeltaUpdate& update);
+  // Mamba2's rule, whose change is the strength times the value. Its strips have 16 columns.
+  void (*scan_step)(const DeltaUpdate& update);
+  void (*scan_replay)(const DeltaUpdate& update);
   // Replaces each score by exp(score - maximum). Overwrites each row up to the next multiple of 16.
   void (*exponentiate)(float* scores, size_t stride, int rows, int count, SoftmaxSums* sums);
   void (*merge_softmax)(const SoftmaxMerge& merge);
