@@ -15,7 +15,8 @@ minerva-7b mellum2 smollm command-r llama-bpe llama3 llama-v3 pixtral lfm2 falco
 smaug-bpe chatglm-bpe glm4 glm5 minicpm5 qwen2 deepseek-r1-qwen kormo f2llmv2 hunyuan solar-open grok-2 bailingmoe
 bailingmoe2 llada-moe stablelm2 megrez laguna qwen35 seed-coder ufakzeka tekken gpt-4o llama4 kanana2 talkie minimax-m2
 deepseek-v3 hunyuan-dense hy_v4 joyai-llm spark2_5 deepseek-coder deepseek-llm bloom gpt3-finnish poro-chat viking
-domyn-edge k2-horizon tekken-num3 inkling2 granite-embed-multi-97m"""
+domyn-edge k2-horizon tekken-num3 inkling2 granite-embed-multi-97m afmoe chameleon cohere2moe exaone-moe flint jais-2
+kimi-k2 nemotron-3.5-embed superbpe tiny_aya youtu zonos3"""
 CHARACTER_PRE_TOKENIZERS = ["granite-embed-multi-311m", "sarvam-moe", "domyn-small"]
 MADE_UP = [
     *PRE_TOKENIZERS.split(),

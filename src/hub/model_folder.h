@@ -11,6 +11,7 @@ namespace hunch::hub {
 inline constexpr const char* kConfigFile = "config.json";
 inline constexpr const char* kTokenizerFile = "tokenizer.json";
 inline constexpr const char* kSentencePieceFile = "tokenizer.model";
+inline constexpr const char* kTiktokenFile = "tiktoken.model";
 inline constexpr const char* kAddedTokensFile = "added_tokens.json";
 inline constexpr const char* kTokenizerConfigFile = "tokenizer_config.json";
 inline constexpr const char* kGenerationConfigFile = "generation_config.json";
@@ -31,6 +32,8 @@ inline constexpr std::array kSentencePieceFiles = {kSentencePieceFile, kAddedTok
 // Whether it holds a PEFT adapter, and no whole model.
 bool is_adapter_folder(const std::filesystem::path& folder);
 bool has_tokenizer(const std::filesystem::path& folder);
+// tiktoken.model counts only where there is no other tokenizer.
+bool has_only_tiktoken(const std::filesystem::path& folder);
 
 // The names of the files that hold the weights: the single file if it is there, or else the shards that the index
 // lists, which need not exist yet. Empty if `folder` has neither.

@@ -31,6 +31,7 @@ void Sources::add(const LocalModel& model, bool with_sentencepiece) {
 
   for (const char* name : {kAdapterConfigFile, kConfigFile, kTokenizerFile}) others_.push_back(folder / name);
   for (const char* name : kOptionalFiles) others_.push_back(folder / name);
+  if (has_only_tiktoken(folder)) others_.push_back(folder / kTiktokenFile);
   if (with_sentencepiece) {
     for (const char* name : kSentencePieceFiles) others_.push_back(folder / name);
   }

@@ -1,5 +1,6 @@
 """The ids of what hunch converts, against those of Hugging Face's tokenizers."""
 
+import base64
 import functools
 import json
 import unicodedata
@@ -9,7 +10,7 @@ import pytest
 from conftest import ROOT, hunch, replies
 from huggingface_hub import hf_hub_download
 from test_tokenize import real_vocabulary
-from tokenizer_cases import MARKERS, Case, cases
+from tokenizer_cases import MARKERS, Case, Dice, byte_letters, cases
 from tokenizer_vs_llama import hunch_answers
 from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 
@@ -210,6 +211,46 @@ def test_every_end_token_ends_a_reply_and_plain_text_never_does(tmp_path):
     assert json.loads(hunch("tokenize", "-m", tmp_path, "--roles").stdout)["stop"] == [5, 6, 7, 8, 10]
     assert pieces(tokenizer, tmp_path, "</s>") == ["<", "/", "s", ">"]
     assert hunch("tokenize", "-m", tmp_path, "--decode", "--no-parse-special", "4").stdout == "</s>"
+
+
+def joined_by_rank(word, ranks):
+    """tiktoken's definition: a whole word, or else the neighbours that make the lowest rank, the leftmost first."""
+    parts = [word] if word in ranks else list(word)
+    while joins := [
+        (ranks[a + b], at) for at, (a, b) in enumerate(zip(parts, parts[1:], strict=False)) if a + b in ranks
+    ]:
+        at = min(joins)[1]
+        parts[at : at + 2] = [parts[at] + parts[at + 1]]
+    return [ranks[part] for part in parts]
+
+
+def test_kimis_tiktoken_model(tmp_path):
+    letters, dice = byte_letters(), Dice(4)
+    # Ranks in no order of training, so that many tokens can be cut in two in several ways, and some in none.
+    longer = [token for token in dense_model(True)[0] if len(token) > 1]
+    longer += ["".join(dice.pick("ab") for _ in range(2 + dice.below(4))) for _ in range(40)]
+    tokens = dict.fromkeys([*letters, *sorted(longer, key=lambda _: dice.below(1 << 30))])
+    ranks = {token: rank for rank, token in enumerate(tokens)}
+    lines = (f"{base64.b64encode(bytes(map(letters.index, token))).decode()} {rank}\n" for token, rank in ranks.items())
+    (tmp_path / "tiktoken.model").write_text("".join(lines))
+    bos, eos, end, think, reserved = range(len(ranks), len(ranks) + 5)
+    added = {bos: "[BOS]", eos: "[EOS]", end: "<|im_end|>", think: "<think>"}
+    settings = {
+        "auto_map": {"AutoTokenizer": ["tokenization_kimi.TikTokenTokenizer", None]},
+        "added_tokens_decoder": {id: {"content": text, "special": id != think} for id, text in added.items()},
+        "bos_token": "[BOS]",
+        "eos_token": "[EOS]",
+    }
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+
+    plain = [case.text.decode().replace("<", "") for case in texts()]
+    plain += ["".join(dice.pick("ab") for _ in range(12)) for _ in range(100)]
+    words = build("kimi-k2").pre_tokenizer.pre_tokenize_str
+    for text, ids in zip(plain, ids_of(tmp_path, [Case(text.encode(), True, True) for text in plain]), strict=True):
+        assert ids == [id for word, _ in words(text) for id in joined_by_rank(word, ranks)], text
+    marked = Case(f"<think><|im_end|><|reserved_token_{reserved}|>".encode(), True, True)
+    assert ids_of(tmp_path, [marked]) == [[think, end, reserved]]
+    assert hunch_answers(tmp_path, [])[1].split() == [str(eos), str(end)]
 
 
 def test_a_template_gets_no_bos_token_if_the_tokenizer_has_none(tmp_path):

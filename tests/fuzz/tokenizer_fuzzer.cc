@@ -18,6 +18,8 @@ constexpr const char* kFamilies[][2] = {
     {"gpt2", "llama3"},   {"gpt2", "qwen35"},      {"gpt2", "tekken"},       {"gpt2", "gpt-4o"},
     {"gpt2", "spark2_5"}, {"gpt2", "deepseek-v3"}, {"gpt2", "deepseek-llm"}, {"gpt2", "deepseek-coder"},
     {"gpt2", "viking"},   {"gpt2", "sarvam-moe"},  {"gpt2", "laguna"},       {"gpt2", "jina-v2-de"},
+    {"gpt2", "afmoe"},    {"gpt2", "chameleon"},   {"gpt2", "exaone-moe"},   {"gpt2", "jais-2"},
+    {"gpt2", "kimi-k2"},  {"gpt2", "superbpe"},    {"gpt2", "youtu"},        {"gpt2", "zonos3"},
 };
 
 // Leaves only the text in `input`.

@@ -272,6 +272,13 @@ TEST_F(Download, ATokenizerModelAloneWillDo) {
   EXPECT_EQ(hub.take_requests().size(), 0);
 }
 
+TEST_F(Download, ATiktokenModelIsFetchedAndCheckedBeforeTheWeights) {
+  hub.files.erase("tokenizer.json");
+  hub.files["tiktoken.model"] = "YQ== 0";
+  EXPECT_THAT(resolving(kRepo), FailsWith("tiktoken.model does not say how to split words"));
+  EXPECT_THAT(weight_ranges(), IsEmpty());
+}
+
 TEST_F(Download, RefusesAnUnsupportedModelBeforeItsWeights) {
   model.tokenizer["pre_tokenizer"] = R"({"type": "Metaspace"})";
   hub.files = model.files();

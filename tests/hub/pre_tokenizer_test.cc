@@ -22,8 +22,8 @@ class PreTokenizer : public TokenizerFixture {
 
 TEST_F(PreTokenizer, IsRecognisedByItsSteps) {
   files["config.json"] = R"({"model_type": "llama"})";
-  ASSERT_EQ(known.size(), 11);
-  for (const auto& [name, steps] : known.items()) EXPECT_EQ(name_of(steps), name);
+  ASSERT_EQ(known.size(), 23);
+  for (const auto& [name, steps] : known.items()) EXPECT_EQ(name_of(steps), name.substr(0, name.find(' ')));
 }
 
 TEST_F(PreTokenizer, AnyOtherPatternIsRefused) {
@@ -99,6 +99,34 @@ TEST_F(PreTokenizer, TemplatesComeFromTheirFilesInTheOrderOfTransformers) {
   EXPECT_EQ(templates(), "file -");
   files["additional_chat_templates/tool_use.jinja"] = "named";
   EXPECT_EQ(templates(), "file named");
+}
+
+TEST_F(PreTokenizer, AFaultyTiktokenModelIsRefusedByItsFault) {
+  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string bytes;
+  for (int byte = 0; byte < 256; ++byte)
+    bytes += fmt::format("{}{}== {}\r\n", kDigits[byte / 4], kDigits[byte % 4 * 16], byte);
+  files["tiktoken.model"] = bytes + "\nYWI= 256";
+  EXPECT_THAT(reading(), FailsWith("does not say how to split words"));
+  files["config.json"] = R"({"model_type": "kimi_k2", "vocab_size": 259})";
+  EXPECT_THAT(*read().strings("tokenizer.ggml.merges"), testing::ElementsAre("a b"));
+  EXPECT_EQ(read().strings("tokenizer.ggml.tokens")->back(), "<|reserved_token_258|>");
+
+  const std::pair<std::string, const char*> cases[] = {{bytes + "YWI 256", "line 257"},
+                                                       {bytes + "YW*= 256", "line 257"},
+                                                       {bytes + "1234", "line 257"},
+                                                       {bytes + "YWI= -1", "line 257"},
+                                                       {bytes + "YWI= 2000000", "past the limit"},
+                                                       {bytes + std::string(2000, 'A') + " 256", "past the limit"},
+                                                       {bytes + "YWI= 7", "the rank 7 to two tokens"},
+                                                       {bytes + "YWI= 257", "no token of rank 256"},
+                                                       {bytes + "YQ== 256", "repeats a token at rank 256"},
+                                                       {"", "lacks a token for some single bytes"},
+                                                       {"version https://git-lfs.github.com/spec/v1\n", "git"}};
+  for (const auto& [content, cause] : cases) {
+    files["tiktoken.model"] = content;
+    EXPECT_THAT(reading(), FailsWith(cause));
+  }
 }
 
 TEST_F(PreTokenizer, WithoutAConfigurationTheVocabularyEndsAtItsHighestId) {

@@ -84,6 +84,37 @@ TEST(Pretokenizer, MarksJoinWordsInQwen35AndDeepSeek) {
   EXPECT_EQ(words("deepseek-v3", "a.b 1234水の~ e\u0301"), "a|.b| |123|4|水の|~| e\u0301");
 }
 
+TEST(Pretokenizer, KimiKeepsHanApart) {
+  EXPECT_EQ(words("kimi-k2", "getName's 水のみず 1234"), "getName's| |水|のみず| |123|4");
+}
+
+TEST(Pretokenizer, SomeCountDigitsFromTheRight) {
+  EXPECT_EQ(words("tiny_aya", "a 1234567 12"), "a| |1|234|567| |12");
+  EXPECT_EQ(words("afmoe", "1234567x"), "1|234|567|x");
+  EXPECT_EQ(words("superbpe", "a b 1234567 ²123²12"), "a b |1|234|567| |²|123²12");
+}
+
+TEST(Pretokenizer, SomeJoinWordsOrCutWhitespace) {
+  EXPECT_EQ(words("exaone-moe", "a b  c, d.\n\n"), "a b| | c|,| d|.\n|\n");
+  EXPECT_EQ(words("zonos3", "a, b  c ...\n1234"), "a, b| | c| ...\n|123|4");
+  EXPECT_EQ(words("jais-2", std::string(520, ' ') + "a"), std::string(512, ' ') + "|    |  | | a");
+  EXPECT_EQ(words("chameleon", "aIMGIMGABZb IMGIMGABCDEZb       !!"), "a|IMGIMGABZ|b| IMGIMGABCDEZb|    |  | |!|!");
+}
+
+// Work that grows with the square of these lengths would not end.
+TEST(Pretokenizer, TakesEnormousRuns) {
+  for (const char* pre : {"afmoe", "chameleon", "exaone-moe", "jais-2", "kimi-k2", "superbpe", "youtu", "zonos3"}) {
+    for (const std::string_view unit : {"1", " ", "a ", "Q"}) {
+      const std::vector<Char> once = decode_chars(unit);
+      std::vector<Char> chars(200'001);
+      for (size_t i = 0; i < chars.size(); ++i) chars[i] = once[i % once.size()];
+      size_t covered = 0;
+      Pretokenizer::named(pre).split(chars, [&](Chars word) { covered += word.size(); });
+      EXPECT_EQ(covered, chars.size()) << pre;
+    }
+  }
+}
+
 TEST(Merger, EqualsTheQuadraticDefinition) {
   constexpr int kSymbols = 5;
   std::mt19937 random(1);

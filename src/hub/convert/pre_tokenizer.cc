@@ -42,50 +42,101 @@ constexpr const char* kDeepSeekLetters =
     "\U00010400-\U0001044F\U000104B0-\U000104D3\U000104D8-\U000104FB\U00010C80-\U00010CB2\U00010CC0-\U00010CF2"
     "\U000118A0-\U000118DF\U0001E900-\U0001E943";
 
-std::string llama3_pattern(std::string_view letters, std::string_view digits, std::string_view not_others) {
-  return fmt::format(R"({}|{}{}+|{}| ?[^\s{}]+[\r\n]*|{})", kContraction, kWordLead, letters, digits, not_others,
-                     kWhitespace);
+constexpr const char* kEastAsianRuns =
+    "[\uAC00-\uD7A3\u3131-\u318E]+|[\uFF01\u2026\u201C\u201D\u2018\u2019\u2014\uFF1A\uFF1B\uFF0C\u3001-\u303F"
+    "\uFE30-\uFE4F]+|[\u3105-\u312F]+|";
+constexpr const char* kBloomWords = " ?[^(\\s|[.,!?\u2026\u3002\uFF0C\u3001\u0964\u06D4\u060C])]+";
+constexpr const char* kHalvedWhitespace =
+    R"(\s*[\r\n]+|\s{512}(?!\S)|\s{256}(?!\S)|\s{128}(?!\S)|\s{64}(?!\S)|\s{32}(?!\S)|\s{16}(?!\S)|\s{8}(?!\S)|)"
+    R"(\s{4}(?!\S)|\s{1,2}(?!\S)|\s{1})";
+
+constexpr const char* kLetters = R"(\p{L}+)";
+constexpr const char* kSignsAndLineBreaks = R"( ?[^\s\p{L}\p{N}]+[\r\n]*)";
+constexpr const char* kSignsAndSlashes = R"( ?[^\s\p{L}\p{N}]+[\r\n/]*)";
+
+std::string either(std::initializer_list<std::string_view> patterns) {
+  return fmt::format("{}", fmt::join(patterns, "|"));
 }
 
-std::string cased_pattern(std::string_view word_end, std::string_view digits) {
-  return fmt::format(R"({0}{1}*{2}+{3}|{0}{1}+{2}*{3}|{4}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{5})", kWordLead,
-                     R"([\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}])", R"([\p{Ll}\p{Lm}\p{Lo}\p{M}])", word_end, digits,
-                     kWhitespace);
+std::string llama3_pattern(std::string_view letters, std::string_view digits,
+                           std::string_view signs = kSignsAndLineBreaks, std::string_view whitespace = kWhitespace) {
+  return either({kContraction, kWordLead + std::string(letters), digits, signs, whitespace});
+}
+
+// `narrowing` goes inside the sets of letters.
+std::string cased_words(bool has_contraction, std::string_view narrowing = "") {
+  const std::string upper = fmt::format(R"([\p{{Lu}}\p{{Lt}}\p{{Lm}}\p{{Lo}}\p{{M}}{}])", narrowing);
+  const std::string lower = fmt::format(R"([\p{{Ll}}\p{{Lm}}\p{{Lo}}\p{{M}}{}])", narrowing);
+  return fmt::format("{0}{1}*{2}+{3}|{0}{1}+{2}*{3}", kWordLead, upper, lower,
+                     has_contraction ? std::string(kContraction) + '?' : "");
 }
 
 struct KnownPattern {
-  const char* step;
+  std::string_view step;
   std::string pattern;
   bool matches_everything = false;
+  std::string_view second_step;  // for a pattern that takes two passes to follow in linear time
 };
 
 std::vector<KnownPattern> known_patterns() {
-  return {{"gpt-2", kGpt2Pattern, true},
-          {"llama3", llama3_pattern(R"(\p{L})", kThreeDigits, R"(\p{L}\p{N})"), true},
-          {"qwen2", llama3_pattern(R"(\p{L})", kOneDigit, R"(\p{L}\p{N})"), true},
-          {"qwen35", llama3_pattern(R"([\p{L}\p{M}])", kOneDigit, R"(\p{L}\p{M}\p{N})"), true},
-          {"tekken", cased_pattern("", kOneDigit), true},
-          {"gpt-4o", cased_pattern(std::string(kContraction) + '?', kThreeDigits), true},
-          {"deepseek-v3", std::string(kDeepSeekV3Words) + kWhitespace},
-          {"digit", kOneDigit},
-          {"three-digits", kThreeDigits},
-          {"digits", R"(\p{N}+)"},
-          {"ascii-triples", "[0-9][0-9][0-9]"},
-          {"line-break", R"([\r\n])"},
-          {"ideographs", kDeepSeekV3Ideographs},
-          {"wide", kDeepSeekIdeographs},
-          {"spaced-letters", R"(\s?\p{L}+)"},
-          {"spaced-cased-letters", fmt::format(R"(\s?[{}]+)", kDeepSeekLetters)},
-          {"spaced-punctuation", R"(\s?\p{P}+)"},
-          {"spaced-signs", kDeepSeekPunctuation},
-          {"trailing-whitespace", R"(\s+$)"}};
+  return {
+      {"gpt-2", kGpt2Pattern, true},
+      {"llama3", llama3_pattern(kLetters, kThreeDigits), true},
+      {"llama3", llama3_pattern(kLetters, kThreeDigits, kSignsAndLineBreaks, kHalvedWhitespace), true,
+       "halved-whitespace"},
+      {"qwen2", llama3_pattern(kLetters, kOneDigit), true},
+      {"qwen35", llama3_pattern(R"([\p{L}\p{M}]+)", kOneDigit, R"( ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*)"), true},
+      {"minicpm5", llama3_pattern(kLetters, R"(\p{N}+)"), true},
+      {"seed-coder", llama3_pattern(kLetters, kOneDigit, R"( ?[^\s\p{L}\p{N}\r\n]+)"), true},
+      {"exaone-moe", llama3_pattern(R"((?:\p{L}\p{M}*(?: \p{L}\p{M}*)*)+)", kOneDigit, R"( ?[^\s\p{L}\p{N}]+[\r\n/]?)"),
+       true},
+      {"ufakzeka", either({std::string(kWordLead) + kLetters, kOneDigit, kSignsAndLineBreaks, kWhitespace}), true},
+      {"tekken", either({cased_words(false), kOneDigit, kSignsAndSlashes, kWhitespace}), true},
+      {"gpt-4o", either({cased_words(true), kThreeDigits, kSignsAndSlashes, kWhitespace}), true},
+      {"youtu", either({cased_words(true), kOneDigit, kSignsAndSlashes, kWhitespace}), true},
+      {"flint", either({cased_words(true), R"( ?[\p{P}\p{S}]+[\r\n]*)", kWhitespace})},
+      {"kimi-k2",
+       either({R"([\p{Han}]+)", cased_words(true, R"(&&[^\p{Han}])"), kThreeDigits, kSignsAndLineBreaks, kWhitespace}),
+       true},
+      {"bloom", kBloomWords},
+      {"zonos3", either({kThreeDigits, R"( ?[^\s\p{L}\p{N}]{2,}[\r\n/]*)", R"( +(?!\S))"})},
+      {"east-asian-runs", std::string(kEastAsianRuns) + kDeepSeekV3Ideographs},
+      {"deepseek-v3", std::string(kDeepSeekV3Words) + kWhitespace},
+      {"digit", kOneDigit},
+      {"three-digits", kThreeDigits},
+      {"digits", R"(\p{N}+)"},
+      {"ascii-triples", "[0-9][0-9][0-9]"},
+      {"line-break", R"([\r\n])"},
+      {"ideographs", kDeepSeekV3Ideographs},
+      {"wide", kDeepSeekIdeographs},
+      {"spaced-letters", R"(\s?\p{L}+)"},
+      {"spaced-cased-letters", fmt::format(R"(\s?[{}]+)", kDeepSeekLetters)},
+      {"spaced-punctuation", R"(\s?\p{P}+)"},
+      {"spaced-signs", kDeepSeekPunctuation},
+      {"trailing-whitespace", R"(\s+$)"}};
 }
 
-// A pattern may hold a line break itself or its escape.
-std::string escape_line_breaks(std::string_view pattern) {
-  std::string escaped;
-  for (const char c : pattern) escaped += c == '\r' ? "\\r" : c == '\n' ? "\\n" : std::string(1, c);
-  return escaped;
+// Models spell the same pattern in several ways. Gives the spelling of `known_patterns`.
+std::string usual_spelling(std::string_view pattern) {
+  static constexpr std::pair<std::string_view, std::string_view> kSynonyms[] = {
+      {"\r", R"(\r)"},
+      {"\n", R"(\n)"},
+      {"'(?i:[sdmt]|ll|ve|re)", kContraction},
+      {R"(\p{N}{1}|)", R"(\p{N}|)"},
+      {R"(\s*[\r\n]|)", R"(\s*[\r\n]+|)"},
+      // What follows these possessive repeats cannot match what they would give back.
+      {R"([^\r\n\p{L}\p{N}]?+\p{L}+|)", R"([^\r\n\p{L}\p{N}]?\p{L}+|)"},
+      {R"(\p{N}]++[\r\n]*)", R"(\p{N}]+[\r\n]*)"}};
+  std::string usual;
+  while (!pattern.empty()) {
+    const auto* found =
+        std::ranges::find_if(kSynonyms, [&](const auto& each) { return pattern.starts_with(each.first); });
+    const bool is_synonym = found != std::end(kSynonyms);
+    usual += is_synonym ? found->second : pattern.substr(0, 1);
+    pattern.remove_prefix(is_synonym ? found->first.size() : 1);
+  }
+  // Only a single character of whitespace gets past the alternative before the last.
+  return usual.ends_with(R"(|\s+(?!\S)|\s)") ? usual + '+' : usual;
 }
 
 // Each of these appends the names for one step, and says whether it knows that step.
@@ -94,10 +145,11 @@ bool append_split(const Json& split, bool has_spaces, Steps& steps) {
   // Gemma splits at spaces when none is left.
   if (split["pattern"]["String"].string_or("") == " ") return !has_spaces && !split["invert"].flag_or(false);
   const std::vector<KnownPattern> patterns = known_patterns();
-  const std::string pattern = escape_line_breaks(split["pattern"]["Regex"].string_or(""));
+  const std::string pattern = usual_spelling(split["pattern"]["Regex"].string_or(""));
   const auto known = std::ranges::find(patterns, pattern, &KnownPattern::pattern);
   if (known == patterns.end()) return false;
   steps.emplace_back(known->step);
+  if (!known->second_step.empty()) steps.emplace_back(known->second_step);
   // `$` also matches at the end of a line, and that step knows only the end of its piece.
   if (steps.back() == "trailing-whitespace" && steps.front() != "line-break") return false;
   const std::string& behavior = split["behavior"].string();
@@ -161,6 +213,16 @@ std::optional<std::string> llama_cpp_name(const Steps& steps, bool ignores_merge
       {"qwen35", "qwen35 bytes"},
       {"tekken", "tekken bytes", true},
       {"gpt-4o", "gpt-4o bytes", true},
+      {"kimi-k2", "kimi-k2 bytes", true},
+      {"jais-2", "llama3 halved-whitespace bytes"},
+      {"minicpm5", "three-digits minicpm5 bytes", true},
+      {"seed-coder", "seed-coder bytes"},
+      {"ufakzeka", "ufakzeka bytes"},
+      {"exaone-moe", "exaone-moe bytes"},
+      {"youtu", "east-asian-runs youtu bytes", true},
+      {"flint", "three-digits ideographs flint bytes"},
+      {"bloom", "bloom bytes"},
+      {"zonos3", "zonos3 bytes"},
       {"deepseek-v3", "three-digits ideographs deepseek-v3 bytes"},
       {"deepseek-coder", "line-break spaced-letters spaced-punctuation wide digit bytes"},
       // No token of this family holds two digits, so either way to cut them gives the same ids.

@@ -6,9 +6,11 @@
 #include "base/error.h"
 #include "hub/convert/added_tokens.h"
 #include "hub/convert/architecture.h"
+#include "hub/convert/deepseek_v4_template.h"
 #include "hub/convert/piece_tokenizer.h"
 #include "hub/convert/pre_tokenizer.h"
 #include "hub/convert/special_tokens.h"
+#include "hub/convert/tiktoken.h"
 #include "hub/convert/tokenizer_json.h"
 #include "hub/files.h"
 #include "hub/model_folder.h"
@@ -123,11 +125,15 @@ void convert_tokenizer(const std::filesystem::path& folder, const Json& config, 
   Vocabulary vocabulary(embedding_rows(config));
   if (is_byte_level(files.tokenizer)) {
     convert_byte_level(files, std::move(vocabulary), metadata);
+  } else if (has_only_tiktoken(folder)) {
+    convert_tiktoken(folder / kTiktokenFile, files, std::move(vocabulary), metadata);
   } else {
     convert_piece_tokenizer(folder, files, std::move(vocabulary), metadata);
   }
   metadata.set_flag("tokenizer.ggml.clean_spaces", false);  // so that decoding gives back the text
   set_chat_template(folder, files.settings["chat_template"], metadata);
+  if (config["model_type"].string_or("") == "deepseek_v4" && !metadata.string("tokenizer.chat_template"))
+    metadata.set_string("tokenizer.chat_template", std::string(kDeepSeekV4Template));
 }
 
 gguf::Metadata read_tokenizer(const std::filesystem::path& folder) {

@@ -192,7 +192,9 @@ class Repository {
     fetch_small(http, listing, kConfigFile);
     if (need_ == Need::whole_model) check_config(folder);
     const bool lacks_tokenizer = !listing.files.contains(kTokenizerFile) && !listing.files.contains(kSentencePieceFile);
-    if (lacks_tokenizer && (need_ == Need::tokenizer || needs_tokenizer(folder))) {
+    if (lacks_tokenizer && listing.files.contains(kTiktokenFile)) {
+      fetch_small(http, listing, kTiktokenFile);
+    } else if (lacks_tokenizer && (need_ == Need::tokenizer || needs_tokenizer(folder))) {
       fail(ErrorKind::unsupported, "{} has no {} and no {}; hunch needs one of them", name_.id, kTokenizerFile,
            kSentencePieceFile);
     }

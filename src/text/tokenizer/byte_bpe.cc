@@ -8,6 +8,16 @@
 namespace hunch::text {
 namespace {
 
+void drop_non_joiners(std::vector<Char>& chars) {
+  size_t kept = 0;
+  char32_t before = 0;
+  for (const Char c : chars) {
+    if (c.code_point != 0x200c || (before != '[' && before != '<')) chars[kept++] = c;
+    before = c.code_point;
+  }
+  chars.resize(kept);
+}
+
 class ByteBpe final : public SubwordModel {
  public:
   ByteBpe(const gguf::Metadata& metadata, const Vocabulary& vocabulary, const Pretokenizer& pretokenizer)
@@ -19,7 +29,9 @@ class ByteBpe final : public SubwordModel {
   void encode(const Fragment& fragment, const Vocabulary& vocabulary, std::vector<Token>& tokens) const override {
     WordCache cache(fragment.text.size(), tokens);
     Scratch scratch;
-    pretokenizer_.split(decode_chars(fragment.text), [&](Chars word) {
+    std::vector<Char> chars = decode_chars(fragment.text);
+    if (pretokenizer_.has(Pretokenizer::kDropsNonJoiners)) drop_non_joiners(chars);
+    pretokenizer_.split(chars, [&](Chars word) {
       write_utf8(word, scratch.bytes);
       cache.append(scratch.bytes, [&] { encode_word(vocabulary, scratch, tokens); });
     });

@@ -4,11 +4,7 @@
 
 namespace hunch::text {
 
-std::string spell_bytes(std::string_view bytes) {
-  std::string spelling;
-  for (const char byte : bytes) utf8::append(spelling, kLetterOfByte[static_cast<uint8_t>(byte)]);
-  return spelling;
-}
+using gguf::kLetterOfByte;
 
 void append_spelled_bytes(std::string_view spelling, std::string& bytes) {
   static constexpr auto kByteOfLetter = [] {

@@ -1,26 +1,16 @@
 #pragma once
 
-#include <array>
 #include <string>
 #include <string_view>
 
+#include "gguf/byte_alphabet.h"
+
 namespace hunch::text {
 
-// A printable Latin-1 byte stands for itself, and the other 68 take U+0100 onward.
-inline constexpr auto kLetterOfByte = [] {
-  std::array<char32_t, 256> letters{};
-  char32_t next = 0x100;
-  for (char32_t byte = 0; byte < letters.size(); ++byte) {
-    const bool printable = (byte >= 0x21 && byte <= 0x7e) || (byte >= 0xa1 && byte != 0xad);
-    letters[byte] = printable ? byte : next++;
-  }
-  return letters;
-}();
+using gguf::spell_bytes;
 
-// Writes bytes in GPT-2's printable alphabet, as byte-level vocabularies do: " a" is "Ġa".
-std::string spell_bytes(std::string_view bytes);
-
-// The other way. A character outside that alphabet stays as it is, since added tokens may be stored as plain text.
+// Undoes `spell_bytes`. A character outside its alphabet stays as it is, since added tokens may be stored as plain
+// text.
 void append_spelled_bytes(std::string_view spelling, std::string& bytes);
 
 }  // namespace hunch::text

@@ -23,6 +23,7 @@ inline bool space(Char c) { return c.code_point == ' '; }
 inline bool line_feed(Char c) { return c.code_point == '\n'; }
 inline bool line_break(Char c) { return c.code_point == '\r' || line_feed(c); }
 inline bool line_break_or_slash(Char c) { return line_break(c) || c.code_point == '/'; }
+inline bool tab_or_line_feed(Char c) { return c.code_point == '\t' || line_feed(c); }
 
 inline bool ascii_letter(Char c) { return c.code_point < 0x80 && letter(c); }
 inline bool ascii_digit(Char c) { return c.code_point < 0x80 && digit(c); }
@@ -54,10 +55,53 @@ inline bool is_within(std::span<const Range> ranges, Char c) {
   return range != ranges.end() && range->first <= c.code_point;
 }
 
+template <char32_t kFirst, char32_t kLast>
+bool between(Char c) {
+  return kFirst <= c.code_point && c.code_point <= kLast;
+}
+
+template <bool (*kSet)(Char), bool (*kLeftOut)(Char)>
+bool without(Char c) {
+  return kSet(c) && !kLeftOut(c);
+}
+
 // llama.cpp never finds whitespace in a range.
 template <bool (*kSet)(Char)>
-bool unless_whitespace(Char c) {
-  return kSet(c) && !whitespace(c);
+inline constexpr auto unless_whitespace = without<kSet, whitespace>;
+
+// The script Han of Unicode 16.0.
+inline bool han(Char c) {
+  static constexpr Range kRanges[] = {{0x2e80, 0x2e99},   {0x2e9b, 0x2ef3},   {0x2f00, 0x2fd5},   {0x3005, 0x3005},
+                                      {0x3007, 0x3007},   {0x3021, 0x3029},   {0x3038, 0x303b},   {0x3400, 0x4dbf},
+                                      {0x4e00, 0x9fff},   {0xf900, 0xfa6d},   {0xfa70, 0xfad9},   {0x16fe2, 0x16fe3},
+                                      {0x16ff0, 0x16ff1}, {0x20000, 0x2a6df}, {0x2a700, 0x2b739}, {0x2b740, 0x2b81d},
+                                      {0x2b820, 0x2cea1}, {0x2ceb0, 0x2ebe0}, {0x2ebf0, 0x2ee5d}, {0x2f800, 0x2fa1d},
+                                      {0x30000, 0x3134a}, {0x31350, 0x323af}};
+  return c.code_point >= kRanges[0].first && is_within(kRanges, c);
+}
+
+// The blocks that llama.cpp takes for that script.
+inline bool han_block(Char c) {
+  static constexpr Range kRanges[] = {{0x3400, 0x4dbf},   {0x4e00, 0x9fff},   {0xf900, 0xfaff},
+                                      {0x20000, 0x2a6df}, {0x2a700, 0x2ebef}, {0x2f800, 0x2fa1f}};
+  return c.code_point >= kRanges[0].first && is_within(kRanges, c);
+}
+
+inline bool hangul(Char c) { return between<0x3131, 0x318e>(c) || between<0xac00, 0xd7a3>(c); }
+
+inline bool wide_punctuation(Char c) {
+  static constexpr Range kRanges[] = {{0x2014, 0x2014}, {0x2018, 0x2019}, {0x201c, 0x201d},
+                                      {0x2026, 0x2026}, {0x3001, 0x303f}, {0xfe30, 0xfe4f},
+                                      {0xff01, 0xff01}, {0xff0c, 0xff0c}, {0xff1a, 0xff1b}};
+  return is_within(kRanges, c);
+}
+
+// The scripts of East and Southeast Asia. In llama.cpp the range that should start at U+F900 starts at U+8C48.
+inline bool afmoe_script(Char c) {
+  static constexpr Range kRanges[] = {{0xe40, 0xeff},   {0x1000, 0x109f}, {0x1100, 0x11ff},
+                                      {0x1780, 0x17ff}, {0x2f00, 0x2fdf}, {0x3040, 0x30ff},
+                                      {0x3400, 0x4dbf}, {0x4e00, 0xfaff}, {0xff65, 0xff9f}};
+  return is_within(kRanges, c);
 }
 
 inline bool ideograph_or_kana(Char c) {

@@ -11,8 +11,12 @@ inline constexpr Rule kContraction = contraction<Case::any>;
 inline constexpr Rule kOneDigit = up_to<1, sets::digit>;
 inline constexpr Rule kThreeDigits = up_to<3, sets::digit>;
 inline constexpr Rule kLetters = led<sets::word_lead, run<sets::letter>>;
-inline constexpr Rule kCasedWord = first_of<led<sets::word_lead, lower_word>, led<sets::word_lead, run<sets::upper>>>;
 inline constexpr Rule kWhitespace = first_of<whitespace_to_last_line_break, whitespace>;
+
+template <Set kUpper, Set kLower>
+inline constexpr Rule kCasedWordOf =
+    first_of<led<sets::word_lead, lower_word<kUpper, kLower>>, led<sets::word_lead, run<kUpper>>>;
+inline constexpr Rule kCasedWord = kCasedWordOf<sets::upper, sets::lower>;
 
 template <Set kSigns, Set kTail = sets::line_break>
 inline constexpr Rule kSignsThen = then<led<sets::space, run<kSigns>>, run<kTail>>;
@@ -30,9 +34,27 @@ inline constexpr Pass kQwen35With = scan<kEnding, led<sets::word_lead, run<sets:
 template <Rule kWord, Rule kDigits>
 inline constexpr Pass kCased = scan<kWord, kDigits, kSignsThen<sets::other, sets::line_break_or_slash>, kWhitespace>;
 
+template <Set kHan, Rule kWord>
+inline constexpr Pass kKimiWith = scan<run<kHan>, kWord, kThreeDigits, kSignsThen<sets::other>, kWhitespace>;
+
+template <Rule kEnding>
+inline constexpr Pass kExaoneMoeWith =
+    scan<kEnding, led<sets::word_lead, phrase>, kOneDigit,
+         then<led<sets::space, run<sets::other>>, up_to<1, sets::line_break_or_slash>>, kWhitespace>;
+
+template <Rule kWord>
+inline constexpr Pass kWordsAndSigns = scan<kWord, kSignsThen<sets::punctuation_or_symbol>, kWhitespace>;
+
+inline constexpr Pass kBloom = scan<led<sets::space, run<sets::bloom_word>>>;
+inline constexpr Pass kWithoutContractions = scan<kLetters, kOneDigit, kSignsThen<sets::other>, kWhitespace>;
+inline constexpr Pass kEastAsianRuns = scan<run<sets::hangul>, run<sets::wide_punctuation>,
+                                            run<sets::between<0x3105, 0x312f>>, run<sets::ideograph_or_kana>>;
+inline constexpr Pass kZonos3 =
+    scan<kThreeDigits, then<led<sets::space, at_least<2, sets::other>>, run<sets::line_break_or_slash>>, loose_spaces>;
+
 inline constexpr Rule kDeepSeekWord = first_of<after<sets::ascii_sign, run<sets::ascii_letter>>,
                                                led<sets::deepseek_word_lead, run<sets::letter_or_mark>>>;
-inline constexpr Pass kDeepSeekV3 = scan<kDeepSeekWord, kSignsThen<sets::punctuation_or_symbol>, kWhitespace>;
+inline constexpr Pass kDeepSeekV3 = kWordsAndSigns<kDeepSeekWord>;
 inline constexpr Pass kIdeographs = scan<run<sets::ideograph_or_kana>>;
 inline constexpr Pass kEachLineBreak = scan<up_to<1, sets::line_break>>;
 inline constexpr Pass kEachDigit = scan<kOneDigit>;

@@ -14,8 +14,11 @@ constexpr Pass kLlama3 = kLlama3With<kContraction, kThreeDigits>;
 constexpr Pass kQwen2 = kLlama3With<kContraction, kOneDigit>;
 constexpr Pass kTekken = kCased<kCasedWord, kOneDigit>;
 constexpr Pass kGpt4o = kCased<then<kCasedWord, kContraction>, kThreeDigits>;
-constexpr Pass kBloom = scan<led<sets::space, run<sets::bloom_word>>>;
 constexpr Pass kWide = scan<run<sets::unless_whitespace<sets::deepseek_wide>>>;
+// What llama.cpp makes of a cased word where it has no pattern of its own for one.
+constexpr Rule kCaselessWord = then<led<sets::word_lead, run<sets::letter_or_mark>>, kContraction>;
+constexpr Rule kKimiWord = then<led<sets::word_lead, run<sets::without<sets::letter, sets::han_block>>>, kContraction>;
+constexpr std::string_view kSentinelStart = "<sentinel:", kImageCodeStart = "IMGIMG";
 
 struct PatternFamily {
   std::string_view names;  // separated by spaces
@@ -52,15 +55,23 @@ constexpr PatternFamily kFamilies[] = {
      {scan<kContraction, led<sets::word_lead, run<sets::letter_mark_or_joiner>>, kThreeDigits, kSignsThen<sets::other>,
            kWhitespace>}},
     {"seed-coder", {kLlama3With<kContraction, kOneDigit, sets::nothing>}},
-    {"ufakzeka", {scan<kLetters, kOneDigit, kSignsThen<sets::other>, kWhitespace>}},
+    {"ufakzeka", {kWithoutContractions}},
+    {"jais-2", {kLlama3, halved_whitespace}, kCleansSpaces},
+    {"exaone-moe", {kExaoneMoeWith<kContraction>}, kCleansSpaces},
+    {"kimi-k2", {kKimiWith<sets::han_block, kKimiWord>}},
 
     {"tekken pixtral", {kTekken}, kWholeWords | kAddsBos},
+    {"nemotron-3.5-embed", {kTekken}, kWholeWords | kAddsBos | kCleansSpaces | kDropsNonJoiners},
     {"tekken-num3", {up_to_digit_triples, kCased<kCasedWord, kThreeDigits>}, kWholeWords | kAddsBos},
     {"gpt-4o llama4 kanana2 talkie minimax-m2", {kGpt4o}},
     {"inkling2", {kGpt4o}, kWholeWords | kNoDefaultBos},
     {"granite-embed-multi-97m", {kGpt4o}, kWholeWords},
+    {"tiny_aya cohere2moe", {up_to_digit_triples, kCased<kCaselessWord, kThreeDigits>}},
+    {"youtu", {kEastAsianRuns, kCased<kCaselessWord, kOneDigit>}, kWholeWords},
 
     {"deepseek-v3 hunyuan-dense hy_v4 joyai-llm", {scan<kThreeDigits>, kIdeographs, kDeepSeekV3}},
+    {"flint", {scan<kThreeDigits>, kIdeographs, kWordsAndSigns<kCaselessWord>}, kStopsAtRoles},
+    {"afmoe", {up_to_digit_triples, through<kThreeDigits>, scan<run<sets::afmoe_script>>, kDeepSeekV3}},
     {"spark2_5",
      {scan<kThreeDigits>, kIdeographs,
       scan<kDeepSeekWord, kSignsThen<sets::punctuation_or_symbol, sets::nothing>, up_to<1, sets::line_break>,
@@ -74,6 +85,15 @@ constexpr PatternFamily kFamilies[] = {
     {"bloom gpt3-finnish", {kBloom}, kCleansSpaces},
     {"poro-chat", {kBloom}},
     {"viking", {kBloom, kEachDigit}},
+
+    {"superbpe", {kDigitRuns, up_to_ascii_triples, leading_ascii_triple}},
+    {"zonos3", {kZonos3}},
+    {"chameleon",
+     {scan<framed<kSentinelStart, run<sets::ascii_digit>, '>'>>,
+      scan<framed<kImageCodeStart, up_to<4, sets::between<'A', 'I'>>, 'Z'>>,
+      scan<up_to<1, sets::tab_or_line_feed>, exactly<4, sets::space>, exactly<2, sets::space>>, kEachDigit,
+      scan<up_to<1, sets::falcon_sign>>, kGpt2},
+     kAddsBos},
 
     {"gemma4 granite-embed-multi-311m", {}, kCharacters | kGemma4},
     {"sarvam-moe", {}, kCharacters},

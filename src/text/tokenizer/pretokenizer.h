@@ -19,12 +19,14 @@ struct Pretokenizer {
   using Passes = std::array<Pass, 6>;  // each splits the pieces of the one before; the unused ones are null
 
   enum Trait : unsigned {
-    kWholeWords = 1,    // a word that is a token skips merging
-    kAddsBos = 2,       // unless the file says otherwise
-    kNoDefaultBos = 4,  // only the file can name a BOS
-    kCleansSpaces = 8,  // when a whole text is decoded
-    kCharacters = 16,   // merges characters and not bytes, within lines, so there are no passes
-    kGemma4 = 32,       // always adds BOS, and takes a run of LF whole
+    kWholeWords = 1,         // a word that is a token skips merging
+    kAddsBos = 2,            // unless the file says otherwise
+    kNoDefaultBos = 4,       // only the file can name a BOS
+    kCleansSpaces = 8,       // when a whole text is decoded
+    kCharacters = 16,        // merges characters and not bytes, within lines, so there are no passes
+    kGemma4 = 32,            // always adds BOS, and takes a run of LF whole
+    kStopsAtRoles = 64,      // <|user|> and <|observation|> end a reply
+    kDropsNonJoiners = 128,  // U+200C after [ or <
   };
 
   Passes passes{};

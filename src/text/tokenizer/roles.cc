@@ -71,7 +71,7 @@ Roles::Roles(const gguf::Metadata& metadata, Defaults defaults, Vocabulary& voca
   std::vector<TokenType> stated_types(vocabulary.size());
   for (Token token = 0; token < vocabulary.size(); ++token) stated_types[token] = vocabulary.type(token);
   guess_missing_roles(vocabulary);
-  build_stop_set(vocabulary);
+  build_stop_set(defaults.more_stops, vocabulary);
   apply_family_exceptions(vocabulary);
   if (metadata.string(gguf::tokenizer_keys::kMergeOrder)) restore_plain_tokens(stated, stated_types, vocabulary);
   if (const auto* ends = metadata.integers(gguf::tokenizer_keys::kEndIds)) {
@@ -118,11 +118,11 @@ void Roles::guess_missing_roles(Vocabulary& vocabulary) {
   }
 }
 
-void Roles::build_stop_set(Vocabulary& vocabulary) {
+void Roles::build_stop_set(std::string_view more_stops, Vocabulary& vocabulary) {
   for (const Role role : {Role::eos, Role::eot, Role::eom, Role::fim_pad, Role::fim_repo, Role::fim_separator}) {
     if (const auto token = token_for(role)) stop_set_.insert(*token);
   }
-  for (const std::string_view spellings : {kEndOfTurn, kEndOfMessage, kOtherStops}) {
+  for (const std::string_view spellings : {kEndOfTurn, kEndOfMessage, kOtherStops, more_stops}) {
     for (const Token token : find_all(vocabulary, spellings)) {
       stop_set_.insert(token);
       vocabulary.set_type(token, TokenType::control);

@@ -59,6 +59,7 @@ class Roles {
     Token bos = -1;
     Token eos = -1;
     Token unknown = -1;
+    std::string_view more_stops;  // spellings, separated by spaces
   };
 
   Roles() = default;
@@ -76,7 +77,7 @@ class Roles {
   void read_ids(const gguf::Metadata& metadata, Defaults defaults, int vocabulary_size,
                 std::vector<std::string>& warnings);
   void guess_missing_roles(Vocabulary& vocabulary);
-  void build_stop_set(Vocabulary& vocabulary);
+  void build_stop_set(std::string_view more_stops, Vocabulary& vocabulary);
   void apply_family_exceptions(Vocabulary& vocabulary);
   void restore_plain_tokens(const std::map<Role, Token>& stated, std::span<const TokenType> stated_types,
                             Vocabulary& vocabulary);

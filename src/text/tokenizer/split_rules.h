@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include "text/tokenizer/char_sets.h"
 #include "text/tokenizer/pretokenizer.h"
 
@@ -25,6 +27,21 @@ size_t up_to(Chars rest) {
 template <size_t kCount, Set kSet>
 size_t exactly(Chars rest) {
   return up_to<kCount, kSet>(rest) == kCount ? kCount : 0;
+}
+
+template <size_t kCount, Set kSet>
+size_t at_least(Chars rest) {
+  const size_t length = run<kSet>(rest);
+  return length >= kCount ? length : 0;
+}
+
+// A match between an ASCII text and one character.
+template <const std::string_view& kBefore, Rule kRule, char32_t kAfter>
+size_t framed(Chars rest) {
+  const auto same = [](char byte, Char c) { return c.code_point == static_cast<char32_t>(byte); };
+  if (rest.size() <= kBefore.size() || !std::equal(kBefore.begin(), kBefore.end(), rest.begin(), same)) return 0;
+  const size_t end = kBefore.size() + kRule(rest.subspan(kBefore.size()));
+  return end > kBefore.size() && end < rest.size() && rest[end].code_point == kAfter ? end + 1 : 0;
 }
 
 // One character of `kLead`, then a match.
@@ -72,11 +89,21 @@ size_t contraction(Chars rest) {
 }
 
 // Uppers and then lowers. Where none follow, it ends at the last upper that is also a lower, if there is one.
-inline size_t lower_word(Chars rest) {
-  const size_t uppers = run<sets::upper>(rest);
-  if (const size_t lowers = run<sets::lower>(rest.subspan(uppers))) return uppers + lowers;
+template <Set kUpper, Set kLower>
+size_t lower_word(Chars rest) {
+  const size_t uppers = run<kUpper>(rest);
+  if (const size_t lowers = run<kLower>(rest.subspan(uppers))) return uppers + lowers;
   size_t length = uppers;
-  while (length > 0 && !sets::lower(rest[length - 1])) --length;
+  while (length > 0 && !kLower(rest[length - 1])) --length;
+  return length;
+}
+
+// Words with single spaces between them.
+inline size_t phrase(Chars rest) {
+  if (rest.empty() || !sets::letter(rest[0])) return 0;
+  size_t length = run<sets::letter_or_mark>(rest);
+  while (length + 1 < rest.size() && sets::space(rest[length]) && sets::letter(rest[length + 1]))
+    length += 1 + run<sets::letter_or_mark>(rest.subspan(length + 1));
   return length;
 }
 
@@ -90,6 +117,12 @@ inline size_t whitespace_to_last_line_break(Chars rest) {
 inline size_t whitespace(Chars rest) {
   const size_t length = run<sets::whitespace>(rest);
   return length > 1 && length < rest.size() ? length - 1 : length;
+}
+
+// Spaces, less one that has anything but whitespace after it.
+inline size_t loose_spaces(Chars rest) {
+  const size_t length = run<sets::space>(rest);
+  return length > 0 && length < rest.size() && !sets::whitespace(rest[length]) ? length - 1 : length;
 }
 
 // The pass in which, at each position, the first rule that matches wins.
@@ -116,6 +149,34 @@ inline Chars up_to_digit_triples(Chars piece) {
     at += std::max<size_t>(digits, 1);
   }
   return piece;
+}
+
+// Cuts after each match, and not before it.
+template <Rule kRule>
+Chars through(Chars piece) {
+  const Chars match = scan<kRule>(piece);
+  return piece.first(match.data() + match.size() - piece.data());
+}
+
+// Cuts before the last whole threes of a run of ASCII digits, unless they start the piece.
+inline Chars up_to_ascii_triples(Chars piece) {
+  for (size_t at = 0; at < piece.size();) {
+    const size_t digits = run<sets::ascii_digit>(piece.subspan(at));
+    if (digits >= 3 && at + digits % 3 > 0) return piece.first(at + digits % 3);
+    at += std::max<size_t>(digits, 1);
+  }
+  return piece;
+}
+
+// Cuts off three ASCII digits at the piece's start, if more follow.
+inline Chars leading_ascii_triple(Chars piece) {
+  return exactly<4, sets::ascii_digit>(piece) > 0 ? piece.first(3) : piece;
+}
+
+// Cuts a piece of whitespace without line breaks into powers of two.
+inline Chars halved_whitespace(Chars piece) {
+  const bool is_blank = sets::whitespace(piece.back()) && !sets::line_break(piece.back());
+  return is_blank ? piece.first(std::bit_floor(std::min<size_t>(piece.size(), 512))) : piece;
 }
 
 }  // namespace hunch::text::rules

@@ -29,7 +29,10 @@ Family family_of(const gguf::Metadata& metadata, std::vector<std::string>& warni
   if (name.empty())
     warnings.emplace_back("the model names no pre-tokenizer, which may make its replies worse; convert it again");
   const Pretokenizer pretokenizer = Pretokenizer::named(name.empty() ? "default" : name);
-  return {pretokenizer, {.bos = pretokenizer.has(Pretokenizer::kNoDefaultBos) ? -1 : 11, .eos = 11}};
+  return {pretokenizer,
+          {.bos = pretokenizer.has(Pretokenizer::kNoDefaultBos) ? -1 : 11,
+           .eos = 11,
+           .more_stops = pretokenizer.has(Pretokenizer::kStopsAtRoles) ? "<|user|> <|observation|>" : ""}};
 }
 
 std::unique_ptr<const SubwordModel> load_model(const Family& family, const gguf::Metadata& metadata,

@@ -16,6 +16,10 @@ using namespace rules;
 constexpr size_t kMaxSplitterSteps = 192;  // the converter takes 64, and may write three for one
 constexpr char32_t kSpaceMarkCode = U'\u2581';
 constexpr Rule kFoldedContraction = contraction<Case::folded>;
+constexpr Rule kFoldedCasedWord = then<kCasedWord, kFoldedContraction>;
+constexpr Rule kWordWithoutHan =
+    then<kCasedWordOf<sets::without<sets::upper, sets::han>, sets::without<sets::lower, sets::han>>,
+         kFoldedContraction>;
 
 Char tokenizers_char(char32_t code_point) { return describe(code_point, CharTable::tokenizers); }
 
@@ -51,7 +55,18 @@ constexpr WordSplitter::Step kSplitterSteps[] = {
     {"qwen2", kLlama3With<kFoldedContraction, kOneDigit>},
     {"qwen35", kQwen35With<kFoldedContraction>},
     {"tekken", kCased<kCasedWord, kOneDigit>},
-    {"gpt-4o", kCased<then<kCasedWord, kFoldedContraction>, kThreeDigits>},
+    {"gpt-4o", kCased<kFoldedCasedWord, kThreeDigits>},
+    {"kimi-k2", kKimiWith<sets::han, kWordWithoutHan>},
+    {"minicpm5", kLlama3With<kFoldedContraction, run<sets::digit>>},
+    {"seed-coder", kLlama3With<kFoldedContraction, kOneDigit, sets::nothing>},
+    {"ufakzeka", kWithoutContractions},
+    {"exaone-moe", kExaoneMoeWith<kFoldedContraction>},
+    {"youtu", kCased<kFoldedCasedWord, kOneDigit>},
+    {"flint", kWordsAndSigns<kFoldedCasedWord>},
+    {"bloom", kBloom},
+    {"zonos3", kZonos3},
+    {"halved-whitespace", halved_whitespace},
+    {"east-asian-runs", kEastAsianRuns},
     {"deepseek-v3", kDeepSeekV3},
     {"digit", kEachDigit},
     {"three-digits", scan<kThreeDigits>},
