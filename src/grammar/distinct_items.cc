@@ -59,12 +59,17 @@ bool DistinctItems::read(char byte, bool opens_set) {
   if (byte == '[' || byte == '{') {
     append({&byte, 1});
     open(byte, opens_set);
-  } else if (byte == '"' && raw_quote_.empty()) {
+  } else if (is_among(byte, "\"'") && raw_quote_.empty()) {
     append(kCanonicalQuote);
     in_string_ = true;
+    quote_ = byte;
+  } else if (raw_quote_.empty() && !is_among(byte, " \t\n")) {
+    // A word counts by its first letter, which JSON and Python share but for its case.
+    const char letter = static_cast<char>(byte | ('a' - 'A'));
+    if (text_.empty() || !is_among(text_.back(), "tfn")) append({&letter, 1});
   } else if (!is_among(byte, " \t\n")) {
     append({&byte, 1});
-    in_string_ = !raw_quote_.empty() && text_.ends_with(raw_quote_);
+    in_string_ = text_.ends_with(raw_quote_);
     since_quote_ = 0;
   }
   return true;
@@ -83,7 +88,7 @@ void DistinctItems::read_in_string(char byte) {
       append(bytes);
     }
   } else {
-    in_string_ = byte != '"';
+    in_string_ = byte != quote_;
     append(in_string_ ? std::string_view(&byte, 1) : kCanonicalQuote);
   }
 }

@@ -54,6 +54,7 @@ class DistinctItems {
   std::string pending_;  // an unfinished number or escape
   std::string_view raw_quote_;
   size_t since_quote_ = 0;  // bytes since the latest raw quote
+  char quote_ = '"';        // of the open string, unless it is a raw one
   bool in_string_ = false;
   bool just_added_ = false;
 };

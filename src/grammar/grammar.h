@@ -14,7 +14,8 @@ struct JsonStyle {
   // Empty for JSON itself. Otherwise strings stand between two of these with no escapes, keys are bare, and there is no
   // space between the parts.
   std::string raw_quote;
-  std::string raw_opening;  // if not empty, opens a string in place of `raw_quote`
+  std::string raw_opening;     // if not empty, opens a string in place of `raw_quote`
+  bool allows_python = false;  // beside JSON itself: True, False, None, single quotes and raw line ends in strings
 };
 
 // A set of texts. Immutable, thread-safe and cheap to copy. Sources are untrusted: the factories throw an error that

@@ -4,12 +4,15 @@
 #include <nlohmann/json.hpp>
 
 #include <cmath>
+#include <cstdlib>
 #include <map>
+#include <set>
 #include <sstream>
 
 #include "api/chat_fixture.h"
 #include "hunch/engine.h"
 #include "hunch/tokenizer.h"
+#include "text/chat/tool_format.h"
 #include "text/reply_sum.h"
 
 namespace hunch::test {
@@ -24,6 +27,22 @@ constexpr char kTown[] =
 
 std::string replaced(std::string text, std::string_view old, std::string_view with) {
   return text.replace(text.rfind(old), old.size(), with);
+}
+
+// A call of `tide` for nine days, which its schema forbids.
+std::string too_late(const Dialect& dialect) {
+  return dialect.name == "gemma-4" ? replaced(dialect.call, "2,", "9,") : replaced(dialect.call, "2", "9");
+}
+
+// The call of `tide` twice, without the reasoning before it.
+std::string twice(const Dialect& dialect) {
+  const std::string call = dialect.call.substr(dialect.name == "qwen-json" ? 18 : dialect.name == "gemma-4" ? 29 : 0);
+  if (dialect.name == "muse") return call + "<|eom|><|start|>assistant" + call;
+  if (dialect.name == "lfm2") return replaced(call, ")]", "), now()]");
+  if (call.find("}]") != call.npos) return replaced(call, "}]", R"(}, {"name": "now", "arguments": {}}])");
+  if (dialect.name.starts_with("deepseek") || dialect.name == "kimi-k2")
+    return call.substr(0, call.rfind('<')) + call.substr(call.find('<', 1));
+  return fmt::format("{0}\n{0}", call);
 }
 
 std::string one_tool(const std::string& parameters, bool is_strict = false) {
@@ -108,8 +127,7 @@ TEST_F(ReplyTest, AForcedCallFollowsItsSchemaInEachFormat) {
     SCOPED_TRACE(dialect.name);
     const ChatFormat chat_format = format(dialect.mentions);
     Chat chat{.messages_json = kHello, .tools_json = kTools, .tool_choice = {Choice::required}};
-    const std::string late =
-        replaced(dialect.call, dialect.name == "gemma-4" ? "2," : "2", dialect.name == "gemma-4" ? "9," : "9");
+    const std::string late = too_late(dialect);
     EXPECT_TRUE(allows(chat_format, chat, dialect.call));
     EXPECT_TRUE(allows(chat_format, chat, dialect.call + "\n"));
     EXPECT_FALSE(allows(chat_format, chat, late));
@@ -183,6 +201,48 @@ TEST_F(ReplyTest, ForcedXmlTextIsFreeUnlessItsSchemaSaysMore) {
   EXPECT_FALSE(takes("other", "y"));
 }
 
+TEST_F(ReplyTest, AValueOfSeveralTypesKeepsToThemWithoutQuotes) {
+  const std::string tools = one_tool(R"({"required": ["a"], "properties": {"a": {"enum": ["x", 7, null, true]}}})");
+  Random random(3);
+  for (const Dialect& dialect : kDialects) {
+    std::set<json> seen;
+    for (int i = 0; i < 8; ++i) {
+      const PreparedChat prepared = format(dialect.mentions)
+                                        .prepare({.messages_json = kHello,
+                                                  .tools_json = tools,
+                                                  .tool_choice = {Choice::named, "f"},
+                                                  .reasoning_budget = 0});
+      const std::string reply = walk(prepared.request, random);
+      seen.insert(json::parse(parse_reply(*prepared.parser, reply).calls.at(0).arguments).at("a"));
+    }
+    EXPECT_TRUE(std::ranges::includes(std::set<json>{"x", 7, nullptr, true}, seen)) << dialect.name << json(seen);
+  }
+}
+
+TEST_F(ReplyTest, AForcedPythonCallHasEitherKindOfLiteral) {
+  const Chat chat{.messages_json = kHello,
+                  .tools_json = one_tool(R"({"required": ["c"], "properties": {
+                    "a": {"type": "boolean"}, "b": {"enum": ["it's \"b\""]}, "c": {"type": "array", "uniqueItems": true}, "d": {"type": "string"}}})"),
+                  .tool_choice = {Choice::required}};
+  const auto takes = [&](const std::string& arguments) {
+    return allows(format(dialect_named("lfm2").mentions), chat,
+                  "<|tool_call_start|>[f(" + arguments + ")]<|tool_call_end|>");
+  };
+  for (const char* good :
+       {"c=[]", "a=True, c=[None, {'k': 'v'}]", "a=false,c=[],d='\"\n\\'\\\\'", R"(b='it\'s "b"', c=['a,', "a"])"})
+    EXPECT_TRUE(takes(good)) << good;
+  for (const char* bad : {"", "a=True", ", c=[]", "a=Truec=[]", "a=None, c=[]", "c=['a', \"a\"]", "c=[None, null]",
+                          "c=[True, true]", "c=[], d='it's'"})
+    EXPECT_FALSE(takes(bad)) << bad;
+}
+
+TEST_F(ReplyTest, WithThinkingOffAThoughtClosesAtOnceIfTheTemplateCannotSeeToIt) {
+  const Chat off{.messages_json = kHello, .template_kwargs_json = R"({"enable_thinking": false})"};
+  EXPECT_EQ(format("", "<think>").prepare(off).request.constraint->forced(), "</think>");
+  EXPECT_FALSE(format("", "<think>").prepare({kHello}).request.constraint);
+  EXPECT_FALSE(format("<think>", "{{ 'a' if enable_thinking }}").prepare(off).request.constraint);
+}
+
 TEST_F(ReplyTest, AnOutputFormatBindsTheAnswerAndNotTheReasoning) {
   const Chat chat{.messages_json = kHello, .output = {Output::json_schema, kTown}};
   const std::string town = R"({"town": "Brest"})";
@@ -202,7 +262,7 @@ TEST_F(ReplyTest, WithToolsAndAFormatEitherIsAllowed) {
   for (const Dialect& dialect : kDialects) {
     SCOPED_TRACE(dialect.name);
     const ChatFormat chat_format = format(dialect.mentions);
-    const std::string header = dialect.name == "gpt-oss" ? "<|channel|>final<|message|>" : "";
+    const std::string& header = dialect.answer_header;
     const std::string town = R"({"town": "Brest"})";
     EXPECT_TRUE(allows(chat_format, chat, dialect.call));
     EXPECT_TRUE(allows(chat_format, chat, header + town));
@@ -234,6 +294,9 @@ TEST_F(ReplyTest, ABudgetClosesTheReasoning) {
   EXPECT_EQ(forced(format("", "<think>"), "", 0), "</think>");
   EXPECT_EQ(forced(format(kDialects[5].mentions), "<|channel|>analysis<|message|>a", 1),
             "<|end|><|start|>assistant<|channel|>final<|message|>");
+  EXPECT_EQ(forced(format(dialect_named("muse").mentions), " to=self<|message|>a", 1),
+            "<|eom|><|start|>assistant to=user<|message|>");
+  EXPECT_EQ(forced(format("Here is my thought process:"), "Here is my thought process:a", 1), "\nHere is my response:");
 }
 
 TEST_F(ReplyTest, ABudgetClosesTheThoughtAsTheTemplateDoes) {
@@ -258,10 +321,7 @@ TEST_F(ReplyTest, ATokenThatOpensATurnEndsTheReply) {
 TEST_F(ReplyTest, ARequiredCallMayBeSeveralWhereTheFormatAllows) {
   for (const Dialect& dialect : kDialects) {
     SCOPED_TRACE(dialect.name);
-    const std::string call = dialect.call.substr(dialect.name == "qwen-json" ? 18 : dialect.name == "gemma-4" ? 29 : 0);
-    const std::string both = dialect.name == "mistral-list" || dialect.name == "phi-4"
-                                 ? replaced(call, "}]", R"(}, {"name": "now", "arguments": {}}])")
-                                 : fmt::format("{0}\n{0}", call);
+    const std::string both = twice(dialect);
     Chat chat{.messages_json = kHello, .tools_json = kTools, .tool_choice = {Choice::required}};
     EXPECT_EQ(allows(format(dialect.mentions), chat, both), dialect.name != "llama-3" && dialect.name != "gpt-oss");
     chat.parallel_tool_calls = false;
@@ -273,8 +333,7 @@ TEST_F(ReplyTest, AStrictToolsSchemaBindsFromTheCallsOpeningMarker) {
   for (const Dialect& dialect : kDialects) {
     SCOPED_TRACE(dialect.name);
     const ChatFormat chat_format = format(dialect.mentions);
-    const bool is_gemma = dialect.name == "gemma-4";
-    const std::string late = replaced(dialect.call, is_gemma ? "2," : "2", is_gemma ? "9," : "9");
+    const std::string late = too_late(dialect);
     Chat chat{kHello, replaced(kTools, R"("name": "tide")", R"("name": "tide", "strict": true)")};
     EXPECT_TRUE(allows(chat_format, chat, R"(No call, <b>just</b> {"name": "Ada"}.)"));
     EXPECT_TRUE(allows(chat_format, chat, dialect.call));
@@ -369,7 +428,7 @@ TEST_F(RealTemplates, TheCallsThatTheyWriteParse) {
     if (!conversation.ends_with("tool_call") || !entry.contains("text")) continue;
     const std::string source = read(entry["template"]);
     const std::string name(ChatFormat(model_, source).name());
-    if (name == "generic") continue;
+    if (!edges.contains(name)) continue;
     SCOPED_TRACE(entry["template"].get<std::string>() + ", " + conversation);
     const json& context = contexts[conversation];
     std::string reply = entry["text"];
@@ -397,6 +456,49 @@ TEST_F(RealTemplates, TheCallsThatTheyWriteParse) {
   const std::map<std::string, int> expected = {{"gemma-4", 4}, {"gpt-oss", 2},    {"llama-3", 6},
                                                {"mistral", 4}, {"qwen-json", 12}, {"qwen-xml", 8}};
   EXPECT_EQ(counts, expected);
+}
+
+// With LLAMA_CPP_MODELS set to the folder `models` of llama.cpp's source, its templates count too.
+TEST_F(RealTemplates, TwoCallsInAHistoryParseAndAreAllowedWhenForced) {
+  const std::string tools = one_tool(R"({"properties": {"text": {"type": "string"}, "code": {"type": "string"},
+    "on": {"type": "boolean"}, "list": {"type": "array"}, "more": {"type": "object"}}})");
+  const auto arguments = nlohmann::ordered_json::parse(
+      R"({"text": "水\n<b> & c", "code": "12", "on": true, "list": ["a", 1.5], "more": {"k": null}})");
+  const std::string history =
+      fmt::format(R"([{{"role": "user", "content": "FIRST"}}, {{"role": "assistant", "tool_calls": [
+    {{"id": "a", "function": {{"name": "f", "arguments": {}}}}}, {{"id": "b", "function": {{"name": "f"}}}}]}},
+    {{"role": "tool", "tool_call_id": "a", "content": "RESULT"}}, {{"role": "tool", "tool_call_id": "b", "content": "3"}}])",
+                  arguments.dump());
+  std::vector<std::filesystem::path> files(std::filesystem::directory_iterator(folder_), {});
+  if (const char* more = std::getenv("LLAMA_CPP_MODELS"))
+    files.insert(files.end(), std::filesystem::directory_iterator(std::filesystem::path(more) / "templates"), {});
+  std::set<std::string> names;
+  for (const std::filesystem::path& file : files) {
+    if (file.extension() != ".jinja") continue;
+    const std::string source = read(file);
+    const Dialect& dialect = dialect_named(text::find_tool_format(source).name);
+    // The test above has the formats that come before these.
+    if (dialect.name != "qwen-xml" && &dialect < &dialect_named("deepseek-v3")) continue;
+    SCOPED_TRACE(file.filename().string());
+    std::string reply = ChatFormat(model_, source).render({history, tools});
+    reply = reply.substr(0, reply.find("RESULT")).substr(reply.find("FIRST"));
+    const std::string last_tag = dialect.name == "granite-3" ? "}]" : dialect.call.substr(dialect.call.rfind('<'));
+    const size_t start = reply.find(dialect.name == "muse" ? " to=f" : dialect.call.substr(0, dialect.call.find('>')));
+    ASSERT_NE(start, reply.npos) << reply;
+    reply = reply.substr(start, reply.rfind(last_tag) + last_tag.size() - start);
+
+    const ChatFormat chat_format = format(dialect.mentions);
+    const ReplySum sum = parse_reply(*chat_format.prepare({kHello, tools}).parser, reply, 1, 1);
+    ASSERT_EQ(sum.calls.size(), 2) << reply;
+    EXPECT_EQ(nlohmann::ordered_json::parse(sum.calls[0].arguments), arguments);
+    EXPECT_EQ(sum.content + sum.calls[0].name + sum.calls[1].name + sum.calls[1].arguments, "ff{}");
+    EXPECT_TRUE(
+        allows(chat_format, {.messages_json = kHello, .tools_json = tools, .tool_choice = {Choice::required}}, reply))
+        << reply;
+    names.insert(dialect.name);
+  }
+  EXPECT_THAT(names, testing::IsSupersetOf(
+                         {"deepseek-v3", "deepseek-v3.1", "deepseek-v4", "glm-4.5", "kimi-k2", "lfm2", "qwen-xml"}));
 }
 
 }  // namespace

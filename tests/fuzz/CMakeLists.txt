@@ -70,4 +70,4 @@ foreach(source ${sources})
 endforeach()
 
 add_executable(write_seeds write_seeds.cc)
-target_link_libraries(write_seeds PRIVATE hunch_gguf)
+target_link_libraries(write_seeds PRIVATE hunch_text)

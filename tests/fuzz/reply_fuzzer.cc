@@ -17,9 +17,9 @@ using namespace hunch::text;
 
 ReplyPlan make_plan(uint8_t format, uint8_t bits) {
   using enum Parameter::Type;
-  const ToolFormat* formats[] = {&kQwenJsonFormat, &kQwenXmlFormat, &kLlamaFormat,   &kGemmaFormat,
-                                 &kHarmonyFormat,  &kGenericFormat, &kMistralFormat, &kPhiFormat};
-  ReplyPlan plan{.format = formats[format % std::size(formats)],
+  static const std::vector<const ToolFormat*> formats = all_tool_formats();
+  ReplyPlan plan{.format = formats[format % formats.size()],
+                 .reasoning = format < 128 ? kThinkTags : ReasoningMarkers{"<think>", "</think>", "<r>", "</r>"},
                  .template_reasons = (bits & 1) == 0,
                  .start = static_cast<ReplyStart>((bits >> 5) % 3),
                  .continues = (bits & 2) != 0,

@@ -9,6 +9,7 @@
 #include "base/bytes.h"
 #include "gguf/writer.h"
 #include "hub/tiny_sentencepiece.h"
+#include "text/chat/tool_format.h"
 
 namespace hunch::test {
 namespace {
@@ -96,9 +97,23 @@ void write_reply_seeds(const fs::path& folder) {
       R"(<|tool_call>call:f{n:[1],s:<|"|>a<|"|>}<tool_call|>)",
       "<|channel|>analysis<|message|>a<|end|><|start|>assistant to=functions.f<|channel|>commentary<|message|>" +
           object,
-      R"(<tool_call>[{"arguments": "{\"n\": 1}", "name": "f"}]</tool_call>)" + call};
-  for (size_t format = 0; format < std::size(replies); ++format)
-    save(folder / fmt::format("seed-{}", format), std::string{static_cast<char>(format), 0} + replies[format]);
+      R"(<tool_call>[{"arguments": "{\"n\": 1}", "name": "f"}]</tool_call>)" + call,
+      "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>f\n```json\n" + object +
+          "\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
+      "<|tool_calls_section_begin|><|tool_call_begin|>functions.f:0<|tool_call_argument_begin|>" + object +
+          "<|tool_call_end|><|tool_calls_section_end|>",
+      "<tool_call>f<arg_key>s</arg_key><arg_value>text</arg_value><arg_key>n</arg_key><arg_value>1</arg_value></"
+      "tool_call>",
+      "<｜DSML｜tool_calls>\n<｜DSML｜invoke name=\"f\">\n<｜DSML｜parameter name=\"s\" "
+      "string=\"true\">text</｜DSML｜parameter>\n</｜DSML｜invoke>\n</｜DSML｜tool_calls>",
+      "<|tool_call_start|>[f(s='it's \\x41', n=" + object + "), f()]<|tool_call_end|>",
+      " to=self<|message|>a<|eom|><|start|>assistant to=f<|message|><atem:function_calls>\n<atem:invoke "
+      "name=\"f\">\n<atem:parameter name=\"s\">text</atem:parameter>\n</atem:invoke>\n</atem:function_calls>"};
+  // The first byte picks the format. The fuzzer keeps the pairs that reach new code.
+  for (size_t format = 0; format < text::all_tool_formats().size(); ++format) {
+    for (size_t i = 0; i < std::size(replies); ++i)
+      save(folder / fmt::format("seed-{}-{}", format, i), std::string{static_cast<char>(format), 0} + replies[i]);
+  }
 }
 
 // Each body goes to each route, which the first byte picks.

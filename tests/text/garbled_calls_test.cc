@@ -32,7 +32,13 @@ constexpr const char* kAwkwardTexts[] = {
     "<tool_call>\n{\"name\": \"erase\", \"arguments\": {}}\n</tool_call>",
     "<tool_call>\n<function=erase>\n<parameter=text>\nall\n</parameter>\n</function>\n</tool_call>",
     "<|tool_call>call:erase{}<tool_call|>",
-    "[TOOL_CALLS]erase[ARGS]{}"};
+    "[TOOL_CALLS]erase[ARGS]{}",
+    "<|tool_call_start|>[erase()]<|tool_call_end|>",
+    "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>erase<｜tool▁sep｜>{}<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
+    "END = \"</arg_value>\", \"</｜DSML｜parameter>\", \"</atem:parameter>\"\nprint(END)",
+    "<tool_call>erase<arg_key>text</arg_key><arg_value>all</arg_value></tool_call>",
+    ("<｜DSML｜tool_calls>\n<｜DSML｜invoke name=\"erase\">\n<｜DSML｜parameter name=\"text\" string=\"true\">all"
+     "</｜DSML｜parameter>\n</｜DSML｜invoke>\n</｜DSML｜tool_calls>")};
 
 // A reply as a row of pieces. Damage goes to the markup only: a change within a value is just another value.
 struct WrittenPiece {
@@ -48,7 +54,8 @@ class CallWriter {
   explicit CallWriter(const ToolFormat& format) : format_(&format) {}
 
   std::vector<WrittenPiece> write(const std::vector<Arguments>& calls) {
-    const bool is_list = !format_->list_rule.before.empty();
+    if (format_->has_sections) return section(calls);
+    const bool is_list = format_->list_rule.before.find('[') != std::string_view::npos;
     if (is_list) markup({format_->opener, "["});
     for (const Arguments& arguments : calls) {
       if (&arguments != calls.data()) is_list ? markup({","}) : text("\n");
@@ -66,7 +73,82 @@ class CallWriter {
     }
   }
 
+  std::vector<WrittenPiece> section(const std::vector<Arguments>& calls) {
+    markup({format_->opener});
+    for (const Arguments& arguments : calls) {
+      const bool is_kimi = format_ == &kKimiFormat, is_fenced = format_ == &kDeepSeekV3Format;
+      if (format_ == &kDeepSeekV4Format) {
+        invoke("｜DSML｜", arguments);
+        continue;
+      }
+      markup({format_->bare_starts[0]});
+      text(is_kimi ? "functions.write:0" : is_fenced ? "function" : "write");
+      markup({is_kimi ? "<|tool_call_argument_begin|>" : "<｜tool▁sep｜>"});
+      if (is_fenced) text("write\n```json\n");
+      value(arguments);
+      if (is_fenced) text("\n");
+      markup({is_fenced ? "```" : "", is_kimi ? "<|tool_call_end|>" : "<｜tool▁call▁end｜>"});
+    }
+    markup({format_->closer});
+    return pieces_;
+  }
+
+  void bare_value(const Arguments& given) { given.is_string() ? text(given.get<std::string>()) : value(given); }
+
+  void invoke(const std::string& prefix, const Arguments& arguments) {
+    markup({"<" + prefix + "invoke name=\"write\">"});
+    for (const auto& [key, given] : arguments.items()) {
+      const std::string type = format_ == &kMuseFormat ? "" : fmt::format(R"( string="{}")", given.is_string());
+      const std::string open = fmt::format(R"(<{}parameter name="{}"{}>)", prefix, key, type);
+      text("\n");
+      markup({open});
+      bare_value(given);
+      markup({"</" + prefix + "parameter>"});
+      pieces_.push_back({fmt::format("\n{}0</{}parameter>", open, prefix), Role::member});
+    }
+    text("\n");
+    markup({"</" + prefix + "invoke>"});
+    text("\n");
+  }
+
+  void muse_call(const Arguments& arguments) {
+    text(pieces_.empty() ? " to=write<|message|>" : "<|eom|><|start|>assistant to=write<|message|>");
+    markup({format_->opener});
+    invoke("atem:", arguments);
+    markup({format_->closer});
+  }
+
+  void glm_call(const Arguments& arguments) {
+    markup({"<tool_call>"});
+    text("write");
+    for (const auto& [key, given] : arguments.items()) {
+      markup({"<arg_key>"});
+      text(key);
+      markup({"</arg_key>", "<arg_value>"});
+      bare_value(given);
+      markup({"</arg_value>"});
+      pieces_.push_back({"<arg_key>" + key + "</arg_key><arg_value>0</arg_value>", Role::member});
+    }
+    markup({"</tool_call>"});
+  }
+
+  void python_call(const Arguments& arguments) {
+    text("write");
+    std::string_view separator = "(";
+    for (const auto& [key, given] : arguments.items()) {
+      markup({separator});
+      text(std::exchange(separator, ",") == "(" ? key : " " + key);
+      markup({"="});
+      value(given);
+      pieces_.push_back({", " + key + "=0", Role::member});
+    }
+    markup({")"});
+  }
+
   void call(const Arguments& arguments, bool is_listed) {
+    if (format_ == &kMuseFormat) return muse_call(arguments);
+    if (format_ == &kGlmFormat) return glm_call(arguments);
+    if (format_ == &kLfm2Format) return python_call(arguments);
     if (format_ == &kQwenXmlFormat) return xml_call(arguments);
     if (!is_listed) markup({format_->opener});
     if (format_ == &kHarmonyFormat) {
@@ -95,7 +177,7 @@ class CallWriter {
     line("<function=write>");
     for (const auto& entry : arguments.items()) {
       line("<parameter=" + entry.key() + ">");
-      entry.value().is_string() ? text(entry.value().get<std::string>()) : value(entry.value());
+      bare_value(entry.value());
       text("\n");
       line("</parameter>");
       pieces_.push_back({"<parameter=" + entry.key() + ">\n0\n</parameter>\n", Role::member});
@@ -179,7 +261,7 @@ std::string damaged(const std::vector<WrittenPiece>& pieces, Damage damage, test
     }
     reply += text;
   }
-  return damage == Damage::cut ? reply.substr(0, random.below(reply.size())) : reply;
+  return utf8::repair(damage == Damage::cut ? reply.substr(0, random.below(reply.size())) : reply);
 }
 
 ReplyPlan plan_of_writing(const ToolFormat& format) {
@@ -196,7 +278,8 @@ TEST(GarbledCalls, ArriveWholeOrDoNotParse) {
   int faults = 0;
   for (const ToolFormat* format :
        {&kQwenJsonFormat, &kQwenXmlFormat, &kLlamaFormat, &kGemmaFormat, &kHarmonyFormat, &kMistralFormat,
-        &kMistralListFormat, &kSmolLm3Format, &kPhiFormat, &kGenericFormat}) {
+        &kMistralListFormat, &kSmolLm3Format, &kPhiFormat, &kGenericFormat, &kDeepSeekV3Format, &kDeepSeekV31Format,
+        &kDeepSeekV4Format, &kKimiFormat, &kGlmFormat, &kNemotronFormat, &kLfm2Format, &kGraniteFormat, &kMuseFormat}) {
     const ReplyPlan plan = plan_of_writing(*format);
     for (int i = 0; i < 480 && faults < 10; ++i) {
       std::vector<Arguments> calls = {random_arguments(random)};

@@ -5,45 +5,16 @@
 
 #include "support/random_model.h"
 #include "text/chat/json_copier.h"
-#include "text/reply_sum.h"
+#include "text/reply_cases.h"
 
 namespace hunch::text {
 namespace {
 
+using namespace reply_cases;
 using test::parse_reply;
 using enum Parameter::Type;
 
-struct Case {
-  std::string reply;
-  std::string summary;
-};
-
-ReplyPlan plan_for(const ToolFormat& format, ReasoningMarkers reasoning = kThinkTags) {
-  const std::vector<Parameter> parameters = {{"s", kString},         {"n", kNumber}, {"b", kBoolean},
-                                             {"o", kString | kNull}, {"l", kArray},  {"m", kString | kNumber}};
-  return {.format = &format,
-          .reasoning = reasoning,
-          .template_reasons = true,
-          .tools = {{.name = "f", .parameters = parameters}, {.name = "g"}}};
-}
-
 ReplyPlan gemma_plan() { return plan_for(kGemmaFormat, {"<|channel>thought", "<channel|>"}); }
-
-std::string summary(const ReplyPlan& plan, std::string_view reply, size_t first, size_t step = std::string::npos,
-                    FinishReason reason = FinishReason::stop) {
-  return parse_reply(*make_reply_parser(plan), reply, first, step, reason).summary();
-}
-
-// Whole, cut in two at every place, and a character at a time.
-void check(const ReplyPlan& plan, const std::vector<Case>& cases, FinishReason reason = FinishReason::stop) {
-  for (const auto& [reply, expected] : cases) {
-    SCOPED_TRACE(reply);
-    std::string found = summary(plan, reply, 1, 1, reason);
-    for (size_t cut = 0; cut <= reply.size() && found == expected; ++cut)
-      found = summary(plan, reply, cut, reply.size(), reason);
-    EXPECT_EQ(found, expected);
-  }
-}
 
 TEST(ReplyParser, WithoutToolsContentIsVerbatim) {
   const std::string call = "<tool_call>\n{\"name\": \"f\", \"arguments\": {}}\n</tool_call>";
@@ -283,7 +254,7 @@ TEST(ReplyParser, ReadsGemmaCalls) {
 TEST(ReplyParser, ReadsHarmonyChannels) {
   const std::string think = "<|channel|>analysis<|message|>a<|end|><|start|>assistant";
   const std::string f = R"(<|channel|>commentary to=functions.f <|constrain|>json<|message|>{"n": 1})";
-  ReplyPlan plan = plan_for(kHarmonyFormat, kAnalysisChannel);
+  ReplyPlan plan = plan_for(kHarmonyFormat, kHarmonyFormat.messages->reasoning);
   check(plan, {{think + "<|channel|>final<|message|>b\n", "a|b\n"},
                {think + think + "<|channel|>final<|message|>b<|return|>", "a\na|b"},
                {think + f, R"(a||f{"n": 1})"},

@@ -67,9 +67,9 @@ class SchemaCompiler {
     // Whoever lists properties and leaves out the type wants an object.
     const TypeSet implied = shape.names_types ? 0 : shape.types & shape.restricted;
     const TypeSet types = implied ? implied : shape.types;
-    if (types & kNull) allow(builder_.literal("null", kReturn));
+    if (types & kNull) allow(syntax_.word("null", kReturn));
     if (types & kBoolean) {
-      for (const char* word : {"true", "false"}) allow(builder_.literal(word, kReturn));
+      for (const char* word : {"true", "false"}) allow(syntax_.word(word, kReturn));
     }
     if (types & kNumber) allow(syntax_.number(numbers(shape.numbers), kReturn));
     if (types & kString) allow(syntax_.string(terms_.all_of({shape.pattern, shape.format}), shape.length, kReturn));

@@ -19,11 +19,25 @@ Term closable_texts(Terms& terms, std::string_view quote) {
   return terms.all_but(terms.any_of(spoilt));
 }
 
+// From a string, a boolean or null in JSON. A number stays as it is.
+std::string as_python(const std::string& json) {
+  if (!json.starts_with('"'))
+    return json == "true" ? "True" : json == "false" ? "False" : json == "null" ? "None" : json;
+  std::string text = "'";
+  for (const char byte : std::string_view(json).substr(1, json.size() - 2)) {
+    if (byte == '"') text.pop_back();  // its backslash
+    if (byte == '\'') text += '\\';
+    text += byte;
+  }
+  return text + '\'';
+}
+
 }  // namespace
 
 JsonSyntax::JsonSyntax(const JsonStyle& style, Builder& builder, Terms& terms)
     : raw_quote_(style.raw_quote),
       raw_opening_(style.raw_opening.empty() ? style.raw_quote : style.raw_opening),
+      allows_python_(style.allows_python),
       builder_(builder),
       terms_(terms) {
   if (is_dialect()) {
@@ -40,7 +54,20 @@ NodeId JsonSyntax::empty(std::string_view brackets, NodeId next) {
 }
 
 NodeId JsonSyntax::key(std::string_view name, NodeId next) {
-  return builder_.literal(is_dialect() ? name : Json(name).dump(), builder_.literal(":", space(next)));
+  next = builder_.literal(":", space(next));
+  if (allows_python_) return builder_.any_literal(spellings(name), next);
+  return builder_.literal(is_dialect() ? name : Json(name).dump(), next);
+}
+
+std::vector<std::string> JsonSyntax::spellings(const Json& scalar) const {
+  std::vector<std::string> texts = {scalar.dump()};
+  if (allows_python_ && !scalar.is_number()) texts.push_back(as_python(texts[0]));
+  return texts;
+}
+
+NodeId JsonSyntax::word(std::string_view json, NodeId next) {
+  const NodeId usual = builder_.literal(json, next);
+  return allows_python_ ? builder_.either(usual, builder_.literal(as_python(std::string(json)), next)) : usual;
 }
 
 NodeId JsonSyntax::key(Term names, NodeId next) {
@@ -53,27 +80,29 @@ NodeId JsonSyntax::key(Term names, NodeId next) {
 
 NodeId JsonSyntax::string(Term texts, Count length, NodeId next) {
   const auto [found, is_new] = strings_.try_emplace({texts, length.min, length.max});
-  if (is_new) found->second = string_rule(texts, length);
+  if (is_new) found->second = string_rule(texts, length, '"');
+  if (is_new && allows_python_) found->second = builder_.either(found->second, string_rule(texts, length, '\''));
   return builder_.call(found->second, next);
 }
 
-NodeId JsonSyntax::string_rule(Term texts, Count length) {
-  const std::string_view quote = is_dialect() ? std::string_view(raw_opening_) : "\"";
-  const NodeId end = builder_.literal(is_dialect() ? std::string_view(raw_quote_) : quote, kReturn);
+NodeId JsonSyntax::string_rule(Term texts, Count length, char quote) {
+  const std::string opening = is_dialect() ? raw_opening_ : std::string(1, quote);
+  const NodeId end = builder_.literal(is_dialect() ? raw_quote_ : opening, kReturn);
   texts = terms_.all_of({texts, raw_texts_});
   if (const std::optional<Terms::Run> run = terms_.as_run(texts))
-    return builder_.literal(quote, builder_.repeat(character_rule(run->chars), run->count & length, end));
+    return builder_.literal(opening, builder_.repeat(character_rule(run->chars, quote), run->count & length, end));
 
-  const auto spell = [this](const CharSet& set, NodeId next) { return builder_.call(character_rule(set), next); };
+  const auto spell = [&](const CharSet& set, NodeId next) { return builder_.call(character_rule(set, quote), next); };
   texts = terms_.all_of({texts, terms_.of_length({length.min, kUnbounded})});
-  return builder_.literal(quote, add_automaton(builder_, terms_, texts, end, spell, length.max));
+  return builder_.literal(opening, add_automaton(builder_, terms_, texts, end, spell, length.max));
 }
 
-NodeId JsonSyntax::character_rule(const CharSet& set) {
-  const auto [found, is_new] = characters_.try_emplace(set);
+NodeId JsonSyntax::character_rule(const CharSet& set, char quote) {
+  const auto [found, is_new] = characters_.try_emplace({set, quote});
   if (!is_new) return found->second;
   if (is_dialect()) return found->second = builder_.chars(set, kReturn);
-  const NodeId plain = builder_.chars(set - CharSet(0, 0x1f) - CharSet::of("\"\\"), kReturn);
+  const CharSet controls = CharSet(0, 0x1f) - CharSet::of(allows_python_ ? "\n\t" : "");
+  const NodeId plain = builder_.chars(set - controls - CharSet::of(std::string{quote, '\\'}), kReturn);
   return found->second = builder_.either(plain, builder_.literal("\\", escapes(set)));
 }
 
@@ -84,6 +113,7 @@ NodeId JsonSyntax::escapes(const CharSet& set) {
   for (size_t i = 0; i < kEscaped.size(); ++i) {
     if (set.contains(kEscaped[i])) letters += kLetters[i];
   }
+  if (allows_python_ && set.contains('\'')) letters += '\'';
   if (set == CharSet::all()) {
     const NodeId unicode = unicode_escapes();
     return builder_.either(builder_.chars(CharSet::of(letters + '/'), kReturn), unicode);
@@ -126,7 +156,7 @@ NodeId JsonSyntax::constants(const std::vector<const Json*>& values, NodeId next
     if (value->is_structured()) {
       any = builder_.either(any, structured_constant(*value, next));
     } else if (!value->is_string() || !is_dialect()) {
-      texts.push_back(value->dump());
+      for (std::string& text : spellings(*value)) texts.push_back(std::move(text));
     } else if (const auto& text = value->get_ref<const std::string&>(); terms_.matches(raw_texts_, text)) {
       texts.push_back(fmt::format("{}{}{}", raw_opening_, text, raw_quote_));
     }

@@ -33,6 +33,8 @@ class JsonSyntax {
   NodeId key(std::string_view name, NodeId next);
   NodeId key(Term names, NodeId next);
 
+  // true, false or null.
+  NodeId word(std::string_view json, NodeId next);
   NodeId string(Term texts, Count length, NodeId next);
   NodeId number(Term texts, NodeId next);
   NodeId constants(const std::vector<const Json*>& values, NodeId next);
@@ -40,18 +42,20 @@ class JsonSyntax {
  private:
   NodeId space(NodeId next) { return is_dialect() ? next : builder_.call(space_, next); }
   NodeId structured_constant(const Json& value, NodeId next);
-  NodeId string_rule(Term texts, Count length);
-  NodeId character_rule(const CharSet& set);
+  std::vector<std::string> spellings(const Json& scalar) const;
+  NodeId string_rule(Term texts, Count length, char quote);
+  NodeId character_rule(const CharSet& set, char quote);
   NodeId escapes(const CharSet& set);
   NodeId unicode_escapes();
 
   std::string raw_quote_;
   std::string raw_opening_;
+  bool allows_python_;
   Builder& builder_;
   Terms& terms_;
   NodeId space_ = kDead;
   Term raw_texts_ = kAnyText;  // those that a raw quote can close
-  std::map<CharSet, NodeId> characters_;
+  std::map<std::pair<CharSet, char>, NodeId> characters_;
   std::map<std::tuple<Term, uint32_t, uint32_t>, NodeId> strings_;
   std::map<Term, NodeId> numbers_;
 };

@@ -70,6 +70,10 @@ Progress CallReader::progress_of(Match match) {
 
 Match CallReader::accept(std::string_view literal) { return in_.skip_space() ? in_.accept(literal) : Match::maybe; }
 
+Progress CallReader::skip(std::string_view literal) {
+  return accept(literal) == Match::maybe && !in_.has_ended() ? waiting : done;
+}
+
 // A client can tell the model that a tool is unknown, but only a known name sets a bare call apart from an answer.
 bool CallReader::set_name(std::string_view name) {
   tool_ = plan_.find_tool(name);

@@ -57,8 +57,16 @@ class CallReader {
   virtual Progress resume_body() { return Progress::broken; }
 
   static Progress progress_of(Match match);
+  // Moves a reader on to its next state once a part has been read.
+  template <class State>
+  static Progress advance(Progress progress, State& state, State next) {
+    if (progress == Progress::done) state = next;
+    return progress;
+  }
   // Skips whitespace first.
   Match accept(std::string_view literal);
+  // Takes the literal if it is next. `waiting` until that is known, or the reply has ended.
+  Progress skip(std::string_view literal);
 
   // Returns false if the name makes this no call.
   bool set_name(std::string_view name);

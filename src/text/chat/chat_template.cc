@@ -8,6 +8,7 @@
 #include "text/chat/model_variables.h"
 #include "text/chat/prompt.h"
 #include "text/chat/reply_planner.h"
+#include "text/chat/thinking_switch.h"
 #include "text/chat/tool_history.h"
 #include "text/jinja/strings.h"
 
@@ -39,11 +40,17 @@ jinja::Dict trial_variables(const Tokenizer& tokenizer) {
 }
 
 struct LoadedTemplate {
-  LoadedTemplate(std::string_view source, const Tokenizer& tokenizer)
-      : parsed(source), traits(source, parsed, trial_variables(tokenizer)), markers(find_markers(source, tokenizer)) {}
+  LoadedTemplate(std::string_view source, const Tokenizer& tokenizer, const ToolFormat& format)
+      : parsed(source),
+        traits(source, parsed, trial_variables(tokenizer)),
+        history(format, source, parsed, trial_variables(tokenizer)),
+        thinking(source, parsed, trial_variables(tokenizer)),
+        markers(find_markers(source, tokenizer)) {}
 
   jinja::Template parsed;
   TemplateTraits traits;
+  ToolHistory history;
+  ThinkingSwitch thinking;
   std::set<Token> markers;
 };
 
@@ -52,9 +59,9 @@ struct LoadedTemplate {
 class ChatTemplate::Impl {
  public:
   Impl(std::string_view source, std::string_view tool_source, const Tokenizer& tokenizer)
-      : tokenizer_(tokenizer), usual_(source, tokenizer), planner_(tool_source, tokenizer) {
+      : tokenizer_(tokenizer), planner_(tool_source, tokenizer), usual_(source, tokenizer, planner_.format()) {
     try {
-      if (tool_source != source) for_tools_.emplace(tool_source, tokenizer);
+      if (tool_source != source) for_tools_.emplace(tool_source, tokenizer, planner_.format());
     } catch (const Error& error) {
       tool_template_error_.emplace(error);
     }
@@ -72,9 +79,11 @@ class ChatTemplate::Impl {
   Rendered render(const Chat& chat) const {
     Conversation conversation = read_conversation(chat, usual_.traits);
     ReplyPlan plan = planner_.plan(chat, conversation);
-    fit_tool_history(conversation, planner_.format());
+    // One that does not parse is no obstacle if hunch describes the tools itself.
+    (for_tools_ && has_tools(conversation.variables) ? *for_tools_ : usual_).history.fit(conversation);
     add_token_texts(tokenizer_, conversation.variables);
     const LoadedTemplate& chosen = choose(conversation);
+    plan.skips_reasoning = chosen.thinking.apply(conversation);
     jinja::Text text = write_prompt(chosen.parsed, chosen.traits, conversation);
     planner_.begin_reply(plan, conversation, text.view());
     return {std::move(text), std::move(plan), chosen};
@@ -103,8 +112,8 @@ class ChatTemplate::Impl {
   }
 
   const Tokenizer& tokenizer_;
-  LoadedTemplate usual_;
   ReplyPlanner planner_;
+  LoadedTemplate usual_;
   std::optional<LoadedTemplate> for_tools_;
   std::optional<Error> tool_template_error_;  // fails only the requests that have tools
 };

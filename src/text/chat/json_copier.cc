@@ -51,6 +51,14 @@ bool copy_escape(Scanner& in, std::string& out) {
   return true;
 }
 
+// The same for Python's \xHH, and nothing for any other escape.
+std::optional<bool> copy_byte_escape(Scanner& in, std::string& out) {
+  const std::string_view text = in.rest().substr(0, 4);
+  if (!text.starts_with("\\x") || text.find_first_not_of(kHex, 2) != text.npos) return std::nullopt;
+  if (text.size() == 4) out.append("\\u00").append(in.take(4).substr(2));
+  return text.size() == 4;
+}
+
 bool is_number(std::string_view word) {
   const auto skip = [&](std::string_view characters, size_t most) {
     const size_t count = std::min({word.find_first_not_of(characters), word.size(), most});
@@ -82,6 +90,17 @@ std::string_view scalar(std::string_view word) {
 }
 
 }  // namespace
+
+JsonCopier JsonCopier::for_python() {
+  JsonCopier copier;
+  copier.is_python_ = true;
+  return copier;
+}
+
+void JsonCopier::reopen_string() {
+  quote_ = last_quote_;
+  next_ = Next::value;
+}
 
 Progress JsonCopier::copy(Scanner& in, std::string& out) {
   while (next_ != Next::comma || !closers_.empty()) {
@@ -151,7 +170,7 @@ Progress JsonCopier::begin_value(Scanner& in, std::string& out) {
   if (quote == Match::yes) {
     write("\"", out);
   } else {
-    const auto word = in.peek_word(",}]< \t\r\n");
+    const auto word = in.peek_word(is_python_ ? ",}]< \t\r\n)" : ",}]< \t\r\n");
     if (!word) return waiting;
     if (scalar(*word).empty()) return broken;
     write(scalar(in.take(word->size())), out);
@@ -162,9 +181,10 @@ Progress JsonCopier::begin_value(Scanner& in, std::string& out) {
 }
 
 Match JsonCopier::open_string(Scanner& in) {
-  for (const std::string_view quote : {raw_quote_, std::string_view("\""), std::string_view("'")}) {
+  const std::string_view quotes[] = {raw_quote_, is_python_ ? R"(""")" : "", is_python_ ? "'''" : "", "\"", "'"};
+  for (const std::string_view quote : quotes) {
     const Match match = quote.empty() ? Match::no : in.accept(quote);
-    if (match == Match::yes) quote_ = quote;
+    if (match == Match::yes) quote_ = last_quote_ = quote;
     if (match != Match::no) return match;
   }
   return Match::no;
@@ -175,7 +195,10 @@ Progress JsonCopier::copy_string(Scanner& in, std::string& out) {
   const auto [text, stop] = in.take_until(stops);
   out += json_escaped(text);
   if (stop.empty()) return waiting;
-  if (stop != quote_) return copy_escape(in, out) ? done : waiting;
+  if (stop != quote_) {
+    const std::optional<bool> has_byte = is_python_ ? copy_byte_escape(in, out) : std::nullopt;
+    return (has_byte ? *has_byte : copy_escape(in, out)) ? done : waiting;
+  }
   in.take(std::exchange(quote_, {}).size());
   out += '"';
   next_ = next_ == Next::key ? Next::colon : Next::comma;

@@ -18,10 +18,17 @@ class JsonCopier {
  public:
   // Strings may also stand between two `raw_quote`s, with no escapes.
   explicit JsonCopier(std::string_view raw_quote = {}) : raw_quote_(raw_quote) {}
+  // For an argument of a call in Python: a parenthesis may follow, and strings may have triple quotes and \x escapes.
+  static JsonCopier for_python();
 
   // Appends to `out`. A member is written once its value begins, and the outermost bracket with its first member. If
   // the text is broken, as it is with a key that repeats, `in` stays at the fault and `out` stays unfinished.
   Progress copy(Scanner& in, std::string& out);
+
+  // Around the latest string.
+  std::string_view last_quote() const { return last_quote_; }
+  // The whole value was a string, and the quote that seemed to end it was a part of it.
+  void reopen_string();
 
  private:
   enum class Next { value, key, colon, comma };
@@ -35,6 +42,8 @@ class JsonCopier {
 
   std::string_view raw_quote_;
   std::string_view quote_;  // of the open string
+  std::string_view last_quote_;
+  bool is_python_ = false;
   Next next_ = Next::value;
   std::string closers_;  // of the open brackets, the innermost last
   std::string held_;     // what leads up to the next value

@@ -7,7 +7,7 @@ using jinja::Value;
 std::string_view model_template(const gguf::Metadata& metadata, bool for_tools) {
   std::string_view source = for_tools ? metadata.string("tokenizer.chat_template.tool_use").value_or("") : "";
   if (source.empty()) source = metadata.string("tokenizer.chat_template").value_or("");
-  if (source.empty()) fail(ErrorKind::unsupported, "the model has no chat template");
+  if (source.empty()) fail(ErrorKind::unsupported, "the model has no chat template; give it a chat template file");
   return source;
 }
 

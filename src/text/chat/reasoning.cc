@@ -28,10 +28,14 @@ int take_line_ends(std::string_view& source, End end) {
 }  // namespace
 
 std::optional<ReasoningMarkers> find_reasoning_markers(std::string_view source) {
+  // Granite 3.3 and 3.2 are told how to reason in their system message.
+  if (source.find("<think></think> and write your response between <response>") != source.npos)
+    return ReasoningMarkers{kThinkTags.open, kThinkTags.close, "<response>", "</response>"};
   static constexpr ReasoningMarkers kKnown[] = {{"<|channel>thought", "<channel|>"},
                                                 kThinkTags,
                                                 {"[THINK]", "[/THINK]"},
-                                                {"<|START_THINKING|>", "<|END_THINKING|>"}};
+                                                {"<|START_THINKING|>", "<|END_THINKING|>"},
+                                                {"Here is my thought process:", "Here is my response:"}};
   for (const ReasoningMarkers& markers : kKnown) {
     if (source.find(markers.open) != source.npos || source.find(markers.close) != source.npos) return markers;
   }
@@ -53,6 +57,8 @@ ThoughtEnding find_thought_ending(std::string_view source, const ReasoningMarker
     std::string_view tail = source.substr(at += markers.open.size());
     if (take_line_ends(tail, End::front) > 0) ending = {.before = 1, .after = 2, .in_empty_thought = 2};
   }
+  // A marker that is a sentence must not run into the thought's last word.
+  if (markers.close.ends_with(':')) ending.before = 1;
   ending.in_empty_thought = std::max(ending.in_empty_thought, ending.before);
   return ending;
 }

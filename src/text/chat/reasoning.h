@@ -8,10 +8,12 @@ namespace hunch::text {
 struct ReasoningMarkers {
   std::string_view open;
   std::string_view close;
+  // Around the answer that follows a thought, if the model marks that too.
+  std::string_view answer_open;
+  std::string_view answer_close;
 };
 
 inline constexpr ReasoningMarkers kThinkTags = {"<think>", "</think>"};
-inline constexpr ReasoningMarkers kAnalysisChannel = {"<|channel|>analysis<|message|>", "<|end|>"};
 
 // The line ends that a template writes around the closing marker.
 struct ThoughtEnding {

@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "base/utf8.h"
-#include "text/chat/formats/harmony.h"
 #include "text/chat/scanner.h"
 
 namespace hunch::text {
@@ -131,14 +130,15 @@ class Budget : public Constraint {
 std::string closing_text(const ReplyPlan& plan) {
   std::string text(plan.reasoning.close);
   // A model that is left to choose the next channel could go on reasoning, but one with tools needs the choice.
-  if (plan.format == &kHarmonyFormat) text.append(kHarmonyNextMessage).append(plan.tools.empty() ? kHarmonyAnswer : "");
+  if (const MessageFormat* messages = plan.format->messages)
+    text.append(MessageFormat::kNextMessage).append(plan.tools.empty() ? messages->answer : "");
   return text;
 }
 
 // Without the space that some tokenizers put before a text.
 void append_tokens(std::vector<Token>& tokens, const std::string& text, const Tokenizer& tokenizer) {
   for (const Token token : tokenizer.encode(text, {.add_special = false})) {
-    if (tokenizer.piece(token) != " ") tokens.push_back(token);
+    if (tokenizer.piece(token) != " " || text.find(' ') != text.npos) tokens.push_back(token);
   }
 }
 
@@ -146,6 +146,7 @@ void append_tokens(std::vector<Token>& tokens, const std::string& text, const To
 
 std::shared_ptr<const Constraint> limit_reasoning(std::shared_ptr<const Constraint> inner, const ReplyPlan& plan,
                                                   int budget, std::shared_ptr<const Tokenizer> tokenizer) {
+  if (plan.skips_reasoning) budget = 0;
   if (budget < 0 || !plan.may_reason()) return inner;
   BudgetTerms terms{std::move(tokenizer), plan.reasoning, plan.thought_ending, "", plan.format->closer, budget};
   for (int line_ends = 0; line_ends <= kMaxThoughtLineEnds; ++line_ends) {
@@ -155,7 +156,7 @@ std::shared_ptr<const Constraint> limit_reasoning(std::shared_ptr<const Constrai
     if (closing.empty()) return inner;  // a vocabulary that cannot spell the marker
     append_tokens(closing, std::string(plan.thought_ending.after, '\n'), *terms.tokenizer);
   }
-  if (plan.format != &kHarmonyFormat) {
+  if (!plan.format->messages) {
     if (!plan.tools.empty() && !plan.is_bound) terms.call_start = plan.format->call_start;
     for (const std::string_view marker : {plan.reasoning.open, plan.reasoning.close}) {
       std::vector<Token> tokens;

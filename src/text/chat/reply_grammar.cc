@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "text/chat/call_rules.h"
-#include "text/chat/formats/harmony.h"
 
 namespace hunch::text {
 namespace {
@@ -19,7 +18,9 @@ std::string reasoning_rule(const ReplyPlan& plan, CallRules& rules) {
   if (!plan.may_reason()) return "";
   const std::string rest = rules.through(plan.reasoning.close);
   const std::string open = gbnf_literal(plan.reasoning.open);
-  if (plan.format == &kHarmonyFormat) return fmt::format("({} {} {})?", open, rest, gbnf_literal(kHarmonyNextMessage));
+  if (const MessageFormat* messages = plan.format->messages)
+    return fmt::format("({} {} {} {})?", messages->reasoning_lead, open, rest,
+                       gbnf_literal(MessageFormat::kNextMessage));
   // Bounded, or a model could stay in it.
   const std::string space = fmt::format(R"([ \n]{{0,{}}})", kMaxThoughtLineEnds);
   if (plan.start == ReplyStart::reasoning) return fmt::format("{} {}", rest, space);
@@ -34,7 +35,12 @@ std::string calls_definition(const ReplyPlan& plan, CallRules& rules) {
   const bool repeats = plan.allows_parallel_calls && !format.has_one_call_a_turn;
   const auto& [before, between, after] = format.list_rule;
   const std::string more = repeats ? fmt::format("({} call)*", between.empty() ? R"("\n"?)" : between) : "";
-  return fmt::format("calls ::= {} call {} {}\ncall ::= {}\n", before, more, after, call);
+  std::string calls = fmt::format("{} call {} {}", before, more, after);
+  if (format.has_sections) {
+    calls = fmt::format(R"(("\n"{{0,2}} {} "\n"?){} {} "\n"? {})", gbnf_literal(format.opener),
+                        rules.is_in_free_text() ? "?" : "", calls, gbnf_literal(format.closer));
+  }
+  return fmt::format("calls ::= {}\ncall ::= {}\n{}", calls, call, rules.definitions());
 }
 
 // A strict tool's calls that lack the format's opener bind from their name on. Returns their rule, or nothing.
@@ -102,12 +108,12 @@ std::optional<Grammar> output_grammar(const OutputFormat& output) {
 
 Grammar reply_grammar(const ReplyPlan& plan, bool forces_call, const OutputFormat& output) {
   if (!plan.is_bound) return strict_reply_grammar(plan);
-  const bool is_harmony = plan.format == &kHarmonyFormat;
+  const MessageFormat* messages = plan.format->messages;
   CallRules rules(forces_call ? CallRules::Calls::forced : CallRules::Calls::or_formatted_answer);
   std::string endings;
   if (const std::optional<Grammar> answer = forces_call ? std::nullopt : output_grammar(output)) {
-    if (plan.tools.empty() && !plan.may_reason() && !is_harmony) return *answer;
-    add_choice(endings, fmt::format("{} {}", is_harmony ? kHarmonyAnswerRule : "", rules.add(*answer)));
+    if (plan.tools.empty() && !plan.may_reason() && !messages) return *answer;
+    add_choice(endings, fmt::format("{} {}", messages ? messages->answer_rule : "", rules.add(*answer)));
   }
   const std::string calls = plan.tools.empty() ? "" : calls_definition(plan, rules);
   if (!calls.empty()) add_choice(endings, R"(calls "\n"?)");

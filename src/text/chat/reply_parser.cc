@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "text/chat/formats/harmony.h"
 #include "text/chat/formats/json_calls.h"
 #include "text/chat/scanning_parser.h"
 
@@ -48,6 +47,8 @@ class MarkerParser : public ScanningParser {
     if (may_open_reasoning_) return read_opening();
     if (is_trying_calls()) return read_thought();
     if (may_repeat_close_) return drop_repeated_close();
+    if (may_open_answer_) return read_answer_tag();
+    if (may_end_answer_) return read_past_answer();
     return open_calls_ > 0 ? read_garbled_call() : read_text();
   }
 
@@ -79,6 +80,7 @@ class MarkerParser : public ScanningParser {
       drop(marker.size());
       begin_section(Kind::content);
       may_repeat_close_ = true;
+      may_open_answer_ = !plan_.reasoning.answer_open.empty() && !plan_.is_bound;
     } else {
       in_.take(marker.size());
       call_start_ = in_.position();
@@ -97,6 +99,27 @@ class MarkerParser : public ScanningParser {
     return match != Match::maybe;
   }
 
+  bool read_answer_tag() {
+    const Match match = in_.accept(plan_.reasoning.answer_open);
+    if (match == Match::maybe) return false;
+    if (match == Match::yes) {
+      in_.mark();
+      text_markers_.push_back(plan_.reasoning.answer_close);
+    }
+    may_open_answer_ = false;
+    return true;
+  }
+
+  // The tag that closes the answer is markup only at the reply's end.
+  bool read_past_answer() {
+    may_end_answer_ = !in_.skip_space();
+    if (may_end_answer_ && in_.has_ended()) {
+      in_.mark();
+      stream_.out.interrupt_text();
+    }
+    return !may_end_answer_;
+  }
+
   bool read_text() {
     if (stream_.out.has_call() && !std::exchange(awaits_result_, true))
       text_markers_.insert(text_markers_.begin(), format_.result_opener);
@@ -104,6 +127,9 @@ class MarkerParser : public ScanningParser {
     if (marker.empty()) return false;
     if (marker == format_.result_opener) {
       is_over_ = true;
+    } else if (marker == plan_.reasoning.answer_close) {
+      in_.take(marker.size());
+      may_end_answer_ = true;
     } else if (plan_.is_bound && stream_.out.has_content()) {
       allow_calls(false, false);  // inside a formatted answer
     } else if (marker == format_.silent_marker) {
@@ -173,6 +199,8 @@ class MarkerParser : public ScanningParser {
 
   bool may_open_reasoning_;
   bool may_repeat_close_;
+  bool may_open_answer_ = false;
+  bool may_end_answer_ = false;
   bool has_draft_ = false;
   bool is_rereading_ = false;
   size_t tried_until_ = 0;  // no call is tried twice, which keeps the time linear
@@ -190,7 +218,7 @@ class MarkerParser : public ScanningParser {
 }  // namespace
 
 std::unique_ptr<ReplyParser> make_reply_parser(ReplyPlan plan) {
-  if (plan.format == &kHarmonyFormat) return make_harmony_parser(std::move(plan));
+  if (const MessageFormat* messages = plan.format->messages) return messages->make_parser(std::move(plan));
   return std::make_unique<MarkerParser>(std::move(plan));
 }
 

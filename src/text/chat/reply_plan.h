@@ -16,6 +16,7 @@ struct ReplyPlan {
   ReasoningMarkers reasoning = kThinkTags;
   ThoughtEnding thought_ending;
   bool template_reasons = false;  // if not, reasoning is still recognised, but no constraint makes room for it
+  bool skips_reasoning = false;   // thinking is off, and the template has no variable for that
   ReplyStart start = ReplyStart::undecided;
   int line_ends_in_prompt = 0;  // at its end
   bool continues = false;       // from the middle of a message

@@ -1,7 +1,7 @@
 #include "text/chat/reply_planner.h"
 
 #include "text/chat/fields.h"
-#include "text/chat/formats/harmony.h"
+#include "text/chat/tool_history.h"
 #include "text/chat/tool_schema.h"
 #include "text/chat/turn_openers.h"
 
@@ -25,13 +25,20 @@ void apply_choice(const ToolChoice& choice, ReplyPlan& plan, Conversation& conve
   }
 }
 
+// The small models distilled from DeepSeek-R1 have its template, but neither its markers of calls nor their training.
+const ToolFormat& format_of_model(std::string_view source, const Tokenizer& tokenizer) {
+  const ToolFormat& format = find_tool_format(source);
+  if (!format.has_sections || !needs_tools_described(format, source)) return format;
+  return tokenizer.encode(format.opener, {.add_special = false}).size() == 1 ? format : kGenericFormat;
+}
+
 }  // namespace
 
 ReplyPlanner::ReplyPlanner(std::string_view template_source, const Tokenizer& tokenizer)
-    : format_(&find_tool_format(template_source)),
-      reasoning_(format_ == &kHarmonyFormat ? kAnalysisChannel : find_reasoning_markers(template_source)),
-      thought_ending_(reasoning_ && format_ != &kHarmonyFormat ? find_thought_ending(template_source, *reasoning_)
-                                                               : ThoughtEnding{}),
+    : format_(&format_of_model(template_source, tokenizer)),
+      reasoning_(format_->messages ? format_->messages->reasoning : find_reasoning_markers(template_source)),
+      thought_ending_(reasoning_ && !format_->messages ? find_thought_ending(template_source, *reasoning_)
+                                                       : ThoughtEnding{}),
       turn_openers_(find_turn_openers(template_source, tokenizer)) {}
 
 ReplyPlan ReplyPlanner::plan(const Chat& chat, Conversation& conversation) const {
@@ -53,7 +60,7 @@ ReplyPlan ReplyPlanner::plan(const Chat& chat, Conversation& conversation) const
 }
 
 void ReplyPlanner::begin_reply(ReplyPlan& plan, const Conversation& conversation, std::string_view prompt) const {
-  if (plan.format == &kHarmonyFormat) {
+  if (plan.format->messages) {
     plan.continues = conversation.continues_last_turn;
     plan.start = plan.continues ? ReplyStart::answer : ReplyStart::undecided;
     return;
@@ -66,8 +73,9 @@ void ReplyPlanner::begin_reply(ReplyPlan& plan, const Conversation& conversation
 
 std::string marker_spellings(const ReplyPlan& plan) {
   const ToolFormat& format = *plan.format;
-  if (&format == &kHarmonyFormat) return std::string(kHarmonyMarkers);
-  std::string text = std::string(plan.reasoning.open).append(plan.reasoning.close);
+  const ReasoningMarkers& reasoning = plan.reasoning;
+  std::string text(format.messages ? format.messages->markers : "");
+  text.append(reasoning.open).append(reasoning.close).append(reasoning.answer_open).append(reasoning.answer_close);
   if (!plan.tools.empty())
     text.append(format.opener).append(format.closer).append(format.silent_marker).append(format.inner_markers);
   return text;

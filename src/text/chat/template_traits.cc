@@ -9,17 +9,24 @@ namespace {
 constexpr std::string_view kNameBytes = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
 
 // A template that reads a shape writes PROBE. One that merely prints the list of parts writes DECOY too.
-bool shows_probe(const jinja::Template& parsed, jinja::Dict variables, std::string_view messages) {
-  set_field(variables, "messages", jinja::read_json(messages, jinja::Origin::request, "a trial"));
-  try {
-    const jinja::Text text = parsed.render(variables, {.max_steps = jinja::kMaxTrialSteps});
-    return text.view().find("PROBE") != std::string_view::npos && text.view().find("DECOY") == std::string_view::npos;
-  } catch (const Error&) {
-    return false;
-  }
+bool shows_probe(const jinja::Template& parsed, const jinja::Dict& variables, std::string_view messages) {
+  const std::string text = trial_render(parsed, variables, messages).value_or("");
+  return text.find("PROBE") != text.npos && text.find("DECOY") == text.npos;
 }
 
 }  // namespace
+
+std::optional<std::string> trial_render(const jinja::Template& parsed, jinja::Dict variables,
+                                        std::string_view messages) {
+  set_field(variables, "messages", jinja::read_json(messages, jinja::Origin::request, "a trial"));
+  try {
+    // At a fixed time, so that two trials can be compared.
+    return std::string(
+        parsed.render(variables, {.now = std::tm{.tm_mday = 1}, .max_steps = jinja::kMaxTrialSteps}).view());
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
 
 TemplateTraits::TemplateTraits(std::string_view source, const jinja::Template& parsed, const jinja::Dict& variables) {
   for (size_t at = 0; (at = source.find_first_of("'\".", at)) != std::string_view::npos;) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -7,6 +8,10 @@
 #include "text/jinja/template.h"
 
 namespace hunch::text {
+
+// `messages` are JSON. Nothing if the template fails.
+std::optional<std::string> trial_render(const jinja::Template& parsed, jinja::Dict variables,
+                                        std::string_view messages);
 
 // Which shapes of a message a template reads, found from its source and from a few trial renders.
 class TemplateTraits {

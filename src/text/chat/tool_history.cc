@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 #include "text/chat/fields.h"
+#include "text/jinja/json_reader.h"
 
 namespace hunch::text {
 namespace {
@@ -16,10 +17,6 @@ using jinja::Value;
 using Turns = std::vector<Turn>;
 
 constexpr std::string_view kBeforeTools = "You can call these tools:\n";
-constexpr std::string_view kAfterTools =
-    "\nTo call a tool, write its name and arguments in exactly this form, once for each call:\n"
-    "<tool_call>\n{\"name\": \"tool_name\", \"arguments\": {\"argument_name\": \"value\"}}\n</tool_call>\n"
-    "Then stop. The result will come in a <tool_response>. If you need no tool, answer in plain text.";
 // As in the model's card.
 constexpr std::string_view kPhiInstruction = "You are a helpful assistant with some tools.";
 constexpr size_t kShortIdLength = 9;
@@ -53,7 +50,7 @@ Turn* take_tools(Conversation& conversation, Items& functions) {
   return turns.data();
 }
 
-void describe_tools(Conversation& conversation) {
+void describe_tools(Conversation& conversation, std::string_view how_to_call) {
   Items functions;
   Turn* system = take_tools(conversation, functions);
   if (!system) return;
@@ -63,7 +60,8 @@ void describe_tools(Conversation& conversation) {
     text.append(to_json(function));
     text.append("\n");
   }
-  text.append(kAfterTools);
+  text.append("\n");
+  text.append(how_to_call);
   system->set("content", Value(std::move(text)));
 }
 
@@ -77,24 +75,67 @@ void give_tools_to_system_message(Conversation& conversation) {
   system->set("tools", Value(to_json(Value::list(std::move(functions)))));
 }
 
-void write_calls_as_content(Turn& turn, const CallSpelling& spelling) {
-  const Items calls = calls_of(turn);
-  if (calls.empty()) return;
+Text spell_calls(const Items& calls, const PastCalls& spelling) {
   Text written;
   for (const Value& call : calls) {
     const Value function = field(call.as_dict(), "function");
-    written.append(written.size() == 0 ? spelling.before : spelling.between);
-    written.append("{\"name\": ");
-    written.append(to_json(field(function.as_dict(), "name")));
-    written.append(", \"arguments\": ");
-    written.append(to_json(field(function.as_dict(), "arguments")));
-    written.append("}");
+    written.append(written.size() == 0 ? spelling.row.before : spelling.row.between);
+    spelling.write(field(function.as_dict(), "name"), field(function.as_dict(), "arguments"), written);
   }
-  written.append(spelling.after);
+  written.append(spelling.row.after);
+  return written;
+}
+
+void write_calls_as_content(Turn& turn, const PastCalls& spelling) {
+  if (!turn.has_calls()) return;
   Text text = turn.content();
-  append_apart(text, "\n", written);
+  append_apart(text, spelling.gap, spell_calls(calls_of(turn), spelling));
   turn.set("content", Value(std::move(text)));
   turn.erase("tool_calls");
+}
+
+template <class Edit>
+void edit_calls(Turn& turn, const Edit& edit) {
+  Items calls = calls_of(turn);
+  for (Value& call : calls) {
+    Dict fields = call.as_dict();
+    edit(fields);
+    call = Value::dict(std::move(fields));
+  }
+  if (!calls.empty()) turn.set("tool_calls", Value::list(std::move(calls)));
+}
+
+void write_arguments_as_text(Dict& call) {
+  Dict function = field(call, "function").as_dict();
+  set_field(function, "arguments", Value(to_json(field(function, "arguments"))));
+  set_field(call, "function", Value::dict(std::move(function)));
+}
+
+// Whether the template writes two rounds of calls, and the text beside them, as `spelling` does. Several of DeepSeek's
+// write only the first round properly, or only calls without text.
+bool writes_calls(const jinja::Template& parsed, const Dict& variables, const PastCalls& spelling, bool as_text) {
+  const auto calls = [](std::string_view names, std::string_view arguments) {
+    std::string json;
+    for (const char name : names) {
+      json += fmt::format(R"({0}{{"id": "{1}", "type": "function", "function": {{"name": "{1}", "arguments": {2}}}}})",
+                          json.empty() ? '[' : ',', name, arguments);
+    }
+    return json + ']';
+  };
+  constexpr std::string_view kRounds[] = {"fg", "h"}, kObject = R"({"k": 7})", kText = R"("{\"k\": 7}")";
+  std::string messages = R"([{"role": "user", "content": "a"})";
+  for (const std::string_view names : kRounds) {
+    messages += fmt::format(R"(, {{"role": "assistant", "content": "SAID{}", "tool_calls": {}}})", names,
+                            calls(names, as_text ? kText : kObject));
+    for (const char name : names)
+      messages += fmt::format(R"(, {{"role": "tool", "tool_call_id": "{}", "content": "b"}})", name);
+  }
+  const std::string text = trial_render(parsed, variables, messages + ']').value_or("");
+  return std::ranges::all_of(kRounds, [&](std::string_view names) {
+    const Value given = jinja::read_json(calls(names, kObject), jinja::Origin::trusted, "a trial");
+    return text.find(spell_calls(given.as_items(), spelling).view()) != text.npos &&
+           text.find(fmt::format("SAID{}", names)) != text.npos;
+  });
 }
 
 // Results become one user turn, with the user's next message, because many templates want the roles to alternate.
@@ -173,13 +214,43 @@ Value short_id(const std::string& id) {
 
 void shorten_ids(Turn& turn) {
   if (turn.role() == "tool") turn.set("tool_call_id", short_id(id_in(turn.fields(), "tool_call_id")));
-  Items calls = calls_of(turn);
-  for (Value& call : calls) {
-    Dict fields = call.as_dict();
-    set_field(fields, "id", short_id(id_in(fields, "id")));
-    call = Value::dict(std::move(fields));
+  edit_calls(turn, [](Dict& call) { set_field(call, "id", short_id(id_in(call, "id"))); });
+}
+
+// Kimi reads the tool's name from the id, and copies the shape of the ids that it has seen.
+void number_ids(Turns& turns, CallIds counting) {
+  int count = 0;
+  std::map<std::string, Value> ids;  // of the latest calls, by those that they came with
+  for (Turn& turn : turns) {
+    if (turn.has_calls()) ids.clear();
+    if (counting == CallIds::numbered_in_turn) count = 0;
+    edit_calls(turn, [&](Dict& call) {
+      Text id("functions.");
+      id.append(field(field(call, "function").as_dict(), "name").as_text());
+      id.append(fmt::format(":{}", count++));
+      Value& numbered = ids[id_in(call, "id")];
+      numbered = Value(std::move(id));
+      set_field(call, "id", numbered);
+    });
+    const auto found = ids.find(id_in(turn.fields(), "tool_call_id"));
+    if (turn.role() == "tool" && found != ids.end()) turn.set("tool_call_id", found->second);
   }
-  if (!calls.empty()) turn.set("tool_calls", Value::list(std::move(calls)));
+}
+
+// Muse's template drops the text of a message that has calls. Its model says that in a message of its own.
+Turns with_text_before_calls(Turns turns) {
+  Turns parted;
+  for (Turn& turn : turns) {
+    const Value calls = field(turn.fields(), "tool_calls");
+    const bool has_both = !calls.is_none() && turn.content().size() > 0;
+    parted.push_back(std::move(turn));
+    if (!has_both) continue;
+    parted.back().erase("tool_calls");
+    parted.back().set("end_turn", Value::boolean(false));
+    parted.push_back(plain_turn("assistant", {}));
+    parted.back().set("tool_calls", calls);
+  }
+  return parted;
 }
 
 // SmolLM3's template shows no tools if the system message has this switch.
@@ -189,17 +260,37 @@ bool overrides_system(const Turn& first) {
 
 }  // namespace
 
-void fit_tool_history(Conversation& conversation, const ToolFormat& format) {
-  for (Turn& turn : conversation.turns) {
-    if (!format.past_calls.before.empty()) write_calls_as_content(turn, format.past_calls);
-    if (format.has_short_ids) shorten_ids(turn);
+bool needs_tools_described(const ToolFormat& format, std::string_view source) {
+  return &format == &kGenericFormat || (!format.how_to_call.empty() && source.find("tools") == source.npos);
+}
+
+ToolHistory::ToolHistory(const ToolFormat& format, std::string_view source, const jinja::Template& parsed,
+                         const Dict& variables)
+    : format_(&format), describes_tools_(needs_tools_described(format, source)) {
+  if (!format.past_calls.write) return;
+  const auto writes = [&](bool as_text) {
+    return &format != &kGenericFormat && writes_calls(parsed, variables, format.past_calls, as_text);
+  };
+  if (!writes(false)) shape_ = writes(true) ? CallShape::with_arguments_as_text : CallShape::in_content;
+}
+
+void ToolHistory::fit(Conversation& conversation) const {
+  const ToolFormat& format = *format_;
+  Turns& turns = conversation.turns;
+  for (Turn& turn : turns) {
+    if (shape_ == CallShape::in_content) write_calls_as_content(turn, format.past_calls);
+    if (shape_ == CallShape::with_arguments_as_text) edit_calls(turn, write_arguments_as_text);
+    if (format.ids == CallIds::nine_symbols) shorten_ids(turn);
+    if (!format.result_role.empty() && turn.role() == "tool") turn.set_role(format.result_role);
   }
-  if (&format == &kGenericFormat) conversation.turns = as_plain_turns(std::move(conversation.turns));
-  if (&format == &kGenericFormat || (&format == &kSmolLm3Format && overrides_system(conversation.turns[0])))
-    describe_tools(conversation);
+  if (format.ids == CallIds::numbered || format.ids == CallIds::numbered_in_turn) number_ids(turns, format.ids);
+  if (&format == &kGenericFormat) turns = as_plain_turns(std::move(turns));
+  if (describes_tools_ || (&format == &kSmolLm3Format && overrides_system(turns[0])))
+    describe_tools(conversation, format.how_to_call);
   if (&format == &kPhiFormat) give_tools_to_system_message(conversation);
-  if (format.has_one_call_a_turn) conversation.turns = with_one_call_a_turn(conversation.turns);
-  if (&format == &kHarmonyFormat) std::ranges::for_each(conversation.turns, join_content_to_reasoning);
+  if (format.has_one_call_a_turn) turns = with_one_call_a_turn(turns);
+  if (&format == &kHarmonyFormat) std::ranges::for_each(turns, join_content_to_reasoning);
+  if (&format == &kMuseFormat) turns = with_text_before_calls(std::move(turns));
 }
 
 }  // namespace hunch::text

@@ -260,8 +260,7 @@ Tool describe(const jinja::Dict& function, const ToolFormat& format, grammar::Co
   try {
     ParameterFinder(tool, budget).describe();
   } catch (const Error& error) {
-    // Only values without quotes cannot do without their types.
-    if (&format == &kQwenXmlFormat)
+    if (format.names_parameters)
       fail(error.kind(), "the parameters of the tool '{}' cannot be read: {}", tool.name, error.what());
   }
   return tool;

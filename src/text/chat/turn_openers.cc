@@ -28,6 +28,9 @@ constexpr std::string_view kTurnOpeners[] = {"<|im_start|>",
                                              "<｜User｜>",
                                              "<｜Assistant｜>",
                                              "<｜tool▁outputs▁begin｜>",
+                                             "<｜tool▁output▁begin｜>",
+                                             "<|tool_response_start|>",
+                                             "<SPECIAL_11>",
                                              "<|header_start|>"};
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "text/chat/call_rules.h"
+#include "text/chat/fields.h"
 #include "text/jinja/json_reader.h"
 
 namespace hunch::text {
@@ -127,7 +128,7 @@ bool JsonCallReader::is_at_arguments() const { return key_ == "\"arguments\"" ||
 
 // Any other key that follows the arguments is one of them, behind a brace that came too early.
 bool JsonCallReader::is_metadata() const {
-  if (key_ == "\"id\"" && plan_.format->has_short_ids) return true;
+  if (key_ == "\"id\"" && plan_.format->ids == CallIds::nine_symbols) return true;
   if (key_ == "\"type\"" && value_ == "\"function\"") return true;
   return key_ == "\"id\"" && !(tool() && tool()->find_parameter("id"));
 }
@@ -232,14 +233,28 @@ std::string llama_rule(const Tool& tool, CallRules& rules) {
   return fmt::format(R"("<|python_tag|>"? {} "}}")", open_object_rule(tool, "parameters", rules));
 }
 
-std::string phi_rule(const Tool& tool, CallRules& rules) {
+std::string listed_rule(const Tool& tool, CallRules& rules) {
   return open_object_rule(tool, "arguments", rules) + R"( "}")";
 }
 
-constexpr CallSpelling kTaggedCalls = {"<tool_call>\n", "\n</tool_call>\n<tool_call>\n", "\n</tool_call>"};
+void write_object(const jinja::Value& name, const jinja::Value& arguments, jinja::Text& text) {
+  text.append("{\"name\": ");
+  text.append(to_json(name));
+  text.append(", \"arguments\": ");
+  text.append(to_json(arguments));
+  text.append("}");
+}
+
+constexpr PastCalls kTaggedCalls = {
+    {"<tool_call>\n", "\n</tool_call>\n<tool_call>\n", "\n</tool_call>"}, write_object, "\n"};
+constexpr std::string_view kHowToCallInTags =
+    "To call a tool, write its name and arguments in exactly this form, once for each call:\n"
+    "<tool_call>\n{\"name\": \"tool_name\", \"arguments\": {\"argument_name\": \"value\"}}\n</tool_call>\n"
+    "Then stop. The result will come in a <tool_response>. If you need no tool, answer in plain text.";
+constexpr std::string_view kListStarts[] = {"{", "[", kCodeFence, "<tool_call>"};
 constexpr std::string_view kPhiCallStarts[] = {"{", "[", kCodeFence, "functools"};
 
-constexpr ToolFormat tagged_format(std::string_view name, bool expects_bare_calls, CallSpelling past_calls) {
+constexpr ToolFormat tagged_format(std::string_view name, bool expects_bare_calls, PastCalls past_calls) {
   return {.name = name,
           .opener = "<tool_call>",
           .closer = "</tool_call>",
@@ -249,8 +264,22 @@ constexpr ToolFormat tagged_format(std::string_view name, bool expects_bare_call
           .result_opener = "<tool_response>",
           .arguments_key = "arguments",
           .past_calls = past_calls,
+          .how_to_call = past_calls.write ? kHowToCallInTags : "",
           .read_call = read_json_call,
           .call_rule = tagged_rule};
+}
+
+constexpr ToolFormat granite_format(std::string_view result_role) {
+  return {.name = "granite-3",
+          .opener = "<|tool_call|>",
+          .call_start = "<|tool_call|>",
+          .bare_starts = kListStarts,
+          .arguments_key = "arguments",
+          .result_role = result_role,
+          .past_calls = {{"<|tool_call|>[", ", ", "]"}, write_object},
+          .read_call = read_json_call,
+          .call_rule = listed_rule,
+          .list_rule = {R"("<|tool_call|>[")", R"("," " "?)", R"("]")"}};
 }
 
 }  // namespace
@@ -274,9 +303,21 @@ const ToolFormat kPhiFormat = {.name = "phi-4",
                                .bare_starts = kPhiCallStarts,
                                .result_opener = "<|tool_response|>",
                                .arguments_key = "arguments",
-                               .past_calls = {"<|tool_call|>[", ", ", "]<|/tool_call|>"},
+                               .past_calls = {{"<|tool_call|>[", ", ", "]<|/tool_call|>"}, write_object, "\n"},
                                .read_call = read_json_call,
-                               .call_rule = phi_rule,
+                               .call_rule = listed_rule,
                                .list_rule = {R"("<|tool_call|>[")", R"("," " "?)", R"("]" "<|/tool_call|>"?)"}};
+const ToolFormat kGraniteFormat = granite_format("");
+const ToolFormat kFirstGraniteFormat = granite_format("tool_response");
+const ToolFormat kNemotronFormat = {.name = "nemotron-2",
+                                    .opener = "<TOOLCALL>",
+                                    .closer = "</TOOLCALL>",
+                                    .call_start = "<TOOLCALL>[",
+                                    .bare_starts = kListStarts,
+                                    .result_opener = "<TOOL_RESPONSE>",
+                                    .arguments_key = "arguments",
+                                    .read_call = read_json_call,
+                                    .call_rule = listed_rule,
+                                    .list_rule = {R"("\n"? "<TOOLCALL>[")", R"("," " "?)", R"("]</TOOLCALL>")"}};
 
 }  // namespace hunch::text

@@ -47,10 +47,7 @@ class MistralCallReader : public JsonCallReader {
     return progress == done ? end_body({}, true) : progress;
   }
 
-  Progress pass(Progress progress, Part next) {
-    if (progress == done) part_ = next;
-    return progress;
-  }
+  Progress pass(Progress progress, Part next) { return advance(progress, part_, next); }
 
   Progress read_name() {
     const auto word = in_.peek_word("[]{ \n");
@@ -87,7 +84,7 @@ std::string mistral_item_rule(const Tool& tool, CallRules& rules) {
 
 constexpr std::string_view kMistralCallStarts[] = {"{", "[", kCodeFence};
 
-constexpr ToolFormat mistral_format(std::string_view name, bool has_short_ids, CallSpelling list_rule = {}) {
+constexpr ToolFormat mistral_format(std::string_view name, CallIds ids, CallSpelling list_rule = {}) {
   return {.name = name,
           .opener = "[TOOL_CALLS]",
           .call_start = "[TOOL_CALLS]",
@@ -95,7 +92,7 @@ constexpr ToolFormat mistral_format(std::string_view name, bool has_short_ids, C
           .result_opener = "[TOOL_RESULTS]",
           .inner_markers = "[CALL_ID][ARGS]",
           .arguments_key = "arguments",
-          .has_short_ids = has_short_ids,
+          .ids = ids,
           .read_call = read_mistral_call,
           .call_rule = list_rule.before.empty() ? mistral_rule : mistral_item_rule,
           .list_rule = list_rule};
@@ -103,9 +100,9 @@ constexpr ToolFormat mistral_format(std::string_view name, bool has_short_ids, C
 
 }  // namespace
 
-const ToolFormat kMistralFormat = mistral_format("mistral", false);
-const ToolFormat kMistralIdFormat = mistral_format("mistral", true);
+const ToolFormat kMistralFormat = mistral_format("mistral", CallIds::any);
+const ToolFormat kMistralIdFormat = mistral_format("mistral", CallIds::nine_symbols);
 const ToolFormat kMistralListFormat =
-    mistral_format("mistral-list", true, {R"("[TOOL_CALLS]" " "? "[")", R"("," " "?)", R"("]")"});
+    mistral_format("mistral-list", CallIds::nine_symbols, {R"("[TOOL_CALLS]" " "? "[")", R"("," " "?)", R"("]")"});
 
 }  // namespace hunch::text

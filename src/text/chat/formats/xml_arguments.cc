@@ -30,9 +30,10 @@ std::string member_json(bool is_first, std::string_view key, std::string_view va
 
 }  // namespace
 
-std::string XmlArguments::begin_value(std::string_view key) {
+std::string XmlArguments::begin_value(std::string_view key, uint8_t stated) {
   const Parameter* declared = tool_ ? tool_->find_parameter(key) : nullptr;
   parameter_ = declared ? *declared : Parameter{std::string(key), tool_ ? tool_->other_types : uint8_t{kAny}};
+  if ((parameter_.types & stated) != 0) parameter_.types &= stated;
   streamed_ = 0;
   return std::exchange(is_open_, true) ? "" : "{";
 }

@@ -16,7 +16,8 @@ class XmlArguments {
   // `tool` is null if it was not offered.
   explicit XmlArguments(const Tool* tool) : tool_(tool) {}
 
-  std::string begin_value(std::string_view key);
+  // `stated` are the types that the call itself gives the value. They count unless the schema allows none of them.
+  std::string begin_value(std::string_view key, uint8_t stated = Parameter::kAny);
   // `text` is the whole value so far. Text streams once it cannot be null, and any other value waits for its end.
   std::string grow_value(std::string_view text);
   // Nothing if the value must be an array or an object, and does not parse.

@@ -66,10 +66,7 @@ class XmlCallReader : public CallReader {
     return read_value();
   }
 
-  Progress go_after(Progress progress, Next next) {
-    if (progress == done) next_ = next;
-    return progress;
-  }
+  Progress go_after(Progress progress, Next next) { return advance(progress, next_, next); }
 
   // The rest of a tag, after its "=".
   Progress read_label(std::string& label) {
