@@ -139,6 +139,16 @@ class ChatTest : public testing::Test {
                                   "{% if add_generation_prompt %}[assistant]" + ending + "{% endif %}");
   }
 
+  // Null if the text is forbidden.
+  std::shared_ptr<const Constraint> after(std::shared_ptr<const Constraint> place, const std::string& text) const {
+    for (const Token token : model_.tokenize(text)) place = place ? place->after(token) : nullptr;
+    return place;
+  }
+
+  bool allows(const ChatFormat& chat_format, const Chat& chat, const std::string& reply) const {
+    return after(chat_format.prepare(chat).request.constraint, reply + "<|im_end|>") != nullptr;
+  }
+
   Model model_ = marker_model();
 };
 

@@ -57,16 +57,6 @@ std::string xml_call(const std::vector<std::pair<std::string, std::string>>& val
 
 class ReplyTest : public ChatTest {
  protected:
-  // Null if the text is forbidden.
-  std::shared_ptr<const Constraint> after(std::shared_ptr<const Constraint> place, const std::string& text) const {
-    for (const Token token : model_.tokenize(text)) place = place ? place->after(token) : nullptr;
-    return place;
-  }
-
-  bool allows(const ChatFormat& chat_format, const Chat& chat, const std::string& reply) const {
-    return after(chat_format.prepare(chat).request.constraint, reply + "<|im_end|>") != nullptr;
-  }
-
   // The text of a reply that takes random allowed tokens, and prefers markers and the end.
   std::string walk(const Request& request, Random& random) const {
     const Tokenizer tokenizer(model_);

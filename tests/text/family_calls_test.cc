@@ -212,10 +212,7 @@ TEST(FamilyCalls, TheCutsNeverMatterInRandomReplies) {
        {"<｜DSML｜tool_calls>", "<｜DSML｜invoke name=\"f\">", "<｜DSML｜parameter name=\"s\" string=\"true\">",
         "<｜DSML｜parameter name=\"n\">", "</｜DSML｜parameter>", "</｜DSML｜invoke>", "</｜DSML｜tool_calls>"}},
       {&kLfm2Format,
-       {"<|tool_call_start|>[f(", "[", "f(", "s='", "n=1", "')", ")", "]", "]<|tool_call_end|>", "\\x4",
-        "'"
-        "'"
-        "'"}},
+       {"<|tool_call_start|>[f(", "[", "f(", "s='", "n=1", "')", ")", "]", "]<|tool_call_end|>", "\\x4", "'''"}},
       {&kMuseFormat, atem}};
   test::Random random(1);
   for (const auto& [format, own] : formats) {

@@ -47,6 +47,7 @@ const ToolFormat kQwenXmlFormat = {.name = "qwen-xml",
                                    .debris = kParameterTag,
                                    .names_parameters = true,
                                    .read_call = read_xml_call,
-                                   .call_rule = xml_rule};
+                                   .call_rule = xml_rule,
+                                   .list_rule = {.between = R"("\n"{0,2})"}};
 
 }  // namespace hunch::text
