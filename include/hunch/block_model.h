@@ -20,6 +20,7 @@ class BlockModel {
   static bool is_in(const std::filesystem::path& gguf_file);
 
   struct Parts;  // internal
+  explicit BlockModel(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
   const Parts& parts() const { return *parts_; }
 
  private:

@@ -17,7 +17,14 @@
 
 namespace hunch {
 
-class DraftDownload;
+class DrafterSearch;
+
+// What an engine keeps free for drafters that may come while it runs.
+struct DrafterReserve {
+  uint64_t bytes = 0;         // for the one in use or a later one, whichever is larger
+  bool awaits_model = false;  // a draft model is being fetched
+  bool awaits_taps = false;   // so is a drafter that reads the model's hidden states, and caches every position
+};
 
 // None of these changes a reply, except for the cache types and the device, and that the context bounds its length.
 struct EngineOptions {
@@ -46,9 +53,9 @@ struct EngineOptions {
   std::optional<std::vector<std::string>> drafters;
   std::optional<Model> draft_model;       // of any vocabulary; or a file with only a prediction head
   std::optional<BlockModel> block_model;  // drafts in place of `draft_model`
-  // add_default_drafter sets these. Without `draft_model`, the engine takes the download's model when it arrives.
-  std::shared_ptr<DraftDownload> draft_download;
-  std::string missing_drafter;  // for Timings
+  // add_default_drafter sets these. The engine then changes to the search's best drafter whenever that changes.
+  std::shared_ptr<DrafterSearch> drafter_search;
+  DrafterReserve drafter_reserve;
 
   // Where `save` keeps measured costs and acceptance, which hold no text, for a warm start. Empty: start cold.
   std::filesystem::path tuning_folder;

@@ -70,7 +70,8 @@ enum class WeightType { q8_0, q4_0, f16, bf16, f32, q4_k_m, q6_k };
 
 // Returns a GGUF file for `name`: a GGUF file, a safetensors folder, "owner/repo", "owner/repo:Q4_K_M", a name from
 // list_models, or a PEFT adapter that names its base. Downloads what is not cached, converts safetensors to a cached
-// Q8_0 file, and merges adapters into a cached copy. Safe to call from several processes at once.
+// Q8_0 file, and merges adapters into a cached copy. A model that cannot run is refused by its headers, before its
+// weights are downloaded. Safe to call from several processes at once.
 std::filesystem::path resolve_model(std::string_view name, const HubOptions& options, const Reporter& reporter = {},
                                     const std::vector<Adapter>& adapters = {});
 

@@ -48,6 +48,7 @@ class Model {
   std::vector<Token> tokenize_chat(std::span<const Message> messages) const;
 
   struct Parts;  // internal
+  explicit Model(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
   const Parts& parts() const { return *parts_; }
 
  private:

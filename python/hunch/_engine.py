@@ -1,5 +1,6 @@
 import atexit
 import logging
+import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
 from typing import Self, TypedDict, Unpack, cast
@@ -62,11 +63,28 @@ def _cache_type(name: str) -> _native.CacheType:
     return types[name]
 
 
+_searches: weakref.WeakSet[_native.DrafterSearch] = weakref.WeakSet()
+_first_downloads: list[_native.DrafterSearch] = []  # which go on when their engines are dropped
+
+
+@atexit.register
+def _wind_up_searches() -> None:
+    for search in list(_searches):
+        _log_notices(search)
+        search.wind_up()
+
+
+def _log_notices(search: _native.DrafterSearch | None) -> None:
+    for line in search.take_notices() if search else ():
+        logging.getLogger("hunch").warning(line)
+
+
 class Stream:
     """An iterator over a reply's text. Closing or dropping it cancels the request."""
 
-    def __init__(self, job: _native.Job) -> None:
+    def __init__(self, job: _native.Job, search: _native.DrafterSearch | None) -> None:
         self._job = job
+        self._search = search
         self.reply: Reply | None = None  # once it has ended
 
     def __iter__(self) -> Self:
@@ -97,6 +115,7 @@ class Stream:
         except BaseException:
             self._job.cancel()  # A traceback can keep this object alive for long.
             raise
+        _log_notices(self._search)
         if fields is not None:
             self.reply = Reply(timings=Timings(**fields.pop("timings")), **fields)
         return text
@@ -105,7 +124,7 @@ class Stream:
 class Engine:
     """Loads a model's weights and runs it. Requests from several threads share each pass.
 
-    `draft` is a small model or a block drafter; without it, a model that would gain gets one, which is fetched in the
+    `draft` is a small model or a block drafter; without it, the model gets the best that exists, fetched in the
     background. `drafters` names those to use: by default all, and none for plain decoding. The last three options pin
     what the engine otherwise measures. None of these changes a reply, but for the cache types, and `device`: "auto" or
     a GPU's name trades the same bits for its speed.
@@ -147,11 +166,17 @@ class Engine:
             options.block_model = draft._native
         elif draft is not None:
             options.draft_model = draft._native
-        if notice := options.add_default_drafter(self.model._native, hub_options()):
-            is_routine = options.draft_model is not None
+        notice = options.add_default_drafter(self.model._native, hub_options())
+        self._search = options.drafter_search
+        _log_notices(self._search)
+        is_routine = options.draft_model is not None or options.block_model is not None
+        if self._search:
+            _searches.add(self._search)
+            if self._search.is_fetching():
+                _first_downloads.append(self._search)
+                is_routine = False
+        if notice:
             logging.getLogger("hunch").log(logging.INFO if is_routine else logging.WARNING, notice)
-        if download := options.draft_download:
-            atexit.register(download.wind_up)
         self._native = _native.Engine(self.model._native, options)
 
     @property
@@ -191,7 +216,7 @@ class Engine:
                 raise TypeError(f"{name} cannot be {value!r}") from None
         if "penalty_window" in options:
             request.sampling.frequency_window = options["penalty_window"]
-        return Stream(self._native.submit(request))
+        return Stream(self._native.submit(request), self._search)
 
     def _request_for(self, prompt: Prompt) -> _native.Request:
         if isinstance(prompt, str):

@@ -95,7 +95,9 @@ class CacheType:
     name: str
     value: int
 
-class DraftDownload:
+class DrafterSearch:
+    def is_fetching(self) -> bool: ...
+    def take_notices(self) -> list[str]: ...
     def wind_up(self) -> None: ...
 
 class EngineOptions:
@@ -111,7 +113,7 @@ class EngineOptions:
     tree_size: int | None
     draft_passes: int | None
     plain_tree: PlainTree | None
-    draft_download: DraftDownload | None
+    drafter_search: DrafterSearch | None
     def add_default_drafter(self, model: Model, hub: HubOptions) -> str: ...
     def __init__(self) -> None: ...
 

@@ -57,6 +57,18 @@ py::dict fields_of(const Reply& reply) {
   return fields;
 }
 
+// The search shares the program's records of drafters, but the engine keeps no tuning.
+py::str add_drafter(EngineOptions& options, const Model& model, const HubOptions& hub) {
+  std::string line;
+  {
+    const py::gil_scoped_release released;
+    options.tuning_folder = hub.cache / "tuning";
+    line = add_default_drafter(options, model, hub);
+    options.tuning_folder.clear();
+  }
+  return lenient_str(line);
+}
+
 py::tuple advance(Job& job) {
   Job::Progress progress;
   {
@@ -75,9 +87,17 @@ void bind_engine(py::module_& module) {
       .def(py::init<std::string, std::optional<int>, std::optional<int>, std::optional<uint64_t>>());
   py::enum_<CacheType>(module, "CacheType").value("f16", CacheType::f16).value("q8_0", CacheType::q8_0);
 
-  py::class_<DraftDownload, std::shared_ptr<DraftDownload>>(module, "DraftDownload")
+  // Python asks for the notices, since a thread that called it could outlive the interpreter.
+  py::class_<DrafterSearch, std::shared_ptr<DrafterSearch>>(module, "DrafterSearch")
+      .def("is_fetching", &DrafterSearch::is_fetching)
+      .def("take_notices",
+           [](DrafterSearch& search) {
+             py::list lines;
+             for (const std::string& line : search.take_notices()) lines.append(lenient_str(line));
+             return lines;
+           })
       .def(
-          "wind_up", [](DraftDownload& download) { download.wind_up(); }, WithoutGil());
+          "wind_up", [](DrafterSearch& search) { search.wind_up(); }, WithoutGil());
 
   py::class_<EngineOptions>(module, "EngineOptions")
       .def(py::init())
@@ -93,13 +113,8 @@ void bind_engine(py::module_& module) {
       .def_readwrite("tree_size", &EngineOptions::tree_size)
       .def_readwrite("draft_passes", &EngineOptions::draft_passes)
       .def_readwrite("plain_tree", &EngineOptions::plain_tree)
-      .def_readonly("draft_download", &EngineOptions::draft_download)
-      .def(
-          "add_default_drafter",
-          [](EngineOptions& options, const Model& model, const HubOptions& hub) {
-            return add_default_drafter(options, model, hub);
-          },
-          WithoutGil());
+      .def_readonly("drafter_search", &EngineOptions::drafter_search)
+      .def("add_default_drafter", add_drafter);
 
   py::class_<Request>(module, "Request")
       .def(py::init())

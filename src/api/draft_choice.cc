@@ -1,149 +1,81 @@
 #include "hunch/draft_choice.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <array>
+#include <utility>
 
-#include "base/error.h"
+#include "runtime/drafter_search.h"
 #include "runtime/model_parts.h"
 #include "runtime/neural_drafter.h"
 
 namespace hunch {
-namespace {
 
-struct Known {
-  std::string_view name;
-  uint64_t megabytes;  // of memory at Q8_0, with a full cache
-};
-
-// The general draft model serves a target of any vocabulary, but knows mostly English and code.
-constexpr Known kGeneral{"HuggingFaceTB/SmolLM2-135M-Instruct", 210};
-constexpr Known kSmallQwen2{"Qwen/Qwen2.5-0.5B-Instruct", 600};
-constexpr Known kSmallQwen3{"Qwen/Qwen3-0.6B", 920};
-constexpr Known kSmallQwen35{"Qwen/Qwen3.5-0.8B", 950};
-constexpr Known kSmallGemma3{"google/gemma-3-270m-it", 390};
-
-// For a target that reads less in a pass, three passes of the general draft model take over half as long as its one.
-constexpr double kLeastBytesAStep = 850e6;
-
-// A family is known by its shape, which also finds its fine-tunes and files under any name.
-struct Pair {
-  std::string_view architecture;
-  int layers;
-  int width;
-  int vocabulary;
-  Known relative;
-};
-
-// A relative pays when it is about a tenth of the target or less.
-constexpr std::array kPairs = {
-    Pair{"llama", 24, 2048, 49152, kGeneral},           // SmolLM2-1.7B
-    Pair{"qwen2", 28, 3584, 152064, kSmallQwen2},       // Qwen2.5-7B
-    Pair{"qwen2", 48, 5120, 152064, kSmallQwen2},       // 14B
-    Pair{"qwen2", 64, 5120, 152064, kSmallQwen2},       // 32B
-    Pair{"qwen2", 80, 8192, 152064, kSmallQwen2},       // 72B
-    Pair{"qwen3", 36, 4096, 151936, kSmallQwen3},       // Qwen3-8B
-    Pair{"qwen3", 40, 5120, 151936, kSmallQwen3},       // 14B
-    Pair{"qwen3", 64, 5120, 151936, kSmallQwen3},       // 32B
-    Pair{"qwen3moe", 94, 4096, 151936, kSmallQwen3},    // 235B-A22B
-    Pair{"qwen35", 64, 5120, 248320, kSmallQwen35},     // Qwen3.5-27B
-    Pair{"qwen35moe", 48, 3072, 248320, kSmallQwen35},  // 122B-A10B
-    Pair{"qwen35moe", 60, 4096, 248320, kSmallQwen35},  // 397B-A17B
-    Pair{"gemma3", 48, 3840, 262144, kSmallGemma3},     // Gemma 3 12B
-    Pair{"gemma3", 62, 5376, 262144, kSmallGemma3},     // 27B
-};
-
-const Known* relative_of(const Model& target) {
-  constexpr int kMaxPadding = 512;
-  const ModelShape shape = target.parts().architecture->shape();
-  for (const Pair& pair : kPairs) {
-    if (target.parts().file.metadata().string("general.architecture") == pair.architecture &&
-        shape.layers == pair.layers && shape.width == pair.width &&
-        std::abs(shape.vocabulary - pair.vocabulary) <= kMaxPadding) {
-      return &pair.relative;
-    }
-  }
-  return nullptr;
-}
-
-DraftChoice::Candidate candidate_of(const Known& known) {
-  return {std::string(known.name), known.megabytes * 1'000'000};
-}
-
-// Opens a draft model that is usable at once. It gives nothing if the model must first be downloaded or converted, here
-// or by another process. `is_on_disk` then tells whether that work needs no network.
-std::optional<Model> ready_model(const std::string& name, HubOptions hub, const Reporter& reporter, bool& is_on_disk) {
-  hub.offline = true;
-  // Only slow work asks whether it is cancelled, and offline there is none unless the files are on disk.
-  const Reporter no_waiting{.is_cancelled = [&] { return is_on_disk = true; }};
-  try {
-    return Model(resolve_model("hf://" + name, hub, no_waiting), hub, reporter);
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
-bool has_room_for(const DraftChoice::Candidate& candidate, const Model& target, EngineOptions options) {
-  constexpr int kUsefulContext = 2048;  // that the draft model must leave room for
-  options.context = std::min(options.context > 0 ? options.context : target.context_length(), kUsefulContext);
-  const ModelInfo info = describe(target, options);
-  const uint64_t available = options.checks_memory ? info.available_memory.value_or(UINT64_MAX) : UINT64_MAX;
-  // Stages can take over the target's layers, but the draft model must not crowd out this machine's share.
-  const uint64_t needed =
-      candidate.memory_bytes + (options.stages.joins.empty() ? info.memory.total() : candidate.memory_bytes);
-  return needed <= std::min(available, options.memory_budget.value_or(UINT64_MAX));
-}
-
-}  // namespace
-
-DraftChoice choose_drafter(const Model& target) {
-  if (target.parts().architecture->shape().has_mtp)
-    return {"mtp", {}, "its file has a prediction head, which was trained for it"};
-  const Known* relative = relative_of(target);
-  const double bytes = target.parts().bytes_a_step();
-  if (relative == nullptr && bytes < kLeastBytesAStep)
-    return {.reason = fmt::format("a pass reads only {:.0f} MB, so a draft model would cost more than it saves",
-                                  bytes / 1e6)};
-  if (relative == nullptr)
-    return {"model", {candidate_of(kGeneral)}, "it has no small relative, so this one guesses its text by bytes"};
-  DraftChoice choice{"model", {candidate_of(*relative)}, "it is a small relative with the same tokens"};
-  if (relative->name != kGeneral.name) choice.candidates.push_back(candidate_of(kGeneral));
-  return choice;
+std::vector<DraftChoice> drafter_choices(const Model& target, const EngineOptions& options, const HubOptions& hub) {
+  DrafterSearch::Parts search(target, OpenedFile().as_drafter_in(options), hub, {});
+  search.look_up();
+  return search.choices();
 }
 
 std::optional<std::string> paired_draft_model(const Model& target) {
-  const DraftChoice choice = choose_drafter(target);
-  return choice.candidates.empty() ? std::nullopt : std::optional("hf://" + choice.candidates[0].name);
+  if (target.parts().architecture->shape().has_mtp) return std::nullopt;
+  for (const DrafterCandidate& candidate : candidates_for(target, {path_of(target.parts().file), {}})) {
+    if (candidate.is_whole_model()) return "hf://" + candidate.name;
+  }
+  return std::nullopt;
 }
 
 std::string add_default_drafter(EngineOptions& options, const Model& target, const HubOptions& hub,
                                 const std::function<void(std::string_view line)>& on_notice) {
-  if (options.draft_model || options.block_model || !wants(options, "model")) return {};
-  std::vector<DraftChoice::Candidate> candidates = choose_drafter(target).candidates;
-  if (candidates.empty()) return {};
-  const auto go_without = [&](const std::string& why) {
-    options.missing_drafter = why;
-    return "Going on without a draft model: " + why;
-  };
-  std::erase_if(candidates, [&](const auto& candidate) { return !has_room_for(candidate, target, options); });
-  if (candidates.empty()) return go_without("there is no memory left for it");
-
-  std::vector<DraftChoice::Candidate> wanted;
-  for (const DraftChoice::Candidate& candidate : candidates) {
-    bool is_on_disk = false;
-    options.draft_model = ready_model(candidate.name, hub, {.on_notice = on_notice}, is_on_disk);
-    if (options.draft_model) {
-      if (wanted.empty() || options.draft_download) return "Drafting with " + candidate.name;
-      options.draft_download = std::make_shared<DraftDownload>(wanted, hub);
-      return fmt::format("Drafting with {}, and fetching {} for the next start", candidate.name, wanted[0].name);
-    }
-    if (is_on_disk || !hub.offline) wanted.push_back(candidate);
+  // Options may be used again for another model, or with a drafter of the caller's own.
+  if (const std::shared_ptr<DrafterSearch> earlier = std::exchange(options.drafter_search, nullptr)) {
+    const OpenedFile file = OpenedFile::drafter_in(options);
+    const bool is_chosen = file.reader() == nullptr ? !earlier->parts().is_named() : earlier->parts().has_opened(file);
+    if (is_chosen && earlier->parts().is_for(target) && !earlier->parts().is_stale())
+      return (options.drafter_search = earlier)->parts().start(options);
+    if (is_chosen) options = OpenedFile().as_drafter_in(std::move(options));
+    options.drafter_reserve = {};
   }
-  if (options.draft_download) return {};
-  if (wanted.empty()) return go_without(fmt::format("{} is not downloaded, and downloads are off", candidates[0].name));
-  options.draft_download = std::make_shared<DraftDownload>(wanted, hub, on_notice);
-  return fmt::format("Fetching the draft model {} in the background", wanted[0].name);
+  if (std::ranges::none_of(neural_kinds(), [&](const NeuralKind& kind) { return wants(options, kind.name); }))
+    return {};
+  options.drafter_search =
+      std::make_shared<DrafterSearch>(std::make_unique<DrafterSearch::Parts>(target, options, hub, on_notice));
+  return options.drafter_search->parts().start(options);
+}
+
+DrafterSearch::DrafterSearch(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+DrafterSearch::~DrafterSearch() = default;
+
+bool DrafterSearch::is_fetching() const { return parts_->progress_after({}).has_value(); }
+
+std::vector<std::string> DrafterSearch::take_notices() { return parts_->take_notices(); }
+
+void DrafterSearch::wait(const Reporter& reporter) {
+  for (bool goes_on = true; goes_on;) {
+    goes_on = parts_->progress_after(std::chrono::milliseconds(100)).has_value();
+    for (const std::string& line : take_notices()) reporter.notice(line);
+    const Parts::Progress now = parts_->progress();
+    reporter.progress(now.task, now.done, now.total);
+  }
+}
+
+void DrafterSearch::wind_up(const Reporter& reporter) {
+  constexpr auto kSample = std::chrono::milliseconds(500);
+  constexpr uint64_t kMostSamples = 20;
+  constexpr int kMostIdleSamples = 4;
+  std::optional<Parts::Progress> before = parts_->progress_after({});
+  int idle_samples = 0;
+  for (uint64_t sample = 0; before && sample < kMostSamples && idle_samples < kMostIdleSamples; ++sample) {
+    const std::optional<Parts::Progress> now = parts_->progress_after(kSample);
+    // Between two tasks, a file is checked or a tokenizer is read.
+    const bool is_steady = now && now->task == before->task && (now->done < now->total || now->task.empty());
+    if (is_steady && (now->done - before->done) * (kMostSamples - sample) <= now->total - now->done) break;
+    if (now) reporter.progress(now->task, now->done, now->total);
+    idle_samples = now && now->task == before->task && now->done == before->done ? idle_samples + 1 : 0;
+    before = now;
+  }
+  parts_->stop();
+  for (const std::string& line : take_notices()) reporter.notice(line);
+  if (before && before->done < before->total)
+    reporter.notice("The drafter is not ready yet. The next run goes on with it, and `hunch pull` waits for it.");
 }
 
 }  // namespace hunch

@@ -1,7 +1,7 @@
 #include "hunch/engine.h"
 
 #include "engine/scheduler.h"
-#include "hunch/draft_choice.h"
+#include "runtime/drafter_changer.h"
 #include "runtime/model_parts.h"
 #include "runtime/placement.h"
 #include "runtime/scheduler_options.h"
@@ -31,22 +31,33 @@ struct Engine::Impl {
         placement(model, options, *neural_drafter_for(model, options), ModelPlacement::Scope::with_stages),
         learned(model, options, placement.device(), placement.plan()),
         scheduler(make_scheduler(model, options, placement, learned)),
-        download(!options.draft_model && neural_drafter_for(model, options)->name() == "model" ? options.draft_download
-                                                                                               : nullptr),
-        missing_drafter(options.missing_drafter),
+        drafters(model, options, placement, learned, scheduler),
         slots(options.slots) {}
 
-  // Between two steps, so that no request's time budget is charged for the loading.
-  void take_downloaded_drafter() {
-    if (!download || !download->has_ended()) return;
-    const std::shared_ptr<DraftDownload> ended = std::move(download);
-    missing_drafter = ended->trouble();
+  // A drafter that nobody has asked for must not keep the model from running. Whether it was the cause shows by trying
+  // without it, and the search then goes on to the next.
+  static std::unique_ptr<Impl> load(const Model& model, const EngineOptions& options) {
     try {
-      if (const std::optional<Model> draft = ended->model())
-        scheduler.speculator().replace_neural(
-            neural_drafter_for(model, {.draft_model = draft})->load(placement.backend()));
-    } catch (const std::exception& error) {
-      missing_drafter = error.what();
+      return std::make_unique<Impl>(model, options);
+    } catch (const Error& error) {
+      DrafterSearch::Parts* search = options.drafter_search ? &options.drafter_search->parts() : nullptr;
+      const OpenedFile file = OpenedFile::drafter_in(options);
+      const bool may_be_cause =
+          search != nullptr && error.kind() != ErrorKind::network &&
+          (file.reader() != nullptr ? search->has_opened(file) : options.drafter_reserve.bytes > 0);
+      if (!may_be_cause) throw;
+      EngineOptions without = OpenedFile().as_drafter_in(options);
+      without.drafter_reserve = {.awaits_model = wants(options, "model")};
+      std::unique_ptr<Impl> impl;
+      try {
+        impl = std::make_unique<Impl>(model, without);
+      } catch (const Error& second) {
+        if (second.kind() != ErrorKind::invalid_argument) throw;
+        throw Error(error);  // the options ask for that drafter, or are wrong anyway
+      }
+      if (const auto chosen = file.reader() != nullptr ? search->find(file) : std::nullopt)
+        search->refuse(chosen->name, error.what());
+      return impl;
     }
   }
 
@@ -54,12 +65,11 @@ struct Engine::Impl {
   ModelPlacement placement;
   TuningFiles learned;
   Scheduler scheduler;
-  std::shared_ptr<DraftDownload> download;  // while the draft model is awaited
-  std::string missing_drafter;
+  DrafterChanger drafters;
   int slots;
 };
 
-Engine::Engine(const Model& model, const EngineOptions& options) : impl_(std::make_unique<Impl>(model, options)) {}
+Engine::Engine(const Model& model, const EngineOptions& options) : impl_(Impl::load(model, options)) {}
 Engine::Engine(Engine&&) noexcept = default;
 Engine& Engine::operator=(Engine&&) noexcept = default;
 Engine::~Engine() = default;
@@ -74,6 +84,7 @@ Reply Engine::generate(Request request) {
 
 RequestId Engine::submit(Request request) {
   suppress_tokens(impl_->model, request.sampling);
+  if (impl_->scheduler.is_idle()) impl_->drafters.update();  // a program may step only while it has requests
   return impl_->scheduler.submit(std::move(request));
 }
 
@@ -89,22 +100,25 @@ EngineStatus Engine::status() const {
 }
 
 bool Engine::step() {
-  impl_->take_downloaded_drafter();
-  return impl_->scheduler.step();
+  impl_->drafters.update();
+  const bool goes_on = impl_->scheduler.step();
+  impl_->drafters.report_acceptance();
+  return goes_on;
 }
 
 std::optional<Reply> Engine::take_reply(RequestId id) {
   std::optional<Reply> reply = impl_->scheduler.take_reply(id);
-  if (reply) reply->timings.missing_drafter = impl_->download ? impl_->download->trouble() : impl_->missing_drafter;
+  if (reply) impl_->drafters.observe(*reply);
   return reply;
 }
 
 void Engine::cancel(RequestId id) { impl_->scheduler.cancel(id); }
 int Engine::context() const { return impl_->scheduler.context(); }
-void Engine::share_memory(uint64_t cache_bytes, bool is_held) { impl_->scheduler.share_memory(cache_bytes, is_held); }
+void Engine::share_memory(uint64_t cache_bytes, bool is_held) { impl_->drafters.share_memory(cache_bytes, is_held); }
 
 void Engine::save() {
   impl_->scheduler.save();
+  impl_->drafters.save();
   impl_->learned.save(impl_->scheduler.speculator());
 }
 

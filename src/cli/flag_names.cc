@@ -17,6 +17,7 @@ std::string with_flag_names(std::string message) {
       {"`device.memory`", "--device-memory"},
       {"`device.ram_expert_layers`", "--n-cpu-moe"},
       {"`draft_model`", "-md"},
+      {"`drafters`", "--drafters"},
       {"`key_cache`", "--cache-type-k"},
       {"`listen`", "--listen"},
       {"`model`", "-m"},

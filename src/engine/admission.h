@@ -43,6 +43,7 @@ class Admission {
   // As Engine::share_memory.
   void share_memory(Jobs& jobs, size_t cache_bytes, bool is_held);
 
+  int latest_prefix() const { return prefixes_.latest_length(); }
   // Leaves EngineStatus::requests empty.
   EngineStatus status() const;
 

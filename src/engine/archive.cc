@@ -32,9 +32,9 @@ std::string state_name(uint64_t hash, int length) { return fmt::format("{}-{:016
 
 Archive::Archive(const ArchiveOptions& options, const LanguageModel& target, Speculator& speculator)
     : folder_(options.folder, options.max_bytes, options.log),
-      layers_(*target.layers),
+      layers_(target.layers),
       rewinds_(target.rewinds),
-      savable_(as_savable(layers_)),
+      savable_(as_savable(*layers_)),
       speculator_(speculator),
       model_(hash_bytes(savable_ != nullptr ? savable_->saved_format() : std::string(), options.model)),
       tables_name_(fmt::format("{:016x}.tables", options.model)),
@@ -135,7 +135,7 @@ int Archive::restore(SequenceId id, const CacheScope& scope, std::span<const Tok
   try {
     const int end = rewinds_ ? static_cast<int>(hashes.size() - 1) * kPage : longest_checkpoint(*folder, text, hashes);
     if (end <= known) return 0;
-    if (length > 0) layers_.fork(from, id, length);
+    if (length > 0) layers_->fork(from, id, length);
     make_room(end - length);
     while (length + kPage <= end &&
            restore_piece(*folder / page_name(hashes[length / kPage + 1]), id, text, page_at(length)))
@@ -149,14 +149,14 @@ int Archive::restore(SequenceId id, const CacheScope& scope, std::span<const Tok
     }
   } catch (const std::runtime_error&) {  // the prompt is prefilled as usual
   }
-  layers_.release(id);
+  layers_->release(id);
   return 0;
 }
 
 bool Archive::save_pages(SequenceId id, std::span<const Token> tokens, SaveProgress& progress) {
   for (; progress.folder && progress.length + kPage <= tokens.size(); progress.length += kPage) {
     // With more pages than this, saving a text's end would evict its own start from the folder.
-    const size_t most_pages = folder_.max_bytes() / 8 * 7 / std::max<size_t>(layers_.cache_use().page_bytes, 1);
+    const size_t most_pages = folder_.max_bytes() / 8 * 7 / std::max<size_t>(layers_->cache_use().page_bytes, 1);
     if (progress.length / kPage >= most_pages) progress.folder.reset();
     if (!progress.folder || folder_.is_busy()) return !progress.folder;
     progress.hash = extend_hash(progress.hash, tokens, page_at(progress.length));
@@ -169,7 +169,7 @@ void Archive::keep(SequenceId id, const CacheScope& scope, std::span<const Token
   changed_tenants_.insert(scope.tenant);
   if (savable_ == nullptr || tokens.size() < (rewinds_ ? kPage : kPage / 2)) return;
   if (copies_.size() == kMaxCopies) drop_oldest_copy();
-  layers_.fork(id, next_id_, static_cast<int>(tokens.size()));
+  layers_->fork(id, next_id_, static_cast<int>(tokens.size()));
   // Saving starts from the first page again, which marks the early pages as the last to be deleted.
   Copy& copy = copies_.emplace_back(Copy{next_id_++, {tokens.begin(), tokens.end()}, start_progress(scope)});
   copy.progress.has_drafter = savable_drafter() != nullptr;
@@ -178,7 +178,7 @@ void Archive::keep(SequenceId id, const CacheScope& scope, std::span<const Token
 
 bool Archive::drop_oldest_copy() {
   if (copies_.empty()) return false;
-  layers_.release(copies_.front().id);
+  layers_->release(copies_.front().id);
   release_drafter(copies_.front().id);
   copies_.pop_front();
   return true;

@@ -44,6 +44,8 @@ class Archive {
   void advance(const Jobs& jobs);
   // Saves everything, and waits for it.
   void finish(const Jobs& jobs);
+  // Call it when the target's layers have been replaced by others of the same format, after `finish`.
+  void follow_layers() { savable_ = as_savable(*layers_); }
   // Releases the oldest queued sequence, saved or not. Returns false if there is none.
   bool drop_oldest_copy();
 
@@ -81,7 +83,7 @@ class Archive {
   void save_tables();
 
   CacheFolder folder_;
-  Stage& layers_;
+  const std::unique_ptr<Stage>& layers_;
   bool rewinds_;
   SavableStage* savable_;  // the same layers, or null if only the tables can be saved
   Speculator& speculator_;

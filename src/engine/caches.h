@@ -22,17 +22,17 @@ struct CacheScope {
 class Caches {
  public:
   Caches(const LanguageModel& target, Speculator& speculator)
-      : target_(*target.layers), speculator_(speculator), rewinds_(target.rewinds) {}
+      : layers_(target.layers), speculator_(speculator), rewinds_(target.rewinds) {}
 
   // Whether a sequence can be forked at any length. With sliding or recurrent layers, it can be forked only whole.
   bool rewinds() const { return rewinds_; }
 
   void fork(SequenceId from, SequenceId to, int length) {
-    target_.fork(from, to, length);
+    layers_->fork(from, to, length);
     speculator_.fork(from, to, length);
   }
   void release(SequenceId sequence) {
-    target_.release(sequence);
+    layers_->release(sequence);
     speculator_.release(sequence);
   }
 
@@ -45,33 +45,33 @@ class Caches {
     return speculator_.growth(sequence, static_cast<int>(positions));
   }
   size_t bytes(Selection sequences = {}) const {
-    return target_.cache_use(sequences).bytes + speculator_.bytes(sequences);
+    return layers_->cache_use(sequences).bytes + speculator_.bytes(sequences);
   }
   // The most memory that a sequence needs for so many more positions: their pages, one shared page that it has to copy,
   // one page for drafts, and a copy of its recurrent state.
   size_t growth(int positions) const {
-    const CacheUse page = target_.cache_use();
+    const CacheUse page = layers_->cache_use();
     return page.bytes_for(ceil_div(positions, page.page_positions) + 2);
   }
   // The fewest positions, at the end of a sequence, that may hold this many bytes.
   size_t positions_for(size_t bytes) const {
-    const CacheUse page = target_.cache_use();
+    const CacheUse page = layers_->cache_use();
     return ceil_div(bytes, std::max<size_t>(page.page_bytes, 1)) * page.page_positions;
   }
   // A checkpoint holds its own copy of the sliding and recurrent layers. This many positions of the other layers take
   // as much memory.
   int checkpoint_positions() const {
     constexpr size_t kMost = 1 << 14;  // for a model with no other cache
-    return static_cast<int>(std::min(positions_for(target_.cache_use().fixed_bytes()), kMost));
+    return static_cast<int>(std::min(positions_for(layers_->cache_use().fixed_bytes()), kMost));
   }
   // The most that `bytes` may be, given this machine's budget and the memory of the others.
   size_t limit(size_t budget) const {
-    const size_t target = target_.cache_use().limit;
+    const size_t target = layers_->cache_use().limit;
     return target < budget ? std::min(budget, target + speculator_.bytes({})) : budget;
   }
 
  private:
-  Stage& target_;
+  const std::unique_ptr<Stage>& layers_;  // the target's, which may be replaced while no sequence is cached
   Speculator& speculator_;
   bool rewinds_;
 };

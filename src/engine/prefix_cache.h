@@ -46,6 +46,7 @@ class PrefixCache {
   // Appends the entries' ids to `ids`.
   std::vector<SequenceId> with(std::vector<SequenceId> ids) const;
   size_t size() const { return entries_.size(); }
+  int latest_length() const { return entries_.empty() ? 0 : static_cast<int>(entries_.front().tokens.size()); }
   uint64_t evictions() const { return evictions_; }
 
  private:

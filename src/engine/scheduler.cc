@@ -1,6 +1,7 @@
 #include "engine/scheduler.h"
 
 #include <algorithm>
+#include <cassert>
 #include <utility>
 
 #include "base/error.h"
@@ -263,6 +264,29 @@ void Scheduler::stream() {
 void Scheduler::share_memory(size_t cache_bytes, bool is_held) {
   admission_.share_memory(jobs_, cache_bytes, is_held);
   policy_->cancel_stale(jobs_);
+}
+
+// A reply goes on counting under the new drafter's name. What the old one has drafted moves to the end of its list.
+void Scheduler::replace_drafter(std::unique_ptr<DrafterWithWeights> drafter) {
+  speculator_.replace_neural(std::move(drafter));
+  const size_t place = speculator_.drafters().size() - 1;
+  const std::string name(speculator_.name_of(place));
+  for (auto& [id, job] : jobs_) {
+    std::vector<DrafterShare>& shares = job.generation.timings().drafters;
+    if (place >= shares.size()) continue;  // it does not speculate
+    const size_t own = std::ranges::find(shares, name, &DrafterShare::name) - shares.begin();
+    if (own == shares.size()) shares.push_back({name, 0, 0});
+    std::swap(shares[place], shares[own]);
+  }
+}
+
+void Scheduler::drop_caches(std::unique_ptr<Stage> layers) {
+  assert(is_idle());
+  save();
+  admission_.start_over(jobs_);
+  if (!layers) return;
+  target_.layers = std::move(layers);
+  if (archive_) archive_->follow_layers();
 }
 
 void Scheduler::save() {

@@ -30,6 +30,15 @@ class Scheduler {
   // Returns once the cache folder, if there is one, is up to date.
   void save();
 
+  // Between steps, as Speculator::replace_neural. The first neural drafter needs an idle scheduler.
+  void replace_drafter(std::unique_ptr<DrafterWithWeights> drafter);
+  // While idle: forgets all prefixes. `layers`, unless null, take the place of the target's on this machine.
+  void drop_caches(std::unique_ptr<Stage> layers);
+  bool is_idle() const { return jobs_.empty() && !is_streaming_; }
+  // The length of the cached prefix that was used last.
+  int latest_prefix() const { return admission_.latest_prefix(); }
+
+  size_t cache_bytes() const { return limits_.cache_bytes; }
   int context() const { return limits_.context; }
   EngineStatus status() const;
   Speculator& speculator() { return speculator_; }

@@ -29,28 +29,33 @@ void put_value(std::string& out, const Value& value) {
 
 }  // namespace
 
-Writer::Writer(const std::filesystem::path& path, const Metadata& metadata, std::vector<TensorInfo> tensors)
-    : file_(path), tensors_(std::move(tensors)), alignment_(alignment_of(metadata)) {
+std::string header_of(const Metadata& metadata, std::span<const TensorInfo> tensors) {
+  const int alignment = alignment_of(metadata);
   std::string header;
   put(header, kMagic);
   put(header, kVersion);
-  put<uint64_t>(header, tensors_.size());
+  put<uint64_t>(header, tensors.size());
   put<uint64_t>(header, metadata.entries().size());
   for (const auto& [key, value] : metadata.entries()) {
     put_string(header, key);
     put_value(header, value);
   }
   uint64_t offset = 0;
-  for (const TensorInfo& tensor : tensors_) {
+  for (const TensorInfo& tensor : tensors) {
     assert(tensor.width() % format_of(tensor.type).block_weights == 0);
     put_string(header, tensor.name);
     put<uint32_t>(header, tensor.shape.size());
     for (const int64_t extent : tensor.shape) put(header, extent);
     put(header, tensor.type);
     put(header, offset);
-    offset += round_up(tensor.bytes(), alignment_);
+    offset += round_up(tensor.bytes(), alignment);
   }
-  file_.write(header);
+  return header;
+}
+
+Writer::Writer(const std::filesystem::path& path, const Metadata& metadata, std::vector<TensorInfo> tensors)
+    : file_(path), tensors_(std::move(tensors)), alignment_(alignment_of(metadata)) {
+  file_.write(header_of(metadata, tensors_));
   pad();
 }
 

@@ -2,12 +2,16 @@
 
 #include <filesystem>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "base/file.h"
 #include "gguf/layout.h"
 
 namespace hunch::gguf {
+
+// Without the padding that comes before the first tensor.
+std::string header_of(const Metadata& metadata, std::span<const TensorInfo> tensors);
 
 // Streams a GGUF file: the header at once, then each tensor's rows in order. The file appears only at `commit`.
 class Writer {

@@ -250,6 +250,11 @@ gguf::Reader open_gguf(const std::filesystem::path& file, const HubOptions& opti
   });
 }
 
+std::optional<Recipe> recipe_of_copy(const std::filesystem::path& file) {
+  const std::optional<CacheEntry> entry = CacheEntry::of(file);
+  return entry ? entry->surviving_recipe() : std::nullopt;
+}
+
 std::filesystem::path converted_file(const Recipe& recipe, const std::filesystem::path& cache) {
   return CacheEntry(recipe, cache / "converted").file();
 }

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "base/file.h"
@@ -28,6 +29,9 @@ std::shared_ptr<const InputFile> open_weights(const std::filesystem::path& file,
                                               const Reporter& reporter);
 gguf::Reader open_gguf(const std::filesystem::path& file, const HubOptions& options = {.offline = true},
                        const Reporter& reporter = {});
+
+// What `file` was made from, if it is such a copy and that is still there.
+std::optional<Recipe> recipe_of_copy(const std::filesystem::path& file);
 
 // Where the copy is, or would be.
 std::filesystem::path converted_file(const Recipe& recipe, const std::filesystem::path& cache);

@@ -11,6 +11,7 @@
 #include "hub/library/sources.h"
 #include "hub/model_folder.h"
 #include "hub/model_name.h"
+#include "hub/resolve.h"
 #include "hub/sources.h"
 
 namespace hunch {
@@ -48,19 +49,19 @@ std::optional<std::filesystem::path> listed_file(std::string_view name, const Hu
   return std::nullopt;
 }
 
-LocalModel locate(std::string_view name, const HubOptions& options, const Reporter& reporter,
+LocalModel locate(std::string_view name, const HubOptions& options, const Reporter& reporter, const hub::Judge& judge,
                   hub::Need need = hub::Need::whole_model) {
   if (const auto file = listed_file(name, options)) return open_path(*file);
   const auto parsed = hub::parse_model_name(name);
   if (const auto* path = std::get_if<std::filesystem::path>(&parsed)) return open_path(*path);
-  return hub::fetch_model(std::get<hub::RepositoryName>(parsed), need, options, reporter);
+  return hub::fetch_model(std::get<hub::RepositoryName>(parsed), need, options, reporter, judge);
 }
 
 LocalModel locate_base(const LocalModel& adapter, const HubOptions& options, const Reporter& reporter,
-                       hub::Need need = hub::Need::whole_model) {
+                       const hub::Judge& judge, hub::Need need = hub::Need::whole_model) {
   const std::string name = hub::base_of_adapter(adapter.path);
   try {
-    LocalModel base = locate(name, options, reporter, need);
+    LocalModel base = locate(name, options, reporter, judge, need);
     if (base.format == LocalModel::Format::peft) fail(ErrorKind::unsupported, "it is an adapter too");
     return base;
   } catch (const Error& error) {
@@ -72,7 +73,7 @@ LocalModel locate_base(const LocalModel& adapter, const HubOptions& options, con
 
 // The adapters first: they are small, and a wrong one should not cost a download.
 hub::Recipe recipe_for(std::string_view name, const std::vector<Adapter>& adapters, const HubOptions& options,
-                       const Reporter& reporter) {
+                       const Reporter& reporter, const hub::Judge& judge) {
   constexpr size_t kMaxAdapters = 16;
   const std::vector<std::filesystem::path> stored = find_modelfile(name, options).adapters;
   if (stored.size() + adapters.size() > kMaxAdapters)
@@ -84,11 +85,11 @@ hub::Recipe recipe_for(std::string_view name, const std::vector<Adapter>& adapte
   };
   for (const std::filesystem::path& file : stored) recipe.additions.push_back(add(open_path(file), 1));
   for (const Adapter& adapter : adapters)
-    recipe.additions.push_back(add(locate(adapter.name, options, reporter), adapter.scale));
-  recipe.base = locate(name, options, reporter);
+    recipe.additions.push_back(add(locate(adapter.name, options, reporter, {}), adapter.scale));
+  recipe.base = locate(name, options, reporter, judge);
   if (recipe.base.format == LocalModel::Format::peft) {
     recipe.additions.insert(recipe.additions.begin(), add(recipe.base, 1));
-    recipe.base = locate_base(recipe.base, options, reporter);
+    recipe.base = locate_base(recipe.base, options, reporter, judge);
   }
   return recipe;
 }
@@ -107,27 +108,37 @@ void prepare_gguf(const std::filesystem::path& file, const HubOptions& options, 
   }
 }
 
+std::filesystem::path gguf_file_of(const hub::Recipe& recipe, const HubOptions& options, const Reporter& reporter) {
+  if (recipe.base.format != LocalModel::Format::gguf || !recipe.additions.empty())
+    return hub::cached_conversion(recipe, options, reporter);
+  prepare_gguf(recipe.base.path, options, reporter);
+  return recipe.base.path;
+}
+
 }  // namespace
 
-std::filesystem::path resolve_model(std::string_view name, const HubOptions& options, const Reporter& reporter,
-                                    const std::vector<Adapter>& adapters) {
-  return with_own_errors(name, [&] {
-    const hub::Recipe recipe = recipe_for(name, adapters, options, reporter);
-    if (recipe.base.format != LocalModel::Format::gguf || !recipe.additions.empty())
-      return hub::cached_conversion(recipe, options, reporter);
-    prepare_gguf(recipe.base.path, options, reporter);
-    return recipe.base.path;
+std::filesystem::path hub::model_file(std::string_view name, const HubOptions& options, const Reporter& reporter,
+                                      const Judge& judge, const std::vector<Adapter>& adapters) {
+  return with_own_errors(
+      name, [&] { return gguf_file_of(recipe_for(name, adapters, options, reporter, judge), options, reporter); });
+}
+
+std::filesystem::path hub::model_file(const RepositoryName& name, const HubOptions& options, const Reporter& reporter,
+                                      const Judge& judge) {
+  return with_own_errors(name.id, [&] {
+    return gguf_file_of({fetch_model(name, Need::whole_model, options, reporter, judge)}, options, reporter);
   });
 }
 
-std::filesystem::path resolve_tokenizer(std::string_view name, const HubOptions& options, const Reporter& reporter) {
+std::filesystem::path hub::tokenizer_file(std::string_view name, const HubOptions& options, const Reporter& reporter,
+                                          const Judge& judge) {
   return with_own_errors(name, [&] {
     // Such a folder may lack a config.json.
-    if (std::error_code ignored; std::filesystem::exists(name, ignored) && !hub::is_adapter_folder(name))
+    if (std::error_code ignored; std::filesystem::exists(name, ignored) && !is_adapter_folder(name))
       return std::filesystem::path(name);
-    const LocalModel model = locate(name, options, reporter, hub::Need::tokenizer);
-    return model.format == LocalModel::Format::peft ? locate_base(model, options, reporter, hub::Need::tokenizer).path
-                                                    : model.path;
+    const LocalModel model = locate(name, options, reporter, judge, Need::tokenizer);
+    if (model.format != LocalModel::Format::peft) return model.path;
+    return locate_base(model, options, reporter, judge, Need::tokenizer).path;
   });
 }
 
@@ -136,7 +147,8 @@ void convert_model(std::string_view name, const std::filesystem::path& output, W
   if (output.empty()) fail(ErrorKind::invalid_argument, "the name of the output file is empty");
   with_own_errors(name, [&] {
     const OutputFile trial(output);  // a wrong output path should not cost a download
-    const hub::Recipe recipe = recipe_for(name, adapters, options, reporter);
+    // What can be converted need not run here.
+    const hub::Recipe recipe = recipe_for(name, adapters, options, reporter, [](const hub::Preview&) {});
     hub::Sources(recipe, false).verify(options, reporter);
     hub::Plan plan = hub::plan_recipe(recipe, /*keeps_types=*/false);
     hub::carry_over(find_modelfile(name, options), plan.metadata, reporter);

@@ -58,7 +58,13 @@ MemoryNeeds BackendChoice::memory_for(const Model& model, const NeuralDrafter& d
   constexpr uint64_t kTables = 32 << 20;  // an allowance for the tables of the drafters without weights
   MemoryNeeds needs{.working = kTables};
   add_model(needs, model, context);
+  const uint64_t alone = needs.total();
   draft.add_memory(needs, *this, context);
+  // DFlash's five or six layers have the largest KV cache of the published drafters.
+  constexpr uint64_t kDrafterBytesAPosition = 24 << 10;
+  const uint64_t reserved = alone + draft.reserve.bytes;
+  needs.weights += reserved - std::min(reserved, needs.total());
+  if (draft.reserve.awaits_taps) needs.cache += kDrafterBytesAPosition * context;
   return needs;
 }
 

@@ -8,7 +8,6 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "engine/limits.h"
-#include "hunch/draft_choice.h"
 #include "runtime/backend_choice.h"
 #include "runtime/draft_transcript.h"
 #include "runtime/model_parts.h"
@@ -63,30 +62,6 @@ class DraftModel final : public NeuralDrafter {
  private:
   Model target_;
   Model draft_;
-};
-
-// Keeps a draft model's place and memory until the engine puts the real one there.
-class AwaitedModel final : public NeuralDrafter {
- public:
-  explicit AwaitedModel(uint64_t bytes) : bytes_(bytes) {}
-
-  std::string_view name() const override { return "model"; }
-  void add_memory(MemoryNeeds& needs, const BackendChoice&, int) const override { needs.weights += bytes_; }
-  std::unique_ptr<DrafterWithWeights> load(Backend&) const override { return std::make_unique<Silent>(); }
-
- private:
-  class Silent final : public DrafterWithWeights {
-    std::string_view name() const override { return "model"; }
-    std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) override {
-      return std::vector<std::vector<Proposal>>(queries.size());
-    }
-    double relative_cost() const override { return 1; }
-    int backlog(SequenceId, std::span<const Token>) const override { return 0; }
-    int prefill(SequenceId, std::span<const Token>, int) override { return 0; }
-    bool can_answer(SequenceId, std::span<const Token>) const override { return false; }
-  };
-
-  uint64_t bytes_;
 };
 
 // A drafter in a file of its own, which reads the target's taps and caches every position.
@@ -242,9 +217,8 @@ std::unique_ptr<NeuralDrafter> find_file(const Model& target, const EngineOption
 }
 
 std::unique_ptr<NeuralDrafter> find_model(const Model& target, const EngineOptions& options) {
-  if (options.draft_model)
-    return is_head_alone(*options.draft_model) ? nullptr : std::make_unique<DraftModel>(target, *options.draft_model);
-  return options.draft_download ? std::make_unique<AwaitedModel>(options.draft_download->memory_bytes()) : nullptr;
+  if (!options.draft_model || is_head_alone(*options.draft_model)) return nullptr;
+  return std::make_unique<DraftModel>(target, *options.draft_model);
 }
 
 // `draft_model` may be a head that was published apart from its model.
@@ -268,11 +242,15 @@ constexpr std::array kNeuralKinds = {
 std::span<const NeuralKind> neural_kinds() { return kNeuralKinds; }
 
 std::unique_ptr<NeuralDrafter> neural_drafter_for(const Model& target, const EngineOptions& options) {
+  auto drafter = std::make_unique<NeuralDrafter>();
   for (const NeuralKind& kind : kNeuralKinds) {
     std::unique_ptr<NeuralDrafter> found = kind.find(target, options);
-    if (found && wants(options, kind.name)) return found;
+    if (!found || !wants(options, kind.name)) continue;
+    drafter = std::move(found);
+    break;
   }
-  return std::make_unique<NeuralDrafter>();
+  drafter->reserve = options.drafter_reserve;
+  return drafter;
 }
 
 void check_draft_model(const Model& target, const Model& draft) {

@@ -29,6 +29,8 @@ class NeuralDrafter {
   // Tells it from other drafters of the same target, for stored tuning.
   virtual std::string fingerprint() const { return {}; }
   virtual std::unique_ptr<DrafterWithWeights> load(Backend& /*backend*/) const { return nullptr; }
+
+  DrafterReserve reserve;  // for those that may take its place
 };
 
 struct NeuralKind {

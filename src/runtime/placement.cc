@@ -1,7 +1,6 @@
 #include "runtime/placement.h"
 
 #include "distributed/grpc/network.h"
-#include "distributed/ring/ring.h"
 #include "distributed/ring/wire_limits.h"
 #include "graph/stage_chain.h"
 #include "runtime/model_parts.h"
@@ -41,6 +40,7 @@ LanguageModel ModelPlacement::load(const Taps& taps) {
   if (ring_layers_) {
     std::unique_ptr<ring::Ring> ring = ring::form_ring(*ring_layers_, *network_, stages_, max_context_);
     max_context_ = ring->context();
+    ring_ = ring.get();
     return architecture.with_head(std::move(ring), backend());
   }
   if (!plan_ || !cpu_) return architecture.compile(backend(), taps);
@@ -48,6 +48,13 @@ LanguageModel ModelPlacement::load(const Taps& taps) {
   stages.push_back(device_->compile(architecture.layers(0, plan_->layers, taps)));
   stages.push_back(cpu_->compile(architecture.layers(plan_->layers, plan_->all_layers, taps)));
   return architecture.with_head(std::make_unique<StageChain>(std::move(stages)), *device_);
+}
+
+std::unique_ptr<Stage> ModelPlacement::change_taps(const Taps& taps) {
+  if (ring_ == nullptr) return load(taps).layers;
+  ring_layers_->set_taps(taps);
+  ring_->form_again();
+  return nullptr;
 }
 
 }  // namespace hunch

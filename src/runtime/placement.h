@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "distributed/ring/link.h"
+#include "distributed/ring/ring.h"
 #include "runtime/device_plan.h"
 #include "runtime/model_layers.h"
 
@@ -29,6 +29,9 @@ class ModelPlacement {
 
   // With stages, waits for them and forms the ring.
   LanguageModel load(const Taps& taps = {});
+  // Makes the loaded layers give other taps, with the same weights. On one machine it returns the stage that is to
+  // replace them. A ring forms again instead, at its next recovery. Either way the KV caches are lost.
+  std::unique_ptr<Stage> change_taps(const Taps& taps);
   // Once a ring has formed, the longest context that its machines have room for.
   int max_context() const { return max_context_; }
 
@@ -45,6 +48,7 @@ class ModelPlacement {
   StageOptions stages_;
   std::unique_ptr<ModelLayers> ring_layers_;
   std::unique_ptr<ring::Network> network_;
+  ring::Ring* ring_ = nullptr;  // which the caller of `load` owns
 };
 
 }  // namespace hunch

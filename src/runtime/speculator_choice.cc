@@ -14,8 +14,9 @@ namespace hunch {
 namespace {
 
 void expect_drafter(const std::string& name, const Model& model, const EngineOptions& options) {
+  const bool is_awaited = name == "model" ? options.drafter_reserve.awaits_model : options.drafter_reserve.awaits_taps;
   for (const NeuralKind& kind : neural_kinds()) {
-    if (kind.name == name && !kind.find(model, options))
+    if (kind.name == name && !is_awaited && !kind.find(model, options))
       fail(ErrorKind::invalid_argument, "the drafter '{}' needs {}", name, kind.needs);
   }
   const std::vector<std::string> names = drafter_names();
@@ -69,6 +70,8 @@ Speculator make_speculator(const Model& model, const EngineOptions& options, Bac
     if (wants(options, kind.name)) lookup.push_back(kind.make());
   }
   Speculator speculator(std::move(lookup), neural->load(backend), pins, std::move(clock));
+  // With its place kept, a draft model can join in within a reply.
+  if (!speculator.has_neural() && options.drafter_reserve.awaits_model) speculator.replace_neural(nullptr);
   speculator.expect_mixture(mixture_of(model.parts()));
   return speculator;
 }

@@ -26,8 +26,9 @@ TuningFiles::TuningFiles(const Model& model, const EngineOptions& options, const
   std::array<char, 256> host{};  // part of the key, since machines may share a home folder
   gethostname(host.data(), host.size() - 1);
   const BackendChoice backend(options);
-  setup_ = fmt::format("{} {} {};{}{}", host.data(), isa_name(backend.setup.isa), backend.setup.threads,
-                       fingerprint(model), neural_drafter_for(model, options)->fingerprint());
+  machine_and_model_ =
+      fmt::format("{} {} {};{}", host.data(), isa_name(backend.setup.isa), backend.setup.threads, fingerprint(model));
+  drafter_ = neural_drafter_for(model, options)->fingerprint();
   if (options.key_cache != CacheType::f16) setup_ += " small keys";
   if (options.value_cache != CacheType::f16) setup_ += " small values";
   if (device) setup_ += fmt::format(" {} {}", device->name, device->description);
@@ -37,17 +38,25 @@ TuningFiles::TuningFiles(const Model& model, const EngineOptions& options, const
 }
 
 std::filesystem::path TuningFiles::tuning_file(const Speculator& speculator) const {
-  uint64_t hash = hash_bytes(setup_);
+  uint64_t hash = hash_bytes(machine_and_model_ + drafter_ + setup_);
   for (const auto& drafter : speculator.drafters()) hash = hash_bytes(drafter->name(), hash);
   return tuning_folder_ / fmt::format("{:016x}.v{}", hash, kTuning.version);
 }
 
-void TuningFiles::load(Speculator& speculator) {
+void TuningFiles::load_tuning(Speculator& speculator) const {
   try {
     if (!tuning_folder_.empty()) speculator.import_tuning(kTuning.read(tuning_file(speculator)));
   } catch (const Error&) {  // the speculator starts without tuning
   }
+}
 
+void TuningFiles::change_drafter(std::string fingerprint, Speculator& speculator) {
+  drafter_ = std::move(fingerprint);
+  load_tuning(speculator);
+}
+
+void TuningFiles::load(Speculator& speculator) {
+  load_tuning(speculator);
   std::error_code ignored;
   if (tables_file_.empty()) return;
   if (!std::filesystem::exists(tables_file_, ignored) || std::filesystem::file_size(tables_file_, ignored) == 0) {
@@ -66,7 +75,7 @@ void TuningFiles::load(Speculator& speculator) {
   }
 }
 
-void TuningFiles::save(Speculator& speculator) {
+void TuningFiles::save_tuning(Speculator& speculator) const {
   if (speculator.drafters().empty()) return;
   try {
     std::error_code ignored;
@@ -76,8 +85,11 @@ void TuningFiles::save(Speculator& speculator) {
     }
   } catch (const Error&) {  // the next run starts without tuning
   }
+}
 
-  if (tables_file_.empty()) return;
+void TuningFiles::save(Speculator& speculator) {
+  save_tuning(speculator);
+  if (speculator.drafters().empty() || tables_file_.empty()) return;
   for (const auto& drafter : speculator.drafters()) {
     const auto* table = dynamic_cast<const DraftTable*>(drafter.get());
     tables_[std::string(drafter->name())] = table != nullptr ? table->export_table() : std::vector<int32_t>();

@@ -18,13 +18,20 @@ class TuningFiles {
   // Tuning is only a head start, so errors in its file are ignored. Errors in the tables' file throw.
   void load(Speculator& speculator);
   void save(Speculator& speculator);
+  void save_tuning(Speculator& speculator) const;
+  // For a speculator that has just got another neural drafter, which has this fingerprint.
+  void change_drafter(std::string fingerprint, Speculator& speculator);
 
  private:
+  void load_tuning(Speculator& speculator) const;
   std::filesystem::path tuning_file(const Speculator& speculator) const;
 
   Model model_;
   std::filesystem::path tuning_folder_;
-  std::string setup_;  // what costs and acceptance depend on, beside the drafters; names the tuning file
+  // What costs and acceptance depend on, beside the drafters' names. Together they name the tuning file.
+  std::string machine_and_model_;
+  std::string drafter_;
+  std::string setup_;
   std::filesystem::path tables_file_;
   Records tables_;  // as loaded, so that saving keeps the tables of drafters that are off in this run
 };

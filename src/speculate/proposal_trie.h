@@ -82,6 +82,13 @@ class ProposalTrie {
     ++blocks_;
   }
   bool has_block() const { return block_depth_ > 0; }
+  // Call it when the neural drafter is replaced. The new one knows none of the trie's nodes, and is not to be asked.
+  void forget_neural() {
+    cache_ = nullptr;
+    block_depth_ = 0;
+    knows_neural_ = false;
+  }
+  bool knows_neural() const { return knows_neural_; }
 
   // The entry that these tokens lead to from the root, or null.
   TrieEntry* find(std::span<const Token> path) const;
@@ -102,6 +109,7 @@ class ProposalTrie {
   const Calibration& calibration_;
   const ForcedRates& forced_rates_;
   ProposalCache* cache_;  // the neural drafter, if it has this role
+  bool knows_neural_ = true;
   int blocks_ = 0;
   int block_depth_ = 0;
   double constraint_time_ = 0;

@@ -15,6 +15,18 @@ constexpr float kMinProbability = 0.015f;
 // The same for a ring's pass of drafts alone. It has no cheap rows to fill, and its time could go to likelier drafts.
 constexpr float kMinIdleProbability = 0.08f;
 
+// Keeps a draft model's place until there is one.
+class SilentDrafter final : public DrafterWithWeights {
+  std::string_view name() const override { return "model"; }
+  std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) override {
+    return std::vector<std::vector<Proposal>>(queries.size());
+  }
+  double relative_cost() const override { return 1; }
+  int backlog(SequenceId, std::span<const Token>) const override { return 0; }
+  int prefill(SequenceId, std::span<const Token>, int) override { return 0; }
+  bool can_answer(SequenceId, std::span<const Token>) const override { return false; }
+};
+
 // Marks the first `size` nodes as sent.
 Draft mark_sent(ProposalTrie::Grown&& grown, int size) {
   auto& [tree, entries] = grown;
@@ -35,18 +47,22 @@ Speculator::Speculator(std::vector<std::unique_ptr<Drafter>> lookup, std::unique
     : drafters_(std::move(lookup)),
       pins_(pins),
       clock_(clock ? std::move(clock) : [watch = Stopwatch()] { return watch.milliseconds(); }),
-      calibration_(drafters_.size() + (neural ? 1 : 0), pins.uses_raw_priors) {
-  if (!neural) return;
-  drafters_.emplace_back();
-  replace_neural(std::move(neural));
+      calibration_(drafters_.size(), pins.uses_raw_priors) {
+  if (neural) replace_neural(std::move(neural));
 }
 
 void Speculator::replace_neural(std::unique_ptr<DrafterWithWeights> neural) {
+  if (!neural) neural = std::make_unique<SilentDrafter>();
+  if (neural_ == nullptr) drafters_.emplace_back();
+  for (auto& [sequence, trie] : tries_) trie.forget_neural();
   neural_ = neural.get();
   tap_reader_ = dynamic_cast<TapReader*>(neural_);
   block_proposer_ = dynamic_cast<BlockProposer*>(neural_);
   drafters_.back() = std::move(neural);
+  calibration_ = Calibration(drafters_.size(), pins_.uses_raw_priors);
   draft_cost_ = {};
+  gains_ = kInitialGains;
+  watch_.reset();
 }
 
 Speculator::Round Speculator::open_round(std::span<const DraftRequest> requests, int other_rows,
@@ -190,7 +206,9 @@ void Speculator::commit(SequenceId sequence, std::span<const Token> context, int
   std::vector<const TrieEntry*> entries(count);  // null where the drafters were not asked
   for (int i = 0; trie != tries_.end() && i < count; ++i) {
     entries[i] = trie->second.find(tokens.first(i));
-    if (entries[i] != nullptr) learn(*entries[i], tokens[i]);
+    if (entries[i] == nullptr || !trie->second.knows_neural()) continue;
+    learn(*entries[i], tokens[i]);
+    if (i == 0) watch(trie->second, tokens[i]);
   }
 
   std::vector<TokenOutcome> outcomes(count);
@@ -233,6 +251,7 @@ void Speculator::fork(SequenceId from, SequenceId to, size_t length) {
 
 void Speculator::release(SequenceId sequence) {
   for (const auto& drafter : drafters_) drafter->release(sequence);
+  if (watch_) watch_->release(sequence);
   budgets_.erase(sequence);
   tries_.erase(sequence);
 }

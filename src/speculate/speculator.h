@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/record_file.h"
+#include "speculate/acceptance_watch.h"
 #include "speculate/cost_curve.h"
 #include "speculate/drafter_roles.h"
 #include "speculate/pass_overlap.h"
@@ -48,8 +49,13 @@ class Speculator {
   }
   double now() const { return clock_(); }
   const Pins& pins() const { return pins_; }
-  // Replaces a neural drafter that has never answered, such as a placeholder, by one that needs no call of `begin`.
+  bool has_neural() const { return neural_ != nullptr; }
+  // Starts afresh with another neural drafter, which hears no `begin` for the sequences that there are. Null keeps the
+  // place with a silent one. If there was no place yet, no draft may await verification.
   void replace_neural(std::unique_ptr<DrafterWithWeights> neural);
+  // Gathers evidence on how often the neural drafter is right, until that is replaced.
+  void watch_neural(std::optional<AcceptanceWatch> watch) { watch_ = std::move(watch); }
+  Doubt doubt() const { return watch_ ? watch_->doubt() : Doubt(); }
   void expect_mixture(Mixture mixture) { cost_.set_mixture(mixture); }
   double pass_milliseconds(int rows) const { return cost_.milliseconds(rows); }
   // What the latest pass would have taken with this many rows, had it been slowed down by the same factor.
@@ -136,6 +142,8 @@ class Speculator {
   void ask(Round& round, std::span<const Question> questions);
   void add_levels(Round& round, Choice& choice);
   void add_blocks(Round& round, Choice& choice);
+  double retry_share() const;
+  void watch(const ProposalTrie& trie, Token actual);
   void learn(const TrieEntry& entry, Token actual);
   template <class Visitor>
   void visit_learned(Visitor visit);
@@ -156,6 +164,7 @@ class Speculator {
   std::array<float, kInitialGains.size()> gains_ = kInitialGains;
   bool is_retrying_ = false;        // the neural drafter is not expected to pay, and is asked only to test that
   double since_neural_answer_ = 0;  // milliseconds of decoding since the neural drafter last answered
+  std::optional<AcceptanceWatch> watch_;
   std::map<SequenceId, TimeBudget> budgets_;
   std::map<SequenceId, ProposalTrie> tries_;  // of the sequences whose drafts await verification
 };

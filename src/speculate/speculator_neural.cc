@@ -17,6 +17,8 @@ constexpr int kMaxPasses = 16;
 
 // The share of the time that goes into retrying a drafter that does not seem to pay.
 constexpr double kRetryShare = 0.005;
+// The same while it is open whether the drafter should give way to another. It is within TimeBudget::kTolerance.
+constexpr double kTrialShare = 0.02;
 
 constexpr float kGainStep = 1.0f / 12;     // the learning rate of `gains_`
 constexpr float kRetriedBlockStep = 0.5f;  // a larger learning rate, since retries are rare
@@ -48,7 +50,9 @@ void Speculator::add_blocks(Round& round, Choice& choice) {
   float lookup_probability = 0;
   for (ProposalTrie* trie : round.tries) {
     const DraftRequest& request = trie->request();
-    if (trie->has_block() || request.max_depth < 1 || neural_->backlog(request.sequence, request.context) > 0) continue;
+    if (!trie->knows_neural() || trie->has_block() || request.max_depth < 1 ||
+        neural_->backlog(request.sequence, request.context) > 0)
+      continue;
     ready.push_back(trie);
     roots.push_back({request.sequence, request.context, {}});
     lookup_probability += trie->find({})->lookup_probability;
@@ -62,7 +66,7 @@ void Speculator::add_blocks(Round& round, Choice& choice) {
   if (!pins_.passes) {
     if (round.spare_time < spent + cost) return;
     is_retrying_ = choice.rows > 0 && gain * unit <= (1 + round.overlap.margin) * cost;
-    if (is_retrying_ && cost >= kRetryShare * since_neural_answer_) return;
+    if (is_retrying_ && cost >= retry_share() * since_neural_answer_) return;
   }
 
   block_proposer_->draft_blocks(roots);
@@ -95,7 +99,7 @@ std::vector<Speculator::Question> Speculator::frontier(const Round& round, const
     const auto& [tree, entries] = choice.trees[index];
     ProposalTrie& trie = *round.tries[index];
     const DraftRequest& request = trie.request();
-    if (!neural_->can_answer(request.sequence, request.context)) continue;
+    if (!trie.knows_neural() || !neural_->can_answer(request.sequence, request.context)) continue;
     const double startup = entries[0]->evidence.has_neural_answer ? 0 : startup_milliseconds(request);
     const double pass = draft_cost_.milliseconds(static_cast<int>(questions.size()) + 1);
     if (!pins_.passes && round.spare_time < planned + startup + pass) continue;
@@ -132,7 +136,7 @@ bool Speculator::is_worth_asking(const Round& round, const Choice& present, std:
   const double price = (1 + round.overlap.margin) * (spent + cost + startup / 3 + forecast.pass_milliseconds);
   const double gain = forecast.tokens / present.rate(spent) - price;
   if (round.passes == 0) is_retrying_ = gain <= 0;
-  if (gain <= 0) return round.passes == 0 && cost + startup < kRetryShare * since_neural_answer_;
+  if (gain <= 0) return round.passes == 0 && cost + startup < retry_share() * since_neural_answer_;
   for (const auto& trie : round.tries)
     budgets_[trie->request().sequence].neural_gain += gain / static_cast<double>(round.tries.size());
   return true;
@@ -178,6 +182,21 @@ void Speculator::ask(Round& round, std::span<const Question> questions) {
   }
   ++round.passes;
   since_neural_answer_ = 0;
+}
+
+double Speculator::retry_share() const { return watch_ && watch_->is_undecided() ? kTrialShare : kRetryShare; }
+
+// Only the root counts, since every drafter is less sure further down. Under a constraint or a high temperature, a miss
+// says little about the drafter.
+void Speculator::watch(const ProposalTrie& trie, Token actual) {
+  const DraftRequest& request = trie.request();
+  const Evidence& evidence = trie.find({})->evidence;
+  if (!watch_ || !evidence.has_neural_answer || request.constraint || request.temperature > 1) return;
+  const std::vector<Proposal>& answer = evidence.proposals.back();
+  using enum AcceptanceWatch::Outcome;
+  const auto found = std::ranges::find(answer, actual, &Proposal::token);
+  const bool is_first = found == std::ranges::max_element(answer, {}, &Proposal::prior);
+  watch_->observe(request.sequence, found == answer.end() ? absent : is_first ? first : other);
 }
 
 void Speculator::learn(const TrieEntry& entry, Token actual) {

@@ -1,4 +1,4 @@
-hunch_tests(hub hunch_hub hunch_models)
+hunch_tests(hub hunch_api)
 # Debian builds it as a library. Elsewhere it is one header.
 pkg_check_modules(httplib IMPORTED_TARGET cpp-httplib)
 if(httplib_FOUND)

@@ -84,13 +84,14 @@ TEST_F(Download, IsRefusedBeforeItStartsIfTheDiskIsTooSmall) {
     for (size_t at = 0; (at = reply.body.find(size)) != std::string::npos;)
       reply.body.replace(at, size.size(), "4000000000000");
   });
-  EXPECT_THAT([&] { resolve_model(kRepo, options); }, FailsWith("the download of owner/repo needs 4000001 MB"));
+  EXPECT_THAT([&] { hunch::hub::model_file(kRepo, options); },
+              FailsWith("the download of owner/repo needs 4000001 MB"));
   EXPECT_THAT(weight_ranges(), IsEmpty());
 }
 
 TEST_F(Download, IsListedAsOurOwnAndRemovedWithItsConvertedCopy) {
   cache_like_python({"config.json"});
-  const fs::path converted = resolve_model(kRepo, options);
+  const fs::path converted = hunch::hub::model_file(kRepo, options);
   const std::vector<StoredModel> listed = list_models(options);
   ASSERT_EQ(listed.size(), 1);
   EXPECT_EQ(listed[0].name, kRepo);
@@ -110,30 +111,30 @@ TEST_F(Download, IsListedAsOurOwnAndRemovedWithItsConvertedCopy) {
 
 TEST_F(Download, OneGgufFileOfSeveralIsRemovedAlone) {
   serve_ggufs({"m-Q4_0.gguf", "m-Q8_0-00001-of-00002.gguf", "m-Q8_0-00002-of-00002.gguf"});
-  for (const char* name : {"owner/repo:q4_0", "owner/repo:q8_0"}) resolve_model(name, options);
+  for (const char* name : {"owner/repo:q4_0", "owner/repo:q8_0"}) hunch::hub::model_file(name, options);
   ASSERT_THAT(list_models(options), ElementsAre(testing::Field(&StoredModel::name, "owner/repo:Q4_0"),
                                                 testing::Field(&StoredModel::name, "owner/repo:Q8_0")));
   remove_model(list_models(options)[1], options);
   EXPECT_FALSE(exists(blob("m-Q8_0-00002-of-00002.gguf")));
   options.offline = true;
-  EXPECT_EQ(contents(resolve_model("owner/repo:Q4_0", options)), "m-Q4_0.gguf");
+  EXPECT_EQ(contents(hunch::hub::model_file("owner/repo:Q4_0", options)), "m-Q4_0.gguf");
 }
 
 TEST_F(Download, UpdatesACachedModelOnlyWhenAskedTo) {
   serve_ggufs({"m-Q4_0.gguf"});
-  resolve_model("owner/repo:Q4_0", options);
+  hunch::hub::model_file("owner/repo:Q4_0", options);
   hub.files["m-Q4_0.gguf"] = "newer";
   hub.commit = std::string(40, 'b');
-  EXPECT_EQ(contents(resolve_model("owner/repo:Q4_0", options)), "m-Q4_0.gguf");
+  EXPECT_EQ(contents(hunch::hub::model_file("owner/repo:Q4_0", options)), "m-Q4_0.gguf");
   options.updates = true;
-  EXPECT_EQ(contents(resolve_model("owner/repo:Q4_0", options)), "newer");
+  EXPECT_EQ(contents(hunch::hub::model_file("owner/repo:Q4_0", options)), "newer");
 }
 
 TEST_F(Download, AnAdaptersOwnFilesAreFetchedAndChecked) {
   hub.files = {{"adapter_config.json", R"({"peft_type": "PREFIX_TUNING"})"},
                {"adapter_model.safetensors", "x"},
                {"README.md", ""}};
-  EXPECT_THAT([&] { resolve_model(kRepo, options); }, FailsWith("owner/repo is a PREFIX_TUNING adapter"));
+  EXPECT_THAT([&] { hunch::hub::model_file(kRepo, options); }, FailsWith("owner/repo is a PREFIX_TUNING adapter"));
   EXPECT_THAT(fetched_files(), ElementsAre("adapter_config.json", "adapter_model.safetensors"));
 }
 
@@ -584,7 +585,8 @@ TEST_F(Download, WithNoTagTakesOnlyAClearChoice) {
 
 TEST_F(Download, CallersAtOnceFetchEachFileOnce) {
   std::array<std::future<fs::path>, 4> results;
-  for (auto& result : results) result = std::async(std::launch::async, [&] { return resolve_model(kRepo, options); });
+  for (auto& result : results)
+    result = std::async(std::launch::async, [&] { return hunch::hub::model_file(kRepo, options); });
   for (auto& result : results) EXPECT_EQ(gguf::Reader(result.get()).tensors().size(), model.tensors.size());
   EXPECT_EQ(fetched_files().size(), hub.files.size());
 }

@@ -8,6 +8,7 @@
 #include <fstream>
 #include <string>
 
+#include "hub/resolve.h"
 #include "hub/tiny_model.h"
 #include "hunch/hub.h"
 #include "support/files.h"
@@ -17,7 +18,8 @@ namespace hunch::test {
 // Empty caches, a tiny model, and a record of what was reported. Offline, unless a test names its own server.
 class HubFixture : public testing::Test {
  protected:
-  std::filesystem::path resolve(const std::string& name) { return resolve_model(name, options, reporter); }
+  // Without asking whether the model runs, so that any bytes can stand for weights.
+  std::filesystem::path resolve(const std::string& name) { return hunch::hub::model_file(name, options, reporter); }
   auto resolving(const std::string& name) {
     return [this, name] { resolve(name); };
   }

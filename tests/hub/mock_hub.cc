@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <httplib.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <mutex>
 #include <thread>
@@ -46,6 +47,7 @@ MockHub::MockHub() : server_(std::make_unique<Server>()) {
     server_->requests.push_back(request);
     Reply reply = answer(request, std::stoul('0' + raw.get_param_value("cursor")));
     if (tamper) tamper(request, reply);
+    server_->requests.back().bytes_sent = reply.body.size();
     send(reply, response);
     return httplib::Server::HandlerResponse::Handled;
   });
@@ -87,25 +89,27 @@ MockHub::Reply MockHub::list(size_t first) const {
   reply.body += ']';
   if (first + page_size < files.size()) {
     reply.headers["Link"] =
-        fmt::format("<{}/api/models/owner/repo/tree/{}?cursor={}>; rel=\"next\"", url(), commit, first + page_size);
+        fmt::format("<{}/api/models/{}/tree/{}?cursor={}>; rel=\"next\"", url(), repository, commit, first + page_size);
   }
   return reply;
 }
 
 MockHub::Reply MockHub::answer(const Request& request, size_t cursor) const {
-  if (request.path == "/api/models/owner/repo/revision/main" || request.path == "/api/models/owner/repo")
-    return {.body = R"({"sha": ")" + commit + "\"}"};
-  if (request.path == "/api/models/owner/repo/tree/" + commit) return list(cursor);
-  const std::string prefix = "/owner/repo/resolve/" + commit + '/';
+  const std::string api = "/api/models/" + repository;
+  if (request.path == api + "/revision/main" || request.path == api) return {.body = R"({"sha": ")" + commit + "\"}"};
+  if (request.path == api + "/tree/" + commit) return list(cursor);
+  const std::string prefix = fmt::format("/{}/resolve/{}/", repository, commit);
   if (!request.path.starts_with(prefix)) return {.status = 401, .body = "Invalid username or password."};
   const auto file = files.find(request.path.substr(prefix.size()));
   if (file == files.end()) return {.status = 404};
   const std::string& bytes = file->second;
   if (request.range.empty() || !honours_ranges) return {.body = bytes};
   const size_t first = std::stoul(request.range.substr(request.range.find('=') + 1));
+  const std::string wanted = request.range.substr(request.range.find('-') + 1);
+  const size_t last = std::min(wanted.empty() ? SIZE_MAX : std::stoul(wanted), bytes.size() - 1);
   return {206,
-          bytes.substr(first),
-          {{"Content-Range", fmt::format("bytes {}-{}/{}", first, bytes.size() - 1, bytes.size())}}};
+          bytes.substr(first, last + 1 - first),
+          {{"Content-Range", fmt::format("bytes {}-{}/{}", first, last, bytes.size())}}};
 }
 
 }  // namespace hunch::test

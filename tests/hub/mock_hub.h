@@ -9,13 +9,14 @@
 
 namespace hunch::test {
 
-// A hub on a loopback port with the one repository "owner/repo". Change its fields only while no request is running.
+// A hub on a loopback port with one repository. Change its fields only while no request is running.
 class MockHub {
  public:
   struct Request {
     std::string path;
     std::string authorization;
     std::string range;
+    size_t bytes_sent = 0;
   };
   struct Reply {
     int status = 200;
@@ -33,6 +34,7 @@ class MockHub {
   // The name of a file's blob.
   std::string hash(const std::string& name) const;
 
+  std::string repository = "owner/repo";
   Files files;
   std::string commit = std::string(40, 'a');
   size_t page_size = 1000;

@@ -39,7 +39,7 @@ struct SamplingFlags {
 struct SpeculationFlags {
   std::optional<std::string> draft_model;
   bool cold = false;
-  bool downloads = true;  // the family's draft model
+  bool downloads = true;  // the model's drafter
 };
 
 struct RunCommand {

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "base/size_text.h"
 #include "cli/commands/commands.h"
 #include "cli/environment.h"
+#include "cli/flag_names.h"
+#include "cli/speculation.h"
 #include "cli/terminal/json_output.h"
 #include "cli/terminal/modelfile_output.h"
 #include "cli/terminal/terminal.h"
@@ -38,6 +41,33 @@ std::string device_table(const DeviceList& list) {
   return list.trouble.empty() ? text : fmt::format("{}There are no others, since {}\n", text, list.trouble);
 }
 
+std::string drafter_section(const std::vector<DraftChoice>& choices) {
+  const auto title = [](const DraftChoice& choice) {
+    return choice.name.empty() ? "its own prediction head" : choice.name;
+  };
+  const DraftChoice best = best_of(choices);
+  std::vector<std::string> lines = {
+      fmt::format("{}: {}", best.drafter.empty() ? "none with weights" : title(best), best.reason)};
+  if (best.download_bytes > 0)
+    lines.push_back(
+        fmt::format("It is fetched in the background at first use: about {}.", size_text(best.download_bytes)));
+  if (best.memory_bytes > 0)
+    lines.push_back(fmt::format("It takes about {} more memory.", size_text(best.memory_bytes)));
+  for (const DraftChoice& choice : choices) {
+    if (!choice.trouble.empty()) {
+      lines.push_back(fmt::format("Passed over {}: {}", title(choice), with_flag_names(choice.trouble)));
+    } else if (choice.name != best.name) {
+      lines.push_back(fmt::format("Failing that, {}: {}", title(choice), choice.reason));
+    }
+  }
+  std::string text = "\nDrafter\n";
+  for (std::string& line : lines) {
+    std::ranges::replace(line, '\n', ' ');
+    text += "  " + line + "\n";
+  }
+  return text;
+}
+
 }  // namespace
 
 int execute(const InfoCommand& command) {
@@ -51,12 +81,13 @@ int execute(const InfoCommand& command) {
   EngineOptions options = command.engine;
   if (command.draft_model) open_drafter(*command.draft_model, options);
   const ModelInfo info = describe(model, options);
-  const DraftChoice draft =
-      !command.draft_model
-          ? choose_drafter(model)
-          : DraftChoice{options.block_model ? "block" : "model", {{*command.draft_model, 0}}, "-md names it"};
+  options.tuning_folder = hub_options().cache / "tuning";
+  const std::vector<DraftChoice> choices =
+      command.draft_model
+          ? std::vector<DraftChoice>{{options.block_model ? "block" : "model", *command.draft_model, "-md names it"}}
+          : drafter_choices(model, options, hub_options());
   if (command.json) {
-    print_text(to_json(info, draft, model));
+    print_text(to_json(info, choices, model));
     return 0;
   }
   std::string name = info.name.empty() ? command.model : info.name;
@@ -75,16 +106,7 @@ int execute(const InfoCommand& command) {
   text += fmt::format("  weights    {}\n  cache      {}  taken as the text grows\n  working    {}\n  total      {}\n{}",
                       megabytes(info.memory.weights), megabytes(info.memory.cache), megabytes(info.memory.working),
                       megabytes(info.memory.total()), verdict(info));
-  const std::string drafter = !draft.candidates.empty() ? draft.candidates[0].name
-                              : draft.drafter == "mtp"  ? "its own prediction head"
-                                                        : "none with weights";
-  text += fmt::format("\nDrafter\n  {}: {}\n", drafter, draft.reason);
-  if (!command.draft_model && !draft.candidates.empty())
-    text += fmt::format("  It is fetched at first use, and takes up to {} MB more, if that fits.\n",
-                        draft.candidates[0].memory_bytes / 1'000'000);
-  if (draft.candidates.size() > 1)
-    text += fmt::format("  If it cannot be had, {} guesses by bytes in its place.\n", draft.candidates[1].name);
-  print_text(text);
+  print_text(text + drafter_section(choices));
   return 0;
 }
 

@@ -8,20 +8,17 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/size_text.h"
 #include "cli/commands/commands.h"
 #include "cli/environment.h"
 #include "cli/flag_names.h"
 #include "cli/speculation.h"
 #include "cli/terminal/json_output.h"
 #include "cli/terminal/terminal.h"
+#include "hunch/draft_choice.h"
 
 namespace hunch::cli {
 namespace {
-
-std::string size_text(uint64_t bytes) {
-  const auto size = static_cast<double>(bytes);
-  return size >= 1e9 ? fmt::format("{:.1f} GB", size / 1e9) : fmt::format("{:.0f} MB", size / 1e6);
-}
 
 uint64_t converted_bytes(const StoredModel& model) {
   uint64_t bytes = 0;
@@ -67,6 +64,14 @@ bool confirm_foreign_files(const StoredModel& model) {
   return answer == "y" || answer == "Y" || answer == "yes";
 }
 
+// Cold, so that it tries again what earlier runs could not fetch.
+void pull_drafter(const Model& model) {
+  const EngineOptions options = with_whole_speculation({.checks_memory = false}, {.cold = true}, model);
+  const std::vector<DraftChoice> choices =
+      options.draft_model || options.block_model ? std::vector<DraftChoice>() : drafter_choices(model);
+  if (!choices.empty() && choices[0].name.empty()) print_notice("Drafting with the model's own prediction head");
+}
+
 }  // namespace
 
 int execute(const PullCommand& command) {
@@ -74,8 +79,7 @@ int execute(const PullCommand& command) {
   options.updates = true;
   for (const std::string& name : command.models) {
     const std::filesystem::path file = resolve_model(name, options, terminal_reporter());
-    if (!BlockModel::is_in(file))
-      with_whole_speculation({.checks_memory = false}, {}, open_model_file(file));  // for its draft model
+    if (!BlockModel::is_in(file)) pull_drafter(open_model_file(file));
     print_notice(fmt::format("{} is ready", name));
   }
   return 0;

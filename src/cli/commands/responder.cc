@@ -76,13 +76,13 @@ std::optional<int> Responder::max_tokens() const {
 Engine& Responder::engine() {
   if (engine_) return *engine_;
   const EngineOptions options = with_speculation(command_.engine, command_.speculation, model_);
-  draft_download_ = options.draft_download;
+  drafter_search_ = options.drafter_search;
   return engine_.emplace(model_, options);
 }
 
 void Responder::finish(bool is_in_a_hurry) {
   engine().save();
-  if (draft_download_ && !is_in_a_hurry) draft_download_->wind_up(terminal_reporter());
+  if (drafter_search_ && !is_in_a_hurry) drafter_search_->wind_up(terminal_reporter());
 }
 
 PreparedChat Responder::prepare(RequestBody body) const {
@@ -122,6 +122,7 @@ Exchange Responder::answer(const RequestBody& body) {
   }
 
   const RequestId id = engine().submit(std::move(request));
+  print_drafter_notices(drafter_search_.get());  // never within the reply
   const InterruptScope interrupt;
   while (engine().step()) {
     if (interrupt.was_interrupted()) engine().cancel(id);
@@ -138,6 +139,7 @@ Exchange Responder::answer(const RequestBody& body) {
   if (!command_.json && !exchange.reply.text.ends_with('\n')) print_text("\n");
   if (command_.show_drafts) print_legend(exchange.reply.timings);
   print_notice(closing_line(exchange, sampling, context()));
+  print_drafter_notices(drafter_search_.get());
   if (command_.verbose) print_statistics(engine());
   return exchange;
 }

@@ -22,7 +22,7 @@ class Responder {
   int context() const;
   std::optional<int> max_tokens() const;
   Engine& engine();
-  // Saves what the engine has learned, and lets a draft model's download end if it nearly has.
+  // Saves what the engine has learned, and lets a drafter's download end if it nearly has.
   void finish(bool is_in_a_hurry = false);
 
   // The prompt, and what binds and parses its reply, under --system and --raw.
@@ -36,7 +36,7 @@ class Responder {
   Model model_;
   ChatFormat chat_;
   std::optional<Engine> engine_;
-  std::shared_ptr<DraftDownload> draft_download_;
+  std::shared_ptr<DrafterSearch> drafter_search_;
   uint64_t answered_ = 0;
 };
 

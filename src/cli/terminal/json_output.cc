@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/utf8.h"
+#include "cli/speculation.h"
 #include "cli/terminal/modelfile_output.h"
 
 namespace hunch::cli {
@@ -120,12 +121,20 @@ std::string to_json(const StepBenchResult& result, int context) {
                {"logits_hash", fmt::format("{:016x}", result.logits_hash)}});
 }
 
-std::string to_json(const ModelInfo& info, const DraftChoice& draft, const Model& model) {
+std::string to_json(const ModelInfo& info, const std::vector<DraftChoice>& choices, const Model& model) {
   Json types = Json::object();
   for (const TensorTypeUse& use : info.types) types[use.type] = {{"tensors", use.tensors}, {"bytes", use.bytes}};
-  const Json drafter = {{"kind", draft.drafter.empty() ? Json() : Json(draft.drafter)},
-                        {"name", draft.candidates.empty() ? Json() : Json(utf8::repair(draft.candidates[0].name))},
-                        {"reason", draft.reason}};
+  const auto text_or_null = [](const std::string& text) { return text.empty() ? Json() : Json(utf8::repair(text)); };
+  const auto fields_of = [&](const DraftChoice& choice) {
+    return Json{{"kind", text_or_null(choice.drafter)},
+                {"name", text_or_null(choice.name)},
+                {"reason", choice.reason},
+                {"download_bytes", choice.download_bytes},
+                {"trouble", text_or_null(choice.trouble)}};
+  };
+  Json drafter = fields_of(best_of(choices));
+  drafter["choices"] = Json::array();
+  for (const DraftChoice& choice : choices) drafter["choices"].push_back(fields_of(choice));
   const Json memory = {{"weights", info.memory.weights},
                        {"cache", info.memory.cache},
                        {"working", info.memory.working},

@@ -27,7 +27,7 @@ struct Exchange {
 // The first turn of a conversation, with any others under "later_turns".
 std::string to_json(std::span<const Exchange> turns);
 std::string to_json(const StepBenchResult& result, int context);
-std::string to_json(const ModelInfo& info, const DraftChoice& draft, const Model& model);
+std::string to_json(const ModelInfo& info, const std::vector<DraftChoice>& choices, const Model& model);
 std::string to_json(const std::vector<StoredModel>& models);
 std::string to_json(const DeviceList& list);
 std::string to_json(const Perplexity& result, int context);

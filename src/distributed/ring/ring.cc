@@ -44,6 +44,7 @@ class Coordinator final : public Ring {
   }
 
   int context() const override { return context_; }
+  void form_again() override { mark_broken(); }
   int machines() const override { return static_cast<int>(layout_.machines.size()); }
 
   Pending<Values> extend(std::span<const Segment> segments, Values input) override {

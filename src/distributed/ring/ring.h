@@ -16,6 +16,8 @@ class Ring : public PipelinedStage {
  public:
   // The longest, up to what was asked for, that the first plan had room for. Later plans keep it.
   virtual int context() const = 0;
+  // Makes it unhealthy, so that `recover` loads the layers again, with the taps that their facts have by then.
+  virtual void form_again() = 0;
 };
 
 // Waits for the stages, plans and loads. Throws if one of them refuses or stays away, or if the model does not fit.

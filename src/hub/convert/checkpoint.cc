@@ -27,13 +27,14 @@ std::string plain_name(std::string name) {
   return name;
 }
 
-Checkpoint::Checkpoint(std::filesystem::path folder) : folder_(std::move(folder)) {
-  const std::vector<std::string> files = weight_files(folder_);
-  if (files.empty()) fail(ErrorKind::not_found, "{} has no {} and no index of shards", folder_.string(), kWeightsFile);
-  for (const std::string& name : files) {
-    for (const gguf::Tensor& tensor : read_safetensors(folder_ / name)) {
+Checkpoint::Checkpoint(std::filesystem::path folder, Shards shards) : folder_(std::move(folder)) {
+  for (const std::string& name : shards.empty() ? weight_files(folder_) : std::vector<std::string>())
+    shards.push_back(std::make_shared<const InputFile>(folder_ / name));
+  if (shards.empty()) fail(ErrorKind::not_found, "{} has no {} and no index of shards", folder_.string(), kWeightsFile);
+  for (const auto& shard : shards) {
+    for (const gguf::Tensor& tensor : read_safetensors(shard)) {
       if (!tensors_.emplace(plain_name(tensor.name), tensor).second) {
-        fail(ErrorKind::bad_file, "{} repeats the tensor {} of another shard", (folder_ / name).string(), tensor.name);
+        fail(ErrorKind::bad_file, "{} repeats the tensor {} of another shard", shard->path().string(), tensor.name);
       }
     }
   }

@@ -19,7 +19,10 @@ std::string plain_name(std::string name);
 // checks that every tensor lies within its file. Shapes are innermost first, as in GGUF. Not thread-safe.
 class Checkpoint {
  public:
-  explicit Checkpoint(std::filesystem::path folder);
+  using Shards = std::vector<std::shared_ptr<const InputFile>>;
+
+  // `shards`, if there are any, stand in for the folder's own weights.
+  explicit Checkpoint(std::filesystem::path folder, Shards shards = {});
 
   // Merges a PEFT adapter.
   void apply(const Changes& changes);

@@ -68,14 +68,15 @@ void check_tokenizer(const std::filesystem::path& folder) {
   plan_text(folder, Json::load(folder / kConfigFile), unused);
 }
 
-Plan plan_safetensors(const std::filesystem::path& folder, const std::string& name, std::span<const Changes> peft) {
+Plan plan_safetensors(const std::filesystem::path& folder, const std::string& name, std::span<const Changes> peft,
+                      Checkpoint::Shards shards) {
   const Json config = Json::load(folder / kConfigFile);
   Plan plan = plan_from_config(config);
   plan.metadata.set_string("general.type", "model");
   plan.metadata.set_string("general.name", name);
   plan.metadata.set_u32("hunch.converter_version", kConverterVersion);
 
-  Checkpoint checkpoint(folder);
+  Checkpoint checkpoint(folder, std::move(shards));
   for (const Changes& changes : peft) checkpoint.apply(changes);
   architecture_of(config).plan_tensors(text_settings(config), checkpoint, plan);
   checkpoint.expect_empty();

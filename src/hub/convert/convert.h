@@ -4,6 +4,7 @@
 #include <string>
 
 #include "hub/convert/adapter.h"
+#include "hub/convert/checkpoint.h"
 
 namespace hunch::hub {
 
@@ -19,7 +20,8 @@ void check_tokenizer(const std::filesystem::path& folder);
 bool needs_tokenizer(const std::filesystem::path& folder);
 
 // Plans the conversion of the safetensors model in `folder`, which the GGUF will call `name`.
-Plan plan_safetensors(const std::filesystem::path& folder, const std::string& name, std::span<const Changes> peft = {});
+Plan plan_safetensors(const std::filesystem::path& folder, const std::string& name, std::span<const Changes> peft = {},
+                      Checkpoint::Shards shards = {});
 
 // Plans the base with its adapters. If it `keeps_types`, a GGUF base's unchanged tensors stay as they are.
 Plan plan_recipe(const Recipe& recipe, bool keeps_types);

@@ -89,8 +89,11 @@ bool is_for_other_senses(std::string_view name) {
 }  // namespace
 
 std::vector<gguf::Tensor> read_safetensors(const std::filesystem::path& path) {
-  const auto file = std::make_shared<const InputFile>(path);
-  const std::string source = path.string();
+  return read_safetensors(std::make_shared<const InputFile>(path));
+}
+
+std::vector<gguf::Tensor> read_safetensors(const std::shared_ptr<const InputFile>& file) {
+  const std::string source = file->path().string();
   const std::string header = read_header(*file);
   const uint64_t data_start = sizeof(uint64_t) + header.size();
   const uint64_t data_bytes = file->size() - data_start;

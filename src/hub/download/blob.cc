@@ -78,7 +78,7 @@ std::optional<BlockChecksums> checksums_if_right(const InputFile& input, const R
 BlockChecksums download_blob(HttpClient& http, const std::string& repository, const std::string& commit,
                              const RemoteFile& file, const std::filesystem::path& destination,
                              const Reporter& reporter) {
-  const std::string path = fmt::format("/{}/resolve/{}/{}", repository, commit, encode_path(file.name));
+  const std::string path = download_path(repository, commit, file);
   const std::string task = "Downloading " + file.name;
   PartialFile partial(destination.string() + ".incomplete");
   const auto receive = [&](uint64_t offset, std::string_view bytes) {

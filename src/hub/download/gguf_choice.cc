@@ -41,13 +41,6 @@ bool has_tag(std::string_view name, std::string_view tag) {
   return false;
 }
 
-// Repositories keep a model's drafters beside it, with the same tags.
-bool is_drafter(std::string_view name) {
-  return std::ranges::any_of(std::array{"mtp-", "eagle3-", "dflash-", "dspark-"}, [&](const char* start) {
-    return lower_case(name.substr(name.rfind('/') + 1)).starts_with(start);
-  });
-}
-
 // Whether the name states a block type, such as Q4_K_M or IQ2_XS.
 bool names_a_quantization(std::string_view name) {
   const std::string text = lower_case(name);
@@ -58,6 +51,11 @@ bool names_a_quantization(std::string_view name) {
 }
 
 }  // namespace
+
+bool is_drafter_name(std::string_view name) {
+  const std::string file = lower_case(name.substr(name.rfind('/') + 1));
+  return std::ranges::any_of(kDrafterPrefixes, [&](std::string_view start) { return file.starts_with(start); });
+}
 
 std::vector<std::string> whole_models(const std::vector<std::string>& names) {
   std::vector<std::string> models = names;
@@ -73,13 +71,13 @@ std::string tag_for(const std::vector<std::string>& names, const std::string& fi
   constexpr std::string_view kFirstPart = "-00001-of-";
   std::string stem = file.substr(0, std::min(file.rfind(kFirstPart), file.rfind('.')));
   const std::string word = stem.substr(stem.find_last_of("-./") + 1);
-  return !word.empty() && choose_gguf(names, word, false) == file ? word : file;
+  return !word.empty() && !is_drafter_name(file) && choose_gguf(names, word, false) == file ? word : file;
 }
 
 std::optional<std::string> choose_gguf(const std::vector<std::string>& names, std::string_view tag, bool is_all) {
   std::vector<std::string> models = whole_models(names);
-  if (!is_drafter(fmt::format("{}-", tag)) && !std::ranges::all_of(models, is_drafter))
-    std::erase_if(models, is_drafter);
+  if (!is_drafter_name(fmt::format("{}-", tag)) && !std::ranges::all_of(models, is_drafter_name))
+    std::erase_if(models, is_drafter_name);
   const auto tagged = [&](std::string_view word) {
     const auto match = std::ranges::find_if(models, [&](const std::string& name) { return has_tag(name, word); });
     return match == models.end() ? std::nullopt : std::optional(*match);

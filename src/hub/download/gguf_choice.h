@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -8,9 +9,14 @@
 // Choosing among the files of a GGUF repository by their names.
 namespace hunch::hub {
 
+// Repositories keep a model's drafters beside it, with the same tags. This is llama.cpp's order of preference.
+inline constexpr auto kDrafterPrefixes = std::to_array<std::string_view>({"mtp-", "dspark-", "dflash-", "eagle3-"});
+bool is_drafter_name(std::string_view name);
+
 // Those of `names` that are a model, or the first part of one that has all of its parts.
 std::vector<std::string> whole_models(const std::vector<std::string>& names);
-// A tag with which `choose_gguf` takes that one: its last word, such as Q4_K_M, or else its whole name.
+// A tag with which `choose_gguf` takes that one: its last word, such as Q4_K_M, or else its whole name, as
+// for any drafter.
 std::string tag_for(const std::vector<std::string>& names, const std::string& file);
 
 // The one of `names` that has `tag` as a whole word or as its whole name, in any case; the shortest of several. With no

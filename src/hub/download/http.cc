@@ -27,7 +27,8 @@ constexpr long kConnectSeconds = 15;
 constexpr long kImpatientSeconds = 5;
 constexpr long kStallBytesPerSecond = 100;
 constexpr long kBufferBytes = 256 << 10;
-constexpr size_t kMaxIgnoredBytes = 1 << 20;  // of headers, and of the page that comes with a redirect or a refusal
+constexpr size_t kMaxIgnoredBytes = 1 << 20;     // of headers, and of the page that comes with a redirect or a refusal
+constexpr uint64_t kMaxSkippedBytes = 32 << 20;  // before a range, if the server sends the whole file
 
 // "https://host:443", or empty if `url` is no HTTP address.
 std::string origin_of(const std::string& url) {
@@ -167,10 +168,27 @@ Response HttpClient::get_from(const std::string& path, uint64_t offset, const Si
   return get(path, offset, /*resumes=*/true, sink);
 }
 
-Response HttpClient::get(const std::string& path, uint64_t offset, bool resumes, const Sink& sink) {
+std::string HttpClient::get_range(const std::string& path, uint64_t first, uint64_t end) {
+  struct Enough : std::exception {};  // for a server that ignores either end of the range
+  std::string text;
+  const auto receive = [&](uint64_t offset, std::string_view bytes) {
+    if (offset + kMaxSkippedBytes < first) throw Enough();
+    const uint64_t from = std::clamp(offset, first, end), to = std::clamp(offset + bytes.size(), first, end);
+    text.resize(from - first);
+    if (from < to) text += bytes.substr(from - offset, to - from);
+    if (offset + bytes.size() > end) throw Enough();
+  };
+  try {
+    if (first < end) get(path, first, /*resumes=*/true, receive, end);
+  } catch (const Enough&) {  // the text is as long as it will get
+  }
+  return text;
+}
+
+Response HttpClient::get(const std::string& path, uint64_t offset, bool resumes, const Sink& sink, uint64_t end) {
   uint64_t furthest = offset;
   for (int failures = 1;; ++failures) {
-    Transfer transfer = follow_redirects(endpoint_ + path, offset, sink);
+    Transfer transfer = follow_redirects(endpoint_ + path, offset, end, sink);
     const long status = transfer.response.status;
     // An expired token is refused even for a public model.
     if (status == 401 && transfer.has_shown_token) {
@@ -205,9 +223,9 @@ Response HttpClient::get(const std::string& path, uint64_t offset, bool resumes,
 }
 
 // Done here and not by libcurl, whose rule for which hosts see a header has changed between versions.
-HttpClient::Transfer HttpClient::follow_redirects(std::string url, uint64_t offset, const Sink& sink) {
+HttpClient::Transfer HttpClient::follow_redirects(std::string url, uint64_t offset, uint64_t end, const Sink& sink) {
   for (int redirects = 0; redirects <= kMaxRedirects; ++redirects) {
-    Transfer transfer = request(url, offset, sink);
+    Transfer transfer = request(url, offset, end, sink);
     if (!transfer.fault.empty() || transfer.redirect.empty()) return transfer;
     url = transfer.redirect;
     const std::string origin = origin_of(url);
@@ -218,7 +236,7 @@ HttpClient::Transfer HttpClient::follow_redirects(std::string url, uint64_t offs
   fail(ErrorKind::network, "{} redirects more than {} times", origin_, kMaxRedirects);
 }
 
-HttpClient::Transfer HttpClient::request(const std::string& url, uint64_t offset, const Sink& sink) {
+HttpClient::Transfer HttpClient::request(const std::string& url, uint64_t offset, uint64_t end, const Sink& sink) {
   CURL* curl = curl_.get();
   Transfer transfer{.curl = curl, .sink = &sink, .offset = offset};
   std::array<char, CURL_ERROR_SIZE> message{};
@@ -231,7 +249,8 @@ HttpClient::Transfer HttpClient::request(const std::string& url, uint64_t offset
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "hunch");
-  if (offset > 0) curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-", offset).c_str());
+  const std::string range = fmt::format("{}-{}", offset, end > 0 ? std::to_string(end - 1) : "");
+  if (offset > 0 || end > 0) curl_easy_setopt(curl, CURLOPT_RANGE, range.c_str());
   if (!options_.ca_bundle.empty()) {
     curl_easy_setopt(curl, CURLOPT_CAINFO, options_.ca_bundle.c_str());
     curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);

@@ -33,6 +33,8 @@ class HttpClient {
   // Each `path` is encoded already, and starts with a slash.
   Response get_text(const std::string& path, size_t max_bytes);
   Response get_from(const std::string& path, uint64_t offset, const Sink& sink);
+  // The bytes from `first` to `end` - 1. Fewer if the server refuses, ends early, or would first send much of the file.
+  std::string get_range(const std::string& path, uint64_t first, uint64_t end);
 
   // For a caller with a cached model to fall back on: one short try.
   void set_patient(bool is_patient) { is_patient_ = is_patient; }
@@ -42,9 +44,10 @@ class HttpClient {
  private:
   struct Transfer;
 
-  Response get(const std::string& path, uint64_t offset, bool resumes, const Sink& sink);
-  Transfer follow_redirects(std::string url, uint64_t offset, const Sink& sink);
-  Transfer request(const std::string& url, uint64_t offset, const Sink& sink);
+  // An `end` of 0 stands for that of the file.
+  Response get(const std::string& path, uint64_t offset, bool resumes, const Sink& sink, uint64_t end = 0);
+  Transfer follow_redirects(std::string url, uint64_t offset, uint64_t end, const Sink& sink);
+  Transfer request(const std::string& url, uint64_t offset, uint64_t end, const Sink& sink);
 
   const HubOptions& options_;
   const Reporter& reporter_;

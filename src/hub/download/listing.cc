@@ -51,6 +51,10 @@ std::string commit_at(HttpClient& http, const std::string& path, const std::stri
 
 }  // namespace
 
+std::string download_path(const std::string& repository, const std::string& commit, const RemoteFile& file) {
+  return fmt::format("/{}/resolve/{}/{}", repository, commit, encode_path(file.name));
+}
+
 Listing list_repository(HttpClient& http, const std::string& repository, const std::string& commit) {
   const std::string api = "/api/models/" + repository;
   Listing listing{.commit = !commit.empty() ? commit : commit_at(http, api + "/revision/main", repository)};

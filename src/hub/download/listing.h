@@ -24,6 +24,9 @@ struct Listing {
   std::map<std::string, RemoteFile> files;
 };
 
+// Of a file's contents, for HttpClient.
+std::string download_path(const std::string& repository, const std::string& commit, const RemoteFile& file);
+
 // Of main, unless a commit is given.
 Listing list_repository(HttpClient& http, const std::string& repository, const std::string& commit = "");
 

@@ -15,20 +15,29 @@
 namespace hunch::hub {
 namespace {
 
+template <class ByName>
+std::vector<std::string> names_in(const ByName& files) {
+  std::vector<std::string> names;
+  names.reserve(files.size());
+  for (const auto& entry : files) names.push_back(entry.first);
+  return names;
+}
+
 class Repository {
  public:
-  Repository(const RepositoryName& name, Need need, const HubOptions& options, const Reporter& reporter)
-      : name_(name), need_(need), options_(options), reporter_(reporter), cache_(options, name.id) {}
+  Repository(const RepositoryName& name, Need need, const HubOptions& options, const Reporter& reporter,
+             const Judge& judge)
+      : name_(name), need_(need), options_(options), reporter_(reporter), judge_(judge), cache_(options, name.id) {}
 
   LocalModel fetch() const {
+    if (!name_.commit.empty()) return fetch_pinned();
     if (const auto commit = cache_.main_commit(); commit && !options_.updates) {
       const auto model = find_cached(*commit, /*is_last_resort=*/false);
       if (model && (model->format != LocalModel::Format::safetensors || complete(*commit))) return *model;
     }
     if (options_.offline) {
       if (const auto model = fall_back("Offline")) return *model;
-      fail(ErrorKind::not_found, "{}{}{} is not in {}, and offline mode forbids a download", name_.id,
-           name_.tag.empty() ? "" : ":", name_.tag, options_.hub_cache.string());
+      fail_as_offline();
     }
     Listing listing;
     HttpClient http(options_, reporter_);
@@ -45,12 +54,27 @@ class Repository {
     LocalModel model = name_.tag.empty() && has_safetensors ? download_safetensors(http, listing)
                        : name_.tag.empty() && is_adapter    ? download_adapter(http, listing)
                                                             : download_gguf(http, listing);
+    if (std::ranges::any_of(listing.files, [](const auto& entry) { return entry.first.ends_with(".gguf"); }))
+      cache_.keep_gguf_listing(listing);
     // Last, so that a broken or partial download leaves the old snapshot in use.
     if (need_ == Need::whole_model || !cache_.main_commit()) cache_.set_main_commit(listing.commit);
     return model;
   }
 
  private:
+  [[noreturn]] void fail_as_offline() const {
+    fail(ErrorKind::not_found, "{}{}{} is not in {}, and offline mode forbids a download", name_.id,
+         name_.tag.empty() ? "" : ":", name_.tag, options_.hub_cache.string());
+  }
+
+  LocalModel fetch_pinned() const {
+    const auto is_there = [&](const std::string& part) { return is_file(cache_.snapshot(name_.commit) / part); };
+    if (std::ranges::all_of(gguf::split_parts(name_.tag), is_there)) return gguf_model(name_.commit, name_.tag);
+    if (options_.offline) fail_as_offline();
+    HttpClient http(options_, reporter_);
+    return download_parts(http, list_repository(http, name_.id, name_.commit), name_.tag);
+  }
+
   LocalModel folder_model(const std::string& commit) const {
     return repository_model(name_.id, cache_.snapshot(commit));
   }
@@ -67,9 +91,16 @@ class Repository {
 
   std::optional<LocalModel> find_cached(const std::string& commit, bool is_last_resort) const {
     if (has_folder_model(commit)) return folder_model(commit);
-    if (const auto file = choose_gguf(cache_.files(commit), name_.tag, is_last_resort))
-      return gguf_model(commit, *file);
+    if (const auto file = cached_gguf(commit, is_last_resort)) return gguf_model(commit, *file);
     return std::nullopt;
+  }
+
+  // A drafter that has outlasted its model in the cache must not pass for it.
+  std::optional<std::string> cached_gguf(const std::string& commit, bool is_last_resort) const {
+    std::optional<std::string> file = choose_gguf(cache_.files(commit), name_.tag, is_last_resort);
+    if (!file || !is_drafter_name(*file) || is_drafter_name(name_.tag + "-")) return file;
+    const std::vector<std::string> models = whole_models(names_in(cache_.gguf_listing(commit).value_or(FileSizes())));
+    return std::ranges::all_of(models, is_drafter_name) ? file : std::nullopt;
   }
 
   // Fetches the small files that a snapshot which can run may lack, without changing its commit or waiting long.
@@ -124,7 +155,7 @@ class Repository {
   // Without the hub, any snapshot that can run is better than none.
   std::optional<std::string> usable_commit() const {
     for (const std::string& commit : cache_.commits()) {
-      if (has_folder_model(commit) || choose_gguf(cache_.files(commit), name_.tag, /*is_all=*/true)) return commit;
+      if (has_folder_model(commit) || cached_gguf(commit, /*is_last_resort=*/true)) return commit;
     }
     return std::nullopt;
   }
@@ -141,13 +172,24 @@ class Repository {
   }
 
   LocalModel download_gguf(HttpClient& http, const Listing& listing) const {
-    std::vector<std::string> names;
-    names.reserve(listing.files.size());
-    for (const auto& entry : listing.files) names.push_back(entry.first);
+    const std::vector<std::string> names = names_in(listing.files);
     const auto file = choose_gguf(names, name_.tag, /*is_all=*/true);
     if (!file) fail_to_choose(names, name_.tag, name_.id);
-    fetch_all(http, listing, gguf::split_parts(*file));
-    return gguf_model(listing.commit, *file);
+    return download_parts(http, listing, *file);
+  }
+
+  LocalModel download_parts(HttpClient& http, const Listing& listing, const std::string& file) const {
+    const std::vector<RemoteFile> parts = all_listed(listing, gguf::split_parts(file));
+    if (needs_judging(listing, parts)) preview_gguf({http, name_.id, listing.commit, parts}, judge_);
+    fetch_all(http, listing, parts);
+    return gguf_model(listing.commit, file);
+  }
+
+  // The hub hides the hashes of a gated model, and fetching says so.
+  bool needs_judging(const Listing& listing, const std::vector<RemoteFile>& weights) const {
+    return judge_ && std::ranges::any_of(weights, [&](const RemoteFile& file) {
+             return !file.hash.empty() && !cache_.has_link(listing.commit, file) && !cache_.has_blob(file);
+           });
   }
 
   // The weights come last, since they mark it as whole.
@@ -156,7 +198,7 @@ class Repository {
                                       kProcessorTemplateFile, kDefaultTemplateFile, kToolTemplateFile,
                                       kAdapterWeightsFile};
     std::erase_if(names, [&](const std::string& name) { return !listing.files.contains(name); });
-    fetch_all(http, listing, names);
+    fetch_all(http, listing, all_listed(listing, names));
     return folder_model(listing.commit);
   }
 
@@ -165,9 +207,13 @@ class Repository {
     return listing.files.at(name);
   }
 
-  void fetch_all(HttpClient& http, const Listing& listing, const std::vector<std::string>& names) const {
+  std::vector<RemoteFile> all_listed(const Listing& listing, const std::vector<std::string>& names) const {
     std::vector<RemoteFile> files(names.size());
     std::ranges::transform(names, files.begin(), [&](const std::string& name) { return listed(listing, name); });
+    return files;
+  }
+
+  void fetch_all(HttpClient& http, const Listing& listing, const std::vector<RemoteFile>& files) const {
     cache_.expect_room(listing.commit, files);
     for (const RemoteFile& file : files) cache_.fetch(http, listing.commit, file, reporter_);
   }
@@ -184,8 +230,33 @@ class Repository {
     cache_.mark_absent(listing.commit, name);
   }
 
-  // Small files come first, and are checked, so that a model that cannot be converted costs no long download.
+  // A model that is refused leaves nothing behind in the cache.
   LocalModel download_safetensors(HttpClient& http, const Listing& listing) const {
+    std::vector<std::pair<const RemoteFile*, bool>> missing;  // from the snapshot, and whether the blob is too
+    for (const auto& [name, file] : listing.files) {
+      if (!is_file(cache_.snapshot(listing.commit) / name)) missing.emplace_back(&file, !cache_.has_blob(file));
+    }
+    std::vector<RemoteFile> weights;
+    try {
+      weights = fetch_all_but_weights(http, listing);
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::network) throw;
+      reporter_.throw_if_cancelled();
+      for (const auto& [file, lacked_blob] : missing) {
+        // Weights that have come meanwhile are another process's.
+        if (file->name.ends_with(".safetensors") || file->name.ends_with(".gguf")) continue;
+        if (cache_.has_link(listing.commit, *file)) cache_.discard(listing.commit, *file, lacked_blob);
+      }
+      cache_.remove_if_empty();
+      throw;
+    }
+    fetch_all(http, listing, weights);
+    return folder_model(listing.commit);
+  }
+
+  // Small files and headers come first, and are checked, so that a model that cannot run costs no long download.
+  // Returns the weights that are needed.
+  std::vector<RemoteFile> fetch_all_but_weights(HttpClient& http, const Listing& listing) const {
     const auto fetch_optional = [&](const std::string& name) { fetch_if_listed(http, listing, name); };
     const std::filesystem::path folder = cache_.snapshot(listing.commit);
 
@@ -201,22 +272,25 @@ class Repository {
     fetch_optional(kTokenizerFile);
     if (reads_sentencepiece_files(folder)) std::ranges::for_each(kSentencePieceFiles, fetch_optional);
     std::ranges::for_each(kOptionalFiles, fetch_optional);
-    if (need_ == Need::tokenizer) return folder_model(listing.commit);
+    if (need_ == Need::tokenizer) return {};
     check_tokenizer(folder);
 
-    std::vector<std::string> weights = {kWeightsFile};
+    std::vector<std::string> names = {kWeightsFile};
     if (!listing.files.contains(kWeightsFile)) {
       fetch_small(http, listing, kWeightsIndexFile);
-      weights = weight_files(folder);
+      names = weight_files(folder);
     }
-    fetch_all(http, listing, weights);
-    return folder_model(listing.commit);
+    std::vector<RemoteFile> weights = all_listed(listing, names);
+    cache_.expect_room(listing.commit, weights);
+    if (needs_judging(listing, weights)) preview_safetensors({http, name_.id, listing.commit, weights}, folder, judge_);
+    return weights;
   }
 
   const RepositoryName& name_;
   Need need_;
   const HubOptions& options_;
   const Reporter& reporter_;
+  const Judge& judge_;
   RepositoryCache cache_;
 };
 
@@ -240,8 +314,9 @@ LocalModel repository_model(const std::string& id, const std::filesystem::path& 
           id.substr(id.find('/') + 1), id};
 }
 
-LocalModel fetch_model(const RepositoryName& name, Need need, const HubOptions& options, const Reporter& reporter) {
-  return Repository(name, need, options, reporter).fetch();
+LocalModel fetch_model(const RepositoryName& name, Need need, const HubOptions& options, const Reporter& reporter,
+                       const Judge& judge) {
+  return Repository(name, need, options, reporter, judge).fetch();
 }
 
 }  // namespace hunch::hub

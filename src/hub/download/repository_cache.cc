@@ -4,13 +4,17 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/record_file.h"
 #include "hub/digest.h"
 #include "hub/download/blob.h"
 #include "hub/download/shared_blobs.h"
 #include "hub/files.h"
+#include "hub/library/sources.h"
 
 namespace hunch::hub {
 namespace {
+
+constexpr RecordFormat kGgufListing{"gguf-listing", 1};  // a record for each file, with the halves of its size
 
 bool has_size(const std::filesystem::path& path, uint64_t size) {
   std::error_code error;
@@ -52,7 +56,7 @@ void RepositoryCache::expect_room(const std::string& commit, const std::vector<R
   uint64_t missing = 0;
   for (const RemoteFile& file : files) {
     const std::filesystem::path blob = folder_ / "blobs" / file.hash;
-    if (has_size(snapshot(commit) / file.name, file.size) || has_size(blob, file.size)) continue;
+    if (has_link(commit, file) || has_blob(file)) continue;
     std::error_code none;
     const uint64_t begun = std::filesystem::file_size(blob.string() + ".incomplete", none);
     missing += file.size - (none ? 0 : std::min(begun, file.size));
@@ -108,15 +112,63 @@ void RepositoryCache::mark_absent(const std::string& commit, const std::string& 
   if (!is_known_absent(commit, name)) write_text(folder_ / ".no_exist" / commit / name, "");
 }
 
+std::optional<FileSizes> RepositoryCache::gguf_listing(const std::string& commit) const try {
+  if (receipts_.empty()) return std::nullopt;
+  FileSizes files;
+  for (const auto& [name, halves] : kGgufListing.read(receipt(commit + ".listing"))) {
+    if (halves.size() == 2 && is_contained_name(name))
+      files[name] = uint64_t{static_cast<uint32_t>(halves[0])} << 32 | static_cast<uint32_t>(halves[1]);
+  }
+  return files;
+} catch (const Error&) {
+  return std::nullopt;
+}
+
+void RepositoryCache::keep_gguf_listing(const Listing& listing) const try {
+  if (receipts_.empty()) return;
+  Records records;
+  for (const auto& [name, file] : listing.files) {
+    if (name.ends_with(".gguf"))
+      records[name] = {static_cast<int32_t>(file.size >> 32), static_cast<int32_t>(file.size)};
+  }
+  make_folders(receipts_);
+  kGgufListing.write(receipt(listing.commit + ".listing"), records);
+} catch (const Error&) {  // then the hub is asked again
+}
+
+bool RepositoryCache::has_link(const std::string& commit, const RemoteFile& file) const {
+  return has_size(snapshot(commit) / file.name, file.size);
+}
+
+bool RepositoryCache::has_blob(const RemoteFile& file) const {
+  return has_size(folder_ / "blobs" / file.hash, file.size);
+}
+
+void RepositoryCache::discard(const std::string& commit, const RemoteFile& file, bool with_blob) const {
+  std::error_code ignored;
+  remove(snapshot(commit) / file.name, ignored);
+  if (files_below(snapshot(commit)).empty()) remove_all(snapshot(commit), ignored);
+  if (!with_blob || file.hash.empty()) return;
+  remove(folder_ / "blobs" / file.hash, ignored);
+  if (receipts_.empty()) return;
+  for (const char* suffix : {"", ".incomplete", ".checksums"}) remove(receipt(file.hash + suffix), ignored);
+}
+
+void RepositoryCache::remove_if_empty() const {
+  if (!files_below(folder_ / "snapshots").empty() || !files_below(folder_ / "blobs").empty()) return;
+  std::error_code ignored;
+  remove_all(folder_, ignored);
+  if (!receipts_.empty()) remove_all(receipts_, ignored);
+}
+
 void RepositoryCache::fetch(HttpClient& http, const std::string& commit, const RemoteFile& file,
                             const Reporter& reporter) const {
-  const std::filesystem::path link = snapshot(commit) / file.name;
-  if (has_size(link, file.size)) return;
+  if (has_link(commit, file)) return;
   if (file.hash.empty()) fail_as_gated(http, repository_);
 
   const FileLock lock(locks_ / (file.hash + ".lock"), "download " + file.name, reporter);
-  if (has_size(link, file.size)) return;
-  if (!has_size(folder_ / "blobs" / file.hash, file.size)) download(http, commit, file, reporter);
+  if (has_link(commit, file)) return;
+  if (!has_blob(file)) download(http, commit, file, reporter);
   link_blob(commit, file);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,6 +10,8 @@
 #include "hub/download/listing.h"
 
 namespace hunch::hub {
+
+using FileSizes = std::map<std::string, uint64_t>;  // by name
 
 // One repository's part of the Hugging Face cache, laid out and locked as Python's huggingface_hub does it:
 //
@@ -47,6 +50,18 @@ class RepositoryCache {
 
   bool is_known_absent(const std::string& commit, const std::string& name) const;
   void mark_absent(const std::string& commit, const std::string& name) const;
+
+  // The GGUF files that the hub has at a commit, as kept among the receipts, so that a cached model's drafters are
+  // known without a request. Keeping does nothing if they cannot be written.
+  std::optional<FileSizes> gguf_listing(const std::string& commit) const;
+  void keep_gguf_listing(const Listing& listing) const;
+
+  bool has_link(const std::string& commit, const RemoteFile& file) const;
+  bool has_blob(const RemoteFile& file) const;
+  // Takes `file` out of the snapshot, and its blob too if asked to. Ignores errors, as the next does.
+  void discard(const std::string& commit, const RemoteFile& file, bool with_blob) const;
+  // Deletes the folder and the receipts, if only references and marks are left.
+  void remove_if_empty() const;
 
   // Throws if the disk has no room for what is still missing of these.
   void expect_room(const std::string& commit, const std::vector<RemoteFile>& files) const;

@@ -11,7 +11,9 @@
 #include "hub/download/repository_cache.h"
 #include "hub/download/shared_blobs.h"
 #include "hub/files.h"
+#include "hub/json.h"
 #include "hub/library/sources.h"
+#include "hub/model_folder.h"
 
 namespace hunch::hub {
 namespace {
@@ -46,8 +48,9 @@ class CachedRepository {
 
     for (auto& [file, model] : ggufs) models.push_back(without_shared_blobs(std::move(model)));
     // Other programs keep models of every kind here, which are none of our business.
-    if (rest.gguf_file.empty() && std::ranges::none_of(rest.files, &StoredModel::File::is_own)) return;
-    if (rest.gguf_file.empty()) rest.trouble = "incomplete";
+    const bool is_ours = is_language_model_ || std::ranges::any_of(rest.files, &StoredModel::File::is_own);
+    if (rest.gguf_file.empty() && !is_ours) return;
+    if (rest.gguf_file.empty()) rest.trouble = refusal_.empty() ? "incomplete" : refusal_;
     if (is_adapter_) rest.gguf_file.clear();
     models.push_back(without_shared_blobs(std::move(rest)));
   }
@@ -57,12 +60,23 @@ class CachedRepository {
     try {
       is_adapter_ = is_whole_adapter(snapshot);
       if (is_adapter_) return snapshot;
-      if (!has_required_files(snapshot, Need::whole_model)) return {};
+      if (!is_file(snapshot / kConfigFile)) return {};
+      is_language_model_ |= has_language_weights(snapshot);
       check_config(snapshot);
+      if (!has_required_files(snapshot, Need::whole_model)) return {};
       return converted_file({repository_model(id_, snapshot)}, options_.cache);
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      if (refusal_.empty()) refusal_ = error.what();
       return {};
     }
+  }
+
+  // Whether all of a model that generates text is there, whether or not it can run.
+  static bool has_language_weights(const std::filesystem::path& snapshot) {
+    const Json config = Json::load(snapshot / kConfigFile);
+    const std::string name = config["architectures"].at(0).string_or("");
+    return (name.ends_with("ForCausalLM") || (name.ends_with("ForConditionalGeneration") && config["text_config"])) &&
+           has_required_files(snapshot, Need::whole_model);
   }
 
   StoredModel::File blob_file(const std::string& name) const {
@@ -106,6 +120,8 @@ class CachedRepository {
   std::map<std::string, std::set<std::string>> users_;  // of each blob
   std::map<std::filesystem::path, std::string> blobs_;  // that each file goes with
   bool is_adapter_ = false;
+  bool is_language_model_ = false;
+  std::string refusal_;  // of the first snapshot whose config.json is not supported
 };
 
 }  // namespace

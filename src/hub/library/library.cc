@@ -118,12 +118,7 @@ void remove_model(const StoredModel& model, const HubOptions& options) {
   }
   for (const std::filesystem::path& payload : payloads) hub::SharedBlobs::remove_if_unused(options.hub_cache, payload);
   if (model.keeper != hub::kHubKeeper) return;
-  const hub::RepositoryCache cache(options, model.name.substr(0, model.name.find_first_of(":@")));
-  if (!hub::files_below(cache.folder() / "snapshots").empty() || !hub::files_below(cache.folder() / "blobs").empty())
-    return;
-  std::error_code error;
-  remove_all(cache.folder(), error);  // only references and empty marks are left
-  if (!options.cache.empty()) remove_all(cache.receipt("any").parent_path(), error);
+  hub::RepositoryCache(options, model.name.substr(0, model.name.find_first_of(":@"))).remove_if_empty();
 }
 
 }  // namespace hunch

@@ -63,7 +63,7 @@ class DefaultModel {
 
   server::ModelConfig open(const ServePlan& plan) {
     server::ModelConfig recipe = serving_recipe(model_, plan, plan.command.speculation);
-    download_ = recipe.engine.draft_download;
+    search_ = recipe.engine.drafter_search;
     return recipe;
   }
 
@@ -74,7 +74,7 @@ class DefaultModel {
     SpeculationFlags speculation = plan.command.speculation;
     speculation.downloads = false;
     ServePlan again = plan;
-    if (download_ && !download_->has_ended()) again.engine.draft_download = download_;
+    again.engine.drafter_search = search_;
     return serving_recipe(model_, std::move(again), speculation);
   }
 
@@ -86,7 +86,7 @@ class DefaultModel {
 
   std::filesystem::path file_;
   Model model_;
-  std::shared_ptr<DraftDownload> download_;  // goes on while the model is unloaded
+  std::shared_ptr<DrafterSearch> search_;  // goes on while the model is unloaded
 };
 
 // Why a model would not load, as far as that shows without reading its weights. Empty if nothing does.

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "hunch/hub.h"
+
+namespace hunch::hub {
+
+// Where a model's GGUF file has come from, and what else is there. A converted copy has come from its source.
+class Origin {
+ public:
+  struct Drafter {
+    std::string name;  // below `folder`
+    uint64_t bytes;
+    bool is_on_disk;
+  };
+
+  Origin(const std::filesystem::path& gguf_file, HubOptions options);
+
+  // A snapshot of the repository, or else the model's own folder.
+  const std::filesystem::path& folder() const { return folder_; }
+  // Both are empty unless the model is in a Hugging Face cache.
+  const std::string& repository() const { return repository_; }
+  const std::string& commit() const { return commit_; }
+  // With the cache that holds the model.
+  const HubOptions& options() const { return options_; }
+
+  // What its file, its repository and Ollama call the model.
+  std::vector<std::string> names() const;
+  bool is_ollamas() const;
+
+  // The drafters that are meant for the model, best first. Uses no network.
+  std::vector<Drafter> drafters() const;
+  // Whether the repository may have more of them, since it was another program that downloaded the model.
+  bool lacks_listing() const;
+  // One short attempt, whose result is kept for later runs. Throws if it fails.
+  void fetch_listing(const Reporter& reporter) const;
+
+ private:
+  HubOptions options_;
+  std::filesystem::path folder_;
+  std::string file_;  // below `folder_`; empty for safetensors
+  std::string repository_;
+  std::string commit_;
+};
+
+}  // namespace hunch::hub

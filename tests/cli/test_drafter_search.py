@@ -1,0 +1,145 @@
+"""Drafters beside a model, and refusals before a download, as the program and Python show them."""
+
+import hashlib
+import http.server
+import json
+import logging
+import os
+import shutil
+import subprocess
+import threading
+
+import pytest
+from conftest import HUNCH, hunch, replies, serve
+from servers import wait_until
+from stages import Stage
+
+import hunch as library
+
+COMMIT = "a" * 40
+PINS = ("--draft-passes", 1, "--tree-size", 4, "-t", 1)  # so that no clock decides whether the drafter is asked
+BODY = {"prompt": "hello", "n_predict": 40, "temperature": 1, "seed": 1, "ignore_eos": True, "return_tokens": True}
+
+
+def write_drafter(path):
+    subprocess.run([HUNCH.parent / "tests/write_random_model", path], check=True)
+    return path
+
+
+class Hub(http.server.ThreadingHTTPServer):
+    """Has the repository owner/repo, and holds back its drafters until `gate` is set."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            files, name = self.server.files, self.path.rsplit("/", 1)[1]
+            if name == "main":
+                return self.answer(json.dumps({"sha": COMMIT}).encode())
+            if "/tree/" in self.path:
+                lfs = {
+                    name: {"oid": hashlib.sha256(data).hexdigest(), "size": len(data)} for name, data in files.items()
+                }
+                return self.answer(
+                    json.dumps([{"type": "file", "path": name, "lfs": lfs[name]} for name in lfs]).encode()
+                )
+            if name.startswith("dflash-"):
+                self.server.gate.wait()
+            return self.answer(files[name])
+
+        def answer(self, body):
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), self.Handler)
+        self.files, self.gate = {}, threading.Event()
+
+
+@pytest.fixture
+def hub(home, tiny, tmp_path):
+    with Hub() as server:
+        drafter = write_drafter(tmp_path / "dflash-m-Q8_0.gguf")
+        server.files = {"m-Q8_0.gguf": tiny.read_bytes(), drafter.name: drafter.read_bytes()}
+        address = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "no_proxy": "127.0.0.1"}
+        server.env = home[1] | address | {"HF_HUB_OFFLINE": "0"}
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.gate.set()
+        server.shutdown()
+
+
+@pytest.fixture
+def shelf(tiny, tmp_path):
+    """A model with two drafters of random weights beside it."""
+    model = shutil.copy(tiny, tmp_path / "m.gguf")
+    return model, write_drafter(tmp_path / "dspark-m.gguf"), write_drafter(tmp_path / "dflash-m.gguf")
+
+
+def test_pull_fetches_the_drafter_and_info_shows_it(hub):
+    name = "owner/repo:dflash-m-Q8_0.gguf"
+    text = hunch("info", "owner/repo", env=hub.env).stdout
+    assert f"{name}: it is in the model's repository\n  It is fetched in the background at first use" in text
+    hub.gate.set()
+    pulled = hunch("pull", "owner/repo", env=hub.env).stderr
+    assert f"Fetching the drafter {name}" in pulled and f"Drafting with {name}" in pulled
+    drafter = json.loads(hunch("info", "owner/repo", "--json", env=hub.env).stdout)["drafter"]
+    assert (drafter["kind"], drafter["name"], drafter["download_bytes"]) == ("block", name, 0)
+    [reply] = replies("owner/repo", "hi", "-n", 8, *PINS, env=hub.env | {"HF_HUB_OFFLINE": "1"})
+    assert "block" in reply["timings"]["drafters"]
+
+
+@pytest.mark.parametrize("has_stage", [False, True])
+def test_a_running_server_takes_up_a_drafter_that_reads_taps(hub, tiny, has_stage):
+    with Stage(tiny) as stage:
+        stages = ("--stage", stage.join) if has_stage else ()
+        with serve("owner/repo", *PINS, *stages, env=hub.env) as server:
+            first = server.json("/completion", BODY)
+            assert "missing_drafter" in first["timings"]
+            hub.gate.set()
+            wait_until(lambda: "Drafting with owner/repo:dflash" in server.log())
+            later = server.json("/completion", BODY)
+    assert later["timings"]["drafters"]["block"]["draft_n"] > 0
+    assert later["tokens"] == first["tokens"]
+
+
+def test_over_stages_a_poor_drafter_gives_way_and_the_reply_stays(shelf):
+    model, _, second = shelf
+    with Stage(model) as stage, serve(model, *PINS, "--cold", "--stage", stage.join) as server:
+        tokens = [server.json("/completion", BODY | {"n_predict": 60})["tokens"] for _ in range(5)]
+        assert f"so it gives way to {second}" in server.log()
+        wait_until(lambda: f"Drafting with {second}" in server.log())
+        assert tokens == [server.json("/completion", BODY | {"n_predict": 60})["tokens"]] * 5
+
+
+def test_runs_add_up_to_a_verdict_that_cold_ignores(shelf, tmp_path):
+    model, first, second = shelf
+    env = os.environ | {"HUNCH_CACHE": str(tmp_path / "cache")}
+
+    def notices(*flags):
+        return hunch("run", "-m", model, "hi", "-n", 40, "--temp", 1, "--seed", 1, *PINS, *flags, env=env).stderr
+
+    said = [notices() for _ in range(4)]  # each reply has 13 tokens
+    assert [f"Too few drafts of {first} are accepted" in each for each in said] == [False, False, True, False]
+    assert said[3].startswith(f"Drafting with {second}")
+    assert notices("--cold").startswith(f"Drafting with {first}")
+    assert f"Passed over {first}: too few" in hunch("info", model, env=env).stdout
+
+
+def test_python_does_the_same(shelf, caplog):
+    model, first, second = shelf
+    with caplog.at_level(logging.INFO, "hunch"):
+        engine = library.Engine(model, threads=1, draft_passes=1, tree_size=4)
+        wait_until(lambda: engine.generate("hi", max_tokens=40, temperature=1) and len(caplog.messages) >= 3)
+    assert caplog.messages[:3] == [
+        f"Drafting with {first}",
+        f"Too few drafts of {first} are accepted, so it gives way to {second}",
+        f"Drafting with {second}",
+    ]
+
+
+def test_an_unsupported_model_is_refused_and_leaves_no_row(hub):
+    hub.files = {"m-Q8_0.gguf": hub.files["m-Q8_0.gguf"].replace(b"\5\0\0\0\0\0\0\0llama", b"\5\0\0\0\0\0\0\0rwkv7")}
+    result = hunch("pull", "owner/repo", env=hub.env)
+    assert (result.returncode, "was not downloaded: the architecture 'rwkv7'" in result.stderr) == (5, True)
+    assert json.loads(hunch("list", "--json", env=hub.env).stdout)["models"] == []
