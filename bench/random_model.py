@@ -129,7 +129,9 @@ def mixture(keys: dict[str, int], down: Type, *, is_gated: bool = True) -> Itera
     yield from ffn("_exps", (experts, hidden, width), down, is_gated=is_gated)
     if "expert_shared_count" in keys:
         yield "exp_probs_b.bias", Type.F32, (experts,)
-        yield from ffn("_shexp", (keys.get("expert_shared_feed_forward_length", hidden), width), down, is_gated=is_gated)
+        yield from ffn(
+            "_shexp", (keys.get("expert_shared_feed_forward_length", hidden), width), down, is_gated=is_gated
+        )
 
 
 def deepseek_layer(keys: dict[str, int], index: int) -> Iterator[Tensor]:
@@ -157,7 +159,9 @@ def nemotron_layer(keys: dict[str, int], index: int) -> Iterator[Tensor]:
         yield from mixture(keys, finer_type(keys, index), is_gated=False)
     elif NEMOTRON_LAYERS[index] == "*":
         yield "attn_q.weight", Type.Q4_K, (head * keys["attention.head_count"], width)
-        yield from ((f"attn_{name}.weight", Type.Q4_K, (head * keys["attention.head_count_kv"], width)) for name in "kv")
+        yield from (
+            (f"attn_{name}.weight", Type.Q4_K, (head * keys["attention.head_count_kv"], width)) for name in "kv"
+        )
         yield "attn_output.weight", Type.Q4_K, (width, head * keys["attention.head_count"])
     else:
         inner, heads, groups = keys["ssm.inner_size"], keys["ssm.time_step_rank"], keys["ssm.group_count"]

@@ -169,7 +169,12 @@ def convert_with_llama_cpp(folder: Path, target: Path, file: Path) -> Config:
 def record(case: Case, scratch: Path) -> Config:
     target_config = TARGETS[case.target]
     target_shapes = shapes_of(family_cases.Case(target_config), scratch / "saved")
-    target = load(family_cases.Case(target_config), target_config, seeded_tensors(target_config, target_shapes), scratch / "target")
+    target = load(
+        family_cases.Case(target_config),
+        target_config,
+        seeded_tensors(target_config, target_shapes),
+        scratch / "target",
+    )
 
     drafter = build(case).eval()
     weights = drafter.state_dict()

@@ -14,9 +14,9 @@ struct ModelShape {
   int layers;
   int width;  // of the residual stream
   int vocabulary;
-  int context;   // the length that the model was trained for
-  int carried;   // the width of kHidden: the stream, and then any inputs of single layers
-  int last_cut;  // the last layer with which a stage can begin; later ones may read its cache
+  int context;      // the length that the model was trained for
+  int carried;      // the width of kHidden: the stream, and then any inputs of single layers
+  int last_cut;     // the last layer with which a stage can begin; later ones may read its cache
   int streams = 1;  // of that width, side by side, with hyper-connections
   bool has_mtp = false;
   bool is_mtp_alone = false;  // the file has that head without the layers

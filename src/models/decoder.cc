@@ -113,7 +113,8 @@ Graph Decoder::layers(int first, int end, const Taps& taps) const {
     const bool is_tapped = is_whole || std::ranges::binary_search(taps, index);
     x = layer(Layer(recording, file_, index, epsilon_, is_last && !is_tapped), x);
     if (taps_keys(taps)) std::ranges::copy(std::exchange(recording.lent, {}), std::back_inserter(tapped));
-    if (is_tapped) tapped.push_back(shape_.streams > 1 && !is_whole ? g.row_wise(row::MeanOfStreams{shape_.width}, {x}) : x);
+    if (is_tapped)
+      tapped.push_back(shape_.streams > 1 && !is_whole ? g.row_wise(row::MeanOfStreams{shape_.width}, {x}) : x);
     if (is_tapped && is_last) x = g.select_rows(x);
   }
   if (const std::optional<Value> inputs = recording.inputs)

@@ -53,8 +53,8 @@ class DeepSeek4 final : public Decoder {
 
   Value stream_weights(Graph& g, const Weights& w, const std::string& name, Value x) const {
     const Value raw = g.linear(g.head_norm(x, {}, g.shape(x).width, epsilon_), w[name + "_fn"]);
-    return g.row_wise(row::StreamWeights{w[name + "_scale"], w[name + "_base"], shape_.streams, iterations_, stream_epsilon_},
-                      {raw});
+    return g.row_wise(
+        row::StreamWeights{w[name + "_scale"], w[name + "_base"], shape_.streams, iterations_, stream_epsilon_}, {raw});
   }
 
   template <class Block>

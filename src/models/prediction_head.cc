@@ -40,7 +40,8 @@ MtpGraphs Decoder::mtp(const Architecture& target) const {
   const Layer l(recording, file_, shape_.layers, epsilon_, true);
   const Value token = l.norm(l.g.embed(head_tensor("nextn.embed_tokens", target.embedding())), "nextn.enorm");
   const int width = shape_.width, streams = shape_.streams;
-  const Value states = l.g.head_norm(l.g.input(kHidden, streams * width), flattened(l.w["nextn.hnorm"]), width, epsilon_);
+  const Value states =
+      l.g.head_norm(l.g.input(kHidden, streams * width), flattened(l.w["nextn.hnorm"]), width, epsilon_);
   std::vector<Value> entered;
   for (int stream = 0; stream < streams; ++stream)
     entered.push_back(l.linear(l.g.concat({token, l.g.columns(states, {stream * width, width})}), "nextn.eh_proj"));

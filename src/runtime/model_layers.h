@@ -20,9 +20,9 @@ class ModelLayers final : public ring::Layers {
   std::optional<Device> device() const { return device_ ? std::optional(device_->device) : std::nullopt; }
   // Of a coordinator, whose facts no other thread reads.
   void set_taps(const Taps& taps) {
- tap_width(taps, facts_.layers());  // throws for taps that stages cannot pass on
- facts_.taps = taps;
-}
+    tap_width(taps, facts_.layers());  // throws for taps that stages cannot pass on
+    facts_.taps = taps;
+  }
 
   const Facts& facts() const override { return facts_; }
   bool has_changed() const override { return model_.has_changed(); }

@@ -5,7 +5,8 @@
 namespace hunch {
 
 OpenedFile OpenedFile::open(gguf::Reader file) {
-  if (drafter_kind(file)) return {.block_model = BlockModel(std::make_shared<const BlockModel::Parts>(std::move(file)))};
+  if (drafter_kind(file))
+    return {.block_model = BlockModel(std::make_shared<const BlockModel::Parts>(std::move(file)))};
   return {.model = Model(std::make_shared<const Model::Parts>(std::move(file)))};
 }
 
