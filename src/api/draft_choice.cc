@@ -10,7 +10,8 @@
 namespace hunch {
 
 std::vector<DraftChoice> drafter_choices(const Model& target, const EngineOptions& options, const HubOptions& hub) {
-  DrafterSearch::Parts search(target, OpenedFile().as_drafter_in(options), hub, {});
+  const bool was_found = options.drafter_search && !options.drafter_search->parts().is_named();
+  DrafterSearch::Parts search(target, was_found ? OpenedFile().as_drafter_in(options) : options, hub, {});
   search.look_up();
   return search.choices();
 }

@@ -125,7 +125,11 @@ Tensor read_tensor(Cursor& cursor, const std::shared_ptr<const InputFile>& file)
 
 void check_type(const Tensor& tensor, const Cursor& cursor) {
   const Format* format = find_format(tensor.type);
-  if (format == nullptr || tensor.type == TensorType::bytes || tensor.type == TensorType::f8_e4m3 ||
+  if (tensor.type == TensorType::f8_e4m3) {
+    fail(ErrorKind::unsupported, "{} stores {} as {}, an unsupported tensor type; name its FP8 safetensors instead",
+         tensor.file->path().string(), tensor.name, type_name(tensor.type));
+  }
+  if (format == nullptr || tensor.type == TensorType::bytes ||
       (tensor.type == TensorType::i32 && !tensor.name.ends_with(kExpertIds)) ||
       (tensor.type == TensorType::i64 && tensor.name != kTokenIds)) {
     fail(ErrorKind::unsupported, "{} stores {} as {}, an unsupported tensor type", tensor.file->path().string(),

@@ -41,7 +41,7 @@ enum class TensorType : uint32_t {
   bf16 = 30,
   mxfp4 = 39,
   nvfp4 = 40,
-  f8_e4m3 = 43,  // only in safetensors
+  f8_e4m3 = 43,  // read only from safetensors
 };
 
 // The tensor that lists a reduced vocabulary. Its ids are read as floats, which hold them exactly.

@@ -105,6 +105,7 @@ class Update {
 
   void run(bool reads_weights) {
     if (!reads_weights && is_current()) return;
+    reporter_.throw_if_cancelled();  // all that follows reads whole files
     std::optional<FileLock> lock;
     try {
       lock.emplace(entry_.lock_file(), "convert " + recipe_.name(), reporter_);

@@ -82,6 +82,13 @@ Json Json::over(const Json& base) const {
   return {document, &document->root, ""};
 }
 
+Json Json::under(const std::string& key) const {
+  nlohmann::json object = nlohmann::json::object();
+  if (*this) object[key] = *value_;
+  const std::shared_ptr<const Document> document(new Document{document_->source, std::move(object)});
+  return {document, &document->root, ""};
+}
+
 Json Json::at(size_t index) const {
   return {document_, index < size() ? &(*value_)[index] : nullptr, fmt::format("{}[{}]", place_, index)};
 }

@@ -33,6 +33,8 @@ class Json {
   Json operator[](std::string_view key) const;
   // This object, with the members of `base` that it lacks. Either may be null.
   Json over(const Json& base) const;
+  // An object with this as its one member.
+  Json under(const std::string& key) const;
   Json at(size_t index) const;
   size_t size() const;  // of a list; null counts as an empty one
   void for_each_member(const std::function<void(const std::string& key, const Json& value)>& visit) const;

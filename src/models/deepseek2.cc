@@ -35,6 +35,11 @@ class DeepSeek2 final : public Decoder {
     rope_.magnitude = 1;
   }
 
+  // ik_llama.cpp's converter keeps the joint matrix beside its two halves.
+  bool ignores(std::string_view tensor) const override {
+    return tensor.ends_with(".attn_kv_b.weight") || Decoder::ignores(tensor);
+  }
+
  private:
   Value layer(const Layer& l, Value x) const override {
     const Value attended = attention(l, l.norm(x, "attn_norm"));

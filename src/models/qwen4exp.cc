@@ -83,6 +83,8 @@ class Qwen4Exp final : public Qwen35 {
 
   // Each stream takes as much of the n-grams' value as it matches its key.
   Value ngram_term(const Layer& l, Value x) const {
+    if (Weights(file_).find("per_layer_token_embd") == nullptr)
+      fail(ErrorKind::unsupported, "the model's table of n-grams is in another file (--no-ple); use a whole model");
     row::NgramEmbed ngrams = ngrams_;
     ngrams.table = Weights(file_)["per_layer_token_embd"];
     Value embedded = l.g.row_wise(ngrams, {l.token_ids()});

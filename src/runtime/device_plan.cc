@@ -152,12 +152,14 @@ std::optional<DevicePlan> plan_device(const Model& model, const NeuralDrafter& d
   };
   const uint64_t drafters = choice.memory_for(model, draft, 1).weights - choice.memory_for(model, {}, 1).weights;
   choice.setup.ram_expert_layers = std::min(ram_expert_layers, layers);
+  const uint64_t cache_room = planner::cache_room(demand, machines[0], 0, layers);
   return DevicePlan{.backend = choice,
                     .layers = layers,
                     .all_layers = all,
                     .weights = own.weights + demand.head_reads + drafters,
                     .cache_share = bytes_for(own) / bytes_for(whole),
-                    .cache_room = planner::cache_room(demand, machines[0], 0, layers),
+                    .cache_room = cache_room,
+                    .spare = cache_room - std::min(cache_room, static_cast<uint64_t>(bytes_for(own))),
                     .context = static_cast<int>(
                         std::clamp<int64_t>(planner::context_room(demand, machines[0], 0, layers), context, asked))};
 }

@@ -23,10 +23,12 @@ struct DevicePlan {
   uint64_t weights;     // bytes on the device
   double cache_share;   // the device's fraction of a sequence's KV cache
   uint64_t cache_room;  // bytes that the device has left for KV caches
+  uint64_t spare;       // of those, what the planned context does not need
   int context;          // the longest that the device has room for
 
   // Whether what the device holds takes none of the system's memory.
   bool has_own_memory() const { return backend.device.kind == Device::Kind::gpu; }
+  bool holds_all() const { return layers == all_layers && backend.setup.ram_expert_layers == 0; }
   // What is left of a model's needs for the system's memory.
   MemoryNeeds beside(MemoryNeeds needs) const;
   std::string describe() const;

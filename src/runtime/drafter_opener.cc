@@ -3,10 +3,11 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/system.h"
 #include "hub/converted_cache.h"
 #include "hub/files.h"
 #include "hub/resolve.h"
-#include "runtime/backend_choice.h"
+#include "runtime/device_plan.h"
 #include "runtime/model_parts.h"
 
 namespace hunch {
@@ -35,14 +36,36 @@ DrafterOpener::DrafterOpener(Model target, EngineOptions options, const hub::Ori
 }
 
 uint64_t DrafterOpener::find_room() const {
-  EngineOptions alone = options_;
-  alone.context = useful_context(target_, options_);
-  alone.drafters.emplace();
-  const ModelInfo info = describe(target_, alone);
-  const uint64_t available = std::min(options_.checks_memory ? info.available_memory.value_or(UINT64_MAX) : UINT64_MAX,
+  const uint64_t available = std::min(options_.checks_memory ? os::available_memory().value_or(UINT64_MAX) : UINT64_MAX,
                                       options_.memory_budget.value_or(UINT64_MAX));
   // Stages can take over the target's layers, but the drafter must not crowd out this machine's share.
-  return has_stages(options_) ? available / 2 : available - std::min(available, info.memory.total());
+  if (has_stages(options_)) return available / 2;
+
+  const NeuralDrafter none;
+  NeuralDrafter cache_alone;
+  cache_alone.reserve.awaits_taps = true;
+  EngineOptions quiet = options_;
+  quiet.device.log = {};
+  const std::optional<DevicePlan> plan = plan_device(target_, none, quiet);
+  const auto left_beside = [&](const NeuralDrafter& draft, int context) {
+    const MemoryNeeds needs = BackendChoice(options_).memory_for(target_, draft, context);
+    return available - std::min(available, (plan ? plan->beside(needs) : needs).total());
+  };
+  const int context = context_of(target_, options_);
+  const bool keeps_context = options_.context > 0 && left_beside(none, context) > 0;
+  const uint64_t room = std::max(left_beside(cache_alone, context),
+                                 keeps_context ? 0 : left_beside(none, useful_context(target_, options_)) / 2);
+  if (!plan) return room;
+
+  // Drafters run on the device, and each layer that they push off it slows every pass.
+  constexpr int kShareOfSplitModel = 8;
+  if (!plan->holds_all()) return std::min(room, std::max(plan->spare, plan->weights / kShareOfSplitModel));
+  try {
+    const std::optional<DevicePlan> tighter = plan_device(target_, cache_alone, quiet);
+    return tighter && tighter->holds_all() ? std::min(room, tighter->spare) : 0;
+  } catch (const Error&) {  // not even the drafter's cache fits
+    return 0;
+  }
 }
 
 bool DrafterOpener::is_wanted(const DrafterCandidate& candidate) const { return wants(options_, candidate.drafter); }

@@ -227,6 +227,20 @@ def test_an_early_latent_file_gives_the_same(tmp_path):
     assert error_of(with_keys(converted(tmp_path, case), keys, edit=join), case["transformers"]) < case["tolerance"]
 
 
+def test_a_latent_file_may_hold_both_forms(tmp_path):
+    """As ik_llama.cpp's converter writes it, with the heads' matrices as one."""
+    case = CASES["deepseek3"]
+
+    def add_joint(tensors):
+        for name in [name for name in tensors if "attn_k_b" in name]:
+            tensors[name.replace("k_b", "kv_b")] = np.ones((32, 32), np.float32)
+            for half in (name, name.replace("k_b", "v_b")):
+                tensors[half] = tensors[half].reshape(-1, tensors[half].shape[-1])
+
+    file = with_keys(converted(tmp_path, case), case["llama_cpp_keys"], edit=add_joint)
+    assert error_of(file, case["transformers"]) < case["tolerance"]
+
+
 def e4m3(codes):
     sign, exponent, fraction = 1 - 2.0 * (codes >> 7), (codes >> 3 & 15).astype(int), (codes & 7) / 8
     return sign * np.where(exponent == 0, fraction * 2.0**-6, (1 + fraction) * 2.0 ** (exponent - 7))

@@ -241,7 +241,7 @@ def test_glm4moelite_is_deepseek2(tmp_path):
     assert [keys[f"tokenizer.ggml.{role}_token_id"] for role in ("eot", "eom")] == [6, 7]
 
 
-@pytest.mark.parametrize(("experts", "groups"), [(256, [8, 4]), (384, [None, None])])
+@pytest.mark.parametrize(("experts", "groups"), [(160, [8, 3]), (256, [8, 4]), (384, [None, None])])
 def test_deepseek_gets_its_groups_of_experts_and_kimi_none(experts, groups, tmp_path):
     _, keys, _ = translated(tmp_path, "deepseek2", {"expert_count": experts}, {"x": 1})
     assert [keys.get("expert_group_count"), keys.get("expert_group_used_count")] == groups

@@ -307,6 +307,17 @@ TEST_F(DrafterSearches, OneThatCannotBeLoadedDoesNotKeepTheModelFromRunning) {
   EXPECT_EQ(reply.timings.drafters.back().name, "block");
 }
 
+TEST_F(DrafterSearches, AContextThatWasAskedForAndFitsIsKept) {
+  constexpr int kContext = 1 << 16;
+  const Model target(put("m-Q8_0.gguf", kTarget));
+  put("dflash-m-Q8_0.gguf", RandomDrafter());
+  const uint64_t needed = describe(target, {.context = kContext}).memory.total();
+  const EngineOptions tight = with_drafter(target, {.context = kContext, .memory_budget = needed + (1 << 20)});
+  EXPECT_FALSE(tight.block_model);
+  EXPECT_EQ(Engine(target, tight).context(), kContext);
+  EXPECT_TRUE(with_drafter(target, {.context = kContext, .memory_budget = needed + (2U << 30)}).block_model);
+}
+
 TEST_F(DrafterSearches, AContextThatMemoryLimitsLeavesRoomForTheAwaitedDrafter) {
   publish("dflash-m-Q8_0.gguf", RandomDrafter());
   const Model target = from_hub();

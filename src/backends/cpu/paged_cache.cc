@@ -155,13 +155,14 @@ int PagedCache::first_page_of(Stretch stretch) const {
 
 void PagedCache::save(SequenceId sequence, Stretch stretch, std::string& bytes) const {
   const Pages& pages = sequences_.at(sequence).committed;
+  const bool has_gaps = std::ranges::any_of(rows_, [](const auto& each) { return kPagePositions % each.second.block; });
   for (int index = first_page_of(stretch); page_bytes_ > 0 && index * kPagePositions < stretch.end; ++index) {
-    const int filled = stretch.end - index * kPagePositions;
-    if (filled >= kPagePositions) {
+    const int filled = std::min(stretch.end - index * kPagePositions, kPagePositions);
+    if (filled == kPagePositions && !has_gaps) {
       bytes.append(pages[index]->data<char>(), page_bytes_);
       continue;
     }
-    // The rest of a page may hold what another sequence left there.
+    // The unwritten parts of a page may hold what another sequence left there.
     const SequencePages copy{.committed = {std::make_shared<Buffer>(page_bytes_)}, .provisional = {pages[index]}};
     for (const HeadLayout& head : heads_) {
       for (int position = 0; position < filled; ++position) {

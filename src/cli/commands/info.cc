@@ -82,10 +82,8 @@ int execute(const InfoCommand& command) {
   if (command.draft_model) open_drafter(*command.draft_model, options);
   const ModelInfo info = describe(model, options);
   options.tuning_folder = hub_options().cache / "tuning";
-  const std::vector<DraftChoice> choices =
-      command.draft_model
-          ? std::vector<DraftChoice>{{options.block_model ? "block" : "model", *command.draft_model, "-md names it"}}
-          : drafter_choices(model, options, hub_options());
+  std::vector<DraftChoice> choices = drafter_choices(model, options, hub_options());
+  if (command.draft_model) choices = {{choices.at(0).drafter, *command.draft_model, "-md names it"}};
   if (command.json) {
     print_text(to_json(info, choices, model));
     return 0;

@@ -169,13 +169,6 @@ void translate_glm4moelite(Header& file) {
   file.set("attention.head_count_kv", 1);
 }
 
-// The converter leaves out the groups of experts. DeepSeek-V3 and its successors choose within 4 of their 8.
-void translate_deepseek2(Header& file) {
-  if (file.has("expert_group_count") || file.count("expert_count") != 256) return;
-  file.set("expert_group_count", 8);
-  file.set("expert_group_used_count", 4);
-}
-
 void translate_lfm2(Header& file) {
   file.rename_all("output_norm.", "token_embd_norm.");
   // The first files have the configuration's width, which the model cuts by a third.
@@ -190,7 +183,6 @@ struct Translation {
 };
 
 constexpr auto kTranslations = std::to_array<Translation>({
-    {"deepseek2", translate_deepseek2},
     {"gemma3", translate_gemma3, true},
     {"gemma4", translate_gemma4, true},
     {"glm4moelite", translate_glm4moelite, false, true},
@@ -226,6 +218,16 @@ void name_llama3_pre_tokenizer(const Header& file) {
     file.keys.set_string("tokenizer.ggml.pre", "llama-bpe");
 }
 
+// Ollama's converter leaves out the groups of experts, as llama.cpp's once did. Of their 8, DeepSeek-V2 chooses within
+// 3, and V3 and its successors within 4.
+void add_deepseek_groups(Header& file) {
+  if (file.architecture() != "deepseek2" || file.has("expert_group_count") || !file.has("expert_count")) return;
+  const auto experts = file.count("expert_count");
+  if (experts != 160 && experts != 256) return;
+  file.set("expert_group_count", 8);
+  file.set("expert_group_used_count", experts == 160 ? 3 : 4);
+}
+
 void add_missing_template(Metadata& keys) {
   if (!keys.string("tokenizer.chat_template").value_or("").empty()) return;
   if (std::optional<std::string> source = built_in_template(keys)) {
@@ -250,6 +252,7 @@ std::vector<Tensor> to_standard_form(Metadata& keys, std::vector<Tensor>& tensor
   }
   respell_keys(file);
   name_llama3_pre_tokenizer(file);
+  add_deepseek_groups(file);
   tensors = file.tensors();
   return std::move(file.aside);
 }

@@ -23,7 +23,7 @@ gguf::Value::Integers compress_ratios(const Json& config) {
 Json with_one_rope(const Json& config) {
   const Json scaled = config["rope_parameters"]["compress"];
   if (!scaled) return config;
-  return Json::parse(fmt::format(R"({{"rope_parameters": {}}})", scaled.excerpt()), "config.json").over(config);
+  return scaled.under("rope_parameters").over(config);
 }
 
 void plan_deepseek4(const Json& config, Plan& plan) {
@@ -123,6 +123,7 @@ void move_deepseek4_layer(const Json& config, const Mover& layer, int64_t ratio,
 }
 
 void move_deepseek4(const Json& config, Checkpoint& checkpoint, Plan& plan) {
+  for (const char* for_images : {"vision.", "aligner.", "image_"}) checkpoint.discard_all(for_images);
   // From transformers' names to the published ones.
   checkpoint.rename("model.", "");
   checkpoint.rename("embed_tokens.", "embed.");
