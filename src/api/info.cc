@@ -12,7 +12,9 @@ namespace hunch {
 std::string trouble_with(const std::filesystem::path& gguf_file) {
   try {
     const gguf::Reader file(gguf_file);
-    return open_architecture(file)->shape().is_mtp_alone ? "the file is a prediction head, which cannot run alone" : "";
+    if (open_architecture(file)->shape().is_mtp_alone) return "the file is a prediction head, which cannot run alone";
+    text::Tokenizer::check_kind(file.metadata());
+    return "";
   } catch (const Error& error) {
     return error.what();
   }

@@ -23,7 +23,7 @@ struct Doubt {
 // bounded, since a sound drafter may fail throughout a reply in a rare language.
 class AcceptanceWatch {
  public:
-  static constexpr int kMostOfAReply = 24;
+  static constexpr int kMostOfAReply = 24;  // upwards; a good reply makes up for two bad ones
 
   // Where the generated token was among the proposals.
   enum class Outcome { first, other, absent };
@@ -46,9 +46,10 @@ class AcceptanceWatch {
   void observe(SequenceId sequence, Outcome outcome) {
     int& share = shares_[sequence];
     const int change =
-        std::clamp(share + weights_[static_cast<size_t>(outcome)], -kMostOfAReply, kMostOfAReply) - share;
-    share += change;
-    doubt_.score = std::clamp(doubt_.score + change, -Doubt::kLimit, Doubt::kLimit);
+        std::clamp(weights_[static_cast<size_t>(outcome)], -2 * kMostOfAReply - share, kMostOfAReply - share);
+    const int score = std::clamp(doubt_.score + change, -Doubt::kLimit, Doubt::kLimit);
+    share += score - doubt_.score;
+    doubt_.score = score;
     doubt_.is_poor = doubt_.score == Doubt::kLimit || (doubt_.is_poor && doubt_.score > 0);
   }
   void release(SequenceId sequence) { shares_.erase(sequence); }

@@ -152,6 +152,23 @@ TEST_F(DrafterSearches, ADownloadHoldsUpNoReplyAndIsTakenUpWhenTheEngineIsIdle) 
   EXPECT_EQ(resolve("owner/repo:Q8_0").filename(), "m-Q8_0.gguf") << "and not the drafter that is left";
 }
 
+TEST_F(DrafterSearches, EveryKindIsJudgedByItsHeaderAndTakenUp) {
+  publish("m-Q8_0.gguf", family("gemma4_small"));
+  publish("mtp-m-Q8_0.gguf", RandomAssistant());
+  publish("dflash-m-Q8_0.gguf", RandomDrafter{.is_dflash2 = true});
+  publish("eagle3-m-Q8_0.gguf", RandomEagle());
+  const Model target(resolve_model("owner/repo", options));
+  Engine engine(target, with_drafter(target, {.cache_folder = dir / "prefixes"}));
+  std::vector<std::string> kinds;
+  for (int seed = 0; seed < 7; ++seed) {
+    settle();
+    const Reply reply = engine.generate(asking(seed, 100));
+    check(reply, target, asking(seed, 100));
+    kinds.push_back(reply.timings.drafters.back().name);
+  }
+  EXPECT_THAT(kinds, testing::ElementsAre("assistant", "assistant", "assistant", "block", "block", "block", "eagle3"));
+}
+
 TEST_F(DrafterSearches, ALongCachedTextIsNotDroppedUntilWaitingHasCostAsMuch) {
   publish("dflash-m-Q8_0.gguf", RandomDrafter());
   const Model target = from_hub();

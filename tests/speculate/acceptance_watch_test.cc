@@ -41,7 +41,7 @@ TEST(AcceptanceWatch, SparesAWeakDrafterAndHardReplies) {
 
 TEST(AcceptanceWatch, AVerdictHoldsUntilTheScoreIsBackAtZero) {
   AcceptanceWatch watch({Doubt::kLimit, true}, AcceptanceWatch::kForTrained);
-  for (int reply = 0; reply < 3; ++reply) {
+  for (int reply = 0; reply < 2; ++reply) {
     EXPECT_TRUE(watch.doubt().is_poor);
     for (int guess = 0; guess < 10; ++guess) watch.observe(reply, first);
   }

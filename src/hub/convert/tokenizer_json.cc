@@ -63,9 +63,10 @@ void write_bpe_model(const Json& model, const Vocabulary& vocabulary, gguf::Meta
   metadata.set_strings("tokenizer.ggml.merges", read_merges(model["merges"]));
   metadata.set_string(kMergeOrder, "rank");
   metadata.set_flag(kIgnoreMerges, model["ignore_merges"].flag_or(false));
-  metadata.set_flag(kByteFallback, model["byte_fallback"].flag_or(false));
+  metadata.set_flag(gguf::tokenizer_keys::kByteFallback, model["byte_fallback"].flag_or(false));
   metadata.set_flag(kFuseUnknown, model["fuse_unk"].flag_or(false));
-  if (const auto unknown = vocabulary.find(model["unk_token"])) metadata.set_u32(kUnknownId, *unknown);
+  if (const auto unknown = vocabulary.find(model["unk_token"]))
+    metadata.set_u32(gguf::tokenizer_keys::kUnknownId, *unknown);
 }
 
 gguf::Value::Strings read_normalizer(const Json& normalizer) {

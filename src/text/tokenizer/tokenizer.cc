@@ -76,6 +76,11 @@ void spell_out(Token token, const Vocabulary& vocabulary, std::vector<Token>& to
 
 }  // namespace
 
+void Tokenizer::check_kind(const gguf::Metadata& metadata) {
+  std::vector<std::string> warnings;
+  family_of(metadata, warnings);
+}
+
 Tokenizer::Tokenizer(const gguf::Metadata& metadata) {
   const Family family = family_of(metadata, warnings_);
   const bool is_sentence_piece = !family.pretokenizer;

@@ -30,6 +30,8 @@ class Tokenizer {
  public:
   // Throws `unsupported` for another tokenizer type or pre-tokenizer, and `bad_file` for a broken vocabulary.
   explicit Tokenizer(const gguf::Metadata& metadata);
+  // Throws as that does for the type and the pre-tokenizer, without the time that a vocabulary takes.
+  static void check_kind(const gguf::Metadata& metadata);
 
   int size() const { return vocabulary_.size(); }
 
