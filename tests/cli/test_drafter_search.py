@@ -103,13 +103,33 @@ def test_a_running_server_takes_up_a_drafter_that_reads_taps(hub, tiny, has_stag
     assert later["tokens"] == first["tokens"]
 
 
+def three_answers(server, model):
+    """Each with a seed of its own, so that the lookup drafters do not know it. They must be the plain replies."""
+    bodies = [BODY | {"n_predict": 120, "seed": seed} for seed in range(3)]
+    answers = [server.json("/completion", body) for body in bodies]
+    with serve(model, "-t", 1, "--drafters", "none") as plain:
+        assert [each["tokens"] for each in answers] == [plain.json("/completion", body)["tokens"] for body in bodies]
+    return answers
+
+
 def test_over_stages_a_poor_drafter_gives_way_and_the_reply_stays(shelf):
     model, _, second = shelf
     with Stage(model) as stage, serve(model, *PINS, "--cold", "--stage", stage.join) as server:
-        tokens = [server.json("/completion", BODY | {"n_predict": 60})["tokens"] for _ in range(5)]
+        three_answers(server, model)
         assert f"so it gives way to {second}" in server.log()
         wait_until(lambda: f"Drafting with {second}" in server.log())
-        assert tokens == [server.json("/completion", BODY | {"n_predict": 60})["tokens"]] * 5
+        three_answers(server, model)
+
+
+@pytest.mark.parametrize("has_stage", [False, True])
+def test_a_draft_model_takes_over_from_a_poor_drafter(shelf, has_stage):
+    model, _, second = shelf
+    shutil.copy(model, second)  # a file counts as what it holds, and a model guesses itself well
+    with Stage(model) as stage, serve(model, *PINS, "--cold", *(("--stage", stage.join) * has_stage)) as server:
+        drafters = three_answers(server, model)[2]["timings"]["drafters"]
+        assert "block" in drafters  # which it began with
+        wait_until(lambda: f"Drafting with {second}" in server.log())
+        assert server.json("/completion", BODY | {"seed": 9})["timings"]["drafters"]["model"]["draft_n_accepted"] > 0
 
 
 def test_runs_add_up_to_a_verdict_that_cold_ignores(shelf, tmp_path):
