@@ -93,6 +93,17 @@ TEST(Stage, RowCachesAreExactOnLongTexts) {
   }
 }
 
+// A block of this model spans more than a page, so some pages have no pooled row of their own.
+TEST(Stage, ASavedPageHoldsNothingOfTheSequenceThatHadItBefore) {
+  const OpenModel model(family("deepseek4"));
+  CpuBackend backend(cpu::kernels_for(best_isa()), 1);
+  const auto fresh = backend.compile(model.all_layers()), used = backend.compile(model.all_layers());
+  prefill(*used, 1, 0, Path(256, 7));
+  used->release(1);
+  for (Stage* stage : {fresh.get(), used.get()}) prefill(*stage, 0, 0, Path(128, 3));
+  EXPECT_TRUE(as_savable(*fresh)->save(0, {0, 128}) == as_savable(*used)->save(0, {0, 128}));
+}
+
 TEST(Stage, ALatentCacheKeepsOneRowForEachPosition) {
   const OpenModel model(family("deepseek2"));
   CpuBackend backend(cpu::kernels_for(best_isa()), 1);

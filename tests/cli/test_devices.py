@@ -1,7 +1,9 @@
 """GPUs, as far as ggml's own CPU device can stand in for one."""
 
+import bisect
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -74,6 +76,19 @@ def test_a_small_device_gets_a_smaller_plan_and_a_tiny_one_an_error(ggml, smol):
     assert " of the 30 layers" in placement(900)
     assert "all 30 layers" in placement(900, "-c", 256)
     assert "has no room" in placement(100)
+
+
+def test_a_drafter_that_was_not_asked_for_pushes_no_layer_off_the_device(ggml, tiny, tmp_path):
+    model = shutil.copy(tiny, tmp_path / "m.gguf")
+    subprocess.run([HUNCH.parent / "tests/write_random_model", tmp_path / "dflash-m.gguf"], check=True)
+
+    def info(mebibytes):
+        result = hunch("info", model, *DEVICE, "-c", 4096, "--device-memory", mebibytes, "--json")
+        return result.stdout
+
+    least = bisect.bisect(range(4096), False, key=lambda mebibytes: "runs all" in info(mebibytes))
+    assert "no memory left" in info(least)
+    assert "no memory left" not in info(2 * least + 200)
 
 
 def test_experts_leave_the_device_before_layers_do(ggml, tmp_path):

@@ -41,7 +41,8 @@ std::optional<BlockChecksums> DownloadedFile::stored_checksums() const {
 BlockChecksums DownloadedFile::verify(const Reporter& reporter) const {
   const InputFile file(path_);
   const std::optional<BlockChecksums> stored = stored_checksums();
-  if (stored && BlockChecksums(file, [&](std::string_view) { reporter.throw_if_cancelled(); }) == *stored) return *stored;
+  if (stored && BlockChecksums(file, [&](std::string_view) { reporter.throw_if_cancelled(); }) == *stored)
+    return *stored;
   if (const auto checksums = checksums_if_right(file, {name_, file.size(), true, hash_}, reporter)) {
     cache().keep_checksums(hash_, *checksums);
     return *checksums;
