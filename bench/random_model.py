@@ -290,9 +290,13 @@ def main() -> None:
     architecture, keys = SHAPES[options.shape]
     own: dict[str, Field] = {"context_length": 32768, "attention.value_length": keys["attention.key_length"], **keys}
     own |= {"attention.layer_norm_rms_epsilon": 1e-6, "rope.freq_base": 1e6}
+    if "expert_shared_count" in keys:
+        own["expert_weights_scale"] = 2.0
     if architecture == "qwen35":
         own["rope.dimension_sections"] = [11, 11, 10, 0]
-    if architecture == "nemotron_h_moe":  # these lists tell the kinds of layers
+    if architecture == "nemotron_h_moe":
+        own["attention.layer_norm_epsilon"] = 1e-6
+        # These lists tell the kinds of layers.
         own["attention.head_count_kv"] = [keys["attention.head_count_kv"] * (kind == "*") for kind in NEMOTRON_LAYERS]
         own["feed_forward_length"] = [keys["expert_feed_forward_length"] * (kind == "E") for kind in NEMOTRON_LAYERS]
     fields: dict[str, Field] = {"general.architecture": architecture, **tokenizer(keys["vocab_size"])}
