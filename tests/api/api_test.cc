@@ -96,7 +96,7 @@ TEST(Api, AModelThatDoesNotFitTogetherIsRefusedWithTheCause) {
       {[](gguf::Metadata&, Tensors& tensors) {
          tensors.push_back({"blk.0.ffn_gate_inp.weight", gguf::TensorType::f32, {96, 8}});
        },
-       "lacks the tensor blk.0.ffn_gate_exps.weight"},
+       "lacks the tensor blk.0.ffn_down_exps.weight"},
       {[](gguf::Metadata&, Tensors& tensors) {
          tensors.back().shape = {128, 96};
        },
