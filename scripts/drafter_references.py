@@ -6,13 +6,9 @@ Needs what family_references.py does, and the packages `speculators` 0.9.0 and `
 transformers must be 5.19 or older.
 """
 
-import argparse
 import copy
 import importlib
-import json
 import shutil
-import sys
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -21,7 +17,7 @@ import family_cases
 import torch
 import transformers
 from drafter_cases import CASES, CONTEXTS, TARGETS, Case, drafter_tensors, write_drafter
-from family_references import HALF_ERROR, MARGIN, ROOT, grouped, load, rounded, shapes_of
+from family_references import HALF_ERROR, MARGIN, grouped, load, record_cases, rounded, shapes_of
 from seeded_checkpoint import TEXT, VOCABULARY, Config, byte_tokens, digest_of_tensors, seeded_tensors
 
 import gguf
@@ -204,20 +200,5 @@ def record(case: Case, scratch: Path) -> Config:
     return result
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("source", type=Path)
-    parser.add_argument("cases", nargs="*", default=list(CASES))
-    options = parser.parse_args()
-    sys.path.append(str(options.source))
-    torch.set_grad_enabled(False)
-    for name in options.cases:
-        with tempfile.TemporaryDirectory() as scratch:
-            fields = record(CASES[name], Path(scratch))
-        print(f"{name}: tolerance {fields['maker']['tolerance']}")
-        lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in fields.items())
-        (ROOT / f"tests/data/drafters/{name}.json").write_text(f"{{\n{lines}\n}}\n")
-
-
 if __name__ == "__main__":
-    main()
+    record_cases(__doc__, "drafters", list(CASES), lambda name, scratch: record(CASES[name], scratch))

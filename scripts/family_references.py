@@ -14,6 +14,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,6 @@ import numpy as np
 import torch
 import transformers
 from family_cases import CASES, Case, Head
-from numpy.typing import NDArray
 from safetensors.numpy import load_file
 from seeded_checkpoint import (
     MTP_PROMPTS,
@@ -80,7 +80,7 @@ def shapes_of(case: Case, folder: Path) -> Shapes:
             shapes[f"{name}_blocks"] = [count, outputs, inputs // 32, 16]
             shapes[f"{name}_scales"] = [count, outputs, inputs // 32]
     if head := case.head:
-        own = {}
+        own: Shapes = {}
         for start, like in head.layers.items():
             own |= {name.replace(like, start): shape for name, shape in shapes.items() if name.startswith(like)}
         own |= {f"{norm}.weight": [width] for norm in (head.final_norm, head.token_norm) if norm}
@@ -185,7 +185,8 @@ def mtp_chains(case: Case, head: Head, tensors: Tensors, model: Any, folder: Pat
         for _ in range(3):
             tokens = prompt[1:] + chain
             embedded = normed(alone.get_input_embeddings()(torch.tensor(tokens)), head.token_norm)
-            joined = torch.cat(torch.broadcast_tensors(embedded, normed(states, head.state_norm)), -1)
+            estimates = normed(states, head.state_norm)
+            joined = torch.cat([embedded.expand_as(estimates), estimates], -1)
             later, token = run(alone, tokens, joined @ projection.T)
             states = torch.cat([states, later[-1:]])
             chain.append(token)
@@ -266,19 +267,20 @@ def record(name: str, case: Case, scratch: Path) -> Config:
     return result
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def record_cases(usage: str, folder: str, names: list[str], fields_of: Callable[[str, Path], dict[str, Any]]) -> None:
+    """Those that the command line names, or all. `fields_of` gets a case's name and a scratch folder."""
+    parser = argparse.ArgumentParser(description=usage, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("source", type=Path)
-    parser.add_argument("cases", nargs="*", default=list(CASES))
+    parser.add_argument("cases", nargs="*", default=names)
     options = parser.parse_args()
     sys.path.append(str(options.source))
     torch.set_grad_enabled(False)
     for name in options.cases:
         with tempfile.TemporaryDirectory() as scratch:
-            fields = record(name, CASES[name], Path(scratch))
+            fields = fields_of(name, Path(scratch))
         lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in fields.items())
-        (ROOT / f"tests/data/families/{name}.json").write_text(f"{{\n{lines}\n}}\n")
+        (ROOT / f"tests/data/{folder}/{name}.json").write_text(f"{{\n{lines}\n}}\n")
 
 
 if __name__ == "__main__":
-    main()
+    record_cases(__doc__, "families", list(CASES), lambda name, scratch: record(name, CASES[name], scratch))
