@@ -374,7 +374,7 @@ CASES = {
     ),
     "deepseek4": Case(
         DEEPSEEK4
-        | layer_types("sihs")
+        | layer_types("shis")
         | {"compress_rates": {"compressed_sparse_attention": 4, "heavily_compressed_attention": 24}},
         head=DEEPSEEK4_HEAD,
         llama_cpp_lacks="blocks of 24 positions, and experts in floats",

@@ -43,6 +43,7 @@ MtpGraphs Decoder::mtp(const Architecture& target) const {
   const Value states =
       l.g.head_norm(l.g.input(kHidden, streams * width), flattened(l.w["nextn.hnorm"]), width, epsilon_);
   std::vector<Value> entered;
+  entered.reserve(streams);
   for (int stream = 0; stream < streams; ++stream)
     entered.push_back(l.linear(l.g.concat({token, l.g.columns(states, {stream * width, width})}), "nextn.eh_proj"));
   // With hyper-connections, the state is all streams, before any norm.

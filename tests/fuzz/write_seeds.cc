@@ -102,10 +102,10 @@ void write_reply_seeds(const fs::path& folder) {
           "\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
       "<|tool_calls_section_begin|><|tool_call_begin|>functions.f:0<|tool_call_argument_begin|>" + object +
           "<|tool_call_end|><|tool_calls_section_end|>",
-      "<tool_call>f<arg_key>s</arg_key><arg_value>text</arg_value><arg_key>n</arg_key><arg_value>1</arg_value></"
-      "tool_call>",
-      "<｜DSML｜tool_calls>\n<｜DSML｜invoke name=\"f\">\n<｜DSML｜parameter name=\"s\" "
-      "string=\"true\">text</｜DSML｜parameter>\n</｜DSML｜invoke>\n</｜DSML｜tool_calls>",
+      ("<tool_call>f<arg_key>s</arg_key><arg_value>text</arg_value><arg_key>n</arg_key><arg_value>1</arg_value>"
+       "</tool_call>"),
+      ("<｜DSML｜tool_calls>\n<｜DSML｜invoke name=\"f\">\n<｜DSML｜parameter name=\"s\" "
+       "string=\"true\">text</｜DSML｜parameter>\n</｜DSML｜invoke>\n</｜DSML｜tool_calls>"),
       "<|tool_call_start|>[f(s='it's \\x41', n=" + object + "), f()]<|tool_call_end|>",
       " to=self<|message|>a<|eom|><|start|>assistant to=f<|message|><atem:function_calls>\n<atem:invoke "
       "name=\"f\">\n<atem:parameter name=\"s\">text</atem:parameter>\n</atem:invoke>\n</atem:function_calls>"};

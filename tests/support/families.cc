@@ -2,10 +2,8 @@
 
 #include "support/surgery.h"
 
-namespace hunch::test {
+namespace hunch::test::surgery {
 namespace {
-
-using namespace surgery;
 
 void qwen2(Surgery& s) {
   s.biases();
@@ -359,9 +357,7 @@ Family make(std::string name, const std::string& architecture, void (*change)(Su
   return {std::move(name), model};
 }
 
-}  // namespace
-
-std::vector<Family> families() {
+std::vector<Family> all_families() {
   return {make("qwen2", "qwen2", qwen2),
           make("qwen3", "qwen3", [](Surgery& s) { s.head_norms(); }),
           make("qwen3moe", "qwen3moe", qwen3moe),
@@ -385,6 +381,13 @@ std::vector<Family> families() {
           make("qwen4exp", "qwen4exp", qwen4exp),
           make("deepseek4", "deepseek4", deepseek4)};
 }
+
+}  // namespace
+}  // namespace hunch::test::surgery
+
+namespace hunch::test {
+
+std::vector<Family> families() { return surgery::all_families(); }
 
 RandomModel family(std::string_view name) {
   const std::vector<Family> all = families();

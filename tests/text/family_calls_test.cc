@@ -19,10 +19,10 @@ std::string deepseek_call(const std::string& head, const std::string& rest) {
 
 TEST(SectionCalls, EitherOfDeepSeeksFormsIsRead) {
   const std::string fenced = deepseek_call("function", "f\n```json\n{\"s\": \"```\"}\n```");
-  const std::string plain = deepseek_call("g", "{}");
+  const std::string plain = deepseek_call("g", "{}"), both = fenced + "\n" + plain;
   for (const ToolFormat* format : {&kDeepSeekV3Format, &kDeepSeekV31Format}) {
     check(plan_for(*format),
-          {{"Wait." + deepseek_section(fenced + "\n" + plain), R"(|Wait.|f{"s": "```"}|g{})"},
+          {{"Wait." + deepseek_section(both), R"(|Wait.|f{"s": "```"}|g{})"},
            {deepseek_section(deepseek_call("function", "{\"n\": 1}")), R"(||function{"n": 1})"},
            {deepseek_section(deepseek_call("g", "")), "||g{}"},
            {plain + plain, "||g{}|g{}"},

@@ -11,7 +11,6 @@ namespace hunch::text {
 namespace {
 
 using namespace reply_cases;
-using test::parse_reply;
 using enum Parameter::Type;
 
 ReplyPlan gemma_plan() { return plan_for(kGemmaFormat, {"<|channel>thought", "<channel|>"}); }

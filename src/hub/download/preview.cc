@@ -109,7 +109,7 @@ void preview_gguf(const RemoteWeights& weights, const Judge& judge) {
 
 void preview_safetensors(const RemoteWeights& weights, const std::filesystem::path& folder, const Judge& judge) {
   with_remote_inputs(weights, [&](const Inputs& shards, uint64_t bytes) {
-    const std::shared_ptr<const InputFile> converted =
+    std::shared_ptr<const InputFile> converted =
         planned_file(plan_safetensors(folder, weights.repository, {}, shards), "its converted copy");
     const gguf::Reader file(converted->path(), [&](const std::filesystem::path&) { return converted; });
     judge({file, bytes, converted->size()});

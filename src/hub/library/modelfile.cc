@@ -74,7 +74,7 @@ Modelfile read_modelfile(const std::filesystem::path& manifest_file) {
   // The manifest is manifests/HOST/NAMESPACE/MODEL/TAG.
   const auto blobs = manifest_file.parent_path().parent_path().parent_path().parent_path().parent_path() / "blobs";
   const auto file_of = [&](const Json& layer) {
-    const std::filesystem::path file = blobs / blob_name(layer);
+    std::filesystem::path file = blobs / blob_name(layer);
     if (!is_file(file)) {
       fail(ErrorKind::not_found, "{} has a layer, {}, that is not in {}; pull it again with Ollama",
            manifest_file.string(), layer["digest"].excerpt(), blobs.string());

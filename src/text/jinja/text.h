@@ -14,7 +14,7 @@ enum class Origin : uint8_t { trusted, assistant, request };
 
 // A string that knows the origin of each byte. Origins never affect comparisons or the rendered bytes. Growing past
 // kMaxStringBytes throws.
-class Text {
+class Text {  // NOLINT(bugprone-exception-escape): a move never allocates, since all Metered are equal
  public:
   Text() = default;
   explicit Text(std::string_view bytes, Origin origin = Origin::trusted) { append(bytes, origin); }

@@ -28,7 +28,8 @@ std::string row_rule(const Tool& tool, const Parameters& parameters, const Param
   std::string later;
   for (auto each = parameters.rbegin(); each != parameters.rend(); ++each) {
     const std::string rule = rules.define(parameter_rule(tool, *each, syntax, rules));
-    row = rules.define(fmt::format("{} {}{}", rule, later, each->is_required ? "" : " | " + row));
+    row = rules.define(each->is_required ? fmt::format("{} {}", rule, later)
+                                         : fmt::format("{} {} | {}", rule, later, row));
     later = rules.define(fmt::format("({} {}){} {}", syntax.separator, rule, each->is_required ? "" : "?", later));
   }
   return row;
