@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "cli/model_names.h"
 #include "cli/terminal/terminal.h"
 
 namespace hunch::cli {
@@ -57,13 +58,16 @@ std::string default_device() { return variable("HUNCH_DEVICE").value_or("auto");
 path state_folder() { return folder("XDG_STATE_HOME", home() / ".local/state") / "hunch"; }
 
 path model_file(const ModelChoice& model) {
-  return resolve_model(model.name, hub_options(), terminal_reporter(), model.adapters);
+  return with_full_name(model.name, [&](const std::string& name) {
+    return resolve_model(name, hub_options(), terminal_reporter(), model.adapters);
+  });
 }
 
 Model open_model_file(const path& file) { return with_warnings(Model(file, hub_options(), terminal_reporter())); }
 
 Model open_model_file(const path& file, std::string_view name) {
-  return with_warnings(Model(file, hub_options(), terminal_reporter(), find_modelfile(name, hub_options())));
+  return with_warnings(
+      Model(file, hub_options(), terminal_reporter(), find_modelfile(full_model_name(name), hub_options())));
 }
 
 Model open_model(const ModelChoice& model) { return open_model_file(model_file(model), model.name); }
@@ -71,7 +75,7 @@ Model open_model(const ModelChoice& model) { return open_model_file(model_file(m
 Model open_model(std::string_view name) { return open_model(ModelChoice{std::string(name)}); }
 
 void open_drafter(std::string_view name, EngineOptions& options) {
-  const std::filesystem::path file = resolve_model(name, hub_options(), terminal_reporter());
+  const std::filesystem::path file = model_file({std::string(name)});
   if (BlockModel::is_in(file)) {
     options.block_model.emplace(file, hub_options(), terminal_reporter());
   } else {
@@ -80,7 +84,8 @@ void open_drafter(std::string_view name, EngineOptions& options) {
 }
 
 Tokenizer open_tokenizer(std::string_view name) {
-  return with_warnings(Tokenizer(resolve_tokenizer(name, hub_options(), terminal_reporter())));
+  return with_warnings(Tokenizer(with_full_name(
+      name, [](const std::string& full) { return resolve_tokenizer(full, hub_options(), terminal_reporter()); })));
 }
 
 path file_like_llama_cpp(const ModelChoice& repository) {
@@ -94,7 +99,7 @@ path file_like_llama_cpp(const ModelChoice& repository) {
   };
   if (std::ranges::any_of(list_models(hub), is_this_repository)) hub.retries = 1;
   try {
-    return resolve_model(name + ":Q4_K_M", hub, terminal_reporter(), repository.adapters);
+    return resolve_model(name + ":Q4_K_M.gguf", hub, terminal_reporter(), repository.adapters);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::not_found) return model_file(repository);
     if (error.kind() != ErrorKind::network) throw;

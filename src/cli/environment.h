@@ -23,7 +23,7 @@ std::string default_device();
 // For what must outlast the caches: $XDG_STATE_HOME/hunch.
 std::filesystem::path state_folder();
 
-// Finds, downloads or converts the model, showing progress.
+// Finds, downloads or converts the model, showing progress. All of these take short names too.
 std::filesystem::path model_file(const ModelChoice& model);
 Model open_model_file(const std::filesystem::path& file);
 // With the Modelfile, if `name` is one of Ollama's.

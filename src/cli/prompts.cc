@@ -45,8 +45,7 @@ class LineReader {
  public:
   explicit LineReader(std::string origin) : origin_(std::move(origin)) {}
 
-  Prompt read(std::string_view line) const {
-    PromptJson json = parse(line);
+  Prompt read(PromptJson json) const {
     const auto has = [&](const char* key) { return json.contains(key) && !json[key].is_null(); };
     Prompt prompt{.origin = origin_};
     bool has_input = false;
@@ -107,13 +106,6 @@ class LineReader {
     return result;
   }
 
- private:
-  [[noreturn]] void reject(std::string_view cause) const { fail(ErrorKind::bad_file, "{}: {}", origin_, cause); }
-
-  void expect_short(std::string_view line) const {
-    if (line.size() > kMaxPromptBytes) reject(fmt::format("the line is longer than {} MiB", kMaxPromptBytes >> 20));
-  }
-
   PromptJson parse(std::string_view line) const {
     expect_short(line);
     JsonRules rules = server::kRequestJsonRules;
@@ -125,6 +117,13 @@ class LineReader {
       const bool is_malformed = cause.find("not valid JSON") != std::string_view::npos;
       reject(fmt::format("{}{}", cause, is_malformed ? "; each line must be one whole object" : ""));
     }
+  }
+
+ private:
+  [[noreturn]] void reject(std::string_view cause) const { fail(ErrorKind::bad_file, "{}: {}", origin_, cause); }
+
+  void expect_short(std::string_view line) const {
+    if (line.size() > kMaxPromptBytes) reject(fmt::format("the line is longer than {} MiB", kMaxPromptBytes >> 20));
   }
 
   PromptJson read_value(std::string_view json, std::string_view what) const {
@@ -190,17 +189,16 @@ class LineReader {
 template <class Visit>
 void for_each_line(const std::string& path, std::string_view text, const Visit& visit) {
   for (int number = 1; !text.empty(); ++number) {
-    const std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    const std::string_view line = take_line(text);
     if (line.find_first_not_of(kLineBlanks) != std::string_view::npos)
-      visit(LineReader(fmt::format("{}, line {}", source_name(path), number)), line, number);
+      visit(LineReader(line_origin(path, number)), line, number);
   }
 }
 
 std::vector<Prompt> prompts_in(const std::string& path, std::string_view text, bool is_json) {
   std::vector<Prompt> prompts;
   for_each_line(path, text, [&](const LineReader& reader, std::string_view line, int /*number*/) {
-    prompts.push_back(is_json ? reader.read(line) : reader.read_plain(line));
+    prompts.push_back(is_json ? reader.read(reader.parse(line)) : reader.read_plain(line));
   });
   if (prompts.empty()) fail(ErrorKind::bad_file, "{} has no prompts", source_name(path));
   return prompts;
@@ -239,19 +237,27 @@ bool is_json_lines(std::string_view path) {
   return strcasecmp(extension.c_str(), ".jsonl") == 0 || strcasecmp(extension.c_str(), ".ndjson") == 0;
 }
 
-std::vector<Prompt> read_prompt_lines(const std::string& path) {
-  return prompts_in(path, read_text(path, kMaxLinesFileBytes), true);
-}
+std::vector<Prompt> read_prompt_lines(const std::string& path) { return prompts_in(path, read_lines_text(path), true); }
 
 std::vector<Prompt> read_prompt_list(const std::string& path) {
-  const std::string text = read_text(path, kMaxLinesFileBytes);
+  const std::string text = read_lines_text(path);
   return prompts_in(path, text, is_json_lines(path) || starts_like_json(text));
 }
 
+std::string read_lines_text(const std::string& path) { return read_text(path, kMaxLinesFileBytes); }
+
+std::string line_origin(const std::string& path, int number) {
+  return fmt::format("{}, line {}", source_name(path), number);
+}
+
+server::Json parse_line(std::string_view line, const std::string& origin) { return LineReader(origin).parse(line); }
+
+Prompt prompt_of(server::Json line, const std::string& origin) { return LineReader(origin).read(std::move(line)); }
+
 void read_id_lines(const std::string& path, const std::function<void(const IdsLine&)>& visit) {
-  for_each_line(
-      path, read_text(path, kMaxLinesFileBytes),
-      [&](const LineReader& reader, std::string_view line, int number) { visit(reader.read_ids(line, number)); });
+  for_each_line(path, read_lines_text(path), [&](const LineReader& reader, std::string_view line, int number) {
+    visit(reader.read_ids(line, number));
+  });
 }
 
 }  // namespace hunch::cli

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "hunch/types.h"
+#include "server/json.h"
 
 namespace hunch::cli {
 
@@ -38,6 +39,12 @@ bool is_json_lines(std::string_view path);
 std::vector<Prompt> read_prompt_lines(const std::string& path);
 // The same if the file's name or its start says JSON. Otherwise each line that is not blank is a prompt.
 std::vector<Prompt> read_prompt_list(const std::string& path);
+
+// The steps of read_prompt_lines, for a caller that goes on past a bad line. Errors start with the `origin`.
+std::string read_lines_text(const std::string& path);
+std::string line_origin(const std::string& path, int number);
+server::Json parse_line(std::string_view line, const std::string& origin);
+Prompt prompt_of(server::Json line, const std::string& origin);
 
 struct IdsLine {
   int number;

@@ -73,14 +73,14 @@ void RequestBody::set_default_system(const std::string& text) {
   messages.insert(messages.begin(), server::Json{{"role", "system"}, {"content", text}});
 }
 
-Chat RequestBody::chat() const {
+Chat RequestBody::chat(std::optional<bool> thinks) const {
   return reading_body([&] {
     const Field body(json_);
     server::Toolbox tools;
     Chat chat = !body["messages"]     ? server::read_responses_chat(body, tools)
                 : is_anthropics(body) ? server::read_anthropic_chat(body)
                                       : server::read_openai_chat(body);
-    return server::with_chat_options(body, {}, std::move(chat));
+    return server::with_chat_options(body, {.reasoning = thinks}, std::move(chat));
   });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -22,7 +23,8 @@ class RequestBody {
   // Unless the body has a system message at its start.
   void set_default_system(const std::string& text);
 
-  Chat chat() const;
+  // `thinks` holds unless the body says otherwise.
+  Chat chat(std::optional<bool> thinks = std::nullopt) const;
   // For a raw prompt: the texts of the messages. Throws if the body needs a chat template.
   std::string raw_text() const;
   OutputFormat output_format() const;

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/verified_file.h"
+#include "hub/conversion_tags.h"
 #include "hub/convert/convert.h"
 #include "hub/digest.h"
 #include "hub/download/verify.h"
@@ -18,7 +19,6 @@ namespace {
 
 constexpr size_t kNameBytes = 100;  // leaves room for the suffixes in a file name of 255 bytes
 constexpr size_t kOriginDigits = 16;
-constexpr std::string_view kCopySuffix = "-Q8_0.gguf";
 constexpr int kFirstVersionWithChecksums = 2;
 
 std::string size_and_time(const std::filesystem::path& path) {
@@ -27,10 +27,12 @@ std::string size_and_time(const std::filesystem::path& path) {
   return fmt::format("{} {}", std::filesystem::file_size(path), ticks);
 }
 
+std::string copy_suffix(const ConversionTag& tag) { return fmt::format("-{}.gguf", tag.name); }
+
 // A converted file, with its stamp, its checksums and its lock.
 class CacheEntry {
  public:
-  CacheEntry(const Recipe& recipe, const std::filesystem::path& folder) {
+  CacheEntry(const Recipe& recipe, const std::filesystem::path& folder) : suffix_(copy_suffix(tag_of(recipe.base))) {
     Digest origin(Digest::Algorithm::sha256);
     origin.add(recipe.base.origin);
     // A repository may have several GGUF files.
@@ -46,18 +48,24 @@ class CacheEntry {
   static std::optional<CacheEntry> of(const std::filesystem::path& file) {
     const std::filesystem::path place = absolute(file).lexically_normal();
     const std::string name = place.filename();
-    if (place.parent_path().filename() != "converted" || !name.ends_with(kCopySuffix) ||
-        name.size() <= kCopySuffix.size() + kOriginDigits + 1) {
-      return std::nullopt;
+    if (place.parent_path().filename() != "converted") return std::nullopt;
+    for (const ConversionTag& tag : kConversionTags) {
+      const std::string suffix = copy_suffix(tag);
+      if (name.ends_with(suffix) && name.size() > suffix.size() + kOriginDigits + 1)
+        return CacheEntry((place.parent_path() / name.substr(0, name.size() - suffix.size())).string(), suffix);
     }
-    return CacheEntry(place.parent_path() / name.substr(0, name.size() - kCopySuffix.size()));
+    return std::nullopt;
   }
 
+  // A copy that a tag asked for goes by the name that asked for it.
   std::string model_name() const {
+    const std::optional<Recipe> recipe = Stamp::load(stamp_file()).recipe;
+    if (recipe && recipe->additions.empty() && tag_of(recipe->base).type != WeightType::q8_0)
+      return recipe->base.origin;
     const std::string name = file().filename();
-    return name.substr(0, name.size() - kCopySuffix.size() - kOriginDigits - 1);
+    return name.substr(0, name.size() - suffix_.size() - kOriginDigits - 1);
   }
-  std::filesystem::path file() const { return stem_ + std::string(kCopySuffix); }
+  std::filesystem::path file() const { return stem_ + suffix_; }
   std::filesystem::path stamp_file() const { return stem_ + ".stamp"; }
   std::filesystem::path checksums_file() const { return stem_ + ".checksums"; }
   std::filesystem::path lock_file() const { return stem_ + ".lock"; }
@@ -92,9 +100,10 @@ class CacheEntry {
   }
 
  private:
-  explicit CacheEntry(std::string stem) : stem_(std::move(stem)) {}
+  CacheEntry(std::string stem, std::string suffix) : stem_(std::move(stem)), suffix_(std::move(suffix)) {}
 
   std::string stem_;
+  std::string suffix_;
 };
 
 // Brings one copy up to date with its recipe.
@@ -163,7 +172,7 @@ class Update {
     if (Sources(recipe_, true).state() != before)
       fail(ErrorKind::io, "the files of {} have changed since they were opened; try again", recipe_.name());
 
-    write_plan(std::move(plan), entry_.file(), WeightType::q8_0, recipe_.name(), reporter_);
+    write_plan(std::move(plan), entry_.file(), tag_of(recipe_.base).type, recipe_.name(), reporter_);
     stamp.output = size_and_time(entry_.file());
     BlockChecksums(InputFile(entry_.file())).save(entry_.checksums_file());
     stamp.save(entry_.stamp_file());

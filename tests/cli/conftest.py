@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from edited_model import edited
 from servers import RealServer, ScriptedServer
 
 ROOT = Path(__file__).parents[2]
@@ -88,6 +89,17 @@ def tiny(tmp_path_factory):
     path = tmp_path_factory.mktemp("tiny") / "tiny.gguf"
     subprocess.run([HUNCH.parent / "tests/write_random_model", path], check=True)
     return path
+
+
+@pytest.fixture(scope="session")
+def thinker(tiny, tmp_path_factory):
+    """The tiny model, with a template that opens its reasoning for it."""
+    template = (
+        "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>{% endfor %}"
+        "{% if add_generation_prompt %}<|im_start|>assistant\n<think>\n"
+        "{% if enable_thinking is false %}\n</think>\n\n{% endif %}{% endif %}"
+    )
+    return edited(tiny, tmp_path_factory.mktemp("thinker") / "thinker.gguf", template)
 
 
 @pytest.fixture(scope="session")

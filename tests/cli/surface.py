@@ -51,15 +51,19 @@ def fields(value, path=""):
 
 def outputs(model, folder, env):
     (folder / "text").write_text("some text " * 8)
+    line = {"id": "a", "custom_id": "b", "url": "/v1/chat/completions", "body": {"prompt": "hi"}}
+    (folder / "batch.jsonl").write_text(json.dumps(line) + "\n{}")
     for command in (
         ["run", "-m", model, "--top-logprobs", 1, "-n", 2, "--drafters", "suffix", "--tree-size", 0, "hi"],
+        ["run", "-m", model, "-n", 1, "--drafters", "none", "-f", folder / "batch.jsonl"],
         ["info", model],
         ["perplexity", "-m", model, "-c", 16, folder / "text"],
         ["bench", "steps", "-m", model, "-c", 8, "--rows", 1, "--repeats", 1],
         ["list"],
     ):
         name = " ".join(word for word in command[:2] if str(word).isalpha())
-        yield from (f"output {name} {each}" for each in fields(json.loads(hunch(*command, "--json", env=env).stdout)))
+        objects = map(json.loads, hunch(*command, "--json", env=env).stdout.splitlines())
+        yield from (f"output {name} {each}" for one in objects for each in fields(one))
 
 
 CHAT = {"messages": [{"role": "user", "content": "hi"}], "max_tokens": 9}

@@ -1,5 +1,6 @@
 """Each kind of bad input gets one line that names the cause, and an exit code."""
 
+import json
 import os
 import resource
 import struct
@@ -65,14 +66,21 @@ def test_bad_flags_and_prompts(tiny, flags, code, cause):
         (b'{"prompt": 5}', '"prompt" must be a string'),
         (b'{"messages": [{"role": "user"}]}', "each message needs"),
         (b"[" * 100000, "the line is nested"),
-        (b'{"prompt": "caf\xe9"}', "this is not UTF-8"),
     ],
-    ids=range(6),
+    ids=range(5),
 )
-def test_a_bad_line_is_named_before_any_is_answered(tiny, tmp_path, line, cause):
-    (tmp_path / "p.jsonl").write_bytes(b'{"prompt": "fine"}\n' + line)
+def test_a_bad_line_is_named_and_the_next_is_answered(tiny, tmp_path, line, cause):
+    (tmp_path / "p.jsonl").write_bytes(b'{"prompt": "fine"}\n' + line + b'\n{"prompt": "too"}')
+    result = hunch("run", "-m", tiny, "-f", tmp_path / "p.jsonl", "--json", "-n", 1)
+    assert (result.returncode, f"line 2: {cause}" in result.stderr) == (4, True)
+    first, bad, last = map(json.loads, result.stdout.splitlines())
+    assert (len(first["ids"]), f"line 2: {cause}" in bad["error"]["message"], len(last["ids"])) == (1, True, 1)
+
+
+def test_a_file_in_another_encoding_is_refused_before_any_line_is_answered(tiny, tmp_path):
+    (tmp_path / "p.jsonl").write_bytes(b'{"prompt": "fine"}\n{"prompt": "caf\xe9"}')
     result = hunch("run", "-m", tiny, "-f", tmp_path / "p.jsonl", "--json")
-    assert_fails(result, 4, f"line 2: {cause}")
+    assert_fails(result, 4, "line 2: this is not UTF-8")
     assert result.stdout == ""
 
 

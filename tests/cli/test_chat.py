@@ -1,5 +1,6 @@
 """The chat, driven through a terminal."""
 
+import json
 import os
 import pty
 import re
@@ -91,3 +92,44 @@ def test_ctrl_c_stops_the_reply_and_not_the_chat(chat, smol):
     terminal.read_until("> ")
     terminal.type("half a line\x03")
     terminal.read_until("> ")
+
+
+def prompt_of(terminal, keys):
+    shown = terminal.ask(keys, r'"prompt_ids":.*\}\r\n')
+    return bytes(token for token in json.loads(shown[shown.rindex('{"prompt_ids"') :])["prompt_ids"] if token < 256)
+
+
+def test_commands_set_the_system_message_clear_the_history_and_end_the_chat(chat, tiny):
+    terminal = chat(tiny, "-n", 0, "--json")
+    terminal.ask("/help", "/clear +Forget")
+    terminal.read_until("stops a reply")
+    terminal.ask("/frobnicate", "there is no command /frobnicate")
+    assert prompt_of(terminal, "/usr/bin is?") == b"user\n/usr/bin is?"
+    terminal.ask('/system """Be\nbrief."""', "The system message is: Be")
+    assert prompt_of(terminal, "two").startswith(b"system\nBe\nbrief.user\n/usr/bin is?")
+    terminal.ask("/clear", "forgotten")
+    assert prompt_of(terminal, " /bye") == b"system\nBe\nbrief.user\n /bye"
+    terminal.ask("/system default", "model's own")
+    assert prompt_of(terminal, "x").startswith(b"user\n")
+    terminal.ask("/bye", "\n")
+    with os.fdopen(os.pidfd_open(terminal.pid)) as process:
+        assert select.select([process], [], [], 120)[0], "the chat goes on"
+
+
+def test_lines_between_triple_quotes_are_one_message(chat, tiny):
+    terminal = chat(tiny, "--raw", "-n", 0, "--json")
+    assert prompt_of(terminal, '"""\na\\\n\n/bye\n"""') == b"a\\\n\n/bye"
+
+
+def test_think_switches_the_template(chat, thinker):
+    terminal = chat(thinker, "-n", 0, "--json", "--no-think")
+    assert prompt_of(terminal, "a").endswith(b"</think>\n\n")
+    terminal.ask("/think", "Thinking is on")
+    assert prompt_of(terminal, "b").endswith(b"<think>\n")
+    terminal.ask("/think off", "Thinking is off")
+    assert prompt_of(terminal, "c").endswith(b"</think>\n\n")
+
+
+def test_thoughts_are_dimmed(chat, thinker):
+    shown = chat(thinker, "hi", "-n", 20, "--seed", 1).read_until(CLOSING_LINE)
+    assert "\x1b[2m" in shown

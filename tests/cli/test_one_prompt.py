@@ -7,11 +7,9 @@ import sys
 
 import pytest
 from conftest import HUNCH, hunch, replies, serve, write_lines
+from edited_model import START, edited
 from protocols import COAST, TEMPLATE, TIDE, past_call, say
 
-import gguf
-
-START = 256
 PLAIN = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>{% endfor %}"
 REPLY = "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 ALTERNATE = (
@@ -86,26 +84,6 @@ def as_chat(messages):
 
 
 SHAPES = {"/v1/chat/completions": as_chat, "/v1/messages": as_anthropics, "/v1/responses": as_responses}
-
-
-def edited(tiny, path, template, adds_bos=False):
-    reader = gguf.GGUFReader(tiny)
-    writer = gguf.GGUFWriter(path, "llama")
-    for name, field in reader.fields.items():
-        if not name.startswith("GGUF.") and name not in ("general.architecture", "tokenizer.chat_template"):
-            is_merges = name == "tokenizer.ggml.merges"  # the package cannot write an empty array
-            writer.add_key_value(name, ["\u0100 \u0100"] if is_merges else field.contents(), *field.types)
-    writer.add_chat_template(template)
-    if adds_bos:
-        writer.add_bos_token_id(START)
-        writer.add_add_bos_token(True)
-    for tensor in reader.tensors:
-        writer.add_tensor(tensor.name, tensor.data, raw_dtype=tensor.tensor_type)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return path
 
 
 @pytest.fixture(scope="module", params=TEMPLATES)

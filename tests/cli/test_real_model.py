@@ -40,7 +40,8 @@ def outcome(reply):
 
 
 def assert_same_without_drafts(model, *flags):
-    plain, drafted = replies(model, *flags, "--drafters", "none"), replies(model, *flags)
+    """The drafted lines run one at a time, since a full batch leaves no rows for drafts."""
+    plain, drafted = replies(model, *flags, "--drafters", "none"), replies(model, *flags, "-np", 1)
     assert [outcome(each) for each in drafted] == [outcome(each) for each in plain]
     assert all(each["timings"]["passes"] == len(each["ids"]) for each in plain)
     assert sum(each["timings"].get("draft_n_accepted", 0) for each in drafted) > 0

@@ -57,7 +57,7 @@ def test_a_raw_line_is_its_texts_and_takes_no_system_message(tiny, tmp_path):
     line = {"messages": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]}
     file = write_lines(tmp_path / "p.jsonl", [line, line | {"system": "c"}])
     result = hunch("run", "-m", tiny, "-f", file, "--raw", "--json", "-n", 1)
-    assert json.loads(result.stdout)["prompt_ids"] == list(b"ab")
+    assert json.loads(result.stdout.splitlines()[0])["prompt_ids"] == list(b"ab")
     assert result.returncode == 2 and 'line 2: "system" needs the chat template' in result.stderr
 
 

@@ -540,6 +540,18 @@ TEST_F(Download, TakesADrafterBesideAModelOnlyByName) {
   EXPECT_EQ(contents(resolve(kRepo)), "m-long-Q4_K_M.gguf");
 }
 
+TEST_F(Download, ConvertsForATagThatNoGgufFileHas) {
+  hub.files["m-Q8_0.gguf"] = "the maker's";
+  EXPECT_THAT(resolving("owner/repo:Q4_0.gguf"), FailsWith("no file for the tag Q4_0"));
+  const fs::path copy = resolve("owner/repo:q4_0");
+  EXPECT_THAT(copy.string(), testing::EndsWith("-Q4_0.gguf"));
+  EXPECT_NE(resolve(kRepo), copy);
+  hub.take_requests();
+  EXPECT_EQ(resolve("owner/repo:Q4_0"), copy);
+  EXPECT_THAT(hub.take_requests(), IsEmpty());
+  EXPECT_EQ(contents(resolve("owner/repo:Q8_0")), "the maker's");
+}
+
 TEST_F(Download, PicksAGgufFileByItsTag) {
   serve_ggufs({"m-BF16.gguf", "m-long.f16.gguf", "m-Q4_0_4_4.gguf", "m-long_q4_0.gguf", "Q4_K_M/m 1+.gguf",
                "m-Q8_0.gguf", "mmproj-F16.gguf", "m-Q6_K-00001-of-00002.gguf", "README.md"});

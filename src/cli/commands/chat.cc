@@ -4,6 +4,7 @@
 #include "cli/commands/responder.h"
 #include "cli/terminal/line_editor.h"
 #include "cli/terminal/terminal.h"
+#include "cli/words.h"
 
 namespace hunch::cli {
 namespace {
@@ -30,17 +31,67 @@ void fit_context(const Responder& responder, std::vector<Message>& messages) {
   }
 }
 
+constexpr const char* kChatHelp[] = {
+    "/clear          Forget the conversation",
+    "/system TEXT    Set the system message; alone, show it; /system default goes back to the model's",
+    "/think on|off   Reason before each answer, or do not",
+    "/bye            End the chat, as Ctrl-D does",
+    R"(For several lines, paste them, put them between two """, or end each with \.)",
+    "To send a message that looks like a command, start it with a space. Ctrl-C stops a reply.",
+};
+
+// A message may start with a path, or with a model's own switch such as /no_think.
+bool is_chat_command(std::string_view word) {
+  return word.size() > 1 && word[0] == '/' &&
+         word.find_first_not_of("abcdefghijklmnopqrstuvwxyz?", 1) == std::string_view::npos;
+}
+
+void change_system(Responder& responder, const std::string& text) {
+  if (!text.empty()) responder.set_system(text == "default" ? std::nullopt : std::optional(text));
+  const std::optional<std::string>& system = responder.system();
+  print_notice(system ? "The system message is: " + *system : "The system message is the model's own");
+}
+
+void change_thinking(Responder& responder, const std::string& choice) {
+  if (!choice.empty() && !has_word("on off", choice)) return print_error("/think takes on or off");
+  responder.set_thinking(choice != "off");
+  print_notice(choice == "off" ? "Thinking is off" : "Thinking is on, if the model can think");
+}
+
+void obey_chat_command(const std::string& name, const std::string& rest, Responder& responder,
+                       std::vector<Message>& history) {
+  if (has_word("/help /?", name)) {
+    std::ranges::for_each(kChatHelp, print_notice);
+  } else if (name == "/clear") {
+    history.clear();
+    print_notice("The conversation is forgotten");
+  } else if (!has_word("/system /think", name)) {
+    print_error(fmt::format("there is no command {}; see /help", name));
+  } else if (responder.command().raw) {
+    print_error(fmt::format("{} needs the chat template, which --raw skips", name));
+  } else if (name == "/system") {
+    change_system(responder, rest);
+  } else {
+    change_thinking(responder, rest);
+  }
+}
+
 }  // namespace
 
 void chat(Responder& responder) {
   responder.engine();
-  print_notice("Ctrl-C stops a reply and Ctrl-D ends the chat. End a line with \\ to go on in the next.");
+  print_notice("Ctrl-C stops a reply and Ctrl-D ends the chat. /help lists the commands.");
   LineEditor editor;
   std::vector<Message> history;
   while (true) {
     const std::optional<std::string> line = editor.read();
     if (!line) return;
     if (line->find_first_not_of(" \t\n") == std::string::npos) continue;
+    if (const std::string word = line->substr(0, line->find_first_of(" \t\n")); is_chat_command(word)) {
+      if (has_word("/bye /exit /quit", word)) return;
+      obey_chat_command(word, std::string(trimmed(std::string_view(*line).substr(word.size()))), responder, history);
+      continue;
+    }
 
     std::vector<Message> messages = history;  // a message that fails leaves the history as it was
     messages.push_back({"user", *line});
@@ -48,7 +99,7 @@ void chat(Responder& responder) {
       fit_context(responder, messages);
       const Exchange exchange = responder.answer(RequestBody(messages));
       if (responder.command().json) print_text(to_json({&exchange, 1}));
-      messages.push_back({"assistant", exchange.reply.text});
+      messages.push_back({"assistant", exchange.text});
       history = std::move(messages);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::context_overflow) throw;

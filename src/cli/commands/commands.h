@@ -46,9 +46,17 @@ struct RunCommand {
   ModelChoice model;
   EngineOptions engine;
   SpeculationFlags speculation;
-  std::optional<std::string> prompt;
+  bool has_model = false;             // -m or -hf was given
+  bool is_hf_repo = false;            // it was -hf
+  std::optional<std::string> prompt;  // the first word, which may turn out to be the model
+  std::optional<std::string> second_word;
   std::optional<std::string> file;
+  std::optional<std::string> output;
+  int parallel = 16;  // lines of a file at once
   std::optional<std::string> system;
+  std::optional<bool> thinks;
+  std::optional<std::string> json_schema;  // as text, or a file
+  std::optional<std::string> grammar_file;
   bool raw = false;
   SamplingFlags sampling;
   std::optional<uint64_t> seed;

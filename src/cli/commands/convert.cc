@@ -2,13 +2,15 @@
 
 #include "cli/commands/commands.h"
 #include "cli/environment.h"
+#include "cli/model_names.h"
 #include "cli/terminal/terminal.h"
 
 namespace hunch::cli {
 
 int execute(const ConvertCommand& command) {
-  convert_model(command.model.name, command.output, command.type, hub_options(), terminal_reporter(),
-                command.model.adapters);
+  with_full_name(command.model.name, [&](const std::string& name) {
+    convert_model(name, command.output, command.type, hub_options(), terminal_reporter(), command.model.adapters);
+  });
   print_notice(fmt::format("Wrote {}", command.output));
   return 0;
 }

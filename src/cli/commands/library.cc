@@ -12,6 +12,7 @@
 #include "cli/commands/commands.h"
 #include "cli/environment.h"
 #include "cli/flag_names.h"
+#include "cli/model_names.h"
 #include "cli/speculation.h"
 #include "cli/terminal/json_output.h"
 #include "cli/terminal/terminal.h"
@@ -35,10 +36,8 @@ StoredModel find_stored(const std::string& name, const std::vector<StoredModel>&
   for (const std::string& spelling : {name, name + ":latest", name.substr(name.starts_with("hf://") ? 5 : 0)}) {
     if (const auto found = std::ranges::find(all, spelling, &StoredModel::name); found != all.end()) return *found;
   }
-  const auto similar =
-      std::ranges::find_if(all, [&](const StoredModel& model) { return model.name.find(name) != std::string::npos; });
-  fail(ErrorKind::not_found, "`hunch list` has no model {}{}", name,
-       similar != all.end() ? fmt::format("; it has {}", similar->name) : "");
+  // A short name is only offered, since a wrong guess would delete another model.
+  fail(ErrorKind::not_found, "`hunch list` has no model {}{}", name, did_you_mean(name));
 }
 
 bool is_namesake(std::string_view a, std::string_view b) {
@@ -78,7 +77,8 @@ int execute(const PullCommand& command) {
   HubOptions options = hub_options();
   options.updates = true;
   for (const std::string& name : command.models) {
-    const std::filesystem::path file = resolve_model(name, options, terminal_reporter());
+    const std::filesystem::path file = with_full_name(
+        name, [&](const std::string& full) { return resolve_model(full, options, terminal_reporter()); });
     if (!BlockModel::is_in(file)) pull_drafter(open_model_file(file));
     print_notice(fmt::format("{} is ready", name));
   }

@@ -6,7 +6,9 @@
 #include "cli/prompts.h"
 #include "cli/speculation.h"
 #include "cli/terminal/draft_display.h"
+#include "cli/terminal/reply_display.h"
 #include "cli/terminal/terminal.h"
+#include "cli/words.h"
 #include "hunch/draft_choice.h"
 
 namespace hunch::cli {
@@ -34,7 +36,42 @@ std::string closing_line(const Exchange& exchange, const Sampling& sampling, int
   return "[" + line + "]";
 }
 
+OutputFormat format_of_flags(const RunCommand& command) {
+  if (command.grammar_file) return {OutputFormat::Kind::gbnf, read_whole_text(*command.grammar_file)};
+  if (!command.json_schema) return {};
+  const std::string& given = *command.json_schema;
+  return {OutputFormat::Kind::json_schema, trimmed(given).starts_with('{') ? given : read_whole_text(given)};
+}
+
+std::string joined_parts(std::span<const ReplyDelta> parts, ReplyDelta::Kind kind) {
+  std::string text;
+  for (const ReplyDelta& part : parts) {
+    if (part.kind == kind) text += part.text;
+  }
+  return text;
+}
+
 }  // namespace
+
+std::vector<ReplyDelta> Responder::Turn::read(std::string_view text) {
+  if (text.empty()) return {};
+  std::vector<ReplyDelta> parts =
+      parser ? parser->feed(text) : std::vector<ReplyDelta>{{ReplyDelta::Kind::content, std::string(text)}};
+  exchange.parts.insert(exchange.parts.end(), parts.begin(), parts.end());
+  return parts;
+}
+
+std::vector<ReplyDelta> Responder::Turn::end(Reply reply) {
+  std::vector<ReplyDelta> parts = parser ? parser->finish(reply.finish_reason) : std::vector<ReplyDelta>();
+  exchange.parts.insert(exchange.parts.end(), parts.begin(), parts.end());
+  exchange.reasoning = joined_parts(exchange.parts, ReplyDelta::Kind::reasoning);
+  exchange.text = joined_parts(exchange.parts, ReplyDelta::Kind::content);
+  // With nothing to take out, the text keeps its blanks and the markup of its calls.
+  if (exchange.reasoning.empty() && (exchange.has_tools || trimmed(exchange.text) == trimmed(reply.text)))
+    exchange.text = reply.text;
+  exchange.reply = std::move(reply);
+  return parts;
+}
 
 Sampling SamplingFlags::over(Sampling defaults) const {
   defaults.temperature = temperature.value_or(defaults.temperature);
@@ -59,9 +96,13 @@ Sampling sampling_of_command(const SamplingFlags& flags, const Sampling& default
 Responder::Responder(const RunCommand& command)
     : command_(command),
       prediction_(command.prediction_file ? read_prompt_text(*command.prediction_file) : ""),
-      model_(open_model(command.model)),
+      format_(format_of_flags(command)),
+      system_(command.system),
+      thinks_(command.thinks),
+      model_(command.is_hf_repo ? open_model_file(file_like_llama_cpp(command.model)) : open_model(command.model)),
       chat_(model_) {
   warn_of_untrained_context(model_, context());
+  constrain(model_, format_);  // a faulty one is reported once, and before the weights load
 }
 
 int Responder::context() const {
@@ -85,63 +126,77 @@ void Responder::finish(bool is_in_a_hurry) {
   if (drafter_search_ && !is_in_a_hurry) drafter_search_->wind_up(terminal_reporter());
 }
 
-PreparedChat Responder::prepare(RequestBody body) const {
-  if (command_.raw)
-    return {{.prompt = model_.tokenize(body.raw_text()), .constraint = constrain(model_, body.output_format())}};
-  if (command_.system) body.set_default_system(*command_.system);
-  const Chat chat = body.chat();
-  PreparedChat prepared = chat_.prepare(chat);
-  if (chat.tools_json.empty()) {  // there are no calls to find, so the reply stays one text without control tokens
-    prepared.request.shown_markers.clear();
-    prepared.parser.reset();
-  }
-  return prepared;
+void Responder::print_drafter_news() const { print_drafter_notices(drafter_search_.get()); }
+
+PreparedChat Responder::prepare(RequestBody body, bool is_raw) const {
+  const auto or_flags = [&](const OutputFormat& own) { return own.kind == OutputFormat::Kind::text ? format_ : own; };
+  if (is_raw || command_.raw)
+    return {
+        {.prompt = model_.tokenize(body.raw_text()), .constraint = constrain(model_, or_flags(body.output_format()))}};
+  if (system_) body.set_default_system(*system_);
+  Chat chat = body.chat(thinks_);
+  chat.output = or_flags(chat.output);
+  return chat_.prepare(chat);
 }
 
-Exchange Responder::answer(const RequestBody& body) {
-  auto [request, parser] = prepare(body);
+Responder::Turn Responder::begin(const RequestBody& body, uint64_t index, bool is_raw) const {
+  auto [request, parser] = prepare(body, is_raw);
   request.sampling = sampling_of_command(command_.sampling, model_.sampling_defaults());
   request.max_tokens = max_tokens();
   request.stop = command_.stop;
   request.top_logprobs = command_.top_logprobs;
   if (const auto seed = command_.sampling.has_seed ? command_.seed : model_.modelfile().seed)
-    request.seed = derive_seed(*seed, answered_++);
+    request.seed = derive_seed(*seed, index);
   body.adjust(request, Tokenizer(model_), model_.modelfile().stop);
   if (request.prediction.empty()) request.prediction = prediction_;
-  const Sampling sampling = request.sampling;
-  Exchange exchange{
-      .prompt = request.prompt, .has_log_probs = request.log_probs, .has_alternatives = request.top_logprobs > 0};
+  Exchange exchange{.prompt = request.prompt,
+                    .has_tools = parser && !body.chat().tools_json.empty(),
+                    .has_log_probs = request.log_probs,
+                    .has_alternatives = request.top_logprobs > 0};
+  return {std::move(request), std::move(parser), std::move(exchange)};
+}
+
+Exchange Responder::answer(const RequestBody& body) {
+  Turn turn = begin(body, answered_++);
+  const Sampling sampling = turn.request.sampling;
+  const bool streams = !command_.json && !command_.show_drafts;
+  ReplyDisplay display;
+  turn.request.on_text = [&](std::string_view text) {
+    const std::vector<ReplyDelta> parts = turn.read(text);
+    if (streams) display.show(parts);
+  };
   size_t shown_bytes = 0;
   if (command_.show_drafts) {
-    request.on_token = [&shown_bytes](const TokenEvent& event) {
+    turn.request.on_token = [&shown_bytes](const TokenEvent& event) {
       if (!event.text.empty()) print_drafted(event.text, event.drafter);
       shown_bytes += event.text.size();
     };
-  } else if (!command_.json) {
-    request.on_text = print_text;
   }
 
-  const RequestId id = engine().submit(std::move(request));
-  print_drafter_notices(drafter_search_.get());  // never within the reply
+  const RequestId id = engine().submit(std::move(turn.request));
+  print_drafter_news();  // never within the reply
   const InterruptScope interrupt;
   while (engine().step()) {
     if (interrupt.was_interrupted()) engine().cancel(id);
   }
 
-  exchange.reply = engine().take_reply(id).value_or(Reply());
-  // A cancel releases the text that was held back, which belongs to no token.
-  if (command_.show_drafts && shown_bytes < exchange.reply.text.size())
-    print_text(exchange.reply.text.substr(shown_bytes));
-  if (parser) {
-    std::vector<ReplyDelta>& parts = exchange.parts.emplace(parser->feed(exchange.reply.text));
-    for (ReplyDelta& delta : parser->finish(exchange.reply.finish_reason)) parts.push_back(std::move(delta));
+  const std::vector<ReplyDelta> last_parts = turn.end(engine().take_reply(id).value_or(Reply()));
+  const Reply& reply = turn.exchange.reply;
+  if (streams) {
+    display.show(last_parts);
+    display.finish();
+  } else if (command_.show_drafts) {
+    // A cancel releases the text that was held back, which belongs to no token.
+    if (shown_bytes < reply.text.size()) print_text(reply.text.substr(shown_bytes));
+    if (!reply.text.ends_with('\n')) print_text("\n");
+    print_legend(reply.timings);
   }
-  if (!command_.json && !exchange.reply.text.ends_with('\n')) print_text("\n");
-  if (command_.show_drafts) print_legend(exchange.reply.timings);
-  print_notice(closing_line(exchange, sampling, context()));
-  print_drafter_notices(drafter_search_.get());
+  print_notice(closing_line(turn.exchange, sampling, context()));
+  if (reply.finish_reason == FinishReason::length && turn.exchange.text.empty() && !turn.exchange.reasoning.empty())
+    print_notice("The reply ended while the model was thinking. Allow more tokens, or use --no-think.");
+  print_drafter_news();
   if (command_.verbose) print_statistics(engine());
-  return exchange;
+  return std::move(turn.exchange);
 }
 
 }  // namespace hunch::cli

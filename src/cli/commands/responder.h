@@ -15,6 +15,17 @@ Sampling sampling_of_command(const SamplingFlags& flags, const Sampling& default
 // A loaded model that answers under the flags of `hunch run`.
 class Responder {
  public:
+  // A reply in the making.
+  struct Turn {
+    Request request;
+    std::unique_ptr<ReplyParser> parser;  // null after a raw prompt
+    Exchange exchange;
+
+    // Each returns the parts that the text, or its end, has added.
+    std::vector<ReplyDelta> read(std::string_view text);
+    std::vector<ReplyDelta> end(Reply reply);
+  };
+
   // `command` outlives the responder. Weights load at the engine's first use, so that a bad prompt is reported at once.
   explicit Responder(const RunCommand& command);
 
@@ -25,14 +36,27 @@ class Responder {
   // Saves what the engine has learned, and lets a drafter's download end if it nearly has.
   void finish(bool is_in_a_hurry = false);
 
-  // The prompt, and what binds and parses its reply, under --system and --raw.
-  PreparedChat prepare(RequestBody body) const;
+  void print_drafter_news() const;
+
+  const OutputFormat& output_format() const { return format_; }
+  // These start as the flags say, and a chat may change them.
+  const std::optional<std::string>& system() const { return system_; }
+  void set_system(std::optional<std::string> text) { system_ = std::move(text); }
+  void set_thinking(bool thinks) { thinks_ = thinks; }
+
+  // The prompt, and what binds and parses its reply. The body's own fields prevail over the flags.
+  PreparedChat prepare(RequestBody body, bool is_raw = false) const;
+  // The whole request for the reply at `index`, from which its seed derives.
+  Turn begin(const RequestBody& body, uint64_t index, bool is_raw = false) const;
   // Streams the reply unless --json is on, and prints the closing line. Ctrl-C cancels it.
   Exchange answer(const RequestBody& body);
 
  private:
   const RunCommand& command_;
   std::string prediction_;
+  OutputFormat format_;
+  std::optional<std::string> system_;
+  std::optional<bool> thinks_;
   Model model_;
   ChatFormat chat_;
   std::optional<Engine> engine_;
@@ -42,5 +66,7 @@ class Responder {
 
 // Reads turns from the terminal until the end of input.
 void chat(Responder& responder);
+// Answers each line of `file`, and returns the exit code.
+int run_batch(RunCommand command, const std::string& file);
 
 }  // namespace hunch::cli

@@ -1,74 +1,96 @@
-#include <sys/ioctl.h>
+#include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
-
-#include <algorithm>
 
 #include "base/error.h"
 #include "base/utf8.h"
+#include "cli/batch_file.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/responder.h"
+#include "cli/model_names.h"
 #include "cli/prompts.h"
 #include "cli/terminal/terminal.h"
 
 namespace hunch::cli {
 namespace {
 
-// Does not wait, since a script may leave an idle pipe on standard input.
-bool is_text_waiting() {
-  int bytes = 0;
-  return isatty(STDIN_FILENO) == 0 && ioctl(STDIN_FILENO, FIONREAD, &bytes) == 0 && bytes > 0;
+// Settles which of the words is the model, and which the prompt.
+RunCommand with_words_placed(RunCommand command) {
+  if (command.has_model && command.second_word)
+    fail(ErrorKind::invalid_argument, "there is a word too many; put the prompt in quotes");
+  if (command.has_model || !command.prompt) return command;
+  const std::string word = *command.prompt;
+  if (command.second_word || is_plainly_a_model(word)) {
+    command.model.name = word;
+    command.prompt = command.second_word;
+  } else if (const std::string hint = word.find(' ') == std::string::npos ? did_you_mean(word) : ""; !hint.empty()) {
+    print_notice(fmt::format("{} names no model, so it is the prompt{}", word, hint));
+  }
+  return command;
 }
 
-std::vector<Prompt> read_prompts(const RunCommand& command) {
-  if (command.file && is_json_lines(*command.file)) {
-    if (command.json) return read_prompt_lines(*command.file);
-    print_notice("The whole file is one prompt. To answer each of its lines, add --json.");
+// An interactive shell gives a pipeline a process group of its own, which its first command leads.
+bool is_later_in_a_pipeline() { return getpgrp() != getpid() && getpgrp() != getpgid(getppid()); }
+
+// Whether standard input is meant to go with a prompt. A script may leave a pipe there that nobody writes or closes.
+bool has_piped_input() {
+  constexpr int kPatienceSeconds = 3;
+  struct stat state {};
+  if (fstat(STDIN_FILENO, &state) != 0) return false;
+  // A file that is partly read belongs to a loop such as `while read`.
+  if (S_ISREG(state.st_mode)) return lseek(STDIN_FILENO, 0, SEEK_CUR) == 0;
+  if (!S_ISFIFO(state.st_mode) && !S_ISSOCK(state.st_mode)) return false;
+  pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
+  if (poll(&input, 1, kPatienceSeconds * 1000) > 0) return true;
+  if (is_later_in_a_pipeline()) {
+    print_notice("Waiting for standard input");
+    return true;
   }
-  if (command.prompt && is_text_waiting())
-    print_notice("Standard input is ignored, since there is a prompt. To read it, use -f -.");
-  std::string text = command.prompt ? *command.prompt : read_prompt_text(command.file.value_or("-"));
+  print_notice(
+      fmt::format("Nothing came on standard input in {} s, so it is left out. To wait for it, add -f -; to "
+                  "skip this wait, add </dev/null.",
+                  kPatienceSeconds));
+  return false;
+}
+
+// The file or the piped text, and then the argument.
+std::string whole_prompt(const RunCommand& command) {
+  const bool reads = command.file || !command.prompt || has_piped_input();
+  std::string text = reads ? read_prompt_text(command.file.value_or("-")) : "";
+  if (command.prompt && !command.prompt->empty()) text += (text.empty() ? "" : "\n\n") + *command.prompt;
+  if (text.empty() && !command.prompt && !command.has_model && command.model.name != kDefaultModel)
+    fail(ErrorKind::invalid_argument, "the prompt is empty, since {} is taken for the model", command.model.name);
   if (text.empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
   if (utf8::repair(text) != text) fail(ErrorKind::invalid_argument, "the prompt is not UTF-8 text");
-  return {Prompt{.turns = {std::move(text)}}};
+  return text;
 }
 
-// Returns false if the user interrupted.
-bool answer(Responder& responder, const Prompt& prompt) {
-  RequestBody body(prompt.body);
-  std::vector<Exchange> exchanges;
-  const auto is_interrupted = [&] {
-    return !exchanges.empty() && exchanges.back().reply.finish_reason == FinishReason::cancelled;
-  };
-  for (size_t turn = 0; turn < std::max<size_t>(prompt.turns.size(), 1) && !is_interrupted(); ++turn) {
-    if (turn > 0) body.add({"assistant", exchanges.back().reply.text});
-    if (turn < prompt.turns.size()) body.add({"user", prompt.turns[turn]});
-    exchanges.push_back(responder.answer(body));
-  }
-  if (responder.command().json) print_text(to_json(exchanges));
-  return !is_interrupted();
+int run_once(const RunCommand& command) {
+  RequestBody body;
+  body.add({"user", whole_prompt(command)});  // before a download that a bad file would waste
+  Responder responder(command);
+  const Exchange exchange = responder.answer(body);
+  if (command.json) print_text(to_json({&exchange, 1}));
+  const bool is_interrupted = exchange.reply.finish_reason == FinishReason::cancelled;
+  responder.finish(/*is_in_a_hurry=*/is_interrupted);
+  return is_interrupted ? kInterruptedExit : 0;
 }
 
 }  // namespace
 
 int execute(const RunCommand& command) {
-  if (!command.prompt && !command.file && isatty(STDIN_FILENO) != 0) {
-    Responder responder(command);
-    chat(responder);
-    responder.finish();
-    return 0;
+  const RunCommand run = with_words_placed(command);
+  if (run.output && run.prompt)
+    fail(ErrorKind::invalid_argument, "-o takes its prompts from the file alone; for an instruction, use --system");
+  if (run.file && !run.prompt && (run.output || is_json_lines(*run.file) || is_table(*run.file))) {
+    if (run.json || run.output) return run_batch(run, *run.file);
+    print_notice("The whole file is one prompt. To answer each of its lines, add --json.");
   }
-  const std::vector<Prompt> prompts = read_prompts(command);  // before a download that a bad file would waste
-  Responder responder(command);
-  const bool is_complete = std::all_of(prompts.begin(), prompts.end(), [&](const Prompt& prompt) {
-    try {
-      return answer(responder, prompt);
-    } catch (const Error& error) {
-      if (prompt.origin.empty()) throw;
-      fail(error.kind(), "{}: {}", prompt.origin, error.what());
-    }
-  });
-  responder.finish(/*is_in_a_hurry=*/!is_complete);
-  return is_complete ? 0 : kInterruptedExit;
+  if (run.prompt || run.file || isatty(STDIN_FILENO) == 0) return run_once(run);
+  Responder responder(run);
+  chat(responder);
+  responder.finish();
+  return 0;
 }
 
 }  // namespace hunch::cli

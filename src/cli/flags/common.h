@@ -9,7 +9,8 @@
 // Flags that several subcommands have.
 namespace hunch::cli {
 
-inline constexpr const char* kModelHelp = "A GGUF file, a safetensors folder, owner/repo or owner/repo:Q8_0";
+inline constexpr const char* kModelHelp =
+    "A GGUF file, a safetensors folder, owner/repo[:Q4_K_M], or a name from `hunch list`";
 inline constexpr const char* kSpeculationGroup = "Speculation (changes only the speed, and tunes itself)";
 
 template <class T>

@@ -1,5 +1,6 @@
 #include "cli/flags/program.h"
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 
@@ -11,9 +12,25 @@
 #include "cli/flags/manual.h"
 #include "cli/flags/subcommands.h"
 #include "cli/terminal/terminal.h"
+#include "cli/words.h"
 
 namespace hunch::cli {
 namespace {
+
+// Lets the word after a command be its model, as in `hunch serve MODEL`. `hunch run` has rules of its own.
+void flag_leading_model(std::vector<std::string>& arguments) {
+  if (arguments.empty()) return;
+  const size_t at = arguments[0] == "bench" ? 2 : 1;
+  const auto is_word = [&](size_t index) { return index < arguments.size() && !arguments[index].starts_with('-'); };
+  const auto has = [&](std::string_view flags) {
+    return std::ranges::any_of(arguments, [&](const std::string& word) { return has_word(flags, word); });
+  };
+  if (!is_word(at) || has("-m --model")) return;
+  // These two take a word of their own, which a lone one still is.
+  const bool has_its_text = has_word("tokenize perplexity", arguments[0]) && (is_word(at + 1) || has("-f --file"));
+  if (has_its_text || has_word("serve stage teach template bench", arguments[0]))
+    arguments.insert(arguments.begin() + static_cast<std::ptrdiff_t>(at), "--model");
+}
 
 // The parser with all subcommands. Parsing leaves the chosen one in `action_`.
 class Program {
@@ -96,6 +113,7 @@ class Program {
 
   // CLI11 takes them last first, and under its own spellings.
   std::vector<std::string> for_cli11(std::vector<std::string> arguments) {
+    flag_leading_model(arguments);
     if (!arguments.empty() && arguments[0] == "serve") {
       ServeArguments serve =
           read_serve_arguments(std::span(arguments).subspan(1), std::bind_front(&Program::declared_serve_flag, this));
@@ -107,6 +125,13 @@ class Program {
     for (auto argument = arguments.begin(); argument != arguments.end() && *argument != "--"; ++argument) {
       if (const CLI::App* inner = subcommand_named(*command, *argument)) command = inner;
       *argument = parser_spelling(*command, *argument);
+      // CLI11 would take these for -h and more, and print the help.
+      if (const std::string flag = argument->substr(0, argument->find('='));
+          has_word("-hf -hfr -hff -hft -hfd -hfrd", flag)) {
+        fail(ErrorKind::invalid_argument,
+             "{} cannot be used here; name the model as owner/repo, owner/repo:Q4_K_M or owner/repo:FILE (see --help)",
+             *argument);
+      }
     }
     return {arguments.rbegin(), arguments.rend()};
   }

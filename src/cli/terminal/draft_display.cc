@@ -1,17 +1,13 @@
 #include "cli/terminal/draft_display.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 
-#include "cli/environment.h"
 #include "cli/terminal/terminal.h"
 
 namespace hunch::cli {
 namespace {
-
-bool has_colour(int fd) { return isatty(fd) != 0 && !variable("NO_COLOR"); }
 
 // ANSI green, magenta, yellow, blue and cyan.
 int colour_of(std::string_view drafter) {
@@ -40,7 +36,7 @@ std::string describe_drafting(const Timings& timings) {
 
 void print_drafted(std::string_view text, std::string_view drafter) {
   if (drafter.empty()) return print_text(text);
-  if (has_colour(STDOUT_FILENO)) return print_text_in_colour(text, colour_of(drafter));
+  if (shows_colour()) return print_text_in_colour(text, colour_of(drafter));
   print_text(fmt::format("[{}:{}]", drafter[0], text));
 }
 

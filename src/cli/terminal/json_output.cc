@@ -3,7 +3,10 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include <ctime>
+
 #include "base/utf8.h"
+#include "cli/flag_names.h"
 #include "cli/speculation.h"
 #include "cli/terminal/modelfile_output.h"
 
@@ -78,11 +81,12 @@ Json exchange_json(const Exchange& exchange) {
   const Reply& reply = exchange.reply;
   Json json = {{"prompt_ids", exchange.prompt},
                {"ids", reply.tokens},
-               {"text", reply.text},
+               {"text", exchange.text},
                {"seed", reply.seed},
                {"finish_reason", name_of(reply.finish_reason)},
                {"timings", timings_json(reply.timings)}};
-  if (exchange.parts) json["message"] = parsed_message(*exchange.parts);
+  if (!exchange.reasoning.empty()) json["reasoning"] = exchange.reasoning;
+  if (exchange.has_tools) json["message"] = parsed_message(exchange.parts);
   if (exchange.has_log_probs) json["logprobs"] = reply.log_probs;
   if (!exchange.has_alternatives) return json;
   Json& steps = json["top_logprobs"] = Json::array();
@@ -93,14 +97,52 @@ Json exchange_json(const Exchange& exchange) {
   return json;
 }
 
+Json turns_json(std::span<const Exchange> turns) {
+  Json json = exchange_json(turns[0]);
+  for (const Exchange& later : turns.subspan(1)) json["later_turns"].push_back(exchange_json(later));
+  return json;
+}
+
+// The body of a completion or a chat completion, as OpenAI's batches give it.
+Json completion_json(const BatchLine& asked, const Exchange& exchange, const std::string& model) {
+  const bool is_chat = asked.url == kChatCompletionsUrl;
+  const bool is_whole = exchange.reply.finish_reason == FinishReason::stop;
+  Json choice = {{"index", 0}, {"finish_reason", is_whole ? "stop" : "length"}};
+  choice[is_chat ? "message" : "text"] = is_chat ? parsed_message(exchange.parts) : Json(exchange.text);
+  if (is_chat && is_whole && choice["message"].contains("tool_calls")) choice["finish_reason"] = "tool_calls";
+  const size_t read = exchange.prompt.size(), written = exchange.reply.tokens.size();
+  return {{"id", fmt::format("{}-{}", is_chat ? "chatcmpl" : "cmpl", asked.number)},
+          {"object", is_chat ? "chat.completion" : "text_completion"},
+          {"created", std::time(nullptr)},
+          {"model", utf8::repair(model)},
+          {"choices", Json::array({choice})},
+          {"usage", {{"prompt_tokens", read}, {"completion_tokens", written}, {"total_tokens", read + written}}}};
+}
+
 // ASCII alone, so that no character of a reply can act on a terminal or end a line.
 std::string line(const Json& json) { return json.dump(-1, ' ', true) + "\n"; }
 
 }  // namespace
 
-std::string to_json(std::span<const Exchange> turns) {
-  Json json = exchange_json(turns[0]);
-  for (const Exchange& later : turns.subspan(1)) json["later_turns"].push_back(exchange_json(later));
+std::string to_json(std::span<const Exchange> turns) { return line(turns_json(turns)); }
+
+std::string to_json(const BatchLine& asked, const std::string& hash, std::span<const Exchange> turns,
+                    const std::string& model) {
+  Json json = {{"line", asked.number}};
+  if (!hash.empty()) json["request_hash"] = hash;
+  json.update(Json::parse(asked.ids));
+  json.update(turns_json(turns));
+  if (asked.url == kChatCompletionsUrl || asked.url == kCompletionsUrl)
+    json["response"] = {{"status_code", 200}, {"body", completion_json(asked, turns[0], model)}};
+  if (!asked.url.empty()) json["error"] = nullptr;
+  return line(json);
+}
+
+std::string to_json(const BatchLine& asked, const Error& error) {
+  Json json = {{"line", asked.number}};
+  json.update(Json::parse(asked.ids));
+  if (!asked.url.empty()) json["response"] = nullptr;
+  json["error"] = {{"code", exit_code(error.kind())}, {"message", utf8::repair(with_flag_names(error.what()))}};
   return line(json);
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/batch_file.h"
 #include "hunch/bench.h"
 #include "hunch/chat.h"
 #include "hunch/draft_choice.h"
@@ -19,13 +20,20 @@ namespace hunch::cli {
 struct Exchange {
   std::vector<Token> prompt;
   Reply reply;
+  std::string text;  // of the reply, without its reasoning
+  std::string reasoning;
+  std::vector<ReplyDelta> parts;
+  bool has_tools = false;
   bool has_log_probs = false;
   bool has_alternatives = false;
-  std::optional<std::vector<ReplyDelta>> parts;  // of a reply that could call tools
 };
 
 // The first turn of a conversation, with any others under "later_turns".
 std::string to_json(std::span<const Exchange> turns);
+// The same after the line's number, the `hash` if there is one, and its ids. ResultsFile relies on that order.
+std::string to_json(const BatchLine& asked, const std::string& hash, std::span<const Exchange> turns,
+                    const std::string& model);
+std::string to_json(const BatchLine& asked, const Error& error);
 std::string to_json(const StepBenchResult& result, int context);
 std::string to_json(const ModelInfo& info, const std::vector<DraftChoice>& choices, const Model& model);
 std::string to_json(const std::vector<StoredModel>& models);

@@ -89,7 +89,9 @@ LineEditor::~LineEditor() {
 
 std::optional<std::string> LineEditor::read() {
   const BracketedPaste paste;
+  constexpr std::string_view kFence = R"(""")";
   std::string message;
+  bool is_fenced = false;
   for (prompt_ = "> ";; prompt_ = ". ") {
     const InterruptScope interrupt;
     // libedit would show the prompt first, and a Ctrl-D that comes before the terminal is raw is lost.
@@ -104,6 +106,25 @@ std::optional<std::string> LineEditor::read() {
     if (line.ends_with('\n')) line.pop_back();
     HistEvent event;
     if (!line.empty()) history(history_, &event, H_ENTER, line.c_str());
+    if (is_fenced) {
+      if (!line.ends_with(kFence)) {
+        message += line + '\n';
+        continue;
+      }
+      message += line.substr(0, line.size() - kFence.size());
+      if (message.ends_with('\n')) message.pop_back();
+      return message;
+    }
+    // A fence opens a message, or the argument of a command. A paste that has both of its own is left alone.
+    const size_t fence = line.find(kFence);
+    const bool opens =
+        fence == 0 || (line.starts_with('/') && fence != std::string::npos && fence == line.find(' ') + 1);
+    if (message.empty() && opens && fence == line.rfind(kFence)) {
+      message = line.erase(fence, kFence.size());
+      if (message.size() > fence) message += '\n';
+      is_fenced = true;
+      continue;
+    }
     if (!line.ends_with('\\')) return message + line;
     line.back() = '\n';
     message += line;

@@ -16,7 +16,8 @@ class LineEditor {
   LineEditor(const LineEditor&) = delete;
   LineEditor& operator=(const LineEditor&) = delete;
 
-  // A line that ends with a backslash goes on in the next. Ctrl-C gives an empty message, and Ctrl-D nothing.
+  // A line that ends with a backslash goes on in the next, and so do the lines between two """. Ctrl-C gives an empty
+  // message, and Ctrl-D nothing.
   std::optional<std::string> read();
 
  private:

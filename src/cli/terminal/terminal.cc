@@ -14,6 +14,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/utf8.h"
+#include "cli/environment.h"
 #include "cli/exit_codes.h"
 #include "cli/flag_names.h"
 
@@ -59,6 +60,8 @@ void print_text_in_colour(std::string_view text, int ansi_colour) {
   write_stdout(fmt::format("\x1b[{}m{}\x1b[0m", ansi_colour, escaped(text, true)));
 }
 
+bool shows_colour() { return isatty(STDOUT_FILENO) != 0 && !variable("NO_COLOR"); }
+
 void print_notice(std::string_view line) { write_stderr(line_start() + with_flag_names(escaped(line, false)) + "\n"); }
 
 void print_log_line(std::string_view line) {
@@ -72,6 +75,12 @@ void print_log_line(std::string_view line) {
 }
 
 void print_error(std::string_view cause) { print_notice(fmt::format("hunch: {}", cause)); }
+
+bool print_status(std::string_view line) {
+  if (isatty(STDERR_FILENO) == 0) return false;
+  write_stderr(line_start() + escaped(line, false));
+  return true;
+}
 
 Reporter terminal_reporter() {
   struct Shown {

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "gguf/split.h"
+#include "hub/conversion_tags.h"
 #include "hub/download/http.h"
 
 namespace hunch::hub {
@@ -96,7 +97,10 @@ void fail_to_choose(const std::vector<std::string>& names, std::string_view tag,
   const std::vector<std::string> models = whole_models(names);
   if (models.empty()) {
     if (tag.empty()) fail(ErrorKind::unsupported, "{} has neither safetensors weights nor a GGUF file", repository);
-    fail(ErrorKind::not_found, "{} has no GGUF files for the tag {} to choose from", repository, tag);
+    std::string types;
+    for (const ConversionTag& each : kConversionTags) types += fmt::format(" {}", each.name);
+    fail(ErrorKind::not_found, "{} has no GGUF files for the tag {} to choose from; safetensors convert to{}",
+         repository, tag, types);
   }
   std::string list = models[0];
   for (size_t i = 1; i < std::min(models.size(), kMaxListed); ++i) list += ", " + models[i];

@@ -4,8 +4,10 @@
 
 #include "base/error.h"
 #include "gguf/split.h"
+#include "hub/conversion_tags.h"
 #include "hub/convert/convert.h"
 #include "hub/convert/tokenizer.h"
+#include "hub/converted_cache.h"
 #include "hub/download/gguf_choice.h"
 #include "hub/download/repository_cache.h"
 #include "hub/files.h"
@@ -26,8 +28,14 @@ std::vector<std::string> names_in(const ByName& files) {
 class Repository {
  public:
   Repository(const RepositoryName& name, Need need, const HubOptions& options, const Reporter& reporter,
-             const Judge& judge)
-      : name_(name), need_(need), options_(options), reporter_(reporter), judge_(judge), cache_(options, name.id) {}
+             const Judge& judge, std::optional<ConversionTag> conversion)
+      : name_(name),
+        need_(need),
+        options_(options),
+        reporter_(reporter),
+        judge_(judge),
+        cache_(options, name.id),
+        conversion_(conversion) {}
 
   LocalModel fetch() const {
     if (!name_.commit.empty()) return fetch_pinned();
@@ -51,7 +59,8 @@ class Repository {
     http.set_patient(true);
     const bool has_safetensors = listing.files.contains(kWeightsFile) || listing.files.contains(kWeightsIndexFile);
     const bool is_adapter = listing.files.contains(kAdapterConfigFile) && listing.files.contains(kAdapterWeightsFile);
-    LocalModel model = name_.tag.empty() && has_safetensors ? download_safetensors(http, listing)
+    const bool wants_safetensors = name_.tag.empty() || converts_among(names_in(listing.files));
+    LocalModel model = wants_safetensors && has_safetensors ? download_safetensors(http, listing)
                        : name_.tag.empty() && is_adapter    ? download_adapter(http, listing)
                                                             : download_gguf(http, listing);
     if (std::ranges::any_of(listing.files, [](const auto& entry) { return entry.first.ends_with(".gguf"); }))
@@ -76,7 +85,8 @@ class Repository {
   }
 
   LocalModel folder_model(const std::string& commit) const {
-    return repository_model(name_.id, cache_.snapshot(commit));
+    const LocalModel model = repository_model(name_.id, cache_.snapshot(commit));
+    return conversion_ ? with_tag(model, *conversion_) : model;
   }
 
   LocalModel gguf_model(const std::string& commit, const std::string& file) const {
@@ -86,11 +96,24 @@ class Repository {
 
   bool has_folder_model(const std::string& commit) const {
     const std::filesystem::path folder = cache_.snapshot(commit);
-    return name_.tag.empty() && (has_required_files(folder, need_) || is_whole_adapter(folder));
+    if (name_.tag.empty()) return has_required_files(folder, need_) || is_whole_adapter(folder);
+    return converts_among(cache_.files(commit)) && !is_adapter_folder(folder) && has_required_files(folder, need_);
+  }
+
+  // A GGUF file that has the tag is preferred to a conversion.
+  bool converts_among(const std::vector<std::string>& names) const {
+    return conversion_ && !choose_gguf(names, name_.tag, /*is_all=*/true);
+  }
+
+  // Only the hub can tell that it has no such file, so it is asked until there is a copy.
+  bool was_converted(const std::string& commit) const {
+    return converts_among(names_in(cache_.gguf_listing(commit).value_or(FileSizes()))) &&
+           is_file(converted_file({folder_model(commit)}, options_.cache));
   }
 
   std::optional<LocalModel> find_cached(const std::string& commit, bool is_last_resort) const {
-    if (has_folder_model(commit)) return folder_model(commit);
+    if (has_folder_model(commit) && (name_.tag.empty() || is_last_resort || was_converted(commit)))
+      return folder_model(commit);
     if (const auto file = cached_gguf(commit, is_last_resort)) return gguf_model(commit, *file);
     return std::nullopt;
   }
@@ -292,6 +315,7 @@ class Repository {
   const Reporter& reporter_;
   const Judge& judge_;
   RepositoryCache cache_;
+  std::optional<ConversionTag> conversion_;  // that the tag asks for, if no GGUF file has it
 };
 
 }  // namespace
@@ -316,7 +340,11 @@ LocalModel repository_model(const std::string& id, const std::filesystem::path& 
 
 LocalModel fetch_model(const RepositoryName& name, Need need, const HubOptions& options, const Reporter& reporter,
                        const Judge& judge) {
-  return Repository(name, need, options, reporter, judge).fetch();
+  // ":Q4_K_M.gguf" asks for a GGUF file with that tag, and never for a conversion.
+  RepositoryName wanted = name;
+  const std::string word = name.tag.substr(0, name.tag.rfind('.'));
+  if (name.commit.empty() && name.tag.ends_with(".gguf") && conversion_tag(word)) wanted.tag = word;
+  return Repository(wanted, need, options, reporter, judge, conversion_tag(name.tag)).fetch();
 }
 
 }  // namespace hunch::hub

@@ -139,7 +139,7 @@ std::vector<StoredModel> cached_models(const HubOptions& options) {
        options.cache.empty() ? std::vector<ConvertedCopy>() : converted_copies(options.cache)) {
     const auto source = std::ranges::find(models, copy.files[0], &StoredModel::gguf_file);
     StoredModel& model =
-        source != models.end() ? *source : models.emplace_back(StoredModel{copy.name, "hunch", copy.files[0]});
+        source != models.end() ? *source : models.emplace_back(StoredModel{copy.name, kOwnKeeper, copy.files[0]});
     for (const std::filesystem::path& file : copy.files)
       model.files.emplace_back(stored_file(file, true)).is_converted = true;
   }

@@ -10,6 +10,7 @@
 namespace hunch::hub {
 
 inline constexpr const char* kHubKeeper = "Hugging Face";
+inline constexpr const char* kOwnKeeper = "hunch";
 
 // With the converted copies, also those whose source is elsewhere.
 std::vector<StoredModel> cached_models(const HubOptions& options);

@@ -1,0 +1,105 @@
+#include "cli/results_file.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <charconv>
+#include <fstream>
+#include <vector>
+
+#include "base/error.h"
+
+namespace hunch::cli {
+
+ResultsFile::ResultsFile(const std::filesystem::path& path, std::map<int, std::string> hashes) {
+  std::error_code error;
+  if (exists(path, error) && !is_regular_file(path, error))
+    fail(ErrorKind::invalid_argument, "-o takes a regular file, which {} is not", path.string());
+  path_ = is_symlink(path, error) ? weakly_canonical(path) : path;  // sorting replaces the file, and not a link to it
+  open_locked();
+  index(hashes);
+  sort();
+}
+
+void ResultsFile::open_locked() {
+  Descriptor fd(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+  if (fd.get() < 0) fail_from_errno("write", path_);
+  if (flock(fd.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    fail(ErrorKind::io, "another process is writing {}", path_.string());
+  fd_ = std::move(fd);
+}
+
+void ResultsFile::index(std::map<int, std::string>& hashes) {
+  constexpr std::string_view kStart = "{\"line\":", kHashKey = ",\"request_hash\":\"";
+  std::ifstream in(path_, std::ios::binary);
+  if (!in) fail_from_errno("read", path_);
+  for (int count = 1; in.peek() != EOF; ++count) {
+    const auto refuse = [&](std::string_view cause) {
+      fail(ErrorKind::invalid_argument, "{}, line {}: {}; delete the file, or name another with -o", path_.string(),
+           count, cause);
+    };
+    std::string text(kStart.size(), '\0');  // first alone, since a foreign file may have no line ends
+    text.resize(in.read(text.data(), std::ssize(text)).gcount());
+    if (!kStart.starts_with(text)) refuse("this is not a result of hunch run");
+    const uint64_t offset = size_;
+    size_ += text.size();
+    if (!std::getline(in, text) || in.eof()) {  // cut short
+      size_ = file_size(path_);
+      break;
+    }
+    size_ += text.size() + 1;
+    int line = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), line);
+    if (error != std::errc()) refuse("this is not a result of hunch run");
+    const std::string_view rest = std::string_view(text).substr(end - text.data());
+    if (!rest.starts_with(kHashKey)) {
+      if (rest.find("\"error\":{") == std::string_view::npos) refuse("this is not a result of hunch run");
+      continue;
+    }
+    if (!rest.substr(kHashKey.size()).starts_with(hashes[line] + '"'))
+      refuse("this answers another prompt, or came from another model or other flags");
+    places_[line] = {offset, size_ - offset};
+  }
+  if (in.bad()) fail_from_errno("read", path_);
+}
+
+void ResultsFile::append(int line, std::string_view text) {
+  places_[line] = {size_, text.size()};
+  size_ += text.size();
+  while (!text.empty()) {
+    const ssize_t written = write(fd_.get(), text.data(), text.size());
+    if (written < 0 && errno != EINTR) fail_from_errno("write", path_);
+    if (written > 0) text.remove_prefix(written);
+  }
+}
+
+void ResultsFile::sort() {
+  std::map<int, Place> sorted;
+  uint64_t size = 0;
+  bool is_sorted = true;
+  for (const auto& [line, place] : places_) {
+    sorted[line] = {size, place.size};
+    is_sorted &= place.offset == size;
+    size += place.size;
+  }
+  if (is_sorted && size == size_) return;
+
+  const InputFile in(path_);
+  const std::filesystem::perms permissions = status(path_).permissions();
+  OutputFile out(path_, OutputFile::Readers::owner);
+  for (const auto& [line, place] : places_) {
+    std::vector<std::byte> bytes(place.size);
+    in.read(place.offset, bytes);
+    out.write(bytes);
+  }
+  out.commit();
+  std::error_code ignored;  // some disks have no permissions
+  std::filesystem::permissions(path_, permissions, ignored);
+  open_locked();
+  places_ = std::move(sorted);
+  size_ = size;
+}
+
+}  // namespace hunch::cli
