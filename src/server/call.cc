@@ -69,7 +69,7 @@ class Relay final : public Listener {
 
   void on_error(const std::exception& error) override {
     const Refusal refusal = Refusal::from(error);
-    if (!streams_) return exchange_->respond(refusal.response());
+    if (!streams_) return exchange_->respond(refusal.response(exchange_->request().path));
     exchange_->end_stream_with(wire_->failure(refusal));
   }
 

@@ -66,8 +66,10 @@ std::string Refusal::body() const {
   return write_json({{"type", "error"}, {"error", error}});
 }
 
-HttpResponse Refusal::response() const {
-  HttpResponse response{.status = status_, .body = body()};
+std::string Refusal::ollama_body() const { return write_json({{"error", what()}}); }
+
+HttpResponse Refusal::response(std::string_view path) const {
+  HttpResponse response{.status = status_, .body = is_ollama_path(path) ? ollama_body() : body()};
   if (status_ == 503) response.headers.emplace_back("Retry-After", "1");
   return response;
 }

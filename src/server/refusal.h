@@ -30,8 +30,10 @@ class Refusal : public std::runtime_error {
   bool is_overflow() const { return overflow_.has_value(); }
   // An object with `error`, which OpenAI's, Anthropic's and llama.cpp's clients all understand.
   std::string body() const;
-  // With Retry-After, if that is a 503.
-  HttpResponse response() const;
+  // The same for Ollama's clients, to which `error` is a string.
+  std::string ollama_body() const;
+  // In the form that the clients of this path read. With Retry-After, if that is a 503.
+  HttpResponse response(std::string_view path = {}) const;
 
  private:
   int status_;

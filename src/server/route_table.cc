@@ -34,6 +34,14 @@ constexpr Route kRoutes[] = {
     {"GET", "/props", props},
     {"GET", "/slots", slots},
     {"GET", "/metrics", nullptr, metrics},
+    {"POST", "/api/chat", nullptr, nullptr, ollama_chat},
+    {"POST", "/api/generate", nullptr, nullptr, ollama_generate},
+    {"GET", "/api/tags", nullptr, ollama_tags},
+    {"POST", "/api/show", nullptr, nullptr, ollama_show},
+    {"GET", "/api/ps", nullptr, ollama_ps},
+    {"GET", "/api/version", nullptr, ollama_version},
+    {"POST", "/api/pull", nullptr, nullptr, ollama_pull},
+    {"DELETE", "/api/delete", nullptr, nullptr, ollama_delete},
 };
 
 struct MissingRoute {
@@ -59,6 +67,12 @@ constexpr MissingRoute kMissingRoutes[] = {
     {"POST", "/chat/completions/input_tokens", "this way to count tokens: use /apply-template and /tokenize"},
     {"POST", "/responses/input_tokens", "this way to count tokens: use /apply-template and /tokenize"},
     {"GET", "/responses/*", "stored responses"},
+    {"POST", "/api/embed", "embeddings"},
+    {"POST", "/api/embeddings", "embeddings"},
+    {"POST", "/api/create", "creating models: use `hunch convert`"},
+    {"POST", "/api/blobs/*", "creating models: use `hunch convert`"},
+    {"POST", "/api/copy", "copying models: give the default one more names with --alias"},
+    {"POST", "/api/push", "uploading models"},
 };
 
 bool matches(std::string_view pattern, std::string_view path) {

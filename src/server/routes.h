@@ -1,5 +1,6 @@
 #pragma once
 
+#include "server/arrival.h"
 #include "server/call.h"
 
 // Each answers its visit or throws. It runs on a worker, or on the pool's thread if it waited for a model to load.
@@ -24,5 +25,15 @@ void tokenize(const Visit& visit);
 void detokenize(const Visit& visit);
 void props(const Visit& visit);
 void slots(const Visit& visit);
+
+// Ollama
+void ollama_chat(const Arrival& arrival);
+void ollama_generate(const Arrival& arrival);
+void ollama_tags(Catalog& catalog, Exchange& exchange);
+void ollama_show(const Arrival& arrival);
+void ollama_ps(Catalog& catalog, Exchange& exchange);
+void ollama_version(Catalog& catalog, Exchange& exchange);
+void ollama_pull(const Arrival& arrival);
+void ollama_delete(const Arrival& arrival);
 
 }  // namespace hunch::server

@@ -5,11 +5,10 @@
 #include <algorithm>
 #include <atomic>
 
-#include "server/call.h"
+#include "server/arrival.h"
 #include "server/guard.h"
 #include "server/http/address.h"
 #include "server/http/transport.h"
-#include "server/memory/meter.h"
 #include "server/page/page.h"
 #include "server/route_table.h"
 
@@ -30,51 +29,9 @@ bool is_health(std::string_view path) { return path == "/health" || path == "/v1
 // A 405, unless the request has this method.
 std::optional<HttpResponse> wrong_method(const HttpRequest& head, std::string_view method) {
   if (head.method == method || (head.method == "HEAD" && method == "GET")) return std::nullopt;
-  HttpResponse response = Refusal(405, fmt::format("this path takes only {}", method)).response();
+  HttpResponse response = Refusal(405, fmt::format("this path takes only {}", method)).response(head.path);
   response.headers.emplace_back("Allow", method == "GET" ? "GET, HEAD" : method);
   return response;
-}
-
-// The memory of the JSON is given back to the request when the last copy of the pointer goes.
-std::shared_ptr<const Json> read_body(const Exchange& exchange) {
-  const HttpRequest& request = exchange.request();
-  std::shared_ptr<Json> body(new Json(Json::object()), [memory = exchange.memory()](const Json* json) {
-    const Meter meter(memory.get(), Meter::Shortage::is_allowed);
-    delete json;
-  });
-  if (request.method != "POST") return body;
-  const Meter meter(exchange.memory().get(), Meter::Shortage::waits_then_fails);
-  *body = read_json(request.body);
-  if (!body->is_object()) throw Refusal(400, "the body must be a JSON object");
-  return body;
-}
-
-std::string model_named_in(const Json& body, const HttpRequest& request) {
-  constexpr size_t kMaxModelNameBytes = 1024;  // A longer one is no model's, whole or cut.
-  const auto named = body.find("model");
-  if (named == body.end() || !named->is_string())
-    return query_value(request.query, "model").substr(0, kMaxModelNameBytes);
-  return named->get_ref<const std::string&>().substr(0, kMaxModelNameBytes);
-}
-
-void run_with_model(Catalog& catalog, const Route& route, const std::shared_ptr<Exchange>& exchange,
-                    const std::string& tenant) {
-  const std::shared_ptr<const Json> body = read_body(*exchange);
-  const auto refuse = [exchange](const std::exception& error) { exchange->respond(Refusal::from(error).response()); };
-  catalog.claim({.model = model_named_in(*body, exchange->request()),
-                 .tenant = tenant,
-                 .only_looks = route.method == "GET",
-                 .is_gone = [exchange] { return exchange->is_gone(); },
-                 .on_ready =
-                     [=, run = route.run](const Lease& lease) {
-                       try {
-                         const Meter meter(exchange->memory().get(), Meter::Shortage::waits_then_fails);
-                         run({*lease, exchange, tenant, Field(*body), lease});
-                       } catch (const std::exception& error) {
-                         refuse(error);
-                       }
-                     },
-                 .on_error = refuse});
 }
 
 }  // namespace
@@ -105,7 +62,7 @@ class Server::Impl final : public Handler {
       routing.response = answer_without_key(head);
       if (!routing.response) route(head, routing);
     } catch (const Refusal& refusal) {
-      routing.response = refusal.response();
+      routing.response = refusal.response(head.path);
       if (refusal.status() == 401) routing.response->headers.emplace_back("WWW-Authenticate", "Bearer");
     }
     return routing;
@@ -147,7 +104,9 @@ class Server::Impl final : public Handler {
 
     routing.route = [&models = ready_catalog(), &found,
                      tenant = std::move(caller.tenant)](const std::shared_ptr<Exchange>& exchange) {
-      found.run != nullptr ? run_with_model(models, found, exchange, tenant) : found.survey(models, *exchange);
+      if (found.survey != nullptr) return found.survey(models, *exchange);
+      const Arrival arrival(models, exchange, tenant);
+      found.receive != nullptr ? found.receive(arrival) : arrival.with_model(arrival.model_name(), found.run);
     };
   }
 

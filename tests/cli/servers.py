@@ -31,6 +31,10 @@ class Response:
     def json(self):
         return json.loads(self.text)
 
+    def lines(self):
+        """Of one of Ollama's streams."""
+        return [json.loads(line) for line in self.text.splitlines()]
+
     def events(self):
         """The data of each server-sent event, without the closing [DONE]."""
         data = [line.removeprefix("data: ") for line in self.text.split("\n") if line.startswith("data: ")]
@@ -81,6 +85,12 @@ class Server:
         return anthropic.Anthropic(
             base_url=self.url, api_key=api_key, max_retries=0, timeout=PATIENCE, http_client=client
         )
+
+    def ollama(self, api_key="none"):
+        import ollama
+
+        headers = {"Authorization": f"Bearer {api_key}"}
+        return ollama.Client(self.url, headers=headers, timeout=PATIENCE, trust_env=False)
 
     def _wait_for_exit(self):
         try:

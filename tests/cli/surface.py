@@ -74,6 +74,10 @@ STREAMED = {
     "/v1/messages": CHAT,
     "/completion": {"prompt": "hi", "n_probs": 1},
 }
+OLLAMA = {
+    "/api/chat": {"messages": CHAT["messages"], "logprobs": True, "top_logprobs": 1},
+    "/api/generate": {"prompt": "hi", "logprobs": True, "top_logprobs": 1},
+}
 WHOLE = STREAMED | {
     "/v1/messages/count_tokens": CHAT,
     "/apply-template": CHAT,
@@ -84,7 +88,17 @@ WHOLE = STREAMED | {
     "/slots": None,
     "/health": None,
     "/nothing": None,
+    "/api/show": {},
+    "/api/tags": None,
+    "/api/ps": None,
+    "/api/version": None,
+    "/api/nothing": None,
 }
+
+
+def ollama_fields(server, path, body):
+    yield from (f"reply {path} {each}" for each in fields(server.json(path, body | {"stream": False})))
+    yield from (f"event {path} {each}" for each in fields(server.request(path, body).lines()))
 
 
 def routes(server):
@@ -99,6 +113,8 @@ def routes(server):
         yield from (f"reply {path} {each}" for each in fields(server.request(path, body).json()))
     for path, body in STREAMED.items():
         yield from (f"event {path} {each}" for each in fields(server.events(path, body)))
+    for path, body in OLLAMA.items():
+        yield from ollama_fields(server, path, body)
 
 
 def tool_calls(server):
@@ -111,6 +127,7 @@ def tool_calls(server):
         body = ({"input": "hi"} if "responses" in path else CHAT) | {"tools": [tool]}
         yield from (f"reply {path} {each}" for each in fields(server.json(path, body)))
         yield from (f"event {path} {each}" for each in fields(server.events(path, body)))
+    yield from ollama_fields(server, "/api/chat", CHAT | {"tools": [{"type": "function", "function": TIDE}]})
 
 
 class Declaration(NamedTuple):

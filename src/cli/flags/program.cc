@@ -41,6 +41,8 @@ class Program {
     app_.option_defaults()->take_last();
     add(app_, add_run);
     serve_ = add(app_, add_serve);
+    add(app_, add_ps);
+    add(app_, add_stop);
     add(app_, add_stage);
     add(app_, add_pull);
     add(app_, add_list);

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/commands/commands.h"
+#include "cli/commands/running.h"
 #include "cli/commands/teach.h"
 
 // Each adds a subcommand to `parent`, whose flags will fill in the command. A footer starts with the examples.
@@ -10,6 +11,8 @@ namespace hunch::cli {
 
 CLI::App* add_run(CLI::App& parent, RunCommand& run);
 CLI::App* add_serve(CLI::App& parent, ServeCommand& serve);
+CLI::App* add_ps(CLI::App& parent, PsCommand& ps);
+CLI::App* add_stop(CLI::App& parent, StopCommand& stop);
 CLI::App* add_stage(CLI::App& parent, StageCommand& stage);
 CLI::App* add_pull(CLI::App& parent, PullCommand& pull);
 CLI::App* add_list(CLI::App& parent, ListCommand& list);

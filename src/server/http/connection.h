@@ -37,13 +37,13 @@ class Transport::Connection : public std::enable_shared_from_this<Connection> {
     std::string().swap(turn_->reader.request().body);
     turn_->body_memory.reset();
     std::string().swap(input_);
-    respond(refusal.response());
+    respond(refusal.response(turn_->outcome.path));
   }
 
   void refuse_if_unanswered(const Refusal& refusal) {
     guarded([&] {
       if (is_reading()) return refuse(refusal);
-      if (turn_ && turn_->outbox) turn_->outbox->respond_first(refusal.response());
+      if (turn_ && turn_->outbox) turn_->outbox->respond_first(refusal.response(turn_->outcome.path));
     });
   }
 
@@ -274,7 +274,7 @@ class Transport::Connection : public std::enable_shared_from_this<Connection> {
     if (contents.response) return queue_response(std::move(*contents.response));
 
     if (contents.ping) {
-      queue(stream_head(turn.reader.is_http_1_1(), turn.routing.headers, turn.closes));
+      queue(stream_head(turn.outcome.path, turn.reader.is_http_1_1(), turn.routing.headers, turn.closes));
       turn.ping = std::move(*contents.ping);
       turn.outcome.status = 200;
     }

@@ -25,6 +25,12 @@ struct HttpRequest {
   }
 };
 
+// Ollama's API has its own form of errors, and its streams are lines of JSON.
+inline bool is_ollama_path(std::string_view path) {
+  while (path.starts_with("//")) path.remove_prefix(1);
+  return path.starts_with("/api/");
+}
+
 struct HttpResponse {
   int status = 200;
   std::string content_type = "application/json; charset=utf-8";
@@ -42,7 +48,7 @@ class Exchange {
   virtual const HttpRequest& request() const = 0;
 
   virtual void respond(HttpResponse response) = 0;
-  // Sends the head of a stream of server-sent events at once, and `ping` whenever the stream has been silent a while.
+  // Sends a stream's head at once, and `ping` whenever the stream has been silent a while. Its type goes by the path.
   virtual void start_stream(std::string ping) = 0;
   // Throws std::bad_alloc if the server has no room for more unsent bytes.
   virtual void send(std::string_view bytes) = 0;

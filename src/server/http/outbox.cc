@@ -49,7 +49,7 @@ bool Outbox::respond_first(HttpResponse response) {
 void Outbox::fail(const std::exception& error) noexcept {
   const Unmetered unmetered;
   try {
-    respond(Refusal::from(error).response());
+    respond(Refusal::from(error).response(request_.path));
   } catch (const std::exception&) {
     const std::lock_guard lock(mutex_);
     is_gone_ = true;

@@ -54,9 +54,11 @@ std::string response_head(const HttpResponse& response, const Headers& extra, bo
   return head(response.status, std::move(headers), extra, closes);
 }
 
-std::string stream_head(bool is_chunked, const Headers& extra, bool closes) {
+std::string stream_head(std::string_view path, bool is_chunked, const Headers& extra, bool closes) {
   // The last keeps nginx from holding events back.
-  Headers headers = {{"Content-Type", "text/event-stream"}, {"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}};
+  Headers headers = {{"Content-Type", is_ollama_path(path) ? "application/x-ndjson" : "text/event-stream"},
+                     {"Cache-Control", "no-cache"},
+                     {"X-Accel-Buffering", "no"}};
   if (is_chunked) headers.emplace_back("Transfer-Encoding", "chunked");
   return head(200, std::move(headers), extra, closes);
 }

@@ -17,7 +17,7 @@ inline constexpr std::string_view kLastChunk = "0\r\n\r\n";
 
 // Each ends with the empty line, and has the `extra` headers too.
 std::string response_head(const HttpResponse& response, const Headers& extra, bool closes);
-std::string stream_head(bool is_chunked, const Headers& extra, bool closes);
+std::string stream_head(std::string_view path, bool is_chunked, const Headers& extra, bool closes);
 
 // `bytes` must not be empty, which would end the stream.
 std::string chunk(std::string_view bytes);

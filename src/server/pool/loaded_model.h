@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -16,6 +17,7 @@ struct ModelConfig {
   EngineOptions engine;
   ChatFormat chat;
   Settings settings;
+  std::filesystem::path file;
 };
 
 // A model, its engine and the engine's thread. The thread stops first, since its requests refer to the other members.

@@ -12,6 +12,7 @@ namespace {
 
 // A load may unload other models, so a client that repeats its request must not cause one each time.
 constexpr auto kPauseAfterFailedLoad = std::chrono::seconds(30);
+constexpr std::string_view kGoneVersion = "gone";
 
 }  // namespace
 
@@ -34,16 +35,33 @@ std::string ModelDirectory::resolve(const std::string& asked) {
   const std::lock_guard lock(mutex_);
   // Clients that always send a name of their own must not cause a search of the disk each time.
   refresh(std::chrono::seconds(is_placeholder(asked) ? 10 : 1));
-  std::vector<ModelName> names;
-  names.reserve(default_names_.size() + entries_.size());
-  for (const std::string& name : default_names_) names.push_back({name, default_name()});
-  for (const auto& [name, entry] : entries_) names.push_back({name, entry.model.is_default ? default_name() : name});
-
-  std::string model = choose_model(asked, names, [this](const std::string& name) { return can_run(name); });
+  std::string model = choose_model(asked, all_names(), [this](const std::string& name) { return can_run(name); });
   if (can_run(model)) return model;
   const Entry& entry = entries_.at(model);
   if (entry.retry_at && Clock::now() >= *entry.retry_at) return model;
   throw Refusal(400, load_failure(model, entry.error.value_or("")));
+}
+
+bool ModelDirectory::has_name(const std::string& asked) {
+  if (std::ranges::count(default_names_, asked) > 0) return true;
+  const std::lock_guard lock(mutex_);
+  refresh(std::chrono::seconds(1));
+  return std::ranges::any_of(models_meant_by(asked, all_names()), [this](const std::string& model) {
+    return model == default_name() || entries_.at(model).model.version != kGoneVersion;
+  });
+}
+
+std::shared_ptr<const ModelCard> ModelDirectory::card(const std::string& model) {
+  const std::lock_guard lock(mutex_);
+  Entry& entry = entries_.at(model);
+  if (!entry.card)
+    entry.card = std::make_shared<ModelCard>(entry.model.read_card ? entry.model.read_card() : ModelCard());
+  return entry.card;
+}
+
+void ModelDirectory::note_change() {
+  const std::lock_guard lock(mutex_);
+  searched_at_.reset();
 }
 
 void ModelDirectory::note_failure(const std::string& model, const std::string& error) {
@@ -71,10 +89,19 @@ void ModelDirectory::refresh(Clock::duration staleness) {
   }
   // A deleted model keeps its entry. Otherwise its name would be unknown, and the default model could answer to it.
   for (const auto& [name, entry] : entries_) {
-    fresh.try_emplace(name, Entry{{name, entry.model.is_default, "gone"}, "it is no longer on the disk"});
+    fresh.try_emplace(name,
+                      Entry{{name, entry.model.is_default, std::string(kGoneVersion)}, "it is no longer on the disk"});
   }
   entries_ = std::move(fresh);
   searched_at_ = Clock::now();
+}
+
+std::vector<ModelName> ModelDirectory::all_names() const {
+  std::vector<ModelName> names;
+  names.reserve(default_names_.size() + entries_.size());
+  for (const std::string& name : default_names_) names.push_back({name, default_name()});
+  for (const auto& [name, entry] : entries_) names.push_back({name, entry.model.is_default ? default_name() : name});
+  return names;
 }
 
 bool ModelDirectory::can_run(const std::string& model) {

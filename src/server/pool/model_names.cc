@@ -135,6 +135,11 @@ bool is_placeholder(std::string_view name) {
   return is_generic_name(rest) || is_hosted_name(rest);
 }
 
+std::set<std::string> models_meant_by(std::string_view asked, std::span<const ModelName> names) {
+  if (const auto exact = std::ranges::find(names, asked, &ModelName::name); exact != names.end()) return {exact->model};
+  return models_named(plain_name(asked), names);
+}
+
 std::string choose_model(std::string_view asked, std::span<const ModelName> names,
                          const std::function<bool(const std::string& model)>& runs) {
   const std::string& first = names.front().model;

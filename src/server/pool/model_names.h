@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,6 +16,9 @@ struct ModelName {
 
 // Whether clients send this name whatever the server runs: "local", "claude-sonnet-4-5" or "gpt-5".
 bool is_placeholder(std::string_view name);
+
+// The models that have `asked` as their name, or else as the fullest short form of it that any has.
+std::set<std::string> models_meant_by(std::string_view asked, std::span<const ModelName> names);
 
 // The model that a request means by `asked`, which may differ in case, and may lack the owner, the tag or ".gguf". The
 // first of `names` is the default model's. That model takes a placeholder, and any name if no other model `runs`.

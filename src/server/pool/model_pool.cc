@@ -38,10 +38,10 @@ std::vector<std::string> with_first(const std::string& first, std::vector<std::s
   return others;
 }
 
-MemoryNeeds least_needs(const ModelConfig& config) {
+ModelInfo with_least_context(const ModelConfig& config) {
   EngineOptions options = config.engine;
   options.context = std::min(options.context > 0 ? options.context : config.model.default_context(), kLeastContext);
-  return describe(config.model, options).memory;
+  return describe(config.model, options);
 }
 
 }  // namespace
@@ -49,6 +49,7 @@ MemoryNeeds least_needs(const ModelConfig& config) {
 ModelPool::ModelPool(const ModelConfig& first, PoolOptions options)
     : options_(std::move(options)), directory_(with_first(first.settings.name, options_.aliases), options_.search) {
   shared_.log = options_.log;
+  if (options_.store) store_.emplace(*options_.store, directory_);
   Lock lock(mutex_);
   load(entries_[first.settings.name], first, lock);
   thread_ = std::thread([this] { run(); });
@@ -110,6 +111,68 @@ bool ModelPool::has_outage() const {
   return entry.loaded && !entry.loaded->served().generator.status().outage.empty();
 }
 
+std::shared_ptr<const ModelCard> ModelPool::card(const std::string& model) {
+  {
+    const Lock lock(mutex_);
+    const auto entry = entries_.find(model);
+    if (entry != entries_.end() && (entry->second.loaded || is_default(model))) return entry->second.card;
+  }
+  return directory_.card(model);
+}
+
+std::vector<RunningModel> ModelPool::running() const {
+  const Lock lock(mutex_);
+  std::vector<RunningModel> models;
+  for (const auto& [name, entry] : entries_) {
+    if (!entry.loaded) continue;
+    const EngineStatus status = entry.loaded->service().status();
+    models.push_back({.name = name,
+                      .card = entry.card,
+                      .context = entry.listing.context,
+                      .device = status.device,
+                      .host_bytes = entry.fixed_bytes + status.cache_bytes,
+                      .device_bytes = entry.device_bytes,
+                      .time_left = time_left(entry)});
+  }
+  return models;
+}
+
+void ModelPool::release(const std::string& model, const std::string& tenant) {
+  if (!options_.obeys_keep_alive) throw Refusal(409, "a model on several machines stays loaded until the server stops");
+  Lock lock(mutex_);
+  const auto found = entries_.find(model);
+  if (found == entries_.end() || !found->second.loaded) return;
+  Entry& entry = found->second;
+  entry.keep_alive[tenant] = KeepAlive::zero();
+  if (time_left(entry) > KeepAlive::zero())
+    throw Refusal(409, fmt::format("the model {} stays loaded, since another API key uses it", model));
+  changed_.notify_all();
+  // So that the client's next request sees it gone. The pool's thread may be busy with a load, hence the limit.
+  changed_.wait_for(lock, 1s, [&] { return !has_expired(entry); });
+}
+
+void ModelPool::note_keep_alive(Entry& entry, const Claim& claim) const {
+  if (claim.only_looks || !options_.obeys_keep_alive) return;
+  KeepAlive& wanted = entry.keep_alive.try_emplace(claim.tenant, idle_limit(entry)).first->second;
+  wanted = claim.keep_alive.value_or(wanted);
+}
+
+KeepAlive ModelPool::idle_limit(const Entry& entry) const {
+  const auto& limit = is_default(entry.listing.name) ? options_.default_idle_limit : options_.idle_limit;
+  return limit ? KeepAlive(*limit) : kForever;
+}
+
+KeepAlive ModelPool::time_left(const Entry& entry) const {
+  KeepAlive longest = entry.keep_alive.empty() ? idle_limit(entry) : KeepAlive::zero();
+  for (const auto& [tenant, wanted] : entry.keep_alive) longest = std::max(longest, wanted);
+  if (entry.leases > 0) return longest;
+  return longest - std::min(longest, std::chrono::floor<KeepAlive>(Clock::now() - entry.used_at));
+}
+
+bool ModelPool::has_expired(const Entry& entry) const {
+  return entry.loaded && entry.leases == 0 && time_left(entry) == KeepAlive::zero();
+}
+
 Lease ModelPool::lease(Entry& entry, bool is_use) {
   struct Holder {
     Holder(ModelPool& owner, Entry& held, bool counts_as_use) : pool(owner), entry(held), is_use(counts_as_use) {
@@ -119,7 +182,7 @@ Lease ModelPool::lease(Entry& entry, bool is_use) {
       const Lock lock(pool.mutex_);
       --entry.leases;
       if (is_use) entry.used_at = Clock::now();
-      if (entry.is_draining || !pool.waiting_.empty()) pool.changed_.notify_all();
+      if (entry.is_draining || !pool.waiting_.empty() || pool.has_expired(entry)) pool.changed_.notify_all();
     }
 
     ModelPool& pool;
@@ -146,6 +209,7 @@ void ModelPool::claim(Claim claim) {
   Lease ready;
   if (entry.loaded &&
       (!entry.is_draining || claim.only_looks || (is_quiet && entry.requests_allowed_while_draining-- > 0))) {
+    note_keep_alive(entry, claim);
     ready = lease(entry, !claim.only_looks);
   } else if (claim.only_looks && is_default(claim.model)) {
     ready = Lease(sleeping_, &sleeping_->served());
@@ -195,15 +259,16 @@ void ModelPool::run() {
 
 void ModelPool::maintain(Lock& lock) {
   for (Entry* entry : loaded_entries()) {
-    const auto& limit = is_default(entry->listing.name) ? options_.default_idle_limit : options_.idle_limit;
-    if (!limit || entry->leases > 0 || Clock::now() - entry->used_at < *limit) continue;
+    if (!has_expired(*entry)) continue;
     unload(*entry, "it is idle", lock);
     divide_memory(0, lock);
   }
   enforce_budget(lock);
   if (lend_memory(0) != borrowed_) divide_memory(0, lock);
-  changed_.wait_for(lock, loaded_entries().size() > 1 || borrowed_ > 0 ? 100ms : 1s,
-                    [&] { return is_stopping_ || !waiting_.empty(); });
+  changed_.wait_for(lock, loaded_entries().size() > 1 || borrowed_ > 0 ? 100ms : 1s, [&] {
+    return is_stopping_ || !waiting_.empty() ||
+           std::ranges::any_of(entries_, [this](const auto& named) { return has_expired(named.second); });
+  });
 }
 
 void ModelPool::serve_oldest(Lock& lock) {
@@ -243,6 +308,7 @@ void ModelPool::refuse_claims(const std::string& model, const std::exception& er
 
 void ModelPool::grant_leases(Entry& entry, Lock& lock) {
   std::list<Claim> claims = take_claims(entry.listing.name);
+  for (const Claim& claim : claims) note_keep_alive(entry, claim);
   Lease taken = lease(entry);
   const Unlocked unlocked(lock);
   const Lease ready = std::move(taken);  // destroyed before `unlocked`, since ending a lease takes the lock
@@ -251,11 +317,15 @@ void ModelPool::grant_leases(Entry& entry, Lock& lock) {
 
 bool ModelPool::load(Entry& entry, const ModelConfig& config, Lock& lock) {
   if (options_.is_on_device && !make_room(config.settings.name, 0, lock)) return false;
-  MemoryNeeds needs;
+  ModelInfo info;
+  std::shared_ptr<const ModelCard> described;
   {
     const Unlocked unlocked(lock);
-    needs = least_needs(config);
+    info = with_least_context(config);
+    described =
+        std::make_shared<ModelCard>(card_of(config.model, info, config.chat, config.settings.sampling, config.file));
   }
+  const MemoryNeeds& needs = info.memory;
   // A model that can never fit is refused here, so that no other is unloaded for it in vain. For the default model, the
   // engine gives a better message.
   if (const uint64_t budget = options_.memory_budget.value_or(UINT64_MAX);
@@ -275,8 +345,10 @@ bool ModelPool::load(Entry& entry, const ModelConfig& config, Lock& lock) {
   const int context = loaded->service().context();
   entry = {
       .listing = {config.settings.name, true, config.model.vocabulary_size(), context, config.model.context_length()},
+      .card = std::move(described),
       .loaded = std::move(loaded),
       .fixed_bytes = needs.weights + needs.working,
+      .device_bytes = info.placement.empty() ? 0 : weight_bytes(info) - std::min(weight_bytes(info), needs.weights),
       .least_cache = needs.cache,
       .used_at = Clock::now()};
   divide_memory(0, lock);
@@ -318,6 +390,7 @@ bool ModelPool::make_room(const std::string& model, uint64_t bytes, Lock& lock) 
 void ModelPool::unload(Entry& entry, std::string_view reason, Lock& lock) {
   std::unique_ptr<LoadedModel> unloading = std::move(entry.loaded);
   entry.listing.is_loaded = entry.is_draining = entry.is_paused = false;
+  changed_.notify_all();
   const Unlocked unlocked(lock);
   try {
     unloading->stop_and_save();

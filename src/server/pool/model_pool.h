@@ -11,6 +11,7 @@
 #include "server/pool/catalog.h"
 #include "server/pool/loaded_model.h"
 #include "server/pool/model_directory.h"
+#include "server/pool/model_store.h"
 #include "server/pool/tenant_counts.h"
 
 namespace hunch::server {
@@ -22,6 +23,7 @@ struct PoolOptions {
   // How long an unused model stays. Without a limit, it stays until its memory is needed.
   std::optional<std::chrono::seconds> idle_limit;
   std::optional<std::chrono::seconds> default_idle_limit;
+  bool obeys_keep_alive = true;  // off when stages hold the model
 
   // The memory for reading requests and writing replies. It may borrow what the models leave unused of the first
   // `lendable_budget` bytes of their budget, and the KV caches then shrink.
@@ -34,6 +36,7 @@ struct PoolOptions {
   // Open a model that `search` has listed, or the default one. The pool's thread calls them for each load.
   std::function<ModelConfig(const std::string& name)> open;
   std::function<ModelConfig()> reopen_default;
+  std::optional<ModelStore::Actions> store;  // if clients may download and delete models
   std::function<void(std::string_view line)> log;
 };
 
@@ -49,6 +52,11 @@ class ModelPool final : public Catalog {
   std::vector<Listing> list() override;
   std::string resolve(const std::string& name) override { return directory_.resolve(name); }
   void claim(Claim claim) override;
+  bool has_name(const std::string& name) override { return directory_.has_name(name); }
+  std::shared_ptr<const ModelCard> card(const std::string& model) override;
+  void release(const std::string& model, const std::string& tenant) override;
+  ModelStore* store() override { return store_ ? &*store_ : nullptr; }
+  std::vector<RunningModel> running() const override;
   bool has_outage() const override;
   std::string metrics() const override { return shared_.metrics.text(); }
 
@@ -64,19 +72,27 @@ class ModelPool final : public Catalog {
   // A model that has been asked for, whether or not it is loaded.
   struct Entry {
     Listing listing;
+    std::shared_ptr<const ModelCard> card;
     std::unique_ptr<LoadedModel> loaded;  // only the pool's thread replaces it
     uint64_t fixed_bytes = 0;             // its weights and scratch memory
+    uint64_t device_bytes = 0;            // of the weights that a GPU holds
     uint64_t least_cache = 0;             // the bytes of KV cache that it is always granted
     int leases = 0;                       // requests that keep it loaded
     bool is_draining = false;             // it is to be unloaded once its requests have ended
     int requests_allowed_while_draining = 0;
     bool is_paused = false;  // so that another model's long request has the memory
     Clock::time_point used_at;
+    // Of each tenant that has used it since it was loaded. The longest counts, so that none unloads another's model.
+    std::map<std::string, KeepAlive> keep_alive;
   };
   using Lock = std::unique_lock<std::mutex>;
 
   // All of these need the lock held. Those that are passed the lock may release it for a while.
   Lease lease(Entry& entry, bool is_use = true);
+  void note_keep_alive(Entry& entry, const Claim& claim) const;
+  KeepAlive idle_limit(const Entry& entry) const;  // the server's own
+  KeepAlive time_left(const Entry& entry) const;
+  bool has_expired(const Entry& entry) const;
   // `others` is the number of other unfinished requests of the claim's key.
   void enqueue(Claim claim, int others);
   // In the order in which to unload them: the idle first, and then by their last use.
@@ -104,6 +120,7 @@ class ModelPool final : public Catalog {
 
   const PoolOptions options_;
   ModelDirectory directory_;
+  std::optional<ModelStore> store_;  // after the directory, which its thread calls
   SharedResources shared_;
   TenantCounts tenants_;
   uint64_t borrowed_ = 0;  // by `request_memory`, when the memory was last divided

@@ -8,6 +8,7 @@
 #include "base/expect.h"
 #include "base/system.h"
 #include "cli/commands/serve/options.h"
+#include "cli/commands/serve/store.h"
 #include "cli/environment.h"
 #include "cli/speculation.h"
 #include "cli/terminal/terminal.h"
@@ -38,7 +39,8 @@ MemoryPlan plan_memory(const EngineOptions& engine) {
   return {available ? std::optional(*available - headroom) : std::nullopt, headroom - std::min(kSlack, headroom / 2)};
 }
 
-server::ModelConfig serving_recipe(const Model& model, ServePlan plan, const SpeculationFlags& speculation) {
+server::ModelConfig serving_recipe(const Model& model, const std::filesystem::path& file, ServePlan plan,
+                                   const SpeculationFlags& speculation) {
   ChatFormat chat(model, plan.source);
   Sampling sampling = plan.command.sampling.over(model.sampling_defaults());
   sampling.top_k = std::max(sampling.top_k, 0);  // llama-server takes -1 for "off"
@@ -49,7 +51,7 @@ server::ModelConfig serving_recipe(const Model& model, ServePlan plan, const Spe
   if (!plan.command.max_tokens) plan.settings.max_tokens = modelfile.max_tokens;
   plan.settings.stop = modelfile.stop;
   return {model, with_speculation(plan.engine, speculation, model, print_log_line), std::move(chat),
-          std::move(plan.settings)};
+          std::move(plan.settings), file};
 }
 
 // Opens the default model for each load, since its file may have been replaced in between.
@@ -62,7 +64,7 @@ class DefaultModel {
   const Model& model() const { return model_; }
 
   server::ModelConfig open(const ServePlan& plan) {
-    server::ModelConfig recipe = serving_recipe(model_, plan, plan.command.speculation);
+    server::ModelConfig recipe = serving_recipe(model_, file_, plan, plan.command.speculation);
     search_ = recipe.engine.drafter_search;
     return recipe;
   }
@@ -75,7 +77,7 @@ class DefaultModel {
     speculation.downloads = false;
     ServePlan again = plan;
     again.engine.drafter_search = search_;
-    return serving_recipe(model_, std::move(again), speculation);
+    return serving_recipe(model_, file_, std::move(again), speculation);
   }
 
  private:
@@ -131,11 +133,18 @@ class OtherModels {
       offers.push_back({.name = model.name,
                         .is_default = is_default(model),
                         .version = version_of(model),
-                        .find_trouble = [this, model] {
-                          std::string trouble = trouble_of(model, plan_.engine);
-                          os::return_free_memory();
-                          return trouble;
-                        }});
+                        .find_trouble =
+                            [this, model] {
+                              std::string trouble = trouble_of(model, plan_.engine);
+                              os::return_free_memory();
+                              return trouble;
+                            },
+                        .read_card =
+                            [this, model] {
+                              server::ModelCard card = read_card(model);
+                              os::return_free_memory();
+                              return card;
+                            }});
     }
     return offers;
   }
@@ -156,10 +165,28 @@ class OtherModels {
       print_log_line(fmt::format("Warning about {}: {}", name, warning));
     ServePlan plan = plan_;
     plan.settings.name = plan.settings.path = name;
-    return serving_recipe(model, std::move(plan), {.cold = plan_.command.speculation.cold, .downloads = false});
+    return serving_recipe(model, stored->gguf_file, std::move(plan),
+                          {.cold = plan_.command.speculation.cold, .downloads = false});
   }
 
  private:
+  server::ModelCard read_card(const StoredModel& stored) const {
+    if (std::error_code unconverted; !exists(stored.gguf_file, unconverted) && !stored.files.empty())
+      return {.format = "safetensors",
+              .bytes = stored.bytes(),
+              .modified_at = server::time_of_writing(stored.files[0].path)};
+    try {
+      const Model model(stored.gguf_file, {.offline = true}, {},
+                        stored.manifest.empty() ? Modelfile() : find_modelfile(stored.name, hub_));
+      EngineOptions options = plan_.engine;
+      options.context = 1;
+      return server::card_of(model, describe(model, options), ChatFormat(model),
+                             plan_.command.sampling.over(model.sampling_defaults()), stored.gguf_file);
+    } catch (const Error&) {  // One damaged model must not fail the list of all. A request for it gets the cause.
+      return {.bytes = stored.bytes()};
+    }
+  }
+
   // Ollama's models may share their weights, and differ in the rest.
   bool is_default(const StoredModel& model) const {
     std::error_code ignored;
@@ -188,6 +215,7 @@ server::PoolOptions pool_options(const ServePlan& plan, const server::ModelConfi
                               .reopen_default = [default_model, plan] { return default_model->reopen(plan); },
                               .log = print_log_line};
   options.aliases.push_back(model_name(command));
+  options.obeys_keep_alive = plan.engine.stages.joins.empty();
   if (!plan.engine.stages.joins.empty()) return options;  // the stages hold this model, and the ring plans the memory
   options.memory_budget = plan.engine.memory_budget;
   // A device's plan takes all of its memory.
@@ -204,6 +232,7 @@ server::PoolOptions pool_options(const ServePlan& plan, const server::ModelConfi
   const auto others = std::make_shared<OtherModels>(plan, *default_model, offers_library);
   options.search = [others] { return others->search(); };
   options.open = [others](const std::string& name) { return others->open(name); };
+  if (!plan.is_shared) options.store = store_actions(hub_options(), default_model->file());
   return options;
 }
 

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "server/arrival.h"
+
+// The fields that several of Ollama's routes share.
+namespace hunch::server {
+
+// `model`, or its older spelling `name`. Empty if there is neither.
+std::string read_ollama_name(const Field& body);
+// The listed name of the model that the body means. An unknown name never gets the default model, since a 404 is what
+// tells Ollama's clients to pull.
+std::string find_ollama_model(const Arrival& arrival);
+
+// Seconds, or a duration in Go's notation such as "1h30m". A negative one is for ever.
+std::optional<KeepAlive> read_keep_alive(const Field& field);
+
+// Applies `options`, `logprobs` and `top_logprobs` to a request that has its prompt. Refuses what it cannot obey.
+void read_ollama_options(const Visit& visit, Request& request);
+
+// Whether a chat template has any notion of thinking.
+bool knows_thinking(std::string_view chat_template);
+
+// In RFC 3339.
+std::string timestamp(std::chrono::system_clock::time_point time = std::chrono::system_clock::now());
+// One line of a stream.
+std::string json_line(const Json& value);
+
+}  // namespace hunch::server
