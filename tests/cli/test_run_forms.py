@@ -30,6 +30,7 @@ def env(home, tiny):
 
 def test_the_first_word_may_be_the_model(tiny, env):
     assert asked(tiny, "hi") == asked("-t", 1, tiny, input="hi") == asked("tiny-gguf", input="hi", env=env) == "hi"
+    assert "typo: no such file" in hunch("run", "typo", "-f", "-", input="hi", env=env).stderr
     assert asked("-m", tiny, "other.gguf") == "other.gguf"
     assert "put the prompt in quotes" in hunch("run", "-m", tiny, "two", "words").stderr
 

@@ -20,10 +20,11 @@ RunCommand with_words_placed(RunCommand command) {
     fail(ErrorKind::invalid_argument, "there is a word too many; put the prompt in quotes");
   if (command.has_model || !command.prompt) return command;
   const std::string word = *command.prompt;
-  if (command.second_word || is_plainly_a_model(word)) {
+  const bool is_one_word = word.find_first_of(" \t\n") == std::string::npos;
+  if (command.second_word || (command.file && is_one_word) || is_plainly_a_model(word)) {
     command.model.name = word;
     command.prompt = command.second_word;
-  } else if (const std::string hint = word.find(' ') == std::string::npos ? did_you_mean(word) : ""; !hint.empty()) {
+  } else if (const std::string hint = is_one_word ? did_you_mean(word) : ""; !hint.empty()) {
     print_notice(fmt::format("{} names no model, so it is the prompt{}", word, hint));
   }
   return command;
