@@ -291,6 +291,7 @@ TEST_F(Download, RefusesAnUnsupportedModelBeforeItsWeights) {
   hub.commit = std::string(40, 'b');
   EXPECT_THAT(resolving(kRepo), FailsWith("bert"));
   EXPECT_THAT(fetched_files(), ElementsAre("config.json"));
+  EXPECT_THAT(list_models(options), IsEmpty());
 }
 
 TEST_F(Download, ResumesAfterABrokenConnection) {
