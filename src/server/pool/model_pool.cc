@@ -182,7 +182,8 @@ Lease ModelPool::lease(Entry& entry, bool is_use) {
       const Lock lock(pool.mutex_);
       --entry.leases;
       if (is_use) entry.used_at = Clock::now();
-      if (entry.is_draining || !pool.waiting_.empty() || pool.has_expired(entry)) pool.changed_.notify_all();
+      if (entry.is_draining || !pool.waiting_.empty() || pool.time_left(entry) == KeepAlive::zero())
+        pool.changed_.notify_all();
     }
 
     ModelPool& pool;

@@ -12,7 +12,7 @@ namespace hunch::server {
 namespace {
 
 // Clients turn features on by comparing versions, so this is the release of Ollama whose API is followed.
-constexpr std::string_view kOllamaRelease = "0.32.0";
+constexpr std::string_view kOllamaRelease = "0.33.0";
 
 // As long as Ollama's SHA-256, and changes with the file, but costs no reading of the weights.
 std::string digest_for(const std::string& name, const ModelCard& card) {
