@@ -109,16 +109,8 @@ def test_piped_text_or_a_file_comes_before_the_prompt(tiny, tmp_path):
     assert asked(tiny, "Q", "-f", notes) == "a\nb\n\nQ"
 
 
-def test_an_idle_pipe_does_not_hold_up_a_prompt(tiny):
-    reader, writer = os.pipe()
-    result = hunch("run", tiny, "Q", *RAW, stdin=reader)
-    os.close(reader)
-    os.close(writer)
-    assert (json.loads(result.stdout)["prompt_ids"], "add -f -" in result.stderr) == ([ord("Q")], True)
-
-
-def test_a_pipeline_with_job_control_waits_for_a_slow_writer(tiny, tmp_path):
-    script = 'set -m; (until grep -qs input err; do sleep 0.1; done; echo late) | "$@" 2>err'
+def test_a_slow_writer_is_waited_for_with_a_notice(tiny, tmp_path):
+    script = '(until grep -qs /dev/null err; do sleep 0.1; done; echo late) | "$@" 2>err'
     command = ["bash", "-c", script, "-", HUNCH, "run", tiny, "Q", *map(str, RAW)]
     output = subprocess.check_output(command, cwd=tmp_path, start_new_session=True, timeout=120)
     assert bytes(json.loads(output)["prompt_ids"]) == b"late\n\nQ"

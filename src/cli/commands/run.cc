@@ -30,28 +30,19 @@ RunCommand with_words_placed(RunCommand command) {
   return command;
 }
 
-// An interactive shell gives a pipeline a process group of its own, which its first command leads.
-bool is_later_in_a_pipeline() { return getpgrp() != getpid() && getpgrp() != getpgid(getppid()); }
-
-// Whether standard input is meant to go with a prompt. A script may leave a pipe there that nobody writes or closes.
+// Whether standard input is meant to go with a prompt. A slow writer cannot be told from a pipe that a script has left
+// idle, and going on without its text would answer another question. So the wait is only explained.
 bool has_piped_input() {
-  constexpr int kPatienceSeconds = 3;
+  constexpr int kQuietMilliseconds = 3000;
   struct stat state {};
   if (fstat(STDIN_FILENO, &state) != 0) return false;
   // A file that is partly read belongs to a loop such as `while read`.
   if (S_ISREG(state.st_mode)) return lseek(STDIN_FILENO, 0, SEEK_CUR) == 0;
   if (!S_ISFIFO(state.st_mode) && !S_ISSOCK(state.st_mode)) return false;
   pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
-  if (poll(&input, 1, kPatienceSeconds * 1000) > 0) return true;
-  if (is_later_in_a_pipeline()) {
-    print_notice("Waiting for standard input");
-    return true;
-  }
-  print_notice(
-      fmt::format("Nothing came on standard input in {} s, so it is left out. To wait for it, add -f -; to "
-                  "skip this wait, add </dev/null.",
-                  kPatienceSeconds));
-  return false;
+  if (poll(&input, 1, kQuietMilliseconds) == 0)
+    print_notice("Waiting for standard input; if it has none, add </dev/null");
+  return true;
 }
 
 // The file or the piped text, and then the argument.
