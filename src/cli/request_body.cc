@@ -108,9 +108,11 @@ void RequestBody::adjust(Request& request, const Tokenizer& tokenizer,
     const server::Settings settings{
         .sampling = request.sampling, .seed = request.seed, .max_tokens = request.max_tokens, .stop = default_stop};
     server::read_options(body, settings, tokenizer, request);
-    if (body["logprobs"].json() != true) return;
+    const Field asked = body["logprobs"];
+    const bool is_count = asked.json().is_number();  // as in /v1/completions
+    if (asked.json() != true && !is_count) return;
     request.log_probs = true;
-    request.top_logprobs = body["top_logprobs"].count().value_or(request.top_logprobs);
+    request.top_logprobs = (is_count ? asked : body["top_logprobs"]).count().value_or(request.top_logprobs);
   });
 }
 

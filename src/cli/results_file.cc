@@ -46,6 +46,8 @@ void ResultsFile::index(std::map<int, std::string>& hashes) {
     const uint64_t offset = size_;
     size_ += text.size();
     if (!std::getline(in, text) || in.eof()) {  // cut short
+      const bool is_own = text.find(kHashKey) != std::string::npos || text.find("\"error\":{") != std::string::npos;
+      if (text.ends_with('}') && !is_own) refuse("this is not a result of hunch run");
       size_ = file_size(path_);
       break;
     }

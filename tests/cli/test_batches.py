@@ -36,7 +36,8 @@ def test_lines_that_run_together_keep_their_order_ids_and_bits(tiny, tmp_path):
 
 def test_openais_batch_lines_get_openais_results(tiny, tmp_path):
     asked = {"model": "any", "messages": [{"role": "user", "content": "a"}], "max_tokens": 3}
-    bodies = {"chat/completions": asked, "completions": {"prompt": "a"}, "responses": {"input": "a"}, "embeddings": {}}
+    bodies = {"chat/completions": asked, "completions": {"prompt": "a", "logprobs": 2}}
+    bodies |= {"responses": {"input": "a"}, "embeddings": {}}
     lines = [{"custom_id": url, "method": "POST", "url": f"/v1/{url}", "body": body} for url, body in bodies.items()]
     result = hunch("run", tiny, "-f", write_lines(tmp_path / "p.jsonl", lines), "--json", *FLAGS)
     chat, raw, response, refused = results = list(map(json.loads, result.stdout.splitlines()))
@@ -44,6 +45,7 @@ def test_openais_batch_lines_get_openais_results(tiny, tmp_path):
     body = chat["response"]["body"]
     assert (body["choices"][0]["message"]["content"], body["usage"]["completion_tokens"]) == (chat["text"], 3)
     assert (raw["prompt_ids"], raw["response"]["body"]["choices"][0]["text"]) == ([ord("a")], raw["text"])
+    assert (raw["id"], len(raw["top_logprobs"][0])) == ("batch_req_2", 2)
     assert (response["prompt_ids"], chat["error"]) == (chat["prompt_ids"], None)
     assert (refused["response"], '"url" must be' in refused["error"]["message"]) == (None, True)
 
@@ -112,6 +114,9 @@ def test_an_output_that_belongs_to_something_else_is_left_alone(job):
     before = output.read_text(), command[3].read_text()
     assert "other flags" in hunch(*command, "--temp", 0).stderr
     assert "not a result of hunch run" in hunch(*command, "-o", command[3]).stderr
+    foreign = output.with_name("foreign.jsonl")
+    foreign.write_text('{"line":1,"prompt":"x"}')
+    assert "not a result of hunch run" in hunch(*command, "-o", foreign).stderr and foreign.stat().st_size
     with output.open() as held:
         fcntl.flock(held, fcntl.LOCK_EX)
         assert "another process is writing" in hunch(*command).stderr

@@ -41,6 +41,12 @@ def command(server, *args):
     return hunch(*args, "--port", urlsplit(server.url).port)
 
 
+def test_a_repository_of_safetensors_answers_to_its_default_type(home, tiny):
+    with serve(tiny, "-c", 256, "-a", "owner/repo", env=home[1]) as running:
+        assert running.ollama().generate("hf.co/owner/repo:Q8_0", "hi", options=BRIEF).done
+        assert failure(running.ollama().generate, "owner/repo:Q4_0", "hi")[0] == 404
+
+
 def test_models_are_described_without_loading_them(server, tiny):
     client = server.ollama()
     main, small = client.list().models
@@ -57,7 +63,7 @@ def test_models_are_described_without_loading_them(server, tiny):
     assert server.json("/api/show", {"name": "small"})["system"] == "Be brief."
     assert "num_ctx 256" in client.show("main:latest").parameters
     assert client.show("main").template == server.json("/props")["chat_template"]
-    assert failure(client.show, "absent")[0] == 404
+    assert failure(client.show, "absent")[0] == failure(client.show, "my-model")[0] == 404
     assert list(loaded(client)) == ["main"]
     assert hunch("--version").stdout.split()[1] == server.json("/api/version")["hunch"]
 

@@ -1,7 +1,6 @@
 """The ways to give `hunch run` its model, its input, its thinking and the shape of its answer."""
 
 import json
-import os
 import shutil
 import subprocess
 

@@ -21,7 +21,7 @@ namespace {
 
 // The flags that shape a reply. -c is left out, so that a line that did not fit can be tried again with more.
 std::string reply_flags_text(const RunCommand& command, const OutputFormat& format) {
-  std::string text = full_model_name(command.model.name);
+  std::string text = full_model_name(command.model.name) + (command.is_hf_repo ? " -hf" : "");
   const auto add = [&](const auto&... values) { ((text += values ? fmt::format("\n={}", *values) : "\n"), ...); };
   const SamplingFlags& sampling = command.sampling;
   add(command.system, command.thinks, command.seed, command.max_tokens, sampling.temperature, sampling.top_k,

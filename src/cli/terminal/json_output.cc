@@ -130,6 +130,7 @@ std::string to_json(const BatchLine& asked, const std::string& hash, std::span<c
                     const std::string& model) {
   Json json = {{"line", asked.number}};
   if (!hash.empty()) json["request_hash"] = hash;
+  if (!asked.url.empty()) json["id"] = fmt::format("batch_req_{}", asked.number);
   json.update(Json::parse(asked.ids));
   json.update(turns_json(turns));
   if (asked.url == kChatCompletionsUrl || asked.url == kCompletionsUrl)
@@ -140,6 +141,7 @@ std::string to_json(const BatchLine& asked, const std::string& hash, std::span<c
 
 std::string to_json(const BatchLine& asked, const Error& error) {
   Json json = {{"line", asked.number}};
+  if (!asked.url.empty()) json["id"] = fmt::format("batch_req_{}", asked.number);
   json.update(Json::parse(asked.ids));
   if (!asked.url.empty()) json["response"] = nullptr;
   json["error"] = {{"code", exit_code(error.kind())}, {"message", utf8::repair(with_flag_names(error.what()))}};

@@ -94,9 +94,17 @@ std::string read_ollama_name(const Field& body) {
 
 std::string find_ollama_model(const Arrival& arrival) {
   const std::string name = read_ollama_name(arrival.body());
-  if (!name.empty() && !is_placeholder(name) && !arrival.catalog.has_name(name))
-    throw Refusal(404, fmt::format("model '{}' not found: /api/tags lists all", name.substr(0, kMaxQuotedOllamaName)));
-  return arrival.catalog.resolve(name);
+  if (name.empty() || arrival.catalog.has_name(name)) return arrival.catalog.resolve(name);
+  // A safetensors repository is converted to this type by default, and then listed without a tag.
+  constexpr std::string_view kDefaultType = ":Q8_0";
+  if (name.ends_with(kDefaultType)) {
+    const std::string untagged = name.substr(0, name.size() - kDefaultType.size());
+    if (arrival.catalog.has_name(untagged)) {
+      std::string listed = arrival.catalog.resolve(untagged);
+      if (untagged.ends_with(listed) && listed.find('/') != std::string::npos) return listed;
+    }
+  }
+  throw Refusal(404, fmt::format("model '{}' not found: /api/tags lists all", name.substr(0, kMaxQuotedOllamaName)));
 }
 
 std::optional<KeepAlive> read_keep_alive(const Field& field) {
