@@ -107,8 +107,8 @@ void write_reply_seeds(const fs::path& folder) {
       ("<｜DSML｜tool_calls>\n<｜DSML｜invoke name=\"f\">\n<｜DSML｜parameter name=\"s\" "
        "string=\"true\">text</｜DSML｜parameter>\n</｜DSML｜invoke>\n</｜DSML｜tool_calls>"),
       "<|tool_call_start|>[f(s='it's \\x41', n=" + object + "), f()]<|tool_call_end|>",
-      " to=self<|message|>a<|eom|><|start|>assistant to=f<|message|><atem:function_calls>\n<atem:invoke "
-      "name=\"f\">\n<atem:parameter name=\"s\">text</atem:parameter>\n</atem:invoke>\n</atem:function_calls>"};
+      (" to=self<|message|>a<|eom|><|start|>assistant to=f<|message|><atem:function_calls>\n<atem:invoke "
+       "name=\"f\">\n<atem:parameter name=\"s\">text</atem:parameter>\n</atem:invoke>\n</atem:function_calls>")};
   // The first byte picks the format. The fuzzer keeps the pairs that reach new code.
   for (size_t format = 0; format < text::all_tool_formats().size(); ++format) {
     for (size_t i = 0; i < std::size(replies); ++i)
