@@ -185,7 +185,7 @@ def test_a_lost_norm_bias_or_gate_would_be_noticed(case, tmp_path):
             kinds.setdefault(re.sub(r"\.\d+\.", ".N.", name), []).append(name)
     if case["config"].get("index_topk", 0) >= len(TEXT) // 4:  # every block is taken
         kinds = {kind: names for kind, names in kinds.items() if ".indexer." not in kind}
-    if case["config"].get("n_routed_experts", 0) == case["config"].get("num_experts_per_tok"):  # or every expert
+    if case["config"].get("n_routed_experts", -1) == case["config"].get("num_experts_per_tok"):  # or every expert
         del kinds["layers.N.ffn.gate.bias"]  # which counts only for the choice
     assert len(kinds) >= 3
     for kind, names in kinds.items():
