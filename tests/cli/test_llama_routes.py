@@ -4,39 +4,15 @@ import json
 
 import pytest
 from conftest import replies, serve
+from edited_model import with_markers
 from protocols import complaint
 from servers import wait_until
-
-import gguf
 
 FIM = ["<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>"]
 REPOSITORY = ["<|repo_name|>", "<|file_sep|>"]
 COUNTING = {"prompt": "1, 2, 3, 4,", "temperature": 0, "n_predict": 9}
 CURSOR = {"input_prefix": "def f():\n", "prompt": "    ret", "input_suffix": "\nf()\n"}
 FILES = [{"filename": "a.py", "text": "A = 1\n", "time": [1, 2]}, {"text": "B = 2\n"}]
-
-
-def with_markers(source, path, markers, **switches):
-    """A copy of the tiny model in which some unused bytes are markers."""
-    reader, writer = gguf.GGUFReader(source), gguf.GGUFWriter(path, "llama")
-    for name, field in reader.fields.items():
-        if name.startswith("GGUF.") or name == "general.architecture":
-            continue
-        value = field.contents()
-        if name == "tokenizer.ggml.tokens":
-            value[1 : 1 + len(markers)] = markers
-        if name == "tokenizer.ggml.merges":
-            value = ["\u0100 \u0100"]  # the package cannot write an empty array
-        writer.add_key_value(name, value, *field.types)
-    for name, value in switches.items():
-        getattr(writer, name)(value)
-    for tensor in reader.tensors:
-        writer.add_tensor(tensor.name, tensor.data, raw_dtype=tensor.tensor_type)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return path
 
 
 @pytest.fixture(scope="module")
