@@ -111,7 +111,8 @@ struct EngineStatus {
 };
 
 // Runs a model. All submitted requests share each pass, and each gets the reply that it would get alone. Caches of
-// finished requests are kept, so that a prompt that continues one computes only what is new. Not thread-safe.
+// finished requests are kept, so that a prompt that continues one computes only what is new. An embedding model
+// or a reranker takes requests with passages instead. Not thread-safe.
 class Engine {
  public:
   // Loads the weights. Throws if they cannot fit in memory.
@@ -147,8 +148,9 @@ class Engine {
   // Writes what the options ask to keep. Throws only if `tables_file` cannot be written.
   void save();
 
+  struct Impl;  // internal
+
  private:
-  struct Impl;
   std::unique_ptr<Impl> impl_;
 };
 

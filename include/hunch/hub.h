@@ -60,6 +60,7 @@ struct StoredModel {
   std::vector<File> files;          // that nothing else needs
   std::vector<File> shared_files;   // that something else needs too, so that they stay
   std::filesystem::path manifest;   // of one of Ollama's
+  bool is_tagged_copy = false;      // converted because a repository's tag asked for it, as in owner/repo:Q4_K_M
 
   uint64_t bytes() const;        // of both
   uint64_t freed_bytes() const;  // of `files`

@@ -8,6 +8,7 @@
 #include "hunch/constraint.h"
 #include "hunch/device.h"
 #include "hunch/draft_choice.h"
+#include "hunch/embed.h"
 #include "hunch/engine.h"
 #include "hunch/error.h"
 #include "hunch/features.h"

@@ -27,6 +27,7 @@ struct MemoryNeeds {
 struct ModelInfo {
   std::string name;
   std::string architecture;
+  Purpose purpose = Purpose::generation;
   int layers = 0;
   int width = 0;
   int vocabulary = 0;
@@ -45,6 +46,9 @@ struct ModelInfo {
 
 // Why a GGUF file cannot be a Model, or empty. Much quicker than opening one, and less thorough.
 std::string trouble_with(const std::filesystem::path& gguf_file);
+
+// As quick. Throws where that finds trouble.
+Purpose purpose_of(const std::filesystem::path& gguf_file);
 
 // Reads no weights.
 ModelInfo describe(const Model& model, const EngineOptions& options = {});

@@ -29,8 +29,12 @@ class Model {
   // Reads all the weights with the checks of a load, for a caller that is about to read the file itself.
   void check_weights() const;
 
+  Purpose purpose() const;
+  // Throws for a model with another purpose, and says what it is for.
+  void expect(Purpose wanted) const;
+
   int context_length() const;   // that the model was trained for
-  int default_context() const;  // the Modelfile's, or else that
+  int default_context() const;  // the Modelfile's, or an embedder's own limit, or else that
   int vocabulary_size() const;
   const Modelfile& modelfile() const;
   // The Modelfile's, or else what the model's makers recommend, and llama.cpp's defaults for the rest.

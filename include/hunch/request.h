@@ -17,6 +17,7 @@
 namespace hunch {
 
 inline constexpr int kMaxRequests = 1024;  // that one engine has unfinished at a time
+inline constexpr int kMaxPassages = 8192;  // in one request
 
 // Applied in this order: logit bias, penalties, top-k, top-p, min-p, temperature. The defaults are llama.cpp's;
 // Model::sampling_defaults() has the model's own.
@@ -98,6 +99,14 @@ struct DraftNode {
   bool is_accepted;
 };
 
+// A text for an embedding model, or a query with a document for a reranker. hunch/embed.h makes these.
+struct Passage {
+  std::vector<Token> tokens;
+  int second_text = 0;  // if not 0, the tokens from here on have the second token type
+  int unpooled = 0;     // the first tokens, which a mean leaves out
+  int truncated = 0;    // how many tokens the text has lost
+};
+
 struct Request {
   std::vector<Token> prompt;
   Sampling sampling;
@@ -116,6 +125,12 @@ struct Request {
   std::vector<Token> shown_markers;  // control tokens that the text spells out, for a parser to find
   bool log_probs = false;            // report each token's own
   int top_logprobs = 0;
+  bool prompt_log_probs = false;  // report those of the prompt's tokens too, each with `top_logprobs`
+
+  // For a model that does not generate, in place of the prompt. Of the other fields, only `tenant` then counts.
+  std::vector<Passage> passages;
+  int dimensions = 0;              // if not 0, a vector keeps only so many numbers, and is normalised after that
+  std::optional<bool> normalizes;  // to a length of 1; by default, as the model says
 
   // These change only the speed.
   bool speculate = true;     // drafters learn nothing from a request that does not
@@ -144,6 +159,11 @@ struct Reply {
   std::string stop_string;                              // that ended the reply, if one did
   std::vector<float> log_probs;                         // of each token, if asked for
   std::vector<std::vector<TokenLogProb>> top_logprobs;  // for each token, best first, if asked for
+  // The same for the prompt's tokens from the second on, if asked for.
+  std::vector<float> prompt_log_probs;
+  std::vector<std::vector<TokenLogProb>> prompt_top_logprobs;
+  // One for each of the request's passages, unless it was cancelled. A reranker's has one number, a logit.
+  std::vector<std::vector<float>> vectors;
   Timings timings;
 };
 

@@ -15,6 +15,9 @@ using Token = int32_t;
 // How keys or values are stored. Q8_0 takes about half the memory, and changes the output a little.
 enum class CacheType { f16, q8_0 };
 
+// What a model is for. One that embeds or reranks takes Request::passages, and generates nothing.
+enum class Purpose { generation, embedding, reranking };
+
 // One turn of a conversation. The role is "system", "user", "assistant", "developer" or "tool".
 struct Message {
   std::string role;

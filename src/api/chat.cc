@@ -63,6 +63,7 @@ struct ChatFormat::Impl {
   }
 
   const text::ChatTemplate& chat_template() const {
+    model.expect(Purpose::generation);
     if (fault) throw Error(*fault);
     return *parsed;
   }

@@ -10,6 +10,7 @@
 namespace hunch {
 
 std::vector<DraftChoice> drafter_choices(const Model& target, const EngineOptions& options, const HubOptions& hub) {
+  if (target.purpose() != Purpose::generation) return {};
   const bool was_found = options.drafter_search && !options.drafter_search->parts().is_named();
   DrafterSearch::Parts search(target, was_found ? OpenedFile().as_drafter_in(options) : options, hub, {});
   search.look_up();
@@ -17,7 +18,7 @@ std::vector<DraftChoice> drafter_choices(const Model& target, const EngineOption
 }
 
 std::optional<std::string> paired_draft_model(const Model& target) {
-  if (target.parts().architecture->shape().has_mtp) return std::nullopt;
+  if (target.purpose() != Purpose::generation || target.parts().architecture->shape().has_mtp) return std::nullopt;
   for (const DrafterCandidate& candidate : candidates_for(target, {path_of(target.parts().file), {}})) {
     if (candidate.is_whole_model()) return "hf://" + candidate.name;
   }
@@ -35,6 +36,7 @@ std::string add_default_drafter(EngineOptions& options, const Model& target, con
     if (is_chosen) options = OpenedFile().as_drafter_in(std::move(options));
     options.drafter_reserve = {};
   }
+  if (target.purpose() != Purpose::generation) return {};
   if (std::ranges::none_of(neural_kinds(), [&](const NeuralKind& kind) { return wants(options, kind.name); }))
     return {};
   options.drafter_search =

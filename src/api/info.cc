@@ -20,12 +20,18 @@ std::string trouble_with(const std::filesystem::path& gguf_file) {
   }
 }
 
+Purpose purpose_of(const std::filesystem::path& gguf_file) {
+  const gguf::Reader file(gguf_file);
+  return open_architecture(file)->shape().purpose();
+}
+
 ModelInfo describe(const Model& model, const EngineOptions& options) {
   const gguf::Reader& file = model.parts().file;
   const ModelShape shape = model.parts().architecture->shape();
   const BackendChoice choice(options);
   ModelInfo info{.name = std::string(file.metadata().string("general.name").value_or("")),
                  .architecture = std::string(file.metadata().string("general.architecture").value_or("")),
+                 .purpose = model.purpose(),
                  .layers = shape.layers,
                  .width = shape.width,
                  .vocabulary = shape.vocabulary,

@@ -1,11 +1,13 @@
 #include "hunch/model.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 #include "base/expect.h"
 #include "base/single_bos.h"
 #include "base/utf8.h"
+#include "gguf/embedding_keys.h"
 #include "gguf/tokenizer_keys.h"
 #include "hub/library/ollama.h"
 #include "runtime/model_parts.h"
@@ -29,6 +31,24 @@ text::Tokenizer tokenizer_with_stops(const gguf::Metadata& keys, const std::vect
   return text::Tokenizer(with_ends);
 }
 
+EmbeddingInfo read_embedding_info(const gguf::Metadata& keys, const ModelShape& shape) {
+  using namespace gguf::embedding_keys;
+  if (!shape.pooling) return {};
+  const auto [kind, is_causal, ranks] = *shape.pooling;
+  EmbeddingInfo info{.dimensions = ranks ? 1 : shape.width,
+                     .pooling = kind == Pooling::Kind::mean    ? "mean"
+                                : kind == Pooling::Kind::first ? "cls"
+                                                               : "last",
+                     .normalizes = !ranks && keys.flag(kNormalizes).value_or(true),
+                     .default_prompt = std::string(keys.string(kDefaultPrompt).value_or(""))};
+  const gguf::Value::Strings *names = keys.strings(kPromptNames), *prompts = keys.strings(kPrompts);
+  if (names == nullptr) return info;
+  if (prompts == nullptr || prompts->size() != names->size())
+    fail(ErrorKind::bad_file, "the model's {} do not match its {}", kPrompts, kPromptNames);
+  for (size_t i = 0; i < names->size(); ++i) info.prompts[(*names)[i]] = (*prompts)[i];
+  return info;
+}
+
 }  // namespace
 
 Model::Parts::Parts(gguf::Reader reader, Modelfile given_modelfile)
@@ -36,7 +56,8 @@ Model::Parts::Parts(gguf::Reader reader, Modelfile given_modelfile)
       modelfile(std::move(given_modelfile)),
       architecture(open_architecture(file)),
       tokenizer(tokenizer_with_stops(file.metadata(), modelfile.stop)),
-      warnings(hub::warnings_about(modelfile, file.metadata())) {
+      warnings(hub::warnings_about(modelfile, file.metadata())),
+      embedding(read_embedding_info(file.metadata(), architecture->shape())) {
   warnings.insert(warnings.begin(), tokenizer.warnings().begin(), tokenizer.warnings().end());
   if (tokenizer.size() != architecture->shape().vocabulary) {
     fail(ErrorKind::bad_file, "the model has {} tokens, but embeddings for {}", tokenizer.size(),
@@ -60,10 +81,21 @@ const grammar::TokenIndex& Model::Parts::token_index() const {
   return *index_;
 }
 
+Purpose Model::purpose() const { return parts_->architecture->shape().purpose(); }
+
+void Model::expect(Purpose wanted) const {
+  constexpr std::array kKinds = {"a model that generates text", "an embedding model", "a reranker"};
+  constexpr std::array kJobs = {"generate text", "embed", "rerank"};
+  if (purpose() == wanted) return;
+  fail(ErrorKind::invalid_argument, "this is {}, which cannot {}; that takes {}", kKinds[static_cast<int>(purpose())],
+       kJobs[static_cast<int>(wanted)], kKinds[static_cast<int>(wanted)]);
+}
+
 int Model::context_length() const { return parts_->architecture->shape().context; }
 
 int Model::default_context() const {
-  return std::clamp(parts_->modelfile.context.value_or(context_length()), 1, context_length());
+  const int own = parts_->file.metadata().bounded(gguf::embedding_keys::kMaxTokens, 1, INT32_MAX, context_length());
+  return std::clamp(parts_->modelfile.context.value_or(own), 1, context_length());
 }
 
 const Modelfile& Model::modelfile() const { return parts_->modelfile; }

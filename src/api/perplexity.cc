@@ -47,6 +47,7 @@ void score_chunk(const LanguageModel& model, std::span<const Token> chunk, Momen
 
 Perplexity measure_perplexity(const Model& model, const EngineOptions& engine, std::string_view text,
                               const PerplexityOptions& options) {
+  model.expect(Purpose::generation);
   expect_within("the context", options.context, 4, 1 << 20);
   expect_within("the number of chunks", options.max_chunks.value_or(1), 1, INT_MAX);
   const text::Tokenizer& tokenizer = model.parts().tokenizer;

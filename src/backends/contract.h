@@ -30,6 +30,10 @@ inline constexpr float kExpTerms[] = {1.0f / 5040, 1.0f / 720, 1.0f / 120, 1.0f 
 // GELU's tanh approximation is x sigmoid(x (linear + cubic x^2)).
 inline constexpr float kGeluLinear = 1.5957691f;
 inline constexpr float kGeluCubic = 0.071354816f;
+// GELU itself is max(x, 0) - |x| Q(|x|), where Q is the normal distribution's tail. Within 8e-8, that is t times a
+// polynomial in t times exp(-x^2 / 2), with t = 1 / (1 + slope |x|) (Abramowitz and Stegun, 7.1.26).
+inline constexpr float kTailSlope = 0.2316419f;
+inline constexpr float kTailTerms[] = {0.5307027145f, -0.7265760135f, 0.7107068705f, -0.142248368f, 0.127414796f};
 inline constexpr float kClampedSlope = 1.702f;
 inline constexpr float kClampedLimit = 7;
 

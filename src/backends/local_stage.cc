@@ -14,13 +14,20 @@ Sight sight_of(std::span<const Placement> rows, size_t row, Reach reach) {
   return {&rows[row], first};
 }
 
+RowRange segment_of(std::span<const Placement> rows, int row) {
+  RowRange range{row, row + 1};
+  while (range.first > 0 && rows[range.first - 1].sequence == rows[row].sequence) --range.first;
+  while (range.end < rows.size() && rows[range.end].sequence == rows[row].sequence) ++range.end;
+  return range;
+}
+
 void LocalStage::place(const Segment& segment, Sequence& sequence, std::vector<Placement>& rows) {
   if (segment.certain < 0 || segment.certain > segment.nodes.size()) {
     fail(ErrorKind::invalid_argument, "a segment of {} nodes cannot have {} certain", segment.nodes.size(),
          segment.certain);
   }
-  if (rows.size() + segment.nodes.size() > kMaxRows)
-    fail(ErrorKind::invalid_argument, "a pass may have {} rows", kMaxRows);
+  if (rows.size() + segment.nodes.size() > kMaxExtendRows)
+    fail(ErrorKind::invalid_argument, "a pass may have {} rows", kMaxExtendRows);
   for (int i = 0; i < segment.nodes.size(); ++i) {
     const Node& node = segment.nodes[i];
     sequence.tree.add(node.id, node.parent);
@@ -77,7 +84,7 @@ Values LocalStage::extend_unless(const std::atomic<bool>& abandon, std::span<con
   }
   if (segments.empty() && graph_.caches().empty() && graph_.ropes().empty() && graph_.states().empty()) {
     const size_t count = input.blocks.empty() ? input.tokens.size() : input.blocks.begin()->second.count();
-    rows.assign(std::min<size_t>(count, kMaxRows), {.sequence = 0, .prefix = 1, .wants_output = true});
+    rows.assign(std::min<size_t>(count, kMaxExtendRows), {.sequence = 0, .prefix = 1, .wants_output = true});
   }
   const bool skips = abandon;
   if (!skips) check_input(input, rows.size());

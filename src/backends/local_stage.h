@@ -30,11 +30,20 @@ struct Sight {
 
 Sight sight_of(std::span<const Placement> rows, size_t row, Reach reach);
 
+struct RowRange {
+  int first;
+  int end;
+
+  int size() const { return end - first; }
+};
+
+// The rows of a pass that belong to the same sequence as this one.
+RowRange segment_of(std::span<const Placement> rows, int row);
+
 // The part of a stage that every back end in this process shares: it checks arguments, keeps lengths and trees, and
 // turns nodes into placements. A back end adds the arithmetic and the storage.
 class LocalStage : public SavableStage {
  public:
-  static constexpr int kMaxRows = 8192;  // in one call of `extend`
   static constexpr int kMaxLength = 1 << 24;
 
   Pending<Values> extend(std::span<const Segment> segments, Values input) final;

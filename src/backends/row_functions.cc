@@ -40,6 +40,10 @@ struct RowFunctionMaker {
     return [](const RowInputs& in, float* out) { *out = static_cast<float>(in.token); };
   }
 
+  RowFunction operator()(const row::Position& /*kind*/) const {
+    return [](const RowInputs& in, float* out) { *out = static_cast<float>(in.position); };
+  }
+
   RowFunction operator()(const row::Lookup& lookup) const {
     return [table = lookup.table.read_floats(), count = lookup.table.rows(), width = result_width](const RowInputs& in,
                                                                                                    float* out) {

@@ -37,6 +37,12 @@ float gated(Activation activation, float gate, float value) {
       break;
     case Activation::gelu:
       return gate / (1 + exp(-(gate * std::fma(gate * gate, kGeluCubic, kGeluLinear)))) * value;
+    case Activation::gelu_erf: {
+      const float size = gate < 0 ? 0 - gate : gate, t = 1 / std::fma(size, kTailSlope, 1.0f);
+      float polynomial = 0;
+      for (const float term : kTailTerms) polynomial = std::fma(polynomial, t, term);
+      return ((gate < 0 ? 0 : gate) - size * (t * polynomial * exp(size * size * -0.5f))) * value;
+    }
     case Activation::sigmoid:
       return value / (1 + exp(-gate));
     case Activation::relu:

@@ -90,6 +90,7 @@ void validate(const StepBenchOptions& options) {
 }  // namespace
 
 StepBenchResult bench_steps(const Model& model, const EngineOptions& engine, const StepBenchOptions& options) {
+  model.expect(Purpose::generation);
   validate(options);
   const BackendChoice choice(engine);
   ModelPlacement placement(model, engine);

@@ -42,6 +42,7 @@ class Scheduler {
   int context() const { return limits_.context; }
   EngineStatus status() const;
   Speculator& speculator() { return speculator_; }
+  const Speculator& speculator() const { return speculator_; }
 
  private:
   // The phases of a step, in order.

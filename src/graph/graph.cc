@@ -103,6 +103,12 @@ Value Graph::head_norm(Value x, const std::optional<gguf::Tensor>& gain, int hea
   return record({op::RmsNorm{gain, head_width, epsilon}, {x}}, shape(x));
 }
 
+Value Graph::layer_norm(Value x, const gguf::Tensor& gain, const std::optional<gguf::Tensor>& bias, float epsilon) {
+  use_shape(gain, shape(x).width, 1);
+  use_shape(bias, shape(x).width, 1);
+  return record({op::LayerNorm{gain, bias, epsilon}, {x}}, shape(x));
+}
+
 Value Graph::linear(Value x, const gguf::Tensor& weight, const std::optional<gguf::Tensor>& bias) {
   const int outputs = use_matrix(weight, shape(x).width);
   use_shape(bias, outputs, 1);
@@ -151,6 +157,13 @@ Value Graph::attention(Value queries, Cache cache, int heads, Reach reach, Scori
   assert(kv.window == 0 || (reach.window > 0 && reach.window <= kv.window));
   use_shape(scoring.sinks, heads, 1);
   return record({op::Attention{cache, heads, reach, std::move(scoring)}, {queries}}, shape(queries));
+}
+
+Value Graph::full_attention(Value queries, Value keys, Value values, int heads, std::optional<float> scale) {
+  assert(!shape(queries).selected && !shape(keys).selected && !shape(values).selected);
+  for (const Value each : {queries, keys, values})
+    expect_width("attention", shape(each).width, std::max(shape(queries).width / heads, 1) * heads);
+  return record({op::FullAttention{heads, scale}, {queries, keys, values}}, shape(queries));
 }
 
 Cache Graph::row_write(Value rows, int window, int block) {
@@ -254,6 +267,8 @@ Value Graph::gate(Value gates, Value x, Activation activation) {
   expect_width("a gate", shape(x).width, shape(x).width / shape(gates).width * shape(gates).width);
   return record({op::Gate{activation}, {gates, x}}, shape(x));
 }
+
+Value Graph::activate(Value x, Activation activation) { return record({op::Activate{activation}, {x}}, shape(x)); }
 
 Value Graph::soft_cap(Value x, float limit) { return record({op::SoftCap{limit}, {x}}, shape(x)); }
 

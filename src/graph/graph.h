@@ -30,6 +30,7 @@ class Graph {
   Value embed(const gguf::Tensor& table);
   Value rms_norm(Value x, const gguf::Tensor& gain, float epsilon);
   Value head_norm(Value x, const std::optional<gguf::Tensor>& gain, int head_width, float epsilon);
+  Value layer_norm(Value x, const gguf::Tensor& gain, const std::optional<gguf::Tensor>& bias, float epsilon);
   Value linear(Value x, const gguf::Tensor& weight, const std::optional<gguf::Tensor>& bias = {});
   // The same for the first outputs alone. It shares the whole matrix with other graphs.
   Value linear_part(Value x, const gguf::Tensor& weight, int outputs);
@@ -38,6 +39,7 @@ class Graph {
   Value rope(Value x, const Rope& rope);
   Cache kv_write(Value keys, Value values, int heads, int window = 0);
   Value attention(Value queries, Cache cache, int heads, Reach reach = {}, Scoring scoring = {});
+  Value full_attention(Value queries, Value keys, Value values, int heads, std::optional<float> scale = {});
   Cache row_write(Value rows, int window = 0, int block = 1);
   Value row_attention(Value queries, op::RowAttention attention, std::optional<Value> blocks = {});
   Value best_blocks(Value queries, std::optional<Value> weights, Cache cache, int count);
@@ -47,6 +49,7 @@ class Graph {
                   Activation activation = Activation::silu);
   Value experts(Value x, Value scores, op::Experts experts, std::optional<Value> chosen = {});
   Value gate(Value gates, Value x, Activation activation);
+  Value activate(Value x, Activation activation);
   Value soft_cap(Value x, float limit);
   Value columns(Value x, op::Columns columns, int runs = 1);
   Value add(Value a, Value b);

@@ -35,6 +35,7 @@ Value Graph::row_wise(row::Op kind, std::vector<Value> operands) {
   int64_t taps = 1;
   const Overloaded result_width{
       [](const row::TokenId&) { return 1; },
+      [](const row::Position&) { return 1; },
       [&](const row::Lookup& lookup) {
         use_matrix(lookup.table, lookup.table.width(), 1.0 / static_cast<double>(lookup.table.rows()));
         return static_cast<int>(lookup.table.width());

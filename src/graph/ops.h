@@ -139,6 +139,13 @@ struct RmsNorm {                     // of each run of this width, which is the 
 
   std::vector<float> read_gain() const { return gain ? gain->read_floats() : std::vector<float>(width, 1); }
 };
+struct LayerNorm {
+  gguf::Tensor gain;
+  std::optional<gguf::Tensor> bias;
+  float epsilon;
+
+  std::vector<float> read_bias() const { return bias ? bias->read_floats() : std::vector<float>(gain.width()); }
+};
 struct Linear : Projection {};  // as many of the first outputs as its result is wide
 struct GroupedLinear {          // each of the equal runs of a row has its own run of the matrix's rows
   gguf::Tensor weight;
@@ -155,6 +162,11 @@ struct Attention {
   int heads;
   Reach reach;
   Scoring scoring;
+};
+// An encoder's attention, which has no cache: a row sees all rows of its segment. Operands: queries, keys, values.
+struct FullAttention {
+  int heads;
+  std::optional<float> scale;  // as in Scoring
 };
 struct RowWrite {
   Cache cache;
@@ -216,6 +228,9 @@ struct Experts {
 struct Gate {  // operands: the gates, each for an equal run of the values; and the values
   Activation activation;
 };
+struct Activate {  // a gate whose value is 1
+  Activation activation;
+};
 struct SoftCap {  // limit * tanh(x / limit)
   float limit;
 };
@@ -254,7 +269,8 @@ struct Op {
   std::variant<op::Input, op::Output, op::Embed, op::RmsNorm, op::Linear, op::Rotate, op::KvWrite, op::Attention,
                op::DeltaNet, op::GatedFfn, op::Experts, op::Gate, op::SoftCap, op::Columns, op::Add, op::Scale,
                op::SelectRows, op::MergeRows, op::Concat, op::GroupedLinear, op::RowWrite, op::RowAttention,
-               op::BestBlocks, op::Scan, op::RowWise, op::PickedLinear, op::BlockConvolution>
+               op::BestBlocks, op::Scan, op::RowWise, op::PickedLinear, op::BlockConvolution, op::LayerNorm,
+               op::FullAttention, op::Activate>
       kind;
   std::vector<Value> operands;
   Value result;  // unset for Output and for a cache's writes

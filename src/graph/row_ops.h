@@ -11,7 +11,8 @@
 namespace hunch::row {
 
 struct TokenId {};  // one number, which a later stage can read from the residual stream
-struct Lookup {     // the row of a small table whose number is the operand
+struct Position {};
+struct Lookup {  // the row of a small table whose number is the operand
   gguf::Tensor table;
 };
 struct Clamp {
@@ -67,7 +68,7 @@ struct NgramEmbed {
   int separator;  // stands for the tokens before it, and before the text
 };
 
-using Op = std::variant<TokenId, Lookup, Clamp, MeanOfStreams, MixStreams, MatchStreams, StreamWeights, Convolve, Pool,
-                        NgramEmbed>;
+using Op = std::variant<TokenId, Position, Lookup, Clamp, MeanOfStreams, MixStreams, MatchStreams, StreamWeights,
+                        Convolve, Pool, NgramEmbed>;
 
 }  // namespace hunch::row

@@ -26,6 +26,8 @@ inline constexpr NodeId kTip = -1;
 // sliding-window attention. Its id grows from pass to pass, so that a range of them can be cancelled. 0 names none.
 using WindowId = int64_t;
 
+inline constexpr int kMaxExtendRows = 8192;  // in one call of `extend`
+
 struct Node {
   NodeId id;
   NodeId parent;  // the tip, a provisional node, or an earlier node of the segment

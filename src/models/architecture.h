@@ -7,6 +7,7 @@
 #include "gguf/reader.h"
 #include "graph/backend.h"
 #include "graph/mtp_model.h"
+#include "graph/pooling.h"
 
 namespace hunch {
 
@@ -19,7 +20,12 @@ struct ModelShape {
   int last_cut;     // the last layer with which a stage can begin; later ones may read its cache
   int streams = 1;  // of that width, side by side, with hyper-connections
   bool has_mtp = false;
-  bool is_mtp_alone = false;  // the file has that head without the layers
+  bool is_mtp_alone = false;       // the file has that head without the layers
+  std::optional<Pooling> pooling;  // of a model that does not generate; its head gives the rows to pool
+
+  Purpose purpose() const {
+    return !pooling ? Purpose::generation : pooling->ranks ? Purpose::reranking : Purpose::embedding;
+  }
 };
 
 // As the only tap, it asks for all streams after the last layer. Any other tap gives their mean.

@@ -5,8 +5,20 @@
 #include <utility>
 
 #include "base/error.h"
+#include "models/encoder.h"
 
 namespace hunch {
+namespace {
+
+// A decoder ranks by how much likelier it finds "yes" than "no".
+Value relevance(Graph& g, const Weights& w, Value x) {
+  const Value logits = biased_linear(g, w, x, "cls.output");
+  const int labels = g.shape(logits).width;
+  if (labels > 2) fail(ErrorKind::unsupported, "the model is a classifier with {} labels, and no reranker", labels);
+  return labels == 1 ? logits : g.add(g.columns(logits, {0, 1}), g.scale(g.columns(logits, {1, 1}), -1));
+}
+
+}  // namespace
 
 Decoder::Decoder(const gguf::Reader& file)
     : file_(file), name_(file.metadata().string("general.architecture").value_or("")), keys_(file.metadata(), name_) {
@@ -18,7 +30,8 @@ Decoder::Decoder(const gguf::Reader& file)
             .vocabulary = static_cast<int>(embedding().rows()),
             .context = keys_.integer("context_length", 1, 1 << 24),
             .carried = width,
-            .last_cut = count - 1};
+            .last_cut = count - 1,
+            .pooling = read_pooling(keys_, Pooling::Kind::last)};
   heads_ = keys_.integer("attention.head_count", 1, 1024);
   kv_heads_ = keys_.by_layer("attention.head_count_kv", blocks_, 0, heads_, heads_);
   const gguf::Tensor* joined = Weights(file, count - 1).find("attn_output");
@@ -128,7 +141,12 @@ Graph Decoder::head() const {
   Graph g;
   Value x = g.input(kHidden, shape_.carried);
   if (const int width = shape_.streams * shape_.width; shape_.carried > width) x = g.columns(x, {0, width});
-  x = g.linear(final_norm(g, x), output());
+  x = final_norm(g, x);
+  if (shape_.pooling) {
+    g.output(kLogits, shape_.pooling->ranks ? relevance(g, Weights(file_), x) : x);
+    return g;
+  }
+  x = g.linear(x, output());
   if (logit_scale_ != 1) x = g.scale(x, logit_scale_);
   g.output(kLogits, logit_limit_ > 0 ? g.soft_cap(x, logit_limit_) : x);
   return g;

@@ -5,6 +5,7 @@
 // One file for each. registry.cc gives their names.
 namespace hunch {
 
+std::unique_ptr<Architecture> open_bert(const gguf::Reader& file);
 std::unique_ptr<Architecture> open_llama(const gguf::Reader& file);
 std::unique_ptr<Architecture> open_qwen3(const gguf::Reader& file);
 std::unique_ptr<Architecture> open_qwen35(const gguf::Reader& file);

@@ -47,6 +47,7 @@ constexpr auto kFamilyDefaults = std::to_array<FamilyDefault>({
     {"mixtral", "attention.layer_norm_rms_epsilon", 1e-5},
     {"mixtral", "expert_used_count", 2},
     {"mixtral", "rope.freq_base", 1e6},
+    {"nomic-bert", "rope.freq_base", 1000},
     {"phi3", "attention.layer_norm_rms_epsilon", 1e-5},
     {"phi3", "rope.scaling.original_context_length", 4096},
     {"qwen35", "rope.partial_rotary_factor", 0.25},

@@ -17,7 +17,7 @@ bool Decoder::ignores(std::string_view tensor) const {
   for (int block = shape_.layers; block < blocks_; ++block) {
     if (tensor.starts_with(fmt::format("blk.{}.", block))) return true;
   }
-  return false;
+  return shape_.pooling && tensor == "output.weight";
 }
 
 const gguf::Tensor& Decoder::head_tensor(std::string_view name, const gguf::Tensor& borrowed) const {

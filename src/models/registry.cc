@@ -17,6 +17,7 @@ struct Family {
 };
 
 constexpr auto kFamilies = std::to_array<Family>({
+    {"bert", open_bert},
     {"deepseek2", open_deepseek2},
     {"deepseek4", open_deepseek4},
     {"gemma3", open_gemma3},
@@ -33,6 +34,7 @@ constexpr auto kFamilies = std::to_array<Family>({
     {"muse-glimmer", open_muse_glimmer},
     {"nemotron_h", open_nemotron_h},
     {"nemotron_h_moe", open_nemotron_h},
+    {"nomic-bert", open_bert},
     {"phi3", open_llama},
     {"qwen2", open_llama},
     {"qwen3", open_qwen3},

@@ -51,7 +51,8 @@ void BackendChoice::add_model(MemoryNeeds& needs, const Model& model, int contex
       widest = std::max<int64_t>(widest, int64_t{2} * layers.shape(op.operands[0]).width);
   }
   // A prefill's activations, and a large tree's logits.
-  needs.working += sizeof(float) * (kPrefillRows * (2 * widest + 6 * shape.carried) + uint64_t{32} * shape.vocabulary);
+  const int64_t rows = shape.pooling && !shape.pooling->is_causal ? shape.context : kPrefillRows;
+  needs.working += sizeof(float) * (rows * (2 * widest + 6 * shape.carried) + uint64_t{32} * shape.vocabulary);
 }
 
 MemoryNeeds BackendChoice::memory_for(const Model& model, const NeuralDrafter& draft, int context) const {
@@ -125,7 +126,9 @@ int context_of(const Model& model, const EngineOptions& options) {
     fail(ErrorKind::invalid_argument, "the context must be from 0 (the model's) to {}, not {}", LocalStage::kMaxLength,
          options.context);
   }
-  return options.context == 0 ? model.default_context() : options.context;
+  if (options.context == 0) return model.default_context();
+  // An encoder has no positions beyond its own.
+  return model.purpose() == Purpose::generation ? options.context : std::min(options.context, model.context_length());
 }
 
 }  // namespace hunch

@@ -14,7 +14,7 @@ constexpr uint64_t kTimedBytes = 48 << 20;
 }  // namespace
 
 ModelLayers::ModelLayers(Model model, const EngineOptions& options)
-    : model_(std::move(model)),
+    : model_((model.expect(Purpose::generation), std::move(model))),
       cpu_(options),
       budget_(options.memory_budget),
       device_budget_(options.device.memory),

@@ -8,6 +8,7 @@
 #include "gguf/reader.h"
 #include "grammar/token_index.h"
 #include "hunch/block_model.h"
+#include "hunch/embed.h"
 #include "hunch/model.h"
 #include "models/architecture.h"
 #include "models/dflash.h"
@@ -30,6 +31,7 @@ struct Model::Parts {
   std::unique_ptr<const Architecture> architecture;
   text::Tokenizer tokenizer;
   std::vector<std::string> warnings;
+  EmbeddingInfo embedding;  // if the model does not generate
 
  private:
   mutable std::mutex index_mutex_;  // not call_once: building may throw, which hangs that under ThreadSanitizer

@@ -254,6 +254,7 @@ std::unique_ptr<NeuralDrafter> neural_drafter_for(const Model& target, const Eng
 }
 
 void check_draft_model(const Model& target, const Model& draft) {
+  draft.expect(Purpose::generation);
   if (!is_head_alone(draft)) return;
   const Architecture& head = *draft.parts().architecture;
   if (head.embedding().shape != target.parts().architecture->embedding().shape || !have_same_tokens(target, draft)) {

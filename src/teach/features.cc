@@ -31,6 +31,7 @@ struct FeatureReader::Impl {
 };
 
 FeatureReader::FeatureReader(const Model& model, const std::vector<int>& taps, const EngineOptions& options) {
+  model.expect(Purpose::generation);
   expect_taps(taps, model.parts().architecture->shape().layers);
   impl_ = std::make_unique<Impl>(model, taps, options);
 }

@@ -52,10 +52,7 @@ class MatmulStep final : public Step {
       const Matmul::Target& target = matmul_.targets[index];
 
       multiplier_.multiply(*target.matrix, panel, input, products);
-      if (target.up != nullptr) {
-        multiplier_.multiply(*target.up, panel, input, products + product_count);
-        pass.kernels.gate(target.activation, products, products + product_count, product_count, products);
-      }
+      if (target.up != nullptr) multiplier_.multiply(*target.up, panel, input, products + product_count);
       store(pass, target, panel * multiplier_.panel_rows(), products);
     });
   }
@@ -74,16 +71,16 @@ class MatmulStep final : public Step {
 
   void store(const Pass& pass, const Matmul::Target& target, int first_output, float* products) const {
     const int count = std::min(multiplier_.panel_rows(), pass.width(target.result) - first_output);
-    for (int row = 0; row < rows_; ++row, products += multiplier_.panel_rows()) {
-      if (!target.bias.empty())
-        std::transform(products, products + count, &target.bias[first_output], products, std::plus());
-      float* out = pass.row(target.result, row) + first_output;
-      if (target.residual) {
-        std::transform(products, products + count, pass.row(*target.residual, row) + first_output, out, std::plus());
-      } else {
-        std::copy_n(products, count, out);
-      }
-    }
+    const size_t stride = multiplier_.panel_rows(), width = pass.width(target.result);
+    const int all = rows_ * multiplier_.panel_rows();
+    const float* addend = target.bias.empty() ? nullptr : &target.bias[first_output];
+    if (addend != nullptr && (target.activation || target.residual))
+      pass.kernels.add_rows({products, stride, std::exchange(addend, nullptr), 0, products, stride, rows_, count});
+    if (target.activation)
+      pass.kernels.gate(*target.activation, products, target.up != nullptr ? products + all : nullptr, all, products);
+    if (target.residual) addend = pass.row(*target.residual, 0) + first_output;
+    pass.kernels.add_rows({products, stride, addend, target.residual ? width : 0,
+                           pass.row(target.result, 0) + first_output, width, rows_, count});
   }
 
   Matmul matmul_;

@@ -16,11 +16,11 @@ struct Matmul {
     float epsilon;
   };
 
-  // result = matrix(x) + bias, or activation(matrix(x), up(x)); then plus the residual.
+  // result = matrix(x) + bias, perhaps with an activation, which gates up(x) if there is that; then plus the residual.
   struct Target {
     const PackedMatrix* matrix;
     const PackedMatrix* up = nullptr;
-    Activation activation = Activation::silu;
+    std::optional<Activation> activation;
     std::vector<float> bias;
     Value result;  // which may be narrower than the matrix
     std::optional<Value> residual;

@@ -5,6 +5,7 @@
 #include "backends/block_convolution.h"
 #include "backends/cpu/attention_step.h"
 #include "backends/cpu/experts_step.h"
+#include "backends/cpu/full_attention_step.h"
 #include "backends/cpu/matmul_step.h"
 #include "backends/cpu/picked_linear_step.h"
 #include "backends/cpu/recurrence.h"
@@ -59,6 +60,13 @@ class Planner {
     });
   }
 
+  void add(const op::LayerNorm& norm, const Op& op) {
+    emit_rows(op, [x = op.operands[0], gain = norm.gain.read_floats(), bias = norm.read_bias(), epsilon = norm.epsilon](
+                      const Pass& pass, int row, float* out) {
+      pass.kernels.layer_norm(pass.row(x, row), gain.data(), bias.data(), epsilon, pass.width(x), out);
+    });
+  }
+
   void add(const op::Rotate& rotate, const Op& op) {
     const int head_width = graph_.ropes()[rotate.rope].head_width;
     const auto rotates_as_it_reads = [&](const Op* reader) {
@@ -86,6 +94,7 @@ class Planner {
     emit(attention_step(queries, attention, op.result), {{queries.value}, {op.result}});
   }
 
+  void add(const op::FullAttention& /*kind*/, const Op& op) { emit_op(full_attention_step(op), op); }
   void add(const op::RowWrite& /*kind*/, const Op& op) { emit(row_write_step(op), {op.operands, {}}); }
   void add(const op::RowAttention& /*kind*/, const Op& op) { emit_op(row_attention_step(op), op); }
   void add(const op::BestBlocks& /*kind*/, const Op& op) { emit_op(best_blocks_step(op), op); }
@@ -137,6 +146,12 @@ class Planner {
       const int run = pass.width(x) / pass.width(gates);
       for (int i = 0; run > 1 && i < pass.width(gates); ++i) std::fill_n(out + i * run, run, pass.row(gates, row)[i]);
       pass.kernels.gate(gate.activation, run > 1 ? out : pass.row(gates, row), pass.row(x, row), pass.width(x), out);
+    });
+  }
+
+  void add(const op::Activate& kind, const Op& op) {
+    emit_rows(op, [x = op.operands[0], kind](const Pass& pass, int row, float* out) {
+      pass.kernels.gate(kind.activation, pass.row(x, row), nullptr, pass.width(x), out);
     });
   }
 
@@ -213,11 +228,17 @@ class Planner {
     return rotate == nullptr ? Heads{x} : Heads{rotate->operands[0], std::get<op::Rotate>(rotate->kind).rope};
   }
 
-  // Takes over the add that alone reads `result`, if its other operand exists by the time of `current`.
+  // Takes over what alone reads `result`: an activation, or an add if its other operand exists by the time of
+  // `current`.
   Matmul::Target target(const Projection& projection, Value result, const Op& current) {
     Matmul::Target fused{
         .matrix = &weights_.request(projection.weight), .bias = projection.read_bias(), .result = result};
     const auto& readers = readers_[result.id];
+    if (const auto* kind = readers.size() == 1 ? std::get_if<op::Activate>(&readers[0]->kind) : nullptr) {
+      absorbed_.push_back(readers[0]);
+      fused.activation = kind->activation;
+      fused.result = readers[0]->result;
+    }
     if (readers.size() != 1 || !std::holds_alternative<op::Add>(readers[0]->kind)) return fused;
     const Op& sum = *readers[0];
     const Value other = sum.operands[sum.operands[0] == result ? 1 : 0];

@@ -72,6 +72,7 @@ class Lowering {
     if (activation == Activation::relu) return ggml_mul(c_, x, ggml_relu(c_, ggml_cont(c_, gates)));
     if (activation == Activation::silu) return ggml_swiglu_split(c_, gates, x);
     if (activation == Activation::gelu) return ggml_geglu_split(c_, gates, x);
+    if (activation == Activation::gelu_erf) return ggml_geglu_erf_split(c_, gates, x);
     return ggml_swiglu_oai(c_, gates, x, contract::kClampedSlope, contract::kClampedLimit);
   }
 
@@ -310,6 +311,11 @@ Storage::Storage(Processors& processors, WeightIndex& index, const Graph& graph)
 }
 
 std::string_view missing_op(const Graph& graph) {
+  const auto is_of_encoders = [](const Op& op) {
+    return std::holds_alternative<op::FullAttention>(op.kind) || std::holds_alternative<op::LayerNorm>(op.kind) ||
+           std::holds_alternative<op::Activate>(op.kind);
+  };
+  if (std::ranges::any_of(graph.ops(), is_of_encoders)) return "encoders";
   for (const Op& op : graph.ops()) {
     const Overloaded name_if_missing{
         [](const op::Scan&) { return "Mamba2"; },

@@ -98,6 +98,9 @@ class ReferenceStage final : public LocalStage {
         },
         [&](const op::Embed& embed) { x = matrix(embed.table).row(input.tokens[row]); },
         [&](const op::RmsNorm& norm) { x = reference::rms_norm(x, norm.read_gain(), norm.width, norm.epsilon); },
+        [&](const op::LayerNorm& norm) {
+          x = reference::layer_norm(x, norm.gain.read_floats(), norm.read_bias(), norm.epsilon);
+        },
         [&](const op::Linear& linear) {
           x = project(x, linear);
           x.resize(graph().shape(op.result).width);
@@ -117,6 +120,10 @@ class ReferenceStage final : public LocalStage {
         },
         [&](const op::Attention& attention) {
           x = attend(attention, sight_of(rows, row, attention.reach), place.position(), x);
+        },
+        [&](const op::FullAttention& attention) {
+          const RowRange segment = segment_of(rows, row);
+          x = attend_fully(attention, op, by_row.subspan(segment.first, segment.size()), x);
         },
         [&](const op::RowWrite& write) {
           own_position(place).entries[write.cache.id] = {{reference::cached_row(x, cache_types_.keys)}};
@@ -141,6 +148,7 @@ class ReferenceStage final : public LocalStage {
         },
         [&](const op::Experts& experts) { x = mix(experts, x, values[op.operands[1].id], optional_operand(2)); },
         [&](const op::Gate& gate) { x = reference::gated(gate.activation, x, values[op.operands[1].id]); },
+        [&](const op::Activate& kind) { x = reference::gated(kind.activation, x, Row(x.size(), 1)); },
         [&](const op::SoftCap& cap) { x = reference::soft_cap(x, cap.limit); },
         [&](const op::Columns& columns) {
           Row picked(graph().shape(op.result).width);
@@ -309,6 +317,24 @@ class ReferenceStage final : public LocalStage {
       const Row attended = reference::attend(std::span(queries).subspan(head * shape.head_width, shape.head_width),
                                              scale, entries, key_head * shape.head_width, sight.first,
                                              sinks.empty() ? std::nullopt : std::optional(sinks[head]));
+      result.insert(result.end(), attended.begin(), attended.end());
+    }
+    return result;
+  }
+
+  static Row attend_fully(const op::FullAttention& attention, const Op& op, std::span<const std::vector<Row>> segment,
+                          const Row& queries) {
+    std::vector<CacheEntry> held;
+    std::vector<const CacheEntry*> entries;
+    held.reserve(segment.size());
+    entries.reserve(segment.size());
+    for (const std::vector<Row>& values : segment)
+      entries.push_back(&held.emplace_back(CacheEntry{{values[op.operands[1].id]}, {values[op.operands[2].id]}}));
+    const int width = static_cast<int>(queries.size()) / attention.heads;
+    const float scale = scalar::query_scale({attention.scale}, width, 0);
+    Row result;
+    for (int head = 0; head < attention.heads; ++head) {
+      const Row attended = reference::attend(run_of(queries, head, attention.heads), scale, entries, head * width);
       result.insert(result.end(), attended.begin(), attended.end());
     }
     return result;

@@ -170,6 +170,18 @@ Row rms_norm(const Row& x, const Row& gain, int width, float epsilon) {
   return y;
 }
 
+Row layer_norm(Row x, const Row& gain, const Row& bias, float epsilon) {
+  const auto size = static_cast<float>(x.size());
+  Lanes sums{}, squares{};
+  for (size_t i = 0; i < x.size(); ++i) sums[i % kLanes] += x[i];
+  const float mean = fold(sums) / size;
+  for (float& value : x) value -= mean;
+  for (size_t i = 0; i < x.size(); ++i) squares[i % kLanes] = std::fma(x[i], x[i], squares[i % kLanes]);
+  const float factor = 1 / std::sqrt(fold(squares) / size + epsilon);
+  for (size_t i = 0; i < x.size(); ++i) x[i] = std::fma(x[i] * factor, gain[i], bias[i]);
+  return x;
+}
+
 Row linear(const Row& x, const Matrix& weight) {
   Row y = gguf::format_of(weight.info.type).coding_id ? quantized_linear(x, weight) : float_linear(x, weight);
   for (float& value : y) value *= weight.info.factor;

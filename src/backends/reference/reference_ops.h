@@ -35,6 +35,7 @@ struct CacheEntry {
 
 // Of each run of this width. The gain repeats along the row.
 Row rms_norm(const Row& x, const Row& gain, int width, float epsilon);
+Row layer_norm(Row x, const Row& gain, const Row& bias, float epsilon);
 Row linear(const Row& x, const Matrix& weight);
 // Each gate serves an equal run of the values.
 Row gated(Activation activation, const Row& gates, Row values);

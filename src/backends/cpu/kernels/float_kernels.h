@@ -28,9 +28,9 @@ struct FloatKernels {
   };
 
   static constexpr Kernels with(const QuantizedKernels& quantized) {
-    return {quantized,    product<F32>,  product<F16>, product<Bf16>, rms_norm,       gate,
-            soft_cap,     convolve,      delta_step,   replay<2>,     scan_step,      replay<1>,
-            exponentiate, merge_softmax, to_f16,       from_f16,      round_to_limit, round_weights};
+    return {quantized, product<F32>, product<F16>,  product<Bf16>, rms_norm,   layer_norm,     add_rows,
+            scale,     gate,         soft_cap,      convolve,      delta_step, replay<2>,      scan_step,
+            replay<1>, exponentiate, merge_softmax, to_f16,        from_f16,   round_to_limit, round_weights};
   }
 
   template <class Type, int kRows, int kBlocks>
@@ -158,6 +158,40 @@ struct FloatKernels {
     for (int i = body; i < width; ++i) out[i] = x[i] * factor * gain[i];
   }
 
+  static void layer_norm(const float* x, const float* gain, const float* bias, float epsilon, int width, float* out) {
+    const int body = width / kLanes * kLanes;
+    V sums = V::all(0), squares = V::all(0);
+    float tail[kLanes] = {};
+    for (int i = 0; i < body; i += kLanes) sums = sums + V::load(x + i);
+    for (int i = body; i < width; ++i) tail[i - body] = x[i];
+    const float mean = fold_sum(sums + V::load(tail)) / static_cast<float>(width);
+    const auto centred = [&](int i) { return V::load(x + i) - V::all(mean); };
+    for (int i = 0; i < body; i += kLanes) squares = fma(centred(i), centred(i), squares);
+    for (int i = body; i < width; ++i) tail[i - body] -= mean;
+    squares = fma(V::load(tail), V::load(tail), squares);
+
+    const float factor = 1 / __builtin_sqrtf(fold_sum(squares) / static_cast<float>(width) + epsilon);
+    for (int i = 0; i < body; i += kLanes)
+      fma(centred(i) * V::all(factor), V::load(gain + i), V::load(bias + i)).store(out + i);
+    for (int i = body; i < width; ++i) out[i] = __builtin_fmaf(tail[i - body] * factor, gain[i], bias[i]);
+  }
+
+  static void add_rows(const RowSum& sum) {
+    const auto [a, a_stride, b, b_stride, out, out_stride, rows, width] = sum;
+    for (int row = 0; row < rows; ++row) {
+      const float* own = a + row * a_stride;
+      if (b == nullptr) {
+        map(own, own, width, out + row * out_stride, [](V x, V /*the same*/) { return x; });
+      } else {
+        map(own, b + row * b_stride, width, out + row * out_stride, [](V x, V y) { return x + y; });
+      }
+    }
+  }
+
+  static void scale(const float* x, float factor, float divisor, int count, float* out) {
+    map(x, x, count, out, [=](V value, V /*the same*/) { return value * V::all(factor) / V::all(divisor); });
+  }
+
   // out = function(a, b), lane by lane.
   template <class Function>
   static HUNCH_INLINE void map(const float* a, const float* b, int count, float* out, Function function) {
@@ -173,7 +207,29 @@ struct FloatKernels {
   // x sigmoid(slope)
   static HUNCH_INLINE V damp(V x, V slope) { return x / (V::all(1) + exp(V::all(0) - slope)); }
 
+  static HUNCH_INLINE V gelu(V x) {
+    using namespace contract;
+    const V zero = V::all(0), size = if_less(x, zero, zero - x, x);
+    const V t = V::all(1) / fma(size, V::all(kTailSlope), V::all(1));
+    V polynomial = V::all(kTailTerms[0]);
+    HUNCH_UNROLL
+    for (size_t term = 1; term < sizeof kTailTerms / sizeof(float); ++term)
+      polynomial = fma(polynomial, t, V::all(kTailTerms[term]));
+    V density[] = {size * size * V::all(-0.5f)};
+    exp_in_place(density);
+    return if_less(x, zero, zero, x) - size * (t * polynomial * density[0]);
+  }
+
   static void gate(Activation activation, const float* gates, const float* values, int count, float* out) {
+    if (values != nullptr) return gate_values(activation, gates, values, count, out);
+    constexpr int kRun = 16 * kLanes;
+    float ones[kRun];
+    for (int i = 0; i < kRun; i += kLanes) V::all(1).store(ones + i);
+    for (int i = 0; i < count; i += kRun)
+      gate_values(activation, gates + i, ones, count - i < kRun ? count - i : kRun, out + i);
+  }
+
+  static void gate_values(Activation activation, const float* gates, const float* values, int count, float* out) {
     using namespace contract;
     switch (activation) {
       case Activation::silu:
@@ -181,6 +237,8 @@ struct FloatKernels {
       case Activation::gelu:
         return map(gates, values, count, out,
                    [](V g, V u) { return damp(g, g * fma(g * g, V::all(kGeluCubic), V::all(kGeluLinear))) * u; });
+      case Activation::gelu_erf:
+        return map(gates, values, count, out, [](V g, V u) { return gelu(g) * u; });
       case Activation::sigmoid:
         return map(gates, values, count, out, [](V g, V u) { return damp(u, g); });
       case Activation::relu:

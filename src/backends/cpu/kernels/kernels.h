@@ -263,13 +263,29 @@ struct SoftmaxMerge {
   SoftmaxSums* sums;
 };
 
+// out = a + b, for some rows. A stride of 0 repeats a row. Without `b` it is a copy, and `out` may be `a`.
+struct RowSum {
+  const float* a;
+  size_t a_stride;
+  const float* b;
+  size_t b_stride;
+  float* out;
+  size_t out_stride;
+  int rows;
+  int width;
+};
+
 struct Kernels {
   QuantizedKernels quantized;
   void (*product_f32)(const Product& product);
   void (*product_f16)(const Product& product);
   void (*product_bf16)(const Product& product);
   void (*rms_norm)(const float* x, const float* gain, float epsilon, int width, float* out);
-  // `out` may be one of the inputs.
+  void (*layer_norm)(const float* x, const float* gain, const float* bias, float epsilon, int width, float* out);
+  void (*add_rows)(const RowSum& sum);
+  // out = x * factor / divisor
+  void (*scale)(const float* x, float factor, float divisor, int count, float* out);
+  // `out` may be one of the inputs. Without values, they are all 1.
   void (*gate)(Activation activation, const float* gates, const float* values, int count, float* out);
   void (*soft_cap)(const float* x, float limit, int count, float* out);
   // out = silu(the sum of weights[tap] * inputs[tap]). Channels are a multiple of 16.
