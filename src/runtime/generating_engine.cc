@@ -101,6 +101,7 @@ class GeneratingEngine final : public Engine::Impl {
 // A drafter that nobody has asked for must not keep the model from running. Whether it was the cause shows by trying
 // without it, and the search then goes on to the next.
 std::unique_ptr<Engine::Impl> open_generating_engine(const Model& model, const EngineOptions& options) {
+  if (options.draft_model) options.draft_model->expect(Purpose::generation);
   try {
     return std::make_unique<GeneratingEngine>(model, options);
   } catch (const Error& error) {

@@ -164,7 +164,7 @@ TEST(Activations, GiveTheReferenceBitsAtTheExtremes) {
   for (const auto& [name, kernels] : kernel_sets()) {
     std::vector<float> y(gate.size());
     for (const Activation kind : {Activation::silu, Activation::gelu, Activation::sigmoid, Activation::clamped_silu,
-                                  Activation::relu, Activation::identity}) {
+                                  Activation::relu, Activation::identity, Activation::gelu_erf}) {
       kernels->gate(kind, gate.data(), up.data(), static_cast<int>(y.size()), y.data());
       EXPECT_TRUE(SameBits(y, reference::gated(kind, gate, up))) << name << ", " << static_cast<int>(kind);
     }

@@ -84,7 +84,7 @@ TEST_P(Ops, ElementwiseOpsAndRearrangements) {
   g.output("head norm", g.head_norm(x, tensor(16), 16, 0.1f));
   g.output("bare norm", g.head_norm(x, {}, 32, 1e-6f));
   for (const Activation kind : {Activation::silu, Activation::gelu, Activation::sigmoid, Activation::clamped_silu,
-                                Activation::relu, Activation::identity})
+                                Activation::relu, Activation::identity, Activation::gelu_erf})
     g.output(fmt::format("gate {}", static_cast<int>(kind)), g.gate(g.scale(x, 4), g.scale(y, 4), kind));
   g.output("one gate", g.gate(g.columns(x, {5, 1}), y, Activation::sigmoid));
   g.output("cap", g.soft_cap(x, 1.5f));
