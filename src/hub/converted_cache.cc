@@ -58,10 +58,13 @@ class CacheEntry {
   }
 
   // A copy that a tag asked for goes by the name that asked for it.
-  std::string model_name() const {
+  std::optional<std::string> tagged_name() const {
     const std::optional<Recipe> recipe = Stamp::load(stamp_file()).recipe;
-    if (recipe && recipe->additions.empty() && tag_of(recipe->base).type != WeightType::q8_0)
-      return recipe->base.origin;
+    if (!recipe || !recipe->additions.empty() || tag_of(recipe->base).type == WeightType::q8_0) return std::nullopt;
+    return recipe->base.origin;
+  }
+  std::string model_name() const {
+    if (const auto tagged = tagged_name()) return *tagged;
     const std::string name = file().filename();
     return name.substr(0, name.size() - suffix_.size() - kOriginDigits - 1);
   }
@@ -274,7 +277,9 @@ std::vector<ConvertedCopy> converted_copies(const std::filesystem::path& cache) 
   std::error_code absent;
   for (const std::filesystem::path& file : std::filesystem::directory_iterator(cache / "converted", absent)) {
     if (const std::optional<CacheEntry> entry = CacheEntry::of(file))
-      copies.push_back({entry->model_name(), {file, entry->stamp_file(), entry->checksums_file(), entry->lock_file()}});
+      copies.push_back({entry->model_name(),
+                        {file, entry->stamp_file(), entry->checksums_file(), entry->lock_file()},
+                        entry->tagged_name().has_value()});
   }
   std::ranges::sort(copies, {}, &ConvertedCopy::files);
   return copies;

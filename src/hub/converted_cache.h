@@ -39,6 +39,7 @@ std::filesystem::path converted_file(const Recipe& recipe, const std::filesystem
 struct ConvertedCopy {
   std::string name;                          // of the model
   std::vector<std::filesystem::path> files;  // the GGUF file first
+  bool is_tagged;                            // a repository's tag asked for it
 };
 std::vector<ConvertedCopy> converted_copies(const std::filesystem::path& cache);
 

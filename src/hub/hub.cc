@@ -44,9 +44,7 @@ std::optional<std::filesystem::path> listed_file(std::string_view name, const Hu
     if (model.name != name && model.name != fmt::format("{}:latest", name)) continue;
     if (model.keeper == hub::kHubKeeper && model.name.find('@') == std::string::npos) break;
     // The copy that a repository's tag asked for follows the repository, and stands in once that is deleted.
-    const bool is_tagged_copy = model.keeper == hub::kOwnKeeper && model.name.find('/') != std::string::npos &&
-                                model.name.find('@') == std::string::npos;
-    if (is_tagged_copy && (options.updates || hub::recipe_of_copy(model.gguf_file))) break;
+    if (model.is_tagged_copy && (options.updates || hub::recipe_of_copy(model.gguf_file))) break;
     if (!model.trouble.empty()) fail(ErrorKind::unsupported, "{} cannot run: {}", name, model.trouble);
     return model.gguf_file;
   }

@@ -10,6 +10,7 @@
 #include "hub/download/verify.h"
 #include "hub/files.h"
 #include "hub/model_folder.h"
+#include "hub/sentence_folder.h"
 
 namespace hunch::hub {
 
@@ -31,6 +32,7 @@ void Sources::add(const LocalModel& model, bool with_sentencepiece) {
 
   for (const char* name : {kAdapterConfigFile, kConfigFile, kTokenizerFile}) others_.push_back(folder / name);
   for (const char* name : kOptionalFiles) others_.push_back(folder / name);
+  for (const std::string& name : sentence_files(folder)) others_.push_back(folder / name);
   if (has_only_tiktoken(folder)) others_.push_back(folder / kTiktokenFile);
   if (with_sentencepiece) {
     for (const char* name : kSentencePieceFiles) others_.push_back(folder / name);

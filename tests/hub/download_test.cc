@@ -286,10 +286,10 @@ TEST_F(Download, RefusesAnUnsupportedModelBeforeItsWeights) {
   EXPECT_THAT(resolving(kRepo), FailsWith("Metaspace"));
   EXPECT_THAT(weight_ranges(), IsEmpty());
 
-  model.config["model_type"] = R"("bert")";
+  model.config["model_type"] = R"("t5")";
   hub.files = model.files();
   hub.commit = std::string(40, 'b');
-  EXPECT_THAT(resolving(kRepo), FailsWith("bert"));
+  EXPECT_THAT(resolving(kRepo), FailsWith("t5"));
   EXPECT_THAT(fetched_files(), ElementsAre("config.json"));
   EXPECT_THAT(list_models(options), IsEmpty());
 }

@@ -11,7 +11,7 @@ namespace {
 // Settings that transformers obeys for every family.
 void refuse_general_settings(const Json& settings) {
   if (!settings["is_causal"].flag_or(true))
-    fail(ErrorKind::unsupported, "a model that is not causal (is_causal) cannot generate text");
+    fail(ErrorKind::unsupported, "a decoder that is not causal (is_causal) is not supported");
   if (!settings["per_layer_config"]) return;
   settings["per_layer_config"].for_each_member([](const std::string&, const Json& layer) {
     layer.for_each_member([](const std::string& key, const Json&) {
@@ -26,10 +26,11 @@ void refuse_general_settings(const Json& settings) {
 const Architecture& architecture_of(const Json& config) {
   if (const Architecture* drafter = drafter_architecture(config)) return *drafter;
   static constexpr std::array kArchitectures = {
-      &kDeepSeek2,  &kDeepSeek3, &kDeepSeek4,  &kGemma3,        &kGemma4,    &kGemma4Unified, &kGlm4Moe, &kGlm4MoeLite,
-      &kGptOss,     &kGranite,   &kGraniteMoe, &kGraniteHybrid, &kKimiK2,    &kLfm2,          &kLfm2Moe, &kLlama,
-      &kMinistral3, &kMistral,   &kMixtral,    &kMuseGlimmer,   &kNemotronH, &kPhi3,          &kQwen2,   &kQwen3,
-      &kQwen3Moe,   &kQwen35,    &kQwen35Moe,  &kQwen4Exp,      &kSmolLm3};
+      &kDeepSeek2,   &kDeepSeek3, &kDeepSeek4,  &kGemma3,     &kGemma4,        &kGemma4Unified, &kGlm4Moe,
+      &kGlm4MoeLite, &kGptOss,    &kGranite,    &kGraniteMoe, &kGraniteHybrid, &kKimiK2,        &kLfm2,
+      &kLfm2Moe,     &kLlama,     &kMinistral3, &kMistral,    &kMixtral,       &kMuseGlimmer,   &kNemotronH,
+      &kPhi3,        &kQwen2,     &kQwen3,      &kQwen3Moe,   &kQwen35,        &kQwen35Moe,     &kQwen4Exp,
+      &kSmolLm3,     &kBert,      &kCamembert,  &kNomicBert,  &kRoberta,       &kXlmRoberta};
   const Json model_type = (config["text_config"] ? config["text_config"] : config)["model_type"];
   std::string known;
   for (const Architecture* architecture : kArchitectures) {
@@ -42,12 +43,8 @@ const Architecture& architecture_of(const Json& config) {
 Json text_settings(const Json& config) {
   Json own = config.over(Json::parse(architecture_of(config).defaults, "the defaults"));
   if (is_block_drafter(config)) return own;
-  const Json class_name = config["architectures"].at(0);
-  if (class_name && !class_name.string().ends_with("ForCausalLM") &&
-      !class_name.string().ends_with("ForConditionalGeneration"))
-    fail(ErrorKind::unsupported, "the architecture {} does not generate text", class_name.excerpt());
   Json settings = config["text_config"].over(own);
-  refuse_general_settings(settings);
+  if (!architecture_of(config).is_encoder) refuse_general_settings(settings);
   const auto adapt = architecture_of(config).adapt;
   return adapt != nullptr ? adapt(settings) : settings;
 }

@@ -19,6 +19,7 @@ struct Architecture {
   std::string_view defaults = "{}";
   // For a family that has names of its own for the usual settings.
   Json (*adapt)(const Json& config) = nullptr;
+  bool is_encoder = false;
 };
 
 extern const Architecture kLlama, kMistral, kMinistral3, kMixtral, kSmolLm3;        // llama.cc
@@ -34,6 +35,7 @@ extern const Architecture kNemotronH;
 extern const Architecture kQwen4Exp;
 extern const Architecture kPhi3;
 extern const Architecture kGptOss;
+extern const Architecture kBert, kRoberta, kXlmRoberta, kCamembert, kNomicBert;  // bert.cc
 extern const Architecture kDFlash, kEagle3, kGemma4Assistant;
 
 // For a drafter that reads its target's hidden states, and has no tokenizer. Null for a model.

@@ -6,17 +6,19 @@
 #include "base/error.h"
 #include "hub/convert/architecture.h"
 #include "hub/convert/dequantize.h"
+#include "hub/convert/embedder.h"
 #include "hub/convert/tokenizer.h"
 #include "hub/model_folder.h"
 
 namespace hunch::hub {
 namespace {
 
-Plan plan_from_config(const Json& config) {
+Plan plan_from_config(const Json& config, const Role& role) {
   const Architecture& architecture = architecture_of(config);
   check_quantization(config);
   Plan plan;
   architecture.plan_config(text_settings(config), plan);
+  if (!role.generates()) plan_pooling(role, plan.metadata);
   return plan;
 }
 
@@ -41,10 +43,11 @@ void set_sampling_defaults(const Json& generation, gguf::Metadata& metadata) {
                    std::max(0, static_cast<int>(generation["top_k"].integer_or(0, -1, INT32_MAX))));
 }
 
-void plan_text(const std::filesystem::path& folder, const Json& config, gguf::Metadata& metadata) {
+void plan_text(const std::filesystem::path& folder, const Json& config, const Role& role, gguf::Metadata& metadata) {
   if (is_block_drafter(config)) return;
   const Json generation = Json::load_optional(folder / kGenerationConfigFile);
   convert_tokenizer(folder, config.over(text_settings(config)), generation, metadata);
+  if (!role.generates()) return plan_passages(folder, role, metadata);
   set_sampling_defaults(generation ? generation : config, metadata);  // where older models keep them
 }
 
@@ -57,7 +60,10 @@ Plan plan_gguf(const std::filesystem::path& file, bool keeps_types) {
 
 }  // namespace
 
-void check_config(const std::filesystem::path& folder) { plan_from_config(Json::load(folder / kConfigFile)); }
+void check_config(const std::filesystem::path& folder) {
+  const Json config = Json::load(folder / kConfigFile);
+  plan_from_config(config, read_role(folder, config));
+}
 
 bool needs_tokenizer(const std::filesystem::path& folder) {
   return !is_block_drafter(Json::load(folder / kConfigFile));
@@ -65,22 +71,29 @@ bool needs_tokenizer(const std::filesystem::path& folder) {
 
 void check_tokenizer(const std::filesystem::path& folder) {
   gguf::Metadata unused;
-  plan_text(folder, Json::load(folder / kConfigFile), unused);
+  const Json config = Json::load(folder / kConfigFile);
+  plan_text(folder, config, read_role(folder, config), unused);
 }
 
 Plan plan_safetensors(const std::filesystem::path& folder, const std::string& name, std::span<const Changes> peft,
                       Checkpoint::Shards shards) {
   const Json config = Json::load(folder / kConfigFile);
-  Plan plan = plan_from_config(config);
+  const Role role = read_role(folder, config);
+  Plan plan = plan_from_config(config, role);
   plan.metadata.set_string("general.type", "model");
   plan.metadata.set_string("general.name", name);
   plan.metadata.set_u32("hunch.converter_version", kConverterVersion);
 
   Checkpoint checkpoint(folder, std::move(shards));
   for (const Changes& changes : peft) checkpoint.apply(changes);
-  architecture_of(config).plan_tensors(text_settings(config), checkpoint, plan);
+  if (role.generates()) {
+    architecture_of(config).plan_tensors(text_settings(config), checkpoint, plan);
+    plan_text(folder, config, role, plan.metadata);
+  } else {
+    plan_text(folder, config, role, plan.metadata);  // a reranker's head needs the vocabulary
+    plan_embedder_tensors(architecture_of(config), text_settings(config), role, checkpoint, plan);
+  }
   checkpoint.expect_empty();
-  plan_text(folder, config, plan.metadata);
   return plan;
 }
 

@@ -12,7 +12,7 @@ namespace hunch::hub {
 inline constexpr int kConverterVersion = 2;
 
 // Each throws if that part of the model in `folder` cannot be converted. They read no weights, so a download can be
-// refused early. The first reads config.json alone.
+// refused early. The first reads only config.json and the files of sentence-transformers.
 void check_config(const std::filesystem::path& folder);
 void check_tokenizer(const std::filesystem::path& folder);
 

@@ -69,7 +69,11 @@ TensorType Mix::type_of(const PlannedTensor& tensor) const {
                                  "ssm_d",
                                  "_fn.weight",
                                  "_ape.weight",
-                                 "_conv_base"};
+                                 "_conv_base",
+                                 "position_embd.weight",
+                                 "token_types.weight",
+                                 "cls.weight",
+                                 "cls.output.weight"};
   const auto has_end = [&](const char* end) { return tensor.name.ends_with(end); };
   if (tensor.source.shape.size() < 2 || std::ranges::any_of(kExact, has_end)) return TensorType::f32;
   // Experts that were trained in MXFP4 would only grow, or lose precision.

@@ -101,7 +101,7 @@ std::vector<gguf::Tensor> read_safetensors(const std::shared_ptr<const InputFile
   std::vector<gguf::Tensor> tensors;
   Json::parse(header, "the header of " + source).for_each_member([&](const std::string& name, const Json& entry) {
     if (name == "__metadata__" || name == "t2d") return;  // a drafter's t2d repeats its d2t, as booleans
-    if (is_for_other_senses(name)) return;
+    if (is_for_other_senses(name) || name.ends_with("embeddings.position_ids")) return;  // the latter only counts up
     const gguf::TensorInfo info = describe_tensor(name, entry, source);
     const int64_t begin = entry["data_offsets"].at(0).integer(0, INT64_MAX);
     const uint64_t end = entry["data_offsets"].at(1).integer(begin, INT64_MAX);

@@ -6,6 +6,7 @@
 #include "gguf/split.h"
 #include "hub/conversion_tags.h"
 #include "hub/convert/convert.h"
+#include "hub/convert/role.h"
 #include "hub/convert/tokenizer.h"
 #include "hub/converted_cache.h"
 #include "hub/download/gguf_choice.h"
@@ -13,6 +14,7 @@
 #include "hub/files.h"
 #include "hub/json.h"
 #include "hub/model_folder.h"
+#include "hub/sentence_folder.h"
 
 namespace hunch::hub {
 namespace {
@@ -72,6 +74,13 @@ class Repository {
 
  private:
   [[noreturn]] void fail_as_offline() const {
+    if (const auto commit = cache_.main_commit(); commit && has_required_files(cache_.snapshot(*commit), need_)) {
+      if (const auto name = missing_sentence_file(*commit)) {
+        fail(ErrorKind::not_found,
+             "what is cached of {} lacks {}, which decides its vectors, and offline mode forbids a download", name_.id,
+             *name);
+      }
+    }
     fail(ErrorKind::not_found, "{}{}{} is not in {}, and offline mode forbids a download", name_.id,
          name_.tag.empty() ? "" : ":", name_.tag, options_.hub_cache.string());
   }
@@ -96,8 +105,20 @@ class Repository {
 
   bool has_folder_model(const std::string& commit) const {
     const std::filesystem::path folder = cache_.snapshot(commit);
-    if (name_.tag.empty()) return has_required_files(folder, need_) || is_whole_adapter(folder);
-    return converts_among(cache_.files(commit)) && !is_adapter_folder(folder) && has_required_files(folder, need_);
+    const auto is_whole = [&] { return has_required_files(folder, need_) && !missing_sentence_file(commit); };
+    if (name_.tag.empty()) return is_whole() || is_whole_adapter(folder);
+    return converts_among(cache_.files(commit)) && !is_adapter_folder(folder) && is_whole();
+  }
+
+  // transformers caches an embedding model without the files that say how it pools, and a guess gives other vectors.
+  std::optional<std::string> missing_sentence_file(const std::string& commit) const {
+    if (need_ == Need::tokenizer) return std::nullopt;
+    const std::filesystem::path folder = cache_.snapshot(commit);
+    std::vector<std::string> names = sentence_files(folder);
+    if (names.empty() && !is_settled(commit, kModulesFile) && needs_modules(Json::load(folder / kConfigFile)))
+      return kModulesFile;
+    std::erase_if(names, [&](const std::string& name) { return is_settled(commit, name); });
+    return names.empty() ? std::nullopt : std::optional(names[0]);
   }
 
   // A GGUF file that has the tag is preferred to a conversion.
@@ -138,22 +159,25 @@ class Repository {
       HttpClient http(options_, reporter_);
       http.set_patient(false);
       const Listing listing = list_repository(http, name_.id, commit);
-      const auto fetch_if_missing = [&](const char* name) {  // one that is there may have been edited
+      const auto fetch_if_missing = [&](const std::string& name) {  // one that is there may have been edited
         if (!is_file(folder / name)) fetch_if_listed(http, listing, name);
       };
       http.set_patient(lacks_settings);
       fetch_if_missing(kTokenizerFile);
       if (reads_sentencepiece_files(folder)) std::ranges::for_each(kSentencePieceFiles, fetch_if_missing);
       std::ranges::for_each(kOptionalFiles, fetch_if_missing);
+      fetch_if_missing(kModulesFile);
+      std::ranges::for_each(sentence_files(folder), fetch_if_missing);
     } catch (const Error& error) {
       if (!lacks_settings) return true;
       if (error.kind() == ErrorKind::not_found) return false;
+      if (missing_sentence_file(commit)) throw;
       tell_of_fall_back(error.what(), commit);
     }
     return true;
   }
 
-  bool is_settled(const std::string& commit, const char* name) const {
+  bool is_settled(const std::string& commit, const std::string& name) const {
     return is_file(cache_.snapshot(commit) / name) || cache_.is_known_absent(commit, name);
   }
 
@@ -163,10 +187,16 @@ class Repository {
     const auto settled = [&](const char* name) { return is_settled(commit, name); };
     const bool has_added_tokens =
         is_file(folder / kTokenizerFile) || (settled(kTokenizerFile) && settled(kAddedTokensFile));
+    const bool has_tokenizer_settings = has_added_tokens && settled(kTokenizerConfigFile);
+    const Json config = Json::load(folder / kConfigFile);
+    if (needs_modules(config)) return has_tokenizer_settings;
+    // Other kinds of model share a chat model's class. Their names are reason enough to ask, and decide nothing.
+    if ((is_named_with(folder, "embed") || is_named_with(folder, "rerank")) && !settled(kModulesFile)) return false;
+    if (is_classifier_class(config)) return has_tokenizer_settings && settled(kModulesFile);
     const bool has_template = is_file(folder / kChatTemplateFile) ||
                               Json::load_optional(folder / kTokenizerConfigFile)["chat_template"] ||
                               (settled(kChatTemplateFile) && settled(kProcessorTemplateFile));
-    return has_added_tokens && settled(kTokenizerConfigFile) && settled(kGenerationConfigFile) && has_template;
+    return has_tokenizer_settings && settled(kGenerationConfigFile) && has_template;
   }
 
   bool is_own_download(const std::filesystem::path& snapshot) const {
@@ -284,7 +314,11 @@ class Repository {
     const std::filesystem::path folder = cache_.snapshot(listing.commit);
 
     fetch_small(http, listing, kConfigFile);
-    if (need_ == Need::whole_model) check_config(folder);
+    if (need_ == Need::whole_model) {
+      fetch_optional(kModulesFile);
+      std::ranges::for_each(sentence_files(folder), fetch_optional);
+      check_config(folder);
+    }
     const bool lacks_tokenizer = !listing.files.contains(kTokenizerFile) && !listing.files.contains(kSentencePieceFile);
     if (lacks_tokenizer && listing.files.contains(kTiktokenFile)) {
       fetch_small(http, listing, kTiktokenFile);

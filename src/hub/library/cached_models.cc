@@ -140,6 +140,7 @@ std::vector<StoredModel> cached_models(const HubOptions& options) {
     const auto source = std::ranges::find(models, copy.files[0], &StoredModel::gguf_file);
     StoredModel& model =
         source != models.end() ? *source : models.emplace_back(StoredModel{copy.name, kOwnKeeper, copy.files[0]});
+    model.is_tagged_copy = copy.is_tagged;
     for (const std::filesystem::path& file : copy.files)
       model.files.emplace_back(stored_file(file, true)).is_converted = true;
   }

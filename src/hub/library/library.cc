@@ -96,6 +96,7 @@ std::vector<StoredModel> list_models(const HubOptions& options) {
       const std::string wanted = model.name;
       for (int number = 2; !names.insert(model.name).second; ++number)
         model.name = fmt::format("{}@{}", wanted, number);
+      if (model.name != wanted) model.is_tagged_copy = false;  // no repository answers to that name
       models.push_back(std::move(model));
     }
   };

@@ -31,9 +31,7 @@ std::optional<StoredModel> stored_under(const std::string& name, const HubOption
 void pull_for_client(const std::string& name, HubOptions hub, const Reporter& reporter) {
   const std::optional<StoredModel> stored = stored_under(name, hub);
   const std::string repository = without_ollama_affixes(name);
-  const bool is_tagged_copy = stored && stored->keeper == "hunch" && repository.find('/') < repository.find(':') &&
-                              repository.find(':') != std::string::npos && repository.find('@') == std::string::npos;
-  if (stored && stored->keeper != "Hugging Face" && !is_tagged_copy && stored->trouble.empty())
+  if (stored && stored->keeper != "Hugging Face" && !stored->is_tagged_copy && stored->trouble.empty())
     return reporter.notice(fmt::format("{} is kept by {}, and is not updated", stored->name, stored->keeper));
   if (repository.find('/') == std::string::npos) {
     throw server::Refusal(404, fmt::format("hunch pulls from Hugging Face, and not from Ollama's registry: name a "
