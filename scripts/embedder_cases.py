@@ -1,4 +1,4 @@
-"""Small seeded embedding models and rerankers, spelled as published ones are, for embedder_references.py and the tests."""
+"""Small seeded embedding models and rerankers, spelled as published ones are (embedder_references.py)."""
 
 import json
 import string
