@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/error.h"
 #include "cli/model_names.h"
 #include "cli/terminal/terminal.h"
 
@@ -74,6 +75,18 @@ Model open_model(const ModelChoice& model) { return open_model_file(model_file(m
 
 Model open_model(std::string_view name) { return open_model(ModelChoice{std::string(name)}); }
 
+void expect_generation(Purpose purpose) {
+  if (purpose == Purpose::generation) return;
+  const bool ranks = purpose == Purpose::reranking;
+  fail(ErrorKind::invalid_argument, "this is {}, which cannot generate text; use `hunch embed{}`",
+       ranks ? "a reranker" : "an embedding model", ranks ? " --query" : "");
+}
+
+Model for_generation(Model model) {
+  expect_generation(model.purpose());
+  return model;
+}
+
 void open_drafter(std::string_view name, EngineOptions& options) {
   const std::filesystem::path file = model_file({std::string(name)});
   if (BlockModel::is_in(file)) {
@@ -83,10 +96,14 @@ void open_drafter(std::string_view name, EngineOptions& options) {
   }
 }
 
-Tokenizer open_tokenizer(std::string_view name) {
-  return with_warnings(Tokenizer(with_full_name(
-      name, [](const std::string& full) { return resolve_tokenizer(full, hub_options(), terminal_reporter()); })));
+path tokenizer_file(std::string_view name) {
+  return with_full_name(
+      name, [](const std::string& full) { return resolve_tokenizer(full, hub_options(), terminal_reporter()); });
 }
+
+Tokenizer open_tokenizer_file(const path& file) { return with_warnings(Tokenizer(file)); }
+
+Tokenizer open_tokenizer(std::string_view name) { return open_tokenizer_file(tokenizer_file(name)); }
 
 path file_like_llama_cpp(const ModelChoice& repository) {
   const std::string& name = repository.name;

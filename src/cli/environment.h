@@ -30,8 +30,15 @@ Model open_model_file(const std::filesystem::path& file);
 Model open_model_file(const std::filesystem::path& file, std::string_view name);
 Model open_model(const ModelChoice& model);
 Model open_model(std::string_view name);
+// Throws for an embedding model or a reranker, and names the command that takes it.
+void expect_generation(Purpose purpose);
+// For the commands that generate: returns the model unless that throws.
+Model for_generation(Model model);
 // A draft model or a block drafter, whichever it is.
 void open_drafter(std::string_view name, EngineOptions& options);
+// A GGUF file or a folder. No weights are fetched.
+std::filesystem::path tokenizer_file(std::string_view name);
+Tokenizer open_tokenizer_file(const std::filesystem::path& file);
 Tokenizer open_tokenizer(std::string_view name);
 // For -hf: a repository without a tag gives its Q4_K_M file, if it has one.
 std::filesystem::path file_like_llama_cpp(const ModelChoice& repository);

@@ -10,6 +10,7 @@
 #include "cli/terminal/json_output.h"
 #include "cli/terminal/modelfile_output.h"
 #include "cli/terminal/terminal.h"
+#include "server/json.h"
 
 namespace hunch::cli {
 namespace {
@@ -68,6 +69,20 @@ std::string drafter_section(const std::vector<DraftChoice>& choices) {
   return text;
 }
 
+std::string embedding_section(const Model& model) {
+  const EmbeddingInfo& info = embedding_info(model);
+  std::string text = model.purpose() == Purpose::reranking
+                         ? "\nReranker, for `hunch embed --query`\n  "
+                         : fmt::format("\nEmbedding model, for `hunch embed`\n  {} dimensions, {}normalised, ",
+                                       info.dimensions, info.normalizes ? "" : "not ");
+  text += fmt::format("{} pooling, at most {} tokens\n", info.pooling, model.default_context());
+  for (const auto& [name, prompt] : info.prompts) {
+    text += fmt::format("  prompt {}{}: {}\n", server::write_json(name),
+                        name == info.default_prompt ? " (default)" : "", server::write_json(prompt));
+  }
+  return text;
+}
+
 }  // namespace
 
 int execute(const InfoCommand& command) {
@@ -79,6 +94,7 @@ int execute(const InfoCommand& command) {
     throw Error(ErrorKind::invalid_argument, "name a model, or ask for --devices (see --help)");
   const Model model = open_model(command.model);
   EngineOptions options = command.engine;
+  if (command.draft_model) expect_generation(model.purpose());
   if (command.draft_model) open_drafter(*command.draft_model, options);
   const ModelInfo info = describe(model, options);
   options.tuning_folder = hub_options().cache / "tuning";
@@ -90,10 +106,13 @@ int execute(const InfoCommand& command) {
   }
   std::string name = info.name.empty() ? command.model : info.name;
   std::replace(name.begin(), name.end(), '\n', ' ');
-  std::string text = fmt::format(
-      "{}\n  {}, {:.3g} billion parameters\n  {} layers, width {}, vocabulary {}, trained for {} tokens\n\nTensors\n",
-      name, info.architecture, static_cast<double>(info.parameters) / 1e9, info.layers, info.width, info.vocabulary,
-      info.trained_context);
+  std::string text =
+      fmt::format("{}\n  {}, {:.3g} billion parameters\n  {} layers, width {}, vocabulary {}, trained for {} tokens\n",
+                  name, info.architecture, static_cast<double>(info.parameters) / 1e9, info.layers, info.width,
+                  info.vocabulary, info.trained_context);
+  const bool generates = model.purpose() == Purpose::generation;
+  if (!generates) text += embedding_section(model);
+  text += "\nTensors\n";
   for (const TensorTypeUse& use : info.types)
     text += fmt::format("  {:<8} {:>4}{}\n", use.type, use.tensors, megabytes(use.bytes).substr(2));
   if (!model.modelfile().manifest.empty()) text += modelfile_table(model);
@@ -104,7 +123,7 @@ int execute(const InfoCommand& command) {
   text += fmt::format("  weights    {}\n  cache      {}  taken as the text grows\n  working    {}\n  total      {}\n{}",
                       megabytes(info.memory.weights), megabytes(info.memory.cache), megabytes(info.memory.working),
                       megabytes(info.memory.total()), verdict(info));
-  print_text(text + drafter_section(choices));
+  print_text(generates ? text + drafter_section(choices) : text);
   return 0;
 }
 

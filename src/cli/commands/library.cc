@@ -65,6 +65,7 @@ bool confirm_foreign_files(const StoredModel& model) {
 
 // Cold, so that it tries again what earlier runs could not fetch.
 void pull_drafter(const Model& model) {
+  if (model.purpose() != Purpose::generation) return;
   const EngineOptions options = with_whole_speculation({.checks_memory = false}, {.cold = true}, model);
   const std::vector<DraftChoice> choices =
       options.draft_model || options.block_model ? std::vector<DraftChoice>() : drafter_choices(model);

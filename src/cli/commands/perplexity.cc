@@ -11,7 +11,7 @@ namespace hunch::cli {
 int execute(const PerplexityCommand& command) {
   // The same bytes as llama.cpp takes, and before a download that a bad file would waste.
   const std::string text = read_verbatim_text(command.file);
-  const Model model = open_model(command.model);
+  const Model model = for_generation(open_model(command.model));
   if (command.options.context > model.context_length())
     print_notice(fmt::format("The model was trained for only {} tokens.", model.context_length()));
 

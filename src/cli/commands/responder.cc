@@ -99,7 +99,8 @@ Responder::Responder(const RunCommand& command)
       format_(format_of_flags(command)),
       system_(command.system),
       thinks_(command.thinks),
-      model_(command.is_hf_repo ? open_model_file(file_like_llama_cpp(command.model)) : open_model(command.model)),
+      model_(for_generation(command.is_hf_repo ? open_model_file(file_like_llama_cpp(command.model))
+                                               : open_model(command.model))),
       chat_(model_) {
   warn_of_untrained_context(model_, context());
   constrain(model_, format_);  // a faulty one is reported once, and before the weights load

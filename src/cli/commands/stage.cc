@@ -18,7 +18,7 @@ int execute(const StageCommand& command) {
   options.identity_file = command.identity_file.value_or(state_folder() / fmt::format("stage-{}.identity", port));
 
   // Without a Modelfile, since the coordinator chooses the context and samples.
-  const StageServer server(open_model_file(model_file(command.model)), command.engine, options);
+  const StageServer server(for_generation(open_model_file(model_file(command.model))), command.engine, options);
   stop.catch_one();
   if (command.join_file) {
     OutputFile file(*command.join_file, OutputFile::Readers::owner);

@@ -100,7 +100,7 @@ int execute(const TeachCommand& command) {
   options.check();
   std::vector<Prompt> prompts;
   if (command.file) prompts = read_prompt_list(*command.file);  // before a download that a bad file would waste
-  const Model model = open_model(command.model);
+  const Model model = for_generation(open_model(command.model));
   options.lessons = lessons_of(std::move(prompts), model);
   warn_of_untrained_context(model, options.engine.context);
   options.sampling = sampling_of_command(command.sampling, default_sampling_of_job(options.folder, model));

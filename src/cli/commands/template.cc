@@ -1,6 +1,7 @@
 #include <ctime>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "cli/commands/commands.h"
 #include "cli/environment.h"
 #include "cli/prompts.h"
@@ -18,6 +19,19 @@ std::tm parse_time(const std::string& text) {
   return time;
 }
 
+// Of a GGUF file, or of a folder whose weights may not have been fetched.
+Purpose purpose_without_weights(const std::filesystem::path& path) {
+  constexpr size_t kMaxConfigBytes = 64 << 20;
+  try {
+    if (!is_directory(path)) return purpose_of(path);
+    if (read_file(path / "config.json", kMaxConfigBytes).find("ForSequenceClassification\"") != std::string::npos)
+      return Purpose::reranking;
+    return exists(path / "modules.json") ? Purpose::embedding : Purpose::generation;
+  } catch (const Error&) {
+    return Purpose::generation;  // a tokenizer alone, or one of an unknown architecture, may still have a template
+  }
+}
+
 }  // namespace
 
 int execute(const TemplateCommand& command) {
@@ -27,8 +41,12 @@ int execute(const TemplateCommand& command) {
   if (command.now) options.now = parse_time(*command.now);
   if (command.template_file) options.source = read_whole_text(*command.template_file);
   const std::string context = read_whole_text(command.context_file);
-  if (command.model) options.tokenizer = open_tokenizer(*command.model);
-  if (command.model) options.modelfile = find_modelfile(*command.model, hub_options());
+  if (command.model) {
+    const std::filesystem::path file = tokenizer_file(*command.model);
+    if (!command.template_file) expect_generation(purpose_without_weights(file));
+    options.tokenizer = open_tokenizer_file(file);
+    options.modelfile = find_modelfile(*command.model, hub_options());
+  }
   print_text(render_template(context, options));
   return 0;
 }

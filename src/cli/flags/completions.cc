@@ -76,7 +76,8 @@ Offers value_offers(const CLI::Option& option) {
     return offers;
   }
   offers.takes_files = !type.starts_with("INT") && !type.starts_with("FLOAT");
-  if (option.check_name("model") || option.check_name("--model") || option.check_name("--model-draft")) {
+  const auto is_named = [&](const std::string& name) { return option.check_name(name); };
+  if (std::ranges::any_of(split("model model-and-texts --model --model-draft", ' '), is_named)) {
     for (const StoredModel& model : list_models(hub_options())) offers.words.emplace_back(model.name, model.keeper);
   }
   return offers;

@@ -32,6 +32,28 @@ void flag_leading_model(std::vector<std::string>& arguments) {
     arguments.insert(arguments.begin() + static_cast<std::ptrdiff_t>(at), "--model");
 }
 
+// Takes a command's words out of `arguments`, and leaves its name and its flags. CLI11 would split a word such as
+// "[a, b]" into a list, and lose the words after "--".
+std::vector<std::string> take_words(const CLI::App& command, std::vector<std::string>& arguments) {
+  std::vector<std::string> words, flags = {arguments[0]};
+  for (auto next = arguments.begin() + 1; next != arguments.end(); ++next) {
+    if (*next == "--") {
+      words.insert(words.end(), next + 1, arguments.end());
+      break;
+    }
+    // A list's item such as "- milk" is no flag.
+    if (!next->starts_with('-') || next->find(' ') < next->find('=')) {
+      words.push_back(*next);
+      continue;
+    }
+    const CLI::Option* flag = command.get_option_no_throw(parser_spelling(command, *next));
+    flags.push_back(*next);
+    if (flag != nullptr && flag->get_items_expected_min() > 0 && next + 1 != arguments.end()) flags.push_back(*++next);
+  }
+  arguments = std::move(flags);
+  return words;
+}
+
 // The parser with all subcommands. Parsing leaves the chosen one in `action_`.
 class Program {
  public:
@@ -40,6 +62,7 @@ class Program {
     app_.require_subcommand(0, 1);
     app_.option_defaults()->take_last();
     add(app_, add_run);
+    embed_ = add(app_, add_embed);
     serve_ = add(app_, add_serve);
     add(app_, add_ps);
     add(app_, add_stop);
@@ -123,6 +146,8 @@ class Program {
       serve.words.insert(serve.words.begin(), "serve");
       return {serve.words.rbegin(), serve.words.rend()};
     }
+    if (!arguments.empty() && arguments[0] == "embed")
+      embed_->words = take_words(*app_.get_subcommand("embed"), arguments);
     const CLI::App* command = &app_;
     for (auto argument = arguments.begin(); argument != arguments.end() && *argument != "--"; ++argument) {
       if (const CLI::App* inner = subcommand_named(*command, *argument)) command = inner;
@@ -139,6 +164,7 @@ class Program {
   }
 
   CLI::App app_{"Runs open language models fast, with exactly the output of plain decoding.", "hunch"};
+  EmbedCommand* embed_;
   ServeCommand* serve_;
   std::function<int()> action_;
 };

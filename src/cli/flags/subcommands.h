@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/commands/commands.h"
+#include "cli/commands/embed.h"
 #include "cli/commands/running.h"
 #include "cli/commands/teach.h"
 
@@ -10,6 +11,7 @@
 namespace hunch::cli {
 
 CLI::App* add_run(CLI::App& parent, RunCommand& run);
+CLI::App* add_embed(CLI::App& parent, EmbedCommand& command);
 CLI::App* add_serve(CLI::App& parent, ServeCommand& serve);
 CLI::App* add_ps(CLI::App& parent, PsCommand& ps);
 CLI::App* add_stop(CLI::App& parent, StopCommand& stop);

@@ -42,6 +42,23 @@ Json timings_json(const Timings& timings) {
   return json;
 }
 
+const char* name_of(Purpose purpose) {
+  return purpose == Purpose::generation ? "generation" : purpose == Purpose::embedding ? "embedding" : "reranking";
+}
+
+Json embedding_json(const Model& model) {
+  if (model.purpose() == Purpose::generation) return nullptr;
+  const EmbeddingInfo& info = embedding_info(model);
+  Json prompts = Json::object();
+  for (const auto& [name, prompt] : info.prompts) prompts[utf8::repair(name)] = utf8::repair(prompt);
+  return {{"dimensions", info.dimensions},
+          {"pooling", info.pooling},
+          {"normalizes", info.normalizes},
+          {"max_tokens", model.default_context()},
+          {"prompts", prompts},
+          {"default_prompt", info.default_prompt.empty() ? Json() : Json(utf8::repair(info.default_prompt))}};
+}
+
 const char* name_of(FinishReason reason) {
   switch (reason) {
     case FinishReason::stop:
@@ -186,6 +203,8 @@ std::string to_json(const ModelInfo& info, const std::vector<DraftChoice>& choic
                        {"available", info.available_memory ? Json(*info.available_memory) : Json()}};
   return line({{"name", utf8::repair(info.name)},
                {"architecture", info.architecture},
+               {"purpose", name_of(info.purpose)},
+               {"embedding", embedding_json(model)},
                {"parameters", info.parameters},
                {"layers", info.layers},
                {"width", info.width},

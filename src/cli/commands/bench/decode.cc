@@ -108,7 +108,7 @@ std::string progress_line(const DecodeResults& results) {
 
 void measure_all(const BenchDecodeCommand& command, const std::vector<Prompt>& prompts, const std::vector<Peer>& peers,
                  DecodeResults& results) {
-  const Model model = open_model(command.model);
+  const Model model = for_generation(open_model(command.model));
   // One for the set: it starts cold, and learns only from earlier prompts.
   Engine engine(model, with_whole_speculation(command.engine, command.speculation, model));
   results.device = engine.status().device;

@@ -187,7 +187,7 @@ void check(const BenchStagesCommand& command) {
 int execute(const BenchStagesCommand& command) {
   check(command);
   const std::vector<Prompt> prompts = command.file ? read_prompt_lines(*command.file) : built_in_prompts();
-  const Model model = open_model(command.model);
+  const Model model = for_generation(open_model(command.model));
   std::vector<Request> requests;
   requests.reserve(prompts.size());
   for (const Prompt& prompt : prompts)

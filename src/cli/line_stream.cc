@@ -1,0 +1,89 @@
+#include "cli/line_stream.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <utility>
+
+#include "base/error.h"
+#include "cli/prompts.h"
+#include "cli/words.h"
+
+namespace hunch::cli {
+
+LineStream::LineStream(std::string path) : path_(std::move(path)) {
+  if (path_ != "-") file_ = Descriptor(open(path_.c_str(), O_RDONLY | O_CLOEXEC));
+  if (descriptor() < 0) fail_from_errno("open", path_);
+  struct stat state {};
+  if (fstat(descriptor(), &state) == 0 && S_ISREG(state.st_mode)) file_bytes_ = state.st_size;
+}
+
+int LineStream::descriptor() const { return path_ == "-" ? STDIN_FILENO : file_.get(); }
+
+void LineStream::read_more() {
+  constexpr size_t kChunkBytes = 64 << 10;  // a pipe's capacity
+  buffer_.resize(kChunkBytes);
+  ssize_t count = 0;
+  while ((count = read(descriptor(), buffer_.data(), buffer_.size())) < 0) {
+    if (errno != EINTR) fail_from_errno("read", path_ == "-" ? "standard input" : path_);
+  }
+  buffer_.resize(count);
+  scanned_ = 0;
+  bytes_read_ += count;
+  has_ended_ = count == 0;
+  if (has_ended_) finish_line();
+}
+
+void LineStream::finish_line() {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";  // on later lines too, in files that were joined
+  if (partial_.number == INT_MAX) fail(ErrorKind::bad_file, "the input has more than {} lines", INT_MAX - 1);
+  Line line = std::exchange(partial_, {.number = partial_.number + 1});
+  if (line.text.starts_with(kByteOrderMark)) line.text.erase(0, kByteOrderMark.size());
+  if (line.is_too_long || !trimmed(line.text).empty()) whole_ = std::move(line);
+}
+
+void LineStream::scan() {
+  while (!whole_ && scanned_ < buffer_.size()) {
+    const char byte = buffer_[scanned_++];
+    const bool is_end_of_crlf = std::exchange(follows_return_, byte == '\r') && byte == '\n';
+    if (byte == '\0') {
+      fail(ErrorKind::bad_file,
+           "{}: this is not UTF-8 text, since it has a zero byte; if it is UTF-16, save it as UTF-8",
+           line_origin(path_, partial_.number));
+    }
+    if (byte == '\r' || byte == '\n') {
+      if (!is_end_of_crlf) finish_line();
+    } else if (partial_.text.size() < kMaxLineBytes) {
+      partial_.text += byte;
+    } else {
+      partial_.is_too_long = true;
+    }
+  }
+}
+
+std::optional<LineStream::Line> LineStream::next() {
+  for (scan(); !whole_ && !has_ended_; scan()) read_more();
+  return std::exchange(whole_, std::nullopt);
+}
+
+bool LineStream::would_wait() {
+  for (scan(); !whole_ && !has_ended_; scan()) {
+    pollfd input{.fd = descriptor(), .events = POLLIN};
+    if (poll(&input, 1, 0) <= 0) return true;
+    read_more();
+  }
+  return false;
+}
+
+std::optional<double> LineStream::share_read() const {
+  if (file_bytes_ == 0) return std::nullopt;
+  const uint64_t used = bytes_read_ - (buffer_.size() - scanned_);
+  return std::min(static_cast<double>(used) / static_cast<double>(file_bytes_), 1.0);
+}
+
+}  // namespace hunch::cli
