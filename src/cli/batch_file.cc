@@ -2,13 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <filesystem>
-#include <map>
 
 #include "base/error.h"
-#include "cli/csv.h"
-#include "cli/terminal/terminal.h"
+#include "cli/table_reader.h"
 #include "cli/words.h"
 #include "server/json.h"
 
@@ -55,65 +52,12 @@ std::vector<BatchLine> json_batch(const std::string& path, std::string_view text
   return lines;
 }
 
-struct TableStart {
-  CsvReader rows;  // past the header
-  CsvRow header;
-};
-
-// The first row that has the field `prompt` under some separator. Spreadsheets often have a title above it.
-TableStart find_header(const std::string& path, std::string_view text) {
-  constexpr int kMostRowsAbove = 20;
-  std::optional<TableStart> best;
-  for (const char separator : {'\n', ',', ';', '\t', '|'}) {
-    CsvReader rows(text, separator);
-    for (int count = 0; count <= kMostRowsAbove && !rows.is_done(); ++count) {
-      CsvRow row = rows.next();
-      for (std::string& name : row.fields) name = lowered(trimmed(name));
-      if (std::ranges::count(row.fields, "prompt") == 0) continue;
-      if (!best || row.line < best->header.line) best = TableStart{rows, std::move(row)};
-      break;
-    }
-  }
-  if (!best) fail(ErrorKind::bad_file, "{} has no header with a column named \"prompt\"", path);
-  return *best;
-}
-
-std::map<std::string, size_t> used_columns(const std::string& path, const CsvRow& header) {
-  std::map<std::string, size_t> used;
-  std::vector<std::string> others;
-  for (size_t column = 0; column < header.fields.size(); ++column) {
-    const std::string& name = header.fields[column];
-    if (!has_word("prompt system id custom_id", name)) {
-      if (!name.empty()) others.push_back(name);
-    } else if (!used.emplace(name, column).second) {
-      fail(ErrorKind::bad_file, "{}: two columns are named \"{}\"", line_origin(path, header.line), name);
-    }
-  }
-  if (header.line > 1)
-    print_notice(fmt::format("The header is on line {}; what is above it is not used.", header.line));
-  if (!others.empty()) print_notice(fmt::format("These columns are not used: {}", fmt::join(others, ", ")));
-  return used;
-}
-
 std::vector<BatchLine> table_batch(const std::string& path, std::string_view text) {
-  TableStart table = find_header(path, text);
-  const std::map<std::string, size_t> columns = used_columns(path, table.header);
-  std::vector<std::string>& names = table.header.fields;
-  while (names.back().empty()) names.pop_back();
+  TableReader rows(path, text, "prompt", "system id custom_id");
   std::vector<BatchLine> lines;
-  while (!table.rows.is_done()) {
-    CsvRow row = table.rows.next();
-    while (!row.fields.empty() && row.fields.back().empty()) row.fields.pop_back();
-    if (row.fields.empty()) continue;
-    const bool is_too_long = row.fields.size() > names.size();
-    row.fields.resize(names.size());
-    server::Json json = server::Json::object();
-    for (const auto& [name, column] : columns) json[name] = row.fields[column];
-    BatchLine& line = lines.emplace_back(batch_line(path, row.line, [&](const std::string&) { return json; }));
-    if (!row.has_open_quote && !is_too_long) continue;
-    const char* cause = row.has_open_quote ? "a quoted field does not end with its quote; write a quote within it twice"
-                                           : "the row has more fields than the header; put a prompt in quotes";
-    line.fault = Error(ErrorKind::bad_file, fmt::format("{}: {}", line_origin(path, row.line), cause));
+  while (const std::optional<TableRow> row = rows.next()) {
+    BatchLine& line = lines.emplace_back(batch_line(path, row->line, [&](const std::string&) { return row->cells; }));
+    if (row->fault) line.fault = row->fault;
   }
   return lines;
 }
