@@ -1,20 +1,27 @@
 import atexit
 import logging
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
-from typing import Self, TypedDict, Unpack, cast
+from typing import Unpack, cast
+
+import numpy as np
+from numpy.typing import NDArray
 
 from hunch import _native
+from hunch._chat import ChatOptions, FormatOptions, Objects, chat_of, output_format, well_formed
+from hunch._error import Error
 from hunch._hub import ModelName, hub_options, resolve_model
-from hunch._model import BlockModel, Model, Objects, Tokens, json_list, token_list, well_formed
-from hunch._reply import Reply, Timings
+from hunch._model import BlockModel, Model, Tokens, token_list
+from hunch._passages import Ranked, Truncate, passage_options, tokenize_all, vectors_of
+from hunch._reply import Reply
+from hunch._stream import Stream, log_notices
 
 # A string is one message from the user. For a raw prompt, pass Model.tokenize(text).
 Prompt = str | Objects | Tokens
 
 
-class RequestOptions(TypedDict, total=False):
+class RequestOptions(ChatOptions, total=False):
     """Settings that are left out take the model's own defaults, such as those of its Modelfile in Ollama."""
 
     max_tokens: int | None
@@ -23,6 +30,7 @@ class RequestOptions(TypedDict, total=False):
     stop_loops: bool
     log_probs: bool
     top_logprobs: int
+    prompt_log_probs: bool
     speculate: bool
     prediction: str
     temperature: float
@@ -70,55 +78,8 @@ _first_downloads: list[_native.DrafterSearch] = []  # which go on when their eng
 @atexit.register
 def _wind_up_searches() -> None:
     for search in list(_searches):
-        _log_notices(search)
+        log_notices(search)
         search.wind_up()
-
-
-def _log_notices(search: _native.DrafterSearch | None) -> None:
-    for line in search.take_notices() if search else ():
-        logging.getLogger("hunch").warning(line)
-
-
-class Stream:
-    """An iterator over a reply's text. Closing or dropping it cancels the request."""
-
-    def __init__(self, job: _native.Job, search: _native.DrafterSearch | None) -> None:
-        self._job = job
-        self._search = search
-        self.reply: Reply | None = None  # once it has ended
-
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> str:
-        # Python handles signals between passes, since each is a call of its own.
-        while self.reply is None:
-            if text := self._advance():
-                return text
-        raise StopIteration
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        """Ends the reply with the tokens that it has."""
-        if self.reply is None:
-            self._job.cancel()
-            self._advance()
-
-    def _advance(self) -> str:
-        try:
-            text, fields = self._job.advance()
-        except BaseException:
-            self._job.cancel()  # A traceback can keep this object alive for long.
-            raise
-        _log_notices(self._search)
-        if fields is not None:
-            self.reply = Reply(timings=Timings(**fields.pop("timings")), **fields)
-        return text
 
 
 class Engine:
@@ -168,7 +129,7 @@ class Engine:
             options.draft_model = draft._native
         notice = options.add_default_drafter(self.model._native, hub_options())
         self._search = options.drafter_search
-        _log_notices(self._search)
+        log_notices(self._search)
         is_routine = options.draft_model is not None or options.block_model is not None
         if self._search:
             _searches.add(self._search)
@@ -181,7 +142,7 @@ class Engine:
 
     @property
     def context(self) -> int:
-        """The most tokens of a prompt and its reply."""
+        """The most tokens of a prompt and its reply, or of a text to embed."""
         return self._native.context()
 
     @property
@@ -197,7 +158,8 @@ class Engine:
 
     def stream(self, prompt: Prompt, **options: Unpack[RequestOptions]) -> Stream:
         """Submits the request at once. It advances while any thread waits for any reply of this engine."""
-        request = self._request_for(prompt)
+        prepared = self._prepare(prompt, options)
+        request = prepared.request
         request.sampling = self.model._native.sampling_defaults()
         stored = self.model._native.modelfile()
         request.seed, request.max_tokens, request.stop = stored.seed, stored.max_tokens, stored.stop
@@ -210,24 +172,71 @@ class Engine:
         for name, value in options.items():
             if name not in RequestOptions.__annotations__:
                 raise TypeError(f"unknown option {name!r}")
+            if name in ChatOptions.__optional_keys__:
+                continue
             try:
                 setattr(request if hasattr(request, name) else request.sampling, name, value)
             except TypeError:
                 raise TypeError(f"{name} cannot be {value!r}") from None
         if "penalty_window" in options:
             request.sampling.frequency_window = options["penalty_window"]
-        return Stream(self._native.submit(request), self._search)
+        markers = _native.shown_markers(self.model._native, request)
+        return Stream(self._native.submit(request, prepared), self._search, markers)
 
-    def _request_for(self, prompt: Prompt) -> _native.Request:
+    def embed(
+        self,
+        texts: str | Iterable[str],
+        *,
+        dimensions: int | None = None,
+        normalize: bool | None = None,
+        prompt_name: str | None = None,
+        prompt: str | None = None,
+        truncate: Truncate = False,
+    ) -> NDArray[np.float32]:
+        """A row for each text, or one vector for one string. A text that is too long is an error, unless `truncate`."""
+        model, most = self.model._native, self.model.dimensions
+        model.expect(_native.Purpose.embedding)
+        if dimensions is not None and not 1 <= dimensions <= most:
+            raise Error("invalid_argument", f"`dimensions` must be from 1 to {most}, not {dimensions}")
+        options = passage_options(self.context, truncate, prompt_name, prompt)
+        passages = tokenize_all(_strings(texts), lambda text: _native.passage_of(model, text, options))
+        vectors = vectors_of(self._native, passages, dimensions or most, normalize)
+        return vectors.reshape(-1) if isinstance(texts, str) else vectors
+
+    def rerank(
+        self,
+        query: str,
+        documents: Iterable[str],
+        *,
+        top_n: int | None = None,
+        prompt_name: str | None = None,
+        prompt: str | None = None,
+        truncate: Truncate = False,
+    ) -> list[Ranked]:
+        """The documents' places and scores, best first. Those with equal scores keep their order."""
+        model, query = self.model._native, well_formed(query)
+        model.expect(_native.Purpose.reranking)
+        if top_n is not None and top_n < 0:
+            raise Error("invalid_argument", f"`top_n` must be 0 or more, not {top_n}")
+        options = passage_options(self.context, truncate, prompt_name, prompt)
+        passages = tokenize_all(_strings(documents), lambda text: _native.passage_of_pair(model, query, text, options))
+        logits = vectors_of(self._native, passages, 1, None)[:, 0].tolist()
+        ranking = [Ranked(index, _native.relevance_of(logit), logit) for index, logit in enumerate(logits)]
+        return sorted(ranking, key=lambda each: -each.logit)[:top_n]
+
+    def _prepare(self, prompt: Prompt, options: ChatOptions) -> _native.PreparedChat:
+        model = self.model._native
+        model.expect(_native.Purpose.generation)
         if isinstance(prompt, str):
             prompt = [{"role": "user", "content": prompt}]
         if len(prompt) > 0 and isinstance(prompt[0], Mapping):
-            return self.model._native.chat_request(json_list(cast(Objects, prompt)), "")
-        request = _native.Request()
-        request.prompt = token_list(cast(Tokens, prompt))
-        return request
+            return _native.prepare_chat(model, chat_of(cast(Objects, prompt), options))
+        for name, value in options.items():
+            if value is not None and name in ChatOptions.__optional_keys__ - FormatOptions.__optional_keys__:
+                raise Error("invalid_argument", f"`{name}` needs a chat, and the prompt is token ids")
+        return _native.prepare_raw(model, token_list(cast(Tokens, prompt)), output_format(options))
 
 
-def _strings(strings: Sequence[str]) -> list[str]:
+def _strings(strings: Iterable[str]) -> list[str]:
     """One string is also a sequence of strings, but its letters are never meant."""
     return [strings] if isinstance(strings, str) else list(strings)

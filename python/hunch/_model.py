@@ -1,18 +1,16 @@
-import json
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hunch import _native
+from hunch._chat import ChatOptions, Objects, chat_of, well_formed
 from hunch._hub import ModelName, OnProgress, hub_options, resolve_model
 
 Tokens = Sequence[int] | NDArray[np.integer]
-# Messages or tools, in the shapes of OpenAI's chat API.
-Objects = Sequence[Mapping[str, object]]
 
 
 class Message(TypedDict):
@@ -22,15 +20,6 @@ class Message(TypedDict):
 
 def token_list(tokens: Tokens) -> list[int]:
     return tokens.tolist() if isinstance(tokens, np.ndarray) else list(tokens)
-
-
-def json_list(objects: Objects | None) -> str:
-    return json.dumps([dict(each) for each in objects or ()])
-
-
-def well_formed(text: str) -> str:
-    """Replaces each half of a surrogate pair that stands alone, which UTF-8 cannot hold, by U+FFFD."""
-    return str.encode(text, "utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
 class Model:
@@ -48,6 +37,10 @@ class Model:
         self.width = info.width
         self.vocabulary_size = info.vocabulary
         self.context_length = info.trained_context
+        self.purpose = self._native.purpose().name  # "generation", "embedding" or "reranking"
+        embedding = None if self.purpose == "generation" else _native.embedding_info(self._native)
+        self.dimensions = embedding.dimensions if embedding else 0
+        self.prompts = embedding.prompts if embedding else {}  # by name, for `prompt_name`
 
     def __repr__(self) -> str:
         return f"Model({str(self.path)!r})"
@@ -60,13 +53,15 @@ class Model:
         """The text, without control tokens."""
         return self._native.detokenize(token_list(tokens))
 
-    def render_chat(self, messages: Objects, tools: Objects | None = None) -> str:
+    def render_chat(self, messages: Objects, tools: Objects | None = None, *, think: bool | None = None) -> str:
         """The prompt that asks for the next reply of a conversation."""
-        return self._native.render_chat(json_list(messages), json_list(tools))
+        return _native.render_chat(self._native, chat_of(messages, ChatOptions(tools=tools, think=think)))
 
-    def tokenize_chat(self, messages: Objects, tools: Objects | None = None) -> list[int]:
+    def tokenize_chat(self, messages: Objects, tools: Objects | None = None, *, think: bool | None = None) -> list[int]:
         """That prompt's tokens. A marker inside a message stays text."""
-        return self._native.chat_request(json_list(messages), json_list(tools)).prompt
+        return _native.prepare_chat(
+            self._native, chat_of(messages, ChatOptions(tools=tools, think=think))
+        ).request.prompt
 
 
 class BlockModel:

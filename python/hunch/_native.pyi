@@ -1,11 +1,12 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 version: str
+max_passages: int
 
 class HubOptions:
     endpoint: str
@@ -40,10 +41,10 @@ class Request:
     stop: list[str]
     log_probs: bool
     top_logprobs: int
+    prompt_log_probs: bool
     speculate: bool
     prediction: str
     stop_loops: bool
-    def __init__(self) -> None: ...
 
 class ModelInfo:
     @property
@@ -65,8 +66,17 @@ class Modelfile:
     stop: list[str]
     def __init__(self, name: bytes, options: HubOptions, /) -> None: ...
 
+class Purpose:
+    generation: ClassVar["Purpose"]  # noqa: PYI020, UP037
+    embedding: ClassVar["Purpose"]  # noqa: PYI020, UP037
+    reranking: ClassVar["Purpose"]  # noqa: PYI020, UP037
+    name: str
+    value: int
+
 class Model:
     def __init__(self, file: Path, options: HubOptions, modelfile: Modelfile, /) -> None: ...
+    def purpose(self) -> Purpose: ...
+    def expect(self, wanted: Purpose, /) -> None: ...
     def has_changed(self) -> bool: ...
     def check_weights(self) -> None: ...
     def describe(self) -> ModelInfo: ...
@@ -75,8 +85,76 @@ class Model:
     def warnings(self) -> list[str]: ...
     def tokenize(self, text: str, /) -> list[int]: ...
     def detokenize(self, tokens: Sequence[int], /) -> str: ...
-    def render_chat(self, messages_json: str, tools_json: str, /) -> str: ...
-    def chat_request(self, messages_json: str, tools_json: str, /) -> Request: ...
+
+class OutputKind:
+    text: ClassVar["OutputKind"]  # noqa: PYI020, UP037
+    json_object: ClassVar["OutputKind"]  # noqa: PYI020, UP037
+    json_schema: ClassVar["OutputKind"]  # noqa: PYI020, UP037
+    gbnf: ClassVar["OutputKind"]  # noqa: PYI020, UP037
+    regex: ClassVar["OutputKind"]  # noqa: PYI020, UP037
+    name: str
+    value: int
+
+class OutputFormat:
+    def __init__(self, kind: OutputKind, source: str, /) -> None: ...
+
+class ToolChoiceKind:
+    automatic: ClassVar["ToolChoiceKind"]  # noqa: PYI020, UP037
+    none: ClassVar["ToolChoiceKind"]  # noqa: PYI020, UP037
+    required: ClassVar["ToolChoiceKind"]  # noqa: PYI020, UP037
+    named: ClassVar["ToolChoiceKind"]  # noqa: PYI020, UP037
+    name: str
+    value: int
+
+class ToolChoice:
+    def __init__(self, kind: ToolChoiceKind, name: str, /) -> None: ...
+
+class Chat:
+    messages_json: str
+    tools_json: str
+    template_kwargs_json: str
+    tool_choice: ToolChoice
+    parallel_tool_calls: bool
+    output: OutputFormat
+    reasoning_budget: int
+    def __init__(self) -> None: ...
+
+class PreparedChat:
+    @property
+    def request(self) -> Request: ...
+
+def render_chat(model: Model, chat: Chat, /) -> str: ...
+def prepare_chat(model: Model, chat: Chat, /) -> PreparedChat: ...
+def prepare_raw(model: Model, prompt: Sequence[int], output: OutputFormat, /) -> PreparedChat: ...
+def shown_markers(model: Model, request: Request, /) -> list[str]: ...
+
+class Truncation:
+    none: ClassVar["Truncation"]  # noqa: PYI020, UP037
+    end: ClassVar["Truncation"]  # noqa: PYI020, UP037
+    start: ClassVar["Truncation"]  # noqa: PYI020, UP037
+    name: str
+    value: int
+
+class PassageOptions:
+    def __init__(
+        self, max_tokens: int, truncation: Truncation, prompt_name: str | None, prompt: str | None, /
+    ) -> None: ...
+
+class Passage:
+    @property
+    def tokens(self) -> list[int]: ...
+
+class EmbeddingInfo:
+    @property
+    def dimensions(self) -> int: ...
+    @property
+    def prompts(self) -> dict[str, str]: ...
+
+def embedding_info(model: Model, /) -> EmbeddingInfo: ...
+def passage_of(model: Model, text: str, options: PassageOptions, /) -> Passage: ...
+def passage_of_pair(model: Model, query: str, document: str, options: PassageOptions, /) -> Passage: ...
+def relevance_of(logit: float, /) -> float: ...
+def prepare_passages(passages: Sequence[Passage], dimensions: int, normalizes: bool | None, /) -> Request: ...
 
 class BlockModel:
     def __init__(self, file: Path, options: HubOptions, /) -> None: ...
@@ -118,14 +196,20 @@ class EngineOptions:
     def __init__(self) -> None: ...
 
 class Job:
-    def advance(self) -> tuple[str, dict[str, Any] | None]: ...
+    def advance(
+        self,
+    ) -> tuple[
+        str, list[tuple[Literal["content", "reasoning", "call", "arguments"], str, int]], dict[str, Any] | None
+    ]: ...
+    def advance_passages(self) -> NDArray[np.float32] | None: ...
     def cancel(self) -> None: ...
 
 class Engine:
     def __init__(self, model: Model, options: EngineOptions, /) -> None: ...
     def context(self) -> int: ...
     def unfinished(self) -> int: ...
-    def submit(self, request: Request, /) -> Job: ...
+    # The job takes the chat's parser.
+    def submit(self, request: Request, chat: PreparedChat | None, /) -> Job: ...
 
 # The arrays below are flat.
 class FeatureReader:

@@ -17,6 +17,8 @@ py::str lenient_str(std::string_view text);
 
 void bind_models(py::module_& module);
 void bind_engine(py::module_& module);
+void bind_chat(py::module_& module);
+void bind_passages(py::module_& module);
 void bind_features(py::module_& module);
 
 }  // namespace hunch::python

@@ -1,3 +1,7 @@
+#include <pybind11/numpy.h>
+
+#include <algorithm>
+
 #include "bindings.h"
 #include "hunch/draft_choice.h"
 #include "shared_engine.h"
@@ -17,6 +21,20 @@ const char* name_of(FinishReason reason) {
       break;
   }
   return "stop";
+}
+
+const char* name_of(ReplyDelta::Kind kind) {
+  switch (kind) {
+    case ReplyDelta::Kind::reasoning:
+      return "reasoning";
+    case ReplyDelta::Kind::call:
+      return "call";
+    case ReplyDelta::Kind::arguments:
+      return "arguments";
+    case ReplyDelta::Kind::content:
+      break;
+  }
+  return "content";
 }
 
 // The keys are the fields of the dataclasses in python/hunch/_reply.py.
@@ -39,20 +57,25 @@ py::dict fields_of(const Timings& timings) {
   return fields;
 }
 
-py::dict fields_of(const Reply& reply) {
+py::list pairs_of(const std::vector<std::vector<TokenLogProb>>& steps) {
   py::list top_logprobs;
-  for (const std::vector<TokenLogProb>& step : reply.top_logprobs) {
+  for (const std::vector<TokenLogProb>& step : steps) {
     py::list pairs;
     for (const TokenLogProb& each : step) pairs.append(py::make_tuple(each.token, each.log_prob));
     top_logprobs.append(pairs);
   }
+  return top_logprobs;
+}
+
+py::dict fields_of(const Reply& reply) {
   py::dict fields;
-  fields["text"] = reply.text;
   fields["tokens"] = reply.tokens;
   fields["seed"] = reply.seed;
   fields["finish_reason"] = name_of(reply.finish_reason);
   fields["log_probs"] = reply.log_probs;
-  fields["top_logprobs"] = top_logprobs;
+  fields["top_logprobs"] = pairs_of(reply.top_logprobs);
+  fields["prompt_log_probs"] = reply.prompt_log_probs;
+  fields["prompt_top_logprobs"] = pairs_of(reply.prompt_top_logprobs);
   fields["timings"] = fields_of(reply.timings);
   return fields;
 }
@@ -69,13 +92,28 @@ py::str add_drafter(EngineOptions& options, const Model& model, const HubOptions
   return lenient_str(line);
 }
 
+Job::Progress advance_without_gil(Job& job) {
+  const py::gil_scoped_release released;
+  return job.advance();
+}
+
 py::tuple advance(Job& job) {
-  Job::Progress progress;
-  {
-    const py::gil_scoped_release released;
-    progress = job.advance();
-  }
-  return py::make_tuple(progress.text, progress.reply ? py::object(fields_of(*progress.reply)) : py::none());
+  const Job::Progress progress = advance_without_gil(job);
+  py::list deltas;
+  for (const ReplyDelta& delta : progress.deltas)
+    deltas.append(py::make_tuple(name_of(delta.kind), lenient_str(delta.text), delta.call));
+  return py::make_tuple(progress.text, deltas, progress.reply ? py::object(fields_of(*progress.reply)) : py::none());
+}
+
+// None until the request has finished, and then a row for each passage.
+std::optional<py::array_t<float>> advance_passages(Job& job) {
+  const std::optional<Reply> reply = advance_without_gil(job).reply;
+  if (!reply) return std::nullopt;
+  const std::vector<std::vector<float>>& vectors = reply->vectors;
+  py::array_t<float> rows({vectors.size(), vectors.empty() ? 0 : vectors[0].size()});
+  float* next = rows.mutable_data();
+  for (const std::vector<float>& vector : vectors) next = std::ranges::copy(vector, next).out;
+  return rows;
 }
 
 }  // namespace
@@ -117,19 +155,22 @@ void bind_engine(py::module_& module) {
       .def("add_default_drafter", add_drafter);
 
   py::class_<Request>(module, "Request")
-      .def(py::init())
-      .def_readwrite("prompt", &Request::prompt)
+      .def_readonly("prompt", &Request::prompt)
       .def_readwrite("sampling", &Request::sampling)
       .def_readwrite("seed", &Request::seed)
       .def_readwrite("max_tokens", &Request::max_tokens)
       .def_readwrite("stop", &Request::stop)
       .def_readwrite("log_probs", &Request::log_probs)
       .def_readwrite("top_logprobs", &Request::top_logprobs)
+      .def_readwrite("prompt_log_probs", &Request::prompt_log_probs)
       .def_readwrite("speculate", &Request::speculate)
       .def_readwrite("prediction", &Request::prediction)
       .def_readwrite("stop_loops", &Request::stop_loops);
 
-  py::class_<Job>(module, "Job").def("advance", advance).def("cancel", &Job::cancel, WithoutGil());
+  py::class_<Job>(module, "Job")
+      .def("advance", advance)
+      .def("advance_passages", advance_passages)
+      .def("cancel", &Job::cancel, WithoutGil());
 
   py::class_<SharedEngine, std::shared_ptr<SharedEngine>>(module, "Engine")
       .def(py::init([](const Model& model, const EngineOptions& options) {
@@ -140,8 +181,8 @@ void bind_engine(py::module_& module) {
       .def("unfinished", &SharedEngine::unfinished, WithoutGil())
       .def(
           "submit",
-          [](const std::shared_ptr<SharedEngine>& engine, const Request& request) {
-            return std::make_unique<Job>(engine, request);
+          [](const std::shared_ptr<SharedEngine>& engine, const Request& request, PreparedChat* chat) {
+            return std::make_unique<Job>(engine, request, chat != nullptr ? std::move(chat->parser) : nullptr);
           },
           WithoutGil());
 }

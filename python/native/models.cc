@@ -1,17 +1,9 @@
 #include "bindings.h"
-#include "hunch/chat.h"
 #include "hunch/hub.h"
 #include "hunch/info.h"
 
 namespace hunch::python {
 namespace {
-
-// A reply to Python is one text, so no markers are shown.
-Request chat_request(const Model& model, const std::string& messages_json, const std::string& tools_json) {
-  Request request = ChatFormat(model).prepare({messages_json, tools_json}).request;
-  request.shown_markers.clear();
-  return request;
-}
 
 // The callbacks run Python, which is where Ctrl-C stops a download.
 std::filesystem::path resolve(const std::string& name, const HubOptions& options, const py::function& on_progress,
@@ -82,8 +74,15 @@ void bind_models(py::module_& module) {
       .def_readonly("vocabulary", &ModelInfo::vocabulary)
       .def_readonly("trained_context", &ModelInfo::trained_context);
 
+  py::enum_<Purpose>(module, "Purpose")
+      .value("generation", Purpose::generation)
+      .value("embedding", Purpose::embedding)
+      .value("reranking", Purpose::reranking);
+
   py::class_<Model>(module, "Model")
       .def(py::init(&open_file<Model, Modelfile>))
+      .def("purpose", &Model::purpose)
+      .def("expect", &Model::expect)
       .def("has_changed", &Model::has_changed)
       .def("check_weights", &Model::check_weights, WithoutGil())
       .def("describe", [](const Model& model) { return describe(model); })
@@ -98,14 +97,7 @@ void bind_models(py::module_& module) {
       .def("tokenize", &Model::tokenize, WithoutGil())
       .def(
           "detokenize", [](const Model& model, const std::vector<Token>& tokens) { return model.detokenize(tokens); },
-          WithoutGil())
-      .def(
-          "render_chat",
-          [](const Model& model, const std::string& messages_json, const std::string& tools_json) {
-            return ChatFormat(model).render({messages_json, tools_json});
-          },
-          WithoutGil())
-      .def("chat_request", chat_request, WithoutGil());
+          WithoutGil());
 
   py::class_<BlockModel>(module, "BlockModel")
       .def(py::init(&open_file<BlockModel>))

@@ -44,5 +44,7 @@ PYBIND11_MODULE(_native, module) {
   pybind11::register_local_exception_translator(hunch::python::translate);
   hunch::python::bind_models(module);
   hunch::python::bind_engine(module);
+  hunch::python::bind_chat(module);
+  hunch::python::bind_passages(module);
   hunch::python::bind_features(module);
 }

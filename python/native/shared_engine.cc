@@ -19,7 +19,8 @@ int SharedEngine::unfinished() {
   return static_cast<int>(engine_.status().requests.size());
 }
 
-Job::Job(std::shared_ptr<SharedEngine> engine, Request request) : shared_(std::move(engine)) {
+Job::Job(std::shared_ptr<SharedEngine> engine, Request request, std::unique_ptr<ReplyParser> parser)
+    : shared_(std::move(engine)), parser_(std::move(parser)) {
   request.on_text = [this](std::string_view text) { text_ += text; };
   request.on_error = [this](const Error& error) { failure_ = std::make_exception_ptr(error); };
   const auto turn = shared_->take_turn();
@@ -38,6 +39,16 @@ bool Job::is_finished() {
   return true;
 }
 
+std::vector<ReplyDelta> Job::parse_new_text() {
+  std::vector<ReplyDelta> deltas;
+  if (!text_.empty())
+    deltas = parser_ ? parser_->feed(text_) : std::vector<ReplyDelta>{{ReplyDelta::Kind::content, text_}};
+  if (!reply_ || !parser_) return deltas;
+  for (ReplyDelta& delta : parser_->finish(reply_->finish_reason)) deltas.push_back(std::move(delta));
+  parser_.reset();
+  return deltas;
+}
+
 Job::Progress Job::advance() {
   const auto turn = shared_->take_turn();
   if (!is_finished() && text_.empty()) {
@@ -50,7 +61,8 @@ Job::Progress Job::advance() {
     }
   }
   if (is_finished() && failure_) std::rethrow_exception(failure_);
-  return {std::exchange(text_, {}), reply_};
+  std::vector<ReplyDelta> deltas = parse_new_text();
+  return {std::exchange(text_, {}), std::move(deltas), reply_};
 }
 
 void Job::cancel() {

@@ -5,7 +5,9 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "hunch/chat.h"
 #include "hunch/engine.h"
 
 namespace hunch::python {
@@ -35,11 +37,13 @@ class SharedEngine {
 class Job {
  public:
   struct Progress {
-    std::string text;  // since the last call
+    std::string text;                // since the last call
+    std::vector<ReplyDelta> deltas;  // what the parser has released since then
     std::optional<Reply> reply;
   };
 
-  Job(std::shared_ptr<SharedEngine> engine, Request request);
+  // Without a parser, all text is content.
+  Job(std::shared_ptr<SharedEngine> engine, Request request, std::unique_ptr<ReplyParser> parser);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
   ~Job();
@@ -50,8 +54,10 @@ class Job {
 
  private:
   bool is_finished();
+  std::vector<ReplyDelta> parse_new_text();
 
   std::shared_ptr<SharedEngine> shared_;  // its lock guards the members below
+  std::unique_ptr<ReplyParser> parser_;
   RequestId id_;
   int failures_before_;
   std::string text_;
