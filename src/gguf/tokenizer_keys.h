@@ -7,7 +7,8 @@
 // the rest of a Hugging Face tokenizer. A list that would be empty is left out.
 namespace hunch::gguf::tokenizer_keys {
 
-// "rank" for tokenizer.ggml.merges, or "score" for tokenizer.ggml.scores. The other keys count only if it is there.
+// "rank" for BPE by tokenizer.ggml.merges, "score" for BPE by tokenizer.ggml.scores, "wordpiece" or "unigram". The
+// other keys count only if it is there.
 inline constexpr const char* kMergeOrder = "tokenizer.hunch.merge_order";
 
 // The names of steps, each followed by its arguments. text/tokenizer/normalizer.cc has the names.
@@ -20,6 +21,18 @@ inline constexpr const char* kIgnoreMerges = "tokenizer.hunch.ignore_merges";
 inline constexpr const char* kByteFallback = "tokenizer.hunch.byte_fallback";
 inline constexpr const char* kFuseUnknown = "tokenizer.hunch.fuse_unk";
 inline constexpr const char* kUnknownId = "tokenizer.hunch.unk_id";
+inline constexpr const char* kMaxWordCharacters = "tokenizer.hunch.max_input_chars_per_word";
+
+// How many tokens belong to a WordPiece or Unigram model. Later ones are only added tokens.
+inline constexpr const char* kPieceCount = "tokenizer.hunch.piece_count";
+// Unigram's scores as F64, if tokenizer.ggml.scores had to round any.
+inline constexpr const char* kExactScores = "tokenizer.hunch.scores";
+
+// llama.cpp's keys for the normalizers of those two models.
+inline constexpr const char* kLowercase = "tokenizer.ggml.normalizer.lowercase";
+inline constexpr const char* kStripAccents = "tokenizer.ggml.normalizer.strip_accents";
+inline constexpr const char* kCharacterMap = "tokenizer.ggml.precompiled_charsmap";
+inline constexpr const char* kRemovesExtraSpaces = "tokenizer.ggml.remove_extra_whitespaces";
 
 // The tokens that are found in the text before it is split into words, and the AddedFlag bits of each.
 inline constexpr const char* kAddedIds = "tokenizer.hunch.added_ids";

@@ -378,7 +378,7 @@ TEST(Tokenizer, NamesWhatIsWrongWithAVocabulary) {
     return metadata;
   };
   gguf::Metadata other_type = good;
-  other_type.set_string("tokenizer.ggml.model", "bert");
+  other_type.set_string("tokenizer.ggml.model", "rwkv");
   gguf::Metadata few_types = good;
   few_types.set_i32s("tokenizer.ggml.token_type", {1});
 

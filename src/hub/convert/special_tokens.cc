@@ -20,6 +20,14 @@ std::optional<Frame> read_frame(const Json& processors, const Vocabulary& vocabu
   std::erase_if(steps, [](const Json& step) { return step["type"].string_or("ByteLevel") == "ByteLevel"; });
   if (steps.empty()) return std::nullopt;
   const Json& processor = steps.back();
+  if (const std::string type = processor["type"].string(); type == "BertProcessing" || type == "RobertaProcessing") {
+    const auto id_of = [&](const Json& text_and_id) -> std::optional<Token> {
+      const std::vector<Token> ids = text_and_id ? vocabulary.valid_ids(text_and_id.at(1)) : std::vector<Token>();
+      return ids.size() == 1 ? std::optional(ids[0]) : std::nullopt;
+    };
+    const Frame frame{id_of(processor["cls"]), id_of(processor["sep"])};
+    if (steps.size() == 1 && frame.before && frame.after) return frame;
+  }
   const auto token_of = [&](const Json& piece) -> std::optional<Token> {
     const Json name = piece["SpecialToken"]["id"];
     if (!name) return std::nullopt;

@@ -4,14 +4,17 @@
 #include <optional>
 
 #include "base/error.h"
+#include "gguf/tokenizer_keys.h"
 #include "hub/convert/added_tokens.h"
 #include "hub/convert/architecture.h"
 #include "hub/convert/deepseek_v4_template.h"
+#include "hub/convert/encoder_tokenizer.h"
 #include "hub/convert/piece_tokenizer.h"
 #include "hub/convert/pre_tokenizer.h"
 #include "hub/convert/special_tokens.h"
 #include "hub/convert/tiktoken.h"
 #include "hub/convert/tokenizer_json.h"
+#include "hub/convert/word_list.h"
 #include "hub/files.h"
 #include "hub/model_folder.h"
 
@@ -76,6 +79,18 @@ void convert_byte_level(const TokenizerFiles& files, Vocabulary vocabulary, gguf
   write_bpe_model(model, vocabulary, metadata);
 }
 
+// sentence-transformers may lower the case before the tokenizer's own steps.
+void apply_sentence_settings(const Json& settings, gguf::Metadata& metadata) {
+  if (!settings["do_lower_case"].flag_or(false)) return;
+  const auto* stated = metadata.strings(gguf::tokenizer_keys::kNormalizer);
+  gguf::Value::Strings steps = stated != nullptr ? *stated : gguf::Value::Strings();
+  if (std::ranges::count(steps, "Lowercase") > 0) return;
+  steps.insert(steps.begin(), "Lowercase");
+  metadata.set_strings(gguf::tokenizer_keys::kNormalizer, std::move(steps));
+  metadata.set_flag(gguf::tokenizer_keys::kLowercase, true);
+  if (metadata.string("tokenizer.ggml.model") == "gpt2") metadata.set_string("tokenizer.ggml.pre", "hunch");
+}
+
 // `templates` is one template, a list of named ones, an object of them by name, or null.
 std::optional<std::string> named_template(const Json& templates, std::string_view name) {
   if (templates.is_string()) return name == "default" ? std::optional(templates.string()) : std::nullopt;
@@ -117,20 +132,28 @@ bool reads_sentencepiece_files(const std::filesystem::path& folder) {
 
 void convert_tokenizer(const std::filesystem::path& folder, const Json& config, const Json& generation,
                        gguf::Metadata& metadata) {
-  if (!has_tokenizer(folder)) {
+  const bool has_only_words = is_file(folder / kWordListFile) && !is_file(folder / kTokenizerFile) &&
+                              !is_file(folder / kSentencePieceFile) && !is_file(folder / kTiktokenFile);
+  if (!has_tokenizer(folder) && !has_only_words) {
     fail(ErrorKind::not_found, "{} has neither {} nor {}", folder.string(), kTokenizerFile, kSentencePieceFile);
   }
-  const TokenizerFiles files{Json::load_optional(folder / kTokenizerFile),
-                             Json::load_optional(folder / kTokenizerConfigFile), config, generation};
+  const Json settings = Json::load_optional(folder / kTokenizerConfigFile);
+  const TokenizerFiles files{
+      has_only_words ? tokenizer_of_word_list(folder, settings) : Json::load_optional(folder / kTokenizerFile),
+      settings, config, generation};
   Vocabulary vocabulary(embedding_rows(config));
-  if (is_byte_level(files.tokenizer)) {
+  if (is_encoder_tokenizer(files.tokenizer)) {
+    convert_encoder_tokenizer(files, std::move(vocabulary), metadata);
+  } else if (is_byte_level(files.tokenizer)) {
     convert_byte_level(files, std::move(vocabulary), metadata);
   } else if (has_only_tiktoken(folder)) {
     convert_tiktoken(folder / kTiktokenFile, files, std::move(vocabulary), metadata);
   } else {
     convert_piece_tokenizer(folder, files, std::move(vocabulary), metadata);
   }
-  metadata.set_flag("tokenizer.ggml.clean_spaces", false);  // so that decoding gives back the text
+  apply_sentence_settings(Json::load_optional(folder / "sentence_bert_config.json"), metadata);
+  // Decoding gives back the text, except that WordPiece forgets which punctuation had spaces around it.
+  metadata.set_flag("tokenizer.ggml.clean_spaces", metadata.string("tokenizer.ggml.model") == "bert");
   set_chat_template(folder, files.settings["chat_template"], metadata);
   if (config["model_type"].string_or("") == "deepseek_v4" && !metadata.string("tokenizer.chat_template"))
     metadata.set_string("tokenizer.chat_template", std::string(kDeepSeekV4Template));

@@ -51,7 +51,8 @@ bool is_byte_level(const Json& tokenizer) {
 
 void expect_plain_bpe(const Json& model) {
   const std::string type = model["type"].string_or("BPE");
-  if (type != "BPE") fail(ErrorKind::unsupported, "the tokenizer is {}, and hunch converts only BPE", type);
+  if (type != "BPE")
+    fail(ErrorKind::unsupported, "the tokenizer is {}, and hunch converts BPE, WordPiece and Unigram", type);
   for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (!model[affix].string_or("").empty()) fail(ErrorKind::unsupported, "the tokenizer's {} is not supported", affix);
   }

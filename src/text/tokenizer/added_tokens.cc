@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/utf8.h"
 #include "gguf/tokenizer_keys.h"
+#include "text/tokenizer/character_map.h"
 #include "text/tokenizer/unicode.h"
 #include "text/tokenizer/word_splitter.h"
 
@@ -22,15 +23,20 @@ bool touches_a_word(std::string_view before, std::string_view after) {
 
 AddedTokens::AddedTokens(const gguf::Metadata& metadata, const Vocabulary& vocabulary)
     : needs_start_(WordSplitter(metadata).marks_only_the_start()) {
-  if (const auto* fields = metadata.strings(own_keys::kNormalizer)) normalizer_ = Normalizer(*fields);
+  if (const auto* fields = metadata.strings(own_keys::kNormalizer))
+    normalizer_ = Normalizer(*fields, CharacterMap::read(metadata));
   const std::vector<Token> ids = read_token_ids(metadata, own_keys::kAddedIds, vocabulary.size());
   const auto* flags = metadata.integers(own_keys::kAddedFlags);
   if ((flags != nullptr ? flags->size() : 0) != ids.size())
     fail(ErrorKind::bad_file, "{} and {} differ in length", own_keys::kAddedIds, own_keys::kAddedFlags);
 
+  const bool is_word_piece = metadata.string(own_keys::kMergeOrder) == "wordpiece";
   std::vector<std::string> raw, normalized;
   for (size_t i = 0; i < ids.size(); ++i) {
-    const std::string_view text = vocabulary.text(ids[i]);
+    std::string_view text = vocabulary.text(ids[i]);
+    // WordPiece's tokens are stored with a mark for the start of a word.
+    if (is_word_piece && !is_control(vocabulary.type(ids[i])) && text.starts_with(own_keys::kSpaceMark))
+      text.remove_prefix(own_keys::kSpaceMark.size());
     const Added added{ids[i], vocabulary.type(ids[i]), text.size(), (*flags)[i]};
     std::string spelling(text);
     if ((added.flags & own_keys::kSpellingIsNormalized) != 0) spelling = normalizer_.apply(text);

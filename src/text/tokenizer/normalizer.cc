@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/utf8.h"
+#include "text/tokenizer/character_map.h"
 #include "text/tokenizer/unicode.h"
 
 namespace hunch::text {
@@ -114,18 +115,25 @@ char32_t lower_case_of(char32_t c) {
   return static_cast<char32_t>(utf8proc_tolower(static_cast<utf8proc_int32_t>(c)));
 }
 
-void to_lower_case(Rewriter& rewriter, StepArguments /*none*/) {
-  for (size_t at = 0; at < rewriter.text().size();) {
-    const utf8::Decoded next = utf8::decode(rewriter.text().substr(at));
-    const char32_t lower = lower_case_of(next.code_point);
-    if (lower != next.code_point) {
-      std::string bytes;
-      utf8::append(bytes, lower);
-      if (next.code_point == U'\u0130') bytes += "\u0307";  // the one capital that becomes two characters
-      rewriter.replace(at, at + next.length, bytes);
-    }
+// Calls `visit(begin, end, code_point)` for each character. A broken one is U+FFFD.
+template <class Visit>
+void for_each_character(std::string_view text, const Visit& visit) {
+  for (size_t at = 0; at < text.size();) {
+    const utf8::Decoded next = utf8::decode(text.substr(at));
+    visit(at, at + next.length, next.code_point);
     at += next.length;
   }
+}
+
+void to_lower_case(Rewriter& rewriter, StepArguments /*none*/) {
+  for_each_character(rewriter.text(), [&](size_t begin, size_t end, char32_t c) {
+    const char32_t lower = lower_case_of(c);
+    if (lower == c) return;
+    std::string bytes;
+    utf8::append(bytes, lower);
+    if (c == U'\u0130') bytes += "\u0307";  // the one capital that becomes two characters
+    rewriter.replace(begin, end, bytes);
+  });
 }
 
 void replace_each(Rewriter& rewriter, StepArguments arguments) {
@@ -149,10 +157,81 @@ void strip_end(Rewriter& rewriter, StepArguments /*none*/) {
   rewriter.replace(text.size() - trailing_whitespace_bytes(text), text.size(), "");
 }
 
+void clean_text(Rewriter& rewriter, StepArguments /*none*/) {
+  for_each_character(rewriter.text(), [&](size_t begin, size_t end, char32_t c) {
+    if (class_in_bert(c) == BertClass::dropped) return rewriter.replace(begin, end, "");
+    if (c != ' ' && classify(c) == CharClass::whitespace) rewriter.replace(begin, end, " ");
+  });
+}
+
+void space_ideographs(Rewriter& rewriter, StepArguments /*none*/) {
+  for_each_character(rewriter.text(), [&](size_t begin, size_t end, char32_t c) {
+    if (class_in_bert(c) != BertClass::ideograph) return;
+    rewriter.replace(begin, begin, " ");
+    rewriter.replace(end, end, " ");
+  });
+}
+
+void strip_nonspacing_marks(Rewriter& rewriter, StepArguments /*none*/) {
+  for_each_character(rewriter.text(), [&](size_t begin, size_t end, char32_t c) {
+    if (class_in_bert(c) == BertClass::nonspacing_mark) rewriter.replace(begin, end, "");
+  });
+}
+
+void replace_space_runs(Rewriter& rewriter, StepArguments arguments) {
+  const std::string_view text = rewriter.text();
+  for (size_t begin = 0; (begin = text.find("  ", begin)) != std::string_view::npos;) {
+    const size_t end = std::min(text.find_first_not_of(' ', begin), text.size());
+    rewriter.replace(begin, end, arguments[0]);
+    begin = end;
+  }
+}
+
+// tokenizers replaces a grapheme of under 6 bytes as a whole, by the shortest rule that it starts with. It maps any
+// other one character by character.
+void map_graphemes(Rewriter& rewriter, StepArguments arguments) {
+  const CharacterMap map(arguments[0]);
+  const std::string_view text = rewriter.text();
+  const auto replaces = [&](size_t begin, size_t end) {
+    const auto match = map.match(text.substr(begin, end - begin), CharacterMap::Prefer::shortest);
+    if (match) rewriter.replace(begin, end, match->replacement);
+    return match.has_value();
+  };
+  size_t start = 0;  // of the grapheme
+  const auto end_grapheme = [&](size_t at) {
+    if (at - start >= 6 || !replaces(start, at)) {
+      for_each_character(text.substr(start, at - start),
+                         [&](size_t begin, size_t end, char32_t /*c*/) { replaces(start + begin, start + end); });
+    }
+    start = at;
+  };
+  utf8proc_int32_t previous = 0, state = 0;
+  for_each_character(text, [&](size_t begin, size_t /*end*/, char32_t c) {
+    const auto current = static_cast<utf8proc_int32_t>(c);
+    if (begin > 0 && utf8proc_grapheme_break_stateful(previous, current, &state)) end_grapheme(begin);
+    previous = current;
+  });
+  end_grapheme(text.size());
+}
+
+// SentencePiece takes the longest rule at each place, and replaces each broken byte.
+void map_longest_matches(Rewriter& rewriter, StepArguments arguments) {
+  const CharacterMap map(arguments[0]);
+  for (size_t at = 0; at < rewriter.text().size();) {
+    const std::string_view rest = rewriter.text().substr(at);
+    std::optional<CharacterMap::Match> match = map.match(rest, CharacterMap::Prefer::longest);
+    const utf8::Decoded next = utf8::decode(rest);
+    if (!match && next.status != utf8::Decoded::Status::valid) match = {1, "\ufffd"};
+    if (match) rewriter.replace(at, at + match->length, match->replacement);
+    at += match ? match->length : next.length;
+  }
+}
+
 struct NormalizerKind {
   std::string_view name;
   size_t argument_count;
   void (*rewrite)(Rewriter&, StepArguments);
+  bool takes_character_map = false;  // as its argument
 };
 
 constexpr NormalizerKind kNormalizerKinds[] = {
@@ -165,6 +244,12 @@ constexpr NormalizerKind kNormalizerKinds[] = {
     {"Prepend", 1, prepend_unless_empty},
     {"StripLeft", 0, strip_start},
     {"StripRight", 0, strip_end},
+    {"CleanText", 0, clean_text},
+    {"SpaceIdeographs", 0, space_ideographs},
+    {"StripNonspacingMarks", 0, strip_nonspacing_marks},
+    {"ReplaceSpaceRuns", 1, replace_space_runs},
+    {"Precompiled", 0, map_graphemes, true},
+    {"PrecompiledLongest", 0, map_longest_matches, true},
 };
 
 }  // namespace
@@ -179,9 +264,10 @@ size_t Alignment::original(size_t offset) const {
   return offset;
 }
 
-Normalizer::Normalizer(std::span<const std::string> fields) {
+Normalizer::Normalizer(std::span<const std::string> fields, const std::string& character_map) {
   if (fields.size() > kMaxNormalizerFields)
     fail(ErrorKind::bad_file, "the tokenizer's normalizer has more than {} fields", kMaxNormalizerFields);
+  int mapping_steps = 0;
   while (!fields.empty()) {
     const auto* kind = std::ranges::find(kNormalizerKinds, std::string_view(fields[0]), &NormalizerKind::name);
     if (kind == std::end(kNormalizerKinds))
@@ -190,6 +276,10 @@ Normalizer::Normalizer(std::span<const std::string> fields) {
       fail(ErrorKind::bad_file, "the normalizer '{}' lacks an argument", kind->name);
     const StepArguments arguments = fields.subspan(1, kind->argument_count);
     steps_.push_back({kind->rewrite, {arguments.begin(), arguments.end()}});
+    if (kind->takes_character_map) {
+      if (++mapping_steps > 1) fail(ErrorKind::bad_file, "the tokenizer's normalizer maps characters twice");
+      steps_.back().arguments.push_back(character_map);
+    }
     fields = fields.subspan(1 + kind->argument_count);
   }
 }

@@ -31,8 +31,9 @@ class Alignment {
 class Normalizer {
  public:
   Normalizer() = default;
-  // Takes the value of tokenizer_keys::kNormalizer. Throws for a step that it does not know.
-  explicit Normalizer(std::span<const std::string> fields);
+  // Takes the value of tokenizer_keys::kNormalizer, and a result of CharacterMap::read for the steps that need one.
+  // Throws for a step that it does not know.
+  explicit Normalizer(std::span<const std::string> fields, const std::string& character_map = {});
 
   bool empty() const { return steps_.empty(); }
   // Takes any bytes, and leaves those that are not UTF-8 as they are. `alignment` may be null.

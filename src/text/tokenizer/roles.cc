@@ -96,6 +96,7 @@ void Roles::read_ids(const gguf::Metadata& metadata, Defaults defaults, int voca
   assign(Role::bos, defaults.bos);
   assign(Role::eos, defaults.eos);
   assign(Role::unknown, defaults.unknown);
+  assign(Role::separator, defaults.separator);
   std::vector<RoleName> keys(std::begin(kRoleNames), std::end(kRoleNames));
   std::erase_if(keys, [](const RoleName& key) { return key.role == Role::separator; });
   keys.insert(keys.end(), std::begin(kOtherKeys), std::end(kOtherKeys));

@@ -60,6 +60,7 @@ class Roles {
     Token eos = -1;
     Token unknown = -1;
     std::string_view more_stops;  // spellings, separated by spaces
+    Token separator = -1;
   };
 
   Roles() = default;

@@ -35,7 +35,14 @@ bool marks_start_of_text(const gguf::Metadata& metadata);
 // Merges characters by the score of the result.
 std::unique_ptr<const SubwordModel> load_sentence_piece(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
                                                         bool adds_space);
-// Follows the keys of gguf/tokenizer_keys.h.
+// These two serve llama.cpp's files and converted ones alike.
+// Takes the longest piece of a word, again and again.
+std::unique_ptr<const SubwordModel> load_word_piece(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
+                                                    Token unknown);
+// Takes the pieces with the highest sum of scores.
+std::unique_ptr<const SubwordModel> load_unigram(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
+                                                 Token unknown);
+// BPE that follows the keys of gguf/tokenizer_keys.h.
 std::unique_ptr<const SubwordModel> load_converted_model(const gguf::Metadata& metadata, const Vocabulary& vocabulary);
 
 }  // namespace hunch::text

@@ -10,9 +10,12 @@ namespace {
 
 // What a file's tokenizer type and pre-tokenizer imply.
 struct Family {
+  enum class Algorithm { bpe, word_piece, unigram };
+
   std::optional<Pretokenizer> pretokenizer;  // none for the SentencePiece-style type
   Roles::Defaults roles;
   bool is_converted = false;  // by hunch, so that the file states everything and nothing is implied
+  Algorithm algorithm = Algorithm::bpe;
 
   bool has(Pretokenizer::Trait trait) const { return pretokenizer && pretokenizer->has(trait); }
 };
@@ -20,7 +23,21 @@ struct Family {
 Family family_of(const gguf::Metadata& metadata, std::vector<std::string>& warnings) {
   const auto type = metadata.string("tokenizer.ggml.model");
   if (!type) fail(ErrorKind::bad_file, "the model has no tokenizer: tokenizer.ggml.model is missing");
-  if (metadata.string(gguf::tokenizer_keys::kMergeOrder)) return {Pretokenizer(), {}, /*is_converted=*/true};
+  using enum Family::Algorithm;
+  if (const auto order = metadata.string(gguf::tokenizer_keys::kMergeOrder))
+    return {Pretokenizer(),
+            {},
+            /*is_converted=*/true,
+            order == "wordpiece" ? word_piece
+            : order == "unigram" ? unigram
+                                 : bpe};
+  if (type == "bert") {
+    const Token first = metadata.bounded("tokenizer.ggml.cls_token_id", 0, INT32_MAX, 101);  // BOS, in early files
+    return {.pretokenizer = Pretokenizer(),
+            .roles = {.bos = first, .unknown = 100, .separator = 102},
+            .algorithm = word_piece};
+  }
+  if (type == "t5") return {.pretokenizer = Pretokenizer(), .roles = {.eos = 1, .unknown = 2}, .algorithm = unigram};
   if (type == "llama") return {std::nullopt, {.bos = 1, .eos = 2, .unknown = 0}};
   if (type == "gemma4") return {Pretokenizer::named("gemma4")};
   if (type != "gpt2") fail(ErrorKind::unsupported, "the tokenizer type '{}' is not supported", *type);
@@ -36,7 +53,13 @@ Family family_of(const gguf::Metadata& metadata, std::vector<std::string>& warni
 }
 
 std::unique_ptr<const SubwordModel> load_model(const Family& family, const gguf::Metadata& metadata,
-                                               const Vocabulary& vocabulary, bool adds_space) {
+                                               const Vocabulary& vocabulary, std::optional<Token> unknown,
+                                               bool adds_space) {
+  if (family.algorithm != Family::Algorithm::bpe) {
+    if (!unknown) fail(ErrorKind::bad_file, "the vocabulary has no unknown token: tokenizer.ggml.unknown_token_id");
+    return family.algorithm == Family::Algorithm::unigram ? load_unigram(metadata, vocabulary, *unknown)
+                                                          : load_word_piece(metadata, vocabulary, *unknown);
+  }
   if (family.is_converted) return load_converted_model(metadata, vocabulary);
   if (!family.pretokenizer) return load_sentence_piece(metadata, vocabulary, adds_space);
   if (family.has(Pretokenizer::kCharacters))
@@ -84,9 +107,13 @@ void Tokenizer::check_kind(const gguf::Metadata& metadata) {
 Tokenizer::Tokenizer(const gguf::Metadata& metadata) {
   const Family family = family_of(metadata, warnings_);
   const bool is_sentence_piece = !family.pretokenizer;
+  const bool is_word_piece = family.algorithm == Family::Algorithm::word_piece;
+  const bool is_unigram = family.algorithm == Family::Algorithm::unigram;
   adds_space_ = metadata.flag("tokenizer.ggml.add_space_prefix").value_or(is_sentence_piece);
-  marks_start_ = family.has(Pretokenizer::kCharacters) && marks_start_of_text(metadata);
-  cleans_spaces_ = metadata.flag("tokenizer.ggml.clean_spaces").value_or(family.has(Pretokenizer::kCleansSpaces));
+  marks_start_ = is_word_piece || (is_unigram && adds_space_) ||
+                 (family.has(Pretokenizer::kCharacters) && marks_start_of_text(metadata));
+  cleans_spaces_ =
+      metadata.flag("tokenizer.ggml.clean_spaces").value_or(is_word_piece || family.has(Pretokenizer::kCleansSpaces));
 
   vocabulary_ = Vocabulary(metadata);
   roles_ =
@@ -96,14 +123,18 @@ Tokenizer::Tokenizer(const gguf::Metadata& metadata) {
   } else {
     specials_.emplace<SpecialTokens>(metadata, vocabulary_);
   }
-  model_ = load_model(family, metadata, vocabulary_, adds_space_);
-  pieces_ =
-      decode_pieces(*model_, vocabulary_, family.is_converted && metadata.string("tokenizer.ggml.model") != "gpt2");
+  model_ = load_model(family, metadata, vocabulary_, token_for(Role::unknown), adds_space_);
+  pieces_ = decode_pieces(*model_, vocabulary_,
+                          is_word_piece || (family.is_converted && metadata.string("tokenizer.ggml.model") != "gpt2"));
 
   const bool adds_bos =
       metadata.flag("tokenizer.ggml.add_bos_token").value_or(is_sentence_piece || family.has(Pretokenizer::kAddsBos));
   if (adds_bos || family.has(Pretokenizer::kGemma4)) added_bos_ = token_for(Role::bos);
-  if (metadata.flag("tokenizer.ggml.add_eos_token").value_or(false)) added_eos_ = token_for(Role::eos);
+  if (metadata.flag("tokenizer.ggml.add_eos_token").value_or(is_unigram)) added_eos_ = token_for(Role::eos);
+  if (is_word_piece && !family.is_converted) {  // whatever the file says, as in llama.cpp
+    added_bos_ = token_for(Role::bos);
+    added_eos_ = token_for(Role::separator);
+  }
   if (const auto* ids = metadata.integers("tokenizer.ggml.suppress_tokens")) {
     for (const int64_t id : *ids) {
       if (id >= 0 && id < size()) suppressed_.push_back(static_cast<Token>(id));

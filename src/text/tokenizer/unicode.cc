@@ -19,6 +19,11 @@ constexpr uint32_t kTokenizersRuns[] = {
 #include "text/tokenizer/tokenizers_table.inc"
 };
 
+// The same for BertClass, which takes one.
+constexpr uint32_t kBertRuns[] = {
+#include "text/tokenizer/bert_table.inc"
+};
+
 // The low `kBits` bits of the run that holds the code point.
 template <const auto& kTable, int kBits>
 uint32_t look_up_run(char32_t code_point) {
@@ -43,6 +48,8 @@ CharTraits traits_in_tokenizers(char32_t code_point) {
   return {static_cast<CharClass>(bits & 7), static_cast<LetterCase>(bits >> 3 & 3), (bits >> 5 & 1) != 0,
           (bits >> 6 & 1) != 0};
 }
+
+BertClass class_in_bert(char32_t code_point) { return static_cast<BertClass>(look_up_run<kBertRuns, 4>(code_point)); }
 
 Char describe(char32_t code_point, CharTable table) {
   // The two agree on ASCII.

@@ -37,6 +37,12 @@ struct CharTraits {
 };
 
 CharTraits traits_in_tokenizers(char32_t code_point);
+// What BertNormalizer and BertPreTokenizer of tokenizers take a character for. They know an older Unicode than its
+// patterns. scripts/generate_tokenizers_table.py knows these values.
+enum class BertClass : uint8_t { other, dropped, nonspacing_mark, punctuation, ideograph };
+
+BertClass class_in_bert(char32_t code_point);
+
 Char describe(char32_t code_point, CharTable table);
 
 // Removes the first character from `text`, as leniently as llama.cpp: surrogates pass, and each other byte that starts

@@ -48,6 +48,26 @@ Chars up_to_next_space_mark(Chars piece) {
   return piece.first(next - piece.begin());
 }
 
+bool is_blank(Char c) { return c.kind == CharClass::whitespace; }
+
+Chars first_unspaced_run(Chars piece) {
+  const auto begin = std::ranges::find_if_not(piece, is_blank);
+  return {begin, std::find_if(begin, piece.end(), is_blank)};
+}
+
+// A punctuation mark is a word by itself.
+Chars first_bert_word(Chars piece) {
+  const auto begin = std::ranges::find_if_not(piece, is_blank);
+  const auto end = std::find_if(
+      begin, piece.end(), [](Char c) { return is_blank(c) || class_in_bert(c.code_point) == BertClass::punctuation; });
+  return {begin, end == begin && end != piece.end() ? end + 1 : end};
+}
+
+std::span<const std::string> step_names(const gguf::Metadata& metadata) {
+  const auto* names = metadata.strings(gguf::tokenizer_keys::kPreTokenizer);
+  return names != nullptr ? *names : std::span<const std::string>();
+}
+
 // hub/convert/pre_tokenizer.cc has the pattern of each. Stored files hold these names, so a name keeps its meaning.
 constexpr WordSplitter::Step kSplitterSteps[] = {
     {"gpt-2", kGpt2},
@@ -83,6 +103,8 @@ constexpr WordSplitter::Step kSplitterSteps[] = {
     {"spaced-signs", kSpacedRuns<sets::deepseek_sign>},
     {"trailing-whitespace", trailing_whitespace},
     {"split-at-marks", up_to_next_space_mark},
+    {"between-whitespace", first_unspaced_run, nullptr, true},
+    {"bert-words", first_bert_word, nullptr, true},
     {"bytes", nullptr, as_spelled_bytes},
     {"prefix-space", nullptr, with_prefix<U' ', false>},
     {"mark-spaces", nullptr, with_space_marks},
@@ -97,20 +119,22 @@ void apply_steps(std::span<const WordSplitter::Step> steps, Chars piece, bool st
   if (steps[0].change != nullptr)
     return apply_steps(steps.subspan(1), steps[0].change(piece, starts_text), starts_text, on_word);
   for_each_part(piece, steps[0].split, [&](Chars part) {
+    if (steps[0].drops_whitespace && is_blank(part[0])) return;
     apply_steps(steps.subspan(1), part, starts_text && part.data() == piece.data(), on_word);
   });
 }
 
 }  // namespace
 
-WordSplitter::WordSplitter(const gguf::Metadata& metadata) {
-  const auto* names = metadata.strings(gguf::tokenizer_keys::kPreTokenizer);
-  if (names == nullptr || names->empty()) return;
-  if (names->size() > kMaxSplitterSteps)
+WordSplitter::WordSplitter(const gguf::Metadata& metadata) : WordSplitter(step_names(metadata)) {}
+
+WordSplitter::WordSplitter(std::span<const std::string> names) {
+  if (names.empty()) return;
+  if (names.size() > kMaxSplitterSteps)
     fail(ErrorKind::bad_file, "the pre-tokenizer has more than {} steps", kMaxSplitterSteps);
   // Each may double the text.
-  if (std::ranges::count(*names, "bytes") > 1) fail(ErrorKind::bad_file, "the pre-tokenizer spells bytes twice");
-  for (const std::string_view name : *names) {
+  if (std::ranges::count(names, "bytes") > 1) fail(ErrorKind::bad_file, "the pre-tokenizer spells bytes twice");
+  for (const std::string_view name : names) {
     const auto* step = std::ranges::find(kSplitterSteps, name, &Step::name);
     if (step == std::end(kSplitterSteps))
       fail(ErrorKind::unsupported, "the pre-tokenizer's step '{:.40}' is not supported", name);

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <functional>
+#include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -18,10 +20,12 @@ class WordSplitter {
     std::string_view name;
     Pretokenizer::Pass split = nullptr;
     std::vector<Char> (*change)(Chars piece, bool starts_text) = nullptr;
+    bool drops_whitespace = false;
   };
 
   // Throws for a step that it does not know.
   explicit WordSplitter(const gguf::Metadata& metadata);
+  explicit WordSplitter(std::span<const std::string> names);
 
   // Whether the words still have to be spelled in GPT-2's alphabet of bytes. That is left to the caller, who can skip
   // it for a word that has come before.
