@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "hub/convert/word_list.h"
 #include "hub/files.h"
 #include "hub/json.h"
 
@@ -14,11 +15,17 @@ bool is_adapter_folder(const std::filesystem::path& folder) {
 }
 
 bool has_tokenizer(const std::filesystem::path& folder) {
-  return is_file(folder / kTokenizerFile) || is_file(folder / kSentencePieceFile) || is_file(folder / kTiktokenFile);
+  return is_file(folder / kTokenizerFile) || is_file(folder / kSentencePieceFile) || is_file(folder / kTiktokenFile) ||
+         is_file(folder / kWordListFile);
 }
 
 bool has_only_tiktoken(const std::filesystem::path& folder) {
   return is_file(folder / kTiktokenFile) && !is_file(folder / kTokenizerFile) && !is_file(folder / kSentencePieceFile);
+}
+
+bool has_only_word_list(const std::filesystem::path& folder) {
+  return is_file(folder / kWordListFile) && !is_file(folder / kTokenizerFile) &&
+         !is_file(folder / kSentencePieceFile) && !is_file(folder / kTiktokenFile);
 }
 
 std::vector<std::string> weight_files(const std::filesystem::path& folder) {

@@ -34,6 +34,7 @@ bool is_adapter_folder(const std::filesystem::path& folder);
 bool has_tokenizer(const std::filesystem::path& folder);
 // tiktoken.model counts only where there is no other tokenizer.
 bool has_only_tiktoken(const std::filesystem::path& folder);
+bool has_only_word_list(const std::filesystem::path& folder);  // vocab.txt, likewise
 
 // The names of the files that hold the weights: the single file if it is there, or else the shards that the index
 // lists, which need not exist yet. Empty if `folder` has neither.

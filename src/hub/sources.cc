@@ -5,6 +5,7 @@
 #include "base/block_checksums.h"
 #include "base/error.h"
 #include "gguf/split.h"
+#include "hub/convert/word_list.h"
 #include "hub/converted_cache.h"
 #include "hub/digest.h"
 #include "hub/download/verify.h"
@@ -34,6 +35,7 @@ void Sources::add(const LocalModel& model, bool with_sentencepiece) {
   for (const char* name : kOptionalFiles) others_.push_back(folder / name);
   for (const std::string& name : sentence_files(folder)) others_.push_back(folder / name);
   if (has_only_tiktoken(folder)) others_.push_back(folder / kTiktokenFile);
+  if (has_only_word_list(folder)) others_.push_back(folder / kWordListFile);
   if (with_sentencepiece) {
     for (const char* name : kSentencePieceFiles) others_.push_back(folder / name);
   }

@@ -8,6 +8,7 @@
 #include "hub/convert/convert.h"
 #include "hub/convert/role.h"
 #include "hub/convert/tokenizer.h"
+#include "hub/convert/word_list.h"
 #include "hub/converted_cache.h"
 #include "hub/download/gguf_choice.h"
 #include "hub/download/repository_cache.h"
@@ -322,6 +323,8 @@ class Repository {
     const bool lacks_tokenizer = !listing.files.contains(kTokenizerFile) && !listing.files.contains(kSentencePieceFile);
     if (lacks_tokenizer && listing.files.contains(kTiktokenFile)) {
       fetch_small(http, listing, kTiktokenFile);
+    } else if (lacks_tokenizer && listing.files.contains(kWordListFile)) {
+      fetch_small(http, listing, kWordListFile);
     } else if (lacks_tokenizer && (need_ == Need::tokenizer || needs_tokenizer(folder))) {
       fail(ErrorKind::unsupported, "{} has no {} and no {}; hunch needs one of them", name_.id, kTokenizerFile,
            kSentencePieceFile);
