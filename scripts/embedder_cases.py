@@ -180,7 +180,7 @@ def limited(tokenizer: dict[str, Config], **settings: Any) -> dict[str, Config]:
 def scored_by_logits() -> dict[str, Any]:
     """A reranker as sentence-transformers saves it, with an instruction of its own."""
     said = {
-        gap: f"{{{{ (messages | selectattr('role', 'eq', '{role}') | first).content }}}}"
+        gap: f"{{{{ messages | selectattr('role', 'eq', '{role}') | map(attribute='content') | join }}}}"
         for gap, role in {"instruction": "system", "query": "query", "document": "document"}.items()
     }
     output = {"method": "forward", "method_output_name": "logits"}

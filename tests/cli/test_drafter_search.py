@@ -1,22 +1,19 @@
 """Drafters beside a model, and refusals before a download, as the program and Python show them."""
 
-import hashlib
-import http.server
 import json
 import logging
 import os
 import shutil
 import subprocess
-import threading
 
 import pytest
 from conftest import HUNCH, hunch, replies, serve
+from mock_hub import running_hub
 from servers import wait_until
 from stages import Stage
 
 import hunch as library
 
-COMMIT = "a" * 40
 PINS = ("--draft-passes", 1, "--tree-size", 4, "-t", 1)  # so that no clock decides whether the drafter is asked
 BODY = {"prompt": "hello", "n_predict": 40, "temperature": 1, "seed": 1, "ignore_eos": True, "return_tokens": True}
 
@@ -26,47 +23,12 @@ def write_drafter(path):
     return path
 
 
-class Hub(http.server.ThreadingHTTPServer):
-    """Has the repository owner/repo, and holds back its drafters until `gate` is set."""
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            files, name = self.server.files, self.path.rsplit("/", 1)[1]
-            if name == "main":
-                return self.answer(json.dumps({"sha": COMMIT}).encode())
-            if "/tree/" in self.path:
-                lfs = {
-                    name: {"oid": hashlib.sha256(data).hexdigest(), "size": len(data)} for name, data in files.items()
-                }
-                return self.answer(
-                    json.dumps([{"type": "file", "path": name, "lfs": lfs[name]} for name in lfs]).encode()
-                )
-            if name.startswith("dflash-"):
-                self.server.gate.wait()
-            return self.answer(files[name])
-
-        def answer(self, body):
-            self.send_response(200)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), self.Handler)
-        self.files, self.gate = {}, threading.Event()
-
-
 @pytest.fixture
 def hub(home, tiny, tmp_path):
-    with Hub() as server:
+    with running_hub(home[1]) as server:
         drafter = write_drafter(tmp_path / "dflash-m-Q8_0.gguf")
         server.files = {"m-Q8_0.gguf": tiny.read_bytes(), drafter.name: drafter.read_bytes()}
-        address = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "no_proxy": "127.0.0.1"}
-        server.env = home[1] | address | {"HF_HUB_OFFLINE": "0"}
-        threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
-        server.gate.set()
-        server.shutdown()
 
 
 @pytest.fixture
