@@ -62,7 +62,7 @@ std::vector<PassageQueue::Slice> PassageQueue::next_batch() {
 bool PassageQueue::pools(const Passage& passage, int position) const {
   switch (setup_.pooling.kind) {
     case Pooling::Kind::first:
-      return position == 0;
+      return position == passage.unpooled;
     case Pooling::Kind::last:
       return position + 1 == std::ssize(passage.tokens);
     case Pooling::Kind::mean:
