@@ -21,8 +21,8 @@ class Bert final : public Architecture {
     const int heads = keys_.integer("attention.head_count", 1, std::min(width, 1024));
     heads_ = {heads, keys_.integer("attention.head_count_kv", heads, heads, heads), width / heads};
     keys_.allow("attention.key_length", heads_.width, heads_.width);
-    epsilon_ = static_cast<float>(keys_.real("attention.layer_norm_epsilon", 0, 1, 1e-12));
-    keys_.allow("attention.layer_norm_rms_epsilon", 0, 1);  // which some converters write too
+    // Keys gives the file's layer_norm_epsilon under this name.
+    epsilon_ = static_cast<float>(keys_.real("attention.layer_norm_rms_epsilon", 0, 1, 1e-12));
     if (keys_.flag("attention.causal", false)) fail(ErrorKind::unsupported, "a causal BERT is not supported");
     if (name_ == "nomic-bert") {
       rope_ = read_rope(file, keys_, heads_.width);
