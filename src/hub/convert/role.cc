@@ -1,5 +1,7 @@
 #include "hub/convert/role.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 
