@@ -14,7 +14,8 @@ bool is_adapter_folder(const std::filesystem::path& folder) {
 }
 
 bool has_tokenizer(const std::filesystem::path& folder) {
-  return is_file(folder / kTokenizerFile) || is_file(folder / kSentencePieceFile) || is_file(folder / kTiktokenFile);
+  return is_file(folder / kTokenizerFile) || is_file(folder / kSentencePieceFile) || is_file(folder / kTiktokenFile) ||
+         is_file(folder / kWordListFile);
 }
 
 bool has_only_tiktoken(const std::filesystem::path& folder) {

@@ -12,6 +12,7 @@ inline constexpr const char* kConfigFile = "config.json";
 inline constexpr const char* kTokenizerFile = "tokenizer.json";
 inline constexpr const char* kSentencePieceFile = "tokenizer.model";
 inline constexpr const char* kTiktokenFile = "tiktoken.model";
+inline constexpr const char* kWordListFile = "vocab.txt";
 inline constexpr const char* kAddedTokensFile = "added_tokens.json";
 inline constexpr const char* kTokenizerConfigFile = "tokenizer_config.json";
 inline constexpr const char* kGenerationConfigFile = "generation_config.json";

@@ -1,5 +1,6 @@
 // The input is a vocabulary and a text: a byte for the family, a byte of options, and then fields between 0x1e bytes.
 // The last field is the text. Each other one is a byte for its type and score, and a token or, with a space, a merge.
+// For the type t5, a character map may come before the fields, and ends at a 0x1d byte.
 
 #include <cstdlib>
 #include <set>
@@ -14,12 +15,32 @@ namespace {
 using namespace hunch;
 
 constexpr const char* kFamilies[][2] = {
-    {"llama", ""},        {"gemma4", ""},          {"gpt2", "default"},      {"gpt2", "smollm"},
-    {"gpt2", "llama3"},   {"gpt2", "qwen35"},      {"gpt2", "tekken"},       {"gpt2", "gpt-4o"},
-    {"gpt2", "spark2_5"}, {"gpt2", "deepseek-v3"}, {"gpt2", "deepseek-llm"}, {"gpt2", "deepseek-coder"},
-    {"gpt2", "viking"},   {"gpt2", "sarvam-moe"},  {"gpt2", "laguna"},       {"gpt2", "jina-v2-de"},
-    {"gpt2", "afmoe"},    {"gpt2", "chameleon"},   {"gpt2", "exaone-moe"},   {"gpt2", "jais-2"},
-    {"gpt2", "kimi-k2"},  {"gpt2", "superbpe"},    {"gpt2", "youtu"},        {"gpt2", "zonos3"},
+    {"llama", ""},
+    {"gemma4", ""},
+    {"gpt2", "default"},
+    {"gpt2", "smollm"},
+    {"gpt2", "llama3"},
+    {"gpt2", "qwen35"},
+    {"gpt2", "tekken"},
+    {"gpt2", "gpt-4o"},
+    {"gpt2", "spark2_5"},
+    {"gpt2", "deepseek-v3"},
+    {"gpt2", "deepseek-llm"},
+    {"gpt2", "deepseek-coder"},
+    {"gpt2", "viking"},
+    {"gpt2", "sarvam-moe"},
+    {"gpt2", "laguna"},
+    {"gpt2", "jina-v2-de"},
+    {"gpt2", "afmoe"},
+    {"gpt2", "chameleon"},
+    {"gpt2", "exaone-moe"},
+    {"gpt2", "jais-2"},
+    {"gpt2", "kimi-k2"},
+    {"gpt2", "superbpe"},
+    {"gpt2", "youtu"},
+    {"gpt2", "zonos3"},
+    {"bert", ""},
+    {"t5", ""},
 };
 
 // Leaves only the text in `input`.
@@ -51,6 +72,37 @@ gguf::Metadata take_vocabulary(std::string_view& input, const char* type, const 
   metadata.set_i32s("tokenizer.ggml.token_type", types);
   metadata.set_i32s("tokenizer.ggml.scores", scores);
   return metadata;
+}
+
+// Leaves what follows the map in `input`.
+gguf::Value take_character_map(std::string_view& input) {
+  gguf::Value::Integers bytes;
+  if (const size_t end = input.rfind('\x1d'); end != input.npos) {
+    bytes.assign(input.begin(), input.begin() + end);
+    input.remove_prefix(end + 1);
+  }
+  return {gguf::ValueType::i8, /*is_array=*/true, std::move(bytes)};
+}
+
+// What WordPiece and Unigram need beyond BPE's keys.
+void add_encoder_keys(gguf::Metadata& metadata, const gguf::Value& character_map, bool joins_spaces) {
+  using namespace gguf::tokenizer_keys;
+  const gguf::Value::Integers scores = *metadata.integers("tokenizer.ggml.scores");
+  metadata.set("tokenizer.ggml.scores",
+               {gguf::ValueType::f32, /*is_array=*/true, gguf::Value::Reals(scores.begin(), scores.end())});
+  metadata.set_u32("tokenizer.ggml.unknown_token_id", 0);
+  metadata.set(kCharacterMap, character_map);
+  metadata.set_flag(kRemovesExtraSpaces, joins_spaces);
+  if (!metadata.string(kMergeOrder)) return;
+  const bool is_bert = metadata.string("tokenizer.ggml.model") == "bert";
+  metadata.set_string(kMergeOrder, is_bert ? "wordpiece" : "unigram");
+  if (is_bert) {
+    metadata.set_strings(kNormalizer, {"CleanText", "SpaceIdeographs", "NFD", "StripNonspacingMarks"});
+    metadata.set_strings(kPreTokenizer, {"bert-words"});
+  } else {
+    metadata.set_strings(kNormalizer, {"Precompiled", "ReplaceSpaceRuns", " "});
+    metadata.set_strings(kPreTokenizer, {"between-whitespace", "mark-spaces", "prefix-mark", "split-at-marks"});
+  }
 }
 
 // Makes it a file of hunch's converter, in which every token that is not normal is added, with its score as its flags.
@@ -90,10 +142,14 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const char* const* family = kFamilies[data[0] % std::size(kFamilies)];
   const auto is_on = [&](int bit) { return (data[1] >> bit & 1) != 0; };
   std::string_view input(reinterpret_cast<const char*>(data + 2), size - 2);
+  const std::string_view type = family[0];
+  std::string_view no_map;
+  const gguf::Value character_map = take_character_map(type == "t5" ? input : no_map);
   gguf::Metadata metadata = take_vocabulary(input, family[0], family[1]);
   metadata.set_string("general.name", is_on(2) ? "phi3" : "modern-bert");
   metadata.set_flag("tokenizer.ggml.add_eos_token", is_on(3));
   if (is_on(6)) add_converted_keys(metadata, is_on(7));
+  if (type == "bert" || type == "t5") add_encoder_keys(metadata, character_map, is_on(7));
   if (*family[1] != '\0') expect_words_cover(family[1], input);
   try {
     const text::Tokenizer tokenizer(metadata);

@@ -155,6 +155,24 @@ void write_request_seeds(const fs::path& folder) {
   }
 }
 
+// For WordPiece and Unigram, each as llama.cpp's file and as a converted one. tokenizer_fuzzer.cc has the format.
+void write_tokenizer_seeds(const fs::path& folder) {
+  constexpr char kBert = 24, kT5 = 25;
+  std::string map;  // of one rule, from "A" to "a"
+  constexpr uint32_t kUnits[] = {('A' ^ 1) << 10, 3 << 10 | 0x100 | 'A', 1U << 31};
+  put<uint32_t>(map, sizeof kUnits);
+  for (const uint32_t unit : kUnits) put(map, unit);
+  map += std::string("a\0\x1d", 3);
+  std::string fields;
+  for (const char* field : {"3[UNK]", "1\u2581a", "9\u2581ab", "1b", "1\u2581", "4<x>"})
+    fields += fmt::format("{}\x1e", field);
+  fields += "Ab  abb, \u6f22e\u0301<x>";
+  for (const char options : {'\x03', '\x43'}) {
+    save(folder / fmt::format("seed-bert-{:d}", options), std::string{kBert, options} + fields);
+    save(folder / fmt::format("seed-t5-{:d}", options), std::string{kT5, options}.append(map).append(fields));
+  }
+}
+
 // Protobuf by hand, so that this program need not link it. The field numbers are those of distributed/ring/stage.proto.
 void write_stage_seeds(const fs::path& folder) {
   using std::string;
@@ -197,6 +215,7 @@ int main(int argc, char** argv) try {
   if (name == "grammar") hunch::test::write_grammar_seeds(argv[2]);
   if (name == "safetensors") hunch::test::write_safetensors_seeds(argv[2]);
   if (name == "sentencepiece") hunch::test::write_sentencepiece_seeds(argv[2]);
+  if (name == "tokenizer") hunch::test::write_tokenizer_seeds(argv[2]);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

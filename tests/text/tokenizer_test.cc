@@ -387,7 +387,7 @@ TEST(Tokenizer, NamesWhatIsWrongWithAVocabulary) {
 
   const std::pair<gguf::Metadata, const char*> cases[] = {
       {tiny_vocabulary("gpt-2", {}, nested), "starts with more than 256 special tokens"},
-      {other_type, "tokenizer type 'bert' is not supported"},
+      {other_type, "tokenizer type 'rwkv' is not supported"},
       {tiny_vocabulary("gpt-9"), "pre-tokenizer 'gpt-9' is not supported"},
       {tiny_vocabulary("gpt-2", {}, {{std::string(70'000, 'a'), normal}}), "token 256 has more than 65536 bytes"},
       {without(".model"), "has no tokenizer"},

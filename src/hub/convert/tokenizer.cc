@@ -132,11 +132,11 @@ bool reads_sentencepiece_files(const std::filesystem::path& folder) {
 
 void convert_tokenizer(const std::filesystem::path& folder, const Json& config, const Json& generation,
                        gguf::Metadata& metadata) {
-  const bool has_only_words = is_file(folder / kWordListFile) && !is_file(folder / kTokenizerFile) &&
-                              !is_file(folder / kSentencePieceFile) && !is_file(folder / kTiktokenFile);
-  if (!has_tokenizer(folder) && !has_only_words) {
+  if (!has_tokenizer(folder)) {
     fail(ErrorKind::not_found, "{} has neither {} nor {}", folder.string(), kTokenizerFile, kSentencePieceFile);
   }
+  const bool has_only_words =
+      !is_file(folder / kTokenizerFile) && !is_file(folder / kSentencePieceFile) && !is_file(folder / kTiktokenFile);
   const Json settings = Json::load_optional(folder / kTokenizerConfigFile);
   const TokenizerFiles files{
       has_only_words ? tokenizer_of_word_list(folder, settings) : Json::load_optional(folder / kTokenizerFile),
