@@ -15,7 +15,19 @@ from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_to
 import gguf
 
 BERT_MARKERS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-RULES = {"\t": " ", "\u3000": " ", "\x01": "", "ﬁ": "fi", "Ａ": "A", "e\u0301": "é", "ｶ": "カ", "ｶﾞ": "ガ", "²": "2"}
+RULES = {
+    "\t": " ",
+    "\u3000": " ",
+    "\x01": "",
+    "＜": "<",
+    "＞": ">",
+    "ﬁ": "fi",
+    "Ａ": "A",
+    "e\u0301": "é",
+    "ｶ": "カ",
+    "ｶﾞ": "ガ",
+    "²": "2",
+}
 MORE_TEXTS = ["", " ", "a" * 100, "a" * 101, "²\u0301 Ａ\u0301", "a▁b ▁a ##a", "x [SEP]y <mask>", "A Newword NEWWORD"]
 
 

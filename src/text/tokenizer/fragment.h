@@ -16,6 +16,7 @@ struct Fragment {
   std::string_view text;
   std::optional<Token> special;
   bool starts_text = false;
+  bool may_spell_control = false;  // whether a model that has control tokens among its pieces may use them
 };
 
 // A fragment's text lasts until this returns.

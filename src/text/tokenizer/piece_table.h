@@ -12,17 +12,19 @@
 
 namespace hunch::text {
 
-// The tokens that WordPiece or Unigram may cut a word into. Control tokens are never among them. Immutable.
+// The tokens that WordPiece or Unigram may cut a word into. Immutable.
 struct PieceTable {
   static constexpr size_t kMaxPieceBytes = 1024;  // bounds the work at each byte of a text
 
   // `piece_of` gives the text that a token stands for, or an empty one to leave the token out.
   template <class PieceOf>
-  PieceTable(const gguf::Metadata& metadata, const Vocabulary& vocabulary, const PieceOf& piece_of) {
+  PieceTable(const gguf::Metadata& metadata, const Vocabulary& vocabulary, const PieceOf& piece_of,
+             bool with_control = false) {
     const int count = metadata.bounded(gguf::tokenizer_keys::kPieceCount, 0, vocabulary.size(), vocabulary.size());
     std::vector<std::string> pieces;
     for (Token token = 0; token < count; ++token) {
-      if (vocabulary.type(token) != TokenType::normal && vocabulary.type(token) != TokenType::user_defined) continue;
+      const TokenType type = vocabulary.type(token);
+      if (type != TokenType::normal && type != TokenType::user_defined && !(with_control && is_control(type))) continue;
       const std::string_view piece = piece_of(vocabulary.text(token));
       if (piece.size() > kMaxPieceBytes)
         fail(ErrorKind::bad_file, "the text of token {} has more than {} bytes", token, kMaxPieceBytes);

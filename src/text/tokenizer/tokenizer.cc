@@ -151,8 +151,9 @@ std::vector<Token> Tokenizer::encode(std::string_view text, EncodeOptions option
     refused.insert(token);
     return true;
   };
-  const FragmentSink append = [&](const Fragment& fragment) {
+  const FragmentSink append = [&](Fragment fragment) {
     if (fragment.special) return tokens.push_back(*fragment.special);
+    fragment.may_spell_control = options.parse_special && !veto;
     if (!veto) return model_->encode(fragment, vocabulary_, tokens);
     std::vector<Token> merged;
     model_->encode(fragment, vocabulary_, merged);

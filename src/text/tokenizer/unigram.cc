@@ -30,7 +30,9 @@ class Unigram : public SubwordModel {
   };
 
   Unigram(const gguf::Metadata& metadata, const Vocabulary& vocabulary, Token unknown, bool is_converted)
-      : pieces_(metadata, vocabulary, [](std::string_view spelling) { return spelling; }), unknown_(unknown) {
+      : pieces_(
+            metadata, vocabulary, [](std::string_view spelling) { return spelling; }, /*with_control=*/is_converted),
+        unknown_(unknown) {
     using gguf::tokenizer_keys::kExactScores;
     const char* key = is_converted && metadata.reals(kExactScores) != nullptr ? kExactScores : "tokenizer.ggml.scores";
     const auto* scores = metadata.reals(key);
@@ -42,13 +44,15 @@ class Unigram : public SubwordModel {
       if (!(std::abs(score) <= std::numeric_limits<float>::max()))
         fail(ErrorKind::bad_file, "the score of token {} is not finite", token);
       scores_.push_back(score);
+      are_control_.push_back(is_control(vocabulary.type(token)));
       lowest = std::min(lowest, score);
     }
     unknown_score_ = is_converted ? lowest - kUnknownPenalty : static_cast<float>(lowest) - kUnknownPenalty;
   }
 
   // `best` is scratch. Of two ways with one score, that with the longer last piece wins.
-  void append_pieces(std::string_view text, std::vector<Ending>& best, std::vector<Token>& tokens) const {
+  void append_pieces(std::string_view text, bool with_control, std::vector<Ending>& best,
+                     std::vector<Token>& tokens) const {
     best.assign(text.size() + 1, {});
     for (size_t at = 0; at < text.size();) {
       const auto offer = [&](Token token, size_t length, double score) {
@@ -60,6 +64,7 @@ class Unigram : public SubwordModel {
       const PrefixTable& spellings = pieces_.spellings;
       for (int index = spellings.longest_at_start(text.substr(at)); index != PrefixTable::kNone;
            index = spellings.next_shorter(index)) {
+        if (are_control_[index] && !with_control) continue;
         offer(pieces_.tokens[index], spellings.length(index), scores_[index]);
         is_piece = is_piece || spellings.length(index) == character;
       }
@@ -77,12 +82,14 @@ class Unigram : public SubwordModel {
 
  private:
   PieceTable pieces_;
-  std::vector<double> scores_;  // by the index in `pieces_`
+  std::vector<double> scores_;     // by the index in `pieces_`
+  std::vector<bool> are_control_;  // likewise
   Token unknown_;
   double unknown_score_ = 0;
 };
 
-// Hugging Face's tokenizers cuts each of the pre-tokenizer's words apart.
+// Hugging Face's tokenizers cuts each of the pre-tokenizer's words apart. Its pieces include the control tokens, which
+// a text may spell once it is normalized.
 class TokenizersUnigram final : public Unigram {
  public:
   TokenizersUnigram(const gguf::Metadata& metadata, const Vocabulary& vocabulary, Token unknown)
@@ -91,8 +98,9 @@ class TokenizersUnigram final : public Unigram {
   void encode(const Fragment& fragment, const Vocabulary& /*vocabulary*/, std::vector<Token>& tokens) const override {
     WordCache cache(fragment.text.size(), tokens);
     std::vector<Ending> best;
-    splitter_.split(fragment,
-                    [&](std::string_view word) { cache.append(word, [&] { append_pieces(word, best, tokens); }); });
+    splitter_.split(fragment, [&](std::string_view word) {
+      cache.append(word, [&] { append_pieces(word, fragment.may_spell_control, best, tokens); });
+    });
   }
 
  private:
@@ -113,7 +121,7 @@ class SentencePieceUnigram final : public Unigram {
 
   void encode(const Fragment& fragment, const Vocabulary& /*vocabulary*/, std::vector<Token>& tokens) const override {
     std::vector<Ending> best;
-    append_pieces(with_marks(normalizer_.apply(fragment.text)), best, tokens);
+    append_pieces(with_marks(normalizer_.apply(fragment.text)), /*with_control=*/false, best, tokens);
   }
 
  private:
