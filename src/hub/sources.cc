@@ -34,7 +34,6 @@ void Sources::add(const LocalModel& model, bool with_sentencepiece) {
   if (has_only_tiktoken(folder)) others_.push_back(folder / kTiktokenFile);
   if (with_sentencepiece) {
     for (const char* name : kSentencePieceFiles) others_.push_back(folder / name);
-    if (is_file(folder / kWordListFile)) others_.push_back(folder / kWordListFile);
   }
 }
 
