@@ -19,9 +19,9 @@ namespace {
 server::Json unwrapped_body(server::Json& json, BatchLine& line, const std::string& origin) {
   const server::Json& url = json["url"];
   line.url = url.is_null() ? std::string(kChatCompletionsUrl) : url.is_string() ? url.get<std::string>() : url.dump();
-  if (line.url != kChatCompletionsUrl && line.url != kCompletionsUrl && line.url != "/v1/responses") {
-    fail(ErrorKind::bad_file, "{}: \"url\" must be {}, {} or /v1/responses", origin, kChatCompletionsUrl,
-         kCompletionsUrl);
+  if (line.url != kChatCompletionsUrl && line.url != kCompletionsUrl && line.url != kResponsesUrl) {
+    fail(ErrorKind::bad_file, "{}: \"url\" must be {}, {} or {}{}", origin, kChatCompletionsUrl, kCompletionsUrl,
+         kResponsesUrl, line.url == "/v1/embeddings" ? "; for /v1/embeddings, use hunch embed or the server" : "");
   }
   return std::move(json["body"]);
 }

@@ -12,6 +12,7 @@ namespace hunch::cli {
 
 inline constexpr std::string_view kChatCompletionsUrl = "/v1/chat/completions";
 inline constexpr std::string_view kCompletionsUrl = "/v1/completions";
+inline constexpr std::string_view kResponsesUrl = "/v1/responses";
 
 // A line of a JSON Lines file, or a row of a table.
 struct BatchLine {

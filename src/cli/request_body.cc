@@ -3,12 +3,15 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "cli/batch_file.h"
 #include "server/chat_fields.h"
 #include "server/common_fields.h"
 #include "server/output_fields.h"
 #include "server/protocols/anthropic_chat.h"
 #include "server/protocols/openai_chat.h"
+#include "server/protocols/openai_wire.h"
 #include "server/protocols/responses_chat.h"
+#include "server/protocols/responses_wire.h"
 
 namespace hunch::cli {
 namespace {
@@ -113,6 +116,21 @@ void RequestBody::adjust(Request& request, const Tokenizer& tokenizer,
     if (asked.json() != true && !is_count) return;
     request.log_probs = true;
     request.top_logprobs = (is_count ? asked : body["top_logprobs"]).count().value_or(request.top_logprobs);
+  });
+}
+
+std::unique_ptr<server::Wire> RequestBody::wire(std::string_view url, const Request& request,
+                                                const Tokenizer& tokenizer, const std::string& model) const {
+  return reading_body([&] {
+    const Field body(json_);
+    if (url == kResponsesUrl) {
+      server::Toolbox tools;
+      if (!body["messages"]) server::read_responses_chat(body, tools);
+      return server::responses_wire(model, body, std::move(tools));
+    }
+    const auto response = std::make_shared<server::OpenAiResponse>(tokenizer, model, body, 1);
+    const server::Call call{request};
+    return url == kCompletionsUrl ? server::text_wire(response, call) : server::chat_wire(response, call);
   });
 }
 

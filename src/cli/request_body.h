@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -7,6 +8,7 @@
 
 #include "hunch/chat.h"
 #include "hunch/tokenizer.h"
+#include "server/call.h"
 #include "server/json.h"
 
 namespace hunch::cli {
@@ -31,6 +33,9 @@ class RequestBody {
   // Changes the sampling, the seed and the limits that `request` has by those of the body. If neither has stops, it
   // gets `default_stop`.
   void adjust(Request& request, const Tokenizer& tokenizer, const std::vector<std::string>& default_stop = {}) const;
+  // What writes the reply to `request` as the server does at `url`, which is that of one of OpenAI's batch lines.
+  std::unique_ptr<server::Wire> wire(std::string_view url, const Request& request, const Tokenizer& tokenizer,
+                                     const std::string& model) const;
 
  private:
   server::Json json_;

@@ -7,10 +7,12 @@ namespace {
 
 constexpr int kMinPrefixTokens = 32;  // a shorter prefix is not worth waiting for, or a checkpoint
 
-// The part of the job's context that may come from a cache. The last token is always computed, for its logits.
+// The part of the job's context that may come from a cache. The last token is always computed, for its logits,
+// and so is each one whose logits have yet to score the prompt.
 std::span<const Token> reusable(const Job& job) {
   const std::span<const Token> text = job.generation.context();
-  return text.first(job.request().reuse_prefix || job.state == Job::State::paused ? text.size() - 1 : 0);
+  if (!job.request().reuse_prefix && job.state != Job::State::paused) return {};
+  return text.first(job.generation.is_scoring() ? job.generation.scored() : text.size() - 1);
 }
 
 int shared_length(const Job& job, const Job& other) {
@@ -50,7 +52,7 @@ Load load_of(const Jobs& jobs, const Caches& caches) {
 // Agents send several requests at once that start alike. The later ones wait, so that the start is computed once.
 bool Admission::should_wait_for_prefix(Jobs& jobs, const Job& job, const Match& match) const {
   for (auto& [id, other] : jobs) {
-    const int shared = std::min(shared_length(job, other),
+    const int shared = std::min(std::max(shared_length(job, other), shared_scores(job, other)),
                                 static_cast<int>(other.generation.context().size()) - (caches_.rewinds() ? 0 : 1));
     if (other.is_decoding() || shared < match.length + kMinPrefixTokens) continue;
     if (caches_.rewinds()) return true;
@@ -93,6 +95,7 @@ void Admission::admit(Jobs& jobs, const OnStart& on_start) {
   while (slots < std::min<int>(limits_.slots, std::ssize(jobs)) && started_rows < limits_.prefill_rows) {
     auto& [id, job] = *next_in_turn(jobs, considered);
     considered.insert(id);
+    scores_.supply(job, jobs);
     Match match = best_match(jobs, job);
     const bool is_alone = slots++ == 0;
     if (should_wait_for_prefix(jobs, job, match)) continue;

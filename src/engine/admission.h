@@ -7,6 +7,7 @@
 #include "engine/job.h"
 #include "engine/limits.h"
 #include "engine/prefix_cache.h"
+#include "engine/score_cache.h"
 #include "hunch/engine.h"
 
 namespace hunch {
@@ -33,6 +34,8 @@ class Admission {
   // Call it when `job.cached` has grown. Copies the sequence to the prefix cache if a checkpoint was planned at that
   // length.
   void take_due_checkpoint(SequenceId id, Job& job);
+  // Call it when the job's prompt has all its log-probabilities, which later prompts may then share.
+  void keep_scores(const Job& job) { scores_.add(job); }
   // Moves the job's KV cache to the prefix cache.
   void retire(SequenceId id, Job& job);
   void discard(SequenceId id) { caches_.release(id); }
@@ -64,6 +67,7 @@ class Admission {
 
   Caches caches_;
   PrefixCache prefixes_;
+  ScoreCache scores_;
   Limits limits_;
   size_t most_cache_bytes_;
   bool is_held_ = false;

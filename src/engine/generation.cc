@@ -12,7 +12,8 @@ namespace hunch {
 
 void Generation::check(const Request& request, int vocabulary, int context) {
   if (request.prompt.empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
-  if (request.prompt.size() >= context) {
+  const bool only_scores = request.prompt_log_probs && request.max_tokens == 0;
+  if (request.prompt.size() + (only_scores ? 0 : 1) > context) {
     fail(ErrorKind::context_overflow, "the prompt has {} tokens, which leaves no room for a reply in a context of {}",
          request.prompt.size(), context);
   }
@@ -21,6 +22,10 @@ void Generation::check(const Request& request, int vocabulary, int context) {
   if (request.top_logprobs < 0 || request.top_logprobs > kMaxTopLogProbs) {
     fail(ErrorKind::invalid_argument, "top-logprobs must be from 0 to {}, not {}", kMaxTopLogProbs,
          request.top_logprobs);
+  }
+  if (request.prompt_log_probs && request.prompt.size() * request.top_logprobs > kMaxPromptAlternatives) {
+    fail(ErrorKind::invalid_argument, "the prompt's {} tokens with {} alternatives each pass the limit of {} in all",
+         request.prompt.size(), request.top_logprobs, kMaxPromptAlternatives);
   }
   if (request.stop.size() > kMaxStops) {
     fail(ErrorKind::invalid_argument, "a request may have {} stop strings, not {}", kMaxStops, request.stop.size());
@@ -52,7 +57,31 @@ Generation::Generation(Request request, const TokenTable& table, int context)
       sampler_(request_.sampling, reply_.seed, prompt_size_),
       endings_(request_, table),
       text_(std::move(request_.stop)) {
-  if (limit_ == 0) finish(FinishReason::length);
+  if (limit_ == 0 && !request_.prompt_log_probs) finish(FinishReason::length);
+}
+
+void Generation::score(std::span<const float> logits) {
+  if (is_finished_) return;
+  std::vector<TokenLogProb> best = top_log_probs(logits, std::max(request_.top_logprobs, 1));
+  if (best.empty()) return end_with({ErrorKind::bad_file, "the model gave no logit that is a finite number"});
+  // `log_prob` would give the same bits, but sum over the vocabulary again.
+  const Token token = context_[scored() + 1];
+  const auto own = std::ranges::find(best, token, &TokenLogProb::token);
+  scores_.log_probs.push_back(own != best.end() ? own->log_prob : log_prob(logits, token));
+  if (request_.top_logprobs > 0) scores_.alternatives.push_back(std::move(best));
+}
+
+void Generation::adopt_scores(const PromptScores& known, int count) {
+  for (int position = scored(); position < count && position < std::ssize(known.log_probs); ++position) {
+    scores_.log_probs.push_back(known.log_probs[position]);
+    if (request_.top_logprobs > 0) scores_.alternatives.push_back(known.alternatives[position]);
+  }
+}
+
+void Generation::end_with(const Error& error) {
+  if (!request_.on_error) throw Error(error);
+  error_ = error;
+  finish(FinishReason::cancelled);
 }
 
 Token Generation::choose(std::span<const float> logits, const Constraint* state) const {
@@ -87,9 +116,7 @@ int Generation::keep(int count) {
   for (; kept < count && !is_finished_; ++kept) {
     const Sampled& next = sampled[kept];
     if (next.error) {
-      if (!request_.on_error) throw Error(*next.error);
-      error_ = next.error;
-      finish(FinishReason::cancelled);
+      end_with(*next.error);
       break;
     }
     request_.constraint = next.constraint;
@@ -159,6 +186,8 @@ void Generation::stream_text() {
 Reply Generation::take_reply() {
   reply_.text = text_.released();
   reply_.stop_string = text_.stop_found();
+  reply_.prompt_log_probs = std::move(scores_.log_probs);
+  reply_.prompt_top_logprobs = std::move(scores_.alternatives);
   return std::move(reply_);
 }
 

@@ -13,6 +13,12 @@
 
 namespace hunch {
 
+// The log-probabilities of a prompt's tokens, from its second on.
+struct PromptScores {
+  std::vector<float> log_probs;
+  std::vector<std::vector<TokenLogProb>> alternatives;  // for each of them, if the request asks for any
+};
+
 // One request as it turns into a reply: sampling, stopping, streaming and counting. It knows nothing of KV caches, and
 // of drafts only their statistics, so speculation cannot change its tokens.
 class Generation {
@@ -21,6 +27,7 @@ class Generation {
   static constexpr int kMaxStopBytes = 4096;
   static constexpr int kMaxPredictionBytes = 4 << 20;
   static constexpr int kMaxTopLogProbs = 1024;
+  static constexpr size_t kMaxPromptAlternatives = 1 << 22;  // of all its tokens together
 
   // Throws for an invalid request.
   static void check(const Request& request, int vocabulary, int context);
@@ -29,6 +36,7 @@ class Generation {
   Generation(Request request, const TokenTable& table, int context);
 
   std::span<const Token> context() const { return context_; }  // the prompt, then the reply so far
+  std::span<const Token> prompt() const { return context().first(prompt_size_); }
   int prompt_size() const { return prompt_size_; }
   int tokens_left() const { return limit_ - static_cast<int>(reply_.tokens.size()); }
   bool has_begun() const { return !reply_.tokens.empty(); }
@@ -38,6 +46,18 @@ class Generation {
   bool is_finished() const { return is_finished_; }
   Timings& timings() { return reply_.timings; }
   const Timings& timings() const { return reply_.timings; }
+
+  // The logits of the prompt's first `scored` positions have given the log-probabilities of the tokens after them.
+  int scored() const { return static_cast<int>(scores_.log_probs.size()); }
+  bool needs_score(int position) const {
+    return request_.prompt_log_probs && position >= scored() && position + 1 < prompt_size_;
+  }
+  bool is_scoring() const { return needs_score(scored()); }
+  const PromptScores& scores() const { return scores_; }
+  // Takes the logits of the first position that needs a score.
+  void score(std::span<const float> logits);
+  // Takes those that it lacks among the first `count` of another prompt, which has the same tokens that far.
+  void adopt_scores(const PromptScores& known, int count);
 
   // The prompt's time counts from here.
   void start() { since_started_ = {}; }
@@ -73,6 +93,7 @@ class Generation {
   };
 
   Token choose(std::span<const float> logits, const Constraint* state) const;
+  void end_with(const Error& error);
   void record(Token token, std::span<const float> logits);
   void stream_text();
   void stream_tokens();
@@ -83,6 +104,7 @@ class Generation {
   int prompt_size_;
   int limit_;
   Reply reply_;
+  PromptScores scores_;
   Sampler sampler_;
   Endings endings_;
   ReplyText text_;

@@ -13,6 +13,15 @@ void keep_rows(Rows& block, std::span<const int> rows) {
   block.data.resize(rows.size() * block.width);
 }
 
+Values copy_rows(const Values& values, std::span<const int> rows) {
+  Values copy;
+  for (const auto& [name, block] : values.blocks) {
+    Rows& part = copy.blocks[name] = {.width = block.width};
+    for (const int row : rows) part.data.insert(part.data.end(), block.row(row).begin(), block.row(row).end());
+  }
+  return copy;
+}
+
 // Counts the tree's nodes from `first` on as drafted.
 void count_drafted(const PendingTree& pending, int first, Timings& timings) {
   timings.drafts += pending.size() > first ? 1 : 0;
@@ -32,12 +41,15 @@ PassEntry PassRunner::append_nodes(const BatchEntry& entry, std::vector<Node>& n
   Job& job = *entry.job;
   const int first_row = static_cast<int>(tokens.size());
   const bool is_decoding = job.is_decoding() || entry.certain == 0;
-  for (const Token token : job.generation.context().subspan(job.cached + job.in_flight, entry.certain)) {
-    nodes.push_back({next_node_++, nodes.empty() ? kTip : nodes.back().id, false});
-    tokens.push_back(token);
+  const int start = job.cached + job.in_flight;
+  for (int position = start; position < start + entry.certain; ++position) {
+    nodes.push_back({next_node_++, nodes.empty() ? kTip : nodes.back().id, job.generation.needs_score(position)});
+    tokens.push_back(job.generation.context()[position]);
   }
+  const int scored = static_cast<int>(std::ranges::count(nodes, true, &Node::wants_output));
   job.in_flight += entry.certain;
-  if (entry.certain > 0 && job.unsent() == 0) {  // the context's last token is the root of a new tree
+  // The context's last token is the root of a new tree.
+  if (entry.certain > 0 && job.unsent() == 0 && job.generation.tokens_left() > 0) {
     nodes.back().wants_output = true;
     job.pending.emplace(tokens.back(), nodes.back().id, next_pass_);
     ++job.epochs;
@@ -52,8 +64,8 @@ PassEntry PassRunner::append_nodes(const BatchEntry& entry, std::vector<Node>& n
     }
     count_drafted(pending, first, job.generation.timings());
   }
-  const auto outputs = std::ranges::count(nodes, true, &Node::wants_output);
-  return {entry.id, entry.certain, static_cast<int>(outputs), entry.draft.has_value(), is_decoding, first_row};
+  const int outputs = static_cast<int>(std::ranges::count(nodes, true, &Node::wants_output)) - scored;
+  return {entry.id, entry.certain, scored, outputs, entry.draft.has_value(), is_decoding, first_row};
 }
 
 ForwardPass PassRunner::forward(const Batch& batch) {
@@ -84,14 +96,19 @@ ForwardPass PassRunner::forward(const Batch& batch) {
   return pass;
 }
 
-PassResult PassRunner::compute_logits(ForwardPass pass, const Jobs& jobs) {
+PassResult PassRunner::compute_logits(ForwardPass pass, Jobs& jobs) {
   PassResult result{.planned_at = pass.planned_at, .own_milliseconds = pass.own_milliseconds};
   if (!pass.is_live()) return result;
 
   std::vector<int> live_rows;  // of the output, for the nodes that may still be accepted
+  std::vector<int> scored_rows;
+  std::vector<Generation*> scoring;  // for each of those
   int rows = 0;
   for (const PassEntry& entry : pass.entries) {
+    rows += entry.scored;
     if (!entry.is_stale) {
+      for (int row = rows - entry.scored; row < rows; ++row) scored_rows.push_back(row);
+      scoring.resize(scored_rows.size(), &jobs.at(entry.id).generation);
       result.entries.emplace_back(entry).first_logits = static_cast<int>(live_rows.size());
       const std::optional<PendingTree>& pending = jobs.at(entry.id).pending;
       const int count = entry.outputs > 0 && pending ? pending->oldest_pass_nodes() : 0;
@@ -103,11 +120,14 @@ PassResult PassRunner::compute_logits(ForwardPass pass, const Jobs& jobs) {
   Values hidden = pass.output.get();
   if (auto taps = hidden.blocks.extract(kTaps)) result.taps = std::move(taps.mapped());
   result.trip = hidden.trip.value_or(Trip{pass.own_milliseconds, pass.own_milliseconds});
-  const double start = speculator_.now();
-  if (!live_rows.empty()) {
+  if (!live_rows.empty() || !scored_rows.empty()) {
     const auto is_whole = [&](const auto& block) { return block.second.count() == rows; };
     if (hidden.blocks.empty() || !std::ranges::all_of(hidden.blocks, is_whole))
       fail(ErrorKind::network, "the stages' answer to a live pass lacks some of its {} rows", rows);
+  }
+  score_prompts(hidden, scored_rows, scoring);  // first, since logits last only until the head's next pass
+  const double start = speculator_.now();
+  if (!live_rows.empty()) {
     for (auto& [name, block] : hidden.blocks) keep_rows(block, live_rows);
     const bool has_drafts = live_rows.size() > result.entries.size();
     result.logits = target_.logits_of(std::move(hidden), has_drafts ? Logits::kShortlist : 0);
@@ -115,6 +135,17 @@ PassResult PassRunner::compute_logits(ForwardPass pass, const Jobs& jobs) {
   result.head_milliseconds = speculator_.now() - start;
   report_cost(pass, result.trip.work + result.head_milliseconds);
   return result;
+}
+
+void PassRunner::score_prompts(const Values& hidden, std::span<const int> rows,
+                               std::span<Generation* const> generations) {
+  // Enough to make reading the head's weights cheap. With a vocabulary of 2^18, their logits take 32 MiB.
+  constexpr size_t kRowsAtOnce = 32;
+  for (size_t first = 0; first < rows.size(); first += kRowsAtOnce) {
+    const std::span<const int> slice = rows.subspan(first, std::min(kRowsAtOnce, rows.size() - first));
+    const Logits logits = target_.logits_of(copy_rows(hidden, slice));
+    for (int row = 0; row < logits.count(); ++row) generations[first + row]->score(logits.row(row));
+  }
 }
 
 void PassRunner::report_cost(const ForwardPass& pass, double milliseconds) {

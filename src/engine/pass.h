@@ -12,14 +12,15 @@ namespace hunch {
 struct PassEntry {
   SequenceId id;
   int certain;  // as BatchEntry::certain
-  int outputs;  // its rows in the layers' output
+  int scored;   // its first rows in the layers' output, which give log-probabilities of the prompt
+  int outputs;  // its rows after those, one for each node of its tree
   bool is_drafted;
   bool is_decoding;
   int first_row;          // of its nodes, among all nodes of the pass
   bool is_stale = false;  // the job no longer needs it; only while several passes are in flight
   int first_logits = 0;   // its first row in PassResult::logits
 
-  // The row of its first node that has an output, among all nodes of the pass.
+  // The row of its tree's first node, among all nodes of the pass.
   int first_output_row() const { return first_row + std::max(certain - 1, 0); }
 };
 
@@ -56,11 +57,12 @@ class PassRunner {
 
   // Runs the layers, and records in each job what it now has in flight.
   ForwardPass forward(const Batch& batch);
-  // Runs the output head on what the layers gave.
-  PassResult compute_logits(ForwardPass pass, const Jobs& jobs);
+  // Runs the output head on what the layers gave. The logits of a prompt's tokens go straight to its generation.
+  PassResult compute_logits(ForwardPass pass, Jobs& jobs);
 
  private:
   PassEntry append_nodes(const BatchEntry& entry, std::vector<Node>& nodes, std::vector<Token>& tokens);
+  void score_prompts(const Values& hidden, std::span<const int> rows, std::span<Generation* const> generations);
   void report_cost(const ForwardPass& pass, double milliseconds);
 
   LanguageModel& target_;

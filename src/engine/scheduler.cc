@@ -43,7 +43,8 @@ SequenceId Scheduler::submit(Request request) {  // NOLINT(performance-unnecessa
   if (jobs_.size() == kMaxRequests)
     fail(ErrorKind::invalid_argument, "an engine runs at most {} requests at once", kMaxRequests);
   const SequenceId id = next_id_++;
-  request.speculate = request.speculate && !speculator_.drafters().empty();
+  request.speculate =
+      request.speculate && !speculator_.drafters().empty() && !(request.prompt_log_probs && request.max_tokens == 0);
   Job& job = jobs_.try_emplace(id, std::move(request), table_, limits_.context).first->second;
   job.scope.is_long = job.is_longer_than(target_.short_context);
 
@@ -157,6 +158,9 @@ void Scheduler::commit_certain(const PassEntry& entry, const PassResult& result)
   admission_.take_due_checkpoint(entry.id, job);
   Timings& timings = job.generation.timings();  // tokens that are prefilled again after a pause do not count twice
   timings.prompt_n = std::max(timings.prompt_n, std::min(job.cached, job.generation.prompt_size()) - timings.cache_n);
+  if (entry.scored > 0 && !job.generation.is_scoring()) admission_.keep_scores(job);
+  if (job.uncached() == 0 && job.generation.tokens_left() == 0)
+    job.generation.finish(FinishReason::length);  // it asked only for its prompt's log-probabilities
 }
 
 // Adds the sampled tokens to the reply and the accepted drafts to the KV cache, and lets the drafters learn from them.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -28,6 +29,8 @@ struct Call {
   std::unique_ptr<ReplyParser> parser;  // without one, all text is content
   bool streams = false;
   bool wants_trees = false;
+  int index = 0;                // among the choices of its request
+  bool repeats_prompt = false;  // of the choice before it
 };
 
 struct ToolCall {
@@ -44,10 +47,13 @@ struct Answer {
   std::vector<ToolCall> calls;
   int context = 0;           // the server's, in tokens
   int reasoning_tokens = 0;  // up to the last token that released some reasoning
+
+  // `tokens` counts those of the reply so far.
+  void add(std::span<const ReplyDelta> deltas, int tokens);
 };
 
 // One protocol's way to write one reply. The streaming calls return bytes for the client, which may be none. For an
-// unstreamed reply, only `is_done` and `whole` are called.
+// unstreamed reply, only `is_done`, `whole` and `join` are called.
 class Wire {
  public:
   virtual ~Wire() = default;
@@ -61,6 +67,8 @@ class Wire {
   virtual std::string failure(const Refusal& refusal);
 
   virtual Json whole(const Reply& reply, const Answer& answer) = 0;
+  // The body, from the `whole` of each of several choices. Only the wire of the last to finish is asked.
+  virtual Json join(Json wholes) { return wholes; }
 
   // Asked after each token. True cancels the request: no more updates come, and `answer` stays as it is.
   virtual bool is_done(const TokenEvent& /*token*/, const Answer& /*answer*/) { return false; }
@@ -69,6 +77,9 @@ class Wire {
 // Submits the call for the visit's tenant and returns. The reply, or the error, then goes to the client through `wire`.
 // Throws if the call is refused before anything is sent.
 void answer(const Visit& visit, Call call, std::unique_ptr<Wire> wire);
+// The same for the choices of one request, in the order of their `index`. If one fails, the others are cancelled.
+void answer(const Visit& visit, std::vector<Call> calls,
+            const std::function<std::unique_ptr<Wire>(const Call& call)>& wire_for);
 
 // Answers with status 200.
 void respond(const Visit& visit, const Json& body);

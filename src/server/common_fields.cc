@@ -15,11 +15,13 @@ namespace hunch::server {
 namespace {
 
 constexpr double kAny = Unsupported::kAny;
-constexpr Unsupported kUnsupported[] = {
+constexpr Unsupported kChoiceFields[] = {
     {"n", "send a request for each reply", 1, 1},
     {"n_cmpl", "send a request for each reply", 1, 1},
     {"best_of", "leave it out, or set it to 1", 1, 1},
-    {"echo", "leave it out, or set it to false"},
+};
+constexpr Unsupported kEchoField[] = {{"echo", "only the server's /v1/completions takes it"}};
+constexpr Unsupported kUnsupported[] = {
     {"suffix", "use /infill"},
     {"min_tokens", "leave it out, or set it to 0"},
     {"mirostat", "leave it out, or set it to 0"},
@@ -56,7 +58,7 @@ constexpr Unsupported kUnsupported[] = {
     {"image_data", "the model cannot see images"},
     {"images", "the model cannot see images"},
     {"image", "the model cannot see images"},
-    {"prompt_logprobs", "only the reply's tokens are scored", 1, 0},
+    {"prompt_logprobs", "use 'echo' with 'logprobs' on /v1/completions", 1, 0},
     {"logprob_token_ids", "use 'top_logprobs'"},
     {"return_token_ids", "use /tokenize, or /completion with 'return_tokens'"},
     {"return_tokens_as_token_ids", "each entry of a chat's 'logprobs' has its 'id'"},
@@ -115,7 +117,10 @@ bool allows_speculation(const Field& body) {
 
 }  // namespace
 
-void read_options(const Field& body, const Settings& settings, const Tokenizer& tokenizer, Request& request) {
+void read_options(const Field& body, const Settings& settings, const Tokenizer& tokenizer, Request& request,
+                  RouteFields obeyed) {
+  if (!obeyed.choices) refuse_unsupported(body, kChoiceFields);
+  if (!obeyed.echo) refuse_unsupported(body, kEchoField);
   refuse_unsupported(body, kUnsupported);
   if (const Field skips = body["skip_special_tokens"]; skips.boolean() == false)
     skips.refuse("is not supported: leave it out, or set it to true");
@@ -146,17 +151,17 @@ Chat served_chat(const Visit& visit, Chat chat) {
   return chat;
 }
 
-Call chat_call(const Visit& visit, Chat chat) {
+Call chat_call(const Visit& visit, Chat chat, RouteFields obeyed) {
   const Served& served = visit.served;
   PreparedChat prepared = served.chat.prepare(served_chat(visit, std::move(chat)));
-  read_options(visit.body, served.settings, served.tokenizer, prepared.request);
+  read_options(visit.body, served.settings, served.tokenizer, prepared.request, obeyed);
   return {std::move(prepared.request), std::move(prepared.parser), visit.body["stream"].boolean().value_or(false)};
 }
 
-Call completion_call(const Visit& visit, std::vector<Token> prompt) {
+Call completion_call(const Visit& visit, std::vector<Token> prompt, RouteFields obeyed) {
   const Served& served = visit.served;
   Call call{.request = {.prompt = std::move(prompt)}, .streams = visit.body["stream"].boolean().value_or(false)};
-  read_options(visit.body, served.settings, served.tokenizer, call.request);
+  read_options(visit.body, served.settings, served.tokenizer, call.request, obeyed);
   call.request.constraint = constrain(served.model, read_output_format(visit.body));
   return call;
 }

@@ -8,10 +8,17 @@
 // The fields that every protocol takes under OpenAI's or llama.cpp's names.
 namespace hunch::server {
 
+// The fields that only some routes obey. The others refuse them.
+struct RouteFields {
+  bool choices = false;  // `n`, `n_cmpl` and `best_of`
+  bool echo = false;
+};
+
 // Sets sampling, the seed, the token limit, stop strings and tokens, the prediction and the switches from the server's
 // settings and the body, and leaves the rest of `request` alone. Refuses a field that would change the answer and is
 // not supported.
-void read_options(const Field& body, const Settings& settings, const Tokenizer& tokenizer, Request& request);
+void read_options(const Field& body, const Settings& settings, const Tokenizer& tokenizer, Request& request,
+                  RouteFields obeyed = {});
 
 // Call it before tokenizing, which can take tens of times the memory of the text.
 void expect_prompt_size(size_t bytes);
@@ -19,9 +26,9 @@ void expect_prompt_size(size_t bytes);
 // with_chat_options under the server's settings, and expect_prompt_size.
 Chat served_chat(const Visit& visit, Chat chat);
 // The above, ChatFormat::prepare, read_options and `stream`.
-Call chat_call(const Visit& visit, Chat chat);
+Call chat_call(const Visit& visit, Chat chat, RouteFields obeyed = {});
 // After a raw prompt: read_options, read_output_format and `stream`.
-Call completion_call(const Visit& visit, std::vector<Token> prompt);
+Call completion_call(const Visit& visit, std::vector<Token> prompt, RouteFields obeyed = {});
 
 // A string, or a list of ids and strings. BOS is added if it starts with a string.
 std::vector<Token> read_prompt(const Served& served, const Field& prompt, TokenizeOptions options = {});

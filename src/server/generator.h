@@ -3,6 +3,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "hunch/engine.h"
 
@@ -26,13 +27,24 @@ class Listener {
   virtual void on_error(const std::exception& error) = 0;
 };
 
+struct Submission {
+  Request request;
+  std::shared_ptr<Listener> listener;
+};
+
 // Turns requests into replies. Thread-safe.
 class Generator {
  public:
   virtual ~Generator() = default;
 
-  // Throws, before any call of the listener, for an invalid request or a full queue. Replaces the request's callbacks.
-  virtual void submit(Request request, std::shared_ptr<Listener> listener) = 0;
+  // Takes all of one tenant's requests or none: it throws, before any call of a listener, for an invalid one or a full
+  // queue. Replaces their callbacks. Every `on_queued` comes before any other call, and no two calls overlap.
+  virtual void submit_all(std::vector<Submission> submissions) = 0;
+  void submit(Request request, std::shared_ptr<Listener> listener) {
+    std::vector<Submission> one;
+    one.push_back({std::move(request), std::move(listener)});
+    submit_all(std::move(one));
+  }
 
   virtual int context() const = 0;
   // As of the latest pass.

@@ -20,7 +20,7 @@ struct Ticket {
   Request request;
   std::shared_ptr<Listener> listener;
   // A request for no tokens asks to have its prompt cached, which takes one.
-  bool only_warms = request.max_tokens == 0 && request.reuse_prefix;
+  bool only_warms = request.max_tokens == 0 && request.reuse_prefix && !request.prompt_log_probs;
   std::string tenant = request.tenant;
   RequestId id = -1;
   std::exception_ptr failure;
@@ -93,23 +93,30 @@ class Service final : public EngineService {
 
   bool has_stopped() const override { return has_stopped_; }
 
-  void submit(Request request, std::shared_ptr<Listener> listener) override {
-    if (request.prompt.size() >= context())
-      throw Refusal(Refusal::Overflow{static_cast<int>(request.prompt.size()), context()});
-    engine_.check(request);
+  void submit_all(std::vector<Submission> submissions) override {
+    std::list<Ticket> tickets;
+    for (auto& [request, listener] : submissions) {
+      const bool only_scores = request.prompt_log_probs && request.max_tokens == 0;
+      if (request.prompt.size() + (only_scores ? 0 : 1) > context())
+        throw Refusal(Refusal::Overflow{static_cast<int>(request.prompt.size()), context()});
+      engine_.check(request);
+      tickets.push_back({std::move(request), std::move(listener)});
+    }
+    const int count = static_cast<int>(tickets.size());
     {
       const std::lock_guard lock(mutex_);
       if (is_stopping_) throw Refusal::shutdown();
-      const auto own = by_tenant_.find(request.tenant);
-      const bool has_few = own == by_tenant_.end() || own->second < kFewRequests;
-      if (unfinished_ >= std::min(capacity_ + (has_few ? kReservedPlaces : 0), kMaxRequests))
-        throw Refusal(503, fmt::format("the server has {} requests already, which is its limit", capacity_));
-      int& of_tenant = by_tenant_[request.tenant];
-      Ticket& ticket = arrivals_.emplace_back(Ticket{std::move(request), std::move(listener)});
-      ticket.guarded(
-          [&] { ticket.listener->on_queued(); });  // under the lock, so that nothing can refuse it after this
-      ++of_tenant;
-      ++unfinished_;
+      const auto own = by_tenant_.find(tickets.front().tenant);
+      const bool has_few = (own == by_tenant_.end() ? 0 : own->second) + count <= kFewRequests;
+      if (unfinished_ + count > std::min(capacity_ + (has_few ? kReservedPlaces : 0), kMaxRequests)) {
+        throw Refusal(503, fmt::format("the server has {} requests already, and {} more would pass its limit of {}",
+                                       unfinished_, count, capacity_));
+      }
+      by_tenant_[tickets.front().tenant] += count;
+      unfinished_ += count;
+      // Under the lock, so that nothing can refuse them after this.
+      for (Ticket& ticket : tickets) ticket.guarded([&] { ticket.listener->on_queued(); });
+      arrivals_.splice(arrivals_.end(), tickets);
     }
     wake_.notify_one();
   }

@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from conftest import HUNCH, hunch, replies, write_lines
+from conftest import HUNCH, hunch, replies, serve, write_lines
 
 FLAGS = ("-n", 12, "--seed", 1, "-t", 1)
 
@@ -47,7 +47,41 @@ def test_openais_batch_lines_get_openais_results(tiny, tmp_path):
     assert (raw["prompt_ids"], raw["response"]["body"]["choices"][0]["text"]) == ([ord("a")], raw["text"])
     assert (raw["id"], len(raw["top_logprobs"][0])) == ("batch_req_2", 2)
     assert (response["prompt_ids"], chat["error"]) == (chat["prompt_ids"], None)
-    assert (refused["response"], '"url" must be' in refused["error"]["message"]) == (None, True)
+    assert (refused["response"], "for /v1/embeddings, use" in refused["error"]["message"]) == (None, True)
+
+
+def without_ids_and_times(value):
+    if isinstance(value, list):
+        return list(map(without_ids_and_times, value))
+    if not isinstance(value, dict):
+        return value
+    varying = ("id", "model", "created", "created_at", "timings", "prompt_tokens_details", "input_tokens_details")
+    return {key: without_ids_and_times(each) for key, each in value.items() if key not in varying}
+
+
+def test_a_batch_lines_body_is_the_servers(thinker, tmp_path):
+    common = {"seed": 3, "max_tokens": 9, "ignore_eos": True}
+    bodies = {
+        "/v1/chat/completions": {"messages": [{"role": "user", "content": "a"}], "logprobs": True, "top_logprobs": 2},
+        "/v1/completions": {"prompt": "a", "logprobs": 2},
+        "/v1/responses": {"input": "a", "metadata": {"k": "v"}},
+    }
+    lines = [{"custom_id": url, "url": url, "body": body | common} for url, body in bodies.items()]
+    results = replies(thinker, "-f", write_lines(tmp_path / "p.jsonl", lines), "-t", 1)
+    with serve(thinker, "-c", 512, "-t", 1) as server:
+        served = [server.json(line["url"], line["body"]) for line in lines]
+    assert without_ids_and_times([each["response"]["body"] for each in results]) == without_ids_and_times(served)
+    assert len(served[0]["choices"][0]["logprobs"]["content"]) == 9 and served[2]["output"]
+
+
+def test_a_failed_batch_line_has_a_word_as_its_code_and_names_the_field(tiny, tmp_path):
+    bodies = [{"n": 2}, {"echo": True}, {"best_of": 2}, {"prompt": ["a", "b"]}, {"prompt": "a" * 99}]
+    lines = [{"custom_id": "c", "url": "/v1/completions", "body": {"prompt": "a"} | body} for body in bodies]
+    result = hunch("run", tiny, "-f", write_lines(tmp_path / "p.jsonl", lines), "--json", "-c", 64, *FLAGS)
+    errors = [json.loads(line)["error"] for line in result.stdout.splitlines()]
+    assert [error["code"] for error in errors] == ["invalid_request"] * 4 + ["context_length_exceeded"]
+    for error, name in zip(errors, ["'n'", "'echo'", "'best_of'", '"prompt"', "context"], strict=True):
+        assert name in error["message"]
 
 
 @pytest.mark.parametrize(

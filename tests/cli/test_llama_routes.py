@@ -242,7 +242,7 @@ def test_a_slot_shows_its_request_only_to_its_own_key(tiny):
     ("path", "body", "named"),
     [
         ("/completion", {}, "'prompt' is required"),
-        ("/completion", {"prompt": ["a", "b"]}, "several prompts"),
+        ("/completion", {"prompt": ["a"] * 257}, "256 prompts"),
         ("/completion", {"prompt": [999]}, "'prompt'"),
         ("/completion", {"prompt": "a", "n_probs": 1, "post_sampling_probs": True}, "post_sampling_probs"),
         ("/completion", {"prompt": "a", "n_probs": 1000, "n_predict": 101}, "'n_probs' times 'n_predict'"),

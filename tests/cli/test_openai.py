@@ -142,7 +142,6 @@ def test_fields_reach_the_generator(server, route, fields, expected):
 @pytest.mark.parametrize(
     ("name", "neutral", "other"),
     [
-        ("n", 1, 2),
         ("best_of", 1, 3),
         ("echo", False, True),
         ("suffix", "", "end"),
@@ -462,7 +461,7 @@ def test_a_text_completion_takes_each_form_of_one_prompt(server, prompt):
     assert server.seen()["tokens"] == [104, 105]
 
 
-@pytest.mark.parametrize("prompt", [["a", "b"], [[1], [2]], [258], [-1], [1.5], 7, None])
+@pytest.mark.parametrize("prompt", [["a", None], [[1], [[2]]], [258], [-1], [1.5], 7, None])
 def test_a_text_completion_refuses_other_prompts(server, prompt):
     with pytest.raises(openai.BadRequestError, match="'prompt"):
         complete(server, prompt)

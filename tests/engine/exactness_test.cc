@@ -57,6 +57,8 @@ class Exactness : public testing::Test {
     EXPECT_EQ(a.tokens, b.tokens);
     EXPECT_EQ(a.text, b.text);
     EXPECT_TRUE(a.top_logprobs == b.top_logprobs);
+    EXPECT_EQ(a.prompt_log_probs, b.prompt_log_probs);
+    EXPECT_TRUE(a.prompt_top_logprobs == b.prompt_top_logprobs);
     EXPECT_EQ(a.finish_reason, b.finish_reason);
   }
 
@@ -158,6 +160,38 @@ TEST_F(Exactness, AReusedPrefixEqualsAColdOne) {
   EXPECT_EQ(generate(warm, asked).timings.prompt_n, 1);
 }
 
+TEST_F(Exactness, APromptHasTheLogProbabilitiesOfGenerationWhateverItsChunksPrefixesAndPauses) {
+  Request writing = request("w", 1, 1, 299);
+  writing.log_probs = true;
+  const Reply written = solo(no_drafts(), writing);
+  const Tokens text = whole_text(writing, written);
+  for (const int prefill_rows : {1, 7, kPrefillRows}) {
+    Random random(prefill_rows);
+    Scheduler shared = scheduler(real_drafters(), {.context = 300, .prefill_rows = prefill_rows});
+    std::map<SequenceId, int> sizes;
+    for (const int size : {300, 1, 2, 170, 64, 65, 299, 300}) {
+      Request asked = request("", 0, 0, size == 300 ? 0 : random.below(3));
+      asked.prompt.assign(text.begin(), text.begin() + size);
+      asked.prompt_log_probs = true;
+      asked.reuse_prefix = size != 170;
+      sizes[shared.submit(asked)] = size;
+      shared.step();
+    }
+    for (int step = 0; shared.step(); ++step) {
+      if (step != 0 && step != 20) continue;
+      shared.share_memory(0, /*is_held=*/true);  // which pauses all, and drops their KV caches
+      shared.share_memory(SIZE_MAX, /*is_held=*/false);
+    }
+    EXPECT_GT(shared.status().pauses, 0);
+    for (const auto& [id, size] : sizes) {
+      const Reply reply = shared.take_reply(id).value();
+      EXPECT_TRUE(std::ranges::equal(reply.prompt_log_probs, std::span(written.log_probs).first(size - 1))) << size;
+      EXPECT_TRUE(std::ranges::equal(reply.prompt_top_logprobs, std::span(written.top_logprobs).first(size - 1)));
+      EXPECT_EQ(reply.finish_reason, FinishReason::length);
+    }
+  }
+}
+
 WindowPolicy random_policy(Random& random) {
   return {.threshold = random.one_in(2) ? 0 : random.below(5) / 4.0,
           .split_probability = random.one_in(2) ? 0 : random.below(11) / 10.0,
@@ -200,6 +234,7 @@ TEST_F(Exactness, NoRingOrPolicyOrLossChangesAReply) {
         Request asked = request("shared start " + std::string(random.below(90), static_cast<char>('a' + left)),
                                 random.one_in(2) ? 0 : 0.8f, seed + left, random.between(1, 50));
         asked.speculate = !random.one_in(6);
+        asked.prompt_log_probs = (seed + left) % 3 > 0;
         --left;
         requests[staged.submit(asked)] = asked;
       }

@@ -74,15 +74,23 @@ class ScriptedGenerator final : public server::Generator {
     return seen_ ? std::optional(*seen_) : std::nullopt;
   }
 
-  void submit(Request request, std::shared_ptr<server::Listener> listener) override {
-    const int size = static_cast<int>(request.prompt.size());
-    if (size == 0) throw Error(ErrorKind::invalid_argument, "the prompt is empty");
-    if (size >= context_) throw server::Refusal({.prompt_tokens = size, .context = context_});
+  void submit_all(std::vector<server::Submission> submissions) override {
+    for (const auto& [request, listener] : submissions) {
+      const int size = static_cast<int>(request.prompt.size());
+      if (size == 0) throw Error(ErrorKind::invalid_argument, "the prompt is empty");
+      if (size >= context_) throw server::Refusal({.prompt_tokens = size, .context = context_});
+    }
     std::unique_lock lock(mutex_);
     if (script_.refusal) throw server::Refusal(*script_.refusal, "the script refuses this request");
-    seen_ = std::make_shared<Seen>(Seen{std::move(request)});
-    listener->on_queued();
-    auto reply = [this, script = script_, seen = seen_, listener] { play(script, *seen, *listener); };
+    std::vector<std::pair<std::shared_ptr<Seen>, std::shared_ptr<server::Listener>>> queued;
+    for (auto& [request, listener] : submissions) {
+      seen_ = std::make_shared<Seen>(Seen{std::move(request)});
+      listener->on_queued();
+      queued.emplace_back(seen_, listener);
+    }
+    auto reply = [this, script = script_, queued = std::move(queued)] {
+      for (const auto& [seen, listener] : queued) play(script, *seen, *listener);
+    };
     if (playing_ == Playing::on_threads) {
       replies_.push_back(std::async(std::launch::async, std::move(reply)));
     } else {

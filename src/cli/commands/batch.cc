@@ -6,6 +6,7 @@
 #include <chrono>
 #include <list>
 #include <map>
+#include <utility>
 
 #include "base/error.h"
 #include "base/system.h"
@@ -85,6 +86,9 @@ class BatchRun {
     Responder::Turn turn;
     RequestId id = 0;
     std::optional<Error> fault;
+    std::vector<std::string> pieces;     // of the turn's text, by token
+    std::unique_ptr<server::Wire> wire;  // for the first turn of one of OpenAI's lines
+    std::string response;                // that it wrote
   };
 
   void admit(size_t index) {
@@ -105,6 +109,9 @@ class BatchRun {
       if (turn < line.prompt.turns.size()) job.body.add({"user", line.prompt.turns[turn]});
       job.turn = responder_.begin(job.body, job.first_reply + turn, /*is_raw=*/line.url == kCompletionsUrl);
       job.turn.request.on_error = [&job](const Error& error) { job.fault = error; };
+      job.turn.request.on_token = [&job](const TokenEvent& event) { job.pieces.emplace_back(event.text); };
+      if (turn == 0 && !line.url.empty())
+        job.wire = job.body.wire(line.url, job.turn.request, responder_.tokenizer(), responder_.command().model.name);
       job.id = responder_.engine().submit(std::move(job.turn.request));
       return true;
     } catch (const Error& error) {
@@ -122,14 +129,24 @@ class BatchRun {
       return true;
     }
     tokens_ += reply->tokens.size();
-    job.turn.read(reply->text);
-    job.turn.end(std::move(*reply));
-    job.exchanges.push_back(std::move(job.turn.exchange));
+    end_turn(job, std::move(*reply));
     const BatchLine& line = lines_[job.index];
     if (job.exchanges.size() < line.prompt.turns.size()) return !submit(job);
     ++answered_;
-    write(job.index, to_json(line, hashes_[line.number], job.exchanges, responder_.command().model.name));
+    write(job.index, to_json(line, hashes_[line.number], job.exchanges, job.response));
     return true;
+  }
+
+  // The parser gets a token at a time, as in the server, which tells how many of them were reasoning.
+  void end_turn(Job& job, Reply reply) const {
+    server::Answer answer{.prompt_tokens = static_cast<int>(job.turn.exchange.prompt.size()),
+                          .context = responder_.context()};
+    int tokens = 0;
+    for (const std::string& piece : std::exchange(job.pieces, {})) answer.add(job.turn.read(piece), ++tokens);
+    answer.add(job.turn.end(std::move(reply)), tokens);
+    if (const auto wire = std::move(job.wire))
+      job.response = server::write_json(wire->whole(job.turn.exchange.reply, answer));
+    job.exchanges.push_back(std::move(job.turn.exchange));
   }
 
   void report_by_line(size_t index, const Error& error) {

@@ -30,6 +30,7 @@ class Responder {
   explicit Responder(const RunCommand& command);
 
   const RunCommand& command() const { return command_; }
+  Tokenizer tokenizer() const { return Tokenizer(model_); }
   int context() const;
   std::optional<int> max_tokens() const;
   Engine& engine();

@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include <ctime>
-
 #include "base/utf8.h"
 #include "cli/flag_names.h"
 #include "cli/speculation.h"
@@ -103,20 +101,10 @@ Json turns_json(std::span<const Exchange> turns) {
   return json;
 }
 
-// The body of a completion or a chat completion, as OpenAI's batches give it.
-Json completion_json(const BatchLine& asked, const Exchange& exchange, const std::string& model) {
-  const bool is_chat = asked.url == kChatCompletionsUrl;
-  const bool is_whole = exchange.reply.finish_reason == FinishReason::stop;
-  Json choice = {{"index", 0}, {"finish_reason", is_whole ? "stop" : "length"}};
-  choice[is_chat ? "message" : "text"] = is_chat ? parsed_message(exchange.parts) : Json(exchange.text);
-  if (is_chat && is_whole && choice["message"].contains("tool_calls")) choice["finish_reason"] = "tool_calls";
-  const size_t read = exchange.prompt.size(), written = exchange.reply.tokens.size();
-  return {{"id", fmt::format("{}-{}", is_chat ? "chatcmpl" : "cmpl", asked.number)},
-          {"object", is_chat ? "chat.completion" : "text_completion"},
-          {"created", std::time(nullptr)},
-          {"model", utf8::repair(model)},
-          {"choices", Json::array({choice})},
-          {"usage", {{"prompt_tokens", read}, {"completion_tokens", written}, {"total_tokens", read + written}}}};
+// OpenAI's batches name an error by a word.
+const char* openai_error_code(ErrorKind kind) {
+  if (kind == ErrorKind::context_overflow) return "context_length_exceeded";
+  return kind == ErrorKind::io || kind == ErrorKind::network ? "server_error" : "invalid_request";
 }
 
 // ASCII alone, so that no character of a reply can act on a terminal or end a line.
@@ -127,15 +115,16 @@ std::string line(const Json& json) { return json.dump(-1, ' ', true) + "\n"; }
 std::string to_json(std::span<const Exchange> turns) { return line(turns_json(turns)); }
 
 std::string to_json(const BatchLine& asked, const std::string& hash, std::span<const Exchange> turns,
-                    const std::string& model) {
+                    const std::string& body) {
   Json json = {{"line", asked.number}};
   if (!hash.empty()) json["request_hash"] = hash;
   if (!asked.url.empty()) json["id"] = fmt::format("batch_req_{}", asked.number);
   json.update(Json::parse(asked.ids));
   json.update(turns_json(turns));
-  if (asked.url == kChatCompletionsUrl || asked.url == kCompletionsUrl)
-    json["response"] = {{"status_code", 200}, {"body", completion_json(asked, turns[0], model)}};
-  if (!asked.url.empty()) json["error"] = nullptr;
+  if (!asked.url.empty()) {
+    json["response"] = {{"status_code", 200}, {"body", Json::parse(body)}};
+    json["error"] = nullptr;
+  }
   return line(json);
 }
 
@@ -145,6 +134,7 @@ std::string to_json(const BatchLine& asked, const Error& error) {
   json.update(Json::parse(asked.ids));
   if (!asked.url.empty()) json["response"] = nullptr;
   json["error"] = {{"code", exit_code(error.kind())}, {"message", utf8::repair(with_flag_names(error.what()))}};
+  if (!asked.url.empty()) json["error"]["code"] = openai_error_code(error.kind());
   return line(json);
 }
 

@@ -31,8 +31,9 @@ struct Exchange {
 // The first turn of a conversation, with any others under "later_turns".
 std::string to_json(std::span<const Exchange> turns);
 // The same after the line's number, the `hash` if there is one, and its ids. ResultsFile relies on that order.
+// `body` is the JSON of the response to one of OpenAI's lines.
 std::string to_json(const BatchLine& asked, const std::string& hash, std::span<const Exchange> turns,
-                    const std::string& model);
+                    const std::string& body);
 std::string to_json(const BatchLine& asked, const Error& error);
 std::string to_json(const StepBenchResult& result, int context);
 std::string to_json(const ModelInfo& info, const std::vector<DraftChoice>& choices, const Model& model);

@@ -60,9 +60,7 @@ class SleepingModel final : private Generator {
   const Served& served() const { return served_; }
 
  private:
-  void submit(Request /*request*/, std::shared_ptr<Listener> /*listener*/) override {
-    throw Refusal(503, "the model is not loaded");
-  }
+  void submit_all(std::vector<Submission> /*submissions*/) override { throw Refusal(503, "the model is not loaded"); }
   int context() const override { return context_; }
   EngineStatus status() const override { return status_; }
 

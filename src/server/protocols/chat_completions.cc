@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "server/choices.h"
 #include "server/common_fields.h"
 #include "server/protocols/openai_chat.h"
 #include "server/protocols/openai_wire.h"
@@ -38,8 +39,8 @@ Json delta_json(std::span<const ReplyDelta> deltas, const Answer& answer) {
 
 class ChatWire final : public OpenAiWire {
  public:
-  ChatWire(const Visit& visit, const Call& call)
-      : OpenAiWire(visit, call.request, {"chatcmpl-", "chat.completion", "chat.completion.chunk"}),
+  ChatWire(std::shared_ptr<OpenAiResponse> response, const Call& call)
+      : OpenAiWire(std::move(response), call, {"chatcmpl-", "chat.completion", "chat.completion.chunk"}),
         shows_drafts_(call.wants_trees) {}
 
   std::string opening(const Answer& empty) override {
@@ -100,11 +101,9 @@ class ChatWire final : public OpenAiWire {
   Json tree_;  // waits for the first token that it gave
 };
 
-}  // namespace
-
-void chat_completions(const Visit& visit) {
+Call chat_completion_call(const Visit& visit) {
   const Field& body = visit.body;
-  Call call = chat_call(visit, read_openai_chat(body));
+  Call call = chat_call(visit, read_openai_chat(body), {.choices = true});
   call.wants_trees = body["show_drafts"].boolean().value_or(false);
   if (body["logprobs"].boolean().value_or(false)) {
     OpenAiWire::ask_for_log_probs(body["top_logprobs"], call.request);
@@ -113,8 +112,22 @@ void chat_completions(const Visit& visit) {
   } else if (body["n_probs"].count().value_or(0) != 0) {
     OpenAiWire::ask_for_log_probs(body["n_probs"], call.request);
   }
-  auto wire = std::make_unique<ChatWire>(visit, call);
-  answer(visit, std::move(call), std::move(wire));
+  return call;
+}
+
+}  // namespace
+
+std::unique_ptr<Wire> chat_wire(std::shared_ptr<OpenAiResponse> response, const Call& call) {
+  return std::make_unique<ChatWire>(std::move(response), call);
+}
+
+void chat_completions(const Visit& visit) {
+  // Each choice needs a parser and a constraint of its own.
+  std::vector<Call> calls = calls_for_choices(visit, 1, [&](size_t /*prompt*/) { return chat_completion_call(visit); });
+  const Served& served = visit.served;
+  const auto response =
+      std::make_shared<OpenAiResponse>(served.tokenizer, served.settings.name, visit.body, calls.size());
+  answer(visit, std::move(calls), [&](const Call& call) { return chat_wire(response, call); });
 }
 
 }  // namespace hunch::server

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/utf8.h"
+#include "server/choices.h"
 #include "server/common_fields.h"
 #include "server/protocols/openai_wire.h"
 #include "server/routes.h"
@@ -18,64 +19,172 @@ std::string spelling(std::string_view piece) {
   return text;
 }
 
+int64_t count_characters(std::string_view text) {
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
+}
+
+// Where each token of a prompt starts in its text, in characters. A token that the text lacks, such as an added BOS or
+// one that the tokenizer has normalised, takes no room.
+std::vector<int64_t> offsets_in(std::string_view text, std::span<const Token> tokens, const Tokenizer& tokenizer) {
+  constexpr size_t kMostSkipped = 32;  // bytes, to find the place again after such a token
+  std::vector<int64_t> offsets;
+  int64_t characters = 0;
+  for (const Token token : tokens) {
+    std::string_view piece = tokenizer.piece(token);
+    if (piece.starts_with(' ') && !text.starts_with(piece) && text.starts_with(piece.substr(1)))
+      piece.remove_prefix(1);  // the tokenizer added this space
+    const size_t reach = offsets.empty() ? 0 : kMostSkipped;
+    const size_t start = text.substr(0, reach + piece.size()).find(piece);
+    const bool is_found = start != std::string_view::npos;
+    if (is_found) characters += count_characters(text.substr(0, start));
+    offsets.push_back(characters);
+    if (!is_found) continue;
+    characters += count_characters(piece);
+    text.remove_prefix(start + piece.size());
+  }
+  return offsets;
+}
+
 class TextWire final : public OpenAiWire {
  public:
-  TextWire(const Visit& visit, const Call& call)
-      : OpenAiWire(visit, call.request, {"cmpl-", "text_completion", "text_completion"}) {}
+  TextWire(std::shared_ptr<OpenAiResponse> response, const Call& call, std::string echo)
+      : OpenAiWire(std::move(response), call, {"cmpl-", "text_completion", "text_completion"}),
+        echo_(std::move(echo)),
+        characters_(count_characters(echo_)) {
+    if (call.request.prompt_log_probs) scored_prompt_ = call.request.prompt;
+  }
+
+  std::string opening(const Answer& empty) override {
+    return echo_.empty() || !scored_prompt_.empty() ? std::string() : event(chunk({{"text", echo_}}, nullptr, empty));
+  }
 
   std::string update(std::span<const ReplyDelta> deltas, const TokenEvent* token, const Answer& answer) override {
     if (deltas.empty() && !is_scored(token->token)) return {};
     std::string text;
     for (const ReplyDelta& delta : deltas) text += delta.text;
-    return event(chunk({{"text", std::move(text)}}, token, answer));
+    std::string bytes = event(chunk({{"text", std::move(text)}}, token, answer));
+    if (scored_prompt_.empty()) return bytes;
+    held_ += bytes;
+    return {};
+  }
+
+  std::string closing(const Reply& reply, const Answer& answer) override {
+    if (scored_prompt_.empty()) return OpenAiWire::closing(reply, answer);
+    Json first = chunk({{"text", echo_}}, nullptr, answer);
+    first["choices"][0]["logprobs"] = prompt_entries(reply);
+    return event(first) + held_ + OpenAiWire::closing(reply, answer);
+  }
+
+  Json whole(const Reply& reply, const Answer& answer) override {
+    Json json = OpenAiWire::whole(reply, answer);
+    if (scored_prompt_.empty()) return json;
+    Json& of_reply = json["choices"][0]["logprobs"];
+    Json all = prompt_entries(reply);
+    for (const char* key : kEntryKeys) {
+      for (Json& entry : of_reply[key]) all[key].push_back(std::move(entry));
+    }
+    of_reply = std::move(all);
+    return json;
   }
 
  private:
-  Json whole_content(const Answer& answer) const override { return {{"text", answer.content}}; }
+  static constexpr const char* kEntryKeys[] = {"tokens", "token_logprobs", "top_logprobs", "text_offset"};
+
+  Json whole_content(const Answer& answer) const override { return {{"text", echo_ + answer.content}}; }
   Json no_content() const override { return {{"text", ""}}; }
 
   Json log_probs_json(std::span<const ScoredToken> tokens) override {
-    Json json = {{"tokens", Json::array()},
-                 {"token_logprobs", Json::array()},
-                 {"top_logprobs", Json::array()},
-                 {"text_offset", Json::array()}};
-    for (const auto& [chosen, alternatives] : tokens) {
-      const std::string_view piece = tokenizer().piece(chosen.token);
-      json["tokens"].push_back(spelling(piece));
-      json["token_logprobs"].push_back(finite(chosen.log_prob));
-      json["text_offset"].push_back(characters_);
-      characters_ += std::ranges::count_if(piece, [](char byte) { return (byte & 0xc0) != 0x80; });
-
-      Json& best = json["top_logprobs"].emplace_back(Json::object());
-      for (const auto& [token, log_prob] : alternatives) best[spelling(tokenizer().piece(token))] = finite(log_prob);
-      best[spelling(piece)] = finite(chosen.log_prob);
+    Json json = no_entries();
+    for (const ScoredToken& scored : tokens) {
+      add_entry(json, scored, characters_);
+      characters_ += count_characters(tokenizer().piece(scored.chosen.token));
     }
     return json;
   }
 
-  int64_t characters_ = 0;
+  Json prompt_entries(const Reply& reply) const {
+    const std::vector<int64_t> offsets = offsets_in(echo_, scored_prompt_, tokenizer());
+    Json json = no_entries();
+    add_entry(json, {{scored_prompt_[0], 0}}, 0);
+    json["token_logprobs"][0] = json["top_logprobs"][0] = nullptr;  // nothing predicts the first token
+    for (size_t i = 0; i < reply.prompt_log_probs.size(); ++i) {
+      ScoredToken scored{{scored_prompt_[i + 1], reply.prompt_log_probs[i]}};
+      if (i < reply.prompt_top_logprobs.size()) scored.alternatives = reply.prompt_top_logprobs[i];
+      add_entry(json, scored, offsets[i + 1]);
+    }
+    return json;
+  }
+
+  static Json no_entries() {
+    Json json = Json::object();
+    for (const char* key : kEntryKeys) json[key] = Json::array();
+    return json;
+  }
+
+  // Of tokens that are spelled alike the likeliest stays, so that the largest value is always the greedy token's.
+  void add_entry(Json& json, const ScoredToken& scored, int64_t offset) const {
+    json["tokens"].push_back(spelling(tokenizer().piece(scored.chosen.token)));
+    json["token_logprobs"].push_back(finite(scored.chosen.log_prob));
+    json["text_offset"].push_back(offset);
+    Json& best = json["top_logprobs"].emplace_back(Json::object());
+    const auto add = [&](TokenLogProb each) {
+      if (Json& value = best[spelling(tokenizer().piece(each.token))]; value.is_null()) value = finite(each.log_prob);
+    };
+    for (const TokenLogProb& each : scored.alternatives) add(each);
+    add(scored.chosen);
+  }
+
+  const std::string echo_;
+  std::vector<Token> scored_prompt_;  // empty unless the prompt's log-probabilities are asked for
+  std::string held_;                  // events that wait for those, which come with the finished reply
+  int64_t characters_;
 };
 
-// A list without a token id is a batch of prompts.
-Field only_prompt(const Field& prompt) {
-  const Json& json = prompt.json();
-  if (!json.is_array() || json.empty() || std::ranges::any_of(json, &Json::is_number)) return prompt;
-  if (json.size() > 1) prompt.refuse("holds several prompts, which is not supported: send a request for each");
-  return prompt.items()[0];
-}
-
-}  // namespace
-
-void completions(const Visit& visit) {
+Call text_completion_call(const Visit& visit, const Field& prompt, bool echoes) {
   const Field& body = visit.body;
-  Call call = completion_call(visit, read_raw_prompt(visit, only_prompt(body["prompt"])));
+  Call call = completion_call(visit, read_raw_prompt(visit, prompt), {.choices = true, .echo = true});
   if (const Field count = body["logprobs"]; count && count.json() != false) {
     OpenAiWire::ask_for_log_probs(count.json() == true ? body["top_logprobs"] : count, call.request);
   } else if (body["n_probs"].count().value_or(0) != 0) {
     OpenAiWire::ask_for_log_probs(body["n_probs"], call.request);
   }
-  auto wire = std::make_unique<TextWire>(visit, call);
-  answer(visit, std::move(call), std::move(wire));
+  call.request.prompt_log_probs = echoes && call.request.log_probs;
+  return call;
+}
+
+// They are written on the engine's thread, and all other replies wait for that.
+void expect_few_prompt_scores(const Field& echo, std::span<const Call> calls) {
+  constexpr size_t kMaxInAll = 1'000'000;
+  size_t count = 0;
+  for (const Call& call : calls)
+    count += call.request.prompt_log_probs ? call.request.prompt.size() * (1 + call.request.top_logprobs) : 0;
+  if (count > kMaxInAll)
+    echo.refuse(
+        fmt::format("may give {} log-probabilities, not {}: ask for fewer prompts or alternatives", kMaxInAll, count));
+}
+
+}  // namespace
+
+std::unique_ptr<Wire> text_wire(std::shared_ptr<OpenAiResponse> response, const Call& call, std::string echo) {
+  return std::make_unique<TextWire>(std::move(response), call, std::move(echo));
+}
+
+void completions(const Visit& visit) {
+  const Served& served = visit.served;
+  const bool echoes = visit.body["echo"].boolean().value_or(false);
+  const std::vector<Field> prompts = split_prompts(visit.body["prompt"]);
+  std::vector<Call> calls = calls_for_choices(
+      visit, prompts.size(), [&](size_t prompt) { return text_completion_call(visit, prompts[prompt], echoes); });
+  expect_few_prompt_scores(visit.body["echo"], calls);
+  const auto response =
+      std::make_shared<OpenAiResponse>(served.tokenizer, served.settings.name, visit.body, calls.size());
+  answer(visit, std::move(calls), [&](const Call& call) {
+    if (!echoes) return text_wire(response, call);
+    const Field& prompt = prompts[call.index * prompts.size() / response->choices];
+    return text_wire(
+        response, call,
+        prompt.json().is_string() ? prompt.text() : utf8::repair(served.tokenizer.decode(call.request.prompt)));
+  });
 }
 
 }  // namespace hunch::server

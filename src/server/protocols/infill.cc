@@ -116,7 +116,8 @@ class InfillPrompt {
 
 void infill(const Visit& visit) {
   const InfillPrompt prompt(visit);
-  answer_completion(visit, prompt.tokens(), prompt.is_truncated());
+  answer_completion(
+      visit, 1, [&](size_t /*only*/) { return prompt.tokens(); }, prompt.is_truncated());
 }
 
 }  // namespace hunch::server

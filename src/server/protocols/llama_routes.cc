@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <functional>
 
 #include "base/utf8.h"
+#include "server/choices.h"
 #include "server/common_fields.h"
 #include "server/protocols/llama_wire.h"
 #include "server/routes.h"
@@ -41,12 +41,8 @@ Json progress_json(const RequestStatus& request) {
 }  // namespace
 
 void completion(const Visit& visit) {
-  const Field prompt = visit.body["prompt"];
-  const Json& given = prompt.required().json();
-  // To llama.cpp, a list without ids is a batch.
-  if (given.is_array() && given.size() > 1 && std::none_of(given.begin(), given.end(), std::mem_fn(&Json::is_number)))
-    prompt.refuse("holds several prompts: send a request for each");
-  answer_completion(visit, read_raw_prompt(visit, prompt));
+  const std::vector<Field> prompts = split_prompts(visit.body["prompt"]);
+  answer_completion(visit, prompts.size(), [&](size_t prompt) { return read_raw_prompt(visit, prompts[prompt]); });
 }
 
 void tokenize(const Visit& visit) {

@@ -9,6 +9,7 @@
 
 #include "base/stopwatch.h"
 #include "base/utf8.h"
+#include "server/choices.h"
 #include "server/common_fields.h"
 #include "server/protocols/timings.h"
 
@@ -66,6 +67,7 @@ class LlamaWire final : public Wire {
  public:
   LlamaWire(const Visit& visit, const Call& call, bool is_truncated)
       : served_(visit.served),
+        index_(call.index),
         prompt_(call.request.prompt),
         settings_(generation_settings(call.request.sampling, call.request.seed, call.request.max_tokens)),
         max_tokens_(call.request.max_tokens),
@@ -83,7 +85,7 @@ class LlamaWire final : public Wire {
   }
 
   std::string update(std::span<const ReplyDelta> /*deltas*/, const TokenEvent* token, const Answer& answer) override {
-    Json chunk = {{"index", 0},
+    Json chunk = {{"index", index_},
                   {"content", unsent(answer)},
                   {"tokens", token != nullptr ? Json::array({token->token}) : Json::array()},
                   {"stop", false},
@@ -109,7 +111,7 @@ class LlamaWire final : public Wire {
     const bool fills_context =
         !is_stopped_ && reply.finish_reason == FinishReason::length && max_tokens_ != timings.predicted_n;
     settings_["seed"] = reply.seed;
-    Json result = {{"index", 0},
+    Json result = {{"index", index_},
                    {"content", content},
                    {"tokens", returns_tokens_ && !streams_ ? Json(tokens) : Json::array()},
                    {"id_slot", -1},
@@ -171,6 +173,7 @@ class LlamaWire final : public Wire {
   }
 
   const Served& served_;
+  int index_;
   std::vector<Token> prompt_;
   Json settings_;
   std::optional<int> max_tokens_;
@@ -191,14 +194,15 @@ class LlamaWire final : public Wire {
 };
 
 // An unstreamed reply is written in one go on the engine's thread, and all others wait for that.
-void expect_few_probabilities(const Visit& visit, const Call& call) {
+void expect_few_probabilities(const Visit& visit, const Call& call, int64_t choices) {
   constexpr int kAlwaysAllowed = 20;
   constexpr int64_t kMaxInAll = 100'000;
   const int64_t each = call.request.top_logprobs;
   if (call.streams || each <= kAlwaysAllowed) return;
-  if (each * call.request.max_tokens.value_or(visit.served.generator.context()) > kMaxInAll) {
+  if (choices * each * call.request.max_tokens.value_or(visit.served.generator.context()) > kMaxInAll) {
     visit.body["n_probs"].refuse(fmt::format(
-        "times 'n_predict' may be {} when it is above {}, unless the reply is streamed", kMaxInAll, kAlwaysAllowed));
+        "times 'n_predict' may be {} for all choices together when it is above {}, unless the reply is streamed",
+        kMaxInAll, kAlwaysAllowed));
   }
 }
 
@@ -211,14 +215,18 @@ void read_probabilities(const Field& body, Request& request) {
 
 }  // namespace
 
-void answer_completion(const Visit& visit, std::vector<Token> prompt, bool is_truncated) {
-  Call call = completion_call(visit, std::move(prompt));
-  Sampling& sampling = call.request.sampling;  // llama.cpp has one window for all penalties
-  sampling.frequency_window = sampling.frequency_window.value_or(sampling.penalty_window);
-  read_probabilities(visit.body, call.request);
-  expect_few_probabilities(visit, call);
-  auto wire = std::make_unique<LlamaWire>(visit, call, is_truncated);
-  answer(visit, std::move(call), std::move(wire));
+void answer_completion(const Visit& visit, size_t prompts,
+                       const std::function<std::vector<Token>(size_t prompt)>& tokens_of, bool is_truncated) {
+  std::vector<Call> calls = calls_for_choices(visit, prompts, [&](size_t prompt) {
+    Call call = completion_call(visit, tokens_of(prompt), {.choices = true});
+    Sampling& sampling = call.request.sampling;  // llama.cpp has one window for all penalties
+    sampling.frequency_window = sampling.frequency_window.value_or(sampling.penalty_window);
+    read_probabilities(visit.body, call.request);
+    return call;
+  });
+  expect_few_probabilities(visit, calls[0], std::ssize(calls));
+  answer(visit, std::move(calls),
+         [&](const Call& call) { return std::make_unique<LlamaWire>(visit, call, is_truncated); });
 }
 
 Json generation_settings(const Sampling& sampling, std::optional<uint64_t> seed, std::optional<int> max_tokens) {

@@ -30,35 +30,41 @@ void OpenAiWire::ask_for_log_probs(const Field& count, Request& request) {
     count.refuse(fmt::format("must be from 0 to {}", kMaxTopLogProbs));
 }
 
-OpenAiWire::OpenAiWire(const Visit& visit, const Request& request, Names names)
-    : tokenizer_(visit.served.tokenizer),
-      model_(visit.served.settings.name),
-      names_(names),
-      id_(fresh_id(names.id_prefix)),
-      has_prediction_(!request.prediction.empty()),
-      wants_log_probs_(request.log_probs),
-      wants_usage_(visit.body["stream_options"]["include_usage"].boolean().value_or(false)),
-      wants_each_timing_(visit.body["timings_per_token"].boolean().value_or(false)),
-      end_tokens_(tokenizer_.stop_set()) {
-  refuse_unsupported(visit.body, kUnsupportedByWire);
+OpenAiResponse::OpenAiResponse(Tokenizer vocabulary, std::string model_name, const Field& body, size_t count)
+    : tokenizer(std::move(vocabulary)),
+      model(std::move(model_name)),
+      wants_usage(body["stream_options"]["include_usage"].boolean().value_or(false)),
+      wants_each_timing(body["timings_per_token"].boolean().value_or(false)),
+      choices(count) {
+  refuse_unsupported(body, kUnsupportedByWire);
 }
 
-// As at OpenAI, the end token has no entry, so that the entries spell the reply.
+OpenAiWire::OpenAiWire(std::shared_ptr<OpenAiResponse> response, const Call& call, Names names)
+    : response_(std::move(response)),
+      names_(names),
+      index_(call.index),
+      repeats_prompt_(call.repeats_prompt),
+      has_prediction_(!call.request.prediction.empty()),
+      wants_log_probs_(call.request.log_probs),
+      scores_prompt_(call.request.prompt_log_probs) {}
+
+// As at OpenAI, the end token has no entry, so that the entries spell the reply. After a scored prompt it has one:
+// lm-evaluation-harness asks for one token and drops the last entry, which would otherwise be the prompt's.
 bool OpenAiWire::is_scored(Token token) const {
-  return wants_log_probs_ && !std::binary_search(end_tokens_.begin(), end_tokens_.end(), token);
+  return wants_log_probs_ && (scores_prompt_ || !std::ranges::binary_search(response_->end_tokens, token));
 }
 
 Json OpenAiWire::frame(std::string_view object) const {
-  return {{"id", id_},
+  return {{"id", std::string(names_.id_prefix) + response_->id},
           {"object", object},
-          {"created", created_},
-          {"model", model_},
+          {"created", response_->created},
+          {"model", response_->model},
           {"system_fingerprint", "hunch-" HUNCH_VERSION},
           {"choices", Json::array()}};
 }
 
 Json OpenAiWire::frame(std::string_view object, Json content, Json log_probs, Json finish_reason) const {
-  content["index"] = 0;
+  content["index"] = index_;
   content["logprobs"] = std::move(log_probs);
   content["finish_reason"] = std::move(finish_reason);
   Json json = frame(object);
@@ -66,18 +72,33 @@ Json OpenAiWire::frame(std::string_view object, Json content, Json log_probs, Js
   return json;
 }
 
-Json OpenAiWire::usage(const Reply& reply, const Answer& answer) const {
-  Json details = {{"reasoning_tokens", answer.reasoning_tokens}};
-  if (has_prediction_) {
-    const auto found = std::ranges::find(reply.timings.drafters, "prediction", &DrafterShare::name);
-    const DrafterShare share = found == reply.timings.drafters.end() ? DrafterShare{} : *found;
-    details["accepted_prediction_tokens"] = share.accepted;
-    details["rejected_prediction_tokens"] = share.drafted - share.accepted;
+// A prompt counts once, however many choices it has.
+void OpenAiWire::count_usage(const Reply& reply, const Answer& answer) {
+  ++response_->finished;
+  OpenAiResponse::Usage& sum = response_->usage;
+  if (!repeats_prompt_) {
+    sum.prompt += answer.prompt_tokens;
+    sum.cached += reply.timings.cache_n;
   }
-  return {{"prompt_tokens", answer.prompt_tokens},
-          {"completion_tokens", reply.tokens.size()},
-          {"total_tokens", answer.prompt_tokens + reply.tokens.size()},
-          {"prompt_tokens_details", {{"cached_tokens", reply.timings.cache_n}}},
+  sum.completion += std::ssize(reply.tokens);
+  sum.reasoning += answer.reasoning_tokens;
+  const auto share = std::ranges::find(reply.timings.drafters, "prediction", &DrafterShare::name);
+  if (share == reply.timings.drafters.end()) return;
+  sum.accepted_predictions += share->accepted;
+  sum.rejected_predictions += share->drafted - share->accepted;
+}
+
+Json OpenAiWire::usage() const {
+  const OpenAiResponse::Usage& sum = response_->usage;
+  Json details = {{"reasoning_tokens", sum.reasoning}};
+  if (has_prediction_) {
+    details["accepted_prediction_tokens"] = sum.accepted_predictions;
+    details["rejected_prediction_tokens"] = sum.rejected_predictions;
+  }
+  return {{"prompt_tokens", sum.prompt},
+          {"completion_tokens", sum.completion},
+          {"total_tokens", sum.prompt + sum.completion},
+          {"prompt_tokens_details", {{"cached_tokens", sum.cached}}},
           {"completion_tokens_details", std::move(details)}};
 }
 
@@ -88,7 +109,7 @@ Json OpenAiWire::chunk(Json content, const TokenEvent* token, const Answer& answ
     log_probs = log_probs_json({&scored, 1});
   }
   Json json = frame(names_.chunk, std::move(content), std::move(log_probs), nullptr);
-  if (token != nullptr && wants_each_timing_) json["timings"] = timings_json(token->timings, answer);
+  if (token != nullptr && response_->wants_each_timing) json["timings"] = timings_json(token->timings, answer);
   return json;
 }
 
@@ -97,9 +118,11 @@ std::string OpenAiWire::closing(const Reply& reply, const Answer& answer) {
   last["seed"] = reply.seed;
   last["timings"] = timings_json(reply.timings, answer);
   std::string bytes = event(last);
-  if (wants_usage_) {
+  count_usage(reply, answer);
+  if (response_->finished < response_->choices) return bytes;
+  if (response_->wants_usage) {
     last["choices"].clear();
-    last["usage"] = usage(reply, answer);
+    last["usage"] = usage();
     bytes += event(last);
   }
   return bytes + "data: [DONE]\n\n";
@@ -114,9 +137,24 @@ Json OpenAiWire::whole(const Reply& reply, const Answer& answer) {
   }
   Json json = frame(names_.whole, whole_content(answer), wants_log_probs_ ? log_probs_json(scored) : Json(),
                     finish_reason(reply, answer));
-  json["usage"] = usage(reply, answer);
+  count_usage(reply, answer);
+  json["usage"] = usage();
   json["seed"] = reply.seed;
   json["timings"] = timings_json(reply.timings, answer);
+  return json;
+}
+
+// The response's own seed and timings are those of its first choice.
+Json OpenAiWire::join(Json wholes) {
+  Json choices = Json::array();
+  for (Json& whole : wholes) {
+    choices.push_back(std::move(whole["choices"][0]));
+    choices.back()["seed"] = whole["seed"];
+    choices.back()["timings"] = whole["timings"];
+  }
+  Json json = std::move(wholes[0]);
+  json["choices"] = std::move(choices);
+  json["usage"] = usage();
   return json;
 }
 

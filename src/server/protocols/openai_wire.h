@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -8,7 +9,32 @@
 
 namespace hunch::server {
 
-// What OpenAI's chat completions and text completions share: the frame around the one choice, usage and timings.
+// The response to one request, which the wires of its choices write together.
+struct OpenAiResponse {
+  struct Usage {
+    int64_t prompt = 0, cached = 0, completion = 0, reasoning = 0, accepted_predictions = 0, rejected_predictions = 0;
+  };
+
+  // Refuses the fields that llama.cpp's own routes may take and these do not.
+  OpenAiResponse(Tokenizer vocabulary, std::string model_name, const Field& body, size_t count);
+
+  const Tokenizer tokenizer;
+  const std::vector<Token> end_tokens = tokenizer.stop_set();
+  const std::string model;
+  const std::string id = fresh_id("");  // without its prefix
+  const int64_t created = unix_seconds();
+  const bool wants_usage;
+  const bool wants_each_timing;
+  const size_t choices;
+  size_t finished = 0;
+  Usage usage;  // of the finished choices
+};
+
+std::unique_ptr<Wire> chat_wire(std::shared_ptr<OpenAiResponse> response, const Call& call);
+// The reply's text follows `echo`, which is empty or the text of the call's prompt.
+std::unique_ptr<Wire> text_wire(std::shared_ptr<OpenAiResponse> response, const Call& call, std::string echo = {});
+
+// What OpenAI's chat completions and text completions share: the frame around a choice, usage and timings.
 class OpenAiWire : public Wire {
  public:
   static constexpr int kMaxTopLogProbs = 20;
@@ -16,8 +42,9 @@ class OpenAiWire : public Wire {
   // Asks for each token's log-probability, and for as many alternatives as `count` gives.
   static void ask_for_log_probs(const Field& count, Request& request);
 
-  std::string closing(const Reply& reply, const Answer& answer) final;
-  Json whole(const Reply& reply, const Answer& answer) final;
+  std::string closing(const Reply& reply, const Answer& answer) override;
+  Json whole(const Reply& reply, const Answer& answer) override;
+  Json join(Json wholes) final;
 
  protected:
   struct Names {
@@ -31,8 +58,7 @@ class OpenAiWire : public Wire {
     std::span<const TokenLogProb> alternatives;
   };
 
-  // Refuses the fields that llama.cpp's own routes may take and these do not.
-  OpenAiWire(const Visit& visit, const Request& request, Names names);
+  OpenAiWire(std::shared_ptr<OpenAiResponse> response, const Call& call, Names names);
 
   // The members of a choice that hold the whole answer, and those of a chunk that adds nothing to it.
   virtual Json whole_content(const Answer& answer) const = 0;
@@ -44,25 +70,23 @@ class OpenAiWire : public Wire {
   Json chunk(Json content, const TokenEvent* token, const Answer& answer);
   // Whether a token needs a chunk even if it released no text.
   bool is_scored(Token token) const;
-  const Tokenizer& tokenizer() const { return tokenizer_; }
+  const Tokenizer& tokenizer() const { return response_->tokenizer; }
   // JSON has no minus infinity, and OpenAI writes this floor in its place.
   static float finite(float log_prob) { return log_prob > -9999 ? log_prob : -9999; }
 
  private:
   Json frame(std::string_view object) const;
   Json frame(std::string_view object, Json content, Json log_probs, Json finish_reason) const;
-  Json usage(const Reply& reply, const Answer& answer) const;
+  void count_usage(const Reply& reply, const Answer& answer);
+  Json usage() const;
 
-  const Tokenizer& tokenizer_;
-  const std::string& model_;
+  const std::shared_ptr<OpenAiResponse> response_;
   const Names names_;
-  const std::string id_;
-  const int64_t created_ = unix_seconds();
+  const int index_;
+  const bool repeats_prompt_;
   const bool has_prediction_;
   const bool wants_log_probs_;
-  const bool wants_usage_;
-  const bool wants_each_timing_;
-  const std::vector<Token> end_tokens_;
+  const bool scores_prompt_;
 };
 
 }  // namespace hunch::server

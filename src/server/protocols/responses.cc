@@ -7,28 +7,12 @@
 #include "server/routes.h"
 
 namespace hunch::server {
-namespace {
-
-Json repeated_settings(const Visit& visit) {
-  Json settings = {{"model", visit.served.settings.name},
-                   {"store", false},
-                   {"parallel_tool_calls", true},
-                   {"tool_choice", "auto"},
-                   {"tools", Json::array()}};
-  for (const char* name : {"parallel_tool_calls", "tool_choice", "tools", "instructions", "max_output_tokens",
-                           "metadata", "reasoning", "temperature", "text", "top_p"}) {
-    if (const Field given = visit.body[name]; given || !settings.contains(name)) settings[name] = given.json();
-  }
-  return settings;
-}
-
-}  // namespace
 
 void responses(const Visit& visit) {
   const Field& body = visit.body;
   Toolbox tools;
   Call call = chat_call(visit, read_responses_chat(body, tools));
-  std::unique_ptr<Wire> wire = responses_wire(repeated_settings(visit), std::move(tools));
+  std::unique_ptr<Wire> wire = responses_wire(visit.served.settings.name, body, std::move(tools));
   // Codex drops old turns only if it hears of an overflow in the stream. After a 400 it is stuck.
   const Refusal::Overflow size{static_cast<int>(call.request.prompt.size()), visit.served.generator.context()};
   Exchange& exchange = *visit.exchange;

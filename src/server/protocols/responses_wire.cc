@@ -20,6 +20,19 @@ std::string custom_input(const std::string& arguments) {
   return input != object.end() && input->is_string() ? input->get<std::string>() : arguments;
 }
 
+Json repeated_settings(const std::string& model, const Field& body) {
+  Json settings = {{"model", model},
+                   {"store", false},
+                   {"parallel_tool_calls", true},
+                   {"tool_choice", "auto"},
+                   {"tools", Json::array()}};
+  for (const char* name : {"parallel_tool_calls", "tool_choice", "tools", "instructions", "max_output_tokens",
+                           "metadata", "reasoning", "temperature", "text", "top_p"}) {
+    if (const Field given = body[name]; given || !settings.contains(name)) settings[name] = given.json();
+  }
+  return settings;
+}
+
 class ResponsesWire final : public BlockWire {
  public:
   ResponsesWire(const Json& settings, Toolbox tools) : tools_(std::move(tools)) {
@@ -172,8 +185,8 @@ class ResponsesWire final : public BlockWire {
 
 }  // namespace
 
-std::unique_ptr<Wire> responses_wire(const Json& settings, Toolbox tools) {
-  return std::make_unique<ResponsesWire>(settings, std::move(tools));
+std::unique_ptr<Wire> responses_wire(const std::string& model, const Field& body, Toolbox tools) {
+  return std::make_unique<ResponsesWire>(repeated_settings(model, body), std::move(tools));
 }
 
 }  // namespace hunch::server

@@ -7,7 +7,7 @@
 
 namespace hunch::server {
 
-// Writes a reply as OpenAI's Responses API does. `settings` holds the fields that a response repeats from its request.
-std::unique_ptr<Wire> responses_wire(const Json& settings, Toolbox tools);
+// Writes a reply as OpenAI's Responses API does. A response repeats some fields of its request's `body`.
+std::unique_ptr<Wire> responses_wire(const std::string& model, const Field& body, Toolbox tools);
 
 }  // namespace hunch::server
