@@ -176,11 +176,11 @@ TEST_F(Exactness, APromptHasTheLogProbabilitiesOfGenerationWhateverItsChunksPref
       asked.reuse_prefix = size != 170;
       sizes[shared.submit(asked)] = size;
       shared.step();
-    }
-    for (int step = 0; shared.step(); ++step) {
-      if (step != 0 && step != 20) continue;
+      if (size != 2 && size != 170) continue;
       shared.share_memory(0, /*is_held=*/true);  // which pauses all, and drops their KV caches
       shared.share_memory(SIZE_MAX, /*is_held=*/false);
+    }
+    while (shared.step()) {
     }
     EXPECT_GT(shared.status().pauses, 0);
     for (const auto& [id, size] : sizes) {
