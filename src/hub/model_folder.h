@@ -12,6 +12,7 @@ inline constexpr const char* kConfigFile = "config.json";
 inline constexpr const char* kTokenizerFile = "tokenizer.json";
 inline constexpr const char* kSentencePieceFile = "tokenizer.model";
 inline constexpr const char* kTiktokenFile = "tiktoken.model";
+inline constexpr const char* kWordListFile = "vocab.txt";
 inline constexpr const char* kAddedTokensFile = "added_tokens.json";
 inline constexpr const char* kTokenizerConfigFile = "tokenizer_config.json";
 inline constexpr const char* kGenerationConfigFile = "generation_config.json";
@@ -34,6 +35,7 @@ bool is_adapter_folder(const std::filesystem::path& folder);
 bool has_tokenizer(const std::filesystem::path& folder);
 // tiktoken.model counts only where there is no other tokenizer.
 bool has_only_tiktoken(const std::filesystem::path& folder);
+bool has_only_word_list(const std::filesystem::path& folder);  // vocab.txt, likewise
 
 // The names of the files that hold the weights: the single file if it is there, or else the shards that the index
 // lists, which need not exist yet. Empty if `folder` has neither.
