@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cassert>
 
+#include "backends/contract.h"
 #include "base/error.h"
 #include "base/expect.h"
 
@@ -19,6 +20,16 @@ RowRange segment_of(std::span<const Placement> rows, int row) {
   while (range.first > 0 && rows[range.first - 1].sequence == rows[row].sequence) --range.first;
   while (range.end < rows.size() && rows[range.end].sequence == rows[row].sequence) ++range.end;
   return range;
+}
+
+std::vector<bool> refined_rows(std::span<const Placement> rows) {
+  std::vector<bool> flags;
+  while (flags.size() < rows.size()) {
+    const RowRange text = segment_of(rows, static_cast<int>(flags.size()));
+    flags.push_back(true);
+    flags.resize(text.end, text.size() <= contract::kShortText);
+  }
+  return flags;
 }
 
 void LocalStage::place(const Segment& segment, Sequence& sequence, std::vector<Placement>& rows) {

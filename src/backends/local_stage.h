@@ -40,6 +40,9 @@ struct RowRange {
 // The rows of a pass that belong to the same sequence as this one.
 RowRange segment_of(std::span<const Placement> rows, int row);
 
+// Which rows a graph that refines multiplies twice.
+std::vector<bool> refined_rows(std::span<const Placement> rows);
+
 // The part of a stage that every back end in this process shares: it checks arguments, keeps lengths and trees, and
 // turns nodes into placements. A back end adds the arithmetic and the storage.
 class LocalStage : public SavableStage {

@@ -118,6 +118,13 @@ QuantizedBlock quantize(const float* block, bool limit_pairs) {
   return result;
 }
 
+void remainder_of(std::span<const float> row, const gguf::Coding& coding, float* out) {
+  for (size_t first = 0; first < row.size(); first += kBlock) {
+    const auto [scale, values] = quantize(&row[first], coding.peak > kMaxUnpairedWeight);
+    for (int i = 0; i < kBlock; ++i) *out++ = row[first + i] - scale * static_cast<float>(values[i]);
+  }
+}
+
 int16_t round_to_short(float value) { return static_cast<int16_t>(round_within(value, INT16_MIN, INT16_MAX)); }
 
 float round_to_limit(std::span<const float> values, float limit, int16_t* out) {

@@ -51,6 +51,9 @@ struct QuantizedBlock {
 // The value of largest magnitude becomes -128; the negative one, if two tie. `limit_pairs` applies kPairLimit.
 QuantizedBlock quantize(const float* block, bool limit_pairs);
 
+// What quantising takes from a row that is to be multiplied by weights of this coding.
+void remainder_of(std::span<const float> row, const gguf::Coding& coding, float* out);
+
 // To nearest with ties to even, and saturating.
 int16_t round_to_short(float value);
 // Scales the values so that their largest magnitude is `limit`, and rounds them. Returns what undoes the scaling.

@@ -64,6 +64,12 @@ class Graph {
   Value repeat(Value x, int times) { return columns(x, {0, shape(x).width, 0}, times); }
   Value silu(Value x) { return gate(x, x, Activation::sigmoid); }
 
+  // BERT's first token has outliers that 8 bits serve badly, and in a short text no mean hides such errors. So for
+  // those rows, linears and FFNs with quantised weights also multiply what rounding took from their input, and add
+  // that.
+  void refine() { refines_ = true; }
+  bool refines() const { return refines_; }
+
   // Lists a tensor whose numbers the caller has folded into an op's options.
   void note(const gguf::Tensor& tensor, double share = 1) { tensors_.push_back({tensor, share}); }
 
@@ -95,6 +101,7 @@ class Graph {
   std::vector<Rope> ropes_;
   std::vector<StateShape> states_;
   std::vector<TensorUse> tensors_;
+  bool refines_ = false;
 };
 
 }  // namespace hunch

@@ -49,6 +49,7 @@ class Bert final : public Architecture {
     if (first != 0 || end != shape_.layers || !taps.empty())
       fail(ErrorKind::invalid_argument, "an encoder runs whole, on one machine");
     Recording recording;
+    recording.graph.refine();
     Value x = embed(recording.graph);
     for (int index = 0; index < end; ++index) x = layer(Layer(recording, file_, index, epsilon_, index == end - 1), x);
     recording.graph.output(kHidden, x);
@@ -59,7 +60,12 @@ class Bert final : public Architecture {
     Graph g;
     Value x = g.input(kHidden, shape_.width);
     if (const Weights w(file_); shape_.pooling->ranks) {
-      if (w.find("cls") != nullptr) x = g.soft_cap(biased_linear(g, w, x, "cls"), 1);  // tanh
+      if (w.find("cls") == nullptr) {
+        fail(ErrorKind::bad_file,
+             "the reranker lacks its pooler (cls.weight), which llama.cpp's converter drops, so "
+             "its scores would be wrong; name the model's own repository instead");
+      }
+      x = g.soft_cap(biased_linear(g, w, x, "cls"), 1);  // tanh
       x = biased_linear(g, w, x, "cls.output");
       if (const int labels = g.shape(x).width; labels != 1)
         fail(ErrorKind::unsupported, "the model is a classifier with {} labels, and a reranker has one", labels);

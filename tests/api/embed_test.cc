@@ -46,6 +46,8 @@ struct Embedder {
       if (key.starts_with("llama.")) keys.set("bert" + key.substr(key.find('.')), value);
     }
     keys.set_string("general.architecture", "bert");
+    keys.erase("bert.attention.layer_norm_rms_epsilon");
+    if (pooling == 4) tensors.push_back({"cls.weight", kF32, {kEmbedderWidth, kEmbedderWidth}});
     std::erase_if(tensors,
                   [](const auto& each) { return each.name == "output.weight" || each.name.ends_with("gate.weight"); });
     for (gguf::TensorInfo& tensor : tensors) {

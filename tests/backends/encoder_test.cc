@@ -1,6 +1,7 @@
 // The ops of encoders, on every instruction set against the reference, and the reference against plain mathematics.
 
 #include <cmath>
+#include <numeric>
 
 #include "backends/fixture.h"
 #include "backends/reference/reference_ops.h"
@@ -99,7 +100,31 @@ TEST(EncoderLayer, FusedAndUnfusedOpsGiveTheReferenceBits) {
   const Value sum = g.add(x, g.linear(raised, tensor(96, 75, TensorType::q8_0), tensor(75, 1)));
   g.output("y", g.layer_norm(sum, tensor(75, 1), std::nullopt, 1e-12f));
   g.output("unfused", g.activate(sum, Activation::gelu));
-  expect_reference_bits(g, {9, 4}, {75, random.normals(75 * 13)});
+  const auto quantized = [&] { return tensor(96, 96, TensorType::q4_0); };
+  g.output("gated", g.gated_ffn(raised, quantized(), quantized(), quantized()));
+  g.refine();
+  expect_reference_bits(g, {2}, {75, random.normals(75 * 2)});
+  expect_reference_bits(g, {9, 70, 8, 50}, {75, random.normals(75 * 137)});  // in two blocks
+}
+
+TEST(EncoderLayer, RefiningLeavesLittleOfTheErrorThatAnOutlierCauses) {
+  const TempDir folder;
+  Random random(5);
+  const gguf::Tensor weight = stored(folder, "w", TensorType::q8_0, 32, random.normals(32 * 16));
+  Rows x{32, random.normals(32)};
+  x.data[3] = 100;
+  const auto error = [&](bool refines) {
+    Graph g;
+    if (refines) g.refine();
+    g.output("y", g.linear(g.input("x", 32), weight));
+    const std::vector<float> y = run_segments(*ReferenceBackend().compile(g), {1}, x).blocks.at("y").data;
+    const std::vector<float> weights = weight.read_floats();
+    double sum = 0;
+    for (int i = 0; i < 16; ++i)
+      sum += std::abs(y[i] - std::inner_product(x.data.begin(), x.data.end(), &weights[32 * i], 0.0));
+    return sum;
+  };
+  EXPECT_LT(error(true), error(false) / 32);  // the remainder's step is 128 to 256 times as fine
 }
 
 }  // namespace

@@ -66,6 +66,7 @@ class CpuStage final : public LocalStage {
 
   void describe_rows(Pass& pass) {
     if (!graph().states().empty()) pass.walks = plan_walks(pass.rows);
+    if (graph().refines()) pass.is_refined = refined_rows(pass.rows);
     pass.turns.resize(graph().ropes().size());
     for (int row = 0; row < pass.rows.size(); ++row) {
       const Placement& place = pass.rows[row];

@@ -23,6 +23,7 @@ struct Pass {
   std::span<const Placement> rows;
   std::span<const Token> tokens;
   std::vector<int> selected;              // the rows that want output
+  std::vector<bool> is_refined;           // by row; empty unless the graph refines
   std::vector<RowStorage> storage;        // by row
   std::vector<StateWalk> walks;           // if the graph has recurrent layers
   std::vector<std::vector<float>> turns;  // by rope, then by row

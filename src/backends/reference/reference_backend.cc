@@ -83,6 +83,7 @@ class ReferenceStage final : public LocalStage {
                const Values& input, Values& output) {
     const std::vector<Row>& values = by_row[row];
     const Placement& place = rows[row];
+    const bool refines = graph().refines() && refined_rows(rows)[row];
     Row x = op.operands.empty() ? Row() : values[op.operands[0].id];
     const auto optional_operand = [&](size_t index) {
       return index < op.operands.size() ? &values[op.operands[index].id] : nullptr;
@@ -102,7 +103,7 @@ class ReferenceStage final : public LocalStage {
           x = reference::layer_norm(x, norm.gain.read_floats(), norm.read_bias(), norm.epsilon);
         },
         [&](const op::Linear& linear) {
-          x = project(x, linear);
+          x = project(x, linear, refines);
           x.resize(graph().shape(op.result).width);
         },
         [&](const op::GroupedLinear& linear) { x = project_groups(x, linear); },
@@ -144,7 +145,8 @@ class ReferenceStage final : public LocalStage {
           own_position(place).memories[net.state] = std::move(memory);
         },
         [&](const op::GatedFfn& ffn) {
-          x = project(reference::gated(ffn.activation, project(x, {ffn.gate}), project(x, {ffn.up})), {ffn.down});
+          x = reference::gated(ffn.activation, project(x, {ffn.gate}, refines), project(x, {ffn.up}, refines));
+          x = project(x, {ffn.down}, refines);
         },
         [&](const op::Experts& experts) { x = mix(experts, x, values[op.operands[1].id], optional_operand(2)); },
         [&](const op::Gate& gate) { x = reference::gated(gate.activation, x, values[op.operands[1].id]); },
@@ -187,8 +189,13 @@ class ReferenceStage final : public LocalStage {
     return x;
   }
 
-  Row project(const Row& x, const Projection& projection) {
+  Row project(const Row& x, const Projection& projection, bool refines = false) {
     Row y = reference::linear(x, matrix(projection.weight));
+    if (const gguf::Format& format = gguf::format_of(projection.weight.type); refines && format.coding_id) {
+      Row remainder(x.size());
+      scalar::remainder_of(x, format.coding(), remainder.data());
+      std::ranges::transform(y, reference::linear(remainder, matrix(projection.weight)), y.begin(), std::plus());
+    }
     const Row bias = projection.read_bias();
     for (size_t i = 0; i < bias.size(); ++i) y[i] += bias[i];
     return y;
