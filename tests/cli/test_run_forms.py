@@ -63,6 +63,22 @@ def test_other_commands_take_the_model_first(tiny, env):
     assert "absent.gguf: no such file" in hunch("serve", "absent.gguf", "--port", 0).stderr
 
 
+def test_teach_bench_and_stage_take_the_model_first(tiny, tmp_path, home):
+    env = home[1]  # which lacks the default model
+    taught = hunch("teach", tiny, "-f", "-", "-o", tmp_path / "corpus", "-n", 3, input="hi\n", env=env)
+    assert taught.returncode == 0, taught.stderr
+    assert len(next((tmp_path / "corpus").glob("shard-*.jsonl")).read_text().splitlines()) == 1
+    for command in (["decode", tiny, "-n", 2], ["stages", tiny, "-n", 2, "--simulate", "--costs", "1,1"]):
+        result = hunch("bench", *command, "-t", 1, "--json", env=env)
+        assert result.returncode == 0 and json.loads(result.stdout), result.stderr
+    assert "absent.gguf: no such file" in hunch("bench", "steps", "absent.gguf", env=env).stderr
+    command = [HUNCH, "stage", tiny, "--listen", "127.0.0.1:0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=env) as stage:
+        join = stage.stdout.readline()
+        stage.terminate()
+    assert "127.0.0.1" in join and stage.returncode == 0
+
+
 def test_hf_is_never_taken_for_help(env):
     assert "owner/repo is not in" in hunch("run", "-hf", "owner/repo", "hi", env=env).stderr
     result = hunch("info", "-hf", "owner/repo", env=env)
