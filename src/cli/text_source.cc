@@ -102,6 +102,7 @@ class TableTexts final : public TextSource {
     InputText input{.origin = line_origin(path_, row->line), .fault = row->fault};
     input.labels["line"] = line_ = row->line;
     records_.read(row->cells, input);
+    if (!input.fault && input.text.empty()) input.fault = text_fault(input, "the row has no text");
     return input;
   }
 

@@ -82,6 +82,12 @@ def test_a_table_keeps_its_ids(embedder, expected, tmp_path, separator):
     assert [each["embedding"] for each in found] == expected
 
 
+def test_a_row_without_a_text_fails(embedder, tmp_path):
+    (tmp_path / "t.csv").write_text("id,text\n1\n2,a cat\n")
+    first, second = results(embedder, "-f", tmp_path / "t.csv", code=4)
+    assert "line 2: the row has no text" in first["error"]["message"] and "embedding" in second
+
+
 def test_a_long_text_is_named_and_the_others_go_on(embedder, expected):
     result = hunch("embed", embedder, input=f"{TEXTS[0]}\n{LONG}\n{TEXTS[1]}\n")
     found = [json.loads(line) for line in result.stdout.splitlines()]

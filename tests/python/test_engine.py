@@ -55,6 +55,13 @@ def test_a_stream_adds_up_to_the_reply(engine):
     assert "".join(pieces) == stream.reply.text == engine.generate("hello", max_tokens=60, seed=1, **ENDLESS).text
 
 
+def test_a_prompt_is_scored_as_it_was_generated(engine):
+    reply = engine.generate([1, 2], max_tokens=6, log_probs=True, top_logprobs=2, **GREEDY)
+    scored = engine.generate([1, 2, *reply.tokens], max_tokens=0, prompt_log_probs=True, top_logprobs=2)
+    assert (scored.prompt_log_probs[1:], scored.prompt_top_logprobs[1:]) == (reply.log_probs, reply.top_logprobs)
+    assert (len(reply.log_probs), reply.prompt_log_probs) == (6, [])
+
+
 def test_a_stop_string_is_not_a_list_of_letters(engine):
     text = engine.generate("hello", max_tokens=200, seed=1, **ENDLESS).text
     letter = next(each for each in text[20:] if each.isascii() and each.isalnum())
