@@ -2,6 +2,7 @@
 
 #include "server/http/syntax.h"
 #include "server/memory/meter.h"
+#include "server/pool/purposes.h"
 
 namespace hunch::server {
 namespace {
@@ -32,21 +33,23 @@ std::string Arrival::model_name() const {
   return named->get_ref<const std::string&>().substr(0, kMaxModelNameBytes);
 }
 
-void Arrival::with_model(std::string model, std::function<void(const Visit&)> run,
+void Arrival::with_model(std::string model, std::optional<Purpose> purpose, std::function<void(const Visit&)> run,
                          std::optional<KeepAlive> keep_alive) const {
   const auto refuse = [client = exchange](const std::exception& error) {
     client->respond(Refusal::from(error).response(client->request().path));
   };
   const std::string& method = exchange->request().method;
   catalog.claim({.model = std::move(model),
+                 .purpose = purpose,
                  .tenant = tenant,
                  .only_looks = method == "GET" || method == "HEAD",
                  .keep_alive = keep_alive,
                  .is_gone = [client = exchange] { return client->is_gone(); },
                  .on_ready =
-                     [arrival = *this, refuse, route = std::move(run)](const Lease& lease) {
+                     [arrival = *this, refuse, purpose, route = std::move(run)](const Lease& lease) {
                        try {
                          const Meter meter(arrival.exchange->memory().get(), Meter::Shortage::waits_then_fails);
+                         if (purpose) expect_purpose(lease->settings.name, lease->model.purpose(), *purpose);
                          route({*lease, arrival.exchange, arrival.tenant, arrival.body(), lease});
                        } catch (const std::exception& error) {
                          refuse(error);

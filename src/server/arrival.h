@@ -19,8 +19,9 @@ struct Arrival {
   Field body() const { return Field(*json); }
   // The body's `model`, or else the query's.
   std::string model_name() const;
-  // Calls `run` once the model is loaded, perhaps on another thread. What that throws becomes the response.
-  void with_model(std::string model, std::function<void(const Visit&)> run,
+  // Calls `run` once the model is loaded, perhaps on another thread. What that throws becomes the response. A
+  // model with another purpose gets a 400.
+  void with_model(std::string model, std::optional<Purpose> purpose, std::function<void(const Visit&)> run,
                   std::optional<KeepAlive> keep_alive = std::nullopt) const;
 
   Catalog& catalog;

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
+
+#include "hunch/types.h"
 
 namespace hunch::server {
 
@@ -15,6 +18,7 @@ struct Route {
   void (*run)(const Visit& visit);
   void (*survey)(Catalog& catalog, Exchange& exchange) = nullptr;  // in its place, for one that needs no model loaded
   void (*receive)(const Arrival& arrival) = nullptr;               // or for one whose body says whether to load a model
+  std::optional<Purpose> purpose = Purpose::generation;  // of the model that `run` needs; without one, any will do
 };
 
 // The route at a path, whatever its method. Throws a 501 for one of another server's that hunch lacks, and else a 404.

@@ -13,6 +13,10 @@ void completions(const Visit& visit);
 void models(Catalog& catalog, Exchange& exchange);
 void apply_template(const Visit& visit);
 void responses(const Visit& visit);
+void openai_embeddings(const Visit& visit);
+
+// Jina, Cohere and others
+void rerank(const Visit& visit);
 
 // Anthropic
 void messages(const Visit& visit);
@@ -21,6 +25,7 @@ void count_tokens(const Visit& visit);
 // llama.cpp
 void completion(const Visit& visit);
 void infill(const Visit& visit);
+void llama_embeddings(const Visit& visit);
 void tokenize(const Visit& visit);
 void detokenize(const Visit& visit);
 void props(const Visit& visit);
@@ -29,6 +34,8 @@ void slots(const Visit& visit);
 // Ollama
 void ollama_chat(const Arrival& arrival);
 void ollama_generate(const Arrival& arrival);
+void ollama_embed(const Arrival& arrival);
+void ollama_embeddings(const Arrival& arrival);
 void ollama_tags(Catalog& catalog, Exchange& exchange);
 void ollama_show(const Arrival& arrival);
 void ollama_ps(Catalog& catalog, Exchange& exchange);

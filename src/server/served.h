@@ -23,6 +23,7 @@ struct Settings {
   int reasoning_budget = -1;
   bool stop_loops = false;
   bool speculates = true;
+  int embedding_norm = 2;  // as llama.cpp's `embd_normalize`
 };
 
 // The loaded model, as routes see it. Thread-safe. A request's lease keeps it.

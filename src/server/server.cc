@@ -106,7 +106,8 @@ class Server::Impl final : public Handler {
                      tenant = std::move(caller.tenant)](const std::shared_ptr<Exchange>& exchange) {
       if (found.survey != nullptr) return found.survey(models, *exchange);
       const Arrival arrival(models, exchange, tenant);
-      found.receive != nullptr ? found.receive(arrival) : arrival.with_model(arrival.model_name(), found.run);
+      found.receive != nullptr ? found.receive(arrival)
+                               : arrival.with_model(arrival.model_name(), found.purpose, found.run);
     };
   }
 

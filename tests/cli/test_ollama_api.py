@@ -128,6 +128,14 @@ def test_think_reaches_the_template(server, think, fields):
     assert server.seen()["prompt"] == chat_prompt(server, HI, **fields)
 
 
+def test_the_most_thinking_is_high_for_gpt_oss(scripted):
+    server = scripted(template="Reasoning: {{ reasoning_effort }}<|channel|><|message|>{{ messages[-1].content }}")
+    server.ollama().chat(MODEL, HI, think="low")
+    assert server.seen()["prompt"].startswith("Reasoning: low")
+    server.json("/api/chat", {"messages": HI, "think": "max", "stream": False})
+    assert server.seen()["prompt"].startswith("Reasoning: high")
+
+
 def test_a_model_that_cannot_think_says_so(scripted):
     server = scripted()
     assert "does not support thinking" in refusal(server, "/api/chat", {"messages": HI, "think": True})
@@ -224,9 +232,8 @@ def test_every_refusal_has_ollamas_form(scripted):
     assert "origin" in refusal(server, "/api/tags", None, 403, headers={"Origin": "https://example.com"})
     assert refusal(server, "/api/chat", b"", 413, headers={"Content-Length": str(1 << 30)})
     assert "API key" in refusal(scripted(api_keys=["secret"]), "/api/tags", None, 401)
-    for embed in (server.ollama().embed, server.ollama().embeddings):
-        with pytest.raises(ollama.ResponseError, match="hunch does not support embeddings"):
-            embed(MODEL, "hi")
+    with pytest.raises(ollama.ResponseError, match="is for generation"):
+        server.ollama().embed(MODEL, "hi")
 
 
 def test_the_engine_gives_the_reply_of_the_chat_api_and_obeys_a_format(tiny):

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 from conftest import HUNCH, ROOT, serve
+from embedders import tiny_embedder
 from playwright.sync_api import expect, sync_playwright
 from servers import ScriptedServer, wait_until
 
@@ -453,6 +454,19 @@ def test_the_picker_chooses_the_model_and_is_remembered(browser, tiny, home, tmp
         expect(page.get_by_label("Model")).to_have_value("<i>other")
         send(page, "Hello")
         wait_until(lambda: "model=<i>other" in server.log())
+
+
+def test_the_picker_offers_only_models_that_chat(browser, tiny, home, tmp_path):
+    embedder, folder = tiny_embedder(tmp_path / "embedder"), tmp_path / "models"
+    folder.mkdir()
+    with serve(embedder, "--models-dir", folder, "-n", 3, env=home[1]) as server, visit(browser, server) as page:
+        expect(page.locator("#status")).to_have_text("This server has no chat model")
+        shutil.copy(tiny, folder / "chat.gguf")
+        wait_until(lambda: len(server.json("/v1/models")["data"]) == 2)
+        page.reload()
+        expect(page.locator("#status")).to_have_text("chat")
+        send(page, "Hello")
+        wait_until(lambda: "model=chat" in server.log())
 
 
 def test_it_waits_for_the_model_and_notices_a_server_that_has_gone(browser, tiny):

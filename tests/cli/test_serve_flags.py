@@ -85,11 +85,14 @@ def test_all_flags_that_are_not_refused_start_a_server_together(tiny, tmp_path, 
         "--layers": "1,1",
     }
     value_of = {name: value for names, value in values.items() for name in names.split()}
-    downloads = re.compile(r".*-hf|--(fim|gpt-oss)-")
+    needs_other_models = re.compile(
+        r".*-hf|--(fim|gpt-oss)-|--embedding|--rerank"
+    )  # test_embeddings_api.py has the last two
     words = [
         word
         for name, count in flags
-        if name not in refused | {"--version", "--lora", "--lora-scaled", *PLAIN_TREE} and not downloads.match(name)
+        if name not in refused | {"--version", "--lora", "--lora-scaled", *PLAIN_TREE}
+        and not needs_other_models.match(name)
         for word in (name, *[value_of.get(name, 7)] * count)
     ]
     with serve(tiny, *words) as server:

@@ -4,8 +4,11 @@
 #include <cstdlib>
 #include <utility>
 
+#include "gguf/embedding_keys.h"
+#include "server/arrival.h"
 #include "server/memory/budget.h"
-#include "server/routes.h"
+#include "server/route_table.h"
+#include "support/one_model.h"
 #include "support/random_model.h"
 #include "support/scripted_generator.h"
 #include "text/tiny_vocabulary.h"
@@ -15,9 +18,27 @@ namespace {
 using namespace hunch;
 using namespace hunch::server;
 
-constexpr void (*kRoutes[])(const Visit&) = {chat_completions, completions,  apply_template, responses,
-                                             messages,         count_tokens, completion,     infill,
-                                             tokenize,         detokenize,   props,          slots};
+constexpr const char* kPaths[] = {"/v1/chat/completions",
+                                  "/v1/completions",
+                                  "/apply-template",
+                                  "/v1/responses",
+                                  "/v1/messages",
+                                  "/v1/messages/count_tokens",
+                                  "/completion",
+                                  "/infill",
+                                  "/tokenize",
+                                  "/detokenize",
+                                  "/props",
+                                  "/slots",
+                                  "/api/chat",
+                                  "/api/generate",
+                                  "/api/show",
+                                  "/api/delete",
+                                  "/v1/embeddings",
+                                  "/embedding",
+                                  "/api/embed",
+                                  "/api/embeddings",
+                                  "/v1/rerank"};
 
 constexpr const char* kTemplateWithTools =
     "{% if tools %}<|im_start|>system\n{{ tools | tojson }}<|im_end|>{% endif %}"
@@ -48,7 +69,8 @@ void expect_clients_fault(int status) { expect(status < 500 || status == 501); }
 
 class CheckedExchange final : public Exchange {
  public:
-  explicit CheckedExchange(std::string_view body) : request_{.method = "POST", .body = std::string(body)} {}
+  CheckedExchange(std::string path, std::string_view body)
+      : request_{.method = "POST", .path = std::move(path), .body = std::string(body)} {}
 
   enum class State { fresh, streaming, answered };
   State state = State::fresh;
@@ -61,11 +83,12 @@ class CheckedExchange final : public Exchange {
   }
   void start_stream(std::string /*ping*/) override { advance(State::fresh, State::streaming); }
   void send(std::string_view bytes) override {
-    expect(state == State::streaming && bytes.ends_with("\n\n"));
+    const bool is_of_lines = is_ollama_path(request_.path);
+    expect(state == State::streaming && (bytes.empty() || bytes.ends_with(is_of_lines ? "\n" : "\n\n")));
     for (size_t start = 0, end = 0; (end = bytes.find('\n', start)) != std::string::npos; start = end + 1) {
       const std::string_view line = bytes.substr(start, end - start);
-      if (line.starts_with("data: {")) {
-        expect(!Json::parse(line.substr(6)).contains("error"));
+      if (is_of_lines || line.starts_with("data: {")) {
+        expect(!Json::parse(line.substr(is_of_lines ? 0 : 6)).contains("error"));
       } else {
         expect(line.empty() || line == "data: [DONE]" || line.starts_with("event: "));
       }
@@ -86,8 +109,25 @@ class CheckedExchange final : public Exchange {
       std::make_shared<Reservation>(std::make_shared<MemoryBudget>(size_t{1} << 30));
 };
 
+// Runs a request with passages to its end, within `submit`.
+class InlineGenerator final : public Generator {
+ public:
+  explicit InlineGenerator(const Model& model) : engine_(model, {.threads = 1, .context = 32}) {}
+
+  void submit(Request request, std::shared_ptr<Listener> listener) override {
+    engine_.check(request);
+    listener->on_queued();
+    listener->on_finish(engine_.generate(std::move(request)));
+  }
+  int context() const override { return engine_.context(); }
+  EngineStatus status() const override { return engine_.status(); }
+
+ private:
+  Engine engine_;
+};
+
 // The vocabulary has the markers of /infill.
-Model tiny_model() {
+Model tiny_model(Purpose purpose) {
   constexpr auto kControl = text::TokenType::control;
   const gguf::Metadata vocabulary = test::tiny_vocabulary("smollm", {},
                                                           {{"<|im_start|>", kControl},
@@ -99,6 +139,14 @@ Model tiny_model() {
   model.edit = [&](gguf::Metadata& metadata, std::vector<gguf::TensorInfo>& tensors) {
     for (const auto& [key, value] : vocabulary.entries()) metadata.set(key, value);
     tensors[0].shape[1] += 3;
+    if (purpose == Purpose::generation) return;
+    using enum gguf::embedding_keys::PoolingType;
+    metadata.set("llama.pooling_type", static_cast<uint32_t>(purpose == Purpose::embedding ? mean : rank));
+    if (purpose == Purpose::embedding) return;
+    metadata.set(gguf::embedding_keys::kRerankTemplate, std::string("{query}:{document}?"));
+    tensors.push_back(tensors[0]);
+    tensors.back().name = "cls.output.weight";
+    tensors.back().shape[1] = 2;
   };
   const auto path = std::filesystem::temp_directory_path() / fresh_id("hunch-fuzz-");
   model.write(path);
@@ -110,19 +158,25 @@ Model tiny_model() {
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  static const Model model = tiny_model();
+  static const Model model = tiny_model(Purpose::generation), embedder = tiny_model(Purpose::embedding),
+                     reranker = tiny_model(Purpose::reranking);
   static const Tokenizer tokenizer(model);
   static test::ScriptedGenerator generator(tokenizer, 4096, test::ScriptedGenerator::Playing::within_submit);
-  static const Served served[] = {{model, tokenizer, ChatFormat(model, kTemplateWithTools), generator},
-                                  {model, tokenizer, ChatFormat(model), generator}};
+  static InlineGenerator embeds(embedder), reranks(reranker);
+  static const Served served[] = {{model, tokenizer, ChatFormat(model, kTemplateWithTools), generator, {.name = "m"}},
+                                  {model, tokenizer, ChatFormat(model), generator, {.name = "m"}},
+                                  {embedder, tokenizer, ChatFormat(embedder), embeds, {.name = "m"}},
+                                  {reranker, tokenizer, ChatFormat(reranker), reranks, {.name = "m"}}};
   if (size < 2) return 0;
   generator.set_script(kScripts[data[1] / 2 % std::size(kScripts)]);
+  const std::string path = kPaths[data[0] % std::size(kPaths)];
+  const Route& route = find_route("", path);
+  OneModel catalog(served[path.find("embed") != std::string::npos ? 2 : path.ends_with("rerank") ? 3 : data[1] % 2]);
   const auto exchange =
-      std::make_shared<CheckedExchange>(std::string_view(reinterpret_cast<const char*>(data + 2), size - 2));
+      std::make_shared<CheckedExchange>(path, std::string_view(reinterpret_cast<const char*>(data + 2), size - 2));
   try {
-    const Json body = read_json(exchange->request().body);
-    if (!body.is_object()) return 0;
-    kRoutes[data[0] % std::size(kRoutes)]({served[data[1] % 2], exchange, "", Field(body)});
+    const Arrival arrival(catalog, exchange, "");
+    route.receive != nullptr ? route.receive(arrival) : arrival.with_model("", route.purpose, route.run);
     expect(exchange->state == CheckedExchange::State::answered);
   } catch (const std::runtime_error& error) {  // any other exception is a finding
     expect_clients_fault(Refusal::from(error).status());

@@ -148,9 +148,14 @@ void write_request_seeds(const fs::path& folder) {
       R"("speculative":{"n_max":0},"timings_per_token":true,"response_fields":["timings/prompt_n"]})",
       R"({"input_prefix":"a","input_suffix":"b","prompt":"c","input_extra":[{"filename":"f","text":"t"}],"n_indent":2,)"
       R"("t_max_predict_ms":1,"logit_bias":{"1":-100},"content":"text","with_pieces":true,"tokens":[1,257]})",
+      R"({"model":"m","messages":[{"role":"user","content":"u"}],"prompt":"p","think":"max","format":"json",)"
+      R"("keep_alive":"1h3s","context":[1],"options":{"num_ctx":99,"num_predict":5,"stop":["b"]}})",
+      R"({"model":"m","input":["a","b"],"dimensions":3,"encoding_format":"base64","embd_normalize":3,"query":"q",)"
+      R"("documents":["a",{"text":"b"}],"top_n":1,"return_documents":true,"input_type":"query","truncate":true})",
+      R"({"content":[[1,2],"a"],"query":{"text":"q"},"texts":["abcdef"],"raw_scores":true,"truncate_prompt_tokens":6})",
   };
   for (size_t body = 0; body < std::size(bodies); ++body) {
-    for (char route = 0; route < 12; ++route)
+    for (char route = 0; route < 21; ++route)
       save(folder / fmt::format("seed-{}-{:d}", body, route), std::string{route, '\0'} + bodies[body]);
   }
 }

@@ -37,6 +37,7 @@ TEST(ModelNames, ShortNamesAndOtherCaseFindTheModel) {
                                                {"SmolLM2-135M-Instruct", 1},
                                                {"huggingfacetb/smollm2-135m-instruct", 1},
                                                {"hf://HuggingFaceTB/SmolLM2-135M-Instruct", 1},
+                                               {"hf.co/HuggingFaceTB/SmolLM2-135M-Instruct:Q8_0", 1},
                                                {"qwen3-4b-gguf:q8_0", 3},
                                                {"hf.co/a/Qwen3-4B-GGUF:Q4_K_M", 2},
                                                {"Gemma3", 4},

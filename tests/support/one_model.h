@@ -11,9 +11,11 @@ class OneModel final : public Catalog {
 
   std::vector<Listing> list() override {
     return {{served_.settings.name, true, served_.tokenizer.size(), served_.generator.context(),
-             served_.model.context_length()}};
+             served_.model.context_length(), served_.model.purpose()}};
   }
-  std::string resolve(const std::string& /*name*/) override { return served_.settings.name; }
+  std::string resolve(const std::string& /*name*/, std::optional<Purpose> /*purpose*/) override {
+    return served_.settings.name;
+  }
   void claim(Claim claim) override { claim.on_ready(Lease(Lease(), &served_)); }
   bool has_name(const std::string& name) override { return name == served_.settings.name; }
   std::shared_ptr<const ModelCard> card(const std::string& /*model*/) override { return only_card(); }

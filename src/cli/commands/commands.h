@@ -80,6 +80,16 @@ struct ServeCommand {
   bool offline = false;
   std::string alias;
 
+  // The default model for embeddings or for reranking, beside `model`.
+  struct Companion {
+    std::optional<std::string> name;
+    std::string alias;
+    bool is_expected = false;  // llama-server's switch, which says that there must be one
+  };
+  Companion embedder;
+  Companion reranker;
+  std::optional<std::string> pooling;
+
   std::optional<bool> loads_others;  // unset: those of `hunch list`, unless the server is shared
   std::vector<std::string> model_folders;
   std::optional<int> most_models;

@@ -41,6 +41,12 @@ void add_unlisted_flags(CLI::App& app, ServeCommand& serve) {
   app.set_version_flag("--version", "hunch " HUNCH_VERSION)->group("");
   add_optional(app, "--models-max", serve.most_models, "");
   add_optional(app, "--sleep-idle-seconds", serve.idle_seconds, "");
+  app.add_option("--embedding-alias", serve.embedder.alias);
+  app.add_option("--rerank-alias", serve.reranker.alias);
+  app.add_flag("--embeddings,--embedding", serve.embedder.is_expected);
+  app.add_flag("--reranking,--rerank", serve.reranker.is_expected);
+  add_optional(app, "--pooling", serve.pooling, "");
+  app.add_option("--embd-normalize", serve.replies.embedding_norm);
   add_optional(app, "--hf-file", serve.hf_file, "");
   add_optional(app, "--hf-token", serve.hf_token, "");
   app.add_flag("--offline", serve.offline);
@@ -65,6 +71,8 @@ CLI::App* add_serve(CLI::App& parent, ServeCommand& serve) {
   add_machine_flags(app, serve.model, serve.engine);
   add_optional(app, "--hf-repo", serve.hf_repo, "Or -hf: a GGUF repository, as owner/repo[:Q4_K_M]");
   app.add_option("-a,--alias", serve.alias, "The model's name, as clients see it");
+  add_optional(app, "--embedding-model", serve.embedder.name, "An embedding model to serve beside it");
+  add_optional(app, "--rerank-model", serve.reranker.name, "A reranker to serve beside it");
   app.add_option("-c,--ctx-size", serve.engine.context, "The most tokens of each request (default: the model's)");
   app.add_option("--parallel", serve.engine.slots, "Or -np: the most requests at once")->capture_default_str();
   add_optional(app, "-b,--batch-size", serve.batch, "Or -ub: the most prompt tokens in a pass");

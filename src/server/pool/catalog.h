@@ -29,6 +29,7 @@ struct Listing {
   int vocabulary = 0;
   int context = 0;
   int trained_context = 0;
+  Purpose purpose = Purpose::generation;  // also while it is unknown
 };
 
 struct RunningModel {
@@ -44,6 +45,7 @@ struct RunningModel {
 // A request that needs a model.
 struct Claim {
   std::string model;  // as the client names it
+  std::optional<Purpose> purpose;
   std::string tenant;
   bool only_looks = false;              // so it neither wakes the default model nor keeps any awake
   std::optional<KeepAlive> keep_alive;  // replaces the server's idle limit for this tenant, until the model is unloaded
@@ -60,8 +62,9 @@ class Catalog {
 
   // The default model first.
   virtual std::vector<Listing> list() = 0;
-  // The listed name of the model that a request means. These two throw a Refusal if there is none that runs.
-  virtual std::string resolve(const std::string& name) = 0;
+  // The listed name of the model that a request means. These two throw a Refusal if there is none that runs, or
+  // if it is known to have another purpose.
+  virtual std::string resolve(const std::string& name, std::optional<Purpose> purpose) = 0;
   virtual void claim(Claim claim) = 0;
   // Whether a model has this name or a longer form of it. `resolve` may also give the default model for another name.
   virtual bool has_name(const std::string& name) = 0;

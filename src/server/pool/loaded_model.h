@@ -40,7 +40,8 @@ class LoadedModel {
 
  private:
   std::unique_ptr<EngineService> checked_service(const ModelConfig& config, SharedResources& shared) {
-    engine_.check({.prompt = {0}, .sampling = config.settings.sampling});
+    if (config.model.purpose() == Purpose::generation)
+      engine_.check({.prompt = {0}, .sampling = config.settings.sampling});
     return start_service(engine_, config.engine.slots, shared);
   }
 

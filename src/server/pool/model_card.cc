@@ -14,8 +14,9 @@ ModelCard card_of(const Model& model, const ModelInfo& info, const ChatFormat& c
   const Tokenizer tokenizer(model);
   return {.bytes = std::max(error ? 0 : file_bytes, weight_bytes(info)),  // the file may be the first part of several
           .modified_at = time_of_writing(file),
+          .purpose = model.purpose(),
           .info = info,
-          .chat_template = chat.source(),
+          .chat_template = model.purpose() == Purpose::generation ? chat.source() : "",
           .system = model.modelfile().system,
           .sampling = sampling,
           .stop = model.modelfile().stop,

@@ -16,6 +16,7 @@ struct ModelCard {
   std::string format = "gguf";
   uint64_t bytes = 0;
   std::chrono::system_clock::time_point modified_at;
+  Purpose purpose = Purpose::generation;
   // The rest is known only once there is a GGUF file.
   std::optional<ModelInfo> info;
   std::string chat_template;

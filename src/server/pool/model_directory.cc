@@ -1,11 +1,12 @@
 #include "server/pool/model_directory.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <utility>
 
-#include "server/refusal.h"
+#include "server/pool/purposes.h"
 
 namespace hunch::server {
 namespace {
@@ -16,26 +17,72 @@ constexpr std::string_view kGoneVersion = "gone";
 
 }  // namespace
 
-ModelDirectory::ModelDirectory(std::vector<std::string> default_names,
+ModelDirectory::ModelDirectory(std::vector<std::string> default_names, std::map<Purpose, std::string> by_purpose,
                                std::function<std::vector<AvailableModel>()> search)
-    : default_names_(std::move(default_names)), search_(std::move(search)) {}
+    : default_names_(std::move(default_names)),
+      by_purpose_(std::move(by_purpose)),
+      default_purpose_(
+          std::ranges::find_if(by_purpose_, [this](const auto& row) { return row.second == default_name(); })->first),
+      search_(std::move(search)) {}
 
-std::vector<std::string> ModelDirectory::list() {
-  const std::lock_guard lock(mutex_);
-  refresh(std::chrono::seconds(1));
-  std::vector<std::string> names = {default_name()};
-  for (const auto& [name, entry] : entries_) {
-    if (!entry.model.is_default && can_run(name)) names.push_back(name);
-  }
-  return names;
+bool ModelDirectory::is_default_for_a_purpose(const std::string& model) const {
+  return std::ranges::any_of(by_purpose_, [&](const auto& row) { return row.second == model; });
 }
 
-std::string ModelDirectory::resolve(const std::string& asked) {
-  if (asked.empty() || !search_ || std::ranges::count(default_names_, asked) > 0) return default_name();
+std::vector<std::pair<std::string, Purpose>> ModelDirectory::list() {
+  const std::lock_guard lock(mutex_);
+  refresh(std::chrono::seconds(1));
+  std::vector<std::pair<std::string, Purpose>> models = {{default_name(), default_purpose_}};
+  for (const auto& [name, entry] : entries_) {
+    if (entry.model.alias_of.empty() && can_run(name)) models.emplace_back(name, purpose_of_listed(name).purpose);
+  }
+  return models;
+}
+
+std::string ModelDirectory::choose(const std::string& asked, Purpose purpose) {
+  std::vector<ModelName> names = all_names();
+  const auto fallback = by_purpose_.find(purpose);
+  // Vectors are stored, and those of two models cannot be compared. So a name that may be another embedding model's
+  // never gets the default one, and what lies on the disk never decides which is the default.
+  const bool may_fall_back =
+      fallback != by_purpose_.end() && (purpose != Purpose::embedding || asked.empty() || is_placeholder(asked));
+  if (!may_fall_back && (asked.empty() || models_meant_by(asked, names).empty())) throw no_model_for(asked, purpose);
+  if (fallback != by_purpose_.end()) {
+    if (asked.empty()) return fallback->second;
+    std::ranges::stable_partition(names, [&](const ModelName& name) { return name.model == fallback->second; });
+  }
+  return choose_model(asked, names, [&](const std::string& name) { return serves(name, purpose); });
+}
+
+Refusal ModelDirectory::no_model_for(const std::string& asked, Purpose purpose) {
+  constexpr size_t kMostChoices = 8, kMostQuotedBytes = 200;
+  std::vector<std::string> choices;
+  for (const auto& [name, model] : all_names()) {
+    if (name == model && choices.size() < kMostChoices && serves(name, purpose)) choices.push_back(name);
+  }
+  const PurposeWords& words = words_for(purpose);
+  const std::string start = fmt::format("start the server with {} MODEL", words.flag);
+  if (choices.empty()) return {400, fmt::format("this server has no {}: {}", words.noun, start)};
+  if (asked.empty() || is_placeholder(asked)) {
+    return {400, fmt::format("this server has no default {}: set 'model' to {}, or {}", words.noun,
+                             fmt::join(choices, " or "), start)};
+  }
+  return {404, fmt::format("there is no {} '{}'{}: set 'model' to {}", words.noun, asked.substr(0, kMostQuotedBytes),
+                           purpose == Purpose::embedding ? ", and another's vectors would not match its own" : "",
+                           fmt::join(choices, " or "))};
+}
+
+std::string ModelDirectory::resolve(const std::string& asked, std::optional<Purpose> purpose) {
+  const Purpose wanted = purpose.value_or(default_purpose_);
+  if (wanted == default_purpose_ && (asked.empty() || std::ranges::count(default_names_, asked) > 0))
+    return default_name();
   const std::lock_guard lock(mutex_);
   // Clients that always send a name of their own must not cause a search of the disk each time.
-  refresh(std::chrono::seconds(is_placeholder(asked) ? 10 : 1));
-  std::string model = choose_model(asked, all_names(), [this](const std::string& name) { return can_run(name); });
+  refresh(std::chrono::seconds(asked.empty() || is_placeholder(asked) ? 10 : 1));
+  std::string model = choose(asked, wanted);
+  // Before it is loaded, which could unload another in vain.
+  if (const FoundPurpose own = purpose_of_listed(model); purpose && own.is_certain)
+    expect_purpose(model, own.purpose, wanted);
   if (can_run(model)) return model;
   const Entry& entry = entries_.at(model);
   if (entry.retry_at && Clock::now() >= *entry.retry_at) return model;
@@ -90,7 +137,7 @@ void ModelDirectory::refresh(Clock::duration staleness) {
   // A deleted model keeps its entry. Otherwise its name would be unknown, and the default model could answer to it.
   for (const auto& [name, entry] : entries_) {
     fresh.try_emplace(name,
-                      Entry{{name, entry.model.is_default, std::string(kGoneVersion)}, "it is no longer on the disk"});
+                      Entry{{name, entry.model.alias_of, std::string(kGoneVersion)}, "it is no longer on the disk"});
   }
   entries_ = std::move(fresh);
   searched_at_ = Clock::now();
@@ -100,7 +147,8 @@ std::vector<ModelName> ModelDirectory::all_names() const {
   std::vector<ModelName> names;
   names.reserve(default_names_.size() + entries_.size());
   for (const std::string& name : default_names_) names.push_back({name, default_name()});
-  for (const auto& [name, entry] : entries_) names.push_back({name, entry.model.is_default ? default_name() : name});
+  for (const auto& [name, entry] : entries_)
+    names.push_back({name, entry.model.alias_of.empty() ? name : entry.model.alias_of});
   return names;
 }
 
@@ -109,6 +157,17 @@ bool ModelDirectory::can_run(const std::string& model) {
   Entry& entry = entries_.at(model);
   if (!entry.error) entry.error = entry.model.find_trouble();
   return entry.error->empty();
+}
+
+FoundPurpose ModelDirectory::purpose_of_listed(const std::string& model) {
+  if (model == default_name()) return {default_purpose_, true};
+  Entry& entry = entries_.at(model);
+  if (!entry.purpose) entry.purpose = entry.model.find_purpose ? entry.model.find_purpose() : FoundPurpose();
+  return *entry.purpose;
+}
+
+bool ModelDirectory::serves(const std::string& model, Purpose purpose) {
+  return purpose_of_listed(model).purpose == purpose && can_run(model);
 }
 
 std::string load_failure(const std::string& model, const std::string& error) {

@@ -7,35 +7,46 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "server/pool/model_card.h"
 #include "server/pool/model_names.h"
+#include "server/refusal.h"
 
 namespace hunch::server {
+
+struct FoundPurpose {
+  Purpose purpose = Purpose::generation;
+  bool is_certain = false;  // it is only a guess until the model has been converted
+};
 
 // A model on the disk that requests may name.
 struct AvailableModel {
   std::string name;
-  bool is_default = false;  // it is the default model, under another name
-  std::string version;      // changes when its file does
+  std::string alias_of;  // the listed name of a default model, if this is another name for that
+  std::string version;   // changes when its file does
   // Says why the model cannot run, or returns "". It is slow, so it is called once for each version, and only at need.
   std::function<std::string()> find_trouble;
-  std::function<ModelCard()> read_card;  // likewise
+  std::function<ModelCard()> read_card;        // likewise
+  std::function<FoundPurpose()> find_purpose;  // likewise
 };
 
 // Which models a server has, under which names, and which of them run. Thread-safe.
 class ModelDirectory {
  public:
-  // `default_names` are the default model's, with the listed name first. Without `search`, there is no other model.
-  ModelDirectory(std::vector<std::string> default_names, std::function<std::vector<AvailableModel>()> search);
+  // `default_names` are the default model's, with the listed name first. `by_purpose` has that model, and those that
+  // are the default for other purposes, which `search` must list. Without `search`, there is no other model.
+  ModelDirectory(std::vector<std::string> default_names, std::map<Purpose, std::string> by_purpose,
+                 std::function<std::vector<AvailableModel>()> search);
 
   const std::string& default_name() const { return default_names_.front(); }
-  // The names of the models that can run, the default one first.
-  std::vector<std::string> list();
+  bool is_default_for_a_purpose(const std::string& model) const;
+  // The names and purposes of the models that can run, the default one first.
+  std::vector<std::pair<std::string, Purpose>> list();
   // The listed name that a request means, by choose_model (model_names.h). Also throws a 400 for a model that does not
-  // run.
-  std::string resolve(const std::string& asked);
+  // run, or that is known to have another purpose.
+  std::string resolve(const std::string& asked, std::optional<Purpose> purpose);
 
   // As Catalog's. The default model has no card here.
   bool has_name(const std::string& asked);
@@ -55,14 +66,21 @@ class ModelDirectory {
     std::optional<std::string> error;           // why it cannot run: unset until that is checked, and "" if it can
     std::optional<Clock::time_point> retry_at;  // after a failed load
     std::shared_ptr<const ModelCard> card;      // null until it is asked for
+    std::optional<FoundPurpose> purpose;        // likewise
   };
 
   // With the lock held.
   void refresh(Clock::duration staleness);
   std::vector<ModelName> all_names() const;
   bool can_run(const std::string& model);
+  FoundPurpose purpose_of_listed(const std::string& model);
+  bool serves(const std::string& model, Purpose purpose);
+  std::string choose(const std::string& asked, Purpose purpose);
+  Refusal no_model_for(const std::string& asked, Purpose purpose);
 
   const std::vector<std::string> default_names_;
+  const std::map<Purpose, std::string> by_purpose_;
+  const Purpose default_purpose_;
   const std::function<std::vector<AvailableModel>()> search_;
 
   std::mutex mutex_;

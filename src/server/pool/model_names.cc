@@ -135,9 +135,22 @@ bool is_placeholder(std::string_view name) {
   return is_generic_name(rest) || is_hosted_name(rest);
 }
 
+std::string without_default_type(std::string_view name) {
+  const size_t tag = name.rfind(':');
+  const bool has_default =
+      tag != std::string_view::npos && name.find('/') < tag && lower_case(name.substr(tag)) == ":q8_0";
+  return std::string(has_default ? name.substr(0, tag) : name);
+}
+
 std::set<std::string> models_meant_by(std::string_view asked, std::span<const ModelName> names) {
   if (const auto exact = std::ranges::find(names, asked, &ModelName::name); exact != names.end()) return {exact->model};
-  return models_named(plain_name(asked), names);
+  const std::string plain = plain_name(asked), untagged = without_default_type(plain);
+  std::set<std::string> models = models_named(plain, names);
+  if (!models.empty() || untagged == plain) return models;
+  for (const auto& [name, model] : names) {
+    if (plain_name(name) == untagged && plain_name(model) == untagged) models.insert(model);
+  }
+  return models;
 }
 
 std::string choose_model(std::string_view asked, std::span<const ModelName> names,
@@ -147,7 +160,7 @@ std::string choose_model(std::string_view asked, std::span<const ModelName> name
 
   const std::string plain = plain_name(asked);
   const std::string_view quoted = asked.substr(0, kMaxComparedBytes);
-  if (std::set<std::string> named = models_named(plain, names); !named.empty()) {
+  if (std::set<std::string> named = models_meant_by(asked, names); !named.empty()) {
     if (named.contains(first)) return first;
     std::string any = *named.begin();
     std::erase_if(named, [&](const std::string& model) { return !runs(model); });

@@ -17,6 +17,10 @@ struct ModelName {
 // Whether clients send this name whatever the server runs: "local", "claude-sonnet-4-5" or "gpt-5".
 bool is_placeholder(std::string_view name);
 
+// "owner/repo" for "owner/repo:Q8_0", and otherwise the name itself. A safetensors repository is converted to that type
+// by default, and is then listed without a tag.
+std::string without_default_type(std::string_view name);
+
 // The models that have `asked` as their name, or else as the fullest short form of it that any has.
 std::set<std::string> models_meant_by(std::string_view asked, std::span<const ModelName> names);
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <new>
 
 #include "base/stopwatch.h"
@@ -38,6 +39,11 @@ std::vector<std::string> with_first(const std::string& first, std::vector<std::s
   return others;
 }
 
+std::map<Purpose, std::string> all_defaults(const ModelConfig& first, std::map<Purpose, std::string> others) {
+  others[first.model.purpose()] = first.settings.name;
+  return others;
+}
+
 ModelInfo with_least_context(const ModelConfig& config) {
   EngineOptions options = config.engine;
   options.context = std::min(options.context > 0 ? options.context : config.model.default_context(), kLeastContext);
@@ -47,11 +53,17 @@ ModelInfo with_least_context(const ModelConfig& config) {
 }  // namespace
 
 ModelPool::ModelPool(const ModelConfig& first, PoolOptions options)
-    : options_(std::move(options)), directory_(with_first(first.settings.name, options_.aliases), options_.search) {
+    : options_(std::move(options)),
+      directory_(with_first(first.settings.name, options_.aliases), all_defaults(first, options_.other_defaults),
+                 options_.search) {
   shared_.log = options_.log;
   if (options_.store) store_.emplace(*options_.store, directory_);
   Lock lock(mutex_);
   load(entries_[first.settings.name], first, lock);
+  for (const auto& [purpose, name] : options_.other_defaults) {
+    if (load(entries_[name], options_.open(name), lock)) continue;
+    log(fmt::format("The memory is too short to keep {} loaded beside the other models, so they take turns", name));
+  }
   thread_ = std::thread([this] { run(); });
 }
 
@@ -89,13 +101,14 @@ void ModelPool::log(const std::string& line) const {
 }
 
 std::vector<Listing> ModelPool::list() {
-  const std::vector<std::string> names = directory_.list();
+  const std::vector<std::pair<std::string, Purpose>> models = directory_.list();
   const Lock lock(mutex_);
   std::vector<Listing> listings;
-  for (const std::string& name : names) {
+  for (const auto& [name, purpose] : models) {
     const auto entry = entries_.find(name);
-    listings.push_back(entry != entries_.end() && entry->second.listing.context > 0 ? entry->second.listing
-                                                                                    : Listing{name});
+    listings.push_back(entry != entries_.end() && entry->second.listing.context > 0
+                           ? entry->second.listing
+                           : Listing{.name = name, .purpose = purpose});
   }
   return listings;
 }
@@ -158,7 +171,8 @@ void ModelPool::note_keep_alive(Entry& entry, const Claim& claim) const {
 }
 
 KeepAlive ModelPool::idle_limit(const Entry& entry) const {
-  const auto& limit = is_default(entry.listing.name) ? options_.default_idle_limit : options_.idle_limit;
+  const auto& limit =
+      directory_.is_default_for_a_purpose(entry.listing.name) ? options_.default_idle_limit : options_.idle_limit;
   return limit ? KeepAlive(*limit) : kForever;
 }
 
@@ -194,7 +208,7 @@ Lease ModelPool::lease(Entry& entry, bool is_use) {
 }
 
 void ModelPool::claim(Claim claim) {
-  claim.model = directory_.resolve(claim.model);
+  claim.model = directory_.resolve(claim.model, claim.purpose);
   const TenantCounts::Ticket ticket = tenants_.draw(claim.tenant);
   claim.on_ready = [on_ready = std::move(claim.on_ready), hold = ticket.hold](const Lease& model) {
     on_ready({std::make_shared<std::pair<Lease, std::shared_ptr<void>>>(model, hold), model.get()});
@@ -317,7 +331,7 @@ void ModelPool::grant_leases(Entry& entry, Lock& lock) {
 }
 
 bool ModelPool::load(Entry& entry, const ModelConfig& config, Lock& lock) {
-  if (options_.is_on_device && !make_room(config.settings.name, 0, lock)) return false;
+  if (options_.is_on_device && !make_room(config, 0, lock)) return false;
   ModelInfo info;
   std::shared_ptr<const ModelCard> described;
   {
@@ -334,7 +348,7 @@ bool ModelPool::load(Entry& entry, const ModelConfig& config, Lock& lock) {
     throw Refusal(400, fmt::format("it needs {} MiB, and the memory budget is {} MiB",
                                    (needs.weights + needs.working) >> 20, budget >> 20));
   }
-  if (!make_room(config.settings.name, needs.total(), lock)) return false;
+  if (!make_room(config, needs.total(), lock)) return false;
   divide_memory(needs.total(), lock);
   std::unique_ptr<LoadedModel> loaded;
   {
@@ -345,7 +359,8 @@ bool ModelPool::load(Entry& entry, const ModelConfig& config, Lock& lock) {
   if (is_default(config.settings.name)) sleeping_ = std::make_shared<SleepingModel>(loaded->served());
   const int context = loaded->service().context();
   entry = {
-      .listing = {config.settings.name, true, config.model.vocabulary_size(), context, config.model.context_length()},
+      .listing = {config.settings.name, true, config.model.vocabulary_size(), context, config.model.context_length(),
+                  config.model.purpose()},
       .card = std::move(described),
       .loaded = std::move(loaded),
       .fixed_bytes = needs.weights + needs.working,
@@ -356,18 +371,22 @@ bool ModelPool::load(Entry& entry, const ModelConfig& config, Lock& lock) {
   return true;
 }
 
-bool ModelPool::make_room(const std::string& model, uint64_t bytes, Lock& lock) {
+bool ModelPool::make_room(const ModelConfig& config, uint64_t bytes, Lock& lock) {
+  const Purpose purpose = config.model.purpose();
   bool is_wanted = true;
   while (true) {
-    const std::vector<Entry*> entries = loaded_entries();
+    std::vector<Entry*> entries = loaded_entries();
     uint64_t total = bytes + (options_.request_memory ? options_.request_memory->borrowed() : 0);
     for (const Entry* entry : entries) total += entry->fixed_bytes + entry->least_cache;
-    if (entries.empty() ||
-        (entries.size() < options_.most_loaded && total <= options_.memory_budget.value_or(UINT64_MAX)))
-      break;
+    const auto is_rival = [&](const Entry* entry) { return entry->listing.purpose == purpose; };
+    const bool has_too_many = std::ranges::count_if(entries, is_rival) >= options_.most_loaded;
+    if (entries.empty() || (!has_too_many && total <= options_.memory_budget.value_or(UINT64_MAX))) break;
+    if (has_too_many) std::erase_if(entries, std::not_fn(is_rival));
+    // An idle model of the same purpose goes first, since a program that retrieves and chats needs one of each.
+    std::ranges::stable_partition(entries, [&](const Entry* entry) { return is_rival(entry) && entry->leases == 0; });
     if (is_stopping_) throw Refusal::shutdown();
     waiting_.remove_if([](const Claim& claim) { return claim.is_gone(); });
-    is_wanted = std::ranges::count(waiting_, model, &Claim::model) > 0;
+    is_wanted = std::ranges::count(waiting_, config.settings.name, &Claim::model) > 0;
     if (!is_wanted) break;
     if (entries.front()->leases == 0) {
       unload(*entries.front(), "another model needs its room", lock);

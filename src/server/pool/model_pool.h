@@ -18,7 +18,7 @@ namespace hunch::server {
 
 struct PoolOptions {
   std::optional<uint64_t> memory_budget;  // for all models together
-  int most_loaded = 4;
+  int most_loaded = 4;                    // of each purpose
   bool is_on_device = false;  // on a GPU, where a model's plan depends on the memory that the others have left
   // How long an unused model stays. Without a limit, it stays until its memory is needed.
   std::optional<std::chrono::seconds> idle_limit;
@@ -31,6 +31,8 @@ struct PoolOptions {
   uint64_t lendable_budget = UINT64_MAX;
 
   std::vector<std::string> aliases;  // of the default model
+  // The default models for other purposes, which `search` lists and `open` opens. They load at the start.
+  std::map<Purpose, std::string> other_defaults;
   // Lists the models on the disk. Called from any thread, but one at a time.
   std::function<std::vector<AvailableModel>()> search;
   // Open a model that `search` has listed, or the default one. The pool's thread calls them for each load.
@@ -45,12 +47,14 @@ struct PoolOptions {
 // requests, except a few from API keys that have no others, so that one key's backlog does not hold those up.
 class ModelPool final : public Catalog {
  public:
-  // Loads the default model, and throws if that fails.
+  // Loads the default models, and throws if that fails.
   ModelPool(const ModelConfig& first, PoolOptions options);
   ~ModelPool() override;
 
   std::vector<Listing> list() override;
-  std::string resolve(const std::string& name) override { return directory_.resolve(name); }
+  std::string resolve(const std::string& name, std::optional<Purpose> purpose) override {
+    return directory_.resolve(name, purpose);
+  }
   void claim(Claim claim) override;
   bool has_name(const std::string& name) override { return directory_.has_name(name); }
   std::shared_ptr<const ModelCard> card(const std::string& model) override;
@@ -104,7 +108,7 @@ class ModelPool final : public Catalog {
   void grant_leases(Entry& entry, Lock& lock);
   // These two return false if nobody waits for the model any more.
   bool load(Entry& entry, const ModelConfig& config, Lock& lock);
-  bool make_room(const std::string& model, uint64_t bytes, Lock& lock);
+  bool make_room(const ModelConfig& config, uint64_t bytes, Lock& lock);
   void unload(Entry& entry, std::string_view reason, Lock& lock);
   // `reserved` bytes of the budget are set aside for a model that is about to load.
   void divide_memory(uint64_t reserved, Lock& lock);

@@ -6,7 +6,9 @@
 #include <functional>
 
 #include "base/utf8.h"
+#include "hunch/embed.h"
 #include "server/common_fields.h"
+#include "server/pool/purposes.h"
 #include "server/protocols/llama_wire.h"
 #include "server/routes.h"
 
@@ -80,23 +82,29 @@ void props(const Visit& visit) {
   const Served& served = visit.served;
   const Settings& settings = served.settings;
   const EngineStatus status = served.generator.status();
-  respond(visit, {{"default_generation_settings",
-                   {{"params", generation_settings(settings.sampling, settings.seed, settings.max_tokens)},
-                    {"n_ctx", served.generator.context()},
-                    {"speculative", settings.speculates}}},
-                  {"total_slots", status.slots},
-                  {"speculative", settings.speculates},
-                  {"device", status.device},
-                  {"exact", status.is_exact},
-                  {"model_alias", settings.name},
-                  {"model_path", settings.path},
-                  {"modalities", {{"vision", false}, {"audio", false}}},
-                  {"chat_template", served.chat.source()},
-                  {"chat_format", served.chat.name()},
-                  {"bos_token", role_spelling(served.tokenizer, "bos")},
-                  {"eos_token", role_spelling(served.tokenizer, "eos")},
-                  {"build_info", "hunch " HUNCH_VERSION},
-                  {"is_sleeping", served.is_sleeping}});
+  Json json = {{"default_generation_settings",
+                {{"params", generation_settings(settings.sampling, settings.seed, settings.max_tokens)},
+                 {"n_ctx", served.generator.context()},
+                 {"speculative", settings.speculates}}},
+               {"total_slots", status.slots},
+               {"speculative", settings.speculates},
+               {"device", status.device},
+               {"exact", status.is_exact},
+               {"model_alias", settings.name},
+               {"model_path", settings.path},
+               {"modalities", {{"vision", false}, {"audio", false}}},
+               {"chat_template", served.chat.source()},
+               {"chat_format", served.chat.name()},
+               {"bos_token", role_spelling(served.tokenizer, "bos")},
+               {"eos_token", role_spelling(served.tokenizer, "eos")},
+               {"build_info", "hunch " HUNCH_VERSION},
+               {"is_sleeping", served.is_sleeping},
+               {"purpose", words_for(served.model.purpose()).name}};
+  if (served.model.purpose() != Purpose::generation) {
+    const EmbeddingInfo& info = embedding_info(served.model);
+    json["embedding"] = {{"dimensions", info.dimensions}, {"pooling", info.pooling}, {"prompts", info.prompts}};
+  }
+  respond(visit, json);
 }
 
 void slots(const Visit& visit) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "server/http/syntax.h"
+#include "server/pool/purposes.h"
 #include "server/routes.h"
 
 namespace hunch::server {
@@ -16,6 +17,7 @@ Json model_json(const Listing& model) {
                {"display_name", model.name},
                {"created_at", "1970-01-01T00:00:00Z"},  // Anthropic's way to say "unknown"
                {"lifecycle", "active"},
+               {"purpose", words_for(model.purpose).name},
                {"status", {{"value", model.is_loaded ? "loaded" : "unloaded"}}}};
   if (model.context == 0) return json;
   json["max_input_tokens"] = model.context;
@@ -31,7 +33,7 @@ void models(Catalog& catalog, Exchange& exchange) {
   constexpr std::string_view kFolder = "/models/";
   const std::string& path = exchange.request().path;
   if (const size_t at = path.find(kFolder); at != std::string::npos && at + kFolder.size() < path.size()) {
-    const std::string name = catalog.resolve(unescaped(path.substr(at + kFolder.size())));
+    const std::string name = catalog.resolve(unescaped(path.substr(at + kFolder.size())), std::nullopt);
     const std::vector<Listing> all = catalog.list();
     const auto named = std::ranges::find(all, name, &Listing::name);
     if (named == all.end()) throw Refusal(404, "the model " + name + " did not load");
@@ -40,7 +42,9 @@ void models(Catalog& catalog, Exchange& exchange) {
   Json data = Json::array(), tags = Json::array();
   for (const Listing& model : catalog.list()) {
     data.push_back(model_json(model));
-    tags.push_back({{"name", model.name}, {"model", model.name}, {"capabilities", Json::array({"completion"})}});
+    tags.push_back({{"name", model.name},
+                    {"model", model.name},
+                    {"capabilities", Json::array({words_for(model.purpose).capability})}});
   }
   exchange.respond({.body = write_json({{"object", "list"}, {"data", data}, {"has_more", false}, {"models", tags}})});
 }

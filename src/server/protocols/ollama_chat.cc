@@ -74,8 +74,12 @@ Call templated_call(const Visit& visit, Chat chat) {
   const Field think = visit.body["think"];
   if (asks_to_think(think) && !knows_thinking(served.chat.source()))
     think.refuse(fmt::format("cannot be obeyed: {} does not support thinking", served.settings.name));
-  if (think.json().is_string())
-    chat.template_kwargs_json = write_json({{"enable_thinking", true}, {"reasoning_effort", think.json()}});
+  if (think.json().is_string()) {
+    // The template of gpt-oss takes any word, but the model knows none above "high".
+    const bool is_above_highest = think.json() == "max" && served.chat.name() == "gpt-oss";
+    chat.template_kwargs_json =
+        write_json({{"enable_thinking", true}, {"reasoning_effort", is_above_highest ? "high" : think.text()}});
+  }
   chat.output = read_ollama_format(visit.body["format"]);
   PreparedChat prepared = served.chat.prepare(served_chat(visit, std::move(chat)));
   return {std::move(prepared.request), std::move(prepared.parser)};
@@ -161,7 +165,8 @@ void receive_from_ollama(const Arrival& arrival, OllamaRoute route, bool is_empt
   const Field body = arrival.body();
   refuse_unsupported(body, kUnsupportedForOllama);
   const std::optional<KeepAlive> keep_alive = read_keep_alive(body["keep_alive"]);
-  const std::string model = find_ollama_model(arrival);
+  const std::optional<Purpose> purpose = is_empty ? std::nullopt : std::optional(Purpose::generation);
+  const std::string model = find_ollama_model(arrival, purpose);
   if (is_empty && keep_alive == KeepAlive::zero()) {
     arrival.catalog.release(model, arrival.tenant);
     return arrival.exchange->respond({.body = write_json(empty_ollama_reply(route, model, "unload"))});
@@ -170,7 +175,7 @@ void receive_from_ollama(const Arrival& arrival, OllamaRoute route, bool is_empt
     if (is_empty) return respond(visit, empty_ollama_reply(route, model, "load"));
     generate_for_ollama(visit, route, since_arrival);
   };
-  arrival.with_model(model, run, keep_alive);
+  arrival.with_model(model, purpose, run, keep_alive);
 }
 
 }  // namespace

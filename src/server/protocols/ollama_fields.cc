@@ -9,7 +9,6 @@
 
 #include "server/common_fields.h"
 #include "server/http/syntax.h"
-#include "server/pool/model_names.h"
 #include "server/protocols/openai_wire.h"
 
 namespace hunch::server {
@@ -69,11 +68,8 @@ void refuse_unknown_options(const Field& options) {
 
 // Ollama would drop the oldest messages or tokens to make room. A prompt is never cut here.
 void fit_to_context(const Visit& visit, Request& request) {
-  const Field given = visit.body["options"]["num_ctx"];
-  const int asked = given.count().value_or(0), whole = visit.served.generator.context();
-  if (asked < 0) given.refuse("must not be negative");
-  const bool is_narrower = asked > 0 && asked < whole;
-  const int prompt_tokens = static_cast<int>(request.prompt.size()), context = is_narrower ? asked : whole;
+  const int prompt_tokens = static_cast<int>(request.prompt.size()), context = read_ollama_context(visit);
+  const bool is_narrower = context < visit.served.generator.context();
   if (prompt_tokens >= context) {
     throw Refusal(400, fmt::format("{}, and 'truncate' is not supported: shorten the prompt, or {}",
                                    Refusal(Refusal::Overflow{prompt_tokens, context}).what(),
@@ -92,18 +88,9 @@ std::string read_ollama_name(const Field& body) {
   return name;
 }
 
-std::string find_ollama_model(const Arrival& arrival) {
+std::string find_ollama_model(const Arrival& arrival, std::optional<Purpose> purpose) {
   const std::string name = read_ollama_name(arrival.body());
-  if (name.empty() || arrival.catalog.has_name(name)) return arrival.catalog.resolve(name);
-  // A safetensors repository is converted to this type by default, and then listed without a tag.
-  constexpr std::string_view kDefaultType = ":Q8_0";
-  if (name.ends_with(kDefaultType)) {
-    const std::string untagged = name.substr(0, name.size() - kDefaultType.size());
-    if (arrival.catalog.has_name(untagged)) {
-      std::string listed = arrival.catalog.resolve(untagged);
-      if (untagged.ends_with(listed) && listed.find('/') != std::string::npos) return listed;
-    }
-  }
+  if (name.empty() || arrival.catalog.has_name(name)) return arrival.catalog.resolve(name, purpose);
   throw Refusal(404, fmt::format("model '{}' not found: /api/tags lists all", name.substr(0, kMaxQuotedOllamaName)));
 }
 
@@ -115,6 +102,14 @@ std::optional<KeepAlive> read_keep_alive(const Field& field) {
   if (!seconds) field.refuse("must be a number of seconds, or a duration such as '90s' or '1h30m'");
   const std::chrono::duration<double> time(*seconds);
   return *seconds < 0 || time >= kForever ? kForever : std::chrono::ceil<KeepAlive>(time);
+}
+
+int read_ollama_context(const Visit& visit) {
+  refuse_unknown_options(visit.body["options"]);
+  const Field given = visit.body["options"]["num_ctx"];
+  const int asked = given.count().value_or(0), whole = visit.served.generator.context();
+  if (asked < 0) given.refuse("must not be negative");
+  return asked > 0 ? std::min(asked, whole) : whole;
 }
 
 void read_ollama_options(const Visit& visit, Request& request) {

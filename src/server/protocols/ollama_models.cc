@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/hash.h"
+#include "server/pool/purposes.h"
 #include "server/protocols/ollama_fields.h"
 #include "server/routes.h"
 
@@ -41,7 +42,8 @@ Json details_of(const ModelCard& card) {
 }
 
 Json capabilities_of(const ModelCard& card) {
-  Json names = Json::array({"completion"});
+  Json names = Json::array({words_for(card.purpose).capability});
+  if (card.purpose != Purpose::generation) return names;
   if (!card.chat_template.empty()) names.push_back("tools");  // a template without them gets the generic format
   if (card.fills_in_the_middle) names.push_back("insert");
   if (knows_thinking(card.chat_template)) names.push_back("thinking");
@@ -69,6 +71,7 @@ Json model_info_of(const ModelInfo& info) {
 
 // A line for each, as in a Modelfile. `context` is 0 if the model is not loaded.
 std::string parameters_of(const ModelCard& card, int context) {
+  if (card.purpose != Purpose::generation) return context > 0 ? fmt::format("num_ctx {}", context) : "";
   const Sampling& sampling = card.sampling;
   std::string text =
       fmt::format("temperature {}\ntop_k {}\ntop_p {}\nmin_p {}\nrepeat_penalty {}", sampling.temperature,
@@ -92,7 +95,7 @@ void ollama_tags(Catalog& catalog, Exchange& exchange) {
 }
 
 void ollama_show(const Arrival& arrival) {
-  const std::string model = find_ollama_model(arrival);
+  const std::string model = find_ollama_model(arrival, std::nullopt);
   const std::shared_ptr<const ModelCard> card = arrival.catalog.card(model);
   const std::vector<RunningModel> running = arrival.catalog.running();
   const auto loaded = std::ranges::find(running, model, &RunningModel::name);

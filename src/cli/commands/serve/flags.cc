@@ -38,8 +38,7 @@ constexpr ServeFlags kFlags[] = {
     {refused, kAny, "--override-kv", "the model's metadata is used as it is"},
     {refused, kAny, "-mm --mmproj -mmu --mmproj-url --vision-gemma-4b-default --vision-gemma-12b-default",
      "hunch reads no images or sound"},
-    {refused, kAny, "--embedding --embeddings --rerank --reranking --embd-gemma-default",
-     "hunch has no embeddings or reranking"},
+    {refused, kAny, "--embd-gemma-default", "hunch does not run EmbeddingGemma"},
     {refused, kAny, "-mv --model-vocoder -hfv -hfrv --hf-repo-v -hffv --hf-file-v", "hunch makes no sound"},
     {refused, kAny, "--rope-scaling", kOwnRope},
     {refused, 1, "--rope-scale --rope-freq-scale", kOwnRope, "0 1"},
@@ -51,8 +50,7 @@ constexpr ServeFlags kFlags[] = {
      "--tts-use-guide-tokens"},
     {ignored, 1,
      "--tags --models-memory-margin -mmdev --mmproj-device --image-min-tokens --image-max-tokens "
-     "--mtmd-batch-max-tokens --video-fps --video-timestamp-interval --video-ffmpeg-dir --media-path --pooling "
-     "--embd-normalize"},
+     "--mtmd-batch-max-tokens --video-fps --video-timestamp-interval --video-ffmpeg-dir --media-path"},
     {ignored, 2, "--control-vector-layer-range"},
 
     // The network
@@ -183,6 +181,7 @@ constexpr FlagVariable kVariables[] = {
     {"LLAMA_ARG_N_PREDICT", "--n-predict"},
     {"LLAMA_ARG_NO_WEBUI", "--no-webui"},
     {"LLAMA_ARG_OFFLINE", "--offline"},
+    {"LLAMA_ARG_POOLING", "--pooling"},
     {"LLAMA_ARG_PORT", "--port"},
     {"LLAMA_ARG_PREFILL_ASSISTANT", "--prefill-assistant"},
     {"LLAMA_ARG_PRESENCE_PENALTY", "--presence-penalty"},

@@ -7,14 +7,17 @@
 
 #include "base/expect.h"
 #include "base/system.h"
+#include "cli/commands/serve/companions.h"
 #include "cli/commands/serve/options.h"
 #include "cli/commands/serve/store.h"
 #include "cli/environment.h"
+#include "cli/prompts.h"
 #include "cli/speculation.h"
 #include "cli/terminal/terminal.h"
 #include "cli/words.h"
 #include "hunch/draft_choice.h"
 #include "hunch/info.h"
+#include "server/pool/purposes.h"
 
 namespace hunch::cli {
 namespace {
@@ -41,6 +44,11 @@ MemoryPlan plan_memory(const EngineOptions& engine) {
 
 server::ModelConfig serving_recipe(const Model& model, const std::filesystem::path& file, ServePlan plan,
                                    const SpeculationFlags& speculation) {
+  if (model.purpose() != Purpose::generation) {
+    // Command lines for llama-server often give a -c beyond the model's last position.
+    plan.engine.context = std::min(plan.engine.context, model.context_length());
+    plan.settings.speculates = false;
+  }
   ChatFormat chat(model, plan.source);
   Sampling sampling = plan.command.sampling.over(model.sampling_defaults());
   sampling.top_k = std::max(sampling.top_k, 0);  // llama-server takes -1 for "off"
@@ -91,13 +99,36 @@ class DefaultModel {
   std::shared_ptr<DrafterSearch> search_;  // goes on while the model is unloaded
 };
 
+// One that has yet to be converted is judged by its class, and by whether it has sentence-transformers' files.
+server::FoundPurpose purpose_of_stored(const StoredModel& stored) try {
+  if (std::error_code ignored; exists(stored.gguf_file, ignored)) return {purpose_of(stored.gguf_file), true};
+  Purpose guess = Purpose::generation;
+  for (const StoredModel::File& file : stored.files) {
+    if (file.path.filename() == "modules.json") guess = Purpose::embedding;
+    if (file.path.filename() == "config.json" &&
+        read_whole_text(file.path.string()).find("ForSequenceClassification") != std::string::npos)
+      return {Purpose::reranking};
+  }
+  return {guess};
+} catch (const Error&) {
+  return {};
+}
+
+// The options with which a model other than the default is described.
+EngineOptions options_to_describe(const Model& model, const ServePlan& plan) {
+  EngineOptions options =
+      model.purpose() == Purpose::generation ? plan.engine : companion_recipe(model, {}, {}, plan).engine;
+  options.context = 1;
+  return options;
+}
+
 // Why a model would not load, as far as that shows without reading its weights. Empty if nothing does.
-std::string trouble_of(const StoredModel& stored, EngineOptions options) try {
+std::string trouble_of(const StoredModel& stored, const ServePlan& plan) try {
   if (std::error_code unconverted; !stored.trouble.empty() || !exists(stored.gguf_file, unconverted))
     return stored.trouble;
   const Model model(stored.gguf_file);
   const ChatFormat chat(model);
-  options.context = 1;
+  const EngineOptions options = options_to_describe(model, plan);
   const uint64_t needed = describe(model, options).memory.total();
   if (needed <= options.memory_budget.value_or(UINT64_MAX)) return {};
   return fmt::format("it needs {} MiB, and the memory budget is {} MiB", needed / kMebibyte,
@@ -109,8 +140,10 @@ std::string trouble_of(const StoredModel& stored, EngineOptions options) try {
 // The models of --models-dir, and those of `hunch list` if they are offered. Nothing here reaches the network.
 class OtherModels {
  public:
-  OtherModels(ServePlan plan, const DefaultModel& default_model, bool offers_library)
+  OtherModels(ServePlan plan, const DefaultModel& default_model, std::shared_ptr<const Companions> companions,
+              bool offers_library)
       : plan_(std::move(plan)),
+        companions_(std::move(companions)),
         default_file_(default_model.file()),
         default_manifest_(default_model.model().modelfile().manifest),
         hub_(offers_library ? hub_options() : HubOptions()) {
@@ -131,11 +164,11 @@ class OtherModels {
     std::vector<server::AvailableModel> offers;
     for (const StoredModel& model : list_models(hub_)) {
       offers.push_back({.name = model.name,
-                        .is_default = is_default(model),
+                        .alias_of = listed_default(model),
                         .version = version_of(model),
                         .find_trouble =
                             [this, model] {
-                              std::string trouble = trouble_of(model, plan_.engine);
+                              std::string trouble = trouble_of(model, plan_);
                               os::return_free_memory();
                               return trouble;
                             },
@@ -144,7 +177,8 @@ class OtherModels {
                               server::ModelCard card = read_card(model);
                               os::return_free_memory();
                               return card;
-                            }});
+                            },
+                        .find_purpose = [model] { return purpose_of_stored(model); }});
     }
     return offers;
   }
@@ -163,6 +197,7 @@ class OtherModels {
                       {.offline = true}, {}, modelfile);
     for (const std::string& warning : model.warnings())
       print_log_line(fmt::format("Warning about {}: {}", name, warning));
+    if (model.purpose() != Purpose::generation) return companion_recipe(model, stored->gguf_file, name, plan_);
     ServePlan plan = plan_;
     plan.settings.name = plan.settings.path = name;
     return serving_recipe(model, stored->gguf_file, std::move(plan),
@@ -174,12 +209,12 @@ class OtherModels {
     if (std::error_code unconverted; !exists(stored.gguf_file, unconverted) && !stored.files.empty())
       return {.format = "safetensors",
               .bytes = stored.bytes(),
-              .modified_at = server::time_of_writing(stored.files[0].path)};
+              .modified_at = server::time_of_writing(stored.files[0].path),
+              .purpose = purpose_of_stored(stored).purpose};
     try {
       const Model model(stored.gguf_file, {.offline = true}, {},
                         stored.manifest.empty() ? Modelfile() : find_modelfile(stored.name, hub_));
-      EngineOptions options = plan_.engine;
-      options.context = 1;
+      const EngineOptions options = options_to_describe(model, plan_);
       return server::card_of(model, describe(model, options), ChatFormat(model),
                              plan_.command.sampling.over(model.sampling_defaults()), stored.gguf_file);
     } catch (const Error&) {  // One damaged model must not fail the list of all. A request for it gets the cause.
@@ -187,11 +222,18 @@ class OtherModels {
     }
   }
 
-  // Ollama's models may share their weights, and differ in the rest.
-  bool is_default(const StoredModel& model) const {
-    std::error_code ignored;
-    return model.manifest == default_manifest_ &&
-           (!model.manifest.empty() || equivalent(model.gguf_file, default_file_, ignored));
+  // The listed name of the default model that it is, for any purpose, or "". Ollama's models may share their weights,
+  // and differ in the rest.
+  std::string listed_default(const StoredModel& model) const {
+    const auto is_same = [&](const std::filesystem::path& file, const std::filesystem::path& manifest) {
+      std::error_code ignored;
+      return model.manifest == manifest && (!manifest.empty() || equivalent(model.gguf_file, file, ignored));
+    };
+    if (is_same(default_file_, default_manifest_)) return plan_.settings.name;
+    for (const auto& [purpose, config] : companions_->by_purpose()) {
+      if (is_same(config.file, config.model.modelfile().manifest)) return config.settings.name;
+    }
+    return {};
   }
 
   static std::string version_of(const StoredModel& model) {
@@ -201,13 +243,31 @@ class OtherModels {
   }
 
   ServePlan plan_;
+  std::shared_ptr<const Companions> companions_;
   std::filesystem::path default_file_;
   std::filesystem::path default_manifest_;
   HubOptions hub_;
 };
 
+// Offers the companions beside the models that `options` has already.
+void add_companions(const std::shared_ptr<const Companions>& companions, server::PoolOptions& options) {
+  if (companions->by_purpose().empty()) return;
+  for (const auto& [purpose, config] : companions->by_purpose()) options.other_defaults[purpose] = config.settings.name;
+  options.search = [companions, search = options.search] {
+    std::vector<server::AvailableModel> offers = search ? search() : std::vector<server::AvailableModel>();
+    offers.insert(offers.end(), companions->offers().begin(),
+                  companions->offers().end());  // the later of a name prevails
+    return offers;
+  };
+  options.open = [companions, open = options.open](const std::string& name) {
+    const server::ModelConfig* config = companions->find(name);
+    return config != nullptr ? *config : open(name);
+  };
+}
+
 server::PoolOptions pool_options(const ServePlan& plan, const server::ModelConfig& first,
-                                 const std::shared_ptr<DefaultModel>& default_model) {
+                                 const std::shared_ptr<DefaultModel>& default_model,
+                                 const std::shared_ptr<const Companions>& companions) {
   const ServeCommand& command = plan.command;
   server::PoolOptions options{.idle_limit = kIdleLimit,
                               .request_memory = plan.request_memory,
@@ -229,10 +289,12 @@ server::PoolOptions pool_options(const ServePlan& plan, const server::ModelConfi
   // The models on the disk may be private, so others get them only if the command says so.
   const bool offers_library = command.loads_others.value_or(!plan.is_shared);
   if (command.loads_others == false || (!offers_library && command.model_folders.empty())) return options;
-  const auto others = std::make_shared<OtherModels>(plan, *default_model, offers_library);
+  const auto others = std::make_shared<OtherModels>(plan, *default_model, companions, offers_library);
   options.search = [others] { return others->search(); };
   options.open = [others](const std::string& name) { return others->open(name); };
-  if (!plan.is_shared) options.store = store_actions(hub_options(), default_model->file());
+  std::vector<std::filesystem::path> default_files = {default_model->file()};
+  for (const auto& [purpose, config] : companions->by_purpose()) default_files.push_back(config.file);
+  if (!plan.is_shared) options.store = store_actions(hub_options(), default_files);
   return options;
 }
 
@@ -260,20 +322,26 @@ std::unique_ptr<server::ModelPool> open_models(ServePlan plan) {
   if (!options.memory_budget && options.checks_memory) options.memory_budget = memory.for_models;
   if (plan.is_shared) plan.settings.path = plan.settings.name;
 
+  const auto companions = std::make_shared<const Companions>(plan, model);
   const server::ModelConfig first = default_model->open(plan);
-  server::PoolOptions for_pool = pool_options(plan, first, default_model);
+  server::PoolOptions for_pool = pool_options(plan, first, default_model, companions);
+  add_companions(companions, for_pool);
   for_pool.lendable_budget = memory.for_models.value_or(UINT64_MAX);
   auto pool = std::make_unique<server::ModelPool>(first, std::move(for_pool));
 
   const int context = pool->default_listing().context;
   warn_of_untrained_context(model, context);
-  const int asked = options.context > 0 ? options.context : model.default_context();
+  const int asked = first.engine.context > 0 ? first.engine.context : model.default_context();
   print_notice(fmt::format("Serving {}: a context of {} tokens{}, {} at once, {}", first.settings.name, context,
                            context < asked ? fmt::format(" (memory is too short for {})", asked) : "",
                            options.slots == 1 ? "1 request" : fmt::format("{} requests", options.slots),
                            options.memory_budget
                                ? fmt::format("a memory budget of {} MiB", *options.memory_budget / kMebibyte)
                                : "no memory budget"));
+  for (const auto& [purpose, config] : companions->by_purpose()) {
+    print_notice(fmt::format("Serving {} for {}: texts of up to {} tokens", config.settings.name,
+                             server::words_for(purpose).name, config.model.default_context()));
+  }
   return pool;
 }
 

@@ -19,7 +19,7 @@ struct ServePlan {
   std::shared_ptr<server::MemoryBudget> request_memory;
 };
 
-// Loads the default model, says so, and offers the others that the command allows. The command outlives the pool.
+// Loads the default models, says so, and offers the others that the command allows. The command outlives the pool.
 std::unique_ptr<server::ModelPool> open_models(ServePlan plan);
 
 }  // namespace hunch::cli

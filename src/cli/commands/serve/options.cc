@@ -73,17 +73,16 @@ std::optional<bool> reasoning(const std::string& value) {
   fail(ErrorKind::invalid_argument, "--reasoning takes on, off or auto, not '{}'", value);
 }
 
+}  // namespace
+
 // A file or a folder goes by its last part, and a repository by its whole name.
-std::string shown_name(const ServeCommand& command) {
-  if (const std::vector<std::string> aliases = split(command.alias, ','); !aliases.empty()) return aliases[0];
-  const std::string name = model_name(command);
+std::string shown_name(const std::string& name, const std::string& alias) {
+  if (const std::vector<std::string> aliases = split(alias, ','); !aliases.empty()) return aliases[0];
   if (name.starts_with(kHubPrefix)) return name.substr(kHubPrefix.size());
   std::error_code ignored;
   const std::vector<std::string> parts = split(name, '/');
   return !parts.empty() && std::filesystem::exists(name, ignored) ? parts.back() : name;
 }
-
-}  // namespace
 
 // An empty source is an error: a variable that was not set must not leave the server open.
 std::vector<server::ApiKey> api_keys(const ServeCommand& command, KeyReading reading) {
@@ -161,8 +160,9 @@ std::optional<std::string> chat_template(const ServeCommand& command) {
 server::Settings reply_settings(const ServeCommand& command) {
   expect_within("-n", command.max_tokens.value_or(-1), -2, INT_MAX);
   expect_within("--reasoning-budget", command.replies.reasoning_budget, -1, INT_MAX);
+  expect_within("--embd-normalize", command.replies.embedding_norm, -1, INT_MAX);
   server::Settings settings = command.replies;
-  settings.name = shown_name(command);
+  settings.name = shown_name(model_name(command), command.alias);
   settings.path = model_name(command);
   settings.sampling.logit_bias = logit_bias(command.logit_bias);
   if (command.max_tokens >= 0) settings.max_tokens = command.max_tokens;

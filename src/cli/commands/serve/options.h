@@ -19,6 +19,8 @@ server::ServerOptions server_options(const ServeCommand& command);
 EngineOptions engine_options(const ServeCommand& command);
 // For resolve_model.
 std::string model_name(const ServeCommand& command);
+// The name under which clients see a model. `alias` is a list between commas, and may be empty.
+std::string shown_name(const std::string& name, const std::string& alias);
 // In place of the model's own.
 std::optional<std::string> chat_template(const ServeCommand& command);
 // With the logit bias alone for sampling, whose defaults are the model's.

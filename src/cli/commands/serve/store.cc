@@ -22,7 +22,8 @@ std::string without_ollama_affixes(std::string_view name) {
 // Only by its whole name, since a guess could delete another model.
 std::optional<StoredModel> stored_under(const std::string& name, const HubOptions& hub) {
   const std::vector<StoredModel> all = list_models(hub);
-  for (const std::string& spelling : {name, name + ":latest", without_ollama_affixes(name)}) {
+  const std::string plain = without_ollama_affixes(name);
+  for (const std::string& spelling : {name, name + ":latest", plain, server::without_default_type(plain)}) {
     if (const auto found = std::ranges::find(all, spelling, &StoredModel::name); found != all.end()) return *found;
   }
   return std::nullopt;
@@ -51,13 +52,14 @@ void pull_for_client(const std::string& name, HubOptions hub, const Reporter& re
 }
 
 std::string remove_for_client(const std::string& name, const HubOptions& hub,
-                              const std::filesystem::path& default_file) {
+                              const std::vector<std::filesystem::path>& default_files) {
   const std::optional<StoredModel> model = stored_under(name, hub);
   if (!model)
     throw server::Refusal(404, fmt::format("model '{}' not found: give its whole name, from /api/tags", name));
   const auto is_served = [&](const StoredModel::File& file) {
     std::error_code ignored;
-    return equivalent(file.path, default_file, ignored);
+    return std::ranges::any_of(default_files,
+                               [&](const auto& served) { return equivalent(file.path, served, ignored); });
   };
   if (std::ranges::any_of(model->files, is_served))
     throw server::Refusal(409, fmt::format("{} is the server's default model", model->name));
@@ -72,10 +74,11 @@ std::string remove_for_client(const std::string& name, const HubOptions& hub,
 
 }  // namespace
 
-server::ModelStore::Actions store_actions(const HubOptions& hub, const std::filesystem::path& default_file) {
+server::ModelStore::Actions store_actions(const HubOptions& hub,
+                                          const std::vector<std::filesystem::path>& default_files) {
   return {
       .pull = [hub](const std::string& name, const Reporter& reporter) { pull_for_client(name, hub, reporter); },
-      .remove = [hub, default_file](const std::string& name) { return remove_for_client(name, hub, default_file); }};
+      .remove = [hub, default_files](const std::string& name) { return remove_for_client(name, hub, default_files); }};
 }
 
 }  // namespace hunch::cli

@@ -78,9 +78,12 @@ async function* events(response) {
   }
 }
 
-/** @returns {Promise<string[]>} the default model first */
-export async function modelNames() {
-  return (await (await call("v1/models")).json()).data.map((/** @type {{id: string}} */ model) => model.id);
+/** @returns {Promise<{names: string[], hasDefault: boolean}>} the models that can chat, the default one first */
+export async function chatModels() {
+  /** @type {{id: string, purpose: string}[]} */
+  const all = (await (await call("v1/models")).json()).data;
+  const names = all.filter((model) => model.purpose === "generation").map((model) => model.id);
+  return { names, hasDefault: names[0] === all[0].id };
 }
 
 /**

@@ -60,11 +60,15 @@ export function setUpSettings() {
   });
 }
 
-/** @param {string[]} names the default model first */
-export function offerModels(names) {
+/**
+ * @param {string[]} names
+ * @param {boolean} hasDefault whether the first answers a request that names no model
+ */
+export function offerModels(names, hasDefault) {
   const picker = byId("model");
-  picker.replaceChildren(...names.map((name, index) => new Option(name, index ? name : "")));
-  if (!names.slice(1).includes(settings.model)) settings.model = "";
+  const values = names.map((name, index) => (hasDefault && index === 0 ? "" : name));
+  picker.replaceChildren(...names.map((name, index) => new Option(name, values[index])));
+  if (!values.includes(settings.model)) settings.model = values[0];
   picker.value = settings.model;
   picker.hidden = names.length < 2;
   picker.onchange = () => change({ model: picker.value });

@@ -1,6 +1,6 @@
 // The header's word on the server: the model's name or a choice of models, or why there is none.
 
-import { ApiError, modelNames } from "./api.js";
+import { ApiError, chatModels } from "./api.js";
 import { byId } from "./dom.js";
 import { offerModels } from "./settings.js";
 
@@ -20,9 +20,10 @@ function show(state, text) {
 /** Asks the server, and keeps asking while it loads or is away. */
 export async function checkServer() {
   try {
-    const names = await modelNames();
+    const { names, hasDefault } = await chatModels();
+    if (names.length === 0) return show("down", "This server has no chat model");
     show("ready", names.length > 1 ? "" : names[0]);
-    offerModels(names);
+    offerModels(names, hasDefault);
   } catch (error) {
     const { status, message } = error instanceof ApiError ? error : { status: 0, message: "" };
     if (status === 401) return show("down", "Needs an API key");
