@@ -33,10 +33,27 @@ void add_reply_flags(CLI::App& app, ServeCommand& serve) {
 // Flags that only the docs list: mostly llama-server's.
 void add_unlisted_flags(CLI::App& app, ServeCommand& serve) {
   app.option_defaults()->group("");
-  for (const char* name :
-       {"--accept-threshold", "--split-probability", "--tree-budget", "--tree-top-k", "--draft-temp", "--chain-seed",
-        "--window", "--pipeline-depth", "--draft-passes", "--tree-size", "--n-cpu-moe", "--device-memory", "--layers",
-        "--isa", "--lora-scaled", "--cache-dir-size", "--spare", "--stage-wait", "--cpu-moe"})
+  for (const char* name : {"--accept-threshold",
+                           "--split-probability",
+                           "--tree-budget",
+                           "--tree-top-k",
+                           "--draft-temp",
+                           "--chain-seed",
+                           "--window",
+                           "--pipeline-depth",
+                           "--draft-passes",
+                           "--tree-size",
+                           "--n-cpu-moe",
+                           "--device-memory",
+                           "--layers",
+                           "--isa",
+                           "--lora-scaled",
+                           "--cache-dir-size",
+                           "--spare",
+                           "--stage-wait",
+                           "--cpu-moe",
+                           "--drain-seconds",
+                           "--allowed-host"})
     app.get_option(name)->group("");
   app.set_version_flag("--version", "hunch " HUNCH_VERSION)->group("");
   add_optional(app, "--models-max", serve.most_models, "");
