@@ -365,14 +365,15 @@ def test_openais_largest_batch_fits_the_least_memory_for_requests(tiny, tmp_path
         assert b"".join(base64.b64decode(item["embedding"]) for item in data) == floats[:26].tobytes()
 
 
-@pytest.mark.long
-def test_the_rag_example_finds_the_page_that_answers(smol):
+def test_the_rag_example_finds_the_page_that_answers(smol, tmp_path):
+    for page in ("install.md", "server.md", "web-ui.md"):
+        shutil.copy(ROOT / "docs" / page, tmp_path)
     embedder, reranker = "sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/ms-marco-MiniLM-L6-v2"
     for name in (embedder, reranker):
         expect_fetched(name, hunch("pull", name))
     with serve(smol, "--embedding-model", embedder, "--rerank-model", reranker, "-c", 2048) as server:
         question = "What happens to open requests when the server gets SIGTERM?"
-        command = [sys.executable, ROOT / "examples/rag.py", question, "--url", f"{server.url}/v1"]
+        command = [sys.executable, ROOT / "examples/rag.py", question, "--url", f"{server.url}/v1", "--docs", tmp_path]
         result = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"NO_PROXY": "127.0.0.1"})
         assert result.returncode == 0, result.stderr
         answer, _, sources = result.stdout.rpartition("Sources:")

@@ -141,9 +141,9 @@ Model tiny_model(Purpose purpose) {
     tensors[0].shape[1] += 3;
     if (purpose == Purpose::generation) return;
     using enum gguf::embedding_keys::PoolingType;
-    metadata.set("llama.pooling_type", static_cast<uint32_t>(purpose == Purpose::embedding ? mean : rank));
+    metadata.set_u32("llama.pooling_type", static_cast<uint32_t>(purpose == Purpose::embedding ? mean : rank));
     if (purpose == Purpose::embedding) return;
-    metadata.set(gguf::embedding_keys::kRerankTemplate, std::string("{query}:{document}?"));
+    metadata.set_string(gguf::embedding_keys::kRerankTemplate, "{query}:{document}?");
     tensors.push_back(tensors[0]);
     tensors.back().name = "cls.output.weight";
     tensors.back().shape[1] = 2;
