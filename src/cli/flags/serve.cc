@@ -33,27 +33,10 @@ void add_reply_flags(CLI::App& app, ServeCommand& serve) {
 // Flags that only the docs list: mostly llama-server's.
 void add_unlisted_flags(CLI::App& app, ServeCommand& serve) {
   app.option_defaults()->group("");
-  for (const char* name : {"--accept-threshold",
-                           "--split-probability",
-                           "--tree-budget",
-                           "--tree-top-k",
-                           "--draft-temp",
-                           "--chain-seed",
-                           "--window",
-                           "--pipeline-depth",
-                           "--draft-passes",
-                           "--tree-size",
-                           "--n-cpu-moe",
-                           "--device-memory",
-                           "--layers",
-                           "--isa",
-                           "--lora-scaled",
-                           "--cache-dir-size",
-                           "--spare",
-                           "--stage-wait",
-                           "--cpu-moe",
-                           "--drain-seconds",
-                           "--allowed-host"})
+  for (const char* name :
+       {"--accept-threshold", "--split-probability", "--tree-budget", "--tree-top-k", "--draft-temp", "--chain-seed",
+        "--window", "--pipeline-depth", "--draft-passes", "--tree-size", "--n-cpu-moe", "--device-memory", "--layers",
+        "--isa", "--lora-scaled", "--cache-dir-size", "--spare", "--stage-wait", "--cpu-moe"})
     app.get_option(name)->group("");
   app.set_version_flag("--version", "hunch " HUNCH_VERSION)->group("");
   add_optional(app, "--models-max", serve.most_models, "");
@@ -106,6 +89,7 @@ CLI::App* add_serve(CLI::App& parent, ServeCommand& serve) {
   add_reply_flags(app, serve);
   add_sampling_flags(app, serve.sampling, serve.replies.seed);
   add_ring_flags(app, serve.engine.stages);
+  app.get_option("--stage")->group("Network");  // the only one of its own group that is listed
   add_speculation_flags(app, serve.engine, serve.speculation);
   add_learning_flags(app, serve.engine, serve.speculation);
   add_unlisted_flags(app, serve);
