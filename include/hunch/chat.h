@@ -32,7 +32,7 @@ struct ToolChoice {
 // A conversation in OpenAI's shapes. The JSON texts are untrusted, and an empty one is absent. They are text so
 // that the public API needs no JSON library, and reading them costs far less than tokenizing.
 struct Chat {
-  std::string messages_json;
+  std::string messages_json;  // an image is an `image_url` part with a data URL; docs/images.md has the limits
   std::string tools_json;
   std::string template_kwargs_json;  // more variables for the template, such as enable_thinking
   std::string documents_json;        // for a template that reads `documents`

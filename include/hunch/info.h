@@ -28,6 +28,7 @@ struct ModelInfo {
   std::string name;
   std::string architecture;
   Purpose purpose = Purpose::generation;
+  bool sees_images = false;
   int layers = 0;
   int width = 0;
   int vocabulary = 0;
@@ -49,6 +50,9 @@ std::string trouble_with(const std::filesystem::path& gguf_file);
 
 // As quick. Throws where that finds trouble.
 Purpose purpose_of(const std::filesystem::path& gguf_file);
+
+// As quick: whether a Model of the file would see images.
+bool sees_images(const std::filesystem::path& gguf_file, const Modelfile& modelfile = {});
 
 // Reads no weights.
 ModelInfo describe(const Model& model, const EngineOptions& options = {});

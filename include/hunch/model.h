@@ -33,6 +33,10 @@ class Model {
   // Throws for a model with another purpose, and says what it is for.
   void expect(Purpose wanted) const;
 
+  bool sees_images() const;
+  // Why it does not, for the user.
+  const std::string& why_no_images() const;
+
   int context_length() const;   // that the model was trained for
   int default_context() const;  // the Modelfile's, or an embedder's own limit, or else that
   int vocabulary_size() const;

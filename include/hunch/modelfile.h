@@ -31,6 +31,10 @@ struct Modelfile {
 
   std::vector<std::filesystem::path> adapters;  // resolve_model merges them
 
+  // The file with the image encoder, which Ollama calls a projector and llama.cpp an mmproj. By default it is looked
+  // for in and beside the model's file. With an empty path the model sees no images.
+  std::optional<std::filesystem::path> projector;
+
   // How Ollama writes prompts. They tell which Jinja template is right for a file that has none.
   std::string renderer;
   std::string go_template;

@@ -67,6 +67,7 @@ struct Timings {
   int cache_n = 0;   // prompt tokens that were in the cache
   int prompt_n = 0;  // prompt tokens that were computed
   double prompt_ms = 0;
+  int encoded_n = 0;  // tiles of pictures that went through the encoder, within `prompt_ms`
   int predicted_n = 0;
   double predicted_ms = 0;  // from the end of the prompt to the last token, drafting included
   int passes = 0;           // that gave tokens; equals predicted_n without speculation
@@ -89,6 +90,9 @@ struct TokenEvent {
   float log_prob;            // if asked for
   std::span<const TokenLogProb> top_logprobs;
   const Timings& timings;  // so far
+  // As in Reply, with the first token.
+  std::span<const float> prompt_log_probs;
+  std::span<const std::vector<TokenLogProb>> prompt_top_logprobs;
 };
 
 struct DraftNode {
@@ -97,6 +101,19 @@ struct DraftNode {
   float chance;  // that the path to here would be accepted
   std::string_view drafter;
   bool is_accepted;
+};
+
+// A picture, or a part of one, in the size that the model's encoder takes. ChatFormat makes these.
+struct ImageTile {
+  int width = 0;
+  int height = 0;
+  std::vector<uint8_t> rgb;  // three bytes a pixel, from the top left
+};
+
+// The encoder's rows for the tile take the place of the prompt's tokens, from `position` on.
+struct PromptImage {
+  int position;
+  std::shared_ptr<const ImageTile> tile;
 };
 
 // A text for an embedding model, or a query with a document for a reranker. hunch/embed.h makes these.
@@ -131,6 +148,8 @@ struct Request {
   std::vector<Passage> passages;
   int dimensions = 0;              // if not 0, a vector keeps only so many numbers, and is normalised after that
   std::optional<bool> normalizes;  // to a length of 1; by default, as the model says
+
+  std::vector<PromptImage> images;  // in ascending order, apart from each other, and before the prompt's last token
 
   // These change only the speed.
   bool speculate = true;     // drafters learn nothing from a request that does not

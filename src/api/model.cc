@@ -63,6 +63,8 @@ Model::Parts::Parts(gguf::Reader reader, Modelfile given_modelfile)
     fail(ErrorKind::bad_file, "the model has {} tokens, but embeddings for {}", tokenizer.size(),
          architecture->shape().vocabulary);
   }
+  if (modelfile.projector && !modelfile.projector->empty())
+    vision.emplace(gguf::Reader(*modelfile.projector), architecture->shape().width);
 }
 
 double Model::Parts::bytes_a_step() const {
@@ -90,6 +92,10 @@ void Model::expect(Purpose wanted) const {
   fail(ErrorKind::invalid_argument, "this is {}, which cannot {}; that takes {}", kKinds[static_cast<int>(purpose())],
        kJobs[static_cast<int>(wanted)], kKinds[static_cast<int>(wanted)]);
 }
+
+bool Model::sees_images() const { return parts_->vision.has_value(); }
+
+const std::string& Model::why_no_images() const { return parts_->why_no_images; }
 
 int Model::context_length() const { return parts_->architecture->shape().context; }
 

@@ -11,6 +11,7 @@ namespace hunch {
 
 Sight sight_of(std::span<const Placement> rows, size_t row, Reach reach) {
   const int first = reach.window > 0 ? std::max(rows[row].position() + 1 - reach.window, 0) : 0;
+  if (reach.sees_picture) row += rows[row].ahead;
   while (reach.sees_block && row + 1 < rows.size() && rows[row + 1].sequence == rows[row].sequence) ++row;
   return {&rows[row], first};
 }
@@ -51,7 +52,12 @@ void LocalStage::place(const Segment& segment, Sequence& sequence, std::vector<P
       sequence.tree.reset(node.id);
       path.clear();
     }
-    rows.push_back({segment.sequence, sequence.length, std::move(path), node.wants_output, segment.is_long});
+    if (node.ahead < 0 || (node.ahead > 0 && node.ahead >= segment.certain - i))
+      fail(ErrorKind::invalid_argument, "a node sees {} ahead, which are not certain nodes of its segment", node.ahead);
+    for (const int offset : {node.offsets.time, node.offsets.row, node.offsets.column})
+      expect_within("a node's offset", offset, -kMaxLength, kMaxLength);
+    rows.push_back({segment.sequence, sequence.length, std::move(path), node.wants_output, segment.is_long,
+                    node.offsets, node.ahead});
     if (i == 0 && segment.start && *segment.start != rows.back().position()) {
       fail(ErrorKind::invalid_argument, "a segment of sequence {} should start at position {}, but starts at {}",
            segment.sequence, *segment.start, rows.back().position());
@@ -67,6 +73,11 @@ void LocalStage::check_input(const Values& input, size_t rows) const {
         fail(ErrorKind::invalid_argument, "{} tokens for {} nodes", input.tokens.size(), rows);
       for (const Token token : input.tokens)
         expect_token(token, embed != nullptr ? embed->table.rows() : picked->stack.shape[2]);
+      for (const auto& [row, given] : input.given) {
+        if (embed != nullptr && embed->takes_given && std::ssize(given) != embed->table.width())
+          fail(ErrorKind::invalid_argument, "a given row must have {} numbers, not {}", embed->table.width(),
+               given.size());
+      }
     } else if (const auto* named = std::get_if<op::Input>(&op.kind)) {
       const int width = graph_.shape(op.result).width;
       const auto block = input.blocks.find(named->name);

@@ -17,6 +17,8 @@ struct Placement {
   std::vector<int> path;
   bool wants_output;
   bool is_long = false;  // as its segment
+  Offsets offsets;       // these two as its node
+  int ahead = 0;
 
   int position() const { return prefix + static_cast<int>(path.size()) - 1; }
   bool is_committed() const { return path.empty(); }
@@ -29,6 +31,12 @@ struct Sight {
 };
 
 Sight sight_of(std::span<const Placement> rows, size_t row, Reach reach);
+
+// Null unless this row takes one of Values::given in place of its token's.
+inline const std::vector<float>* given_row(const op::Embed& embed, const Values& input, int row) {
+  const auto found = input.given.find(row);
+  return embed.takes_given && found != input.given.end() ? &found->second : nullptr;
+}
 
 struct RowRange {
   int first;

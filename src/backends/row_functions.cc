@@ -45,9 +45,15 @@ struct RowFunctionMaker {
   }
 
   RowFunction operator()(const row::Lookup& lookup) const {
-    return [table = lookup.table.read_floats(), count = lookup.table.rows(), width = result_width](const RowInputs& in,
-                                                                                                   float* out) {
-      std::copy_n(&table[size_t{1} * as_index(*in.rows[0], count) * width], width, out);
+    return [table = lookup.table.read_floats(), count = lookup.table.rows(), width = lookup.table.width(),
+            numbers = widths[0]](const RowInputs& in, float* out) {
+      for (int i = 0; i < numbers; ++i) out = std::copy_n(&table[as_index(in.rows[0][i], count) * width], width, out);
+    };
+  }
+
+  RowFunction operator()(const row::Standardize& kind) const {
+    return [means = kind.means.read_floats(), factors = kind.factors.read_floats()](const RowInputs& in, float* out) {
+      for (size_t i = 0; i < means.size(); ++i) out[i] = (in.rows[0][i] - means[i]) * factors[i];
     };
   }
 

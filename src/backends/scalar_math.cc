@@ -135,9 +135,12 @@ float round_to_limit(std::span<const float> values, float limit, int16_t* out) {
   return largest / limit;
 }
 
-void append_turns(const Rope& rope, int position, bool is_long, std::vector<float>& turns) {
-  for (const double frequency : rope.frequencies_for(is_long)) {
-    const exact::SinCos turn = exact::sincos((position + rope.shift) * frequency);
+void append_turns(const Rope& rope, int position, Offsets offsets, bool is_long, std::vector<float>& turns) {
+  const std::vector<double>& frequencies = rope.frequencies_for(is_long);
+  for (size_t i = 0; i < frequencies.size(); ++i) {
+    const Axis axis = rope.axes.empty() ? Axis::time : rope.axes[i];
+    const int offset = axis == Axis::time ? offsets.time : axis == Axis::row ? offsets.row : offsets.column;
+    const exact::SinCos turn = exact::sincos((position + offset + rope.shift) * frequencies[i]);
     turns.push_back(static_cast<float>(turn.cos * rope.magnitude));
     turns.push_back(static_cast<float>(turn.sin * rope.magnitude));
   }

@@ -7,6 +7,7 @@
 
 #include "backends/contract.h"
 #include "graph/ops.h"
+#include "graph/stage.h"
 
 // The scalar definitions of the contract's arithmetic that more than one back end uses.
 namespace hunch::scalar {
@@ -60,7 +61,7 @@ int16_t round_to_short(float value);
 float round_to_limit(std::span<const float> values, float limit, int16_t* out);
 
 // Appends the cosine and the sine of each of the rope's angles at `position`.
-void append_turns(const Rope& rope, int position, bool is_long, std::vector<float>& turns);
+void append_turns(const Rope& rope, int position, Offsets offsets, bool is_long, std::vector<float>& turns);
 
 // Rotates one head in place by such turns.
 void rotate(float* head, const Rope& rope, std::span<const float> turns);

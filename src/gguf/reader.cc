@@ -6,7 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
-#include "gguf/ollama/computed.h"
+#include "gguf/computed.h"
 #include "gguf/ollama/standard_form.h"
 #include "gguf/split.h"
 

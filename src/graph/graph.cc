@@ -88,9 +88,9 @@ Value Graph::input(std::string name, int width) { return record({op::Input{std::
 
 void Graph::output(std::string name, Value x) { ops_.push_back({op::Output{std::move(name)}, {x}}); }
 
-Value Graph::embed(const gguf::Tensor& table) {
+Value Graph::embed(const gguf::Tensor& table, float scale, bool takes_given) {
   use_matrix(table, table.width(), 0);
-  return record({op::Embed{table}}, {static_cast<int>(table.width())});
+  return record({op::Embed{table, scale, takes_given}}, {static_cast<int>(table.width())});
 }
 
 Value Graph::rms_norm(Value x, const gguf::Tensor& gain, float epsilon) {

@@ -27,7 +27,7 @@ class Graph {
   Value input(std::string name, int width);
   void output(std::string name, Value x);
 
-  Value embed(const gguf::Tensor& table);
+  Value embed(const gguf::Tensor& table, float scale = 1, bool takes_given = false);
   Value rms_norm(Value x, const gguf::Tensor& gain, float epsilon);
   Value head_norm(Value x, const std::optional<gguf::Tensor>& gain, int head_width, float epsilon);
   Value layer_norm(Value x, const gguf::Tensor& gain, const std::optional<gguf::Tensor>& bias, float epsilon);

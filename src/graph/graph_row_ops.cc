@@ -38,9 +38,14 @@ Value Graph::row_wise(row::Op kind, std::vector<Value> operands) {
       [](const row::Position&) { return 1; },
       [&](const row::Lookup& lookup) {
         use_matrix(lookup.table, lookup.table.width(), 1.0 / static_cast<double>(lookup.table.rows()));
-        return static_cast<int>(lookup.table.width());
+        return x.width * static_cast<int>(lookup.table.width());
       },
       [&](const row::Clamp&) { return x.width; },
+      [&](const row::Standardize& standardize) {
+        use_shape(standardize.means, x.width, 1);
+        use_shape(standardize.factors, x.width, 1);
+        return x.width;
+      },
       [&](const row::MeanOfStreams& mean) { return x.width / count_streams(x.width, mean.width); },
       [&](const row::MixStreams& mix) {
         int streams = 0;

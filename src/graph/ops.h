@@ -50,6 +50,8 @@ struct StateShape {
   int key_head_of(int head) const { return is_scan ? head / (heads / key_heads) : head % key_heads; }
 };
 
+enum class Axis { time, row, column };
+
 // Rotary position embedding: channels 2i and 2i + 1 of each head turn by position * frequencies[i] radians.
 struct Rope {
   int head_width;
@@ -59,8 +61,9 @@ struct Rope {
   // LongRoPE: a text of more than `short_context` tokens has these frequencies instead, at all its positions.
   std::vector<double> long_frequencies;
   int short_context = std::numeric_limits<int>::max();
-  int shift = 0;  // is added to every position
-  int first = 0;  // so many channels of each head come before those that turn
+  int shift = 0;           // is added to every position
+  int first = 0;           // so many channels of each head come before those that turn
+  std::vector<Axis> axes;  // by frequency, whose offset counts; if empty, the time's does for all
 
   const std::vector<double>& frequencies_for(bool is_long) const {
     return is_long && !long_frequencies.empty() ? long_frequencies : frequencies;
@@ -70,8 +73,9 @@ struct Rope {
 
 // Which keys a node attends to. By default: its committed prefix, its ancestors and itself.
 struct Reach {
-  int window = 0;           // if not 0, no key more than window - 1 positions before its own
-  bool sees_block = false;  // also those of the last node of its segment, whose path must pass through it
+  int window = 0;             // if not 0, no key more than window - 1 positions before its own
+  bool sees_block = false;    // also those of the last node of its segment, whose path must pass through it
+  bool sees_picture = false;  // also those of the nodes that Node::ahead counts
 };
 
 // How attention weighs the keys that it reaches.
@@ -129,8 +133,10 @@ struct Input {
 struct Output {
   std::string name;
 };
-struct Embed {  // the table's row for each of the pass's tokens
+struct Embed {  // the table's row for each of the pass's tokens, times the scale
   gguf::Tensor table;
+  float scale = 1;
+  bool takes_given = false;  // Values::given replace rows, and are not scaled
 };
 struct RmsNorm {                     // of each run of this width, which is the whole row or a head
   std::optional<gguf::Tensor> gain;  // for one run, or for the whole row

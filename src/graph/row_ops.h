@@ -12,12 +12,17 @@ namespace hunch::row {
 
 struct TokenId {};  // one number, which a later stage can read from the residual stream
 struct Position {};
-struct Lookup {  // the row of a small table whose number is the operand
+struct Lookup {  // the rows of a small table whose numbers are the operand, side by side
   gguf::Tensor table;
 };
 struct Clamp {
   float low;
   float high;
+};
+
+struct Standardize {  // (x - means) * factors
+  gguf::Tensor means;
+  gguf::Tensor factors;
 };
 
 struct MeanOfStreams {
@@ -68,7 +73,7 @@ struct NgramEmbed {
   int separator;  // stands for the tokens before it, and before the text
 };
 
-using Op = std::variant<TokenId, Position, Lookup, Clamp, MeanOfStreams, MixStreams, MatchStreams, StreamWeights,
-                        Convolve, Pool, NgramEmbed>;
+using Op = std::variant<TokenId, Position, Lookup, Clamp, Standardize, MeanOfStreams, MixStreams, MatchStreams,
+                        StreamWeights, Convolve, Pool, NgramEmbed>;
 
 }  // namespace hunch::row

@@ -28,10 +28,21 @@ using WindowId = int64_t;
 
 inline constexpr int kMaxExtendRows = 8192;  // in one call of `extend`
 
+// What is added to a node's position for each axis of a rotary embedding. All are 0 in a text without pictures.
+struct Offsets {
+  int time = 0;
+  int row = 0;
+  int column = 0;
+
+  bool operator==(const Offsets&) const = default;
+};
+
 struct Node {
   NodeId id;
   NodeId parent;  // the tip, a provisional node, or an earlier node of the segment
   bool wants_output;
+  Offsets offsets;
+  int ahead = 0;  // so many certain nodes after it belong to its picture, for layers with Reach::sees_picture
 };
 
 // New nodes for one sequence. The first `certain` form a chain and are committed in place, as if by `commit`; the
@@ -74,6 +85,7 @@ struct Shortlists {
 struct Values {
   std::vector<Token> tokens;                        // for a graph that embeds
   std::map<std::string, Rows, std::less<>> blocks;  // none in the answer to a cancelled pass
+  std::map<int, std::vector<float>> given;          // by row: what op::Embed takes in place of the token's row
   std::optional<Trip> trip;                         // in an answer that came through other machines
   // If not 0, the answer may have so many of each row's best logits in place of their block.
   int shortlist = 0;

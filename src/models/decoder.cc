@@ -97,7 +97,6 @@ Value Decoder::with_shared_expert(const Layer& l, Value x, Activation activation
 }
 
 Value Decoder::enter(Graph& g, Value embedded) const {
-  if (embedding_scale_ != 1) embedded = g.scale(embedded, embedding_scale_);
   return shape_.streams > 1 ? g.repeat(embedded, shape_.streams) : embedded;
 }
 
@@ -112,7 +111,8 @@ Graph Decoder::layers(int first, int end, const Taps& taps) const {
   Recording recording = start();
   Graph& g = recording.graph;
   const int width = shape_.streams * shape_.width;
-  Value x = first == 0 ? enter(g, g.embed(embedding())) : g.input(kHidden, shape_.carried);
+  Value x = first == 0 ? enter(g, g.embed(embedding(), embedding_scale_, /*takes_given=*/true))
+                       : g.input(kHidden, shape_.carried);
   if (shape_.carried > width) {
     recording.inputs = first == 0 ? layer_inputs(g, x) : g.columns(x, {width, shape_.carried - width});
     if (first > 0) x = g.columns(x, {0, width});

@@ -23,8 +23,8 @@ class Gemma3 final : public Decoder {
     const HeadShape shape = heads_of(l.index);
     const int window = windows_[l.index];
     const Qkv qkv = l.with_head_norms(l.project(l.norm(x, "attn_norm"), shape), shape);
-    const Value attended =
-        l.attend(l.rotated(qkv, window > 0 ? sliding_rope_ : l.shared.rope), shape, window, scoring_);
+    const Value attended = l.attend(l.rotated(qkv, window > 0 ? sliding_rope_ : l.shared.rope), shape, window, scoring_,
+                                    /*sees_picture=*/true);
     x = l.narrow(x);
     x = l.g.add(x, l.norm(l.linear(attended, "attn_output"), "post_attention_norm"));
     return l.g.add(x, l.norm(l.ffn(l.norm(x, "ffn_norm"), Activation::gelu), "post_ffw_norm"));

@@ -88,14 +88,15 @@ class Gemma4 final : public Decoder {
     const HeadShape shape{heads_, heads_of(l.index).kv_heads, rope.head_width};
     if (l.index >= first_reader_) {
       const Value asked = l.g.rope(l.head_norm(l.linear(h, "attn_q"), "attn_q_norm", shape.width), rope);
-      return l.narrow(l.g.attention(asked, l.shared.caches.at(writer_for(l.index)), heads_, {window}, {.scale = 1}));
+      return l.narrow(l.g.attention(asked, l.shared.caches.at(writer_for(l.index)), heads_,
+                                    {.window = window, .sees_picture = window > 0}, {.scale = 1}));
     }
     const bool keys_are_values = l.w.find("attn_k") != nullptr && l.w.find("attn_v") == nullptr;
     Qkv qkv = keys_are_values ? Qkv{l.linear(h, "attn_q"), l.linear(h, "attn_k")} : l.project(h, shape);
     qkv.v = l.g.head_norm(keys_are_values ? qkv.k : qkv.v, {}, shape.width, epsilon_);
     qkv = l.with_head_norms(qkv, shape);
     if (lends(l.index)) l.shared.lent = {qkv.k, qkv.v};
-    return l.attend(l.rotated(qkv, rope), shape, window, {.scale = 1});
+    return l.attend(l.rotated(qkv, rope), shape, window, {.scale = 1}, /*sees_picture=*/window > 0);
   }
 
   Value mixture(const Layer& l, Value x) const {

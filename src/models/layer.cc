@@ -73,9 +73,10 @@ Qkv Layer::with_head_norms(Qkv x, const HeadShape& shape) const {
   return {head_norm(x.q, "attn_q_norm", shape.width), head_norm(x.k, "attn_k_norm", shape.width), x.v};
 }
 
-Value Layer::attend(Qkv x, const HeadShape& shape, int window, Scoring scoring) const {
+Value Layer::attend(Qkv x, const HeadShape& shape, int window, Scoring scoring, bool sees_picture) const {
   const Cache cache = shared.caches[index] = g.kv_write(x.k, x.v, shape.kv_heads, window);
-  return narrow(g.attention(x.q, cache, shape.heads, {.window = window}, std::move(scoring)));
+  return narrow(
+      g.attention(x.q, cache, shape.heads, {.window = window, .sees_picture = sees_picture}, std::move(scoring)));
 }
 
 Value Layer::ffn(Value x, Activation activation, std::string_view suffix) const {

@@ -59,7 +59,7 @@ class Layer {
   Qkv with_head_norms(Qkv x, const HeadShape& shape) const;
   Qkv rotated(Qkv x, const Rope& rope) const { return {g.rope(x.q, rope), g.rope(x.k, rope), x.v}; }
   // Writes the cache and attends to it. The result is narrowed.
-  Value attend(Qkv x, const HeadShape& shape, int window = 0, Scoring scoring = {}) const;
+  Value attend(Qkv x, const HeadShape& shape, int window = 0, Scoring scoring = {}, bool sees_picture = false) const;
 
   // Caches a row for each block of positions, turned as its first.
   Cache write_pooled(Value rows, Rope rope, int block) const;

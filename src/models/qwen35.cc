@@ -12,6 +12,11 @@ Qwen35::Qwen35(const gguf::Reader& file)
              .width = keys_.integer("ssm.state_size", 1, 1024),
              .taps = keys_.integer("ssm.conv_kernel", 2, StateShape::kMaxTaps)} {
   is_recurrent_.resize(blocks_);
+  // The frequencies take a picture's time, row and column in turn, until an axis has its share.
+  std::vector<int64_t> shares = keys_.integers("rope.dimension_sections");
+  if (shares.size() < 3) shares = {11, 11, 10};
+  for (int i = 0; i < rope_.frequencies.size(); ++i)
+    rope_.axes.push_back(i / 3 < shares[i % 3] ? static_cast<Axis>(i % 3) : Axis::time);
   look_for_prediction_head();
 }
 

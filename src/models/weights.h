@@ -13,7 +13,8 @@ namespace hunch {
 class Weights {
  public:
   explicit Weights(const gguf::Reader& file) : file_(file) {}
-  Weights(const gguf::Reader& file, int layer) : file_(file), prefix_(fmt::format("blk.{}.", layer)) {}
+  Weights(const gguf::Reader& file, int layer, std::string_view part = "")
+      : file_(file), prefix_(fmt::format("{}blk.{}.", part, layer)) {}
 
   const gguf::Tensor* find(std::string_view name) const { return file_.find(full_name(name, kWeight)); }
   std::optional<gguf::Tensor> optional(std::string_view name, std::string_view suffix) const {

@@ -13,6 +13,7 @@
 #include "models/architecture.h"
 #include "models/dflash.h"
 #include "models/drafter_file.h"
+#include "models/vision.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace hunch {
@@ -31,7 +32,9 @@ struct Model::Parts {
   std::unique_ptr<const Architecture> architecture;
   text::Tokenizer tokenizer;
   std::vector<std::string> warnings;
-  EmbeddingInfo embedding;  // if the model does not generate
+  std::optional<Vision> vision;
+  std::string why_no_images = "it has no image encoder";  // unless it has `vision`
+  EmbeddingInfo embedding;                                // if the model does not generate
 
  private:
   mutable std::mutex index_mutex_;  // not call_once: building may throw, which hangs that under ThreadSanitizer

@@ -15,12 +15,13 @@ using namespace cpu;
 class CpuStage final : public LocalStage {
  public:
   CpuStage(const Graph& graph, Plan plan, WeightStore::Hold weights, const Kernels& kernels, ThreadPool& pool,
-           CacheTypes cache_types)
+           Buffer& arena, CacheTypes cache_types)
       : LocalStage(graph),
         weights_(std::move(weights)),
         plan_(std::move(plan)),
         kernels_(kernels),
         pool_(pool),
+        arena_(arena),
         cache_(this->graph(), cache_types),
         contract_(cache_types.keys == CacheType::f16 && cache_types.values == CacheType::f16
                       ? contract::kVersionWithF16Cache
@@ -44,7 +45,7 @@ class CpuStage final : public LocalStage {
               .cache = cache_,
               .pool = pool_,
               .rows = rows,
-              .tokens = input.tokens};
+              .input = input};
     describe_rows(pass);
     lay_out_arena(pass);
     Values output = bind_blocks(pass, input);
@@ -73,7 +74,7 @@ class CpuStage final : public LocalStage {
       if (place.wants_output) pass.selected.push_back(row);
       pass.storage.push_back(cache_.prepare(place));
       for (size_t rope = 0; rope < pass.turns.size(); ++rope) {
-        scalar::append_turns(graph().ropes()[rope], place.position(), place.is_long, pass.turns[rope]);
+        scalar::append_turns(graph().ropes()[rope], place.position(), place.offsets, place.is_long, pass.turns[rope]);
       }
     }
   }
@@ -141,16 +142,17 @@ class CpuStage final : public LocalStage {
   Plan plan_;
   const Kernels& kernels_;
   ThreadPool& pool_;
+  Buffer& arena_;
   StageCache cache_;
   int contract_;
-  Buffer arena_;
 };
 
 }  // namespace
 
 std::unique_ptr<LocalStage> CpuBackend::compile_local(const Graph& graph) {
   Plan plan = make_plan(graph, weights_);
-  return std::make_unique<CpuStage>(graph, std::move(plan), weights_.load(pool_), kernels_, pool_, cache_types_);
+  return std::make_unique<CpuStage>(graph, std::move(plan), weights_.load(pool_), kernels_, pool_, arena_,
+                                    cache_types_);
 }
 
 }  // namespace hunch

@@ -4,6 +4,7 @@
 #include "backends/cpu/thread_pool.h"
 #include "backends/cpu/weight_store.h"
 #include "backends/local_stage.h"
+#include "base/buffer.h"
 #include "graph/backend.h"
 
 namespace hunch {
@@ -21,6 +22,7 @@ class CpuBackend final : public LocalBackend {
   CacheTypes cache_types_;
   cpu::ThreadPool pool_;
   cpu::WeightStore weights_;
+  Buffer arena_;  // the working memory of a pass, which its stages take in turn
 };
 
 }  // namespace hunch

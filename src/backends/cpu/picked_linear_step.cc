@@ -30,7 +30,7 @@ class PickedLinearStep final : public Step {
     std::byte* staged = staged_.in(pass.scratch[thread]);
     float* products = products_.in(pass.scratch[thread]);
     rows_.finish(pass.pool, thread, [&](int row) {
-      const PackedMatrix& matrix = *matrices_[pass.tokens[row]];
+      const PackedMatrix& matrix = *matrices_[pass.input.tokens[row]];
       multiplier_.stage(pass.row(input_, row), 0, staged);
       for (int panel = 0, done = 0; done < matrix.outputs(); ++panel, done += multiplier_.panel_rows()) {
         multiplier_.multiply(matrix, panel, staged, products);

@@ -46,8 +46,11 @@ class Planner {
   void add(const op::Output& /*kind*/, const Op& /*op*/) {}
 
   void add(const op::Embed& embed, const Op& op) {
-    emit_rows(op, [table = &weights_.request(embed.table)](const Pass& pass, int row, float* out) {
-      table->unpack_row(pass.tokens[row], out);
+    emit_rows(op, [table = &weights_.request(embed.table), embed](const Pass& pass, int row, float* out) {
+      if (const std::vector<float>* given = given_row(embed, pass.input, row))
+        return void(std::ranges::copy(*given, out));
+      table->unpack_row(pass.input.tokens[row], out);
+      if (embed.scale != 1) pass.kernels.scale(out, embed.scale, 1, table->inputs(), out);
     });
   }
 

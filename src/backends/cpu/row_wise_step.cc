@@ -29,7 +29,8 @@ class RowWiseStep final : public Step {
       const int node = pass.node_of(result_, row), position = pass.rows[node].position();
       for (int i = 0; i < inputs_; ++i)
         inputs[i] = state_ ? history().at(row, position + 1 - inputs_ + i) : pass.row(operands_[i], row);
-      function_({inputs, position, node < pass.tokens.size() ? pass.tokens[node] : 0}, pass.row(result_, row));
+      function_({inputs, position, node < pass.input.tokens.size() ? pass.input.tokens[node] : 0},
+                pass.row(result_, row));
     });
     committing_.finish(pass.pool, thread, [&](int segment) { history().commit(pass.walks[segment]); });
   }

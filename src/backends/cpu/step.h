@@ -21,7 +21,7 @@ struct Pass {
   ThreadPool& pool;
 
   std::span<const Placement> rows;
-  std::span<const Token> tokens;
+  const Values& input;
   std::vector<int> selected;              // the rows that want output
   std::vector<bool> is_refined;           // by row; empty unless the graph refines
   std::vector<RowStorage> storage;        // by row

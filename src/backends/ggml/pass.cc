@@ -38,7 +38,7 @@ class PassFeeds {
       const bool selected = !op.operands.empty() && graph_.shape(op.operands[0]).selected;
       if (selected && selected_.empty()) continue;
       std::visit(Overloaded{[&](const op::Input& named) { add_rows(op.result, input.blocks.at(named.name).data); },
-                            [&](const op::Embed& embed) { add_rows(op.result, look_up(embed.table, input.tokens)); },
+                            [&](const op::Embed& embed) { add_rows(op.result, look_up(embed, input)); },
                             [&](const op::Rotate& rotate) { add_positions(graph_.ropes()[rotate.rope], selected); },
                             [&](const op::Attention& attention) { add_sight(attention, selected); },
                             [&](const op::PickedLinear&) {
@@ -64,11 +64,16 @@ class PassFeeds {
     storage_.states.prepare(rows_, static_cast<int>(all_.size()), feeds_);
   }
 
-  std::vector<float> look_up(const gguf::Tensor& table, std::span<const Token> tokens) const {
+  std::vector<float> look_up(const op::Embed& embed, const Values& input) const {
+    const gguf::Tensor& table = embed.table;
     storage_.weights.get(table, Role::table);
-    std::vector<float> data(tokens.size() * table.width());
-    for (size_t row = 0; row < tokens.size(); ++row)
-      storage_.weights.look_up(table, tokens[row], std::span(data).subspan(row * table.width(), table.width()));
+    std::vector<float> data(input.tokens.size() * table.width());
+    for (int row = 0; row < input.tokens.size(); ++row) {
+      const std::span out = std::span(data).subspan(row * table.width(), table.width());
+      storage_.weights.look_up(table, input.tokens[row], out);
+      for (float& value : out) value *= embed.scale;
+      if (const std::vector<float>* given = given_row(embed, input, row)) std::ranges::copy(*given, out.begin());
+    }
     return data;
   }
 

@@ -97,7 +97,11 @@ class ReferenceStage final : public LocalStage {
           std::vector<float>& data = output.blocks[named.name].data;
           data.insert(data.end(), x.begin(), x.end());
         },
-        [&](const op::Embed& embed) { x = matrix(embed.table).row(input.tokens[row]); },
+        [&](const op::Embed& embed) {
+          x = matrix(embed.table).row(input.tokens[row]);
+          for (float& value : x) value *= embed.scale;
+          if (const Row* given = given_row(embed, input, row)) x = *given;
+        },
         [&](const op::RmsNorm& norm) { x = reference::rms_norm(x, norm.read_gain(), norm.width, norm.epsilon); },
         [&](const op::LayerNorm& norm) {
           x = reference::layer_norm(x, norm.gain.read_floats(), norm.read_bias(), norm.epsilon);
@@ -110,7 +114,7 @@ class ReferenceStage final : public LocalStage {
         [&](const op::Rotate& rotate) {
           const Rope& rope = graph().ropes()[rotate.rope];
           Row turns;
-          scalar::append_turns(rope, place.position(), place.is_long, turns);
+          scalar::append_turns(rope, place.position(), place.offsets, place.is_long, turns);
           for (size_t head = 0; head < x.size(); head += rope.head_width) scalar::rotate(&x[head], rope, turns);
         },
         [&](const op::KvWrite& write) {

@@ -1,7 +1,7 @@
 #include "gguf/ollama/header.h"
 
 #include "base/error.h"
-#include "gguf/ollama/computed.h"
+#include "gguf/computed.h"
 
 namespace hunch::gguf::ollama {
 

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "base/error.h"
-#include "gguf/ollama/computed.h"
+#include "gguf/computed.h"
 #include "gguf/ollama/header.h"
 
 namespace hunch::gguf::ollama {

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "base/error.h"
-#include "gguf/ollama/computed.h"
+#include "gguf/computed.h"
 #include "gguf/ollama/header.h"
 #include "gguf/ollama/templates.h"
 #include "gguf/tokenizer_keys.h"

@@ -1,13 +1,14 @@
-#include "gguf/ollama/computed.h"
+#include "gguf/computed.h"
 
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <future>
 #include <utility>
 
 #include "base/arithmetic.h"
 
-namespace hunch::gguf::ollama {
+namespace hunch::gguf {
 namespace {
 
 // As Tensor::read_rows.
@@ -88,6 +89,19 @@ Tensor plus_one(const Tensor& tensor) {
   });
 }
 
+Tensor transposed(const Tensor& matrix) {
+  // Deferred, so that opening a file reads nothing, and shared, since threads read their rows at once.
+  const std::shared_future numbers =
+      std::async(std::launch::deferred, [matrix] { return matrix.read_floats(); }).share();
+  const int64_t width = matrix.rows(), rows = matrix.width();
+  return computed(
+      {matrix.name, TensorType::f32, {width, rows}}, matrix, [=](int64_t first_row, std::span<std::byte> out) {
+        const std::vector<float>& all = numbers.get();
+        for (size_t i = 0; i < out.size() / sizeof(float); ++i)
+          std::memcpy(&out[i * sizeof(float)], &all[i % width * rows + first_row + i / width], sizeof(float));
+      });
+}
+
 Tensor with_standard_nibbles(const Tensor& tensor) {
   return computed(tensor, tensor, [tensor](int64_t first_row, std::span<std::byte> out) {
     constexpr int kHalf = 8;  // of a block's 16 bytes of codes, which follow one of exponent
@@ -104,4 +118,4 @@ Tensor with_standard_nibbles(const Tensor& tensor) {
   });
 }
 
-}  // namespace hunch::gguf::ollama
+}  // namespace hunch::gguf
