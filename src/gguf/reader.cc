@@ -250,7 +250,7 @@ Metadata Reader::read_part(const std::shared_ptr<const InputFile>& file) {
     if (total_bytes > data_bytes) cursor.reject("is damaged: its tensors overlap");
     tensor.offset += data_start;
   }
-  for (const size_t index : in_ollamas_mxfp4) tensors_[index] = ollama::with_standard_nibbles(tensors_[index]);
+  for (const size_t index : in_ollamas_mxfp4) tensors_[index] = with_standard_nibbles(tensors_[index]);
   return metadata;
 }
 
