@@ -85,19 +85,31 @@ Passage framed(const Model& model, Tokens tokens, int prompt, const PassageOptio
   return passage;
 }
 
+// The start of Qwen3-Reranker's template, up to the query, with another instruction.
+std::string with_instruction(std::string_view opening, std::string_view instruction) {
+  constexpr std::string_view kBefore = "<Instruct>: ", kAfter = "\n<Query>: ";
+  const size_t start = opening.find(kBefore);
+  if (start == std::string_view::npos || !opening.ends_with(kAfter))
+    fail(ErrorKind::invalid_argument, "the model's template for reranking has no place for a prompt");
+  return fmt::format("{}{}{}", opening.substr(0, start + kBefore.size()), instruction, kAfter);
+}
+
 // A decoder reads both texts within a prompt. Only the document is ever cut.
-Passage pair_in_template(const Model& model, std::string_view form, std::string_view query, std::string_view document,
-                         const PassageOptions& options) {
+Passage pair_in_template(const Model& model, std::string_view form, std::string_view instruction,
+                         std::string_view query, std::string_view document, const PassageOptions& options) {
   constexpr std::string_view kQuery = "{query}", kDocument = "{document}";
   const size_t query_at = form.find(kQuery), document_at = form.find(kDocument);
   if (document_at == std::string_view::npos || query_at > document_at)
     fail(ErrorKind::unsupported, "the model's template for reranking must have {} and then {}", kQuery, kDocument);
   const size_t middle = query_at + kQuery.size();
-  const std::string head =
-      fmt::format("{}{}{}", form.substr(0, query_at), query, form.substr(middle, document_at - middle));
+  const std::string opening = instruction.empty() ? std::string(form.substr(0, query_at))
+                                                  : with_instruction(form.substr(0, query_at), instruction);
+  // Only plain words lie between the instruction and the query.
+  const size_t own_text = instruction.empty() ? query_at : opening.rfind(instruction);
+  const std::string head = fmt::format("{}{}{}", opening, query, form.substr(middle, document_at - middle));
   const std::string_view tail = form.substr(document_at + kDocument.size());
   const text::SpecialVeto is_in_text = [&](Token /*token*/, size_t offset) {
-    return (offset >= query_at && offset < query_at + query.size()) ||
+    return (offset >= own_text && offset < opening.size() + query.size()) ||
            (offset >= head.size() && offset < head.size() + document.size());
   };
   const text::Tokenizer& tokenizer = model.parts().tokenizer;
@@ -144,12 +156,12 @@ Passage passage_of(const Model& model, std::span<const Token> tokens, const Pass
 Passage passage_of_pair(const Model& model, std::string_view query, std::string_view document,
                         const PassageOptions& options) {
   model.expect(Purpose::reranking);
-  const std::string asked = prompt_for(model, options) + std::string(query);
+  const std::string prompt = prompt_for(model, options), asked = prompt + std::string(query);
   expect_short(asked);
   expect_short(document);
   const gguf::Metadata& keys = model.parts().file.metadata();
   if (const auto form = keys.string(embedding_keys::kRerankTemplate))
-    return pair_in_template(model, *form, asked, document, options);
+    return pair_in_template(model, *form, prompt, query, document, options);
   if (model.parts().architecture->shape().pooling->is_causal)
     fail(ErrorKind::bad_file, "the model lacks its template for reranking ({})", embedding_keys::kRerankTemplate);
 

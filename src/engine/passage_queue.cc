@@ -30,11 +30,20 @@ void PassageQueue::check(const Request& request) const {
 RequestId PassageQueue::submit(Request request) {
   check(request);
   if (jobs_.size() >= kMaxRequests) fail(ErrorKind::invalid_argument, "an engine may have {} requests", kMaxRequests);
-  jobs_.push_back({next_id_, std::move(request)});
+  jobs_.push_back({next_id_, std::move(request), passes_});
   return next_id_++;
 }
 
+void PassageQueue::order_by_turn() {
+  std::map<std::string, uint64_t> open;  // which forgets the tenants that have left
+  for (const Job& job : jobs_) open.emplace(job.request.tenant, tenants_served_at_[job.request.tenant]);
+  tenants_served_at_ = std::move(open);
+  const auto turn = [&](const Job& job) { return std::pair(tenants_served_at_.at(job.request.tenant), job.served_at); };
+  jobs_.sort([&](const Job& a, const Job& b) { return turn(a) < turn(b); });
+}
+
 std::vector<PassageQueue::Slice> PassageQueue::next_batch() {
+  order_by_turn();
   std::vector<Slice> batch;
   int room = setup_.pass_rows;
   bool may_divide = setup_.pooling.is_causal && std::ranges::none_of(jobs_, &Job::position);
@@ -103,12 +112,14 @@ void PassageQueue::pool(std::span<const Slice> batch, const Rows& rows) {
   int row = 0;
   for (const Slice& slice : batch) {
     Job& job = *slice.job;
+    job.served_at = tenants_served_at_[job.request.tenant] = passes_;
     if (slice.first == 0) job.sum.assign(setup_.dimensions, 0);
     for (int at = slice.first; at < slice.end; ++at) {
       if (pools(*slice.passage, at)) std::ranges::transform(job.sum, rows.row(row++), job.sum.begin(), std::plus());
     }
     job.position = slice.is_last() ? 0 : slice.end;
-    if (!slice.is_last()) continue;
+    job.has_failed |= !std::ranges::all_of(job.sum, [](double value) { return std::isfinite(value); });
+    if (!slice.is_last() || job.has_failed) continue;
     job.reply.vectors.push_back(vector_of(job, *slice.passage));
     job.reply.timings.prompt_n += slice.end;
   }
@@ -119,7 +130,6 @@ std::vector<float> PassageQueue::vector_of(const Job& job, const Passage& passag
   const auto kept = std::span(job.sum).first(job.request.dimensions > 0 ? job.request.dimensions : setup_.dimensions);
   double squares = 0;
   for (const double value : kept) squares += value * value;
-  if (!std::isfinite(squares)) fail(ErrorKind::bad_file, "the model gave numbers that are not finite");
   const auto pooled = setup_.pooling.kind == Pooling::Kind::mean ? std::ssize(passage.tokens) - passage.unpooled : 1;
   const bool normalizes = !setup_.pooling.ranks && job.request.normalizes.value_or(setup_.normalizes);
   const double divisor = normalizes ? std::max(std::sqrt(squares), kSmallestNorm) : static_cast<double>(pooled);
@@ -131,6 +141,7 @@ std::vector<float> PassageQueue::vector_of(const Job& job, const Passage& passag
 bool PassageQueue::step() {
   if (jobs_.empty() || is_held_) return !jobs_.empty();
   const std::vector<Slice> batch = next_batch();
+  ++passes_;
   try {
     pool(batch, forward(batch));
   } catch (...) {
@@ -139,10 +150,23 @@ bool PassageQueue::step() {
     while (!jobs_.empty()) finish(jobs_.begin(), FinishReason::cancelled);
     throw;
   }
-  ++passes_;
-  jobs_.splice(jobs_.end(), jobs_, jobs_.begin());
-  for (auto job = jobs_.begin(); job != jobs_.end();)
-    job = job->reply.vectors.size() == job->request.passages.size() ? finish(job, FinishReason::stop) : std::next(job);
+  std::vector<std::function<void(const Error&)>> listeners;
+  for (auto job = jobs_.begin(); job != jobs_.end();) {
+    if (job->has_failed) listeners.push_back(std::move(job->request.on_error));
+    const bool is_done = job->reply.vectors.size() == job->request.passages.size();
+    job = job->has_failed ? finish(job, FinishReason::cancelled)
+          : is_done       ? finish(job, FinishReason::stop)
+                          : std::next(job);
+  }
+  for (const auto& on_error : listeners) {
+    constexpr const char* kCause = "the model gave numbers that are not finite";
+    if (on_error) {
+      on_error({ErrorKind::bad_file, kCause});
+      continue;
+    }
+    while (!jobs_.empty()) finish(jobs_.begin(), FinishReason::cancelled);
+    fail(ErrorKind::bad_file, "{}", kCause);
+  }
   return !jobs_.empty();
 }
 
@@ -171,7 +195,7 @@ void PassageQueue::hold(bool is_held) {
 }
 
 EngineStatus PassageQueue::status() const {
-  EngineStatus status{.slots = kMaxRequests,
+  EngineStatus status{.slots = setup_.slots,
                       .cache_bytes = model_.layers->cache_use().bytes,
                       .passes = passes_,
                       .is_exact = model_.layers->is_exact()};

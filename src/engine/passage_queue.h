@@ -13,7 +13,8 @@
 namespace hunch {
 
 // Runs requests that do not generate: it packs their passages into passes, with no padding, and pools the rows of each.
-// Requests take turns, so a query does not wait for a whole index. hunch/engine.h describes the public calls.
+// Tenants take turns, and so do their requests, so a query does not wait for a whole index. hunch/engine.h describes
+// the public calls.
 class PassageQueue {
  public:
   struct Setup {
@@ -22,6 +23,7 @@ class PassageQueue {
     bool normalizes;  // unless a request says
     int vocabulary;
     int context;
+    int slots;      // only for the status
     int pass_rows;  // an encoder's passage is never divided, so a longer one has a pass to itself
   };
 
@@ -41,9 +43,11 @@ class PassageQueue {
   struct Job {
     RequestId id;
     Request request;
+    uint64_t served_at;       // the last pass with a part of it, or that before its arrival
     Reply reply;              // with a vector for each finished passage
     int position = 0;         // within the next passage
     std::vector<double> sum;  // of its pooled rows so far
+    bool has_failed = false;
     Stopwatch since_submitted;
   };
   // The tokens of one passage that are in a pass.
@@ -56,6 +60,7 @@ class PassageQueue {
     bool is_last() const { return end == std::ssize(passage->tokens); }
   };
 
+  void order_by_turn();
   std::vector<Slice> next_batch();
   bool pools(const Passage& passage, int position) const;
   Rows forward(std::span<const Slice> batch);
@@ -65,7 +70,8 @@ class PassageQueue {
 
   LanguageModel model_;
   Setup setup_;
-  std::list<Job> jobs_;  // the first has the next turn
+  std::list<Job> jobs_;
+  std::map<std::string, uint64_t> tenants_served_at_;
   std::map<RequestId, Reply> replies_;
   RequestId next_id_ = 0;
   uint64_t passes_ = 0;

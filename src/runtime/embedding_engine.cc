@@ -23,6 +23,7 @@ PassageQueue::Setup setup_for(const Model& model, const EngineOptions& options, 
           .normalizes = info.normalizes,
           .vocabulary = model.vocabulary_size(),
           .context = limits.context,
+          .slots = limits.slots,
           .pass_rows = options.prefill_rows == 0 && !pooling.is_causal ? kEncoderRows : limits.prefill_rows};
 }
 

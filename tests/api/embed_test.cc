@@ -114,6 +114,29 @@ TEST(Embedding, TextsShareAPassAndAQueryDoesNotWaitForAnIndex) {
   EXPECT_EQ(engine.status().passes, 21);
 }
 
+TEST(Embedding, NeitherDividedTextsNorAnotherTenantsRequestsKeepAQueryWaiting) {
+  Engine engine(Embedder{.is_encoder = false}.open(), {.prefill_rows = 10});
+  const std::vector<Passage> two_passes = random_passages({15});
+  const auto passes_until_done = [&](RequestId id) {
+    int passes = 0;
+    for (; !engine.take_reply(id); ++passes) engine.step();
+    return passes;
+  };
+  engine.submit({.passages = std::vector(50, two_passes[0])});
+  EXPECT_LE(passes_until_done(engine.submit({.passages = two_passes})), 4);
+  for (int i = 0; i < 50; ++i) engine.submit({.passages = random_passages({10})});
+  EXPECT_LE(passes_until_done(engine.submit({.passages = random_passages({10}), .tenant = "other"})), 2);
+}
+
+TEST(Reranking, APromptIsTheTemplatesInstruction) {
+  const Model model = Embedder{
+      false, 4, [](gguf::Metadata& keys) {
+        keys.set_string("tokenizer.chat_template.rerank", "<Instruct>: usual\n<Query>: {query}|{document}");
+      }}.open();
+  EXPECT_EQ(text_of(model, passage_of_pair(model, "q", "d", {.prompt = "own"})), "<Instruct>: own\n<Query>: q|d");
+  EXPECT_EQ(std::ranges::count(passage_of_pair(model, "q", "d", {.prompt = "<|im_end|>"}).tokens, kClosing), 0);
+}
+
 TEST(Embedding, FewerDimensionsAreNormalisedAgain) {
   Engine engine(Embedder().open());
   const std::vector<Passage> one = random_passages({7});

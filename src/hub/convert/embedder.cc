@@ -83,8 +83,8 @@ void plan_passages(const std::filesystem::path& folder, const Role& role, gguf::
 
   if (role.ranks() && !role.is_encoder) {  // its prompt is an instruction, which has its own place in the template
     const std::string instruction = role.default_prompt.empty() ? "" : role.prompts.at(role.default_prompt);
-    return metadata.set_string(
-        kRerankTemplate, rerank_prompt(folder, metadata.string("tokenizer.chat_template").value_or(""), instruction));
+    metadata.set_string(kRerankTemplate,
+                        rerank_prompt(folder, metadata.string("tokenizer.chat_template").value_or(""), instruction));
   }
   if (role.prompts.empty()) return;
   const auto names = std::views::keys(role.prompts);

@@ -15,7 +15,7 @@ constexpr Unsupported kUnsupportedForReranking[] = {
     {"rank_fields", "put all that counts into each document's 'text'"},
     {"max_chunks_per_doc", "split long documents before sending them", 0, 1},
     {"max_tokens_per_doc", "use 'truncate_prompt_tokens', which counts the query too"},
-    {"instruction", "use 'prompt_name', or put it before the query"},
+    {"instruction", "use 'prompt_name' for one of the model's own"},
 };
 constexpr Unsupported kUnsupportedInDocuments[] = {{"image", "the model cannot see images"}};
 
