@@ -8,17 +8,15 @@ Each line of the file is a text, and a request has `--batch` of them. The first 
 
 import argparse
 import base64
-import contextlib
 import json
 import math
-import shlex
 import statistics
 import sys
 import time
 from array import array
 from pathlib import Path
 
-from server_process import call, running
+from server_process import add_server_option, call, running_all, summary
 
 Vector = list[float]
 
@@ -46,14 +44,12 @@ def cosine(a: Vector, b: Vector) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("texts", type=Path, nargs="+", help="each file is timed by itself")
-    parser.add_argument("--server", action="append", required=True, metavar="NAME=COMMAND")
+    add_server_option(parser)
     parser.add_argument("--batch", type=int, default=64)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
 
-    with contextlib.ExitStack() as stack:
-        commands = dict(server.split("=", 1) for server in options.server)
-        urls = {name: stack.enter_context(running(shlex.split(command))).url for name, command in commands.items()}
+    with running_all(options.server) as urls:
         print("| Texts | Server | Texts a second | The first's speed over it | Least cosine with the first |")
         print("|---|---|---|---|---|")
         for path in options.texts:
@@ -63,8 +59,7 @@ def main() -> None:
             rounds = [[embed(url, texts, options.batch) for url in urls.values()] for _ in range(options.rounds)]
             for index, name in enumerate(urls):
                 rate = statistics.median(each[index][0] for each in rounds)
-                ratios = [each[0][0] / each[index][0] for each in rounds]
-                speed = f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
+                speed = summary([each[0][0] / each[index][0] for each in rounds])
                 least = min(map(cosine, rounds[0][0][1], rounds[0][index][1]))
                 print(f"| {path.name} | {name} | {rate:.0f} | {speed} | {least:.5f} |")
 

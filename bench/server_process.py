@@ -1,10 +1,12 @@
 """Starts, calls and stops an HTTP server, for the scripts beside this one."""
 
+import argparse
 import contextlib
 import http.client
 import json
 import shlex
 import socket
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -86,3 +88,19 @@ def running(command: list[str]) -> Iterator[Running]:
                 log.seek(0)
                 lines = [line for line in log if not line.startswith(b"127.0.0.1 ")]  # all but the requests
                 print(b"".join(lines[-200:]).decode(errors="replace"), file=sys.stderr)
+
+
+def add_server_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--server", action="append", required=True, metavar="NAME=COMMAND")
+
+
+@contextlib.contextmanager
+def running_all(servers: list[str]) -> Iterator[dict[str, str]]:
+    """Starts each NAME=COMMAND, and gives their URLs by name."""
+    with contextlib.ExitStack() as stack:
+        commands = dict(server.split("=", 1) for server in servers)
+        yield {name: stack.enter_context(running(shlex.split(command))).url for name, command in commands.items()}
+
+
+def summary(ratios: list[float]) -> str:
+    return f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
