@@ -53,9 +53,7 @@ def main() -> None:
         rounds = [
             [ask(url, each, options.question, options.tokens) for url in urls.values()] for each in options.pictures
         ]
-    print(
-        "| Server | Prompt tokens | First token, s | The first's speed over it | Decoding, tok/s | The first's over it |"
-    )
+    print("| Server | Prompt tokens | First token, s | The first's speed | Decoding, tok/s | The first's speed |")
     print("|---|---|---|---|---|---|")
     for index, name in enumerate(urls):
         pairs = [(each[0], each[index]) for each in rounds]
