@@ -44,17 +44,18 @@ void LineStream::finish_line() {
   if (partial_.number == INT_MAX) fail(ErrorKind::bad_file, "the input has more than {} lines", INT_MAX - 1);
   Line line = std::exchange(partial_, {.number = partial_.number + 1});
   if (line.text.starts_with(kByteOrderMark)) line.text.erase(0, kByteOrderMark.size());
-  if (line.is_too_long || !trimmed(line.text).empty()) whole_ = std::move(line);
+  if (!line.is_too_long && trimmed(line.text).empty()) return;
+  whole_ = std::move(line);
+  has_given_line_ = true;
 }
 
 void LineStream::scan() {
   while (!whole_ && scanned_ < buffer_.size()) {
     const char byte = buffer_[scanned_++];
     const bool is_end_of_crlf = std::exchange(follows_return_, byte == '\r') && byte == '\n';
-    if (byte == '\0') {
-      fail(ErrorKind::bad_file,
-           "{}: this is not UTF-8 text, since it has a zero byte; if it is UTF-16, save it as UTF-8",
-           line_origin(path_, partial_.number));
+    if (!has_given_line_ && (byte == '\0' || partial_.text == "\xff\xfe" || partial_.text == "\xfe\xff")) {
+      fail(ErrorKind::bad_file, "{}: this is not UTF-8 text, since it has {}; if it is UTF-16, save it as UTF-8",
+           line_origin(path_, partial_.number), byte == '\0' ? "a zero byte" : "another byte order mark");
     }
     if (byte == '\r' || byte == '\n') {
       if (!is_end_of_crlf) finish_line();

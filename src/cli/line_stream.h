@@ -22,7 +22,7 @@ class LineStream {
 
   explicit LineStream(std::string path);
 
-  // Leaves out blank lines. Throws for a zero byte, which only binary data and UTF-16 have.
+  // Leaves out blank lines. Throws if the first other line shows that the input is binary data or UTF-16.
   std::optional<Line> next();
   // Whether `next` might have to wait for a pipe's writer.
   bool would_wait();
@@ -44,6 +44,7 @@ class LineStream {
   size_t scanned_ = 0;
   bool follows_return_ = false;
   bool has_ended_ = false;
+  bool has_given_line_ = false;
   Line partial_{.number = 1};
   std::optional<Line> whole_;
 };

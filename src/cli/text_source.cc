@@ -130,6 +130,8 @@ class LineTexts final : public TextSource {
     if (!is_json_) is_json_ = starts_json_lines(text, input.origin);
     if (line->is_too_long) {
       input.fault = text_fault(input, fmt::format("the line is longer than {} MiB", LineStream::kMaxLineBytes >> 20));
+    } else if (text.find('\0') != std::string_view::npos) {
+      input.fault = text_fault(input, "this is not text, since it has a zero byte");
     } else if (!is_utf8(text)) {
       input.fault = text_fault(input, "this is not UTF-8 text; if it is in another encoding, save the file as UTF-8");
     } else if (*is_json_) {

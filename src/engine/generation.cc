@@ -170,7 +170,9 @@ void Generation::stream_tokens() {
          .drafter = pieces_[index].drafter,
          .log_prob = request_.log_probs ? reply_.log_probs[index] : 0,
          .top_logprobs = request_.top_logprobs > 0 ? reply_.top_logprobs[index] : std::span<TokenLogProb>(),
-         .timings = reply_.timings});
+         .timings = reply_.timings,
+         .prompt_log_probs = index == 0 ? scores_.log_probs : std::span<float>(),
+         .prompt_top_logprobs = index == 0 ? scores_.alternatives : std::span<std::vector<TokenLogProb>>()});
   }
 }
 

@@ -1,5 +1,6 @@
 #include "server/arrival.h"
 
+#include "server/choices.h"
 #include "server/http/syntax.h"
 #include "server/memory/meter.h"
 #include "server/pool/purposes.h"
@@ -39,18 +40,20 @@ void Arrival::with_model(std::string model, std::optional<Purpose> purpose, std:
     client->respond(Refusal::from(error).response(client->request().path));
   };
   const std::string& method = exchange->request().method;
+  const auto places = std::make_shared<FurtherPlaces>(choices_asked(*json) - 1);
   catalog.claim({.model = std::move(model),
                  .purpose = purpose,
                  .tenant = tenant,
                  .only_looks = method == "GET" || method == "HEAD",
                  .keep_alive = keep_alive,
+                 .further_places = places,
                  .is_gone = [client = exchange] { return client->is_gone(); },
                  .on_ready =
-                     [arrival = *this, refuse, purpose, route = std::move(run)](const Lease& lease) {
+                     [arrival = *this, refuse, purpose, places, route = std::move(run)](const Lease& lease) {
                        try {
                          const Meter meter(arrival.exchange->memory().get(), Meter::Shortage::waits_then_fails);
                          if (purpose) expect_purpose(lease->settings.name, lease->model.purpose(), *purpose);
-                         route({*lease, arrival.exchange, arrival.tenant, arrival.body(), lease});
+                         route({*lease, arrival.exchange, arrival.tenant, arrival.body(), lease, places});
                        } catch (const std::exception& error) {
                          refuse(error);
                        }

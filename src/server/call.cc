@@ -32,6 +32,7 @@ struct Progress {
   std::vector<Counts> counts;  // by choice, for the log
   Json wholes;                 // by choice, unless the replies are streamed
   size_t unfinished;
+  std::shared_ptr<FurtherPlaces> further_places;
   bool has_failed = false;
 };
 
@@ -79,6 +80,8 @@ class Relay final : public Listener {
   }
 
   void on_finish(const Reply& reply) override {
+    // Before the reply, so that the client's next request finds the places free.
+    if (const auto& places = progress_->further_places; places && !places->empty()) places->pop_back();
     if (progress_->has_failed) return;
     const Meter meter = metering();
     note(reply.timings);
@@ -188,8 +191,8 @@ void answer(const Visit& visit, Call call, std::unique_ptr<Wire> wire) {
 
 void answer(const Visit& visit, std::vector<Call> calls,
             const std::function<std::unique_ptr<Wire>(const Call& call)>& wire_for) {
-  const auto progress =
-      std::make_shared<Progress>(Progress{std::vector<Progress::Counts>(calls.size()), Json::array(), calls.size()});
+  const auto progress = std::make_shared<Progress>(
+      Progress{std::vector<Progress::Counts>(calls.size()), Json::array(), calls.size(), visit.further_places});
   std::vector<Submission> submissions;
   for (Call& call : calls) {
     progress->wholes.push_back(nullptr);

@@ -21,6 +21,7 @@ struct Visit {
   std::string tenant;
   Field body;  // an object; empty for a GET
   Lease lease;
+  std::shared_ptr<FurtherPlaces> further_places;
 };
 
 // What every protocol is translated to.

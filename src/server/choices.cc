@@ -5,12 +5,18 @@
 #include <algorithm>
 #include <random>
 
+#include "base/repeatable_parser.h"
+#include "server/output_fields.h"
 #include "server/service.h"
 
 namespace hunch::server {
 namespace {
 
 static_assert(kMaxChoices <= kMaxQueued);
+
+bool holds_prompts(const Json& prompt) {
+  return prompt.is_array() && !prompt.empty() && std::ranges::none_of(prompt, &Json::is_number);
+}
 
 int read_choice_count(const Field& body, size_t prompts) {
   const Field given = body.first_of({"n", "n_cmpl"});
@@ -23,13 +29,37 @@ int read_choice_count(const Field& body, size_t prompts) {
   return count;
 }
 
+// Shares the prompt's work, such as its decoded images. A parser and a constraint have state, so they are new.
+Call another_choice(const Visit& visit, const Call& first) {
+  Call call{.request = first.request, .streams = first.streams, .wants_trees = first.wants_trees};
+  if (first.parser) {
+    PreparedChat fresh = dynamic_cast<const RepeatableParser&>(*first.parser).for_another_reply();
+    call.request.constraint = std::move(fresh.request.constraint);
+    call.parser = std::move(fresh.parser);
+  } else if (first.request.constraint) {
+    call.request.constraint = constrain(visit.served.model, read_output_format(visit.body));
+  }
+  return call;
+}
+
 }  // namespace
 
 std::vector<Field> split_prompts(const Field& prompt) {
   const Json& json = prompt.json();
-  if (!json.is_array() || json.empty() || std::ranges::any_of(json, &Json::is_number)) return {prompt};
+  if (!holds_prompts(json)) return {prompt};
   if (json.size() > kMaxChoices) prompt.refuse(fmt::format("may hold {} prompts", kMaxChoices));
   return prompt.items();
+}
+
+size_t choices_asked(const Json& body) {
+  const Field fields(body);
+  const Json& prompt = fields["prompt"].json();
+  const size_t prompts = holds_prompts(prompt) && prompt.size() <= kMaxChoices ? prompt.size() : 1;
+  try {
+    return std::min(prompts * read_choice_count(fields, 1), kMaxChoices);
+  } catch (const Refusal&) {
+    return 1;
+  }
 }
 
 std::vector<Call> calls_for_choices(const Visit& visit, size_t prompts,
@@ -39,8 +69,9 @@ std::vector<Call> calls_for_choices(const Visit& visit, size_t prompts,
   std::vector<Call> calls;
   uint64_t seed = 0;
   for (size_t index = 0; index < prompts * count; ++index) {
-    Call& call = calls.emplace_back(call_for(index / count));
-    // Before the other choices, each of which would take as long to prepare.
+    if (index > 0 && visit.exchange->is_gone()) throw Refusal(503, "the request was cancelled");
+    Call& call = calls.emplace_back(index % count == 0 ? call_for(index / count) : another_choice(visit, calls.back()));
+    // Before it is copied for the other choices.
     const int size = static_cast<int>(call.request.prompt.size());
     if (size > context) throw Refusal(Refusal::Overflow{size, context});
     call.index = static_cast<int>(index);

@@ -21,5 +21,7 @@ inline constexpr JsonRules kRequestJsonRules{.max_depth = 96,
 Json read_json(std::string_view text, std::string_view what = "the body");
 // On one line. Broken UTF-8 becomes U+FFFD.
 std::string write_json(const Json& value);
+// The shortest JSON number that gives these bits back, whether it is read as a float or through a double.
+void append_float(float value, std::string& text);
 
 }  // namespace hunch::server

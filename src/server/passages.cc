@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
-#include <iterator>
 #include <new>
 
 #include "server/http/syntax.h"
@@ -18,7 +16,7 @@ using Truncation = PassageOptions::Truncation;
 constexpr size_t kMaxBytesOfPassages = 32 << 20;      // which bounds the time that a worker tokenizes
 constexpr size_t kMaxNumbersOfVectors = 2048 * 4096;  // OpenAI's largest batch, with the widest common model
 
-Truncation read_truncation(const Field& body) {
+Truncation read_truncation(const Field& body, bool by_default) {
   const Field truncate = body.first_of({"truncate", "truncation"});
   if (truncate.json().is_string()) {  // Cohere's form
     const std::string end = lower_case(truncate.text());
@@ -29,7 +27,7 @@ Truncation read_truncation(const Field& body) {
   const Field direction = body["truncation_direction"];
   const std::string side = lower_case(direction.string().value_or("right"));
   if (side != "left" && side != "right") direction.refuse(R"(must be "left" or "right")");
-  if (!truncate.boolean().value_or(static_cast<bool>(body["truncate_prompt_tokens"]))) return Truncation::none;
+  if (!truncate.boolean().value_or(by_default || body["truncate_prompt_tokens"])) return Truncation::none;
   return side == "left" ? Truncation::start : Truncation::end;
 }
 
@@ -107,7 +105,8 @@ class PassageListener final : public Listener {
 
 PassageOptions read_passage_options(const Visit& visit) {
   const Field& body = visit.body;
-  PassageOptions options{.max_tokens = visit.served.generator.context(), .truncation = read_truncation(body)};
+  PassageOptions options{.max_tokens = visit.served.generator.context(),
+                         .truncation = read_truncation(body, visit.served.settings.truncates)};
   const Field narrower = body["truncate_prompt_tokens"];
   if (const int limit = narrower.count().value_or(-1); limit != -1) {
     if (limit < 1 || limit > options.max_tokens)
@@ -137,7 +136,11 @@ std::vector<Passage> read_passages(const Field& list, std::span<const Field> inp
     try {
       passages.push_back(make(input));
     } catch (const Error& error) {
-      if (error.kind() == ErrorKind::context_overflow) input.refuse(fmt::format("is too long: {}", error.what()));
+      if (error.kind() == ErrorKind::context_overflow) {
+        const bool could_cut = std::string_view(error.what()).ends_with("truncate it");
+        input.refuse(fmt::format("is too long: {}{}", error.what(),
+                                 could_cut ? " with 'truncate', or for all requests with hunch serve --truncate" : ""));
+      }
       if (error.kind() == ErrorKind::invalid_argument) input.refuse(fmt::format("is refused: {}", error.what()));
       throw;
     }
@@ -158,19 +161,6 @@ void answer_passages(const Visit& visit, Request request, WritePassageResults wr
   request.tenant = visit.tenant;
   const Unmetered unmetered;
   visit.served.generator.submit(std::move(request), std::move(listener));
-}
-
-void append_float(float value, std::string& text) {
-  // The shortest digits of this float lie so near a tie that they round to its neighbour by way of a double.
-  constexpr float kRoundsTwice = 7.038531e-26f;
-  const size_t start = text.size();
-  if (std::abs(value) == kRoundsTwice) {
-    fmt::format_to(std::back_inserter(text), "{:.9g}", value);
-  } else {
-    fmt::format_to(std::back_inserter(text), "{}", value);
-  }
-  // Readers take "-0" for an integer, which has no sign.
-  if (text.find_first_of(".e", start) == std::string::npos) text += ".0";
 }
 
 }  // namespace hunch::server

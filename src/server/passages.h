@@ -35,7 +35,4 @@ using WritePassageResults = std::function<void(const PassageResults& results, st
 // As `answer` (call.h), for a request with passages.
 void answer_passages(const Visit& visit, Request request, WritePassageResults write);
 
-// The shortest JSON number that gives these bits back, whether it is read as a float or through a double.
-void append_float(float value, std::string& text);
-
 }  // namespace hunch::server

@@ -24,6 +24,7 @@ struct Settings {
   bool stop_loops = false;
   bool speculates = true;
   int embedding_norm = 2;  // as llama.cpp's `embd_normalize`
+  bool truncates = false;  // texts to embed or rerank that are too long
 };
 
 // The loaded model, as routes see it. Thread-safe. A request's lease keeps it.

@@ -9,6 +9,7 @@ import sys
 
 import pytest
 from conftest import HUNCH, ROOT, hunch, replies, serve
+from embedders import tiny_decoder_embedder, tiny_embedder
 from stages import Stage
 
 DEVICE = ("--device", "ggml-cpu")
@@ -118,3 +119,15 @@ def test_props_say_whether_replies_are_exact(ggml, tiny):
     assert props(*DEVICE, "-ngl", 0) == ("cpu", True)
     with Stage(tiny, *DEVICE) as stage:
         assert props("--stage", stage.join) == ("cpu", False)
+
+
+@pytest.mark.parametrize(("write", "staying"), [(tiny_embedder, {"main"}), (tiny_decoder_embedder, set())])
+def test_a_device_holds_one_model_whatever_the_first_is(ggml, tiny, home, tmp_path_factory, write, staying):
+    shelf = tmp_path_factory.mktemp("shelf")
+    for name in ("one", "two"):
+        shutil.copy(tiny, shelf / f"{name}.gguf")
+    first = write(tmp_path_factory.mktemp("embedder"))
+    with serve(first, "-a", "main", *DEVICE, "--models-dir", shelf, "-c", 64, "-t", 1, env=home[1]) as server:
+        for name in ("one", "two"):
+            server.json("/completion", {"model": name, "prompt": "a", "n_predict": 1})
+            assert {model["name"] for model in server.json("/api/ps")["models"]} == {name, *staying}

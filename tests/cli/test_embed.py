@@ -118,6 +118,7 @@ def test_bad_lines_are_named_and_the_others_go_on(embedder, expected, tmp_path):
     ("name", "data", "code", "cause"),
     [
         ("t.txt", "a cat".encode("utf-16"), 4, "UTF-16"),
+        ("t.txt", "猫\n犬".encode("utf-16"), 4, "UTF-16"),
         ("t.json", json.dumps(TEXTS, indent=1).encode(), 4, "not JSON Lines"),
         ("t.csv", b"name,body\na,b\n", 4, 'column named "text"'),
         ("t.txt", b"\n\n", 2, "no texts"),
@@ -236,3 +237,26 @@ def test_completions_offer_its_flags_and_local_models(home, tiny):
     (folder / ".cache/llama.cpp/mine.gguf").write_bytes(tiny.read_bytes())
     assert "\nmine" in hunch("__complete", "embed", "mi", env=env).stdout
     assert "\n--dimensions\t" in hunch("__complete", "embed", "--dim").stdout
+
+
+def test_a_zero_byte_is_the_fault_of_its_line(embedder, expected):
+    found = results(embedder, input=f"{TEXTS[0]}\n{TEXTS[1]}\nc\0d\n{TEXTS[2]}\n", code=4)
+    assert "line 3: this is not text, since it has a zero byte" in found.pop(2)["error"]["message"]
+    assert [each["embedding"] for each in found] == expected
+    assert results(embedder, input="\nc\0d\ne\n", code=4) == []
+
+
+@pytest.mark.parametrize("ranks", [False, True])
+def test_a_read_error_loses_no_line_before_it(embedder, reranker, ranks):
+    reader, writer = pty.openpty()  # which fails to read once the other end is closed
+    os.write(writer, b"a\nb\n")
+    os.close(writer)
+    result = hunch("embed", "-t", 1, *((reranker, "--query", "a") if ranks else (embedder,)), stdin=reader)
+    os.close(reader)
+    assert result.returncode != 0 and "read standard input" in result.stderr
+    assert sorted(json.loads(line)["line"] for line in result.stdout.splitlines()) == [1, 2]
+
+
+def test_a_whole_number_is_written_as_a_float(embedder):
+    ((number,),) = vectors(embedder, "--dimensions", 1, "--normalize", "a")
+    assert isinstance(number, float) and abs(number) == 1

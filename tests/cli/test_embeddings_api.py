@@ -14,6 +14,8 @@ import openai
 import pytest
 from conftest import ROOT, expect_fetched, hunch, serve
 from embedders import tiny_decoder_embedder, tiny_embedder, tiny_reranker
+from langchain_ollama import OllamaEmbeddings
+from servers import wait_until
 
 import gguf
 
@@ -379,3 +381,18 @@ def test_the_rag_example_finds_the_page_that_answers(smol, tmp_path):
         answer, _, sources = result.stdout.rpartition("Sources:")
         assert answer.strip() and "server.md" in sources.split()
         assert loaded(server) == {smol, embedder, reranker}
+
+
+def test_the_servers_flag_truncates_for_a_client_that_cannot_ask(server, tiny, shelf):
+    def embed(at):
+        client = OllamaEmbeddings(model="embedder", base_url=at.url, client_kwargs={"trust_env": False})
+        return np.array(client.embed_documents(["rain", LONG]), np.float32)
+
+    with pytest.raises(ollama.ResponseError, match="hunch serve --truncate"):
+        embed(server)
+    with serve(tiny, *companions(shelf), "--truncate", "-t", 1, "--no-models-autoload") as cutting:
+        assert (embed(cutting) == vectors(server, ["rain", LONG], truncate=True)).all()
+        wait_until(lambda: "truncated=1" in cutting.log())
+        for path, body in {"/api/embed": {"input": LONG}, "/v1/rerank": RANK | {"documents": [LONG]}}.items():
+            assert cutting.json(path, body)["truncated"] is True
+            assert "is too long" in refusal(cutting, path, body | {"truncate": False})

@@ -218,3 +218,23 @@ def test_the_harness_gets_the_log_likelihoods_of_transformers(smol, tmp_path):
         ours, tops = choice["logprobs"]["token_logprobs"][reply], choice["logprobs"]["top_logprobs"][reply]
         assert ours == pytest.approx([top[0][1] for top in case["top5"][:20]], abs=0.03)  # as in test_real_model.py
         assert ours == [max(top.values()) for top in tops], "the reference is greedy"
+
+
+def test_a_scored_stream_starts_before_its_reply_ends(tiny):
+    body = ENDLESS | {"prompt": "abc", "echo": True, "logprobs": 2}
+    with serve(tiny, "-t", 1, "-c", 1 << 20) as server:
+        (only_scored, _) = server.events(TEXT, body | {"max_tokens": 0})
+        with server.open(TEXT, body | {"stream": True, "cache_prompt": False}) as stream:
+            events = (json.loads(line[6:])["choices"] for line in stream if line.startswith(b"data: "))
+            assert next(events) == only_scored["choices"]
+            assert len(next(events)[0]["logprobs"]["tokens"]) == 1
+            wait_until(lambda: active(server) == 1)
+
+
+@pytest.mark.parametrize(("route", "key"), [(TEXT, "text"), (CHAT, "message")])
+def test_each_choice_has_a_constraint_and_a_parser_of_its_own(server, route, key):
+    body = {"prompt": "a", "messages": HELLO, "grammar": "root ::= [a-z]{5}", "seed": 5, "temperature": 2}
+    choices = server.json(route, body | {"n": 3})["choices"]
+    assert len({str(choice[key]) for choice in choices}) == 3
+    for choice in choices:
+        assert server.json(route, body | {"seed": choice["seed"]})["choices"][0][key] == choice[key]

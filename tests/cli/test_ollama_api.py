@@ -5,6 +5,7 @@ import json
 import ollama
 import pytest
 from conftest import serve
+from langchain_ollama import ChatOllama
 from protocols import COAST, TEMPLATE, TIDE, chat_prompt, past_call, pieces, say, written_call
 from test_llama_routes import FIM, with_markers
 
@@ -259,3 +260,14 @@ def test_a_suffix_fills_in_the_middle(scripted, tiny, tmp_path):
     assert "insert" in server.ollama().show(MODEL).capabilities
     assert server.ollama().generate(MODEL, "a = ", suffix="\nb").response == "1"
     assert server.seen()["prompt"] == "<|fim_prefix|>a = <|fim_suffix|>\nb<|fim_middle|>"
+
+
+def test_langchain_streams_reasons_and_calls_tools(server):
+    model = ChatOllama(model=MODEL, base_url=server.url, reasoning=True, client_kwargs={"trust_env": False})
+    server.script(*pieces("<think>Hm.</think>Good day"))
+    reply = model.invoke("hi")
+    assert (reply.content, reply.additional_kwargs["reasoning_content"]) == ("Good day", "Hm.")
+    assert "".join(chunk.content for chunk in model.stream("hi")) == "Good day"
+    server.script(*pieces(written_call("tide", town="Brest")))
+    (call,) = model.bind_tools(TOOLS).invoke("hi").tool_calls
+    assert (call["name"], call["args"]) == ("tide", {"town": "Brest"})

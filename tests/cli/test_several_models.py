@@ -232,3 +232,19 @@ def test_named_keys_are_logged_without_text_and_read_again_at_sighup(tiny, tmp_p
         assert [status(key) for key in ("key-of-b", "# revoked", "fixed")] == [401, 401, 200]
         assert "key=Bob%20B " in server.log()
         assert not re.search("private|key-of|bare-key|fixed", server.log())
+
+
+def test_each_choice_counts_against_its_keys_limit(tiny, home, tmp_path):
+    shutil.copy(tiny, tmp_path / "other.gguf")
+    busy, quiet = {"x-api-key": "busy"}, {"x-api-key": "quiet"}
+    many = {"prompt": ["a", "b"], "n": 128, "max_tokens": 1, "model": "other"}
+    endless = many | {"model": "local", "max_tokens": 10**6, "ignore_eos": True, "stream": True}
+    flags = ("--models-dir", tmp_path, "--api-key", "busy,quiet", "-c", 1 << 20, "-t", 1, "--cold")
+    with serve(tiny, *flags, env=home[1]) as server:
+        for _ in range(2):  # the places are free as soon as the reply has come
+            assert len(server.json("/v1/completions", many, busy)["choices"]) == 256
+        with server.open("/v1/completions", endless, busy):
+            refused = server.request("/v1/completions", many, busy)
+            assert (refused.status, "256 more would pass its limit of 448" in refused.text) == (503, True)
+            server.json("/v1/completions", many | {"n": 2}, busy)
+            server.json("/v1/completions", many, quiet)

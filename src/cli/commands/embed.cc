@@ -41,9 +41,19 @@ class EmbedRun {
   int run(InputText first, TextSource& source) {
     // Enough for many full passes, and few enough for steady progress.
     constexpr size_t kBatchTokens = 4096, kBatchTexts = 1024;
-    for (std::optional<InputText> input = std::move(first); input; input = source.next()) {
+    std::optional<Error> read_error;  // which ends the input, and is reported after the texts before it
+    const auto reading = [&](const auto& read) -> decltype(read()) {
+      try {
+        if (!read_error) return read();
+      } catch (const Error& error) {
+        read_error = error;
+      }
+      return {};
+    };
+    for (std::optional<InputText> input = std::move(first); input; input = reading([&] { return source.next(); })) {
       add(std::move(*input));
-      if (batch_tokens_ < kBatchTokens && batch_.size() < kBatchTexts && !source.would_wait()) continue;
+      const bool has_room = batch_tokens_ < kBatchTokens && batch_.size() < kBatchTexts;
+      if (has_room && !reading([&] { return source.would_wait(); })) continue;
       run_batch();
       const std::optional<double> share = source.share_read();
       print_status(fmt::format("{} texts{}", count_, share ? fmt::format(", {:.0f}%", 100 * *share) : ""));
@@ -52,6 +62,7 @@ class EmbedRun {
     std::ranges::stable_sort(ranking_, std::greater(), &Ranked::logit);
     for (const Ranked& each : ranking_) print_text(each.line);
     print_summary();
+    if (read_error) throw Error(*read_error);
     return exit_code_;
   }
 
@@ -121,13 +132,19 @@ class EmbedRun {
     bool has_failed;
   };
 
-  // fmt writes the fewest digits that give the same float back. The JSON library would write those of a double.
+  // The JSON library would write the digits of a double.
   std::string line_of(const Pending& text, std::span<const float> numbers) const {
     std::string line = server::write_json(text.labels);
     if (text.has_failed) return line + "\n";
     line.pop_back();
-    if (!command_.query) return fmt::format("{},\"embedding\":[{}]}}\n", line, fmt::join(numbers, ","));
-    return fmt::format("{},\"relevance_score\":{},\"logit\":{}}}\n", line, relevance_of(numbers[0]), numbers[0]);
+    if (command_.query) {
+      server::append_float(relevance_of(numbers[0]), line += R"(,"relevance_score":)");
+      server::append_float(numbers[0], line += R"(,"logit":)");
+      return line + "}\n";
+    }
+    line += R"(,"embedding":[)";
+    for (size_t i = 0; i < numbers.size(); ++i) server::append_float(numbers[i], line += i > 0 ? "," : "");
+    return line + "]}\n";
   }
 
   void print_summary() const {

@@ -73,6 +73,7 @@ CLI::App* add_serve(CLI::App& parent, ServeCommand& serve) {
   app.add_option("-a,--alias", serve.alias, "The model's name, as clients see it");
   add_optional(app, "--embedding-model", serve.embedder.name, "An embedding model to serve beside it");
   add_optional(app, "--rerank-model", serve.reranker.name, "A reranker to serve beside it");
+  app.add_flag("--truncate", serve.replies.truncates, "Cut texts that are too long to embed or rerank");
   app.add_option("-c,--ctx-size", serve.engine.context, "The most tokens of each request (default: the model's)");
   app.add_option("--parallel", serve.engine.slots, "Or -np: the most requests at once")->capture_default_str();
   add_optional(app, "-b,--batch-size", serve.batch, "Or -ub: the most prompt tokens in a pass");

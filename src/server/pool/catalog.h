@@ -22,6 +22,9 @@ inline constexpr KeepAlive kForever = std::chrono::years(100);  // which a clock
 // Keeps a model loaded.
 using Lease = std::shared_ptr<const Served>;
 
+// A place for each of a request's choices after the first. Each counts against the key's limits while it is held.
+using FurtherPlaces = std::vector<std::shared_ptr<void>>;
+
 struct Listing {
   std::string name;
   bool is_loaded = false;
@@ -49,6 +52,7 @@ struct Claim {
   std::string tenant;
   bool only_looks = false;              // so it neither wakes the default model nor keeps any awake
   std::optional<KeepAlive> keep_alive;  // replaces the server's idle limit for this tenant, until the model is unloaded
+  std::shared_ptr<FurtherPlaces> further_places = std::make_shared<FurtherPlaces>();  // which the catalog fills in
   std::function<bool()> is_gone;
   // One of them is called, unless the client has gone: at once, or from another thread when the model has loaded.
   std::function<void(Lease)> on_ready;

@@ -50,6 +50,14 @@ ModelInfo with_least_context(const ModelConfig& config) {
   return describe(config.model, options);
 }
 
+// Whether the model would run on a device that no other had filled.
+bool wants_device(const ModelConfig& config) {
+  constexpr uint64_t kAmpleBytes = uint64_t{1} << 50;
+  EngineOptions options = config.engine;
+  options.device.memory = options.device.memory.value_or(kAmpleBytes);
+  return !describe(config.model, options).placement.empty();
+}
+
 }  // namespace
 
 ModelPool::ModelPool(const ModelConfig& first, PoolOptions options)
@@ -214,13 +222,22 @@ void ModelPool::claim(Claim claim) {
     on_ready({std::make_shared<std::pair<Lease, std::shared_ptr<void>>>(model, hold), model.get()});
   };
 
+  int others = ticket.others;  // each choice counts as a request
+  for (std::shared_ptr<void>& place : *claim.further_places) {
+    TenantCounts::Ticket further = tenants_.draw(claim.tenant);
+    others = further.others;
+    place = std::move(further.hold);
+  }
+
   Lock lock(mutex_);
   if (is_stopping_) throw Refusal::shutdown();
   Entry& entry = entries_[claim.model];
-  if (entries_.size() > 1 && ticket.others >= kMaxRequestsOfAKey)
-    throw Refusal(503, fmt::format("this key has {} requests already, which is its limit", kMaxRequestsOfAKey));
+  if (entries_.size() > 1 && others >= kMaxRequestsOfAKey) {
+    throw Refusal(503, fmt::format("this key has {} requests already, and {} more would pass its limit of {}",
+                                   ticket.others, 1 + claim.further_places->size(), kMaxRequestsOfAKey));
+  }
   // A request counts until just after its reply is sent, so a client that sends one at a time can seem to have two.
-  const bool is_quiet = ticket.others <= 1;
+  const bool is_quiet = others <= 1;
   Lease ready;
   if (entry.loaded &&
       (!entry.is_draining || claim.only_looks || (is_quiet && entry.requests_allowed_while_draining-- > 0))) {
@@ -229,7 +246,7 @@ void ModelPool::claim(Claim claim) {
   } else if (claim.only_looks && is_default(claim.model)) {
     ready = Lease(sleeping_, &sleeping_->served());
   } else {
-    return enqueue(std::move(claim), ticket.others);
+    return enqueue(std::move(claim), others);
   }
   lock.unlock();
   claim.on_ready(ready);
@@ -331,7 +348,13 @@ void ModelPool::grant_leases(Entry& entry, Lock& lock) {
 }
 
 bool ModelPool::load(Entry& entry, const ModelConfig& config, Lock& lock) {
-  if (options_.is_on_device && !make_room(config, 0, lock)) return false;
+  bool is_for_device = false;
+  {
+    const Unlocked unlocked(lock);
+    is_for_device = wants_device(config);
+  }
+  // First, since its plan depends on the device's memory that the others have left.
+  if (is_for_device && !make_room(config, is_for_device, 0, lock)) return false;
   ModelInfo info;
   std::shared_ptr<const ModelCard> described;
   {
@@ -348,7 +371,7 @@ bool ModelPool::load(Entry& entry, const ModelConfig& config, Lock& lock) {
     throw Refusal(400, fmt::format("it needs {} MiB, and the memory budget is {} MiB",
                                    (needs.weights + needs.working) >> 20, budget >> 20));
   }
-  if (!make_room(config, needs.total(), lock)) return false;
+  if (!make_room(config, is_for_device, needs.total(), lock)) return false;
   divide_memory(needs.total(), lock);
   std::unique_ptr<LoadedModel> loaded;
   {
@@ -366,20 +389,25 @@ bool ModelPool::load(Entry& entry, const ModelConfig& config, Lock& lock) {
       .fixed_bytes = needs.weights + needs.working,
       .device_bytes = info.placement.empty() ? 0 : weight_bytes(info) - std::min(weight_bytes(info), needs.weights),
       .least_cache = needs.cache,
+      .is_on_device = !info.placement.empty(),
       .used_at = Clock::now()};
   divide_memory(0, lock);
   return true;
 }
 
-bool ModelPool::make_room(const ModelConfig& config, uint64_t bytes, Lock& lock) {
+bool ModelPool::make_room(const ModelConfig& config, bool is_for_device, uint64_t bytes, Lock& lock) {
   const Purpose purpose = config.model.purpose();
   bool is_wanted = true;
   while (true) {
     std::vector<Entry*> entries = loaded_entries();
     uint64_t total = bytes + (options_.request_memory ? options_.request_memory->borrowed() : 0);
     for (const Entry* entry : entries) total += entry->fixed_bytes + entry->least_cache;
-    const auto is_rival = [&](const Entry* entry) { return entry->listing.purpose == purpose; };
-    const bool has_too_many = std::ranges::count_if(entries, is_rival) >= options_.most_loaded;
+    const bool is_device_full =
+        is_for_device && std::ranges::count_if(entries, &Entry::is_on_device) >= options_.most_on_device;
+    const auto is_rival = [&](const Entry* entry) {
+      return is_device_full ? entry->is_on_device : entry->listing.purpose == purpose;
+    };
+    const bool has_too_many = is_device_full || std::ranges::count_if(entries, is_rival) >= options_.most_loaded;
     if (entries.empty() || (!has_too_many && total <= options_.memory_budget.value_or(UINT64_MAX))) break;
     if (has_too_many) std::erase_if(entries, std::not_fn(is_rival));
     // An idle model of the same purpose goes first, since a program that retrieves and chats needs one of each.

@@ -19,7 +19,7 @@ namespace hunch::server {
 struct PoolOptions {
   std::optional<uint64_t> memory_budget;  // for all models together
   int most_loaded = 4;                    // of each purpose
-  bool is_on_device = false;  // on a GPU, where a model's plan depends on the memory that the others have left
+  int most_on_device = 1;                 // of any purpose, since a GPU's plan takes all of its memory
   // How long an unused model stays. Without a limit, it stays until its memory is needed.
   std::optional<std::chrono::seconds> idle_limit;
   std::optional<std::chrono::seconds> default_idle_limit;
@@ -81,8 +81,9 @@ class ModelPool final : public Catalog {
     uint64_t fixed_bytes = 0;             // its weights and scratch memory
     uint64_t device_bytes = 0;            // of the weights that a GPU holds
     uint64_t least_cache = 0;             // the bytes of KV cache that it is always granted
-    int leases = 0;                       // requests that keep it loaded
-    bool is_draining = false;             // it is to be unloaded once its requests have ended
+    bool is_on_device = false;
+    int leases = 0;            // requests that keep it loaded
+    bool is_draining = false;  // it is to be unloaded once its requests have ended
     int requests_allowed_while_draining = 0;
     bool is_paused = false;  // so that another model's long request has the memory
     Clock::time_point used_at;
@@ -97,7 +98,7 @@ class ModelPool final : public Catalog {
   KeepAlive idle_limit(const Entry& entry) const;  // the server's own
   KeepAlive time_left(const Entry& entry) const;
   bool has_expired(const Entry& entry) const;
-  // `others` is the number of other unfinished requests of the claim's key.
+  // `others` is the number of unfinished choices of the claim's key, but for the claim's first.
   void enqueue(Claim claim, int others);
   // In the order in which to unload them: the idle first, and then by their last use.
   std::vector<Entry*> loaded_entries();
@@ -108,7 +109,7 @@ class ModelPool final : public Catalog {
   void grant_leases(Entry& entry, Lock& lock);
   // These two return false if nobody waits for the model any more.
   bool load(Entry& entry, const ModelConfig& config, Lock& lock);
-  bool make_room(const ModelConfig& config, uint64_t bytes, Lock& lock);
+  bool make_room(const ModelConfig& config, bool is_for_device, uint64_t bytes, Lock& lock);
   void unload(Entry& entry, std::string_view reason, Lock& lock);
   // `reserved` bytes of the budget are set aside for a model that is about to load.
   void divide_memory(uint64_t reserved, Lock& lock);

@@ -122,7 +122,6 @@ std::unique_ptr<Wire> chat_wire(std::shared_ptr<OpenAiResponse> response, const 
 }
 
 void chat_completions(const Visit& visit) {
-  // Each choice needs a parser and a constraint of its own.
   std::vector<Call> calls = calls_for_choices(visit, 1, [&](size_t /*prompt*/) { return chat_completion_call(visit); });
   const Served& served = visit.served;
   const auto response =

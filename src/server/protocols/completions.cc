@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/utf8.h"
 #include "server/choices.h"
@@ -62,24 +63,20 @@ class TextWire final : public OpenAiWire {
     if (deltas.empty() && !is_scored(token->token)) return {};
     std::string text;
     for (const ReplyDelta& delta : deltas) text += delta.text;
-    std::string bytes = event(chunk({{"text", std::move(text)}}, token, answer));
-    if (scored_prompt_.empty()) return bytes;
-    held_ += bytes;
-    return {};
+    const std::string before = token ? scored_echo(token->prompt_log_probs, token->prompt_top_logprobs, answer) : "";
+    return before + event(chunk({{"text", std::move(text)}}, token, answer));
   }
 
   std::string closing(const Reply& reply, const Answer& answer) override {
-    if (scored_prompt_.empty()) return OpenAiWire::closing(reply, answer);
-    Json first = chunk({{"text", echo_}}, nullptr, answer);
-    first["choices"][0]["logprobs"] = prompt_entries(reply);
-    return event(first) + held_ + OpenAiWire::closing(reply, answer);
+    const std::string before = scored_echo(reply.prompt_log_probs, reply.prompt_top_logprobs, answer);
+    return before + OpenAiWire::closing(reply, answer);
   }
 
   Json whole(const Reply& reply, const Answer& answer) override {
     Json json = OpenAiWire::whole(reply, answer);
     if (scored_prompt_.empty()) return json;
     Json& of_reply = json["choices"][0]["logprobs"];
-    Json all = prompt_entries(reply);
+    Json all = prompt_entries(reply.prompt_log_probs, reply.prompt_top_logprobs);
     for (const char* key : kEntryKeys) {
       for (Json& entry : of_reply[key]) all[key].push_back(std::move(entry));
     }
@@ -88,6 +85,8 @@ class TextWire final : public OpenAiWire {
   }
 
  private:
+  using Alternatives = std::span<const std::vector<TokenLogProb>>;
+
   static constexpr const char* kEntryKeys[] = {"tokens", "token_logprobs", "top_logprobs", "text_offset"};
 
   Json whole_content(const Answer& answer) const override { return {{"text", echo_ + answer.content}}; }
@@ -102,14 +101,22 @@ class TextWire final : public OpenAiWire {
     return json;
   }
 
-  Json prompt_entries(const Reply& reply) const {
+  // A scored stream's first event, once: the scores come with the first token, or else with the reply.
+  std::string scored_echo(std::span<const float> log_probs, Alternatives alternatives, const Answer& answer) {
+    if (scored_prompt_.empty() || std::exchange(has_sent_scores_, true)) return {};
+    Json first = chunk({{"text", echo_}}, nullptr, answer);
+    first["choices"][0]["logprobs"] = prompt_entries(log_probs, alternatives);
+    return event(first);
+  }
+
+  Json prompt_entries(std::span<const float> log_probs, Alternatives alternatives) const {
     const std::vector<int64_t> offsets = offsets_in(echo_, scored_prompt_, tokenizer());
     Json json = no_entries();
     add_entry(json, {{scored_prompt_[0], 0}}, 0);
     json["token_logprobs"][0] = json["top_logprobs"][0] = nullptr;  // nothing predicts the first token
-    for (size_t i = 0; i < reply.prompt_log_probs.size(); ++i) {
-      ScoredToken scored{{scored_prompt_[i + 1], reply.prompt_log_probs[i]}};
-      if (i < reply.prompt_top_logprobs.size()) scored.alternatives = reply.prompt_top_logprobs[i];
+    for (size_t i = 0; i < log_probs.size(); ++i) {
+      ScoredToken scored{{scored_prompt_[i + 1], log_probs[i]}};
+      if (i < alternatives.size()) scored.alternatives = alternatives[i];
       add_entry(json, scored, offsets[i + 1]);
     }
     return json;
@@ -136,7 +143,7 @@ class TextWire final : public OpenAiWire {
 
   const std::string echo_;
   std::vector<Token> scored_prompt_;  // empty unless the prompt's log-probabilities are asked for
-  std::string held_;                  // events that wait for those, which come with the finished reply
+  bool has_sent_scores_ = false;
   int64_t characters_;
 };
 

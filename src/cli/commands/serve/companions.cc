@@ -25,7 +25,11 @@ server::ModelConfig companion_recipe(const Model& model, const std::filesystem::
            .memory_budget = all.memory_budget,
            .slots = ServeCommand::kDefaultSlots},
           ChatFormat(model),
-          {.name = name, .path = name, .speculates = false, .embedding_norm = plan.settings.embedding_norm},
+          {.name = name,
+           .path = name,
+           .speculates = false,
+           .embedding_norm = plan.settings.embedding_norm,
+           .truncates = plan.settings.truncates},
           file};
 }
 

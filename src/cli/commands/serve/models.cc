@@ -265,8 +265,7 @@ void add_companions(const std::shared_ptr<const Companions>& companions, server:
   };
 }
 
-server::PoolOptions pool_options(const ServePlan& plan, const server::ModelConfig& first,
-                                 const std::shared_ptr<DefaultModel>& default_model,
+server::PoolOptions pool_options(const ServePlan& plan, const std::shared_ptr<DefaultModel>& default_model,
                                  const std::shared_ptr<const Companions>& companions) {
   const ServeCommand& command = plan.command;
   server::PoolOptions options{.idle_limit = kIdleLimit,
@@ -278,10 +277,8 @@ server::PoolOptions pool_options(const ServePlan& plan, const server::ModelConfi
   options.obeys_keep_alive = plan.engine.stages.joins.empty();
   if (!plan.engine.stages.joins.empty()) return options;  // the stages hold this model, and the ring plans the memory
   options.memory_budget = plan.engine.memory_budget;
-  // A device's plan takes all of its memory.
-  options.is_on_device = !describe(first.model, first.engine).placement.empty();
-  if (options.is_on_device) options.most_loaded = 1;
-  if (command.most_models) options.most_loaded = *command.most_models > 0 ? *command.most_models : INT_MAX;
+  if (command.most_models)
+    options.most_loaded = options.most_on_device = *command.most_models > 0 ? *command.most_models : INT_MAX;
   if (const std::optional<int> seconds = command.idle_seconds)
     options.idle_limit = options.default_idle_limit =
         *seconds > 0 ? std::optional(std::chrono::seconds(*seconds)) : std::nullopt;
@@ -324,7 +321,7 @@ std::unique_ptr<server::ModelPool> open_models(ServePlan plan) {
 
   const auto companions = std::make_shared<const Companions>(plan, model);
   const server::ModelConfig first = default_model->open(plan);
-  server::PoolOptions for_pool = pool_options(plan, first, default_model, companions);
+  server::PoolOptions for_pool = pool_options(plan, default_model, companions);
   add_companions(companions, for_pool);
   for_pool.lendable_budget = memory.for_models.value_or(UINT64_MAX);
   auto pool = std::make_unique<server::ModelPool>(first, std::move(for_pool));
