@@ -9,8 +9,8 @@ include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/modules.cmake)
 
-foreach(folder base gguf grammar text hub graph models backends sampling speculate distributed engine api teach bench
-    server cli)
+foreach(folder base gguf grammar image text hub graph models backends sampling speculate distributed engine api teach
+    bench server cli)
   add_subdirectory(src/${folder})
 endforeach()
 include(cmake/install.cmake)

@@ -12,7 +12,8 @@ set(CPACK_DEBIAN_PROGRAM_PACKAGE_DEPENDS "ca-certificates, procps") # The unit r
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME libhunch-dev)
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS "pkg-config, libfmt-dev, nlohmann-json3-dev, libcurl4-openssl-dev, libssl-dev, \
-libxxhash-dev, libutf8proc-dev, libgrpc++-dev, libprotobuf-dev")
+libxxhash-dev, libutf8proc-dev, libgrpc++-dev, libprotobuf-dev, libpng-dev, libjpeg-dev, libwebp-dev, libgif-dev, \
+libexif-dev")
 
 set(CPACK_COMPONENTS_ALL program library)
 # A package can depend only on a ggml that is itself packaged.

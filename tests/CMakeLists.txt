@@ -33,7 +33,7 @@ function(hunch_tests name)
   add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1)
 endfunction()
 
-foreach(folder base gguf grammar text hub backends sampling speculate pipelining engine teach ring api server)
+foreach(folder base gguf grammar image text hub backends sampling speculate pipelining engine teach ring api server)
   add_subdirectory(${folder})
 endforeach()
 if(ggml_FOUND OR NOT HUNCH_SANITIZE) # Without ggml, the sanitizers see all of its code through backends_tests.
@@ -45,4 +45,4 @@ file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cc)
 add_library(fuzz_objects OBJECT ${fuzz_sources})
 set_target_properties(fuzz_objects PROPERTIES UNITY_BUILD OFF) # Each file is a program.
 target_include_directories(fuzz_objects PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(fuzz_objects PRIVATE hunch_hub hunch_ring hunch_text)
+target_link_libraries(fuzz_objects PRIVATE hunch_hub hunch_image hunch_ring hunch_text)

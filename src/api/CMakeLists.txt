@@ -1,4 +1,4 @@
-hunch_module(api hunch_engine hunch_models hunch_backends hunch_text hunch_hub hunch_ring)
+hunch_module(api hunch_engine hunch_models hunch_backends hunch_image hunch_text hunch_hub hunch_ring)
 target_link_libraries(hunch_api PUBLIC $<BUILD_INTERFACE:hunch_grpc_loader> $<INSTALL_INTERFACE:hunch::hunch_grpc>)
 # runtime/ works on the public Model and serves the other public classes, so the two folders are one library.
 file(GLOB runtime_sources CONFIGURE_DEPENDS ../runtime/*.cc)

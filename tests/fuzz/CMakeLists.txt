@@ -10,7 +10,7 @@ include(${HUNCH_ROOT}/cmake/modules.cmake)
 
 # The library's own checks see an index past a size that is still within the allocation.
 add_compile_options(-O1 -fsanitize=fuzzer-no-link -D_GLIBCXX_ASSERTIONS)
-foreach(folder base gguf grammar text)
+foreach(folder base gguf grammar image text)
   add_subdirectory(${HUNCH_ROOT}/src/${folder} src/${folder})
 endforeach()
 
@@ -50,6 +50,7 @@ target_link_libraries(stage_with_model PUBLIC hunch_models hunch_planner OpenSSL
 # NAME_fuzzer links NAME_library, or else the text module.
 set(gguf_library hunch_gguf)
 set(http_library http_reader)
+set(image_library hunch_image)
 set(request_library server_with_model)
 set(stage_library stage_with_model)
 set(grammar_library hunch_grammar)
