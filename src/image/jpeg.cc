@@ -6,6 +6,8 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
+#include <span>
 #include <vector>
 
 #include "base/error.h"
@@ -25,7 +27,7 @@ void mix_inks(uint8_t* row, int pixels) {
 
 class JpegDecoder final : public Decoder {
  public:
-  explicit JpegDecoder(std::string_view bytes) {
+  explicit JpegDecoder(std::string_view bytes) : file_bytes_(bytes.size()) {
     jpeg_.err = jpeg_std_error(&errors_);
     errors_.error_exit = on_error;
     errors_.emit_message = on_message;
@@ -65,6 +67,7 @@ class JpegDecoder final : public Decoder {
       if (has_inks) mix_inks(row.data(), header_.size.width);
       sink.take(row.data());
     }
+    if (!has_several_scans_ && jpeg_.unread_marker == 0) expect_end_of_scan();
   }
 
  private:
@@ -77,6 +80,20 @@ class JpegDecoder final : public Decoder {
   // A scan of a few bytes can cost a walk over the whole picture. Encoders write about 10.
   int most_scans() const {
     return static_cast<int>(std::min<int64_t>(256, (int64_t{1} << 32) / header_.size.pixels()));
+  }
+
+  // JPEG has no checksum, and almost any bytes decode. The sign of damage is that the pixels end before their data
+  // does.
+  void expect_end_of_scan() const {
+    const std::span rest(jpeg_.src->next_input_byte, jpeg_.src->bytes_in_buffer);
+    const auto is_padding = [](JOCTET byte) { return byte == 0 || byte == 0xff; };
+    const auto marker =
+        std::ranges::adjacent_find(rest, [&](JOCTET a, JOCTET b) { return a == 0xff && !is_padding(b); });
+    // Such is an unfinished download, whose remainder is zeros.
+    if (marker == rest.end() && rest.size() > 2) fail_as_truncated("JPEG");
+    // Cameras do leave some stray bytes, so only what would be a visible part of the picture counts.
+    const size_t stray = std::count_if(rest.begin(), marker, std::not_fn(is_padding));
+    if (stray > std::max<size_t>(256, file_bytes_ / 100)) fail_as_damaged("JPEG", "its data does not fit its pixels");
   }
 
   template <class Calls>
@@ -137,6 +154,7 @@ class JpegDecoder final : public Decoder {
     return TRUE;
   }
 
+  size_t file_bytes_;
   jpeg_error_mgr errors_{};
   jpeg_progress_mgr progress_{.progress_monitor = on_progress};
   std::jmp_buf jump_{};

@@ -154,8 +154,9 @@ Resizer::Resizer(Size stored, Orientation orientation, Size wanted, Filter filte
         Size{width, stored.height}, taps_of(filter, stored.height, to.height, orientation.mirrors_y), *steps_.back()));
   };
 
-  // The order shows in the rounding. Pillow starts with the upright width, unless it shortens a very tall picture.
-  const bool starts_with_upright_width = upright.height <= 100 * upright.width || wanted.height >= upright.height;
+  // The order shows in the rounding. Pillow 13 starts with the upright width, unless the height shrinks by much more.
+  const bool starts_with_upright_width =
+      upright.height - wanted.height <= std::max(2 * (upright.width - wanted.width), 0);
   steps_.push_back(std::make_unique<TurningStep>(orientation, result_));
   if (starts_with_upright_width != orientation.transposes) {
     add_height_step(to.width);

@@ -39,6 +39,7 @@ def test_apt_installs_what_is_missing(asked, system, has_chromium):
 def test_homebrew_gets_its_own_names(asked):
     words = set(asked({"brew": 'case $1 in list) echo cmake; echo python@3.13 ;; *) echo "$@" ;; esac'}).split())
     assert {"grpc", "cli11", "ninja", "googletest", "cpp-httplib", "prometheus-cpp"} <= words
+    assert {"libpng", "jpeg-turbo", "webp", "giflib", "libexif", "libedit"} <= set(words)
     assert not [word for word in words if word in ("cmake", "python", "g++") or word.endswith("-dev")]
 
 
