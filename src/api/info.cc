@@ -41,7 +41,7 @@ ModelInfo describe(const Model& model, const EngineOptions& options) {
                  .context = context_of(model, options),
                  .available_memory = os::available_memory()};
   const std::unique_ptr<NeuralDrafter> draft = neural_drafter_for(model, options);
-  info.memory = choice.memory_for(model, *draft, info.context);
+  info.memory = choice.memory_with_images(model, *draft, info.context);
   EngineOptions quiet = options;
   quiet.device.log = {};
   if (const auto plan = has_stages(options) ? std::nullopt : plan_device(model, *draft, quiet)) {

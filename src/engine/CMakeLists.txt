@@ -1,1 +1,1 @@
-hunch_module(engine hunch_speculate hunch_pipelining)
+hunch_module(engine hunch_speculate hunch_pipelining OpenSSL::Crypto)

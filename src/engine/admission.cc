@@ -7,17 +7,17 @@ namespace {
 
 constexpr int kMinPrefixTokens = 32;  // a shorter prefix is not worth waiting for, or a checkpoint
 
-// The part of the job's context that may come from a cache. The last token is always computed, for its logits,
+// The part of the job's key that may come from a cache. The last token is always computed, for its logits,
 // and so is each one whose logits have yet to score the prompt.
 std::span<const Token> reusable(const Job& job) {
-  const std::span<const Token> text = job.generation.context();
+  const std::span<const Token> text = job.key();
   if (!job.request().reuse_prefix && job.state != Job::State::paused) return {};
   return text.first(job.generation.is_scoring() ? job.generation.scored() : text.size() - 1);
 }
 
 int shared_length(const Job& job, const Job& other) {
   if (!other.is_running() || other.scope != job.scope) return 0;
-  return common_length(reusable(job), other.generation.context());
+  return common_length(reusable(job), other.key());
 }
 
 // The positions that a job will soon add. They include the start of its reply, or jobs would be admitted only to be
@@ -52,8 +52,9 @@ Load load_of(const Jobs& jobs, const Caches& caches) {
 // Agents send several requests at once that start alike. The later ones wait, so that the start is computed once.
 bool Admission::should_wait_for_prefix(Jobs& jobs, const Job& job, const Match& match) const {
   for (auto& [id, other] : jobs) {
-    const int shared = std::min(std::max(shared_length(job, other), shared_scores(job, other)),
-                                static_cast<int>(other.generation.context().size()) - (caches_.rewinds() ? 0 : 1));
+    const int shared = other.images.checkpoint_within(
+        std::min(std::max(shared_length(job, other), shared_scores(job, other)),
+                 static_cast<int>(other.generation.context().size()) - (caches_.rewinds() ? 0 : 1)));
     if (other.is_decoding() || shared < match.length + kMinPrefixTokens) continue;
     if (caches_.rewinds()) return true;
     if (shared > other.cached && shared >= other.cached + other.in_flight) other.checkpoints.insert(shared);
@@ -112,9 +113,15 @@ void Admission::admit(Jobs& jobs, const OnStart& on_start) {
 }
 
 Match Admission::best_match(const Jobs& jobs, const Job& job) const {
-  Match best = prefixes_.find(job.scope, reusable(job));
+  Match best = longest_match(jobs, job, static_cast<int>(reusable(job).size()));
+  while (job.images.proven(best.length) < best.length) best = longest_match(jobs, job, job.images.proven(best.length));
+  return best;
+}
+
+Match Admission::longest_match(const Jobs& jobs, const Job& job, int most) const {
+  Match best = prefixes_.find(job.scope, reusable(job).first(most));
   for (const auto& [id, other] : jobs) {
-    const int length = std::min(shared_length(job, other), other.cached);
+    const int length = std::min({shared_length(job, other), other.cached, most});
     const bool is_whole = length == other.cached && other.in_flight == 0;
     if (length > best.length && (caches_.rewinds() || is_whole)) best = {id, length, other.request().speculate};
   }
@@ -159,7 +166,11 @@ void Admission::restore(const Jobs& jobs, SequenceId id, Match& match) {
     for (; prefixes_.size() > 0 && caches_.bytes() + growth > limit; has_evicted = true)
       prefixes_.evict(caches_.bytes() + growth - limit);
   };
-  const int restored = archive_->restore(id, job.scope, reusable(job), match.sequence, match.length, evict_for);
+  int restored = archive_->restore(id, job.scope, reusable(job), match.sequence, match.length, evict_for);
+  if (const int proven = job.images.proven(restored); proven < restored) {
+    restored = caches_.rewinds() ? proven : 0;
+    restored > 0 ? caches_.truncate(id, restored) : caches_.release(id);
+  }
   if (restored > 0) {
     match = {id, restored};
   } else if (has_evicted) {
@@ -194,20 +205,24 @@ void Admission::plan_checkpoints(Job& job) const {
   const int spacing = std::max(4096, 3 * caches_.checkpoint_positions());
   job.checkpoints.clear();
   if (!job.request().reuse_prefix || job.generation.has_begun()) return;
+  const auto plan = [&](int length) {
+    length = job.images.checkpoint_within(length);
+    if (length > 0 && length >= job.cached) job.checkpoints.insert(length);
+  };
+  // Another question about the same pictures diverges after them.
+  if (job.images.end() > job.cached) plan(std::min(job.images.end(), job.generation.prompt_size() - 1));
   const int last = job.generation.prompt_size() - kReplyOpening;
   if (last < kMinPrefixTokens) return;
-  job.checkpoints.insert(std::max(last, job.cached));
+  if (last > job.images.end()) plan(std::max(last, job.cached));
   // Two prompts have diverged here, as after a shared system message, so a third may too.
   const int divergence = prefixes_.longest_common(job.scope, reusable(job));
-  if (divergence >= job.cached + kMinPrefixTokens && divergence + kMinPrefixTokens <= last)
-    job.checkpoints.insert(divergence);
-  for (int length = job.cached + spacing; length + spacing / 2 <= last; length += spacing)
-    job.checkpoints.insert(length);
+  if (divergence >= job.cached + kMinPrefixTokens && divergence + kMinPrefixTokens <= last) plan(divergence);
+  for (int length = job.cached + spacing; length + spacing / 2 <= last; length += spacing) plan(length);
 }
 
 void Admission::keep(SequenceId id, const Job& job) {
-  prefixes_.add(id, job.scope, job.generation.context().first(job.cached), job.request().speculate);
-  if (archive_ != nullptr) archive_->keep(id, job.scope, job.generation.context().first(job.cached));
+  prefixes_.add(id, job.scope, job.key().first(job.cached), job.request().speculate);
+  if (archive_ != nullptr) archive_->keep(id, job.scope, job.key().first(job.cached));
 }
 
 void Admission::take_due_checkpoint(SequenceId id, Job& job) {
@@ -221,7 +236,8 @@ void Admission::make_room(Jobs& jobs) {
     size_t needed = caches_.bytes();
     for (const auto& [id, job] : jobs) {
       if (!job.is_running()) continue;
-      needed += caches_.growth(std::min(job.uncached(), limits_.prefill_rows) - 1) + drafter_demand(id, job, caches_);
+      const int rows = std::min(job.uncached(), limits_.prefill_rows + job.images.largest_joint_tile());
+      needed += caches_.growth(rows - 1) + drafter_demand(id, job, caches_);
     }
     const size_t limit = caches_.limit(limits_.cache_bytes);
     if (needed <= limit) return;

@@ -54,6 +54,7 @@ class Admission {
   Jobs::iterator next_in_turn(Jobs& jobs, const std::set<SequenceId>& considered) const;
   void pause(SequenceId id, Job& job);
   Match best_match(const Jobs& jobs, const Job& job) const;
+  Match longest_match(const Jobs& jobs, const Job& job, int most) const;
   bool has_room(const Jobs& jobs, SequenceId id, const Match& match) const;
   bool find_room_for_tables(const Jobs& jobs, const Job& job);
   void start(Jobs& jobs, SequenceId id, Match& match);

@@ -202,7 +202,7 @@ void Archive::advance(const Jobs& jobs) {
     changed_tenants_.insert(job.request().tenant);
     if (savable_ == nullptr || job.cached < kPage) continue;
     if (!running_.contains(id)) running_.emplace(id, start_progress(job.scope));
-    save_pages(id, job.generation.context().first(job.cached), running_.at(id));
+    save_pages(id, job.key().first(job.cached), running_.at(id));
   }
   if (since_tables_.milliseconds() >= kTablesEveryMs && !folder_.is_busy()) save_tables();
 }

@@ -45,6 +45,32 @@ std::map<SequenceId, int> share_prefill(const Jobs& jobs, int spare) {
   return shares;
 }
 
+// A share that ends within a joint tile is cut back to the tile's start. Of those jobs, the one that has waited longest
+// gets its whole tile instead, so that a pass grows by one tile at most.
+void keep_tiles_whole(std::map<SequenceId, int>& shares, Batch& batch, const Jobs& jobs, int max_rows) {
+  std::optional<SequenceId> chosen;
+  int rest = 0;  // from the end of its share to the end of its tile
+  int rows = static_cast<int>(batch.entries.size());
+  for (auto& [id, share] : shares) {
+    const Job& job = jobs.at(id);
+    if (const auto* tile = share > 0 ? job.images.joint_tile_across(job.sent() + share) : nullptr) {
+      share = std::max(tile->first - job.sent(), 0);
+      if (!chosen || job.answered_at < jobs.at(*chosen).answered_at) {
+        chosen = id;
+        rest = tile->end - job.sent() - share;
+      }
+    }
+    rows += share;
+  }
+  if (!chosen) return;
+  if (rows + rest <= max_rows) {
+    shares[*chosen] += rest;
+  } else if (shares[*chosen] == 0) {  // the others wait for the next pass
+    shares = {{*chosen, rest}};
+    batch.entries.resize(std::min<size_t>(batch.entries.size(), max_rows - rest));
+  }
+}
+
 DraftRequest draft_request_for(const BatchEntry& entry, const TokenTable& table, const WindowPolicy& windows) {
   const Generation& generation = entry.job->generation;
   return {entry.id,
@@ -76,8 +102,10 @@ int prefill_tokens_left(const Jobs& jobs) {
   return tokens;
 }
 
-void add_prefill(Batch& batch, Jobs& jobs, int rows) {
-  for (const auto& [id, share] : share_prefill(jobs, rows)) {
+void add_prefill(Batch& batch, Jobs& jobs, int rows, int max_rows) {
+  std::map<SequenceId, int> shares = share_prefill(jobs, rows);
+  keep_tiles_whole(shares, batch, jobs, max_rows);
+  for (const auto& [id, share] : shares) {
     if (share <= 0) continue;
     batch.entries.push_back({id, &jobs.at(id), share});
     batch.has_prefill = true;

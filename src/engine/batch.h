@@ -32,8 +32,9 @@ Batch decoding_batch(Jobs& jobs);
 // The prompt tokens that running jobs have not yet sent, up to a large cap.
 int prefill_tokens_left(const Jobs& jobs);
 
-// Adds at most `rows` prompt tokens, shared fairly among tenants and their jobs.
-void add_prefill(Batch& batch, Jobs& jobs, int rows);
+// Adds at most `rows` prompt tokens, shared fairly among tenants and their jobs. One tile whose rows must share a pass
+// may go beyond that, as long as the whole batch stays within `max_rows`.
+void add_prefill(Batch& batch, Jobs& jobs, int rows, int max_rows);
 
 // Gives a tree to each entry whose request speculates, and removes the entries that have nothing to compute.
 void add_drafts(Batch& batch, Speculator& speculator, const TokenTable& table, const WindowPolicy& windows);

@@ -31,6 +31,8 @@ class Caches {
     layers_->fork(from, to, length);
     speculator_.fork(from, to, length);
   }
+  // For a sequence that the drafters hold nothing of.
+  void truncate(SequenceId sequence, int length) { layers_->truncate(sequence, length); }
   void release(SequenceId sequence) {
     layers_->release(sequence);
     speculator_.release(sequence);

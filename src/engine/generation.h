@@ -40,7 +40,7 @@ class Generation {
   int prompt_size() const { return prompt_size_; }
   int tokens_left() const { return limit_ - static_cast<int>(reply_.tokens.size()); }
   bool has_begun() const { return !reply_.tokens.empty(); }
-  const Request& request() const { return request_; }  // without the prompt and the stop strings
+  const Request& request() const { return request_; }  // without prompt, images and stop strings
   const std::shared_ptr<const Constraint>& constraint() const { return request_.constraint; }  // after the reply so far
   uint64_t seed() const { return reply_.seed; }
   bool is_finished() const { return is_finished_; }
@@ -67,6 +67,8 @@ class Generation {
   // Adds the first `count` provisional tokens to the reply, and forgets the others. Their logits must still exist.
   // Returns how many it added, which is fewer if the reply ends or fails.
   int keep(int count);
+  // Ends this request alone if it has `on_error`, and otherwise throws.
+  void end_with(const Error& error);
   bool has_failed() const { return error_.has_value(); }
   // Names the drafter that drafted one of the latest tokens; 0 is the last. The name outlives the generation.
   void credit(int tokens_back, std::string_view drafter) {
@@ -93,7 +95,6 @@ class Generation {
   };
 
   Token choose(std::span<const float> logits, const Constraint* state) const;
-  void end_with(const Error& error);
   void record(Token token, std::span<const float> logits);
   void stream_text();
   void stream_tokens();

@@ -8,6 +8,7 @@
 #include "engine/caches.h"
 #include "engine/generation.h"
 #include "engine/pending_tree.h"
+#include "engine/prompt_images.h"
 #include "graph/stage.h"
 
 namespace hunch {
@@ -16,9 +17,11 @@ namespace hunch {
 struct Job {
   enum class State { waiting, running, paused };
 
-  Job(Request request, const TokenTable& table, int context) : generation(std::move(request), table, context) {}
+  Job(Request request, const TokenTable& table, int context, PromptImages taken)
+      : generation(std::move(request), table, context), images(std::move(taken)) {}
 
   Generation generation;
+  PromptImages images;
   CacheScope scope{generation.request().tenant};
   State state = State::waiting;
   int cached = 0;                      // leading tokens of the context that are committed in the KV cache
@@ -30,15 +33,24 @@ struct Job {
   size_t drafter_bytes = 0;            // that the drafters held when it was paused, and will take again
   bool may_add_tables = true;          // whether its tenant had room for draft tables of its own when it started
   double plain_milliseconds = 0;       // that its decoding passes would have taken without drafts
+  bool awaits_encoder = false;         // its next chunk of prefill has a tile without rows
+  uint64_t encoder_turn = 0;           // when the encoder last began one of its tiles, by a count of all tiles
+  int encoded_for = 0;                 // where the chunk of that tile starts
 
   const Request& request() const { return generation.request(); }
   bool is_running() const { return state == State::running; }
+  // The context as the caches know it.
+  std::span<const Token> key() const { return images.key(generation.context()); }
+  int sent() const { return cached + in_flight; }
   // Tokens of the context that are not in the KV cache, and those of them that are not in flight either.
   int uncached() const { return static_cast<int>(generation.context().size()) - cached; }
   int unsent() const { return !is_running() || pending ? 0 : uncached() - in_flight; }
-  // The unsent tokens up to the next checkpoint. No later token may be sent until that has been taken.
+  // The unsent tokens up to the next checkpoint. No later token may be sent until that has been taken. Nor may
+  // a tile that is not encoded yet.
   int sendable() const {
-    return checkpoints.empty() ? unsent() : std::min(unsent(), *checkpoints.begin() - cached - in_flight);
+    int count = awaits_encoder ? 0 : unsent();
+    if (const auto* tile = images.first_unencoded(sent())) count = std::clamp(tile->first - sent(), 0, count);
+    return checkpoints.empty() ? count : std::min(count, *checkpoints.begin() - sent());
   }
   // Otherwise it is in prefill: of its prompt, or after a pause of its whole context.
   bool is_decoding() const { return generation.has_begun() && uncached() == 1; }

@@ -36,14 +36,18 @@ void count_drafted(const PendingTree& pending, int first, Timings& timings) {
 
 }  // namespace
 
-// `nodes` are the entry's own, and `tokens` are those of the whole pass.
-PassEntry PassRunner::append_nodes(const BatchEntry& entry, std::vector<Node>& nodes, std::vector<Token>& tokens) {
+// `nodes` are the entry's own, and `input` is that of the whole pass.
+PassEntry PassRunner::append_nodes(const BatchEntry& entry, std::vector<Node>& nodes, Values& input) {
   Job& job = *entry.job;
+  std::vector<Token>& tokens = input.tokens;
   const int first_row = static_cast<int>(tokens.size());
   const bool is_decoding = job.is_decoding() || entry.certain == 0;
-  const int start = job.cached + job.in_flight;
+  const int start = job.sent();
   for (int position = start; position < start + entry.certain; ++position) {
-    nodes.push_back({next_node_++, nodes.empty() ? kTip : nodes.back().id, job.generation.needs_score(position)});
+    nodes.push_back({next_node_++, nodes.empty() ? kTip : nodes.back().id, job.generation.needs_score(position),
+                     job.images.offsets_at(position), job.images.ahead_of(position)});
+    if (const std::span<const float> row = job.images.row_at(position); !row.empty())
+      input.given[static_cast<int>(tokens.size())].assign(row.begin(), row.end());
     tokens.push_back(job.generation.context()[position]);
   }
   const int scored = static_cast<int>(std::ranges::count(nodes, true, &Node::wants_output));
@@ -58,8 +62,9 @@ PassEntry PassRunner::append_nodes(const BatchEntry& entry, std::vector<Node>& n
     PendingTree& pending = *job.pending;
     const int first = pending.size();
     pending.add(*entry.draft, next_pass_, next_node_);
+    const Offsets offsets = job.images.offsets_at(job.generation.prompt_size());
     for (int node = first; node < pending.size(); ++node) {
-      nodes.push_back({pending[node].id, pending[pending.tree()[node].parent].id, true});
+      nodes.push_back({pending[node].id, pending[pending.tree()[node].parent].id, true, offsets});
       tokens.push_back(pending.tree()[node].token);
     }
     count_drafted(pending, first, job.generation.timings());
@@ -72,12 +77,12 @@ ForwardPass PassRunner::forward(const Batch& batch) {
   ForwardPass pass{.id = next_pass_, .planned_at = batch.planned_at};
   std::vector<std::vector<Node>> nodes(batch.entries.size());
   std::vector<Segment> segments;
-  std::vector<Token> tokens;
+  Values input;
   for (size_t i = 0; i < batch.entries.size(); ++i) {
     const Job& job = *batch.entries[i].job;
-    int start = job.cached + job.in_flight;
+    int start = job.sent();
     const int first_draft = job.pending ? job.pending->size() : 0;
-    const PassEntry entry = append_nodes(batch.entries[i], nodes[i], tokens);
+    const PassEntry entry = append_nodes(batch.entries[i], nodes[i], input);
     if (nodes[i].empty()) continue;
     if (entry.certain == 0 && job.pending)
       start = static_cast<int>(job.generation.context().size()) - 1 + job.pending->tree()[first_draft].depth;
@@ -85,12 +90,12 @@ ForwardPass PassRunner::forward(const Batch& batch) {
     segments.push_back({entry.id, nodes[i], entry.certain, pass.id, job.epochs, start, job.scope.is_long});
   }
   ++next_pass_;
-  pass.rows = static_cast<int>(tokens.size());
+  pass.rows = static_cast<int>(input.tokens.size());
 
   Stage& layers = *target_.layers;
   const size_t fresh_pages = layers.cache_use().fresh_pages;
   pass.started_at = speculator_.now();
-  pass.output = layers.extend(segments, {.tokens = std::move(tokens)});
+  pass.output = layers.extend(segments, std::move(input));
   pass.own_milliseconds = speculator_.now() - pass.started_at;
   pass.has_stalled = layers.cache_use().fresh_pages > fresh_pages;
   return pass;

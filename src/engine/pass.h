@@ -61,7 +61,7 @@ class PassRunner {
   PassResult compute_logits(ForwardPass pass, Jobs& jobs);
 
  private:
-  PassEntry append_nodes(const BatchEntry& entry, std::vector<Node>& nodes, std::vector<Token>& tokens);
+  PassEntry append_nodes(const BatchEntry& entry, std::vector<Node>& nodes, Values& input);
   void score_prompts(const Values& hidden, std::span<const int> rows, std::span<Generation* const> generations);
   void report_cost(const ForwardPass& pass, double milliseconds);
 

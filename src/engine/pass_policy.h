@@ -28,6 +28,8 @@ class PassPolicy {
   // The oldest pass, if its layers have finished. May wait a few milliseconds for that.
   virtual std::optional<ForwardPass> take_finished() = 0;
 
+  // The most rows that a pass may have.
+  virtual int max_rows() const { return kMaxExtendRows; }
   // Returns whether the model can run. After the loss of a machine, it pauses the jobs and tries to recover.
   virtual bool prepare(Jobs& /*jobs*/, Admission& /*admission*/) { return true; }
   // Why the model cannot run, or nothing.
@@ -49,7 +51,7 @@ class LocalPolicy final : public PassPolicy {
 
   Batch next_batch(Jobs& jobs) override {
     Batch batch = decoding_batch(jobs);
-    add_prefill(batch, jobs, prefill_rows_);
+    add_prefill(batch, jobs, prefill_rows_, max_rows());
     return batch;
   }
   void push(ForwardPass pass) override { pass_ = std::move(pass); }

@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "distributed/ring/wire_limits.h"
 
 namespace hunch {
 namespace {
@@ -29,7 +30,7 @@ Batch RingPolicy::next_batch(Jobs& jobs) {
   Batch batch = decoding_batch(jobs);
   limit_jobs(batch, jobs);
   if (const int tokens_left = prefill_tokens_left(jobs); tokens_left > 0)
-    add_prefill(batch, jobs, prefill_rows(tokens_left));
+    add_prefill(batch, jobs, prefill_rows(tokens_left), max_rows());
   if (batch.entries.empty()) {
     if (std::ranges::all_of(jobs, [](const auto& entry) { return entry.second.unsent() == 0; }))
       batch = draft_only_batch(jobs);
@@ -41,6 +42,8 @@ Batch RingPolicy::next_batch(Jobs& jobs) {
   }
   return batch;
 }
+
+int RingPolicy::max_rows() const { return ring::kMaxPassRows; }
 
 // A ring that has lost all its stages may go on with this machine alone.
 int RingPolicy::max_in_flight() const {

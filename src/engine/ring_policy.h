@@ -20,6 +20,7 @@ class RingPolicy final : public PassPolicy {
   Batch next_batch(Jobs& jobs) override;
   void push(ForwardPass pass) override;
   std::optional<ForwardPass> take_finished() override;
+  int max_rows() const override;
   bool prepare(Jobs& jobs, Admission& admission) override;
   std::string outage() const override { return outage_; }
   bool wants_batch() override;

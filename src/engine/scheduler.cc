@@ -29,7 +29,7 @@ std::unique_ptr<PassPolicy> policy_for(Stage& layers, const Speculator& speculat
 }  // namespace
 
 Scheduler::Scheduler(LanguageModel target, TokenTable table, Speculator speculator, const Limits& limits,
-                     const std::optional<ArchiveOptions>& archive)
+                     const std::optional<ArchiveOptions>& archive, ImageSource images)
     : target_(std::move(target)),
       table_(std::move(table)),
       speculator_(std::move(speculator)),
@@ -37,7 +37,13 @@ Scheduler::Scheduler(LanguageModel target, TokenTable table, Speculator speculat
       archive_(archive ? std::make_unique<Archive>(*archive, target_, speculator_) : nullptr),
       admission_(target_, speculator_, limits, archive_.get()),
       runner_(target_, speculator_),
-      policy_(policy_for(*target_.layers, speculator_, limits_)) {}
+      policy_(policy_for(*target_.layers, speculator_, limits_)),
+      images_(std::move(images), limits.prefill_rows, policy_->max_rows(), [this] { return speculator_.now(); }) {}
+
+void Scheduler::check(const Request& request) const {
+  Generation::check(request, table_.size, limits_.context);
+  images_.check(request);
+}
 
 SequenceId Scheduler::submit(Request request) {  // NOLINT(performance-unnecessary-value-param): it is moved
   if (jobs_.size() == kMaxRequests)
@@ -45,7 +51,8 @@ SequenceId Scheduler::submit(Request request) {  // NOLINT(performance-unnecessa
   const SequenceId id = next_id_++;
   request.speculate =
       request.speculate && !speculator_.drafters().empty() && !(request.prompt_log_probs && request.max_tokens == 0);
-  Job& job = jobs_.try_emplace(id, std::move(request), table_, limits_.context).first->second;
+  PromptImages images = images_.take_images(request);
+  Job& job = jobs_.try_emplace(id, std::move(request), table_, limits_.context, std::move(images)).first->second;
   job.scope.is_long = job.is_longer_than(target_.short_context);
 
   Timings& timings = job.generation.timings();
@@ -67,14 +74,15 @@ bool Scheduler::step() {
 
     if (policy_->wants_batch()) {
       admit();
+      encode();
       const Batch batch = draft(next_batch());
       forward(batch);
     }
     // On one machine, this is the pass that was just run.
-    std::optional<ForwardPass> pass = policy_->take_finished();
-    if (!pass) return true;
-    const PassResult result = runner_.compute_logits(std::move(*pass), jobs_);
-    commit(result, verify(result));
+    if (std::optional<ForwardPass> pass = policy_->take_finished()) {
+      const PassResult result = runner_.compute_logits(std::move(*pass), jobs_);
+      commit(result, verify(result));
+    }
   } catch (...) {
     abandon_all();
     throw;
@@ -86,6 +94,12 @@ bool Scheduler::step() {
 void Scheduler::admit() {
   admission_.admit(jobs_, [this](SequenceId id, Job& job, int known) { start_drafters(id, job, known); });
   policy_->cancel_stale(jobs_);  // a job may have been paused
+}
+
+// Plain decoding would have waited for the encoder too.
+void Scheduler::encode() {
+  const double milliseconds = images_.advance(jobs_);
+  for (auto& [id, job] : jobs_) job.plain_milliseconds += job.generation.has_begun() ? milliseconds : 0;
 }
 
 void Scheduler::start_drafters(SequenceId id, const Job& job, size_t known) {
@@ -103,9 +117,10 @@ void Scheduler::start_drafters(SequenceId id, const Job& job, size_t known) {
     return tokens;
   };
   std::string prompt_text;
-  for (const Token token : prompt) prompt_text += table_.piece(token);
+  StandIns stand_ins = job.images.stand_ins();
+  for (const Token token : stand_ins.text_of(prompt)) prompt_text += table_.piece(token);
   speculator_.begin(id, {prompt, known, restyled(prompt_text), table_.encode(prediction), restyled(prediction),
-                         job.request().tenant, job.may_add_tables});
+                         job.request().tenant, job.may_add_tables, std::move(stand_ins)});
 }
 
 Batch Scheduler::next_batch() {
@@ -173,6 +188,7 @@ int Scheduler::commit_sampled(const PassEntry& entry, const Verification& verifi
   PendingTree& pending = *job.pending;
   Generation& generation = job.generation;
   const int kept = generation.keep(verification.tokens);
+  job.images.extend_key(generation.context());
   if (generation.has_failed()) return kept;
 
   const bool continues = verification.continues && !generation.is_finished();
@@ -216,6 +232,9 @@ void Scheduler::account_time(const PassResult& result, std::span<const int> toke
     job.answered_at = now;
     baseline.sharers.push_back(entry.id);
   }
+  // On a ring, the answer may have waited for the encoder, and then its time says nothing about drafts.
+  if (images_.has_run_since(result.planned_at)) return;
+  images_.credit(milliseconds);
   policy_->add_waiting(baseline, jobs_, milliseconds);
 
   const bool has_drafts = std::ranges::any_of(result.entries, &PassEntry::is_drafted);
@@ -256,7 +275,7 @@ void Scheduler::stream() {
       replies_[id] = job.generation.take_reply();
       jobs_.erase(entry);
     }
-    policy_->cancel_stale(jobs_);
+    drop_stale();
   } catch (...) {
     is_streaming_ = false;
     abandon_all();
@@ -267,7 +286,14 @@ void Scheduler::stream() {
 
 void Scheduler::share_memory(size_t cache_bytes, bool is_held) {
   admission_.share_memory(jobs_, cache_bytes, is_held);
+  if (is_held) images_.drop_kept_rows();
+  drop_stale();
+}
+
+// Gives up the work for jobs that have ended or paused.
+void Scheduler::drop_stale() {
   policy_->cancel_stale(jobs_);
+  images_.drop_stale(jobs_);
 }
 
 // A reply goes on counting under the new drafter's name. What the old one has drafted moves to the end of its list.
@@ -316,7 +342,7 @@ void Scheduler::abandon_all() {
     admission_.discard(id);
   }
   jobs_.clear();
-  policy_->cancel_stale(jobs_);
+  drop_stale();
 }
 
 EngineStatus Scheduler::status() const {

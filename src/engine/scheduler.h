@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/admission.h"
+#include "engine/image_queue.h"
 #include "engine/pass_policy.h"
 #include "engine/verification.h"
 #include "graph/language_model.h"
@@ -19,8 +20,10 @@ namespace hunch {
 class Scheduler {
  public:
   Scheduler(LanguageModel target, TokenTable table, Speculator speculator, const Limits& limits,
-            const std::optional<ArchiveOptions>& archive = {});
+            const std::optional<ArchiveOptions>& archive = {}, ImageSource images = {});
 
+  // Throws as `submit` would for this request.
+  void check(const Request& request) const;
   SequenceId submit(Request request);
   bool step();
   void cancel(SequenceId id);
@@ -47,6 +50,7 @@ class Scheduler {
  private:
   // The phases of a step, in order.
   void admit();
+  void encode();
   Batch next_batch();
   Batch draft(Batch batch);
   void forward(const Batch& batch);
@@ -60,6 +64,7 @@ class Scheduler {
   void show_taps(SequenceId id, const Job& job, int position, const Rows& taps, int row);
   void account_time(const PassResult& result, std::span<const int> tokens_gained);
   void prefill_again_if_long(SequenceId id, Job& job);
+  void drop_stale();
   void abandon_all();
 
   LanguageModel target_;
@@ -70,6 +75,7 @@ class Scheduler {
   Admission admission_;
   PassRunner runner_;
   std::unique_ptr<PassPolicy> policy_;
+  ImageQueue images_;
   SequenceId next_id_ = 0;
   Jobs jobs_;
   std::map<SequenceId, Reply> replies_;

@@ -6,6 +6,7 @@
 #include "base/arithmetic.h"
 #include "base/expect.h"
 #include "base/system.h"
+#include "engine/image_queue.h"
 #include "engine/limits.h"
 #include "runtime/model_parts.h"
 
@@ -67,6 +68,23 @@ MemoryNeeds BackendChoice::memory_for(const Model& model, const NeuralDrafter& d
   needs.weights += reserved - std::min(reserved, needs.total());
   if (draft.reserve.awaits_taps) needs.cache += kDrafterBytesAPosition * context;
   return needs;
+}
+
+MemoryNeeds BackendChoice::memory_for_images(const Model& model) const {
+  const std::optional<Vision>& vision = model.parts().vision;
+  if (!vision) return {};
+  const uint64_t rows = 2 * (ImageQueue::kMaxRows + vision->settings().max_cells);
+  MemoryNeeds needs{.working =
+                        vision->working_bytes() + sizeof(float) * rows * model.parts().architecture->shape().width};
+  for (const Graph& graph : vision->graphs()) {
+    for (const TensorUse& use : graph.tensors()) needs.weights += bytes_of(use.tensor);
+  }
+  return needs;
+}
+
+MemoryNeeds BackendChoice::memory_with_images(const Model& model, const NeuralDrafter& draft, int context) const {
+  const MemoryNeeds text = memory_for(model, draft, context), images = memory_for_images(model);
+  return {text.weights + images.weights, text.cache, text.working + images.working};
 }
 
 planner::Demand BackendChoice::demand_of(const Model& model, const NeuralDrafter& draft, int context) const {

@@ -22,7 +22,12 @@ struct BackendChoice {
   // The KV cache of one sequence, with a page for the drafts and one checkpoint.
   uint64_t cache_bytes(const Graph& graph, int context) const;
   void add_model(MemoryNeeds& needs, const Model& model, int context) const;
+  // Without the image encoder, which may never be loaded.
   MemoryNeeds memory_for(const Model& model, const NeuralDrafter& draft, int context) const;
+  // The image encoder's, if the model has one, with the rows that wait in the engine. For the cpu back end.
+  MemoryNeeds memory_for_images(const Model& model) const;
+  // The sum of those two.
+  MemoryNeeds memory_with_images(const Model& model, const NeuralDrafter& draft, int context) const;
   // The same layer by layer, for the planner.
   planner::Demand demand_of(const Model& model, const NeuralDrafter& draft, int context) const;
   // Throws if the system cannot give that much.

@@ -33,7 +33,7 @@ DrafterChanger::DrafterChanger(Model target, EngineOptions options, ModelPlaceme
 }
 
 MemoryNeeds DrafterChanger::needs_with(const NeuralDrafter& drafter) const {
-  return BackendChoice(options_).memory_for(target_, drafter, scheduler_.context());
+  return BackendChoice(options_).memory_with_images(target_, drafter, scheduler_.context());
 }
 
 // The context has been promised to clients, so it does not shrink for a drafter.

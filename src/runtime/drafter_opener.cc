@@ -48,7 +48,7 @@ uint64_t DrafterOpener::find_room() const {
   quiet.device.log = {};
   const std::optional<DevicePlan> plan = plan_device(target_, none, quiet);
   const auto left_beside = [&](const NeuralDrafter& draft, int context) {
-    const MemoryNeeds needs = BackendChoice(options_).memory_for(target_, draft, context);
+    const MemoryNeeds needs = BackendChoice(options_).memory_with_images(target_, draft, context);
     return available - std::min(available, (plan ? plan->beside(needs) : needs).total());
   };
   const int context = context_of(target_, options_);

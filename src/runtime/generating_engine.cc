@@ -3,6 +3,7 @@
 #include "engine/scheduler.h"
 #include "runtime/drafter_changer.h"
 #include "runtime/engine_impl.h"
+#include "runtime/image_source.h"
 #include "runtime/model_parts.h"
 #include "runtime/placement.h"
 #include "runtime/scheduler_options.h"
@@ -21,7 +22,12 @@ Scheduler make_scheduler(const Model& model, const EngineOptions& options, Model
   learned.load(speculator);
   LanguageModel target = placement.load(neural_drafter_for(model, options)->taps());
   limits.context = std::min(limits.context, placement.max_context());
-  return {std::move(target), token_table_of(model), std::move(speculator), limits, archive_options(model, options)};
+  return {std::move(target),
+          token_table_of(model),
+          std::move(speculator),
+          limits,
+          archive_options(model, options),
+          image_source_of(model, options, placement)};
 }
 
 class GeneratingEngine final : public Engine::Impl {
@@ -43,7 +49,7 @@ class GeneratingEngine final : public Engine::Impl {
 
   void check(const Request& request) const override {
     expect_prompt(request);
-    Generation::check(request, model_.parts().tokenizer.size(), context());
+    scheduler_.check(request);
   }
 
   bool step() override {

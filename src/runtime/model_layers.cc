@@ -27,6 +27,7 @@ ModelLayers::ModelLayers(Model model, const EngineOptions& options)
              .demand = cpu_.demand_of(model_, *neural_drafter_for(model_, options), context_of(model_, options)),
              .taps = neural_drafter_for(model_, options)->taps()},
       ms_per_byte_(measure_speed()) {
+  if (!device_) facts_.demand.first_machine_bytes += cpu_.memory_for_images(model_).total();
   if (device_ && options.device.log) options.device.log(describe_placement(device_->device, "this machine's layers"));
 }
 

@@ -8,7 +8,7 @@
 namespace hunch {
 
 ModelPlacement::ModelPlacement(Model model, const EngineOptions& options, const NeuralDrafter& draft, Scope scope)
-    : model_(std::move(model)) {
+    : model_(std::move(model)), cpu_choice_(options) {
   if (scope == Scope::with_stages && has_stages(options)) {
     stages_ = options.stages;
     ring_layers_ = std::make_unique<ModelLayers>(model_, options);
@@ -17,7 +17,7 @@ ModelPlacement::ModelPlacement(Model model, const EngineOptions& options, const 
     return;
   }
   plan_ = plan_device(model_, draft, options);
-  const BackendChoice cpu(options);
+  const BackendChoice& cpu = cpu_choice_;
   if (!plan_) {
     cpu_ = cpu.make_for(model_, draft);
     return;
@@ -34,6 +34,13 @@ std::optional<Device> ModelPlacement::device() const {
 }
 
 Backend& ModelPlacement::backend() { return ring_layers_ ? ring_layers_->backend() : device_ ? *device_ : *cpu_; }
+
+Backend& ModelPlacement::cpu_backend() {
+  if (cpu_) return *cpu_;
+  if (!device()) return backend();
+  if (!cpu_beside_device_) cpu_beside_device_ = cpu_choice_.open();
+  return *cpu_beside_device_;
+}
 
 LanguageModel ModelPlacement::load(const Taps& taps) {
   const Architecture& architecture = *model_.parts().architecture;

@@ -26,6 +26,8 @@ class ModelPlacement {
   std::optional<Device> device() const;
   // The back end for the output head and the drafters.
   Backend& backend();
+  // For the image encoder: the model's own cpu back end, or else one that the first call opens.
+  Backend& cpu_backend();
 
   // With stages, waits for them and forms the ring.
   LanguageModel load(const Taps& taps = {});
@@ -38,6 +40,8 @@ class ModelPlacement {
  private:
   Model model_;
   int max_context_ = INT_MAX;
+  BackendChoice cpu_choice_;
+  std::unique_ptr<Backend> cpu_beside_device_;
 
   // On one machine.
   std::optional<DevicePlan> plan_;

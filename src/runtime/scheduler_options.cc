@@ -14,6 +14,8 @@
 namespace hunch {
 namespace {
 
+constexpr int kMinContext = 256;  // that a memory budget must hold
+
 // The size of the whole KV cache, if `bytes` hold the fraction `share` of it.
 size_t whole_of(uint64_t bytes, double share) {
   return share > 1e-6 && bytes < SIZE_MAX >> 21 ? static_cast<size_t>(static_cast<double>(bytes) / share) : SIZE_MAX;
@@ -26,9 +28,15 @@ int prefill_rows_for(const std::optional<DevicePlan>& plan) {
   return plan && plan->layers == plan->all_layers ? kGpuRows : kPrefillRows;
 }
 
+bool has_budget_for_images(const Model& model, const EngineOptions& options, const std::optional<DevicePlan>& plan) {
+  if (!options.memory_budget || has_stages(options)) return true;
+  const MemoryNeeds least = BackendChoice(options).memory_with_images(
+      model, *neural_drafter_for(model, options), std::min(kMinContext, context_of(model, options)));
+  return (plan ? plan->beside(least) : least).total() <= *options.memory_budget;
+}
+
 Limits limits_for(const Model& model, const EngineOptions& options, const std::optional<DevicePlan>& plan) {
   constexpr int kMaxPrefillRows = 4096;
-  constexpr int kMinContext = 256;
   expect_within("the number of slots", options.slots, 1, kMaxRequests);
   expect_within("the number of prompt tokens in a pass", options.prefill_rows, 0, kMaxPrefillRows);
   Limits limits{.context = context_of(model, options),
@@ -47,8 +55,11 @@ Limits limits_for(const Model& model, const EngineOptions& options, const std::o
   const uint64_t budget = *options.memory_budget;
   const BackendChoice backend(options);
   const std::unique_ptr<NeuralDrafter> draft = neural_drafter_for(model, options);
+  const bool sees = model.sees_images() && has_budget_for_images(model, options, plan);
+  const uint64_t images = sees ? backend.memory_for_images(model).total() : 0;
   const auto needs = [&](int context) {
-    const MemoryNeeds all = backend.memory_for(model, *draft, context);
+    MemoryNeeds all = backend.memory_for(model, *draft, context);
+    all.working += images;
     return plan ? plan->beside(all) : all;
   };
   int fitting = std::min(kMinContext, limits.context);

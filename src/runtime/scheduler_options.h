@@ -12,6 +12,10 @@ namespace hunch {
 // are out of range, and for a budget that the weights leave too little of.
 Limits limits_for(const Model& model, const EngineOptions& options, const std::optional<DevicePlan>& plan = {});
 
+// False if the memory budget holds the model with the shortest context, but not its image encoder too. The model then
+// runs without that.
+bool has_budget_for_images(const Model& model, const EngineOptions& options, const std::optional<DevicePlan>& plan);
+
 // The default number of prompt tokens in one pass.
 int prefill_rows_for(const std::optional<DevicePlan>& plan);
 

@@ -7,6 +7,7 @@
 
 #include "graph/logits.h"
 #include "hunch/request.h"
+#include "speculate/stand_ins.h"
 
 namespace hunch {
 
@@ -19,6 +20,7 @@ struct RequestInfo {
   std::span<const Token> restyled_prediction;
   std::string_view tenant;    // whose text this is
   bool may_add_table = true;  // whether there is memory for a table, should the tenant have none yet
+  StandIns stand_ins;
 };
 
 // A node of a draft tree, as the text that leads to it: the sequence's context, which ends with the root, and `path`.

@@ -160,7 +160,7 @@ TEST_F(Grpc, WhatWouldChangeTheBitsIsRefused) {
   EXPECT_THAT(refusal(Call::control, join_.secret, {order.SerializeAsString()}), HasSubstr("numerical contract"));
   order.mutable_hello()->mutable_signature()->set_protocol(99);
   EXPECT_THAT(refusal(Call::control, join_.secret, {order.SerializeAsString()}),
-              HasSubstr("its protocol version is 2, and the coordinator's is 99"));
+              HasSubstr("its protocol version is 3, and the coordinator's is 99"));
   expect_service();
 }
 

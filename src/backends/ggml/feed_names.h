@@ -23,10 +23,18 @@ inline std::string rows_of(Value value) { return fmt::format("value {}", value.i
 inline std::string positions(const Rope& rope, bool is_long, bool selected) {
   return fmt::format("positions {} {} {} {}", rope.long_frequencies.empty(), rope.shift, is_long, selected);
 }
+// Only in a pass with a picture's rows: how far each is along the axis beyond its time, and the rope's divisors for it.
+inline std::string beyond_time(Axis axis, bool selected) {
+  return fmt::format("beyond time {} {}", static_cast<int>(axis), selected);
+}
+inline std::string axis_divisors(int rope, Axis axis) {
+  return fmt::format("divisors {} {}", rope, static_cast<int>(axis));
+}
 inline std::string cache_rows(bool slides) { return fmt::format("cache rows {}", slides); }
 
 inline std::string mask(const CacheShape& cache, Reach reach, bool selected) {
-  return fmt::format("mask {} {} {} {}", cache.window > 0, reach.window, reach.sees_block, selected);
+  return fmt::format("mask {} {} {} {} {}", cache.window > 0, reach.window, reach.sees_block, reach.sees_picture,
+                     selected);
 }
 
 inline std::string growth(const Scoring& scoring, bool selected) {

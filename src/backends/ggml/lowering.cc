@@ -104,18 +104,25 @@ class Lowering {
   }
 
   // With a base of 1, ggml's angle is the position over the divisor. It takes one list of them for all rows, so
-  // LongRoPE is two rotations, of which one turns each row by nothing.
+  // LongRoPE is two rotations, of which one turns each row by nothing. A picture's rows turn once more for each
+  // further axis, at that axis's frequencies alone.
   ggml_tensor* add(const op::Rotate& rotate) const {
     const Rope& rope = graph_.ropes()[rotate.rope];
-    const auto turn = [&](ggml_tensor* x, bool is_long, double magnitude) {
-      return ggml_rope_ext(c_, x, program_.input(feed::positions(rope, is_long, is_selected())),
-                           storage_.rope_divisors[rotate.rope][is_long ? 1 : 0],
-                           2 * static_cast<int>(rope.frequencies.size()),
+    const auto turn = [&](ggml_tensor* x, const std::string& positions, ggml_tensor* divisors, double magnitude) {
+      return ggml_rope_ext(c_, x, program_.input(positions), divisors, 2 * static_cast<int>(rope.frequencies.size()),
                            rope.pairs_halves ? GGML_ROPE_TYPE_NEOX : GGML_ROPE_TYPE_NORMAL, 0, 1, 1, 0,
                            static_cast<float>(magnitude), 0, 0);
     };
-    ggml_tensor* turned = turn(heads(rope.head_width), false, rope.magnitude);
-    return rope.long_frequencies.empty() ? turned : turn(turned, true, 1);
+    const auto& divisors = storage_.rope_divisors[rotate.rope];
+    ggml_tensor* x =
+        turn(heads(rope.head_width), feed::positions(rope, false, is_selected()), divisors[0], rope.magnitude);
+    if (!rope.long_frequencies.empty()) x = turn(x, feed::positions(rope, true, is_selected()), divisors[1], 1);
+    for (const Axis axis : {Axis::row, Axis::column}) {
+      if (const std::string name = feed::beyond_time(axis, is_selected());
+          !rope.axes.empty() && program_.has_input(name))
+        x = turn(x, name, program_.input(feed::axis_divisors(rotate.rope, axis)), 1);
+    }
+    return x;
   }
 
   ggml_tensor* add(const op::KvWrite& write) {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <numeric>
 
 #include "backends/block_convolution.h"
@@ -39,7 +40,10 @@ class PassFeeds {
       if (selected && selected_.empty()) continue;
       std::visit(Overloaded{[&](const op::Input& named) { add_rows(op.result, input.blocks.at(named.name).data); },
                             [&](const op::Embed& embed) { add_rows(op.result, look_up(embed, input)); },
-                            [&](const op::Rotate& rotate) { add_positions(graph_.ropes()[rotate.rope], selected); },
+                            [&](const op::Rotate& rotate) {
+                              add_positions(graph_.ropes()[rotate.rope], selected);
+                              add_axes(rotate.rope, selected);
+                            },
                             [&](const op::Attention& attention) { add_sight(attention, selected); },
                             [&](const op::PickedLinear&) {
                               feeds_.add(feed::kTokens, padded(input.tokens), {1, std::ssize(all_)});
@@ -90,9 +94,32 @@ class PassFeeds {
       const std::string name = feed::positions(rope, is_long, selected);
       if (feeds_.has(name) || (is_long && has_one_list)) return;
       std::vector<int32_t> positions;
-      for (const int row : asking(selected))
-        positions.push_back(has_one_list || rows_[row].is_long == is_long ? rows_[row].position() + rope.shift : 0);
+      for (const int row : asking(selected)) {
+        const Placement& place = rows_[row];
+        positions.push_back(
+            has_one_list || place.is_long == is_long ? place.position() + place.offsets.time + rope.shift : 0);
+      }
       feeds_.add(name, std::move(positions));
+    }
+  }
+
+  void add_axes(int index, bool selected) {
+    constexpr float kNoTurn = 1e30f;
+    const Rope& rope = graph_.ropes()[index];
+    if (rope.axes.empty()) return;
+    for (const Axis axis : {Axis::row, Axis::column}) {
+      std::vector<int32_t> distances;
+      for (const int row : asking(selected)) {
+        const Offsets& offsets = rows_[row].offsets;
+        distances.push_back((axis == Axis::row ? offsets.row : offsets.column) - offsets.time);
+      }
+      if (std::ranges::count(distances, 0) == std::ssize(distances)) continue;
+      std::vector<float> divisors(rope.axes.size(), kNoTurn);
+      for (size_t i = 0; i < divisors.size(); ++i) {
+        if (rope.axes[i] == axis) divisors[i] = static_cast<float>(1 / std::max(rope.frequencies[i], 1e-30));
+      }
+      feeds_.add(feed::beyond_time(axis, selected), std::move(distances));
+      feeds_.add(feed::axis_divisors(index, axis), std::move(divisors));
     }
   }
 

@@ -1,5 +1,6 @@
 #include "distributed/ring/wire.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -42,14 +43,23 @@ void read_edits(const wire::Header& header, Pass& pass) {
   }
 }
 
-// Parents and positions are checked by the stage, which knows the trees, before it computes.
+// Parents, positions, offsets and `ahead` are checked by the stage, which knows the trees, before it computes.
 void read_segments(const wire::Header& header, Pass& pass) {
   const int count = header.ids_size();
   expect(count <= kMaxPassRows && header.segments_size() <= kMaxPassRows,
          "{} nodes in {} segments, over the limit of {}", count, header.segments_size(), kMaxPassRows);
   expect(header.parents_size() == count && header.wants_output_size() == count, "its lists of nodes differ in length");
+  expect(header.offsets().empty() || header.offsets_size() == 3 * count, "{} offsets for {} nodes",
+         header.offsets_size(), count);
+  expect(header.ahead().empty() || header.ahead_size() == count, "{} counts of nodes ahead for {} nodes",
+         header.ahead_size(), count);
   pass.nodes.reserve(count);
-  for (int i = 0; i < count; ++i) pass.nodes.push_back({header.ids(i), header.parents(i), header.wants_output(i)});
+  for (int i = 0; i < count; ++i) {
+    Node& node = pass.nodes.emplace_back(Node{header.ids(i), header.parents(i), header.wants_output(i)});
+    if (!header.offsets().empty())
+      node.offsets = {header.offsets(3 * i), header.offsets(3 * i + 1), header.offsets(3 * i + 2)};
+    if (!header.ahead().empty()) node.ahead = header.ahead(i);
+  }
 
   std::span<const Node> rest = pass.nodes;
   for (const wire::Header::Segment& segment : header.segments()) {
@@ -144,10 +154,15 @@ std::string write_pass(const Pass& pass) {
     out.set_is_long(segment.is_long);
     if (segment.start) out.set_start(*segment.start);
   }
+  const bool has_offsets = std::ranges::any_of(pass.nodes, [](const Node& node) { return node.offsets != Offsets(); });
+  const bool has_ahead = std::ranges::any_of(pass.nodes, [](const Node& node) { return node.ahead != 0; });
   for (const Node& node : pass.nodes) {
     header.add_ids(node.id);
     header.add_parents(node.parent);
     header.add_wants_output(node.wants_output);
+    if (has_ahead) header.add_ahead(node.ahead);
+    if (!has_offsets) continue;
+    for (const int offset : {node.offsets.time, node.offsets.row, node.offsets.column}) header.add_offsets(offset);
   }
   header.set_is_skipped(pass.is_skipped);
   header.set_work_ms(pass.work_ms);

@@ -13,7 +13,7 @@
 // Turns messages into bytes and back. Reading checks every count and length, and throws an error that names the fault.
 namespace hunch::ring {
 
-inline constexpr uint32_t kProtocolVersion = 2;
+inline constexpr uint32_t kProtocolVersion = 3;
 
 // A call of Stage that changes the KV cache without computing. It is sent with the next pass.
 struct Edit {

@@ -83,7 +83,7 @@ void CopyDrafter::begin(SequenceId sequence, const RequestInfo& info) {
   const bool is_prediction = source_ == Source::prediction;
   state.index.append(is_prediction ? info.restyled_prediction : info.restyled);  // first, since later text prevails
   if (is_prediction) state.cursor = {static_cast<int>(state.index.text().size()), static_cast<int>(info.prompt.size())};
-  state.index.append(is_prediction ? info.prediction : info.prompt);
+  is_prediction ? state.index.append(info.prediction) : state.index.append(info.stand_ins.text_of(info.prompt));
 }
 
 void CopyDrafter::commit(SequenceId sequence, std::span<const Token> context, std::span<const TokenOutcome> outcomes) {

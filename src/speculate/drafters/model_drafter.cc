@@ -18,9 +18,23 @@ constexpr int kMaxFirstPrefill = 80;
 
 }  // namespace
 
+void ModelDrafter::begin(SequenceId sequence, const RequestInfo& info) {
+  // A drafter that was added during a request has read that one's stand-ins as text.
+  const auto state = sequences_.find(sequence);
+  const int last = state != sequences_.end() ? state->second.end - 1 : -1;
+  if (stand_ins_of(sequence).position_of(last) != info.stand_ins.position_of(last)) shorten(sequence, 0);
+  stand_ins_[sequence] = info.stand_ins;
+}
+
+const StandIns& ModelDrafter::stand_ins_of(SequenceId sequence) const {
+  static const StandIns none;
+  const auto found = stand_ins_.find(sequence);
+  return found == stand_ins_.end() ? none : found->second;
+}
+
 int ModelDrafter::backlog(SequenceId sequence, std::span<const Token> context) const {
   const auto state = sequences_.find(sequence);
-  return static_cast<int>(context.size()) - (state == sequences_.end() ? 0 : state->second.end);
+  return stand_ins_of(sequence).text_length(context.size()) - (state == sequences_.end() ? 0 : state->second.end);
 }
 
 size_t ModelDrafter::growth(SequenceId sequence, int positions) const {
@@ -29,20 +43,22 @@ size_t ModelDrafter::growth(SequenceId sequence, int positions) const {
   return most - std::min(use.bytes, most);
 }
 
-int ModelDrafter::add_context(Sequence& sequence, std::span<const Token> context, int end, std::vector<Node>& nodes,
+int ModelDrafter::add_context(SequenceId id, std::span<const Token> context, int end, std::vector<Node>& nodes,
                               std::vector<Token>& tokens) {
+  Sequence& sequence = sequences_[id];
+  const StandIns& stand_ins = stand_ins_of(id);
   const int count = end - sequence.end;
   sequence.nodes.clear();  // a certain node discards the stage's provisional tree
   for (; sequence.end < end; ++sequence.end, ++sequence.held) {
     nodes.push_back({next_node_++, nodes.empty() ? kTip : nodes.back().id, false});
-    tokens.push_back(known(context[sequence.end]));
+    tokens.push_back(known(context[stand_ins.position_of(sequence.end)]));
   }
   return count;
 }
 
 int ModelDrafter::prefill(SequenceId sequence, std::span<const Token> context, int tokens) {
   Sequence& state = sequences_[sequence];
-  const int size = static_cast<int>(context.size());
+  const int size = stand_ins_of(sequence).text_length(context.size());
   const int max_held = std::min(kMaxHeld, config_.context);
   const int whole = std::min(std::max(max_held / 2, 1), size);
   const int affordable = std::min(
@@ -67,7 +83,7 @@ int ModelDrafter::prefill(SequenceId sequence, std::span<const Token> context, i
   while (size - state.end > kShortBacklog) {
     std::vector<Node> nodes;
     std::vector<Token> chunk;
-    const int rows = add_context(state, context, std::min(state.end + kDraftPrefillRows, size - 1), nodes, chunk);
+    const int rows = add_context(sequence, context, std::min(state.end + kDraftPrefillRows, size - 1), nodes, chunk);
     const Segment segment{sequence, nodes, rows};
     model_.layers->extend({&segment, 1}, {.tokens = std::move(chunk)}).get();
     count += rows;
@@ -89,8 +105,8 @@ Logits ModelDrafter::logits_after(std::span<const Query> queries) {
     Sequence& state = sequences_[query.sequence];
     std::vector<Node>& added = nodes.back();
     if (query.path.empty()) {
-      segments.back().certain =
-          add_context(state, query.context, static_cast<int>(query.context.size()), added, tokens);
+      const int size = stand_ins_of(query.sequence).text_length(query.context.size());
+      segments.back().certain = add_context(query.sequence, query.context, size, added, tokens);
       assert(segments.back().certain > 0);
       added.back().wants_output = true;
     } else {
@@ -122,7 +138,7 @@ void ModelDrafter::commit(SequenceId sequence, std::span<const Token> context, s
   std::vector<Token> path(gained.begin(), gained.end() - 1);
   while (!state.nodes.contains(path)) path.pop_back();
   model_.layers->commit(sequence, state.nodes[path]);
-  const int end = static_cast<int>(context.size() - gained.size() + path.size());
+  const int end = stand_ins_of(sequence).text_length(context.size() - gained.size() + path.size());
   state.held += end - std::exchange(state.end, end);
 
   for (const auto& [old, node] : std::exchange(state.nodes, {})) {
@@ -133,9 +149,10 @@ void ModelDrafter::commit(SequenceId sequence, std::span<const Token> context, s
 
 void ModelDrafter::fork(SequenceId from, SequenceId to, size_t length) {
   const Sequence& source = sequences_[from];
-  const int end = std::min(source.end, static_cast<int>(length));
+  const int end = std::min(source.end, stand_ins_of(from).text_length(length));
   if (end <= source.run_start || (end < source.end && !model_.rewinds)) return;
   sequences_[to] = {source.held - (source.end - end), source.run_start, end, {}};
+  stand_ins_[to] = stand_ins_of(from);
   model_.layers->fork(from, to, sequences_[to].held);
 }
 
@@ -155,6 +172,7 @@ void ModelDrafter::shorten(SequenceId sequence, size_t length) {
 void ModelDrafter::release(SequenceId sequence) {
   model_.layers->release(sequence);
   sequences_.erase(sequence);
+  stand_ins_.erase(sequence);
 }
 
 }  // namespace hunch

@@ -28,6 +28,7 @@ class ModelDrafter final : public DrafterWithWeights {
 
   std::string_view name() const override { return "model"; }
   std::vector<std::vector<Proposal>> propose(std::span<const Query> queries) override;
+  void begin(SequenceId sequence, const RequestInfo& info) override;
   void commit(SequenceId sequence, std::span<const Token> context, std::span<const TokenOutcome> outcomes) override;
   void fork(SequenceId from, SequenceId to, size_t length) override;
   void release(SequenceId sequence) override;
@@ -56,13 +57,15 @@ class ModelDrafter final : public DrafterWithWeights {
   };
 
   // Appends the context's tokens up to `end` - 1 to a pass, as a chain of certain nodes. Returns their number.
-  int add_context(Sequence& sequence, std::span<const Token> context, int end, std::vector<Node>& nodes,
+  const StandIns& stand_ins_of(SequenceId sequence) const;
+  int add_context(SequenceId id, std::span<const Token> context, int end, std::vector<Node>& nodes,
                   std::vector<Token>& tokens);
   Token known(Token token) const { return token < config_.vocabulary ? token : 0; }
 
   LanguageModel model_;
   Config config_;
   std::map<SequenceId, Sequence> sequences_;
+  std::map<SequenceId, StandIns> stand_ins_;  // which it leaves out, so a Sequence counts only positions of text
   NodeId next_node_ = 0;
   size_t passes_ = 0;
   size_t tokens_read_ = 0;

@@ -29,11 +29,12 @@ void NgramDrafter::begin(SequenceId /*sequence*/, const RequestInfo& info) {
   const size_t first = std::max(info.known, n);
   if (first >= context.size()) return;
   // Before adding, so that a new prompt is never what gets lost.
-  if (table_.used() + (context.size() - first) > table_.size() / 4) table_.prune_low_score();
+  const int added = info.stand_ins.text_length(context.size()) - info.stand_ins.text_length(first);
+  if (table_.used() + added > table_.size() / 4) table_.prune_low_score();
 
   uint64_t hash = NgramTable::hash(context.subspan(first - n, n));
   for (size_t next = first; next < context.size(); ++next) {
-    table_.add(table_.key(hash), context[next]);
+    if (!info.stand_ins.contains(static_cast<int>(next))) table_.add(table_.key(hash), context[next]);
     hash = table_.roll(hash, context[next - n], context[next]);
   }
 }
