@@ -18,8 +18,12 @@ std::string_view bytes_of(std::span<const T> items) {
   return {reinterpret_cast<const char*>(items.data()), items.size_bytes()};
 }
 
+// A page may hold too few of a tile's positions to tell it from another, so its name takes the tile's next ones too.
 uint64_t extend_hash(uint64_t hash, std::span<const Token> text, Stretch stretch) {
-  return hash_bytes(bytes_of(text.subspan(stretch.first, stretch.end - stretch.first)), hash);
+  const size_t most = std::min(stretch.end + PromptImages::Digest().size(), text.size());
+  size_t end = stretch.end;
+  while (!stretch.is_last && end < most && text[end - 1] < 0 && text[end] < 0) ++end;
+  return hash_bytes(bytes_of(text.subspan(stretch.first, end - stretch.first)), hash);
 }
 
 Stretch page_at(int first) { return {first, first + kPage}; }
@@ -201,6 +205,7 @@ void Archive::advance(const Jobs& jobs) {
     if (!job.is_running()) continue;
     changed_tenants_.insert(job.request().tenant);
     if (savable_ == nullptr || job.cached < kPage) continue;
+    if (job.uncached() > 0 && job.key()[job.cached] < 0) continue;  // a page's name may need more of this tile
     if (!running_.contains(id)) running_.emplace(id, start_progress(job.scope));
     save_pages(id, job.key().first(job.cached), running_.at(id));
   }

@@ -1,6 +1,7 @@
 // Whole models and drafters under random trees, commits, drops, truncations and forks.
 
-#include "conformance/backends.h"
+#include "conformance/models.h"
+
 #include "graph/stage_chain.h"
 #include "models/dflash.h"
 #include "models/drafter_file.h"
@@ -14,36 +15,6 @@ HUNCH_FOR_EACH_BACKEND(Models);
 // CUDA and Metal attend only with heads of real models' sizes. For the families' narrow ones, they fall back on the
 // CPU.
 const RandomModel kLlama{.layers = 3, .width = 64, .heads = 1, .kv_heads = 1, .hidden = 64};
-
-// With f32 weights and all experts in use. Random layers can magnify the rounding of narrower types enough to hide a
-// fault, and it could choose other experts. The tests of ops cover both.
-RandomModel smooth(RandomModel model) {
-  model.edit = [edit = model.edit](gguf::Metadata& keys, std::vector<gguf::TensorInfo>& tensors) {
-    if (edit) edit(keys, tensors);
-    const std::string architecture(keys.string("general.architecture").value_or(""));
-    // With random keys, a DeltaNet head's first outputs can nearly cancel, and its norm would blow their rounding up.
-    if (architecture.starts_with("qwen35")) keys.set_f32(architecture + ".attention.layer_norm_rms_epsilon", 1e-4f);
-    for (gguf::TensorInfo& tensor : tensors) {
-      if (tensor.type != TensorType::i32) tensor.type = TensorType::f32;
-      const bool may_use_all =
-          architecture != "deepseek2" && architecture != "deepseek4";  // not with groups or a table
-      if (tensor.shape.size() == 3 && may_use_all) keys.set_u32(architecture + ".expert_used_count", tensor.shape[2]);
-    }
-  };
-  return model;
-}
-
-// Each of a layer's products is a source of error, and so are the two of attention, and all the rest as one.
-Agreement agreement_for(const std::string& backend, const Graph& graph) {
-  int sources = 1;
-  int64_t widest = 0;
-  for (const auto& [tensor, share] : graph.tensors()) {
-    sources += tensor.rows() > 1 && share > 0 ? 1 : 0;
-    widest = std::max(widest, tensor.width());
-  }
-  return agreement(backend, half_error(static_cast<int>(widest)),
-                   sources + 2 * static_cast<int>(graph.caches().size()));
-}
 
 // Such a model runs on the CPU, with a notice.
 bool lacks_kernels(const std::string& backend, const std::string& family) {

@@ -37,7 +37,8 @@ inline TokenTable byte_table() {
           [](Token token) { return token == kEnd; }, bytes, [](Token /*token*/) { return "<marker>"; }};
 }
 
-// A model whose logits are any function of a node's path. Its cache is the tokens themselves.
+// A model whose logits are any function of a node's path. Its cache is the tokens themselves, or for a given
+// row its first number.
 class ScriptedStage final : public LocalStage {
  public:
   using Script = std::function<std::vector<float>(const Tokens& path)>;
@@ -46,6 +47,7 @@ class ScriptedStage final : public LocalStage {
 
   std::map<SequenceId, Tokens> committed;
   std::function<void(int rows)> on_pass;
+  std::function<void(std::span<const Placement> rows)> on_rows;
 
   // A byte for each position, and nothing is shared.
   CacheUse cache_use(Selection selection) const override {
@@ -59,6 +61,8 @@ class ScriptedStage final : public LocalStage {
  private:
   Values run(std::span<const Placement> rows, Values input) override {
     if (on_pass) on_pass(static_cast<int>(rows.size()));
+    if (on_rows) on_rows(rows);
+    for (const auto& [row, given] : input.given) input.tokens[row] = static_cast<Token>(given[0]);
     Rows logits{kVocabulary, {}};
     for (size_t i = 0; i < rows.size(); ++i) {
       const Placement& row = rows[i];

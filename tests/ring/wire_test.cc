@@ -13,7 +13,7 @@ using namespace ring;
 constexpr int kWidth = 4;
 
 Pass sample() {
-  const Node nodes[] = {{5, kTip, false}, {6, 5, true}, {9, 3, true}};
+  const Node nodes[] = {{5, kTip, false}, {6, 5, true}, {9, 3, true, {-3, 4, -5}, 2}};
   const Segment segments[] = {{7, std::span(nodes).first(2), 1, 11, 2, 40}, {8, std::span(nodes).last(1), 0}};
   Pass pass;
   pass.serial = 3;
@@ -43,12 +43,14 @@ TEST(Wire, APassKeepsEveryBit) {
   EXPECT_EQ(pass.segments[0].nodes[0].parent, kTip);
   EXPECT_EQ(pass.segments[1].start, std::nullopt);
   EXPECT_EQ(pass.segments[1].nodes[0].id, 9);
+  EXPECT_TRUE((pass.nodes[2].offsets == Offsets{-3, 4, -5}));
+  EXPECT_EQ(pass.nodes[2].ahead, 2);
   EXPECT_EQ(pass.edits.at(0).length, 30);
   EXPECT_FALSE(read_work(write_probe(100), kWidth));
 }
 
 TEST(Wire, TheLargestPassIsWithinTheLimitAndItsCharge) {
-  const Node node{INT64_MIN, INT64_MIN, true};
+  const Node node{INT64_MIN, INT64_MIN, true, {INT32_MIN, INT32_MIN, INT32_MIN}, -1};
   Pass pass;
   pass.serial = UINT64_MAX;
   pass.edits.assign(kMaxEdits, {Edit::Kind::release, INT64_MIN, INT64_MIN, -1});
@@ -73,6 +75,8 @@ TEST(Wire, EachFaultOfAPassIsNamed) {
        "4097 edits"},
       {altered([](Header& h, auto&) { h.mutable_ids()->Resize(kMaxPassRows + 1, 0); }), "513 nodes"},
       {altered([](Header& h, auto&) { h.add_parents(0); }), "differ in length"},
+      {altered([](Header& h, auto&) { h.add_offsets(0); }), "10 offsets for 3 nodes"},
+      {altered([](Header& h, auto&) { h.add_ahead(0); }), "4 counts of nodes ahead"},
       {altered([](Header& h, auto&) { h.mutable_segments(0)->set_nodes(-1); }), "a segment of -1 nodes"},
       {altered([](Header& h, auto&) { h.mutable_segments(1)->set_nodes(2); }), "where 1 are left"},
       {altered([](Header& h, auto&) { h.mutable_segments(1)->set_nodes(0); }), "belong to no segment"},

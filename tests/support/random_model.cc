@@ -215,4 +215,78 @@ void RandomAssistant::write(const std::filesystem::path& path) const {
   write_random_weights(path, metadata, tensors, 1);
 }
 
+void RandomVision::write(const std::filesystem::path& path) const {
+  constexpr int kWidth = 96, kHeads = 4, kHidden = 160, kPatch = 4, kMerged = 4 * kWidth;
+  const bool is_gemma4 = family == "gemma4", is_qwen = family == "qwen35";
+  const int side = family == "smolvlm" ? 8 : 12;  // in patches
+  gguf::Metadata metadata;
+  metadata.set_string("general.architecture", "clip");
+  const std::map<std::string, std::string> projectors = {
+      {"smolvlm", "idefics3"}, {"gemma3", "gemma3"}, {"gemma4", "gemma4v"}, {"qwen35", "qwen3vl_merger"}};
+  metadata.set_string("clip.projector_type", projectors.at(family));
+  for (const auto& [key, value] : std::map<std::string, int>{{"block_count", 2},
+                                                             {"embedding_length", kWidth},
+                                                             {"attention.head_count", kHeads},
+                                                             {"patch_size", kPatch},
+                                                             {"image_size", side * kPatch},
+                                                             {"projector.scale_factor", 2}})
+    metadata.set_u32("clip.vision." + key, value);
+
+  const gguf::TensorType f32 = gguf::TensorType::f32;
+  std::vector<gguf::TensorInfo> tensors = {{"v.patch_embd.weight", f32, {kPatch, kPatch, 3, kWidth}}};
+  const auto linear = [&](const std::string& name, int inputs, int outputs, bool has_bias) {
+    tensors.push_back({name + ".weight", type, {inputs, outputs}});
+    if (has_bias) tensors.push_back({name + ".bias", f32, {outputs}});
+  };
+  const auto norm = [&](const std::string& name, int width, bool has_bias) {
+    tensors.push_back({name + ".weight", f32, {width}});
+    if (has_bias) tensors.push_back({name + ".bias", f32, {width}});
+  };
+  for (const std::string block : {"v.blk.0.", "v.blk.1."}) {
+    for (const char* name : {"ln1", "ln2"}) norm(block + name, kWidth, !is_gemma4);
+    if (is_qwen) {
+      linear(block + "attn_qkv", kWidth, 3 * kWidth, true);
+    } else {
+      for (const char* name : {"attn_q", "attn_k", "attn_v"}) linear(block + name, kWidth, kWidth, !is_gemma4);
+    }
+    linear(block + "attn_out", kWidth, kWidth, !is_gemma4);
+    linear(block + "ffn_up", kWidth, kHidden, !is_gemma4);
+    linear(block + "ffn_down", kHidden, kWidth, !is_gemma4);
+    if (!is_gemma4) continue;
+    linear(block + "ffn_gate", kWidth, kHidden, false);
+    for (const char* name : {"attn_q_norm", "attn_k_norm"}) norm(block + name, kWidth / kHeads, false);
+    for (const char* name : {"attn_post_norm", "ffn_post_norm"}) norm(block + name, kWidth, false);
+  }
+  if (is_gemma4) {
+    tensors.insert(tensors.end(), {{"v.position_embd.weight", f32, {kWidth, 32, 2}},
+                                   {"v.std_bias", f32, {kWidth}},
+                                   {"v.std_scale", f32, {kWidth}}});
+    linear("mm.input_projection", kWidth, text_width, false);
+  } else {
+    tensors.insert(tensors.end(), {{"v.position_embd.weight", f32, {kWidth, int64_t{side} * side}},
+                                   {"v.patch_embd.bias", f32, {kWidth}}});
+    norm("v.post_ln", kWidth, true);
+  }
+  if (is_qwen) {
+    tensors.push_back({"v.patch_embd.weight.1", f32, {kPatch, kPatch, 3, kWidth}});
+    linear("mm.0", kMerged, kMerged, true);
+    linear("mm.2", kMerged, text_width, true);
+  } else if (family == "gemma3") {
+    norm("mm.soft_emb_norm", kWidth, false);
+    tensors.push_back({"mm.input_projection.weight", f32, {text_width, kWidth}});
+  } else if (!is_gemma4) {
+    linear("mm.model.fc", kMerged, text_width, false);
+  }
+  write_random_weights(path, metadata, tensors, seed);
+}
+
+ImageTile random_tile(const ImageSettings& settings, uint64_t seed) {
+  const bool is_free = settings.side == 0;
+  ImageTile tile{is_free ? 7 * settings.cell : settings.side, is_free ? 5 * settings.cell : settings.side, {}};
+  tile.rgb.resize(size_t{3} * tile.width * tile.height);
+  Random random(seed);
+  for (uint8_t& byte : tile.rgb) byte = static_cast<uint8_t>(random.below(256));
+  return tile;
+}
+
 }  // namespace hunch::test

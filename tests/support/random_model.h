@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "base/hash.h"
+#include "base/image_settings.h"
 #include "gguf/layout.h"
+#include "hunch/request.h"
 
 namespace hunch::test {
 
@@ -94,5 +96,18 @@ struct RandomAssistant {
 
   void write(const std::filesystem::path& path) const;
 };
+
+// An image encoder in the form of llama.cpp's mmproj, whose cells are 8 pixels wide.
+struct RandomVision {
+  std::string family = "smolvlm";  // or "gemma3", "gemma4" or "qwen35"
+  gguf::TensorType type = gguf::TensorType::f16;
+  int text_width = 64;
+  uint64_t seed = 1;
+
+  void write(const std::filesystem::path& path) const;
+};
+
+// Noise in the encoder's own size, or else in 7 by 5 cells.
+ImageTile random_tile(const ImageSettings& settings, uint64_t seed);
 
 }  // namespace hunch::test
