@@ -5,6 +5,7 @@
 #include "base/system.h"
 #include "runtime/device_plan.h"
 #include "runtime/model_parts.h"
+#include "runtime/scheduler_options.h"
 #include "runtime/speculator_choice.h"
 
 namespace hunch {
@@ -41,10 +42,12 @@ ModelInfo describe(const Model& model, const EngineOptions& options) {
                  .context = context_of(model, options),
                  .available_memory = os::available_memory()};
   const std::unique_ptr<NeuralDrafter> draft = neural_drafter_for(model, options);
-  info.memory = choice.memory_with_images(model, *draft, info.context);
   EngineOptions quiet = options;
   quiet.device.log = {};
-  if (const auto plan = has_stages(options) ? std::nullopt : plan_device(model, *draft, quiet)) {
+  const auto plan = has_stages(options) ? std::nullopt : plan_device(model, *draft, quiet);
+  info.memory = has_budget_for_images(model, options, plan) ? choice.memory_with_images(model, *draft, info.context)
+                                                            : choice.memory_for(model, *draft, info.context);
+  if (plan) {
     info.memory = plan->beside(info.memory);
     info.placement = plan->describe();
   }

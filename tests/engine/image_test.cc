@@ -1,7 +1,10 @@
 // Prompts with images, on a scripted model and a mock encoder. ring/image_test.cc has real ones.
 
+#include "backends/cpu/cpu_backend.h"
+#include "backends/cpu/dispatch.h"
 #include "base/error.h"
 #include "engine/mocks.h"
+#include "models/architecture.h"
 #include "speculate/drafters/model_drafter.h"
 #include "support/files.h"
 
@@ -234,7 +237,8 @@ TEST_F(Images, AFailureToLoadOrEncodeEndsOnlyItsRequest) {
     request.on_error = [&](const Error& error) { errors.emplace_back(error.what()); };
     engine.submit(request);
   }
-  EXPECT_EQ(generate(engine, about(2)).text, alone(about(2)));
+  const Reply reply = generate(engine, about(2));
+  EXPECT_EQ(reply.text, alone(about(2)));
   EXPECT_THAT(errors, testing::ElementsAre("no room for the encoder", "the encoder broke"));
 }
 
@@ -273,6 +277,46 @@ TEST_F(Images, AJointTileSharesAPassWhichGrowsByOneTileAtMost) {
     }
     EXPECT_EQ(whole_tiles, 3);
   }
+}
+
+TEST_F(Images, AJointTileThatLeavesNoRoomInAPassGoesAlone) {
+  layout.is_joint = true;
+  const TokenTable table = byte_table();
+  Jobs jobs;
+  for (Request request : {about(1, ""), text_request("some other prompt")}) {
+    PromptImages images = ImageQueue(source(), 1, 40, {}).take_images(request);
+    if (const auto* tile = images.first_unencoded(0)) images.hold_rows(*tile, std::make_shared<Rows>());
+    jobs.try_emplace(std::ssize(jobs), request, table, 1024, std::move(images)).first->second.state =
+        Job::State::running;
+  }
+  const auto shares = [&](int max_rows) {
+    Batch batch;
+    add_prefill(batch, jobs, 8, max_rows);
+    std::vector<int> rows(batch.entries.size());
+    std::ranges::transform(batch.entries, rows.begin(), &BatchEntry::certain);
+    return rows;
+  };
+  EXPECT_THAT(shares(44), testing::ElementsAre(40, 4));
+  EXPECT_THAT(shares(43), testing::ElementsAre(40));
+}
+
+// Pictures whose digests begin alike must not share the page that ends just after their start.
+TEST_F(Images, APageOnDiskIsNamedByMoreOfATileThanItHolds) {
+  const TempDir folder;
+  RandomModel{.width = 64, .hidden = 96}.write(folder / "m");
+  const gguf::Reader file(folder / "m");
+  CpuBackend backend(cpu::kernels_for(best_isa()), 1);
+  const LanguageModel model = open_architecture(file)->compile(backend);
+  Speculator speculator = no_drafts();
+  Archive archive({folder / "cache", 1 << 24, 1, kVocabulary, {}}, model, speculator);
+  Tokens key(80, 'a');
+  model.read(0, key, 0, 80, 80);
+  std::fill(key.begin() + Stretch::kPage - 1, key.end(), -1);
+  archive.keep(0, {}, key);
+  archive.finish({});
+  EXPECT_EQ(archive.restore(1, {}, key, 0, 0, [](int) {}), Stretch::kPage);
+  key[Stretch::kPage] = -2;
+  EXPECT_EQ(archive.restore(2, {}, key, 0, 0, [](int) {}), 0);
 }
 
 // As Qwen3_5Model.get_rope_index of transformers numbers them.

@@ -2,7 +2,6 @@
 
 #include "hunch/hunch.h"
 #include "ring/cluster.h"
-#include "runtime/speculator_choice.h"
 #include "support/families.h"
 
 namespace hunch::test {
@@ -69,6 +68,27 @@ TEST_P(EachSeer, DraftersBatchesChunksThreadsAndPausesChangeNothing) {
   }
 }
 
+TEST_P(EachSeer, ADrafterThatReadsHiddenStatesGoesOnAfterAPicture) {
+  const std::string& name = GetParam();
+  const std::string drafter = name == "qwen35"    ? "mtp"
+                              : name == "smolvlm" ? "block"
+                              : name == "gemma3"  ? "eagle3"
+                                                  : "assistant";
+  if (drafter == "block") RandomDrafter().write(folder / "d");
+  if (drafter == "eagle3") RandomEagle().write(folder / "d");
+  if (drafter == "assistant") RandomAssistant().write(folder / "d");
+  EngineOptions options{.threads = 1, .drafters = std::vector{drafter}, .tree_size = 4, .draft_passes = 2};
+  options.prefix_cache_bytes = 1 << 26;
+  if (drafter != "mtp") options.block_model = BlockModel(folder / "d");
+  Engine engine(model, options);
+  for (const Request& asked : {about(1), about(1, "Which is larger?")}) {
+    const Reply reply = engine.generate(asked);
+    expect_same(reply, plain(asked));
+    EXPECT_GT(reply.timings.draft_n, 0);
+    EXPECT_EQ(reply.timings.cache_n > asked.images[1].position, reply.timings.encoded_n == 0);
+  }
+}
+
 TEST_P(EachSeer, TheCacheFolderKnowsPicturesAndTheirEncoder) {
   const EngineOptions options{.threads = 1, .cache_folder = folder / "cache"};
   const auto after_restart = [&](const Model& seer, const Request& asked) {
@@ -119,6 +139,7 @@ TEST_P(EachSeer, ABudgetWithoutRoomForTheEncoderRefusesOnlyImages) {
   options.memory_budget = describe(model, options).memory.total();
   EXPECT_EQ(Engine(model, options).generate(about(1)).timings.encoded_n, 2);
   --*options.memory_budget;
+  EXPECT_LT(describe(model, options).memory.total(), *options.memory_budget);
   Engine engine(model, options);
   EXPECT_THAT([&] { engine.check(about(1)); }, FailsWith("the memory budget has no room"));
   EXPECT_EQ(engine.generate(request("text", 3)).tokens.size(), 3);
