@@ -102,7 +102,12 @@ struct VisionLayer {
     const Value h = rms_norm(x, "ln2");
     const Value gates = linear(h, "ffn_gate");
     const Value raised = g.gate(gates, linear(h, "ffn_up"), Activation::gelu);
-    return g.add(x, rms_norm(linear(raised, "ffn_down"), "ffn_post_norm"));
+    x = g.add(x, rms_norm(linear(raised, "ffn_down"), "ffn_post_norm"));
+    // Ollama's files may have a factor for each layer.
+    const gguf::Tensor* factor = w.find("out_scale");
+    if (factor == nullptr || factor->width() * factor->rows() != 1) return x;
+    g.note(*factor);
+    return g.scale(x, factor->read_floats()[0]);
   }
 };
 
