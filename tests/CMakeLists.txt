@@ -19,6 +19,10 @@ add_executable(chat_ids support/chat_ids.cc)
 set_target_properties(chat_ids PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_link_libraries(chat_ids PRIVATE hunch_api)
 
+add_executable(encode_tile support/encode_tile.cc)
+set_target_properties(encode_tile PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_link_libraries(encode_tile PRIVATE hunch_api)
+
 add_custom_target(test_programs)
 hunch_link_modules_into(${PROJECT_BINARY_DIR}/tests)
 

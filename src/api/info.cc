@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/system.h"
+#include "hub/encoder_search.h"
 #include "runtime/device_plan.h"
 #include "runtime/model_parts.h"
 #include "runtime/speculator_choice.h"
@@ -25,6 +26,18 @@ Purpose purpose_of(const std::filesystem::path& gguf_file) {
   return open_architecture(file)->shape().purpose();
 }
 
+bool sees_images(const std::filesystem::path& gguf_file, const Modelfile& modelfile) {
+  try {
+    const gguf::Reader file(gguf_file);
+    const ModelShape shape = open_architecture(file)->shape();
+    const auto check = [&](gguf::Reader encoder) { const Vision opened(std::move(encoder), shape.width); };
+    return shape.purpose() == Purpose::generation &&
+           hub::offer_encoders(gguf_file, file, modelfile, {.offline = true}, {}, check).empty();
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 ModelInfo describe(const Model& model, const EngineOptions& options) {
   const gguf::Reader& file = model.parts().file;
   const ModelShape shape = model.parts().architecture->shape();
@@ -32,6 +45,7 @@ ModelInfo describe(const Model& model, const EngineOptions& options) {
   ModelInfo info{.name = std::string(file.metadata().string("general.name").value_or("")),
                  .architecture = std::string(file.metadata().string("general.architecture").value_or("")),
                  .purpose = model.purpose(),
+                 .sees_images = model.sees_images(),
                  .layers = shape.layers,
                  .width = shape.width,
                  .vocabulary = shape.vocabulary,

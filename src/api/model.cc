@@ -63,8 +63,6 @@ Model::Parts::Parts(gguf::Reader reader, Modelfile given_modelfile)
     fail(ErrorKind::bad_file, "the model has {} tokens, but embeddings for {}", tokenizer.size(),
          architecture->shape().vocabulary);
   }
-  if (modelfile.projector && !modelfile.projector->empty())
-    vision.emplace(gguf::Reader(*modelfile.projector), architecture->shape().width);
 }
 
 double Model::Parts::bytes_a_step() const {

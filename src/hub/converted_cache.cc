@@ -8,9 +8,11 @@
 #include "base/verified_file.h"
 #include "hub/conversion_tags.h"
 #include "hub/convert/convert.h"
+#include "hub/convert/image_encoder.h"
 #include "hub/digest.h"
 #include "hub/download/verify.h"
 #include "hub/files.h"
+#include "hub/model_folder.h"
 #include "hub/sources.h"
 #include "hub/stamp.h"
 
@@ -73,6 +75,13 @@ class CacheEntry {
   std::filesystem::path checksums_file() const { return stem_ + ".checksums"; }
   std::filesystem::path lock_file() const { return stem_ + ".lock"; }
 
+  // The copy's image encoder, which has a stamp and checksums of its own.
+  CacheEntry encoder() const { return {file().string() + kEncoderMark, ""}; }
+  // The copy whose encoder `file` is.
+  static std::optional<CacheEntry> with_encoder(const std::filesystem::path& file) {
+    return file.extension() == kEncoderMark ? of(file.parent_path() / file.stem()) : std::nullopt;
+  }
+
   // What the stamp says that it was made from, if that gives this very name and is still on the disk.
   std::optional<Recipe> surviving_recipe() const {
     std::optional<Recipe> recipe = Stamp::load(stamp_file()).recipe;
@@ -103,6 +112,8 @@ class CacheEntry {
   }
 
  private:
+  static constexpr const char* kEncoderMark = ".mmproj";
+
   CacheEntry(std::string stem, std::string suffix) : stem_(std::move(stem)), suffix_(std::move(suffix)) {}
 
   std::string stem_;
@@ -202,11 +213,90 @@ class Update {
   const Reporter& reporter_;
 };
 
-BlockChecksums restore_copy(const CacheEntry& entry, const HubOptions& options, const Reporter& reporter) {
+// Brings the image encoder of a current copy up to date. Its stamp has no recipe, and has in `contents` the reason why
+// there is no encoder, so that a refusal is not worked out again at each start.
+class EncoderUpdate {
+ public:
+  EncoderUpdate(const CacheEntry& copy, const Recipe& recipe, const Reporter& reporter)
+      : copy_(copy), entry_(copy.encoder()), recipe_(recipe), reporter_(reporter) {}
+
+  void run(bool reads_weights, const HubOptions& options) const {
+    if (recipe_.base.format != LocalModel::Format::safetensors) return;
+    if (!describes_image_encoder(recipe_.base.path)) {
+      if (is_file(entry_.stamp_file())) remove_file(entry_.stamp_file());
+      return;
+    }
+    if (is_current(reads_weights)) return;
+    const FileLock lock(copy_.lock_file(), "convert " + recipe_.name(), reporter_);
+    if (is_current(reads_weights)) return;
+    Sources(recipe_, false).verify(options, reporter_);
+    convert();
+  }
+
+  // The text model runs without it, as on a full or read-only disk.
+  void try_to_run(const HubOptions& options) const {
+    try {
+      with_own_errors(recipe_.name(), [&] { run(options.updates, options); });
+    } catch (const Error& error) {
+      reporter_.throw_if_cancelled();
+      reporter_.notice(fmt::format("The image encoder of {} was not converted: {}", recipe_.name(), error.what()));
+    }
+  }
+
+  // The copy's stamp has a hash of the weights and of config.json, which ties the encoder to that very copy.
+  static std::string hash_of_copy(const CacheEntry& copy) { return Stamp::load(copy.stamp_file()).contents + " "; }
+
+ private:
+  std::string source() const {
+    std::string hashes = hash_of_copy(copy_);
+    for (const char* name : {kImageProcessorFile, kProcessorFile}) {
+      const std::filesystem::path file = recipe_.base.path / name;
+      hashes += fmt::format("{} ", is_file(file) ? BlockChecksums(InputFile(file)).digest() : 0);
+    }
+    return hashes;
+  }
+
+  bool is_current(bool reads_weights) const {
+    const Stamp stamp = Stamp::load(entry_.stamp_file());
+    if (stamp.converter != kImageEncoderVersion || stamp.source != source()) return false;
+    return !stamp.contents.empty() || (!reads_weights && entry_.looks_whole(stamp)) || entry_.is_whole();
+  }
+
+  void convert() const {
+    Stamp stamp{kImageEncoderVersion, source()};
+    remove_file(entry_.stamp_file());
+    try {
+      write_plan(plan_image_encoder(recipe_), entry_.file(), image_encoder_type(tag_of(recipe_.base).type),
+                 "the image encoder of " + recipe_.name(), reporter_);
+      BlockChecksums(InputFile(entry_.file())).save(entry_.checksums_file());
+    } catch (const Error& error) {
+      reporter_.throw_if_cancelled();
+      if (error.kind() == ErrorKind::io) throw;
+      remove_file(entry_.file());
+      stamp.contents = error.what();
+      std::ranges::replace(stamp.contents, '\n', ' ');
+    }
+    stamp.output = size_and_time(entry_.file());
+    stamp.save(entry_.stamp_file());
+  }
+
+  const CacheEntry& copy_;
+  CacheEntry entry_;
+  const Recipe& recipe_;
+  const Reporter& reporter_;
+};
+
+// Of the copy, or of its encoder.
+BlockChecksums restore_copy(const CacheEntry& copy, bool is_encoder, const HubOptions& options,
+                            const Reporter& reporter) {
+  const CacheEntry entry = is_encoder ? copy.encoder() : copy;
   try {
-    const std::optional<Recipe> recipe = entry.surviving_recipe();
+    const std::optional<Recipe> recipe = copy.surviving_recipe();
     if (!recipe) fail(ErrorKind::not_found, "the files that it was converted from are gone");
-    with_own_errors(recipe->name(), [&] { Update(entry, *recipe, options, reporter).run(/*reads_weights=*/true); });
+    with_own_errors(recipe->name(), [&] {
+      Update(copy, *recipe, options, reporter).run(/*reads_weights=*/!is_encoder);
+      if (is_encoder) EncoderUpdate(copy, *recipe, reporter).run(/*reads_weights=*/true, options);
+    });
     return BlockChecksums::load(entry.checksums_file());
   } catch (const Error& error) {
     fail(ErrorKind::bad_file, "{} is damaged, and cannot be made again: {}", entry.file().string(), error.what());
@@ -219,6 +309,7 @@ std::filesystem::path cached_conversion(const Recipe& recipe, const HubOptions& 
   if (options.cache.empty()) fail(ErrorKind::invalid_argument, "no folder is set for converted models");
   const CacheEntry entry(recipe, options.cache / "converted");
   Update(entry, recipe, options, reporter).run(/*reads_weights=*/options.updates);
+  EncoderUpdate(entry, recipe, reporter).try_to_run(options);
   return entry.file();
 }
 
@@ -226,8 +317,10 @@ void refresh_if_converted(const std::filesystem::path& file, const HubOptions& o
   const std::optional<CacheEntry> entry = CacheEntry::of(file);
   if (!entry) return;
   try {
-    if (const std::optional<Recipe> recipe = entry->surviving_recipe())
-      return Update(*entry, *recipe, options, reporter).run(/*reads_weights=*/options.updates);
+    if (const std::optional<Recipe> recipe = entry->surviving_recipe()) {
+      Update(*entry, *recipe, options, reporter).run(/*reads_weights=*/options.updates);
+      return EncoderUpdate(*entry, *recipe, reporter).try_to_run(options);
+    }
   } catch (const Error& error) {
     return reporter.notice(fmt::format("Using {} as it was last converted: {}", entry->model_name(), error.what()));
   }
@@ -244,13 +337,15 @@ void restore_if_converted(const std::filesystem::path& file, const HubOptions& o
 std::shared_ptr<const InputFile> open_weights(const std::filesystem::path& file, const HubOptions& options,
                                               const Reporter& reporter) {
   if (const auto download = DownloadedFile::at(file, options)) return download->open(reporter);
-  if (const std::optional<CacheEntry> entry = CacheEntry::of(file)) {
-    const int version = Stamp::load(entry->stamp_file()).converter;  // 0 if the stamp is lost
-    std::optional<BlockChecksums> checksums = load_checksums(entry->checksums_file());
+  const std::optional<CacheEntry> owner = CacheEntry::with_encoder(file);
+  if (const std::optional<CacheEntry> copy = owner ? owner : CacheEntry::of(file)) {
+    const int version = Stamp::load(copy->stamp_file()).converter;  // 0 if the stamp is lost
+    std::optional<BlockChecksums> checksums = load_checksums((owner ? owner->encoder() : *copy).checksums_file());
     if (checksums && (version == 0 || version >= kFirstVersionWithChecksums)) {
-      return std::make_shared<const VerifiedFile>(file, std::move(*checksums), [entry = *entry, options, reporter] {
-        return restore_copy(entry, options, reporter);
-      });
+      const auto restore = [copy = *copy, is_encoder = owner.has_value(), options, reporter] {
+        return restore_copy(copy, is_encoder, options, reporter);
+      };
+      return std::make_shared<const VerifiedFile>(file, std::move(*checksums), restore);
     }
   }
   return std::make_shared<const InputFile>(file);
@@ -268,6 +363,15 @@ std::optional<Recipe> recipe_of_copy(const std::filesystem::path& file) {
   return entry ? entry->surviving_recipe() : std::nullopt;
 }
 
+std::optional<std::filesystem::path> encoder_of_copy(const std::filesystem::path& file) {
+  const std::optional<CacheEntry> copy = CacheEntry::of(file);
+  if (!copy) return std::nullopt;
+  const Stamp stamp = Stamp::load(copy->encoder().stamp_file());
+  if (!stamp.source.starts_with(EncoderUpdate::hash_of_copy(*copy))) return std::nullopt;
+  if (!stamp.contents.empty()) fail(ErrorKind::unsupported, "{}", stamp.contents);
+  return copy->encoder().file();
+}
+
 std::filesystem::path converted_file(const Recipe& recipe, const std::filesystem::path& cache) {
   return CacheEntry(recipe, cache / "converted").file();
 }
@@ -276,10 +380,15 @@ std::vector<ConvertedCopy> converted_copies(const std::filesystem::path& cache) 
   std::vector<ConvertedCopy> copies;
   std::error_code absent;
   for (const std::filesystem::path& file : std::filesystem::directory_iterator(cache / "converted", absent)) {
-    if (const std::optional<CacheEntry> entry = CacheEntry::of(file))
-      copies.push_back({entry->model_name(),
-                        {file, entry->stamp_file(), entry->checksums_file(), entry->lock_file()},
-                        entry->tagged_name().has_value()});
+    const std::optional<CacheEntry> entry = CacheEntry::of(file);
+    if (!entry) continue;
+    copies.push_back({entry->model_name(),
+                      {file, entry->stamp_file(), entry->checksums_file(), entry->lock_file()},
+                      entry->tagged_name().has_value()});
+    const CacheEntry encoder = entry->encoder();
+    for (const std::filesystem::path& part : {encoder.file(), encoder.stamp_file(), encoder.checksums_file()}) {
+      if (is_file(part)) copies.back().files.push_back(part);
+    }
   }
   std::ranges::sort(copies, {}, &ConvertedCopy::files);
   return copies;

@@ -13,8 +13,9 @@
 namespace hunch::hub {
 
 // Returns the conversion under `options.cache`, making it if it is absent, stale or visibly damaged. Safetensors, and
-// tensors that an adapter changes, become Q8_0. A recipe has one copy. Safe across threads and processes; a hit takes
-// no lock, writes nothing, and reads no weights unless `options.updates` is set.
+// tensors that an adapter changes, become Q8_0. A recipe has one copy, with its image encoder in a second file. Safe
+// across threads and processes; a hit takes no lock, writes nothing, and reads no weights unless `options.updates` is
+// set.
 std::filesystem::path cached_conversion(const Recipe& recipe, const HubOptions& options, const Reporter& reporter);
 
 // If `file` is such a copy and its sources are still there, brings it up to date. If they are gone, it stays as it is.
@@ -32,6 +33,9 @@ gguf::Reader open_gguf(const std::filesystem::path& file, const HubOptions& opti
 
 // What `file` was made from, if it is such a copy and that is still there.
 std::optional<Recipe> recipe_of_copy(const std::filesystem::path& file);
+
+// The image encoder of `file`, if that is a copy of safetensors that describe one. Throws why, if it did not convert.
+std::optional<std::filesystem::path> encoder_of_copy(const std::filesystem::path& file);
 
 // Where the copy is, or would be.
 std::filesystem::path converted_file(const Recipe& recipe, const std::filesystem::path& cache);

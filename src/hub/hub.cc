@@ -6,6 +6,7 @@
 #include "hub/converted_cache.h"
 #include "hub/download/repository.h"
 #include "hub/download/verify.h"
+#include "hub/encoder_search.h"
 #include "hub/files.h"
 #include "hub/library/ollama.h"
 #include "hub/library/sources.h"
@@ -93,6 +94,7 @@ hub::Recipe recipe_for(std::string_view name, const std::vector<Adapter>& adapte
     recipe.additions.insert(recipe.additions.begin(), add(recipe.base, 1));
     recipe.base = locate_base(recipe.base, options, reporter, judge);
   }
+  hub::fetch_encoder(recipe.base, options, reporter);
   return recipe;
 }
 
@@ -153,8 +155,10 @@ void convert_model(std::string_view name, const std::filesystem::path& output, W
     const hub::Recipe recipe = recipe_for(name, adapters, options, reporter, [](const hub::Preview&) {});
     hub::Sources(recipe, false).verify(options, reporter);
     hub::Plan plan = hub::plan_recipe(recipe, /*keeps_types=*/false);
-    hub::carry_over(find_modelfile(name, options), plan.metadata, reporter);
+    const Modelfile modelfile = find_modelfile(name, options);
+    hub::carry_over(modelfile, plan.metadata, reporter);
     hub::write_plan(std::move(plan), output, type, recipe.name(), reporter);
+    hub::write_encoder_beside(output, recipe, modelfile, type, options, reporter);
   });
 }
 

@@ -21,6 +21,8 @@ inline constexpr const char* kProcessorTemplateFile = "chat_template.json";
 // Of the named templates, these are the two that transformers picks by itself.
 inline constexpr const char* kDefaultTemplateFile = "additional_chat_templates/default.jinja";
 inline constexpr const char* kToolTemplateFile = "additional_chat_templates/tool_use.jinja";
+inline constexpr const char* kImageProcessorFile = "preprocessor_config.json";
+inline constexpr const char* kProcessorFile = "processor_config.json";
 inline constexpr const char* kWeightsFile = "model.safetensors";
 inline constexpr const char* kWeightsIndexFile = "model.safetensors.index.json";
 inline constexpr const char* kAdapterConfigFile = "adapter_config.json";

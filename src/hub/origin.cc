@@ -55,14 +55,21 @@ std::vector<std::string> Origin::names() const {
   return names;
 }
 
+FileSizes Origin::listed_files() const {
+  if (repository_.empty()) return gguf_files_in(folder_);
+  FileSizes files = RepositoryCache(options_, repository_).gguf_listing(commit_).value_or(FileSizes());
+  for (const std::string& name : files_below(folder_)) files.try_emplace(name, 0);
+  return files;
+}
+
+std::vector<std::string> Origin::neighbours() const {
+  std::vector<std::string> names;
+  for (const auto& [name, bytes] : listed_files()) names.push_back(name);
+  return names;
+}
+
 std::vector<Origin::Drafter> Origin::drafters() const {
-  FileSizes files;
-  if (repository_.empty()) {
-    files = gguf_files_in(folder_);
-  } else {
-    files = RepositoryCache(options_, repository_).gguf_listing(commit_).value_or(FileSizes());
-    for (const std::string& name : files_below(folder_)) files.try_emplace(name, 0);
-  }
+  FileSizes files = listed_files();
   Neighbourhood around{.model = file_, .is_one_models = !repository_.empty() || file_.empty()};
   for (auto& [name, bytes] : files) {
     const std::optional<FileState> state = is_file(folder_ / name) ? FileState::of(folder_ / name) : std::nullopt;

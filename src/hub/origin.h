@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,8 @@ class Origin {
 
   // A snapshot of the repository, or else the model's own folder.
   const std::filesystem::path& folder() const { return folder_; }
+  // The GGUF file below `folder`; empty for safetensors.
+  const std::string& file() const { return file_; }
   // Both are empty unless the model is in a Hugging Face cache.
   const std::string& repository() const { return repository_; }
   const std::string& commit() const { return commit_; }
@@ -31,6 +34,8 @@ class Origin {
   std::vector<std::string> names() const;
   bool is_ollamas() const;
 
+  // The GGUF files of the folder, or the files that the repository is known to have, downloaded or not.
+  std::vector<std::string> neighbours() const;
   // The drafters that are meant for the model, best first. Uses no network.
   std::vector<Drafter> drafters() const;
   // Whether the repository may have more of them, since it was another program that downloaded the model.
@@ -39,9 +44,11 @@ class Origin {
   void fetch_listing(const Reporter& reporter) const;
 
  private:
+  std::map<std::string, uint64_t> listed_files() const;  // with their sizes, if only the hub has them
+
   HubOptions options_;
   std::filesystem::path folder_;
-  std::string file_;  // below `folder_`; empty for safetensors
+  std::string file_;
   std::string repository_;
   std::string commit_;
 };

@@ -24,15 +24,23 @@ std::string plain_name(std::string name) {
   for (const std::string_view start : {"", "model."}) {
     if (name.starts_with(fmt::format("{}{}", start, kWrapper))) name.erase(start.size(), kWrapper.size());
   }
+  if (constexpr std::string_view kSmolVlms = "model.text_model."; name.starts_with(kSmolVlms))
+    name.replace(0, kSmolVlms.size(), "model.");
+  // Versions of transformers name an image encoder's tensors with and without these.
+  if (modality_of(name) != Modality::images) return name;
+  if (constexpr std::string_view kModel = "model."; name.starts_with(kModel)) name.erase(0, kModel.size());
+  if (constexpr std::string_view kSiglip = "vision_tower.vision_model."; name.starts_with(kSiglip))
+    name.replace(0, kSiglip.size(), "vision_tower.");
   return name;
 }
 
-Checkpoint::Checkpoint(std::filesystem::path folder, Shards shards) : folder_(std::move(folder)) {
+Checkpoint::Checkpoint(std::filesystem::path folder, Shards shards, Modality modality)
+    : folder_(std::move(folder)), modality_(modality) {
   for (const std::string& name : shards.empty() ? weight_files(folder_) : std::vector<std::string>())
     shards.push_back(std::make_shared<const InputFile>(folder_ / name));
   if (shards.empty()) fail(ErrorKind::not_found, "{} has no {} and no index of shards", folder_.string(), kWeightsFile);
   for (const auto& shard : shards) {
-    for (const gguf::Tensor& tensor : read_safetensors(shard)) {
+    for (const gguf::Tensor& tensor : read_safetensors(shard, modality)) {
       if (!tensors_.emplace(plain_name(tensor.name), tensor).second) {
         fail(ErrorKind::bad_file, "{} repeats the tensor {} of another shard", shard->path().string(), tensor.name);
       }
@@ -63,6 +71,7 @@ void Checkpoint::apply(const Changes& changes) {
     if (changes.changes_a_table() && has(from)) tensors_.emplace(to, tensors_.at(from));  // if they were tied
   }
   for (const auto& [name, change] : changes.tensors) {
+    if (modality_of(name) != modality_) continue;
     if (!has(name)) changes.fail_for_lack_of(name);
     tensors_.at(name) = change.applied_to(tensors_.at(name));
   }

@@ -6,13 +6,14 @@
 #include <vector>
 
 #include "hub/convert/adapter.h"
+#include "hub/convert/safetensors.h"
 
 namespace hunch::hub {
 
 inline constexpr const char* kEmbeddingTensor = "model.embed_tokens.weight";
 inline constexpr const char* kHeadTensor = "lm_head.weight";
 
-// A multimodal checkpoint wraps its text model, in one of two ways. This is the name without that.
+// A multimodal checkpoint wraps its text model, in one of three ways. This is the name without that.
 std::string plain_name(std::string name);
 
 // The tensors of a safetensors folder, which an architecture takes out one by one. Opening reads only the headers, and
@@ -22,9 +23,9 @@ class Checkpoint {
   using Shards = std::vector<std::shared_ptr<const InputFile>>;
 
   // `shards`, if there are any, stand in for the folder's own weights.
-  explicit Checkpoint(std::filesystem::path folder, Shards shards = {});
+  explicit Checkpoint(std::filesystem::path folder, Shards shards = {}, Modality modality = Modality::text);
 
-  // Merges a PEFT adapter.
+  // Merges what a PEFT adapter has for this modality.
   void apply(const Changes& changes);
 
   bool has(const std::string& name) const { return tensors_.contains(name); }
@@ -40,6 +41,7 @@ class Checkpoint {
 
  private:
   std::filesystem::path folder_;
+  Modality modality_;
   std::map<std::string, Source> tensors_;
 };
 

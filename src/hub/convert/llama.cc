@@ -50,7 +50,8 @@ void move_llama(const Json& config, Checkpoint& checkpoint, Plan& plan) {
 
 }  // namespace
 
-const Architecture kLlama = {"llama", plan_llama, move_llama};
+// SmolVLM2's configuration leaves the heads to this default.
+const Architecture kLlama = {"llama", plan_llama, move_llama, R"({"num_attention_heads": 32})"};
 const Architecture kMistral = {"mistral", plan_mistral, move_llama, R"({
     "num_key_value_heads": 8, "max_position_embeddings": 131072, "sliding_window": 4096})"};
 const Architecture kMinistral3 = {"ministral3", plan_mistral, move_llama, R"({

@@ -71,6 +71,9 @@ TensorType Mix::type_of(const PlannedTensor& tensor) const {
                                  "_ape.weight",
                                  "_conv_base",
                                  "position_embd.weight",
+                                 "patch_embd.weight",
+                                 "patch_embd.weight.1",
+                                 "mm.input_projection.weight",
                                  "token_types.weight",
                                  "cls.weight",
                                  "cls.output.weight"};

@@ -66,7 +66,8 @@ gguf::TensorInfo describe_tensor(const std::string& name, const Json& entry, con
     fail(ErrorKind::unsupported, "{} stores {} as {}; hunch converts F32, F16, BF16 and F8_E4M3", file, name, dtype);
   }
   const Json shape = entry["shape"];
-  if (shape.size() > kMaxDimensions) {
+  // A convolution over frames of a video has one more.
+  if (shape.size() > kMaxDimensions + (modality_of(name) == Modality::images ? 1 : 0)) {
     fail(ErrorKind::unsupported, "{}: tensor {} has {} dimensions", file, name, shape.size());
   }
   int64_t weights = 1;
@@ -78,21 +79,25 @@ gguf::TensorInfo describe_tensor(const std::string& name, const Json& entry, con
   return tensor;
 }
 
-bool is_for_other_senses(std::string_view name) {
-  constexpr std::array kParts = {
-      "visual.",       "vision_tower.", "vision_embedder.", "multi_modal_projector.", "audio_tower.",
-      "embed_vision.", "embed_audio.",  "vision_adapter.",  "vision_projection.",     "mm_projector."};
-  if (constexpr std::string_view kModel = "model."; name.starts_with(kModel)) name.remove_prefix(kModel.size());
-  return std::ranges::any_of(kParts, [&](const char* part) { return name.starts_with(part); });
-}
-
 }  // namespace
+
+Modality modality_of(std::string_view name) {
+  constexpr std::array kImages = {"visual.",    "vision_tower.",          "vision_model.",
+                                  "connector.", "multi_modal_projector.", "embed_vision."};
+  // For sound, and for image encoders that hunch does not run.
+  constexpr std::array kOthers = {"audio_tower.",    "embed_audio.",       "vision_embedder.",
+                                  "vision_adapter.", "vision_projection.", "mm_projector."};
+  if (constexpr std::string_view kModel = "model."; name.starts_with(kModel)) name.remove_prefix(kModel.size());
+  const auto starts_name = [&](const char* part) { return name.starts_with(part); };
+  if (std::ranges::any_of(kImages, starts_name)) return Modality::images;
+  return std::ranges::any_of(kOthers, starts_name) ? Modality::other : Modality::text;
+}
 
 std::vector<gguf::Tensor> read_safetensors(const std::filesystem::path& path) {
   return read_safetensors(std::make_shared<const InputFile>(path));
 }
 
-std::vector<gguf::Tensor> read_safetensors(const std::shared_ptr<const InputFile>& file) {
+std::vector<gguf::Tensor> read_safetensors(const std::shared_ptr<const InputFile>& file, Modality modality) {
   const std::string source = file->path().string();
   const std::string header = read_header(*file);
   const uint64_t data_start = sizeof(uint64_t) + header.size();
@@ -101,7 +106,8 @@ std::vector<gguf::Tensor> read_safetensors(const std::shared_ptr<const InputFile
   std::vector<gguf::Tensor> tensors;
   Json::parse(header, "the header of " + source).for_each_member([&](const std::string& name, const Json& entry) {
     if (name == "__metadata__" || name == "t2d") return;  // a drafter's t2d repeats its d2t, as booleans
-    if (is_for_other_senses(name) || name.ends_with("embeddings.position_ids")) return;  // the latter only counts up
+    if (modality_of(name) != modality) return;
+    if (name.ends_with("embeddings.position_ids")) return;  // it only counts up
     const gguf::TensorInfo info = describe_tensor(name, entry, source);
     const int64_t begin = entry["data_offsets"].at(0).integer(0, INT64_MAX);
     const uint64_t end = entry["data_offsets"].at(1).integer(begin, INT64_MAX);

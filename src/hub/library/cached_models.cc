@@ -6,6 +6,7 @@
 #include "gguf/split.h"
 #include "hub/convert/convert.h"
 #include "hub/converted_cache.h"
+#include "hub/download/encoder_names.h"
 #include "hub/download/gguf_choice.h"
 #include "hub/download/repository.h"
 #include "hub/download/repository_cache.h"
@@ -34,7 +35,9 @@ class CachedRepository {
       for (const std::string& file : whole_models(present)) {
         const StoredModel fresh{fmt::format("{}:{}", id_, tag_for(present, file)), kHubKeeper, snapshot / file};
         StoredModel& model = ggufs.try_emplace(file, fresh).first->second;
-        for (const std::string& part : gguf::split_parts(file)) {
+        std::vector<std::string> parts = gguf::split_parts(file);
+        std::ranges::copy(encoders_for(file, present, /*is_repository=*/true), std::back_inserter(parts));
+        for (const std::string& part : parts) {
           add_file(model, snapshot / part);
           std::erase(others, part);
         }

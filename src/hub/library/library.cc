@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "hub/download/encoder_names.h"
 #include "hub/download/repository_cache.h"
 #include "hub/download/shared_blobs.h"
 #include "hub/files.h"
@@ -62,11 +63,17 @@ void find_shared_files(std::vector<StoredModel>& models) {
   for (const auto& places : reached) {
     for (const std::filesystem::path& place : places) ++users[place];
   }
+  std::map<std::filesystem::path, int> encoder_users;  // a model's files of several types have one encoder
+  for (const StoredModel& model : models) {
+    for (const StoredModel::File& file : model.files) {
+      if (hub::is_encoder_name(file.path.string())) ++encoder_users[place_of(file.path)];
+    }
+  }
   for (size_t i = 0; i < models.size(); ++i) {
     StoredModel& model = models[i];
     for (const StoredModel::File& file : std::exchange(model.files, {})) {
       const std::filesystem::path place = place_of(file.path);
-      const bool is_shared = users[place] > reached[i].erase(place);
+      const bool is_shared = users[place] > reached[i].erase(place) || encoder_users[place] > 1;
       (is_shared ? model.shared_files : model.files).push_back(file);
     }
     for (const std::filesystem::path& place : reached[i]) model.shared_files.push_back(hub::stored_file(place));

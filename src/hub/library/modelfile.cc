@@ -69,18 +69,20 @@ void read_parameters(const Json& parameters, Modelfile& modelfile) {
   });
 }
 
-Modelfile read_modelfile(const std::filesystem::path& manifest_file) {
-  constexpr std::string_view kLayerType = "application/vnd.ollama.image.";
+std::filesystem::path layer_file(const std::filesystem::path& manifest_file, const Json& layer) {
   // The manifest is manifests/HOST/NAMESPACE/MODEL/TAG.
   const auto blobs = manifest_file.parent_path().parent_path().parent_path().parent_path().parent_path() / "blobs";
-  const auto file_of = [&](const Json& layer) {
-    std::filesystem::path file = blobs / blob_name(layer);
-    if (!is_file(file)) {
-      fail(ErrorKind::not_found, "{} has a layer, {}, that is not in {}; pull it again with Ollama",
-           manifest_file.string(), layer["digest"].excerpt(), blobs.string());
-    }
-    return file;
-  };
+  std::filesystem::path file = blobs / blob_name(layer);
+  if (!is_file(file)) {
+    fail(ErrorKind::not_found, "{} has a layer, {}, that is not in {}; pull it again with Ollama",
+         manifest_file.string(), layer["digest"].excerpt(), blobs.string());
+  }
+  return file;
+}
+
+Modelfile read_modelfile(const std::filesystem::path& manifest_file) {
+  constexpr std::string_view kLayerType = "application/vnd.ollama.image.";
+  const auto file_of = [&](const Json& layer) { return layer_file(manifest_file, layer); };
   const auto text_of = [&](const Json& layer) { return read_text(file_of(layer), kMaxLayerBytes); };
   const auto json_of = [&](const Json& layer) { return Json::parse(text_of(layer), file_of(layer).string()); };
 
@@ -110,6 +112,17 @@ Modelfile read_modelfile(const std::filesystem::path& manifest_file) {
 }
 
 }  // namespace
+
+std::optional<std::filesystem::path> projector_layer(const Modelfile& modelfile) {
+  if (modelfile.manifest.empty()) return std::nullopt;
+  const Json layers = Json::load(modelfile.manifest)["layers"];
+  for (size_t index = 0; index < layers.size(); ++index) {
+    if (layers.at(index)["mediaType"].string_or("") == "application/vnd.ollama.image.projector")
+      return layer_file(modelfile.manifest, layers.at(index));
+  }
+  return std::nullopt;
+}
+
 }  // namespace hub
 
 Modelfile find_modelfile(std::string_view name, const HubOptions& options) {

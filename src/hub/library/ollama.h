@@ -14,6 +14,9 @@ namespace hunch::hub {
 // The file in blobs/ of a manifest's layer. Empty for a digest that could name another file.
 std::string blob_name(const Json& layer);
 
+// The file of the manifest's image encoder, if it has one apart from the model. Throws if that is missing.
+std::optional<std::filesystem::path> projector_layer(const Modelfile& modelfile);
+
 // The Jinja template for a model whose file has none of its own. Nothing if it has, or if the model is not Ollama's.
 // Throws if hunch has none that gives the prompts that Ollama gives it.
 std::optional<std::string> template_for(const Modelfile& modelfile, const gguf::Metadata& keys);

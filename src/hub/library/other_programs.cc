@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "gguf/split.h"
 #include "hub/digest.h"
+#include "hub/download/encoder_names.h"
 #include "hub/download/gguf_choice.h"
 #include "hub/files.h"
 #include "hub/json.h"
@@ -49,6 +50,8 @@ std::vector<StoredModel> gguf_models(const HubOptions::GgufFolder& source) {
                       source.keeper, source.folder / folder / file});
       for (const std::string& part : gguf::split_parts(file))
         model.files.push_back(stored_file(source.folder / folder / part));
+      for (const std::string& encoder : encoders_for(file, names, /*is_repository=*/false))
+        model.files.push_back(stored_file(source.folder / folder / encoder));
     }
   }
   return models;
