@@ -144,6 +144,8 @@ class Update {
     }
   }
 
+  bool has_verified_sources() const { return has_verified_sources_; }
+
  private:
   bool is_current() const {
     const Stamp stamp = Stamp::load(entry_.stamp_file());
@@ -175,9 +177,10 @@ class Update {
     return fmt::format("{}{}", with_sentencepiece ? kSentencePieceMark : "", sources.contents(options_));
   }
 
-  void convert() const {
+  void convert() {
     const Sources all(recipe_, true);
     all.verify(options_, reporter_);
+    has_verified_sources_ = true;
     const std::string before = all.state();
     Plan plan = plan_recipe(recipe_, /*keeps_types=*/true);
     const bool with_sentencepiece = plan.metadata.string("tokenizer.ggml.model") != "gpt2";
@@ -211,6 +214,7 @@ class Update {
   const Recipe& recipe_;
   const HubOptions& options_;
   const Reporter& reporter_;
+  bool has_verified_sources_ = false;
 };
 
 // Brings the image encoder of a current copy up to date. Its stamp has no recipe, and has in `contents` the reason why
@@ -220,27 +224,13 @@ class EncoderUpdate {
   EncoderUpdate(const CacheEntry& copy, const Recipe& recipe, const Reporter& reporter)
       : copy_(copy), entry_(copy.encoder()), recipe_(recipe), reporter_(reporter) {}
 
-  void run(bool reads_weights, const HubOptions& options) const {
-    if (recipe_.base.format != LocalModel::Format::safetensors) return;
-    if (!describes_image_encoder(recipe_.base.path)) {
-      if (is_file(entry_.stamp_file())) remove_file(entry_.stamp_file());
-      return;
-    }
+  void run(bool reads_weights, bool has_verified_sources, const HubOptions& options) const {
+    if (recipe_.base.format != LocalModel::Format::safetensors || !describes_image_encoder(recipe_.base.path)) return;
     if (is_current(reads_weights)) return;
     const FileLock lock(copy_.lock_file(), "convert " + recipe_.name(), reporter_);
     if (is_current(reads_weights)) return;
-    Sources(recipe_, false).verify(options, reporter_);
+    if (!has_verified_sources) Sources(recipe_, false).verify(options, reporter_);
     convert();
-  }
-
-  // The text model runs without it, as on a full or read-only disk.
-  void try_to_run(const HubOptions& options) const {
-    try {
-      with_own_errors(recipe_.name(), [&] { run(options.updates, options); });
-    } catch (const Error& error) {
-      reporter_.throw_if_cancelled();
-      reporter_.notice(fmt::format("The image encoder of {} was not converted: {}", recipe_.name(), error.what()));
-    }
   }
 
   // The copy's stamp has a hash of the weights and of config.json, which ties the encoder to that very copy.
@@ -286,6 +276,20 @@ class EncoderUpdate {
   const Reporter& reporter_;
 };
 
+void update_with_encoder(const CacheEntry& copy, const Recipe& recipe, const HubOptions& options,
+                         const Reporter& reporter) {
+  Update update(copy, recipe, options, reporter);
+  update.run(/*reads_weights=*/options.updates);
+  try {
+    with_own_errors(recipe.name(), [&] {
+      EncoderUpdate(copy, recipe, reporter).run(options.updates, update.has_verified_sources(), options);
+    });
+  } catch (const Error& error) {  // as on a full or read-only disk, where the text model still runs
+    reporter.throw_if_cancelled();
+    reporter.notice(fmt::format("The image encoder of {} was not converted: {}", recipe.name(), error.what()));
+  }
+}
+
 // Of the copy, or of its encoder.
 BlockChecksums restore_copy(const CacheEntry& copy, bool is_encoder, const HubOptions& options,
                             const Reporter& reporter) {
@@ -295,7 +299,8 @@ BlockChecksums restore_copy(const CacheEntry& copy, bool is_encoder, const HubOp
     if (!recipe) fail(ErrorKind::not_found, "the files that it was converted from are gone");
     with_own_errors(recipe->name(), [&] {
       Update(copy, *recipe, options, reporter).run(/*reads_weights=*/!is_encoder);
-      if (is_encoder) EncoderUpdate(copy, *recipe, reporter).run(/*reads_weights=*/true, options);
+      if (is_encoder)
+        EncoderUpdate(copy, *recipe, reporter).run(/*reads_weights=*/true, /*has_verified_sources=*/false, options);
     });
     return BlockChecksums::load(entry.checksums_file());
   } catch (const Error& error) {
@@ -308,8 +313,7 @@ BlockChecksums restore_copy(const CacheEntry& copy, bool is_encoder, const HubOp
 std::filesystem::path cached_conversion(const Recipe& recipe, const HubOptions& options, const Reporter& reporter) {
   if (options.cache.empty()) fail(ErrorKind::invalid_argument, "no folder is set for converted models");
   const CacheEntry entry(recipe, options.cache / "converted");
-  Update(entry, recipe, options, reporter).run(/*reads_weights=*/options.updates);
-  EncoderUpdate(entry, recipe, reporter).try_to_run(options);
+  update_with_encoder(entry, recipe, options, reporter);
   return entry.file();
 }
 
@@ -317,10 +321,8 @@ void refresh_if_converted(const std::filesystem::path& file, const HubOptions& o
   const std::optional<CacheEntry> entry = CacheEntry::of(file);
   if (!entry) return;
   try {
-    if (const std::optional<Recipe> recipe = entry->surviving_recipe()) {
-      Update(*entry, *recipe, options, reporter).run(/*reads_weights=*/options.updates);
-      return EncoderUpdate(*entry, *recipe, reporter).try_to_run(options);
-    }
+    if (const std::optional<Recipe> recipe = entry->surviving_recipe())
+      return update_with_encoder(*entry, *recipe, options, reporter);
   } catch (const Error& error) {
     return reporter.notice(fmt::format("Using {} as it was last converted: {}", entry->model_name(), error.what()));
   }

@@ -156,7 +156,7 @@ std::vector<std::string> wanted_for_encoder(const LocalModel& model, const Origi
 
 void fetch_encoder_files(const LocalModel& model, const HubOptions& options, const Reporter& reporter) {
   const bool is_gguf = model.format == LocalModel::Format::gguf;
-  const Origin origin(is_gguf ? model.path : model.path / kConfigFile, options);
+  const Origin origin(is_gguf ? model.path : model.path / kConfigFile, options);  // any file of it will do
   if (origin.repository().empty()) return;
   const RepositoryCache cache(options, origin.repository());
   std::vector<std::string> names = wanted_for_encoder(model, origin, options);
