@@ -6,6 +6,7 @@ from typing import Literal, TypedDict
 
 from hunch import _native
 from hunch._error import Error
+from hunch._images import Image, with_encoded_images
 
 # Messages or tools, in the shapes of OpenAI's chat API.
 Objects = Sequence[Mapping[str, object]]
@@ -20,6 +21,7 @@ class FormatOptions(TypedDict, total=False):
 
 
 class ChatOptions(FormatOptions, total=False):
+    images: Image | str | Sequence[Image | str] | None  # for the user's last message; a string is a path
     tools: Objects | None
     tool_choice: Literal["auto", "none", "required"] | Mapping[str, object]
     parallel_tool_calls: bool
@@ -33,10 +35,10 @@ def well_formed(text: str) -> str:
     return str.encode(text, "utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
-def _json_list(name: str, objects: Objects) -> str:
+def _dicts(name: str, objects: Objects) -> list[dict[str, object]]:
     if isinstance(objects, str | Mapping):
         raise TypeError(f"{name} must be a list of dicts")
-    return json.dumps([dict(each) for each in objects])
+    return [dict(each) for each in objects]
 
 
 def output_format(options: FormatOptions) -> _native.OutputFormat:
@@ -76,9 +78,9 @@ def _tool_choice(choice: str | Mapping[str, object]) -> _native.ToolChoice:
 
 def chat_of(messages: Objects, options: ChatOptions) -> _native.Chat:
     chat = _native.Chat()
-    chat.messages_json = _json_list("messages", messages)
+    chat.messages_json = json.dumps(with_encoded_images(_dicts("messages", messages), options.get("images")))
     if tools := options.get("tools"):
-        chat.tools_json = _json_list("tools", tools)
+        chat.tools_json = json.dumps(_dicts("tools", tools))
     chat.tool_choice = _tool_choice(options.get("tool_choice", "auto"))
     chat.parallel_tool_calls = options.get("parallel_tool_calls", True)
     chat.output = output_format(options)

@@ -224,13 +224,24 @@ class Engine:
         ranking = [Ranked(index, _native.relevance_of(logit), logit) for index, logit in enumerate(logits)]
         return sorted(ranking, key=lambda each: -each.logit)[:top_n]
 
+    def _expect_room_for_images(self, chat: _native.Chat) -> None:
+        """Rendering reads only the images' headers, so none is decoded in vain."""
+        if not self.model.sees_images or '"image' not in chat.messages_json:
+            return
+        text = _native.render_chat(self.model._native, chat)
+        if (tokens := len(self.model.tokenize(text))) > self.context:
+            cause = f"the prompt has {tokens} tokens with its images, which leaves no room for a reply in a context of"
+            raise Error("context_overflow", f"{cause} {self.context}")
+
     def _prepare(self, prompt: Prompt, options: ChatOptions) -> _native.PreparedChat:
         model = self.model._native
         model.expect(_native.Purpose.generation)
         if isinstance(prompt, str):
             prompt = [{"role": "user", "content": prompt}]
         if len(prompt) > 0 and isinstance(prompt[0], Mapping):
-            return _native.prepare_chat(model, chat_of(cast(Objects, prompt), options))
+            chat = chat_of(cast(Objects, prompt), options)
+            self._expect_room_for_images(chat)
+            return _native.prepare_chat(model, chat)
         for name, value in options.items():
             if value is not None and name in ChatOptions.__optional_keys__ - FormatOptions.__optional_keys__:
                 raise Error("invalid_argument", f"`{name}` needs a chat, and the prompt is token ids")

@@ -1,7 +1,7 @@
 import os
 import warnings
 from collections.abc import Sequence
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,11 +23,23 @@ def token_list(tokens: Tokens) -> list[int]:
 
 
 class Model:
-    """A checked GGUF file with its tokenizer and chat template. Opening reads no weights. Thread-safe."""
+    """A checked GGUF file with its tokenizer and chat template. Opening reads no weights. Thread-safe.
 
-    def __init__(self, name: ModelName, on_progress: OnProgress | None = None) -> None:
+    `mmproj` names the file of the image encoder, which is otherwise found in or beside the model. False leaves it out.
+    """
+
+    def __init__(
+        self,
+        name: ModelName,
+        on_progress: OnProgress | None = None,
+        *,
+        mmproj: str | os.PathLike[str] | Literal[False] | None = None,
+    ) -> None:
         self.path = resolve_model(name, on_progress)
-        self._native = _native.Model(self.path, hub_options(), _native.Modelfile(os.fsencode(name), hub_options()))
+        modelfile = _native.Modelfile(os.fsencode(name), hub_options())
+        if mmproj is not None:
+            modelfile.set_projector(b"" if mmproj is False else os.fsencode(mmproj))
+        self._native = _native.Model(self.path, hub_options(), modelfile)
         for line in self._native.warnings():
             warnings.warn(line, stacklevel=2)
         info = self._native.describe()
@@ -38,6 +50,7 @@ class Model:
         self.vocabulary_size = info.vocabulary
         self.context_length = info.trained_context
         self.purpose = self._native.purpose().name  # "generation", "embedding" or "reranking"
+        self.sees_images = self._native.sees_images()
         embedding = None if self.purpose == "generation" else _native.embedding_info(self._native)
         self.dimensions = embedding.dimensions if embedding else 0
         self.prompts = embedding.prompts if embedding else {}  # by name, for `prompt_name`

@@ -18,6 +18,7 @@ class Timings:
     speculation_off: str  # why nothing was drafted, if nothing was
     drafters: dict[str, tuple[int, int]]  # tokens drafted and accepted, by drafter
     missing_drafter: str  # why the default draft model is not there, if it is not
+    encoded_n: int = 0  # tiles of pictures that went through the encoder
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,7 @@ py::dict fields_of(const Timings& timings) {
   fields["cache_n"] = timings.cache_n;
   fields["prompt_n"] = timings.prompt_n;
   fields["prompt_ms"] = timings.prompt_ms;
+  fields["encoded_n"] = timings.encoded_n;
   fields["predicted_n"] = timings.predicted_n;
   fields["predicted_ms"] = timings.predicted_ms;
   fields["draft_n"] = timings.draft_n;

@@ -62,6 +62,7 @@ void bind_models(py::module_& module) {
 
   py::class_<Modelfile>(module, "Modelfile")
       .def(py::init([](const std::string& name, const HubOptions& options) { return find_modelfile(name, options); }))
+      .def("set_projector", [](Modelfile& modelfile, const std::string& file) { modelfile.projector = file; })
       .def_readonly("seed", &Modelfile::seed)
       .def_readonly("max_tokens", &Modelfile::max_tokens)
       .def_readonly("stop", &Modelfile::stop);
@@ -82,6 +83,7 @@ void bind_models(py::module_& module) {
   py::class_<Model>(module, "Model")
       .def(py::init(&open_file<Model, Modelfile>))
       .def("purpose", &Model::purpose)
+      .def("sees_images", &Model::sees_images)
       .def("expect", &Model::expect)
       .def("has_changed", &Model::has_changed)
       .def("check_weights", &Model::check_weights, WithoutGil())

@@ -4,6 +4,7 @@
 
 #include "base/json_reader.h"
 #include "hub/library/ollama.h"
+#include "runtime/chat_images.h"
 #include "runtime/message_json.h"
 #include "runtime/model_parts.h"
 #include "runtime/reply_request.h"
@@ -15,12 +16,8 @@ namespace {
 
 // The Modelfile's system message comes first, unless the chat opens with its own, and then the Modelfile's messages.
 Chat with_stored_messages(Chat chat, const Modelfile& modelfile) {
-  constexpr JsonRules kRules{.max_depth = 96,
-                             .max_values = 4'000'000,
-                             .max_key_comparisons = 50'000'000,
-                             .repairs_surrogates = true};  // the server's
   if (chat.messages_json.empty()) return chat;
-  auto messages = parse_json<OrderedJson>(chat.messages_json, "messages", kRules);
+  auto messages = parse_json<OrderedJson>(chat.messages_json, "messages", kMessagesJsonRules);
   if (!messages.is_array() || messages.empty()) return chat;
   const auto first_turn = std::find_if(messages.begin(), messages.end(), [](const OrderedJson& message) {
     const auto role = message.find("role");
@@ -55,7 +52,8 @@ struct ChatFormat::Impl {
     try {
       const auto other = given_source ? given_source : hub::template_for(parts.modelfile, parts.file.metadata());
       source = other ? *other : text::model_template(parts.file.metadata(), false);
-      parsed.emplace(parts.file.metadata(), parts.tokenizer, other);
+      parsed.emplace(parts.file.metadata(), parts.tokenizer, other,
+                     parts.vision ? std::optional(parts.vision->settings().family) : std::nullopt);
     } catch (const Error& error) {
       if (given_source) throw;
       fault.emplace(error);
@@ -84,14 +82,20 @@ std::string_view ChatFormat::name() const {
 }
 
 std::string ChatFormat::render(const Chat& chat) const {
-  return with_whole_chat(chat, impl_->model.modelfile(),
-                         [&](const Chat& whole) { return impl_->chat_template().render(whole); });
+  const text::ChatTemplate& chat_template = impl_->chat_template();
+  const ChatImages images(chat, impl_->model);
+  return with_whole_chat(images.chat(), impl_->model.modelfile(),
+                         [&](const Chat& whole) { return chat_template.render(whole, images.shapes()); });
 }
 
 PreparedChat ChatFormat::prepare(const Chat& chat) const {
-  text::Prompt prompt = with_whole_chat(chat, impl_->model.modelfile(),
-                                        [&](const Chat& whole) { return impl_->chat_template().write(whole); });
-  return prepare_reply(impl_->model, chat, std::move(prompt.tokens), std::move(prompt.plan));
+  const text::ChatTemplate& chat_template = impl_->chat_template();
+  const ChatImages images(chat, impl_->model);
+  text::Prompt prompt = with_whole_chat(images.chat(), impl_->model.modelfile(),
+                                        [&](const Chat& whole) { return chat_template.write(whole, images.shapes()); });
+  PreparedChat prepared = prepare_reply(impl_->model, chat, std::move(prompt.tokens), std::move(prompt.plan));
+  prepared.request.images = images.tiles_in(prompt.tiles);
+  return prepared;
 }
 
 // The template is parsed at each use, so that a model with a broken one still takes raw prompts.

@@ -10,7 +10,7 @@ list(REMOVE_ITEM sources ${flag_sources})
 add_executable(hunch ${sources})
 target_compile_options(hunch PRIVATE ${HUNCH_COLD_CODE})
 target_link_libraries(hunch PRIVATE hunch_flags hunch::hunch hunch_server Boost::headers CURL::libcurl
-  nlohmann_json::nlohmann_json PkgConfig::libedit)
+  nlohmann_json::nlohmann_json OpenSSL::Crypto PkgConfig::libedit)
 if(TARGET hunch_ggml)
   add_dependencies(hunch hunch_ggml)
 endif()

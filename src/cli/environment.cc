@@ -66,12 +66,13 @@ path model_file(const ModelChoice& model) {
 
 Model open_model_file(const path& file) { return with_warnings(Model(file, hub_options(), terminal_reporter())); }
 
-Model open_model_file(const path& file, std::string_view name) {
-  return with_warnings(
-      Model(file, hub_options(), terminal_reporter(), find_modelfile(full_model_name(name), hub_options())));
+Model open_model_file(const path& file, const ModelChoice& model) {
+  Modelfile modelfile = find_modelfile(full_model_name(model.name), hub_options());
+  if (model.projector) modelfile.projector = model.projector;
+  return with_warnings(Model(file, hub_options(), terminal_reporter(), modelfile));
 }
 
-Model open_model(const ModelChoice& model) { return open_model_file(model_file(model), model.name); }
+Model open_model(const ModelChoice& model) { return open_model_file(model_file(model), model); }
 
 Model open_model(std::string_view name) { return open_model(ModelChoice{std::string(name)}); }
 

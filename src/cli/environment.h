@@ -26,8 +26,8 @@ std::filesystem::path state_folder();
 // Finds, downloads or converts the model, showing progress. All of these take short names too.
 std::filesystem::path model_file(const ModelChoice& model);
 Model open_model_file(const std::filesystem::path& file);
-// With the Modelfile, if `name` is one of Ollama's.
-Model open_model_file(const std::filesystem::path& file, std::string_view name);
+// With the Modelfile, if the name is one of Ollama's, and with the chosen image encoder.
+Model open_model_file(const std::filesystem::path& file, const ModelChoice& model);
 Model open_model(const ModelChoice& model);
 Model open_model(std::string_view name);
 // Throws for an embedding model or a reranker, and names the command that takes it.

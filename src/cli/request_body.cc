@@ -1,8 +1,11 @@
 #include "cli/request_body.h"
 
+#include <openssl/evp.h>
+
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "cli/batch_file.h"
 #include "server/chat_fields.h"
 #include "server/common_fields.h"
@@ -12,6 +15,7 @@
 #include "server/protocols/openai_wire.h"
 #include "server/protocols/responses_chat.h"
 #include "server/protocols/responses_wire.h"
+#include "server/protocols/transcript.h"
 
 namespace hunch::cli {
 namespace {
@@ -54,16 +58,31 @@ bool is_anthropics(const Field& body) {
 
 }  // namespace
 
+// The bytes tell their own media type.
+ImageFile::ImageFile(std::string file) : path(std::move(file)), url("data:;base64,") {
+  constexpr size_t kMaxFileBytes = 64 << 20;
+  if (path.starts_with("http://") || path.starts_with("https://"))
+    fail(ErrorKind::invalid_argument, "hunch fetches no image from a URL: download it, and name the file");
+  const std::string bytes = read_file(path, kMaxFileBytes);
+  const size_t start = url.size();
+  url.resize(start + (bytes.size() + 2) / 3 * 4 + 1);
+  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(&url[start]), reinterpret_cast<const unsigned char*>(bytes.data()),
+                  static_cast<int>(bytes.size()));
+  url.pop_back();  // the terminator
+}
+
 RequestBody::RequestBody(std::string_view json)
     : json_(reading_body([&] { return json.empty() ? server::Json::object() : server::read_json(json, "the line"); })) {
 }
 
-RequestBody::RequestBody(std::span<const Message> messages) : RequestBody() {
-  for (const Message& message : messages) add(message);
-}
-
-void RequestBody::add(const Message& message) {
-  json_["messages"].push_back({{"role", message.role}, {"content", message.content}});
+void RequestBody::add(const Message& message, std::span<const ImageFile> images) {
+  server::Json& added = json_["messages"].emplace_back(server::Json{{"role", message.role}});
+  for (const ImageFile& image : images) added["content"].push_back(server::image_part(image.url, image.path));
+  if (images.empty()) {
+    added["content"] = message.content;
+  } else {
+    added["content"].push_back(message.content);
+  }
 }
 
 void RequestBody::set_default_system(const std::string& text) {

@@ -13,15 +13,24 @@
 
 namespace hunch::cli {
 
+// A picture that the command line names.
+struct ImageFile {
+  // Throws if the file cannot be read, or is too large.
+  explicit ImageFile(std::string file);
+
+  std::string path;
+  std::string url;  // with its data
+};
+
 // What a command asks of the model, as the body of a request. The server's own readers read it, so a line of a file
 // means what the same object means to the server. Members throw an Error that names the faulty field.
 class RequestBody {
  public:
   // A body of any of the three chat APIs. An empty text gives one without messages.
   explicit RequestBody(std::string_view json = {});
-  explicit RequestBody(std::span<const Message> messages);
 
-  void add(const Message& message);
+  // The images come before the text.
+  void add(const Message& message, std::span<const ImageFile> images = {});
   // Unless the body has a system message at its start.
   void set_default_system(const std::string& text);
 

@@ -26,7 +26,7 @@ void reserve_tokens(const Exchange& exchange, size_t tokens, size_t alternatives
 // What the choices of one request share. Their listeners are never called at once.
 struct Progress {
   struct Counts {
-    int prompt = 0, cached = 0, reply = 0, drafted = 0, accepted = 0;
+    int prompt = 0, cached = 0, reply = 0, drafted = 0, accepted = 0, encoded = 0;
   };
 
   std::vector<Counts> counts;  // by choice, for the log
@@ -48,6 +48,7 @@ class Relay final : public Listener {
         index_(call.index),
         streams_(call.streams),
         wants_trees_(call.streams && call.wants_trees),
+        has_images_(!call.request.images.empty()),
         answer_{.prompt_tokens = static_cast<int>(call.request.prompt.size()),
                 .context = visit.served.generator.context()} {}
 
@@ -108,17 +109,18 @@ class Relay final : public Listener {
 
   // At every token, since the line is written as soon as a client leaves. The times are the latest choice's.
   void note(const Timings& timings) {
-    progress_->counts[index_] = {answer_.prompt_tokens, timings.cache_n, timings.predicted_n, timings.draft_n,
-                                 timings.draft_n_accepted};
+    progress_->counts[index_] = {answer_.prompt_tokens, timings.cache_n,          timings.predicted_n,
+                                 timings.draft_n,       timings.draft_n_accepted, timings.encoded_n};
     Progress::Counts sum;
-    for (const auto& [prompt, cached, reply, drafted, accepted] : progress_->counts)
-      sum = {sum.prompt + prompt, sum.cached + cached, sum.reply + reply, sum.drafted + drafted,
-             sum.accepted + accepted};
+    for (const auto& [prompt, cached, reply, drafted, accepted, encoded] : progress_->counts)
+      sum = {sum.prompt + prompt,   sum.cached + cached,     sum.reply + reply,
+             sum.drafted + drafted, sum.accepted + accepted, sum.encoded + encoded};
     const double waited = std::max(since_queued_.milliseconds() - timings.prompt_ms - timings.predicted_ms, 0.0);
-    exchange_->note(fmt::format(
-        "model={} prompt={} cached={} reply={} drafted={} accepted={} wait_ms={:.0f} prompt_ms={:.0f} reply_ms={:.0f}",
-        model_, sum.prompt, sum.cached, sum.reply, sum.drafted, sum.accepted, waited, timings.prompt_ms,
-        timings.predicted_ms));
+    exchange_->note(
+        fmt::format("model={} prompt={} cached={} reply={} drafted={} accepted={} wait_ms={:.0f} prompt_ms={:.0f} "
+                    "reply_ms={:.0f}{}",
+                    model_, sum.prompt, sum.cached, sum.reply, sum.drafted, sum.accepted, waited, timings.prompt_ms,
+                    timings.predicted_ms, has_images_ ? fmt::format(" encoded={}", sum.encoded) : ""));
   }
 
   std::vector<ReplyDelta> parse(std::string_view text) {
@@ -149,6 +151,7 @@ class Relay final : public Listener {
   const int index_;
   const bool streams_;
   const bool wants_trees_;
+  const bool has_images_;
 
   Answer answer_;
   int tokens_ = 0;

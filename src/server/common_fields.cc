@@ -8,6 +8,7 @@
 #include "base/single_bos.h"
 #include "server/chat_fields.h"
 #include "server/output_fields.h"
+#include "server/protocols/transcript.h"
 #include "server/sampling_fields.h"
 #include "server/unsupported_fields.h"
 
@@ -15,6 +16,7 @@ namespace hunch::server {
 namespace {
 
 constexpr double kAny = Unsupported::kAny;
+constexpr char kImagesGoInMessages[] = "an image must be a part of a message's content in a chat";
 constexpr Unsupported kChoiceFields[] = {
     {"n", "send a request for each reply", 1, 1},
     {"n_cmpl", "send a request for each reply", 1, 1},
@@ -55,9 +57,9 @@ constexpr Unsupported kUnsupported[] = {
     {"stop_regex", "use 'stop'"},
     {"truncate_prompt_tokens", "shorten the prompt"},
     {"prompt_embeds", "send text or token ids"},
-    {"image_data", "the model cannot see images"},
-    {"images", "the model cannot see images"},
-    {"image", "the model cannot see images"},
+    {"image_data", kImagesGoInMessages},
+    {"image", kImagesGoInMessages},
+    {"images", kImagesGoInMessages},
     {"prompt_logprobs", "use 'echo' with 'logprobs' on /v1/completions", 1, 0},
     {"logprob_token_ids", "use 'top_logprobs'"},
     {"return_token_ids", "use /tokenize, or /completion with 'return_tokens'"},
@@ -147,13 +149,28 @@ void expect_prompt_size(size_t bytes) {
 
 Chat served_chat(const Visit& visit, Chat chat) {
   chat = with_chat_options(visit.body, visit.served.settings, std::move(chat));
-  expect_prompt_size(chat.messages_json.size() + chat.tools_json.size() + chat.documents_json.size());
+  expect_prompt_size(chat.messages_json.size() - image_bytes_in(chat.messages_json) + chat.tools_json.size() +
+                     chat.documents_json.size());
   return chat;
+}
+
+int least_tokens_with_images(const Model& model, const ChatFormat& format, const Chat& chat) {
+  if (!model.sees_images() || image_bytes_in(chat.messages_json) == 0) return 0;
+  return static_cast<int>(Tokenizer(model).encode(format.render(chat), {.add_special = false}).size());
+}
+
+PreparedChat prepare_chat(const Visit& visit, Chat chat) {
+  const Served& served = visit.served;
+  chat = served_chat(visit, std::move(chat));
+  const int tokens = least_tokens_with_images(served.model, served.chat, chat);
+  if (const int context = served.generator.context(); tokens > 0 && tokens >= context)
+    throw Refusal(Refusal::Overflow{tokens, context});
+  return served.chat.prepare(chat);
 }
 
 Call chat_call(const Visit& visit, Chat chat, RouteFields obeyed) {
   const Served& served = visit.served;
-  PreparedChat prepared = served.chat.prepare(served_chat(visit, std::move(chat)));
+  PreparedChat prepared = prepare_chat(visit, std::move(chat));
   read_options(visit.body, served.settings, served.tokenizer, prepared.request, obeyed);
   return {std::move(prepared.request), std::move(prepared.parser), visit.body["stream"].boolean().value_or(false)};
 }

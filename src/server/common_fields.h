@@ -25,7 +25,12 @@ void expect_prompt_size(size_t bytes);
 
 // with_chat_options under the server's settings, and expect_prompt_size.
 Chat served_chat(const Visit& visit, Chat chat);
-// The above, ChatFormat::prepare, read_options and `stream`.
+// For a chat with images, the length of its prompt if a marker in a message counts as one token; otherwise 0. It reads
+// only the images' headers, so that a chat which does not fit can be refused before they are decoded.
+int least_tokens_with_images(const Model& model, const ChatFormat& format, const Chat& chat);
+// served_chat and ChatFormat::prepare. Throws an overflow if the images leave no room in the context.
+PreparedChat prepare_chat(const Visit& visit, Chat chat);
+// The above, read_options and `stream`.
 Call chat_call(const Visit& visit, Chat chat, RouteFields obeyed = {});
 // After a raw prompt: read_options, read_output_format and `stream`.
 Call completion_call(const Visit& visit, std::vector<Token> prompt, RouteFields obeyed = {});

@@ -21,6 +21,7 @@ class Field {
   // Null if absent.
   const Json& json() const;
   bool is_empty_string() const { return json().is_string() && json().get_ref<const std::string&>().empty(); }
+  const std::string& path() const { return path_; }
   // The same field. Throws if it is absent.
   const Field& required() const;
   // Throws a 400 such as "'messages[2].role' must be a string", of which `complaint` is the part after the path.

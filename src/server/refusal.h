@@ -27,6 +27,7 @@ class Refusal : public std::runtime_error {
   static Refusal shutdown() { return {503, "the server is shutting down"}; }
 
   int status() const { return status_; }
+  const std::optional<Overflow>& overflow() const { return overflow_; }
   bool is_overflow() const { return overflow_.has_value(); }
   // An object with `error`, which OpenAI's, Anthropic's and llama.cpp's clients all understand.
   std::string body() const;

@@ -67,7 +67,10 @@ Reply without_tokens(const Reply& reply) {
   const Timings& timings = reply.timings;
   return {.seed = reply.seed,
           .finish_reason = reply.tokens.empty() ? reply.finish_reason : FinishReason::length,
-          .timings = {.cache_n = timings.cache_n, .prompt_n = timings.prompt_n, .prompt_ms = timings.prompt_ms}};
+          .timings = {.cache_n = timings.cache_n,
+                      .prompt_n = timings.prompt_n,
+                      .prompt_ms = timings.prompt_ms,
+                      .encoded_n = timings.encoded_n}};
 }
 
 class Service final : public EngineService {

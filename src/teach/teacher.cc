@@ -185,6 +185,7 @@ class Teacher::Impl {
     try {
       const Chat chat = lesson_chat(lesson, dialogue.messages);
       request = format_.prepare(chat).request;
+      if (!request.images.empty()) fail(ErrorKind::unsupported, "a corpus cannot hold images");
       if (chat.tools_json.empty()) request.shown_markers.clear();  // as in `hunch run`
       request.seed = derive_seed(options_.seed, dialogue.index);
       apply_lesson_options(lesson, options_, request);

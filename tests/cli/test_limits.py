@@ -427,7 +427,7 @@ def with_grammar(grammar):
 @table(
     "path, body, edge, status, cause",
     {
-        "body": ("/tokenize", lambda n: b"{}".ljust(n), 64 * MIB, 413, "larger than the limit of 67108864 bytes"),
+        "body": ("/tokenize", lambda n: b"{}".ljust(n), 128 * MIB, 413, "larger than the limit of 134217728 bytes"),
         # The object and the list count too.
         "values": ("/tokenize", lambda n: {"x": [0] * (n - 2)}, 4_000_000, 400, "has more than 4000000 values"),
         "n_probs": ("/completion", lambda n: {"prompt": "a", "n_probs": n}, 1024, 400, "must be from 0 to 1024"),

@@ -29,6 +29,7 @@ std::string reply_flags_text(const RunCommand& command, const OutputFormat& form
       sampling.top_p, sampling.min_p, sampling.repeat_penalty, sampling.frequency_penalty, sampling.presence_penalty,
       sampling.penalty_window);
   for (const Adapter& adapter : command.model.adapters) text += fmt::format("\n{} {}", adapter.name, adapter.scale);
+  if (command.model.projector) text += "\n--mmproj " + command.model.projector->string();
   return text +
          fmt::format("\n{} {} {}\n{}", command.raw, command.top_logprobs, fmt::join(command.stop, "\n"), format.source);
 }

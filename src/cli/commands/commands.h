@@ -14,10 +14,11 @@ namespace hunch::cli {
 
 inline constexpr const char* kDefaultModel = "hf://HuggingFaceTB/SmolLM2-1.7B-Instruct";
 
-// -m, and what --lora merges into it.
+// -m, what --lora merges into it, and its image encoder.
 struct ModelChoice {
   std::string name = kDefaultModel;
   std::vector<Adapter> adapters;
+  std::optional<std::filesystem::path> projector;  // as in a Modelfile
 };
 
 // Flags that were not given leave the model's defaults in place.
@@ -51,6 +52,7 @@ struct RunCommand {
   std::optional<std::string> prompt;  // the first word, which may turn out to be the model
   std::optional<std::string> second_word;
   std::optional<std::string> file;
+  std::vector<std::string> images;  // files
   std::optional<std::string> output;
   int parallel = 16;  // lines of a file at once
   std::optional<std::string> system;
@@ -154,6 +156,7 @@ struct ConvertCommand {
 
 struct InfoCommand {
   std::string model;
+  std::optional<std::filesystem::path> projector;
   std::optional<std::string> draft_model;
   EngineOptions engine;
   bool lists_devices = false;

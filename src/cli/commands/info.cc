@@ -92,7 +92,7 @@ int execute(const InfoCommand& command) {
   }
   if (command.model.empty())
     throw Error(ErrorKind::invalid_argument, "name a model, or ask for --devices (see --help)");
-  const Model model = open_model(command.model);
+  const Model model = open_model(ModelChoice{.name = command.model, .projector = command.projector});
   EngineOptions options = command.engine;
   if (command.draft_model) expect_generation(model.purpose());
   if (command.draft_model) open_drafter(*command.draft_model, options);
@@ -112,6 +112,8 @@ int execute(const InfoCommand& command) {
                   info.vocabulary, info.trained_context);
   const bool generates = model.purpose() == Purpose::generation;
   if (!generates) text += embedding_section(model);
+  if (generates)
+    text += model.sees_images() ? "  sees images\n" : fmt::format("  sees no images: {}\n", model.why_no_images());
   text += "\nTensors\n";
   for (const TensorTypeUse& use : info.types)
     text += fmt::format("  {:<8} {:>4}{}\n", use.type, use.tensors, megabytes(use.bytes).substr(2));

@@ -1,6 +1,7 @@
 #include "cli/commands/lessons.h"
 
 #include "base/error.h"
+#include "base/media_parts.h"
 #include "cli/request_body.h"
 
 namespace hunch::cli {
@@ -27,7 +28,7 @@ std::vector<Message> texts_of(const server::Json& messages) {
   return texts;
 }
 
-void add_details(Lesson& lesson, std::string json, const Tokenizer& tokenizer) {
+void add_details(Lesson& lesson, std::string json, const Model& model, const Tokenizer& tokenizer) {
   RequestBody body(json);
   Request trial;
   body.adjust(trial, tokenizer);
@@ -35,6 +36,12 @@ void add_details(Lesson& lesson, std::string json, const Tokenizer& tokenizer) {
   if (!lesson.turns.empty()) body.add({"user", ""});
   Chat chat = body.chat();
   server::Json messages = server::read_json(chat.messages_json);
+  // To a model that does not see, an image in a tool's result is only a note.
+  for_each_image(messages, "messages", false, [&](server::Json& part, const std::string& place, bool is_result) {
+    if (!is_result || (model.sees_images() && image_string_in(part) != nullptr))
+      fail(ErrorKind::unsupported, "'{:.200}' is not text (image), and `hunch teach` takes no images", place);
+    part = {{"type", "image"}};
+  });
   if (!lesson.turns.empty()) messages.erase(messages.size() - 1);
   chat.messages_json = server::write_json(messages);
   lesson.messages = texts_of(messages);
@@ -52,7 +59,7 @@ std::vector<Lesson> lessons_of(std::vector<Prompt> prompts, const Model& model) 
     Lesson& lesson = lessons.emplace_back(Lesson{
         .turns = std::move(prompt.turns), .origin = std::move(prompt.origin), .category = std::move(prompt.category)});
     try {
-      if (!prompt.body.empty()) add_details(lesson, std::move(prompt.body), tokenizer);
+      if (!prompt.body.empty()) add_details(lesson, std::move(prompt.body), model, tokenizer);
     } catch (const Error& error) {
       fail(ErrorKind::bad_file, "{}: {}", lesson.origin, error.what());
     }

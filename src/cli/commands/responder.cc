@@ -10,6 +10,7 @@
 #include "cli/terminal/terminal.h"
 #include "cli/words.h"
 #include "hunch/draft_choice.h"
+#include "server/common_fields.h"
 
 namespace hunch::cli {
 namespace {
@@ -27,6 +28,8 @@ std::string closing_line(const Exchange& exchange, const Sampling& sampling, int
   if (timings.prompt_n > 0)
     line +=
         fmt::format("; prompt {} tokens, {:.1f} tok/s", timings.prompt_n, timings.prompt_n / timings.prompt_ms * 1000);
+  if (timings.encoded_n > 0)
+    line += fmt::format(", {} image tile{} encoded", timings.encoded_n, timings.encoded_n == 1 ? "" : "s");
   if (timings.cache_n > 0) line += fmt::format(", {} more cached", timings.cache_n);
   if (sampling.temperature > 0) line += fmt::format("; seed {}", reply.seed);
   if (reply.finish_reason == FinishReason::cancelled) line += "; interrupted";
@@ -99,7 +102,7 @@ Responder::Responder(const RunCommand& command)
       format_(format_of_flags(command)),
       system_(command.system),
       thinks_(command.thinks),
-      model_(for_generation(command.is_hf_repo ? open_model_file(file_like_llama_cpp(command.model))
+      model_(for_generation(command.is_hf_repo ? open_model_file(file_like_llama_cpp(command.model), command.model)
                                                : open_model(command.model))),
       chat_(model_) {
   warn_of_untrained_context(model_, context());
@@ -129,15 +132,31 @@ void Responder::finish(bool is_in_a_hurry) {
 
 void Responder::print_drafter_news() const { print_drafter_notices(drafter_search_.get()); }
 
-PreparedChat Responder::prepare(RequestBody body, bool is_raw) const {
-  const auto or_flags = [&](const OutputFormat& own) { return own.kind == OutputFormat::Kind::text ? format_ : own; };
-  if (is_raw || command_.raw)
-    return {
-        {.prompt = model_.tokenize(body.raw_text()), .constraint = constrain(model_, or_flags(body.output_format()))}};
+Chat Responder::chat_of(RequestBody body) const {
   if (system_) body.set_default_system(*system_);
   Chat chat = body.chat(thinks_);
-  chat.output = or_flags(chat.output);
+  if (chat.output.kind == OutputFormat::Kind::text) chat.output = format_;
+  return chat;
+}
+
+PreparedChat Responder::prepare(RequestBody body, bool is_raw) const {
+  if (is_raw || command_.raw) {
+    const OutputFormat own = body.output_format();
+    return {{.prompt = model_.tokenize(body.raw_text()),
+             .constraint = constrain(model_, own.kind == OutputFormat::Kind::text ? format_ : own)}};
+  }
+  const Chat chat = chat_of(std::move(body));
+  if (const int tokens = server::least_tokens_with_images(model_, chat_, chat); tokens > 0 && tokens >= context()) {
+    fail(ErrorKind::context_overflow,
+         "the prompt has {} tokens with its images, which leaves no room for a reply in a context of {}", tokens,
+         context());
+  }
   return chat_.prepare(chat);
+}
+
+size_t Responder::prompt_tokens(const RequestBody& body) const {
+  const int with_images = command_.raw ? 0 : server::least_tokens_with_images(model_, chat_, chat_of(body));
+  return with_images > 0 ? with_images : prepare(body).request.prompt.size();
 }
 
 Responder::Turn Responder::begin(const RequestBody& body, uint64_t index, bool is_raw) const {

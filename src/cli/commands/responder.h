@@ -47,12 +47,16 @@ class Responder {
 
   // The prompt, and what binds and parses its reply. The body's own fields prevail over the flags.
   PreparedChat prepare(RequestBody body, bool is_raw = false) const;
+  // The length of that prompt. No image is decoded.
+  size_t prompt_tokens(const RequestBody& body) const;
   // The whole request for the reply at `index`, from which its seed derives.
   Turn begin(const RequestBody& body, uint64_t index, bool is_raw = false) const;
   // Streams the reply unless --json is on, and prints the closing line. Ctrl-C cancels it.
   Exchange answer(const RequestBody& body);
 
  private:
+  Chat chat_of(RequestBody body) const;
+
   const RunCommand& command_;
   std::string prediction_;
   OutputFormat format_;
@@ -65,8 +69,8 @@ class Responder {
   uint64_t answered_ = 0;
 };
 
-// Reads turns from the terminal until the end of input.
-void chat(Responder& responder);
+// Reads turns from the terminal until the end of input. `images` go with the first.
+void chat(Responder& responder, std::vector<ImageFile> images);
 // Answers each line of `file`, and returns the exit code.
 int run_batch(RunCommand command, const std::string& file);
 

@@ -57,9 +57,9 @@ std::string whole_prompt(const RunCommand& command) {
   return text;
 }
 
-int run_once(const RunCommand& command) {
+int run_once(const RunCommand& command, std::span<const ImageFile> images) {
   RequestBody body;
-  body.add({"user", whole_prompt(command)});  // before a download that a bad file would waste
+  body.add({"user", whole_prompt(command)}, images);  // before a download that a bad file would waste
   Responder responder(command);
   const Exchange exchange = responder.answer(body);
   if (command.json) print_text(to_json({&exchange, 1}));
@@ -75,12 +75,15 @@ int execute(const RunCommand& command) {
   if (run.output && run.prompt)
     fail(ErrorKind::invalid_argument, "-o takes its prompts from the file alone; for an instruction, use --system");
   if (run.file && !run.prompt && (run.output || is_json_lines(*run.file) || is_table(*run.file))) {
+    if (run.json && !run.images.empty())
+      fail(ErrorKind::invalid_argument, "--image goes with one prompt; in a file of many, each line holds its own");
     if (run.json || run.output) return run_batch(run, *run.file);
     print_notice("The whole file is one prompt. To answer each of its lines, add --json.");
   }
-  if (run.prompt || run.file || isatty(STDIN_FILENO) == 0) return run_once(run);
+  std::vector<ImageFile> images(run.images.begin(), run.images.end());
+  if (run.prompt || run.file || isatty(STDIN_FILENO) == 0) return run_once(run, images);
   Responder responder(run);
-  chat(responder);
+  chat(responder, std::move(images));
   responder.finish();
   return 0;
 }

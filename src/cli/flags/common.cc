@@ -108,6 +108,17 @@ void add_adapter_flags(CLI::App& app, std::vector<Adapter>& adapters) {
   add("--lora-scaled", true, "The same, with a strength");
 }
 
+// With both, the model sees no images, as in llama.cpp.
+void add_projector_flags(CLI::App& app, std::optional<std::filesystem::path>& projector) {
+  const auto choose = [&projector](const std::string& file) {
+    if (!file.empty() && projector != std::filesystem::path()) projector = file;
+  };
+  app.add_option_function<std::string>("--mmproj", choose, "The image encoder (default: found in or beside the model)")
+      ->type_name("FILE");
+  app.add_flag_callback(
+      "--no-mmproj", [&projector] { projector.emplace(); }, "Take no images");
+}
+
 void add_engine_flags(CLI::App& app, EngineOptions& engine) {
   app.add_option("-t,--threads", engine.threads, "Threads (default: one for each core)");
   std::map<std::string, Isa> isas;
@@ -221,16 +232,27 @@ const CLI::App* subcommand_named(const CLI::App& app, const std::string& name) {
 std::string parser_spelling(const CLI::App& app, const std::string& word) {
   // CLI11 has no short flags of several letters, and its help would list every long spelling.
   static constexpr std::pair<const char*, const char*> kSpellings[] = {
-      {"--cache-ram", "-cram"},     {"--cache-type-k", "-ctk"},
-      {"--cache-type-v", "-ctv"},   {"--cors-origin", "--cors-origins"},
-      {"--cpu-moe", "-cmoe"},       {"--device", "-dev"},
-      {"--help", "--usage"},        {"--hf-file", "-hff"},
-      {"--hf-repo", "-hf -hfr"},    {"--hf-repo-draft", "-hfd -hfrd --spec-draft-hf"},
-      {"--hf-token", "-hft"},       {"--model-draft", "-md --spec-draft-model"},
-      {"--n-cpu-moe", "-ncmoe"},    {"--n-gpu-layers", "-ngl --gpu-layers"},
-      {"--n-predict", "--predict"}, {"--no-webui", "--no-ui"},
-      {"--parallel", "-np"},        {"--reasoning", "-rea"},
-      {"--temp", "--temperature"},  {"--ubatch-size", "-ub"},
+      {"--cache-ram", "-cram"},
+      {"--cache-type-k", "-ctk"},
+      {"--cache-type-v", "-ctv"},
+      {"--cors-origin", "--cors-origins"},
+      {"--cpu-moe", "-cmoe"},
+      {"--device", "-dev"},
+      {"--help", "--usage"},
+      {"--hf-file", "-hff"},
+      {"--hf-repo", "-hf -hfr"},
+      {"--hf-repo-draft", "-hfd -hfrd --spec-draft-hf"},
+      {"--hf-token", "-hft"},
+      {"--mmproj", "-mm"},
+      {"--model-draft", "-md --spec-draft-model"},
+      {"--n-cpu-moe", "-ncmoe"},
+      {"--n-gpu-layers", "-ngl --gpu-layers"},
+      {"--n-predict", "--predict"},
+      {"--no-webui", "--no-ui"},
+      {"--parallel", "-np"},
+      {"--reasoning", "-rea"},
+      {"--temp", "--temperature"},
+      {"--ubatch-size", "-ub"},
       {"--webui", "--ui"},
   };
   for (const auto& [flag, spellings] : kSpellings) {

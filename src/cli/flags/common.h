@@ -35,6 +35,7 @@ CLI::Option* add_repeatable(CLI::App& app, const std::string& name, std::vector<
 
 void add_machine_flags(CLI::App& app, ModelChoice& model, EngineOptions& engine);
 void add_adapter_flags(CLI::App& app, std::vector<Adapter>& adapters);
+void add_projector_flags(CLI::App& app, std::optional<std::filesystem::path>& projector);
 void add_engine_flags(CLI::App& app, EngineOptions& engine);
 void add_memory_flag(CLI::App& app, EngineOptions& engine);
 void add_cache_folder_flags(CLI::App& app, EngineOptions& engine);

@@ -54,6 +54,7 @@ CLI::App* add_info(CLI::App& parent, InfoCommand& command) {
   app.add_flag("--devices", command.lists_devices, "List the devices that can run a model, and stop");
   app.add_option("-c,--ctx-size", command.engine.context, "The context to count memory for (default: the model's)");
   add_optional(app, "--model-draft", command.draft_model, "Or -md: count this draft model too");
+  add_projector_flags(app, command.projector);
   add_engine_flags(app, command.engine);
   app.add_flag("--json", command.json, "Print one JSON object");
   app.footer("Examples:\n  hunch info model.gguf -c 8192\n  hunch info --devices");

@@ -40,7 +40,11 @@ CLI::App* add_run(CLI::App& parent, RunCommand& run) {
   CLI::Option* think = app.add_flag_function(
       "--think,!--no-think", [&run](int64_t count) { run.thinks = count > 0; },
       "Reason before the answer, or do not (default: the model's way)");
-  app.add_flag("--raw", run.raw, "Skip the chat template")->excludes(system, think->take_last());
+  CLI::Option* image = add_repeatable(app, "--image", run.images, "Show the model this picture; may be repeated")
+                           ->type_name("FILE")
+                           ->excludes(output);
+  add_projector_flags(app, run.model.projector);
+  app.add_flag("--raw", run.raw, "Skip the chat template")->excludes(system, think->take_last(), image);
   CLI::Option* schema =
       add_optional(app, "--json-schema", run.json_schema, "Make the answer fit a JSON schema, given as text or a file");
   add_optional(app, "--grammar-file", run.grammar_file, "Make the answer fit a GBNF grammar")->excludes(schema);

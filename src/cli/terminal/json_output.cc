@@ -23,6 +23,7 @@ void add_phase(Json& json, const std::string& name, int tokens, double milliseco
 Json timings_json(const Timings& timings) {
   Json json = {{"cache_n", timings.cache_n}};
   add_phase(json, "prompt", timings.prompt_n, timings.prompt_ms);
+  if (timings.encoded_n > 0) json["encoded_n"] = timings.encoded_n;
   add_phase(json, "predicted", timings.predicted_n, timings.predicted_ms);
   if (timings.draft_n > 0) {
     json["draft_n"] = timings.draft_n;
@@ -194,6 +195,7 @@ std::string to_json(const ModelInfo& info, const std::vector<DraftChoice>& choic
   return line({{"name", utf8::repair(info.name)},
                {"architecture", info.architecture},
                {"purpose", name_of(info.purpose)},
+               {"sees_images", model.sees_images()},
                {"embedding", embedding_json(model)},
                {"parameters", info.parameters},
                {"layers", info.layers},

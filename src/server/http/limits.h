@@ -14,7 +14,7 @@ struct HttpLimits {
 
   size_t head_bytes = 64 << 10;  // of the request line and the headers
   size_t headers = 200;
-  size_t body_bytes = 64 << 20;
+  size_t body_bytes = 128 << 20;   // some two dozen photos from a phone, in Base64
   size_t unsent_bytes = 16 << 20;  // of one stream, behind the write in progress
   std::shared_ptr<MemoryBudget> memory = std::make_shared<MemoryBudget>(size_t{1} << 30);
 

@@ -30,6 +30,7 @@ struct Listing {
   int context = 0;
   int trained_context = 0;
   Purpose purpose = Purpose::generation;  // also while it is unknown
+  bool sees_images = false;
 };
 
 struct RunningModel {

@@ -29,12 +29,12 @@ bool ModelDirectory::is_default_for_a_purpose(const std::string& model) const {
   return std::ranges::any_of(by_purpose_, [&](const auto& row) { return row.second == model; });
 }
 
-std::vector<std::pair<std::string, Purpose>> ModelDirectory::list() {
+std::vector<std::pair<std::string, FoundPurpose>> ModelDirectory::list() {
   const std::lock_guard lock(mutex_);
   refresh(std::chrono::seconds(1));
-  std::vector<std::pair<std::string, Purpose>> models = {{default_name(), default_purpose_}};
+  std::vector<std::pair<std::string, FoundPurpose>> models = {{default_name(), purpose_of_listed(default_name())}};
   for (const auto& [name, entry] : entries_) {
-    if (entry.model.alias_of.empty() && can_run(name)) models.emplace_back(name, purpose_of_listed(name).purpose);
+    if (entry.model.alias_of.empty() && can_run(name)) models.emplace_back(name, purpose_of_listed(name));
   }
   return models;
 }

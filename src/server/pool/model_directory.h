@@ -19,6 +19,7 @@ namespace hunch::server {
 struct FoundPurpose {
   Purpose purpose = Purpose::generation;
   bool is_certain = false;  // it is only a guess until the model has been converted
+  bool sees_images = false;
 };
 
 // A model on the disk that requests may name.
@@ -43,7 +44,7 @@ class ModelDirectory {
   const std::string& default_name() const { return default_names_.front(); }
   bool is_default_for_a_purpose(const std::string& model) const;
   // The names and purposes of the models that can run, the default one first.
-  std::vector<std::pair<std::string, Purpose>> list();
+  std::vector<std::pair<std::string, FoundPurpose>> list();
   // The listed name that a request means, by choose_model (model_names.h). Also throws a 400 for a model that does not
   // run, or that is known to have another purpose.
   std::string resolve(const std::string& asked, std::optional<Purpose> purpose);

@@ -101,14 +101,14 @@ void ModelPool::log(const std::string& line) const {
 }
 
 std::vector<Listing> ModelPool::list() {
-  const std::vector<std::pair<std::string, Purpose>> models = directory_.list();
+  const std::vector<std::pair<std::string, FoundPurpose>> models = directory_.list();
   const Lock lock(mutex_);
   std::vector<Listing> listings;
-  for (const auto& [name, purpose] : models) {
+  for (const auto& [name, found] : models) {
     const auto entry = entries_.find(name);
     listings.push_back(entry != entries_.end() && entry->second.listing.context > 0
                            ? entry->second.listing
-                           : Listing{.name = name, .purpose = purpose});
+                           : Listing{.name = name, .purpose = found.purpose, .sees_images = found.sees_images});
   }
   return listings;
 }
@@ -360,7 +360,7 @@ bool ModelPool::load(Entry& entry, const ModelConfig& config, Lock& lock) {
   const int context = loaded->service().context();
   entry = {
       .listing = {config.settings.name, true, config.model.vocabulary_size(), context, config.model.context_length(),
-                  config.model.purpose()},
+                  config.model.purpose(), config.model.sees_images()},
       .card = std::move(described),
       .loaded = std::move(loaded),
       .fixed_bytes = needs.weights + needs.working,

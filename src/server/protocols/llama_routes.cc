@@ -88,7 +88,7 @@ void props(const Visit& visit) {
                {"exact", status.is_exact},
                {"model_alias", settings.name},
                {"model_path", settings.path},
-               {"modalities", {{"vision", false}, {"audio", false}}},
+               {"modalities", {{"vision", served.model.sees_images()}, {"audio", false}}},
                {"chat_template", served.chat.source()},
                {"chat_format", served.chat.name()},
                {"bos_token", role_spelling(served.tokenizer, "bos")},

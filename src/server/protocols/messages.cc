@@ -23,18 +23,25 @@ HttpResponse overflow_response(int prompt_tokens, int context) {
 
 }  // namespace
 
-void messages(const Visit& visit) {
+void messages(const Visit& visit) try {
   Call call = chat_call(visit, read_anthropic_chat(visit.body));
   const int prompt_tokens = static_cast<int>(call.request.prompt.size());
   if (const int context = visit.served.generator.context(); prompt_tokens >= context)
-    return visit.exchange->respond(overflow_response(prompt_tokens, context));
+    throw Refusal(Refusal::Overflow{prompt_tokens, context});
   std::unique_ptr<Wire> wire = messages_wire(visit.served.settings.name, call.request.max_tokens);
   answer(visit, std::move(call), std::move(wire));
+} catch (const Refusal& refusal) {
+  const std::optional<Refusal::Overflow>& overflow = refusal.overflow();
+  if (!overflow) throw;
+  visit.exchange->respond(overflow_response(overflow->prompt_tokens, overflow->context));
 }
 
-void count_tokens(const Visit& visit) {
-  const PreparedChat prepared = visit.served.chat.prepare(served_chat(visit, read_anthropic_chat(visit.body)));
-  respond(visit, {{"input_tokens", prepared.request.prompt.size()}});
+void count_tokens(const Visit& visit) try {
+  respond(visit, {{"input_tokens", prepare_chat(visit, read_anthropic_chat(visit.body)).request.prompt.size()}});
+} catch (const Refusal& refusal) {
+  const std::optional<Refusal::Overflow>& overflow = refusal.overflow();
+  if (!overflow) throw;
+  respond(visit, {{"input_tokens", overflow->prompt_tokens}});
 }
 
 }  // namespace hunch::server

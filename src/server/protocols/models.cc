@@ -18,6 +18,7 @@ Json model_json(const Listing& model) {
                {"created_at", "1970-01-01T00:00:00Z"},  // Anthropic's way to say "unknown"
                {"lifecycle", "active"},
                {"purpose", words_for(model.purpose).name},
+               {"sees_images", model.sees_images},
                {"status", {{"value", model.is_loaded ? "loaded" : "unloaded"}}}};
   if (model.context == 0) return json;
   json["max_input_tokens"] = model.context;
@@ -42,9 +43,9 @@ void models(Catalog& catalog, Exchange& exchange) {
   Json data = Json::array(), tags = Json::array();
   for (const Listing& model : catalog.list()) {
     data.push_back(model_json(model));
-    tags.push_back({{"name", model.name},
-                    {"model", model.name},
-                    {"capabilities", Json::array({words_for(model.purpose).capability})}});
+    Json capabilities = Json::array({words_for(model.purpose).capability});
+    if (model.sees_images) capabilities.push_back("multimodal");  // llama-server's word
+    tags.push_back({{"name", model.name}, {"model", model.name}, {"capabilities", std::move(capabilities)}});
   }
   exchange.respond({.body = write_json({{"object", "list"}, {"data", data}, {"has_more", false}, {"models", tags}})});
 }

@@ -15,7 +15,6 @@ namespace hunch::server {
 namespace {
 
 constexpr Unsupported kUnsupportedForOllama[] = {
-    {"images", "the model cannot see images"},
     {"template", "send the whole prompt with 'raw', or start the server with --chat-template-file"},
     {"_debug_render_only", "use /apply-template"},
 };
@@ -41,9 +40,18 @@ bool asks_to_think(const Field& think) {
   return true;
 }
 
+// As in Ollama, the images come before the text.
+Json content_with_images(const Field& text, const Field& images) {
+  Json parts = Json::array();
+  for (const Field& image : images.items()) parts.push_back(image_part(image.text(), image.path()));
+  if (parts.empty()) return text.string().value_or("");
+  parts.push_back(text.string().value_or(""));
+  return parts;
+}
+
 Json read_ollama_message(const Field& message) {
-  refuse_unsupported(message, std::span(kUnsupportedForOllama).first(1));
-  Json json = {{"role", lower_case(message["role"].text())}, {"content", message["content"].string().value_or("")}};
+  Json json = {{"role", lower_case(message["role"].text())}};
+  json["content"] = content_with_images(message["content"], message["images"]);
   if (has_text(message["thinking"])) json["reasoning_content"] = message["thinking"].json();
   if (has_text(message["tool_name"])) json["name"] = message["tool_name"].json();
   if (has_text(message["tool_call_id"])) json["tool_call_id"] = message["tool_call_id"].json();
@@ -81,7 +89,7 @@ Call templated_call(const Visit& visit, Chat chat) {
         write_json({{"enable_thinking", true}, {"reasoning_effort", is_above_highest ? "high" : think.text()}});
   }
   chat.output = read_ollama_format(visit.body["format"]);
-  PreparedChat prepared = served.chat.prepare(served_chat(visit, std::move(chat)));
+  PreparedChat prepared = prepare_chat(visit, std::move(chat));
   return {std::move(prepared.request), std::move(prepared.parser)};
 }
 
@@ -120,7 +128,9 @@ Call untemplated_call(const Visit& visit) {
   const Field& body = visit.body;
   const std::string complaint = fmt::format("cannot be combined with '{}'", is_raw(body) ? "raw" : "suffix");
   if (has_text(body["system"])) body["system"].refuse(complaint);
-  if (!body["context"].json().empty()) body["context"].refuse(complaint);
+  for (const Field& list : {body["context"], body["images"]}) {
+    if (!list.json().empty()) list.refuse(complaint);
+  }
   if (asks_to_think(body["think"])) body["think"].refuse(complaint);
   return {
       .request = {.prompt = has_text(body["suffix"]) ? prompt_with_gap(visit) : read_raw_prompt(visit, body["prompt"]),
@@ -128,7 +138,8 @@ Call untemplated_call(const Visit& visit) {
 }
 
 // As in Ollama, the new turn is rendered as a conversation of its own, and follows the earlier tokens.
-void put_context_first(const Visit& visit, std::vector<Token>& prompt) {
+void put_context_first(const Visit& visit, Request& request) {
+  std::vector<Token>& prompt = request.prompt;
   const Field context = visit.body["context"];
   if (context && !context.json().is_array()) context.refuse("must be the list of token ids that a reply gave");
   if (context.json().empty()) return;
@@ -136,6 +147,7 @@ void put_context_first(const Visit& visit, std::vector<Token>& prompt) {
   const bool has_bos = !prompt.empty() && prompt[0] == token_for(visit.served.tokenizer, "bos") &&
                        !visit.served.tokenizer.encode("").empty();
   tokens.insert(tokens.end(), prompt.begin() + (has_bos ? 1 : 0), prompt.end());
+  for (PromptImage& image : request.images) image.position += static_cast<int>(tokens.size() - prompt.size());
   prompt = std::move(tokens);
 }
 
@@ -144,9 +156,9 @@ Call call_of_prompt(const Visit& visit) {
   if (skips_template(body)) return untemplated_call(visit);
   Transcript transcript;
   if (has_text(body["system"])) transcript.add("system", body["system"].json());
-  transcript.add("user", body["prompt"].json());
+  transcript.add("user", content_with_images(body["prompt"], body["images"]));
   Call call = templated_call(visit, {.messages_json = std::move(transcript).take()});
-  put_context_first(visit, call.request.prompt);
+  put_context_first(visit, call.request);
   return call;
 }
 
@@ -155,7 +167,9 @@ void generate_for_ollama(const Visit& visit, OllamaRoute route, const Stopwatch&
   Call call = is_chat ? call_of_messages(visit) : call_of_prompt(visit);
   read_ollama_options(visit, call.request);
   call.streams = visit.body["stream"].boolean().value_or(true);
-  auto wire = ollama_wire(route, visit.served, call.request, !is_chat && !skips_template(visit.body), since_arrival);
+  // Token ids cannot carry an image to the next request.
+  const bool gives_context = !is_chat && !skips_template(visit.body) && call.request.images.empty();
+  auto wire = ollama_wire(route, visit.served, call.request, gives_context, since_arrival);
   answer(visit, std::move(call), std::move(wire));
 }
 
@@ -185,12 +199,13 @@ void ollama_chat(const Arrival& arrival) {
   const Field messages = body["messages"];
   if (messages && !messages.json().is_array()) messages.refuse("must be an array");
   if (messages.json().empty() && has_text(body["prompt"])) body["prompt"].refuse("belongs to /api/generate");
+  if (!body["images"].json().empty()) body["images"].refuse("belongs in a message");
   receive_from_ollama(arrival, OllamaRoute::chat, messages.json().empty());
 }
 
 void ollama_generate(const Arrival& arrival) {
   const Field body = arrival.body();
-  const bool is_empty = !has_text(body["prompt"]) && !has_text(body["suffix"]);
+  const bool is_empty = !has_text(body["prompt"]) && !has_text(body["suffix"]) && body["images"].json().empty();
   if (is_empty && !body["messages"].json().empty()) body["messages"].refuse("belongs to /api/chat");
   receive_from_ollama(arrival, OllamaRoute::generate, is_empty);
 }

@@ -44,6 +44,7 @@ Json details_of(const ModelCard& card) {
 Json capabilities_of(const ModelCard& card) {
   Json names = Json::array({words_for(card.purpose).capability});
   if (card.purpose != Purpose::generation) return names;
+  if (card.info && card.info->sees_images) names.push_back("vision");
   if (!card.chat_template.empty()) names.push_back("tools");  // a template without them gets the generic format
   if (card.fills_in_the_middle) names.push_back("insert");
   if (knows_thinking(card.chat_template)) names.push_back("thinking");

@@ -17,7 +17,7 @@ constexpr Unsupported kUnsupportedForReranking[] = {
     {"max_tokens_per_doc", "use 'truncate_prompt_tokens', which counts the query too"},
     {"instruction", "use 'prompt_name', or put it before the query"},
 };
-constexpr Unsupported kUnsupportedInDocuments[] = {{"image", "the model cannot see images"}};
+constexpr Unsupported kUnsupportedInDocuments[] = {{"image", "a reranker reads only text"}};
 
 struct RankingForm {
   bool is_tei = false;

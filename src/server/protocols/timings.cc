@@ -22,6 +22,7 @@ Json draft_counts(int drafted, int accepted) { return {{"draft_n", drafted}, {"d
 Json timings_json(const Timings& timings, const Answer& answer) {
   Json json = {{"cache_n", timings.cache_n}};
   add_phase(json, "prompt", timings.prompt_n, timings.prompt_ms);
+  if (timings.encoded_n > 0) json["encoded_n"] = timings.encoded_n;
   add_phase(json, "predicted", timings.predicted_n, timings.predicted_ms);
   if (answer.context > 0) json["n_ctx"] = answer.context;
   json["n_past"] = timings.cache_n + timings.prompt_n + timings.predicted_n;

@@ -2,17 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/media_parts.h"
 
 namespace hunch::server {
 namespace {
 
 constexpr size_t kMaxNameBytes = 256;
-
-std::string type_of_part(const Json& part) {
-  const auto type = part.find("type");
-  return type != part.end() && type->is_string() ? type->get<std::string>() : "";
-}
 
 std::optional<std::string_view> media_in(const Json& part) {
   return media_kind(type_of_part(part), part.contains("source") ? type_of_part(part["source"]) : "");
@@ -37,7 +34,36 @@ Json without_opaque_data(const Json& value) {
   return kept;
 }
 
+// Its other members stay, for a template that reads them.
+Json read_image(const Field& part) {
+  const Json& given = part.json();
+  const Json* url = image_string_in(given);
+  Json image = image_part(url != nullptr ? *url : Json(), part.path());
+  for (const auto& member : given.items()) {
+    if (member.key() != "type" && std::ranges::count(kImageDataKeys, member.key()) == 0)
+      image[member.key()] = member.value();
+  }
+  return image;
+}
+
 }  // namespace
+
+Json image_part(Json url, std::string_view place) {
+  Json part = {{"type", "image_url"}, {kImagePlaceKey, place}};
+  part["image_url"]["url"] = std::move(url);
+  return part;
+}
+
+// Within a JSON string a quote is escaped, so no text can pass for the start of an image.
+size_t image_bytes_in(std::string_view messages_json) {
+  constexpr std::string_view kStart = R"("image_url":{"url":")";
+  size_t bytes = 0;
+  for (size_t at = 0; (at = messages_json.find(kStart, at)) != std::string_view::npos;) {
+    at += kStart.size();
+    bytes += std::min(messages_json.find('"', at), messages_json.size()) - at;
+  }
+  return bytes;
+}
 
 void Transcript::add(const Json& message) { json_.append(json_.empty() ? "[" : ",").append(write_json(message)); }
 
@@ -64,6 +90,7 @@ Json read_part(const Field& part, bool is_result) {
   const std::string type = type_of_part(part.json());
   if (type.empty()) return part.json();
   if (const auto kind = media_in(part.json())) {
+    if (kind == "image") return read_image(part);
     if (!is_result) part.refuse(fmt::format(kMediaComplaint, *kind));
     return {{"type", type}};
   }

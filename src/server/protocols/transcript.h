@@ -24,10 +24,14 @@ class Transcript {
   std::string json_;
 };
 
-// A message's content, or one part of it. Refuses images, audio and files by their place in the request. In a tool's
-// result they only lose their data.
+// A message's content, or one part of it. Refuses audio and files by their place in the request. In a tool's
+// result they only lose their data. An image of any API becomes an image_part.
 Json read_parts(const Field& content, bool is_result = false);
 Json read_part(const Field& part, bool is_result = false);
+// OpenAI's part for an image, given as a data URL or as Base64. Errors will call it `place`.
+Json image_part(Json url, std::string_view place);
+// How much of a Transcript's text is the data of such parts.
+size_t image_bytes_in(std::string_view messages_json);
 
 // What a tool that another server ran has left in the history, as text: its type, and its JSON without opaque data.
 std::string hosted_record(const Field& item);

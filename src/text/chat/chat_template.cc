@@ -40,12 +40,15 @@ jinja::Dict trial_variables(const Tokenizer& tokenizer) {
 }
 
 struct LoadedTemplate {
-  LoadedTemplate(std::string_view source, const Tokenizer& tokenizer, const ToolFormat& format)
+  LoadedTemplate(std::string_view source, const Tokenizer& tokenizer, const ToolFormat& format,
+                 const std::optional<ImageStyle>& images)
       : parsed(source),
-        traits(source, parsed, trial_variables(tokenizer)),
+        traits(source, parsed, trial_variables(tokenizer), images),
         history(format, source, parsed, trial_variables(tokenizer)),
         thinking(source, parsed, trial_variables(tokenizer)),
-        markers(find_markers(source, tokenizer)) {}
+        markers(find_markers(images ? fmt::format("{}{}{}{}", source, images->marker, images->before, images->after)
+                                    : std::string(source),
+                             tokenizer)) {}
 
   jinja::Template parsed;
   TemplateTraits traits;
@@ -58,10 +61,11 @@ struct LoadedTemplate {
 
 class ChatTemplate::Impl {
  public:
-  Impl(std::string_view source, std::string_view tool_source, const Tokenizer& tokenizer)
-      : tokenizer_(tokenizer), planner_(tool_source, tokenizer), usual_(source, tokenizer, planner_.format()) {
+  Impl(std::string_view source, std::string_view tool_source, const Tokenizer& tokenizer,
+       const std::optional<ImageStyle>& images)
+      : tokenizer_(tokenizer), planner_(tool_source, tokenizer), usual_(source, tokenizer, planner_.format(), images) {
     try {
-      if (tool_source != source) for_tools_.emplace(tool_source, tokenizer, planner_.format());
+      if (tool_source != source) for_tools_.emplace(tool_source, tokenizer, planner_.format(), images);
     } catch (const Error& error) {
       tool_template_error_.emplace(error);
     }
@@ -70,13 +74,13 @@ class ChatTemplate::Impl {
   const ToolFormat& tool_format() const { return planner_.format(); }
 
   struct Rendered {
-    jinja::Text text;
+    std::vector<PromptPiece> pieces;
     ReplyPlan plan;
     const LoadedTemplate& by;
   };
 
   // The one way from a chat to a prompt.
-  Rendered render(const Chat& chat) const {
+  Rendered render(const Chat& chat, std::span<const ImageShape> images) const {
     Conversation conversation = read_conversation(chat, usual_.traits);
     ReplyPlan plan = planner_.plan(chat, conversation);
     // One that does not parse is no obstacle if hunch describes the tools itself.
@@ -86,8 +90,11 @@ class ChatTemplate::Impl {
     plan.skips_reasoning = chosen.thinking.apply(conversation);
     jinja::Text text = write_prompt(chosen.parsed, chosen.traits, conversation);
     planner_.begin_reply(plan, conversation, text.view());
-    return {std::move(text), std::move(plan), chosen};
+    return {pieces_of(std::move(text), conversation, images), std::move(plan), chosen};
   }
+
+  Token stand_in() const { return usual_.traits.image_style ? usual_.traits.image_style->stand_in : 0; }
+  std::string_view stand_in_text() const { return tokenizer_.text(stand_in()); }
 
   std::vector<Token> encode(const jinja::Text& prompt, const std::set<Token>& markers) const {
     const auto is_guarded = [&](Token token, size_t offset) {
@@ -105,6 +112,22 @@ class ChatTemplate::Impl {
   }
 
  private:
+  std::vector<PromptPiece> pieces_of(jinja::Text text, const Conversation& conversation,
+                                     std::span<const ImageShape> images) const {
+    const std::optional<ImageStyle>& style = usual_.traits.image_style;
+    std::vector<size_t> order;
+    for (const Turn& turn : conversation.turns) {
+      if (!style || !has_image(turn.content())) continue;
+      for (const TextOrImage& piece : split_at_images(turn.content())) {
+        if (piece.image) order.push_back(*piece.image);
+      }
+    }
+    if (style && (!order.empty() || has_image(text))) return place_images(text, std::move(order), images, *style);
+    std::vector<PromptPiece> whole;
+    whole.push_back({std::move(text)});
+    return whole;
+  }
+
   const LoadedTemplate& choose(const Conversation& conversation) const {
     if (!has_tools(conversation.variables)) return usual_;
     if (tool_template_error_) throw Error(*tool_template_error_);
@@ -119,17 +142,34 @@ class ChatTemplate::Impl {
 };
 
 ChatTemplate::ChatTemplate(const gguf::Metadata& metadata, const Tokenizer& tokenizer,
-                           std::optional<std::string_view> source)
+                           std::optional<std::string_view> source, std::optional<ImageSettings::Family> images)
     : impl_(std::make_shared<const Impl>(source ? *source : model_template(metadata, false),
-                                         source ? *source : model_template(metadata, true), tokenizer)) {}
+                                         source ? *source : model_template(metadata, true), tokenizer,
+                                         images ? std::optional(ImageStyle::of(*images, tokenizer)) : std::nullopt)) {}
 
 const ToolFormat& ChatTemplate::tool_format() const { return impl_->tool_format(); }
 
-std::string ChatTemplate::render(const Chat& chat) const { return std::string(impl_->render(chat).text.view()); }
+std::string ChatTemplate::render(const Chat& chat, std::span<const ImageShape> images) const {
+  std::string prompt;
+  for (const auto& [text, tile] : impl_->render(chat, images).pieces) {
+    prompt += text.view();
+    for (int i = 0; tile && i < images[tile->image].positions; ++i) prompt += impl_->stand_in_text();
+  }
+  return prompt;
+}
 
-Prompt ChatTemplate::write(const Chat& chat) const {
-  Impl::Rendered rendered = impl_->render(chat);
-  return {impl_->encode(rendered.text, rendered.by.markers), std::move(rendered.plan)};
+Prompt ChatTemplate::write(const Chat& chat, std::span<const ImageShape> images) const {
+  Impl::Rendered rendered = impl_->render(chat, images);
+  Prompt prompt{.plan = std::move(rendered.plan)};
+  std::vector<Token>& tokens = prompt.tokens;
+  for (const auto& [text, tile] : rendered.pieces) {
+    const std::vector<Token> more = impl_->encode(text, rendered.by.markers);
+    tokens.insert(tokens.end(), more.begin(), more.end());
+    if (!tile) break;
+    prompt.tiles.emplace_back(static_cast<int>(tokens.size()), *tile);
+    tokens.insert(tokens.end(), images[tile->image].positions, impl_->stand_in());
+  }
+  return prompt;
 }
 
 }  // namespace hunch::text

@@ -68,8 +68,20 @@ class ContentReader {
 
   // Texts are joined by line ends, as llama.cpp and vLLM join them.
   void add_text(const Text& text) {
-    append_after("\n", content_.text, text);
+    append_after(follows_image_ ? "" : "\n", content_.text, text);
+    follows_image_ &= text.size() == 0;
     parts_.push_back(content_part("text", text));
+  }
+
+  // Nothing stands between an image and its neighbours, as in the families' own templates.
+  void add_image(const Value& part, size_t image) {
+    if (traits_.refuses_system_images && is_one_of(role_, {"system", "developer"}))
+      fail(ErrorKind::unsupported, "the model's chat template takes no image in a {} message", role_);
+    content_.text.append(image_tag(image));
+    follows_image_ = true;
+    const bool is_read = traits_.names("image") && reads_other_key(part.as_dict());
+    is_structured_ |= is_read;
+    parts_.push_back(is_read ? part : content_part("text", image_tag(image)));
   }
 
   void pass_on(const Value& part, const Text& spelling) {
@@ -87,7 +99,10 @@ class ContentReader {
     if (type.empty() && field(fields, "text").is_none()) reject("'{}.type' must be a string", place);
 
     if (const auto kind = media_kind(type, type_in(field(fields, "source")))) {
+      if (const Value number = field(fields, kImageNumberKey); traits_.image_style && number.is(Kind::integer))
+        return add_image(part, static_cast<uint16_t>(number.as_integer()));
       if (role_ == "tool") return add_text(Text(fmt::format("[{} omitted]", *kind)));
+      if (kind == "image") fail(ErrorKind::unsupported, "'{}' is not text (image), which it must be there", place);
       fail(ErrorKind::unsupported, "'{}' {}", place, fmt::format(kMediaComplaint, *kind));
     }
     if (type == "tool_use" && role_ == "assistant") return add_call(fields, place);
@@ -164,6 +179,7 @@ class ContentReader {
   Content content_;
   Items parts_;
   bool is_structured_ = false;
+  bool follows_image_ = false;
 };
 
 }  // namespace

@@ -147,10 +147,11 @@ void add_turns(const Value& given, const TemplateTraits& traits, const std::stri
   for (const auto& [key, value] : message.as_dict()) {
     if (!value.is_none()) fields.set(key, value);
   }
-  for (const char* media : {"audio", "images"}) {  // OpenAI's and Ollama's, beside the content
-    if (field(fields, media).is_true())
-      fail(ErrorKind::unsupported, "'{}.{}' {}", place, media, fmt::format(kMediaComplaint, media));
-  }
+  // OpenAI's and Ollama's, beside the content
+  if (field(fields, "audio").is_true())
+    fail(ErrorKind::unsupported, "'{}.audio' {}", place, fmt::format(kMediaComplaint, "audio"));
+  if (field(fields, "images").is_true())
+    fail(ErrorKind::unsupported, "'{}.images' is not text (images): make each a part of the content", place);
   if (role != "assistant" && role != "tool" && !message.as_dict().find(Value::string("content")))
     reject("{} has no content", place);
   Value said = field(fields, "content");

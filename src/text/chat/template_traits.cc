@@ -28,7 +28,9 @@ std::optional<std::string> trial_render(const jinja::Template& parsed, jinja::Di
   }
 }
 
-TemplateTraits::TemplateTraits(std::string_view source, const jinja::Template& parsed, const jinja::Dict& variables) {
+TemplateTraits::TemplateTraits(std::string_view source, const jinja::Template& parsed, const jinja::Dict& variables,
+                               std::optional<ImageStyle> style)
+    : image_style(style) {
   for (size_t at = 0; (at = source.find_first_of("'\".", at)) != std::string_view::npos;) {
     ++at;
     names_.emplace(source.substr(at, source.find_first_not_of(kNameBytes, at) - at));
@@ -47,6 +49,28 @@ TemplateTraits::TemplateTraits(std::string_view source, const jinja::Template& p
                 {"type": "thinking", "thinking": "PROBE", "x": "DECOY"}, {"type": "text", "text": "b"}]}])") &&
                             !shows(R"([{"role": "user", "content": "a"},
                  {"role": "assistant", "content": "b", "reasoning_content": "PROBE", "thinking": "PROBE"}])");
+  if (style) try_images(parsed, variables, style->marker);
+}
+
+void TemplateTraits::try_images(const jinja::Template& parsed, const jinja::Dict& variables, std::string_view marker) {
+  constexpr std::string_view kText = R"({"type": "text", "text": "PROBE", "x": "DECOY"})";
+  constexpr std::string_view kAsk = R"({"role": "user", "content": [{"type": "text", "text": "a"}]})";
+  constexpr std::string_view kCall = R"({"role": "assistant", "content": "", "tool_calls": [
+      {"id": "123456789", "type": "function", "function": {"name": "f", "arguments": {}}}]})";
+  const auto chat = [&](std::string_view role, std::string_view more_parts) {
+    const std::string message =
+        fmt::format(R"({{"role": "{}", "tool_call_id": "123456789", "content": [{}{}]}})", role, kText, more_parts);
+    if (role == "system") return fmt::format("[{}, {}]", message, kAsk);
+    if (role == "user") return fmt::format("[{}]", message);
+    return role == "tool" ? fmt::format("[{}, {}, {}]", kAsk, kCall, message) : fmt::format("[{}, {}]", kAsk, message);
+  };
+  for (const std::string_view role : {"system", "user", "assistant", "tool"}) {
+    if (!shows_probe(parsed, variables, chat(role, ""))) continue;
+    const std::optional<std::string> text = trial_render(parsed, variables, chat(role, R"(, {"type": "image"})"));
+    if (text && text->find(marker) != std::string::npos) image_roles.emplace(role);
+    if (role == "user") refuses_system_images &= image_roles.contains(role);
+    if (role == "system") refuses_system_images = !text;
+  }
 }
 
 }  // namespace hunch::text

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "text/chat/images.h"
 #include "text/jinja/template.h"
 
 namespace hunch::text {
@@ -16,8 +17,9 @@ std::optional<std::string> trial_render(const jinja::Template& parsed, jinja::Di
 // Which shapes of a message a template reads, found from its source and from a few trial renders.
 class TemplateTraits {
  public:
-  // `variables` are those of the trial renders, less the messages.
-  TemplateTraits(std::string_view source, const jinja::Template& parsed, const jinja::Dict& variables);
+  // `variables` are those of the trial renders, less the messages. `style` is that of a model that sees.
+  TemplateTraits(std::string_view source, const jinja::Template& parsed, const jinja::Dict& variables,
+                 std::optional<ImageStyle> style = std::nullopt);
 
   // Whether the source has this word after a quote or a dot, as it has a key or a type that it reads.
   bool names(std::string_view word) const { return names_.contains(word); }
@@ -29,7 +31,14 @@ class TemplateTraits {
   bool takes_objects = false;            // as the content
   bool takes_reasoning_as_part = false;  // and in no field of the message
 
+  std::optional<ImageStyle> image_style;
+  // Those in whose messages it writes the marker for a part. In the others, an image stays a tag within the text.
+  std::set<std::string, std::less<>> image_roles;
+  bool refuses_system_images = false;
+
  private:
+  void try_images(const jinja::Template& parsed, const jinja::Dict& variables, std::string_view marker);
+
   std::set<std::string, std::less<>> names_;
 };
 

@@ -1,6 +1,7 @@
 #include "text/chat/turn.h"
 
 #include "text/chat/fields.h"
+#include "text/jinja/strings.h"
 
 namespace hunch::text {
 namespace {
@@ -11,6 +12,24 @@ using jinja::Text;
 using jinja::Value;
 
 constexpr std::string_view kBlankLine = "\n\n";
+
+Items text_and_image_parts(const Text& content) {
+  Dict image_part;
+  set_field(image_part, "type", Value::string("image"));
+  Items parts;
+  for (auto& [text, image] : split_at_images(content))
+    parts.push_back(image ? Value::dict(image_part) : content_part("text", std::move(text)));
+  return parts;
+}
+
+Text trimmed_around_images(const Text& content) {
+  Text trimmed;
+  for (const TextOrImage& piece : split_at_images(content)) {
+    const std::string_view rest = jinja::strip(piece.text.view(), jinja::Side::left);
+    trimmed.append(piece.text, piece.text.size() - rest.size(), jinja::strip(rest, jinja::Side::right).size());
+  }
+  return trimmed;
+}
 
 }  // namespace
 
@@ -75,12 +94,21 @@ Value Turn::message(const TemplateTraits& traits) const {
     return Value::dict(std::move(fields));
   }
   const bool has_thinking_part = traits.takes_reasoning_as_part && !text_of("reasoning_content").empty();
-  if (has_structure || has_thinking_part || (traits.takes_parts && !traits.takes_text)) {
+  const bool has_images = traits.image_style && has_image(content());
+  // Markers are matched to images by their order, and some templates write a call's results before its message's text.
+  const bool has_image_parts = has_images && traits.image_roles.contains(role()) && !has_calls();
+  if (has_structure || has_thinking_part || has_image_parts || (traits.takes_parts && !traits.takes_text)) {
     Items parts = has_structure ? structure_.as_items() : Items();
     if (has_thinking_part)
       parts.insert(parts.begin(), content_part("thinking", field(fields_, "reasoning_content").as_text()));
-    if (parts.empty() || spelled < content().size()) parts.push_back(content_part("text", content().substr(spelled)));
+    if (has_image_parts) {
+      for (const Value& part : text_and_image_parts(content().substr(spelled))) parts.push_back(part);
+    } else if (parts.empty() || spelled < content().size()) {
+      parts.push_back(content_part("text", content().substr(spelled)));
+    }
     set_field(fields, "content", Value::list(std::move(parts)));
+  } else if (has_images && traits.image_style->trims_text) {
+    set_field(fields, "content", Value(trimmed_around_images(content())));
   }
   return Value::dict(std::move(fields));
 }

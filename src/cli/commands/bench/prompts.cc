@@ -56,10 +56,12 @@ std::vector<Prompt> built_in_prompts() {
 Request first_turn(const Model& model, const Prompt& prompt, float temperature, uint64_t seed, int max_tokens) {
   RequestBody body(prompt.body);
   if (!prompt.turns.empty()) body.add({"user", prompt.turns[0]});
-  Request request{.prompt = ChatFormat(model).prepare(body.chat()).request.prompt,
+  Request prepared = ChatFormat(model).prepare(body.chat()).request;
+  Request request{.prompt = std::move(prepared.prompt),
                   .sampling = model.sampling_defaults(),
                   .seed = seed,
-                  .max_tokens = max_tokens};
+                  .max_tokens = max_tokens,
+                  .images = std::move(prepared.images)};
   request.sampling.temperature = temperature;
   return request;
 }

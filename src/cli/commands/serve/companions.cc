@@ -51,7 +51,7 @@ void Companions::add(Purpose purpose, const ServeCommand::Companion& flags, cons
   if (default_model.purpose() == purpose)
     fail(ErrorKind::invalid_argument, "-m and {} both name the default {}: leave one out", words.flag, words.noun);
   const std::filesystem::path file = model_file({*flags.name});
-  const Model model = open_model_file(file, *flags.name);
+  const Model model = open_model_file(file, {*flags.name});
   if (model.purpose() != purpose) {
     fail(ErrorKind::invalid_argument, "{} needs a model for {}, and {} is for {}", words.flag, words.name, *flags.name,
          server::words_for(model.purpose()).name);

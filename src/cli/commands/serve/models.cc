@@ -66,7 +66,8 @@ server::ModelConfig serving_recipe(const Model& model, const std::filesystem::pa
 class DefaultModel {
  public:
   explicit DefaultModel(const ServeCommand& command)
-      : file_(find_file(command)), model_(open_model_file(file_, model_name(command))) {}
+      : file_(find_file(command)),
+        model_(open_model_file(file_, {.name = model_name(command), .projector = command.model.projector})) {}
 
   const std::filesystem::path& file() const { return file_; }
   const Model& model() const { return model_; }
@@ -100,8 +101,9 @@ class DefaultModel {
 };
 
 // One that has yet to be converted is judged by its class, and by whether it has sentence-transformers' files.
-server::FoundPurpose purpose_of_stored(const StoredModel& stored) try {
-  if (std::error_code ignored; exists(stored.gguf_file, ignored)) return {purpose_of(stored.gguf_file), true};
+server::FoundPurpose purpose_of_stored(const StoredModel& stored, const Modelfile& modelfile = {}) try {
+  if (std::error_code ignored; exists(stored.gguf_file, ignored))
+    return {purpose_of(stored.gguf_file), true, sees_images(stored.gguf_file, modelfile)};
   Purpose guess = Purpose::generation;
   for (const StoredModel::File& file : stored.files) {
     if (file.path.filename() == "modules.json") guess = Purpose::embedding;
@@ -178,7 +180,7 @@ class OtherModels {
                               os::return_free_memory();
                               return card;
                             },
-                        .find_purpose = [model] { return purpose_of_stored(model); }});
+                        .find_purpose = [this, model] { return purpose_of_other(model); }});
     }
     return offers;
   }
@@ -189,7 +191,7 @@ class OtherModels {
     if (stored == all.end()) fail(ErrorKind::not_found, "it is no longer on the disk");
     // A repository's safetensors may still have to be converted. Any other name could also be read as a path.
     const bool is_repository = stored->keeper == "Hugging Face" && name.find(':') == std::string::npos;
-    const Modelfile modelfile = stored->manifest.empty() ? Modelfile() : find_modelfile(name, hub_);
+    const Modelfile modelfile = modelfile_of(*stored);
     const Reporter reporter{.on_notice = print_log_line};
     const Model model(is_repository                ? resolve_model("hf://" + name, hub_, reporter)
                       : modelfile.adapters.empty() ? stored->gguf_file
@@ -205,6 +207,19 @@ class OtherModels {
   }
 
  private:
+  // --no-mmproj holds for every model, and --mmproj only for the default one.
+  Modelfile modelfile_of(const StoredModel& stored) const {
+    Modelfile modelfile = stored.manifest.empty() ? Modelfile() : find_modelfile(stored.name, hub_);
+    if (plan_.command.model.projector == std::filesystem::path()) modelfile.projector.emplace();
+    return modelfile;
+  }
+
+  server::FoundPurpose purpose_of_other(const StoredModel& stored) const try {
+    return purpose_of_stored(stored, modelfile_of(stored));
+  } catch (const Error&) {
+    return purpose_of_stored(stored);
+  }
+
   server::ModelCard read_card(const StoredModel& stored) const {
     if (std::error_code unconverted; !exists(stored.gguf_file, unconverted) && !stored.files.empty())
       return {.format = "safetensors",
@@ -212,8 +227,7 @@ class OtherModels {
               .modified_at = server::time_of_writing(stored.files[0].path),
               .purpose = purpose_of_stored(stored).purpose};
     try {
-      const Model model(stored.gguf_file, {.offline = true}, {},
-                        stored.manifest.empty() ? Modelfile() : find_modelfile(stored.name, hub_));
+      const Model model(stored.gguf_file, {.offline = true}, {}, modelfile_of(stored));
       const EngineOptions options = options_to_describe(model, plan_);
       return server::card_of(model, describe(model, options), ChatFormat(model),
                              plan_.command.sampling.over(model.sampling_defaults()), stored.gguf_file);
