@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from conftest import hunch
+from conftest import hunch, serve
 from mock_hub import running_hub
 from ollama_files import install
 from seeded_checkpoint import ungrouped
@@ -222,3 +222,12 @@ def test_ollamas_single_files_hold_their_encoders(tmp_path, case):
     read_file(model).changed(keys, tensors).write(model)
     assert sees_rightly(model, case)
     assert sees_rightly(converted(model, tmp_path / "apart.gguf", "--type", "f32"), case)
+
+
+def test_a_server_says_which_stored_models_see(home, pair, tiny):
+    folder, env = home
+    install(folder, "eye", pair[0], projector=pair[1].read_bytes())
+    install(folder, "blind", pair[0])
+    with serve(tiny, "-c", 256, env=env) as server:
+        shown = {name: server.json("/api/show", {"model": name})["capabilities"] for name in ("eye", "blind")}
+    assert ("vision" in shown["eye"], "vision" in shown["blind"]) == (True, False)
