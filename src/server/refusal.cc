@@ -45,9 +45,10 @@ Refusal Refusal::from(const std::exception& error) {
   if (const auto* refusal = dynamic_cast<const Refusal*>(&error)) return *refusal;
   if (const auto* known = dynamic_cast<const Error*>(&error)) {
     const ErrorKind kind = known->kind();
-    // The other kinds quote the request, whose slashes are its own.
+    // The other kinds quote the request, whose slashes are its own. Why a model does not see may name a file.
     const bool is_of_files = kind == ErrorKind::io || kind == ErrorKind::network || kind == ErrorKind::not_found ||
-                             kind == ErrorKind::bad_file;
+                             kind == ErrorKind::bad_file ||
+                             std::string_view(error.what()).find("cannot see images: ") != std::string_view::npos;
     return {kind == ErrorKind::io || kind == ErrorKind::network ? 503 : 400,
             is_of_files ? without_paths(error.what()) : error.what()};
   }

@@ -60,7 +60,7 @@ def test_all_flags_that_are_not_refused_start_a_server_together(tiny, tmp_path, 
     flags = [(name, count) for name, count in FLAGS if name not in HELP]
     refusal = failure(*[word for name, count in flags for word in (name, *["7"] * count)])
     refused = set(re.findall(r"(?:: |\), )(-\S+) \(", refusal))
-    assert {"--control-vector", "--ssl-key-file", "--rope-scale", "--mirostat", "--mmproj"} <= refused
+    assert {"--control-vector", "--ssl-key-file", "--rope-scale", "--mirostat", "--image-max-tokens"} <= refused
 
     (tmp_path / "text").write_text("secret")
     values = {
@@ -86,12 +86,12 @@ def test_all_flags_that_are_not_refused_start_a_server_together(tiny, tmp_path, 
     }
     value_of = {name: value for names, value in values.items() for name in names.split()}
     needs_other_models = re.compile(
-        r".*-hf|--(fim|gpt-oss)-|--embedding|--rerank"
+        r".*-hf|--(fim|gpt-oss|vision)-|--embedding|--rerank"
     )  # test_embeddings_api.py has the last two
     words = [
         word
         for name, count in flags
-        if name not in refused | {"--version", "--lora", "--lora-scaled", *PLAIN_TREE}
+        if name not in refused | {"--version", "--lora", "--lora-scaled", "-mm", "--mmproj", *PLAIN_TREE}
         and not needs_other_models.match(name)
         for word in (name, *[value_of.get(name, 7)] * count)
     ]
