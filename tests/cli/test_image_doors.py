@@ -14,6 +14,7 @@ from pictures import b64, data_url, image_block, image_url, input_image, png, te
 from PIL import Image
 from protocols import complaint, past_call, say
 from seers import tiny_seer
+from servers import wait_until
 from test_chat import chat  # noqa: F401
 
 import hunch
@@ -194,8 +195,7 @@ def test_encoded_tiles_are_reported(server):
     body = question(image_url(png(61, 61)))
     assert server.json(CHAT, body)["timings"]["encoded_n"] == 5
     assert "encoded_n" not in server.json(CHAT, body)["timings"]
-    server.json("/health")
-    assert " encoded=5" in server.log()
+    assert wait_until(lambda: " encoded=5" in server.log())
 
 
 def reports(server):

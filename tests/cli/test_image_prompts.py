@@ -87,6 +87,18 @@ def test_markers_in_text_stay_text(tmp_path, family, change):
     assert with_markers == plain
 
 
+def test_gemma_3_needs_no_image_token_and_no_control_tokens_as_markers(tmp_path):
+    """As in its GGUF files."""
+    model = model_with(tmp_path, "gemma3", without_parts(SEERS["gemma3"].template))
+    tokenizer = json.loads((model / "tokenizer.json").read_text().replace("<image_soft_token>", "<unused>"))
+    for token in tokenizer["added_tokens"]:
+        token["special"] = "_of_image" not in token["content"]
+    (model / "tokenizer.json").write_text(json.dumps(tokenizer))
+    assert digests(model, CHATS) == RECORDED["gemma3"]
+    (reply,) = answers(model, [[say("user", "<start_of_image>")]])
+    assert FIRST_MARKER + SEERS["gemma3"].markers.index("<start_of_image>") not in reply["prompt_ids"]
+
+
 @pytest.mark.parametrize("case", TEMPLATES)
 def test_results_in_any_order_keep_their_images(tmp_path, case):
     def chat(*results):

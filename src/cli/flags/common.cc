@@ -113,7 +113,8 @@ void add_projector_flags(CLI::App& app, std::optional<std::filesystem::path>& pr
   const auto choose = [&projector](const std::string& file) {
     if (!file.empty() && projector != std::filesystem::path()) projector = file;
   };
-  app.add_option_function<std::string>("--mmproj", choose, "The image encoder (default: found in or beside the model)")
+  app.add_option_function<std::string>("--mmproj", choose,
+                                       "The image encoder (default: found by itself); or --no-mmproj")
       ->type_name("FILE");
   app.add_flag_callback(
       "--no-mmproj", [&projector] { projector.emplace(); }, "Take no images");

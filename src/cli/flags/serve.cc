@@ -72,6 +72,7 @@ CLI::App* add_serve(CLI::App& parent, ServeCommand& serve) {
   add_optional(app, "--hf-repo", serve.hf_repo, "Or -hf: a GGUF repository, as owner/repo[:Q4_K_M]");
   app.add_option("-a,--alias", serve.alias, "The model's name, as clients see it");
   add_projector_flags(app, serve.model.projector);
+  app.get_option("--no-mmproj")->group("");  // the line of --mmproj names it
   add_optional(app, "--embedding-model", serve.embedder.name, "An embedding model to serve beside it");
   add_optional(app, "--rerank-model", serve.reranker.name, "A reranker to serve beside it");
   app.add_option("-c,--ctx-size", serve.engine.context, "The most tokens of each request (default: the model's)");
