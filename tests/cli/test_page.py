@@ -1,6 +1,10 @@
 """The web page, in headless Chromium."""
 
+import base64
 import contextlib
+import io
+import json
+import random
 import re
 import shutil
 import subprocess
@@ -9,6 +13,7 @@ import sys
 import pytest
 from conftest import HUNCH, ROOT, serve
 from embedders import tiny_embedder
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from servers import ScriptedServer, wait_until
 
@@ -45,7 +50,8 @@ def visit(browser, server, **options):
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("console", lambda message: re.search("Policy|Trusted", message.text) and faults.append(message.text))
-        page.on("request", lambda request: request.url.startswith(f"{server.url}/") or faults.append(request.url))
+        own = (f"{server.url}/", f"blob:{server.url}/")
+        page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
         page.goto(server.url)
         yield page
     assert not faults
@@ -96,6 +102,7 @@ def test_files_come_with_a_strict_policy(scripted):
         assert (response.status, response.text) == (200, file.read_text(encoding="utf-8"))
         policy = response.headers["Content-Security-Policy"]
         assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
+        assert "; img-src 'self' blob:; connect-src 'self';" in policy
         assert response.headers["X-Content-Type-Options"] == "nosniff"
     for path in ("/page/", "/page/index.html", "/page/../page.cc", "/main.js"):
         assert server.request(path, headers={"Authorization": "Bearer secret"}).status == 404
@@ -487,3 +494,290 @@ def test_it_waits_for_the_model_and_notices_a_server_that_has_gone(browser, tiny
         expect(page.locator("#status")).to_have_text("Server unreachable")
         button(page, "Try again").click()
         expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
+
+
+def picture(name, kind="PNG", size=(48, 32)):
+    """A file for Playwright, of noise that its name seeds."""
+    data = io.BytesIO()
+    Image.frombytes("RGB", size, random.Random(name).randbytes(3 * size[0] * size[1])).save(data, kind)
+    return {"name": name, "mimeType": f"image/{kind.lower()}", "buffer": data.getvalue()}
+
+
+def parts(*files, text=None):
+    """The content of a message with these images."""
+    urls = [f"data:{file['mimeType']};base64,{base64.b64encode(file['buffer']).decode()}" for file in files]
+    images = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+    return [*images, {"type": "text", "text": text}] if text else images
+
+
+def attach(page, *files, form="#composer"):
+    with page.expect_file_chooser() as chooser:
+        button(page.locator(form), "Add images").press("Enter")
+    chooser.value.set_files(files)
+
+
+def drop(page, target, *paths):
+    """As from a file manager. Events made by a script would have no default action to prevent."""
+    box, session = target.bounding_box(), page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(path) for path in paths], "dragOperationsMask": 1}
+    for step in ("dragEnter", "dragOver", "drop"):
+        session.send("Input.dispatchDragEvent", {"type": step, "x": box["x"] + 15, "y": box["y"] + 15, "data": data})
+
+
+def expect_pictures(page, place, *names):
+    """That exactly these are there, and that the browser has decoded them."""
+    images = page.locator(place).locator("img")
+    expect(images).to_have_count(len(names))
+    for image, name in zip(images.all(), names, strict=True):
+        expect(image).to_have_attribute("alt", name)
+        expect(image).not_to_have_js_property("naturalWidth", 0)
+
+
+def stored_images(page):
+    """Their number. The transaction waits for those that the page has begun."""
+    return page.evaluate("""() => new Promise((resolve) => {
+      indexedDB.open("hunch.images").onsuccess = ({ target: { result } }) => {
+        result.transaction("images").objectStore("images").count().onsuccess = ({ target }) => resolve(target.result);
+      };
+    })""")
+
+
+@pytest.fixture
+def heard(page):
+    """Gives the page a default model that sees and one, "a&b", that does not. Lists each request's user messages."""
+    requests = []
+
+    def reply(route):
+        requests.append([m["content"] for m in route.request.post_data_json["messages"] if m["role"] == "user"])
+        chunk = {"choices": [{"delta": {"content": f"Reply {len(requests)}"}, "finish_reason": "stop"}]}
+        route.fulfill(body=f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n")
+
+    def props(route):
+        route.fulfill(json={"modalities": {"vision": not route.request.url.endswith("?model=a%26b")}})
+
+    models = {"data": [{"id": name, "purpose": "generation"} for name in ("seer", "a&b")]}
+    page.route("**/v1/models", lambda route: route.fulfill(json=models))
+    page.route("**/v1/chat/completions", reply)
+    page.route("**/props*", props)
+    page.reload()
+    return requests
+
+
+def expect_reply(page, number):
+    expect(last_text(page)).to_have_text(f"Reply {number}")
+    finished(page)
+
+
+def test_images_are_sent_as_their_files_bytes(page, heard):
+    files = [picture(f"<img src=x>.{kind}", kind) for kind in ("PNG", "JPEG", "WEBP", "GIF")]
+    names = [file["name"] for file in files]
+    mislabelled = {**files[2], "mimeType": "image/jpeg"}
+    attach(page, files[0], picture("unwanted.png"), files[1], mislabelled, files[3])
+    expect(page.get_by_label("Message", exact=True)).to_be_focused()
+    button(page, "Remove unwanted.png").press("Enter")
+    expect(button(page, "Add images")).to_be_focused()
+    expect_pictures(page, "#composer", *names)
+    send(page, "Compare")
+    expect_reply(page, 1)
+    expect_pictures(page, "#turns", *names)
+    expect_pictures(page, "#composer")
+
+    attach(page, files[0])
+    send(page, "")
+    expect_reply(page, 2)
+    send(page, "And now?")
+    expect_reply(page, 3)
+    assert heard[-1] == [parts(*files, text="Compare"), parts(files[0]), "And now?"]
+
+
+def test_images_are_pasted_and_copied_text_stays_text(page, heard):
+    copy = """([bytes, texts]) => {
+      const image = new Blob([new Uint8Array(bytes)], { type: "image/png" });
+      return navigator.clipboard.write([new ClipboardItem({ "image/png": image, ...texts })]);
+    }"""
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    file = picture("copied.png")
+    for texts in ({"text/plain": "cells", "text/html": "<b>cells</b>"}, {"text/html": "<img alt=copied>"}):
+        page.evaluate(copy, [list(file["buffer"]), texts])
+        page.keyboard.press("Control+V")
+    page.keyboard.press("Enter")
+    expect_reply(page, 1)
+    [[image, text]] = heard[0]
+    pasted = base64.b64decode(image["image_url"]["url"].removeprefix("data:image/png;base64,"))
+    pixels = [Image.open(io.BytesIO(data)).convert("RGB").tobytes() for data in (pasted, file["buffer"])]
+    assert pixels[0] == pixels[1] and text["text"] == "cells"  # the clipboard may encode it anew
+
+
+def test_files_are_dropped_anywhere_and_others_than_images_are_refused(page, server, heard, tmp_path):
+    file, svg = picture("no extension"), b'<svg xmlns="http://www.w3.org/2000/svg"/>'
+    contents = {
+        file["name"]: file["buffer"],
+        "a.svg": svg,
+        "<b>svg.png": svg,
+        "empty.gif": b"",
+        "huge.png": file["buffer"],
+    }
+    for name, data in contents.items():
+        (tmp_path / name).write_bytes(data)
+    with open(tmp_path / "huge.png", "ab") as huge:
+        huge.truncate(48 << 20)
+    (tmp_path / "folder").mkdir()
+    drop(page, page.locator("header"), *[tmp_path / name for name in [*contents, "folder"]])
+    expect(page.get_by_role("alert")).to_have_text(
+        [
+            *[f"{name} is not a PNG, JPEG, WebP or GIF image." for name in ("a.svg", "<b>svg.png", "empty.gif")],
+            re.compile("huge.png does not fit.* 48 MiB"),
+            re.compile("^folder "),
+        ]
+    )
+    expect_pictures(page, "#composer", file["name"])
+    assert [each.url for each in page.context.pages] == [f"{server.url}/"]
+    (tmp_path / file["name"]).unlink()
+    send(page, "What?")
+    expect_reply(page, 1)
+    assert heard == [[parts(file, text="What?")]]
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_images_stay_through_regenerate_edit_and_new_chat(page, heard, tmp_path):
+    a, b, c, d = (picture(name) for name in "abcd")
+    attach(page, a, b)
+    send(page, "One")
+    expect_reply(page, 1)
+    button(page, "Regenerate").click()
+    expect_reply(page, 2)
+    button(page, "Edit message").click()
+    button(page, "Remove a").click()
+    button(page, "Cancel").click()
+    expect_pictures(page, "#turns", "a", "b")
+
+    button(page, "Edit message").click()
+    button(page, "Remove b").click()
+    attach(page, c, form=".editor")
+    (tmp_path / "d").write_bytes(d["buffer"])
+    drop(page, page.get_by_label("Edit your message"), tmp_path / "d")
+    expect_pictures(page, ".editor", "a", "c", "d")
+    page.get_by_label("Edit your message").fill("Two")
+    button(page, "Save and send").click()
+    expect_reply(page, 3)
+    assert heard == [[parts(a, b, text="One")]] * 2 + [[parts(a, c, d, text="Two")]]
+
+    wait_until(lambda: stored_images(page) == 3)
+    page.reload()
+    button(page, "New chat").click()
+    wait_until(lambda: stored_images(page) == 0)
+    button(page, "Bring back the last chat").click()
+    wait_until(lambda: stored_images(page) == 3)
+    page.reload()
+    expect_pictures(page, "#turns", "a", "c", "d")
+
+
+def test_the_page_says_when_a_model_cannot_see(page, heard):
+    file, model = picture("a.png"), page.get_by_label("Model")
+    refusal, left_out = page.get_by_role("alert"), page.get_by_text("those of earlier messages are left out")
+    model.select_option("a&b")
+    attach(page, file)
+    expect(refusal).to_contain_text("cannot see images")
+    with page.expect_response("**/props*"):
+        send(page, "What?")
+    expect_pictures(page, "#composer", "a.png")
+    model.select_option("seer")
+    expect(refusal).to_have_count(0)
+    button(page, "Send").click()
+    expect_reply(page, 1)
+    expect(left_out).to_be_hidden()
+
+    model.select_option("a&b")
+    expect(left_out).to_be_visible()
+    send(page, "Sure?")
+    expect_reply(page, 2)
+    wait_until(lambda: stored_images(page))
+    page.reload()
+    expect(left_out).to_be_visible()
+    model.select_option("seer")
+    button(page, "Regenerate").click()
+    expect_reply(page, 3)
+    expect(left_out).to_be_hidden()
+
+    button(page, "Edit message").first.click()
+    button(page, "Save and send").click()
+    expect_reply(page, 4)
+    model.select_option("a&b")
+    button(page, "Regenerate").click()
+    expect(refusal).to_contain_text("cannot see images")
+    first = parts(file, text="What?")
+    assert heard == [[first], ["What?", "Sure?"], [first, "Sure?"], [first]]
+
+
+def test_a_refused_image_is_explained_and_does_not_spoil_the_chat(page, heard):
+    attach(page, picture("a.png"))
+    for status, message, action in [(400, "the image is damaged", "Send"), (413, "over the limit", "Try again")]:
+        refusal = {"status": status, "json": {"error": {"message": message}}}
+        page.route("**/v1/chat/completions", lambda route, _, refusal=refusal: route.fulfill(**refusal), times=1)
+        button(page, action).click()
+        expect(page.get_by_role("alert")).to_contain_text(message)
+    send(page, "Hello")
+    expect_reply(page, 1)
+    assert heard == [["Hello"]]
+
+
+def test_an_image_too_large_for_local_storage_survives_a_reload_in_an_old_chat(page, heard):
+    old = {"prompt": "Old", "reasoning": [], "content": [["Yes", ""]], "timings": {}, "finish": "stop", "error": ""}
+    page.evaluate("chat => localStorage['hunch.chat'] = chat", json.dumps([old]))
+    page.reload()
+    file = picture("large.png")
+    file["buffer"] += bytes(6 << 20)  # localStorage holds 5 MiB
+    attach(page, file)
+    send(page, "New")
+    expect_reply(page, 1)
+    wait_until(lambda: stored_images(page))
+    page.reload()
+    expect_pictures(page, "#turns", "large.png")
+    button(page, "Regenerate").click()
+    expect_reply(page, 2)
+    assert heard == [["Old", parts(file, text="New")]] * 2
+    expect(page.locator("#unsaved")).to_be_hidden()
+
+
+def test_an_image_over_the_browsers_quota_costs_only_itself(page, server, heard):
+    quota = {"origin": server.url, "quotaSize": 300_000}
+    page.context.new_cdp_session(page).send("Storage.overrideQuotaForOrigin", quota)
+    large, small = picture("<b>large.png", size=(500, 500)), picture("small.png")
+    attach(page, large, small)
+    send(page, "One")
+    expect_reply(page, 1)
+    expect(page.locator("#unsaved")).to_contain_text("would not store all of this chat")
+    page.reload()
+    expect(page.get_by_text("<b>large.png is no longer stored, and is not sent.")).to_be_visible()
+    send(page, "Two")
+    expect_reply(page, 2)
+    assert heard == [[parts(large, small, text="One")], [parts(small, text="One"), "Two"]]
+
+
+def test_a_reply_loads_no_image_even_from_the_pages_own_addresses(page, server):
+    file = picture("a.png")
+    attach(page, file)
+    expect(page.get_by_role("alert")).to_contain_text("cannot see images")
+    expect_pictures(page, "#composer", "a.png")
+    blob = page.locator("#composer img").get_attribute("src")
+    button(page, "Remove a.png").click()
+    server.script(
+        f"![a]({blob}) ![b]({parts(picture('b', size=(1, 1)))[0]['image_url']['url']}) ![c](page/icon.svg) end"
+    )
+    expect(ask(page, "Show them")).to_contain_text("end")
+    expect(last_text(page).locator("img, [href^=blob], [href^=data]")).to_have_count(0)
+
+
+def test_images_fit_a_phone(page, heard):
+    page.set_viewport_size(PHONE["viewport"])
+    files = [picture("wide", size=(2000, 20)), picture("tall", size=(20, 2000)), *map(picture, "abcd")]
+    attach(page, *files)
+    send(page, "These")
+    expect_reply(page, 1)
+    attach(page, *files, {"name": "unbroken" * 30, "mimeType": "text/plain", "buffer": b"text"})
+    button(page, "Edit message").click()
+    for place in (".editor", "#turns"):
+        expect_pictures(page, place, *[file["name"] for file in files])
+        assert page.locator("html, #scroller, #dock").evaluate_all("all => all.every(e => e.scrollWidth <= 320)")
+        expect(button(page, "Send")).to_be_in_viewport(ratio=1)
+        page.keyboard.press("Escape")

@@ -7,10 +7,11 @@
 namespace hunch::server {
 namespace {
 
-// The page may load its own files and call its own server, and nothing else. Trusted Types with no policy make the
-// browser refuse to parse any string as markup, so a mistake in the page still could not run a model's output.
+// The page may load its own files and call its own server, and nothing else. A blob: address is one that the page
+// itself made, for a user's image. Trusted Types with no policy make the browser refuse to parse any string as markup,
+// so a mistake in the page still could not run a model's output.
 constexpr const char* kContentSecurityPolicy =
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'; trusted-types 'none'";
 

@@ -42,6 +42,7 @@ function explain(error, status) {
     return new ApiError(`This chat is too long: it has ${sizes}. Shorten a message or start a new chat.`, status);
   }
   if (status === 401) return new ApiError("This server needs an API key.", status);
+  if (status === 413) return new ApiError(`This chat is too large (${reason}). Remove an image or start a new chat.`, status);
   if (status === 503) return new ApiError(`The server cannot answer just now (${reason}).`, status);
   return new ApiError(`The server ${status < 500 ? "refused the request" : "failed"}: ${reason}`, status);
 }
@@ -84,6 +85,15 @@ export async function chatModels() {
   const all = (await (await call("v1/models")).json()).data;
   const names = all.filter((model) => model.purpose === "generation").map((model) => model.id);
   return { names, hasDefault: names[0] === all[0].id };
+}
+
+/**
+ * @param {string} model empty for the default one; the server loads any other to answer
+ * @returns {Promise<boolean>}
+ */
+export async function seesImages(model) {
+  const response = await call(model ? `props?model=${encodeURIComponent(model)}` : "props");
+  return (await response.json()).modalities.vision;
 }
 
 /**

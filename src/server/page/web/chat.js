@@ -3,6 +3,7 @@ import { extend, loadTurns, newTurn, requestFor, storeTurns, textOf } from "./co
 import { announce, byId } from "./dom.js";
 import { Panel } from "./panel.js";
 import { keepEndInView, scrollToEnd } from "./scroll.js";
+import { resetSight } from "./sight.js";
 import { checkServer, isServerReady } from "./status.js";
 import { TurnView } from "./turn.js";
 
@@ -29,14 +30,14 @@ export class Chat {
   }
 
   /**
-   * @param {string} prompt
+   * @param {import("./conversation.js").Message} message
    * @param {number} index of the new turn, which replaces any from there on
    */
-  async send(prompt, index = this.#turns.length) {
+  async send(message, index = this.#turns.length) {
     this.stop();
     for (const element of [...byId("turns").children].slice(index)) element.remove();
     this.#turns.length = index;
-    const turn = newTurn(prompt);
+    const turn = newTurn(message);
     const stream = (this.#stream = { turn, view: this.#add(turn), abort: new AbortController(), frame: 0 });
     this.#panel.reset();
     this.#store();
@@ -45,7 +46,7 @@ export class Chat {
     scrollToEnd();
 
     try {
-      for await (const chunk of streamChat(requestFor(this.#turns), stream.abort.signal)) {
+      for await (const chunk of streamChat(await requestFor(this.#turns), stream.abort.signal)) {
         if (this.#stream !== stream) return;
         this.#receive(chunk, stream);
       }
@@ -82,6 +83,7 @@ export class Chat {
     const previous = this.#turns;
     this.#show(turns);
     this.#store();
+    resetSight();
     return previous;
   }
 
@@ -97,13 +99,15 @@ export class Chat {
   /** @param {Turn} turn */
   #add(turn) {
     const index = this.#turns.push(turn) - 1;
-    const view = new TurnView(turn, (prompt) => this.send(prompt, index));
+    const view = new TurnView(turn, (message) => this.send(message, index));
     byId("turns").append(view.element);
     return view;
   }
 
-  #store() {
-    byId("unsaved").hidden = storeTurns(this.#turns);
+  async #store() {
+    const warning = await storeTurns(this.#turns);
+    byId("unsaved").textContent = warning;
+    byId("unsaved").hidden = !warning;
   }
 
   /**

@@ -1,6 +1,9 @@
 // Fields in which a message is written.
 
+import { Attachments } from "./attachments.js";
 import { html, textButton } from "./dom.js";
+
+/** @typedef {import("./conversation.js").Message} Message */
 
 const isTouch = matchMedia("(pointer: coarse)");
 
@@ -36,12 +39,12 @@ export function setUpField(field) {
 /**
  * Puts an editor in an element's place.
  * @param {HTMLElement} element
- * @param {string} text
- * @returns {Promise<string | null>} the new text, or null if the user cancelled
+ * @param {Message} message
+ * @returns {Promise<Message | null>} the new message, or null if the user cancelled
  */
-export function editInPlace(element, text) {
+export function editInPlace(element, { prompt: text, images }) {
   return new Promise((resolve) => {
-    /** @param {string | null} result */
+    /** @param {Message | null} result */
     const close = (result) => {
       form.replaceWith(element);
       resolve(result);
@@ -49,10 +52,12 @@ export function editInPlace(element, text) {
     const field = html("textarea", { rows: 1, "aria-label": "Edit your message", dir: "auto" }, text);
     const buttons = [textButton("Cancel", () => close(null)), html("button", { class: "primary" }, "Save and send")];
     const form = html("form", { class: "field editor" }, field, html("div", { class: "buttons" }, ...buttons));
+    const attachments = new Attachments(field, images);
     setUpField(field);
-    form.addEventListener("submit", (event) => {
+    form.addEventListener("submit", async (event) => {
       event.preventDefault();
-      if (field.value.trim()) close(field.value);
+      if (!(await attachments.canBeSent()) || !form.isConnected) return;
+      if (field.value.trim() || attachments.pictures.length) close({ prompt: field.value, images: attachments.clear() });
     });
     form.addEventListener("keydown", (event) => {
       if (event.key !== "Escape") return;

@@ -1,5 +1,6 @@
 // Connects the page's controls to the chat.
 
+import { acceptFiles, Attachments } from "./attachments.js";
 import { Chat } from "./chat.js";
 import { byId } from "./dom.js";
 import { fitHeight, offerFocus, setUpField } from "./editor.js";
@@ -9,10 +10,12 @@ import { checkServer } from "./status.js";
 
 /** @type {HTMLTextAreaElement} */
 const field = byId("message");
+const attachments = new Attachments(field);
 
 setUpSettings();
 setUpScrolling();
 setUpField(field);
+acceptFiles(attachments);
 
 const chat = new Chat((isStreaming) => {
   // The button that had the focus is about to be hidden, or has just been removed.
@@ -22,10 +25,11 @@ const chat = new Chat((isStreaming) => {
   byId("stop").hidden = !isStreaming;
 });
 
-byId("composer").addEventListener("submit", (/** @type {Event} */ event) => {
+byId("composer").addEventListener("submit", async (/** @type {Event} */ event) => {
   event.preventDefault();
-  if (chat.isStreaming || !field.value.trim()) return;
-  chat.send(field.value);
+  if (!(await attachments.canBeSent()) || chat.isStreaming) return;
+  if (!field.value.trim() && !attachments.pictures.length) return;
+  chat.send({ prompt: field.value, images: attachments.clear() });
   field.value = "";
   fitHeight(field);
 });
@@ -33,7 +37,7 @@ byId("composer").addEventListener("submit", (/** @type {Event} */ event) => {
 for (const button of byId("examples").children) {
   button.addEventListener("click", () => {
     offerFocus(field);
-    chat.send(button.dataset.prompt);
+    chat.send({ prompt: button.dataset.prompt, images: [] });
   });
 }
 

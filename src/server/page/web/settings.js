@@ -63,13 +63,17 @@ export function setUpSettings() {
 /**
  * @param {string[]} names
  * @param {boolean} hasDefault whether the first answers a request that names no model
+ * @param {() => void} onPick called once the user has chosen another
  */
-export function offerModels(names, hasDefault) {
+export function offerModels(names, hasDefault, onPick) {
   const picker = byId("model");
   const values = names.map((name, index) => (hasDefault && index === 0 ? "" : name));
   picker.replaceChildren(...names.map((name, index) => new Option(name, values[index])));
   if (!values.includes(settings.model)) settings.model = values[0];
   picker.value = settings.model;
   picker.hidden = names.length < 2;
-  picker.onchange = () => change({ model: picker.value });
+  picker.onchange = () => {
+    change({ model: picker.value });
+    onPick();
+  };
 }

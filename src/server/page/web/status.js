@@ -3,6 +3,7 @@
 import { ApiError, chatModels } from "./api.js";
 import { byId } from "./dom.js";
 import { offerModels } from "./settings.js";
+import { resetSight } from "./sight.js";
 
 const RETRY_MS = 2000;
 let retry = 0;
@@ -23,7 +24,8 @@ export async function checkServer() {
     const { names, hasDefault } = await chatModels();
     if (names.length === 0) return show("down", "This server has no chat model");
     show("ready", names.length > 1 ? "" : names[0]);
-    offerModels(names, hasDefault);
+    offerModels(names, hasDefault, resetSight);
+    resetSight();
   } catch (error) {
     const { status, message } = error instanceof ApiError ? error : { status: 0, message: "" };
     if (status === 401) return show("down", "Needs an API key");

@@ -25,7 +25,7 @@ export class TurnView {
 
   /**
    * @param {Turn} turn
-   * @param {(prompt: string) => void} resend replaces this turn and all that follow it
+   * @param {(message: import("./conversation.js").Message) => void} resend replaces this turn and all that follow it
    */
   constructor(turn, resend) {
     this.#turn = turn;
@@ -34,7 +34,7 @@ export class TurnView {
       "footer",
       {},
       copyButton("Copy reply", () => textOf(turn.content)),
-      iconButton("regenerate", "Regenerate", () => resend(turn.prompt)),
+      iconButton("regenerate", "Regenerate", () => resend(turn)),
       this.#figures,
     );
     const attributes = { class: "reply", "aria-label": "Reply", "aria-busy": "true" };
@@ -66,14 +66,14 @@ export class TurnView {
   }
 
   finish() {
-    const { prompt, finish, error } = this.#turn;
+    const { finish, error } = this.#turn;
     for (const markdown of Object.values(this.#markdown)) markdown.finish();
     this.draw();
     this.#label.textContent = "Reasoning";
     this.#reply.setAttribute("aria-busy", "false");
     const { element } = this.#markdown.content;
     if (error) {
-      const retry = textButton("Try again", () => this.#resend(prompt));
+      const retry = textButton("Try again", () => this.#resend(this.#turn));
       element.after(html("div", { class: "error" }, html("p", { role: "alert" }, error), retry));
     } else if (ENDINGS.has(finish)) {
       element.after(html("p", { class: "ending" }, ENDINGS.get(finish) ?? ""));
@@ -81,14 +81,16 @@ export class TurnView {
   }
 
   #prompt() {
-    const { prompt } = this.#turn;
+    const { prompt, images } = this.#turn;
     const edit = iconButton("edit", "Edit message", async () => {
-      const edited = await editInPlace(element, prompt);
+      const edited = await editInPlace(element, this.#turn);
       if (edited === null) edit.focus();
       else this.#resend(edited);
     });
-    const bubble = html("p", { dir: "auto" }, prompt);
-    const element = html("article", { class: "prompt", "aria-label": "Your message" }, edit, bubble);
+    const parts = html("div");
+    if (images.length) parts.append(html("div", { class: "pictures" }, ...images.map((picture) => picture.view())));
+    if (prompt.trim()) parts.append(html("p", { dir: "auto" }, prompt));
+    const element = html("article", { class: "prompt", "aria-label": "Your message" }, edit, parts);
     return element;
   }
 }
