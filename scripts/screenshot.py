@@ -20,7 +20,9 @@ PATIENCE_MS = 600_000
 SEND_UNSEEN = """async () => {
   const { requestAnimationFrame } = window;
   window.requestAnimationFrame = () => 1;
+  const turns = document.querySelector("#turns");
   document.querySelector("#composer").requestSubmit();
+  await new Promise((done) => new MutationObserver(done).observe(turns, { childList: true }));
   document.activeElement.blur();
   const reply = document.querySelector(".reply");
   reply.hidden = true;
