@@ -49,14 +49,15 @@ async function write(pictures) {
   const stored = await transact("readonly", (store) => store.getAllKeys());
   for (const key of stored)
     if (!pictures.some(({ id }) => id === key)) await transact("readwrite", (store) => store.delete(key));
-  let areAllStored = true;
+  const missing = [];
   for (const picture of pictures) {
     const bytes = await picture.bytes;
-    if (!bytes || stored.includes(picture.id)) continue;
-    // Each by itself, so that one which is over the quota does not cost the others.
-    await transact("readwrite", (store) => store.put(bytes, picture.id)).catch(() => (areAllStored = false));
+    if (bytes && !stored.includes(picture.id)) missing.push({ id: picture.id, bytes });
   }
-  return areAllStored;
+  // Each by itself, so that one over the quota does not cost the others. The smallest go first, since Chromium may go on
+  // counting what it has refused.
+  missing.sort((a, b) => a.bytes.byteLength - b.bytes.byteLength);
+  for (const { id, bytes } of missing) await transact("readwrite", (store) => store.put(bytes, id));
 }
 
 /**
@@ -65,5 +66,11 @@ async function write(pictures) {
  * @returns {Promise<boolean>} whether all were stored
  */
 export function storePictures(pictures) {
-  return (lastWrite = lastWrite.then(() => write(pictures)).catch(() => !pictures.length));
+  lastWrite = lastWrite
+    .then(() => write(pictures))
+    .then(
+      () => true,
+      () => !pictures.length,
+    );
+  return lastWrite;
 }
