@@ -15,6 +15,7 @@ from conftest import HUNCH, ROOT, serve
 from embedders import tiny_embedder
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
+from seers import tiny_seer
 from servers import ScriptedServer, wait_until
 
 PATIENCE_MS = 120_000  # only a broken page takes them
@@ -781,3 +782,25 @@ def test_images_fit_a_phone(page, heard):
         assert page.locator("html, #scroller, #dock").evaluate_all("all => all.every(e => e.scrollWidth <= 320)")
         expect(button(page, "Send")).to_be_in_viewport(ratio=1)
         page.keyboard.press("Escape")
+
+
+def test_a_model_that_sees_replies_as_it_does_through_the_api(browser, tiny, home, tmp_path):
+    seer, file = tiny_seer(tmp_path / "seer", "smolvlm"), picture("a.png")
+    (tmp_path / "models").mkdir()
+    shutil.copy(tiny, tmp_path / "models/blind.gguf")
+    flags = ["--models-dir", tmp_path / "models", "-n", 12, "--temp", 0]
+    with serve(seer, *flags, env=home[1]) as server, visit(browser, server) as page:
+        attach(page, {**file, "buffer": file["buffer"][:100]})
+        ask(page, "What?")
+        expect(page.get_by_role("alert")).to_contain_text("damaged")
+        attach(page, file)
+        send(page, "What?")
+        expect(page.get_by_role("article", name="Reply")).to_have_count(2)
+        finished(page)
+        turn = page.evaluate("JSON.parse(localStorage['hunch.chat'])[1]")
+        body = {"messages": [{"role": "user", "content": parts(file, text="What?")}]}
+        reply = server.json("/v1/chat/completions", body)
+        assert "".join(text for text, _ in turn["content"]) == reply["choices"][0]["message"]["content"] != ""
+        assert turn["timings"]["prompt_n"] + turn["timings"]["cache_n"] == reply["usage"]["prompt_tokens"]
+        page.get_by_label("Model").select_option("blind")
+        expect(page.get_by_text("those of earlier messages are left out")).to_be_visible()
