@@ -19,6 +19,7 @@ struct HubOptions {
   std::filesystem::path ca_bundle;  // certificates to trust in place of the system's, if not empty
   bool offline = false;             // use only what is cached
   bool updates = false;             // ask the hub for its newest commit even if a model is cached
+  bool wants_encoder = true;        // download and convert a model's image encoder too
 
   // Where other programs keep models, which are listed and run in place.
   struct GgufFolder {

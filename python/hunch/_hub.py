@@ -25,9 +25,14 @@ def resolve_model(name: ModelName, on_progress: OnProgress | None = None) -> Pat
 
     Downloads and converts what is not cached. `on_progress` receives a task's name, and its bytes done and in all.
     """
+    return resolve(name, on_progress, wants_encoder=True)
 
+
+def resolve(name: ModelName, on_progress: OnProgress | None, *, wants_encoder: bool) -> Path:
     def report(task: str, done: int, total: int) -> None:
         if on_progress:
             on_progress(task, done, total)
 
-    return _native.resolve_model(os.fsencode(name), hub_options(), report, logging.getLogger("hunch").warning)
+    options = hub_options()
+    options.wants_encoder = wants_encoder
+    return _native.resolve_model(os.fsencode(name), options, report, logging.getLogger("hunch").warning)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hunch import _native
 from hunch._chat import ChatOptions, Objects, chat_of, well_formed
-from hunch._hub import ModelName, OnProgress, hub_options, resolve_model
+from hunch._hub import ModelName, OnProgress, hub_options, resolve
 
 Tokens = Sequence[int] | NDArray[np.integer]
 
@@ -35,7 +35,7 @@ class Model:
         *,
         mmproj: str | os.PathLike[str] | Literal[False] | None = None,
     ) -> None:
-        self.path = resolve_model(name, on_progress)
+        self.path = resolve(name, on_progress, wants_encoder=mmproj is None)
         modelfile = _native.Modelfile(os.fsencode(name), hub_options())
         if mmproj is not None:
             modelfile.set_projector(b"" if mmproj is False else os.fsencode(mmproj))
@@ -81,7 +81,7 @@ class BlockModel:
     """A file of DFlash, DFlash2, DSpark, EAGLE-3 or Gemma 4's assistant. Opening reads no weights. Thread-safe."""
 
     def __init__(self, name: ModelName, on_progress: OnProgress | None = None) -> None:
-        self.path = resolve_model(name, on_progress)
+        self.path = resolve(name, on_progress, wants_encoder=False)
         self._native = _native.BlockModel(self.path, hub_options())
 
     def __repr__(self) -> str:

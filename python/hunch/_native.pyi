@@ -9,6 +9,7 @@ version: str
 max_passages: int
 
 class HubOptions:
+    wants_encoder: bool
     endpoint: str
     token: str
     hub_cache: Path

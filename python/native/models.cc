@@ -40,6 +40,7 @@ void bind_models(py::module_& module) {
         return hub_options_from(
             [&](const std::string& name) { return variables.contains(name) ? variables.at(name) : ""; });
       }))
+      .def_readwrite("wants_encoder", &HubOptions::wants_encoder)
       .def_readonly("endpoint", &HubOptions::endpoint)
       .def_readonly("token", &HubOptions::token)
       .def_readonly("hub_cache", &HubOptions::hub_cache)

@@ -46,7 +46,6 @@ ModelInfo describe(const Model& model, const EngineOptions& options) {
   ModelInfo info{.name = std::string(file.metadata().string("general.name").value_or("")),
                  .architecture = std::string(file.metadata().string("general.architecture").value_or("")),
                  .purpose = model.purpose(),
-                 .sees_images = model.sees_images(),
                  .layers = shape.layers,
                  .width = shape.width,
                  .vocabulary = shape.vocabulary,
@@ -59,8 +58,9 @@ ModelInfo describe(const Model& model, const EngineOptions& options) {
   EngineOptions quiet = options;
   quiet.device.log = {};
   const auto plan = has_stages(options) ? std::nullopt : plan_device(model, *draft, quiet);
-  info.memory = has_budget_for_images(model, options, plan) ? choice.memory_with_images(model, *draft, info.context)
-                                                            : choice.memory_for(model, *draft, info.context);
+  info.sees_images = model.sees_images() && has_budget_for_images(model, options, plan);
+  info.memory = info.sees_images ? choice.memory_with_images(model, *draft, info.context)
+                                 : choice.memory_for(model, *draft, info.context);
   if (plan) {
     info.memory = plan->beside(info.memory);
     info.placement = plan->describe();

@@ -58,9 +58,19 @@ std::string default_device() { return variable("HUNCH_DEVICE").value_or("auto");
 
 path state_folder() { return folder("XDG_STATE_HOME", home() / ".local/state") / "hunch"; }
 
+namespace {
+
+HubOptions hub_options_for(const ModelChoice& model) {
+  HubOptions hub = hub_options();
+  hub.wants_encoder = !model.projector;
+  return hub;
+}
+
+}  // namespace
+
 path model_file(const ModelChoice& model) {
   return with_full_name(model.name, [&](const std::string& name) {
-    return resolve_model(name, hub_options(), terminal_reporter(), model.adapters);
+    return resolve_model(name, hub_options_for(model), terminal_reporter(), model.adapters);
   });
 }
 
@@ -89,7 +99,7 @@ Model for_generation(Model model) {
 }
 
 void open_drafter(std::string_view name, EngineOptions& options) {
-  const std::filesystem::path file = model_file({std::string(name)});
+  const std::filesystem::path file = model_file({.name = std::string(name), .projector = path()});
   if (BlockModel::is_in(file)) {
     options.block_model.emplace(file, hub_options(), terminal_reporter());
   } else {
@@ -109,7 +119,7 @@ Tokenizer open_tokenizer(std::string_view name) { return open_tokenizer_file(tok
 path file_like_llama_cpp(const ModelChoice& repository) {
   const std::string& name = repository.name;
   if (name.rfind(':') != name.find("://")) return model_file(repository);
-  HubOptions hub = hub_options(), offline = hub;
+  HubOptions hub = hub_options_for(repository), offline = hub;
   offline.offline = true;
   // With a file that an earlier start chose, a hub that is down is not worth waiting for.
   const auto is_this_repository = [&](const StoredModel& model) {

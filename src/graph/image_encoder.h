@@ -27,7 +27,7 @@ class ImageEncoding {
   virtual std::optional<Rows> advance() = 0;
 };
 
-// An encoder whose weights are loaded. It shares its back end's threads, so use it as one of that back end's stages.
+// An encoder that is ready for tiles. It shares its back end's threads, so use it as one of that back end's stages.
 class ImageEncoder {
  public:
   virtual ~ImageEncoder() = default;

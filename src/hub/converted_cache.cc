@@ -280,6 +280,7 @@ void update_with_encoder(const CacheEntry& copy, const Recipe& recipe, const Hub
                          const Reporter& reporter) {
   Update update(copy, recipe, options, reporter);
   update.run(/*reads_weights=*/options.updates);
+  if (!options.wants_encoder) return;
   try {
     with_own_errors(recipe.name(), [&] {
       EncoderUpdate(copy, recipe, reporter).run(options.updates, update.has_verified_sources(), options);

@@ -200,6 +200,15 @@ Plan plan_encoder_of(const Recipe& recipe, const Modelfile& modelfile, const Hub
   return plan;
 }
 
+// Marks the files that `hunch convert` may replace.
+constexpr const char* kWrittenBeside = "hunch.written_beside_model";
+
+bool was_written_beside(const std::filesystem::path& file) try {
+  return gguf::Reader(file).metadata().flag(kWrittenBeside).value_or(false);
+} catch (const Error&) {
+  return false;
+}
+
 }  // namespace
 
 std::string offer_encoders(const std::filesystem::path& file, const gguf::Reader& model, const Modelfile& modelfile,
@@ -220,7 +229,7 @@ std::string offer_encoders(const std::filesystem::path& file, const gguf::Reader
 }
 
 void fetch_encoder(const LocalModel& model, const HubOptions& options, const Reporter& reporter) {
-  if (model.origin.starts_with('/')) return;
+  if (!options.wants_encoder || model.origin.starts_with('/')) return;
   try {
     with_own_errors(model.name, [&] { fetch_encoder_files(model, options, reporter); });
   } catch (const Error& error) {
@@ -229,19 +238,35 @@ void fetch_encoder(const LocalModel& model, const HubOptions& options, const Rep
   }
 }
 
-void write_encoder_beside(const std::filesystem::path& output, const Recipe& recipe, const Modelfile& modelfile,
-                          WeightType type, const HubOptions& options, const Reporter& reporter) {
+void write_with_encoder(Plan model, const std::filesystem::path& output, const Recipe& recipe,
+                        const Modelfile& modelfile, WeightType type, const HubOptions& options,
+                        const Reporter& reporter) {
   const std::filesystem::path file = output.parent_path() / ("mmproj-" + output.filename().string());
-  try {
-    Plan plan = plan_encoder_of(recipe, modelfile, options, reporter);
-    if (plan.tensors.empty()) return;
-    write_plan(std::move(plan), file, image_encoder_type(type), "the image encoder of " + recipe.name(), reporter);
-    reporter.notice(fmt::format("The image encoder is in {}", file.string()));
-  } catch (const Error& error) {
-    reporter.throw_if_cancelled();
-    if (error.kind() == ErrorKind::io) throw;
-    reporter.notice(fmt::format("{} will see no images: {}", output.string(), error.what()));
+  const auto or_without_images = [&](const auto& action) {
+    try {
+      action();
+    } catch (const Error& error) {
+      reporter.throw_if_cancelled();
+      if (error.kind() == ErrorKind::io) throw;
+      reporter.notice(fmt::format("{} will see no images: {}", output.string(), error.what()));
+    }
+  };
+  Plan encoder;
+  or_without_images([&] { encoder = plan_encoder_of(recipe, modelfile, options, reporter); });
+  const bool is_own = was_written_beside(file);
+  if (!encoder.tensors.empty() && is_file(file) && !is_own) {
+    fail(ErrorKind::io,
+         "the image encoder would replace {}, which hunch did not write; move that, or name another output",
+         file.string());
   }
+  write_plan(std::move(model), output, type, recipe.name(), reporter);
+  if (is_own) std::filesystem::remove(file);  // it belongs to the model that was just replaced
+  if (encoder.tensors.empty()) return;
+  encoder.metadata.set_flag(kWrittenBeside, true);
+  or_without_images([&] {
+    write_plan(std::move(encoder), file, image_encoder_type(type), "the image encoder of " + recipe.name(), reporter);
+    reporter.notice(fmt::format("The image encoder is in {}", file.string()));
+  });
 }
 
 }  // namespace hunch::hub

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "gguf/reader.h"
+#include "hub/convert/plan.h"
 #include "hub/local_model.h"
 #include "hunch/hub.h"
 #include "hunch/modelfile.h"
@@ -23,8 +24,9 @@ std::string offer_encoders(const std::filesystem::path& file, const gguf::Reader
 // For a model from the hub, downloads what its encoder needs and the cache lacks. A failure is only reported.
 void fetch_encoder(const LocalModel& model, const HubOptions& options, const Reporter& reporter);
 
-// Writes the recipe's encoder, if it has one, beside the model's file `output`.
-void write_encoder_beside(const std::filesystem::path& output, const Recipe& recipe, const Modelfile& modelfile,
-                          WeightType type, const HubOptions& options, const Reporter& reporter);
+// Writes the planned model to `output`, and the recipe's encoder, if it has one, beside that.
+void write_with_encoder(Plan model, const std::filesystem::path& output, const Recipe& recipe,
+                        const Modelfile& modelfile, WeightType type, const HubOptions& options,
+                        const Reporter& reporter);
 
 }  // namespace hunch::hub

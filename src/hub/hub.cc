@@ -157,8 +157,7 @@ void convert_model(std::string_view name, const std::filesystem::path& output, W
     hub::Plan plan = hub::plan_recipe(recipe, /*keeps_types=*/false);
     const Modelfile modelfile = find_modelfile(name, options);
     hub::carry_over(modelfile, plan.metadata, reporter);
-    hub::write_plan(std::move(plan), output, type, recipe.name(), reporter);
-    hub::write_encoder_beside(output, recipe, modelfile, type, options, reporter);
+    hub::write_with_encoder(std::move(plan), output, recipe, modelfile, type, options, reporter);
   });
 }
 

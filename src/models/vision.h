@@ -33,7 +33,7 @@ class Vision {
 
   // In order: from the blocks above to kHidden, each layer, and from a cell's rows side by side to the prompt's row.
   std::vector<Graph> graphs() const;
-  // Reads the weights. This object and the back end outlive the result.
+  // Its weights are read as the first tile passes. This object and the back end outlive the result.
   std::unique_ptr<ImageEncoder> load(Backend& backend) const;
   // The first graph's input, and a node for each patch.
   std::pair<Values, std::vector<Node>> patches_of(const ImageTile& tile) const;

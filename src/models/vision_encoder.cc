@@ -8,17 +8,33 @@
 namespace hunch {
 namespace {
 
-using Stages = std::vector<std::unique_ptr<Stage>>;
+// Each reads its weights at its first use, so that loading too lets other work go on between layers.
+class LazyStages {
+ public:
+  LazyStages(std::vector<Graph> graphs, Backend& backend)
+      : graphs_(std::move(graphs)), backend_(backend), stages_(graphs_.size()) {}
+
+  size_t size() const { return stages_.size(); }
+  Stage& at(size_t index) {
+    if (!stages_.at(index)) stages_[index] = backend_.compile(graphs_[index]);
+    return *stages_[index];
+  }
+
+ private:
+  std::vector<Graph> graphs_;
+  Backend& backend_;
+  std::vector<std::unique_ptr<Stage>> stages_;
+};
 
 class StagedEncoding final : public ImageEncoding {
  public:
-  StagedEncoding(const Stages& stages, const Vision& vision, const ImageTile& tile)
+  StagedEncoding(LazyStages& stages, const Vision& vision, const ImageTile& tile)
       : stages_(stages), patches_a_cell_(vision.patches_a_cell()) {
     std::tie(values_, nodes_) = vision.patches_of(tile);
   }
 
   std::optional<Rows> advance() override {
-    Stage& stage = *stages_.at(next_++);
+    Stage& stage = stages_.at(next_++);
     if (next_ == stages_.size()) {
       values_.blocks[kHidden].width *= patches_a_cell_;
       return std::move(stage.extend({}, std::move(values_)).get().blocks[kHidden]);
@@ -30,7 +46,7 @@ class StagedEncoding final : public ImageEncoding {
   }
 
  private:
-  const Stages& stages_;
+  LazyStages& stages_;
   int patches_a_cell_;
   Values values_;
   std::vector<Node> nodes_;
@@ -39,9 +55,7 @@ class StagedEncoding final : public ImageEncoding {
 
 class StagedEncoder final : public ImageEncoder {
  public:
-  StagedEncoder(const Vision& vision, Backend& backend) : vision_(vision) {
-    for (const Graph& graph : vision.graphs()) stages_.push_back(backend.compile(graph));
-  }
+  StagedEncoder(const Vision& vision, Backend& backend) : vision_(vision), stages_(vision.graphs(), backend) {}
 
   std::unique_ptr<ImageEncoding> start(const ImageTile& tile) override {
     return std::make_unique<StagedEncoding>(stages_, vision_, tile);
@@ -49,7 +63,7 @@ class StagedEncoder final : public ImageEncoder {
 
  private:
   const Vision& vision_;
-  Stages stages_;
+  LazyStages stages_;
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "runtime/image_source.h"
 
+#include <future>
+
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/hash.h"
@@ -44,8 +46,12 @@ ImageSource image_source_of(const Model& model, const EngineOptions& options, Mo
                            if (checks_memory) expect_memory_for_encoder(bytes);
                            return vision.load(placement.cpu_backend());
                          }};
-  if (!options.cache_folder.empty() && !has_stages(options))
-    source.hash = [&vision] { return hash_of_encoder(vision); };
+  if (!options.cache_folder.empty() && !has_stages(options)) {
+    // Now, while no stream waits. If the file cannot be read, only requests with images hear of that.
+    const std::shared_future hash = std::async(std::launch::deferred, hash_of_encoder, std::cref(vision)).share();
+    hash.wait();
+    source.hash = [hash] { return hash.get(); };
+  }
   return source;
 }
 

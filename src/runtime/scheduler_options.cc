@@ -30,8 +30,11 @@ int prefill_rows_for(const std::optional<DevicePlan>& plan) {
 
 bool has_budget_for_images(const Model& model, const EngineOptions& options, const std::optional<DevicePlan>& plan) {
   if (!options.memory_budget || has_stages(options)) return true;
-  const MemoryNeeds least = BackendChoice(options).memory_with_images(
-      model, *neural_drafter_for(model, options), std::min(kMinContext, context_of(model, options)));
+  // An encoder that nobody has named must not leave a user of text with a useless context.
+  constexpr int kUsefulContext = 8192;
+  const int context = model.modelfile().projector ? kMinContext : kUsefulContext;
+  const MemoryNeeds least = BackendChoice(options).memory_with_images(model, *neural_drafter_for(model, options),
+                                                                      std::min(context, context_of(model, options)));
   return (plan ? plan->beside(least) : least).total() <= *options.memory_budget;
 }
 

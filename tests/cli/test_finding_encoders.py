@@ -80,8 +80,29 @@ def test_an_encoders_header_may_name_its_model(tmp_path, pair):
 
 def test_an_encoder_that_an_earlier_conversion_left_is_not_taken(tmp_path):
     converted(tiny_seer(tmp_path / "first", "smolvlm"), tmp_path / "m.gguf")
+    encoder = tmp_path / "mmproj-m.gguf"
+    earlier = encoder.read_bytes()
     (tiny_seer(tmp_path / "second", "smolvlm") / "preprocessor_config.json").unlink()
-    assert "from another model, first" in why_blind(converted(tmp_path / "second", tmp_path / "m.gguf"))
+    model = converted(tmp_path / "second", tmp_path / "m.gguf")
+    assert not encoder.exists()
+    encoder.write_bytes(earlier)
+    assert "from another model, first" in why_blind(model)
+
+
+def test_conversion_replaces_its_own_encoder_but_no_other(tmp_path):
+    seer, model, encoder = tiny_seer(tmp_path / "seer", "smolvlm"), tmp_path / "m.gguf", tmp_path / "mmproj-m.gguf"
+    encoder.write_bytes(b"the user's")
+    assert "which hunch did not write" in hunch("convert", seer, "-o", model).stderr
+    assert encoder.read_bytes() == b"the user's" and not model.exists()
+    encoder.unlink()
+    converted(seer, model)
+    assert sees_rightly(converted(seer, model, "--type", "f32"))
+
+
+def test_an_encoder_that_is_turned_off_is_not_converted(tmp_path):
+    seer, env = tiny_seer(tmp_path / "seer", "smolvlm"), {"HUNCH_CACHE": str(tmp_path / "cache")}
+    assert hunch("run", "-m", seer, "--no-mmproj", "-n", 1, "hi", env=env).returncode == 0
+    assert list(tmp_path.glob("cache/**/*.gguf")) and not list(tmp_path.glob("cache/**/*.mmproj"))
 
 
 def test_a_bad_encoder_stops_the_model_only_if_it_was_named(tmp_path, pair):

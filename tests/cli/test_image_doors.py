@@ -220,6 +220,13 @@ def test_a_model_says_whether_it_sees(server, seer, engine):
         assert "[image omitted]" in blind.json("/apply-template", result)["prompt"]
 
 
+def test_a_budget_without_room_for_the_encoder_is_told_at_every_door():
+    """The text model and a context of 8,192 take about 430 MiB, and the encoder 170 more."""
+    with serve("HuggingFaceTB/SmolVLM-256M-Instruct", "-a", "seer", "--memory", 500, "--no-models-autoload") as blind:
+        assert not any(reports(blind))
+        assert blind.json("/props")["default_generation_settings"]["n_ctx"] == 8192
+
+
 def test_the_encoder_can_be_named(server, seer, files, tmp_path):
     (tmp_path / "models").mkdir()
     model = tmp_path / "models/seer.gguf"

@@ -49,6 +49,13 @@ server::ModelConfig serving_recipe(const Model& model, const std::filesystem::pa
     plan.engine.context = std::min(plan.engine.context, model.context_length());
     plan.settings.speculates = false;
   }
+  if (model.sees_images() && !describe(model, plan.engine).sees_images) {
+    // Then every route tells the same, and an image in a tool's result becomes a note.
+    print_log_line("The model runs without its image encoder, for which the memory budget has no room");
+    Modelfile blind = model.modelfile();
+    blind.projector.emplace();
+    return serving_recipe(Model(file, {.offline = true}, {}, blind), file, std::move(plan), speculation);
+  }
   ChatFormat chat(model, plan.source);
   Sampling sampling = plan.command.sampling.over(model.sampling_defaults());
   sampling.top_k = std::max(sampling.top_k, 0);  // llama-server takes -1 for "off"
@@ -91,7 +98,8 @@ class DefaultModel {
 
  private:
   static std::filesystem::path find_file(const ServeCommand& command) {
-    const ModelChoice choice{model_name(command), command.model.adapters};
+    const ModelChoice choice{
+        .name = model_name(command), .adapters = command.model.adapters, .projector = command.model.projector};
     return command.hf_repo ? file_like_llama_cpp(choice) : model_file(choice);
   }
 
