@@ -27,7 +27,7 @@ def picture(width: int, height: int) -> NDArray[np.uint8]:
     random = np.random.RandomState(1000 * width + height)
     y, x = np.mgrid[:height, :width]
     waves = [np.sin(x * a / width + y * b / height + c) for a, b, c in random.uniform(-12, 12, (3, 3))]
-    return (128 + 90 * np.stack(waves, -1) + random.uniform(-35, 35, (height, width, 3))).astype(np.uint8)
+    return np.array(128 + 90 * np.stack(waves, -1) + random.uniform(-35, 35, (height, width, 3)), np.uint8)
 
 
 def template(opening: str, closing: str, image: str, start: str = "") -> str:
@@ -133,7 +133,13 @@ def gemma4(vision: Config, text: Config) -> Seer:
 
 
 def qwen35(class_name: str, model_type: str, text: Config) -> Seer:
-    vision = SIZES | {"depth": 2, "num_heads": 2, "patch_size": 4, "spatial_merge_size": 2, "out_hidden_size": 64}
+    vision: Config = SIZES | {
+        "depth": 2,
+        "num_heads": 2,
+        "patch_size": 4,
+        "spatial_merge_size": 2,
+        "out_hidden_size": 64,
+    }
     vision |= {"num_position_embeddings": 25, "deepstack_visual_indexes": []}
     ids = {"image_token_id": "<|image_pad|>", "video_token_id": "<|video_pad|>"}
     ids |= {"vision_start_token_id": "<|vision_start|>", "vision_end_token_id": "<|vision_end|>"}

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <ranges>
 
 #include "base/exact_math.h"
 #include "base/expect.h"
@@ -43,8 +42,10 @@ std::string prompt_for(const Model& model, const PassageOptions& options) {
   const std::string name = options.prompt_name.value_or(info.default_prompt);
   if (name.empty()) return {};
   if (const auto found = info.prompts.find(name); found != info.prompts.end()) return found->second;
+  std::string known;
+  for (const auto& [each, text] : info.prompts) known += (known.empty() ? "" : ", ") + each;
   fail(ErrorKind::invalid_argument, "the model has no prompt named '{}'; it has {}", name.substr(0, 100),
-       info.prompts.empty() ? "none" : fmt::format("{}", fmt::join(std::views::keys(info.prompts), ", ")));
+       known.empty() ? "none" : known);
 }
 
 void expect_short(std::string_view text) {

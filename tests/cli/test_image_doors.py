@@ -221,7 +221,7 @@ def test_a_model_says_whether_it_sees(server, seer, engine):
 
 
 def test_a_budget_without_room_for_the_encoder_is_told_at_every_door():
-    """The text model and a context of 8,192 take about 430 MiB, and the encoder 170 more."""
+    """The text model and a context of 8,192 take about 390 MiB, and the encoder 195 more."""
     with serve("HuggingFaceTB/SmolVLM-256M-Instruct", "-a", "seer", "--memory", 500, "--no-models-autoload") as blind:
         assert not any(reports(blind))
         assert blind.json("/props")["default_generation_settings"]["n_ctx"] == 8192

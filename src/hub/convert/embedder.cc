@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <ranges>
 
 #include "base/error.h"
 #include "hub/convert/mover.h"
@@ -87,10 +86,13 @@ void plan_passages(const std::filesystem::path& folder, const Role& role, gguf::
                         rerank_prompt(folder, metadata.string("tokenizer.chat_template").value_or(""), instruction));
   }
   if (role.prompts.empty()) return;
-  const auto names = std::views::keys(role.prompts);
-  const auto texts = std::views::values(role.prompts);
-  metadata.set_strings(kPromptNames, {names.begin(), names.end()});
-  metadata.set_strings(kPrompts, {texts.begin(), texts.end()});
+  gguf::Value::Strings names, texts;
+  for (const auto& [name, text] : role.prompts) {
+    names.push_back(name);
+    texts.push_back(text);
+  }
+  metadata.set_strings(kPromptNames, std::move(names));
+  metadata.set_strings(kPrompts, std::move(texts));
   if (!role.default_prompt.empty()) metadata.set_string(kDefaultPrompt, role.default_prompt);
 }
 
