@@ -49,7 +49,8 @@ std::string ModelDirectory::choose(const std::string& asked, Purpose purpose) {
   if (!may_fall_back && (asked.empty() || models_meant_by(asked, names).empty())) throw no_model_for(asked, purpose);
   if (fallback != by_purpose_.end()) {
     if (asked.empty()) return fallback->second;
-    std::ranges::stable_partition(names, [&](const ModelName& name) { return name.model == fallback->second; });
+    std::stable_partition(names.begin(), names.end(),
+                          [&](const ModelName& name) { return name.model == fallback->second; });
   }
   return choose_model(asked, names, [&](const std::string& name) { return serves(name, purpose); });
 }

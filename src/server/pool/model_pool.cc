@@ -411,7 +411,8 @@ bool ModelPool::make_room(const ModelConfig& config, bool is_for_device, uint64_
     if (entries.empty() || (!has_too_many && total <= options_.memory_budget.value_or(UINT64_MAX))) break;
     if (has_too_many) std::erase_if(entries, std::not_fn(is_rival));
     // An idle model of the same purpose goes first, since a program that retrieves and chats needs one of each.
-    std::ranges::stable_partition(entries, [&](const Entry* entry) { return is_rival(entry) && entry->leases == 0; });
+    std::stable_partition(entries.begin(), entries.end(),
+                          [&](const Entry* entry) { return is_rival(entry) && entry->leases == 0; });
     if (is_stopping_) throw Refusal::shutdown();
     waiting_.remove_if([](const Claim& claim) { return claim.is_gone(); });
     is_wanted = std::ranges::count(waiting_, config.settings.name, &Claim::model) > 0;
