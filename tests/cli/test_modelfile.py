@@ -105,6 +105,7 @@ def test_python_obeys_them_too(file, home, monkeypatch):
     folder, env = home
     for variable in ("HOME", "OLLAMA_MODELS"):
         monkeypatch.setenv(variable, env[variable])
+    monkeypatch.delenv("HUNCH_CACHE")  # where other tests leave models of the same name
     whole = reply(file, *FLAGS, "--system", "Count.", "hi")["text"]
     name = install(folder, "m", file, params=PARAMETERS | {"stop": [whole[2:5]], "tfs_z": 0.5}, system="Count.")
     with pytest.warns(UserWarning, match="tfs_z 0.5"):
