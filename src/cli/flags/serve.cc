@@ -24,7 +24,8 @@ void add_reply_flags(CLI::App& app, ServeCommand& serve) {
                "The most tokens in a reply (default: until the context is full)");
   app.add_flag("--stop-loops", serve.replies.stop_loops, "End a reply that has begun to repeat itself");
   add_optional(app, "--chat-template-file", serve.template_file, "A Jinja template, in place of the model's");
-  add_repeatable(app, "--chat-template-kwargs", serve.template_kwargs, "A JSON object of variables for the template");
+  add_repeatable(app, "--chat-template-kwargs", serve.template_kwargs, "A JSON object of variables for the template")
+      ->option_text("JSON");
   app.add_option("--reasoning", serve.reasoning, "on, off, or auto to let the template decide")->capture_default_str();
   app.add_option("--reasoning-budget", serve.replies.reasoning_budget,
                  "The most tokens of reasoning (default: no limit)");
@@ -41,7 +42,6 @@ void add_unlisted_flags(CLI::App& app, ServeCommand& serve) {
   app.set_version_flag("--version", "hunch " HUNCH_VERSION)->group("");
   add_optional(app, "--models-max", serve.most_models, "");
   add_optional(app, "--sleep-idle-seconds", serve.idle_seconds, "");
-  app.add_flag("--truncate", serve.replies.truncates);
   app.add_option("--embedding-alias", serve.embedder.alias);
   app.add_option("--rerank-alias", serve.reranker.alias);
   app.add_flag("--embeddings,--embedding", serve.embedder.is_expected);
@@ -76,6 +76,7 @@ CLI::App* add_serve(CLI::App& parent, ServeCommand& serve) {
   app.get_option("--no-mmproj")->group("");  // the line of --mmproj names it
   add_optional(app, "--embedding-model", serve.embedder.name, "An embedding model to serve beside it");
   add_optional(app, "--rerank-model", serve.reranker.name, "A reranker to serve beside it");
+  app.add_flag("--truncate", serve.replies.truncates, "Cut texts that are too long to embed or rerank");
   app.add_option("-c,--ctx-size", serve.engine.context, "The most tokens of each request (default: the model's)");
   app.add_option("--parallel", serve.engine.slots, "Or -np: the most requests at once")->capture_default_str();
   add_optional(app, "-b,--batch-size", serve.batch, "Or -ub: the most prompt tokens in a pass");
