@@ -39,8 +39,9 @@ StepBenchResult bench_steps(const Model& model, const EngineOptions& engine, con
 // A ring of equal machines. Times are in milliseconds, and those of passes are for the whole model on one machine.
 struct RingCosts {
   struct Pass {
-    double step;  // with one row
-    double row;   // each, in a large pass
+    double step;          // with one row
+    double row;           // each, in a large pass
+    double position = 0;  // more for each row, and each position that it attends to
   };
 
   int machines = 2;
@@ -49,6 +50,12 @@ struct RingCosts {
   double delay = 0;             // of each link, one way
   double jitter = 0;            // the most that is added to it
   double row_transmission = 0;  // on each link
+  double loss = 0;              // the share of packets that a link loses
+  double head_share = 0;        // of the target's costs: the output head, which the coordinator runs on an answer
+  double round = 0;             // the coordinator's own time for a pass, to build trees and to sample
+  double message = 0;           // each machine's, to take a pass in and send it on
+  std::vector<int> layers;      // by machine, the coordinator first; empty: equal shares
+  int shared_cores = 0;         // how many of the machines can compute at once, if they are all on one; 0: all
 };
 
 // Runs the engine's own loop, drafters and models against a clock that moves only by these costs. So it predicts rings

@@ -59,6 +59,9 @@ struct EngineOptions {
 
   // Where `save` keeps measured costs and acceptance, which hold no text, for a warm start. Empty: start cold.
   std::filesystem::path tuning_folder;
+  // Where the hashes of models' weights are remembered, which stages and `cache_folder` compare. Empty: each start
+  // reads the whole model for them.
+  std::filesystem::path hashes_folder;
   // Where `save` keeps the drafters' tables, which do hold users' text. Empty: they end with the engine.
   std::filesystem::path tables_file;
   // Where prefixes and the drafters' tables, which both hold users' text, outlast the engine. `step` writes them as it
@@ -71,6 +74,8 @@ struct EngineOptions {
   std::optional<int> tree_size;         // drafted nodes in each pass
   std::optional<int> draft_passes;      // of the draft model in each round
   std::optional<PlainTree> plain_tree;  // for `block_model`
+  // Reads a mixture's experts on demand into a cache of this size, as the engine does by itself if they do not fit.
+  std::optional<uint64_t> expert_cache_bytes;
   // The same for the windows of draft tokens that pass through stages.
   double accept_threshold = 0;        // a window that matches less than this share of its tokens gives one token
   double split_probability = 0;       // of ending a window at each of its positions
@@ -103,6 +108,7 @@ struct EngineStatus {
   uint64_t passes = 0;
   uint64_t evictions = 0;
   uint64_t pauses = 0;
+  ExpertUse experts;
 
   std::string outage;  // why requests fail, while the model does not fit without a stage that is lost
 
@@ -115,7 +121,7 @@ struct EngineStatus {
 // or a reranker takes requests with passages instead. Not thread-safe.
 class Engine {
  public:
-  // Loads the weights. Throws if they cannot fit in memory.
+  // Loads the weights. Throws if they cannot fit in memory, even with a mixture's experts left on disk.
   explicit Engine(const Model& model, const EngineOptions& options = {});
   Engine(Engine&&) noexcept;
   Engine& operator=(Engine&&) noexcept;

@@ -41,6 +41,11 @@ struct ModelInfo {
   int threads = 0;
   int context = 0;
   MemoryNeeds memory;
+  uint64_t expert_bytes = 0;  // of all of a mixture's experts, once loaded
+  // If they do not fit: the most that their cache holds. It gives way as the KV cache grows, down to its part of
+  // `memory.weights`.
+  std::optional<uint64_t> expert_cache_bytes;
+  uint64_t expert_bytes_a_token = 0;         // that one token uses, as the file stores them
   std::optional<uint64_t> available_memory;  // now, if the system tells
   std::string placement;                     // what a device would run, in words; empty without one
 };

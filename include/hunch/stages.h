@@ -12,7 +12,7 @@
 #include "hunch/types.h"
 
 // One model on several machines (docs/distributed.md). An Engine is the coordinator, and each other machine runs a
-// StageServer with its own copy of the model's file.
+// StageServer, which has its own copy of the model's file or else gets its layers from the coordinator.
 namespace hunch {
 
 struct EngineOptions;
@@ -63,6 +63,11 @@ struct StageServerOptions {
   // Empty: they end with the server.
   std::filesystem::path identity_file;
 
+  // For a server without a model: where it keeps the layers that coordinators send, and the most that they may take
+  // there. Default: as docs/distributed.md says.
+  std::filesystem::path layers_folder;
+  std::optional<uint64_t> layers_folder_bytes;
+
   // Gets lines for a log, from any thread but one at a time. They may quote untrusted text, and never the secret.
   std::function<void(std::string_view line)> log;
 };
@@ -74,6 +79,8 @@ class StageServer {
   // Of `engine` it takes the threads, the instruction set, the device, the cache types and the limits on memory. The
   // cache types must be the coordinator's, and all of a stage's layers run on the one device.
   StageServer(const Model& model, const EngineOptions& engine, const StageServerOptions& options = {});
+  // The same for any model, whose layers it gets from the coordinator. It needs `options.layers_folder`.
+  StageServer(const EngineOptions& engine, const StageServerOptions& options);
   StageServer(StageServer&&) noexcept;
   StageServer& operator=(StageServer&&) noexcept;
   ~StageServer();

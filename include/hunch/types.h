@@ -12,8 +12,24 @@ namespace hunch {
 // An index into a model's vocabulary.
 using Token = int32_t;
 
-// How keys or values are stored. Q8_0 takes about half the memory, and changes the output a little.
-enum class CacheType { f16, q8_0 };
+// How keys or values are stored. Q8_0 takes about half the memory and changes the output a little; Q4_0 takes just over
+// a quarter, and changes it more.
+enum class CacheType { f16, q8_0, q4_0 };
+
+// As the command line spells it.
+constexpr std::string_view name_of(CacheType type) {
+  return type == CacheType::f16 ? "f16" : type == CacheType::q8_0 ? "q8_0" : "q4_0";
+}
+
+// The work so far of a mixture whose experts are read on demand. All zero for a model that is wholly in memory.
+struct ExpertUse {
+  uint64_t uses = 0;          // an expert counts once in a pass, however many rows choose it
+  uint64_t misses = 0;        // uses of one that was not in the cache
+  uint64_t guessed = 0;       // misses whose read was started ahead of need
+  uint64_t bytes_read = 0;    // with wrong guesses
+  uint64_t cached_bytes = 0;  // now
+  double milliseconds = 0;    // that misses added to passes
+};
 
 // What a model is for. One that embeds or reranks takes Request::passages, and generates nothing.
 enum class Purpose { generation, embedding, reranking };

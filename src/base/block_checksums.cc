@@ -79,8 +79,13 @@ bool BlockChecksums::read_blocks(const InputFile& file, uint64_t offset, std::sp
   } catch (const Error&) {  // cut short, or a bad sector
     return false;
   }
-  for (size_t at = 0; at < out.size(); at += kBlockBytes) {
-    if (first_block_checksum(out.subspan(at)) != sums_[(offset + at) / kBlockBytes]) return false;
+  return matches(offset, out);
+}
+
+bool BlockChecksums::matches(uint64_t offset, std::span<const std::byte> bytes) const {
+  if (offset > file_size_ || bytes.size() > file_size_ - offset) return false;
+  for (size_t at = 0; at < bytes.size(); at += kBlockBytes) {
+    if (first_block_checksum(bytes.subspan(at)) != sums_[(offset + at) / kBlockBytes]) return false;
   }
   return true;
 }

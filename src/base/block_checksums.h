@@ -31,11 +31,13 @@ class BlockChecksums {
   // Fills `out` from `file`. False if that fails, or if the bytes are not those that the checksums were taken of.
   bool read(const InputFile& file, uint64_t offset, std::span<std::byte> out) const;
 
+  // Whether these are the file's bytes. `offset` is a block's start, and they end with a block or with the file.
+  bool matches(uint64_t offset, std::span<const std::byte> bytes) const;
+
   bool operator==(const BlockChecksums&) const = default;
 
  private:
   BlockChecksums() = default;
-  // `offset` is a block's start, and `out` ends with a block or with the file.
   bool read_blocks(const InputFile& file, uint64_t offset, std::span<std::byte> out) const;
 
   uint64_t file_size_ = 0;

@@ -1,6 +1,7 @@
 #include "base/buffer.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstdint>
 
@@ -42,6 +43,11 @@ Buffer::~Buffer() {
   if (mapping_ == nullptr) return;
   ASAN_UNPOISON_MEMORY_REGION(mapping_, mapping_size_);
   munmap(mapping_, mapping_size_);
+}
+
+void Buffer::discard_from(size_t offset) {
+  offset = round_up(offset, static_cast<size_t>(sysconf(_SC_PAGESIZE)));
+  if (offset < size_) madvise(data() + offset, size_ - offset, MADV_DONTNEED);
 }
 
 void Buffer::reserve(size_t bytes) {

@@ -25,6 +25,8 @@ class Buffer {
 
   // Grows to at least `bytes`. Growing loses the contents.
   void reserve(size_t bytes);
+  // Gives the whole pages from `offset` on back to the system. They can be written again.
+  void discard_from(size_t offset);
 
  private:
   void* mapping_ = nullptr;

@@ -5,11 +5,13 @@
 #include <unistd.h>
 
 #include <array>
+#include <cassert>
 #include <cerrno>
 #include <random>
 #include <system_error>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/system.h"
 
@@ -71,6 +73,22 @@ void InputFile::read(uint64_t offset, std::span<std::byte> out) const {
     if (!was_written()) throw;
   }
   if (was_written()) fail_as_changed();
+}
+
+std::span<std::byte> InputFile::read_uncached(uint64_t offset, size_t size, std::span<std::byte> room) const {
+  const std::span<std::byte> blocks = read_blocks_around(offset, size, room);
+  if (!blocks.empty() && !was_written()) return blocks.subspan(offset % kAlignment, size);
+  read(offset, room.first(size));  // which also names the cause of a failure
+  return room.first(size);
+}
+
+std::span<std::byte> InputFile::read_blocks_around(uint64_t offset, size_t size, std::span<std::byte> room) const {
+  assert(room.size() >= room_for(size));
+  std::call_once(reopened_, [this] { uncached_fd_ = os::reopen_uncached(fd_); });
+  const size_t needed = offset % kAlignment + size;
+  const ssize_t count = pread(uncached_fd_.get(), room.data(), round_up(needed, kAlignment),
+                              static_cast<off_t>(offset - offset % kAlignment));
+  return room.first(std::cmp_less(count, needed) ? 0 : count);
 }
 
 bool InputFile::was_written() const {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -44,6 +45,8 @@ struct FileState {
 // anyway, a mapping would count twice in the peak memory, and a file cut short under a mapping kills the process.
 class InputFile {
  public:
+  static constexpr size_t kAlignment = 16384;  // of uncached reads: a multiple of disks' sectors and of memory's pages
+
   explicit InputFile(std::filesystem::path path);
   virtual ~InputFile() = default;
 
@@ -53,11 +56,18 @@ class InputFile {
   virtual void read(uint64_t offset, std::span<std::byte> out) const;
   // The same with whatever it holds, for a caller that has a checksum.
   void read_unchecked(uint64_t offset, std::span<std::byte> out) const;
+  // As `read`, but past the system's page cache where the file system allows, which saves a copy and leaves that memory
+  // to others. Returns the part of `room` that has the bytes. `room` starts on a page, and has `room_for(size)` bytes.
+  virtual std::span<std::byte> read_uncached(uint64_t offset, size_t size, std::span<std::byte> room) const;
+  static constexpr size_t room_for(size_t size) { return (size / kAlignment + 2) * kAlignment; }
+  // Reads the aligned blocks around those bytes to the start of `room`, unchecked, and returns as much as the file has
+  // of them. Empty if that cannot be done.
+  std::span<std::byte> read_blocks_around(uint64_t offset, size_t size, std::span<std::byte> room) const;
   // Whether it has been written, or its path leads to another file. One that was only deleted still reads as it did.
   virtual bool has_changed() const;
 
  protected:
-  // For a subclass that overrides every virtual member, and reads by other means. `path` is for messages.
+  // For a subclass that overrides `size`, `read` and `has_changed`, and reads by other means. `path` is for messages.
   struct Unopened {};
   InputFile(std::filesystem::path path, Unopened) : path_(std::move(path)) {}
 
@@ -71,6 +81,8 @@ class InputFile {
   std::filesystem::path absolute_path_;
   Descriptor fd_;
   FileState opened_;
+  mutable std::once_flag reopened_;
+  mutable Descriptor uncached_fd_;
 };
 
 // Writes under a temporary name beside `path`. `commit` syncs and renames; without it the temporary file is removed.

@@ -123,9 +123,9 @@ Processors usable_processors(const path& root, const std::vector<int>& allowed) 
 
 Processors usable_processors() { return usable_processors("/", allowed_processors()); }
 
-std::optional<uint64_t> available_memory(const path& root) {
+std::optional<uint64_t> available_memory(const path& root, bool with_swap) {
   std::optional<uint64_t> available;
-  const int64_t swap = entry_in(root / "proc/meminfo", "SwapFree:").value_or(0) * 1024;
+  const int64_t swap = with_swap ? entry_in(root / "proc/meminfo", "SwapFree:").value_or(0) * 1024 : 0;
   if (const auto kilobytes = entry_in(root / "proc/meminfo", "MemAvailable:"))
     lower(available, *kilobytes * 1024 + swap);
   // A group's cached files make way, so only the rest counts as used.
@@ -141,6 +141,12 @@ std::optional<uint64_t> available_memory(const path& root) {
 }
 
 std::optional<uint64_t> available_memory() { return available_memory_with_threads(0); }
+
+std::optional<uint64_t> available_ram() {
+  std::optional<uint64_t> available = available_memory();
+  if (const std::optional<uint64_t> ram = available_memory("/", false)) lower(available, static_cast<int64_t>(*ram));
+  return available;
+}
 
 std::optional<uint64_t> available_memory_with_threads(int threads) {
   std::optional<uint64_t> available = available_memory("/");
@@ -223,6 +229,14 @@ void return_free_memory() {
 void ask_for_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t bytes) {
 #ifdef MADV_HUGEPAGE
   madvise(start, bytes, MADV_HUGEPAGE);
+#endif
+}
+
+Descriptor reopen_uncached([[maybe_unused]] const Descriptor& file) {
+#ifdef O_DIRECT
+  return Descriptor(open(descriptor_link(file).c_str(), O_RDONLY | O_DIRECT | O_CLOEXEC));
+#else
+  return Descriptor();
 #endif
 }
 

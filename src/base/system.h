@@ -21,11 +21,13 @@ struct Processors {
 Processors usable_processors();
 // What this process can still allocate and use, in bytes: free memory and swap, within its limits and its container's.
 std::optional<uint64_t> available_memory();
-// What would be left of that after starting so many threads, whose whole stacks count against its limits.
+// The same without swap, for a cache that is only worth having in RAM.
+std::optional<uint64_t> available_ram();
+// What would be left of `available_memory` after starting so many threads, whose whole stacks count against its limits.
 std::optional<uint64_t> available_memory_with_threads(int threads);
-// The first two from a copy of /proc and /sys under `root`, for tests.
+// From a copy of /proc and /sys under `root`, for tests.
 Processors usable_processors(const std::filesystem::path& root, const std::vector<int>& allowed);
-std::optional<uint64_t> available_memory(const std::filesystem::path& root);
+std::optional<uint64_t> available_memory(const std::filesystem::path& root, bool with_swap = true);
 
 // Of the first network interface that is up and not loopback, IPv4 before IPv6.
 std::optional<std::string> outward_address();
@@ -47,6 +49,9 @@ void return_free_memory();
 // Has threads that start from now on share one heap. Each would otherwise keep a heap of its largest size so far.
 void share_one_heap();
 void ask_for_huge_pages(void* start, size_t bytes);
+
+// The same file, for reads that bypass the page cache. Invalid where the file system has no such reads.
+Descriptor reopen_uncached(const Descriptor& file);
 
 // A file in `folder` that vanishes unless it gets a name. Invalid where the file system has no such files.
 Descriptor open_unnamed(const std::filesystem::path& folder);

@@ -19,6 +19,15 @@ void VerifiedFile::read(uint64_t offset, std::span<std::byte> out) const {
   }
 }
 
+std::span<std::byte> VerifiedFile::read_uncached(uint64_t offset, size_t size, std::span<std::byte> room) const {
+  static_assert(kAlignment % BlockChecksums::kBlockBytes == 0);
+  const size_t skipped = offset % kAlignment;
+  const std::span<std::byte> blocks = current_.load()->read_blocks_around(offset, size, room);
+  if (!blocks.empty() && checksums_.matches(offset - skipped, blocks)) return blocks.subspan(skipped, size);
+  read(offset, room.first(size));
+  return room.first(size);
+}
+
 void VerifiedFile::restore(const InputFile* damaged, bool is_second_time) const {
   const std::lock_guard lock(mutex_);
   if (failure_) std::rethrow_exception(failure_);

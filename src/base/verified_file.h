@@ -24,6 +24,7 @@ class VerifiedFile final : public InputFile {
 
   uint64_t size() const override { return checksums_.file_size(); }
   void read(uint64_t offset, std::span<std::byte> out) const override;
+  std::span<std::byte> read_uncached(uint64_t offset, size_t size, std::span<std::byte> room) const override;
   bool has_changed() const override { return has_failed_ || current_.load()->InputFile::has_changed(); }
 
  private:

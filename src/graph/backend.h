@@ -19,6 +19,8 @@ class Backend {
   virtual ~Backend() = default;
   // Reads the weights that this back end does not hold yet.
   virtual std::unique_ptr<Stage> compile(const Graph& graph) = 0;
+  // A back end that reads experts on demand may use so many more bytes for them, until the next call.
+  virtual void lend_memory(uint64_t /*bytes*/) {}
 };
 
 }  // namespace hunch

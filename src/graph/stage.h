@@ -160,6 +160,8 @@ class Stage {
   virtual void release(SequenceId sequence) = 0;
   // Quick for all sequences. For some, it takes time for each of their pages.
   virtual CacheUse cache_use(Selection sequences = {}) const = 0;
+  // Of its back end, which it may share with other stages.
+  virtual ExpertUse expert_use() const { return {}; }
   // Whether it keeps the numerical contract of docs/exactness.md. Otherwise rounding depends on the whole pass.
   virtual bool is_exact() const { return true; }
 };
