@@ -2,7 +2,8 @@
 
     python3 bench/random_model.py qwen3-4b model.gguf
 
-`--type IQ3_S` gives all matrices that type instead, with arbitrary magnitudes.
+`--type IQ3_S` gives all matrices that type instead, with arbitrary magnitudes. With `--skewed`, the busier half of a
+layer's experts gets 90% of the choices, as in published counts for Qwen3-30B-A3B.
 The layers add little to the embedding, so a mixture's tokens choose their experts independently. Real text shares more.
 It needs only the standard library, since the machines that have GPUs often have no network.
 """
@@ -10,8 +11,9 @@ It needs only the standard library, since the machines that have GPUs often have
 import argparse
 import math
 import random
+import statistics
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import IntEnum
 from pathlib import Path
 
@@ -242,6 +244,29 @@ def data_of(name: str, kind: Type, shape: tuple[int, ...]) -> bytes:
     )
 
 
+def skewed_router(experts: int, width: int, used: int) -> bytes:
+    """An expert whose row is longer has scores further from zero, so it is among the best more often."""
+    normal = statistics.NormalDist()
+
+    def solve(function: Callable[[float], float], goal: float, low: float, high: float) -> float:
+        for _ in range(30):
+            middle = (low + high) / 2
+            low, high = (middle, high) if function(middle) < goal else (low, middle)
+        return low
+
+    def lengths_at(spread: float) -> list[float]:
+        return [math.exp(spread * normal.inv_cdf((rank + 0.5) / experts)) for rank in range(experts)]
+
+    def busier_share(spread: float) -> float:
+        lengths = lengths_at(spread)
+        bar = solve(lambda score: sum(normal.cdf(score / length) for length in lengths), experts - used, 0, 100)
+        return sum(1 - normal.cdf(bar / length) for length in lengths[experts // 2 :]) / used
+
+    lengths = random.sample(lengths_at(solve(busier_share, 0.9, 0, 2)), experts)
+    rows = ([random.gauss(0, length / math.sqrt(width)) for _ in range(width)] for length in lengths)
+    return b"".join(struct.pack(f"<{width}f", *row) for row in rows)
+
+
 def tokenizer(size: int) -> dict[str, Field]:
     hidden = [byte for byte in range(256) if not chr(byte).isprintable() or byte == ord(" ")]
     tokens = [chr(256 + hidden.index(byte) if byte in hidden else byte) for byte in range(256)]
@@ -285,6 +310,7 @@ def main() -> None:
     parser.add_argument("shape", choices=SHAPES)
     parser.add_argument("file", type=Path)
     parser.add_argument("--type", choices=[kind.name for kind in (Type.Q4_K, Type.Q6_K, *GRID_BYTES)])
+    parser.add_argument("--skewed", action="store_true")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     architecture, keys = SHAPES[options.shape]
@@ -313,8 +339,12 @@ def main() -> None:
     unfinished = options.file.with_suffix(".part")
     with unfinished.open("wb") as file:
         file.write(header(fields, listed))
-        for tensor in listed:
-            file.write(bytes(-file.tell() % ALIGNMENT) + data_of(*tensor))
+        for name, kind, shape in listed:
+            file.write(bytes(-file.tell() % ALIGNMENT))
+            if options.skewed and name.endswith("ffn_gate_inp.weight"):
+                file.write(skewed_router(shape[0], shape[1], keys["expert_used_count"]))
+            else:
+                file.write(data_of(name, kind, shape))
     unfinished.rename(options.file)
 
 

@@ -5,6 +5,7 @@
 #include "base/system.h"
 #include "hub/encoder_search.h"
 #include "runtime/device_plan.h"
+#include "runtime/expert_plan.h"
 #include "runtime/model_parts.h"
 #include "runtime/scheduler_options.h"
 #include "runtime/speculator_choice.h"
@@ -40,9 +41,11 @@ bool sees_images(const std::filesystem::path& gguf_file, const Modelfile& modelf
 }
 
 ModelInfo describe(const Model& model, const EngineOptions& options) {
+  const std::unique_ptr<NeuralDrafter> draft = neural_drafter_for(model, options);
+  const EngineOptions fitted = with_expert_cache(model, options, *draft);
   const gguf::Reader& file = model.parts().file;
   const ModelShape shape = model.parts().architecture->shape();
-  const BackendChoice choice(options);
+  const BackendChoice choice(fitted);
   ModelInfo info{.name = std::string(file.metadata().string("general.name").value_or("")),
                  .architecture = std::string(file.metadata().string("general.architecture").value_or("")),
                  .purpose = model.purpose(),
@@ -52,19 +55,23 @@ ModelInfo describe(const Model& model, const EngineOptions& options) {
                  .trained_context = shape.context,
                  .isa = choice.setup.isa,
                  .threads = choice.setup.threads,
-                 .context = context_of(model, options),
+                 .context = context_of(model, fitted),
                  .available_memory = os::available_memory()};
-  const std::unique_ptr<NeuralDrafter> draft = neural_drafter_for(model, options);
-  EngineOptions quiet = options;
+  EngineOptions quiet = fitted;
   quiet.device.log = {};
-  const auto plan = has_stages(options) ? std::nullopt : plan_device(model, *draft, quiet);
-  info.sees_images = model.sees_images() && has_budget_for_images(model, options, plan);
+  const auto plan = has_stages(fitted) ? std::nullopt : plan_device(model, *draft, quiet);
+  info.sees_images = model.sees_images() && has_budget_for_images(model, fitted, plan);
   info.memory = info.sees_images ? choice.memory_with_images(model, *draft, info.context)
                                  : choice.memory_for(model, *draft, info.context);
   if (plan) {
     info.memory = plan->beside(info.memory);
     info.placement = plan->describe();
   }
+  const ExpertSizes experts(model, choice);
+  info.expert_bytes = experts.loaded;
+  info.expert_bytes_a_token = experts.a_token;
+  if (const std::optional<uint64_t> own = fitted.expert_cache_bytes)
+    info.expert_cache_bytes = std::min(*own + lendable_bytes(model, fitted, *draft, 1), experts.loaded);
 
   for (const gguf::Format* format : gguf::all_formats()) {
     TensorTypeUse use{.type = std::string(format->name)};

@@ -148,6 +148,8 @@ std::optional<uint64_t> available_ram() {
   return available;
 }
 
+uint64_t resident_memory() { return entry_in("/proc/self/status", "RssAnon:").value_or(0) * 1024; }
+
 std::optional<uint64_t> available_memory_with_threads(int threads) {
   std::optional<uint64_t> available = available_memory("/");
   const int64_t stacks = threads * default_stack_bytes();

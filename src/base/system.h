@@ -23,6 +23,8 @@ Processors usable_processors();
 std::optional<uint64_t> available_memory();
 // The same without swap, for a cache that is only worth having in RAM.
 std::optional<uint64_t> available_ram();
+// What this process has allocated and written, in bytes. 0 if that is unknown.
+uint64_t resident_memory();
 // What would be left of `available_memory` after starting so many threads, whose whole stacks count against its limits.
 std::optional<uint64_t> available_memory_with_threads(int threads);
 // From a copy of /proc and /sys under `root`, for tests.

@@ -110,6 +110,7 @@ void Admission::admit(Jobs& jobs, const OnStart& on_start) {
   if (started_rows > 0)
     prefixes_.shrink_to(limits_.prefix_bytes, spared_checkpoints());  // an oversized entry was kept only for these jobs
   make_room(jobs);
+  lend_rest(jobs);
 }
 
 Match Admission::best_match(const Jobs& jobs, const Job& job) const {
@@ -165,6 +166,7 @@ void Admission::restore(const Jobs& jobs, SequenceId id, Match& match) {
     const size_t limit = caches_.limit(limits_.cache_bytes), growth = caches_.growth(positions);
     for (; prefixes_.size() > 0 && caches_.bytes() + growth > limit; has_evicted = true)
       prefixes_.evict(caches_.bytes() + growth - limit);
+    lend_rest(jobs, growth);
   };
   int restored = archive_->restore(id, job.scope, reusable(job), match.sequence, match.length, evict_for);
   if (const int proven = job.images.proven(restored); proven < restored) {
@@ -270,6 +272,13 @@ void Admission::share_memory(Jobs& jobs, size_t cache_bytes, bool is_held) {
     if (is_held && job.is_running()) pause(id, job);
   }
   make_room(jobs);
+  lend_rest(jobs);
+}
+
+void Admission::lend_rest(const Jobs& jobs, size_t more) const {
+  if (!limits_.lend) return;
+  const size_t needed = caches_.bytes() + load_of(jobs, caches_).growth + more;
+  limits_.lend(limits_.cache_bytes - std::min(needed, limits_.cache_bytes));
 }
 
 void Admission::retire(SequenceId id, Job& job) {

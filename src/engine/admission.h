@@ -65,6 +65,8 @@ class Admission {
   // How many checkpoints of the latest request are safe from eviction for its next turn, beside the entry at its end.
   size_t spared_checkpoints() const { return caches_.rewinds() ? 0 : 1; }
   void make_room(Jobs& jobs);
+  // Lends what the caches do not need, with the running jobs' demand and so many bytes more.
+  void lend_rest(const Jobs& jobs, size_t more = 0) const;
 
   Caches caches_;
   PrefixCache prefixes_;

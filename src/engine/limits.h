@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <limits>
 
 #include "distributed/pipelining/window_policy.h"
@@ -20,6 +21,8 @@ struct Limits {
   size_t prefix_bytes = 0;                                  // for the prefix cache, whose latest entry may exceed it
   size_t cache_bytes = std::numeric_limits<size_t>::max();  // for all KV caches and the drafters' memory
   WindowPolicy windows;
+  // Hears how much of `cache_bytes` will stay unused until its next call, for a cache of experts. May be empty.
+  std::function<void(size_t bytes)> lend;
 };
 
 }  // namespace hunch

@@ -94,9 +94,11 @@ ForwardPass PassRunner::forward(const Batch& batch) {
 
   Stage& layers = *target_.layers;
   const size_t fresh_pages = layers.cache_use().fresh_pages;
+  const double reading = layers.expert_use().milliseconds;
   pass.started_at = speculator_.now();
   pass.output = layers.extend(segments, std::move(input));
   pass.own_milliseconds = speculator_.now() - pass.started_at;
+  pass.reading = layers.expert_use().milliseconds - reading;
   pass.has_stalled = layers.cache_use().fresh_pages > fresh_pages;
   return pass;
 }
@@ -155,11 +157,11 @@ void PassRunner::score_prompts(const Values& hidden, std::span<const int> rows,
 
 void PassRunner::report_cost(const ForwardPass& pass, double milliseconds) {
   if (std::ranges::none_of(pass.entries, &PassEntry::is_drafted)) {
-    if (!pass.entries[0].is_decoding) speculator_.observe_prefill(pass.rows, milliseconds);
+    if (!pass.entries[0].is_decoding) speculator_.observe_prefill(pass.rows, milliseconds - pass.reading);
   } else if (pass.has_stalled) {
     speculator_.observe_stall(pass.rows, milliseconds);
   } else {
-    speculator_.observe_pass(pass.rows, static_cast<int>(pass.entries.size()), milliseconds);
+    speculator_.observe_pass(pass.rows, static_cast<int>(pass.entries.size()), milliseconds, pass.reading);
   }
 }
 

@@ -33,6 +33,7 @@ struct ForwardPass {
   double planned_at;        // before drafting
   double started_at;        // after drafting
   double own_milliseconds;  // that this machine's layers took
+  double reading;           // the part of that which went into experts' misses
   bool has_stalled;         // it touched fresh memory, so its time says nothing about later passes
 
   bool is_live() const { return !std::ranges::all_of(entries, &PassEntry::is_stale); }

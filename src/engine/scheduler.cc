@@ -349,6 +349,7 @@ EngineStatus Scheduler::status() const {
   using Phase = RequestStatus::Phase;
   EngineStatus status = admission_.status();
   status.passes = passes_;
+  status.experts = target_.layers->expert_use();
   status.outage = policy_->outage();
   status.is_exact = target_.layers->is_exact() && target_.head->is_exact();
   for (const auto& [id, job] : jobs_) {

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "backends/cpu/expert_reader.h"
 #include "backends/cpu/thread_pool.h"
 #include "base/arithmetic.h"
 #include "base/expect.h"
 #include "base/system.h"
 #include "engine/image_queue.h"
 #include "engine/limits.h"
+#include "runtime/expert_plan.h"
 #include "runtime/model_parts.h"
 
 namespace hunch {
@@ -25,8 +27,10 @@ uint64_t weight_bytes(const Graph& graph, const BackendChoice& choice) {
 BackendChoice::BackendChoice(const EngineOptions& options)
     : setup{.threads = options.threads == 0 ? cpu::default_thread_count() : options.threads,
             .cache_types = {options.key_cache, options.value_cache},
-            .isa = options.isa.value_or(best_isa())},
-      checks_memory(options.checks_memory) {
+            .isa = options.isa.value_or(best_isa()),
+            .expert_cache_bytes = options.expert_cache_bytes},
+      checks_memory(options.checks_memory),
+      prefill_rows(std::max(options.prefill_rows, kPrefillRows)) {
   expect_within("the thread count", setup.threads, 1, cpu::ThreadPool::kMaxThreads);
 }
 
@@ -52,13 +56,18 @@ void BackendChoice::add_model(MemoryNeeds& needs, const Model& model, int contex
       widest = std::max<int64_t>(widest, int64_t{2} * layers.shape(op.operands[0]).width);
   }
   // A prefill's activations, and a large tree's logits.
-  const int64_t rows = shape.pooling && !shape.pooling->is_causal ? shape.context : kPrefillRows;
+  const int64_t rows = shape.pooling && !shape.pooling->is_causal ? shape.context : prefill_rows;
   needs.working += sizeof(float) * (rows * (2 * widest + 6 * shape.carried) + uint64_t{32} * shape.vocabulary);
+  if (!setup.expert_cache_bytes) return;
+  const ExpertSizes experts(model, *this);
+  if (experts.loaded == 0) return;
+  needs.weights -= experts.loaded;
+  needs.working += rows * experts.scratch_a_row + cpu::ExpertReader::memory_for(experts.largest);
 }
 
 MemoryNeeds BackendChoice::memory_for(const Model& model, const NeuralDrafter& draft, int context) const {
   constexpr uint64_t kTables = 32 << 20;  // an allowance for the tables of the drafters without weights
-  MemoryNeeds needs{.working = kTables};
+  MemoryNeeds needs{.weights = setup.expert_cache_bytes.value_or(0), .working = kTables};
   add_model(needs, model, context);
   const uint64_t alone = needs.total();
   draft.add_memory(needs, *this, context);
@@ -111,11 +120,12 @@ void BackendChoice::expect_memory(const MemoryNeeds& needs, const NeuralDrafter&
   if (const auto available = os::available_memory(); checks_memory && available && needs.total() > *available) {
     const auto megabytes = [](uint64_t bytes) { return ceil_div(bytes, 1'000'000); };
     fail(ErrorKind::io,
-         "the model does not fit in memory: it needs {} MB for its weights{} and {} MB more to run, and {} MB is "
+         "the model does not fit in memory: it needs {} MB for its weights{}{} and {} MB more to run, and {} MB is "
          "available; use a smaller file, close other programs, add a machine with `stages.joins`, or try anyway with "
          "`checks_memory = false`",
-         megabytes(needs.weights), draft.name().empty() ? "" : ", with the drafter's,",
-         megabytes(needs.cache + needs.working), *available / 1'000'000);
+         megabytes(needs.weights), setup.expert_cache_bytes ? " other than experts" : "",
+         draft.name().empty() ? "" : ", with the drafter's,", megabytes(needs.cache + needs.working),
+         *available / 1'000'000);
   }
 }
 

@@ -41,6 +41,7 @@ struct BackendChoice {
   Device device;  // without a name for the cpu back end
   BackendSetup setup;
   bool checks_memory;
+  int prefill_rows;  // the most in one pass
 };
 
 // The graph of one layer. Layers that share KV caches cannot be separated, so the first of them stands for all, and the

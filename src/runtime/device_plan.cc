@@ -62,15 +62,16 @@ int leave_experts_in_ram(const Model& model, const BackendChoice& choice, std::o
 
 }  // namespace
 
+bool is_auto(const DeviceOptions& options) { return is_named(options.name, "auto"); }
+
 std::optional<BackendChoice> choose_device(const Model& model, const EngineOptions& engine) {
   const DeviceOptions& options = engine.device;
   expect_within("`device.layers`", options.layers.value_or(0), 0, INT_MAX);
   expect_within("`device.ram_expert_layers`", options.ram_expert_layers.value_or(0), 0, INT_MAX);
   if (is_named(options.name, "cpu") || is_named(options.name, "none") || options.layers == 0) return std::nullopt;
-  const bool is_auto = is_named(options.name, "auto");
   const DeviceSearch search = search_devices();
   const std::optional<Device> device =
-      is_auto ? best_device(search.devices) : device_named(search.devices, options.name);
+      is_auto(options) ? best_device(search.devices) : device_named(search.devices, options.name);
   if (device) {
     BackendChoice choice(engine);
     choice.type = search.types.at(device->name);
@@ -88,11 +89,11 @@ std::optional<BackendChoice> choose_device(const Model& model, const EngineOptio
     return choice;
   }
   if (const std::optional<Error>& error = search.error) {
-    if (!is_auto) fail(error->kind(), "there is no device {}: {}", options.name, error->what());
+    if (!is_auto(options)) fail(error->kind(), "there is no device {}: {}", options.name, error->what());
     const bool is_broken = error->kind() != ErrorKind::unsupported;
     if (is_broken && options.log) options.log(fmt::format("Running on the CPU, since {}", error->what()));
   }
-  if (is_auto) return std::nullopt;
+  if (is_auto(options)) return std::nullopt;
   std::string names;
   for (const Device& other : search.devices) names += ", " + other.name;
   fail(ErrorKind::not_found, "there is no device {}; `device` takes one of auto, cpu{}", options.name, names);
@@ -141,7 +142,7 @@ std::optional<DevicePlan> plan_device(const Model& model, const NeuralDrafter& d
         "work need {} MB beside the cache",
         choice.device.name, options.device.memory.value_or(choice.device.free_bytes) / 1'000'000,
         (demand.first_machine_bytes + demand.working + demand.layers[0].weights) / 1'000'000);
-    if (!is_named(options.device.name, "auto")) fail(ErrorKind::io, "{}; set `device` to cpu", cause);
+    if (!is_auto(options.device)) fail(ErrorKind::io, "{}; set `device` to cpu", cause);
     if (options.device.log) options.device.log("Running on the CPU, since " + cause);
     return std::nullopt;
   }

@@ -8,6 +8,9 @@
 // Which device, such as a GPU, a model runs on, and how much of the model it takes.
 namespace hunch {
 
+// Whether the choice of device is left to hunch.
+bool is_auto(const DeviceOptions& options);
+
 // The back end of the device that the options ask for, or nothing if they leave the model to the cpu back end. Throws
 // if a named device does not exist.
 std::optional<BackendChoice> choose_device(const Model& model, const EngineOptions& engine);

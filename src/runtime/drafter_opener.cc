@@ -8,6 +8,7 @@
 #include "hub/files.h"
 #include "hub/resolve.h"
 #include "runtime/device_plan.h"
+#include "runtime/expert_plan.h"
 #include "runtime/model_parts.h"
 
 namespace hunch {
@@ -42,6 +43,9 @@ uint64_t DrafterOpener::find_room() const {
   if (has_stages(options_)) return available / 2;
 
   const NeuralDrafter none;
+  // A pass that waits for the disk gains little from drafts, so a drafter may displace only a few experts.
+  if (const std::optional<uint64_t> experts = with_expert_cache(target_, options_, none).expert_cache_bytes)
+    return *experts / 2;
   NeuralDrafter cache_alone;
   cache_alone.reserve.awaits_taps = true;
   EngineOptions quiet = options_;

@@ -3,6 +3,7 @@
 #include "engine/scheduler.h"
 #include "runtime/drafter_changer.h"
 #include "runtime/engine_impl.h"
+#include "runtime/expert_plan.h"
 #include "runtime/image_source.h"
 #include "runtime/model_parts.h"
 #include "runtime/placement.h"
@@ -17,6 +18,8 @@ namespace {
 Scheduler make_scheduler(const Model& model, const EngineOptions& options, ModelPlacement& placement,
                          TuningFiles& learned) {
   Limits limits = limits_for(model, options, placement.plan());
+  if (options.expert_cache_bytes && options.memory_budget)
+    limits.lend = [&backend = placement.backend()](size_t bytes) { backend.lend_memory(bytes); };
   // First, so that a wrong option is reported before the weights load.
   Speculator speculator = make_speculator(model, options, placement.backend());
   learned.load(speculator);
@@ -102,6 +105,11 @@ class GeneratingEngine final : public Engine::Impl {
   int slots_;
 };
 
+std::unique_ptr<GeneratingEngine> open_fitted(const Model& model, const EngineOptions& options) {
+  return std::make_unique<GeneratingEngine>(model,
+                                            with_expert_cache(model, options, *neural_drafter_for(model, options)));
+}
+
 }  // namespace
 
 // A drafter that nobody has asked for must not keep the model from running. Whether it was the cause shows by trying
@@ -109,7 +117,7 @@ class GeneratingEngine final : public Engine::Impl {
 std::unique_ptr<Engine::Impl> open_generating_engine(const Model& model, const EngineOptions& options) {
   if (options.draft_model) options.draft_model->expect(Purpose::generation);
   try {
-    return std::make_unique<GeneratingEngine>(model, options);
+    return open_fitted(model, options);
   } catch (const Error& error) {
     DrafterSearch::Parts* search = options.drafter_search ? &options.drafter_search->parts() : nullptr;
     const OpenedFile file = OpenedFile::drafter_in(options);
@@ -120,7 +128,7 @@ std::unique_ptr<Engine::Impl> open_generating_engine(const Model& model, const E
     without.drafter_reserve = {.awaits_model = wants(options, "model")};
     std::unique_ptr<GeneratingEngine> impl;
     try {
-      impl = std::make_unique<GeneratingEngine>(model, without);
+      impl = open_fitted(model, without);
     } catch (const Error& second) {
       if (second.kind() != ErrorKind::invalid_argument) throw;
       throw Error(error);  // the options ask for that drafter, or are wrong anyway

@@ -3,6 +3,7 @@
 #include "distributed/grpc/network.h"
 #include "distributed/ring/wire_limits.h"
 #include "graph/stage_chain.h"
+#include "runtime/expert_plan.h"
 #include "runtime/model_parts.h"
 
 namespace hunch {
@@ -16,10 +17,15 @@ ModelPlacement::ModelPlacement(Model model, const EngineOptions& options, const 
     max_context_ = context_of(model_, options);
     return;
   }
-  plan_ = plan_device(model_, draft, options);
+  const EngineOptions fitted = with_expert_cache(model_, options, draft);
+  plan_ = plan_device(model_, draft, fitted);
+  cpu_choice_ = BackendChoice(fitted);
   const BackendChoice& cpu = cpu_choice_;
   if (!plan_) {
     cpu_ = cpu.make_for(model_, draft);
+    if (!fitted.expert_cache_bytes) return;
+    cpu_->lend_memory(lendable_bytes(model_, fitted, draft, context_of(model_, fitted)));
+    if (options.device.log) options.device.log(describe_expert_cache(model_, fitted, draft));
     return;
   }
   cpu.expect_memory(plan_->beside(cpu.memory_for(model_, draft, 1)), draft);

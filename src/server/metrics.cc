@@ -62,6 +62,16 @@ void add_requests(Families& out, const Totals& totals, const EngineStatus& statu
   out.add("hunch:request_pauses_total", "Times that a request gave up its memory.", static_cast<double>(status.pauses));
 }
 
+void add_experts(Families& out, const ExpertUse& use) {
+  if (use.uses == 0) return;
+  out.add("hunch:expert_uses_total", "Experts used, once in a pass.", static_cast<double>(use.uses));
+  out.add("hunch:expert_misses_total", "Those that were read from the disk.", static_cast<double>(use.misses));
+  out.add("hunch:expert_guesses_total", "Misses that were read ahead of need.", static_cast<double>(use.guessed));
+  out.add("hunch:expert_read_bytes_total", "Read for experts.", static_cast<double>(use.bytes_read));
+  out.add("hunch:expert_read_seconds_total", "Time that misses added to passes.", use.milliseconds / 1000);
+  out.add("hunch:expert_cache_bytes", "Memory of the cached experts.", static_cast<double>(use.cached_bytes));
+}
+
 void add_drafts(Families& out, const Totals& totals) {
   out.add("llamacpp:spec_decode_num_drafts_total", "Draft trees verified.", totals.drafts);
   out.add("llamacpp:spec_decode_num_draft_tokens_total", "Draft tokens verified.", totals.all.drafted);
@@ -80,6 +90,11 @@ void add_counters(EngineStatus& sum, const EngineStatus& status) {
   sum.passes += status.passes;
   sum.evictions += status.evictions;
   sum.pauses += status.pauses;
+  sum.experts.uses += status.experts.uses;
+  sum.experts.misses += status.experts.misses;
+  sum.experts.guessed += status.experts.guessed;
+  sum.experts.bytes_read += status.experts.bytes_read;
+  sum.experts.milliseconds += status.experts.milliseconds;
 }
 
 }  // namespace
@@ -124,6 +139,7 @@ std::string Metrics::text() const {
     add_counters(all, status);
     all.requests.insert(all.requests.end(), status.requests.begin(), status.requests.end());
     all.cache_bytes += status.cache_bytes;
+    all.experts.cached_bytes += status.experts.cached_bytes;
     all.prefixes += status.prefixes;
     for (const auto& [drafter, list] : statistics) {
       for (const auto& [name, value] : list) {
@@ -134,6 +150,7 @@ std::string Metrics::text() const {
   }
   Families out;
   add_requests(out, totals_, all);
+  add_experts(out, all.experts);
   add_drafts(out, totals_);
   out.add("hunch:models_loaded", "Models in memory.", static_cast<double>(engines_.size()));
   for (const auto& [spaced, value] : figures) {

@@ -64,7 +64,14 @@ double CostCurve::log_smooth(int rows) const {
 double CostCurve::milliseconds(int rows) const {
   const Deviation deviation = rows <= kMaxRows ? deviations_[rows] : Deviation{};
   const Deviation prior = rows == 1 ? Deviation{1, kPlainDeviation} : Deviation{kDeviationPrior, 0};
-  return std::exp(log_smooth(rows) + (deviation.sum + prior.sum) / (deviation.weight + prior.weight));
+  const double reading = reading_milliseconds_ > 0 ? rows * reading_milliseconds_ / read_rows_ : 0;
+  return std::exp(log_smooth(rows) + (deviation.sum + prior.sum) / (deviation.weight + prior.weight)) + reading;
+}
+
+void CostCurve::observe_reading(int rows, double milliseconds) {
+  constexpr double kMemory = 0.95;  // a cache of experts takes some tens of tokens to follow a new text
+  read_rows_ = kMemory * read_rows_ + rows;
+  reading_milliseconds_ = kMemory * reading_milliseconds_ + milliseconds;
 }
 
 double CostCurve::optimistic_milliseconds(int rows) const {

@@ -27,6 +27,9 @@ class CostCurve {
   void set_other_positions(int positions) { other_positions_ = positions; }
   // `roots` of the rows were not drafts.
   void observe(int rows, double milliseconds, int roots = 1);
+  // The time that a pass lost to reading experts from the disk, which `observe` must not count. It varies too much from
+  // pass to pass for the filter. Rows share hardly any rare expert, so each is charged the recent mean.
+  void observe_reading(int rows, double milliseconds);
   // Before the first observation, only the ratios between row counts mean anything.
   double milliseconds(int rows) const;
   // For choosing a tree's size. It discounts the last row of a count that is rarely run, so that each count gets tried.
@@ -76,6 +79,8 @@ class CostCurve {
   std::array<Vector, kParameters> covariance_{};
   Mixture mixture_;
   int other_positions_ = 0;
+  double read_rows_ = 0;  // both are fading sums
+  double reading_milliseconds_ = 0;
   std::array<Deviation, kMaxRows + 1> deviations_{};
   bool has_scale_ = false;
   std::optional<double> prefill_row_;  // the least time of a prefill row, until a decoding pass is observed

@@ -230,8 +230,9 @@ void Speculator::observe(const Query& node, Scores logits) {
   for (const auto& drafter : drafters_) drafter->observe(node, logits);
 }
 
-void Speculator::observe_pass(int rows, int roots, double milliseconds) {
-  cost_.observe(rows, milliseconds, roots);
+void Speculator::observe_pass(int rows, int roots, double milliseconds, double reading) {
+  cost_.observe(rows, milliseconds - reading, roots);
+  cost_.observe_reading(rows, reading);
   observe_stall(rows, milliseconds);
 }
 

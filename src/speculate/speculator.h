@@ -67,8 +67,8 @@ class Speculator {
   // time, it returns no trees unless their pass is worth sending.
   std::vector<Draft> draft(std::span<const DraftRequest> requests, int other_rows, int other_positions = 0,
                            const PassOverlap& overlap = {});
-  // The time of a decoding pass, `roots` of whose rows were not drafts.
-  void observe_pass(int rows, int roots, double milliseconds);
+  // The time of a decoding pass, `roots` of whose rows were not drafts. `reading` of it went into experts' misses.
+  void observe_pass(int rows, int roots, double milliseconds, double reading = 0);
   // A pass that waited for something else too, and so says nothing about later ones.
   void observe_stall(int rows, double milliseconds) { latest_slowdown_ = milliseconds / cost_.milliseconds(rows); }
   // Only initialises the cost curve, since a prompt's rows are cheaper than a tree's, which each need logits.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/expert_cache.h"
 #include "backends/cpu/plan.h"
 #include "backends/scalar_math.h"
 
@@ -15,19 +16,21 @@ using namespace cpu;
 class CpuStage final : public LocalStage {
  public:
   CpuStage(const Graph& graph, Plan plan, WeightStore::Hold weights, const Kernels& kernels, ThreadPool& pool,
-           Buffer& arena, CacheTypes cache_types)
+           Buffer& arena, ExpertCache* experts, CacheTypes cache_types)
       : LocalStage(graph),
         weights_(std::move(weights)),
         plan_(std::move(plan)),
         kernels_(kernels),
         pool_(pool),
         arena_(arena),
+        experts_(experts),
         cache_(this->graph(), cache_types),
         contract_(cache_types.keys == CacheType::f16 && cache_types.values == CacheType::f16
                       ? contract::kVersionWithF16Cache
                       : contract::kVersion) {}
 
   CacheUse cache_use(Selection sequences) const override { return cache_.use(sequences); }
+  ExpertUse expert_use() const override { return experts_ != nullptr ? experts_->use() : ExpertUse(); }
   std::string saved_format() const override { return fmt::format("cpu, contract {}, layout 1", contract_); }
 
  private:
@@ -49,12 +52,15 @@ class CpuStage final : public LocalStage {
     describe_rows(pass);
     lay_out_arena(pass);
     Values output = bind_blocks(pass, input);
+    if (experts_ != nullptr) experts_->begin_pass();
     pool_.run([&](int thread) noexcept {  // a thread that threw would leave the others waiting for ever
       for (const auto& step : plan_.steps) {
-        if (is_abandoned()) return;  // no step waits for a thread that holds no item
+        // No step waits for a thread that holds no item.
+        if (is_abandoned() || (experts_ != nullptr && experts_->has_failed())) return;
         step->run(pass, thread);
       }
     });
+    if (experts_ != nullptr) experts_->end_pass();
     cache_.finish(rows);
     finish_repeated_outputs(pass, output);
     return output;
@@ -143,16 +149,31 @@ class CpuStage final : public LocalStage {
   const Kernels& kernels_;
   ThreadPool& pool_;
   Buffer& arena_;
+  ExpertCache* experts_;
   StageCache cache_;
   int contract_;
 };
 
 }  // namespace
 
+CpuBackend::CpuBackend(const Kernels& kernels, int threads, CacheTypes cache_types,
+                       std::optional<uint64_t> expert_cache_bytes)
+    : kernels_(kernels),
+      cache_types_(cache_types),
+      pool_(threads),
+      experts_(expert_cache_bytes ? std::make_unique<ExpertCache>(kernels, *expert_cache_bytes) : nullptr),
+      weights_(kernels, experts_.get()) {}
+
+CpuBackend::~CpuBackend() = default;
+
+void CpuBackend::lend_memory(uint64_t bytes) {
+  if (experts_) experts_->lend(bytes);
+}
+
 std::unique_ptr<LocalStage> CpuBackend::compile_local(const Graph& graph) {
   Plan plan = make_plan(graph, weights_);
   return std::make_unique<CpuStage>(graph, std::move(plan), weights_.load(pool_), kernels_, pool_, arena_,
-                                    cache_types_);
+                                    experts_.get(), cache_types_);
 }
 
 }  // namespace hunch

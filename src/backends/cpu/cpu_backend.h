@@ -12,15 +12,19 @@ namespace hunch {
 // Packs weights, fuses ops and runs them on a thread pool. Gives the bits of the reference back end.
 class CpuBackend final : public LocalBackend {
  public:
-  CpuBackend(const cpu::Kernels& kernels, int threads, CacheTypes cache_types = {})
-      : kernels_(kernels), cache_types_(cache_types), pool_(threads), weights_(kernels) {}
+  // With `expert_cache_bytes`, it reads mixtures' experts on demand into a cache of that size.
+  CpuBackend(const cpu::Kernels& kernels, int threads, CacheTypes cache_types = {},
+             std::optional<uint64_t> expert_cache_bytes = {});
+  ~CpuBackend() override;
 
   std::unique_ptr<LocalStage> compile_local(const Graph& graph) override;
+  void lend_memory(uint64_t bytes) override;
 
  private:
   const cpu::Kernels& kernels_;
   CacheTypes cache_types_;
   cpu::ThreadPool pool_;
+  std::unique_ptr<cpu::ExpertCache> experts_;
   cpu::WeightStore weights_;
   Buffer arena_;  // the working memory of a pass, which its stages take in turn
 };

@@ -11,7 +11,8 @@ class CpuType final : public BackendType {
   std::vector<Device> devices() const override { return {}; }
 
   std::unique_ptr<LocalBackend> open(const BackendSetup& setup) const override {
-    return std::make_unique<CpuBackend>(cpu::kernels_for(setup.isa), setup.threads, setup.cache_types);
+    return std::make_unique<CpuBackend>(cpu::kernels_for(setup.isa), setup.threads, setup.cache_types,
+                                        setup.expert_cache_bytes);
   }
 
   uint64_t weight_bytes(const gguf::Tensor& tensor, const BackendSetup& setup) const override {

@@ -1,7 +1,9 @@
 #include "backends/cpu/experts_step.h"
 
 #include <algorithm>
+#include <deque>
 
+#include "backends/cpu/expert_pager.h"
 #include "backends/cpu/multiplier.h"
 #include "backends/cpu/work_queue.h"
 #include "backends/routing.h"
@@ -10,11 +12,13 @@
 namespace hunch::cpu {
 namespace {
 
-// A job is a row and one of its experts. Jobs are in the order of their experts, in every array here.
+// A job is a row and one of its experts. An expert's jobs are neighbours, in every array here. The experts are computed
+// in one batch, or in the pager's if they are read on demand.
 class ExpertsStep final : public Step {
  public:
-  ExpertsStep(const op::Experts& experts, const Op& op, WeightStore& weights)
-      : used_(experts.used),
+  ExpertsStep(const op::Experts& experts, const Op& op, WeightStore& weights, std::unique_ptr<ExpertPager> pager)
+      : pager_(std::move(pager)),
+        used_(experts.used),
         activation_(experts.activation),
         limit_(experts.limit),
         router_(experts.routing),
@@ -22,9 +26,9 @@ class ExpertsStep final : public Step {
         scores_(op.operands[1]),
         given_(op.operands.size() > 2 ? std::optional(op.operands[2]) : std::nullopt),
         result_(op.result),
-        gate_(experts.gate, weights),
-        up_(experts.up.value_or(experts.gate), weights),
-        down_(experts.down, weights),
+        gate_(experts.gate, weights, pager_.get(), 0),
+        up_(experts.up.value_or(experts.gate), weights, pager_.get(), experts.up ? 1 : 0),
+        down_(experts.down, weights, pager_.get(), experts.up ? 2 : 1),
         has_up_(experts.up.has_value()),
         shares_input_(gate_.like().type() == up_.like().type()) {}
 
@@ -38,8 +42,9 @@ class ExpertsStep final : public Step {
     groups_.reserve(counts_.size());
     const int threads = pass.pool.size();
     for (WorkQueue* queue : {&routing_, &summing_}) queue->reset(rows, threads);
-    for (WorkQueue* queue : {&gathering_, &gating_}) queue->reset(jobs, threads);
-    for (WorkQueue* queue : {&rising_, &falling_}) queue->reset(0, threads);
+    gathering_.reset(jobs, threads);
+    batch_count_ = 0;
+    while (batches_.size() < (pager_ ? std::min<size_t>(counts_.size(), jobs) + 1 : 1)) batches_.emplace_back();
     grouping_.reset(rows > 0 ? 1 : 0, threads);
 
     ScratchLayout shared;
@@ -56,7 +61,7 @@ class ExpertsStep final : public Step {
     const size_t largest_group = given_ ? jobs : rows;  // a table may name an expert twice
     tile_ = own.add<float>(largest_group *
                            std::max({gate_.like().panel_rows(), up_.like().panel_rows(), down_.like().panel_rows()}));
-    return {shared.bytes(), own.bytes()};
+    return {shared.bytes(), std::max(own.bytes(), pager_ ? pager_->prepare(pass, rows) : 0)};
   }
 
   void run(const Pass& pass, int thread) override {
@@ -64,25 +69,21 @@ class ExpertsStep final : public Step {
     routing_.finish(pool, thread, [&](int row) { route(pass, row); });
     grouping_.finish(pool, thread, [&](int /*the only item*/) { group(pass); });
     gathering_.finish(pool, thread, [&](int job) { gather(pass, job); });
-    const int gate_panels = gate_.like().panels();
-    rising_.finish(pool, thread, [&](int item) {
-      const int panel = item % rising_panels();
-      multiply(pass, thread, panel < gate_panels ? gate_ : up_, item / rising_panels(),
-               panel < gate_panels ? panel : panel - gate_panels);
+    for (int batch = 0; batch < batch_count_; ++batch) run_batch(pass, thread, batch);
+    summing_.finish(pool, thread, [&](int row) {
+      if (pager_ && row == 0) pager_->close();
+      sum(pass, row);
     });
-    gating_.finish(pool, thread, [&](int job) { activate(pass, job); });
-    const int down_panels = down_.like().panels();
-    falling_.finish(pool, thread,
-                    [&](int item) { multiply(pass, thread, down_, item / down_panels, item % down_panels); });
-    summing_.finish(pool, thread, [&](int row) { sum(pass, row); });
   }
 
  private:
   // One of the three matrices, of all experts.
   struct Side {
-    Side(const ExpertStack& stack, WeightStore& weights) {
+    // `index` is its place among a paged expert's matrices.
+    Side(const ExpertStack& stack, WeightStore& weights, const ExpertPager* pager, int index) {
       for (const Projection& expert : stack.split()) {
-        matrices.push_back(&weights.request(expert.weight));
+        matrices.push_back(pager != nullptr ? &pager->experts()[matrices.size()].matrices[index]
+                                            : &weights.request(expert.weight));
         biases.push_back(expert.read_bias());
       }
       multipliers.resize(matrices.size());
@@ -119,6 +120,35 @@ class ExpertsStep final : public Step {
     int group;
   };
 
+  // Some neighbouring groups.
+  struct Batch {
+    int first_group = 0;
+    int first_job = 0;
+    WorkQueue opening, packing, rising, gating, falling;
+  };
+
+  void run_batch(const Pass& pass, int thread, int index) {
+    const ThreadPool& pool = pass.pool;
+    Batch& batch = batches_[index];
+    if (pager_) {
+      batch.opening.finish(pool, thread,
+                           [&](int /*the only item*/) { batch.packing.reset(pager_->open(index), pool.size()); });
+      batch.packing.finish(pool, thread, [&](int /*a slice*/) { pager_->pack_next(); });
+    }
+    const int gate_panels = gate_.like().panels();
+    batch.rising.finish(pool, thread, [&](int item) {
+      if (pager_ && index == 0 && item-- == 0) return pager_->read_ahead(pass, input_, pass.scratch[thread]);
+      const int panel = item % rising_panels();
+      multiply(pass, thread, panel < gate_panels ? gate_ : up_, batch.first_group + item / rising_panels(),
+               panel < gate_panels ? panel : panel - gate_panels);
+    });
+    batch.gating.finish(pool, thread, [&](int job) { activate(pass, batch.first_job + job); });
+    const int down_panels = down_.like().panels();
+    batch.falling.finish(pool, thread, [&](int item) {
+      multiply(pass, thread, down_, batch.first_group + item / down_panels, item % down_panels);
+    });
+  }
+
   int rising_panels() const { return gate_.like().panels() + (has_up_ ? up_.like().panels() : 0); }
 
   void route(const Pass& pass, int row) {
@@ -133,7 +163,10 @@ class ExpertsStep final : public Step {
     std::ranges::fill(counts_, 0);
     for (const scalar::Route& each : routes_) ++counts_[each.expert];
     groups_.clear();
-    for (int expert = 0, first = 0; expert < counts_.size(); ++expert) {
+    if (pager_) pager_->plan(routes_, counts_);
+    const size_t candidates = pager_ ? pager_->order().size() : counts_.size();
+    for (int at = 0, first = 0; at < candidates; ++at) {
+      const int expert = pager_ ? pager_->order()[at] : at;
       const int count = counts_[expert];
       if (count == 0) continue;
       for (Side* side : {&gate_, &up_, &down_}) side->multipliers[groups_.size()] = {pass.kernels, side->like(), count};
@@ -146,9 +179,22 @@ class ExpertsStep final : public Step {
       job_of_route_[index] = groups_[which].first + groups_[which].count++;
       jobs_[job_of_route_[index]] = {index / used_, which};
     }
-    const int groups = static_cast<int>(groups_.size());
-    rising_.reset(groups * rising_panels(), pass.pool.size());
-    falling_.reset(groups * down_.like().panels(), pass.pool.size());
+    if (!pager_) return add_batch(0, static_cast<int>(groups_.size()), pass.pool.size());
+    for (const ExpertPager::Batch& batch : pager_->batches()) add_batch(batch.first, batch.end, pass.pool.size());
+  }
+
+  void add_batch(int first_group, int end_group, int threads) {
+    const auto first_job_of = [&](int which) {
+      return which < groups_.size() ? groups_[which].first : static_cast<int>(jobs_.size());
+    };
+    const int reading_ahead = pager_ && batch_count_ == 0 ? 1 : 0;
+    Batch& batch = batches_[batch_count_++];
+    batch.first_group = first_group;
+    batch.first_job = first_job_of(first_group);
+    batch.opening.reset(1, threads);
+    batch.rising.reset(reading_ahead + (end_group - first_group) * rising_panels(), threads);
+    batch.gating.reset(first_job_of(end_group) - batch.first_job, threads);
+    batch.falling.reset((end_group - first_group) * down_.like().panels(), threads);
   }
 
   void gather(const Pass& pass, int job) const {
@@ -197,6 +243,7 @@ class ExpertsStep final : public Step {
     }
   }
 
+  std::unique_ptr<ExpertPager> pager_;  // null if all experts are in memory
   int used_;
   Activation activation_;
   float limit_;
@@ -217,13 +264,18 @@ class ExpertsStep final : public Step {
   std::vector<int> counts_;  // by expert
   std::vector<Group> groups_;
   ScratchLayout::Array<float> tile_;
-  WorkQueue routing_, grouping_, gathering_, rising_, gating_, falling_, summing_;
+  WorkQueue routing_, grouping_, gathering_, summing_;
+  std::deque<Batch> batches_;
+  int batch_count_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Step> experts_step(const Op& op, WeightStore& weights) {
-  return std::make_unique<ExpertsStep>(std::get<op::Experts>(op.kind), op, weights);
+std::unique_ptr<Step> experts_step(const Graph& graph, const Op& op, WeightStore& weights) {
+  ExpertCache* cache = weights.expert_cache();
+  return std::make_unique<ExpertsStep>(
+      std::get<op::Experts>(op.kind), op, weights,
+      cache != nullptr ? std::make_unique<ExpertPager>(graph, op, *cache, weights) : nullptr);
 }
 
 }  // namespace hunch::cpu

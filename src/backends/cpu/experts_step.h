@@ -8,6 +8,6 @@
 namespace hunch::cpu {
 
 // Groups the rows by expert, so that each expert's weights are read once in a pass.
-std::unique_ptr<Step> experts_step(const Op& op, WeightStore& weights);
+std::unique_ptr<Step> experts_step(const Graph& graph, const Op& op, WeightStore& weights);
 
 }  // namespace hunch::cpu

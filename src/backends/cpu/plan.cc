@@ -133,7 +133,7 @@ class Planner {
     emit_matmul(hidden, {target({ffn.down}, op.result, op)});
   }
 
-  void add(const op::Experts& /*kind*/, const Op& op) { emit_op(experts_step(op, weights_), op); }
+  void add(const op::Experts& /*kind*/, const Op& op) { emit_op(experts_step(graph_, op, weights_), op); }
   void add(const op::DeltaNet& /*kind*/, const Op& op) { emit_op(delta_net_step(op), op); }
   void add(const op::Scan& /*kind*/, const Op& op) { emit_op(scan_step(op), op); }
 

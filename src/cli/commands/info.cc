@@ -30,6 +30,19 @@ std::string verdict(const ModelInfo& info) {
                                                 : "it does not fit");
 }
 
+std::string experts_section(const ModelInfo& info) {
+  if (!info.expert_cache_bytes) return "";
+  const double share = static_cast<double>(*info.expert_cache_bytes) / static_cast<double>(info.expert_bytes);
+  return fmt::format(
+      "\nExperts, which do not all fit, and are read from the disk as they are needed\n"
+      "  all        {}  of which the weights above count only the least that is cached\n"
+      "  cached     {}  at most, or {:.0f}%; a long text takes some of that\n"
+      "  a token    {}  of which it reads up to about {}, and less once the text's favourites are cached\n",
+      megabytes(info.expert_bytes), megabytes(*info.expert_cache_bytes), 100 * share,
+      megabytes(info.expert_bytes_a_token),
+      size_text(static_cast<uint64_t>((1 - share) * static_cast<double>(info.expert_bytes_a_token))));
+}
+
 std::string device_table(const DeviceList& list) {
   const std::optional<Device> best = best_device(list.devices);
   std::string text =
@@ -125,6 +138,7 @@ int execute(const InfoCommand& command) {
   text += fmt::format("  weights    {}\n  cache      {}  taken as the text grows\n  working    {}\n  total      {}\n{}",
                       megabytes(info.memory.weights), megabytes(info.memory.cache), megabytes(info.memory.working),
                       megabytes(info.memory.total()), verdict(info));
+  text += experts_section(info);
   print_text(generates ? text + drafter_section(choices) : text);
   return 0;
 }

@@ -191,6 +191,9 @@ std::string to_json(const ModelInfo& info, const std::vector<DraftChoice>& choic
                        {"cache", info.memory.cache},
                        {"working", info.memory.working},
                        {"total", info.memory.total()},
+                       {"experts", info.expert_bytes},
+                       {"experts_a_token", info.expert_bytes_a_token},
+                       {"expert_cache", info.expert_cache_bytes ? Json(*info.expert_cache_bytes) : Json()},
                        {"available", info.available_memory ? Json(*info.available_memory) : Json()}};
   return line({{"name", utf8::repair(info.name)},
                {"architecture", info.architecture},

@@ -451,7 +451,7 @@ void ModelPool::unload(Entry& entry, std::string_view reason, Lock& lock) {
   log(fmt::format("Unloaded {}, since {}", entry.listing.name, reason));
 }
 
-// Each model gets its least KV cache, and an equal part of what is left of the budget.
+// Each model gets its least KV cache, and each that generates an equal part of what is left of the budget.
 void ModelPool::divide_memory(uint64_t reserved, Lock& lock) {
   if (!options_.memory_budget) return;
   borrowed_ = lend_memory(reserved);
@@ -460,11 +460,12 @@ void ModelPool::divide_memory(uint64_t reserved, Lock& lock) {
   for (const Entry* entry : entries) reserved += entry->fixed_bytes + entry->least_cache;
   const uint64_t spare = *options_.memory_budget - std::min(reserved, *options_.memory_budget);
   const bool is_alone = entries.size() == 1 && reserved == entries[0]->fixed_bytes + entries[0]->least_cache;
+  const auto generates = [](const Entry* entry) { return entry->listing.purpose == Purpose::generation; };
+  const uint64_t share = spare / std::max<uint64_t>(std::ranges::count_if(entries, generates), 1);
   for (Entry* entry : entries) {
     if (is_alone) entry->is_paused = false;
     const Unlocked unlocked(lock);
-    entry->loaded->service().share_memory(is_alone ? UINT64_MAX : entry->least_cache + spare / entries.size(),
-                                          entry->is_paused);
+    entry->loaded->service().share_memory(is_alone ? UINT64_MAX : entry->least_cache + share, entry->is_paused);
   }
 }
 
@@ -474,7 +475,8 @@ uint64_t ModelPool::lend_memory(uint64_t reserved) {
   uint64_t least = reserved, used = reserved;
   for (const Entry* entry : loaded_entries()) {
     least += entry->fixed_bytes + entry->least_cache;
-    used += entry->fixed_bytes + std::max(entry->loaded->service().status().cache_bytes, entry->least_cache);
+    const EngineStatus status = entry->loaded->service().status();
+    used += entry->fixed_bytes + std::max(status.cache_bytes, entry->least_cache) + status.experts.cached_bytes;
   }
   const uint64_t budget = std::min(*options_.memory_budget, options_.lendable_budget);
   const uint64_t borrowed = std::min<uint64_t>(options_.request_memory->borrowed(), budget - std::min(budget, least));
