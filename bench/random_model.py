@@ -45,6 +45,9 @@ Field = int | float | str | list[int] | list[str]
 Tensor = tuple[str, Type, tuple[int, ...]]  # the shape has its outermost size first
 
 QWEN3 = {"vocab_size": 151936, "attention.head_count": 32, "attention.key_length": 128}
+SMALL_MIXTURE = {"vocab_size": 512, "block_count": 4, "embedding_length": 512, "feed_forward_length": 512}
+SMALL_MIXTURE |= {"attention.head_count": 4, "attention.head_count_kv": 2, "attention.key_length": 64}
+SMALL_MIXTURE |= {"expert_count": 32, "expert_used_count": 4, "expert_feed_forward_length": 512}
 SHAPES: dict[str, tuple[str, dict[str, int]]] = {
     "qwen3-4b": (
         "qwen3",
@@ -68,12 +71,8 @@ SHAPES: dict[str, tuple[str, dict[str, int]]] = {
         | {"block_count": 12, "embedding_length": 2048, "feed_forward_length": 6144, "attention.head_count_kv": 4}
         | {"expert_count": 128, "expert_used_count": 8, "expert_feed_forward_length": 768},
     ),
-    "small-mixture": (
-        "qwen3moe",
-        {"vocab_size": 512, "block_count": 4, "embedding_length": 512, "feed_forward_length": 512}
-        | {"attention.head_count": 4, "attention.head_count_kv": 2, "attention.key_length": 64}
-        | {"expert_count": 32, "expert_used_count": 4, "expert_feed_forward_length": 512},
-    ),
+    "small-mixture": ("qwen3moe", SMALL_MIXTURE),
+    "wide-mixture": ("qwen3moe", SMALL_MIXTURE | {"expert_count": 192}),
     "qwen3.5-0.8b": (
         "qwen35",
         {"vocab_size": 248320, "block_count": 24, "embedding_length": 1024, "feed_forward_length": 3584}

@@ -86,7 +86,7 @@ class Engine:
     """Loads a model's weights and runs it. Requests from several threads share each pass.
 
     `draft` is a small model or a block drafter; without it, the model gets the best that exists, fetched in the
-    background. `drafters` names those to use: by default all, and none for plain decoding. The last three options pin
+    background. `drafters` names those to use: by default all, and none for plain decoding. The last four options pin
     what the engine otherwise measures. None of these changes a reply, but for the cache types, and `device`: "auto" or
     a GPU's name trades the same bits for its speed.
     """
@@ -106,6 +106,7 @@ class Engine:
         tree_size: int | None = None,
         draft_passes: int | None = None,
         plain_tree: PlainTree | None = None,
+        expert_cache_bytes: int | None = None,
     ) -> None:
         self.model = model if isinstance(model, Model) else Model(model)
         options = _native.EngineOptions()
@@ -118,6 +119,7 @@ class Engine:
         options.drafters = None if drafters is None else _strings(drafters)
         options.tree_size = tree_size
         options.draft_passes = draft_passes
+        options.expert_cache_bytes = expert_cache_bytes
         if tree := plain_tree:
             options.plain_tree = _native.PlainTree(tree.budget, tree.top_k, tree.chain_seed, tree.temperature)
         if draft is not None and not isinstance(draft, Model | BlockModel):

@@ -152,6 +152,7 @@ void bind_engine(py::module_& module) {
       .def_readwrite("tree_size", &EngineOptions::tree_size)
       .def_readwrite("draft_passes", &EngineOptions::draft_passes)
       .def_readwrite("plain_tree", &EngineOptions::plain_tree)
+      .def_readwrite("expert_cache_bytes", &EngineOptions::expert_cache_bytes)
       .def_readonly("drafter_search", &EngineOptions::drafter_search)
       .def("add_default_drafter", add_drafter);
 

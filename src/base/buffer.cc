@@ -1,7 +1,6 @@
 #include "base/buffer.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <cstdint>
 
@@ -46,8 +45,7 @@ Buffer::~Buffer() {
 }
 
 void Buffer::discard_from(size_t offset) {
-  offset = round_up(offset, static_cast<size_t>(sysconf(_SC_PAGESIZE)));
-  if (offset < size_) madvise(data() + offset, size_ - offset, MADV_DONTNEED);
+  if (offset < size_) os::discard_pages(data() + offset, size_ - offset);
 }
 
 void Buffer::reserve(size_t bytes) {

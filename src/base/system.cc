@@ -234,6 +234,12 @@ void ask_for_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t by
 #endif
 }
 
+void discard_pages(std::byte* start, size_t bytes) {
+  const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+  const size_t skipped = -reinterpret_cast<uintptr_t>(start) % page;
+  if (skipped < bytes) madvise(start + skipped, (bytes - skipped) / page * page, MADV_DONTNEED);
+}
+
 Descriptor reopen_uncached([[maybe_unused]] const Descriptor& file) {
 #ifdef O_DIRECT
   return Descriptor(open(descriptor_link(file).c_str(), O_RDONLY | O_DIRECT | O_CLOEXEC));

@@ -51,6 +51,8 @@ void return_free_memory();
 // Has threads that start from now on share one heap. Each would otherwise keep a heap of its largest size so far.
 void share_one_heap();
 void ask_for_huge_pages(void* start, size_t bytes);
+// Frees the whole pages within this anonymous memory, whose contents are no longer needed.
+void discard_pages(std::byte* start, size_t bytes);
 
 // The same file, for reads that bypass the page cache. Invalid where the file system has no such reads.
 Descriptor reopen_uncached(const Descriptor& file);

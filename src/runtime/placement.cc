@@ -25,7 +25,8 @@ ModelPlacement::ModelPlacement(Model model, const EngineOptions& options, const 
     cpu_ = cpu.make_for(model_, draft);
     if (!fitted.expert_cache_bytes) return;
     cpu_->lend_memory(lendable_bytes(model_, fitted, draft, context_of(model_, fitted)));
-    if (options.device.log) options.device.log(describe_expert_cache(model_, fitted, draft));
+    const bool fits = !fitted.memory_budget || lendable_bytes(model_, fitted, draft, 1) > 0;
+    if (options.device.log && fits) options.device.log(describe_expert_cache(model_, fitted, draft));
     return;
   }
   cpu.expect_memory(plan_->beside(cpu.memory_for(model_, draft, 1)), draft);

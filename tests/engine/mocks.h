@@ -49,6 +49,9 @@ class ScriptedStage final : public LocalStage {
   std::function<void(int rows)> on_pass;
   std::function<void(std::span<const Placement> rows)> on_rows;
 
+  ExpertUse experts;
+
+  ExpertUse expert_use() const override { return experts; }
   // A byte for each position, and nothing is shared.
   CacheUse cache_use(Selection selection) const override {
     CacheUse use{.page_bytes = 1};

@@ -72,6 +72,7 @@ class Simulation {
 
   // In milliseconds:
   std::function<double(int rows)> streaming = [](int /*rows*/) { return 60; };
+  std::function<double(int rows)> reading = [](int /*rows*/) { return 0; };  // of experts, on top of that
   double tree_row = 12;
   double prompt_row = 12;  // of a long prompt
   double position = 0;     // in the target's cache of any running request
@@ -82,11 +83,14 @@ class Simulation {
  private:
   LanguageModel model(Script script, double cost, int& rows_run) {
     auto stage = std::make_unique<ScriptedStage>(std::move(script));
-    stage->on_pass = [this, cost, &rows_run](int rows) {
+    stage->on_pass = [this, cost, &rows_run, &experts = stage->experts](int rows) {
       clock_ += cost * std::max(&rows_run == &target_rows_ ? streaming(rows) : 60.0,
                                 (rows < 32 ? tree_row : prompt_row) * rows);
       rows_run += rows;
       if (&rows_run != &target_rows_) return;
+      const double misses = reading(rows);
+      clock_ += misses;
+      experts.milliseconds += misses;
       for (const RequestStatus& request : scheduler_.status().requests) clock_ += position * request.cached_tokens;
     };
     return scripted_model(std::move(stage));
@@ -230,6 +234,29 @@ TEST(SelfTuning, AMixturePaysForTheExpertsThatItsGuessesTouch) {
       EXPECT_GT(milliseconds({.nodes = 0, .passes = 0}) / own, 0.97) << independence << ", " << accuracy;
       for (const int passes : {1, 2, 4})
         EXPECT_GT(milliseconds({.nodes = passes, .passes = passes}) / own, 0.93) << independence << ", " << accuracy;
+    }
+  }
+}
+
+TEST(SelfTuning, ARowPaysForTheExpertsThatItMayHaveToRead) {
+  for (const double miss : {15.0, 150.0}) {
+    for (const double accuracy : {0.0, 0.5, 0.95}) {
+      const auto milliseconds = [&](Pins pins) {
+        Simulation simulation(writes_prose, draft_model(accuracy), 0.08, pins);
+        simulation.scheduler().speculator().expect_mixture({0.3, 1.0 / 16});
+        // Each row misses up to four experts, by chance. The prompt's are left out.
+        simulation.reading = [miss, draws = uint64_t{0}](int rows) mutable {
+          double time = 0;
+          for (int i = 0; i < 4 * rows && rows < 32; ++i) time += miss * static_cast<double>(mix_bits(++draws) % 2);
+          return time;
+        };
+        simulation.run(greedy(prompt_of(40)), 1500);
+        return simulation.milliseconds;
+      };
+      const double own = milliseconds({});
+      EXPECT_GT(milliseconds({.nodes = 0, .passes = 0}) / own, 0.97) << miss << ", " << accuracy;
+      for (const int passes : {1, 2, 4})
+        EXPECT_GT(milliseconds({.nodes = passes, .passes = passes}) / own, 0.93) << miss << ", " << accuracy;
     }
   }
 }

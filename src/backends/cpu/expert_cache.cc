@@ -37,7 +37,7 @@ void add_matrix(PagedExpert& expert, const gguf::Tensor& tensor, const Kernels& 
 
 // Chunks are large enough for huge pages, and keep the number of mappings far below the system's limit.
 ExpertPool::ExpertPool(size_t slot_bytes)
-    : slot_bytes_(slot_bytes), slots_a_chunk_(static_cast<int>(std::max<size_t>((64 << 20) / slot_bytes, 1))) {}
+    : slot_bytes_(slot_bytes), slots_a_chunk_(static_cast<int>(std::max<size_t>((8 << 20) / slot_bytes, 32))) {}
 
 std::byte* ExpertPool::address_of(int slot) const {
   return chunks_[slot / slots_a_chunk_].data() + slot % slots_a_chunk_ * slot_bytes_;

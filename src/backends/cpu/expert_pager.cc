@@ -83,11 +83,12 @@ void ExpertPager::plan(std::span<const scalar::Route> routes, std::span<const in
   cache_.use_.uses += hits.size() + misses.size();
   cache_.use_.misses += misses.size();
 
+  const size_t slots = layer_->pool->capacity();
+  // A batch takes few enough slots to leave the experts of most worth alone.
+  const size_t size = std::clamp<size_t>(slots / 4, 1, cache_.reader_.buffers() / 2);
+  const size_t reading = ceil_div(misses.size(), size);
   // The hits are spread over all batches but the last, to be computed while the next one is read. Those that wait keep
   // their slots, so in a small pool they all go first.
-  const size_t slots = layer_->pool->capacity();
-  const size_t size = std::min<size_t>(cache_.reader_.buffers() / 2, slots);
-  const size_t reading = ceil_div(misses.size(), size);
   const size_t spread = hits.size() + size <= slots ? std::max<size_t>(reading, 1) : 1;
   order_.clear();
   batches_.clear();

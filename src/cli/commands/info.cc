@@ -17,9 +17,9 @@ namespace {
 
 std::string megabytes(uint64_t bytes) { return fmt::format("{:>7.0f} MB", static_cast<double>(bytes) / 1e6); }
 
-std::string verdict(const ModelInfo& info) {
+std::string verdict(const ModelInfo& info, std::optional<uint64_t> budget) {
   if (!info.available_memory) return "";
-  const uint64_t available = *info.available_memory;
+  const uint64_t available = std::min(*info.available_memory, budget.value_or(UINT64_MAX));
   const MemoryNeeds& needs = info.memory;
   const uint64_t room = available - std::min(available, needs.weights + needs.working);
   const auto tokens =
@@ -137,7 +137,7 @@ int execute(const InfoCommand& command) {
                       command.draft_model ? ", with the draft model" : "");
   text += fmt::format("  weights    {}\n  cache      {}  taken as the text grows\n  working    {}\n  total      {}\n{}",
                       megabytes(info.memory.weights), megabytes(info.memory.cache), megabytes(info.memory.working),
-                      megabytes(info.memory.total()), verdict(info));
+                      megabytes(info.memory.total()), verdict(info, options.memory_budget));
   text += experts_section(info);
   print_text(generates ? text + drafter_section(choices) : text);
   return 0;

@@ -56,6 +56,7 @@ CLI::App* add_info(CLI::App& parent, InfoCommand& command) {
   add_optional(app, "--model-draft", command.draft_model, "Or -md: count this draft model too");
   add_projector_flags(app, command.projector);
   add_engine_flags(app, command.engine);
+  add_memory_flag(app, command.engine);
   app.add_flag("--json", command.json, "Print one JSON object");
   app.footer("Examples:\n  hunch info model.gguf -c 8192\n  hunch info --devices");
   return &app;

@@ -195,6 +195,11 @@ bool ModelPool::has_expired(const Entry& entry) const {
   return entry.loaded && entry.leases == 0 && time_left(entry) == KeepAlive::zero();
 }
 
+bool ModelPool::is_stale(const Entry& entry) {
+  return entry.loaded && entry.loaded->service().status().experts.uses > 0 &&
+         entry.loaded->served().model.has_changed();
+}
+
 Lease ModelPool::lease(Entry& entry, bool is_use) {
   struct Holder {
     Holder(ModelPool& owner, Entry& held, bool counts_as_use) : pool(owner), entry(held), is_use(counts_as_use) {
@@ -239,7 +244,7 @@ void ModelPool::claim(Claim claim) {
   // A request counts until just after its reply is sent, so a client that sends one at a time can seem to have two.
   const bool is_quiet = others <= 1;
   Lease ready;
-  if (entry.loaded &&
+  if (entry.loaded && (claim.only_looks || !is_stale(entry)) &&
       (!entry.is_draining || claim.only_looks || (is_quiet && entry.requests_allowed_while_draining-- > 0))) {
     note_keep_alive(entry, claim);
     ready = lease(entry, !claim.only_looks);
@@ -306,6 +311,11 @@ void ModelPool::maintain(Lock& lock) {
 void ModelPool::serve_oldest(Lock& lock) {
   const std::string name = waiting_.front().model;
   Entry& entry = entries_[name];
+  if (is_stale(entry)) {
+    if (entry.leases > 0) return void(changed_.wait_for(lock, 100ms));
+    unload(entry, "its file has changed", lock);
+    return divide_memory(0, lock);
+  }
   if (entry.loaded) return grant_leases(entry, lock);
   try {
     std::optional<ModelConfig> config;

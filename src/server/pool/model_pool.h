@@ -98,6 +98,8 @@ class ModelPool final : public Catalog {
   KeepAlive idle_limit(const Entry& entry) const;  // the server's own
   KeepAlive time_left(const Entry& entry) const;
   bool has_expired(const Entry& entry) const;
+  // Whether it still reads experts from a file that has changed, and so must be loaded again.
+  static bool is_stale(const Entry& entry);
   // `others` is the number of unfinished choices of the claim's key, but for the claim's first.
   void enqueue(Claim claim, int others);
   // In the order in which to unload them: the idle first, and then by their last use.
