@@ -65,7 +65,7 @@ class Device:
 
 
 def _cache_type(name: str) -> _native.CacheType:
-    types = {each.name: each for each in (_native.CacheType.f16, _native.CacheType.q8_0)}
+    types = {each.name: each for each in (_native.CacheType.f16, _native.CacheType.q8_0, _native.CacheType.q4_0)}
     if name not in types:
         raise ValueError(f"a cache's type is one of {', '.join(types)}, not {name!r}")
     return types[name]

@@ -173,6 +173,7 @@ class DeviceOptions:
 class CacheType:
     f16: ClassVar["CacheType"]  # noqa: PYI020, UP037
     q8_0: ClassVar["CacheType"]  # noqa: PYI020, UP037
+    q4_0: ClassVar["CacheType"]  # noqa: PYI020, UP037
     name: str
     value: int
 

@@ -124,7 +124,10 @@ void bind_engine(py::module_& module) {
 
   py::class_<DeviceOptions>(module, "DeviceOptions")
       .def(py::init<std::string, std::optional<int>, std::optional<int>, std::optional<uint64_t>>());
-  py::enum_<CacheType>(module, "CacheType").value("f16", CacheType::f16).value("q8_0", CacheType::q8_0);
+  py::enum_<CacheType>(module, "CacheType")
+      .value("f16", CacheType::f16)
+      .value("q8_0", CacheType::q8_0)
+      .value("q4_0", CacheType::q4_0);
 
   // Python asks for the notices, since a thread that called it could outlive the interpreter.
   py::class_<DrafterSearch, std::shared_ptr<DrafterSearch>>(module, "DrafterSearch")

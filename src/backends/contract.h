@@ -6,8 +6,8 @@ namespace hunch::contract {
 
 // Raise it with any change to the bits that a layer gives. Machines run a model together only if theirs agree.
 inline constexpr int kVersion = 2;
-// Raise this to the same number, unless only a Q8_0 cache's bits change. It tells which saved F16 prefixes are still
-// right.
+// Raise this to the same number, unless only a quantised cache's bits change. It tells which saved F16 prefixes are
+// still right.
 inline constexpr int kVersionWithF16Cache = 1;
 
 // A sum over a row sends element j to lane j mod 16, and then folds lane i + 8, i + 4, i + 2 and i + 1 into lane i.
@@ -48,6 +48,16 @@ inline constexpr int kShortText = 8;
 // The largest magnitudes of the levels in a Q8_0 cache, and of the queries and softmax weights that multiply them.
 inline constexpr float kMaxCacheLevel = 127;
 inline constexpr float kMaxShort = 32767;
+
+// The levels that the nibbles of a Q4_0 cache stand for. They are denser near zero, as rotated channels are.
+inline constexpr signed char kNibbleLevels[] = {6,  19,  33,  47,  63,  81,  102,  127,
+                                                -6, -19, -33, -47, -63, -81, -102, -127};
+inline constexpr float kNibbleBounds[] = {12.5f, 26, 40, 55, 72, 91.5f, 114.5f};  // halfway between them
+// A block is rounded with its largest magnitude at each of these, and keeps the closest result.
+inline constexpr float kTrialPeaks[kLanes] = {96,  100, 104, 108, 112, 116, 120, 124,
+                                              128, 132, 136, 140, 144, 148, 152, 156};
+// Before a Hadamard transform, channel i changes its sign if bit i mod 64 of this is set. The bits are arbitrary.
+inline constexpr unsigned long long kHadamardSigns = 0x9e3779b97f4a7c15;
 
 // Against weights that pass 127 as unsigned numbers (Q8_0, IQ4), two neighbouring activations whose sum passes the
 // limit in magnitude are rounded to even values. AVX2 multiplies them, halved, without overflowing 16 bits, and doubles

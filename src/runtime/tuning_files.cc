@@ -29,8 +29,9 @@ TuningFiles::TuningFiles(const Model& model, const EngineOptions& options, const
   machine_and_model_ =
       fmt::format("{} {} {};{}", host.data(), isa_name(backend.setup.isa), backend.setup.threads, fingerprint(model));
   drafter_ = neural_drafter_for(model, options)->fingerprint();
-  if (options.key_cache != CacheType::f16) setup_ += " small keys";
-  if (options.value_cache != CacheType::f16) setup_ += " small values";
+  const auto size_of = [](CacheType type) { return type == CacheType::q8_0 ? "small" : name_of(type); };
+  if (options.key_cache != CacheType::f16) setup_ += fmt::format(" {} keys", size_of(options.key_cache));
+  if (options.value_cache != CacheType::f16) setup_ += fmt::format(" {} values", size_of(options.value_cache));
   if (device) setup_ += fmt::format(" {} {}", device->name, device->description);
   if (plan)
     setup_ += fmt::format(" {} layers, {} without experts", plan->layers, plan->backend.setup.ram_expert_layers);

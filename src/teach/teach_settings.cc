@@ -113,15 +113,14 @@ Sampling default_sampling_of_job(const std::filesystem::path& folder, const Mode
 }
 
 teach::JobSettings job_settings(const Model& model, const TeachOptions& options) {
-  const auto name = [](CacheType type) { return type == CacheType::f16 ? "f16" : "q8_0"; };
-  return {
-      {"the model", fmt::format("hash {:016x}", hash_of_model(model))},
-      {"the prompts", describe_lessons(model, options)},
-      {"the sampling", describe_sampling(options.sampling)},
-      {"the seed", std::to_string(options.seed)},
-      {"the token limit", std::to_string(options.max_tokens)},
-      {"the context", std::to_string(options.engine.context)},
-      {"the cache types", fmt::format("{} and {}", name(options.engine.key_cache), name(options.engine.value_cache))}};
+  return {{"the model", fmt::format("hash {:016x}", hash_of_model(model))},
+          {"the prompts", describe_lessons(model, options)},
+          {"the sampling", describe_sampling(options.sampling)},
+          {"the seed", std::to_string(options.seed)},
+          {"the token limit", std::to_string(options.max_tokens)},
+          {"the context", std::to_string(options.engine.context)},
+          {"the cache types",
+           fmt::format("{} and {}", name_of(options.engine.key_cache), name_of(options.engine.value_cache))}};
 }
 
 }  // namespace hunch

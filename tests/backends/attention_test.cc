@@ -88,7 +88,7 @@ TEST(Attention, GivesTheReferenceBitsForEveryCacheTypeShapeAndReach) {
         for (const int threads : {1, 9}) {
           ASSERT_TRUE(SameBits(each.run(CpuBackend(*kernels, threads, types)), expected))
               << name << ", " << threads << " threads, heads of " << each.width << ", cache types "
-              << static_cast<int>(types.keys) << " and " << static_cast<int>(types.values);
+              << name_of(types.keys) << " and " << name_of(types.values);
         }
       }
     }

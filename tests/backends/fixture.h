@@ -32,10 +32,16 @@ inline std::vector<TensorType> all_types() {
   return types;
 }
 
-inline constexpr std::array<CacheTypes, 4> kAllCacheTypes = {{{CacheType::f16, CacheType::f16},
+// The first three are unmixed.
+inline constexpr std::array<CacheTypes, 9> kAllCacheTypes = {{{CacheType::f16, CacheType::f16},
                                                               {CacheType::q8_0, CacheType::q8_0},
+                                                              {CacheType::q4_0, CacheType::q4_0},
                                                               {CacheType::q8_0, CacheType::f16},
-                                                              {CacheType::f16, CacheType::q8_0}}};
+                                                              {CacheType::f16, CacheType::q8_0},
+                                                              {CacheType::q8_0, CacheType::q4_0},
+                                                              {CacheType::q4_0, CacheType::f16},
+                                                              {CacheType::q4_0, CacheType::q8_0},
+                                                              {CacheType::f16, CacheType::q4_0}}};
 
 struct KernelSet {
   std::string name;

@@ -33,14 +33,14 @@ TEST(Stage, RandomOperationsEqualPlainDecoding) {
 
 // Heads of 8, 40 and 64 channels have a part of a block, more than one, and whole ones.
 TEST(Stage, EveryCacheTypeIsExactUnderRandomOperations) {
-  for (const int index : {1, 2, 3}) {
-    const int head_width = std::array{40, 8, 64}[index - 1];
+  for (int index = 1; index < kAllCacheTypes.size(); ++index) {
+    const int head_width = std::array{40, 40, 8, 64, 8, 64, 24, 80}[index - 1];
     const OpenModel model({.type = TensorType::f16, .width = 2 * head_width, .heads = 2, .kv_heads = 1, .hidden = 16});
     PlainDecoder plain(model.all_layers(), kAllCacheTypes[index]);
     for (const auto& [name, kernels] : kernel_sets()) {
       SCOPED_TRACE(name + ", heads of " + std::to_string(head_width));
-      CpuBackend backend(*kernels, index, kAllCacheTypes[index]);
-      drive(*backend.compile(model.all_layers()), plain, index == 1 ? 247 : 55, 30);
+      CpuBackend backend(*kernels, 1 + (index - 1) % 3, kAllCacheTypes[index]);
+      drive(*backend.compile(model.all_layers()), plain, index <= 2 ? 247 : 55, 30);
     }
   }
 }
@@ -67,8 +67,8 @@ INSTANTIATE_TEST_SUITE_P(, EachFamily, testing::ValuesIn(families()), testing::P
 TEST_P(EachFamily, RandomOperationsEqualPlainDecodingOnEveryKernelSet) {
   const OpenModel model(GetParam().model);
   const Graph graph = model->layers(0, model->shape().last_cut < 3 ? kFamilyLayers : 3);
-  for (const int prompt_length : {3, GetParam().name == "gpt_oss" ? 251 : 80}) {
-    const CacheTypes types = kAllCacheTypes[prompt_length == 3 ? 1 : 0];
+  for (const int prompt_length : {3, 4, GetParam().name == "gpt_oss" ? 251 : 80}) {
+    const CacheTypes types = kAllCacheTypes[prompt_length == 3 ? 1 : prompt_length == 4 ? 2 : 0];
     PlainDecoder plain(graph, types);
     int threads = 0;
     for (const auto& [name, kernels] : kernel_sets()) {
@@ -218,7 +218,7 @@ TEST(Stage, NansInUnusedSlotsChangeNothing) {
   const Values guesses = rows_of(random.normals(96 * 4));
   const std::vector<Node> tree = {{200, kTip, true}, {201, 200, true}, {202, 200, true}, {203, 202, true}};
 
-  for (const CacheTypes types : std::span(kAllCacheTypes).first(2)) {
+  for (const CacheTypes types : std::span(kAllCacheTypes).first(3)) {
     ReferenceBackend reference(types);
     const auto clean = reference.compile(graph);
     extend(*clean, {0, chain(0, 5), 5}, prompt);
@@ -275,6 +275,7 @@ void expect_recorded(std::string_view kind, std::string_view name, uint64_t hash
 
 TEST(Contract, EachTypeHasItsRecordedHash) {
   expect_recorded("cache", "Q8_0", logits_hash({}, 300, kAllCacheTypes[1]));
+  expect_recorded("cache", "Q4_0", logits_hash({}, 300, kAllCacheTypes[2]));
   for (const TensorType type : all_types()) {
     expect_recorded("type", gguf::type_name(type),
                     logits_hash({.type = type, .layers = 1, .width = 256, .hidden = 256, .tied = true}, 5));

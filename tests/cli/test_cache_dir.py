@@ -55,6 +55,14 @@ def test_entries_of_another_model_or_cache_type_are_ignored(tiny, tmp_path):
     (tmp_path / "tuned.gguf").write_bytes(data)
     assert answer(tmp_path / "tuned.gguf", tmp_path / "cache")[0] == 0
     assert answer(tiny, tmp_path / "cache", "-ctk", "q8_0")[0] == 0
+    assert answer(tiny, tmp_path / "cache", "-ctk", "q4_0")[0] == 0
+
+
+def test_a_q4_0_cache_comes_back_with_the_same_bits(tiny, tmp_path):
+    cache = ("-ctk", "q4_0", "-ctv", "q4_0")
+    _, cold = answer(tiny, tmp_path / "cache", *cache, "--drafters", "none")
+    assert answer(tiny, tmp_path / "cache", *cache, "--isa", "scalar", "--tree-size", 5) == (640, cold)
+    assert cold != answer(tiny, None, "-ctk", "q8_0", "-ctv", "q8_0")[1]
 
 
 @pytest.mark.parametrize(

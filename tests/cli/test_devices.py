@@ -54,7 +54,9 @@ def test_devices_are_listed_and_auto_takes_only_a_gpu(ggml, devices, tiny):
     assert (result.returncode, "takes one of auto, cpu, " in result.stderr) == (3, True)
 
 
-@pytest.mark.parametrize("flags", [(), ("-ngl", 11), ("--tree-size", 12, "-ctk", "q8_0", "-ctv", "q8_0")])
+@pytest.mark.parametrize(
+    "flags", [(), ("-ngl", 11), *(("--tree-size", 12, "-ctk", each, "-ctv", each) for each in ("q8_0", "q4_0"))]
+)
 def test_a_real_model_answers(ggml, smol, flags):
     result = hunch("run", "-m", smol, *DEVICE, *GREEDY, *flags, "What is the capital of France?")
     assert "Paris" in result.stdout

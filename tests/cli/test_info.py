@@ -23,6 +23,8 @@ def test_info_describes_the_file_and_the_cache(tiny):
     assert report("info", tiny, "-c", 640, "-ctk", "q8_0", "-ctv", "Q8_0")["memory"]["cache"] == positions * heads * (
         34 + 34
     )
+    nibbles = report("info", tiny, "-c", 640, "-ctk", "q4_0", "-ctv", "q4_0")
+    assert nibbles["memory"]["cache"] == positions * heads * (18 + 18)
     assert "it fits" in hunch("info", "-m", tiny, "-c", 640).stdout
 
 

@@ -55,7 +55,7 @@ def test_completion_knows_subcommands_flags_and_choices():
     assert offers("to") == ("words", ["tokenize"])
     assert offers("bench", "st") == ("words", ["steps", "stages"])
     assert offers("run", "hi", "--top-l") == ("words", ["--top-logprobs"])
-    assert offers("run", "-ctk", "") == ("words", ["f16", "q8_0"])
+    assert offers("run", "-ctk", "") == ("words", ["f16", "q4_0", "q8_0"])
     assert offers("run", "--temp", "") == ("words", [])
     assert offers("run", "-f", "") == ("files", [])
 

@@ -61,6 +61,7 @@ def seeded_digests(name, model):
         "--seed 2 --temp 1.3 --top-k 0 --top-p 1 --min-p 0",
         "--seed 3 --repeat-penalty 1.2 --frequency-penalty 0.3 --presence-penalty 0.2",
         "--seed 4 -ctk q8_0 -ctv q8_0",
+        "--seed 5 -ctk q4_0 -ctv q4_0",
     ):
         (reply,) = replies(model, *flags.split(), "-n", 24, "--top-logprobs", 3, "Name three rivers.")
         bits = b"".join(struct.pack("<if", *pair) for step in reply["top_logprobs"] for pair in step)

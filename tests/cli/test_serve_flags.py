@@ -191,7 +191,8 @@ def test_a_wrong_sampling_default_stops_the_start(tiny):
 
 
 def test_another_cache_type_becomes_the_nearest():
-    assert warnings("-ctk", "q4_0", "-ctv", "q8_0") == ["Warning: -ctk is q8_0, since hunch has no q4_0"]
+    assert warnings("-ctk", "q5_0", "-ctv", "q4_0") == ["Warning: -ctk is q8_0, since hunch has no q5_0"]
+    assert warnings("-ctk", "q8_0", "-ctv", "iq4_nl") == ["Warning: -ctv is q4_0, since hunch has no iq4_nl"]
 
 
 @pytest.mark.parametrize("flag", PLAIN_TREE)

@@ -44,6 +44,8 @@ inline double half_error(int terms) { return 0x1p-11 / std::sqrt(3.0) * std::sqr
 // A block of bytes has steps of 1/127 of its largest value, which our bell curve keeps within 3 deviations, and an
 // error that is even over a step. The reference rounds too, independently, and some pairs by two steps.
 inline const double kByteError = 3.0 / 127 / std::sqrt(12.0) * std::sqrt(1.0 + 4);
+// With nibbles, steps are 1/8 of a block's largest value, which is about 2.4 deviations. The reference errs no more.
+inline const double kNibbleError = 2.4 / 8 / std::sqrt(12.0) * std::sqrt(2.0);
 
 // Back ends within the contract must give the reference's bits. For the others, independent errors of this size may
 // add up, and one row may be three times worse than their mean. A wrong position, key or gate gives an error near 1.

@@ -117,9 +117,10 @@ TEST_P(Ops, AttentionWithEachReachScoringAndCacheType) {
   g.output("selected", g.attention(g.select_rows(q), full, 4, {.window = 2}));
   g.output("sliding", g.attention(q, sliding, 4, {.window = 5}, {.scale = 0.2f}));
   g.output("sinks", g.attention(q, full, 4, {}, {.growth = 0.5f, .growth_period = 4, .sinks = tensor(4, 1, 2)}));
-  for (const CacheTypes types : std::span(kAllCacheTypes).first(2)) {
-    // Queries are rounded to the keys' type.
-    const double error = std::hypot(half_error(kOpWidth), types.keys == CacheType::q8_0 ? kByteError : 0);
+  for (const CacheTypes types : std::span(kAllCacheTypes).first(3)) {
+    // Queries are rounded to bytes if the keys are quantised.
+    const double error = std::hypot(half_error(kOpWidth), types.keys != CacheType::f16 ? kByteError : 0,
+                                    types.keys == CacheType::q4_0 ? kNibbleError : 0);
     EXPECT_TRUE(Conforms(*open_backend(backend_name, types), g, agreement(backend_name, error, 2), types));
   }
 }

@@ -27,15 +27,15 @@ def test_a_reply_is_the_programs(engine, model):
 
 
 def test_cache_types_and_device_limits_reach_the_engine(engine, model):
-    flags = ["-ctk", "q8_0", "-ctv", "q8_0", "--temp", "0", "-n", "9", "--top-logprobs", "1", "hello"]
+    flags = ["-ctk", "q8_0", "-ctv", "q4_0", "--temp", "0", "-n", "9", "--top-logprobs", "1", "hello"]
     command = [BUILD / "hunch", "run", "-m", model.path, "--json", *flags]
     expected = json.loads(subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True).stdout)
-    small = hunch.Engine(model, key_cache="q8_0", value_cache="q8_0", checks_memory=False, device=hunch.Device("cpu"))
+    small = hunch.Engine(model, key_cache="q8_0", value_cache="q4_0", checks_memory=False, device=hunch.Device("cpu"))
     replies = [each.generate("hello", max_tokens=9, temperature=0, top_logprobs=1) for each in (small, engine)]
     assert replies[0].tokens == expected["ids"]
     assert replies[0].top_logprobs != replies[1].top_logprobs
-    with pytest.raises(ValueError, match="one of f16, q8_0, not 'q4_0'"):
-        hunch.Engine(model, key_cache="q4_0")
+    with pytest.raises(ValueError, match="one of f16, q8_0, q4_0, not 'q5_0'"):
+        hunch.Engine(model, key_cache="q5_0")
     with pytest.raises(hunch.Error, match=r"`device\.layers`"):
         hunch.Engine(model, device=hunch.Device(layers=-1))
 

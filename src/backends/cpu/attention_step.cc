@@ -5,6 +5,7 @@
 
 #include "backends/cpu/attention_task.h"
 #include "backends/cpu/work_queue.h"
+#include "backends/nibbles.h"
 #include "backends/scalar_math.h"
 
 namespace hunch::cpu {
@@ -135,9 +136,10 @@ class AttentionStep final : public Step {
     const int width = head.width;
     for (int query = 0; query < group_of(task).count * per_row_; ++query) {
       const int own = head_of(task, query);
+      float* const out = pass.row(result_, row_of(task, query)) + own * width;
       finish_softmax(merged.weighted + query * head.values.channels, merged.sums[query],
-                     sinks_.empty() ? nullptr : &sinks_[own], width,
-                     pass.row(result_, row_of(task, query)) + own * width);
+                     sinks_.empty() ? nullptr : &sinks_[own], width, out);
+      if (head.values.has_nibbles()) scalar::hadamard_unrotate(std::span(out, width));
     }
   }
 

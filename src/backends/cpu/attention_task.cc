@@ -3,6 +3,7 @@
 #include <limits>
 #include <utility>
 
+#include "backends/nibbles.h"
 #include "backends/scalar_math.h"
 #include "base/half.h"
 
@@ -15,6 +16,13 @@ namespace {
 
 // Kernels score whole runs of this many keys.
 int slot_stride_for(int slots) { return round_up(slots, contract::kBlock); }
+
+// To request one page of `wanted` during the products with one page of `read`.
+int prefetch_pace(const EntryLayout& wanted, const EntryLayout& read) {
+  return static_cast<int>(wanted.bytes()) / read.channels;
+}
+
+size_t unpacked_bytes(const EntryLayout& layout) { return layout.has_nibbles() ? kPagePositions * layout.channels : 0; }
 
 }  // namespace
 
@@ -34,7 +42,8 @@ AttentionTask::Scratch::Scratch(ScratchLayout& layout, const HeadLayout& head, s
       weights(layout.add<int16_t>(query_count * head.values.blocks() * kScoreStride)),
       slot_weights(layout.add<int16_t>(query_count * head.values.blocks() * slot_stride_for(slots))),
       weight_scales(layout.add<float>(query_count * head.values.blocks())),
-      sums(layout.add<int32_t>(query_count * head.values.blocks() * contract::kBlock)) {}
+      sums(layout.add<int32_t>(query_count * head.values.blocks() * contract::kBlock)),
+      levels(layout.add<int8_t>(std::max(unpacked_bytes(head.keys), unpacked_bytes(head.values)))) {}
 
 AttentionTask::AttentionTask(const Kernels& kernels, std::span<const Sight> rows, const RowGroup& group,
                              const HeadLayout& head, int heads_per_row, const Scratch& scratch, std::byte* memory)
@@ -51,8 +60,9 @@ AttentionTask::AttentionTask(const Kernels& kernels, std::span<const Sight> rows
 
 void AttentionTask::prepare_queries() const {
   const int width = head_.keys.channels;
-  for (int query = 0; head_.keys.is_quantized && query < query_count(); ++query) {
+  for (int query = 0; head_.keys.is_quantized() && query < query_count(); ++query) {
     float* floats = s_.queries.in(memory_) + query * width;
+    if (head_.keys.has_nibbles()) scalar::hadamard_rotate(std::span(floats, head_.width));
     std::fill(floats + head_.width, floats + width, 0);
     s_.query_scales.in(memory_)[query] =
         kernels_.round_to_limit(floats, width, contract::kMaxShort, s_.rounded_queries.in(memory_) + query * width);
@@ -95,7 +105,7 @@ void AttentionTask::attend(int chunk, const Partials& out) {
                    kernels_.exponentiate(s_.scores.in(memory_) + query * kScoreStride, kScoreStride, queries, count,
                                          out.sums + query);
                });
-  head_.values.is_quantized ? weigh_integers(out.weighted) : weigh_floats(out.weighted);
+  head_.values.is_quantized() ? weigh_integers(out.weighted) : weigh_floats(out.weighted);
 }
 
 // Scores `count` keys from `index` on, which starts a page. Unused lanes get values that nothing reads.
@@ -107,13 +117,13 @@ void AttentionTask::score(const Pages& pages, int index, int count, float* out, 
     const int positions = std::min(count - done, kPagePositions);
     const std::byte* ahead = head_.values.page(pages, index);
     float* const scores = out + first_query * stride + done;
-    if (keys.is_quantized) {
+    if (keys.is_quantized()) {
       const PairProduct product{.a = s_.rounded_queries.in(memory_) + first_query * width,
                                 .a_stride = width,
                                 .rows = queries,
-                                .levels = keys.elements<int8_t>(pages, index),
+                                .levels = levels_of(keys, pages, index, kPagePositions),
                                 .columns = round_up(positions, contract::kBlock),
-                                .prefetch = ahead};
+                                .prefetch = {ahead, prefetch_pace(head_.values, keys)}};
       kernels_.quantized.score_keys({product, keys.blocks(), keys.scales(pages, index),
                                      s_.query_scales.in(memory_) + first_query, scores, stride});
       continue;
@@ -131,6 +141,17 @@ void AttentionTask::score(const Pages& pages, int index, int count, float* out, 
                           .accumulate = false,
                           .prefetch = ahead});
   }
+}
+
+// Of the first positions of the page that starts at `index`. Nibbles are unpacked into L1, once for all queries.
+const int8_t* AttentionTask::levels_of(const EntryLayout& layout, const Pages& pages, int index, int positions) const {
+  if (!layout.has_nibbles()) return layout.elements<int8_t>(pages, index);
+  int8_t* const levels = s_.levels.in(memory_);
+  kernels_.quantized.unpack_nibbles({.nibbles = layout.page(pages, index),
+                                     .bytes = size_t{1} * positions * layout.entry_bytes(),
+                                     .run = size_t{contract::kBlock / 2} * layout.group,
+                                     .levels = levels});
+  return levels;
 }
 
 // The shared prefix for all rows at once, then each row's own keys, in the same accumulators.
@@ -244,15 +265,15 @@ void AttentionTask::add_values(const Pages& pages, int index, int count, const i
   const EntryLayout& values = head_.values;
   const int first_query = first_row_ * per_row_;
   for (int done = 0; done < count; done += kPagePositions, index += kPagePositions) {
+    const int positions = round_up(std::min(count - done, kPagePositions), kTermsATurn);
     const PairProduct product{.a = weights + first_query * stride + done,
                               .a_stride = stride,
                               .rows = query_count() - first_query,
-                              .levels = values.elements<int8_t>(pages, index),
+                              .levels = levels_of(values, pages, index, positions),
                               .columns = values.channels,
-                              .prefetch = keys_a_chunk_after(pages, index)};
-    kernels_.quantized.weigh_values({product, query_count() * stride,
-                                     round_up(std::min(count - done, kPagePositions), kTermsATurn),
-                                     s_.sums.in(memory_) + first_query * values.channels});
+                              .prefetch = {keys_a_chunk_after(pages, index), prefetch_pace(head_.keys, values)}};
+    kernels_.quantized.weigh_values(
+        {product, query_count() * stride, positions, s_.sums.in(memory_) + first_query * values.channels});
   }
 }
 

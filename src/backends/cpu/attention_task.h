@@ -45,15 +45,17 @@ class AttentionTask {
     Array<float> queries;      // [query][the keys' channels], rotated and scaled
     Array<float> slot_scores;  // [query][slot]
     Array<float> scores;       // [query][kScoreStride], by position within the chunk
-    // For Q8_0 keys:
+    // For quantised keys:
     Array<int16_t> rounded_queries;  // [query][padded width]
     Array<float> query_scales;
-    // For Q8_0 values, which have a scale for each block of channels:
+    // For quantised values, which have a scale for each block of channels:
     Array<float> value_scales;    // [block][position] of the prefix, and then the same as one row sees them
     Array<int16_t> weights;       // [block][query][kScoreStride], of the committed positions
     Array<int16_t> slot_weights;  // [block][query][slot]
     Array<float> weight_scales;   // [block][query]
     Array<int32_t> sums;          // [query][padded width]
+    // For Q4_0:
+    Array<int8_t> levels;  // one page's keys or values, unpacked
   };
 
   AttentionTask(const Kernels& kernels, std::span<const Sight> rows, const RowGroup& group, const HeadLayout& head,
@@ -82,6 +84,7 @@ class AttentionTask {
   template <class Kind, class Work>
   void for_each_run(Kind kind_of, Work work) const;
   void score(const Pages& pages, int index, int count, float* out, size_t stride) const;
+  const int8_t* levels_of(const EntryLayout& layout, const Pages& pages, int index, int positions) const;
   void weigh_floats(float* out) const;
   void weigh(int first_row, int end_row, int from, int to, const Pages& pages, int index, float* out) const;
   void weigh_integers(float* out) const;

@@ -1,12 +1,24 @@
 #include <algorithm>
+#include <array>
 
 #include "backends/cpu/attention_step.h"
 #include "backends/cpu/work_queue.h"
+#include "backends/nibbles.h"
 #include "backends/scalar_math.h"
 #include "base/half.h"
 
 namespace hunch::cpu {
 namespace {
+
+// Rounds the first block of `channels` to 16 bytes, and returns its scale.
+float pack_nibbles(const Kernels& kernels, std::span<const float> channels, int16_t* bytes) {
+  constexpr int kHalf = contract::kBlock / 2;
+  std::array<uint8_t, contract::kBlock> nibbles{};
+  const float scale = scalar::round_to_nibbles(channels.first(std::min(channels.size(), nibbles.size())),
+                                               nibbles.data(), kernels.try_peaks);
+  for (int i = 0; i < kHalf; ++i) bytes[i] = static_cast<int16_t>(nibbles[i] | nibbles[kHalf + i] << 4);
+  return scale;
+}
 
 class KvWriteStep final : public Step {
  public:
@@ -16,7 +28,8 @@ class KvWriteStep final : public Step {
   ScratchNeeds prepare(const Pass& pass) override {
     heads_.reset(pass.graph.caches()[cache_.id].heads, pass.pool.size());
     ScratchLayout layout;
-    width_ = round_up(pass.cache.head(cache_, 0).width, contract::kBlock);
+    head_width_ = pass.cache.head(cache_, 0).width;
+    width_ = round_up(head_width_, contract::kBlock);
     floats_ = layout.add<float>(width_);
     rounded_ = layout.add<uint16_t>(width_);
     return {.per_thread = layout.bytes()};
@@ -46,7 +59,7 @@ class KvWriteStep final : public Step {
     const int stride = layout.group;
     const int channels = layout.channels;
     uint16_t* rounded = rounded_.in(scratch);
-    if (!layout.is_quantized) {
+    if (!layout.is_quantized()) {
       auto* out = layout.elements<uint16_t>(pages, index);
       pass.kernels.to_f16(floats_.in(scratch), round_up(channels, contract::kLanes), stride == 1 ? out : rounded);
       for (int channel = 0; stride > 1 && channel < channels; ++channel) out[channel * stride] = rounded[channel];
@@ -54,14 +67,18 @@ class KvWriteStep final : public Step {
     }
     uint16_t* scales = layout.scales(pages, index);
     auto* levels = reinterpret_cast<int16_t*>(rounded);
+    const std::span<float> head(floats_.in(scratch), head_width_);
+    if (layout.has_nibbles()) scalar::hadamard_rotate(head);
     for (int block = 0; block < layout.blocks(); ++block) {
       const int first = block * contract::kBlock;
-      scales[block * kPagePositions] = float_to_f16(pass.kernels.round_to_limit(
-          floats_.in(scratch) + first, contract::kBlock, contract::kMaxCacheLevel, levels + first));
+      scales[block * kPagePositions] =
+          float_to_f16(layout.has_nibbles() ? pack_nibbles(pass.kernels, head.subspan(first), levels + first / 2)
+                                            : pass.kernels.round_to_limit(&head[first], contract::kBlock,
+                                                                          contract::kMaxCacheLevel, levels + first));
     }
     auto* out = layout.elements<int8_t>(pages, index);
     const int second = layout.unit_bytes == 2 ? 1 : stride;  // from an even channel to the next one
-    for (int channel = 0; channel < channels; channel += 2, out += 2 * stride) {
+    for (int channel = 0; channel < layout.entry_bytes(); channel += 2, out += 2 * stride) {
       out[0] = static_cast<int8_t>(levels[channel]);
       out[second] = static_cast<int8_t>(levels[channel + 1]);
     }
@@ -70,6 +87,7 @@ class KvWriteStep final : public Step {
   Heads keys_;
   Value values_;
   Cache cache_;
+  int head_width_ = 0;
   int width_ = 0;  // whole blocks
   ScratchLayout::Array<float> floats_;
   ScratchLayout::Array<uint16_t> rounded_;

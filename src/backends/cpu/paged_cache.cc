@@ -30,15 +30,15 @@ void copy_entry(const EntryLayout& layout, const SequencePages& pages, int slot,
 
 // [16 positions][channel][position] with F16, and [pair of channels][position][2] with Q8_0, padded to whole blocks.
 EntryLayout key_layout(CacheType type, int width) {
-  if (type == CacheType::f16) return {.channels = width, .group = contract::kLanes, .unit_bytes = 2};
-  return {
-      .is_quantized = true, .channels = round_up(width, contract::kBlock), .group = kPagePositions, .unit_bytes = 2};
+  if (type == CacheType::f16) return {.type = type, .channels = width, .group = contract::kLanes, .unit_bytes = 2};
+  return {.type = type, .channels = round_up(width, contract::kBlock), .group = kPagePositions, .unit_bytes = 2};
 }
 
 // [position][channel] with F16, padded to whole vectors, and [pair of positions][channel][2] with Q8_0.
 EntryLayout value_layout(CacheType type, int width) {
-  if (type == CacheType::f16) return {.channels = round_up(width, contract::kLanes), .group = 1, .unit_bytes = 2};
-  return {.is_quantized = true, .channels = round_up(width, contract::kBlock), .group = 2, .unit_bytes = 1};
+  if (type == CacheType::f16)
+    return {.type = type, .channels = round_up(width, contract::kLanes), .group = 1, .unit_bytes = 2};
+  return {.type = type, .channels = round_up(width, contract::kBlock), .group = 2, .unit_bytes = 1};
 }
 
 }  // namespace

@@ -28,18 +28,21 @@ struct SequencePages {
   std::vector<uint16_t> slot_rows;  // [slot][row cache], since a page has no room for a pooled row at every slot
 };
 
-// Where one head's keys, or its values, lie in every page: the elements, as f16 or int8, and after int8 elements an f16
-// scale for each 32 channels, as [block of channels][position].
+// Where one head's keys, or its values, lie in every page: the elements, and after quantised ones an f16 scale for each
+// 32 channels, as [block of channels][position]. Q4_0 lies as Q8_0 would with half the channels: byte i of a block has
+// channel i in its low nibble, and channel i + 16 in its high one.
 struct EntryLayout {
   size_t start;  // in bytes
-  bool is_quantized;
+  CacheType type;
   int channels;
   // The elements are [group of positions][unit of channels][position][the unit's bytes].
   int group;
   int unit_bytes;
 
-  int blocks() const { return is_quantized ? channels / contract::kBlock : 0; }
-  int entry_bytes() const { return channels * (is_quantized ? 1 : 2); }
+  bool is_quantized() const { return type != CacheType::f16; }
+  bool has_nibbles() const { return type == CacheType::q4_0; }  // of rotated heads
+  int blocks() const { return is_quantized() ? channels / contract::kBlock : 0; }
+  int entry_bytes() const { return has_nibbles() ? channels / 2 : is_quantized() ? channels : 2 * channels; }
   int units() const { return entry_bytes() / unit_bytes; }
   size_t bytes() const { return kPagePositions * (entry_bytes() + sizeof(uint16_t) * blocks()); }
 
@@ -59,14 +62,15 @@ struct EntryLayout {
 };
 
 // Keys lie so that a lane is a key, and values so that a lane is a channel. Neither product then needs a horizontal
-// sum. With Q8_0, a lane has two terms of its sum, as PairProduct describes.
+// sum. In a quantised cache, a lane has two terms of its sum, as PairProduct describes.
 struct HeadLayout {
   EntryLayout keys;
   EntryLayout values;
   int width;
 };
 
-// Where a row cache lies in every page, as whole rows of f16, or of int8 and then an f16 scale for each 32.
+// Where a row cache lies in every page, as whole rows of f16, or of int8 and then an f16 scale for each 32. It has
+// int8 under Q4_0 too: one row stands for all heads' keys and values, so it is small and its errors reach every head.
 struct RowLayout {
   size_t start;       // in bytes
   size_t slot_start;  // in units of 16 bits, as are these two

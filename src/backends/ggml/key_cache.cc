@@ -31,11 +31,13 @@ std::vector<RowPool::Column> KeyCache::columns_of(std::span<const CacheShape> sh
   for (const CacheShape& shape : shapes) {
     if ((shape.window > 0) != slides) continue;
     for (const CacheType stored : {types.keys, types.values}) {
-      const ggml_type type = stored == CacheType::f16 ? GGML_TYPE_F16 : GGML_TYPE_Q8_0;
+      const ggml_type type = stored == CacheType::f16    ? GGML_TYPE_F16
+                             : stored == CacheType::q8_0 ? GGML_TYPE_Q8_0
+                                                         : GGML_TYPE_Q4_0;
       if (shape.head_width % ggml_blck_size(type) != 0) {
         fail(ErrorKind::unsupported,
-             "ggml cannot keep heads of {} channels as q8_0; use an f16 cache, or set `device` to cpu",
-             shape.head_width);
+             "ggml cannot keep heads of {} channels as {}; use an f16 cache, or set `device` to cpu", shape.head_width,
+             name_of(stored));
       }
       columns.push_back({type, int64_t{shape.heads} * shape.head_width});
     }

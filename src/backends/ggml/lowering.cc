@@ -6,6 +6,7 @@
 #include "backends/contract.h"
 #include "backends/ggml/feed_names.h"
 #include "backends/ggml/recurrence.h"
+#include "backends/nibbles.h"
 #include "backends/scalar_math.h"
 #include "base/error.h"
 #include "base/overloaded.h"
@@ -125,13 +126,28 @@ class Lowering {
     return x;
   }
 
+  enum class Direction { into_cache, out_of_cache };
+
+  // A Q4_0 pool holds rotated heads, as on the cpu back end.
+  ggml_tensor* rotate_for(const ggml_tensor* pool, int width, ggml_tensor* x,
+                          Direction direction = Direction::into_cache) const {
+    if (pool->type != GGML_TYPE_Q4_0) return x;
+    ggml_tensor* matrix = storage_.hadamards.at(width)[direction == Direction::into_cache ? 0 : 1];
+    ggml_tensor* y = ggml_mul_mat(c_, ggml_reshape_2d(c_, matrix, width, width),
+                                  ggml_reshape_2d(c_, x, width, ggml_nelements(x) / width));
+    return ggml_reshape(c_, y, x);
+  }
+
   ggml_tensor* add(const op::KvWrite& write) {
     const CacheShape& shape = graph_.caches()[write.cache.id];
     const KeyCache& cache = storage_.keys_for(shape);
     ggml_tensor* places = program_.input(feed::cache_rows(shape.window > 0));
     Written& written = caches_[write.cache.id];
-    written.values = program_.compute(ggml_set_rows(c_, cache.values(write.cache), rows(1), places));
-    written.keys = program_.compute(ggml_set_rows(c_, cache.keys(write.cache), rows(0), places));
+    const auto store = [&](ggml_tensor* pool, int operand) {
+      return program_.compute(ggml_set_rows(c_, pool, rotate_for(pool, shape.head_width, rows(operand)), places));
+    };
+    written.values = store(cache.values(write.cache), 1);
+    written.keys = store(cache.keys(write.cache), 0);
     if (!processors_.supports(written.keys) || !processors_.supports(written.values))
       fail(ErrorKind::unsupported, "{} cannot write a cache of this type", processors_.setup().name);
     return nullptr;
@@ -148,11 +164,12 @@ class Lowering {
     ggml_tensor* q = heads(shape.head_width);
     if (scoring.growth != 0) q = ggml_mul(c_, q, program_.input(feed::growth(scoring, is_selected())));
     const auto [keys, values] = caches_[attention.cache.id];
+    q = rotate_for(keys, shape.head_width, q);
     ggml_tensor* y = ggml_flash_attn_ext(c_, ggml_permute(c_, q, 0, 2, 1, 3), by_head(keys), by_head(values), mask,
                                          scalar::query_scale(scoring, shape.head_width, 0), 0, 0);
     if (scoring.sinks) ggml_flash_attn_ext_add_sinks(y, numbers(*scoring.sinks));
     ggml_flash_attn_ext_set_prec(y, GGML_PREC_F32);
-    return y;
+    return rotate_for(values, shape.head_width, y, Direction::out_of_cache);
   }
 
   ggml_tensor* add(const op::DeltaNet& net) const {
@@ -295,15 +312,26 @@ size_t most_tensors(const Graph& graph, size_t feeds) {
     count += 16 + 2 * op.operands.size();
     if (const auto* experts = std::get_if<op::Experts>(&op.kind)) count += 56 + 2 * experts->used;
     if (const auto* convolution = std::get_if<op::BlockConvolution>(&op.kind)) count += 12 * convolution->base.rows();
+    if (std::holds_alternative<op::Attention>(op.kind)) count += 16;              // for rotations
     if (std::holds_alternative<op::DeltaNet>(op.kind)) count += 64 + 16 * feeds;  // a group of walks has three
   }
   return count;
 }
 
+// Row i is what the map makes of channel i. So a product with these rows is the transposed map, which is its inverse.
+std::vector<float> images_of_channels(int width, void (*map)(std::span<float>)) {
+  std::vector<float> rows(size_t{1} * width * width);
+  for (size_t channel = 0; channel < width; ++channel) {
+    rows[channel * width + channel] = 1;
+    map(std::span(rows).subspan(channel * width, width));
+  }
+  return rows;
+}
+
 }  // namespace
 
 Storage::Storage(Processors& processors, WeightIndex& index, const Graph& graph)
-    : weights(processors, index, 2 * graph.tensors().size() + 2 * graph.ropes().size() + 1),
+    : weights(processors, index, 2 * graph.tensors().size() + 2 * graph.ropes().size() + 2 * graph.caches().size() + 1),
       full(processors, graph.caches(), false),
       sliding(processors, graph.caches(), true),
       states(processors, graph.states()) {
@@ -315,6 +343,14 @@ Storage::Storage(Processors& processors, WeightIndex& index, const Graph& graph)
   };
   for (const Rope& rope : graph.ropes())
     rope_divisors.push_back({add_divisors(rope.frequencies), add_divisors(rope.long_frequencies)});
+
+  const CacheTypes types = processors.setup().cache_types;
+  if (types.keys != CacheType::q4_0 && types.values != CacheType::q4_0) return;
+  for (const CacheShape& shape : graph.caches()) {
+    if (hadamards.contains(shape.head_width)) continue;
+    hadamards[shape.head_width] = {weights.add(images_of_channels(shape.head_width, scalar::hadamard_unrotate)),
+                                   weights.add(images_of_channels(shape.head_width, scalar::hadamard_rotate))};
+  }
 }
 
 std::string_view missing_op(const Graph& graph) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -25,6 +26,8 @@ struct Storage {
 
   StageWeights weights;
   std::vector<std::array<ggml_tensor*, 2>> rope_divisors;  // by rope: the usual ones, and any for long texts
+  std::map<int, std::array<ggml_tensor*, 2>>
+      hadamards;  // for a Q4_0 cache, by head width: the rotation and its inverse
   KeyCache full;
   KeyCache sliding;
   StateCache states;

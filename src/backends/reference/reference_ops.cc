@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "backends/nibbles.h"
 #include "backends/scalar_math.h"
 #include "base/arithmetic.h"
 #include "base/half.h"
@@ -70,7 +71,7 @@ struct Partial {
 
 struct Query {
   Row scaled;
-  // For keys in a Q8_0 cache:
+  // For keys in a quantised cache:
   std::vector<int16_t> rounded = std::vector<int16_t>(scaled.size());
   float scale = scalar::round_to_limit(scaled, contract::kMaxShort, rounded.data());
 };
@@ -103,7 +104,7 @@ float weigh(std::span<const float> weights, std::span<const CacheEntry* const> e
   const float factor = largest > 0 ? contract::kMaxShort / largest : 0;
   int64_t sum = 0;
   for (size_t key = 0; key < entries.size(); ++key) {
-    const auto& [levels, scales] = entries[key]->values;
+    const Row &levels = entries[key]->values.numbers, &scales = entries[key]->values.scales;
     sum += scalar::round_to_short(weights[key] * (scales[channel] * factor)) * static_cast<int>(levels[channel]);
   }
   return static_cast<float>(sum) * (largest / contract::kMaxShort);
@@ -131,6 +132,14 @@ void merge(Partial& earlier, const Partial& later) {
   for (size_t c = 0; c < earlier.weighted.size(); ++c) {
     earlier.weighted[c] = earlier.weighted[c] * keep + later.weighted[c] * take;
   }
+}
+
+float round_block(std::span<const float> block, CacheType type, int16_t* levels) {
+  if (type == CacheType::q8_0) return scalar::round_to_limit(block, contract::kMaxCacheLevel, levels);
+  std::array<uint8_t, kBlock> nibbles{};
+  const float scale = scalar::round_to_nibbles(block, nibbles.data());
+  for (size_t i = 0; i < block.size(); ++i) levels[i] = int16_t{contract::kNibbleLevels[nibbles[i]]};
+  return scale;
 }
 
 Row convolve(const std::vector<Row>& inputs, const Row& weights) {
@@ -207,11 +216,13 @@ CachedHeads cached(Row heads, int head_width, CacheType type) {
     for (float& value : heads) value = f16_to_float(float_to_f16(value));
     return {heads, {}};
   }
-  CachedHeads rounded;
+  CachedHeads rounded{.is_rotated = type == CacheType::q4_0};
+  for (size_t first = 0; rounded.is_rotated && first < heads.size(); first += head_width)
+    scalar::hadamard_rotate(std::span(heads).subspan(first, head_width));
   while (rounded.numbers.size() < heads.size()) {
     const size_t first = rounded.numbers.size();
     std::vector<int16_t> levels(std::min<size_t>(kBlock, head_width - first % head_width));
-    const float scale = scalar::round_to_limit({&heads[first], levels.size()}, contract::kMaxCacheLevel, levels.data());
+    const float scale = round_block({&heads[first], levels.size()}, type, levels.data());
     rounded.numbers.insert(rounded.numbers.end(), levels.begin(), levels.end());
     rounded.scales.resize(rounded.numbers.size(), f16_to_float(float_to_f16(scale)));
   }
@@ -222,6 +233,7 @@ Row attend(std::span<const float> query, float scale, std::span<const CacheEntry
            std::optional<float> sink) {
   Row scaled(query.begin(), query.end());
   for (float& value : scaled) value *= scale;
+  if (entries.back()->keys.is_rotated) scalar::hadamard_rotate(scaled);
   const Query ready{scaled};
 
   const auto chunk_at = [&](int start) {
@@ -233,11 +245,12 @@ Row attend(std::span<const float> query, float scale, std::span<const CacheEntry
   while ((start += contract::kKeyChunk) < entries.size()) merge(all, chunk_at(start));
   const auto [keep, total] = sink ? scalar::with_sink(all.maximum, all.total, *sink) : scalar::Normaliser{1, all.total};
   for (float& value : all.weighted) value = value * keep / total;
+  if (entries.back()->values.is_rotated) scalar::hadamard_unrotate(all.weighted);
   return all.weighted;
 }
 
 Row cached_row(const Row& x, CacheType type) {
-  CachedHeads kept = cached(x, static_cast<int>(x.size()), type);
+  CachedHeads kept = cached(x, static_cast<int>(x.size()), type == CacheType::f16 ? type : CacheType::q8_0);
   for (size_t i = 0; i < kept.scales.size(); ++i)
     kept.numbers[i] = f16_to_float(float_to_f16(kept.numbers[i] * kept.scales[i]));
   return kept.numbers;

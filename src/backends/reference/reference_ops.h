@@ -25,7 +25,8 @@ struct Matrix {
 // One position's keys or values for all heads, rounded to the cache's type.
 struct CachedHeads {
   Row numbers;
-  Row scales;  // for each number, that of its block; empty with F16, and with Q8_0 the numbers are levels
+  Row scales;  // for each number, that of its block; empty with F16, and otherwise the numbers are levels
+  bool is_rotated = false;
 };
 
 struct CacheEntry {
@@ -41,7 +42,7 @@ Row linear(const Row& x, const Matrix& weight);
 Row gated(Activation activation, const Row& gates, Row values);
 Row soft_cap(Row x, float limit);
 CachedHeads cached(Row heads, int head_width, CacheType type);
-// What a row cache gives back: always numbers of half precision.
+// What a row cache gives back: always numbers of half precision. Asked for Q4_0, it keeps Q8_0.
 Row cached_row(const Row& x, CacheType type);
 float block_score(const Row& queries, const Row& weights, const Row& key);
 

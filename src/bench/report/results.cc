@@ -61,10 +61,17 @@ size_t DecodeResults::differing_prompts() const {
 }
 
 std::string DecodeResults::conditions() const {
+  const auto shown = [](CacheType type) {
+    return type == CacheType::f16 ? "F16" : type == CacheType::q8_0 ? "Q8_0" : "Q4_0";
+  };
+  const std::string cache = key_cache != value_cache
+                                ? fmt::format("; {} keys, {} values", shown(key_cache), shown(value_cache))
+                            : key_cache != CacheType::f16 ? fmt::format("; {} cache", shown(key_cache))
+                                                          : "";
   return fmt::format("{}, {}, {}; {}, up to {} tokens{}", cpu, device == "cpu" ? isa_name(isa) : device,
                      threads == 0 ? "all cores" : fmt::format("{} thread{}", threads, threads == 1 ? "" : "s"),
                      temperature == 0 ? "greedy" : fmt::format("temperature {}, seed {}", temperature, seed),
-                     max_tokens, has_q8_0_cache ? "; Q8_0 cache" : "");
+                     max_tokens, cache);
 }
 
 }  // namespace hunch::bench

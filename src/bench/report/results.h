@@ -8,6 +8,7 @@
 
 #include "hunch/isa.h"
 #include "hunch/request.h"
+#include "hunch/types.h"
 
 // What `hunch bench decode` measures, and its sums.
 namespace hunch::bench {
@@ -54,7 +55,8 @@ struct DecodeResults {
   Isa isa = Isa::scalar;
   int threads = 0;  // 0: one for each core
   std::string device = "cpu";
-  bool has_q8_0_cache = false;
+  CacheType key_cache = CacheType::f16;
+  CacheType value_cache = CacheType::f16;
   int max_tokens = 0;
   float temperature = 0;
   uint64_t seed = 0;

@@ -126,9 +126,9 @@ void add_engine_flags(CLI::App& app, EngineOptions& engine) {
   for (const Isa isa : kAllIsas) isas.emplace(isa_name(isa), isa);
   add_choice(app, "--isa", engine.isa, isas,
              "Kernels to use; all give the same output (default: the best for this CPU)");
-  const std::map<std::string, CacheType> types = {{"f16", CacheType::f16}, {"q8_0", CacheType::q8_0}};
-  add_choice(app, "--cache-type-k", engine.key_cache, types,
-             "Or -ctk: how keys are stored; q8_0 halves their memory (f16)");
+  const std::map<std::string, CacheType> types = {
+      {"f16", CacheType::f16}, {"q8_0", CacheType::q8_0}, {"q4_0", CacheType::q4_0}};
+  add_choice(app, "--cache-type-k", engine.key_cache, types, "Or -ctk: how keys are stored, in 16, 8 or 4 bits (f16)");
   add_choice(app, "--cache-type-v", engine.value_cache, types, "Or -ctv: the same for values (f16)");
   add_device_flags(app, engine.device);
 }

@@ -28,9 +28,10 @@ struct FloatKernels {
   };
 
   static constexpr Kernels with(const QuantizedKernels& quantized) {
-    return {quantized, product<F32>, product<F16>,  product<Bf16>, rms_norm,   layer_norm,     add_rows,
-            scale,     gate,         soft_cap,      convolve,      delta_step, replay<2>,      scan_step,
-            replay<1>, exponentiate, merge_softmax, to_f16,        from_f16,   round_to_limit, round_weights};
+    return {quantized, product<F32>,   product<F16>,  product<Bf16>, rms_norm,      layer_norm,
+            add_rows,  scale,          gate,          soft_cap,      convolve,      delta_step,
+            replay<2>, scan_step,      replay<1>,     exponentiate,  merge_softmax, to_f16,
+            from_f16,  round_to_limit, round_weights, try_peaks};
   }
 
   template <class Type, int kRows, int kBlocks>
@@ -421,6 +422,23 @@ struct FloatKernels {
         (V::load(weights + row * weights_stride + i) * scale).store_i16(out + row * out_stride + i);
     }
     return largest / contract::kMaxShort;
+  }
+
+  // A lane is a trial.
+  static void try_peaks(const float* magnitudes, int count, float* products, float* squares) {
+    using namespace contract;
+    V product = V::all(0), square = V::all(0);
+    for (int i = 0; i < count; ++i) {
+      const V magnitude = V::all(magnitudes[i]), scaled = magnitude * V::load(kTrialPeaks);
+      V level = V::all(kNibbleLevels[0]);
+      HUNCH_UNROLL
+      for (size_t step = 0; step < sizeof kNibbleBounds / sizeof(float); ++step)
+        level = if_less(V::all(kNibbleBounds[step]), scaled, V::all(kNibbleLevels[step + 1]), level);
+      product = fma(magnitude, level, product);
+      square = fma(level, level, square);
+    }
+    product.store(products);
+    square.store(squares);
   }
 };
 

@@ -157,15 +157,24 @@ struct Lookahead {
   int pace;  // the bytes by which `next` advances while a tile reads 64
 };
 
-// Attention over a page of a Q8_0 cache: rows of 16-bit numbers times the page's levels, summed in 32 bits. The levels
-// are [pair of terms][column][2], since instructions take two terms at a time. Columns come in runs of 32.
+// Attention over a page of a quantised cache: rows of 16-bit numbers times the page's levels, summed in 32 bits. The
+// levels are [pair of terms][column][2], since instructions take two terms at a time. Columns come in runs of 32.
 struct PairProduct {
   const int16_t* a;
   size_t a_stride;
   int rows;
   const int8_t* levels;
   int columns;
-  const std::byte* prefetch;  // memory to request meanwhile, as much as the levels and their scales take
+  Lookahead prefetch;  // over all rows
+};
+
+// Turns the nibbles of a Q4_0 cache into such levels. Each run of bytes gives the levels of its low nibbles, and then
+// those of its high ones.
+struct NibbleUnpacking {
+  const std::byte* nibbles;
+  size_t bytes;  // a multiple of 64, and of the run
+  size_t run;    // a power of two, and at least 32
+  int8_t* levels;
 };
 
 inline constexpr int kTermsATurn = 4;  // of the kernels' inner loop
@@ -195,6 +204,7 @@ struct QuantizedKernels {
   void (*expand[gguf::kGridCount])(const Expansion& expansion);
   void (*score_keys)(const KeyScoring& scoring);
   void (*weigh_values)(const ValueWeighing& weighing);
+  void (*unpack_nibbles)(const NibbleUnpacking& unpacking);
   // For benchmarks: does integer multiply-adds alone, of the cheapest kind and within L1. Returns how many.
   int64_t (*probe)();
   Prefetch prefetch;
@@ -218,7 +228,7 @@ struct Product {
   const void* prefetch;
 };
 
-// Turns the softmax weights of some queries into integers, for one block of a Q8_0 cache's values.
+// Turns the softmax weights of some queries into integers, for one block of a quantised cache's values.
 struct WeightRounding {
   const float* weights;
   size_t weights_stride;
@@ -304,6 +314,7 @@ struct Kernels {
   float (*round_to_limit)(const float* values, int count, float limit, int16_t* out);  // as the scalar one
   // Returns what the integers are to be multiplied by.
   float (*round_weights)(const WeightRounding& rounding);
+  void (*try_peaks)(const float* magnitudes, int count, float* products, float* squares);  // as the scalar one
 };
 
 namespace portable {

@@ -7,8 +7,8 @@
 
 namespace hunch::cpu {
 
-// The two products of attention over a Q8_0 cache. A tile is up to M::kTokens queries, which share each load of the
-// cache, by M::kStrips vectors of columns.
+// The two products of attention over a quantised cache. A tile is up to M::kTokens queries, which share each load of
+// the cache, by M::kStrips vectors of columns.
 template <class M>
 class PairProducts {
  public:
@@ -17,6 +17,24 @@ class PairProducts {
   }
   static void weigh_values(const ValueWeighing& job) {
     in_tiles(job, [&]<int kRows>(int row, Lookahead& lookahead) { weigh_tile<kRows>(job, row, lookahead); });
+  }
+
+  static void unpack_nibbles(const NibbleUnpacking& job) {
+    using Words = typename M::Words;
+    constexpr size_t kPiece = sizeof(Words) < 32 ? sizeof(Words) : 32;  // which lies within one run
+    const auto [nibbles, bytes, run, levels] = job;
+    const auto* const table = reinterpret_cast<const uint8_t*>(contract::kNibbleLevels);
+    for (size_t at = 0; at < bytes; at += sizeof(Words)) {
+      Words packed;
+      __builtin_memcpy(&packed, nibbles + at, sizeof packed);
+      const Words low = M::look_up(table, packed & 0x0f0f0f0f), high = M::look_up(table, packed >> 4 & 0x0f0f0f0f);
+      HUNCH_UNROLL
+      for (size_t piece = 0; piece < sizeof(Words); piece += kPiece) {
+        int8_t* const out = levels + at + piece + ((at + piece) & ~(run - 1));
+        __builtin_memcpy(out, reinterpret_cast<const std::byte*>(&low) + piece, kPiece);
+        __builtin_memcpy(out + run, reinterpret_cast<const std::byte*>(&high) + piece, kPiece);
+      }
+    }
   }
 
  private:
@@ -28,9 +46,8 @@ class PairProducts {
   // Splits the rows into near-equal tiles.
   template <class Run>
   static HUNCH_INLINE void in_tiles(const PairProduct& job, Run run) {
-    constexpr int kPace = 64 + 4;  // a line of levels has 4 bytes of scales
     const int tiles = (job.rows + M::kTokens - 1) / M::kTokens;
-    Lookahead lookahead{job.prefetch, (kPace + tiles - 1) / tiles};
+    Lookahead lookahead{job.prefetch.next, (job.prefetch.pace + tiles - 1) / tiles};
     for (int tile = 0, row = 0; tile < tiles; ++tile) {
       const int rows = (job.rows + tile) / tiles;
       [&]<int... kIndex>(std::integer_sequence<int, kIndex...> /*row counts - 1*/) {

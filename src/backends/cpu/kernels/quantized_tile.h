@@ -177,6 +177,7 @@ consteval QuantizedKernels quantized_kernels_of(decltype(QuantizedKernels::quant
                             {GridExpander<M, kGrid>::expand...},
                             PairProducts<M>::score_keys,
                             PairProducts<M>::weigh_values,
+                            PairProducts<M>::unpack_nibbles,
                             QuantizedTile<M, static_cast<int>(gguf::CodingId::q4_1)>::probe,
                             PanelReader<M, 0>::kPrefetch};
   }

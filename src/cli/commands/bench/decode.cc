@@ -39,17 +39,17 @@ class ReportFiles {
 
 DecodeResults empty_results(const BenchDecodeCommand& command, const std::vector<Peer>& peers, size_t prompts) {
   const std::filesystem::path model = command.model.name.substr(0, command.model.name.find_last_not_of('/') + 1);
-  DecodeResults results{
-      .model = model.filename(),
-      .cpu = os::cpu_name(),
-      .isa = command.engine.isa.value_or(best_isa()),
-      .threads = command.engine.threads,
-      .has_q8_0_cache = command.engine.key_cache != CacheType::f16 || command.engine.value_cache != CacheType::f16,
-      .max_tokens = command.max_tokens,
-      .temperature = command.temperature,
-      .seed = command.seed ? *command.seed : std::random_device()(),
-      .engines = {"hunch", "plain"},
-      .planned_prompts = prompts};
+  DecodeResults results{.model = model.filename(),
+                        .cpu = os::cpu_name(),
+                        .isa = command.engine.isa.value_or(best_isa()),
+                        .threads = command.engine.threads,
+                        .key_cache = command.engine.key_cache,
+                        .value_cache = command.engine.value_cache,
+                        .max_tokens = command.max_tokens,
+                        .temperature = command.temperature,
+                        .seed = command.seed ? *command.seed : std::random_device()(),
+                        .engines = {"hunch", "plain"},
+                        .planned_prompts = prompts};
   for (const Peer& peer : peers) {
     if (std::ranges::count(results.engines, peer.name()) > 0)
       fail(ErrorKind::invalid_argument, "the name '{}' is taken; give each peer its own", peer.name());

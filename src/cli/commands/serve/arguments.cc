@@ -133,10 +133,11 @@ bool is_neutral(const Use& use) {
   return has_word(use.foreign->neutral, *end == '\0' ? fmt::format("{}", number) : value);
 }
 
-// hunch has two cache types. Each of llama.cpp's others becomes the one that is nearer.
+// hunch has three cache types. Each of llama.cpp's others becomes the smallest with as many bits, or else f16.
 std::string nearest_cache_type(const std::string& type) {
   if (has_word("f32 bf16", type)) return "f16";
-  return has_word("q4_0 q4_1 iq4_nl q5_0 q5_1 q6_0 q8_KV", type) ? "q8_0" : type;
+  if (has_word("q4_1 iq4_nl", type)) return "q4_0";
+  return has_word("q5_0 q5_1 q6_0 q8_KV", type) ? "q8_0" : type;
 }
 
 // Of a list, as llama.cpp takes one, the first device that exists here.
