@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "base/size_text.h"
 #include "base/system.h"
 #include "distributed/grpc/network.h"
 #include "distributed/ring/join.h"
@@ -6,6 +7,7 @@
 #include "distributed/ring/worker.h"
 #include "hunch/stages.h"
 #include "runtime/model_layers.h"
+#include "runtime/received_layers.h"
 
 namespace hunch {
 namespace {
@@ -32,7 +34,7 @@ std::optional<ring::Identity> identity_for(const StageServerOptions& options, bo
   return ring::Identity::load_or_create(file);
 }
 
-// A stage runs no drafters and keeps no files, and its context is the coordinator's.
+// A stage runs no drafters, and its context is the coordinator's.
 EngineOptions options_for_stage(const EngineOptions& options) {
   return {.threads = options.threads,
           .isa = options.isa,
@@ -40,26 +42,46 @@ EngineOptions options_for_stage(const EngineOptions& options) {
           .key_cache = options.key_cache,
           .value_cache = options.value_cache,
           .checks_memory = options.checks_memory,
-          .memory_budget = options.memory_budget};
+          .memory_budget = options.memory_budget,
+          .hashes_folder = options.hashes_folder};
+}
+
+std::unique_ptr<ring::Layers> layers_to_receive(const EngineOptions& engine, const StageServerOptions& options) {
+  constexpr uint64_t kUsualBytes = uint64_t{32} << 30;  // a few models' shares, on a machine of 8 or 16 GB
+  if (options.layers_folder.empty())
+    fail(ErrorKind::invalid_argument, "a stage without a model needs a `layers_folder`");
+  // By default, the folder is never what limits a machine's share.
+  const uint64_t memory =
+      std::max(engine.memory_budget.value_or(os::available_memory().value_or(0)), engine.device.memory.value_or(0));
+  const uint64_t bytes = options.layers_folder_bytes.value_or(std::max(kUsualBytes, memory));
+  auto layers = std::make_unique<ReceivedLayers>(options_for_stage(engine), options.layers_folder, bytes);
+  if (options.log) {
+    options.log(fmt::format("The coordinator will send the layers. Up to {} of them are kept in {}", size_text(bytes),
+                            options.layers_folder.string()));
+  }
+  return layers;
 }
 
 }  // namespace
 
 struct StageServer::Impl {
-  Impl(const Model& model, const EngineOptions& engine, const StageServerOptions& options)
+  // `model` may be null.
+  Impl(const Model* model, const EngineOptions& engine, const StageServerOptions& options)
       : listen(place_of("`listen`", options.listen, std::nullopt)),
         named(advertised(options, listen)),
         identity(identity_for(options, listen.is_loopback() && named.is_loopback())),
-        layers(model, options_for_stage(engine)),
-        network(ring::make_grpc_network(ring::max_transported_bytes(layers.facts().width))),
-        worker(layers, *network,
+        layers(model != nullptr ? std::make_unique<ModelLayers>(*model, options_for_stage(engine))
+                                : layers_to_receive(engine, options)),
+        max_message_bytes(model != nullptr ? ring::max_transported_bytes(layers->facts().width)
+                                           : ring::max_message_bytes(ring::kMaxReceiverWidth)),
+        network(ring::make_grpc_network(max_message_bytes)),
+        worker(*layers, *network,
                {.secret = identity ? identity->secret : "", .log = options.log, .on_loaded = [this](bool is_loaded) {
                   const std::lock_guard lock(listener_mutex);
                   listener->set_loaded(is_loaded);
                 }}) {
     const std::lock_guard lock(listener_mutex);
-    listener = ring::listen_with_grpc(listen.text(), identity ? &*identity : nullptr,
-                                      ring::max_transported_bytes(layers.facts().width),
+    listener = ring::listen_with_grpc(listen.text(), identity ? &*identity : nullptr, max_message_bytes,
                                       std::bind_front(&ring::Worker::accept, &worker));
     listen.port = listener->port();
     if (named.port == 0) named.port = listen.port;
@@ -74,7 +96,8 @@ struct StageServer::Impl {
   HostPort listen;
   HostPort named;  // in the join string
   std::optional<ring::Identity> identity;
-  ModelLayers layers;
+  std::unique_ptr<ring::Layers> layers;
+  size_t max_message_bytes;
   std::unique_ptr<ring::Network> network;
   ring::Worker worker;
   std::mutex listener_mutex;  // a coordinator may call before `listener` is set
@@ -84,7 +107,9 @@ struct StageServer::Impl {
 };
 
 StageServer::StageServer(const Model& model, const EngineOptions& engine, const StageServerOptions& options)
-    : impl_(std::make_unique<Impl>(model, engine, options)) {}
+    : impl_(std::make_unique<Impl>(&model, engine, options)) {}
+StageServer::StageServer(const EngineOptions& engine, const StageServerOptions& options)
+    : impl_(std::make_unique<Impl>(nullptr, engine, options)) {}
 StageServer::StageServer(StageServer&&) noexcept = default;
 StageServer& StageServer::operator=(StageServer&&) noexcept = default;
 StageServer::~StageServer() = default;

@@ -19,6 +19,8 @@ std::string with_flag_names(std::string message) {
       {"`draft_model`", "-md"},
       {"`drafters`", "--drafters"},
       {"`key_cache`", "--cache-type-k"},
+      {"`layers_folder`", "--layers-dir"},
+      {"`layers_folder_bytes`", "--layers-dir-size"},
       {"`listen`", "--listen"},
       {"`model`", "-m"},
       {"`stages.joins`", "--stage"},

@@ -10,6 +10,7 @@ EngineOptions with_speculation(EngineOptions options, const SpeculationFlags& fl
   HubOptions hub = hub_options();
   hub.offline |= !flags.downloads;
   if (!flags.cold) options.tuning_folder = hub.cache / "tuning";
+  options.hashes_folder = hub.cache / "hashes";
   if (flags.draft_model) open_drafter(*flags.draft_model, options);
   const std::string line = add_default_drafter(options, model, hub, on_later_notice);
   print_drafter_notices(options.drafter_search.get());

@@ -87,8 +87,7 @@ MemoryNeeds BackendChoice::memory_with_images(const Model& model, const NeuralDr
   return {text.weights + images.weights, text.cache, text.working + images.working};
 }
 
-planner::Demand BackendChoice::demand_of(const Model& model, const NeuralDrafter& draft, int context) const {
-  const Architecture& architecture = *model.parts().architecture;
+planner::Demand BackendChoice::demand_of(const Architecture& architecture) const {
   const int layers = architecture.shape().layers;
   planner::Demand demand{.last_cut = architecture.shape().last_cut};
   for (int layer = 0; layer < layers; ++layer) {
@@ -97,6 +96,13 @@ planner::Demand BackendChoice::demand_of(const Model& model, const NeuralDrafter
     demand.layers.push_back({weight_bytes(graph, *this), use.page_bytes, use.fixed_bytes()});
     demand.page_positions = use.page_positions;
   }
+  return demand;
+}
+
+planner::Demand BackendChoice::demand_of(const Model& model, const NeuralDrafter& draft, int context) const {
+  const Architecture& architecture = *model.parts().architecture;
+  const int layers = architecture.shape().layers;
+  planner::Demand demand = demand_of(architecture);
   const MemoryNeeds alone = memory_for(model, {}, context);
   const MemoryNeeds all = memory_for(model, draft, context);
   demand.working = type->working_bytes(alone.working);

@@ -28,7 +28,9 @@ struct BackendChoice {
   MemoryNeeds memory_for_images(const Model& model) const;
   // The sum of those two.
   MemoryNeeds memory_with_images(const Model& model, const NeuralDrafter& draft, int context) const;
-  // The same layer by layer, for the planner.
+  // What the layers alone need, which is all that a stage must know.
+  planner::Demand demand_of(const Architecture& architecture) const;
+  // `memory_for` layer by layer, for the planner.
   planner::Demand demand_of(const Model& model, const NeuralDrafter& draft, int context) const;
   // Throws if the system cannot give that much.
   void expect_memory(const MemoryNeeds& needs, const NeuralDrafter& draft) const;

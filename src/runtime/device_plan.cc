@@ -60,9 +60,8 @@ int leave_experts_in_ram(const Model& model, const BackendChoice& choice, std::o
   return std::min(count, asked.value_or(INT_MAX));
 }
 
-}  // namespace
-
-std::optional<BackendChoice> choose_device(const Model& model, const EngineOptions& engine) {
+// `graph` records all that the device would have to run.
+std::optional<BackendChoice> device_for(const std::function<Graph()>& graph, const EngineOptions& engine) {
   const DeviceOptions& options = engine.device;
   expect_within("`device.layers`", options.layers.value_or(0), 0, INT_MAX);
   expect_within("`device.ram_expert_layers`", options.ram_expert_layers.value_or(0), 0, INT_MAX);
@@ -74,8 +73,7 @@ std::optional<BackendChoice> choose_device(const Model& model, const EngineOptio
   if (device) {
     BackendChoice choice(engine);
     choice.type = search.types.at(device->name);
-    const Architecture& architecture = *model.parts().architecture;
-    const std::string_view missing = choice.type->missing_op(architecture.layers(0, architecture.shape().layers));
+    const std::string_view missing = choice.type->missing_op(graph());
     if (!missing.empty()) {
       if (options.log)
         options.log(fmt::format("Running on the CPU, since {} has no kernels for {}", device->name, missing));
@@ -96,6 +94,16 @@ std::optional<BackendChoice> choose_device(const Model& model, const EngineOptio
   std::string names;
   for (const Device& other : search.devices) names += ", " + other.name;
   fail(ErrorKind::not_found, "there is no device {}; `device` takes one of auto, cpu{}", options.name, names);
+}
+
+}  // namespace
+
+std::optional<BackendChoice> choose_device(const Architecture& architecture, const EngineOptions& engine) {
+  return device_for([&] { return architecture.layers(0, architecture.shape().layers); }, engine);
+}
+
+void expect_device(const EngineOptions& engine) {
+  device_for([] { return Graph(); }, engine);
 }
 
 std::string describe_placement(const Device& device, std::string_view what) {
@@ -120,7 +128,7 @@ std::string DevicePlan::describe() const {
 }
 
 std::optional<DevicePlan> plan_device(const Model& model, const NeuralDrafter& draft, const EngineOptions& options) {
-  std::optional<BackendChoice> chosen = choose_device(model, options);
+  std::optional<BackendChoice> chosen = choose_device(*model.parts().architecture, options);
   if (!chosen) return std::nullopt;
   BackendChoice& choice = *chosen;
   const int asked = context_of(model, options);

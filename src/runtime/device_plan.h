@@ -10,7 +10,9 @@ namespace hunch {
 
 // The back end of the device that the options ask for, or nothing if they leave the model to the cpu back end. Throws
 // if a named device does not exist.
-std::optional<BackendChoice> choose_device(const Model& model, const EngineOptions& engine);
+std::optional<BackendChoice> choose_device(const Architecture& architecture, const EngineOptions& engine);
+// Only throws as that would, before there is a model.
+void expect_device(const EngineOptions& engine);
 
 // A line for the log, which says that the device runs `what`.
 std::string describe_placement(const Device& device, std::string_view what);

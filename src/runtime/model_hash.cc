@@ -1,5 +1,7 @@
 #include "runtime/model_hash.h"
 
+#include <fmt/format.h>
+
 #include "base/hash.h"
 #include "runtime/model_parts.h"
 
@@ -14,6 +16,15 @@ uint64_t hash_items(const std::vector<T>& items, uint64_t seed) {
     for (const T& item : items) seed = hash_bytes(item, seed);
     return seed;
   }
+}
+
+uint64_t hash_of_ropes(const Graph& graph) {
+  uint64_t hash = 0;
+  for (const Rope& rope : graph.ropes()) {
+    hash = hash_items(rope.frequencies, hash);
+    if (!rope.long_frequencies.empty()) hash = hash_items(rope.long_frequencies, hash);
+  }
+  return hash;
 }
 
 }  // namespace
@@ -31,11 +42,7 @@ uint64_t hash_of_header(const gguf::Reader& file) {
 }
 
 uint64_t hash_of_weights(const Graph& graph, bool with_tables) {
-  uint64_t hash = 0;
-  for (const Rope& rope : graph.ropes()) {
-    hash = hash_items(rope.frequencies, hash);
-    if (!rope.long_frequencies.empty()) hash = hash_items(rope.long_frequencies, hash);
-  }
+  uint64_t hash = hash_of_ropes(graph);
   std::string chunk(1 << 20, '\0');
   for (const auto& [tensor, share] : graph.tensors()) {
     if (share == 0 && !with_tables) continue;
@@ -47,6 +54,17 @@ uint64_t hash_of_weights(const Graph& graph, bool with_tables) {
     }
   }
   return hash;
+}
+
+uint64_t hash_of_weights(const Graph& graph, bool with_tables, RememberedHashes& remembered) {
+  constexpr int kDigits = 16, kBase = 16;
+  uint64_t inputs = hash_of_ropes(graph);
+  for (const auto& [tensor, share] : graph.tensors()) {
+    if (share == 0 && !with_tables) continue;
+    inputs = hash_bytes(fmt::format("{} {} {} {}", tensor.name, tensor.offset, tensor.bytes(), tensor.factor), inputs);
+  }
+  const auto compute = [&] { return fmt::format("{:016x}", hash_of_weights(graph, with_tables)); };
+  return std::stoull(remembered.get(fmt::format("weights {:016x}", inputs), kDigits, compute), nullptr, kBase);
 }
 
 std::vector<int32_t> vocabulary_fingerprint(const Model& model) {

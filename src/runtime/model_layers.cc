@@ -11,32 +11,52 @@ constexpr int kTimedRows = 8;  // as in a pass that verifies a few drafts
 // The weights that are timed: more than most CPUs' caches hold, but within what a stage may use beyond its share.
 constexpr uint64_t kTimedBytes = 48 << 20;
 
+const Architecture& generating_architecture(const Model& model) {
+  model.expect(Purpose::generation);
+  return *model.parts().architecture;
+}
+
 }  // namespace
 
-ModelLayers::ModelLayers(Model model, const EngineOptions& options)
-    : model_((model.expect(Purpose::generation), std::move(model))),
+ModelLayers::File::File(Model opened, const std::filesystem::path& hashes_folder)
+    : model(std::move(opened)), hashes(model, hashes_folder), pieces(model.parts().file, hashes) {}
+
+ModelLayers::ModelLayers(const Architecture& architecture, const Architecture& timed, const EngineOptions& options)
+    : architecture_(architecture),
       cpu_(options),
       budget_(options.memory_budget),
       device_budget_(options.device.memory),
-      device_(choose_device(model_, options)),
+      device_(choose_device(architecture, options)),
       backend_(device_ ? device_->open() : cpu_.open()),
-      facts_{.name = std::string(model_.parts().file.metadata().string("general.name").value_or("")),
-             .hash = hash_of_header(model_.parts().file),
-             .width = model_.parts().architecture->shape().carried,
+      facts_{.hash = 0,
+             .width = architecture.shape().carried,
              .cache_types = cpu_.setup.cache_types,
-             .demand = cpu_.demand_of(model_, *neural_drafter_for(model_, options), context_of(model_, options)),
-             .taps = neural_drafter_for(model_, options)->taps()},
-      ms_per_byte_(measure_speed()) {
-  if (!device_) facts_.demand.first_machine_bytes += cpu_.memory_for_images(model_).total();
+             .demand = cpu_.demand_of(architecture)},
+      ms_per_byte_(measure_speed(timed)) {
   if (device_ && options.device.log) options.device.log(describe_placement(device_->device, "this machine's layers"));
 }
 
-double ModelLayers::measure_speed() {
-  const int end = facts_.layers();
-  int first = facts_.demand.last_cut;
-  while (first > 1 && facts_.demand.sum(first - 1, end).weights <= kTimedBytes) --first;
-  const std::unique_ptr<Stage> stage = backend_->compile(model_.parts().architecture->layers(first, end));
-  return ring::time_pass(*stage, facts_.width, kTimedRows) / static_cast<double>(facts_.demand.sum(first, end).weights);
+ModelLayers::ModelLayers(const Model& model, const EngineOptions& options)
+    : ModelLayers(generating_architecture(model), generating_architecture(model), options) {
+  file_ = std::make_unique<File>(model, options.hashes_folder);
+  const std::unique_ptr<NeuralDrafter> drafter = neural_drafter_for(model, options);
+  facts_.name = model.parts().file.metadata().string("general.name").value_or("");
+  facts_.hash = hash_of_header(model.parts().file);
+  facts_.demand = cpu_.demand_of(model, *drafter, context_of(model, options));
+  facts_.taps = drafter->taps();
+  if (!device_) facts_.demand.first_machine_bytes += cpu_.memory_for_images(model).total();
+}
+
+// A header from the network can claim layers of any size, so only those that fit in memory are timed.
+double ModelLayers::measure_speed(const Architecture& timed) {
+  const planner::Demand& demand = facts_.demand;
+  const uint64_t room = memory();
+  int first = demand.last_cut, end = facts_.layers();
+  while (first > 1 && demand.sum(first - 1, end).weights <= std::min(kTimedBytes, room)) --first;
+  if (first > 1 && demand.sum(first, end).weights > room) end = first--;
+  if (demand.sum(first, end).weights > room) return 0;  // no plan will use this machine
+  const std::unique_ptr<Stage> stage = backend_->compile(timed.layers(first, end));
+  return ring::time_pass(*stage, facts_.width, kTimedRows) / static_cast<double>(demand.sum(first, end).weights);
 }
 
 planner::Machine ModelLayers::machine() { return {memory(), ms_per_byte_, !device_}; }
@@ -52,24 +72,24 @@ uint64_t ModelLayers::memory() const {
   return memory;
 }
 
-uint64_t ModelLayers::hash(int layer) {
-  if (const auto known = hashes_.find(layer); known != hashes_.end()) return known->second;
-  return hashes_[layer] = hash_of_weights(graph_of(*model_.parts().architecture, layer), false);
+uint64_t ModelLayers::hash(int layer) { return hash_of_weights(graph_of(architecture_, layer), false, file_->hashes); }
+
+void ModelLayers::save_hashes() {
+  if (file_) file_->hashes.save();
 }
 
 int ModelLayers::tap_width(const Taps& taps, int end) const {
-  const int width = model_.parts().architecture->tap_width(taps, end);
+  const int width = architecture_.tap_width(taps, end);
   expect_within("the width of the taps that stages pass on", width, 0, kMaxTaps * facts_.width);
   return width;
 }
 
 std::unique_ptr<LocalStage> ModelLayers::load(int first, int end, const Taps& taps, const Progress& progress) {
-  const Architecture& architecture = *model_.parts().architecture;
-  const Graph graph = architecture.layers(first, end, taps);
+  const Graph graph = architecture_.layers(first, end, taps);
   std::erase_if(held_, [&](const auto& entry) { return entry.first < first || entry.first >= end; });
   for (int layer = first; layer < end; ++layer) {
     if (held_.contains(layer)) continue;
-    held_.emplace(layer, backend_->compile(graph_of(architecture, layer)));
+    held_.emplace(layer, backend_->compile(graph_of(architecture_, layer)));
     progress(facts_.demand.sum(first, layer + 1).weights, facts_.demand.sum(first, end).weights);
   }
   return backend_->compile_local(graph);

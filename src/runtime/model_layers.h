@@ -7,6 +7,7 @@
 #include "distributed/ring/layers.h"
 #include "runtime/backend_choice.h"
 #include "runtime/device_plan.h"
+#include "runtime/model_pieces.h"
 
 namespace hunch {
 
@@ -14,7 +15,10 @@ namespace hunch {
 class ModelLayers final : public ring::Layers {
  public:
   // Measures this machine's speed on a few layers, and keeps none of them loaded.
-  ModelLayers(Model model, const EngineOptions& options);
+  ModelLayers(const Model& model, const EngineOptions& options);
+  // For a stage that has only a model's graphs, which must outlive it. It has no hashes or pieces, and its facts are
+  // only those of the layers. The speed is measured on `timed`, which has the same shapes.
+  ModelLayers(const Architecture& architecture, const Architecture& timed, const EngineOptions& options);
 
   Backend& backend() { return *backend_; }
   std::optional<Device> device() const { return device_ ? std::optional(device_->device) : std::nullopt; }
@@ -25,17 +29,28 @@ class ModelLayers final : public ring::Layers {
   }
 
   const Facts& facts() const override { return facts_; }
-  bool has_changed() const override { return model_.has_changed(); }
+  bool has_changed() const override { return file_ && file_->model.has_changed(); }
   planner::Machine machine() override;
   uint64_t hash(int layer) override;
+  ring::PieceSource* pieces() override { return file_ ? &file_->pieces : nullptr; }
+  void save_hashes() override;
   int tap_width(const Taps& taps, int end) const override;
   std::unique_ptr<LocalStage> load(int first, int end, const Taps& taps, const Progress& progress) override;
 
  private:
-  double measure_speed();
+  struct File {
+    File(Model opened, const std::filesystem::path& hashes_folder);
+
+    Model model;
+    RememberedHashes hashes;
+    ModelPieces pieces;
+  };
+
+  double measure_speed(const Architecture& timed);
   uint64_t memory() const;
 
-  Model model_;
+  std::unique_ptr<File> file_;
+  const Architecture& architecture_;
   BackendChoice cpu_;  // A ring has one demand for all its machines, in this back end's sizes.
   std::optional<uint64_t> budget_;
   std::optional<uint64_t> device_budget_;
@@ -44,7 +59,6 @@ class ModelLayers final : public ring::Layers {
   Facts facts_;
   // A stage for each layer keeps that layer's weights loaded, so that a new plan frees only the layers that move away.
   std::map<int, std::unique_ptr<Stage>> held_;
-  std::map<int, uint64_t> hashes_;
   double ms_per_byte_;
 };
 

@@ -14,6 +14,7 @@
 #include "models/dflash.h"
 #include "models/drafter_file.h"
 #include "models/vision.h"
+#include "runtime/remembered_hashes.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace hunch {
@@ -28,6 +29,7 @@ struct Model::Parts {
   const grammar::TokenIndex& token_index() const;
 
   gguf::Reader file;
+  std::optional<FileVersion> version = FileVersion::of(file);
   Modelfile modelfile;
   std::unique_ptr<const Architecture> architecture;
   text::Tokenizer tokenizer;

@@ -89,8 +89,9 @@ Limits limits_for(const Model& model, const EngineOptions& options, const std::o
 std::optional<ArchiveOptions> archive_options(const Model& model, const EngineOptions& options) {
   if (options.cache_folder.empty()) return std::nullopt;
   const Architecture& architecture = *model.parts().architecture;
+  RememberedHashes remembered(model, options.hashes_folder);
   const uint64_t weights =
-      has_stages(options) ? 0 : hash_of_weights(architecture.layers(0, architecture.shape().layers), true);
+      has_stages(options) ? 0 : hash_of_weights(architecture.layers(0, architecture.shape().layers), true, remembered);
   const std::string setup = fmt::format("{} {} {}", hash_of_header(model.parts().file),
                                         static_cast<int>(options.key_cache), static_cast<int>(options.value_cache));
   return ArchiveOptions{.folder = options.cache_folder,

@@ -11,14 +11,18 @@ from servers import PATIENCE, wait_until
 
 
 class Stage(AbstractContextManager):
-    """A running stage. `join` is for --stage. `inside` is a command's prefix from a Network."""
+    """A running stage. `join` is for --stage. `inside` is a command's prefix from a Network.
+
+    With None for its model, it gets its layers from the coordinator.
+    """
 
     def __init__(self, model, *args, listen="127.0.0.1:0", inside=()):
         self._folder = tempfile.TemporaryDirectory()
         folder = Path(self._folder.name)
         self._log, self._join_file = folder / "log", folder / "join"
         files = ["--identity", folder / "identity", "--join-file", self._join_file]
-        self._command = [*inside, HUNCH, "stage", "-m", model, "-t", 1, *files, *args, "--listen"]
+        own = [] if model is None else ["-m", model]
+        self._command = [*inside, HUNCH, "stage", *own, "-t", 1, *files, *args, "--listen"]
         self.address = listen
         self.join = f"@{self._join_file}"
         self.start()

@@ -141,6 +141,8 @@ def test_an_adapter_merges_into_the_translated_tensors(tmp_path):
     flags = ("--cold", "--raw", "--top-logprobs", 3, "-n", 3, "-s", 1, "one")
     ours, theirs = (replies(base, "--lora", adapter, *flags)[0]["top_logprobs"] for base in bases)
     assert ours == theirs != replies(bases[0], *flags)[0]["top_logprobs"]
+    with Stage(None) as stage:
+        assert replies(bases[0], "--lora", adapter, "--stage", stage.join, *flags)[0]["top_logprobs"] == ours
 
 
 def test_a_stage_runs_it(tmp_path):
@@ -148,6 +150,15 @@ def test_a_stage_runs_it(tmp_path):
     flags = ("--cold", "--raw", "--top-logprobs", 3, "-n", 3, "-s", 1, "-t", 1, "one")
     with Stage(file) as stage:
         [split] = replies(file, "--stage", stage.join, "--layers", "1,1", *flags)
+    assert split["top_logprobs"] == replies(file, *flags)[0]["top_logprobs"]
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_a_stage_without_a_model_is_sent_it(name, tmp_path):
+    file = form(name).write(tmp_path / "m.gguf")
+    flags = ("--cold", "--raw", "--top-logprobs", 3, "-n", 3, "-s", 1, "-t", 1, "one")
+    with Stage(None) as stage:
+        [split] = replies(file, "--stage", stage.join, "--layers", 1, *flags)
     assert split["top_logprobs"] == replies(file, *flags)[0]["top_logprobs"]
 
 

@@ -14,6 +14,7 @@ import pytest
 import surface
 from conftest import ROOT, hunch, replies
 from protocols import TEMPLATE
+from stages import Stage
 
 RELEASE = ROOT / "tests/release"
 SAMPLES = RELEASE / "samples"
@@ -87,6 +88,13 @@ def test_a_stored_cache_folder_gives_its_prefix(copy):
         64,
         replies(MODEL, *GREEDY, TEXT)[0]["top_logprobs"],
     )
+
+
+def test_stored_layers_are_not_sent_again(copy):
+    with Stage(None, "--layers-dir", copy("layers")) as stage:
+        (reply,) = replies(MODEL, *GREEDY, "--stage", stage.join, "--layers", 1, TEXT)
+        assert ("Holding" in stage.log(), "Receiving" in stage.log()) == (True, False)
+    assert reply["top_logprobs"] == replies(MODEL, *GREEDY, TEXT)[0]["top_logprobs"]
 
 
 def learned(*flags):

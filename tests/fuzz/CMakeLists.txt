@@ -38,7 +38,7 @@ file(GLOB_RECURSE backend_sources CONFIGURE_DEPENDS ${src}/backends/*.cc)
 list(FILTER backend_sources EXCLUDE REGEX "/kernels/(avx|neon)|/ggml/|/(registry|cpu_type|dispatch).cc$")
 add_library(stage_with_model STATIC EXCLUDE_FROM_ALL ${backend_sources} ../support/random_blocks.cc
   ../support/random_model.cc ${src}/text/tokenizer/byte_spelling.cc ${PROJECT_BINARY_DIR}/generated/stage.pb.cc)
-foreach(name executor identity join layers pass_sender session wire)
+foreach(name executor fetcher identity join layers pass_sender session signature wire)
   target_sources(stage_with_model PRIVATE ${src}/distributed/ring/${name}.cc)
 endforeach()
 set_source_files_properties(${PROJECT_BINARY_DIR}/generated/stage.pb.cc PROPERTIES GENERATED ON COMPILE_OPTIONS -w)

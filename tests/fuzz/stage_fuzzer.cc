@@ -72,6 +72,36 @@ class Tap final : public Link {
   std::jthread echo_;
 };
 
+// Answers a stage's requests for pieces with one message, over and over.
+void deliver(const std::string& message) {
+  struct Supply final : Link {
+    explicit Supply(const std::string& delivery) : answer(delivery) {}
+    void start(Handlers given) override { handlers = std::move(given); }
+    void close(const Error&) override {}
+    void send(std::string request) override {
+      read_request(request);
+      threads.emplace_back([this] {  // `send` must not run a handler
+        try {
+          handlers.on_message(answer);
+        } catch (const Error& cause) {
+          handlers.on_close(cause);
+        }
+      });
+    }
+
+    std::string answer;
+    Handlers handlers;
+    std::list<std::jthread> threads;
+  };
+  constexpr double kNever = 1e6;
+  Fetcher fetcher(std::make_unique<Supply>(message));
+  std::vector<Piece> pieces;
+  fetcher.list(std::vector<uint32_t>{0, 1}, kNever, [&](Piece piece) { pieces.push_back(std::move(piece)); });
+  fetcher.fetch(pieces, kNever, [](const Piece& piece, std::string_view bytes) {
+    if (bytes.size() > piece.size || !is_hexadecimal(piece.digest, kDigestDigits)) std::abort();
+  });
+}
+
 class Rig final : public Network {
  public:
   explicit Rig(Layers& layers)
@@ -137,7 +167,7 @@ class Rig final : public Network {
   Link::Handlers control_;
   Link::Handlers work_;
   std::list<Link::Handlers> senders_;
-  std::shared_ptr<Session> session_ = std::make_shared<Session>(std::make_unique<Tap>(Call::control, control_), kWidth);
+  std::shared_ptr<Session> session_ = std::make_shared<Session>(std::make_unique<Tap>(Call::control, control_));
   Executor executor_;
   int jobs_ = 0;
   uint64_t serial_ = 0;
@@ -154,13 +184,15 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     for (size_t at = 1; at + 2 <= size; at += 2 + data[at + 1]) {
       const std::string message(reinterpret_cast<const char*>(data) + at + 2,
                                 std::min<size_t>(data[at + 1], size - at - 2));
-      const int kind = data[at] % 6;
+      const int kind = data[at] % 8;
       if (kind == 0) rig.order(message);
       if (kind == 1) rig.work(message);
       if (kind == 2) rig.header(message);
       if (kind == 3) rig.perform();  // until now, cancels could overtake
       if (kind == 4) read_report(message);
       if (kind == 5) read_answer(message, kWidth);
+      if (kind == 6) read_request(message);
+      if (kind == 7) deliver(message);
     }
     rig.perform();
   } catch (const Error&) {  // it would end the session

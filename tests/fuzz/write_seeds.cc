@@ -202,6 +202,9 @@ void write_stage_seeds(const fs::path& folder) {
   save(folder / "seed-orders", byte(0) + message(0, nested(1, nested(1, number(1, 1)))) + message(0, nested(2, peer)) +
                                    message(0, nested(3, number(1, 1) + number(2, 2))) +
                                    message(0, nested(4, nested(1, peer) + number(2, 3))) + message(3, "") + passes);
+  save(folder / "seed-supply", byte(0) + message(6, number(1, 1) + number(2, 0)) +
+                                   message(7, nested(2, string(64, 'a')) + number(3, 2) + nested(4, "ab")) +
+                                   message(0, nested(6, number(1, 2) + number(2, 1))));
   save(folder / "seed-replies",
        byte(0) + message(4, nested(2, number(1, 1) + number(2, 2))) + message(5, nested(1, number(1, 1))));
 }

@@ -9,6 +9,7 @@
 #include "ring/fake_network.h"
 #include "runtime/model_layers.h"
 #include "runtime/model_parts.h"
+#include "runtime/received_layers.h"
 #include "support/files.h"
 
 namespace hunch::test {
@@ -91,9 +92,17 @@ class Cluster {
   void start(int stage, EngineOptions options = {}) {
     kill(stage);
     options.threads = 1;
-    Running& running = stages_.try_emplace(stage, *this, stage, options).first->second;
-    network.listen(address(stage), std::bind_front(&ring::Worker::accept, &running.worker));
+    listen(stage, std::make_unique<ModelLayers>(model_, options));
   }
+
+  void start_without_model(int stage, const std::filesystem::path& folder, uint64_t bytes, EngineOptions options = {}) {
+    kill(stage);
+    options.threads = 1;
+    listen(stage, std::make_unique<ReceivedLayers>(options, folder, bytes));
+  }
+
+  // For the machines that start from now on.
+  void use(Model model) { model_ = std::move(model); }
 
   void kill(int stage) {
     network.kill(address(stage));
@@ -134,15 +143,20 @@ class Cluster {
 
  private:
   struct Running {
-    Running(Cluster& cluster, int stage, const EngineOptions& options)
-        : layers(cluster.model_, options),
+    Running(Cluster& cluster, int stage, std::unique_ptr<ring::Layers> own)
+        : layers(std::move(own)),
           dialler(cluster.network.from(address(stage))),
-          worker(layers, *dialler, {.timeouts = cluster.timeouts, .log = cluster.logs[stage].writer()}) {}
+          worker(*layers, *dialler, {.timeouts = cluster.timeouts, .log = cluster.logs[stage].writer()}) {}
 
-    ModelLayers layers;
+    std::unique_ptr<ring::Layers> layers;
     std::unique_ptr<ring::Network> dialler;
     ring::Worker worker;
   };
+
+  void listen(int stage, std::unique_ptr<ring::Layers> layers) {
+    Running& running = stages_.try_emplace(stage, *this, stage, std::move(layers)).first->second;
+    network.listen(address(stage), std::bind_front(&ring::Worker::accept, &running.worker));
+  }
 
   Model model_;
   std::unique_ptr<ring::Network> dialler_ = network.from("coordinator");

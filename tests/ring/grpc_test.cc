@@ -94,7 +94,7 @@ class Grpc : public testing::Test {
     order.mutable_load()->set_first(1);
     order.mutable_load()->set_end(kLayers);
     control.send(order);
-    control.await(wire::Report::kLoaded, kHangMs, [](uint64_t, uint64_t) {});
+    control.await(wire::Report::kLoaded, kHangMs, [](const auto&) {});
     const std::shared_ptr<Link> answers = network_->dial(join_.endpoint, Call::answers, ticket);
     answers->start({[weak = std::weak_ptr(answers)](const std::string&) {
       if (const auto link = weak.lock()) link->send("");
@@ -160,7 +160,7 @@ TEST_F(Grpc, WhatWouldChangeTheBitsIsRefused) {
   EXPECT_THAT(refusal(Call::control, join_.secret, {order.SerializeAsString()}), HasSubstr("numerical contract"));
   order.mutable_hello()->mutable_signature()->set_protocol(99);
   EXPECT_THAT(refusal(Call::control, join_.secret, {order.SerializeAsString()}),
-              HasSubstr("its protocol version is 3, and the coordinator's is 99"));
+              HasSubstr("its protocol version is 4, and the coordinator's is 99"));
   expect_service();
 }
 

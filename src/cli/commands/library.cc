@@ -63,6 +63,21 @@ bool confirm_foreign_files(const StoredModel& model) {
   return answer == "y" || answer == "Y" || answer == "yes";
 }
 
+// Layers belong to no model's name, and would otherwise take the disk unseen.
+void print_received_layers() {
+  const std::filesystem::path folder = hub_options().cache / "layers";
+  uint64_t bytes = 0;
+  std::error_code error;
+  for (std::filesystem::recursive_directory_iterator file(folder, error); !error && file != end(file);
+       file.increment(error)) {
+    std::error_code no_file;
+    if (const uint64_t size = file->file_size(no_file); !no_file) bytes += size;
+  }
+  if (bytes == 0) return;
+  print_notice(
+      fmt::format("`hunch stage` keeps {} of layers in {}, which you may delete", size_text(bytes), folder.string()));
+}
+
 // Cold, so that it tries again what earlier runs could not fetch.
 void pull_drafter(const Model& model) {
   if (model.purpose() != Purpose::generation) return;
@@ -99,6 +114,7 @@ int execute(const ListCommand& command) {
   }
   if (models.empty()) {
     print_notice("There are no models yet. Get one with `hunch pull owner/repo`.");
+    print_received_layers();
     return 0;
   }
   size_t width = 0;
@@ -122,6 +138,7 @@ int execute(const ListCommand& command) {
     }
   }
   print_text(text + fmt::format("\n{} in all, of which hunch fetched or made {}\n", size_text(total), size_text(own)));
+  print_received_layers();
   return 0;
 }
 

@@ -7,6 +7,22 @@
 #include "cli/terminal/terminal.h"
 
 namespace hunch::cli {
+namespace {
+
+StageServer start_stage(const StageCommand& command, StageServerOptions options) {
+  EngineOptions engine = command.engine;
+  if (!command.model.name.empty()) {
+    engine.hashes_folder = hub_options().cache / "hashes";
+    // Without a Modelfile, since the coordinator chooses the context and samples.
+    return {for_generation(open_model_file(model_file(command.model))), engine, options};
+  }
+  if (engine.key_cache != CacheType::f16 || engine.value_cache != CacheType::f16)
+    print_notice("Warning: without -m, a stage takes the coordinator's cache types, and not -ctk or -ctv");
+  if (options.layers_folder.empty()) options.layers_folder = hub_options().cache / "layers";
+  return {engine, options};
+}
+
+}  // namespace
 
 int execute(const StageCommand& command) {
   std::signal(SIGPIPE, SIG_IGN);  // the stage outlives a reader of its log
@@ -17,8 +33,7 @@ int execute(const StageCommand& command) {
   const std::string port = options.listen.substr(options.listen.rfind(':') + 1);
   options.identity_file = command.identity_file.value_or(state_folder() / fmt::format("stage-{}.identity", port));
 
-  // Without a Modelfile, since the coordinator chooses the context and samples.
-  const StageServer server(for_generation(open_model_file(model_file(command.model))), command.engine, options);
+  const StageServer server = start_stage(command, options);
   stop.catch_one();
   if (command.join_file) {
     OutputFile file(*command.join_file, OutputFile::Readers::owner);

@@ -180,6 +180,16 @@ CLI::Option* add_layers_flag(CLI::App& app, StageOptions& stages) {
       ->take_all();
 }
 
+void add_layers_folder_flags(CLI::App& app, StageServerOptions& server) {
+  app.add_option_function<std::string>(
+         "--layers-dir", [&server](const std::string& folder) { server.layers_folder = folder; },
+         "Keeps the layers that coordinators send (~/.cache/hunch/layers)")
+      ->type_name("FOLDER")
+      ->excludes("--model");
+  add_size(app, "--layers-dir-size", server.layers_folder_bytes, "The most MiB there (32768, or the memory if more)")
+      ->excludes("--model");
+}
+
 void add_ring_flags(CLI::App& app, StageOptions& stages) {
   const char* group = "Other machines (each runs `hunch stage`)";
   report_on_terminal(stages);

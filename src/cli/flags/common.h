@@ -41,6 +41,7 @@ void add_memory_flag(CLI::App& app, EngineOptions& engine);
 void add_cache_folder_flags(CLI::App& app, EngineOptions& engine);
 void add_sampling_flags(CLI::App& parent, SamplingFlags& flags, std::optional<uint64_t>& seed);
 CLI::Option* add_layers_flag(CLI::App& app, StageOptions& stages);
+void add_layers_folder_flags(CLI::App& app, StageServerOptions& server);
 void add_ring_flags(CLI::App& app, StageOptions& stages);
 void add_speculation_flags(CLI::App& app, EngineOptions& engine, SpeculationFlags& flags);
 void add_learning_flags(CLI::App& app, EngineOptions& engine, SpeculationFlags& flags);

@@ -71,8 +71,13 @@ CLI::App* add_run(CLI::App& parent, RunCommand& run) {
 
 CLI::App* add_stage(CLI::App& parent, StageCommand& stage) {
   CLI::App& app = *parent.add_subcommand("stage", "Run some of a model's layers for another machine");
+  stage.model.name.clear();
   add_machine_flags(app, stage.model, stage.engine);
+  app.get_option("--model")->description(
+      "This machine's copy of the model (default: the coordinator sends its layers)");
+  for (const char* flag : {"--lora", "--lora-scaled"}) app.get_option(flag)->needs("--model");
   add_memory_flag(app, stage.engine);
+  add_layers_folder_flags(app, stage.server);
   app.add_option("--listen", stage.server.listen, "Off loopback, TLS and a secret are used; port 0 picks a free one")
       ->type_name("HOST:PORT")
       ->capture_default_str();
@@ -83,7 +88,7 @@ CLI::App* add_stage(CLI::App& parent, StageCommand& stage) {
       ->type_name("FILE");
   add_optional(app, "--join-file", stage.join_file, "Write the join string there, and do not print it")
       ->type_name("FILE");
-  app.footer("Example:\n  hunch stage -m model.gguf --listen 0.0.0.0:7070");
+  app.footer("Example:\n  hunch stage --listen 0.0.0.0:7070");
   return &app;
 }
 

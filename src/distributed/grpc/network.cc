@@ -29,9 +29,9 @@ namespace hunch::ring {
 namespace {
 
 constexpr const char* kKeyHeader = "hunch-key-bin";
-constexpr std::array<const char*, 4> kMethods = {"/hunch.ring.Stage/Control", "/hunch.ring.Stage/Work",
-                                                 "/hunch.ring.Stage/Return",
-                                                 "/hunch.ring.Stage/Echo"};  // indexed by Call
+constexpr std::array<const char*, 5> kMethods = {"/hunch.ring.Stage/Control", "/hunch.ring.Stage/Work",
+                                                 "/hunch.ring.Stage/Return", "/hunch.ring.Stage/Echo",
+                                                 "/hunch.ring.Stage/Supply"};  // indexed by Call
 // Far more than flow control allows in flight, so a queue gets this long only if the other end has stopped reading.
 constexpr size_t kMaxQueuedMessages = 1 << 17;
 

@@ -20,6 +20,7 @@ uint64_t room_beside(const Demand& demand, const Machine& machine, uint64_t weig
 }
 
 bool holds(const Demand& demand, const Machine& machine, Demand::Layer share, bool is_first, int context) {
+  if (share.weights > machine.storage) return false;
   // The drafts take one more page, and a checkpoint takes a second copy of the fixed part.
   const uint64_t pages = ceil_div(context, demand.page_positions) + 1;
   return share.page * pages + 2 * share.fixed <= room_beside(demand, machine, share.weights, is_first);

@@ -40,8 +40,9 @@ struct Machine {
   static Machine with_usable_memory(uint64_t bytes) { return {bytes / 4 * 5, 0}; }
 
   uint64_t memory;
-  double ms_per_byte;    // of weights, in a pass of a few rows
-  bool is_exact = true;  // false on a GPU
+  double ms_per_byte;                                       // of weights, in a pass of a few rows
+  bool is_exact = true;                                     // false on a GPU
+  uint64_t storage = std::numeric_limits<uint64_t>::max();  // for weights, on the disk of a stage that is sent them
 };
 
 // One past each machine's last layer.

@@ -52,11 +52,11 @@ ControlChannel::ControlChannel(Network& network, const Join& join, const Timeout
 }
 
 void ControlChannel::send(const wire::Order& order) {
-  is_used_ |= !order.has_hello();
+  is_used_ |= !order.has_hello() && !order.has_open();
   link_->send(order.SerializeAsString());
 }
 
-wire::Report ControlChannel::await(wire::Report::KindCase kind, double timeout_ms, const Layers::Progress& progress) {
+wire::Report ControlChannel::await(wire::Report::KindCase kind, double timeout_ms, const OnProgress& progress) {
   for (Stopwatch waiting;;) {
     std::unique_lock lock(inbox_->mutex);
     if (const std::optional<Error> cause = inbox_->fault()) throw Error(*cause);
@@ -65,7 +65,7 @@ wire::Report ControlChannel::await(wire::Report::KindCase kind, double timeout_m
       if (!report->has_progress() || !progress)
         fail(ErrorKind::invalid_argument, "a malformed message: a report out of turn");
       lock.unlock();
-      progress(report->progress().done(), report->progress().total());
+      progress(report->progress());
       waiting = {};
       continue;
     }

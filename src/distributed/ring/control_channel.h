@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "distributed/ring/join.h"
-#include "distributed/ring/layers.h"
 #include "distributed/ring/timeouts.h"
 #include "distributed/ring/wire.h"
 
@@ -13,14 +12,16 @@ namespace hunch::ring {
 // The coordinator's control stream to one stage. The stage's session lasts as long as this does.
 class ControlChannel {
  public:
+  using OnProgress = std::function<void(const wire::Report::Progress&)>;
+
   ControlChannel(Network& network, const Join& join, const Timeouts& timeouts);
 
   void send(const wire::Order& order);
-  // Whether any order but the hello has been sent. A new ring then needs a new session.
+  // Whether any order but the hello and `open` has been sent. A new ring then needs a new session.
   bool is_used() const { return is_used_; }
   // Waits for the next report, which must be of this kind. A report of progress restarts the timeout. Throws if the
   // stream fails.
-  wire::Report await(wire::Report::KindCase kind, double timeout_ms, const Layers::Progress& progress = {});
+  wire::Report await(wire::Report::KindCase kind, double timeout_ms, const OnProgress& progress = {});
   bool has_report() const;
 
   // Why the stream has ended, or that the stage has fallen silent.

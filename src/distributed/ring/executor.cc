@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "distributed/ring/join.h"
+#include "distributed/ring/signature.h"
 #include "graph/language_model.h"
 
 namespace hunch::ring {
@@ -26,13 +27,21 @@ wire::Report measured(const LinkSpeed& speed) {
 
 }  // namespace
 
+Executor::~Executor() {
+  if (supply_) receiver_->close();
+}
+
 void Executor::perform(Session::Job job) {
   if (auto* arrival = std::get_if<Session::Arrival>(&job)) return compute(arrival->pass, arrival->since);
   session_.report(execute(std::get<wire::Order>(job)));
 }
 
 wire::Report Executor::execute(const wire::Order& order) {
-  if (order.has_hello()) return welcome();
+  if (order.has_hello()) return receiver_ != nullptr ? ask_for_model(order.hello().signature()) : welcome();
+  if (receiver_ != nullptr && !supply_) {
+    if (order.has_open()) return open(order.open());
+    fail(ErrorKind::invalid_argument, "a malformed message: an order before the model");
+  }
   if (!sender_ && order.has_ping()) return ping(order.ping());
   if (!stage_ && order.has_load()) {
     const wire::Order::Load& part = order.load();
@@ -42,7 +51,39 @@ wire::Report Executor::execute(const wire::Order& order) {
   fail(ErrorKind::invalid_argument, "a malformed message: an order out of turn");
 }
 
+wire::Report Executor::ask_for_model(const wire::Signature& coordinator) {
+  cache_types_ = cache_types_of(coordinator);
+  wire::Report report;
+  report.mutable_welcome()->set_ticket(session_.ticket());
+  report.mutable_welcome()->set_needs_model(true);
+  return report;
+}
+
+wire::Report Executor::open(const wire::Order::Open& order) {
+  fetcher_ = session_.await_fetcher(timeouts_.reply);
+  events_.on_loaded(false);
+  receiver_->open(order, cache_types_,
+                  supply_.emplace(Supply{*fetcher_, timeouts_.progress,
+                                         std::bind_front(&Executor::report_progress, this), events_.log}));
+  return welcome();
+}
+
+void Executor::report_progress(Supply::Task task, uint64_t done, uint64_t total) {
+  constexpr double kMsBetweenReports = 100;
+  if (const std::optional<Error> cause = session_.cause_of_end()) throw Error(*cause);
+  if (sender_) return;  // a pass has read a weight, and the coordinator awaits no report
+  const std::pair now(task, done == total);
+  if (std::exchange(last_progress_, now) == now && since_progress_.milliseconds() < kMsBetweenReports) return;
+  since_progress_ = {};
+  wire::Report message;
+  message.mutable_progress()->set_task(task);
+  message.mutable_progress()->set_done(done);
+  message.mutable_progress()->set_total(total);
+  session_.report(message);
+}
+
 wire::Report Executor::welcome() {
+  session_.set_width(layers_.facts().width);
   const planner::Machine machine = layers_.machine();
   memory_ = machine.memory;
   wire::Report report;
@@ -50,6 +91,7 @@ wire::Report Executor::welcome() {
   report.mutable_welcome()->set_memory(machine.memory);
   report.mutable_welcome()->set_ms_per_byte(machine.ms_per_byte);
   report.mutable_welcome()->set_is_inexact(!machine.is_exact);
+  if (receiver_ != nullptr) report.mutable_welcome()->set_storage(machine.storage);
   return report;
 }
 
@@ -78,20 +120,15 @@ wire::Report Executor::load(int first, int end, const Taps& taps) {
   cache_limit_ = memory_ - weights;
   is_last_ = end == facts.layers();
 
-  const auto report_progress = [&](uint64_t done, uint64_t total) {
-    if (const std::optional<Error> cause = session_.cause_of_end()) throw Error(*cause);
-    wire::Report message;
-    message.mutable_progress()->set_done(done);
-    message.mutable_progress()->set_total(total);
-    session_.report(message);
-  };
+  const auto progress = std::bind_front(&Executor::report_progress, this, wire::Report::Progress::LOADING);
   events_.on_loaded(false);
-  stage_ = layers_.load(first, end, taps, report_progress);
+  stage_ = layers_.load(first, end, taps, progress);
   wire::Report report;
-  for (int layer = first; layer < end; ++layer) {
+  for (int layer = first; layer < end && receiver_ == nullptr; ++layer) {
     report.mutable_loaded()->add_hashes(layers_.hash(layer));
-    report_progress(weights, weights);
+    progress(weights, weights);
   }
+  layers_.save_hashes();
   report.mutable_loaded()->set_token_ms(time_pass(*stage_, facts.width, 1, earlier_tap_width_));
   events_.on_loaded(true);
   events_.log(fmt::format("Holding layers {} to {} ({} MB)", first, end - 1, weights / 1'000'000));

@@ -7,6 +7,7 @@
 
 #include "backends/local_stage.h"
 #include "distributed/planner/planner.h"
+#include "distributed/ring/pieces.h"
 #include "graph/backend.h"
 #include "graph/language_model.h"
 
@@ -38,6 +39,10 @@ class Layers {
   virtual planner::Machine machine() = 0;
   // A hash of a layer's tensors, as the file stores them.
   virtual uint64_t hash(int layer) = 0;
+  // The model, for stages that have none. Null on such a stage itself.
+  virtual PieceSource* pieces() { return nullptr; }
+  // Stores the hashes that were computed so far, for the next start.
+  virtual void save_hashes() {}
   // The floats of a node's taps, after the layers before `end`. Throws for taps that the model does not have.
   virtual int tap_width(const Taps& taps, int end) const = 0;
   // Layers `first` to `end` - 1, with an empty KV cache. Their weights stay loaded until a later call no longer needs

@@ -113,23 +113,24 @@ void start_loading(const Layout& layout, const Layers::Facts& facts) {
 std::vector<double> finish_loading(const Layout& layout, Layers& layers, const Timeouts& timeouts,
                                    const Reporter& reporter) {
   const planner::Demand& demand = layers.facts().demand;
-  const int first = layout.ends.front();
-  const int end = layout.ends.back();
-  std::vector<uint64_t> hashes(end);
-  for (int layer = first; layer < end; ++layer) {
+  // A stage without a model verifies each piece that it is sent, so its layers need no hashes.
+  std::vector<int> compared;
+  uint64_t done = 0, total = 0;
+  for (size_t i = 0; i < layout.stages.size(); ++i) {
+    for (int layer = layout.ends[i]; layer < layout.ends[i + 1] && !layout.stages[i]->supplier; ++layer)
+      total += demand.layers[compared.emplace_back(layer)].weights;
+  }
+  std::vector<uint64_t> hashes(layout.ends.back());
+  for (const int layer : compared) {
     hashes[layer] = layers.hash(layer);
-    reporter.progress("Hashing the stages' layers", demand.sum(first, layer + 1).weights,
-                      demand.sum(first, end).weights);
+    reporter.progress("Hashing the stages' layers", done += demand.layers[layer].weights, total);
   }
 
   std::vector<double> token_ms;
   for (size_t i = 0; i < layout.stages.size(); ++i) {
     Member& stage = *layout.stages[i];
-    const std::string task = "Loading on " + stage.address();
-    const wire::Report report =
-        stage.await(wire::Report::kLoaded, timeouts.progress,
-                    [&](uint64_t done, uint64_t total) { reporter.progress(task, done, total); });
-    for (int layer = layout.ends[i], at = 0; layer < layout.ends[i + 1]; ++layer, ++at) {
+    const wire::Report report = stage.await_work(wire::Report::kLoaded, timeouts, reporter);
+    for (int layer = layout.ends[i], at = 0; layer < layout.ends[i + 1] && !stage.supplier; ++layer, ++at) {
       if (at < report.loaded().hashes_size() && report.loaded().hashes(at) == hashes[layer]) continue;
       throw Fault(stage,
                   {ErrorKind::invalid_argument,
@@ -137,6 +138,7 @@ std::vector<double> finish_loading(const Layout& layout, Layers& layers, const T
     }
     token_ms.push_back(report.loaded().token_ms());
   }
+  layers.save_hashes();
   return token_ms;
 }
 

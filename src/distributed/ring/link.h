@@ -15,6 +15,7 @@ enum class Call {
   work,     // passes, to a stage from the machine before it
   answers,  // the last stage's results; the coordinator dials it
   echo,     // probes, to measure a link that the ring may not use
+  supply,   // a model's pieces, to a stage that has none; the coordinator dials it
 };
 
 struct Endpoint {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "distributed/ring/signature.h"
 
 namespace hunch::ring {
 namespace {
@@ -15,9 +16,14 @@ constexpr int kMaxDoublings = 7;
 constexpr double kMsToForgetFailures = 600'000;  // after so long without one, a stage counts as sound again
 
 void disconnect(Member& member, const Error& cause) {
-  member.control.reset();
+  member.hang_up();
   member.last_error = cause;
   member.since_error = {};
+}
+
+planner::Machine machine_in(const wire::Report::Welcome& welcome) {
+  return {welcome.memory(), welcome.ms_per_byte(), !welcome.is_inexact(),
+          welcome.has_storage() ? welcome.storage() : UINT64_MAX};
 }
 
 }  // namespace
@@ -35,19 +41,34 @@ wire::Peer Member::peer() const {
   return peer;
 }
 
-wire::Report Member::await(wire::Report::KindCase kind, double timeout_ms, const Layers::Progress& progress) {
+wire::Report Member::await(wire::Report::KindCase kind, double timeout_ms, const ControlChannel::OnProgress& progress) {
   try {
     return control->await(kind, timeout_ms, progress);
   } catch (const Error& cause) {
+    if (const std::optional<Error> own = supplier ? supplier->read_error() : std::nullopt) throw Error(*own);
     throw Fault(*this, cause);
   }
 }
 
-Membership::Membership(Network& network, const wire::Signature& signature, std::span<const Join> joins,
-                       std::span<const Join> spares, const Timeouts& timeouts)
-    : network_(network), timeouts_(timeouts) {
+wire::Report Member::await_work(wire::Report::KindCase kind, const Timeouts& timeouts, const Reporter& reporter) {
+  return await(kind, timeouts.progress, [&](const wire::Report::Progress& progress) {
+    const char* task = progress.task() == wire::Report::Progress::CHECKING    ? "Checking the layers on "
+                       : progress.task() == wire::Report::Progress::RECEIVING ? "Sending layers to "
+                                                                              : "Loading on ";
+    reporter.progress(task + address(), progress.done(), progress.total());
+  });
+}
+
+void Member::hang_up() {
+  control.reset();
+  supplier.reset();
+}
+
+Membership::Membership(Network& network, Layers& layers, std::span<const Join> joins, std::span<const Join> spares,
+                       const Timeouts& timeouts, const Reporter& reporter)
+    : network_(network), timeouts_(timeouts), reporter_(reporter), pieces_(*layers.pieces()) {
   std::random_device random;
-  *hello_.mutable_hello()->mutable_signature() = signature;
+  *hello_.mutable_hello()->mutable_signature() = signature_of(layers.facts());
   hello_.mutable_hello()->set_coordinator(uint64_t{random()} << 32 | random());
   for (const Join& join : joins) members_.push_back({.join = join});
   for (const Join& join : spares) members_.push_back({.join = join, .is_spare = true});
@@ -60,9 +81,28 @@ Membership::Membership(Network& network, const wire::Signature& signature, std::
 
 void Membership::dial(Member& member) {
   member.control = std::make_unique<ControlChannel>(network_, member.join, timeouts_);
+  member.supplier.reset();
   member.control->send(hello_);
   member.ticket.clear();
   member.since_dial = {};
+}
+
+void Membership::offer_model(Member& member) {
+  member.supplier = std::make_unique<Supplier>(network_.dial(member.join.endpoint, Call::supply, member.ticket),
+                                               pieces_, [this, &member](uint32_t index) {
+                                                 const std::lock_guard lock(sent_mutex_);
+                                                 sent_.emplace(&member, index);
+                                               });
+  const std::vector<uint32_t> first_needed = pieces_.first_needed();
+  wire::Order order;
+  order.mutable_open()->set_pieces(pieces_.count());
+  order.mutable_open()->mutable_first_needed()->Add(first_needed.begin(), first_needed.end());
+  member.control->send(order);
+}
+
+size_t Membership::pieces_sent() const {
+  const std::lock_guard lock(sent_mutex_);
+  return sent_.size();
 }
 
 bool Membership::is_fresh(const Member& member) const {
@@ -80,7 +120,7 @@ bool Membership::is_backing_off(const Member& member, double longest_ms) const {
 void Membership::connect(double longest_backoff_ms) {
   for (Member& member : members_) {
     if (is_fresh(member)) continue;
-    member.control.reset();
+    member.hang_up();
     if (!is_backing_off(member, longest_backoff_ms)) dial(member);
   }
   await_welcomes();
@@ -94,14 +134,26 @@ void Membership::reconnect() {
 }
 
 void Membership::await_welcomes() {
+  std::vector<Member*> opening;
   for (Member& member : members_) {
     if (!member.control || !member.ticket.empty()) continue;
     try {
       const wire::Report report = member.control->await(wire::Report::kWelcome, timeouts_.reply);
-      member.machine = {report.welcome().memory(), report.welcome().ms_per_byte(), !report.welcome().is_inexact()};
+      member.machine = machine_in(report.welcome());
       member.ticket = report.welcome().ticket();
+      if (report.welcome().needs_model()) offer_model(*opening.emplace_back(&member));
     } catch (const Error& cause) {
       disconnect(member, cause);
+    }
+  }
+  for (Member* member : opening) {
+    try {
+      member->machine = machine_in(member->await_work(wire::Report::kWelcome, timeouts_, reporter_).welcome());
+    } catch (const Fault& fault) {
+      record_failure(fault);  // or one that can never open the model would break a running ring at each call
+    } catch (const Error&) {
+      for (Member* each : opening) each->hang_up();
+      throw;
     }
   }
 }

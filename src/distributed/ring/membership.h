@@ -2,12 +2,17 @@
 
 #include <limits>
 #include <memory>
+#include <mutex>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
 #include "base/stopwatch.h"
 #include "distributed/ring/control_channel.h"
+#include "distributed/ring/layers.h"
+#include "distributed/ring/supplier.h"
+#include "hunch/types.h"
 
 namespace hunch::ring {
 
@@ -16,13 +21,18 @@ struct Member {
   const std::string& address() const { return join.endpoint.address; }
   // What another stage needs to dial this one.
   wire::Peer peer() const;
-  // As ControlChannel::await, but throws a Fault.
-  wire::Report await(wire::Report::KindCase kind, double timeout_ms, const Layers::Progress& progress = {});
+  // As ControlChannel::await, but throws a Fault, unless the cause is this machine's file.
+  wire::Report await(wire::Report::KindCase kind, double timeout_ms, const ControlChannel::OnProgress& progress = {});
+  // The same for an order that takes long, whose progress goes to `reporter`.
+  wire::Report await_work(wire::Report::KindCase kind, const Timeouts& timeouts, const Reporter& reporter);
+  // Ends its session.
+  void hang_up();
 
   Join join;
   bool is_spare = false;
 
   std::unique_ptr<ControlChannel> control;  // null while the stage is absent
+  std::unique_ptr<Supplier> supplier;       // for the session of a stage without a model
   planner::Machine machine{};
   std::string ticket;  // of its present session; empty until it has answered the hello
   Stopwatch since_dial;
@@ -51,8 +61,8 @@ class Membership {
  public:
   static constexpr double kNoLimit = std::numeric_limits<double>::infinity();
 
-  Membership(Network& network, const wire::Signature& signature, std::span<const Join> joins,
-             std::span<const Join> spares, const Timeouts& timeouts);
+  Membership(Network& network, Layers& layers, std::span<const Join> joins, std::span<const Join> spares,
+             const Timeouts& timeouts, const Reporter& reporter);
 
   // The user's stages in their order, and then the spares.
   std::span<Member> members() { return members_; }
@@ -68,15 +78,22 @@ class Membership {
   bool has_returned(std::span<Member* const> ring);
   // Whether the member is being skipped because of its failures.
   bool is_backing_off(const Member& member, double longest_ms = kNoLimit) const;
+  // How many different pieces each stage without a model has been sent, in all.
+  size_t pieces_sent() const;
 
  private:
   void dial(Member& member);
+  void offer_model(Member& member);
   void await_welcomes();
   bool is_fresh(const Member& member) const;
 
   Network& network_;
   const Timeouts& timeouts_;
+  const Reporter& reporter_;
+  PieceSource& pieces_;
   wire::Order hello_;
+  mutable std::mutex sent_mutex_;
+  std::set<std::pair<const Member*, uint32_t>> sent_;
   std::vector<Member> members_;
 };
 

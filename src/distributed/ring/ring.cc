@@ -8,7 +8,6 @@
 #include "base/expect.h"
 #include "distributed/ring/data_plane.h"
 #include "distributed/ring/layout.h"
-#include "distributed/ring/signature.h"
 #include "graph/language_model.h"
 
 namespace hunch::ring {
@@ -25,7 +24,8 @@ class Coordinator final : public Ring {
         network_(network),
         options_(options),
         timeouts_(timeouts),
-        membership_(network, signature_of(facts_), read_joins(options.joins), read_joins(options.spares), timeouts_),
+        membership_(network, layers, read_joins(options.joins), read_joins(options.spares), timeouts_,
+                    options_.reporter),
         context_(context) {
     expect_within("the wait for a stage, in seconds,", options.wait_seconds, 0, kMaxWaitSeconds);
     expect_within("the wait for a stage, in seconds,", options.start_seconds.value_or(0), 0, kMaxWaitSeconds);
@@ -148,7 +148,7 @@ class Coordinator final : public Ring {
   void start() {
     const double wait_ms = 1000 * options_.start_seconds.value_or(options_.wait_seconds);
     std::string awaited;
-    for (const Stopwatch waiting;; pause_before_retry()) {
+    for (Stopwatch waiting;; pause_before_retry()) {
       membership_.connect(timeouts_.redial);
       const bool is_late = waiting.milliseconds() >= wait_ms;
       int absent = 0;
@@ -165,11 +165,15 @@ class Coordinator final : public Ring {
           options_.reporter.notice("Waiting for " + awaited);
         continue;
       }
+      const size_t sent = membership_.pieces_sent();
       try {
         if (form()) break;
         if (absent == 0 || is_late) fail_to_fit(ErrorKind::io);
       } catch (const Fault& fault) {
-        if (fault.kind() != ErrorKind::network || is_late) throw Error(fault);
+        // A transfer may take far longer than the wait, which starts again if one breaks after making headway.
+        const bool is_resumed = membership_.pieces_sent() > sent && wait_ms > 0;
+        if (fault.kind() != ErrorKind::network || (is_late && !is_resumed)) throw Error(fault);
+        if (is_resumed) waiting = {};
         membership_.record_failure(fault);
       }
     }
@@ -211,7 +215,8 @@ class Coordinator final : public Ring {
     for (Member& member : membership_.members()) {
       const planner::Machine pair[] = {{UINT64_MAX, 0}, member.machine};
       if (member.control && !planner::fits(facts_.demand, pair, {layers - 1, layers}, context_))
-        throw Fault(member, {ErrorKind::io, "it has too little memory for one layer"});
+        throw Fault(member, {ErrorKind::io, member.supplier ? "it has too little memory or disk for one layer"
+                                                            : "it has too little memory for one layer"});
     }
   }
 
@@ -227,7 +232,7 @@ class Coordinator final : public Ring {
     layout_ = std::move(layout);
     is_broken_ = false;
     for (Member& member : membership_.members()) {  // an unused spare is free for others
-      if (std::ranges::count(layout_.stages, &member) == 0) member.control.reset();
+      if (std::ranges::count(layout_.stages, &member) == 0) member.hang_up();
     }
     // Every machine caches the same positions, for its own layers. So the machine that fills up first sets the limit,
     // which is scaled to the bytes that `cache_use` reports.
@@ -281,6 +286,10 @@ class Coordinator final : public Ring {
     std::string memories = "this machine has " + megabytes(machine_.memory);
     for (const Member& member : membership_.members()) {
       if (member.control) memories += fmt::format(", {} has {}", member.address(), megabytes(member.machine.memory));
+      if (member.control && member.machine.storage < member.machine.memory) {
+        memories += fmt::format(" but room for only {} of layers on its disk, or in its `layers_folder_bytes`",
+                                megabytes(member.machine.storage));
+      }
     }
     const planner::Demand& demand = facts_.demand;
     fail(kind,

@@ -48,8 +48,13 @@ void Session::take_order(wire::Order order) {
 void Session::accept(Call call, std::unique_ptr<Link> link) {
   const std::lock_guard lock(mutex_);
   if (cause_of_end_) return link->close(*cause_of_end_);
-  if ((call == Call::work && work_link_) || (call == Call::answers && return_link_))
+  if ((call == Call::work && work_link_) || (call == Call::answers && return_link_) ||
+      (call == Call::supply && fetcher_))
     return link->close({ErrorKind::invalid_argument, "the stage has that link already"});
+  if (call == Call::supply) {
+    fetcher_ = std::make_shared<Fetcher>(std::move(link));
+    return changed_.notify_all();
+  }
   if (call == Call::answers) {
     return_link_ = std::move(link);
     return changed_.notify_all();
@@ -124,6 +129,14 @@ std::unique_ptr<Link> Session::await_return_link(double timeout_ms) {
   return std::move(return_link_);
 }
 
+std::shared_ptr<Fetcher> Session::await_fetcher(double timeout_ms) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, std::chrono::duration<double, std::milli>(timeout_ms),
+                    [&] { return cause_of_end_ || fetcher_; });
+  if (!fetcher_) fail(ErrorKind::network, "the coordinator's link for layers did not open");
+  return fetcher_;
+}
+
 void Session::allow_work(int machines, int tap_width) {
   const std::lock_guard lock(mutex_);
   tap_width_ = tap_width;
@@ -150,10 +163,12 @@ void Session::end(const Error& cause) {
   abandon_ = true;
   jobs_.clear();
   const std::shared_ptr<PassSender> sender = sender_;
+  const std::shared_ptr<Fetcher> fetcher = fetcher_;
   changed_.notify_all();
   lock.unlock();
   control_->close(cause);
   if (sender) sender->close(cause);
+  if (fetcher) fetcher->close(cause);
 }
 
 std::optional<Error> Session::cause_of_end() const {

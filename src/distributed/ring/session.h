@@ -9,6 +9,7 @@
 #include <variant>
 
 #include "base/stopwatch.h"
+#include "distributed/ring/fetcher.h"
 #include "distributed/ring/identity.h"
 #include "distributed/ring/link.h"
 #include "distributed/ring/pass_sender.h"
@@ -26,7 +27,7 @@ class Session : public std::enable_shared_from_this<Session> {
   };
   using Job = std::variant<wire::Order, Arrival>;
 
-  Session(std::unique_ptr<Link> control, int width) : control_(std::move(control)), width_(width) {}
+  explicit Session(std::unique_ptr<Link> control) : control_(std::move(control)) {}
 
   // `on_hello` hears the first order, and throws to refuse it. Otherwise that order becomes the first job.
   void start(std::function<void(const std::shared_ptr<Session>&, const wire::Order::Hello&)> on_hello);
@@ -43,6 +44,10 @@ class Session : public std::enable_shared_from_this<Session> {
   std::shared_ptr<PassSender> open_sender(std::unique_ptr<Link> link, const std::string& name = "");
   // The link for the last stage's answers. Throws if the coordinator has not dialled it in time.
   std::unique_ptr<Link> await_return_link(double timeout_ms);
+  // The same for the stream that brings a model's pieces, which closes when the session ends.
+  std::shared_ptr<Fetcher> await_fetcher(double timeout_ms);
+  // Of the model's rows, which limits the size of messages.
+  void set_width(int width) { width_ = width; }
   // Passes are refused until this is called.
   void allow_work(int machines, int tap_width);
 
@@ -60,8 +65,8 @@ class Session : public std::enable_shared_from_this<Session> {
   void take_work(Link& link, std::string_view message);
 
   const std::unique_ptr<Link> control_;
-  const int width_;
   const std::string ticket_ = random_key();
+  std::atomic<int> width_ = 1;
   std::atomic<int> tap_width_ = 0;
   std::atomic<bool> abandon_ = false;
   std::atomic<uint64_t> forwarded_ = 0;
@@ -79,6 +84,7 @@ class Session : public std::enable_shared_from_this<Session> {
   std::shared_ptr<Link> work_link_;
   std::deque<std::shared_ptr<Link>> echoes_;
   std::unique_ptr<Link> return_link_;
+  std::shared_ptr<Fetcher> fetcher_;
   std::shared_ptr<PassSender> sender_;
   std::optional<Error> sender_error_;
   bool has_waited_since_sender_error_ = false;

@@ -206,6 +206,13 @@ wire::Order read_order(std::string_view message) {
     const int machines = order.connect().machines();
     expect(machines >= 2 && machines <= kMaxMachines, "a ring of {} machines", machines);
   }
+  if (order.has_open()) {
+    const wire::Order::Open& open = order.open();
+    expect(open.pieces() >= 1 && open.pieces() <= kMaxPieces, "a model of {} pieces, where the limit is {}",
+           open.pieces(), kMaxPieces);
+    expect(open.first_needed_size() <= kMaxFirstPieces, "{} pieces to begin with", open.first_needed_size());
+    for (const uint32_t index : open.first_needed()) expect(index < open.pieces(), "a piece past the model's end");
+  }
   return order;
 }
 
@@ -218,6 +225,14 @@ wire::Report read_report(std::string_view message) {
   expect(!report.has_welcome() || is_hexadecimal(report.welcome().ticket(), kKeyDigits), "a welcome without a ticket");
   expect(report.progress().done() <= report.progress().total(), "progress past its end");
   return report;
+}
+
+wire::Request read_request(std::string_view message) {
+  return parse<wire::Request>(message, "a request", kFramingBytes);
+}
+
+wire::Delivery read_delivery(std::string_view message) {
+  return parse<wire::Delivery>(message, "a delivery", kDeliveryBytes + kFramingBytes);
 }
 
 }  // namespace hunch::ring

@@ -13,7 +13,7 @@
 // Turns messages into bytes and back. Reading checks every count and length, and throws an error that names the fault.
 namespace hunch::ring {
 
-inline constexpr uint32_t kProtocolVersion = 3;
+inline constexpr uint32_t kProtocolVersion = 4;
 
 // A call of Stage that changes the KV cache without computing. It is sent with the next pass.
 struct Edit {
@@ -62,5 +62,7 @@ std::optional<Pass> read_answer(std::string_view message, int width, int tap_wid
 
 wire::Order read_order(std::string_view message);
 wire::Report read_report(std::string_view message);
+wire::Request read_request(std::string_view message);
+wire::Delivery read_delivery(std::string_view message);
 
 }  // namespace hunch::ring

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 
 #include "graph/language_model.h"
 
@@ -14,11 +15,20 @@ inline constexpr int kMaxPassRows = 512;
 inline constexpr int kMaxEdits = 4096;  // in one pass
 inline constexpr size_t kMaxHeaderBytes = 512 << 10;
 inline constexpr size_t kMaxControlBytes = 64 << 10;
+inline constexpr size_t kFramingBytes = 64;     // for the numbers and the tags of a message
 inline constexpr size_t kMaxQuotedBytes = 500;  // of a peer's text, in an error message
 
+// For stages without a model.
+inline constexpr uint32_t kPieceBytes = 4 << 20;       // the most that a broken transfer loses
+inline constexpr uint32_t kMaxPieces = 1 << 20;        // of a model
+inline constexpr size_t kMaxFirstPieces = 8192;        // whose indices must fit in a control message
+inline constexpr size_t kDigestDigits = 64;            // SHA-256
+inline constexpr uint32_t kDeliveryBytes = 128 << 10;  // a second at 1 Mbit/s
+inline constexpr size_t kMaxOpenRequests = 128;        // whose deliveries fill 1.3 Gbit/s at a round trip of 100 ms
+inline constexpr int kMaxReceiverWidth = 1 << 17;      // since such a stage listens before it knows the model's width
+
 constexpr size_t max_message_bytes(int width) {
-  constexpr size_t kFraming = 64;
-  return sizeof(float) * kMaxPassRows * width + kMaxHeaderBytes + kFraming;
+  return sizeof(float) * kMaxPassRows * width + kMaxHeaderBytes + kFramingBytes;
 }
 
 // The limit for the transport, which is set up before the taps are known, and so allows for the most.

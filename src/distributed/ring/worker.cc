@@ -50,19 +50,24 @@ void Worker::accept(Call call, const std::string& key, std::unique_ptr<Link> lin
     return log_refusal(cause);
   }
   if (pending_sessions_.size() == kMaxPendingSessions) pending_sessions_.pop_front();
-  pending_sessions_.push_back(std::make_shared<Session>(std::move(link), layers_.facts().width));
+  pending_sessions_.push_back(std::make_shared<Session>(std::move(link)));
   pending_sessions_.back()->start([this](const std::shared_ptr<Session>& session, const wire::Order::Hello& hello) {
     try {
-      // The coordinator may have the very file that is now at this stage's path, so "another model" would mislead.
-      if (layers_.facts().hash != hello.signature().model() && layers_.has_changed())
-        fail(ErrorKind::bad_file, "its model's file has changed since it was opened; start the stage again");
-      expect_same_signature(signature_of(layers_.facts()), hello.signature());
+      check(hello.signature());
       admit(session, hello.coordinator());
     } catch (const Error& cause) {
       log_refusal(cause);
       throw;
     }
   });
+}
+
+void Worker::check(const wire::Signature& coordinator) const {
+  if (dynamic_cast<const Receiver*>(&layers_) != nullptr) return expect_same_versions(coordinator);
+  // The coordinator may have the very file that is now at this stage's path, so "another model" would mislead.
+  if (layers_.facts().hash != coordinator.model() && layers_.has_changed())
+    fail(ErrorKind::bad_file, "its model's file has changed since it was opened; start the stage again");
+  expect_same_signature(signature_of(layers_.facts()), coordinator);
 }
 
 // A coordinator may dial again before this end has noticed that its old connection is dead.

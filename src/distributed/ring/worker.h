@@ -15,6 +15,9 @@
 namespace hunch::ring {
 
 class Session;
+namespace wire {
+class Signature;
+}
 
 // A stage's server: it admits one coordinator at a time, and computes for it on a thread of its own. A bad message ends
 // only its session, and never the worker.
@@ -27,6 +30,7 @@ class Worker {
     std::function<void(bool is_loaded)> on_loaded;
   };
 
+  // `layers` is a Receiver for a stage without a model.
   Worker(Layers& layers, Network& network, Options options);
   // No handler of an accepted link may be running or run later.
   ~Worker() { stop(); }
@@ -37,6 +41,7 @@ class Worker {
   void stop();
 
  private:
+  void check(const wire::Signature& coordinator) const;
   void admit(const std::shared_ptr<Session>& session, uint64_t coordinator);
   void compute();
   void serve(Session& session);
