@@ -3,6 +3,7 @@ target_link_libraries(hunch_api PUBLIC $<BUILD_INTERFACE:hunch_grpc_loader> $<IN
 # runtime/ works on the public Model and serves the other public classes, so the two folders are one library.
 file(GLOB runtime_sources CONFIGURE_DEPENDS ../runtime/*.cc)
 target_sources(hunch_api PRIVATE ${runtime_sources})
+target_compile_definitions(hunch_api PRIVATE HUNCH_VERSION="${PROJECT_VERSION}")
 
 # What programs link.
 add_library(hunch_library INTERFACE)

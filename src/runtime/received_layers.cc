@@ -16,6 +16,8 @@ struct BareModel {
         architecture(open_architecture(file)) {
     if (architecture->shape().purpose() != Purpose::generation)
       fail(ErrorKind::invalid_argument, "stages run only models that generate text");
+    // Timing the first layer would load the embedding table, whose size no check of a stage's memory covers.
+    if (architecture->shape().last_cut < 1) fail(ErrorKind::invalid_argument, "the model cannot be cut into stages");
   }
 
   gguf::Reader file;

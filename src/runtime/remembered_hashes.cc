@@ -10,7 +10,6 @@
 #include "base/hash.h"
 #include "runtime/model_parts.h"
 
-#define HUNCH_VERSION "0.1.0"
 namespace hunch {
 namespace {
 

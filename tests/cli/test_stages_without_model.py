@@ -35,9 +35,9 @@ def test_a_stage_gets_only_its_layers_and_keeps_them_for_a_restart_and_a_new_cut
     alone = bits(smol)
     with Stage(None, "--secure", "--layers-dir", tmp_path) as stage:
         assert bits(smol, "--stage", stage.join, "--layers", "28,2") == alone
-        assert "Receiving 14 MB for layers 28 to 29" in stage.log()
+        assert "Receiving 8 MB for layers 28 to 29" in stage.log()
         before = kept(tmp_path)
-        assert sum(size for _, size in before.values()) < 14.3 * MEGABYTE
+        assert sum(size for _, size in before.values()) < 7.6 * MEGABYTE
 
         damaged = max(before, key=lambda name: before[name][1])
         with (tmp_path / "v1" / damaged).open("r+b") as file:
@@ -45,18 +45,18 @@ def test_a_stage_gets_only_its_layers_and_keeps_them_for_a_restart_and_a_new_cut
         stage.kill()
         stage.start()
         assert bits(smol, "--stage", stage.join, "--layers", "27,3") == alone
-        assert "Receiving 9 MB for layers 27 to 29" in stage.log()  # one layer, and that piece
+        assert "Receiving 5 MB for layers 27 to 29" in stage.log()  # one layer, and that piece
         assert [name for name in before if kept(tmp_path)[name] != before[name]] == [damaged]
 
 
 def test_a_killed_coordinators_transfer_is_resumed(smol, tmp_path):
     with Stage(None, "--layers-dir", tmp_path) as stage:
         flags = ("--stage", stage.join, "--layers", "20,10")
-        with subprocess.Popen([HUNCH, "run", "-m", smol, *map(str, flags + ASKED)]) as first:
-            wait_until(lambda: len(kept(tmp_path)) > 5)
+        with subprocess.Popen([HUNCH, "run", "-m", smol, "--json", *map(str, flags + ASKED)]) as first:
+            wait_until(lambda: len(kept(tmp_path)) > 5 or first.poll() is not None)
             first.kill()
-        wait_until(lambda: "has ended" in stage.log())
         before = kept(tmp_path)
+        assert len(before) > 5
         assert bits(smol, *flags) == bits(smol)
         assert before.items() <= kept(tmp_path).items()
 
@@ -89,11 +89,11 @@ def test_a_split_file(tiny, tmp_path):
 
 
 def test_a_folder_that_is_too_small_is_named(smol, tmp_path):
-    with Stage(None, "--layers-dir", tmp_path, "--layers-dir-size", 10) as stage:
-        result = hunch("run", "-m", smol, "--stage", stage.join, "--layers", "28,2", *ASKED)
+    with Stage(None, "--layers-dir", tmp_path, "--layers-dir-size", 5) as stage:
+        result = hunch("run", "-m", smol, "--json", "--stage", stage.join, "--layers", "28,2", *ASKED)
         assert result.returncode == 6
-        assert "room for only 10 MB of layers on its disk, or in its --layers-dir-size" in result.stderr
-        assert "layers 29 to 29" in hunch("run", "-m", smol, "--stage", stage.join, *ASKED).stderr
+        assert "room for only 5 MB of layers on its disk, or in its --layers-dir-size" in result.stderr
+        assert "layers 29 to 29" in hunch("run", "-m", smol, "--json", "--stage", stage.join, *ASKED).stderr
 
 
 @pytest.mark.parametrize(

@@ -194,7 +194,7 @@ TEST_F(Supplied, TheFolderKeepsItsLimitByDroppingWhatWasUsedLongestAgo) {
 }
 
 TEST_F(Supplied, ThePlanMindsTheFolder) {
-  start(1, bytes_of_layers(4, 6) * 9 / 10);
+  start(1, ModelLayers(model_, {.threads = 1}).facts().demand.layers[0].weights * 3 / 2);
   run({});
   EXPECT_EQ(cluster_.plans.back().machines[1].first_layer, kLayers - 1);
   EXPECT_THAT([&] { run({3, 3}); }, FailsWith("on its disk, or in its `layers_folder_bytes`"));
