@@ -194,7 +194,6 @@ class EngineOptions:
     tree_size: int | None
     draft_passes: int | None
     plain_tree: PlainTree | None
-    expert_cache_bytes: int | None
     drafter_search: DrafterSearch | None
     def add_default_drafter(self, model: Model, hub: HubOptions) -> str: ...
     def __init__(self) -> None: ...

@@ -18,7 +18,9 @@ using ring::Call;
 using testing::HasSubstr;
 
 std::vector<std::filesystem::path> pieces_in(const std::filesystem::path& folder) {
-  return {std::filesystem::directory_iterator(folder / "v1"), {}};
+  std::vector<std::filesystem::path> files(std::filesystem::directory_iterator(folder / "v1"), {});
+  std::erase_if(files, [](const std::filesystem::path& file) { return file.extension() == ".tmp"; });  // being renamed
+  return files;
 }
 
 uint64_t bytes_in(const std::filesystem::path& folder) {
@@ -144,6 +146,7 @@ TEST_F(Supplied, ABrokenTransferGoesOnWhereItStopped) {
   const std::future<void> restart = std::async(std::launch::async, [&] {
     EXPECT_TRUE(eventually([&] { return sent_ >= cut_at_ && bytes_in(kept_) == sent_; }));
     cluster_.kill(1);
+    EXPECT_TRUE(eventually([&] { return cluster_.notices.count("Waiting for") > 0; }));
     cut_at_ = UINT64_MAX;
     start();
   });
