@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cassert>
 #include <cstring>
 #include <utility>
 
@@ -17,6 +18,20 @@ using gguf::Codes;
 using gguf::Scales;
 
 constexpr int kSuperBlocks = gguf::kSuperBlock / gguf::kQuantBlock;
+
+// Four rows' bytes of a group are neighbours, so they are packed as one vector, which every processor has.
+constexpr int kRowsAtOnce = 4;
+using Words = uint32_t __attribute__((vector_size(kRowsAtOnce * sizeof(uint32_t))));
+
+HUNCH_INLINE void transpose(Words* w) {
+  const auto low = [](Words a, Words b) { return Words{a[0], b[0], a[1], b[1]}; };
+  const auto high = [](Words a, Words b) { return Words{a[2], b[2], a[3], b[3]}; };
+  const Words a = low(w[0], w[2]), b = low(w[1], w[3]), c = high(w[0], w[2]), d = high(w[1], w[3]);
+  w[0] = low(a, b);
+  w[1] = high(a, b);
+  w[2] = low(c, d);
+  w[3] = high(c, d);
+}
 
 // One row of one block of a panel.
 template <int kCodingIndex>
@@ -34,18 +49,31 @@ class Place {
 
   Place(const Panel& panel, size_t rows, int row, int block) : panel_(panel), rows_(rows), row_(row), block_(block) {}
 
-  HUNCH_INLINE void write(const Codes& codes) const {
-    std::array<uint32_t, kSteps> steps{};
-    std::memcpy(steps.data(), codes.codes, sizeof steps);
-    std::array<uint32_t, kCoding.bits> groups{};
-    for_each_piece(
-        [&](int step, Piece piece) { groups[piece.group] |= std::rotl(steps[step] & piece.mask, piece.shift); });
+  // For this row and the next three, whose codes are `stride` apart.
+  HUNCH_INLINE void write_codes(const Codes* codes, int stride) const {
+    std::array<Words, kSteps> steps;
     HUNCH_UNROLL
-    for (int group = 0; group < kCoding.bits; ++group) std::memcpy(group_at(group), &groups[group], kGroupBytes);
+    for (int first = 0; first < kSteps; first += kRowsAtOnce) {
+      HUNCH_UNROLL
+      for (int row = 0; row < kRowsAtOnce; ++row)
+        std::memcpy(&steps[first + row], codes[row * stride].codes + first * kGroupBytes, sizeof(Words));
+      transpose(&steps[first]);
+    }
+    std::array<Words, kCoding.bits> groups{};
+    for_each_piece([&](int step, Piece piece) {
+      const Words bits = steps[step] & piece.mask;
+      groups[piece.group] |= piece.shift < 0 ? bits >> -piece.shift : bits << piece.shift;
+    });
+    HUNCH_UNROLL
+    for (int group = 0; group < kCoding.bits; ++group) std::memcpy(group_at(group), &groups[group], sizeof(Words));
+  }
 
+  HUNCH_INLINE void write_scales(const Codes& codes) const {
+    HUNCH_UNROLL
     for (int which = 0; which < kNumbers; ++which) {
       const uint16_t main = which == 0 ? codes.scale : codes.minimum;
-      if (kCoding.scales == Scales::bytes) *super_number(which) = main;
+      if (kCoding.scales == Scales::bytes && block_ % kSuperBlocks == 0) *super_number(which) = main;
+      HUNCH_UNROLL
       for (int run = 0; run < kRuns; ++run) {
         const float sub = (which == 0 ? codes.sub_scales : codes.sub_minimums)[run];
         if constexpr (kCoding.scales == Scales::f16)  // NVFP4's products fit exactly
@@ -115,12 +143,19 @@ class Place {
 template <int kCodingIndex>
 void pack_panel(const gguf::Format& format, const std::byte* rows, int row_count, int blocks, Panel panel) {
   const size_t row_bytes = format.row_bytes(size_t{1} * blocks * gguf::kQuantBlock);
-  std::array<Codes, kSuperBlocks> codes;
+  assert(row_count % kRowsAtOnce == 0);
+  std::array<Codes, kRowsAtOnce * kSuperBlocks> codes;
   for (int first = 0; first < blocks; first += kSuperBlocks, rows += format.row_bytes(gguf::kSuperBlock)) {
     const int count = std::min(kSuperBlocks, blocks - first);
-    for (int row = 0; row < row_count; ++row) {
-      format.split(rows + row * row_bytes, std::span(codes).first(count));
-      for (int i = 0; i < count; ++i) Place<kCodingIndex>(panel, row_count, row, first + i).write(codes[i]);
+    for (int row = 0; row < row_count; row += kRowsAtOnce) {
+      for (int next = 0; next < kRowsAtOnce; ++next)
+        format.split(rows + (row + next) * row_bytes, std::span(codes).subspan(next * kSuperBlocks, count));
+      for (int i = 0; i < count; ++i) {
+        Place<kCodingIndex>(panel, row_count, row, first + i).write_codes(&codes[i], kSuperBlocks);
+        HUNCH_UNROLL
+        for (int next = 0; next < kRowsAtOnce; ++next)
+          Place<kCodingIndex>(panel, row_count, row + next, first + i).write_scales(codes[next * kSuperBlocks + i]);
+      }
     }
   }
 }

@@ -13,13 +13,19 @@ namespace {
 
 constexpr int kParts = kSuperBlock / kQuantBlock;
 
-// Code i gets, from bit `place` on, a field of `width` bits of byte i.
-void add_bits(Codes& __restrict part, const uint8_t* __restrict bytes, int width, int index, int place) {
-  for (int i = 0; i < kQuantBlock; ++i) part.codes[i] |= field(bytes[i], width, index) << place;
+// Code i gets, from bit `place` on, a field of `width` bits of byte i. Place 0 comes first, and clears the rest.
+// Whole words make this a few vector instructions.
+inline void add_bits(Codes& __restrict part, const uint8_t* __restrict bytes, int width, int index, int place) {
+  const uint64_t mask = 0x0101010101010101 * ((1U << width) - 1);
+  for (int at = 0; at < kQuantBlock; at += 8) {
+    const uint64_t bits = (read<uint64_t>(bytes + at) >> width * index & mask) << place;
+    write(part.codes + at, place == 0 ? bits : read<uint64_t>(part.codes + at) | bits);
+  }
 }
 
 // 16 bytes with a run's scale and minimum, 64 of codes, the scale, the minimum.
-void split_q2_k(const uint8_t* block, Codes* out) {
+void split_q2_k(const uint8_t* __restrict block, Codes* __restrict out) {
+#pragma GCC unroll 8
   for (int part = 0; part < kParts; ++part) {
     out[part] = {.scale = read<uint16_t>(block + 80), .minimum = read<uint16_t>(block + 82)};
     add_bits(out[part], block + 16 + part / 4 * 32, 2, part % 4, 0);
@@ -31,7 +37,8 @@ void split_q2_k(const uint8_t* block, Codes* out) {
 }
 
 // 32 bytes of third bits, 64 of codes, 8 and 4 with the low and high bits of the runs' scales, the scale.
-void split_q3_k(const uint8_t* block, Codes* out) {
+void split_q3_k(const uint8_t* __restrict block, Codes* __restrict out) {
+#pragma GCC unroll 8
   for (int part = 0; part < kParts; ++part) {
     out[part] = {.scale = read<uint16_t>(block + 108)};
     add_bits(out[part], block + 32 + part / 4 * 32, 2, part % 4, 0);
@@ -46,11 +53,12 @@ void split_q3_k(const uint8_t* block, Codes* out) {
 // The scale, the minimum, 12 bytes with 6 bits of each for every run, 32 of fifth bits in Q5_K, 128 of codes. The later
 // four runs have their low bits in the last 4 of the 12 bytes, and their high bits above those of the first four.
 template <int kBits>
-void split_q4_k(const uint8_t* block, Codes* out) {
+void split_q4_k(const uint8_t* __restrict block, Codes* __restrict out) {
   const auto six_bits = [packed = block + 4](int part, int which) {
     const uint8_t shared = packed[4 * which + part % 4];
     return part < 4 ? shared & 63 : field(packed[4 + part], 4, which) | shared >> 6 << 4;
   };
+#pragma GCC unroll 8
   for (int part = 0; part < kParts; ++part) {
     out[part] = {.scale = read<uint16_t>(block),
                  .minimum = read<uint16_t>(block + 2),
@@ -65,7 +73,8 @@ void split_q4_k(const uint8_t* block, Codes* out) {
 int q6_k_low_bits(int part) { return part / 4 * 64 + part % 2 * 32; }
 int q6_k_high_bits(int part) { return 128 + part / 4 * 32; }
 
-void split_q6_k(const uint8_t* block, Codes* out) {
+void split_q6_k(const uint8_t* __restrict block, Codes* __restrict out) {
+#pragma GCC unroll 8
   for (int part = 0; part < kParts; ++part) {
     out[part] = {.scale = read<uint16_t>(block + 208)};
     add_bits(out[part], block + q6_k_low_bits(part), 4, part % 4 / 2, 0);
