@@ -32,8 +32,9 @@ struct IdleTime {
 struct PassOverlap {
   double factor = 1;
   double wait = 0;
-  double delay = 0;   // on the links, which a rejected draft costs on top of a pass
-  double margin = 0;  // the share of a round's time that the neural drafter must save, to be asked
+  double delay = 0;            // on the links, which a rejected draft costs on top of a pass
+  double margin = 0;           // the share of a round's time that the neural drafter must save, to be asked
+  double min_probability = 0;  // of a draft that pays for its time on the links
   // If set, the pass has no roots: its nodes hang from drafts that are still in flight.
   std::optional<IdleTime> idle;
 };

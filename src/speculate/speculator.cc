@@ -75,7 +75,7 @@ Speculator::Round Speculator::open_round(std::span<const DraftRequest> requests,
   round.threshold_scale = static_cast<float>(std::max(work / (work + overlap.delay), 0.25));
   round.max_rows = cost_.max_useful_rows();
   if (!overlap.idle && overlap.delay < work) round.max_rows = cost_.rows_to_allow(round.roots);
-  round.min_probability = min_probability(round);
+  round.min_probability = std::max(min_probability(round), static_cast<float>(overlap.min_probability));
   for (const DraftRequest& request : requests) {
     const size_t lookup_count = drafters_.size() - (neural_ != nullptr ? 1 : 0);
     if (!overlap.idle) tries_.erase(request.sequence);
@@ -89,7 +89,9 @@ Speculator::Round Speculator::open_round(std::span<const DraftRequest> requests,
   }
   // The idle time is only an estimate, so requests that have lost time together stop filling it.
   if (overlap.idle && overlap.idle->is_shared && round.spare_time < 0) round.max_rows = 0;
-  if (overlap.idle) round.spare_time = round.max_rows > 0 ? overlap.idle->milliseconds : 0;
+  // A lone request may draft past the idle time, with time that it has saved.
+  const double saved = overlap.idle && !overlap.idle->is_shared ? std::max(round.spare_time, 0.0) : 0;
+  if (overlap.idle) round.spare_time = round.max_rows > 0 ? overlap.idle->milliseconds + saved : 0;
   return round;
 }
 

@@ -118,7 +118,9 @@ std::vector<Speculator::Question> Speculator::frontier(const Round& round, const
 
 // Compares the present trees with a forecast of those that the answers would give.
 bool Speculator::is_worth_asking(const Round& round, const Choice& present, std::span<const Question> questions) {
-  if (present.rows == 0) {  // a ring's idle time has no better use
+  // A ring's idle time has no better use, unless the drafts at hand promise a token.
+  const bool is_alone_and_idle = round.overlap.idle && !round.overlap.idle->is_shared;
+  if (present.rows == 0 || (is_alone_and_idle && round.passes == 0 && present.tokens < 1)) {
     is_retrying_ = false;
     return true;
   }
@@ -159,7 +161,7 @@ void Speculator::ask(Round& round, std::span<const Question> questions) {
     double allowance =
         budget.prefill_allowance(round.spare_time - round.prefill_time, plain_left, draft_cost_.milliseconds(1));
     if (round.overlap.idle)
-      allowance = (round.spare_time - round.prefill_time) / 2;  // the rest is for the draft passes
+      allowance = (round.overlap.idle->milliseconds - round.prefill_time) / 2;  // the rest is for the draft passes
     if (is_retrying_) allowance = 0;
     if (pins_.passes) allowance = std::numeric_limits<double>::max();
     const double token_milliseconds = draft_cost_.milliseconds(CostCurve::kMaxRows) / CostCurve::kMaxRows;
