@@ -37,10 +37,19 @@ Batch RingPolicy::next_batch(Jobs& jobs) {
   } else if (!batch.has_prefill) {
     batch.overlap = overlap(jobs, static_cast<int>(batch.entries.size()));
   }
+  if (!batch.entries.empty() && !batch.has_prefill) batch.overlap.min_probability = min_probability(batch);
   if (max_in_flight() > 1) {
     for (BatchEntry& entry : batch.entries) entry.split_offset = entry.job->epochs + entry.certain;
   }
   return batch;
+}
+
+// An accepted draft saves at most a trip, and every draft holds up the passes behind it on the links. To show what
+// those take when they are empty, a ring's first decoding pass has no drafts.
+double RingPolicy::min_probability(const Batch& batch) {
+  constexpr double kMost = 0.9;  // however slow the links seem, drafts this likely are sent
+  if (ring_.machines() > 1 && !batch.overlap.idle && !std::exchange(has_decoded_, true)) return 1;
+  return std::min(timing_.row_delay() / (speculator_.pass_milliseconds(1) + timing_.empty_delay()), kMost);
 }
 
 int RingPolicy::max_rows() const { return ring::kMaxPassRows; }
@@ -139,7 +148,7 @@ PassOverlap RingPolicy::overlap(const Jobs& jobs, int roots) const {
   constexpr double kMarginInTurns = 0.1;
   const double work = speculator_.pass_milliseconds(roots);
   const int passes = decoding_passes_wanted(jobs);
-  const double delay = timing_.delay();
+  const double delay = timing_.empty_delay();
   // The slowest machine's idle time for each pass, with `count` passes in flight.
   const auto idle = [&](int count) { return (timing_.latency(work) - count * timing_.interval(work)) / count; };
   if (max_in_flight() <= passes && idle(passes) >= 0) return {1, delay, delay};
@@ -152,7 +161,9 @@ void RingPolicy::push(ForwardPass pass) {
   const double own = pass.own_milliseconds;
   InFlight sent{.earlier_draft_time = draft_time_,
                 .earliest_answer = pass.started_at + own + timing_.latency(work) - timing_.own(work),
-                .interval = timing_.interval(work)};
+                .interval = timing_.interval(work),
+                .rows_in_flight = pass.rows};
+  for (const InFlight& earlier : passes_) sent.rows_in_flight += earlier.pass.rows;
   sent.room_at =
       std::max(pass.started_at, room_at()) + sent.interval - timing_.own(work) + std::min(own, timing_.own(work));
 
@@ -181,6 +192,7 @@ std::optional<ForwardPass> RingPolicy::take_finished() {
   InFlight& oldest = passes_.front();
   if (oldest.is_live()) last_answer_at_ = std::min(next_answer_at(), speculator_.now());
   recent_draft_time_ = draft_time_ - oldest.earlier_draft_time;
+  recent_rows_in_flight_ = oldest.rows_in_flight;
   ForwardPass pass = std::move(oldest.pass);
   passes_.pop_front();
   return pass;
@@ -188,6 +200,8 @@ std::optional<ForwardPass> RingPolicy::take_finished() {
 
 void RingPolicy::observe(const PassResult& result) {
   timing_.observe(result.trip, result.own_milliseconds, result.head_milliseconds);
+  if (std::ranges::all_of(result.entries, &PassEntry::is_decoding))
+    timing_.observe_load(recent_rows_in_flight_, result.trip.delay);
   is_out_of_drafts_ = false;
   if (result.logits.count() > 0) losses_ = 0;
 }
@@ -256,6 +270,7 @@ bool RingPolicy::prepare(Jobs& jobs, Admission& admission) {
 
 void RingPolicy::forget_passes() {
   passes_.clear();
+  has_decoded_ = false;
   timing_ = RingTiming(ring_.machines());
 }
 

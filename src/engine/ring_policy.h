@@ -33,8 +33,9 @@ class RingPolicy final : public PassPolicy {
     ForwardPass pass;
     double earlier_draft_time;  // `draft_time_` before it was sent
     double earliest_answer;
-    double interval;  // for how long it keeps the slowest machine busy
-    double room_at;   // when a pass after it would no longer queue
+    double interval;     // for how long it keeps the slowest machine busy
+    double room_at;      // when a pass after it would no longer queue
+    int rows_in_flight;  // when it was sent, with its own
 
     bool is_live() const { return pass.is_live(); }
   };
@@ -48,6 +49,7 @@ class RingPolicy final : public PassPolicy {
   Batch draft_only_batch(Jobs& jobs);
   std::optional<IdleTime> idle_time(const Jobs& jobs) const;
   PassOverlap overlap(const Jobs& jobs, int roots) const;
+  double min_probability(const Batch& batch);
 
   // Live passes with the last token of a reply, and with a chunk of a prompt.
   int decoding_passes() const { return passes_with_certain_tokens(/*is_decoding=*/true); }
@@ -69,7 +71,9 @@ class RingPolicy final : public PassPolicy {
   double last_answer_at_ = 0;      // of a live pass, which may have arrived a while before it was taken
   double draft_time_ = 0;          // for how long drafts have kept the slowest machine busy, over all passes
   double recent_draft_time_ = 0;   // the part of that since the pass that was taken last was planned
+  int recent_rows_in_flight_ = 0;  // of that pass
   int losses_ = 0;                 // of a machine, since the last token
+  bool has_decoded_ = false;       // on this ring
   bool is_recovering_ = false;
   std::string outage_;
 };
