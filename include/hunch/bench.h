@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -36,25 +37,25 @@ struct StepBenchResult {
 // Times whole steps: distinct tokens, as a chain of drafts, with full logits for every row.
 StepBenchResult bench_steps(const Model& model, const EngineOptions& engine, const StepBenchOptions& options = {});
 
-// A ring of equal machines. Times are in milliseconds, and those of passes are for the whole model on one machine.
+// A ring of equal machines. Times are in milliseconds.
 struct RingCosts {
+  // For the whole model on one machine.
   struct Pass {
-    double step;          // with one row
-    double row;           // each, in a large pass
-    double position = 0;  // more for each row, and each position that it attends to
+    double step;  // with one row
+    double row;   // each, in a large pass
   };
 
   int machines = 2;
-  Pass target;
-  Pass draft;
+  // Without these, each pass costs what it really takes on this machine. Without `target`, so does all else that the
+  // coordinator does.
+  std::optional<Pass> target;
+  std::optional<Pass> draft;
   double delay = 0;             // of each link, one way
   double jitter = 0;            // the most that is added to it
   double row_transmission = 0;  // on each link
   double loss = 0;              // the share of packets that a link loses
-  double head_share = 0;        // of the target's costs: the output head, which the coordinator runs on an answer
-  double round = 0;             // the coordinator's own time for a pass, to build trees and to sample
-  double message = 0;           // each machine's, to take a pass in and send it on
-  std::vector<int> layers;      // by machine, the coordinator first; empty: equal shares
+  int row_width = 0;            // the numbers in a row, which make its packets; 0: the model's
+  std::vector<int> layers;      // as StageOptions::layers; empty: as planned, or with `target` equal shares
   int shared_cores = 0;         // how many of the machines can compute at once, if they are all on one; 0: all
 };
 

@@ -62,7 +62,7 @@ TEST_F(AnyVocabulary, RepliesKeepTheirBitsTogetherFromTheCacheAndOverStages) {
     Engine plain(target, {.threads = 1, .drafters = std::vector<std::string>()});
     Engine drafting(target, options);
     RingSimulator ring(target, {.threads = 1, .draft_model = draft},
-                       {.machines = 3, .target = {60, 5}, .draft = {2, 0.1}, .delay = 20});
+                       {.machines = 3, .target = {{60, 5}}, .draft = {{2, 0.1}}, .delay = 20});
     std::vector<Request> requests;
     for (uint64_t seed = 0; seed < 4; ++seed) {
       requests.push_back({.prompt = target.tokenize("<|im_start|>user\nab 123 é<|im_end|>\n<|im_start|>assistant\n"),

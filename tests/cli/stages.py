@@ -1,4 +1,4 @@
-"""Starts `hunch stage`, and makes private networks for it."""
+"""Starts `hunch stage`."""
 
 import re
 import subprocess
@@ -53,57 +53,3 @@ class Stage(AbstractContextManager):
 def status_bytes(process, name):
     """A figure of /proc/PID/status, such as VmHWM."""
     return 1024 * int(re.search(rf"{name}:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
-
-
-class Network(AbstractContextManager):
-    """Machines 10.77.0.1 and up, as network namespaces on a bridge that leads nowhere else. Needs no root."""
-
-    @staticmethod
-    def is_possible():
-        try:
-            with Network(1):
-                return True
-        except (OSError, subprocess.SubprocessError):
-            return False
-
-    def __init__(self, machines):
-        self._holders = []
-        try:
-            self._switch = self._hold("unshare", "--user", "--map-root-user", "--net")
-            self._ip(self._switch, "link add name switch up type bridge")
-            self.inside = [self._add(machine) for machine in range(machines)]
-        except BaseException:
-            self.__exit__()
-            raise
-
-    @staticmethod
-    def host(machine):
-        return f"10.77.0.{machine + 1}"
-
-    def unplug(self, machine):
-        self._ip(self._switch, f"link set dev port{machine} down")
-
-    def _hold(self, *command):
-        """Keeps a new namespace alive with a `cat`, and returns the prefix that runs a command in it."""
-        holder = subprocess.Popen(
-            [*command, "sh", "-c", "echo && exec cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        )
-        self._holders.append(holder)
-        if not holder.stdout.readline():
-            raise OSError("no namespace")
-        return ["nsenter", "--target", str(holder.pid), "--user", "--net", "--preserve-credentials"]
-
-    def _add(self, machine):
-        inside = self._hold(*self._switch, "unshare", "--net")
-        pair = f"link add name port{machine} up master switch type veth peer name eth0 netns {self._holders[-1].pid}"
-        self._ip(self._switch, pair)
-        self._ip(inside, f"address add {self.host(machine)}/24 dev eth0", "link set dev eth0 up", "link set dev lo up")
-        return inside
-
-    @staticmethod
-    def _ip(inside, *commands):
-        subprocess.run([*inside, "ip", "-batch", "-"], input="\n".join(commands) + "\n", text=True, check=True)
-
-    def __exit__(self, *_):
-        for holder in self._holders:
-            holder.communicate()

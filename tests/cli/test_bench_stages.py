@@ -2,6 +2,7 @@ import json
 
 import pytest
 from conftest import hunch, replies, write_lines
+from stages import Stage
 
 USAGE = 2
 POLICIES = [
@@ -45,6 +46,34 @@ def test_a_simulated_plain_token_costs_its_step_and_every_link(bench):
     assert token_milliseconds(simulated["modes"]["plain"]) == pytest.approx(100 + 8 * (5 + 1))
 
 
+def test_a_simulation_with_given_costs_repeats_and_pays_for_lost_packets(bench):
+    ring = ["--simulate", "--costs", "100,5", "--row-width", 2048, "--shared-cores", 1, "--json"]
+    lossy = report(bench(*ring, "--loss", 5))
+    assert lossy == report(bench(*ring, "--loss", 5))
+    assert token_milliseconds(lossy["modes"]["plain"]) > token_milliseconds(report(bench(*ring))["modes"]["plain"])
+
+
+def test_a_simulation_without_costs_charges_the_work_on_the_planned_layers(bench):
+    result = bench("--simulate", "--delay", 5, "--json")
+    assert "Running with --layers 1,1" in result.stderr
+    assert token_milliseconds(report(result)["modes"]["plain"]) > 2 * 5
+
+
+def test_running_stages_can_be_measured(bench, tiny):
+    with Stage(tiny, "--secure") as stage:
+        measured = report(bench("--stage", stage.join, "--json"))
+    assert measured["same_ids"] and measured["machines"] == 2 and measured["modes"]["pipelined"]["predicted_n"] > 0
+
+
+def test_plain_decoding_takes_only_the_shortest_prompts(tiny, tmp_path):
+    texts = ["long " * 60, "one", "two", "long " * 50, "three"]
+    prompts = write_lines(tmp_path / "prompts.jsonl", [{"prompt": text} for text in texts])
+    flags = ["-m", tiny, "-n", 2, "-f", prompts, "--simulate", "--costs", "1,1", "--delay", 0, "--json"]
+    modes = report(hunch("bench", "stages", *flags))["modes"]
+    assert (modes["plain"]["predicted_n"], modes["serial"]["predicted_n"]) == (3, 5)
+    assert modes["plain"]["prompt_ms"] < 250, "a long prompt has so many tokens"
+
+
 def test_the_table_says_whether_it_was_measured(bench):
     assert bench("--delay", 0).stdout.startswith("Measured: 2 machines")
     assert bench("--simulate").stdout.startswith("Simulated: 2 machines")
@@ -59,6 +88,11 @@ def test_the_table_says_whether_it_was_measured(bench):
         (["--modes", "fast"], "fast"),
         (["--costs", "1,1"], "--simulate"),
         (["--simulate", "--costs", "0,1"], "a step"),
+        (["--loss", 1], "--simulate"),
+        (["--simulate", "--loss", 11], "--loss"),
+        (["--simulate", "--shared-cores", 0], "--shared-cores"),
+        (["--simulate", "--layers", "1,5"], "--layers"),
+        (["--stage", "@joins.txt", "--delay", 5], "--stage"),
         (["--accept-threshold", 1.5], "threshold"),
         (["--split-probability", -1], "split"),
         (["--window", 0], "window"),

@@ -15,7 +15,8 @@ from contextlib import ExitStack
 
 import pytest
 from conftest import HUNCH, NETWORK, replies
-from stages import Network, Stage
+from namespaces import Network
+from stages import Stage
 
 RUNS = int(os.environ.get("HUNCH_FAULT_RUNS", "6"))
 AT_ONCE = 6  # they mostly wait

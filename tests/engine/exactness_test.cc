@@ -200,7 +200,7 @@ WindowPolicy random_policy(Random& random) {
 }
 
 RingShape random_ring(Random& random) {
-  RingShape shape{.shares = std::vector<double>(random.between(1, 4)), .pass = {60, 6}};
+  RingShape shape{.shares = std::vector<double>(random.between(1, 4)), .pass = PassTime{60, 6}};
   for (double& share : shape.shares) share = random.between(1, 10) / 10.0;
   shape.delay = [&random, most = 1 << random.below(12)] { return random.below(most); };  // cancels come at any time
   return shape;

@@ -1,6 +1,7 @@
 // The loop with several passes in flight, on scripted models and a simulated ring: no real time is measured.
 
 #include "bench/simulated_ring.h"
+#include "bench/simulated_tcp.h"
 #include "engine/scripts.h"
 #include "speculate/drafters/copy_drafter.h"
 #include "speculate/drafters/model_drafter.h"
@@ -16,6 +17,7 @@ struct Layout {
   Pins pins;
   Script draft;                     // the draft model, if any
   ScriptedDrafter::Script guesses;  // instead of copying
+  double loss = 0;                  // of the packets of rows of 8 KB
 };
 
 // A target of 60 ms a pass with 6 free rows, spread evenly.
@@ -56,9 +58,15 @@ class Staged {
   LanguageModel model(Script script, const Layout& layout) {
     auto stage = std::make_unique<ScriptedStage>(std::move(script));
     stage->on_pass = [this](int count) { rows.push_back(count); };
-    LanguageModel made = on_ring(
-        std::move(stage),
-        {std::vector(layout.machines, 1.0 / layout.machines), {60, 10}, [delay = layout.delay] { return delay; }});
+    RingShape shape{std::vector(layout.machines, 1.0 / layout.machines), PassTime{60, 10},
+                    [delay = layout.delay] { return delay; }};
+    std::vector<SimulatedTcp> links;
+    for (uint64_t link = 0; link < layout.machines && layout.loss > 0; ++link)
+      links.emplace_back(2 * layout.delay, layout.loss, link << 32);
+    shape.tcp_wait = [links](int link, double now, int count) mutable {
+      return links.empty() ? 0 : links[link].send(now, 8192.0 * count);
+    };
+    LanguageModel made = on_ring(std::move(stage), std::move(shape));
     ring = dynamic_cast<SimulatedRing*>(made.layers.get());
     return made;
   }
@@ -72,9 +80,9 @@ class Staged {
     }
     std::unique_ptr<DrafterWithWeights> neural;
     if (layout.draft) {
-      neural =
-          std::make_unique<ModelDrafter>(on_ring(std::make_unique<ScriptedStage>(layout.draft), {.pass = {5, 0.8}}),
-                                         ModelDrafter::Config{kVocabulary, 8192, 0.08});
+      neural = std::make_unique<ModelDrafter>(
+          on_ring(std::make_unique<ScriptedStage>(layout.draft), {.pass = PassTime{5, 0.8}}),
+          ModelDrafter::Config{kVocabulary, 8192, 0.08});
     }
     return Speculator(std::move(lookup), std::move(neural), layout.pins, [this] { return clock; });
   }
@@ -193,6 +201,25 @@ TEST(Pipeline, IsNoSlowerThanSerialOrPlainDecoding) {
         }
       }
     }
+  }
+}
+
+// As a real one does, it spreads its probability over several tokens, of which the first is right half the time.
+std::vector<float> unsure_draft_model(const Tokens& path) {
+  int rank = 0;
+  while (rank < 7 && prose(path, 11 + rank) < (rank == 0 ? 125 : 190)) ++rank;
+  std::vector<float> logits(kVocabulary);
+  for (int each = 0; each < 7; ++each)
+    logits[(prose(path) + 250 + each - rank) % 250] = each == 0 ? 12.0f : 10.9f - 0.3f * static_cast<float>(each);
+  return logits;
+}
+
+// Here a second row overflows TCP's window and triples a trip, so hardly any draft pays. Finding that out takes some.
+TEST(Pipeline, DraftsDoNotFloodALinkThatLosesPackets) {
+  for (const std::optional<int> depth : {std::optional<int>(), std::optional(1)}) {
+    const Layout lossy{.machines = 3, .windows = {.depth = depth}, .draft = unsure_draft_model, .loss = 0.005};
+    const double without_drafts = Staged(writes_prose, lossy).run({plain(greedy(prompt_of(40)))}, 400);
+    EXPECT_GT(without_drafts / Staged(writes_prose, lossy).run({greedy(prompt_of(40))}, 400), 0.9) << depth.value_or(0);
   }
 }
 

@@ -225,6 +225,8 @@ struct BenchStagesCommand {
   std::vector<double> target_costs;  // a step and a row, in milliseconds; empty: measured
   std::vector<double> draft_costs;
   std::optional<int> row_width;
+  double loss = 0;  // percent
+  std::optional<int> shared_cores;
   bool json = false;
 };
 

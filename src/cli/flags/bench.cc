@@ -45,8 +45,7 @@ CLI::App* add_bench_decode(CLI::App& bench, BenchDecodeCommand& command) {
 }
 
 CLI::App* add_bench_stages(CLI::App& bench, BenchStagesCommand& command) {
-  CLI::App& app =
-      *bench.add_subcommand("stages", "Time plain, serial and pipelined decoding over delayed local stages");
+  CLI::App& app = *bench.add_subcommand("stages", "Time plain, serial and pipelined decoding over stages");
   add_machine_flags(app, command.model, command.engine);
   command.engine.device.name = "cpu";
   app.get_option("--threads")->description("Threads of each stage (default: an equal share of the cores)");
@@ -64,7 +63,11 @@ CLI::App* add_bench_stages(CLI::App& bench, BenchStagesCommand& command) {
   add_optional(app, "--bandwidth", command.megabits, "Mbit/s on each link (default: no cap)");
   CLI::Option* simulate =
       app.add_flag("--simulate", command.simulates, "Run the same loop against a simulated clock and ring");
-  add_layers_flag(app, command.engine.stages)->excludes(simulate);
+  CLI::Option* stage = add_repeatable(app, "--stage", command.engine.stages.joins,
+                                      "Use a running stage: its join string, or @FILE; may be repeated");
+  stage->type_name("JOIN");
+  for (const char* other : {"--machines", "--delay", "--jitter", "--bandwidth", "--simulate"}) stage->excludes(other);
+  add_layers_flag(app, command.engine.stages);
   const auto add_costs = [&](const std::string& name, std::vector<double>& costs, const std::string& help) {
     app.add_option(name, costs, help)->delimiter(',')->expected(2)->type_name("STEP,ROW")->needs(simulate);
   };
@@ -72,6 +75,9 @@ CLI::App* add_bench_stages(CLI::App& bench, BenchStagesCommand& command) {
             "Milliseconds of a step, and of each row in a large pass (default: measured)");
   add_costs("--draft-costs", command.draft_costs, "The same for the draft model");
   add_optional(app, "--row-width", command.row_width, "Numbers in a row on the links (default: the model's)")
+      ->needs(simulate);
+  app.add_option("--loss", command.loss, "Percent of the packets that each link loses")->needs(simulate);
+  add_optional(app, "--shared-cores", command.shared_cores, "How many machines can compute at once (default: all)")
       ->needs(simulate);
   add_speculation_flags(app, command.engine, command.speculation);
   app.add_flag("--json", command.json, "Print one JSON object");
