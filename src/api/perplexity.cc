@@ -60,7 +60,9 @@ Perplexity measure_perplexity(const Model& model, const EngineOptions& engine, s
   Perplexity result{.planned_chunks = std::min(static_cast<int>(tokens.size() / options.context),
                                                options.max_chunks.value_or(INT_MAX))};
 
-  ModelPlacement placement(model, engine);
+  EngineOptions for_chunks = engine;
+  for_chunks.context = options.context;
+  ModelPlacement placement(model, for_chunks);
   const LanguageModel compiled = placement.load();
   Moments moments;
   while (result.chunks < result.planned_chunks) {

@@ -157,7 +157,7 @@ void PassRunner::score_prompts(const Values& hidden, std::span<const int> rows,
 
 void PassRunner::report_cost(const ForwardPass& pass, double milliseconds) {
   if (std::ranges::none_of(pass.entries, &PassEntry::is_drafted)) {
-    if (!pass.entries[0].is_decoding) speculator_.observe_prefill(pass.rows, milliseconds - pass.reading);
+    if (!pass.entries[0].is_decoding) speculator_.observe_prefill(pass.rows, milliseconds, pass.reading);
   } else if (pass.has_stalled) {
     speculator_.observe_stall(pass.rows, milliseconds);
   } else {

@@ -43,7 +43,8 @@ uint64_t BackendChoice::cache_bytes(const Graph& graph, int context) const {
 void BackendChoice::add_model(MemoryNeeds& needs, const Model& model, int context) const {
   int64_t widest = 0;
   for (const gguf::Tensor& tensor : model.parts().file.tensors()) {
-    needs.weights += bytes_of(tensor);
+    const bool is_read_on_demand = setup.expert_cache_bytes && tensor.name.ends_with("_exps.weight");
+    needs.weights += is_read_on_demand ? 0 : bytes_of(tensor);
     widest = std::max(widest, tensor.width());
   }
   const Architecture& architecture = *model.parts().architecture;
@@ -61,7 +62,9 @@ void BackendChoice::add_model(MemoryNeeds& needs, const Model& model, int contex
   if (!setup.expert_cache_bytes) return;
   const ExpertSizes experts(model, *this);
   if (experts.loaded == 0) return;
-  needs.weights -= experts.loaded;
+  // Sliding layers keep all of a large chunk until its pass has ended.
+  const CacheUse use = type->empty_cache(layers, setup);
+  needs.working += rows / use.page_positions * use.sliding_page_bytes;
   needs.working += rows * experts.scratch_a_row + cpu::ExpertReader::memory_for(experts.largest);
 }
 

@@ -37,7 +37,10 @@ DrafterOpener::DrafterOpener(Model target, EngineOptions options, const hub::Ori
 }
 
 uint64_t DrafterOpener::find_room() const {
-  const uint64_t available = std::min(options_.checks_memory ? os::available_memory().value_or(UINT64_MAX) : UINT64_MAX,
+  // A mixture does not use swap, so a drafter that counted on it would push experts out to the disk.
+  const bool is_mixture = ExpertSizes(target_, BackendChoice(options_)).loaded > 0;
+  const std::optional<uint64_t> free = is_mixture ? os::available_ram() : os::available_memory();
+  const uint64_t available = std::min(options_.checks_memory ? free.value_or(UINT64_MAX) : UINT64_MAX,
                                       options_.memory_budget.value_or(UINT64_MAX));
   // Stages can take over the target's layers, but the drafter must not crowd out this machine's share.
   if (has_stages(options_)) return available / 2;

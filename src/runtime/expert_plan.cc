@@ -73,7 +73,7 @@ EngineOptions with_expert_cache(const Model& model, EngineOptions options, const
   quiet.device.log = {};
   const std::optional<DevicePlan> plan = plan_device(model, draft, quiet);
   constexpr int kUsefulContext = 2048;
-  const int context = std::min(context_of(model, options), options.context > 0 ? options.context : kUsefulContext);
+  const int context = std::min(context_of(model, options), kUsefulContext);
   const MemoryNeeds whole = BackendChoice(options).memory_for(model, draft, context);
   if ((plan ? plan->beside(whole) : whole).total() <= std::min(ram, budget)) return options;
   if (plan && !is_auto(options.device)) return options;
@@ -84,12 +84,14 @@ EngineOptions with_expert_cache(const Model& model, EngineOptions options, const
   paged.device.name = "cpu";
   paged.memory_budget = room;
   paged.expert_cache_bytes = 0;
-  const auto spare = [&] { return less(room, BackendChoice(paged).memory_with_images(model, draft, 1).total()); };
+  const auto spare = [&] {  // An image encoder that has no room is left out.
+    const BackendChoice choice(paged);
+    const uint64_t seeing = less(room, choice.memory_with_images(model, draft, 1).total());
+    return seeing > 0 ? seeing : less(room, choice.memory_for(model, draft, 1).total());
+  };
   if (paged.prefill_rows == 0) paged.prefill_rows = prefill_rows_within(spare(), sizes);
   const uint64_t left = spare();
-  // A context that was asked for may take nearly all.
-  const uint64_t asked = options.context > 0 ? whole.cache : 0;
-  paged.expert_cache_bytes = std::max(std::min(left / kSharesOfSpare, less(left, asked)), sizes.largest);
+  paged.expert_cache_bytes = std::max(left / kSharesOfSpare, sizes.largest);
   paged.prefix_cache_bytes = std::min(paged.prefix_cache_bytes, left / kSharesOfSpare);
   // Small experts may take less than what it takes to read them.
   if (BackendChoice(paged).memory_for(model, draft, context).total() >= whole.total()) return options;

@@ -92,8 +92,8 @@ class DrafterFile : public NeuralDrafter {
     needs.cache += choice.cache_bytes(layers, context);
     // A prefill's taps, as they are computed and as they are handed over.
     const ModelShape shape = target().shape();
-    needs.working += sizeof(float) *
-                     (uint64_t{2} * kPrefillRows * target().tap_width(taps(), shape.layers) + rows * shape.vocabulary);
+    needs.working += sizeof(float) * (uint64_t{2} * choice.prefill_rows * target().tap_width(taps(), shape.layers) +
+                                      rows * shape.vocabulary);
   }
 
  private:

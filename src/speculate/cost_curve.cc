@@ -68,6 +68,11 @@ double CostCurve::milliseconds(int rows) const {
   return std::exp(log_smooth(rows) + (deviation.sum + prior.sum) / (deviation.weight + prior.weight)) + reading;
 }
 
+// A prompt reads many experts for all of its rows at once, so its time for each row would be far too low a guess.
+void CostCurve::start_from_reading(double milliseconds) {
+  if (read_rows_ == 0 && milliseconds > 0) observe_reading(1, mixture_.used_share * milliseconds);
+}
+
 void CostCurve::observe_reading(int rows, double milliseconds) {
   constexpr double kMemory = 0.95;  // a cache of experts takes some tens of tokens to follow a new text
   read_rows_ = kMemory * read_rows_ + rows;

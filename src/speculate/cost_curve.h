@@ -30,6 +30,8 @@ class CostCurve {
   // The time that a pass lost to reading experts from the disk, which `observe` must not count. It varies too much from
   // pass to pass for the filter. Rows share hardly any rare expert, so each is charged the recent mean.
   void observe_reading(int rows, double milliseconds);
+  // Until then: what a prefill pass lost in that way.
+  void start_from_reading(double milliseconds);
   // Before the first observation, only the ratios between row counts mean anything.
   double milliseconds(int rows) const;
   // For choosing a tree's size. It discounts the last row of a count that is rarely run, so that each count gets tried.

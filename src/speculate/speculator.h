@@ -72,7 +72,10 @@ class Speculator {
   // A pass that waited for something else too, and so says nothing about later ones.
   void observe_stall(int rows, double milliseconds) { latest_slowdown_ = milliseconds / cost_.milliseconds(rows); }
   // Only initialises the cost curve, since a prompt's rows are cheaper than a tree's, which each need logits.
-  void observe_prefill(int rows, double milliseconds) { cost_.start_from_prefill(rows, milliseconds); }
+  void observe_prefill(int rows, double milliseconds, double reading = 0) {
+    cost_.start_from_prefill(rows, milliseconds - reading);
+    cost_.start_from_reading(reading);
+  }
   // The target's logits at a verified node, accepted or not.
   void observe(const Query& node, Scores logits);
   void observe_taps(SequenceId sequence, int position, std::span<const float> taps) {

@@ -108,3 +108,8 @@ def test_a_bad_setting_is_named(bench, flags, cause):
 def test_no_policy_changes_a_reply(smol, policy):
     request = ["-n", 24, "--seed", 5, "Repeat three times: the quick brown fox."]
     assert replies(smol, *request, *policy)[0]["ids"] == replies(smol, *request, "--drafters", "none")[0]["ids"]
+
+
+def test_a_simulated_ring_takes_pinned_layers(bench):
+    result = bench("--simulate", "--costs", "100,5", "--layers", "1,1", "--modes", "local,pipelined", "--json")
+    assert report(result)["same_ids"]

@@ -65,6 +65,7 @@ def test_it_needs_no_flag(mixture):
 def test_one_that_fits_is_loaded_whole(mixture):
     assert NOTICE not in hunch("run", "-m", mixture, *ASKED, "hello").stderr
     assert memory(mixture)["expert_cache"] is None
+    assert memory(mixture, "--memory", 500, "-c", 200_000)["expert_cache"] is None  # the context is cut instead
 
 
 def test_info_says_what_to_expect(mixture):
@@ -74,7 +75,7 @@ def test_info_says_what_to_expect(mixture):
     assert told["experts_a_token"] == stored * 4 // 192
     assert told["weights"] < told["expert_cache"] < (BUDGET << 20) - told["working"]
     text = hunch("info", mixture, "--memory", BUDGET).stdout
-    assert "read from the disk" in text and "it fits" in text
+    assert "read from the disk" in text and "it fits without all" in text
 
 
 def test_too_little_for_the_rest_is_refused(mixture):
@@ -118,3 +119,14 @@ def test_a_damaged_converted_copy_is_made_again_while_it_runs(tmp_path):
     overwrite(file, b"\x55" * int(tensor.n_bytes), int(tensor.data_offset))
     assert engine.generate(prompt, max_tokens=8, temperature=0).tokens == expected
     assert file.read_bytes() == good
+
+
+def test_its_experts_give_way_to_another_model(mixture, tiny, tmp_path, home):
+    shutil.copy(tiny, tmp_path / "other.gguf")
+    with serve(mixture, "--memory", 260, "--models-dir", tmp_path, "--cold", env=home[1]) as server:
+        expected = server.json("/completion", BODY)["tokens"]
+        alone = figure(server, "cache_bytes")
+        server.json("/v1/completions", {"model": "other", "prompt": "hello", "max_tokens": 2})
+        assert server.json("/completion", BODY)["tokens"] == expected
+        assert "Unloaded" not in server.log()
+        assert figure(server, "cache_bytes") < alone - (32 << 20)

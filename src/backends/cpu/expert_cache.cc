@@ -35,9 +35,11 @@ void add_matrix(PagedExpert& expert, const gguf::Tensor& tensor, const Kernels& 
 
 }  // namespace
 
-// Chunks are large enough for huge pages, and keep the number of mappings far below the system's limit.
+// Chunks are large enough to keep the number of mappings far below the system's limit, and small enough that the last
+// one maps little that is never used.
 ExpertPool::ExpertPool(size_t slot_bytes)
-    : slot_bytes_(slot_bytes), slots_a_chunk_(static_cast<int>(std::max<size_t>((8 << 20) / slot_bytes, 32))) {}
+    : slot_bytes_(slot_bytes),
+      slots_a_chunk_(static_cast<int>(ceil_div(std::clamp<size_t>(32 * slot_bytes, 8 << 20, 64 << 20), slot_bytes))) {}
 
 std::byte* ExpertPool::address_of(int slot) const {
   return chunks_[slot / slots_a_chunk_].data() + slot % slots_a_chunk_ * slot_bytes_;

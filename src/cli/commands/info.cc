@@ -25,9 +25,10 @@ std::string verdict(const ModelInfo& info, std::optional<uint64_t> budget) {
   const auto tokens =
       static_cast<int>(std::min(static_cast<double>(room) / static_cast<double>(needs.cache), 1.0) * info.context);
   return fmt::format("  available  {}  {}\n", megabytes(available),
-                     needs.total() <= available ? "it fits"
-                     : tokens > 0               ? fmt::format("it fits with about {} tokens", tokens)
-                                                : "it does not fit");
+                     info.expert_cache_bytes && room > 0 ? "it fits without all of its experts"
+                     : needs.total() <= available        ? "it fits"
+                     : tokens > 0                        ? fmt::format("it fits with about {} tokens", tokens)
+                                                         : "it does not fit");
 }
 
 std::string experts_section(const ModelInfo& info) {

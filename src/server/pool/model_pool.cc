@@ -9,6 +9,7 @@
 #include "base/stopwatch.h"
 #include "base/system.h"
 #include "hunch/info.h"
+#include "server/pool/unlocked.h"
 #include "server/refusal.h"
 
 namespace hunch::server {
@@ -22,17 +23,6 @@ constexpr int kLeastContext = 2048;
 constexpr int kMaxRequestsOfAKey = 448;
 // More would serve light users for longer, and delay the model that waits for the room.
 constexpr int kRequestsAllowedWhileDraining = 32;
-
-// Releases a lock for its own lifetime.
-class Unlocked {
- public:
-  explicit Unlocked(std::unique_lock<std::mutex>& lock) : lock_(lock) { lock_.unlock(); }
-  ~Unlocked() { lock_.lock(); }
-  Unlocked(const Unlocked&) = delete;
-
- private:
-  std::unique_lock<std::mutex>& lock_;
-};
 
 std::vector<std::string> with_first(const std::string& first, std::vector<std::string> others) {
   others.insert(others.begin(), first);
@@ -196,8 +186,7 @@ bool ModelPool::has_expired(const Entry& entry) const {
 }
 
 bool ModelPool::is_stale(const Entry& entry) {
-  return entry.loaded && entry.loaded->service().status().experts.uses > 0 &&
-         entry.loaded->served().model.has_changed();
+  return entry.loaded && entry.reads_experts && entry.loaded->served().model.has_changed();
 }
 
 Lease ModelPool::lease(Entry& entry, bool is_use) {
@@ -312,7 +301,11 @@ void ModelPool::serve_oldest(Lock& lock) {
   const std::string name = waiting_.front().model;
   Entry& entry = entries_[name];
   if (is_stale(entry)) {
-    if (entry.leases > 0) return void(changed_.wait_for(lock, 100ms));
+    if (entry.leases > 0) {
+      enforce_budget(lock);  // which may resume its requests
+      changed_.wait_for(lock, 100ms);
+      return;
+    }
     unload(entry, "its file has changed", lock);
     return divide_memory(0, lock);
   }
@@ -399,6 +392,7 @@ bool ModelPool::load(Entry& entry, const ModelConfig& config, Lock& lock) {
       .fixed_bytes = needs.weights + needs.working,
       .device_bytes = info.placement.empty() ? 0 : weight_bytes(info) - std::min(weight_bytes(info), needs.weights),
       .least_cache = needs.cache,
+      .reads_experts = info.expert_cache_bytes.has_value(),
       .is_on_device = !info.placement.empty(),
       .used_at = Clock::now()};
   divide_memory(0, lock);
@@ -459,64 +453,6 @@ void ModelPool::unload(Entry& entry, std::string_view reason, Lock& lock) {
   unloading.reset();
   os::return_free_memory();
   log(fmt::format("Unloaded {}, since {}", entry.listing.name, reason));
-}
-
-// Each model gets its least KV cache, and each that generates an equal part of what is left of the budget.
-void ModelPool::divide_memory(uint64_t reserved, Lock& lock) {
-  if (!options_.memory_budget) return;
-  borrowed_ = lend_memory(reserved);
-  reserved += borrowed_;
-  const std::vector<Entry*> entries = loaded_entries();
-  for (const Entry* entry : entries) reserved += entry->fixed_bytes + entry->least_cache;
-  const uint64_t spare = *options_.memory_budget - std::min(reserved, *options_.memory_budget);
-  const bool is_alone = entries.size() == 1 && reserved == entries[0]->fixed_bytes + entries[0]->least_cache;
-  const auto generates = [](const Entry* entry) { return entry->listing.purpose == Purpose::generation; };
-  const uint64_t share = spare / std::max<uint64_t>(std::ranges::count_if(entries, generates), 1);
-  for (Entry* entry : entries) {
-    if (is_alone) entry->is_paused = false;
-    const Unlocked unlocked(lock);
-    entry->loaded->service().share_memory(is_alone ? UINT64_MAX : entry->least_cache + share, entry->is_paused);
-  }
-}
-
-// Lends only half of what is unused, since the KV caches may grow until the next call.
-uint64_t ModelPool::lend_memory(uint64_t reserved) {
-  if (!options_.memory_budget || !options_.request_memory) return 0;
-  uint64_t least = reserved, used = reserved;
-  for (const Entry* entry : loaded_entries()) {
-    least += entry->fixed_bytes + entry->least_cache;
-    const EngineStatus status = entry->loaded->service().status();
-    used += entry->fixed_bytes + std::max(status.cache_bytes, entry->least_cache) + status.experts.cached_bytes;
-  }
-  const uint64_t budget = std::min(*options_.memory_budget, options_.lendable_budget);
-  const uint64_t borrowed = std::min<uint64_t>(options_.request_memory->borrowed(), budget - std::min(budget, least));
-  options_.request_memory->lend(borrowed + (budget - std::min(budget, used + borrowed)) / 2);
-  return borrowed;
-}
-
-// An engine always runs at least one request, so a long one may outgrow its model's share. If that exceeds the budget,
-// an idle model is unloaded. If none is idle, the other models pause, which frees their KV caches, until it has ended.
-void ModelPool::enforce_budget(Lock& lock) {
-  const std::vector<Entry*> entries = loaded_entries();
-  if (!options_.memory_budget || entries.size() < 2) return;
-  uint64_t total = 0, most_cache = 0;
-  Entry* largest = nullptr;
-  for (Entry* entry : entries) {
-    const EngineStatus status = entry->loaded->service().status();
-    total += entry->fixed_bytes + std::max(status.cache_bytes, entry->least_cache);
-    if (status.requests.empty() || entry->is_paused || status.cache_bytes < most_cache) continue;
-    most_cache = status.cache_bytes;
-    largest = entry;
-  }
-  const bool is_over = total > *options_.memory_budget;
-  const bool unloads = is_over && entries.front()->leases == 0;
-  bool has_changed = unloads;
-  for (Entry* entry : entries) {
-    const bool is_paused = is_over && !unloads && largest != nullptr && entry != largest;
-    has_changed |= std::exchange(entry->is_paused, is_paused) != is_paused;
-  }
-  if (unloads) unload(*entries.front(), "another model needs its room", lock);
-  if (has_changed) divide_memory(0, lock);
 }
 
 }  // namespace hunch::server

@@ -29,6 +29,7 @@ struct PoolOptions {
   // `lendable_budget` bytes of their budget, and the KV caches then shrink.
   std::shared_ptr<MemoryBudget> request_memory;
   uint64_t lendable_budget = UINT64_MAX;
+  uint64_t swap_bytes = 0;  // the part of `memory_budget` that is not RAM, and so no place for cached experts
 
   std::vector<std::string> aliases;  // of the default model
   // The default models for other purposes, which `search` lists and `open` opens. They load at the start.
@@ -81,6 +82,7 @@ class ModelPool final : public Catalog {
     uint64_t fixed_bytes = 0;             // its weights and scratch memory
     uint64_t device_bytes = 0;            // of the weights that a GPU holds
     uint64_t least_cache = 0;             // the bytes of KV cache that it is always granted
+    bool reads_experts = false;           // on demand, into a cache that fills whatever memory it is granted
     bool is_on_device = false;
     int leases = 0;            // requests that keep it loaded
     bool is_draining = false;  // it is to be unloaded once its requests have ended
@@ -118,6 +120,8 @@ class ModelPool final : public Catalog {
   // Offers unused memory to `request_memory`, and returns how much that has borrowed.
   uint64_t lend_memory(uint64_t reserved);
   void enforce_budget(Lock& lock);
+  // By how much the KV caches have outgrown their shares. 0 unless a model's cached experts would give way for that.
+  uint64_t overrun();
   std::list<Claim> take_claims(const std::string& model);
 
   bool is_default(const std::string& model) const { return model == directory_.default_name(); }
@@ -130,7 +134,11 @@ class ModelPool final : public Catalog {
   std::optional<ModelStore> store_;  // after the directory, which its thread calls
   SharedResources shared_;
   TenantCounts tenants_;
-  uint64_t borrowed_ = 0;  // by `request_memory`, when the memory was last divided
+  // When the memory was last divided: what `request_memory` had borrowed, a model's share beyond its least KV cache,
+  // and by how much the models had outgrown that.
+  uint64_t borrowed_ = 0;
+  uint64_t share_ = 0;
+  uint64_t overrun_ = 0;
 
   mutable std::mutex mutex_;                       // guards the four below
   std::shared_ptr<const SleepingModel> sleeping_;  // stands in for the default model while it is unloaded

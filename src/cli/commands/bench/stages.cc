@@ -88,7 +88,7 @@ RingCosts ring_costs(const Model& model, const BenchStagesCommand& command, cons
           .row_transmission = command.megabits ? 32.0 * width / (*command.megabits * 1e3) : 0,
           .loss = command.loss / 100,
           .row_width = width,
-          .layers = options.stages.layers,
+          .layers = command.engine.stages.layers,
           .shared_cores = command.shared_cores.value_or(0)};
 }
 
@@ -235,7 +235,9 @@ int execute(const BenchStagesCommand& command) {
     requests.push_back(
         first_turn(model, prompt, command.temperature, derive_seed(kSeed, requests.size()), command.max_tokens));
 
-  EngineOptions options = with_whole_speculation(command.engine, command.speculation, model);
+  EngineOptions options = command.engine;
+  if (command.simulates) options.stages.layers.clear();  // they are the simulated machines'
+  options = with_whole_speculation(std::move(options), command.speculation, model);
   const bool has_joins = !options.stages.joins.empty();
   if (options.threads == 0)
     options.threads = std::max(describe(model, options).threads / (has_joins ? 1 : command.machines), 1);

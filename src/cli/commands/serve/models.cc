@@ -28,6 +28,7 @@ constexpr auto kIdleLimit = std::chrono::minutes(10);
 struct MemoryPlan {
   std::optional<uint64_t> for_models;  // that the system has
   uint64_t for_requests;
+  uint64_t ram_for_models;  // without swap
 };
 
 MemoryPlan plan_memory(const EngineOptions& engine) {
@@ -39,7 +40,9 @@ MemoryPlan plan_memory(const EngineOptions& engine) {
   const uint64_t whole = std::min(available.value_or(UINT64_MAX), engine.memory_budget.value_or(UINT64_MAX));
   const uint64_t headroom =
       std::min(std::clamp(whole / 8, 128 * kMebibyte, 1024 * kMebibyte), available.value_or(UINT64_MAX) / 2);
-  return {available ? std::optional(*available - headroom) : std::nullopt, headroom - std::min(kSlack, headroom / 2)};
+  const uint64_t ram = os::available_ram().value_or(UINT64_MAX);
+  return {available ? std::optional(*available - headroom) : std::nullopt, headroom - std::min(kSlack, headroom / 2),
+          ram - std::min(ram, headroom)};
 }
 
 server::ModelConfig serving_recipe(const Model& model, const std::filesystem::path& file, ServePlan plan,
@@ -346,6 +349,7 @@ std::unique_ptr<server::ModelPool> open_models(ServePlan plan) {
   server::PoolOptions for_pool = pool_options(plan, default_model, companions);
   add_companions(companions, for_pool);
   for_pool.lendable_budget = memory.for_models.value_or(UINT64_MAX);
+  for_pool.swap_bytes = std::max(options.memory_budget.value_or(0), memory.ram_for_models) - memory.ram_for_models;
   auto pool = std::make_unique<server::ModelPool>(first, std::move(for_pool));
 
   const int context = pool->default_listing().context;
