@@ -34,7 +34,8 @@ std::optional<ring::Identity> identity_for(const StageServerOptions& options, bo
   return ring::Identity::load_or_create(file);
 }
 
-// A stage runs no drafters, and its context is the coordinator's.
+// A stage runs no drafters, and its context is the coordinator's. It remembers no hashes, since they would vouch for a
+// copy that a disk has damaged since.
 EngineOptions options_for_stage(const EngineOptions& options) {
   return {.threads = options.threads,
           .isa = options.isa,
@@ -42,18 +43,19 @@ EngineOptions options_for_stage(const EngineOptions& options) {
           .key_cache = options.key_cache,
           .value_cache = options.value_cache,
           .checks_memory = options.checks_memory,
-          .memory_budget = options.memory_budget,
-          .hashes_folder = options.hashes_folder};
+          .memory_budget = options.memory_budget};
 }
 
 std::unique_ptr<ring::Layers> layers_to_receive(const EngineOptions& engine, const StageServerOptions& options) {
   constexpr uint64_t kUsualBytes = uint64_t{32} << 30;  // a few models' shares, on a machine of 8 or 16 GB
   if (options.layers_folder.empty())
     fail(ErrorKind::invalid_argument, "a stage without a model needs a `layers_folder`");
-  // By default, the folder is never what limits a machine's share.
+  // By default, the folder is never what limits a machine's share. Memory may be short just now, which must not cost
+  // the layers of earlier runs.
   const uint64_t memory =
       std::max(engine.memory_budget.value_or(os::available_memory().value_or(0)), engine.device.memory.value_or(0));
-  const uint64_t bytes = options.layers_folder_bytes.value_or(std::max(kUsualBytes, memory));
+  const uint64_t held = PieceFolder(options.layers_folder, 0).used();
+  const uint64_t bytes = options.layers_folder_bytes.value_or(std::max({kUsualBytes, memory, held}));
   auto layers = std::make_unique<ReceivedLayers>(options_for_stage(engine), options.layers_folder, bytes);
   if (options.log) {
     options.log(fmt::format("The coordinator will send the layers. Up to {} of them are kept in {}", size_text(bytes),
@@ -109,7 +111,10 @@ struct StageServer::Impl {
 StageServer::StageServer(const Model& model, const EngineOptions& engine, const StageServerOptions& options)
     : impl_(std::make_unique<Impl>(&model, engine, options)) {}
 StageServer::StageServer(const EngineOptions& engine, const StageServerOptions& options)
-    : impl_(std::make_unique<Impl>(nullptr, engine, options)) {}
+    : impl_(std::make_unique<Impl>(nullptr, engine, options)) {
+  // Last, so that a start that fails removes nothing.
+  if (options.layers_folder_bytes) PieceFolder(options.layers_folder, *options.layers_folder_bytes).make_room(0, {});
+}
 StageServer::StageServer(StageServer&&) noexcept = default;
 StageServer& StageServer::operator=(StageServer&&) noexcept = default;
 StageServer::~StageServer() = default;

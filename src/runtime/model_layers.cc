@@ -23,6 +23,7 @@ ModelLayers::File::File(Model opened, const std::filesystem::path& hashes_folder
 
 ModelLayers::ModelLayers(const Architecture& architecture, const Architecture& timed, const EngineOptions& options)
     : architecture_(architecture),
+      timed_(timed),
       cpu_(options),
       budget_(options.memory_budget),
       device_budget_(options.device.memory),
@@ -32,7 +33,7 @@ ModelLayers::ModelLayers(const Architecture& architecture, const Architecture& t
              .width = architecture.shape().carried,
              .cache_types = cpu_.setup.cache_types,
              .demand = cpu_.demand_of(architecture)},
-      ms_per_byte_(measure_speed(timed)) {
+      ms_per_byte_(measure_speed()) {
   if (device_ && options.device.log) options.device.log(describe_placement(device_->device, "this machine's layers"));
 }
 
@@ -47,19 +48,22 @@ ModelLayers::ModelLayers(const Model& model, const EngineOptions& options)
   if (!device_) facts_.demand.first_machine_bytes += cpu_.memory_for_images(model).total();
 }
 
-// A header from the network can claim layers of any size, so only those that fit in memory are timed.
-double ModelLayers::measure_speed(const Architecture& timed) {
+// A header from the network can claim layers and caches of any size, so only those that fit in memory are timed.
+double ModelLayers::measure_speed() {
   const planner::Demand& demand = facts_.demand;
-  const uint64_t room = memory();
   int first = demand.last_cut, end = facts_.layers();
-  while (first > 1 && demand.sum(first - 1, end).weights <= std::min(kTimedBytes, room)) --first;
-  if (first > 1 && demand.sum(first, end).weights > room) end = first--;
-  if (demand.sum(first, end).weights > room) return 0;  // no plan will use this machine
-  const std::unique_ptr<Stage> stage = backend_->compile(timed.layers(first, end));
+  const auto fits = [&, room = memory()](int from) { return ring::least_bytes(demand.sum(from, end)) <= room; };
+  while (first > 1 && demand.sum(first - 1, end).weights <= kTimedBytes && fits(first - 1)) --first;
+  if (first > 1 && !fits(first)) end = first--;
+  if (!fits(first)) return 0;  // no plan will use this machine for now
+  const std::unique_ptr<Stage> stage = backend_->compile(timed_.layers(first, end));
   return ring::time_pass(*stage, facts_.width, kTimedRows) / static_cast<double>(demand.sum(first, end).weights);
 }
 
-planner::Machine ModelLayers::machine() { return {memory(), ms_per_byte_, !device_}; }
+planner::Machine ModelLayers::machine() {
+  if (ms_per_byte_ == 0) ms_per_byte_ = measure_speed();
+  return {memory(), ms_per_byte_, !device_};
+}
 
 uint64_t ModelLayers::memory() const {
   if (device_ && device_budget_) return *device_budget_;

@@ -16,12 +16,13 @@ class ModelLayers final : public ring::Layers {
  public:
   // Measures this machine's speed on a few layers, and keeps none of them loaded.
   ModelLayers(const Model& model, const EngineOptions& options);
-  // For a stage that has only a model's graphs, which must outlive it. It has no hashes or pieces, and its facts are
-  // only those of the layers. The speed is measured on `timed`, which has the same shapes.
+  // For a stage that has only a model's graphs. It has no hashes or pieces, and its facts are only those of the layers.
+  // The speed is measured on `timed`, which has the same shapes. Both architectures must outlive it.
   ModelLayers(const Architecture& architecture, const Architecture& timed, const EngineOptions& options);
 
   Backend& backend() { return *backend_; }
   std::optional<Device> device() const { return device_ ? std::optional(device_->device) : std::nullopt; }
+  bool holds(int layer) const { return held_.contains(layer); }
   // Of a coordinator, whose facts no other thread reads.
   void set_taps(const Taps& taps) {
     tap_width(taps, facts_.layers());  // throws for taps that stages cannot pass on
@@ -46,11 +47,12 @@ class ModelLayers final : public ring::Layers {
     ModelPieces pieces;
   };
 
-  double measure_speed(const Architecture& timed);
+  double measure_speed();
   uint64_t memory() const;
 
   std::unique_ptr<File> file_;
   const Architecture& architecture_;
+  const Architecture& timed_;
   BackendChoice cpu_;  // A ring has one demand for all its machines, in this back end's sizes.
   std::optional<uint64_t> budget_;
   std::optional<uint64_t> device_budget_;
@@ -59,7 +61,7 @@ class ModelLayers final : public ring::Layers {
   Facts facts_;
   // A stage for each layer keeps that layer's weights loaded, so that a new plan frees only the layers that move away.
   std::map<int, std::unique_ptr<Stage>> held_;
-  double ms_per_byte_;
+  double ms_per_byte_;  // 0 until there has been memory to measure it
 };
 
 }  // namespace hunch

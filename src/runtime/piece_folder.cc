@@ -16,12 +16,16 @@ constexpr uint64_t kFreeDiskBytes = 1 << 30;  // that are left to the rest of th
 }  // namespace
 
 PieceFolder::PieceFolder(const fs::path& folder, uint64_t max_bytes) : folder_(folder / "v1"), max_bytes_(max_bytes) {
+  if (const std::error_code error = create())
+    fail(ErrorKind::io, "cannot create {}: {}; set `layers_folder`", folder_.string(), error.message());
+  const OutputFile trial(folder_ / "piece");
+}
+
+std::error_code PieceFolder::create() const {
   std::error_code error;
   create_directories(folder_, error);
-  if (error) fail(ErrorKind::io, "cannot create {}: {}; set `layers_folder`", folder_.string(), error.message());
-  restrict_to_owner(folder_);
-  const OutputFile trial(folder_ / "piece");
-  make_room(0, {});
+  if (!error) restrict_to_owner(folder_);
+  return error;
 }
 
 // With the temporary files that a killed process leaves on some file systems. Any other file is not ours to remove.
@@ -32,49 +36,58 @@ std::vector<PieceFolder::Entry> PieceFolder::list() const {
     std::string name = file->path().filename();
     if (!(name.size() == hub::kSha256Digits && hub::is_digest(name)) && !name.starts_with(".hunch-")) continue;
     if (const std::optional<FileState> state = FileState::of(file->path()))
-      entries.push_back({std::move(name), *state});
+      entries.push_back({std::move(name), disk_bytes(state->size), state->written});
   }
   return entries;
 }
 
+uint64_t PieceFolder::bytes_of(const std::vector<Entry>& entries) {
+  uint64_t bytes = 0;
+  for (const Entry& entry : entries) bytes += entry.bytes;
+  return bytes;
+}
+
 uint64_t PieceFolder::room_with(const std::vector<Entry>& entries) const {
   std::error_code unknown;
-  uint64_t room = space(folder_, unknown).available;
+  const uint64_t room = space(folder_, unknown).available + bytes_of(entries);
   if (unknown) return max_bytes_;
-  for (const Entry& entry : entries) room += entry.state.size;
   return std::min(max_bytes_, room - std::min(room, kFreeDiskBytes));
 }
 
 void PieceFolder::make_room(uint64_t bytes, const std::set<std::string>& spared) const {
-  std::error_code ignored;
-  create_directories(folder_, ignored);  // a user may have deleted it
-  restrict_to_owner(folder_);
+  std::error_code ignored = create();  // a user may have deleted it
   std::vector<Entry> entries = list();
   const uint64_t room = room_with(entries);
-  uint64_t needed = bytes, total = bytes;
-  for (const Entry& entry : entries) {
-    total += entry.state.size;
-    needed += spared.contains(entry.name) ? entry.state.size : 0;
-  }
+  uint64_t needed = bytes, total = bytes + bytes_of(entries);
+  for (const Entry& entry : entries) needed += spared.contains(entry.name) ? entry.bytes : 0;
   if (needed > room) {
     fail(ErrorKind::io, "it needs {} on disk for its layers, and has room for {}; {}", size_text(needed),
          size_text(room), room == max_bytes_ ? "raise its `layers_folder_bytes`" : "its disk is nearly full");
   }
-  std::ranges::sort(entries, {}, [](const Entry& entry) { return entry.state.written; });
+  std::ranges::sort(entries, {}, &Entry::used_at);
   for (const Entry& entry : entries) {
     if (total <= room) return;
     if (spared.contains(entry.name)) continue;
     remove(folder_ / entry.name, ignored);
-    total -= entry.state.size;
+    total -= entry.bytes;
   }
 }
 
+uint64_t PieceFolder::bytes_between_checks() const { return std::min(max_bytes_ / 16, kFreeDiskBytes / 4); }
+
 void PieceFolder::store(const ring::Piece& piece, std::string_view bytes) const {
+  constexpr int kTries = 3;  // a user may be deleting the folder
   if (hub::Digest(hub::Digest::Algorithm::sha256).add(bytes).finish() != piece.digest)
     fail(ErrorKind::invalid_argument, "it was sent a piece of the model that does not match its SHA-256");
-  OutputFile file(folder_ / piece.digest, OutputFile::Readers::owner);
-  file.write(bytes);
-  file.commit();
+  for (int tries = 1;; ++tries) {
+    try {
+      OutputFile file(folder_ / piece.digest, OutputFile::Readers::owner);
+      file.write(bytes);
+      return file.commit();
+    } catch (const Error&) {
+      if (tries == kTries || create()) throw;
+    }
+  }
 }
 
 std::optional<BlockChecksums> PieceFolder::verify(const ring::Piece& piece) const {

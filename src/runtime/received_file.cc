@@ -100,6 +100,13 @@ void ReceivedFile::obtain(std::vector<uint32_t> indices, uint64_t bytes, const s
   obtain_locked(indices, bytes, name);
 }
 
+void ReceivedFile::touch(const std::set<uint32_t>& indices) const {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [index, known] : known_) {
+    if (indices.contains(index)) folder_.touch(known.piece);
+  }
+}
+
 bool ReceivedFile::is_kept(Known& known) const {
   if (!folder_.touch(known.piece)) {
     known.checksums = nullptr;
@@ -135,20 +142,23 @@ void ReceivedFile::obtain_locked(std::span<const uint32_t> indices, uint64_t byt
                         [&](const ring::Piece& piece) { check(known_[piece.index] = {piece}); });
   if (missing.empty()) return;
 
-  folder_.make_room(missing_bytes, kept);
-  receive(missing, name);
+  receive(missing, std::move(kept), name);
   for (const uint32_t index : indices) {
     if (Known& known = known_.at(index); !known.checksums) is_kept(known);
     supply().progress(ring::wire::Report::Progress::RECEIVING, missing_bytes, missing_bytes);
   }
-  kept.merge(wanted);
-  folder_.make_room(0, kept);  // a stage that shares the folder may have been receiving too
 }
 
-void ReceivedFile::receive(std::span<const ring::Piece> pieces, const std::string& name) const {
+void ReceivedFile::receive(std::span<const ring::Piece> pieces, std::set<std::string> spared,
+                           const std::string& name) const {
   constexpr double kMsBetweenLines = 5000;
-  uint64_t done = 0, total = 0;
-  for (const ring::Piece& piece : pieces) total += piece.size;
+  uint64_t done = 0, total = 0, to_store = 0;
+  for (const ring::Piece& piece : pieces) {
+    total += piece.size;
+    to_store += PieceFolder::disk_bytes(piece.size);
+  }
+  uint64_t reserved = to_store;  // when room was last made
+  folder_.make_room(reserved, spared);
   const auto log = [&](const std::string& line) {
     if (!name.empty()) supply().log(line);
   };
@@ -163,6 +173,12 @@ void ReceivedFile::receive(std::span<const ring::Piece> pieces, const std::strin
       folder_.store(piece, bytes);
       bytes.clear();
       is_kept(known_.at(piece.index));  // while the system still has it in memory
+      spared.insert(piece.digest);
+      to_store -= PieceFolder::disk_bytes(piece.size);
+      if (to_store == 0 || reserved - to_store >= folder_.bytes_between_checks()) {
+        reserved = to_store;
+        folder_.make_room(reserved, spared);
+      }
     }
     supply().progress(ring::wire::Report::Progress::RECEIVING, done, total);
     if (since_line.milliseconds() < kMsBetweenLines) return;

@@ -29,6 +29,8 @@ class ReceivedFile final : public InputFile {
   // Verifies or fetches many pieces at once, which is much quicker than leaving them to `read`. They have about `bytes`
   // in all, and the log calls them `name`; without one, it says nothing.
   void obtain(std::vector<uint32_t> indices, uint64_t bytes, const std::string& name) const;
+  // Marks pieces as used now, if the folder still has them.
+  void touch(const std::set<uint32_t>& indices) const;
 
  private:
   struct Known {
@@ -42,7 +44,7 @@ class ReceivedFile final : public InputFile {
   const ring::Supply& supply() const;
   void obtain_locked(std::span<const uint32_t> indices, uint64_t bytes, const std::string& name) const;
   bool is_kept(Known& known) const;
-  void receive(std::span<const ring::Piece> pieces, const std::string& name) const;
+  void receive(std::span<const ring::Piece> pieces, std::set<std::string> spared, const std::string& name) const;
 
   const PieceFolder& folder_;
   const uint32_t pieces_;

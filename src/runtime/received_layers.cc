@@ -31,10 +31,12 @@ struct ReceivedLayers::Opened {
   Opened(std::shared_ptr<ReceivedFile> source, const EngineOptions& options)
       : file(std::move(source)),
         model(file),
-        layers(*model.architecture, *BareModel(file->with_blanks()).architecture, options) {}
+        blank(file->with_blanks()),
+        layers(*model.architecture, *blank.architecture, options) {}
 
   std::shared_ptr<ReceivedFile> file;
   BareModel model;
+  BareModel blank;
   ModelLayers layers;
 };
 
@@ -70,7 +72,11 @@ const ring::Layers::Facts& ReceivedLayers::facts() const { return opened_->layer
 planner::Machine ReceivedLayers::machine() {
   planner::Machine machine = opened_->layers.machine();
   // The planner counts weights as they are once loaded, which can be a little less than they take in a file.
-  machine.storage = folder_.room() / 50 * 49;
+  // On disk, each piece is also rounded up to whole blocks.
+  const uint64_t rounding = opened_->file->size() / ring::kPieceBytes * PieceFolder::kBlockBytes;
+  const auto weights = static_cast<double>(facts().demand.sum(0, facts().layers()).weights);
+  const double usable = 0.98 * weights / (weights + static_cast<double>(rounding));
+  machine.storage = static_cast<uint64_t>(usable * static_cast<double>(folder_.room()));
   return machine;
 }
 
@@ -82,15 +88,21 @@ int ReceivedLayers::tap_width(const Taps& taps, int end) const {
 }
 
 std::unique_ptr<LocalStage> ReceivedLayers::load(int first, int end, const Taps& taps, const Progress& progress) {
-  const Graph graph = opened_->model.architecture->layers(first, end, taps);
-  std::set<uint32_t> indices;
+  std::set<uint32_t> indices, loaded;
   uint64_t bytes = 0;
-  for (const auto& [tensor, share] : graph.tensors()) {
-    if (tensor.file != opened_->file) continue;  // worked out from others, whose pieces its reads will fetch
-    const uint64_t last = ceil_div(tensor.offset + tensor.bytes(), ring::kPieceBytes);
-    for (uint64_t index = tensor.offset / ring::kPieceBytes; index < last; ++index) indices.insert(index);
-    bytes += tensor.bytes();
+  for (int layer = first; layer < end; ++layer) {
+    const Graph graph = graph_of(*opened_->model.architecture, layer);
+    for (const auto& [tensor, share] : graph.tensors()) {
+      if (tensor.file != opened_->file) continue;  // worked out from others, whose pieces its reads will fetch
+      // A back end keeps a layer's matrices, but reads its vectors for each new stage.
+      const bool is_loaded = opened_->layers.holds(layer) && tensor.rows() > 1;
+      const uint64_t last = ceil_div(tensor.offset + tensor.bytes(), ring::kPieceBytes);
+      for (uint64_t index = tensor.offset / ring::kPieceBytes; index < last; ++index)
+        (is_loaded ? loaded : indices).insert(index);
+      bytes += is_loaded ? 0 : tensor.bytes();
+    }
   }
+  opened_->file->touch(loaded);  // so that the folder has them after a restart
   opened_->file->obtain({indices.begin(), indices.end()}, bytes, fmt::format("layers {} to {}", first, end - 1));
   return opened_->layers.load(first, end, taps, progress);
 }

@@ -71,6 +71,41 @@ def test_it_takes_the_coordinators_cache_types_and_the_list_says_where_the_disk_
     assert f"of layers in {tmp_path / 'layers'}, which you may delete" in hunch("list").stderr
 
 
+def test_a_ring_with_4_bit_caches_gives_the_bits_of_one_machine(smol):
+    types = ("-ctk", "q4_0", "-ctv", "q4_0")
+    asked = (*types, *ASKED[:-1], "Once upon a time")
+    (alone,) = replies(smol, *asked)
+    with Stage(smol, *types) as own, Stage(None) as bare:
+        (ring,) = replies(smol, "--stage", own.join, "--stage", bare.join, "--layers", "26,2,2", *asked)
+        assert (ring["ids"], ring["top_logprobs"]) == (alone["ids"], alone["top_logprobs"])
+        result = hunch("run", "-m", smol, "--json", "--stage", own.join, "-ctk", "q4_0", *ASKED)
+        assert result.returncode == 2
+        assert "its value cache type is q4_0, and the coordinator's is f16" in result.stderr
+
+
+def test_only_a_start_with_a_size_that_succeeds_shrinks_the_folder(tmp_path):
+    piece = tmp_path / "v1" / ("0" * 64)
+    piece.parent.mkdir()
+    with piece.open("wb") as sparse:
+        sparse.truncate(40_000 * MEGABYTE)
+    flags = ("--layers-dir", tmp_path, "--memory", 100)
+    with Stage(None, *flags) as stage:
+        assert "Up to 40.0 GB" in stage.log()
+        assert "port is taken" in hunch("stage", "--listen", stage.address, *flags, "--layers-dir-size", 1).stderr
+    assert piece.exists()
+    with Stage(None, *flags, "--layers-dir-size", 1):
+        assert not piece.exists()
+
+
+def test_a_stage_with_the_model_remembers_no_hashes(tiny, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("HUNCH_CACHE", str(tmp_path))
+        stage = Stage(tiny)
+    with stage:
+        assert bits(tiny, "--stage", stage.join) == bits(tiny)
+    assert not (tmp_path / "hashes").exists()
+
+
 def test_a_split_file(tiny, tmp_path):
     reader, writer = gguf.GGUFReader(tiny), gguf.GGUFWriter(tmp_path / "m.gguf", "llama", split_max_tensors=8)
     for name, field in reader.fields.items():

@@ -25,7 +25,7 @@ class TinyLayers final : public Layers {
  public:
   const Facts& facts() const override { return facts_; }
   bool has_changed() const override { return false; }
-  planner::Machine machine() override { return {1 << 20, 1}; }
+  planner::Machine machine() override { return {credit_bytes(kWidth, kLayers), 1}; }
   uint64_t hash(int layer) override { return facts_.demand.layers.at(layer).weights; }
   int tap_width(const Taps& taps, int end) const override { return model_->tap_width(taps, end); }
   std::unique_ptr<LocalStage> load(int first, int end, const Taps& taps, const Progress&) override {

@@ -5,6 +5,7 @@
 #include <limits>
 #include <numeric>
 
+#include "distributed/planner/ring_order.h"
 #include "support/files.h"
 #include "support/random_model.h"
 
@@ -114,13 +115,32 @@ TEST(Planner, FindsTheShortestRing) {
     };
     std::vector<int> order(count);
     std::iota(order.begin(), order.end(), 0);
-    const std::vector<int> found = shortest_ring(delays);
+    const std::vector<int> found = shortest_ring(delays, {});
     ASSERT_TRUE(std::ranges::is_permutation(found, order));
     EXPECT_EQ(found[0], 0);
     if (count > 13) continue;  // there it only promises some ring
     double best = length(order);
     while (std::next_permutation(order.begin() + 1, order.end())) best = std::min(best, length(order));
     EXPECT_EQ(length(found), best);
+  }
+}
+
+TEST(Planner, NoiseInTheDelaysDoesNotChangeTheOrder) {
+  for (uint64_t seed = 0; seed < 20; ++seed) {
+    Random random(seed);
+    // Machines with odd numbers are at another site.
+    const auto order = [&](int count, double between_sites) {
+      std::vector delays(count, std::vector<double>(count));
+      for (int from = 0; from < count; ++from) {
+        for (int to = 0; to < count; ++to)
+          delays[from][to] = (0.1 + between_sites * ((from + to) % 2)) * (1 + random.below(100) / 1000.0);
+      }
+      return shortest_ring(delays, {.factor = 1.25, .ms = 2});
+    };
+    EXPECT_THAT(order(5, 0.2), ElementsAre(0, 1, 2, 3, 4));
+    EXPECT_THAT(order(5, 50), ElementsAre(0, 1, 3, 2, 4));
+    EXPECT_TRUE(std::ranges::is_sorted(order(16, 0)));
+    EXPECT_FALSE(std::ranges::is_sorted(order(16, 50)));
   }
 }
 

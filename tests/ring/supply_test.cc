@@ -1,5 +1,9 @@
 // Stages without a model: what they are sent, what they keep, and what they refuse.
 
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <fstream>
 #include <future>
 #include <numeric>
 
@@ -35,7 +39,8 @@ class Supplied : public testing::Test {
     cluster_.network.set_weather([this](Call call, bool is_from_coordinator, const std::string& message) {
       if (call != Call::supply || !is_from_coordinator) return std::optional(0.0);
       if (sent_ >= cut_at_) return std::optional<double>();
-      sent_ += ring::read_delivery(message).bytes().size();
+      const uint64_t sent = sent_ += ring::read_delivery(message).bytes().size();
+      if (on_delivery_) on_delivery_(sent);
       return std::optional(0.0);
     });
   }
@@ -62,17 +67,37 @@ class Supplied : public testing::Test {
     cluster_.use(model_ = Model(folder_ / name));
   }
 
-  uint64_t bytes_of_layers(int first, int end) const {
+  // With each tensor rounded up to a multiple of `block`.
+  uint64_t bytes_of_layers(int first, int end, uint64_t block = 1) const {
     uint64_t bytes = 0;
     for (const Graph graph = model_.parts().architecture->layers(first, end); const TensorUse& use : graph.tensors())
-      bytes += use.tensor.bytes();
+      bytes += round_up(use.tensor.bytes(), block);
     return bytes;
+  }
+
+  uint64_t disk_for_layers(int first, int end) const { return bytes_of_layers(first, end, PieceFolder::kBlockBytes); }
+
+  std::unique_ptr<Scheduler> form(const StageOptions& options, const EngineOptions& own = {}) {
+    return std::make_unique<Scheduler>(cluster_.coordinate({1}, options, own), byte_table(), no_drafts(),
+                                       Limits{.context = kContext});
+  }
+
+  // Its layers' weights are small, and each one's cache may take over 200 MB.
+  void use_huge_caches() {
+    RandomModel spec = family("gemma3");
+    spec.edit = [edit = spec.edit](gguf::Metadata& metadata, std::vector<gguf::TensorInfo>& tensors) {
+      edit(metadata, tensors);
+      metadata.set_u32("gemma3.attention.sliding_window", 1 << 21);
+      metadata.set_u32("gemma3.attention.sliding_window_pattern", 0);  // all layers
+    };
+    use(spec);
   }
 
   uint64_t header_bytes() const { return ModelLayers(model_, {.threads = 1}).pieces()->size_of(0); }
 
-  // Plays a coordinator up to the second welcome. Returns why the stage ends the session.
-  std::string refusal(ring::PieceSource& source, const std::function<void(ring::wire::Order&)>& alter = {}) {
+  // Plays a coordinator up to the second welcome, and then gives `orders`. Returns why the stage ends the session.
+  std::string refusal(ring::PieceSource& source, const std::function<void(ring::wire::Order&)>& alter = {},
+                      const std::vector<ring::wire::Order>& orders = {}) {
     const std::unique_ptr<ring::Network> network = cluster_.network.from("stranger");
     const ring::Join join{{Cluster::address(1)}};
     ring::ControlChannel control(*network, join, kQuick);
@@ -88,6 +113,11 @@ class Supplied : public testing::Test {
       const ring::Supplier supplier(network->dial(join.endpoint, Call::supply, ticket), source, [](uint32_t) {});
       order.mutable_open()->set_pieces(source.count());
       send(order);
+      for (const ring::wire::Order& next : orders) {
+        control.send(next);
+        control.await(next.has_load() ? ring::wire::Report::kLoaded : ring::wire::Report::kMeasured, kHangMs,
+                      [](const auto&) {});
+      }
     } catch (const Error& cause) {
       return cause.what();
     }
@@ -99,6 +129,7 @@ class Supplied : public testing::Test {
   Model model_ = small_model(folder_ / "m");
   std::atomic<uint64_t> sent_ = 0;
   std::atomic<uint64_t> cut_at_ = UINT64_MAX;  // deliveries are lost from so many bytes on
+  std::function<void(uint64_t sent)> on_delivery_;
   Cluster cluster_{model_};
 };
 
@@ -177,7 +208,8 @@ TEST_F(Supplied, DamagedAndMissingPiecesAreSentAgain) {
 }
 
 TEST_F(Supplied, TheFolderKeepsItsLimitByDroppingWhatWasUsedLongestAgo) {
-  const uint64_t share = bytes_of_layers(4, 6), limit = 2 * share + header_bytes();
+  const uint64_t share = bytes_of_layers(4, 6);
+  const uint64_t limit = 2 * disk_for_layers(4, 6) + PieceFolder::disk_bytes(header_bytes());
   start(1, limit);
   write_file(kept_ / "v1/notes", "");
   const auto run_model = [&](uint64_t seed) {
@@ -192,15 +224,140 @@ TEST_F(Supplied, TheFolderKeepsItsLimitByDroppingWhatWasUsedLongestAgo) {
   EXPECT_EQ(run_model(3), share);
   EXPECT_EQ(run_model(1), 0);
   EXPECT_EQ(run_model(2), share);
-  start(1, 1);
+  PieceFolder(kept_, 1).make_room(0, {});
   EXPECT_THAT(pieces_in(kept_), testing::ElementsAre(kept_ / "v1/notes"));
 }
 
 TEST_F(Supplied, ThePlanMindsTheFolder) {
-  start(1, ModelLayers(model_, {.threads = 1}).facts().demand.layers[0].weights * 3 / 2);
+  start(1, disk_for_layers(4, 6));  // so the header leaves room for only one
   run({});
   EXPECT_EQ(cluster_.plans.back().machines[1].first_layer, kLayers - 1);
   EXPECT_THAT([&] { run({3, 3}); }, FailsWith("on its disk, or in its `layers_folder_bytes`"));
+}
+
+TEST_F(Supplied, TinyPiecesCountAsWholeBlocks) {
+  const PieceFolder folder(kept_, 2 * PieceFolder::kBlockBytes);
+  for (const char digit : {'1', '2', '3'}) write_file(kept_ / "v1" / std::string(64, digit), "x");
+  folder.make_room(0, {});
+  EXPECT_THAT(pieces_in(kept_), testing::SizeIs(2));
+}
+
+TEST_F(Supplied, RoomIsMadeDuringATransferForWhatAnotherStageHasStored) {
+  const uint64_t header = header_bytes(), all = header + bytes_of_layers(1, 6), limit = 2 * disk_for_layers(1, 6);
+  const std::filesystem::path other = kept_ / "v1" / std::string(64, '0');
+  std::atomic<bool> was_stored = false, was_removed = false;
+  on_delivery_ = [&](uint64_t sent) {
+    if (sent > header && !was_stored.exchange(true)) write_file(other, std::string(limit, 'x'));
+    if (sent == all) was_removed = !exists(other);
+  };
+  start(1, limit);
+  run({1, 5});
+  EXPECT_TRUE(was_stored && was_removed);
+}
+
+TEST_F(Supplied, TheFolderMayBeDeletedDuringATransfer) {
+  const uint64_t header = header_bytes();
+  std::atomic<bool> was_deleted = false;
+  on_delivery_ = [&](uint64_t sent) {
+    if (sent > header && !was_deleted.exchange(true)) remove_all(kept_);
+  };
+  start();
+  run({2, 4});
+  EXPECT_TRUE(was_deleted);
+  EXPECT_EQ(cluster_.logs[1].count("has joined"), 1);
+}
+
+TEST_F(Supplied, MatricesThatAreLoadedAreNotSentAgain) {
+  start();
+  run({3, 3});
+  remove_all(kept_);
+  const uint64_t norms = 2 * model_.parts().file.find("blk.3.attn_norm.weight")->bytes();
+  EXPECT_EQ(run({2, 4}), bytes_of_layers(2, 3) + 3 * norms);
+}
+
+TEST_F(Supplied, ARingGoesOnWhileAReturningStageIsSentItsLayers) {
+  start();
+  const std::unique_ptr<Scheduler> ring = form({.layers = {1, 5}});
+  const Request asked = request("one two three", 4);
+  const auto idles_until = [&](const std::function<bool()>& condition) {
+    return eventually([&] { return !ring->step() && condition(); });
+  };
+  cluster_.kill(1);
+  ASSERT_TRUE(idles_until([&] { return cluster_.addresses().size() == 1; }));
+  remove_all(kept_);
+  cut_at_ = sent_.exchange(0) / 2;
+  start();
+  ASSERT_TRUE(idles_until([&] { return sent_ >= cut_at_; }));
+  expect_same(generate(*ring, asked), plain_reply(model_, asked));
+  EXPECT_EQ(cluster_.notices.count("is back"), 0);
+
+  cluster_.kill(1);
+  cut_at_ = UINT64_MAX;
+  start();
+  ASSERT_TRUE(idles_until([&] { return cluster_.addresses().size() == 2; }));
+  expect_same(generate(*ring, asked), plain_reply(model_, asked));
+  EXPECT_EQ(cluster_.notices.count("Could not take back"), 1);
+}
+
+TEST_F(Supplied, AStageThatReturnsWithASmallerFolderGetsFewerLayers) {
+  start();
+  const std::unique_ptr<Scheduler> ring = form({.layers = {1, 5}});
+  cluster_.kill(1);
+  ASSERT_TRUE(eventually([&] { return !ring->step() && cluster_.addresses().size() == 1; }));
+  remove_all(kept_);
+  start(1, disk_for_layers(4, 6));
+  ASSERT_TRUE(eventually([&] { return !ring->step() && cluster_.addresses().size() == 2; }));
+  EXPECT_EQ(cluster_.plans.back().machines[1].first_layer, kLayers - 1);
+}
+
+TEST_F(Supplied, TheWaitForANeededStageStartsAgainIfItsTransferMakesHeadway) {
+  start();
+  const std::unique_ptr<Scheduler> ring = form({.wait_seconds = 1}, cluster_.with_room_for(2, true));
+  cluster_.kill(1);
+  ASSERT_TRUE(eventually([&] { return !ring->step() && !ring->status().outage.empty(); }));
+  remove_all(kept_);
+  cut_at_ = sent_.exchange(0) / 2;
+  start();
+  const Request asked = request("one two three", 4);
+  const SequenceId id = ring->submit(asked);
+  std::future<void> loss = std::async(std::launch::async, [&] {
+    EXPECT_TRUE(eventually([&] { return sent_ >= cut_at_; }));
+    cluster_.kill(1);
+  });
+  ring->step();
+  loss.get();
+  cut_at_ = UINT64_MAX;
+  start();
+  ASSERT_TRUE(eventually([&] { return !ring->step(); }));
+  expect_same(ring->take_reply(id).value(), plain_reply(model_, asked));
+}
+
+TEST_F(Supplied, CachesAndQueuesCountAgainstAStagesMemory) {
+  const auto refused = [&](uint64_t memory) {
+    start(1, 1 << 30, {.memory_budget = memory});
+    std::vector<ring::wire::Order> orders(2);
+    orders[0].mutable_load()->set_first(kLayers - 1);
+    orders[0].mutable_load()->set_end(kLayers);
+    orders[1].mutable_connect()->set_machines(ring::kMaxMachines);
+    return refusal(*ModelLayers(model_, {.threads = 1}).pieces(), {}, orders);
+  };
+  EXPECT_THAT(refused(10'000'000), HasSubstr("the passes in a ring of 64 machines may take 41 MB, and it has 10 MB"));
+  use_huge_caches();
+  EXPECT_THAT(refused(100'000'000), testing::ContainsRegex("layers 5 to 5 need [0-9]{3} MB, and it has 100 MB"));
+}
+
+TEST_F(Supplied, AMachineIsTimedOnlyOnceItHasMemoryForALayersCache) {
+  use_huge_caches();
+  uint64_t pages = 0;
+  if (!(std::ifstream("/proc/self/statm") >> pages)) GTEST_SKIP() << "the process's size is unknown";
+  rlimit before{};
+  ASSERT_EQ(getrlimit(RLIMIT_AS, &before), 0);
+  const rlimit low{pages * sysconf(_SC_PAGESIZE) + 200'000'000, before.rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_AS, &low), 0);
+  ModelLayers layers(model_, {.threads = 1});
+  EXPECT_EQ(layers.machine().ms_per_byte, 0);
+  ASSERT_EQ(setrlimit(RLIMIT_AS, &before), 0);
+  EXPECT_GT(layers.machine().ms_per_byte, 0);
 }
 
 // Passes on a real model, except for what a test replaces.
@@ -257,6 +414,19 @@ TEST_F(Supplied, WhatIsSentIsCheckedAndCannotHarmALaterCoordinator) {
   EXPECT_THAT(with([](auto& order) { order.mutable_hello()->mutable_signature()->set_protocol(3); }),
               HasSubstr("its protocol version is 4"));
   run({3, 3});
+}
+
+TEST_F(Supplied, ALongStringOfTheHeaderIsCutInTheLog) {
+  RandomModel{.edit = [](gguf::Metadata& metadata, std::vector<gguf::TensorInfo>&) {
+    metadata.set_string("general.architecture", std::string(100'000, 'x'));
+  }}.write(folder_ / "long");
+  const gguf::Reader file(folder_ / "long");
+  RememberedHashes hashes(model_, {});
+  ModelPieces pieces(file, hashes);
+  start();
+  refusal(pieces);
+  ASSERT_TRUE(eventually([&] { return cluster_.logs[1].count("has ended: the architecture 'xxx") > 0; }));
+  EXPECT_LT(cluster_.logs[1].lines().back().size(), 1100);
 }
 
 TEST_F(Supplied, ACoordinatorRefusesRequestsPastTheEndOrWithoutReceipts) {

@@ -10,9 +10,8 @@ namespace hunch::cli {
 namespace {
 
 StageServer start_stage(const StageCommand& command, StageServerOptions options) {
-  EngineOptions engine = command.engine;
+  const EngineOptions& engine = command.engine;
   if (!command.model.name.empty()) {
-    engine.hashes_folder = hub_options().cache / "hashes";
     // Without a Modelfile, since the coordinator chooses the context and samples.
     return {for_generation(open_model_file(model_file(command.model))), engine, options};
   }

@@ -12,7 +12,6 @@ namespace hunch::planner {
 namespace {
 
 constexpr double kNever = std::numeric_limits<double>::infinity();
-constexpr int kMaxExactMachines = 13;  // the exact search takes 2^n * n^2 steps
 
 uint64_t room_beside(const Demand& demand, const Machine& machine, uint64_t weights, bool is_first) {
   const uint64_t usable = machine.memory - machine.memory / 5;
@@ -24,14 +23,6 @@ bool holds(const Demand& demand, const Machine& machine, Demand::Layer share, bo
   // The drafts take one more page, and a checkpoint takes a second copy of the fixed part.
   const uint64_t pages = ceil_div(context, demand.page_positions) + 1;
   return share.page * pages + 2 * share.fixed <= room_beside(demand, machine, share.weights, is_first);
-}
-
-std::vector<int> nearest_first(const std::vector<std::vector<double>>& delays, std::vector<int> order) {
-  for (auto next = order.begin() + 1; next != order.end(); ++next) {
-    const std::vector<double>& from = delays[next[-1]];
-    std::iter_swap(next, std::ranges::min_element(next, order.end(), {}, [&](int to) { return from[to]; }));
-  }
-  return order;
 }
 
 }  // namespace
@@ -125,40 +116,6 @@ Ends pinned_ends(std::span<const int> numbers, int machines, int layers) {
          machines, layers);
   }
   return ends;
-}
-
-// Held and Karp's method: the shortest path from machine 0 through each set of stages to each member of the set.
-std::vector<int> shortest_ring(const std::vector<std::vector<double>>& delays) {
-  const int count = static_cast<int>(delays.size());
-  std::vector<int> order(count);
-  std::iota(order.begin(), order.end(), 0);
-  if (count > kMaxExactMachines) return nearest_first(delays, order);
-
-  struct Path {
-    double delay = kNever;
-    int before = 0;
-  };
-  const int all = (1 << count) - 1;
-  std::vector<std::vector<Path>> paths(all + 1, std::vector<Path>(count));
-  paths[1][0].delay = 0;
-  for (int set = 1; set <= all; set += 2) {
-    for (int last = 0; last < count; ++last) {
-      for (int next = 1; next < count; ++next) {
-        const double delay = paths[set][last].delay + delays[last][next];
-        Path& longer = paths[set | 1 << next][next];
-        if ((set >> next & 1) == 0 && delay < longer.delay) longer = {delay, last};
-      }
-    }
-  }
-  const auto round_trip = [&](int last) { return paths[all][last].delay + delays[last][0]; };
-  int last = std::ranges::min(order, {}, round_trip);
-  if (round_trip(last) == kNever) return order;
-  for (int place = count - 1, set = all; place > 0; --place) {
-    order[place] = last;
-    last = paths[set][last].before;
-    set -= 1 << order[place];
-  }
-  return order;
 }
 
 }  // namespace hunch::planner

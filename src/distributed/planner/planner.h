@@ -72,8 +72,4 @@ int64_t context_room(const Demand& demand, const Machine& machine, int first, in
 // Reads a user's division: each machine's number of layers, or each stage's first layer. Throws if it is neither.
 Ends pinned_ends(std::span<const int> numbers, int machines, int layers);
 
-// The order of the machines, from machine 0, with the least delay round the ring. A link that does not work has an
-// infinite delay. Exact for up to 13 machines; beyond that, each machine is followed by the nearest that is left.
-std::vector<int> shortest_ring(const std::vector<std::vector<double>>& delays);
-
 }  // namespace hunch::planner

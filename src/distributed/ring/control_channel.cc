@@ -78,7 +78,7 @@ wire::Report ControlChannel::await(wire::Report::KindCase kind, double timeout_m
 
 bool ControlChannel::has_report() const {
   const std::lock_guard lock(inbox_->mutex);
-  return inbox_->report.has_value();
+  return inbox_->report && !inbox_->report->has_progress();
 }
 
 std::optional<Error> ControlChannel::fault() const {

@@ -22,6 +22,7 @@ class ControlChannel {
   // Waits for the next report, which must be of this kind. A report of progress restarts the timeout. Throws if the
   // stream fails.
   wire::Report await(wire::Report::KindCase kind, double timeout_ms, const OnProgress& progress = {});
+  // Whether one is waiting that is not of progress.
   bool has_report() const;
 
   // Why the stream has ended, or that the stage has fallen silent.

@@ -113,8 +113,8 @@ wire::Report Executor::load(int first, int end, const Taps& taps) {
   tap_width_ = layers_.tap_width(taps, facts.layers());
   earlier_tap_width_ = layers_.tap_width(taps, first);
   const uint64_t weights = facts.demand.sum(first, end).weights;
-  if (weights > memory_) {
-    fail(ErrorKind::io, "layers {} to {} need {} MB, and it has {} MB", first, end - 1, weights / 1'000'000,
+  if (const uint64_t needed = least_bytes(facts.demand.sum(first, end)); needed > memory_) {
+    fail(ErrorKind::io, "layers {} to {} need {} MB, and it has {} MB", first, end - 1, needed / 1'000'000,
          memory_ / 1'000'000);
   }
   cache_limit_ = memory_ - weights;
@@ -128,7 +128,6 @@ wire::Report Executor::load(int first, int end, const Taps& taps) {
     report.mutable_loaded()->add_hashes(layers_.hash(layer));
     progress(weights, weights);
   }
-  layers_.save_hashes();
   report.mutable_loaded()->set_token_ms(time_pass(*stage_, facts.width, 1, earlier_tap_width_));
   events_.on_loaded(true);
   events_.log(fmt::format("Holding layers {} to {} ({} MB)", first, end - 1, weights / 1'000'000));
@@ -138,6 +137,10 @@ wire::Report Executor::load(int first, int end, const Taps& taps) {
 wire::Report Executor::connect(const wire::Order::Connect& order) {
   if (order.has_next() == is_last_)
     fail(ErrorKind::invalid_argument, "a malformed message: only the last layer's rows go back to the coordinator");
+  if (const size_t credit = credit_bytes(layers_.facts().width + tap_width_, order.machines()); credit > memory_) {
+    fail(ErrorKind::io, "the passes in a ring of {} machines may take {} MB, and it has {} MB", order.machines(),
+         credit / 1'000'000, memory_ / 1'000'000);
+  }
   const std::string name = is_last_ ? "the coordinator" : order.next().address();
   sender_ = session_.open_sender(
       is_last_ ? session_.await_return_link(timeouts_.reply) : dial(network_, order.next(), Call::work), name);

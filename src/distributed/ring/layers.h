@@ -50,6 +50,9 @@ class Layers {
   virtual std::unique_ptr<LocalStage> load(int first, int end, const Taps& taps, const Progress& progress) = 0;
 };
 
+// The memory that layers take with one short sequence, as in `time_pass`.
+inline uint64_t least_bytes(const planner::Demand::Layer& share) { return share.weights + share.page + share.fixed; }
+
 // The milliseconds of the quickest of a few passes of this many rows. Leaves the KV cache empty.
 double time_pass(Stage& stage, int width, int rows, int tap_width = 0);
 

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "base/error.h"
+#include "distributed/planner/ring_order.h"
 
 namespace hunch::ring {
 namespace {
@@ -38,8 +39,10 @@ std::vector<std::vector<double>> measure_delays(const Stages& stages, Network& n
 
 Stages by_delay(const Stages& stages, Network& network, const Timeouts& timeouts) {
   if (stages.size() < 3) return stages;  // both ways round are equally long
+  // In another order the stages need other layers, so the noise of a measurement must not choose it.
+  constexpr planner::Tolerance kNoise{.factor = 1.25, .ms = 2};
   Stages ordered;
-  for (const int machine : planner::shortest_ring(measure_delays(stages, network, timeouts))) {
+  for (const int machine : planner::shortest_ring(measure_delays(stages, network, timeouts), kNoise)) {
     if (machine > 0) ordered.push_back(stages[machine - 1]);
   }
   return ordered;

@@ -85,6 +85,7 @@ void Membership::dial(Member& member) {
   member.control->send(hello_);
   member.ticket.clear();
   member.since_dial = {};
+  member.preparation = Member::Preparation::none;
 }
 
 void Membership::offer_model(Member& member) {
@@ -105,9 +106,14 @@ size_t Membership::pieces_sent() const {
   return sent_.size();
 }
 
+void Membership::forget_pieces_sent() {
+  const std::lock_guard lock(sent_mutex_);
+  sent_.clear();
+}
+
 bool Membership::is_fresh(const Member& member) const {
   return member.control && !member.control->is_used() && !member.control->fault() &&
-         member.since_dial.milliseconds() < timeouts_.session_reuse;
+         member.preparation == Member::Preparation::none && member.since_dial.milliseconds() < timeouts_.session_reuse;
 }
 
 // Without a back-off, a stage that joins well and then fails at the same pass each time would stall a request for ever.
@@ -133,15 +139,20 @@ void Membership::reconnect() {
   await_welcomes();
 }
 
+void Membership::await_welcome(Member& member) {
+  const wire::Report report = member.control->await(wire::Report::kWelcome, timeouts_.reply);
+  member.machine = machine_in(report.welcome());
+  member.ticket = report.welcome().ticket();
+  if (report.welcome().needs_model()) offer_model(member);
+}
+
 void Membership::await_welcomes() {
   std::vector<Member*> opening;
   for (Member& member : members_) {
     if (!member.control || !member.ticket.empty()) continue;
     try {
-      const wire::Report report = member.control->await(wire::Report::kWelcome, timeouts_.reply);
-      member.machine = machine_in(report.welcome());
-      member.ticket = report.welcome().ticket();
-      if (report.welcome().needs_model()) offer_model(*opening.emplace_back(&member));
+      await_welcome(member);
+      if (member.supplier) opening.push_back(&member);
     } catch (const Error& cause) {
       disconnect(member, cause);
     }
@@ -165,18 +176,54 @@ void Membership::record_failure(const Fault& fault) {
   member.since_failure = {};
 }
 
+// Takes the next step of a returning stage, if it has finished the last. Throws if it has failed.
+void Membership::prepare(Member& member) {
+  using Preparation = Member::Preparation;
+  if (const std::optional<Error> cause = member.control->fault()) throw Error(*cause);
+  if (!member.control->has_report()) return;
+  if (member.preparation == Preparation::loading) {
+    member.control->await(wire::Report::kLoaded, timeouts_.reply);
+    member.preparation = Preparation::none;
+  } else if (member.preparation == Preparation::opening) {
+    member.machine = machine_in(member.control->await(wire::Report::kWelcome, timeouts_.reply).welcome());
+    member.preparation = member.last_layers ? Preparation::loading : Preparation::none;
+    if (!member.last_layers) return;
+    wire::Order order;
+    order.mutable_load()->set_first(member.last_layers->first);
+    order.mutable_load()->set_end(member.last_layers->second);
+    member.control->send(order);
+    reporter_.notice(fmt::format("Stage {} has answered, and joins once it has its layers", member.address()));
+  } else {
+    await_welcome(member);
+    if (member.supplier) member.preparation = Preparation::opening;
+  }
+}
+
 bool Membership::has_returned(std::span<Member* const> ring) {
+  bool is_any_ready = false, is_any_preparing = false;
   for (Member& member : members_) {
     if (member.is_spare || std::ranges::count(ring, &member) > 0) continue;
     if (!member.control) {
       if (!is_backing_off(member) && member.since_error.milliseconds() >= timeouts_.redial) dial(member);
-    } else if (const std::optional<Error> cause = member.control->fault()) {
-      disconnect(member, *cause);
-    } else if (member.control->has_report()) {
-      return true;
+      continue;
+    }
+    try {
+      prepare(member);
+      is_any_ready |= !member.ticket.empty();
+      is_any_preparing |= member.preparation != Member::Preparation::none;
+    } catch (const Error& cause) {
+      if (member.preparation == Member::Preparation::none) {
+        disconnect(member, cause);
+        continue;
+      }
+      // It may have room for fewer layers than before, which only a new plan can give it.
+      if (cause.kind() != ErrorKind::network) member.last_layers.reset();
+      const Fault fault(member, cause);
+      reporter_.notice(fmt::format("Could not take back {}", fault.what()));
+      record_failure(fault);
     }
   }
-  return false;
+  return is_any_ready && !is_any_preparing;
 }
 
 }  // namespace hunch::ring

@@ -36,6 +36,9 @@ struct Member {
   planner::Machine machine{};
   std::string ticket;  // of its present session; empty until it has answered the hello
   Stopwatch since_dial;
+  // What a stage without a model is doing before it joins a ring that works without it.
+  enum class Preparation { none, opening, loading } preparation = Preparation::none;
+  std::optional<std::pair<int, int>> last_layers;  // the first and the end, when it was last in the ring
 
   Error last_error{ErrorKind::network, "it has not been called"};  // why the stage is absent
   Stopwatch since_error;
@@ -74,17 +77,21 @@ class Membership {
   void reconnect();
   // Ends the member's session, and counts the fault against it.
   void record_failure(const Fault& fault);
-  // Dials the absent stages now and then, without waiting. Returns whether a stage outside `ring` has answered.
+  // Dials the absent stages now and then, without waiting, and has those without a model fetch their last layers.
+  // Returns whether a stage outside `ring` is ready, and no other is still preparing.
   bool has_returned(std::span<Member* const> ring);
   // Whether the member is being skipped because of its failures.
   bool is_backing_off(const Member& member, double longest_ms = kNoLimit) const;
-  // How many different pieces each stage without a model has been sent, in all.
+  // How many different pieces each stage without a model has been sent, in all, since they were last forgotten.
   size_t pieces_sent() const;
+  void forget_pieces_sent();
 
  private:
   void dial(Member& member);
   void offer_model(Member& member);
+  void await_welcome(Member& member);
   void await_welcomes();
+  void prepare(Member& member);
   bool is_fresh(const Member& member) const;
 
   Network& network_;

@@ -123,6 +123,7 @@ class Coordinator final : public Ring {
     const bool awaits_restart = since_break_.milliseconds() < std::min(timeouts_.restart, wait_ms) &&
                                 std::ranges::any_of(layout_.stages, may_restart);
     while (!awaits_restart) {
+      const size_t sent = membership_.pieces_sent();
       try {
         lacks_room_ = !form();
         if (lacks_room_) break;
@@ -130,6 +131,7 @@ class Coordinator final : public Ring {
           options_.reporter.notice("Going on without " + absent);
         return true;
       } catch (const Fault& fault) {
+        if (membership_.pieces_sent() > sent) since_break_ = {};  // as at the start
         membership_.record_failure(fault);
         membership_.reconnect();
       }
@@ -234,6 +236,9 @@ class Coordinator final : public Ring {
     for (Member& member : membership_.members()) {  // an unused spare is free for others
       if (std::ranges::count(layout_.stages, &member) == 0) member.hang_up();
     }
+    membership_.forget_pieces_sent();  // a stage that loses them makes headway with the same ones
+    for (size_t i = 0; i < layout_.stages.size(); ++i)
+      layout_.stages[i]->last_layers = std::pair(layout_.ends[i], layout_.ends[i + 1]);
     // Every machine caches the same positions, for its own layers. So the machine that fills up first sets the limit,
     // which is scaled to the bytes that `cache_use` reports.
     const planner::Demand::Layer counted = whole_.fixed > 0 ? whole_ : facts_.demand.sum(0, layout_.ends[0]);

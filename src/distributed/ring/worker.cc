@@ -1,6 +1,7 @@
 #include "distributed/ring/worker.h"
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "distributed/ring/executor.h"
 #include "distributed/ring/session.h"
 #include "distributed/ring/signature.h"
@@ -122,9 +123,13 @@ void Worker::heartbeat() {
   }
 }
 
+// An error may quote a string of any length from a coordinator's header.
 void Worker::log(std::string_view line) {
+  constexpr size_t kMaxBytes = 2 * kMaxQuotedBytes;
+  std::string text(line.substr(0, kMaxBytes));
+  if (line.size() > kMaxBytes) text = text.substr(0, utf8::complete_length(text)) + "...";
   const std::lock_guard lock(log_mutex_);
-  if (options_.log) options_.log(line);
+  if (options_.log) options_.log(text);
 }
 
 void Worker::log_refusal(const Error& cause) {
