@@ -15,10 +15,10 @@ namespace {
 // disk its rate.
 constexpr size_t kExpertSliceBytes = 512 << 10;
 
-// In rows. Traces of Qwen3-30B-A3B have 80% of a token's experts among those of the eight before it. The longer memory
-// keeps those that a text uses now and then, which a prompt would otherwise sweep out.
-constexpr float kRecentHalfLife = 8;
-constexpr float kLastingHalfLife = 256;
+// Half-lives of 8 and of 256 rows. Traces of Qwen3-30B-A3B have 80% of a token's experts among those of the eight
+// before it. The longer memory keeps those that a text uses now and then, which a prompt would otherwise sweep out.
+constexpr float kRecentDecay = 0.917f;
+constexpr float kLastingDecay = 0.9973f;
 
 void add_matrix(PagedExpert& expert, const gguf::Tensor& tensor, const Kernels& kernels) {
   const int index = static_cast<int>(expert.matrices.size());
@@ -93,11 +93,11 @@ void ExpertPool::resize(int capacity) {
 
 void ExpertLayer::note_use(std::span<const scalar::Route> routes, int used) {
   const int rows = static_cast<int>(routes.size()) / used;
-  for (const auto& [rate, half_life] : {std::pair(&PagedExpert::recent_rate, kRecentHalfLife),
-                                        std::pair(&PagedExpert::lasting_rate, kLastingHalfLife)}) {
-    const float decay = std::exp2(-1 / half_life);
-    const float kept = std::exp2(static_cast<float>(-rows) / half_life);
+  for (const auto& [rate, decay] :
+       {std::pair(&PagedExpert::recent_rate, kRecentDecay), std::pair(&PagedExpert::lasting_rate, kLastingDecay)}) {
     constexpr float kNegligible = 1e-12f;  // and far above the subnormal numbers, which are slow
+    float kept = 1;
+    for (int row = 0; row < rows && kept > kNegligible; ++row) kept *= decay;
     for (PagedExpert& expert : experts) expert.*rate = std::max(expert.*rate * kept, kNegligible);
     float weight = 1 - decay;
     for (int row = rows - 1; row >= 0 && weight > kNegligible; --row, weight *= decay) {
