@@ -24,6 +24,14 @@ set_target_properties(encode_tile PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_
 target_link_libraries(encode_tile PRIVATE hunch_api)
 
 add_custom_target(test_programs)
+if(TARGET hunch_ggml)
+  add_library(fake_gpu MODULE support/fake_gpu.cc)
+  set_target_properties(fake_gpu PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_compile_definitions(fake_gpu PRIVATE HUNCH_GGML_MODULE="$<TARGET_FILE:hunch_ggml>")
+  target_link_libraries(fake_gpu PRIVATE hunch_backends ${CMAKE_DL_LIBS})
+  add_dependencies(fake_gpu hunch_ggml)
+  add_dependencies(test_programs fake_gpu)
+endif()
 hunch_link_modules_into(${PROJECT_BINARY_DIR}/tests)
 
 # hunch_tests(NAME LIBRARY...) builds every .cc file below the current folder as the test program NAME_tests.
@@ -37,7 +45,7 @@ function(hunch_tests name)
   add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1)
 endfunction()
 
-foreach(folder base gguf grammar image text hub backends sampling speculate pipelining engine teach ring api server)
+foreach(folder base gguf grammar image text hub backends sampling speculate pipelining engine runtime teach ring api server)
   add_subdirectory(${folder})
 endforeach()
 if(ggml_FOUND OR NOT HUNCH_SANITIZE) # Without ggml, the sanitizers see all of its code through backends_tests.

@@ -43,7 +43,8 @@ EngineOptions options_for_stage(const EngineOptions& options) {
           .key_cache = options.key_cache,
           .value_cache = options.value_cache,
           .checks_memory = options.checks_memory,
-          .memory_budget = options.memory_budget};
+          .memory_budget = options.memory_budget,
+          .tuning_folder = options.tuning_folder};
 }
 
 std::unique_ptr<ring::Layers> layers_to_receive(const EngineOptions& engine, const StageServerOptions& options) {

@@ -56,6 +56,11 @@ void override_hub_options(const std::optional<std::string>& token, bool offline)
 
 std::string default_device() { return variable("HUNCH_DEVICE").value_or("auto"); }
 
+EngineOptions with_tuning(EngineOptions options) {
+  options.tuning_folder = hub_options().cache / "tuning";
+  return options;
+}
+
 path state_folder() { return folder("XDG_STATE_HOME", home() / ".local/state") / "hunch"; }
 
 namespace {

@@ -20,6 +20,9 @@ void override_hub_options(const std::optional<std::string>& token, bool offline)
 // $HUNCH_DEVICE, or "auto".
 std::string default_device();
 
+// With $HUNCH_CACHE/tuning as their tuning folder, where a device's verdict is remembered too.
+EngineOptions with_tuning(EngineOptions options);
+
 // For what must outlast the caches: $XDG_STATE_HOME/hunch.
 std::filesystem::path state_folder();
 

@@ -9,7 +9,7 @@ EngineOptions with_speculation(EngineOptions options, const SpeculationFlags& fl
                                const std::function<void(std::string_view line)>& on_later_notice) {
   HubOptions hub = hub_options();
   hub.offline |= !flags.downloads;
-  if (!flags.cold) options.tuning_folder = hub.cache / "tuning";
+  if (!flags.cold) options = with_tuning(std::move(options));
   options.hashes_folder = hub.cache / "hashes";
   if (flags.draft_model) open_drafter(*flags.draft_model, options);
   const std::string line = add_default_drafter(options, model, hub, on_later_notice);

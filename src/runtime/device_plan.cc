@@ -8,6 +8,7 @@
 
 #include "base/arithmetic.h"
 #include "base/expect.h"
+#include "runtime/auto_device.h"
 #include "runtime/model_parts.h"
 
 namespace hunch {
@@ -115,7 +116,8 @@ std::string describe_placement(const Device& device, std::string_view what) {
 MemoryNeeds DevicePlan::beside(MemoryNeeds needs) const {
   if (!has_own_memory()) return needs;
   needs.weights -= std::min(weights, needs.weights);
-  needs.cache = static_cast<uint64_t>(static_cast<double>(needs.cache) * (1 - cache_share));
+  const uint64_t drafter = std::min(cpu_drafter_cache, needs.cache);
+  needs.cache = drafter + static_cast<uint64_t>(static_cast<double>(needs.cache - drafter) * (1 - cache_share));
   return needs;
 }
 
@@ -128,10 +130,17 @@ std::string DevicePlan::describe() const {
       backend.device, fmt::format("{}: {} MB of weights, and a context of {}", what, weights / 1'000'000, context));
 }
 
-std::optional<DevicePlan> plan_device(const Model& model, const NeuralDrafter& draft, const EngineOptions& options) {
-  std::optional<BackendChoice> chosen = choose_device(*model.parts().architecture, options);
+std::optional<DevicePlan> plan_device(const Model& model, const NeuralDrafter& drafter, const EngineOptions& options) {
+  const Architecture& architecture = *model.parts().architecture;
+  std::optional<BackendChoice> chosen = choose_device(architecture, options);
   if (!chosen) return std::nullopt;
   BackendChoice& choice = *chosen;
+  if (is_auto(options.device) &&
+      turns_down(remembered_verdict(choice, architecture, options), choice.device, options.device))
+    return std::nullopt;
+  const NeuralDrafter none;
+  const bool runs_drafter = choice.type->missing_op(drafter.layers()).empty();
+  const NeuralDrafter& draft = runs_drafter ? drafter : none;
   const int asked = context_of(model, options);
   const int context = options.context > 0 ? asked : std::min(asked, kPlannedContext);
   planner::Demand demand = device_demand(model, draft, choice, context);
@@ -162,6 +171,8 @@ std::optional<DevicePlan> plan_device(const Model& model, const NeuralDrafter& d
   const uint64_t drafters = choice.memory_for(model, draft, 1).weights - choice.memory_for(model, {}, 1).weights;
   choice.setup.ram_expert_layers = std::min(ram_expert_layers, layers);
   const uint64_t cache_room = planner::cache_room(demand, machines[0], 0, layers);
+  MemoryNeeds on_cpu;
+  if (!runs_drafter) drafter.add_memory(on_cpu, BackendChoice(options), asked);
   return DevicePlan{.backend = choice,
                     .layers = layers,
                     .all_layers = all,
@@ -170,7 +181,8 @@ std::optional<DevicePlan> plan_device(const Model& model, const NeuralDrafter& d
                     .cache_room = cache_room,
                     .spare = cache_room - std::min(cache_room, static_cast<uint64_t>(bytes_for(own))),
                     .context = static_cast<int>(
-                        std::clamp<int64_t>(planner::context_room(demand, machines[0], 0, layers), context, asked))};
+                        std::clamp<int64_t>(planner::context_room(demand, machines[0], 0, layers), context, asked)),
+                    .cpu_drafter_cache = on_cpu.cache};
 }
 
 }  // namespace hunch

@@ -12,7 +12,7 @@ namespace hunch {
 bool is_auto(const DeviceOptions& options);
 
 // The back end of the device that the options ask for, or nothing if they leave the model to the cpu back end. Throws
-// if a named device does not exist.
+// if a named device does not exist. One that "auto" finds has yet to earn its use (auto_device.h).
 std::optional<BackendChoice> choose_device(const Architecture& architecture, const EngineOptions& engine);
 // Only throws as that would, before there is a model.
 void expect_device(const EngineOptions& engine);
@@ -20,16 +20,17 @@ void expect_device(const EngineOptions& engine);
 // A line for the log, which says that the device runs `what`.
 std::string describe_placement(const Device& device, std::string_view what);
 
-// A device's share of a model on one machine: the first layers, the output head and the drafters.
+// A device's share of a model on one machine: the first layers, the output head and the drafters that it can run.
 struct DevicePlan {
   BackendChoice backend;
   int layers;  // on the device
   int all_layers;
-  uint64_t weights;     // bytes on the device
-  double cache_share;   // the device's fraction of a sequence's KV cache
-  uint64_t cache_room;  // bytes that the device has left for KV caches
-  uint64_t spare;       // of those, what the planned context does not need
-  int context;          // the longest that the device has room for
+  uint64_t weights;                // bytes on the device
+  double cache_share;              // the device's fraction of a sequence's KV cache
+  uint64_t cache_room;             // bytes that the device has left for KV caches
+  uint64_t spare;                  // of those, what the planned context does not need
+  int context;                     // the longest that the device has room for
+  uint64_t cpu_drafter_cache = 0;  // the most bytes of KV cache of a drafter that stays on the CPU
 
   // Whether what the device holds takes none of the system's memory.
   bool has_own_memory() const { return backend.device.kind == Device::Kind::gpu; }
@@ -40,7 +41,7 @@ struct DevicePlan {
 };
 
 // Puts as much on the chosen device as fits: a mixture of experts first leaves experts in RAM, and then later layers go
-// to the CPU. Nothing if there is no device, or "auto" finds no room on it.
+// to the CPU. Nothing if there is no device, or "auto" finds no room on it or remembers that it failed its trial.
 std::optional<DevicePlan> plan_device(const Model& model, const NeuralDrafter& draft, const EngineOptions& options);
 
 }  // namespace hunch

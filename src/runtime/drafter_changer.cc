@@ -37,15 +37,16 @@ MemoryNeeds DrafterChanger::needs_with(const NeuralDrafter& drafter) const {
 }
 
 // The context has been promised to clients, so it does not shrink for a drafter.
-void DrafterChanger::expect_room(const MemoryNeeds& needs) const {
+void DrafterChanger::expect_room(const MemoryNeeds& needs, const NeuralDrafter& drafter) const {
   const std::optional<DevicePlan>& plan = placement_.plan();
+  const bool is_on_device = plan && plan->backend.type->missing_op(drafter.layers()).empty();
   bool fits = true;
   if (const uint64_t excess = needs.total() - std::min(needs.total(), planned_.total()); excess > 0) {
     fits = (plan ? plan->beside(needs) : needs).total() <= options_.memory_budget.value_or(UINT64_MAX);
-    if (plan) fits &= plan->cache_share * static_cast<double>(planned_.cache) + excess <= plan->cache_room;
+    if (is_on_device) fits &= plan->cache_share * static_cast<double>(planned_.cache) + excess <= plan->cache_room;
   }
   if (!fits) fail(ErrorKind::io, "this engine's context leaves no memory for it; the next start makes room");
-  const bool is_in_ram = !plan || !plan->has_own_memory();
+  const bool is_in_ram = !is_on_device || !plan->has_own_memory();
   if (options_.checks_memory && is_in_ram && needs.weights > loaded_weights_ &&
       needs.weights - loaded_weights_ > os::available_memory().value_or(UINT64_MAX)) {
     fail(ErrorKind::io, "{}", kNoMemoryForDrafter);
@@ -86,14 +87,14 @@ void DrafterChanger::take(const Offer& offer) {
   const EngineOptions options = offer.drafter.file.as_drafter_in(options_);
   const std::unique_ptr<NeuralDrafter> drafter = neural_drafter_for(target_, options);
   const MemoryNeeds needs = needs_with(*drafter);
-  expect_room(needs);
+  expect_room(needs, *drafter);
 
   Speculator& speculator = scheduler_.speculator();
   learned_.save_tuning(speculator);
   scheduler_.replace_drafter(nullptr);  // so that the two never take memory together
   in_use_.reset();
   loaded_weights_ = needs_with({}).weights;
-  std::unique_ptr<DrafterWithWeights> loaded = drafter->load(placement_.backend());
+  std::unique_ptr<DrafterWithWeights> loaded = drafter->load(placement_.backend_for(*drafter));
   // A drafter that reads taps needs those of the cached text too. Any other ignores them, so they may go on for a
   // while.
   if (const Taps& taps = offer.drafter.taps; !taps.empty() || (!taps_.empty() && can_drop_caches())) {

@@ -33,7 +33,7 @@ class DrafterChanger {
   using Offer = DrafterSearch::Parts::Offer;
 
   MemoryNeeds needs_with(const NeuralDrafter& drafter) const;
-  void expect_room(const MemoryNeeds& needs) const;
+  void expect_room(const MemoryNeeds& needs, const NeuralDrafter& drafter) const;
   bool can_drop_caches() const;
   void take(const Offer& offer);
 

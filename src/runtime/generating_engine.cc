@@ -1,6 +1,7 @@
 // An Engine for a model that generates.
 
 #include "engine/scheduler.h"
+#include "hunch/device_trial.h"
 #include "runtime/drafter_changer.h"
 #include "runtime/engine_impl.h"
 #include "runtime/expert_plan.h"
@@ -20,10 +21,11 @@ Scheduler make_scheduler(const Model& model, const EngineOptions& options, Model
   Limits limits = limits_for(model, options, placement.plan());
   if (options.expert_cache_bytes && options.memory_budget)
     limits.lend = [&backend = placement.backend()](size_t bytes) { backend.lend_memory(bytes); };
+  const std::unique_ptr<NeuralDrafter> neural = neural_drafter_for(model, options);
   // First, so that a wrong option is reported before the weights load.
-  Speculator speculator = make_speculator(model, options, placement.backend());
+  Speculator speculator = make_speculator(model, options, placement.backend_for(*neural));
   learned.load(speculator);
-  LanguageModel target = placement.load(neural_drafter_for(model, options)->taps());
+  LanguageModel target = placement.load(neural->taps());
   limits.context = std::min(limits.context, placement.max_context());
   return {std::move(target),
           token_table_of(model),
@@ -116,6 +118,7 @@ std::unique_ptr<GeneratingEngine> open_fitted(const Model& model, const EngineOp
 // without it, and the search then goes on to the next.
 std::unique_ptr<Engine::Impl> open_generating_engine(const Model& model, const EngineOptions& options) {
   if (options.draft_model) options.draft_model->expect(Purpose::generation);
+  try_device(model, options);  // first, since what a mixture needs of the memory depends on it
   try {
     return open_fitted(model, options);
   } catch (const Error& error) {

@@ -38,6 +38,9 @@ ImageSource image_source_of(const Model& model, const EngineOptions& options, Mo
     return {.why_no_images = fmt::format("the memory budget has no room for the {} MiB that its image encoder needs",
                                          ceil_div(bytes, uint64_t{1} << 20))};
   }
+  if (const std::optional<Device> device = placement.device(); device && options.device.log)
+    options.device.log(
+        fmt::format("The image encoder runs on the CPU, since {} has no kernels for encoders", device->name));
   const Vision& vision = *seen;
   ImageSource source{.layout = vision.layout(),
                      .check = [&vision](const ImageTile& tile) { vision.check(tile); },

@@ -1,6 +1,7 @@
 #include "runtime/model_layers.h"
 
 #include "base/system.h"
+#include "runtime/auto_device.h"
 #include "runtime/model_hash.h"
 #include "runtime/model_parts.h"
 
@@ -16,6 +17,17 @@ const Architecture& generating_architecture(const Model& model) {
   return *model.parts().architecture;
 }
 
+std::optional<BackendChoice> earned_device(const Architecture& architecture, const Architecture& timed,
+                                           const EngineOptions& options) {
+  std::optional<BackendChoice> device = choose_device(architecture, options);
+  if (!device || !is_auto(options.device)) return device;
+  const bool is_blank = &timed != &architecture;
+  std::optional<Verdict> verdict = is_blank ? remembered_verdict(*device, architecture, options) : std::nullopt;
+  if (!verdict) verdict = obtain_verdict(*device, timed, options, {.is_blank = is_blank});
+  if (turns_down(verdict, device->device, options.device)) return std::nullopt;
+  return device;
+}
+
 }  // namespace
 
 ModelLayers::File::File(Model opened, const std::filesystem::path& hashes_folder)
@@ -27,7 +39,7 @@ ModelLayers::ModelLayers(const Architecture& architecture, const Architecture& t
       cpu_(options),
       budget_(options.memory_budget),
       device_budget_(options.device.memory),
-      device_(choose_device(architecture, options)),
+      device_(earned_device(architecture, timed, options)),
       backend_(device_ ? device_->open() : cpu_.open()),
       facts_{.hash = 0,
              .width = architecture.shape().carried,
@@ -35,6 +47,7 @@ ModelLayers::ModelLayers(const Architecture& architecture, const Architecture& t
              .demand = cpu_.demand_of(architecture)},
       ms_per_byte_(measure_speed()) {
   if (device_ && options.device.log) options.device.log(describe_placement(device_->device, "this machine's layers"));
+  if (device_ && is_auto(options.device) && &timed != &architecture) options_for_trial_ = options;
 }
 
 ModelLayers::ModelLayers(const Model& model, const EngineOptions& options)
@@ -46,6 +59,20 @@ ModelLayers::ModelLayers(const Model& model, const EngineOptions& options)
   facts_.demand = cpu_.demand_of(model, *drafter, context_of(model, options));
   facts_.taps = drafter->taps();
   if (!device_) facts_.demand.first_machine_bytes += cpu_.memory_for_images(model).total();
+}
+
+// Before the first layers load, so that no stage is left on a device that fails.
+void ModelLayers::try_device_on(int first, int end) {
+  if (!options_for_trial_ || !device_) return;
+  const EngineOptions options = *options_for_trial_;
+  const std::optional<Verdict> verdict = obtain_verdict(*device_, architecture_, options, {first, end});
+  options_for_trial_.reset();
+  if (!turns_down(verdict, device_->device, options.device)) return;
+  device_.reset();
+  backend_ = cpu_.open();
+  ms_per_byte_ = 0;
+  if (ring::least_bytes(facts_.demand.sum(first, end)) > memory())
+    fail(ErrorKind::io, "its device has failed a trial, and without that it has no room for the planned layers");
 }
 
 // A header from the network can claim layers and caches of any size, so only those that fit in memory are timed.
@@ -90,6 +117,7 @@ int ModelLayers::tap_width(const Taps& taps, int end) const {
 
 std::unique_ptr<LocalStage> ModelLayers::load(int first, int end, const Taps& taps, const Progress& progress) {
   const Graph graph = architecture_.layers(first, end, taps);
+  try_device_on(first, end);
   std::erase_if(held_, [&](const auto& entry) { return entry.first < first || entry.first >= end; });
   for (int layer = first; layer < end; ++layer) {
     if (held_.contains(layer)) continue;

@@ -21,7 +21,8 @@ class ModelLayers final : public ring::Layers {
   ModelLayers(const Architecture& architecture, const Architecture& timed, const EngineOptions& options);
 
   Backend& backend() { return *backend_; }
-  std::optional<Device> device() const { return device_ ? std::optional(device_->device) : std::nullopt; }
+  // Null on the CPU.
+  const BackendChoice* device() const { return device_ ? &*device_ : nullptr; }
   bool holds(int layer) const { return held_.contains(layer); }
   // Of a coordinator, whose facts no other thread reads.
   void set_taps(const Taps& taps) {
@@ -47,6 +48,7 @@ class ModelLayers final : public ring::Layers {
     ModelPieces pieces;
   };
 
+  void try_device_on(int first, int end);
   double measure_speed();
   uint64_t memory() const;
 
@@ -57,6 +59,8 @@ class ModelLayers final : public ring::Layers {
   std::optional<uint64_t> budget_;
   std::optional<uint64_t> device_budget_;
   std::optional<BackendChoice> device_;
+  // While "auto" has tried the device only on `timed_`, whose weights are zeros.
+  std::optional<EngineOptions> options_for_trial_;
   std::unique_ptr<LocalBackend> backend_;
   Facts facts_;
   // A stage for each layer keeps that layer's weights loaded, so that a new plan frees only the layers that move away.

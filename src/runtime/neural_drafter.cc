@@ -39,6 +39,10 @@ class DraftModel final : public NeuralDrafter {
   std::string_view name() const override { return "model"; }
   double bytes_a_step() const override { return draft_.parts().bytes_a_step(); }
   std::string fingerprint() const override { return hunch::fingerprint(draft_); }
+  Graph layers() const override {
+    const Architecture& architecture = *draft_.parts().architecture;
+    return architecture.layers(0, architecture.shape().layers);
+  }
 
   void add_memory(MemoryNeeds& needs, const BackendChoice& choice, int context) const override {
     choice.add_model(needs, draft_, std::min(context, ModelDrafter::kMaxHeld));
@@ -114,6 +118,7 @@ class BlockWeights final : public DrafterFile {
   std::string_view name() const override { return "block"; }
   double bytes_a_step() const override { return graphs_.bytes_a_step(); }
   Taps taps() const override { return graphs_.taps(); }
+  Graph layers() const override { return graphs_.layers(); }
 
   void add_memory(MemoryNeeds& needs, const BackendChoice& choice, int context) const override {
     add_memory_for(graphs_.layers(), BlockDrafter::kBlocksAPass * block_size_, needs, choice, context);
@@ -141,6 +146,7 @@ class StepWeights final : public DrafterFile {
   std::string_view name() const override { return is_assistant() ? "assistant" : "eagle3"; }
   double bytes_a_step() const override { return graphs_.bytes_a_step(); }
   Taps taps() const override { return graphs_.taps; }
+  Graph layers() const override { return graphs_.layer; }
 
   void add_memory(MemoryNeeds& needs, const BackendChoice& choice, int context) const override {
     constexpr int kQuestions = 32;  // in a pass for a few trees
@@ -182,6 +188,7 @@ class PredictionHead final : public NeuralDrafter {
     return {shape.streams > 1 ? kAllStreams : shape.layers - 1};
   }
   std::string fingerprint() const override { return is_head_alone(owner_) ? hunch::fingerprint(owner_) : ""; }
+  Graph layers() const override { return graphs_.layer; }
 
   void add_memory(MemoryNeeds& needs, const BackendChoice& choice, int context) const override {
     for (const auto& [tensor, share] : graphs_.layer.tensors()) {

@@ -25,6 +25,8 @@ class NeuralDrafter {
   virtual double bytes_a_step() const { return 0; }
   // The target's layers whose outputs it reads.
   virtual Taps taps() const { return {}; }
+  // Its own layers, which decide whether a device can run it.
+  virtual Graph layers() const { return {}; }
   virtual void add_memory(MemoryNeeds& /*needs*/, const BackendChoice& /*choice*/, int /*context*/) const {}
   // Tells it from other drafters of the same target, for stored tuning.
   virtual std::string fingerprint() const { return {}; }

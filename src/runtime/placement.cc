@@ -1,15 +1,18 @@
 #include "runtime/placement.h"
 
+#include <fmt/format.h>
+
 #include "distributed/grpc/network.h"
 #include "distributed/ring/wire_limits.h"
 #include "graph/stage_chain.h"
+#include "hunch/device_trial.h"
 #include "runtime/expert_plan.h"
 #include "runtime/model_parts.h"
 
 namespace hunch {
 
 ModelPlacement::ModelPlacement(Model model, const EngineOptions& options, const NeuralDrafter& draft, Scope scope)
-    : model_(std::move(model)), cpu_choice_(options) {
+    : model_(std::move(model)), log_(options.device.log), cpu_choice_(options) {
   if (scope == Scope::with_stages && has_stages(options)) {
     stages_ = options.stages;
     ring_layers_ = std::make_unique<ModelLayers>(model_, options);
@@ -17,6 +20,7 @@ ModelPlacement::ModelPlacement(Model model, const EngineOptions& options, const 
     max_context_ = context_of(model_, options);
     return;
   }
+  try_device(model_, options);
   const EngineOptions fitted = with_expert_cache(model_, options, draft);
   plan_ = plan_device(model_, draft, fitted);
   cpu_choice_ = BackendChoice(fitted);
@@ -35,12 +39,27 @@ ModelPlacement::ModelPlacement(Model model, const EngineOptions& options, const 
   if (plan_->layers < plan_->all_layers) cpu_ = cpu.open();
 }
 
-std::optional<Device> ModelPlacement::device() const {
+const BackendChoice* ModelPlacement::device_choice() const {
   if (ring_layers_) return ring_layers_->device();
-  return plan_ ? std::optional(plan_->backend.device) : std::nullopt;
+  return plan_ ? &plan_->backend : nullptr;
+}
+
+std::optional<Device> ModelPlacement::device() const {
+  const BackendChoice* choice = device_choice();
+  return choice != nullptr ? std::optional(choice->device) : std::nullopt;
 }
 
 Backend& ModelPlacement::backend() { return ring_layers_ ? ring_layers_->backend() : device_ ? *device_ : *cpu_; }
+
+Backend& ModelPlacement::backend_for(const NeuralDrafter& draft) {
+  const BackendChoice* choice = device_choice();
+  if (choice == nullptr) return backend();
+  const std::string_view missing = choice->type->missing_op(draft.layers());
+  if (missing.empty()) return backend();
+  if (log_)
+    log_(fmt::format("The drafter runs on the CPU, since {} has no kernels for {}", choice->device.name, missing));
+  return cpu_backend();
+}
 
 Backend& ModelPlacement::cpu_backend() {
   if (cpu_) return *cpu_;

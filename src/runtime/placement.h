@@ -24,8 +24,10 @@ class ModelPlacement {
   const std::optional<DevicePlan>& plan() const { return plan_; }
   // The device that this machine uses, if any.
   std::optional<Device> device() const;
-  // The back end for the output head and the drafters.
+  // The back end for the output head.
   Backend& backend();
+  // That one too, unless it is a device that lacks kernels for the drafter. The log then hears that the CPU runs it.
+  Backend& backend_for(const NeuralDrafter& draft);
   // For the image encoder: the model's own cpu back end, or else one that the first call opens.
   Backend& cpu_backend();
 
@@ -38,7 +40,10 @@ class ModelPlacement {
   int max_context() const { return max_context_; }
 
  private:
+  const BackendChoice* device_choice() const;
+
   Model model_;
+  std::function<void(std::string_view line)> log_;
   int max_context_ = INT_MAX;
   BackendChoice cpu_choice_;
   std::unique_ptr<Backend> cpu_beside_device_;

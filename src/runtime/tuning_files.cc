@@ -20,14 +20,17 @@ constexpr const char* kVocabularyRecord = "vocabulary";
 
 }  // namespace
 
-TuningFiles::TuningFiles(const Model& model, const EngineOptions& options, const std::optional<Device>& device,
-                         const std::optional<DevicePlan>& plan)
-    : model_(model), tuning_folder_(options.tuning_folder), tables_file_(options.tables_file) {
+std::string machine_key(const EngineOptions& options) {
   std::array<char, 256> host{};  // part of the key, since machines may share a home folder
   gethostname(host.data(), host.size() - 1);
   const BackendChoice backend(options);
-  machine_and_model_ =
-      fmt::format("{} {} {};{}", host.data(), isa_name(backend.setup.isa), backend.setup.threads, fingerprint(model));
+  return fmt::format("{} {} {}", host.data(), isa_name(backend.setup.isa), backend.setup.threads);
+}
+
+TuningFiles::TuningFiles(const Model& model, const EngineOptions& options, const std::optional<Device>& device,
+                         const std::optional<DevicePlan>& plan)
+    : model_(model), tuning_folder_(options.tuning_folder), tables_file_(options.tables_file) {
+  machine_and_model_ = fmt::format("{};{}", machine_key(options), fingerprint(model));
   drafter_ = neural_drafter_for(model, options)->fingerprint();
   const auto size_of = [](CacheType type) { return type == CacheType::q8_0 ? "small" : name_of(type); };
   if (options.key_cache != CacheType::f16) setup_ += fmt::format(" {} keys", size_of(options.key_cache));

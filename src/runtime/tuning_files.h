@@ -8,6 +8,9 @@
 
 namespace hunch {
 
+// The host, its kernels and its threads, on which stored timings depend.
+std::string machine_key(const EngineOptions& options);
+
 // Keeps what a speculator has learned between runs: its measured costs and acceptance rates in the tuning folder, and
 // its drafters' tables in a file that the user names. docs/speculation.md describes the two files.
 class TuningFiles {

@@ -74,7 +74,7 @@ std::vector<BlockRow> draft_block(const Model& target, const BlockModel& draft, 
   if (context.empty()) fail(ErrorKind::invalid_argument, "the context needs an anchor");
   const std::unique_ptr<NeuralDrafter> neural = neural_drafter_for(target, {.block_model = draft});
   ModelPlacement placement(target, options, *neural);
-  const std::unique_ptr<DrafterWithWeights> drafter = neural->load(placement.backend());
+  const std::unique_ptr<DrafterWithWeights> drafter = neural->load(placement.backend_for(*neural));
   const LanguageModel model = placement.load(neural->taps());
   const int end = static_cast<int>(context.size()) - 1;
   expect_room(end, context_of(target, options));

@@ -7,13 +7,20 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from conftest import HUNCH, ROOT, hunch, replies, serve
-from embedders import tiny_decoder_embedder, tiny_embedder
+from embedder_cases import CASES
+from embedders import tiny_decoder_embedder, tiny_embedder, tiny_reranker
+from seers import recorded
 from stages import Stage
+from test_image_encoders import converted, converted_seer
+from test_seeing import error_in_chat
 
 DEVICE = ("--device", "ggml-cpu")
 GREEDY = ("--temp", 0, "-n", 24, "--cold")
+# The conformance suite's bound for 20 products of 64 terms, summed in halves.
+HALVES = 3 * 2**-11 / 3**0.5 * (2 + 64 / 2) ** 0.5 * 20**0.5
 
 
 @pytest.fixture(scope="module")
@@ -133,3 +140,42 @@ def test_a_device_holds_one_model_whatever_the_first_is(ggml, tiny, home, tmp_pa
         for name in ("one", "two"):
             server.json("/completion", {"model": name, "prompt": "a", "n_predict": 1})
             assert {model["name"] for model in server.json("/api/ps")["models"]} == {name, *staying}
+
+
+def embedded(model, *flags):
+    """The numbers for two texts, and the log."""
+    result = hunch("embed", "-m", model, "-t", 1, *flags, "the first text", "and another")
+    assert result.returncode == 0, result.stderr
+    lines = sorted(map(json.loads, result.stdout.splitlines()), key=lambda line: line["index"])
+    return np.array([line.get("embedding", line.get("logit")) for line in lines], float), result.stderr
+
+
+@pytest.mark.parametrize(("write", "flags"), [(tiny_embedder, ()), (tiny_reranker, ("--query", "a text"))])
+def test_an_encoder_runs_on_the_cpu_with_a_notice(ggml, tmp_path, write, flags):
+    model = write(tmp_path)
+    numbers, log = embedded(model, *DEVICE, *flags)
+    assert "Running on the CPU, since ggml-cpu has no kernels for encoders" in log
+    assert np.array_equal(numbers, embedded(model, *flags)[0])
+
+
+@pytest.mark.parametrize(("case", "flags"), [("qwen3-embedding", ()), ("qwen3-logit-score", ("--query", "a text"))])
+def test_a_decoder_embeds_and_ranks_on_the_device(ggml, tmp_path, case, flags):
+    model = converted(CASES[case].write(tmp_path / "source"), tmp_path / "m.gguf", "--type", "f32")
+    numbers, log = embedded(model, *DEVICE, *flags)
+    assert "ggml-cpu" in log and "runs all" in log
+    expected = embedded(model, *flags)[0]
+    assert np.linalg.norm(numbers - expected) <= HALVES * np.linalg.norm(expected)
+
+
+def test_a_servers_embedder_stays_on_the_cpu_with_a_notice(ggml, tiny, tmp_path):
+    flags = ("--embedding-model", tiny_decoder_embedder(tmp_path), "--embedding-alias", "vectors", "-c", 64, "-t", 1)
+    with serve(tiny, *DEVICE, *flags) as server:
+        assert "vectors runs on the CPU" in server.log()
+    with serve(tiny, *flags) as server:
+        assert "runs on the CPU" not in server.log()
+
+
+def test_an_image_encoder_runs_on_the_cpu_with_a_notice(ggml, tmp_path):
+    with serve(converted_seer(tmp_path, "smolvlm")[0], *DEVICE, "-c", 512, "-t", 1, "--cold") as server:
+        assert "The image encoder runs on the CPU, since ggml-cpu has no kernels" in server.log()
+        assert error_in_chat("smolvlm", server) <= recorded("smolvlm")["logprobs_tolerance"]

@@ -6,6 +6,7 @@
 #include "models/dflash.h"
 #include "models/drafter_file.h"
 #include "support/families.h"
+#include "support/surgery.h"
 
 namespace hunch::test {
 namespace {
@@ -23,9 +24,25 @@ bool lacks_kernels(const std::string& backend, const std::string& family) {
   return is_ggml(backend) && std::ranges::count(lacking, family) > 0;
 }
 
+// Granite without the Mamba2 layers that keep its hybrids on the CPU.
+RandomModel granite_mixture() {
+  RandomModel model = family("qwen3");
+  model.edit = [](gguf::Metadata& metadata, std::vector<gguf::TensorInfo>& tensors) {
+    surgery::Surgery s("granitemoe", metadata, tensors);
+    s.real("embedding_scale", 6);
+    s.real("residual_scale", 0.5f);
+    s.real("logit_scale", 2);
+    s.real("attention.scale", 0.125f);
+    s.experts(TensorType::f32, TensorType::f32);
+    s.ffn("_shexp");
+  };
+  return model;
+}
+
 std::vector<Family> architectures() {
   std::vector<Family> all = families();
   all.push_back({"llama", kLlama});
+  all.push_back({"granite_mixture", granite_mixture()});
   return all;
 }
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "backends/ggml/lowering.h"
+#include "backends/versioned_type.h"
 #include "base/error.h"
 #include "graph/logits.h"
 
@@ -191,8 +192,9 @@ class GgmlBackend final : public LocalBackend {
   WeightIndex weights_;
 };
 
-class GgmlType final : public BackendType {
+class GgmlType final : public VersionedBackendType {
  public:
+  std::string library_version() const override { return fmt::format("{} {}", ggml_version(), ggml_commit()); }
   std::vector<Device> devices() const override { return find_devices(); }
   std::unique_ptr<LocalBackend> open(const BackendSetup& setup) const override {
     return std::make_unique<GgmlBackend>(setup);

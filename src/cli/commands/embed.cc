@@ -36,7 +36,7 @@ void expect_suitable(const Model& model, const EmbedCommand& command) {
 class EmbedRun {
  public:
   EmbedRun(const EmbedCommand& command, const Model& model)
-      : command_(command), model_(model), engine_(model, command.engine) {}
+      : command_(command), model_(model), engine_(model, with_tuning(command.engine)) {}
 
   int run(InputText first, TextSource& source) {
     // Enough for many full passes, and few enough for steady progress.

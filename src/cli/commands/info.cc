@@ -10,6 +10,7 @@
 #include "cli/terminal/json_output.h"
 #include "cli/terminal/modelfile_output.h"
 #include "cli/terminal/terminal.h"
+#include "hunch/device_trial.h"
 #include "server/json.h"
 
 namespace hunch::cli {
@@ -107,15 +108,15 @@ int execute(const InfoCommand& command) {
   if (command.model.empty())
     throw Error(ErrorKind::invalid_argument, "name a model, or ask for --devices (see --help)");
   const Model model = open_model(ModelChoice{.name = command.model, .projector = command.projector});
-  EngineOptions options = command.engine;
+  EngineOptions options = with_tuning(command.engine);
   if (command.draft_model) expect_generation(model.purpose());
   if (command.draft_model) open_drafter(*command.draft_model, options);
   const ModelInfo info = describe(model, options);
-  options.tuning_folder = hub_options().cache / "tuning";
+  const std::string trial = describe_trial(model, options);
   std::vector<DraftChoice> choices = drafter_choices(model, options, hub_options());
   if (command.draft_model) choices = {{choices.at(0).drafter, *command.draft_model, "-md names it"}};
   if (command.json) {
-    print_text(to_json(info, choices, model));
+    print_text(to_json(info, trial, choices, model));
     return 0;
   }
   std::string name = info.name.empty() ? command.model : info.name;
@@ -134,6 +135,7 @@ int execute(const InfoCommand& command) {
   if (!model.modelfile().manifest.empty()) text += modelfile_table(model);
   text += fmt::format("\nKernels\n  {}, {} threads\n", isa_name(info.isa), info.threads);
   if (!info.placement.empty()) text += fmt::format("  {}\n", info.placement);
+  if (!trial.empty()) text += fmt::format("  {}\n", trial);
   text += fmt::format("\nMemory at a context of {} tokens{}\n", info.context,
                       command.draft_model ? ", with the draft model" : "");
   text += fmt::format("  weights    {}\n  cache      {}  taken as the text grows\n  working    {}\n  total      {}\n{}",

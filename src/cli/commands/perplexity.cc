@@ -21,7 +21,7 @@ int execute(const PerplexityCommand& command) {
     print_notice(fmt::format("[{}/{}] {:.4f}", so_far.chunks, so_far.planned_chunks, so_far.value));
     return !interrupt.was_interrupted();
   };
-  const Perplexity result = measure_perplexity(model, command.engine, text, options);
+  const Perplexity result = measure_perplexity(model, with_tuning(command.engine), text, options);
   print_text(command.json
                  ? to_json(result, options.context)
                  : fmt::format("Perplexity {:.4f} +/- {:.4f} over {} tokens, in {} chunks of {}\n", result.value,

@@ -10,7 +10,7 @@ namespace hunch::cli {
 namespace {
 
 StageServer start_stage(const StageCommand& command, StageServerOptions options) {
-  const EngineOptions& engine = command.engine;
+  const EngineOptions engine = with_tuning(command.engine);
   if (!command.model.name.empty()) {
     // Without a Modelfile, since the coordinator chooses the context and samples.
     return {for_generation(open_model_file(model_file(command.model))), engine, options};

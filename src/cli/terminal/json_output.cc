@@ -173,7 +173,8 @@ std::string to_json(const StepBenchResult& result, int context) {
                {"logits_hash", fmt::format("{:016x}", result.logits_hash)}});
 }
 
-std::string to_json(const ModelInfo& info, const std::vector<DraftChoice>& choices, const Model& model) {
+std::string to_json(const ModelInfo& info, const std::string& trial, const std::vector<DraftChoice>& choices,
+                    const Model& model) {
   Json types = Json::object();
   for (const TensorTypeUse& use : info.types) types[use.type] = {{"tensors", use.tensors}, {"bytes", use.bytes}};
   const auto text_or_null = [](const std::string& text) { return text.empty() ? Json() : Json(utf8::repair(text)); };
@@ -211,6 +212,7 @@ std::string to_json(const ModelInfo& info, const std::vector<DraftChoice>& choic
                {"context", info.context},
                {"memory", memory},
                {"placement", utf8::repair(info.placement)},
+               {"trial", utf8::repair(trial)},
                {"drafter", drafter},
                {"modelfile", modelfile_json(model)}});
 }

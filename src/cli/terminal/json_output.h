@@ -36,7 +36,8 @@ std::string to_json(const BatchLine& asked, const std::string& hash, std::span<c
                     const std::string& body);
 std::string to_json(const BatchLine& asked, const Error& error);
 std::string to_json(const StepBenchResult& result, int context);
-std::string to_json(const ModelInfo& info, const std::vector<DraftChoice>& choices, const Model& model);
+std::string to_json(const ModelInfo& info, const std::string& trial, const std::vector<DraftChoice>& choices,
+                    const Model& model);
 std::string to_json(const std::vector<StoredModel>& models);
 std::string to_json(const DeviceList& list);
 std::string to_json(const Perplexity& result, int context);

@@ -8,6 +8,7 @@
 
 #include "base/stopwatch.h"
 #include "base/system.h"
+#include "hunch/device_trial.h"
 #include "hunch/info.h"
 #include "server/pool/unlocked.h"
 #include "server/refusal.h"
@@ -362,6 +363,9 @@ bool ModelPool::load(Entry& entry, const ModelConfig& config, Lock& lock) {
   std::shared_ptr<const ModelCard> described;
   {
     const Unlocked unlocked(lock);
+    // Now that the device has room for a trial, and before any memory is counted on it.
+    try_device(config.model, config.engine);
+    is_for_device = wants_device(config);
     info = with_least_context(config);
     described =
         std::make_shared<ModelCard>(card_of(config.model, info, config.chat, config.settings.sampling, config.file));
@@ -381,6 +385,8 @@ bool ModelPool::load(Entry& entry, const ModelConfig& config, Lock& lock) {
     const Unlocked unlocked(lock);
     loaded = std::make_unique<LoadedModel>(config, shared_);
   }
+  if (config.engine.device.name == "cpu" && std::ranges::any_of(loaded_entries(), &Entry::is_on_device))
+    log(fmt::format("{} runs on the CPU, and leaves the device to the models that generate", config.settings.name));
   if (is_stopping_) loaded->service().start_stopping();
   if (is_default(config.settings.name)) sleeping_ = std::make_shared<SleepingModel>(loaded->served());
   const int context = loaded->service().context();

@@ -9,7 +9,7 @@ namespace hunch::cli {
 
 int execute(const BenchStepsCommand& command) {
   const Model model = for_generation(open_model(command.model));
-  const StepBenchResult result = bench_steps(model, command.engine, command.steps);
+  const StepBenchResult result = bench_steps(model, with_tuning(command.engine), command.steps);
   if (command.json) {
     print_text(to_json(result, command.steps.context));
     return 0;

@@ -15,6 +15,7 @@
 #include "cli/speculation.h"
 #include "cli/terminal/terminal.h"
 #include "cli/words.h"
+#include "hunch/device_trial.h"
 #include "hunch/draft_choice.h"
 #include "hunch/info.h"
 #include "server/pool/purposes.h"
@@ -52,6 +53,7 @@ server::ModelConfig serving_recipe(const Model& model, const std::filesystem::pa
     plan.engine.context = std::min(plan.engine.context, model.context_length());
     plan.settings.speculates = false;
   }
+  if (model.sees_images()) try_device(model, plan.engine);  // the encoder's room depends on the verdict
   if (model.sees_images() && !describe(model, plan.engine).sees_images) {
     // Then every route tells the same, and an image in a tool's result becomes a note.
     print_log_line("The model runs without its image encoder, for which the memory budget has no room");

@@ -7,6 +7,7 @@
 
 #include "base/expect.h"
 #include "cli/commands/serve/key_file.h"
+#include "cli/environment.h"
 #include "cli/prompts.h"
 #include "cli/terminal/terminal.h"
 #include "cli/words.h"
@@ -118,7 +119,7 @@ server::ServerOptions server_options(const ServeCommand& command) {
 
 // llama-server takes -1 for "choose for me" or "no limit".
 EngineOptions engine_options(const ServeCommand& command) {
-  EngineOptions options = command.engine;
+  EngineOptions options = command.speculation.cold ? command.engine : with_tuning(command.engine);
   options.threads = std::max(options.threads, 0);
   if (options.slots == -1) options.slots = ServeCommand::kDefaultSlots;
   expect_within("-np", options.slots, 1, kMaxRequests);

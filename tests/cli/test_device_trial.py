@@ -1,0 +1,150 @@
+"""`--device auto`, with a module that shows ggml's CPU device as a GPU, and can give it faults."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from conftest import HUNCH, ROOT, hunch, replies, serve
+from stages import Stage
+
+FLAGS = ("-t", 1, "-c", 64)
+GREEDY = ("--temp", 0, "-n", 4, "--raw", "--drafters", "none")
+TRYING, WRONG = "Trying Fake0 against the CPU", "Running on the CPU, since Fake0 gave wrong results"
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    module = HUNCH.parent / "tests/fake_gpu.so"
+    if not module.exists():
+        assert "CI" not in os.environ
+        pytest.skip("this build has no ggml")
+    folder = tmp_path_factory.mktemp("program")
+    (folder / "hunch-ggml.so").symlink_to(module)
+    (folder / "hunch-grpc.so").symlink_to(HUNCH.parent / "hunch-grpc.so")
+    return shutil.copy(HUNCH, folder)
+
+
+@pytest.fixture(scope="module")
+def mixture(tmp_path_factory):
+    model = tmp_path_factory.mktemp("mixture") / "mixture.gguf"
+    subprocess.run([sys.executable, ROOT / "bench/random_model.py", "small-mixture", model], check=True)
+    return model
+
+
+@pytest.fixture(autouse=True)
+def verdicts(tiny, program, tmp_path, monkeypatch):
+    """Their folder. The GPU is wrong unless a test says otherwise."""
+    for module in ("conftest", "stages"):
+        monkeypatch.setattr(f"{module}.HUNCH", program)
+    monkeypatch.setenv("HUNCH_CACHE", str(tmp_path))
+    monkeypatch.setenv("HUNCH_DEVICE", "auto")
+    monkeypatch.setenv("FAKE_GPU", "idle")
+    return tmp_path / "tuning/devices"
+
+
+def log_of(model, *flags):
+    result = hunch("run", "-m", model, *GREEDY, *(flags or FLAGS), "hi")
+    assert result.returncode == 0, result.stderr
+    return result.stderr
+
+
+def info(model, *flags):
+    return json.loads(hunch("info", model, "--json", *(flags or FLAGS)).stdout)
+
+
+def test_a_right_and_faster_gpu_is_tried_once_and_used(mixture, monkeypatch):
+    monkeypatch.delenv("FAKE_GPU")
+    flags = (*FLAGS, "--isa", "scalar")  # many times slower than ggml
+    first, second = log_of(mixture, *flags), log_of(mixture, *flags)
+    assert (first.count(TRYING), "Fake0 passed its trial" in first, "runs all 4 layers" in first) == (1, True, True)
+    assert (TRYING in second, "runs all 4 layers" in second) == (False, True)
+    assert "Fake0 passed its trial" in info(mixture, *flags)["trial"]
+
+
+def test_a_wrong_gpu_is_not_used_and_info_remembers_why(tiny, verdicts):
+    before = info(tiny)
+    assert ("only if it passes a trial" in before["trial"], "Fake0" in before["placement"]) == (True, True)
+    assert not verdicts.exists()
+
+    first, second = log_of(tiny), log_of(tiny)
+    assert (first.count(TRYING), first.count(WRONG), second.count(TRYING), second.count(WRONG)) == (1, 1, 0, 1)
+    after = info(tiny)
+    assert ("gave wrong results" in after["trial"], after["placement"]) == (True, "")
+    assert "gave wrong results" in hunch("info", tiny, *FLAGS).stdout
+    asked = (*FLAGS, *GREEDY, "--top-logprobs", 2, "hi")
+    assert replies(tiny, *asked)[0]["top_logprobs"] == replies(tiny, "--device", "cpu", *asked)[0]["top_logprobs"]
+
+    shutil.rmtree(verdicts)
+    assert TRYING in log_of(tiny)
+
+
+def test_a_verdict_is_for_one_model_thread_count_and_ggml(tiny, mixture, monkeypatch):
+    log_of(tiny)
+    assert "wrong" in info(tiny, "-t", 1)["trial"]
+    assert "wrong" not in info(tiny, "-t", 2)["trial"]
+    assert "wrong" not in info(mixture)["trial"]
+    monkeypatch.setenv("FAKE_GPU_VERSION", "newer")
+    assert "wrong" not in info(tiny)["trial"]
+
+
+def test_a_named_device_has_no_trial_and_no_verdict_binds_it(tiny, monkeypatch):
+    log_of(tiny)
+    monkeypatch.delenv("FAKE_GPU")
+    log = log_of(tiny, *FLAGS, "--device", "Fake0")
+    assert ("trial" in log, "Fake0 (a stand-in) runs all" in log) == (False, True)
+
+
+def test_a_cold_start_tries_once_and_keeps_nothing(tiny, verdicts):
+    log = log_of(tiny, *FLAGS, "--cold")
+    assert (log.count(TRYING), log.count(WRONG), verdicts.exists()) == (1, 1, False)
+
+
+def test_a_crash_keeps_the_next_start_on_the_cpu_but_not_for_good(tiny, verdicts, monkeypatch):
+    monkeypatch.setenv("FAKE_GPU", "crash")
+    assert hunch("run", "-m", tiny, *GREEDY, *FLAGS, "hi").returncode == -signal.SIGKILL
+    assert "Running on the CPU, since Fake0 did not finish its trial" in log_of(tiny)
+
+    (file,) = verdicts.glob("*.v1")
+    os.utime(file, (time.time() - 3600,) * 2)
+    monkeypatch.setenv("FAKE_GPU", "idle")
+    log = log_of(tiny)
+    assert (TRYING in log, "tried again after 24 h" in log) == (True, True)
+
+
+def test_a_stored_verdict_is_read(tiny, verdicts):
+    log_of(tiny)
+    shutil.copy(ROOT / "tests/release/samples/device-verdict.v1", next(verdicts.glob("*.v1")))
+    assert "Fake0 did not finish its trial" in info(tiny)["trial"]
+
+
+def test_a_server_books_no_memory_on_a_gpu_that_it_turns_down(mixture):
+    def running(*flags):
+        with serve(mixture, *FLAGS, "--drafters", "none", "--no-models-autoload", *flags) as server:
+            (model,) = server.json("/api/ps")["models"]
+            return model["device"], model["size"], model["size_vram"], server.json("/props")["exact"]
+
+    assert running() == running("--device", "cpu")
+
+
+def through(stage, model):
+    asked = (*FLAGS, *GREEDY, "--device", "cpu", "--top-logprobs", 2, "hi")
+    (reply,) = replies(model, "--stage", stage.join, "--layers", 1, *asked)
+    return reply["top_logprobs"] == replies(model, *asked)[0]["top_logprobs"]
+
+
+def test_a_stage_turns_down_a_wrong_gpu(tiny):
+    with Stage(tiny) as stage:
+        assert WRONG in stage.log()
+        assert through(stage, tiny)
+
+
+def test_a_stage_without_a_model_tries_again_once_it_has_weights(mixture):
+    with Stage(None) as stage:
+        assert through(stage, mixture)  # an idle device is right while the weights are zeros
+        log = stage.log()
+    assert log.index("without their weights") < log.index("passed its trial") < log.index(WRONG)

@@ -1,0 +1,5 @@
+hunch_tests(runtime hunch_api)
+if(TARGET hunch_ggml)
+  add_dependencies(runtime_tests hunch_ggml)
+  target_compile_definitions(runtime_tests PRIVATE HUNCH_HAS_GGML)
+endif()
