@@ -88,7 +88,8 @@ RowErrors row_errors(const Rows& rows, const Rows& expected) {
     double off = 0;
     for (int column = 0; column < rows.width; ++column) {
       const double wanted = expected.row(row)[column];
-      off += std::pow(rows.row(row)[column] - wanted, 2);
+      const double difference = rows.row(row)[column] - wanted;
+      off += difference * difference;
       size += wanted * wanted;
     }
     all += off;
@@ -109,12 +110,33 @@ double trial_tolerance(const Graph& graph, double response) {
   return std::max(one, std::min(one * std::sqrt(static_cast<double>(sources)), kHalfOfWrong));
 }
 
+// The least of many tries counts: a GPU's clock takes a moment to rise, and other programs only ever add time.
+double least_trial_time(Stage& stage, const Graph& graph, int rows, const DeviceTrial::Clock& clock) {
+  constexpr int kFewestTries = 2, kMostTries = 50;
+  constexpr double kEnoughMs = 150;
+  const auto time_pass = [&] {
+    Values input = trial_input(graph, 0, rows);
+    const double before = clock();
+    run_trial_pass(stage, 0, std::move(input), false);
+    const double taken = clock() - before;
+    stage.drop(0, 0);
+    return taken;
+  };
+  time_pass();  // the first of a shape compiles its shaders
+  double least = std::numeric_limits<double>::max();
+  const double start = clock();
+  for (int tries = 0; tries < kFewestTries || (tries < kMostTries && clock() - start < kEnoughMs); ++tries)
+    least = std::min(least, time_pass());
+  return least;
+}
+
 }  // namespace
 
 DeviceTrial::DeviceTrial(TrialGraphs graphs, Backend& cpu, Clock clock)
     : graphs_(std::move(graphs)), clock_(std::move(clock)) {
   const std::unique_ptr<Stage> timed = cpu.compile(graphs_.timed);  // which holds the weights for the others
-  cpu_times_ = time_passes(*timed);
+  cpu_times_ = {least_trial_time(*timed, graphs_.timed, 1, clock_),
+                least_trial_time(*timed, graphs_.timed, kTrialBatch, clock_)};
   for (const Graph& graph : graphs_.checked) {
     const std::unique_ptr<Stage> stage = cpu.compile(graph);
     Rows rows = trial_outputs(*stage, graph);
@@ -123,33 +145,16 @@ DeviceTrial::DeviceTrial(TrialGraphs graphs, Backend& cpu, Clock clock)
   }
 }
 
-// The least of many tries counts: a GPU's clock takes a moment to rise, and other programs only ever add time.
-DeviceTrial::Times DeviceTrial::time_passes(Stage& stage) const {
-  constexpr int kFewestTries = 2, kMostTries = 50;
-  constexpr double kEnoughMs = 150;
-  run_trial_pass(stage, 0, trial_input(graphs_.timed, 0, kTrialBatch), true);
-  const auto time_pass = [&](int rows) {
-    Values input = trial_input(graphs_.timed, kTrialBatch, rows);
-    const double start = clock_();
-    run_trial_pass(stage, kTrialBatch, std::move(input), false);
-    const double taken = clock_() - start;
-    stage.drop(0, kTrialBatch);
-    return taken;
-  };
-  const auto least_time = [&](int rows) {
-    time_pass(rows);  // the first of a shape compiles its shaders
-    double least = std::numeric_limits<double>::max();
-    const double start = clock_();
-    for (int tries = 0; tries < kFewestTries || (tries < kMostTries && clock_() - start < kEnoughMs); ++tries)
-      least = std::min(least, time_pass(rows));
-    return least;
-  };
-  return {least_time(1), least_time(kTrialBatch)};
-}
-
 Verdict DeviceTrial::judge(const std::function<std::unique_ptr<Backend>()>& open_device) const try {
   const std::unique_ptr<Backend> device = open_device();
   const std::unique_ptr<Stage> timed = device->compile(graphs_.timed);
+  // A device that is this slow would take long over the rest.
+  constexpr double kHopeless = 4;
+  const double one_row = least_trial_time(*timed, graphs_.timed, 1, clock_);
+  if (one_row > kHopeless * cpu_times_[0]) {
+    return {false, fmt::format("was slower than the CPU in its trial ({:.2f} ms against {:.2f} for one row)", one_row,
+                               cpu_times_[0])};
+  }
   double worst = 0;
   for (size_t index = 0; index < expected_.size(); ++index) {
     const auto& [rows, tolerance] = expected_[index];
@@ -163,7 +168,7 @@ Verdict DeviceTrial::judge(const std::function<std::unique_ptr<Backend>()>& open
     }
     worst = std::max(worst, error);
   }
-  const Times times = time_passes(*timed);
+  const Times times = {one_row, least_trial_time(*timed, graphs_.timed, kTrialBatch, clock_)};
   const std::string figures = fmt::format("{:.2f} ms against {:.2f} for one row, and {:.2f} against {:.2f} for {}",
                                           times[0], cpu_times_[0], times[1], cpu_times_[1], kTrialBatch);
   // By the geometric mean, since passes of both sizes are common.

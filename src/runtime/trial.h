@@ -37,8 +37,6 @@ class DeviceTrial {
     double tolerance;  // of a row's error, relative to the size of an average row
   };
 
-  Times time_passes(Stage& stage) const;
-
   TrialGraphs graphs_;
   Clock clock_;
   Times cpu_times_{};

@@ -114,6 +114,12 @@ TEST_F(Trial, WeighsOneRowAndABatchAlike) {
   }
 }
 
+TEST_F(Trial, EndsEarlyOnAVerySlowDevice) {
+  const double start = now;
+  EXPECT_THAT(judge({.row_ms = 400, .batch_ms = 9000}).finding, HasSubstr("was slower than the CPU"));
+  EXPECT_LT(now - start, 2000);
+}
+
 TEST_F(Trial, LeavesOutCompilingAndABusyMoment) {
   EXPECT_TRUE(judge({.compiling_ms = 20'000}).has_passed);
   int passes = 0;
