@@ -7,6 +7,7 @@
 #include "hunch/chat.h"
 #include "hunch/constraint.h"
 #include "hunch/device.h"
+#include "hunch/device_trial.h"
 #include "hunch/draft_choice.h"
 #include "hunch/embed.h"
 #include "hunch/engine.h"
