@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "bindings.h"
+#include "hunch/device_trial.h"
 #include "hunch/draft_choice.h"
 #include "shared_engine.h"
 
@@ -87,6 +88,7 @@ py::str add_drafter(EngineOptions& options, const Model& model, const HubOptions
   {
     const py::gil_scoped_release released;
     options.tuning_folder = hub.cache / "tuning";
+    try_device(model, options);  // the room for a drafter depends on where the model runs
     line = add_default_drafter(options, model, hub);
     options.tuning_folder.clear();
   }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "hunch/device_trial.h"
 #include "runtime/drafter_search.h"
 #include "runtime/model_parts.h"
 #include "runtime/neural_drafter.h"
@@ -40,7 +39,6 @@ std::string add_default_drafter(EngineOptions& options, const Model& target, con
   if (target.purpose() != Purpose::generation) return {};
   if (std::ranges::none_of(neural_kinds(), [&](const NeuralKind& kind) { return wants(options, kind.name); }))
     return {};
-  try_device(target, options);  // the room for a drafter depends on where the model runs
   options.drafter_search =
       std::make_shared<DrafterSearch>(std::make_unique<DrafterSearch::Parts>(target, options, hub, on_notice));
   return options.drafter_search->parts().start(options);

@@ -42,7 +42,7 @@ bool sees_images(const std::filesystem::path& gguf_file, const Modelfile& modelf
 
 ModelInfo describe(const Model& model, const EngineOptions& options) {
   const std::unique_ptr<NeuralDrafter> draft = neural_drafter_for(model, options);
-  const EngineOptions fitted = with_expert_cache(model, options, *draft);
+  const EngineOptions fitted = with_expert_cache(model, without_log(options), *draft);
   const gguf::Reader& file = model.parts().file;
   const ModelShape shape = model.parts().architecture->shape();
   const BackendChoice choice(fitted);

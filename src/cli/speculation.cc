@@ -2,16 +2,18 @@
 
 #include "cli/environment.h"
 #include "cli/terminal/terminal.h"
+#include "hunch/device_trial.h"
 
 namespace hunch::cli {
 
 EngineOptions with_speculation(EngineOptions options, const SpeculationFlags& flags, const Model& model,
-                               const std::function<void(std::string_view line)>& on_later_notice) {
+                               const std::function<void(std::string_view line)>& on_later_notice, bool tries_device) {
   HubOptions hub = hub_options();
   hub.offline |= !flags.downloads;
   if (!flags.cold) options = with_tuning(std::move(options));
   options.hashes_folder = hub.cache / "hashes";
   if (flags.draft_model) open_drafter(*flags.draft_model, options);
+  if (tries_device && model.purpose() == Purpose::generation) try_device(model, options);
   const std::string line = add_default_drafter(options, model, hub, on_later_notice);
   print_drafter_notices(options.drafter_search.get());
   if (!line.empty()) print_notice(line);

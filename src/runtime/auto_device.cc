@@ -56,14 +56,15 @@ std::optional<Verdict> obtain_verdict(const BackendChoice& device, const Archite
     if (!graphs) return std::nullopt;
     log(fmt::format("Trying {} against the CPU, on some of the model's layers{}", device.device.name,
                     scope.is_blank ? " without their weights" : ""));
-    const DeviceTrial trial(std::move(*graphs), *open_for_trial(BackendChoice(options)),
-                            [watch = Stopwatch()] { return watch.milliseconds(); });
+    DeviceTrial::Clock clock;
+    if (scope.judges_speed) clock = [watch = Stopwatch()] { return watch.milliseconds(); };
+    const DeviceTrial trial(std::move(*graphs), *open_for_trial(BackendChoice(options)), std::move(clock));
     on_start();
     Verdict verdict = trial.judge([&] { return open_for_trial(device); });
     if (verdict.has_passed) log(describe_verdict(device.device, verdict));
     return verdict;
   };
-  return verdicts_of(device, architecture, options, scope.is_blank).obtain(run);
+  return verdicts_of(device, architecture, options, scope.is_blank).obtain(run, options.device.log);
 }
 
 std::string describe_verdict(const Device& device, const Verdict& verdict) {
@@ -72,6 +73,10 @@ std::string describe_verdict(const Device& device, const Verdict& verdict) {
   const auto hours = std::chrono::ceil<std::chrono::hours>(verdict.time_left).count();
   return fmt::format("{}. It is tried again after {}; to use it all the same, name it as the device", text,
                      hours > 1 ? fmt::format("{} h", hours) : fmt::format("{} min", verdict.time_left.count()));
+}
+
+void log_passing_over(const Device& device, const Verdict& verdict, const DeviceOptions& options) {
+  if (options.log) options.log("Looking at the next GPU, since " + describe_verdict(device, verdict));
 }
 
 bool turns_down(const std::optional<Verdict>& verdict, const Device& device, const DeviceOptions& options) {

@@ -62,35 +62,37 @@ int leave_experts_in_ram(const Model& model, const BackendChoice& choice, std::o
 }
 
 // `graph` records all that the device would have to run.
-std::optional<BackendChoice> device_for(const std::function<Graph()>& graph, const EngineOptions& engine) {
+std::vector<BackendChoice> devices_for(const std::function<Graph()>& graph, const EngineOptions& engine) {
   const DeviceOptions& options = engine.device;
   expect_within("`device.layers`", options.layers.value_or(0), 0, INT_MAX);
   expect_within("`device.ram_expert_layers`", options.ram_expert_layers.value_or(0), 0, INT_MAX);
-  if (is_named(options.name, "cpu") || is_named(options.name, "none") || options.layers == 0) return std::nullopt;
+  if (is_named(options.name, "cpu") || is_named(options.name, "none") || options.layers == 0) return {};
   const DeviceSearch search = search_devices();
-  const std::optional<Device> device =
-      is_auto(options) ? best_device(search.devices) : device_named(search.devices, options.name);
-  if (device) {
-    BackendChoice choice(engine);
+  std::vector<Device> left = search.devices;
+  std::vector<BackendChoice> choices;
+  while (const std::optional<Device> device = is_auto(options) ? best_device(left) : device_named(left, options.name)) {
+    std::erase_if(left, [&](const Device& other) { return other.name == device->name; });
+    BackendChoice& choice = choices.emplace_back(engine);
     choice.type = search.types.at(device->name);
-    const std::string_view missing = choice.type->missing_op(graph());
-    if (!missing.empty()) {
-      if (options.log)
-        options.log(fmt::format("Running on the CPU, since {} has no kernels for {}", device->name, missing));
-      return std::nullopt;
-    }
     choice.device = *device;
     choice.setup.name = device->name;
     choice.setup.ram_expert_layers = options.ram_expert_layers.value_or(0);
     choice.setup.log = options.log;
-    return choice;
+  }
+  if (!choices.empty()) {
+    const BackendChoice& first = choices.front();  // GPUs all have one type of back end
+    const std::string_view missing = first.type->missing_op(graph());
+    if (missing.empty()) return choices;
+    if (options.log)
+      options.log(fmt::format("Running on the CPU, since {} has no kernels for {}", first.device.name, missing));
+    return {};
   }
   if (const std::optional<Error>& error = search.error) {
     if (!is_auto(options)) fail(error->kind(), "there is no device {}: {}", options.name, error->what());
     const bool is_broken = error->kind() != ErrorKind::unsupported;
     if (is_broken && options.log) options.log(fmt::format("Running on the CPU, since {}", error->what()));
   }
-  if (is_auto(options)) return std::nullopt;
+  if (is_auto(options)) return {};
   std::string names;
   for (const Device& other : search.devices) names += ", " + other.name;
   fail(ErrorKind::not_found, "there is no device {}; `device` takes one of auto, cpu{}", options.name, names);
@@ -100,12 +102,31 @@ std::optional<BackendChoice> device_for(const std::function<Graph()>& graph, con
 
 bool is_auto(const DeviceOptions& options) { return is_named(options.name, "auto"); }
 
+EngineOptions without_log(EngineOptions options) {
+  options.device.log = {};
+  return options;
+}
+
+std::vector<BackendChoice> devices_in_view(const Architecture& architecture, const EngineOptions& engine) {
+  return devices_for([&] { return architecture.layers(0, architecture.shape().layers); }, engine);
+}
+
 std::optional<BackendChoice> choose_device(const Architecture& architecture, const EngineOptions& engine) {
-  return device_for([&] { return architecture.layers(0, architecture.shape().layers); }, engine);
+  const std::vector<BackendChoice> devices = devices_in_view(architecture, engine);
+  if (devices.empty()) return std::nullopt;
+  if (devices.size() == 1) return devices.front();
+  const BackendChoice* untried = nullptr;
+  for (const BackendChoice& device : devices) {
+    const std::optional<Verdict> verdict = remembered_verdict(device, architecture, engine);
+    if (verdict && verdict->has_passed) return device;
+    if (!verdict && untried == nullptr) untried = &device;
+    if (verdict && &device != &devices.back()) log_passing_over(device.device, *verdict, engine.device);
+  }
+  return untried != nullptr ? *untried : devices.back();
 }
 
 void expect_device(const EngineOptions& engine) {
-  device_for([] { return Graph(); }, engine);
+  devices_for([] { return Graph(); }, engine);
 }
 
 std::string describe_placement(const Device& device, std::string_view what) {

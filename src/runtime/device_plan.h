@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "runtime/backend_choice.h"
 
@@ -11,8 +12,13 @@ namespace hunch {
 // Whether the choice of device is left to hunch.
 bool is_auto(const DeviceOptions& options);
 
-// The back end of the device that the options ask for, or nothing if they leave the model to the cpu back end. Throws
-// if a named device does not exist. One that "auto" finds has yet to earn its use (auto_device.h).
+// For a plan that is only looked at.
+EngineOptions without_log(EngineOptions options);
+
+// The back end of the device that the options name, or of each GPU for "auto", the one with the most free memory first.
+// None if the options leave the model to the cpu back end. Throws if a named device does not exist.
+std::vector<BackendChoice> devices_in_view(const Architecture& architecture, const EngineOptions& engine);
+// The first of those that has passed its trial (auto_device.h), or else that has had none, or else the last.
 std::optional<BackendChoice> choose_device(const Architecture& architecture, const EngineOptions& engine);
 // Only throws as that would, before there is a model.
 void expect_device(const EngineOptions& engine);

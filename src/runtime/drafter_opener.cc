@@ -47,7 +47,8 @@ uint64_t DrafterOpener::find_room() const {
 
   const NeuralDrafter none;
   // A pass that waits for the disk gains little from drafts, so a drafter may displace only a few experts.
-  if (const std::optional<uint64_t> experts = with_expert_cache(target_, options_, none).expert_cache_bytes)
+  if (const std::optional<uint64_t> experts =
+          with_expert_cache(target_, without_log(options_), none).expert_cache_bytes)
     return *experts / 2;
   NeuralDrafter cache_alone;
   cache_alone.reserve.awaits_taps = true;

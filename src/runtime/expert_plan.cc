@@ -70,7 +70,8 @@ EngineOptions with_expert_cache(const Model& model, EngineOptions options, const
   const uint64_t ram = ram_for(options);
   const uint64_t budget = options.memory_budget.value_or(UINT64_MAX);
   EngineOptions quiet = options;
-  quiet.device.log = {};
+  std::vector<std::string> reasons;  // why no GPU is used, which a later plan says unless the experts are paged
+  quiet.device.log = [&](std::string_view line) { reasons.emplace_back(line); };
   const std::optional<DevicePlan> plan = plan_device(model, draft, quiet);
   constexpr int kUsefulContext = 2048;
   const int context = std::min(context_of(model, options), kUsefulContext);
@@ -95,6 +96,10 @@ EngineOptions with_expert_cache(const Model& model, EngineOptions options, const
   paged.prefix_cache_bytes = std::min(paged.prefix_cache_bytes, left / kSharesOfSpare);
   // Small experts may take less than what it takes to read them.
   if (BackendChoice(paged).memory_for(model, draft, context).total() >= whole.total()) return options;
+  if (plan)
+    reasons.push_back(fmt::format("Running on the CPU, since the model does not fit in {} and RAM together",
+                                  plan->backend.device.name));
+  if (options.device.log) std::ranges::for_each(reasons, options.device.log);
   if (left > 0) return paged;
   paged.memory_budget = options.memory_budget;  // so that the error names the true cause
   return paged;

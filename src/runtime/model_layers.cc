@@ -19,13 +19,20 @@ const Architecture& generating_architecture(const Model& model) {
 
 std::optional<BackendChoice> earned_device(const Architecture& architecture, const Architecture& timed,
                                            const EngineOptions& options) {
-  std::optional<BackendChoice> device = choose_device(architecture, options);
-  if (!device || !is_auto(options.device)) return device;
+  const std::vector<BackendChoice> devices = devices_in_view(architecture, options);
   const bool is_blank = &timed != &architecture;
-  std::optional<Verdict> verdict = is_blank ? remembered_verdict(*device, architecture, options) : std::nullopt;
-  if (!verdict) verdict = obtain_verdict(*device, timed, options, {.is_blank = is_blank});
-  if (turns_down(verdict, device->device, options.device)) return std::nullopt;
-  return device;
+  for (const BackendChoice& device : devices) {
+    if (!is_auto(options.device)) return device;
+    std::optional<Verdict> verdict = is_blank ? remembered_verdict(device, architecture, options) : std::nullopt;
+    if (!verdict) verdict = obtain_verdict(device, timed, options, {.is_blank = is_blank});
+    if (!verdict || verdict->has_passed) return device;
+    if (&device == &devices.back()) {
+      turns_down(verdict, device.device, options.device);
+    } else {
+      log_passing_over(device.device, *verdict, options.device);
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -61,11 +68,13 @@ ModelLayers::ModelLayers(const Model& model, const EngineOptions& options)
   if (!device_) facts_.demand.first_machine_bytes += cpu_.memory_for_images(model).total();
 }
 
-// Before the first layers load, so that no stage is left on a device that fails.
+// Before the first layers load, so that no stage is left on a device that fails. They may be too few to show
+// its speed, which the trial without weights has judged.
 void ModelLayers::try_device_on(int first, int end) {
   if (!options_for_trial_ || !device_) return;
   const EngineOptions options = *options_for_trial_;
-  const std::optional<Verdict> verdict = obtain_verdict(*device_, architecture_, options, {first, end});
+  const std::optional<Verdict> verdict =
+      obtain_verdict(*device_, architecture_, options, {.first = first, .end = end, .judges_speed = false});
   options_for_trial_.reset();
   if (!turns_down(verdict, device_->device, options.device)) return;
   device_.reset();

@@ -12,8 +12,6 @@
 namespace hunch {
 namespace {
 
-// GPUs have one set of kernels for up to 8 rows, and another for more.
-constexpr int kTrialBatch = 16;
 // Layers normalise their input. With a small one, what attention adds to it is most of what the FFN reads.
 constexpr double kTrialInputSize = 1.0 / 32;
 
@@ -57,11 +55,11 @@ Rows run_trial_pass(Stage& stage, int first, Values input, bool is_certain) {
   return std::move(stage.extend({&segment, 1}, std::move(input)).get().blocks.at(kHidden));
 }
 
-// For a batch, and then for a single row, which reads the batch's KV cache: what the layers add to their input. The
-// input itself would pass through a device that computes nothing.
+// For a batch, a single row, which reads the batch's KV cache, and a large batch: what the layers add to their input.
+// The input itself would pass through a device that computes nothing.
 Rows trial_outputs(Stage& stage, const Graph& graph, double error = 0) {
   Rows all;
-  for (const auto& [first, rows] : {std::pair(0, kTrialBatch), {kTrialBatch, 1}}) {
+  for (const auto& [first, rows] : {std::pair(0, kTrialBatch), {kTrialBatch, 1}, {kTrialBatch + 1, kLargeTrialBatch}}) {
     Values input = trial_input(graph, first, rows, error);
     Rows output = run_trial_pass(stage, first, input, true);
     if (const std::vector<float>& entered = input.blocks[kHidden].data; entered.size() == output.data.size())
@@ -135,8 +133,10 @@ double least_trial_time(Stage& stage, const Graph& graph, int rows, const Device
 DeviceTrial::DeviceTrial(TrialGraphs graphs, Backend& cpu, Clock clock)
     : graphs_(std::move(graphs)), clock_(std::move(clock)) {
   const std::unique_ptr<Stage> timed = cpu.compile(graphs_.timed);  // which holds the weights for the others
-  cpu_times_ = {least_trial_time(*timed, graphs_.timed, 1, clock_),
-                least_trial_time(*timed, graphs_.timed, kTrialBatch, clock_)};
+  if (clock_) {
+    cpu_times_ = {least_trial_time(*timed, graphs_.timed, 1, clock_),
+                  least_trial_time(*timed, graphs_.timed, kTrialBatch, clock_)};
+  }
   for (const Graph& graph : graphs_.checked) {
     const std::unique_ptr<Stage> stage = cpu.compile(graph);
     Rows rows = trial_outputs(*stage, graph);
@@ -150,7 +150,7 @@ Verdict DeviceTrial::judge(const std::function<std::unique_ptr<Backend>()>& open
   const std::unique_ptr<Stage> timed = device->compile(graphs_.timed);
   // A device that is this slow would take long over the rest.
   constexpr double kHopeless = 4;
-  const double one_row = least_trial_time(*timed, graphs_.timed, 1, clock_);
+  const double one_row = clock_ ? least_trial_time(*timed, graphs_.timed, 1, clock_) : 0;
   if (one_row > kHopeless * cpu_times_[0]) {
     return {false, fmt::format("was slower than the CPU in its trial ({:.2f} ms against {:.2f} for one row)", one_row,
                                cpu_times_[0])};
@@ -168,6 +168,7 @@ Verdict DeviceTrial::judge(const std::function<std::unique_ptr<Backend>()>& open
     }
     worst = std::max(worst, error);
   }
+  if (!clock_) return {true, fmt::format("passed its trial against the CPU (results within {:.1f}%)", 100 * worst)};
   const Times times = {one_row, least_trial_time(*timed, graphs_.timed, kTrialBatch, clock_)};
   const std::string figures = fmt::format("{:.2f} ms against {:.2f} for one row, and {:.2f} against {:.2f} for {}",
                                           times[0], cpu_times_[0], times[1], cpu_times_[1], kTrialBatch);

@@ -23,7 +23,7 @@ class DeviceTrial {
  public:
   using Clock = std::function<double()>;  // in milliseconds
 
-  // Does the CPU's part, and keeps nothing loaded.
+  // Does the CPU's part, and keeps nothing loaded. Without a clock, only results are judged.
   DeviceTrial(TrialGraphs graphs, Backend& cpu, Clock clock);
 
   // Whatever the device throws is a finding.

@@ -76,9 +76,9 @@ Graph with_used_experts_alone(const Graph& source) {
   return g;
 }
 
-// With a page of its KV cache, since a stage's model comes from the network, and may claim caches of any size.
+// With its KV cache, since a stage's model comes from the network, and may claim caches of any size.
 uint64_t bytes_in_trial(const Graph& graph) {
-  uint64_t bytes = BackendChoice({.threads = 1}).cache_bytes(graph, 1);
+  uint64_t bytes = BackendChoice({.threads = 1}).cache_bytes(graph, kTrialBatch + 1 + kLargeTrialBatch);
   for (const TensorUse& use : graph.tensors()) bytes += use.tensor.bytes();
   return bytes;
 }

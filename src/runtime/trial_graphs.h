@@ -8,6 +8,10 @@
 
 namespace hunch {
 
+// The rows of a trial's passes. GPUs have one set of kernels for up to 8 rows, and others for more and for many more.
+constexpr int kTrialBatch = 16;
+constexpr int kLargeTrialBatch = 64;
+
 // The part of a model on which a device is tried. Its mixtures have only as many experts as a row uses. So they read as
 // many weights for a row as the model's, but load far fewer, and no rounding can change which experts are chosen.
 struct TrialGraphs {

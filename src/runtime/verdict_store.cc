@@ -17,6 +17,7 @@ namespace {
 
 constexpr RecordFormat kVerdictFormat{"device-verdict", 1};
 constexpr size_t kMaxFindingBytes = 1000;
+constexpr std::string_view kUnfinished = "did not finish its trial (the process crashed, or was stopped)";
 // By the number of failures in a row. A pass expires too, since drivers change.
 constexpr std::array<std::chrono::minutes, 4> kVerdictLives = {std::chrono::days(30), std::chrono::minutes(10),
                                                                std::chrono::days(1), std::chrono::days(7)};
@@ -63,14 +64,28 @@ void write_verdict(const std::filesystem::path& file, const KeptVerdict& kept) t
 }
 
 // Without the lock, a trial that is running would look like one that has crashed. If it takes this long, it has hung.
-std::optional<hub::FileLock> lock_verdicts(const std::filesystem::path& file) try {
+std::optional<hub::FileLock> lock_verdicts(const std::filesystem::path& file,
+                                           const std::function<void(std::string_view line)>& log) try {
   constexpr double kPatienceMs = 60'000;
   if (file.empty()) return std::nullopt;
   const Stopwatch waiting;
   return hub::FileLock(file.parent_path() / "lock", "try a device",
-                       {.is_cancelled = [&] { return waiting.milliseconds() > kPatienceMs; }});
+                       {.on_notice = log, .is_cancelled = [&] { return waiting.milliseconds() > kPatienceMs; }});
 } catch (const Error&) {
   return std::nullopt;
+}
+
+// The mark of an unfinished trial means a crash only if no trial holds the lock.
+std::optional<KeptVerdict> read_settled_verdict(const std::filesystem::path& file) {
+  std::optional<KeptVerdict> kept = read_verdict(file);
+  if (!kept || kept->finding != kUnfinished) return kept;
+  bool is_held = false;
+  try {
+    const hub::FileLock lock(file.parent_path() / "lock", "", {.is_cancelled = [&] { return is_held = true; }});
+    return read_verdict(file);  // the trial may have ended just now
+  } catch (const Error&) {
+    return is_held ? std::nullopt : kept;
+  }
 }
 
 class ProcessVerdicts {
@@ -109,23 +124,22 @@ VerdictStore::VerdictStore(const std::filesystem::path& tuning_folder, std::stri
 std::optional<Verdict> VerdictStore::find() const {
   std::optional<KeptVerdict> kept = process_verdicts().get(hash_);
   if (kept && (!kept->has_expired() || FileClock::now() < kept->held_until)) return kept->verdict();
-  kept = read_verdict(file_);
+  kept = read_settled_verdict(file_);
   return kept && !kept->has_expired() ? std::optional(kept->verdict()) : std::nullopt;
 }
 
-std::optional<Verdict> VerdictStore::obtain(const Trial& trial) const {
+std::optional<Verdict> VerdictStore::obtain(const Trial& trial,
+                                            const std::function<void(std::string_view line)>& log) const {
   ProcessVerdicts& process = process_verdicts();
   const std::lock_guard turn(process.trial_mutex);
   const std::optional<KeptVerdict> own = process.get(hash_);
   if (own && !own->has_expired()) return process.hold(hash_, *own);
-  const std::optional<hub::FileLock> lock = lock_verdicts(file_);
+  const std::optional<hub::FileLock> lock = lock_verdicts(file_, log);
   const std::optional<KeptVerdict> stored = read_verdict(file_);
   if (stored && !stored->has_expired()) return process.hold(hash_, *stored);
 
   const int failures = std::min(1 + (stored ? stored->failures : own ? own->failures : 0), kMostCountedFailures);
-  const std::optional<Verdict> verdict = trial([&] {
-    write_verdict(file_, {failures, "did not finish its trial (the process crashed, or was stopped)"});
-  });
+  const std::optional<Verdict> verdict = trial([&] { write_verdict(file_, {failures, std::string(kUnfinished)}); });
   if (!verdict) return std::nullopt;
   const KeptVerdict kept{verdict->has_passed ? 0 : failures, verdict->finding};
   write_verdict(file_, kept);

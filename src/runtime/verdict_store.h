@@ -20,11 +20,11 @@ class VerdictStore {
   // `key` has all that the verdict depends on.
   VerdictStore(const std::filesystem::path& tuning_folder, std::string_view key);
 
-  // Never waits for a trial.
+  // Never waits for a trial. One that is still running has no verdict.
   std::optional<Verdict> find() const;
   // Runs the trial unless there is a verdict. One that has started and never returns counts as a failure. Trials take
   // turns, also among processes. For the next minute, `find` gives the same, so that all plans for one load agree.
-  std::optional<Verdict> obtain(const Trial& trial) const;
+  std::optional<Verdict> obtain(const Trial& trial, const std::function<void(std::string_view line)>& log = {}) const;
 
  private:
   uint64_t hash_;

@@ -13,6 +13,7 @@ from conftest import HUNCH, ROOT, hunch, replies, serve
 from stages import Stage
 
 FLAGS = ("-t", 1, "-c", 64)
+SLOW_CPU = (*FLAGS, "--isa", "scalar")  # many times slower than ggml
 GREEDY = ("--temp", 0, "-n", 4, "--raw", "--drafters", "none")
 TRYING, WRONG = "Trying Fake0 against the CPU", "Running on the CPU, since Fake0 gave wrong results"
 
@@ -59,11 +60,10 @@ def info(model, *flags):
 
 def test_a_right_and_faster_gpu_is_tried_once_and_used(mixture, monkeypatch):
     monkeypatch.delenv("FAKE_GPU")
-    flags = (*FLAGS, "--isa", "scalar")  # many times slower than ggml
-    first, second = log_of(mixture, *flags), log_of(mixture, *flags)
+    first, second = log_of(mixture, *SLOW_CPU), log_of(mixture, *SLOW_CPU)
     assert (first.count(TRYING), "Fake0 passed its trial" in first, "runs all 4 layers" in first) == (1, True, True)
     assert (TRYING in second, "runs all 4 layers" in second) == (False, True)
-    assert "Fake0 passed its trial" in info(mixture, *flags)["trial"]
+    assert "Fake0 passed its trial" in info(mixture, *SLOW_CPU)["trial"]
 
 
 def test_a_wrong_gpu_is_not_used_and_info_remembers_why(tiny, verdicts):
@@ -81,6 +81,44 @@ def test_a_wrong_gpu_is_not_used_and_info_remembers_why(tiny, verdicts):
 
     shutil.rmtree(verdicts)
     assert TRYING in log_of(tiny)
+
+
+def test_a_wrong_gpu_gives_way_to_one_with_less_memory(mixture, monkeypatch):
+    monkeypatch.setenv("FAKE_GPU_SECOND", "4")
+    first, second = log_of(mixture, *SLOW_CPU), log_of(mixture, *SLOW_CPU)
+    assert (first.count("Trying Fake"), second.count("Trying Fake")) == (2, 0)
+    for log in (first, second):
+        assert log.count("Looking at the next GPU, since Fake0 gave wrong results") == 1
+        assert ("Fake1 (a stand-in) runs all" in log, "Running on the CPU" in log) == (True, False)
+
+    monkeypatch.setenv("FAKE_GPU_SECOND", "16")
+    assert "Fake1" in info(mixture, *SLOW_CPU)["placement"]
+
+
+def test_a_plan_prefers_a_gpu_that_has_passed_to_an_untried_one(mixture, monkeypatch):
+    monkeypatch.delenv("FAKE_GPU")
+    log_of(mixture, *SLOW_CPU)
+    monkeypatch.setenv("FAKE_GPU_SECOND", "16")
+    assert "Fake0" in info(mixture, *SLOW_CPU)["placement"]
+    log = log_of(mixture, *SLOW_CPU)
+    assert log.index("Fake1 passed its trial") < log.index("Fake1 (a stand-in) runs all")
+
+
+def test_a_mixture_that_reads_experts_on_demand_says_why_it_has_no_gpu(mixture):
+    log_of(mixture)
+    budget = info(mixture)["memory"]["total"] * 3 // 4
+    log = log_of(mixture, *FLAGS, "--memory", budget >> 20)
+    assert (log.count(WRONG), "reads experts from the disk" in log) == (1, True)
+
+
+def test_a_server_makes_room_on_the_gpu_before_a_trial(tiny, mixture, monkeypatch):
+    monkeypatch.delenv("FAKE_GPU")
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    with serve(mixture, *SLOW_CPU, "--models-dir", tiny.parent) as server:
+        assert server.request("/v1/completions", {"model": "tiny", "prompt": "hi", "max_tokens": 1}).status == 200
+        log = server.log()
+    assert log.count(TRYING) == 2
+    assert log.index("runs all 4 layers") < log.index("Unloaded") < log.rindex(TRYING)
 
 
 def test_a_verdict_is_for_one_model_thread_count_and_ggml(tiny, mixture, monkeypatch):

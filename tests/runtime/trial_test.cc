@@ -97,6 +97,8 @@ TEST_F(Trial, FailsWrongResults) {
       {"a missing row", [](Rows& rows) { rows.data.resize(rows.data.size() - rows.width); }},
       {"one row of a batch",
        [](Rows& rows) { std::fill_n(rows.data.begin(), rows.count() > 1 ? rows.width : 0, 0.0f); }},
+      {"large batches",
+       [](Rows& rows) { std::fill_n(rows.data.begin(), rows.count() > 32 ? rows.data.size() : 0, NAN); }},
       {"single rows", [](Rows& rows) { std::fill_n(rows.data.begin(), rows.count() > 1 ? 0 : rows.width, 0.0f); }}};
   for (const auto& [name, fault] : faults) {
     const Verdict verdict = judge({fault});
@@ -112,6 +114,15 @@ TEST_F(Trial, WeighsOneRowAndABatchAlike) {
     EXPECT_FALSE(verdict.has_passed);
     EXPECT_THAT(verdict.finding, HasSubstr("was slower than the CPU"));
   }
+}
+
+TEST_F(Trial, JudgesOnlyResultsWithoutAClock) {
+  const DeviceTrial untimed(graphs_of(model), slow_cpu, {});
+  const auto passes = [&](const Quirks& quirks) {
+    return untimed.judge([&] { return std::make_unique<QuirkyBackend>(quirks, now); }).has_passed;
+  };
+  EXPECT_TRUE(passes({.row_ms = 400, .batch_ms = 9000}));
+  EXPECT_FALSE(passes({[](Rows& rows) { std::ranges::fill(rows.data, 0.0f); }}));
 }
 
 TEST_F(Trial, EndsEarlyOnAVerySlowDevice) {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <thread>
 
+#include "hub/files.h"
 #include "support/files.h"
 
 namespace hunch::test {
@@ -75,6 +76,24 @@ TEST_F(Verdicts, NoTrialFollowsACrashAtOnce) {
   crash();
   EXPECT_FALSE(store.obtain(giving(true)).value().has_passed);
   EXPECT_EQ(trials, 0);
+}
+
+TEST_F(Verdicts, ARunningTrialIsNoCrash) {
+  EXPECT_TRUE(store.obtain([&](const std::function<void()>& on_start) {
+    on_start();
+    EXPECT_FALSE(store.find());
+    return Verdict{true, "was tried"};
+  }));
+}
+
+TEST_F(Verdicts, AWaitForAnotherTrialIsLogged) {
+  auto lock = std::make_unique<hub::FileLock>(folder / "devices/lock", "", Reporter());
+  std::string log;
+  store.obtain(giving(true), [&](std::string_view line) {
+    log += line;
+    lock.reset();
+  });
+  EXPECT_EQ(log, "Waiting for another process to try a device");
 }
 
 TEST_F(Verdicts, ATrialThatCannotRunLeavesNone) {

@@ -1,5 +1,6 @@
 // A module to take the place of hunch-ggml.so. It shows ggml's CPU device as a GPU, so that "auto" considers it.
 // $FAKE_GPU may give it a fault: "idle" hands its input back, and "crash" ends the process.
+// $FAKE_GPU_SECOND adds a sound one with so many GiB.
 
 #include <dlfcn.h>
 
@@ -40,12 +41,18 @@ class FakeGpuType final : public VersionedBackendType {
   std::string library_version() const override { return variable("FAKE_GPU_VERSION"); }
   std::vector<Device> devices() const override {
     constexpr uint64_t kBytes = uint64_t{8} << 30;
-    return {{"Fake0", "a stand-in", Device::Kind::gpu, kBytes, kBytes}};
+    std::vector<Device> all = {{"Fake0", "a stand-in", Device::Kind::gpu, kBytes, kBytes}};
+    if (const std::string second = variable("FAKE_GPU_SECOND"); !second.empty()) {
+      const uint64_t bytes = std::stoull(second) << 30;
+      all.push_back({"Fake1", "a stand-in", Device::Kind::gpu, bytes, bytes});
+    }
+    return all;
   }
 
   std::unique_ptr<LocalBackend> open(const BackendSetup& setup) const override {
-    if (variable("FAKE_GPU") == "crash") std::raise(SIGKILL);
-    if (variable("FAKE_GPU") == "idle") return std::make_unique<IdleBackend>();
+    const std::string fault = setup.name == "Fake1" ? "" : variable("FAKE_GPU");
+    if (fault == "crash") std::raise(SIGKILL);
+    if (fault == "idle") return std::make_unique<IdleBackend>();
     BackendSetup renamed = setup;
     renamed.name = "ggml-cpu";
     return real_.open(renamed);

@@ -13,6 +13,8 @@ namespace {
 
 // A load may unload other models, so a client that repeats its request must not cause one each time.
 constexpr auto kPauseAfterFailedLoad = std::chrono::seconds(30);
+// What a model needs of the memory budget changes with a GPU's verdict and its free memory.
+constexpr auto kLifeOfTrouble = std::chrono::minutes(1);
 constexpr std::string_view kGoneVersion = "gone";
 
 }  // namespace
@@ -117,6 +119,7 @@ void ModelDirectory::note_failure(const std::string& model, const std::string& e
   const auto entry = entries_.find(model);
   if (entry == entries_.end()) return;
   entry->second.error = error;
+  entry->second.error_expires_at.reset();
   entry->second.retry_at = Clock::now() + kPauseAfterFailedLoad;
 }
 
@@ -156,7 +159,10 @@ std::vector<ModelName> ModelDirectory::all_names() const {
 bool ModelDirectory::can_run(const std::string& model) {
   if (model == default_name()) return true;
   Entry& entry = entries_.at(model);
-  if (!entry.error) entry.error = entry.model.find_trouble();
+  if (!entry.error || (!entry.error->empty() && entry.error_expires_at && Clock::now() >= *entry.error_expires_at)) {
+    entry.error = entry.model.find_trouble();
+    entry.error_expires_at = Clock::now() + kLifeOfTrouble;
+  }
   return entry.error->empty();
 }
 

@@ -27,9 +27,10 @@ struct AvailableModel {
   std::string name;
   std::string alias_of;  // the listed name of a default model, if this is another name for that
   std::string version;   // changes when its file does
-  // Says why the model cannot run, or returns "". It is slow, so it is called once for each version, and only at need.
+  // Says why the model cannot run, or returns "". It is slow, so it is called only at need, and once for each version,
+  // or again after a while if it finds trouble.
   std::function<std::string()> find_trouble;
-  std::function<ModelCard()> read_card;        // likewise
+  std::function<ModelCard()> read_card;        // called once for each version
   std::function<FoundPurpose()> find_purpose;  // likewise
 };
 
@@ -68,6 +69,7 @@ class ModelDirectory {
     std::optional<Clock::time_point> retry_at;  // after a failed load
     std::shared_ptr<const ModelCard> card;      // null until it is asked for
     std::optional<FoundPurpose> purpose;        // likewise
+    std::optional<Clock::time_point> error_expires_at;  // if `find_trouble` gave it
   };
 
   // With the lock held.

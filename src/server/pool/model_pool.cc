@@ -359,6 +359,7 @@ bool ModelPool::load(Entry& entry, const ModelConfig& config, Lock& lock) {
   }
   // First, since its plan depends on the device's memory that the others have left.
   if (is_for_device && !make_room(config, is_for_device, 0, lock)) return false;
+  const bool was_for_device = is_for_device;
   ModelInfo info;
   std::shared_ptr<const ModelCard> described;
   {
@@ -370,6 +371,8 @@ bool ModelPool::load(Entry& entry, const ModelConfig& config, Lock& lock) {
     described =
         std::make_shared<ModelCard>(card_of(config.model, info, config.chat, config.settings.sampling, config.file));
   }
+  // Its drafter and image encoder were chosen for a device that has now failed, so the waiting request opens it again.
+  if (was_for_device && !is_for_device && !waiting_.empty()) return false;
   const MemoryNeeds& needs = info.memory;
   // A model that can never fit is refused here, so that no other is unloaded for it in vain. For the default model, the
   // engine gives a better message.

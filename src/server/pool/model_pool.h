@@ -111,7 +111,7 @@ class ModelPool final : public Catalog {
   // While no request waits: unloads idle models, enforces the budget, and sleeps for a moment.
   void maintain(Lock& lock);
   void grant_leases(Entry& entry, Lock& lock);
-  // These two return false if nobody waits for the model any more.
+  // These two return false if nobody waits for the model any more, and `load` also if it must be opened again.
   bool load(Entry& entry, const ModelConfig& config, Lock& lock);
   bool make_room(const ModelConfig& config, bool is_for_device, uint64_t bytes, Lock& lock);
   void unload(Entry& entry, std::string_view reason, Lock& lock);

@@ -46,20 +46,23 @@ MemoryPlan plan_memory(const EngineOptions& engine) {
           ram - std::min(ram, headroom)};
 }
 
+// Only the first load tries the GPU here. At a later one another model may hold it, so the pool makes room first.
 server::ModelConfig serving_recipe(const Model& model, const std::filesystem::path& file, ServePlan plan,
-                                   const SpeculationFlags& speculation) {
+                                   const SpeculationFlags& speculation, bool is_first_load = false) {
   if (model.purpose() != Purpose::generation) {
     // Command lines for llama-server often give a -c beyond the model's last position.
     plan.engine.context = std::min(plan.engine.context, model.context_length());
     plan.settings.speculates = false;
   }
-  if (model.sees_images()) try_device(model, plan.engine);  // the encoder's room depends on the verdict
-  if (model.sees_images() && !describe(model, plan.engine).sees_images) {
+  // The encoder's room depends on the verdict, which may be in the tuning folder.
+  const EngineOptions engine = speculation.cold ? plan.engine : with_tuning(plan.engine);
+  if (is_first_load && model.sees_images()) try_device(model, engine);
+  if (model.sees_images() && !describe(model, engine).sees_images) {
     // Then every route tells the same, and an image in a tool's result becomes a note.
     print_log_line("The model runs without its image encoder, for which the memory budget has no room");
     Modelfile blind = model.modelfile();
     blind.projector.emplace();
-    return serving_recipe(Model(file, {.offline = true}, {}, blind), file, std::move(plan), speculation);
+    return serving_recipe(Model(file, {.offline = true}, {}, blind), file, std::move(plan), speculation, is_first_load);
   }
   ChatFormat chat(model, plan.source);
   Sampling sampling = plan.command.sampling.over(model.sampling_defaults());
@@ -70,7 +73,7 @@ server::ModelConfig serving_recipe(const Model& model, const std::filesystem::pa
   if (!plan.command.sampling.has_seed) plan.settings.seed = modelfile.seed;
   if (!plan.command.max_tokens) plan.settings.max_tokens = modelfile.max_tokens;
   plan.settings.stop = modelfile.stop;
-  return {model, with_speculation(plan.engine, speculation, model, print_log_line), std::move(chat),
+  return {model, with_speculation(plan.engine, speculation, model, print_log_line, is_first_load), std::move(chat),
           std::move(plan.settings), file};
 }
 
@@ -85,7 +88,7 @@ class DefaultModel {
   const Model& model() const { return model_; }
 
   server::ModelConfig open(const ServePlan& plan) {
-    server::ModelConfig recipe = serving_recipe(model_, file_, plan, plan.command.speculation);
+    server::ModelConfig recipe = serving_recipe(model_, file_, plan, plan.command.speculation, /*is_first_load=*/true);
     search_ = recipe.engine.drafter_search;
     return recipe;
   }
