@@ -8,7 +8,7 @@
 // verdict is remembered in the process, and in the options' `tuning_folder`. A device that is named has no trial.
 namespace hunch {
 
-// Runs the trial if one is due, which takes a few seconds at most. An Engine does so by itself. `describe` never does,
+// Runs the trial if one is due, which mostly takes a few seconds. An Engine does so by itself. `describe` never does,
 // and until there is a verdict it expects the GPU to pass.
 void try_device(const Model& model, const EngineOptions& options);
 

@@ -13,7 +13,7 @@ from conftest import HUNCH, ROOT, hunch, replies, serve
 from stages import Stage
 
 FLAGS = ("-t", 1, "-c", 64)
-SLOW_CPU = (*FLAGS, "--isa", "scalar")  # many times slower than ggml
+SLOW_CPU = (*FLAGS, "--isa", "scalar")  # many times slower than the stand-in, which skips the timed passes
 GREEDY = ("--temp", 0, "-n", 4, "--raw", "--drafters", "none")
 TRYING, WRONG = "Trying Fake0 against the CPU", "Running on the CPU, since Fake0 gave wrong results"
 

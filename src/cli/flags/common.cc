@@ -34,16 +34,6 @@ std::optional<int> parse_gpu_layers(const std::string& text) {
   return layers < 0 ? std::nullopt : std::optional(layers);
 }
 
-// The flag gives MiB, and the field gets bytes.
-template <class Bytes>
-CLI::Option* add_size(CLI::App& app, const char* name, Bytes& field, const char* help) {
-  const auto set = [name, &field](int mebibytes) {
-    expect_within(name, mebibytes, 1, INT_MAX);
-    field = static_cast<uint64_t>(mebibytes) << 20;
-  };
-  return app.add_option_function<int>(name, set, help);
-}
-
 void add_device_flags(CLI::App& app, DeviceOptions& device) {
   device.name = default_device();
   device.log = print_log_line;
@@ -178,16 +168,6 @@ CLI::Option* add_layers_flag(CLI::App& app, StageOptions& stages) {
       ->delimiter(',')
       ->allow_extra_args(false)
       ->take_all();
-}
-
-void add_layers_folder_flags(CLI::App& app, StageServerOptions& server) {
-  app.add_option_function<std::string>(
-         "--layers-dir", [&server](const std::string& folder) { server.layers_folder = folder; },
-         "Keeps the layers that coordinators send (~/.cache/hunch/layers)")
-      ->type_name("FOLDER")
-      ->excludes("--model");
-  add_size(app, "--layers-dir-size", server.layers_folder_bytes, "The most MiB there (32768, or the memory if more)")
-      ->excludes("--model");
 }
 
 void add_ring_flags(CLI::App& app, StageOptions& stages) {

@@ -2,8 +2,10 @@
 
 #include <CLI/CLI.hpp>
 
+#include <climits>
 #include <map>
 
+#include "base/expect.h"
 #include "cli/commands/commands.h"
 
 // Flags that several subcommands have.
@@ -41,7 +43,6 @@ void add_memory_flag(CLI::App& app, EngineOptions& engine);
 void add_cache_folder_flags(CLI::App& app, EngineOptions& engine);
 void add_sampling_flags(CLI::App& parent, SamplingFlags& flags, std::optional<uint64_t>& seed);
 CLI::Option* add_layers_flag(CLI::App& app, StageOptions& stages);
-void add_layers_folder_flags(CLI::App& app, StageServerOptions& server);
 void add_ring_flags(CLI::App& app, StageOptions& stages);
 void add_speculation_flags(CLI::App& app, EngineOptions& engine, SpeculationFlags& flags);
 void add_learning_flags(CLI::App& app, EngineOptions& engine, SpeculationFlags& flags);
@@ -51,5 +52,15 @@ const CLI::App* subcommand_named(const CLI::App& app, const std::string& name); 
 std::string parser_spelling(const CLI::App& app, const std::string& word);
 std::optional<uint64_t> parse_seed(const std::string& text);
 std::optional<std::vector<std::string>> parse_drafters(const std::string& list);
+
+// The flag gives MiB, and the field gets bytes.
+template <class Bytes>
+CLI::Option* add_size(CLI::App& app, const char* name, Bytes& field, const char* help) {
+  const auto set = [name, &field](int mebibytes) {
+    expect_within(name, mebibytes, 1, INT_MAX);
+    field = static_cast<uint64_t>(mebibytes) << 20;
+  };
+  return app.add_option_function<int>(name, set, help);
+}
 
 }  // namespace hunch::cli

@@ -77,7 +77,14 @@ CLI::App* add_stage(CLI::App& parent, StageCommand& stage) {
       "This machine's copy of the model (default: the coordinator sends its layers)");
   for (const char* flag : {"--lora", "--lora-scaled"}) app.get_option(flag)->needs("--model");
   add_memory_flag(app, stage.engine);
-  add_layers_folder_flags(app, stage.server);
+  app.add_option_function<std::string>(
+         "--layers-dir", [&stage](const std::string& folder) { stage.server.layers_folder = folder; },
+         "Keeps the layers that coordinators send (~/.cache/hunch/layers)")
+      ->type_name("FOLDER")
+      ->excludes("--model");
+  add_size(app, "--layers-dir-size", stage.server.layers_folder_bytes,
+           "The most MiB there (32768, or the memory if more)")
+      ->excludes("--model");
   app.add_option("--listen", stage.server.listen, "Off loopback, TLS and a secret are used; port 0 picks a free one")
       ->type_name("HOST:PORT")
       ->capture_default_str();
