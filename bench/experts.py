@@ -2,7 +2,7 @@
 
     python3 bench/experts.py model.gguf --cgroup FOLDER --server "hunch=build/hunch serve -m model.gguf" --server ...
 
-FOLDER is a control group with a limit on memory, which counts the page cache too. Each server starts in it, with none of
+FOLDER is a control group with a limit on memory, which counts the page cache too. Each server starts in it with none of
 the model's file cached, and answers one request before those that are timed. The prompts are random tokens.
 """
 
