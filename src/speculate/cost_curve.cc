@@ -74,9 +74,9 @@ void CostCurve::start_from_reading(double milliseconds) {
 }
 
 void CostCurve::observe_reading(int rows, double milliseconds) {
-  constexpr double kMemory = 0.95;  // a cache of experts takes some tens of tokens to follow a new text
-  read_rows_ = kMemory * read_rows_ + rows;
-  reading_milliseconds_ = kMemory * reading_milliseconds_ + milliseconds;
+  constexpr double kReadingMemory = 0.95;  // a cache of experts takes some tens of tokens to follow a new text
+  read_rows_ = kReadingMemory * read_rows_ + rows;
+  reading_milliseconds_ = kReadingMemory * reading_milliseconds_ + milliseconds;
 }
 
 double CostCurve::optimistic_milliseconds(int rows) const {

@@ -123,7 +123,7 @@ std::shared_ptr<ExpertLayer> ExpertCache::layer_of(const op::Experts& experts) {
   reader_.make_room_for(layer->experts[0].slices);
   layer->pool = &pools_.try_emplace(bytes, bytes).first->second;
   pool_experts_[bytes] += static_cast<int>(layer->experts.size());
-  const std::shared_ptr<ExpertLayer> shared(layer.release(), [this](ExpertLayer* unused) {
+  std::shared_ptr<ExpertLayer> shared(layer.release(), [this](ExpertLayer* unused) {
     remove(*unused);
     delete unused;
   });
