@@ -13,7 +13,7 @@ class DraftersBesideADevice : public testing::Test {
  protected:
   template <class Spec>
   std::filesystem::path written(const Spec& spec) {
-    const std::filesystem::path file = folder / std::to_string(++files);
+    std::filesystem::path file = folder / std::to_string(++files);
     spec.write(file);
     return file;
   }
