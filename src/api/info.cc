@@ -57,9 +57,7 @@ ModelInfo describe(const Model& model, const EngineOptions& options) {
                  .threads = choice.setup.threads,
                  .context = context_of(model, fitted),
                  .available_memory = os::available_memory()};
-  EngineOptions quiet = fitted;
-  quiet.device.log = {};
-  const auto plan = has_stages(fitted) ? std::nullopt : plan_device(model, *draft, quiet);
+  const auto plan = has_stages(fitted) ? std::nullopt : plan_device(model, *draft, without_log(fitted));
   info.sees_images = model.sees_images() && has_budget_for_images(model, fitted, plan);
   info.memory = info.sees_images ? choice.memory_with_images(model, *draft, info.context)
                                  : choice.memory_for(model, *draft, info.context);

@@ -168,4 +168,10 @@ int context_of(const Model& model, const EngineOptions& options) {
   return model.purpose() == Purpose::generation ? options.context : std::min(options.context, model.context_length());
 }
 
+int useful_context(const Model& model, const EngineOptions& options) {
+  constexpr int kUsefulContext = 2048;  // a server's pool books memory for as much
+  const int context = context_of(model, options);
+  return has_stages(options) ? context : std::min(context, kUsefulContext);
+}
+
 }  // namespace hunch

@@ -56,4 +56,7 @@ bool has_stages(const EngineOptions& options);
 // The context that the options ask for. Throws if it is out of range.
 int context_of(const Model& model, const EngineOptions& options);
 
+// The context that must fit beside a drafter, or beside all of a mixture's experts. A ring plans for the whole one.
+int useful_context(const Model& model, const EngineOptions& options);
+
 }  // namespace hunch

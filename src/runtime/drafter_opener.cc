@@ -12,16 +12,6 @@
 #include "runtime/model_parts.h"
 
 namespace hunch {
-namespace {
-
-// A drafter must leave room for this much text. A ring plans for the drafter's whole KV cache.
-int useful_context(const Model& target, const EngineOptions& options) {
-  constexpr int kUsefulContext = 2048;
-  const int context = context_of(target, options);
-  return has_stages(options) ? context : std::min(context, kUsefulContext);
-}
-
-}  // namespace
 
 DrafterOpener::DrafterOpener(Model target, EngineOptions options, const hub::Origin& origin, HubOptions hub,
                              std::function<void(std::string_view line)> on_notice)
@@ -52,8 +42,7 @@ uint64_t DrafterOpener::find_room() const {
     return *experts / 2;
   NeuralDrafter cache_alone;
   cache_alone.reserve.awaits_taps = true;
-  EngineOptions quiet = options_;
-  quiet.device.log = {};
+  const EngineOptions quiet = without_log(options_);
   const std::optional<DevicePlan> plan = plan_device(target_, none, quiet);
   const auto left_beside = [&](const NeuralDrafter& draft, int context) {
     const MemoryNeeds needs = BackendChoice(options_).memory_with_images(target_, draft, context);

@@ -73,8 +73,7 @@ EngineOptions with_expert_cache(const Model& model, EngineOptions options, const
   std::vector<std::string> reasons;  // why no GPU is used, which a later plan says unless the experts are paged
   quiet.device.log = [&](std::string_view line) { reasons.emplace_back(line); };
   const std::optional<DevicePlan> plan = plan_device(model, draft, quiet);
-  constexpr int kUsefulContext = 2048;
-  const int context = std::min(context_of(model, options), kUsefulContext);
+  const int context = useful_context(model, options);
   const MemoryNeeds whole = BackendChoice(options).memory_for(model, draft, context);
   if ((plan ? plan->beside(whole) : whole).total() <= std::min(ram, budget)) return options;
   if (plan && !is_auto(options.device)) return options;

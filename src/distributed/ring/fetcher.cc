@@ -1,6 +1,5 @@
 #include "distributed/ring/fetcher.h"
 
-#include <condition_variable>
 #include <deque>
 #include <limits>
 #include <mutex>
@@ -8,12 +7,13 @@
 #include "base/error.h"
 #include "base/stopwatch.h"
 #include "distributed/ring/identity.h"
+#include "distributed/ring/link_waiter.h"
 #include "distributed/ring/wire.h"
 
 namespace hunch::ring {
 
 // What has arrived on the stream. The network's thread writes it.
-struct Fetcher::Inbox {
+struct Fetcher::Inbox : LinkWaiter {
   // Heartbeats and keepalive pings wait in the same queues as deliveries, and are given 4 s and 10 s.
   static constexpr double kLongestQueueMs = 500;
 
@@ -29,19 +29,10 @@ struct Fetcher::Inbox {
     changed.notify_all();
   }
 
-  void end(const Error& cause) {
-    const std::lock_guard lock(mutex);
-    if (!fault) fault = cause;
-    changed.notify_all();
-  }
-
-  std::mutex mutex;
-  std::condition_variable changed;
   std::deque<Stopwatch> unanswered;  // since each request
   std::deque<wire::Delivery> deliveries;
   size_t most_open = 1;  // requests whose deliveries have not been taken
   double least_trip_ms = std::numeric_limits<double>::max();
-  std::optional<Error> fault;
 };
 
 Fetcher::Fetcher(std::unique_ptr<Link> link) : inbox_(std::make_shared<Inbox>()), link_(std::move(link)) {

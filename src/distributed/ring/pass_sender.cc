@@ -1,23 +1,14 @@
 #include "distributed/ring/pass_sender.h"
 
-#include <condition_variable>
 #include <mutex>
 
 #include "base/error.h"
+#include "distributed/ring/link_waiter.h"
 
 namespace hunch::ring {
 
-struct PassSender::Echoes {
-  void end(const Error& cause) {
-    const std::lock_guard lock(mutex);
-    if (!fault) fault = cause;
-    changed.notify_all();
-  }
-
-  std::mutex mutex;
-  std::condition_variable changed;
+struct PassSender::Echoes : LinkWaiter {
   bool is_awaited = false;
-  std::optional<Error> fault;
 };
 
 PassSender::PassSender(std::unique_ptr<Link> link, std::function<void(const Error&)> on_close)
