@@ -28,6 +28,15 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-sign-compare -Wno-missing-field-
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict) # GCC 12 misreports plain std::string concatenation (its bug 105329).
 endif()
+if(WIN32)
+  add_compile_definitions(_WIN32_WINNT=0x0A00 WIN32_LEAN_AND_MEAN NOMINMAX _USE_MATH_DEFINES _FILE_OFFSET_BITS=64
+    __USE_MINGW_ANSI_STDIO=1)
+  # There GCC aligns the stack to only 16 bytes, and yet moves AVX vectors as if it were more (its bug 54412).
+  add_compile_options(-Wa,-muse-unaligned-vector-move)
+  add_compile_options(-Wa,-mbig-obj) # A batch has more sections than the usual format of objects allows.
+  # The compiler's own libraries go into the program, and each thread has as much stack as on Linux.
+  add_link_options(-static LINKER:--stack,8388608)
+endif()
 if(HUNCH_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -1,9 +1,15 @@
 hunch_module(api hunch_engine hunch_models hunch_backends hunch_image hunch_text hunch_hub hunch_ring)
-target_link_libraries(hunch_api PUBLIC $<BUILD_INTERFACE:hunch_grpc_loader> $<INSTALL_INTERFACE:hunch::hunch_grpc>)
 # runtime/ works on the public Model and serves the other public classes, so the two folders are one library.
 file(GLOB runtime_sources CONFIGURE_DEPENDS ../runtime/*.cc)
 target_sources(hunch_api PRIVATE ${runtime_sources})
 target_compile_definitions(hunch_api PRIVATE HUNCH_VERSION="${PROJECT_VERSION}")
+if(HUNCH_STAGES)
+  target_link_libraries(hunch_api PUBLIC $<BUILD_INTERFACE:hunch_grpc_loader> $<INSTALL_INTERFACE:hunch::hunch_grpc>)
+  set(unused_sources without_stages.cc)
+else()
+  set(unused_sources stage_server.cc ../runtime/received_file.cc ../runtime/received_layers.cc)
+endif()
+set_source_files_properties(${unused_sources} PROPERTIES HEADER_FILE_ONLY ON)
 
 # What programs link.
 add_library(hunch_library INTERFACE)

@@ -1,4 +1,6 @@
 add_subdirectory(pipelining)
 add_subdirectory(planner)
 add_subdirectory(ring)
-add_subdirectory(grpc)
+if(HUNCH_STAGES)
+  add_subdirectory(grpc)
+endif()

@@ -55,7 +55,11 @@ void lay_over_white(const uint8_t* rgba, int pixels, uint8_t* rgb);
 // libpng and libjpeg report an error by a long jump, which runs no destructors. So `calls` may own nothing.
 template <class Calls>
 bool runs_without_jump(std::jmp_buf& target, const Calls& calls) {
+#ifdef _WIN32
+  if (_setjmp(target, nullptr) != 0) return false;  // With a frame, the jump would unwind, which GCC's may not survive.
+#else
   if (setjmp(target) != 0) return false;
+#endif
   calls();
   return true;
 }

@@ -4,7 +4,7 @@ add_library(hunch_server STATIC ${sources})
 target_compile_options(hunch_server PRIVATE ${HUNCH_COLD_CODE})
 target_compile_definitions(hunch_server PRIVATE HUNCH_VERSION="${PROJECT_VERSION}")
 target_link_libraries(hunch_server PUBLIC hunch::hunch nlohmann_json::nlohmann_json
-  PRIVATE Boost::headers OpenSSL::Crypto PkgConfig::prometheus)
+  PRIVATE Boost::headers OpenSSL::Crypto)
 set_source_files_properties(http/transport.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON) # It configures Boost.
 set_source_files_properties(memory/meter.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O2) # operator new
 

@@ -1,8 +1,6 @@
 #include "server/metrics.h"
 
 #include <fmt/core.h>
-#include <prometheus/metric_family.h>
-#include <prometheus/text_serializer.h>
 
 #include <algorithm>
 #include <array>
@@ -12,20 +10,35 @@ namespace {
 
 class Families {
  public:
-  using Label = prometheus::ClientMetric::Label;
+  struct Label {
+    std::string_view name;
+    std::string_view value;
+  };
 
   // A name that ends in "_total" is a counter's. The series of one name must be added together.
-  void add(const std::string& name, const char* help, double value, std::vector<Label> labels = {}) {
-    const auto type = name.ends_with("_total") ? prometheus::MetricType::Counter : prometheus::MetricType::Gauge;
-    if (families_.empty() || families_.back().name != name) families_.push_back({name, help, type, {}});
-    prometheus::ClientMetric& metric = families_.back().metric.emplace_back();
-    metric.label = std::move(labels);
-    metric.counter.value = metric.gauge.value = value;
+  void add(const std::string& name, const char* help, double value, const Label& label = {}) {
+    if (name != last_name_)
+      text_ +=
+          fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, name.ends_with("_total") ? "counter" : "gauge");
+    last_name_ = name;
+    text_ += name;
+    if (!label.name.empty()) text_ += fmt::format("{{{}=\"{}\"}}", label.name, escaped(label.value));
+    text_ += fmt::format(" {}\n", value);
   }
-  std::string text() const { return prometheus::TextSerializer().Serialize(families_); }
+  const std::string& text() const { return text_; }
 
  private:
-  std::vector<prometheus::MetricFamily> families_;
+  static std::string escaped(std::string_view value) {
+    std::string result;
+    for (const char c : value) {
+      if (c == '\\' || c == '"' || c == '\n') result += '\\';
+      result += c == '\n' ? 'n' : c;
+    }
+    return result;
+  }
+
+  std::string last_name_;
+  std::string text_;
 };
 
 const char* name_of(FinishReason reason) {
@@ -55,7 +68,7 @@ void add_requests(Families& out, const Totals& totals, const EngineStatus& statu
           rate(totals.predicted_tokens, totals.predicted_seconds));
   out.add("llamacpp:n_decode_total", "Passes of the model.", static_cast<double>(status.passes));
   for (const auto& [reason, count] : totals.requests)
-    out.add("hunch:requests_total", "Finished requests.", count, {{"finish_reason", name_of(reason)}});
+    out.add("hunch:requests_total", "Finished requests.", count, {"finish_reason", name_of(reason)});
   out.add("hunch:cache_bytes", "Memory of all caches.", static_cast<double>(status.cache_bytes));
   out.add("hunch:prefixes", "Entries of the prefix cache.", status.prefixes);
   out.add("hunch:prefix_evictions_total", "Prefixes cut short or dropped.", static_cast<double>(status.evictions));
@@ -78,12 +91,12 @@ void add_drafts(Families& out, const Totals& totals) {
   out.add("llamacpp:spec_decode_num_accepted_tokens_total", "Draft tokens accepted.", totals.all.accepted);
   for (size_t depth = 0; depth < totals.accepted_by_depth.size(); ++depth) {
     out.add("llamacpp:spec_decode_num_accepted_tokens_per_pos_total", "Draft tokens accepted, by depth from 0.",
-            totals.accepted_by_depth[depth], {{"position", std::to_string(depth)}});
+            totals.accepted_by_depth[depth], {"position", std::to_string(depth)});
   }
   for (const auto& [name, share] : totals.by_drafter)
-    out.add("hunch:drafter_draft_tokens_total", "A drafter's tokens verified.", share.drafted, {{"drafter", name}});
+    out.add("hunch:drafter_draft_tokens_total", "A drafter's tokens verified.", share.drafted, {"drafter", name});
   for (const auto& [name, share] : totals.by_drafter)
-    out.add("hunch:drafter_accepted_tokens_total", "A drafter's tokens accepted.", share.accepted, {{"drafter", name}});
+    out.add("hunch:drafter_accepted_tokens_total", "A drafter's tokens accepted.", share.accepted, {"drafter", name});
 }
 
 void add_counters(EngineStatus& sum, const EngineStatus& status) {

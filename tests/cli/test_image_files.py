@@ -122,6 +122,17 @@ def test_exif_turns_a_picture_upright(format):
     assert len({answer.tiles.tobytes() for answer in answers}) == 8
 
 
+def test_exif_that_is_cut_short_or_points_outside_itself_is_ignored():
+    exif = exif_of(6)[6:]
+    end_of_entry = 22
+    broken = [exif[:length] for length in range(end_of_entry)]
+    broken += [overwritten(exif, 4, b"\xff" * 4), overwritten(exif, 14, b"\xff" * 8), overwritten(exif, 0, b"XX")]
+    for data in broken:
+        assert np.array_equal(pixels(inserted(PNG, AFTER_PNG_HEADER, png_chunk(b"eXIf", data))), RGB)
+    too_many_entries = inserted(PNG, AFTER_PNG_HEADER, png_chunk(b"eXIf", overwritten(exif, 8, b"\xff\xff")))
+    assert np.array_equal(pixels(too_many_entries), RGB.transpose(Image.Transpose.ROTATE_270))
+
+
 def test_exif_is_found_in_unusual_places():
     xmp = jpeg_segment(0xE1, b"http://ns.adobe.com/xap/1.0/\0<x/>")
     for plain, file in [

@@ -1,4 +1,9 @@
-hunch_module(ring hunch_backends hunch_planner OpenSSL::Crypto PkgConfig::hunch_protobuf)
+hunch_module(ring hunch_backends hunch_planner OpenSSL::Crypto)
+if(NOT HUNCH_STAGES)
+  set_property(TARGET hunch_ring PROPERTY SOURCES layers.cc) # what src/runtime still refers to
+  return()
+endif()
+target_link_libraries(hunch_ring PUBLIC PkgConfig::hunch_protobuf)
 set_source_files_properties(identity.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON) # The gRPC module takes only this.
 
 set(generated ${PROJECT_BINARY_DIR}/generated)

@@ -1,0 +1,6 @@
+# Cross-compiles for 64-bit Windows with Debian's g++-mingw-w64-x86-64-posix. scripts/windows shows how to use it.
+set(CMAKE_SYSTEM_NAME Windows)
+set(CMAKE_SYSTEM_PROCESSOR x86_64)
+set(CMAKE_CXX_COMPILER x86_64-w64-mingw32-g++-posix)
+set(CMAKE_RC_COMPILER x86_64-w64-mingw32-windres)
+set(CMAKE_CROSSCOMPILING_EMULATOR wine)
