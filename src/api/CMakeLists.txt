@@ -8,6 +8,7 @@ if(HUNCH_STAGES)
   set(unused_sources without_stages.cc)
 else()
   set(unused_sources stage_server.cc ../runtime/received_file.cc ../runtime/received_layers.cc)
+  set_source_files_properties(without_stages.cc PROPERTIES COMPILE_OPTIONS -Wno-attributes) # Windows has no visibility.
 endif()
 set_source_files_properties(${unused_sources} PROPERTIES HEADER_FILE_ONLY ON)
 
