@@ -24,7 +24,8 @@ struct BackendSetup {
   size_t spare_bytes = 128 << 20;  // that a device's KV cache takes ahead of its need; it frees them beyond twice that
   bool is_tested = false;          // takes shortlists, and runs ops without weights, even where that gains nothing
   Isa isa = Isa::scalar;           // of hunch's own kernels
-  std::optional<uint64_t> expert_cache_bytes;  // has the cpu back end read experts on demand
+  std::optional<uint64_t> expert_cache_bytes;    // has the cpu back end read experts on demand
+  std::optional<gguf::TensorType> lacking_type;  // for tests: one that the device is taken not to multiply
 };
 
 // Opens back ends of one type, and says beforehand how much memory they will take.

@@ -60,7 +60,7 @@ void BackendChoice::add_model(MemoryNeeds& needs, const Model& model, int contex
   const int64_t rows = shape.pooling && !shape.pooling->is_causal ? shape.context : prefill_rows;
   needs.working += sizeof(float) * (rows * (2 * widest + 6 * shape.carried) + uint64_t{32} * shape.vocabulary);
   if (!setup.expert_cache_bytes) return;
-  const ExpertSizes experts(model, *this);
+  const ExpertSizes experts(layers, *this);
   if (experts.loaded == 0) return;
   // Sliding layers keep all of a large chunk until its pass has ended.
   const CacheUse use = type->empty_cache(layers, setup);

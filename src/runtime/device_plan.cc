@@ -9,6 +9,7 @@
 #include "base/arithmetic.h"
 #include "base/expect.h"
 #include "runtime/auto_device.h"
+#include "runtime/expert_plan.h"
 #include "runtime/model_parts.h"
 
 namespace hunch {
@@ -47,14 +48,11 @@ planner::Demand device_demand(const Model& model, const NeuralDrafter& draft, co
 int leave_experts_in_ram(const Model& model, const BackendChoice& choice, std::optional<int> asked,
                          planner::Demand& demand, const std::function<bool()>& fits) {
   int count = 0;
-  const uint64_t working = demand.working;
   for (int layer = 0; layer < demand.layers.size() && (asked ? layer < *asked : !fits()); ++layer) {
     const Graph graph = graph_of(*model.parts().architecture, layer);
     for (const auto& [tensor, share] : graph.tensors()) {
       if (tensor.shape.size() < 3 || (asked && !is_in_first_layers(tensor, *asked))) continue;
       demand.layers[layer].weights -= choice.bytes_of(tensor);
-      // To prefill, the back end copies one tensor of experts at a time to the device.
-      demand.working = std::max(demand.working, working + choice.bytes_of(tensor));
       count = layer < demand.last_cut ? layer + 1 : static_cast<int>(demand.layers.size());
     }
   }
@@ -135,6 +133,7 @@ std::string describe_placement(const Device& device, std::string_view what) {
 }
 
 MemoryNeeds DevicePlan::beside(MemoryNeeds needs) const {
+  needs.working += expert_scratch;
   if (!has_own_memory()) return needs;
   needs.weights -= std::min(weights, needs.weights);
   const uint64_t drafter = std::min(cpu_drafter_cache, needs.cache);
@@ -194,6 +193,8 @@ std::optional<DevicePlan> plan_device(const Model& model, const NeuralDrafter& d
   const uint64_t cache_room = planner::cache_room(demand, machines[0], 0, layers);
   MemoryNeeds on_cpu;
   if (!runs_drafter) drafter.add_memory(on_cpu, BackendChoice(options), asked);
+  const uint64_t rows = options.prefill_rows > 0 ? options.prefill_rows : kGpuPrefillRows;
+  const uint64_t expert_scratch = ram_expert_layers > 0 ? rows * ExpertSizes(model, choice).scratch_a_row : 0;
   return DevicePlan{.backend = choice,
                     .layers = layers,
                     .all_layers = all,
@@ -203,7 +204,8 @@ std::optional<DevicePlan> plan_device(const Model& model, const NeuralDrafter& d
                     .spare = cache_room - std::min(cache_room, static_cast<uint64_t>(bytes_for(own))),
                     .context = static_cast<int>(
                         std::clamp<int64_t>(planner::context_room(demand, machines[0], 0, layers), context, asked)),
-                    .cpu_drafter_cache = on_cpu.cache};
+                    .cpu_drafter_cache = on_cpu.cache,
+                    .expert_scratch = expert_scratch};
 }
 
 }  // namespace hunch

@@ -9,6 +9,9 @@
 // Which device, such as a GPU, a model runs on, and how much of the model it takes.
 namespace hunch {
 
+// With fewer rows in a pass, a GPU is limited by reading weights and not by arithmetic.
+inline constexpr int kGpuPrefillRows = 512;
+
 // Whether the choice of device is left to hunch.
 bool is_auto(const DeviceOptions& options);
 
@@ -37,6 +40,7 @@ struct DevicePlan {
   uint64_t spare;                  // of those, what the planned context does not need
   int context;                     // the longest that the device has room for
   uint64_t cpu_drafter_cache = 0;  // the most bytes of KV cache of a drafter that stays on the CPU
+  uint64_t expert_scratch = 0;     // bytes that the CPU works in, for the experts in RAM
 
   // Whether what the device holds takes none of the system's memory.
   bool has_own_memory() const { return backend.device.kind == Device::Kind::gpu; }

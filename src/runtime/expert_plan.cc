@@ -35,9 +35,10 @@ int prefill_rows_within(uint64_t bytes, const ExpertSizes& sizes) {
 
 }  // namespace
 
-ExpertSizes::ExpertSizes(const Model& model, const BackendChoice& choice) {
-  const Architecture& architecture = *model.parts().architecture;
-  const Graph graph = architecture.layers(0, architecture.shape().layers);
+ExpertSizes::ExpertSizes(const Model& model, const BackendChoice& choice)
+    : ExpertSizes(model.parts().architecture->layers(0, model.parts().architecture->shape().layers), choice) {}
+
+ExpertSizes::ExpertSizes(const Graph& graph, const BackendChoice& choice) {
   for (const Op& op : graph.ops()) {
     const auto* experts = std::get_if<op::Experts>(&op.kind);
     if (experts == nullptr) continue;

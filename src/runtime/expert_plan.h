@@ -14,6 +14,8 @@ struct BackendChoice;
 // The experts of a model's layers. All zero for a dense model.
 struct ExpertSizes {
   ExpertSizes(const Model& model, const BackendChoice& choice);
+  // For a caller that has recorded the layers already.
+  ExpertSizes(const Graph& graph, const BackendChoice& choice);
 
   uint64_t loaded = 0;
   uint64_t a_token = 0;  // as the file stores them

@@ -1,10 +1,8 @@
 // An Engine for a model that generates.
 
 #include "engine/scheduler.h"
-#include "hunch/device_trial.h"
 #include "runtime/drafter_changer.h"
 #include "runtime/engine_impl.h"
-#include "runtime/expert_plan.h"
 #include "runtime/image_source.h"
 #include "runtime/model_parts.h"
 #include "runtime/placement.h"
@@ -37,13 +35,13 @@ Scheduler make_scheduler(const Model& model, const EngineOptions& options, Model
 
 class GeneratingEngine final : public Engine::Impl {
  public:
-  GeneratingEngine(Model model, const EngineOptions& options)
+  GeneratingEngine(Model model, const FittedOptions& fitted)
       : model_(std::move(model)),
-        placement_(model_, options, *neural_drafter_for(model_, options), ModelPlacement::Scope::with_stages),
-        learned_(model_, options, placement_.device(), placement_.plan()),
-        scheduler_(make_scheduler(model_, options, placement_, learned_)),
-        drafters_(model_, options, placement_, learned_, scheduler_),
-        slots_(options.slots) {}
+        placement_(model_, fitted, *neural_drafter_for(model_, fitted.options), ModelPlacement::Scope::with_stages),
+        learned_(model_, fitted.options, placement_.device(), placement_.plan()),
+        scheduler_(make_scheduler(model_, fitted.options, placement_, learned_)),
+        drafters_(model_, fitted.options, placement_, learned_, scheduler_),
+        slots_(fitted.options.slots) {}
 
   RequestId submit(Request request) override {
     expect_prompt(request);
@@ -108,8 +106,7 @@ class GeneratingEngine final : public Engine::Impl {
 };
 
 std::unique_ptr<GeneratingEngine> open_fitted(const Model& model, const EngineOptions& options) {
-  return std::make_unique<GeneratingEngine>(model,
-                                            with_expert_cache(model, options, *neural_drafter_for(model, options)));
+  return std::make_unique<GeneratingEngine>(model, FittedOptions(model, options, *neural_drafter_for(model, options)));
 }
 
 }  // namespace
@@ -118,7 +115,6 @@ std::unique_ptr<GeneratingEngine> open_fitted(const Model& model, const EngineOp
 // without it, and the search then goes on to the next.
 std::unique_ptr<Engine::Impl> open_generating_engine(const Model& model, const EngineOptions& options) {
   if (options.draft_model) options.draft_model->expect(Purpose::generation);
-  try_device(model, options);  // first, since what a mixture needs of the memory depends on it
   try {
     return open_fitted(model, options);
   } catch (const Error& error) {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "backends/hosting_backend.h"
 #include "distributed/grpc/network.h"
 #include "distributed/ring/wire_limits.h"
 #include "graph/stage_chain.h"
@@ -11,8 +12,14 @@
 
 namespace hunch {
 
-ModelPlacement::ModelPlacement(Model model, const EngineOptions& options, const NeuralDrafter& draft, Scope scope)
-    : model_(std::move(model)), log_(options.device.log), cpu_choice_(options) {
+FittedOptions::FittedOptions(const Model& model, const EngineOptions& asked, const NeuralDrafter& draft) {
+  try_device(model, asked);  // first, since what a mixture needs of the memory depends on it
+  options = with_expert_cache(model, asked, draft);
+}
+
+ModelPlacement::ModelPlacement(Model model, const FittedOptions& fitted, const NeuralDrafter& draft, Scope scope)
+    : model_(std::move(model)), log_(fitted.options.device.log), cpu_choice_(fitted.options) {
+  const EngineOptions& options = fitted.options;
   if (scope == Scope::with_stages && has_stages(options)) {
     stages_ = options.stages;
     ring_layers_ = std::make_unique<ModelLayers>(model_, options);
@@ -20,23 +27,19 @@ ModelPlacement::ModelPlacement(Model model, const EngineOptions& options, const 
     max_context_ = context_of(model_, options);
     return;
   }
-  try_device(model_, options);
-  const EngineOptions fitted = with_expert_cache(model_, options, draft);
-  plan_ = plan_device(model_, draft, fitted);
-  cpu_choice_ = BackendChoice(fitted);
+  plan_ = plan_device(model_, draft, options);
   const BackendChoice& cpu = cpu_choice_;
   if (!plan_) {
     cpu_ = cpu.make_for(model_, draft);
-    if (!fitted.expert_cache_bytes) return;
-    cpu_->lend_memory(lendable_bytes(model_, fitted, draft, context_of(model_, fitted)));
-    const bool fits = !fitted.memory_budget || lendable_bytes(model_, fitted, draft, 1) > 0;
-    if (options.device.log && fits) options.device.log(describe_expert_cache(model_, fitted, draft));
+    if (!options.expert_cache_bytes) return;
+    cpu_->lend_memory(lendable_bytes(model_, options, draft, context_of(model_, options)));
+    const bool fits = !options.memory_budget || lendable_bytes(model_, options, draft, 1) > 0;
+    if (options.device.log && fits) options.device.log(describe_expert_cache(model_, options, draft));
     return;
   }
   cpu.expect_memory(plan_->beside(cpu.memory_for(model_, draft, 1)), draft);
   if (options.device.log) options.device.log(plan_->describe());
   device_ = plan_->backend.open();
-  if (plan_->layers < plan_->all_layers) cpu_ = cpu.open();
 }
 
 const BackendChoice* ModelPlacement::device_choice() const {
@@ -62,8 +65,9 @@ Backend& ModelPlacement::backend_for(const NeuralDrafter& draft) {
 }
 
 Backend& ModelPlacement::cpu_backend() {
-  if (cpu_) return *cpu_;
   if (!device()) return backend();
+  auto* hosting = dynamic_cast<HostingBackend*>(device_.get());
+  if (Backend* host = hosting != nullptr ? hosting->host() : nullptr) return *host;
   if (!cpu_beside_device_) cpu_beside_device_ = cpu_choice_.open();
   return *cpu_beside_device_;
 }
@@ -76,10 +80,10 @@ LanguageModel ModelPlacement::load(const Taps& taps) {
     ring_ = ring.get();
     return architecture.with_head(std::move(ring), backend());
   }
-  if (!plan_ || !cpu_) return architecture.compile(backend(), taps);
+  if (!plan_ || plan_->layers == plan_->all_layers) return architecture.compile(backend(), taps);
   std::vector<std::unique_ptr<Stage>> stages;
   stages.push_back(device_->compile(architecture.layers(0, plan_->layers, taps)));
-  stages.push_back(cpu_->compile(architecture.layers(plan_->layers, plan_->all_layers, taps)));
+  stages.push_back(cpu_backend().compile(architecture.layers(plan_->layers, plan_->all_layers, taps)));
   return architecture.with_head(std::make_unique<StageChain>(std::move(stages)), *device_);
 }
 

@@ -10,6 +10,13 @@
 
 namespace hunch {
 
+// The options with which a model runs: as `with_expert_cache` gives them, once the device has had its trial.
+struct FittedOptions {
+  FittedOptions(const Model& model, const EngineOptions& asked, const NeuralDrafter& draft);
+
+  EngineOptions options;
+};
+
 // Where a model's layers run: on the CPU, on a device, divided between the two, or on a ring of machines that begins
 // with this one. The planner (distributed/planner) makes every division. This outlives what it loads.
 class ModelPlacement {
@@ -17,8 +24,9 @@ class ModelPlacement {
   enum class Scope { this_machine, with_stages };  // whether the options' stages are used
 
   // Loads nothing yet. Without stages, throws if the models cannot fit in memory.
-  ModelPlacement(Model model, const EngineOptions& options, const NeuralDrafter& draft = {},
-                 Scope scope = Scope::this_machine);
+  ModelPlacement(Model model, const FittedOptions& fitted, const NeuralDrafter& draft, Scope scope);
+  ModelPlacement(const Model& model, const EngineOptions& options, const NeuralDrafter& draft = {})
+      : ModelPlacement(model, FittedOptions(model, options, draft), draft, Scope::this_machine) {}
 
   // Nothing on the CPU alone, or in a ring.
   const std::optional<DevicePlan>& plan() const { return plan_; }
@@ -28,7 +36,7 @@ class ModelPlacement {
   Backend& backend();
   // That one too, unless it is a device that lacks kernels for the drafter. The log then hears that the CPU runs it.
   Backend& backend_for(const NeuralDrafter& draft);
-  // For the image encoder: the model's own cpu back end, or else one that the first call opens.
+  // For all that runs on the CPU. Beside a device, the first call opens it.
   Backend& cpu_backend();
 
   // With stages, waits for them and forms the ring.
@@ -51,7 +59,7 @@ class ModelPlacement {
   // On one machine.
   std::optional<DevicePlan> plan_;
   std::unique_ptr<Backend> device_;
-  std::unique_ptr<Backend> cpu_;
+  std::unique_ptr<Backend> cpu_;  // if there is no device
 
   // In a ring.
   StageOptions stages_;

@@ -24,8 +24,7 @@ size_t whole_of(uint64_t bytes, double share) {
 }  // namespace
 
 int prefill_rows_for(const std::optional<DevicePlan>& plan) {
-  constexpr int kGpuRows = 512;  // with fewer, a GPU is limited by reading weights and not by arithmetic
-  return plan && plan->layers == plan->all_layers ? kGpuRows : kPrefillRows;
+  return plan && plan->layers == plan->all_layers ? kGpuPrefillRows : kPrefillRows;
 }
 
 bool has_budget_for_images(const Model& model, const EngineOptions& options, const std::optional<DevicePlan>& plan) {

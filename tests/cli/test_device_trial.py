@@ -121,6 +121,30 @@ def test_a_server_makes_room_on_the_gpu_before_a_trial(tiny, mixture, monkeypatc
     assert log.index("runs all 4 layers") < log.index("Unloaded") < log.rindex(TRYING)
 
 
+def test_a_server_opens_a_model_again_once_its_trial_has_failed(tiny, mixture, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    with serve(mixture, *FLAGS, "--models-dir", tiny.parent) as server:
+        assert "again, for the CPU" not in server.log()
+        assert server.request("/v1/completions", {"model": "tiny", "prompt": "hi", "max_tokens": 1}).status == 200
+        devices = {model["name"]: model["device"] for model in server.json("/api/ps")["models"]}
+        log = server.log()
+    assert devices["tiny"] == "cpu"
+    assert (log.count(TRYING), log.count("Opening tiny again, for the CPU"), log.count("Loaded tiny")) == (2, 1, 1)
+    assert log.rindex(TRYING) < log.index("Opening tiny again") < log.index("Loaded tiny")
+
+
+def test_experts_in_ram_leave_ggml_and_give_the_same_bits_on_any_isa(mixture, monkeypatch):
+    monkeypatch.delenv("FAKE_GPU")
+
+    def logprobs(*flags):
+        asked = ("--device", "Fake0", "-c", 64, "-t", 2, *GREEDY, "--top-logprobs", 2, "hi")
+        return replies(mixture, *flags, *asked)[0]["top_logprobs"]
+
+    in_ram = logprobs("--cpu-moe")
+    assert in_ram == logprobs("--cpu-moe", "--isa", "scalar")
+    assert in_ram != logprobs()  # ggml rounds in another way
+
+
 def test_a_verdict_is_for_one_model_thread_count_and_ggml(tiny, mixture, monkeypatch):
     log_of(tiny)
     assert "wrong" in info(tiny, "-t", 1)["trial"]

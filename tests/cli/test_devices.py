@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from conftest import HUNCH, ROOT, hunch, replies, serve
 from embedder_cases import CASES
-from embedders import tiny_decoder_embedder, tiny_embedder, tiny_reranker
+from embedders import tiny_decoder_embedder, tiny_embedder
 from seers import recorded
 from stages import Stage
 from test_image_encoders import converted, converted_seer
@@ -150,9 +150,11 @@ def embedded(model, *flags):
     return np.array([line.get("embedding", line.get("logit")) for line in lines], float), result.stderr
 
 
-@pytest.mark.parametrize(("write", "flags"), [(tiny_embedder, ()), (tiny_reranker, ("--query", "a text"))])
-def test_an_encoder_runs_on_the_cpu_with_a_notice(ggml, tmp_path, write, flags):
-    model = write(tmp_path)
+@pytest.mark.parametrize(
+    ("case", "flags"), [("bert-mean", ()), ("nomic-bert", ()), ("bert-reranker", ("--query", "a text"))]
+)
+def test_an_encoder_runs_on_the_cpu_with_a_notice(ggml, tmp_path, case, flags):
+    model = CASES[case].write(tmp_path)
     numbers, log = embedded(model, *DEVICE, *flags)
     assert "Running on the CPU, since ggml-cpu has no kernels for encoders" in log
     assert np.array_equal(numbers, embedded(model, *flags)[0])

@@ -33,7 +33,7 @@ inline std::unique_ptr<Backend> open_backend(const std::string& name, CacheTypes
   if (name == "cpu") return std::make_unique<CpuBackend>(cpu::kernels_for(best_isa()), 2, types);
   return ggml_backend_type().open({name, 2, types, ram_expert_layers,
                                    [](std::string_view line) { std::cout << line << '\n'; }, /*spare_bytes=*/0,
-                                   /*is_tested=*/true});
+                                   /*is_tested=*/true, best_isa()});
 }
 
 // The relative error, as a root mean square, that rounding adds to a vector.

@@ -2,6 +2,8 @@
 
 #include "conformance/models.h"
 
+#include <set>
+
 #include "graph/stage_chain.h"
 #include "models/dflash.h"
 #include "models/drafter_file.h"
@@ -19,8 +21,9 @@ const RandomModel kLlama{.layers = 3, .width = 64, .heads = 1, .kv_heads = 1, .h
 
 // Such a model runs on the CPU, with a notice.
 bool lacks_kernels(const std::string& backend, const std::string& family) {
-  const std::vector<std::string> lacking = {"deepseek2", "deepseek2_early", "deepseek4", "granite_hybrid",
-                                            "lfm2",      "nemotron_h",      "qwen4exp"};
+  const std::vector<std::string> lacking = {"deepseek2", "deepseek2_early", "deepseek4",  "granite_hybrid",
+                                            "lfm2",      "lfm2moe",         "nemotron_h", "nemotron_h_dense",
+                                            "qwen4exp"};
   return is_ggml(backend) && std::ranges::count(lacking, family) > 0;
 }
 
@@ -39,10 +42,27 @@ RandomModel granite_mixture() {
   return model;
 }
 
+// For architectures that share their code with another.
+RandomModel renamed(RandomModel model, const std::string& architecture) {
+  model.edit = [edit = model.edit, architecture](gguf::Metadata& keys, std::vector<gguf::TensorInfo>& tensors) {
+    edit(keys, tensors);
+    const std::string old(keys.string("general.architecture").value_or(""));
+    const auto entries = keys.entries();
+    for (const auto& [key, value] : entries) {
+      if (key.starts_with(old + ".")) keys.set(architecture + key.substr(old.size()), value);
+    }
+    keys.set_string("general.architecture", architecture);
+  };
+  return model;
+}
+
 std::vector<Family> architectures() {
   std::vector<Family> all = families();
   all.push_back({"llama", kLlama});
   all.push_back({"granite_mixture", granite_mixture()});
+  all.push_back({"granite", renamed(family("smollm3"), "granite")});
+  all.push_back({"lfm2moe", renamed(family("lfm2"), "lfm2moe")});
+  all.push_back({"nemotron_h_dense", renamed(family("nemotron_h"), "nemotron_h")});
   return all;
 }
 
@@ -69,6 +89,41 @@ TEST_P(Architectures, EqualPlainDecodingUnderRandomOperations) {
     EXPECT_TRUE(AllAgree(agreement_for(backend_name, head), backend->compile(head)->extend({}, hidden).get(),
                          ReferenceBackend().compile(head)->extend({}, hidden).get()));
   }
+}
+
+TEST_P(Architectures, EqualPlainDecodingWithExpertsInRam) {
+  const OpenModel model(smooth(GetParam().model));
+  const Graph graph = model->layers(0, GetParam().name == "gemma4_small" ? kFamilyLayers : 3);
+  if (std::ranges::none_of(graph.ops(), [](const Op& op) { return std::holds_alternative<op::Experts>(op.kind); }))
+    return;
+  PlainDecoder plain(graph);
+  for (const std::string& name : backend_names()) {
+    if (!is_ggml(name) || lacks_kernels(name, GetParam().name)) continue;
+    SCOPED_TRACE(name);
+    drive(*open_backend(name, {}, /*ram_expert_layers=*/2)->compile(graph), plain, 30, 12, agreement_for(name, graph));
+  }
+}
+
+// The error for an unknown architecture lists the known ones. tests/cli/test_devices.py has the encoders.
+TEST(Registry, HasNoArchitectureThatTheSuiteLacks) {
+  std::set<std::string> covered = {"bert", "nomic-bert"};
+  const TempDir folder;
+  for (const auto& [name, model] : architectures()) {
+    model.write(folder / name);
+    covered.emplace(gguf::Reader(folder / name).metadata().string("general.architecture").value_or(""));
+  }
+  std::string message;
+  try {
+    const OpenModel unknown(renamed(family("qwen3"), "unknown"));
+  } catch (const Error& error) {
+    message = error.what();
+  }
+  constexpr std::string_view kLead = "hunch runs ";
+  ASSERT_NE(message.find(kLead), std::string::npos) << message;
+  std::istringstream list(message.substr(message.find(kLead) + kLead.size()));
+  std::set<std::string> registered;
+  for (std::string name; std::getline(list >> std::ws, name, ',');) registered.insert(name);
+  EXPECT_EQ(registered, covered);
 }
 
 TEST_P(Models, TheToleranceNoticesAWrongAncestor) {
@@ -212,6 +267,21 @@ TEST_P(Models, EveryNeuralDrafter) {
   const MtpGraphs mtp = hybrid->mtp(*hybrid);
   for (const Graph& graph : {mtp.entry, mtp.layer, mtp.short_head, mtp.head, target->layers(0, 2, {0, 1})})
     EXPECT_TRUE(DraftsAlike(backend_name, *backend, graph));
+}
+
+TEST_P(Models, EveryFamilysPredictionHead) {
+  const auto backend = open_backend(backend_name);
+  for (const auto& [name, random_model] : families()) {
+    const OpenModel model(smooth(random_model));
+    if (!model->shape().has_mtp) continue;
+    const MtpGraphs mtp = model->mtp(*model);
+    if (lacks_kernels(backend_name, name)) {
+      EXPECT_NE(ggml_backend_type().missing_op(mtp.layer), "") << name;
+      continue;
+    }
+    for (const Graph& graph : {mtp.entry, mtp.layer, mtp.head})
+      EXPECT_TRUE(DraftsAlike(backend_name, *backend, graph)) << name;
+  }
 }
 
 }  // namespace

@@ -143,9 +143,41 @@ TEST_P(Ops, ExpertsOnTheDeviceAndInRam) {
       "joint",
       g.experts(x, scores,
                 {{joint, 0, kHiddenWidth}, ExpertStack{joint, kHiddenWidth, kHiddenWidth}, down, 1, Activation::silu}));
-  for (const int ram_layers : {0, 1})
-    EXPECT_TRUE(
-        Conforms(*open_backend(backend_name, {}, ram_layers), g, agreement(backend_name, half_error(kOpWidth), 3)));
+  g.output("selected", g.experts(g.select_rows(x), g.select_rows(scores), {up(), up(), down, 2, Activation::gelu}));
+  EXPECT_TRUE(Conforms(*open_backend(backend_name), g, agreement(backend_name, half_error(kOpWidth), 3)));
+
+  // Only hunch's own kernels give the reference's bits, and only they know a limit.
+  g.output("limited", g.experts(x, scores, {up(), up(), down, 2, Activation::silu, {}, 0.5f}));
+  const auto backend = open_backend(backend_name, {}, 1);
+  auto sharing = backend->compile(g);
+  EXPECT_TRUE(Conforms(*backend, g, SameBits));
+  sharing.reset();
+  EXPECT_TRUE(Conforms(*backend, g, SameBits));
+}
+
+TEST_P(Ops, MatricesThatTheDeviceCannotMultiplyGiveTheReferencesBits) {
+  if (!is_ggml(backend_name)) return;
+  constexpr int kSide = 256;
+  for (const TensorType type : {TensorType::q4_k, TensorType::f16}) {
+    std::string log;
+    const auto backend = ggml_backend_type().open({.name = backend_name,
+                                                   .threads = 2,
+                                                   .log = [&](std::string_view line) { log += line; },
+                                                   .isa = best_isa(),
+                                                   .lacking_type = type});
+    Tensors tensor(folder);
+    const gguf::Tensor matrix = tensor(kSide, kSide, 0.125f, type);
+    gguf::Tensor stack = tensor(kSide, 20, 0.125f, type);
+    stack.shape = {kSide, 1, 20};
+    Graph g;
+    const Value x = g.input("x", kSide);
+    g.output("bias", g.linear(x, matrix, tensor(kSide)));
+    g.output("part", g.linear_part(g.select_rows(x), matrix, 41));
+    g.output("ffn", g.gated_ffn(x, tensor(kSide, kSide), matrix, matrix));
+    g.output("picked", g.picked_linear(x, stack));
+    EXPECT_TRUE(Conforms(*backend, g, SameBits)) << gguf::type_name(type);
+    EXPECT_EQ(log.find("cannot run products with") != std::string::npos, backend_name != "ggml-cpu") << log;
+  }
 }
 
 TEST_P(Ops, DeltaNetAlongAChainAndATree) {

@@ -157,10 +157,10 @@ class CpuStage final : public LocalStage {
 }  // namespace
 
 CpuBackend::CpuBackend(const Kernels& kernels, int threads, CacheTypes cache_types,
-                       std::optional<uint64_t> expert_cache_bytes)
+                       std::optional<uint64_t> expert_cache_bytes, ThreadPool::Workers workers)
     : kernels_(kernels),
       cache_types_(cache_types),
-      pool_(threads),
+      pool_(threads, workers),
       experts_(expert_cache_bytes ? std::make_unique<ExpertCache>(kernels, *expert_cache_bytes) : nullptr),
       weights_(kernels, experts_.get()) {}
 

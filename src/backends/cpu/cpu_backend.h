@@ -14,11 +14,13 @@ class CpuBackend final : public LocalBackend {
  public:
   // With `expert_cache_bytes`, it reads mixtures' experts on demand into a cache of that size.
   CpuBackend(const cpu::Kernels& kernels, int threads, CacheTypes cache_types = {},
-             std::optional<uint64_t> expert_cache_bytes = {});
+             std::optional<uint64_t> expert_cache_bytes = {},
+             cpu::ThreadPool::Workers workers = cpu::ThreadPool::Workers::own);
   ~CpuBackend() override;
 
   std::unique_ptr<LocalStage> compile_local(const Graph& graph) override;
   void lend_memory(uint64_t bytes) override;
+  cpu::ThreadPool& pool() { return pool_; }
 
  private:
   const cpu::Kernels& kernels_;

@@ -45,8 +45,10 @@ uint32_t wait_until(const std::atomic<uint32_t>& counter, double spin_millisecon
 int default_thread_count() { return std::min(os::usable_processors().cores, ThreadPool::kMaxThreads); }
 
 // With more threads than processors, the awaited thread needs this one.
-ThreadPool::ThreadPool(int threads) : size_(threads), spins_(threads <= os::usable_processors().logical) {
+ThreadPool::ThreadPool(int threads, Workers workers)
+    : size_(threads), spins_(threads <= os::usable_processors().logical) {
   expect_within("the thread count", threads, 1, kMaxThreads);
+  if (workers == Workers::borrowed) return;
   try {
     for (int thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { work(thread); });
   } catch (const std::system_error& error) {
@@ -91,14 +93,44 @@ void ThreadPool::work(int thread) {
   while (true) {
     uint32_t state =
         wait_until(state_, spins_ ? kSpinBetweenJobs : 0, [&](uint32_t now) { return now / kNextJob != last_job; });
-    while ((state & kOpen) != 0 && !state_.compare_exchange_weak(state, state + 1)) {
-    }
+    const bool is_inside = enter(state);
     last_job = state / kNextJob;
-    if ((state & kOpen) == 0) continue;
+    if (!is_inside) continue;
     if (job_ == nullptr) return;
     run_job(thread);
-    if (--state_ % kNextJob == 0) state_.notify_all();  // the last one out of a closed job
+    leave();
   }
+}
+
+void ThreadPool::assist(int thread, const std::atomic<bool>& is_over) {
+  std::optional<uint32_t> last_job;
+  while (true) {
+    uint32_t state = wait_until(state_, spins_ ? kSpinBetweenJobs : 0,
+                                [&](uint32_t now) { return is_over || now / kNextJob != last_job; });
+    if (is_over) return;
+    const bool is_inside = enter(state);
+    last_job = state / kNextJob;
+    if (!is_inside) continue;
+    run_job(thread);
+    leave();
+  }
+}
+
+void ThreadPool::dismiss(std::atomic<bool>& is_over) {
+  is_over = true;
+  state_ += kNextJob;  // one that is never open, to wake those that sleep
+  state_.notify_all();
+}
+
+// Unless the job has closed. Updates `state`, which is the last that the caller has seen.
+bool ThreadPool::enter(uint32_t& state) {
+  while ((state & kOpen) != 0 && !state_.compare_exchange_weak(state, state + 1)) {
+  }
+  return (state & kOpen) != 0;
+}
+
+void ThreadPool::leave() {
+  if (--state_ % kNextJob == 0) state_.notify_all();  // the last one out of a closed job
 }
 
 void ThreadPool::run_job(int thread) {

@@ -21,7 +21,10 @@ class ThreadPool {
  public:
   static constexpr int kMaxThreads = 512;
 
-  explicit ThreadPool(int threads);
+  // Borrowed workers are another library's threads, which come through `assist`.
+  enum class Workers { own, borrowed };
+
+  explicit ThreadPool(int threads, Workers workers = Workers::own);
   ~ThreadPool();
 
   int size() const { return size_; }
@@ -29,14 +32,21 @@ class ThreadPool {
   // Returns when the caller, and every worker that has joined it, has finished. The job runs in the default
   // floating-point mode. One of its exceptions is rethrown.
   void run(const std::function<void(int thread)>& job);
-  // The same, but each thread runs the job, and they start together.
+  // The same, but each thread runs the job, and they start together. Needs its own workers.
   void run_on_all(const std::function<void(int thread)>& job);
 
   // Inside a job: waits until the counter, whose last change is notified, has this value.
   void await(const std::atomic<uint32_t>& counter, uint32_t value) const;
 
+  // Makes the caller the worker of this number, until `dismiss` has set the flag.
+  void assist(int thread, const std::atomic<bool>& is_over);
+  // Between jobs.
+  void dismiss(std::atomic<bool>& is_over);
+
  private:
   void work(int thread);
+  bool enter(uint32_t& state);
+  void leave();
   void run_job(int thread);
   void stop();
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "backends/ggml/lowering.h"
+#include "backends/hosting_backend.h"
 #include "backends/versioned_type.h"
 #include "base/error.h"
 #include "graph/logits.h"
@@ -21,8 +22,8 @@ constexpr size_t kMaxIdleWorkingBytes = 192 << 20;
 
 class GgmlStage final : public LocalStage {
  public:
-  GgmlStage(const Graph& source, Processors& processors, WeightIndex& index)
-      : LocalStage(source), processors_(processors), storage_(processors, index, graph()) {
+  GgmlStage(const Graph& source, Processors& processors, Host& host, WeightIndex& index)
+      : LocalStage(source), processors_(processors), storage_(processors, host, index, graph()) {
     // Translating one pass asks for every weight.
     const Placement row{.sequence = 0, .prefix = 1, .wants_output = true};
     lower(graph(), storage_, processors_, prepare_pass(graph(), storage_, {&row, 1}, zeros(1)));
@@ -69,10 +70,12 @@ class GgmlStage final : public LocalStage {
     storage_.full.trim();
     storage_.sliding.trim();
     storage_.states.trim();
+    storage_.host_ops.begin_pass(rows, input.tokens);
     const Feeds feeds = prepare_pass(graph(), storage_, rows, std::move(input));
     Program& program = program_for(feeds);
     try {
       program.run(feeds);
+      storage_.host_ops.end_pass();
     } catch (...) {
       programs_.clear();  // a failure may have left it half placed
       throw;
@@ -176,19 +179,22 @@ class GgmlStage final : public LocalStage {
   size_t first_builds_ = 0;
 };
 
-class GgmlBackend final : public LocalBackend {
+class GgmlBackend final : public HostingBackend {
  public:
-  explicit GgmlBackend(const BackendSetup& setup) : processors_(setup) {}
+  explicit GgmlBackend(const BackendSetup& setup) : processors_(setup), host_(processors_) {}
+
+  Backend* host() override { return host_.borrows_threads() ? nullptr : &host_.backend(); }
 
   std::unique_ptr<LocalStage> compile_local(const Graph& graph) override {
     if (const std::string_view missing = missing_op(graph); !missing.empty())
       fail(ErrorKind::unsupported, "{} has no kernels for {}; set `device` to cpu", processors_.setup().name, missing);
     std::erase_if(weights_, [](const auto& entry) { return entry.second.expired(); });
-    return std::make_unique<GgmlStage>(graph, processors_, weights_);
+    return std::make_unique<GgmlStage>(graph, processors_, host_, weights_);
   }
 
  private:
   Processors processors_;
+  Host host_;
   WeightIndex weights_;
 };
 
@@ -202,7 +208,7 @@ class GgmlType final : public VersionedBackendType {
 
   std::string_view missing_op(const Graph& graph) const override { return ggml::missing_op(graph); }
 
-  // The cpu back end's sizes serve as estimates for these two.
+  // The cpu back end's sizes are right for what stays in RAM, and serve as estimates for the rest.
   uint64_t weight_bytes(const gguf::Tensor& tensor, const BackendSetup& setup) const override {
     return cpu_backend_type().weight_bytes(tensor, setup);
   }

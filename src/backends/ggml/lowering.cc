@@ -32,7 +32,8 @@ class Lowering {
     for (const Op& op : graph_.ops()) {
       if (!op.operands.empty() && values_[op.operands[0].id] == nullptr) continue;
       op_ = &op;
-      ggml_tensor* result = std::visit([&](const auto& kind) { return add(kind); }, op.kind);
+      ggml_tensor* result =
+          storage_.host_ops.has(op) ? add_on_host() : std::visit([&](const auto& kind) { return add(kind); }, op.kind);
       if (op.result.id >= 0) values_[op.result.id] = result;
     }
   }
@@ -57,6 +58,12 @@ class Lowering {
     const int64_t count = graph_.shape(op_->operands[0]).width / width;
     if (x->ne[0] == width && x->ne[1] == count) return x;
     return ggml_reshape_3d(c_, x, width, count, ggml_nelements(x) / width / count);
+  }
+
+  ggml_tensor* add_on_host() const {
+    std::vector<ggml_tensor*> operands(op_->operands.size());
+    for (int index = 0; index < operands.size(); ++index) operands[index] = rows(index);
+    return program_.compute(storage_.host_ops.add(c_, *op_, std::move(operands)));
   }
 
   ggml_tensor* numbers(const gguf::Tensor& tensor) const { return storage_.weights.get(tensor, Role::numbers); }
@@ -191,12 +198,12 @@ class Lowering {
     if (stack.rows < y->ne[0])
       y = ggml_view_3d(c_, y, stack.rows, y->ne[1], y->ne[2], y->nb[1], y->nb[2], stack.first_row * sizeof(float));
     if (stack.factors) {
-      ggml_tensor* factors = storage_.weights.get(*stack.factors, Role::by_expert);
+      ggml_tensor* factors = storage_.weights.get(*stack.factors, Role::numbers);
       y = ggml_mul(c_, y, pick(ggml_repeat_4d(c_, factors, factors->ne[0], chosen->ne[1], 1, 1), chosen));
     } else if (stack.weights.factor != 1) {
       y = ggml_scale(c_, ggml_cont(c_, y), stack.weights.factor);
     }
-    return stack.biases ? ggml_add_id(c_, y, storage_.weights.get(*stack.biases, Role::by_expert), chosen) : y;
+    return stack.biases ? ggml_add_id(c_, y, storage_.weights.get(*stack.biases, Role::numbers), chosen) : y;
   }
 
   // The chosen experts and their weights, both [used, rows].
@@ -330,11 +337,12 @@ std::vector<float> images_of_channels(int width, void (*map)(std::span<float>)) 
 
 }  // namespace
 
-Storage::Storage(Processors& processors, WeightIndex& index, const Graph& graph)
+Storage::Storage(Processors& processors, Host& host, WeightIndex& index, const Graph& graph)
     : weights(processors, index, 2 * graph.tensors().size() + 2 * graph.ropes().size() + 2 * graph.caches().size() + 1),
       full(processors, graph.caches(), false),
       sliding(processors, graph.caches(), true),
-      states(processors, graph.states()) {
+      states(processors, graph.states()),
+      host_ops(graph, processors, host) {
   const auto add_divisors = [&](const std::vector<double>& frequencies) {
     std::vector<float> divisors;
     divisors.reserve(frequencies.size());

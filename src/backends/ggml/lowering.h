@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "backends/ggml/host_ops.h"
 #include "backends/ggml/key_cache.h"
 #include "backends/ggml/program.h"
 #include "backends/ggml/state_cache.h"
@@ -17,9 +18,9 @@ namespace hunch::ggml {
 inline constexpr const char* kBestTokens = "best tokens";
 inline constexpr const char* kBestLogits = "best logits";
 
-// All that a stage keeps on its device.
+// All that a stage keeps on its device, and beside it.
 struct Storage {
-  Storage(Processors& processors, WeightIndex& index, const Graph& graph);
+  Storage(Processors& processors, Host& host, WeightIndex& index, const Graph& graph);
 
   const KeyCache& keys_for(const CacheShape& shape) const { return shape.window > 0 ? sliding : full; }
   size_t generation() const { return full.pool().generation() + sliding.pool().generation() + states.generation(); }
@@ -31,6 +32,7 @@ struct Storage {
   KeyCache full;
   KeyCache sliding;
   StateCache states;
+  HostOps host_ops;
 };
 
 // Makes room for the rows, and describes the pass to the device.

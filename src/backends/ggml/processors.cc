@@ -130,18 +130,24 @@ ggml_backend_sched_ptr Processors::schedule(ggml_cgraph* graph) {
   if (ggml_backend_buffer_type_t pinned = ggml_backend_dev_host_buffer_type(device_)) memories.back() = pinned;
 
   const int nodes = ggml_graph_n_nodes(graph);
+  bool has_host_ops = false;
   for (int index = 0; index < nodes; ++index) {
     const ggml_tensor* node = ggml_graph_node(graph, index);
-    if (!supports(node)) note_fallback(ggml_op_desc(node));
+    has_host_ops |= node->op == GGML_OP_CUSTOM;
+    if (node->op != GGML_OP_CUSTOM && !supports(node)) note_fallback(ggml_op_desc(node));
   }
   constexpr int kLeavesANode = 2;  // weights and inputs, on average
   ggml_backend_sched_ptr scheduler(ggml_backend_sched_new(backends.data(), memories.data(),
                                                           static_cast<int>(backends.size()),
                                                           (1 + kLeavesANode) * nodes + 64, false, true));
-  for (int index = 0; setup_.is_tested && index < nodes; ++index) {
+  // Left to itself, ggml gives a host op's neighbours to its CPU device, whose threads then spin against hunch's.
+  for (int index = 0; (setup_.is_tested || has_host_ops) && index < nodes; ++index) {
     ggml_tensor* node = ggml_graph_node(graph, index);
-    if (node->view_src == nullptr && supports(node))
+    if (node->op == GGML_OP_CUSTOM) {
+      ggml_backend_sched_set_tensor_backend(scheduler.get(), node, backends.back());
+    } else if (node->view_src == nullptr && supports(node)) {
       ggml_backend_sched_set_tensor_backend(scheduler.get(), node, backends.front());
+    }
   }
   if (!ggml_backend_sched_alloc_graph(scheduler.get(), graph)) fail_for_memory(setup_.name, "the work of a pass");
   return scheduler;

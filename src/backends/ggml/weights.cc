@@ -1,6 +1,5 @@
 #include "backends/ggml/weights.h"
 
-#include "base/error.h"
 #include "base/system.h"
 
 namespace hunch::ggml {
@@ -24,29 +23,13 @@ WeightKey key_of(const gguf::Tensor& tensor, Role role) {
   return {tensor.file.get(), tensor.offset, tensor.rows(), role};
 }
 
-// GGUF's ids are ggml's own, but an old ggml lacks the later ones.
-ggml_type type_of(const gguf::Tensor& tensor) {
-  const gguf::Format& format = gguf::format_of(tensor.type);
-  const auto type = static_cast<ggml_type>(tensor.type);
-  if (type >= GGML_TYPE_COUNT || ggml_blck_size(type) != format.block_weights ||
-      ggml_type_size(type) != format.block_bytes) {
-    fail(ErrorKind::unsupported, "this ggml cannot read {}, the type of tensor {}; set `device` to cpu", format.name,
-         tensor.name);
-  }
-  return type;
-}
+ggml_type type_of(const gguf::Tensor& tensor) { return static_cast<ggml_type>(tensor.type); }
 
-bool can_multiply(const Processors& processors, const gguf::Tensor& tensor, Role role,
-                  ggml_backend_buffer_type_t memory) {
-  const ggml_context_ptr context = new_context(8);
-  ggml_context* c = context.get();
-  ggml_tensor* weight = ggml_new_tensor(c, type_of(tensor), static_cast<int>(tensor.shape.size()), tensor.shape.data());
-  const ggml_backend_buffer_ptr buffer(ggml_backend_buft_alloc_buffer(memory, 0));
-  weight->buffer = buffer.get();
-  ggml_tensor* x = ggml_new_tensor_1d(c, GGML_TYPE_F32, tensor.width());
-  return processors.supports(role == Role::experts
-                                 ? ggml_mul_mat_id(c, weight, x, ggml_new_tensor_1d(c, GGML_TYPE_I32, 1))
-                                 : ggml_mul_mat(c, weight, x));
+// GGUF's ids are ggml's own, but an old ggml lacks the later ones.
+bool has_known_type(const gguf::Tensor& tensor) {
+  const gguf::Format& format = gguf::format_of(tensor.type);
+  return static_cast<int>(tensor.type) < GGML_TYPE_COUNT && ggml_blck_size(type_of(tensor)) == format.block_weights &&
+         ggml_type_size(type_of(tensor)) == format.block_bytes;
 }
 
 void prefer_huge_pages(ggml_backend_buffer* buffer) {
@@ -66,16 +49,25 @@ std::vector<float> transposed(const std::vector<float>& numbers, size_t width) {
 
 }  // namespace
 
-// A product runs where its matrix is.
+bool can_multiply(const Processors& processors, const gguf::Tensor& tensor, Role role,
+                  ggml_backend_buffer_type_t memory) {
+  if (!has_known_type(tensor) || tensor.type == processors.setup().lacking_type) return false;
+  const ggml_context_ptr context = new_context(8);
+  ggml_context* c = context.get();
+  ggml_tensor* weight = ggml_new_tensor(c, type_of(tensor), static_cast<int>(tensor.shape.size()), tensor.shape.data());
+  const ggml_backend_buffer_ptr buffer(ggml_backend_buft_alloc_buffer(memory, 0));
+  weight->buffer = buffer.get();
+  ggml_tensor* x = ggml_new_tensor_1d(c, GGML_TYPE_F32, tensor.width());
+  return processors.supports(role == Role::experts
+                                 ? ggml_mul_mat_id(c, weight, x, ggml_new_tensor_1d(c, GGML_TYPE_I32, 1))
+                                 : ggml_mul_mat(c, weight, x));
+}
+
 ggml_backend_buffer_type_t StageWeights::memory_for(const gguf::Tensor& tensor, Role role) {
   for (ggml_backend_buffer_type_t memory : processors_.repacking_memories()) {
     if (can_multiply(processors_, tensor, role, memory)) return memory;
   }
-  if (role == Role::experts && is_in_first_layers(tensor, processors_.setup().ram_expert_layers))
-    return ggml_backend_cpu_buffer_type();
-  if (can_multiply(processors_, tensor, role, processors_.memory())) return processors_.memory();
-  processors_.note_fallback(fmt::format("products with {}", gguf::type_name(tensor.type)));
-  return ggml_backend_cpu_buffer_type();
+  return processors_.memory();
 }
 
 std::shared_ptr<Weight> StageWeights::create(ggml_backend_buffer_type_t memory, ggml_type type,
@@ -99,9 +91,8 @@ ggml_tensor* StageWeights::get(const gguf::Tensor& tensor, Role role) {
 
   if (role == Role::table) {
     weight = std::make_shared<Weight>(Weight{.table = tensor.read_bytes()});
-  } else if (role == Role::numbers || role == Role::by_expert) {
-    const bool is_in_ram = role == Role::by_expert && is_in_first_layers(tensor, processors_.setup().ram_expert_layers);
-    weight = create(is_in_ram ? ggml_backend_cpu_buffer_type() : processors_.memory(), GGML_TYPE_F32, tensor.shape);
+  } else if (role == Role::numbers) {
+    weight = create(processors_.memory(), GGML_TYPE_F32, tensor.shape);
     weight->numbers = tensor.read_floats();
   } else if (role == Role::transposed) {
     weight = create(processors_.memory(), GGML_TYPE_F32, {tensor.rows(), tensor.width()});
@@ -118,7 +109,7 @@ void StageWeights::load() {
   for (const auto& [memory, batch] : batches_) {
     batch->buffer = processors_.allocate(batch->context.get(), memory, "weights");
     ggml_backend_buffer_set_usage(batch->buffer.get(), GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
-    if (processors_.is_cpu() || memory == ggml_backend_cpu_buffer_type()) prefer_huge_pages(batch->buffer.get());
+    if (processors_.is_cpu()) prefer_huge_pages(batch->buffer.get());
   }
   std::vector<std::byte> staging;  // for a whole tensor, since some devices repack it
   for (const std::shared_ptr<Weight>& weight : created_) {

@@ -14,17 +14,21 @@ enum class Role {
   matrix,
   experts,     // a stack of matrices
   numbers,     // as f32
-  by_expert,   // likewise, and kept with the experts, lest their results travel back and forth
   transposed,  // likewise
   table,       // by rows, which the host looks up, as llama.cpp does: a pass needs very few of them
 };
+
+// Whether the device multiplies by this matrix or stack when it lies in that memory.
+bool can_multiply(const Processors& processors, const gguf::Tensor& tensor, Role role,
+                  ggml_backend_buffer_type_t memory);
 
 struct Weight;
 using WeightKey = std::tuple<const InputFile*, uint64_t, int64_t, Role>;
 // What the stages of a back end share. A weight lasts while a stage holds it.
 using WeightIndex = std::map<WeightKey, std::weak_ptr<Weight>>;
 
-// One stage's weights. They are asked for first, and then loaded together, into one buffer for each kind of memory.
+// One stage's weights, but for those of its HostOps. They are asked for first, and then loaded together, into one
+// buffer for each kind of memory.
 class StageWeights {
  public:
   StageWeights(Processors& processors, WeightIndex& index, size_t most_tensors)

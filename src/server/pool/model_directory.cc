@@ -13,19 +13,19 @@ namespace {
 
 // A load may unload other models, so a client that repeats its request must not cause one each time.
 constexpr auto kPauseAfterFailedLoad = std::chrono::seconds(30);
-// What a model needs of the memory budget changes with a GPU's verdict and its free memory.
-constexpr auto kLifeOfTrouble = std::chrono::minutes(1);
 constexpr std::string_view kGoneVersion = "gone";
 
 }  // namespace
 
 ModelDirectory::ModelDirectory(std::vector<std::string> default_names, std::map<Purpose, std::string> by_purpose,
-                               std::function<std::vector<AvailableModel>()> search)
+                               std::function<std::vector<AvailableModel>()> search,
+                               std::chrono::seconds life_of_trouble)
     : default_names_(std::move(default_names)),
       by_purpose_(std::move(by_purpose)),
       default_purpose_(
           std::ranges::find_if(by_purpose_, [this](const auto& row) { return row.second == default_name(); })->first),
-      search_(std::move(search)) {}
+      search_(std::move(search)),
+      life_of_trouble_(life_of_trouble) {}
 
 bool ModelDirectory::is_default_for_a_purpose(const std::string& model) const {
   return std::ranges::any_of(by_purpose_, [&](const auto& row) { return row.second == model; });
@@ -161,7 +161,7 @@ bool ModelDirectory::can_run(const std::string& model) {
   Entry& entry = entries_.at(model);
   if (!entry.error || (!entry.error->empty() && entry.error_expires_at && Clock::now() >= *entry.error_expires_at)) {
     entry.error = entry.model.find_trouble();
-    entry.error_expires_at = Clock::now() + kLifeOfTrouble;
+    entry.error_expires_at = Clock::now() + life_of_trouble_;
   }
   return entry.error->empty();
 }

@@ -39,8 +39,10 @@ class ModelDirectory {
  public:
   // `default_names` are the default model's, with the listed name first. `by_purpose` has that model, and those that
   // are the default for other purposes, which `search` must list. Without `search`, there is no other model.
+  // Trouble expires, since what a model needs of the memory budget changes with a GPU's verdict and its free memory.
   ModelDirectory(std::vector<std::string> default_names, std::map<Purpose, std::string> by_purpose,
-                 std::function<std::vector<AvailableModel>()> search);
+                 std::function<std::vector<AvailableModel>()> search,
+                 std::chrono::seconds life_of_trouble = std::chrono::minutes(1));
 
   const std::string& default_name() const { return default_names_.front(); }
   bool is_default_for_a_purpose(const std::string& model) const;
@@ -85,6 +87,7 @@ class ModelDirectory {
   const std::map<Purpose, std::string> by_purpose_;
   const Purpose default_purpose_;
   const std::function<std::vector<AvailableModel>()> search_;
+  const std::chrono::seconds life_of_trouble_;
 
   std::mutex mutex_;
   std::map<std::string, Entry> entries_;

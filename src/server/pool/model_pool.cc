@@ -372,7 +372,10 @@ bool ModelPool::load(Entry& entry, const ModelConfig& config, Lock& lock) {
         std::make_shared<ModelCard>(card_of(config.model, info, config.chat, config.settings.sampling, config.file));
   }
   // Its drafter and image encoder were chosen for a device that has now failed, so the waiting request opens it again.
-  if (was_for_device && !is_for_device && !waiting_.empty()) return false;
+  if (was_for_device && !is_for_device && !waiting_.empty()) {
+    log(fmt::format("Opening {} again, for the CPU", config.settings.name));
+    return false;
+  }
   const MemoryNeeds& needs = info.memory;
   // A model that can never fit is refused here, so that no other is unloaded for it in vain. For the default model, the
   // engine gives a better message.
@@ -388,7 +391,8 @@ bool ModelPool::load(Entry& entry, const ModelConfig& config, Lock& lock) {
     const Unlocked unlocked(lock);
     loaded = std::make_unique<LoadedModel>(config, shared_);
   }
-  if (config.engine.device.name == "cpu" && std::ranges::any_of(loaded_entries(), &Entry::is_on_device))
+  const bool is_companion = config.model.purpose() != Purpose::generation && config.engine.device.name == "cpu";
+  if (is_companion && std::ranges::any_of(loaded_entries(), &Entry::is_on_device))
     log(fmt::format("{} runs on the CPU, and leaves the device to the models that generate", config.settings.name));
   if (is_stopping_) loaded->service().start_stopping();
   if (is_default(config.settings.name)) sleeping_ = std::make_shared<SleepingModel>(loaded->served());
