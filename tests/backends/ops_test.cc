@@ -227,6 +227,21 @@ TEST(WorkQueue, IsFinishedWithoutAThreadThatIsHeldUp) {
   EXPECT_THAT(turns, testing::Each(50));
 }
 
+TEST(ThreadPool, BorrowedWorkersJoinJobsUntilTheyAreDismissed) {
+  cpu::ThreadPool pool(3, cpu::ThreadPool::Workers::borrowed);
+  for (int round = 0; round < 20; ++round) {
+    std::atomic<bool> is_over = false;
+    std::vector<std::thread> guests;
+    for (const int thread : {1, 2}) guests.emplace_back([&, thread] { pool.assist(thread, is_over); });
+    std::atomic<int> sum = 0;
+    for (int job = 0; job < round % 3; ++job) pool.run_on_all([&](int thread) { sum += 1 << thread; });
+    pool.dismiss(is_over);
+    for (std::thread& guest : guests) guest.join();
+    EXPECT_EQ(sum, round % 3 * 0b111);
+    pool.assist(1, is_over);  // one that comes too late returns at once
+  }
+}
+
 TEST(ThreadPool, NoWorkerRunsAJobTwiceOrAfterItsEnd) {
   for (const int threads : {2, 9}) {
     cpu::ThreadPool pool(threads);

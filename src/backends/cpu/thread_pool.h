@@ -32,7 +32,7 @@ class ThreadPool {
   // Returns when the caller, and every worker that has joined it, has finished. The job runs in the default
   // floating-point mode. One of its exceptions is rethrown.
   void run(const std::function<void(int thread)>& job);
-  // The same, but each thread runs the job, and they start together. Needs its own workers.
+  // The same, but each thread runs the job, and they start together.
   void run_on_all(const std::function<void(int thread)>& job);
 
   // Inside a job: waits until the counter, whose last change is notified, has this value.
