@@ -26,7 +26,8 @@ struct DeviceList {
 };
 
 DeviceList list_devices();
-// What "auto" stands for: the GPU with the most free memory, unless it is integrated or emulated.
+// The GPU that "auto" tries first: the one with the most free memory, of those that are neither integrated nor
+// emulated. If it fails its trial (device_trial.h), "auto" goes on to the next.
 std::optional<Device> best_device(const std::vector<Device>& devices);
 
 struct DeviceOptions {
