@@ -15,6 +15,14 @@ set(CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS "pkg-config, libfmt-dev, nlohmann-json3
 libxxhash-dev, libutf8proc-dev, libgrpc++-dev, libprotobuf-dev, libpng-dev, libjpeg-dev, libwebp-dev, libgif-dev, \
 libexif-dev")
 
+# scripts/package.py names a folder with the bundled ggml, whose files join those of the program.
+file(CONFIGURE OUTPUT add-to-deb.cmake @ONLY CONTENT [[
+if(HUNCH_ADDED_FILES)
+  file(COPY "${HUNCH_ADDED_FILES}/" DESTINATION "${CPACK_TEMPORARY_DIRECTORY}/program/usr")
+endif()
+]])
+set(CPACK_PRE_BUILD_SCRIPTS ${PROJECT_BINARY_DIR}/add-to-deb.cmake)
+
 set(CPACK_COMPONENTS_ALL program library)
 # A package can depend only on a ggml that is itself packaged.
 if(ggml_FOUND AND ggml_DIR MATCHES "^/usr/lib")

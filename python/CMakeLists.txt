@@ -13,13 +13,12 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/hunch)
 set_target_properties(hunch_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
 
 if(SKBUILD)
-  install(TARGETS hunch_python LIBRARY DESTINATION hunch COMPONENT wheel)
-  install(TARGETS hunch RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
-  install(TARGETS hunch_grpc_module LIBRARY DESTINATION ${SKBUILD_DATA_DIR}/${HUNCH_MODULE_FOLDER} COMPONENT wheel)
-  if(TARGET hunch_ggml) # once for the Python package, and once for the program
-    install(TARGETS hunch_ggml LIBRARY DESTINATION hunch COMPONENT wheel)
-    install(TARGETS hunch_ggml LIBRARY DESTINATION ${SKBUILD_DATA_DIR}/${HUNCH_MODULE_FOLDER} COMPONENT wheel)
+  # One folder, so that the program and the Python module find the same modules beside themselves.
+  install(TARGETS hunch_python hunch hunch_grpc_module DESTINATION hunch COMPONENT wheel)
+  if(TARGET hunch_ggml)
+    install(TARGETS hunch_ggml DESTINATION hunch COMPONENT wheel)
   endif()
+  install(FILES _hunch_command.py DESTINATION . COMPONENT wheel)
 else()
   # With links to the sources beside the module, this build folder can go on PYTHONPATH.
   file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/hunch hunch/*.py hunch/*.pyi)

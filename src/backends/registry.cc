@@ -1,26 +1,111 @@
 #include "backends/registry.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
+#include <mutex>
 
+#include "backends/packaged_ggml.h"
+#include "backends/versioned_type.h"
 #include "base/error.h"
 #include "base/modules.h"
+#include "hunch/ggml_choice.h"
 
 namespace hunch {
 namespace {
 
 constexpr std::array kBackendTypes = {&cpu_backend_type, &ggml_backend_type};
 
-const BackendType& load_ggml_module() {
-  if (const void* found = load_module("ggml")) return *static_cast<const BackendType*>(found);
-  fail(ErrorKind::unsupported, "this hunch was built without ggml; docs/gpu.md says how to add it");
+std::filesystem::path& named_ggml_prefix() {
+  static std::filesystem::path prefix;
+  return prefix;
+}
+
+struct GgmlChoice {
+  const BackendType* type = nullptr;
+  std::optional<Error> error;  // why there is no type
+  std::vector<std::string> description;
+  bool is_packaged = false;
+};
+
+// 2 with a GPU that "auto" would take, 1 with one that must be named, and otherwise 0.
+int gpu_rank(const BackendType& type) {
+  const std::vector<Device> devices = type.devices();
+  if (best_device(devices)) return 2;
+  return std::ranges::any_of(devices, [](const Device& device) { return device.kind != Device::Kind::cpu; }) ? 1 : 0;
+}
+
+PackagedGgml::Opened open_built_module() {
+  return {static_cast<const BackendType*>(load_module("ggml")), "through hunch-ggml.so"};
+}
+
+// A module that the user built wins, unless the package offers a better device.
+PackagedGgml::Opened open_best_ggml(const PackagedGgml& packaged, const PackagedGgml::PassOver& pass_over) {
+  PackagedGgml::Opened built;
+  int rank = -1;
+  try {
+    built = open_built_module();
+    if (built.type != nullptr) rank = gpu_rank(*built.type);
+  } catch (const Error& error) {
+    pass_over("hunch-ggml.so", error.what());
+  }
+  if (rank == 2) return built;
+  try {
+    PackagedGgml::Opened other = packaged.open(named_ggml_prefix(), pass_over);
+    if (gpu_rank(*other.type) <= rank) return built;
+    if (rank >= 0) pass_over("hunch-ggml.so", rank == 0 ? "it finds no GPU" : "it finds no discrete GPU");
+    return other;
+  } catch (const Error& error) {
+    if (rank < 0) throw;
+    pass_over("the ggml that comes with hunch", error.what());
+    return built;
+  }
+}
+
+GgmlChoice choose_ggml() {
+  GgmlChoice choice;
+  const auto pass_over = [&](std::string_view which, std::string_view why) {
+    choice.description.push_back(fmt::format("Passing over {}, since {}", which, why));
+  };
+  try {
+    const auto* packaged = static_cast<const PackagedGgml*>(load_module("gpu"));
+    choice.is_packaged = packaged != nullptr;
+    const auto [type, origin] = packaged != nullptr ? open_best_ggml(*packaged, pass_over) : open_built_module();
+    if (type == nullptr)
+      fail(ErrorKind::unsupported, "this hunch was built without ggml; docs/gpu.md says how to add it");
+    choice.type = type;
+    if (const auto* versioned = dynamic_cast<const VersionedBackendType*>(type))
+      choice.description.push_back(fmt::format("Using ggml {}, {}", versioned->library_version(), origin));
+  } catch (const Error& error) {
+    choice.error = error;
+  }
+  return choice;
+}
+
+const GgmlChoice& ggml_choice() {
+  static const GgmlChoice choice = choose_ggml();
+  return choice;
 }
 
 }  // namespace
 
+void prefer_ggml_in(const std::filesystem::path& prefix) {
+  std::error_code ignored;
+  named_ggml_prefix() = absolute(prefix, ignored);
+}
+
+std::vector<std::string> describe_ggml_choice() { return ggml_choice().description; }
+
+void log_ggml_choice(const std::function<void(std::string_view)>& log, bool uses_device) {
+  if (!log || !ggml_choice().is_packaged || (!uses_device && named_ggml_prefix().empty())) return;
+  static std::once_flag once;
+  std::call_once(once, [&] { std::ranges::for_each(ggml_choice().description, log); });
+}
+
 const BackendType& ggml_backend_type() {
-  static const BackendType& type = load_ggml_module();
-  return type;
+  const GgmlChoice& choice = ggml_choice();
+  if (choice.error) throw Error(*choice.error);
+  return *choice.type;
 }
 
 DeviceSearch search_devices() {

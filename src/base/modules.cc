@@ -22,7 +22,7 @@ std::filesystem::path own_folder() {
 std::vector<std::filesystem::path> module_folders() {
   const std::filesystem::path program = os::program_path().parent_path();
   std::vector<std::filesystem::path> folders;
-  for (const std::filesystem::path& folder : {program, program.parent_path() / HUNCH_MODULE_FOLDER, own_folder(),
+  for (const std::filesystem::path& folder : {own_folder(), program, program.parent_path() / HUNCH_MODULE_FOLDER,
                                               std::filesystem::path(HUNCH_PREFIX) / HUNCH_MODULE_FOLDER}) {
     // A relative one would load code from wherever the program is run.
     if (folder.is_absolute() && std::ranges::count(folders, folder) == 0) folders.push_back(folder);

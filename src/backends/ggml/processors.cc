@@ -19,6 +19,11 @@ void hear(ggml_log_level level, const char* text, void* /*data*/) {
 }
 
 void start_ggml() {
+  // ggml changes its structs and signatures under one soname, so an upgrade in place still links.
+  if (std::string_view(ggml_version()) != HUNCH_GGML_VERSION) {
+    fail(ErrorKind::io, "the ggml module was built for ggml {}, and this process has loaded {}", HUNCH_GGML_VERSION,
+         ggml_version());
+  }
   static std::once_flag once;
   std::call_once(once, [] {
     ggml_log_set(hear, nullptr);

@@ -10,8 +10,10 @@
 #include <ctime>
 #include <exception>
 #include <optional>
+#include <vector>
 
 #include "base/error.h"
+#include "base/modules.h"
 #include "hub/files.h"
 
 namespace hunch::hub {
@@ -43,6 +45,26 @@ std::string origin_of(const std::string& url) {
   const std::string scheme = part(CURLUPART_SCHEME);
   if (scheme != "http" && scheme != "https") return "";
   return fmt::format("{}://{}:{}", scheme, part(CURLUPART_HOST), part(CURLUPART_PORT));
+}
+
+// libcurl knows only where the system that built it keeps its certificates, and a package takes it to other systems.
+// Empty if libcurl's own choice stands.
+std::filesystem::path find_certificates() {
+  const char* built_in = curl_version_info(CURLVERSION_NOW)->cainfo;
+  if (built_in == nullptr) return {};  // it asks the system
+  std::vector<std::filesystem::path> files = {
+      built_in,
+      "/etc/ssl/certs/ca-certificates.crt",                 // Debian, Ubuntu, Arch, Gentoo, NixOS
+      "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",  // Fedora, RHEL
+      "/etc/pki/tls/certs/ca-bundle.crt",                   // their older name
+      "/etc/ssl/ca-bundle.pem",                             // SUSE
+      "/etc/ssl/cert.pem",                                  // Alpine
+  };
+  for (const std::filesystem::path& folder : module_folders()) files.push_back(folder / "mozilla-certificates.pem");
+  for (const std::filesystem::path& file : files) {
+    if (std::error_code error; file_size(file, error) > 0 && !error) return file == built_in ? "" : file;
+  }
+  return {};
 }
 
 bool may_pass(CURLcode code) {
@@ -251,6 +273,10 @@ HttpClient::Transfer HttpClient::request(const std::string& url, uint64_t offset
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "hunch");
   const std::string range = fmt::format("{}-{}", offset, end > 0 ? std::to_string(end - 1) : "");
   if (offset > 0 || end > 0) curl_easy_setopt(curl, CURLOPT_RANGE, range.c_str());
+  if (static const std::string certificates = find_certificates().string(); !certificates.empty()) {
+    curl_easy_setopt(curl, CURLOPT_CAINFO, certificates.c_str());
+    curl_easy_setopt(curl, CURLOPT_PROXY_CAINFO, certificates.c_str());
+  }
   if (!options_.ca_bundle.empty()) {
     curl_easy_setopt(curl, CURLOPT_CAINFO, options_.ca_bundle.c_str());
     curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
