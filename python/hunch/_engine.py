@@ -1,5 +1,6 @@
 import atexit
 import logging
+import os
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
@@ -16,6 +17,8 @@ from hunch._model import BlockModel, Model, Tokens, token_list
 from hunch._passages import Ranked, Truncate, passage_options, tokenize_all, vectors_of
 from hunch._reply import Reply
 from hunch._stream import Stream, log_notices
+
+_native.prefer_ggml_in(os.environb.get(b"GGML_ROOT", b""))
 
 # A string is one message from the user. For a raw prompt, pass Model.tokenize(text).
 Prompt = str | Objects | Tokens

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 version: str
 max_passages: int
 
+def prefer_ggml_in(prefix: bytes, /) -> None: ...
+
 class HubOptions:
     wants_encoder: bool
     endpoint: str

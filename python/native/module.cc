@@ -1,5 +1,6 @@
 #include "bindings.h"
 #include "hunch/error.h"
+#include "hunch/ggml_choice.h"
 
 namespace hunch::python {
 namespace {
@@ -42,6 +43,7 @@ py::str lenient_str(std::string_view text) { return py::bytes(text).attr("decode
 PYBIND11_MODULE(_native, module) {
   module.attr("version") = HUNCH_VERSION;
   pybind11::register_local_exception_translator(hunch::python::translate);
+  module.def("prefer_ggml_in", [](const std::string& prefix) { hunch::prefer_ggml_in(prefix); });
   hunch::python::bind_models(module);
   hunch::python::bind_engine(module);
   hunch::python::bind_chat(module);

@@ -6,6 +6,7 @@
 #include <array>
 #include <climits>
 
+#include "backends/packaged_ggml.h"
 #include "base/arithmetic.h"
 #include "base/expect.h"
 #include "runtime/auto_device.h"
@@ -79,6 +80,7 @@ std::vector<BackendChoice> devices_for(const std::function<Graph()>& graph, cons
     choice.setup.ram_expert_layers = options.ram_expert_layers.value_or(0);
     choice.setup.log = options.log;
   }
+  log_ggml_choice(options.log, !choices.empty());
   if (!choices.empty()) {
     const BackendChoice& first = choices.front();  // GPUs all have one type of back end
     const std::string_view missing = first.type->missing_op(graph());

@@ -11,6 +11,7 @@
 #include "cli/terminal/modelfile_output.h"
 #include "cli/terminal/terminal.h"
 #include "hunch/device_trial.h"
+#include "hunch/ggml_choice.h"
 #include "server/json.h"
 
 namespace hunch::cli {
@@ -54,6 +55,7 @@ std::string device_table(const DeviceList& list) {
                         device.free_bytes >> 20, device.total_bytes >> 20,
                         best && best->name == device.name ? " (auto)" : "");
   }
+  for (const std::string& line : describe_ggml_choice()) text += line + "\n";
   return list.trouble.empty() ? text : fmt::format("{}There are no others, since {}\n", text, list.trouble);
 }
 
