@@ -34,14 +34,21 @@ MAY_INCLUDE |= {
     "cli": {"server", "bench"},
 }
 
+SYSTEM_HEADERS = (
+    r"<((sys|arpa|net|netinet)/\w+|unistd|fcntl|poll|pwd|spawn|strings|dlfcn|dirent|netdb|ifaddrs|pthread|termios"
+    r"|iconv|malloc|histedit|windows|winsock2|ws2tcpip|io)\.h>|<csignal>"
+)
+
 # Text that only some folders may hold.
 CONFINED = [
     (r"intrin\.h|arm_neon\.h|\b_mm\d*_|__builtin_ia32", "intrinsics", ("src/backends/cpu/kernels/",)),
-    (r'"/?(proc|sys)/|\bsched_|getauxval|O_TMPFILE|MADV_', "Linux's own calls", ("src/base/system.cc",)),
+    (r'"/?(proc|sys)/|\bsched_|getauxval|O_TMPFILE|MADV_', "Linux's own calls", ("src/base/os/posix/",)),
+    (SYSTEM_HEADERS + r"|\b_WIN32\b|__MINGW|__linux__|__APPLE__", "the system's calls", ("src/base/os/",)),
     (r"<ggml", "ggml", ("src/backends/ggml/",)),
     (r"<(png|jpeglib|gif_lib)\.h|<(webp|libexif)/", "the libraries of image formats", ("src/image/",)),
     (r"<grpc", "gRPC", ("src/distributed/grpc/network.cc",)),
-    (r"\bgetenv\b", "the environment", ("src/cli/",)),
+    (r"\b(get|set|unset)env\b", "the C library's environment", ("src/base/os/",)),
+    (r"\bos::(set_)?variable\(", "the environment", ("src/cli/",)),
     (r'"([^"\n]* )?(--[a-z]{2}|-(m|md|ngl)\b)', "a flag in a message", ("src/cli/", "src/server/")),
     (r"std::(exp|log|pow|sin|cos|tanh)\w*\(", "libm's transcendental functions", ("src/speculate/", "src/text/jinja/")),
 ]

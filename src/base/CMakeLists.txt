@@ -1,5 +1,21 @@
-hunch_module(base fmt::fmt nlohmann_json::nlohmann_json Iconv::Iconv Threads::Threads)
+hunch_module(base fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 target_include_directories(hunch_base PRIVATE ${xxhash_INCLUDE_DIRS})
+
+# Of os/posix and os/windows, one is built.
+if(WIN32)
+  set(system windows)
+  file(GLOB other_sources os/posix/*.cc)
+  file(GLOB own_sources os/*.cc os/windows/*.cc)
+  set_source_files_properties(${own_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON) # for windows.h's macros
+  target_link_libraries(hunch_base PUBLIC synchronization userenv winmm ws2_32)
+  target_link_options(hunch_base INTERFACE LINKER:--undefined=fmaf) # os/windows/rounding.cc's, before MinGW's
+else()
+  set(system posix)
+  file(GLOB other_sources os/windows/*.cc)
+endif()
+set_source_files_properties(${other_sources} os/${system}/line_reader.cc PROPERTIES HEADER_FILE_ONLY ON)
+add_library(hunch_line_reader INTERFACE) # compiled into the program, which links libedit
+target_sources(hunch_line_reader INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/os/${system}/line_reader.cc)
 
 # Every weight of a converted copy passes through these as it is loaded. -O3 unrolls xxHash's loops.
 set_source_files_properties(checksum.cc PROPERTIES COMPILE_OPTIONS -O3)

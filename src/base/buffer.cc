@@ -1,11 +1,10 @@
 #include "base/buffer.h"
 
-#include <sys/mman.h>
-
 #include <cstdint>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/os/memory.h"
 #include "base/system.h"
 
 #ifdef __SANITIZE_ADDRESS__
@@ -22,8 +21,8 @@ Buffer::Buffer(size_t bytes, Use use) : size_(bytes) {
   constexpr size_t kGuard = 64;  // lets AddressSanitizer see an overrun
   const size_t alignment = use == Use::dense && bytes >= kHugePage ? kHugePage : 1;
   mapping_size_ = bytes + alignment + kGuard;
-  mapping_ = mmap(nullptr, mapping_size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping_ == MAP_FAILED) fail(ErrorKind::io, "out of memory: cannot allocate {} MiB", ceil_div(bytes, 1 << 20));
+  mapping_ = os::map_pages(mapping_size_);
+  if (mapping_ == nullptr) fail(ErrorKind::io, "out of memory: cannot allocate {} MiB", ceil_div(bytes, 1 << 20));
   const auto address = reinterpret_cast<uintptr_t>(mapping_);
   data_ = static_cast<std::byte*>(mapping_) + (round_up(address, alignment) - address);
   if (alignment == kHugePage) os::ask_for_huge_pages(data_, bytes);
@@ -41,7 +40,7 @@ Buffer& Buffer::operator=(Buffer&& other) noexcept {
 Buffer::~Buffer() {
   if (mapping_ == nullptr) return;
   ASAN_UNPOISON_MEMORY_REGION(mapping_, mapping_size_);
-  munmap(mapping_, mapping_size_);
+  os::unmap_pages(mapping_, mapping_size_);
 }
 
 void Buffer::discard_from(size_t offset) {

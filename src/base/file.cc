@@ -1,9 +1,5 @@
 #include "base/file.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <array>
 #include <cassert>
 #include <cerrno>
@@ -13,24 +9,9 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
-#include "base/system.h"
+#include "base/os/files.h"
 
 namespace hunch {
-namespace {
-
-FileState state_from(const struct stat& status) {
-  const auto nanoseconds = [](timespec time) {  // unsigned, since a time may be set to anything
-    return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec);
-  };
-  return {.device = status.st_dev,
-          .inode = status.st_ino,
-          .size = static_cast<uint64_t>(status.st_size),
-          .written = nanoseconds(status.st_mtim),
-          .changed = nanoseconds(status.st_ctim),
-          .is_deleted = status.st_nlink == 0};
-}
-
-}  // namespace
 
 void fail_from_errno(std::string_view action, const std::filesystem::path& path) {
   const int code = errno;
@@ -46,21 +27,17 @@ Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
 }
 
 Descriptor::~Descriptor() {
-  if (fd_ >= 0) close(fd_);
+  if (fd_ >= 0) os::close_file(fd_);
 }
 
-std::optional<FileState> FileState::of(const std::filesystem::path& path) {
-  struct stat status {};
-  return stat(path.c_str(), &status) == 0 ? std::optional(state_from(status)) : std::nullopt;
-}
+std::optional<FileState> FileState::of(const std::filesystem::path& path) { return os::state_of(path); }
 
-// O_NONBLOCK keeps a named pipe from blocking the open; it means nothing to a regular file.
 InputFile::InputFile(std::filesystem::path path)
-    : path_(std::move(path)), fd_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  struct stat status {};
-  if (fd_.get() < 0 || fstat(fd_.get(), &status) != 0) fail_from_errno("open", path_);
-  if (!S_ISREG(status.st_mode)) fail(ErrorKind::bad_file, "{} is not a regular file", path_.string());
-  opened_ = state_from(status);
+    : path_(std::move(path)), fd_(os::open_file(path_, os::Access::read_at)) {
+  const std::optional<FileState> state = fd_.get() < 0 ? std::nullopt : os::state_of(fd_.get());
+  if (!state) fail_from_errno("open", path_);
+  if (state->kind != FileState::Kind::regular) fail(ErrorKind::bad_file, "{} is not a regular file", path_.string());
+  opened_ = *state;
   std::error_code ignored;
   absolute_path_ = absolute(path_, ignored);
 }
@@ -86,18 +63,17 @@ std::span<std::byte> InputFile::read_blocks_around(uint64_t offset, size_t size,
   assert(room.size() >= room_for(size));
   std::call_once(reopened_, [this] { uncached_fd_ = os::reopen_uncached(fd_); });
   const size_t needed = offset % kAlignment + size;
-  const ssize_t count = pread(uncached_fd_.get(), room.data(), round_up(needed, kAlignment),
-                              static_cast<off_t>(offset - offset % kAlignment));
+  const int64_t count =
+      os::read_at(uncached_fd_.get(), offset - offset % kAlignment, room.first(round_up(needed, kAlignment)));
   return room.first(std::cmp_less(count, needed) ? 0 : count);
 }
 
 bool InputFile::was_written() const {
-  struct stat status {};
-  if (fstat(fd_.get(), &status) != 0) return true;  // NFS forgets a file that another machine replaced
-  const FileState now = state_from(status);
+  const std::optional<FileState> now = os::size_and_times_of(fd_.get());
+  if (!now) return true;  // NFS forgets a file that another machine replaced
   // Losing its name also sets a file's ctime.
-  return now.size != opened_.size || now.written != opened_.written ||
-         (now.changed != opened_.changed && !now.is_deleted);
+  return now->size != opened_.size || now->written != opened_.written ||
+         (now->changed != opened_.changed && !now->is_deleted);
 }
 
 bool InputFile::has_changed() const {
@@ -111,7 +87,7 @@ void InputFile::fail_as_changed() const {
 
 void InputFile::read_unchecked(uint64_t offset, std::span<std::byte> out) const {
   while (!out.empty()) {
-    const ssize_t count = pread(fd_.get(), out.data(), out.size(), static_cast<off_t>(offset));
+    const int64_t count = os::read_at(fd_.get(), offset, out);
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) fail_from_errno("read", path_);
     if (count == 0) fail(ErrorKind::bad_file, "{} is truncated: it ends before byte {}", path_.string(), offset + 1);
@@ -129,49 +105,55 @@ OutputFile::OutputFile(std::filesystem::path path, Readers readers) : path_(std:
   const std::filesystem::path folder = path_.has_parent_path() ? path_.parent_path() : ".";
   std::random_device random;
   temporary_ = folder / fmt::format(".hunch-{:08x}{:08x}.tmp", random(), random());
-  fd_ = os::open_unnamed(folder);
-  const mode_t mode = readers == Readers::owner ? 0600 : 0666;
-  if (fd_.get() >= 0 && (readers == Readers::all || fchmod(fd_.get(), mode) == 0)) return;
-  fd_ = Descriptor(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+  fd_ = os::open_unnamed(temporary_, readers);
+  if (fd_.get() >= 0) return;
+  fd_ = os::open_file(temporary_, os::Access::create, readers);
   if (fd_.get() < 0) fail_from_errno("create", path_);
   named_ = true;
 }
 
 OutputFile::~OutputFile() {
-  if (named_) unlink(temporary_.c_str());
+  if (named_) os::delete_file(temporary_);
 }
 
 void OutputFile::write(std::span<const std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = ::write(fd_.get(), bytes.data(), bytes.size());
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) fail_from_errno("write", path_);
-    bytes = bytes.subspan(count);
-    size_ += count;
-  }
+  write_all(fd_.get(), path_, {reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+  size_ += bytes.size();
 }
 
 void OutputFile::commit() {
-  if (fsync(fd_.get()) != 0) fail_from_errno("write", path_);
+  if (!os::sync(fd_.get())) fail_from_errno("write", path_);
   if (!named_ && !os::give_name(fd_, temporary_)) fail_from_errno("create", path_);
   named_ = true;
-  if (rename(temporary_.c_str(), path_.c_str()) != 0) fail_from_errno("create", path_);
+  fd_ = Descriptor();  // Windows keeps most programs from opening a file that is open for writing
+  if (!os::replace_file(temporary_, path_)) fail_from_errno("create", path_);
   named_ = false;
 }
 
-void restrict_to_owner(const std::filesystem::path& path) {
-  struct stat status {};
-  if (stat(path.c_str(), &status) != 0 || !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))) return;
-  if ((status.st_mode & (S_IRWXG | S_IRWXO)) != 0) chmod(path.c_str(), status.st_mode & S_IRWXU);
+void restrict_to_owner(const std::filesystem::path& path) { os::restrict_to_owner(path); }
+
+size_t read_some(int fd, const std::filesystem::path& name, std::span<char> out) {
+  while (true) {
+    const int64_t count = os::read_some(fd, std::as_writable_bytes(out));
+    if (count >= 0) return count;
+    if (errno != EINTR) fail_from_errno("read", name);
+  }
+}
+
+void write_all(int fd, const std::filesystem::path& name, std::string_view bytes, std::optional<uint64_t> offset) {
+  for (size_t done = 0; done < bytes.size();) {
+    const std::string_view rest = bytes.substr(done);
+    const int64_t count = offset ? os::write_at(fd, *offset + done, rest) : os::write_some(fd, rest);
+    if (count < 0 && errno != EINTR) fail_from_errno("write", name);
+    if (count > 0) done += count;
+  }
 }
 
 std::string read_descriptor(int fd, const std::filesystem::path& name, size_t max_bytes) {
   std::string bytes;
   std::array<char, 65536> buffer;
   while (true) {
-    const ssize_t count = ::read(fd, buffer.data(), buffer.size());
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) fail_from_errno("read", name);
+    const size_t count = read_some(fd, name, buffer);
     if (count == 0) return bytes;
     if (bytes.size() + count > max_bytes) {
       fail(ErrorKind::bad_file, "{} is larger than the limit of {} bytes", name.string(), max_bytes);
@@ -181,7 +163,7 @@ std::string read_descriptor(int fd, const std::filesystem::path& name, size_t ma
 }
 
 std::string read_file(const std::filesystem::path& path, size_t max_bytes) {
-  const Descriptor fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const Descriptor fd = os::open_file(path, os::Access::read);
   if (fd.get() < 0) fail_from_errno("open", path);
   if (std::error_code no_file; file_size(path, no_file) > max_bytes && !no_file)
     fail(ErrorKind::bad_file, "{} is larger than the limit of {} bytes", path.string(), max_bytes);

@@ -28,14 +28,19 @@ class Descriptor {
   int fd_;
 };
 
+enum class Readers { all, owner };
+
 // What the file system says about a file. Times are in nanoseconds.
 struct FileState {
+  enum class Kind { regular, folder, stream, other };  // a stream is a pipe or a socket
+
   uint64_t device = 0;
   uint64_t inode = 0;
   uint64_t size = 0;
   int64_t written = 0;  // mtime, which a program can put back
   int64_t changed = 0;  // ctime, which none can
   bool is_deleted = false;
+  Kind kind = Kind::regular;
 
   // Follows links. Nothing if there is no such file.
   static std::optional<FileState> of(const std::filesystem::path& path);
@@ -89,7 +94,7 @@ class InputFile {
 // Where the file system allows, the file has no name until `commit`, so even a killed process leaves nothing behind.
 class OutputFile {
  public:
-  enum class Readers { all, owner };
+  using Readers = hunch::Readers;
 
   explicit OutputFile(std::filesystem::path path, Readers readers = Readers::all);
   ~OutputFile();
@@ -111,6 +116,11 @@ class OutputFile {
 
 // For a file or a folder that holds users' text: takes away what others may do with it, if it is ours to change.
 void restrict_to_owner(const std::filesystem::path& path);
+
+// Both throw with `name` if they fail. The first gives 0 only at the end. The second writes at `offset`, if there is
+// one.
+size_t read_some(int fd, const std::filesystem::path& name, std::span<char> out);
+void write_all(int fd, const std::filesystem::path& name, std::string_view bytes, std::optional<uint64_t> offset = {});
 
 // Reads a file or a pipe to its end. Throws if it holds more than `max_bytes`.
 std::string read_file(const std::filesystem::path& path, size_t max_bytes);

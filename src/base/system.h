@@ -9,7 +9,7 @@
 
 #include "base/file.h"
 
-// Everything that hunch needs beyond POSIX. system.cc holds the Linux calls; elsewhere it gives the neutral answers.
+// The machine's processors and memory. With the headers in os/, this is all that hunch asks of the operating system.
 namespace hunch::os {
 
 struct Processors {
@@ -27,7 +27,7 @@ std::optional<uint64_t> available_ram();
 uint64_t resident_memory();
 // What would be left of `available_memory` after starting so many threads, whose whole stacks count against its limits.
 std::optional<uint64_t> available_memory_with_threads(int threads);
-// From a copy of /proc and /sys under `root`, for tests.
+// From a copy of /proc and /sys under `root`, for tests. Not on Windows.
 Processors usable_processors(const std::filesystem::path& root, const std::vector<int>& allowed);
 std::optional<uint64_t> available_memory(const std::filesystem::path& root, bool with_swap = true);
 
@@ -53,13 +53,5 @@ void share_one_heap();
 void ask_for_huge_pages(void* start, size_t bytes);
 // Frees the whole pages within this anonymous memory, whose contents are no longer needed.
 void discard_pages(std::byte* start, size_t bytes);
-
-// The same file, for reads that bypass the page cache. Invalid where the file system has no such reads.
-Descriptor reopen_uncached(const Descriptor& file);
-
-// A file in `folder` that vanishes unless it gets a name. Invalid where the file system has no such files.
-Descriptor open_unnamed(const std::filesystem::path& folder);
-// Returns false and sets errno if it fails.
-bool give_name(const Descriptor& unnamed, const std::filesystem::path& path);
 
 }  // namespace hunch::os

@@ -1,27 +1,23 @@
 #include "base/text_file.h"
 
-#include <iconv.h>
-
 #include <algorithm>
 #include <cstdint>
 
 #include "base/error.h"
+#include "base/utf8.h"
 
 namespace hunch {
 namespace {
 
 // How many bytes at the start are valid UTF-8.
 size_t utf8_prefix_length(std::string_view bytes) {
-  std::string copy(bytes.size(), '\0');
-  char* in = const_cast<char*>(bytes.data());
-  char* out = copy.data();
-  size_t in_left = bytes.size();
-  size_t out_left = copy.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-8");
-  if (reinterpret_cast<intptr_t>(converter) == -1) fail(ErrorKind::unsupported, "this system cannot read UTF-8");
-  iconv(converter, &in, &in_left, &out, &out_left);
-  iconv_close(converter);
-  return bytes.size() - in_left;
+  size_t length = 0;
+  while (length < bytes.size()) {
+    const utf8::Decoded decoded = utf8::decode(bytes.substr(length));
+    if (decoded.status != utf8::Decoded::Status::valid) break;
+    length += decoded.length;
+  }
+  return length;
 }
 
 }  // namespace

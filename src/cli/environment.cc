@@ -1,13 +1,12 @@
 #include "cli/environment.h"
 
 #include <fmt/core.h>
-#include <pwd.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/error.h"
+#include "base/os/conventions.h"
+#include "base/os/process.h"
 #include "cli/model_names.h"
 #include "cli/terminal/terminal.h"
 
@@ -17,9 +16,8 @@ namespace {
 using std::filesystem::path;
 
 path home() {
-  if (const auto set = variable("HOME")) return *set;
-  const passwd* user = getpwuid(getuid());
-  return user != nullptr ? user->pw_dir : ".";
+  if (const auto set = variable(os::kHomeVariable)) return *set;
+  return os::account_home();
 }
 
 path folder(const char* name, const path& fallback) {
@@ -37,9 +35,8 @@ Opened with_warnings(Opened opened) {
 }  // namespace
 
 std::optional<std::string> variable(const char* name) {
-  const char* value = std::getenv(name);
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  return value;
+  const std::optional<std::string> value = os::variable(name);
+  return value && !value->empty() ? value : std::nullopt;
 }
 
 HubOptions hub_options() {
@@ -48,10 +45,10 @@ HubOptions hub_options() {
 
 void override_hub_options(const std::optional<std::string>& token, bool offline) {
   if (token) {
-    setenv("HF_TOKEN", token->c_str(), 1);
-    unsetenv("HF_HUB_DISABLE_IMPLICIT_TOKEN");  // a flag is explicit
+    os::set_variable("HF_TOKEN", token);
+    os::set_variable("HF_HUB_DISABLE_IMPLICIT_TOKEN", std::nullopt);  // a flag is explicit
   }
-  if (offline) setenv("HF_HUB_OFFLINE", "1", 1);
+  if (offline) os::set_variable("HF_HUB_OFFLINE", "1");
 }
 
 std::string default_device() { return variable("HUNCH_DEVICE").value_or("auto"); }

@@ -1,37 +1,29 @@
 #include "cli/line_stream.h"
 
-#include <fcntl.h>
-#include <poll.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <climits>
 #include <utility>
 
 #include "base/error.h"
+#include "base/os/files.h"
 #include "cli/prompts.h"
 #include "cli/words.h"
 
 namespace hunch::cli {
 
 LineStream::LineStream(std::string path) : path_(std::move(path)) {
-  if (path_ != "-") file_ = Descriptor(open(path_.c_str(), O_RDONLY | O_CLOEXEC));
+  if (path_ != "-") file_ = os::open_file(path_, os::Access::read);
   if (descriptor() < 0) fail_from_errno("open", path_);
-  struct stat state {};
-  if (fstat(descriptor(), &state) == 0 && S_ISREG(state.st_mode)) file_bytes_ = state.st_size;
+  if (const auto state = os::state_of(descriptor()); state && state->kind == FileState::Kind::regular)
+    file_bytes_ = state->size;
 }
 
-int LineStream::descriptor() const { return path_ == "-" ? STDIN_FILENO : file_.get(); }
+int LineStream::descriptor() const { return path_ == "-" ? os::kStandardInput : file_.get(); }
 
 void LineStream::read_more() {
   constexpr size_t kChunkBytes = 64 << 10;  // a pipe's capacity
   buffer_.resize(kChunkBytes);
-  ssize_t count = 0;
-  while ((count = read(descriptor(), buffer_.data(), buffer_.size())) < 0) {
-    if (errno != EINTR) fail_from_errno("read", path_ == "-" ? "standard input" : path_);
-  }
+  const size_t count = read_some(descriptor(), path_ == "-" ? "standard input" : path_, buffer_);
   buffer_.resize(count);
   scanned_ = 0;
   bytes_read_ += count;
@@ -74,8 +66,7 @@ std::optional<LineStream::Line> LineStream::next() {
 
 bool LineStream::would_wait() {
   for (scan(); !whole_ && !has_ended_; scan()) {
-    pollfd input{.fd = descriptor(), .events = POLLIN};
-    if (poll(&input, 1, 0) <= 0) return true;
+    if (!os::has_input(descriptor(), 0)) return true;
     read_more();
   }
   return false;

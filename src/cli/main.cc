@@ -1,16 +1,17 @@
-#include <csignal>
-#include <cstdlib>
+#include <exception>
 
+#include "base/os/process.h"
 #include "cli/exit_codes.h"
 #include "cli/flags/program.h"
 #include "cli/terminal/terminal.h"
 
 int main(int argc, char** argv) {
   using namespace hunch;
-  std::signal(SIGXFSZ, SIG_IGN);             // a file size limit then fails the write, with a message
-  setenv("GRPC_DNS_RESOLVER", "native", 0);  // gRPC's own does not know names such as box.local
   try {
-    return cli::parse_and_execute(std::span(argv + 1, argv + argc));
+    const std::vector<std::string> arguments = os::start_program(argc, argv);
+    // gRPC's own resolver does not know names such as box.local.
+    if (!os::variable("GRPC_DNS_RESOLVER")) os::set_variable("GRPC_DNS_RESOLVER", "native");
+    return cli::parse_and_execute(arguments);
   } catch (const Error& error) {
     cli::print_error(error.what());
     return cli::exit_code(error.kind());

@@ -1,14 +1,12 @@
 #include "cli/prompts.h"
 
-#include <strings.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <limits>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/json_reader.h"
+#include "base/os/files.h"
 #include "base/single_bos.h"
 #include "base/text_file.h"
 #include "cli/request_body.h"
@@ -29,7 +27,7 @@ constexpr std::string_view kLineBlanks = " \t";
 std::string source_name(const std::string& path) { return path == "-" ? "standard input" : path; }
 
 std::string read_bytes(const std::string& path, size_t limit) {
-  return path == "-" ? read_descriptor(STDIN_FILENO, source_name(path), limit) : read_file(path, limit);
+  return path == "-" ? read_descriptor(os::kStandardInput, source_name(path), limit) : read_file(path, limit);
 }
 
 std::string read_text(const std::string& path, size_t limit) {
@@ -233,8 +231,8 @@ void warn_of_doubled_bos(std::span<const Token> tokens, std::span<const Token> o
 }
 
 bool is_json_lines(std::string_view path) {
-  const std::string extension = std::filesystem::path(path).extension();
-  return strcasecmp(extension.c_str(), ".jsonl") == 0 || strcasecmp(extension.c_str(), ".ndjson") == 0;
+  const std::string extension = lowered(std::filesystem::path(path).extension().string());
+  return extension == ".jsonl" || extension == ".ndjson";
 }
 
 std::vector<Prompt> read_prompt_lines(const std::string& path) { return prompts_in(path, read_lines_text(path), true); }

@@ -1,15 +1,12 @@
 #include "cli/results_file.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
 #include <cerrno>
 #include <charconv>
 #include <fstream>
 #include <vector>
 
 #include "base/error.h"
+#include "base/os/files.h"
 
 namespace hunch::cli {
 
@@ -24,9 +21,9 @@ ResultsFile::ResultsFile(const std::filesystem::path& path, std::map<int, std::s
 }
 
 void ResultsFile::open_locked() {
-  Descriptor fd(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+  Descriptor fd = os::open_file(path_, os::Access::append);
   if (fd.get() < 0) fail_from_errno("write", path_);
-  if (flock(fd.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+  if (!os::lock(fd.get(), os::Lock::writer) && errno == EWOULDBLOCK)
     fail(ErrorKind::io, "another process is writing {}", path_.string());
   fd_ = std::move(fd);
 }
@@ -70,11 +67,7 @@ void ResultsFile::index(std::map<int, std::string>& hashes) {
 void ResultsFile::append(int line, std::string_view text) {
   places_[line] = {size_, text.size()};
   size_ += text.size();
-  while (!text.empty()) {
-    const ssize_t written = write(fd_.get(), text.data(), text.size());
-    if (written < 0 && errno != EINTR) fail_from_errno("write", path_);
-    if (written > 0) text.remove_prefix(written);
-  }
+  write_all(fd_.get(), path_, text);
 }
 
 void ResultsFile::sort() {

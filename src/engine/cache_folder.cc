@@ -1,14 +1,12 @@
 #include "engine/cache_folder.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 
 #include "base/bytes.h"
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/os/files.h"
 
 namespace hunch {
 namespace {
@@ -23,12 +21,12 @@ constexpr auto kRecountAfter = std::chrono::seconds(1);
 
 // A file that is moved or renamed counts as damaged.
 uint64_t checksum_of(std::string_view contents, const fs::path& file) {
-  return hash_bytes(contents, hash_bytes((file.parent_path().filename() / file.filename()).string()));
+  return hash_bytes(contents, hash_bytes((file.parent_path().filename() / file.filename()).generic_string()));
 }
 
 // The root may be a folder that the user has other things in.
 bool is_tenant_folder(const fs::path& folder) {
-  const std::string name = folder.filename();
+  const std::string name = folder.filename().string();
   return name == "hunch-no-key" || name.starts_with("hunch-key-");
 }
 
@@ -45,7 +43,7 @@ CacheFolder::CacheFolder(Path root, uint64_t max_bytes, std::function<void(std::
   fs::create_directories(root_, error);
   if (error && error != std::errc::no_space_on_device)
     fail(ErrorKind::io, "cannot create the cache folder {}: {}", root_.string(), error.message());
-  if (!error && access(root_.c_str(), R_OK | W_OK | X_OK) != 0) fail_from_errno("use the cache folder", root_);
+  if (!error && !os::can_list_and_write_in(root_)) fail_from_errno("use the cache folder", root_);
   const fs::directory_iterator entries(root_, error);
   if (std::all_of(begin(entries), end(entries), [](const auto& entry) { return is_tenant_folder(entry); }))
     fs::permissions(root_, fs::perms::owner_all, error);
@@ -65,13 +63,9 @@ std::optional<fs::path> CacheFolder::folder_of(std::string_view tenant) const {
   const Path folder =
       root_ / (tenant.empty() ? "hunch-no-key"
                               : fmt::format("hunch-key-{:016x}{:016x}", hash_bytes(tenant), hash_bytes(tenant, 1)));
-  mkdir(root_.c_str(), S_IRWXU);  // in case it was deleted, or the disk was full before
-  mkdir(folder.c_str(), S_IRWXU);
-  struct stat status {};
-  if (lstat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) || status.st_uid != geteuid())
-    return std::nullopt;
-  if ((status.st_mode & (S_IRWXG | S_IRWXO)) != 0 && chmod(folder.c_str(), S_IRWXU) != 0) return std::nullopt;
-  return folder;
+  os::make_private_folder(root_);  // in case it was deleted, or the disk was full before
+  os::make_private_folder(folder);
+  return os::claim_folder(folder) ? std::optional(folder) : std::nullopt;
 }
 
 std::optional<std::string> CacheFolder::read(const Path& file) const {
@@ -88,13 +82,13 @@ std::optional<std::string> CacheFolder::read(const Path& file) const {
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::bad_file) return std::nullopt;
   }
-  unlink(file.c_str());
+  os::delete_file(file);
   return std::nullopt;
 }
 
 bool CacheFolder::has(const Path& file) const {
   const std::lock_guard lock(mutex_);
-  return queued_files_.contains(file) || access(file.c_str(), F_OK) == 0;
+  return queued_files_.contains(file) || FileState::of(file);
 }
 
 void CacheFolder::write(Path file, std::string contents, int rank) { add(std::move(file), std::move(contents), rank); }
@@ -193,7 +187,7 @@ void CacheFolder::make_room(uint64_t bytes) {
   // Frees a little more than is needed, so that not every write has to list the folder.
   for (const Stored& stored : files) {
     if (total_bytes_ + bytes <= max_bytes_ - max_bytes_ / 32) return;
-    unlink(stored.file.c_str());
+    os::delete_file(stored.file);
     total_bytes_ -= stored.bytes;
   }
 }

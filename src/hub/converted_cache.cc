@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/file_names.h"
 #include "base/verified_file.h"
 #include "hub/conversion_tags.h"
 #include "hub/convert/convert.h"
@@ -41,15 +42,14 @@ class CacheEntry {
     if (recipe.base.format == LocalModel::Format::gguf) origin.add("\n" + recipe.base.name);
     for (const auto& [adapter, scale] : recipe.additions)
       origin.add(fmt::format("\n{}\n{}\n{}", adapter.origin, adapter.name, scale));
-    std::string name = recipe.name().substr(0, kNameBytes);
-    std::ranges::replace(name, '/', '-');
-    stem_ = folder / fmt::format("{}-{}", name, origin.finish().substr(0, kOriginDigits));
+    const std::string name = as_file_name_start(recipe.name().substr(0, kNameBytes));
+    stem_ = (folder / fmt::format("{}-{}", name, origin.finish().substr(0, kOriginDigits))).string();
   }
 
   // Nothing unless `file` has the place and the name of a copy.
   static std::optional<CacheEntry> of(const std::filesystem::path& file) {
     const std::filesystem::path place = absolute(file).lexically_normal();
-    const std::string name = place.filename();
+    const std::string name = place.filename().string();
     if (place.parent_path().filename() != "converted") return std::nullopt;
     for (const ConversionTag& tag : kConversionTags) {
       const std::string suffix = copy_suffix(tag);
@@ -67,7 +67,7 @@ class CacheEntry {
   }
   std::string model_name() const {
     if (const auto tagged = tagged_name()) return *tagged;
-    const std::string name = file().filename();
+    const std::string name = file().filename().string();
     return name.substr(0, name.size() - suffix_.size() - kOriginDigits - 1);
   }
   std::filesystem::path file() const { return stem_ + suffix_; }

@@ -1,13 +1,12 @@
 // The variables of huggingface_hub, llama.cpp and Ollama, for the program and for the Python package alike.
 
-#include <pwd.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <charconv>
 #include <fstream>
 #include <initializer_list>
 
+#include "base/os/conventions.h"
+#include "base/os/process.h"
 #include "hub/download/http.h"
 #include "hunch/hub.h"
 
@@ -39,16 +38,15 @@ class Variables {
   }
 
   std::filesystem::path home() const {
-    if (const std::string set = lookup_("HOME"); !set.empty()) return set;
-    const passwd* user = getpwuid(getuid());
-    return user != nullptr ? user->pw_dir : ".";
+    if (const std::string set = lookup_(os::kHomeVariable); !set.empty()) return set;
+    return os::account_home();
   }
 
   // As in huggingface_hub, "~", "$NAME" and "${NAME}" are expanded: no shell has seen the values of a .env file.
   std::filesystem::path place(std::initializer_list<const char*> names, const std::filesystem::path& fallback) const {
     std::string text = first(names);
     if (text.empty()) return fallback;
-    if (text == "~" || text.starts_with("~/")) text.replace(0, 1, home().string());
+    if (text[0] == '~' && (text.size() == 1 || os::is_separator(text[1]))) text.replace(0, 1, home().string());
     for (size_t at = text.find('$'); at != std::string::npos; at = text.find('$', at)) at = expand(text, at);
     return text;
   }
@@ -104,9 +102,12 @@ HubOptions hub_options_from(const VariableLookup& lookup) {
                           {"LM Studio", home / ".cache/lm-studio/models"},
                           {"llama.cpp", variables.place({"LLAMA_CACHE"}, caches / "llama.cpp")},
                           {"llama.cpp", home / "Library/Caches/llama.cpp"}};
+  if (const std::filesystem::path windows_caches = variables.first({"LOCALAPPDATA"}); !windows_caches.empty())
+    options.gguf_folders.push_back({"llama.cpp", windows_caches / "llama.cpp"});
   options.ollama_folders = {variables.place({"OLLAMA_MODELS"}, home / ".ollama/models")};
-  if (variables.first({"OLLAMA_MODELS"}).empty())
-    options.ollama_folders.emplace_back("/usr/share/ollama/.ollama/models");  // its service's
+  const std::filesystem::path of_service = "/usr/share/ollama/.ollama/models";  // not absolute on Windows
+  if (variables.first({"OLLAMA_MODELS"}).empty() && of_service.is_absolute())
+    options.ollama_folders.push_back(of_service);
   return options;
 }
 

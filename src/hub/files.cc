@@ -1,15 +1,13 @@
 #include "hub/files.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <thread>
 #include <utility>
 
 #include "base/error.h"
+#include "base/file_names.h"
+#include "base/os/files.h"
 
 namespace hunch::hub {
 namespace {
@@ -17,18 +15,20 @@ namespace {
 constexpr size_t kMaxNameBytes = 1024;
 
 bool still_names(const std::filesystem::path& path, const Descriptor& fd) {
-  struct stat named {};
-  struct stat opened {};
-  if (fstat(fd.get(), &opened) != 0) fail_from_errno("lock", path);
-  return stat(path.c_str(), &named) == 0 && named.st_ino == opened.st_ino;
+  const std::optional<FileState> opened = os::state_of(fd.get());
+  if (!opened) fail_from_errno("lock", path);
+  const std::optional<FileState> named = FileState::of(path);
+  return named && named->inode == opened->inode;
 }
 
 }  // namespace
 
-bool is_file(const std::filesystem::path& path) {
-  std::error_code ignored;
-  return std::filesystem::is_regular_file(path, ignored);
+std::optional<uint64_t> size_of_file(const std::filesystem::path& path) {
+  const std::optional<FileState> state = FileState::of(path);
+  return state && state->kind == FileState::Kind::regular ? std::optional(state->size) : std::nullopt;
 }
+
+bool is_file(const std::filesystem::path& path) { return size_of_file(path).has_value(); }
 
 bool is_folder(const std::filesystem::path& path) {
   std::error_code ignored;
@@ -36,12 +36,12 @@ bool is_folder(const std::filesystem::path& path) {
 }
 
 std::filesystem::path link_target(const std::filesystem::path& link) {
-  std::error_code no_link;
-  const std::filesystem::path target = read_symlink(link, no_link);
-  return no_link ? std::filesystem::path() : (link.parent_path() / target).lexically_normal();
+  const std::filesystem::path target = os::read_link(link);
+  return target.empty() ? target : (link.parent_path() / target).lexically_normal();
 }
 
 void remove_file(const std::filesystem::path& path) {
+  if (os::delete_file(path)) return;  // also one whose path is too long for MinGW's library
   if (std::error_code error; !remove(path, error) && error)
     fail(ErrorKind::io, "cannot delete {}: {}", path.string(), error.message());
 }
@@ -95,12 +95,14 @@ void reject_lfs_pointer(std::string_view start, const std::filesystem::path& pat
   }
 }
 
-bool is_contained_name(std::string_view name) {
+bool is_contained_name(std::string_view name, os::Naming naming) {
   if (name.empty() || name.size() > kMaxNameBytes) return false;
   if (std::ranges::any_of(name, [](unsigned char c) { return c < ' ' || c == '\\'; })) return false;
-  const std::string enclosed = fmt::format("/{}/", name);
-  const auto has = [&](std::string_view part) { return enclosed.find(part) != std::string::npos; };
-  return !has("//") && !has("/./") && !has("/../");
+  for (size_t start = 0, end = 0; start <= name.size(); start = end + 1) {
+    end = std::min(name.find('/', start), name.size());
+    if (!is_file_name(name.substr(start, end - start), naming)) return false;
+  }
+  return true;
 }
 
 void pause(std::chrono::milliseconds time, const Reporter& reporter) {
@@ -116,10 +118,9 @@ FileLock::FileLock(const std::filesystem::path& path, std::string_view job, cons
   bool has_waited = false;
   // Python's holders may delete the lock file as they leave, and a lock on a deleted file excludes nobody.
   do {
-    fd_ = Descriptor(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+    fd_ = os::open_file(path, os::Access::lock_file);
     if (fd_.get() < 0) fail_from_errno("create", path);
-    while (flock(fd_.get(), LOCK_EX | LOCK_NB) != 0) {
-      if (errno == EINTR) continue;
+    while (!os::lock(fd_.get(), os::Lock::now)) {
       if (errno != EWOULDBLOCK) fail_from_errno("lock", path);
       if (!std::exchange(has_waited, true)) reporter.notice(fmt::format("Waiting for another process to {}", job));
       pause(std::chrono::milliseconds(50), reporter);

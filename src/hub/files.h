@@ -10,6 +10,7 @@
 #include "base/block_checksums.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/os/conventions.h"
 #include "hunch/types.h"
 
 // File operations that both caches need.
@@ -18,6 +19,9 @@ namespace hunch::hub {
 // Both follow links, and give false on any error.
 bool is_file(const std::filesystem::path& path);
 bool is_folder(const std::filesystem::path& path);
+
+// Nothing for anything but a regular file, or a link to one.
+std::optional<uint64_t> size_of_file(const std::filesystem::path& path);
 
 // Where a link points, after one step. Empty for anything else.
 std::filesystem::path link_target(const std::filesystem::path& link);
@@ -41,8 +45,8 @@ std::string read_text(const std::filesystem::path& path, size_t max_bytes);
 // Throws if `start`, the first bytes of `path`, is the note that git leaves where git-lfs is not installed.
 void reject_lfs_pointer(std::string_view start, const std::filesystem::path& path);
 
-// Whether an untrusted relative name stays within the folder that it is joined to.
-bool is_contained_name(std::string_view name);
+// Whether an untrusted relative name stays within the folder that it is joined to, and can be a file there.
+bool is_contained_name(std::string_view name, os::Naming naming = os::kNaming);
 
 // Turns the standard library's exceptions into the one that the API promises.
 template <class Work>

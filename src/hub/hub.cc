@@ -26,14 +26,15 @@ LocalModel open_path(const std::filesystem::path& path) {
     fail(ErrorKind::invalid_argument, "{} holds only weights; name its folder instead", path.string());
   }
   if (!hub::is_folder(path))
-    return {LocalModel::Format::gguf, path, path.filename(), absolute(path).lexically_normal()};
+    return {LocalModel::Format::gguf, path, path.filename().string(), absolute(path).lexically_normal().string()};
   const bool is_adapter = hub::is_adapter_folder(path);
   if (!is_adapter && !hub::is_file(path / hub::kConfigFile)) {
     fail(ErrorKind::not_found, "{} has no {}; name a safetensors folder or a GGUF file", path.string(),
          hub::kConfigFile);
   }
   const std::filesystem::path origin = std::filesystem::canonical(path);
-  return {is_adapter ? LocalModel::Format::peft : LocalModel::Format::safetensors, path, origin.filename(), origin};
+  return {is_adapter ? LocalModel::Format::peft : LocalModel::Format::safetensors, path, origin.filename().string(),
+          origin.string()};
 }
 
 // A model that only list_models knows by this name. "owner/repo" is always the hub's.

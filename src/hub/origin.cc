@@ -19,7 +19,7 @@ FileSizes gguf_files_in(const std::filesystem::path& folder) {
   std::error_code error;
   std::filesystem::directory_iterator entry(folder, error);
   for (int count = 0; !error && entry != end(entry) && count < kMaxEntries; entry.increment(error), ++count) {
-    if (entry->path().extension() == ".gguf") files[entry->path().filename()] = 0;
+    if (entry->path().extension() == ".gguf") files[entry->path().filename().string()] = 0;
   }
   return files;
 }
@@ -36,12 +36,12 @@ Origin::Origin(const std::filesystem::path& gguf_file, HubOptions options) : opt
     const std::optional<std::string> repository = RepositoryCache::repository_in(snapshots.parent_path());
     if (!repository || snapshots.filename() != "snapshots" || !is_digest(place.filename().string())) continue;
     repository_ = *repository;
-    commit_ = place.filename();
+    commit_ = place.filename().string();
     folder_ = place;
     options_.hub_cache = snapshots.parent_path().parent_path();
     break;
   }
-  if (is_gguf) file_ = gguf::split_parts(source.lexically_relative(folder_).string())[0];
+  if (is_gguf) file_ = gguf::split_parts(source.lexically_relative(folder_).generic_string())[0];
 }
 
 bool Origin::is_ollamas() const { return folder_.filename() == "blobs" && file_.starts_with("sha256-"); }

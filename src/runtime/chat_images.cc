@@ -1,8 +1,8 @@
 #include "runtime/chat_images.h"
 
 #include <openssl/evp.h>
-#include <strings.h>
 
+#include <algorithm>
 #include <map>
 
 #include "base/media_parts.h"
@@ -43,7 +43,8 @@ std::string file_in_url(std::string_view url) {
   if (url.size() > kMaxImageUrlBytes)
     fail(ErrorKind::invalid_argument, "its data is longer than {} MiB", kMaxImageUrlBytes >> 20);
   url.remove_prefix(std::min(url.find_first_not_of(" \t\r\n"), url.size()));
-  const bool is_data = url.size() >= kScheme.size() && strncasecmp(url.data(), kScheme.data(), kScheme.size()) == 0;
+  const bool is_data = std::ranges::equal(url.substr(0, kScheme.size()), kScheme, {},
+                                          [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; });
   if (is_data) url.remove_prefix(url.find(',') + 1);
   std::optional<std::string> bytes = from_loose_base64(url);
   if (!bytes && is_data) fail(ErrorKind::invalid_argument, "its data is not Base64");

@@ -33,7 +33,7 @@ std::vector<PieceFolder::Entry> PieceFolder::list() const {
   std::vector<Entry> entries;
   std::error_code error;
   for (fs::directory_iterator file(folder_, error); !error && file != fs::directory_iterator(); file.increment(error)) {
-    std::string name = file->path().filename();
+    std::string name = file->path().filename().string();
     if (!(name.size() == hub::kSha256Digits && hub::is_digest(name)) && !name.starts_with(".hunch-")) continue;
     if (const std::optional<FileState> state = FileState::of(file->path()))
       entries.push_back({std::move(name), disk_bytes(state->size), state->written});

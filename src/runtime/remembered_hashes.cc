@@ -34,13 +34,13 @@ int64_t end_of_tick(int64_t time) {
 
 std::optional<FileVersion> FileVersion::of(const gguf::Reader& file) {
   std::set<std::string> paths;
-  for (const gguf::Tensor& tensor : file.tensors()) paths.insert(tensor.file->path().native());
+  for (const gguf::Tensor& tensor : file.tensors()) paths.insert(tensor.file->path().string());
   FileVersion version{};
   for (const std::string& path : paths) {
     const std::optional<FileState> now = FileState::of(path);
     if (!now) return std::nullopt;
     std::error_code ignored;
-    version.place = hash_bytes(std::filesystem::weakly_canonical(path, ignored).native(), version.place);
+    version.place = hash_bytes(std::filesystem::weakly_canonical(path, ignored).string(), version.place);
     version.state = hash_bytes(
         fmt::format("{} {} {} {} {}", now->device, now->inode, now->size, now->written, now->changed), version.state);
     version.settled = std::max(version.settled, end_of_tick(now->changed));

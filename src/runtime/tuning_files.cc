@@ -1,12 +1,12 @@
 #include "runtime/tuning_files.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <array>
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/os/process.h"
 #include "runtime/backend_choice.h"
 #include "runtime/model_hash.h"
 #include "runtime/model_parts.h"
@@ -21,10 +21,9 @@ constexpr const char* kVocabularyRecord = "vocabulary";
 }  // namespace
 
 std::string machine_key(const EngineOptions& options) {
-  std::array<char, 256> host{};  // part of the key, since machines may share a home folder
-  gethostname(host.data(), host.size() - 1);
+  const std::string host = os::host_name();  // part of the key, since machines may share a home folder
   const BackendChoice backend(options);
-  return fmt::format("{} {} {}", host.data(), isa_name(backend.setup.isa), backend.setup.threads);
+  return fmt::format("{} {} {}", host, isa_name(backend.setup.isa), backend.setup.threads);
 }
 
 TuningFiles::TuningFiles(const Model& model, const EngineOptions& options, const std::optional<Device>& device,

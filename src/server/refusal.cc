@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/os/conventions.h"
 #include "hunch/error.h"
 #include "server/json.h"
 
@@ -29,10 +30,10 @@ const char* type_of(int status) {
 
 // A path may hold spaces, so all goes from the first word with a slash to the last slash.
 std::string without_paths(std::string_view message) {
-  const size_t first = message.find('/');
+  const size_t first = message.find_first_of(os::kSeparators);
   if (first == std::string_view::npos) return std::string(message);
   const size_t start = message.find_last_of(" '\"([", first) + 1;
-  return fmt::format("{}{}", message.substr(0, start), message.substr(message.rfind('/') + 1));
+  return fmt::format("{}{}", message.substr(0, start), message.substr(message.find_last_of(os::kSeparators) + 1));
 }
 
 Refusal::Refusal(Overflow overflow)

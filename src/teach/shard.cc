@@ -1,9 +1,6 @@
 #include "teach/shard.h"
 
-#include <fcntl.h>
 #include <nlohmann/json.hpp>
-#include <sys/file.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cassert>
@@ -12,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/json_reader.h"
+#include "base/os/files.h"
 
 namespace hunch::teach {
 namespace {
@@ -29,7 +27,7 @@ bool has_number(const Json& json, const char* key, uint64_t below) {
   return json.contains(key) && json[key].is_number_unsigned() && json[key].get<uint64_t>() < below;
 }
 
-bool is_present(const fs::path& path) { return access(path.c_str(), F_OK) == 0; }
+bool is_present(const fs::path& path) { return FileState::of(path).has_value(); }
 
 bool is_job_file(const fs::path& path) {
   return path.filename().string().starts_with(".shard-") && path.extension() == ".job";
@@ -40,14 +38,12 @@ fs::path hidden_beside(const fs::path& corpus_file, std::string_view extension) 
 }
 
 // Invalid if another process holds it. The system lets go of a lock when its process ends in any way.
-Descriptor take_lock(const fs::path& path, int mode) {
-  Descriptor fd(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+Descriptor take_lock(const fs::path& path, os::Lock kind) {
+  Descriptor fd = os::open_file(path, os::Access::lock_file, Readers::owner);
   if (fd.get() < 0) fail_from_errno("create", path);
-  while (flock(fd.get(), mode) != 0) {
-    if (errno == EWOULDBLOCK) return Descriptor();
-    if (errno != EINTR) fail_from_errno("lock", path);
-  }
-  return fd;
+  if (os::lock(fd.get(), kind)) return fd;
+  if (errno != EWOULDBLOCK) fail_from_errno("lock", path);
+  return Descriptor();
 }
 
 void expect_same_job(const fs::path& file, const JobSettings& settings) {
@@ -68,7 +64,7 @@ void expect_one_job(const fs::path& folder, const JobSettings& settings) {
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
     const fs::path& path = entry.path();
-    const std::string name = path.filename();
+    const std::string name = path.filename().string();
     if (is_job_file(path)) expect_same_job(path, settings);
     if (name.ends_with(".jsonl") && !name.starts_with('.') && !is_present(hidden_beside(path, ".job"))) {
       fail(ErrorKind::invalid_argument, "{} is not part of a job, since there is no {} beside it; use another folder",
@@ -82,7 +78,7 @@ void expect_one_job(const fs::path& folder, const JobSettings& settings) {
 void restrict_shards(const fs::path& folder) {
   std::error_code ignored;
   for (const fs::path& path : fs::directory_iterator(folder, ignored)) {
-    const std::string name = path.filename();
+    const std::string name = path.filename().string();
     if (name.starts_with("shard-") || name.starts_with(".shard-") || name == ".lock") restrict_to_owner(path);
   }
 }
@@ -100,19 +96,14 @@ std::string recorded_setting(const fs::path& folder, const std::string& name) {
 }
 
 void Shard::Log::append(std::string_view line) {
-  if (fd.get() < 0) fd = Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+  if (fd.get() < 0) fd = os::open_file(path, os::Access::write, Readers::owner);
   if (fd.get() < 0) fail_from_errno("create", path);
-  for (size_t written = 0; written < line.size();) {
-    const ssize_t bytes =
-        pwrite(fd.get(), line.data() + written, line.size() - written, static_cast<off_t>(size + written));
-    if (bytes < 0 && errno != EINTR) fail_from_errno("write", path);
-    written += std::max<ssize_t>(bytes, 0);
-  }
+  write_all(fd.get(), path, line, size);
   size += line.size();
 }
 
 void Shard::Log::sync() const {
-  if (fd.get() >= 0 && fsync(fd.get()) != 0) fail_from_errno("write", path);
+  if (fd.get() >= 0 && !os::sync(fd.get())) fail_from_errno("write", path);
 }
 
 Shard::Shard(const fs::path& folder, int shard, int shards, JobSettings settings)
@@ -124,10 +115,10 @@ Shard::Shard(const fs::path& folder, int shard, int shards, JobSettings settings
   if (fs::create_directories(folder, error)) restrict_to_owner(folder);
   if (error) fail(ErrorKind::io, "cannot create the folder {}: {}", folder.string(), error.message());
   {
-    const Descriptor folder_lock = take_lock(folder / ".lock", LOCK_EX);  // against two jobs that begin at once
+    const Descriptor folder_lock = take_lock(folder / ".lock", os::Lock::wait);  // against two jobs that begin at once
     expect_one_job(folder, settings);
     restrict_shards(folder);
-    lock_ = take_lock(hidden_beside(corpus_.path, ".lock"), LOCK_EX | LOCK_NB);
+    lock_ = take_lock(hidden_beside(corpus_.path, ".lock"), os::Lock::now);
     if (lock_.get() < 0) fail(ErrorKind::io, "another process is writing {}", corpus_.path.string());
     OutputFile file(hidden_beside(corpus_.path, ".job"), OutputFile::Readers::owner);
     file.write(line_of(settings));
@@ -156,10 +147,12 @@ void Shard::recover(Log& log) {
     log.size += line.size() + 1;
   }
   if (!file.eof() || file.bad()) fail_from_errno("read", log.path);
+  file.close();
   if (log.size == 0) {
-    if (unlink(log.path.c_str()) != 0) fail_from_errno("mend", log.path);
-  } else if (log.size < file_size && truncate(log.path.c_str(), static_cast<off_t>(log.size)) != 0) {
-    fail_from_errno("mend", log.path);
+    if (!os::delete_file(log.path)) fail_from_errno("mend", log.path);
+  } else if (log.size < file_size) {
+    const Descriptor fd = os::open_file(log.path, os::Access::write, Readers::owner);
+    if (fd.get() < 0 || !os::resize(fd.get(), log.size)) fail_from_errno("mend", log.path);
   }
 }
 

@@ -1,14 +1,16 @@
 #include "support/files.h"
 
-#include <cstdlib>
 #include <fstream>
+#include <random>
 
 namespace hunch::test {
 
 TempDir::TempDir() {
-  std::string name = std::filesystem::temp_directory_path() / "hunch-test-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot create " + name);
-  path_ = name;
+  do {
+    path_ =
+        std::filesystem::temp_directory_path() / ("hunch-test-" + std::to_string(std::random_device()() % 1'000'000));
+  } while (!create_directory(path_));
+  permissions(path_, std::filesystem::perms::owner_all);
 }
 
 TempDir::~TempDir() {

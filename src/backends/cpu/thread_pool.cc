@@ -8,6 +8,7 @@
 
 #include "backends/cpu/kernels/spin_pause.h"
 #include "base/expect.h"
+#include "base/os/memory.h"
 #include "base/stopwatch.h"
 #include "base/system.h"
 
@@ -36,7 +37,7 @@ uint32_t wait_until(const std::atomic<uint32_t>& counter, double spin_millisecon
     spin_pause();
     if (spins % kSpinsBetweenLooks != 0) continue;
     if (!waiting) waiting.emplace();
-    if (waiting->milliseconds() >= spin_milliseconds) counter.wait(value);
+    if (waiting->milliseconds() >= spin_milliseconds) os::wait_for_change(counter, value);
   }
 }
 
@@ -60,14 +61,14 @@ ThreadPool::~ThreadPool() { stop(); }
 void ThreadPool::stop() {
   job_ = nullptr;
   state_ += kNextJob + kOpen;
-  state_.notify_all();
+  os::wake_all(state_);
   for (std::thread& worker : workers_) worker.join();
 }
 
 void ThreadPool::run(const std::function<void(int)>& job) {
   job_ = &job;
   state_ += kNextJob + kOpen;
-  state_.notify_all();
+  os::wake_all(state_);
   run_job(0);
   await(state_, (state_ -= kOpen) & ~kInside);
   if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
@@ -76,7 +77,7 @@ void ThreadPool::run(const std::function<void(int)>& job) {
 void ThreadPool::run_on_all(const std::function<void(int)>& job) {
   std::atomic<uint32_t> arrived = 0;
   run([&](int thread) {
-    if (++arrived == size_) arrived.notify_all();
+    if (++arrived == size_) os::wake_all(arrived);
     await(arrived, size_);
     job(thread);
   });
@@ -97,7 +98,7 @@ void ThreadPool::work(int thread) {
     if ((state & kOpen) == 0) continue;
     if (job_ == nullptr) return;
     run_job(thread);
-    if (--state_ % kNextJob == 0) state_.notify_all();  // the last one out of a closed job
+    if (--state_ % kNextJob == 0) os::wake_all(state_);  // the last one out of a closed job
   }
 }
 

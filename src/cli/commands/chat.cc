@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/os/conventions.h"
 #include "cli/commands/responder.h"
 #include "cli/environment.h"
 #include "cli/terminal/line_editor.h"
@@ -82,10 +83,10 @@ std::string typed_path(std::string text) {
   if (std::error_code ignored; std::filesystem::exists(text, ignored)) return text;
   if (text.size() > 1 && text.front() == text.back() && (text[0] == '\'' || text[0] == '"')) {
     text = text.substr(1, text.size() - 2);
-  } else {
+  } else if (!os::is_separator('\\')) {
     for (size_t at = 0; (at = text.find('\\', at)) != std::string::npos; ++at) text.erase(at, 1);
   }
-  return text.starts_with("~/") ? variable("HOME").value_or("~") + text.substr(1) : text;
+  return text.starts_with("~/") ? variable(os::kHomeVariable).value_or("~") + text.substr(1) : text;
 }
 
 void attach_image(const Responder& responder, const std::string& typed, std::vector<ImageFile>& images) try {

@@ -1,13 +1,14 @@
 #include "cli/commands/embed.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <climits>
 #include <functional>
 
 #include "base/expect.h"
+#include "base/os/files.h"
+#include "base/os/terminal.h"
 #include "base/stopwatch.h"
 #include "base/utf8.h"
 #include "cli/environment.h"
@@ -189,7 +190,7 @@ int execute(const EmbedCommand& command) {
   for (const std::optional<std::string>& text : {command.query, command.passages.prompt}) {
     if (text && utf8::repair(*text) != *text) fail(ErrorKind::invalid_argument, "--query and --prompt take UTF-8 text");
   }
-  if (texts.empty() && !command.file && isatty(STDIN_FILENO) != 0)
+  if (texts.empty() && !command.file && os::is_terminal(os::kStandardInput))
     print_notice("Type a text on each line, and end with Ctrl-D.");
   const auto source = texts.empty() ? texts_of_file(command.file.value_or("-")) : texts_of_arguments(texts);
   std::optional<InputText> first = source->next();  // before a download that a bad file would waste

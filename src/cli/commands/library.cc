@@ -1,13 +1,14 @@
 // hunch pull, list and rm.
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <iostream>
 #include <set>
 
 #include "base/error.h"
+#include "base/os/files.h"
+#include "base/os/terminal.h"
 #include "base/size_text.h"
 #include "cli/commands/commands.h"
 #include "cli/environment.h"
@@ -55,11 +56,12 @@ bool confirm_foreign_files(const StoredModel& model) {
   for (size_t index = 0; index < std::min<size_t>(foreign.size(), kMostShown); ++index)
     print_notice(fmt::format("  {:>8}  {}", size_text(foreign[index].bytes), foreign[index].path.string()));
   if (foreign.size() > kMostShown) print_notice(fmt::format("  and {} more", foreign.size() - kMostShown));
-  if (isatty(STDIN_FILENO) == 0)
+  if (!os::is_terminal(os::kStandardInput))
     fail(ErrorKind::invalid_argument, "there is no terminal to ask on, so nothing of it was deleted; add --yes");
   print_notice("Delete them? [y/N]");
   std::string answer;
   std::getline(std::cin, answer);
+  if (answer.ends_with('\r')) answer.pop_back();
   return answer == "y" || answer == "Y" || answer == "yes";
 }
 

@@ -1,8 +1,7 @@
-#include <poll.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include "base/error.h"
+#include "base/os/conventions.h"
+#include "base/os/files.h"
+#include "base/os/terminal.h"
 #include "base/utf8.h"
 #include "cli/batch_file.h"
 #include "cli/commands/commands.h"
@@ -34,14 +33,13 @@ RunCommand with_words_placed(RunCommand command) {
 // idle, and going on without its text would answer another question. So the wait is only explained.
 bool has_piped_input() {
   constexpr int kQuietMilliseconds = 3000;
-  struct stat state {};
-  if (fstat(STDIN_FILENO, &state) != 0) return false;
+  const std::optional<FileState> state = os::state_of(os::kStandardInput);
+  if (!state) return false;
   // A file that is partly read belongs to a loop such as `while read`.
-  if (S_ISREG(state.st_mode)) return lseek(STDIN_FILENO, 0, SEEK_CUR) == 0;
-  if (!S_ISFIFO(state.st_mode) && !S_ISSOCK(state.st_mode)) return false;
-  pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
-  if (poll(&input, 1, kQuietMilliseconds) == 0)
-    print_notice("Waiting for standard input; if it has none, add </dev/null");
+  if (state->kind == FileState::Kind::regular) return os::position_in(os::kStandardInput) == 0;
+  if (state->kind != FileState::Kind::stream) return false;
+  if (!os::has_input(os::kStandardInput, kQuietMilliseconds))
+    print_notice(fmt::format("Waiting for standard input; if it has none, add <{}", os::kNullDevice));
   return true;
 }
 
@@ -81,7 +79,7 @@ int execute(const RunCommand& command) {
     print_notice("The whole file is one prompt. To answer each of its lines, add --json.");
   }
   std::vector<ImageFile> images(run.images.begin(), run.images.end());
-  if (run.prompt || run.file || isatty(STDIN_FILENO) == 0) return run_once(run, images);
+  if (run.prompt || run.file || !os::is_terminal(os::kStandardInput)) return run_once(run, images);
   Responder responder(run);
   chat(responder, std::move(images));
   responder.finish();

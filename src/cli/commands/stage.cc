@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
 #include "base/file.h"
+#include "base/os/signals.h"
 #include "cli/commands/commands.h"
 #include "cli/environment.h"
-#include "cli/terminal/stop_signal.h"
 #include "cli/terminal/terminal.h"
 
 namespace hunch::cli {
@@ -24,8 +24,8 @@ StageServer start_stage(const StageCommand& command, StageServerOptions options)
 }  // namespace
 
 int execute(const StageCommand& command) {
-  std::signal(SIGPIPE, SIG_IGN);  // the stage outlives a reader of its log
-  StopSignal stop;
+  os::survive_closed_pipes();  // the stage outlives a reader of its log
+  os::StopSignal stop;
   StageServerOptions options = command.server;
   options.log = print_log_line;
   // One for each port, so that two stages on a machine do not share a secret.

@@ -1,11 +1,12 @@
 #include "cli/commands/teach.h"
 
 #include <nlohmann/json.hpp>
-#include <unistd.h>
 
 #include <algorithm>
 
 #include "base/expect.h"
+#include "base/os/files.h"
+#include "base/os/terminal.h"
 #include "base/stopwatch.h"
 #include "cli/commands/lessons.h"
 #include "cli/commands/responder.h"
@@ -80,7 +81,7 @@ class TeachMeter {
   TeachProgress start_;
   int max_tokens_;
   Stopwatch watch_;
-  bool is_terminal_ = isatty(STDERR_FILENO) != 0;
+  bool is_terminal_ = os::is_terminal(os::kStandardError);
   double shown_at_ = 0;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 
 #include "cli/commands/commands.h"
 
@@ -19,6 +20,6 @@ struct TeachCommand {
 int execute(const TeachCommand& command);
 
 // Replaces this process with the Python trainer, or throws.
-[[noreturn]] void execute_trainer(std::span<char*> arguments);
+[[noreturn]] void execute_trainer(std::span<const std::string> arguments);
 
 }  // namespace hunch::cli

@@ -1,7 +1,10 @@
 #include <ctime>
+#include <iomanip>
+#include <sstream>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/os/calendar.h"
 #include "cli/commands/commands.h"
 #include "cli/environment.h"
 #include "cli/prompts.h"
@@ -12,10 +15,10 @@ namespace {
 
 std::tm parse_time(const std::string& text) {
   std::tm time{};
-  const char* end = strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S", &time);
-  if (end == nullptr || *end != '\0')
+  std::istringstream in(text);
+  if (!(in >> std::get_time(&time, "%Y-%m-%dT%H:%M:%S")) || in.peek() != EOF)
     fail(ErrorKind::invalid_argument, "--now takes a time such as 2026-01-31T09:30:00, not '{}'", text);
-  timegm(&time);  // fills in the weekday
+  os::from_utc(&time);  // fills in the weekday
   return time;
 }
 

@@ -171,7 +171,7 @@ class Program {
 
 }  // namespace
 
-int parse_and_execute(std::span<char*> arguments) {
+int parse_and_execute(std::span<const std::string> arguments) {
   const std::vector<std::string> words(arguments.begin(), arguments.end());
   if (!words.empty() && words[0] == "train") execute_trainer(arguments.subspan(1));
   Program program;

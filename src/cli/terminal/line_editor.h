@@ -1,9 +1,9 @@
 #pragma once
 
-#include <histedit.h>
-
 #include <optional>
 #include <string>
+
+#include "base/os/line_reader.h"
 
 namespace hunch::cli {
 
@@ -11,19 +11,12 @@ namespace hunch::cli {
 // only replies.
 class LineEditor {
  public:
-  LineEditor();
-  ~LineEditor();
-  LineEditor(const LineEditor&) = delete;
-  LineEditor& operator=(const LineEditor&) = delete;
-
   // A line that ends with a backslash goes on in the next, and so do the lines between two """. Ctrl-C gives an empty
   // message, and Ctrl-D nothing.
   std::optional<std::string> read();
 
  private:
-  EditLine* editor_;
-  History* history_;
-  std::string prompt_;
+  os::LineReader reader_;
 };
 
 }  // namespace hunch::cli

@@ -1,9 +1,9 @@
 #include "cli/terminal/reply_display.h"
 
-#include <unistd.h>
-
 #include <utility>
 
+#include "base/os/files.h"
+#include "base/os/terminal.h"
 #include "cli/terminal/terminal.h"
 
 namespace hunch::cli {
@@ -27,7 +27,7 @@ void ReplyDisplay::finish() {
 
 void ReplyDisplay::show_thought(std::string_view text) {
   constexpr int kDim = 2;
-  if (isatty(STDOUT_FILENO) == 0) return;
+  if (!os::is_terminal(os::kStandardOutput)) return;
   const bool is_first = !std::exchange(is_thinking_, true);
   if (shows_colour()) return print_text_in_colour(text, kDim);
   if (is_first) print_text("[thinking]\n");

@@ -1,11 +1,6 @@
 #include "cli/terminal/terminal.h"
 
-#include <poll.h>
-#include <unistd.h>
-
-#include <atomic>
 #include <cerrno>
-#include <cstdio>
 #include <cstdlib>
 #include <memory>
 #include <mutex>
@@ -13,6 +8,8 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/os/files.h"
+#include "base/os/terminal.h"
 #include "base/utf8.h"
 #include "cli/environment.h"
 #include "cli/exit_codes.h"
@@ -20,8 +17,6 @@
 
 namespace hunch::cli {
 namespace {
-
-std::atomic<bool> interrupted = false;  // a signal handler can reach nothing else
 
 std::string escaped(std::string_view text, bool keep_lines) {
   std::string shown;
@@ -40,45 +35,43 @@ std::string escaped(std::string_view text, bool keep_lines) {
 }
 
 void write_stdout(const std::string& text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return;
+  if (os::write_output(text)) return;
   if (errno == EPIPE) std::_Exit(kClosedPipeExit);  // as quietly as if the parent had not ignored SIGPIPE
   fail_from_errno("write", "the output");
 }
 
-void write_stderr(const std::string& text) { std::fwrite(text.data(), 1, text.size(), stderr); }
-
 // Erases an unfinished progress line.
-std::string line_start() { return isatty(STDERR_FILENO) != 0 ? "\r\x1b[K" : ""; }
+std::string line_start() { return os::is_terminal(os::kStandardError) ? "\r\x1b[K" : ""; }
+
+std::string notice_text(std::string_view line) { return line_start() + with_flag_names(escaped(line, false)) + "\n"; }
 
 }  // namespace
 
 void print_text(std::string_view text) {
-  write_stdout(isatty(STDOUT_FILENO) != 0 ? escaped(text, true) : std::string(text));
+  write_stdout(os::is_terminal(os::kStandardOutput) ? escaped(text, true) : std::string(text));
 }
 
 void print_text_in_colour(std::string_view text, int ansi_colour) {
   write_stdout(fmt::format("\x1b[{}m{}\x1b[0m", ansi_colour, escaped(text, true)));
 }
 
-bool shows_colour() { return isatty(STDOUT_FILENO) != 0 && !variable("NO_COLOR"); }
+bool shows_colour() { return os::is_terminal(os::kStandardOutput) && !variable("NO_COLOR"); }
 
-void print_notice(std::string_view line) { write_stderr(line_start() + with_flag_names(escaped(line, false)) + "\n"); }
+void print_notice(std::string_view line) { os::write_error(notice_text(line)); }
 
 void print_log_line(std::string_view line) {
   static std::mutex mutex;
   static size_t lost = 0;
   const std::lock_guard lock(mutex);
-  pollfd output{.fd = STDERR_FILENO, .events = POLLOUT};
-  if (poll(&output, 1, 0) != 1) return void(++lost);
-  // One write, since only room for one is certain.
-  print_notice(lost == 0 ? std::string(line) : fmt::format("{} (after {} lost lines)", line, std::exchange(lost, 0)));
+  const std::string text = lost == 0 ? std::string(line) : fmt::format("{} (after {} lost lines)", line, lost);
+  lost = os::try_write_error(notice_text(text)) ? 0 : lost + 1;
 }
 
 void print_error(std::string_view cause) { print_notice(fmt::format("hunch: {}", cause)); }
 
 bool print_status(std::string_view line) {
-  if (isatty(STDERR_FILENO) == 0) return false;
-  write_stderr(line_start() + escaped(line, false));
+  if (!os::is_terminal(os::kStandardError)) return false;
+  os::write_error(line_start() + escaped(line, false));
   return true;
 }
 
@@ -90,28 +83,16 @@ Reporter terminal_reporter() {
   const auto on_progress = [shown = std::make_shared<Shown>()](std::string_view task, uint64_t done, uint64_t total) {
     constexpr uint64_t kWorthShowing = 4'000'000;
     if (total < kWorthShowing) return;
-    const bool is_terminal = isatty(STDERR_FILENO) != 0;
+    const bool is_terminal = os::is_terminal(os::kStandardError);
     const double fraction = static_cast<double>(done) / static_cast<double>(total);
     const int step = static_cast<int>(fraction * (is_terminal ? 500 : 4));
     if (shown->task == task && shown->step == step) return;
     *shown = {std::string(task), step};
-    write_stderr(fmt::format("{}{}: {}% ({} of {} MB){}", line_start(), escaped(task, false),
-                             static_cast<int>(fraction * 100), done / 1'000'000, total / 1'000'000,
-                             is_terminal && done < total ? "" : "\n"));
+    os::write_error(fmt::format("{}{}: {}% ({} of {} MB){}", line_start(), escaped(task, false),
+                                static_cast<int>(fraction * 100), done / 1'000'000, total / 1'000'000,
+                                is_terminal && done < total ? "" : "\n"));
   };
   return {.on_progress = on_progress, .on_notice = print_notice};
 }
-
-InterruptScope::InterruptScope() {
-  interrupted = false;
-  struct sigaction action {};
-  action.sa_handler = [](int) { interrupted = true; };
-  action.sa_flags = SA_RESETHAND | SA_RESTART;
-  sigaction(SIGINT, &action, &previous_);
-}
-
-InterruptScope::~InterruptScope() { sigaction(SIGINT, &previous_, nullptr); }
-
-bool InterruptScope::is_pending() { return interrupted; }
 
 }  // namespace hunch::cli

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <csignal>
 #include <string>
 #include <string_view>
 
+#include "base/os/signals.h"
 #include "hunch/types.h"
 
 namespace hunch::cli {
@@ -27,20 +27,6 @@ bool print_status(std::string_view line);
 // Progress on standard error: one line that updates on a terminal, and a line for each quarter elsewhere.
 Reporter terminal_reporter();
 
-// While one exists, Ctrl-C sets a flag instead of ending the program. A second Ctrl-C ends it.
-class InterruptScope {
- public:
-  InterruptScope();
-  ~InterruptScope();
-  InterruptScope(const InterruptScope&) = delete;
-  InterruptScope& operator=(const InterruptScope&) = delete;
-
-  bool was_interrupted() const { return is_pending(); }
-  // For a C callback, which cannot be handed the scope.
-  static bool is_pending();
-
- private:
-  struct sigaction previous_ {};
-};
+using os::InterruptScope;
 
 }  // namespace hunch::cli

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/os/process.h"
 #include "grammar/schema/json_syntax.h"
 #include "grammar/schema/validator.h"
 
@@ -207,6 +208,7 @@ class SchemaCompiler {
 }  // namespace
 
 Grammar::Rules compile_schema(std::string_view document, const JsonStyle& style, std::string_view part) {
+  os::use_full_long_double();
   CompileBudget budget;
   for (std::set<SchemaId> to_narrow;;) {
     budget.spend(to_narrow.empty() ? 0 : document.size());  // for parsing it again

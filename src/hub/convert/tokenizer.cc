@@ -166,7 +166,7 @@ gguf::Metadata read_tokenizer(const std::filesystem::path& folder) {
   gguf::Metadata metadata;
   // In the hub's cache the folder is named after a commit, and the one two levels up after the model.
   const bool is_snapshot = origin.parent_path().filename() == "snapshots";
-  metadata.set_string("general.name", (is_snapshot ? origin.parent_path().parent_path() : origin).filename());
+  metadata.set_string("general.name", (is_snapshot ? origin.parent_path().parent_path() : origin).filename().string());
   convert_tokenizer(folder, Json::load_optional(folder / kConfigFile),
                     Json::load_optional(folder / kGenerationConfigFile), metadata);
   return metadata;

@@ -1,14 +1,11 @@
 #include "hub/download/blob.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <utility>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/os/files.h"
 #include "hub/digest.h"
 
 namespace hunch::hub {
@@ -20,36 +17,33 @@ constexpr uint64_t kSlowHashBytes = 64 << 20;  // smaller files are checked too 
 class PartialFile {
  public:
   explicit PartialFile(std::filesystem::path path)
-      : path_(std::move(path)), fd_(open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666)) {
-    if (fd_.get() < 0) fail_from_errno("create", path_);
-    size_ = std::filesystem::file_size(path_);
+      : path_(std::move(path)), fd_(os::open_file(path_, os::Access::write)) {
+    const std::optional<FileState> state = fd_.get() < 0 ? std::nullopt : os::state_of(fd_.get());
+    if (!state) fail_from_errno("create", path_);
+    size_ = state->size;
   }
   ~PartialFile() {
-    if (size_ == 0) unlink(path_.c_str());
+    if (size_ == 0) os::delete_file(path_);
   }
 
   const std::filesystem::path& path() const { return path_; }
   uint64_t size() const { return size_; }
 
   void write(uint64_t offset, std::string_view bytes) {
-    while (!bytes.empty()) {
-      const ssize_t count = pwrite(fd_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
-      if (count < 0 && errno == EINTR) continue;
-      if (count < 0) fail_from_errno("write", path_);
-      bytes.remove_prefix(count);
-      offset += count;
-      size_ = std::max(size_, offset);
-    }
+    if (bytes.empty()) return;
+    size_ = std::max(size_, offset + bytes.size());  // first, so that what fits on a full disk is kept
+    write_all(fd_.get(), path_, bytes, offset);
   }
 
   void clear() {
-    if (ftruncate(fd_.get(), 0) != 0) fail_from_errno("write", path_);
+    if (!os::resize(fd_.get(), 0)) fail_from_errno("write", path_);
     size_ = 0;
   }
 
   void commit(const std::filesystem::path& destination) {
-    if (fsync(fd_.get()) != 0) fail_from_errno("write", path_);
-    std::filesystem::rename(path_, destination);
+    if (!os::sync(fd_.get())) fail_from_errno("write", path_);
+    fd_ = Descriptor();
+    if (!os::replace_file(path_, destination)) fail_from_errno("create", destination);
   }
 
  private:

@@ -201,9 +201,9 @@ class Repository {
   }
 
   bool is_own_download(const std::filesystem::path& snapshot) const {
-    std::error_code not_a_link;  // on a disk without links, nothing says who downloaded it
-    const std::filesystem::path blob = std::filesystem::read_symlink(snapshot / kConfigFile, not_a_link);
-    return not_a_link || is_file(cache_.receipt(blob.filename()));
+    const std::filesystem::path blob = link_target(snapshot / kConfigFile);
+    // On a disk without links, an earlier version left no receipt to go by.
+    return blob.empty() || is_file(cache_.receipt(blob.filename().string()));
   }
 
   // Without the hub, any snapshot that can run is better than none.

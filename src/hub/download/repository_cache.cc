@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/os/conventions.h"
+#include "base/os/files.h"
 #include "base/record_file.h"
 #include "hub/digest.h"
 #include "hub/download/blob.h"
@@ -16,10 +18,7 @@ namespace {
 
 constexpr RecordFormat kGgufListing{"gguf-listing", 1};  // a record for each file, with the halves of its size
 
-bool has_size(const std::filesystem::path& path, uint64_t size) {
-  std::error_code error;
-  return std::filesystem::file_size(path, error) == size && !error;
-}
+bool has_size(const std::filesystem::path& path, uint64_t size) { return size_of_file(path) == size; }
 
 }  // namespace
 
@@ -36,7 +35,7 @@ RepositoryCache::RepositoryCache(const HubOptions& options, std::string reposito
 
 std::optional<std::string> RepositoryCache::repository_in(const std::filesystem::path& folder) {
   constexpr std::string_view kStart = "models--";
-  std::string name = folder.filename();
+  std::string name = folder.filename().string();
   const size_t slash = name.find("--", kStart.size());
   if (!name.starts_with(kStart) || slash == std::string::npos) return std::nullopt;
   return name.replace(slash, 2, "/").substr(kStart.size());
@@ -57,9 +56,7 @@ void RepositoryCache::expect_room(const std::string& commit, const std::vector<R
   for (const RemoteFile& file : files) {
     const std::filesystem::path blob = folder_ / "blobs" / file.hash;
     if (has_link(commit, file) || has_blob(file)) continue;
-    std::error_code none;
-    const uint64_t begun = std::filesystem::file_size(blob.string() + ".incomplete", none);
-    missing += file.size - (none ? 0 : std::min(begun, file.size));
+    missing += file.size - std::min(size_of_file(blob.string() + ".incomplete").value_or(0), file.size);
   }
   expect_disk_room(folder_, missing, "the download of " + repository_);
 }
@@ -84,7 +81,7 @@ std::vector<std::string> RepositoryCache::commits() const {
   std::vector<std::pair<std::filesystem::file_time_type, std::string>> dated;
   std::error_code absent;
   for (const auto& entry : std::filesystem::directory_iterator(folder_ / "snapshots", absent)) {
-    const std::string commit = entry.path().filename();
+    const std::string commit = entry.path().filename().string();
     if (!is_digest(commit)) continue;
     dated.emplace_back(commit == main ? std::filesystem::file_time_type::max() : entry.last_write_time(), commit);
   }
@@ -99,7 +96,7 @@ std::vector<std::string> RepositoryCache::files(const std::string& commit) const
   std::vector<std::string> names;
   std::error_code absent;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(root, absent)) {
-    if (is_file(entry.path())) names.push_back(entry.path().lexically_relative(root));
+    if (is_file(entry.path())) names.push_back(entry.path().lexically_relative(root).generic_string());
   }
   return names;
 }
@@ -213,10 +210,43 @@ void RepositoryCache::link_blob(const std::string& commit, const RemoteFile& fil
   const std::filesystem::path link = snapshot(commit) / file.name, blob = folder_ / "blobs" / file.hash;
   make_folders(link.parent_path());
   if (link_target(link) == blob.lexically_normal()) return;  // the link was there, and only its blob was not
-  std::filesystem::remove(link);
-  std::error_code no_links;
-  std::filesystem::create_symlink(blob.lexically_relative(link.parent_path()), link, no_links);
-  if (no_links) std::filesystem::rename(blob, link);  // on exFAT, for one
+  if (os::kMakesLinks) {
+    std::filesystem::remove(link);
+    std::error_code no_links;  // on exFAT, for one
+    std::filesystem::create_symlink(blob.lexically_relative(link.parent_path()), link, no_links);
+    if (!no_links) return;
+  }
+  move_blob(commit, file);
+}
+
+void RepositoryCache::move_blob(const std::string& commit, const RemoteFile& file) const {
+  const std::filesystem::path place = snapshot(commit) / file.name, blob = folder_ / "blobs" / file.hash;
+  const auto links_to_blob = [&](const std::string& name) {
+    return link_target(folder_ / "snapshots" / name) == blob.lexically_normal();
+  };
+  if (std::ranges::any_of(files_below(folder_ / "snapshots"), links_to_blob)) {  // by a program that may make links
+    OutputFile copy(place);
+    const BlockChecksums read_through(InputFile(blob), [&](std::string_view chunk) { copy.write(chunk); });
+    copy.commit();
+  } else if (!os::replace_file(blob, place)) {
+    fail_from_errno("create", place);
+  }
+  try {
+    if (!receipts_.empty()) write_text(move_note(commit, file.name), file.hash);
+  } catch (const Error&) {  // then it passes for another program's file
+  }
+}
+
+std::filesystem::path RepositoryCache::move_note(const std::string& commit, const std::string& name) const {
+  return receipt(Digest(Digest::Algorithm::sha1).add(commit + "/" + name).finish() + ".moved");
+}
+
+std::optional<std::string> RepositoryCache::moved_hash(const std::string& commit, const std::string& name) const try {
+  if (receipts_.empty() || !is_file(move_note(commit, name))) return std::nullopt;
+  const std::string hash = read_text(move_note(commit, name), kSha256Digits);
+  return is_digest(hash) ? std::optional(hash) : std::nullopt;
+} catch (const Error&) {
+  return std::nullopt;
 }
 
 }  // namespace hunch::hub

@@ -21,6 +21,8 @@ using FileSizes = std::map<std::string, uint64_t>;  // by name
 //                      /.no_exist/COMMIT/NAME    empty; says that the commit has no such file
 //   .locks/models--OWNER--REPO/HASH.lock
 //
+// Where links cannot be made, as on Windows, a snapshot holds the contents themselves.
+//
 // Safe across threads and processes.
 class RepositoryCache {
  public:
@@ -38,6 +40,12 @@ class RepositoryCache {
   std::filesystem::path checksums_file(const std::string& hash) const { return receipt(hash + ".checksums"); }
   // Does nothing if they cannot be written.
   void keep_checksums(const std::string& hash, const BlockChecksums& checksums) const;
+
+  // Makes the blob itself the snapshot's file, and notes its hash. The caller holds the blob's lock.
+  void move_blob(const std::string& commit, const RemoteFile& file) const;
+  // That note, among the receipts, and the hash in it.
+  std::filesystem::path move_note(const std::string& commit, const std::string& name) const;
+  std::optional<std::string> moved_hash(const std::string& commit, const std::string& name) const;
 
   std::optional<std::string> main_commit() const;
   void set_main_commit(const std::string& commit) const;

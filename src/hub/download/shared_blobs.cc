@@ -34,7 +34,7 @@ SharedBlobs::SharedBlobs(std::filesystem::path hub_cache) : hub_cache_(std::move
 }
 
 bool SharedBlobs::is_payload(const std::filesystem::path& hub_cache, const std::filesystem::path& path) {
-  const std::string hash = path.filename();
+  const std::string hash = path.filename().string();
   return is_digest(hash) &&
          path.lexically_normal() == (hub_cache / "blobs" / hash.substr(0, 2) / hash).lexically_normal();
 }

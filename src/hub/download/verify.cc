@@ -1,8 +1,7 @@
 #include "hub/download/verify.h"
 
-#include <unistd.h>
-
 #include "base/error.h"
+#include "base/os/files.h"
 #include "base/verified_file.h"
 #include "hub/digest.h"
 #include "hub/download/blob.h"
@@ -13,15 +12,15 @@ namespace hunch::hub {
 std::optional<DownloadedFile> DownloadedFile::at(const std::filesystem::path& path, const HubOptions& options) {
   const std::filesystem::path link = absolute(path).lexically_normal();
   const std::filesystem::path blob = link_target(link);
-  const std::filesystem::path folder = blob.parent_path().parent_path();
+  std::filesystem::path folder = blob.empty() ? link : blob.parent_path().parent_path();
+  while (blob.empty() && folder.has_relative_path() && !RepositoryCache::repository_in(folder))
+    folder = folder.parent_path();
   const std::optional<std::string> repository = RepositoryCache::repository_in(folder);
-  const std::string hash = blob.filename();
-  const std::string place = link.lexically_relative(folder / "snapshots");  // COMMIT/NAME
+  const std::string place = link.lexically_relative(folder / "snapshots").generic_string();  // COMMIT/NAME
   const std::string commit = place.substr(0, place.find('/'));
-  if (!repository || blob.parent_path().filename() != "blobs" || hash.size() != kSha256Digits || !is_digest(hash) ||
-      !is_digest(commit) || commit == place) {
+  if (!repository || (!blob.empty() && blob.parent_path().filename() != "blobs") || !is_digest(commit) ||
+      commit == place)
     return std::nullopt;
-  }
   DownloadedFile file;
   file.path_ = path;
   file.options_ = options;
@@ -29,7 +28,8 @@ std::optional<DownloadedFile> DownloadedFile::at(const std::filesystem::path& pa
   file.repository_ = *repository;
   file.commit_ = commit;
   file.name_ = place.substr(commit.size() + 1);
-  file.hash_ = hash;
+  file.hash_ = blob.empty() ? file.cache().moved_hash(commit, file.name_).value_or("") : blob.filename().string();
+  if (file.hash_.size() != kSha256Digits || !is_digest(file.hash_)) return std::nullopt;
   return file;
 }
 
@@ -61,7 +61,7 @@ void DownloadedFile::verify_once(const Reporter& reporter) const {
   const std::filesystem::path folder = cache().checksums_file(hash_).parent_path();
   std::error_code ignored;
   create_directories(folder, ignored);
-  if (access(folder.c_str(), W_OK) == 0) verify(reporter);
+  if (os::can_write_in(folder)) verify(reporter);
 }
 
 void DownloadedFile::download_again(const InputFile& damaged, const Reporter& reporter) const {

@@ -14,7 +14,7 @@ namespace hunch::hub {
 // it is compared once, and block checksums in hunch's own folder then stand for it.
 class DownloadedFile {
  public:
-  // Nothing unless `path` is a snapshot's link to such a blob.
+  // Nothing unless `path` is a snapshot's link to such a blob, or the blob that hunch has moved there.
   static std::optional<DownloadedFile> at(const std::filesystem::path& path, const HubOptions& options);
 
   const std::string& hash() const { return hash_; }

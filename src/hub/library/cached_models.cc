@@ -38,11 +38,11 @@ class CachedRepository {
         std::vector<std::string> parts = gguf::split_parts(file);
         std::ranges::copy(encoders_for(file, present, /*is_repository=*/true), std::back_inserter(parts));
         for (const std::string& part : parts) {
-          add_file(model, snapshot / part);
+          add_file(model, commit, part);
           std::erase(others, part);
         }
       }
-      for (const std::string& name : others) add_file(rest, snapshot / name);
+      for (const std::string& name : others) add_file(rest, commit, name);
       if (rest.gguf_file.empty()) rest.gguf_file = conversion_of(snapshot);
     }
     for (const std::string& name : files_below(cache_.folder() / "blobs")) {  // unfinished, or no longer linked
@@ -100,13 +100,25 @@ class CachedRepository {
     model.files.insert(model.files.end(), files.begin(), files.end());
   }
 
+  // One that is newer than its note was put there by another program.
+  void add_moved_blob(StoredModel& model, const std::filesystem::path& file, const std::filesystem::path& note,
+                      const std::string& hash) {
+    const std::optional<FileState> state = FileState::of(file), noted = FileState::of(note);
+    model.files.push_back(stored_file(file, state && noted && state->written <= noted->written));
+    const std::filesystem::path checksums = cache_.checksums_file(hash);
+    if (is_file(checksums) && users_[checksums.string()].insert(model.name).second)
+      model.files.push_back(stored_file(checksums, true));
+  }
+
   // Only a link into this repository's own blobs is followed.
-  void add_file(StoredModel& model, const std::filesystem::path& link) {
-    const std::filesystem::path target = link_target(link);
+  void add_file(StoredModel& model, const std::string& commit, const std::string& name) {
+    const std::filesystem::path link = cache_.snapshot(commit) / name, target = link_target(link);
+    if (const auto hash = target.empty() ? cache_.moved_hash(commit, name) : std::nullopt)
+      return add_moved_blob(model, link, cache_.move_note(commit, name), *hash);
     if (target.parent_path() != (cache_.folder() / "blobs").lexically_normal())
       return model.files.push_back(stored_file(link));
-    model.files.push_back(stored_file(link, blob_file(target.filename()).is_own));
-    if (users_[target.filename()].insert(model.name).second) add_blob(model, target.filename());
+    model.files.push_back(stored_file(link, blob_file(target.filename().string()).is_own));
+    if (users_[target.filename().string()].insert(model.name).second) add_blob(model, target.filename().string());
   }
 
   StoredModel without_shared_blobs(StoredModel model) {

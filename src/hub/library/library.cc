@@ -23,16 +23,14 @@ std::vector<std::string> files_below(const std::filesystem::path& folder) {
       folder, fs::directory_options::skip_permission_denied | fs::directory_options::follow_directory_symlink, error);
   for (int count = 0; !error && entry != end(entry) && count < kMaxEntries; entry.increment(error), ++count) {
     if (entry.depth() + 1 == kMaxFolderDepth) entry.disable_recursion_pending();
-    if (!entry->is_directory(ignored)) names.push_back(entry->path().lexically_relative(folder));
+    if (!entry->is_directory(ignored)) names.push_back(entry->path().lexically_relative(folder).generic_string());
   }
   std::ranges::sort(names);
   return names;
 }
 
 StoredModel::File stored_file(const std::filesystem::path& path, bool is_own) {
-  std::error_code error;
-  const uint64_t bytes = is_symlink(path, error) ? 0 : file_size(path, error);
-  return {path, error ? 0 : bytes, is_own};
+  return {path, link_target(path).empty() ? size_of_file(path).value_or(0) : 0, is_own};
 }
 
 }  // namespace hub

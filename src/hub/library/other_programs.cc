@@ -38,7 +38,7 @@ std::string blob_name(const Json& layer) {
 std::vector<StoredModel> gguf_models(const HubOptions::GgufFolder& source) {
   std::map<std::string, std::vector<std::string>> folders;
   for (const std::filesystem::path name : files_below(source.folder)) {
-    if (is_file(source.folder / name)) folders[name.parent_path()].push_back(name.filename());
+    if (is_file(source.folder / name)) folders[name.parent_path().generic_string()].push_back(name.filename().string());
   }
   std::vector<StoredModel> models;
   for (const auto& [folder, names] : folders) {

@@ -1,11 +1,11 @@
 #include "server/http/transport.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <new>
 
 #include "base/expect.h"
+#include "base/os/files.h"
+#include "base/os/network.h"
 #include "server/http/address.h"
 #include "server/http/connection.h"
 
@@ -19,11 +19,7 @@ constexpr int kSpareDescriptors = 64;                          // for the rest o
 
 // Raises the limit on open files as far as the connections need, and then fits them to it.
 HttpLimits within_file_limit(HttpLimits limits) {
-  const rlim_t needed = limits.connections + kSpareDescriptors;
-  rlimit files{};
-  if (getrlimit(RLIMIT_NOFILE, &files) != 0 || files.rlim_cur >= needed) return limits;
-  const rlimit raised{std::min(needed, files.rlim_max), files.rlim_max};
-  const int allowed = setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : files.rlim_cur;
+  const int allowed = os::allow_open_files(limits.connections + kSpareDescriptors);
   limits.connections = std::min(limits.connections, std::max(allowed - kSpareDescriptors, allowed / 2));
   return limits;
 }
@@ -49,7 +45,8 @@ Transport::Loop::Loop(const std::vector<std::string>& addresses, int wanted_port
       continue;
     }
     // "localhost" may name ::1 on a machine without IPv6.
-    const bool is_absent = error == asio::error::address_family_not_supported || error.value() == EADDRNOTAVAIL;
+    const bool is_absent =
+        error == asio::error::address_family_not_supported || error == boost::system::errc::address_not_available;
     if (error && (!is_absent || (doors_.empty() && numeric == addresses.back())))
       fail(ErrorKind::io, "cannot listen on {}: {}; choose another {}", with_port(numeric, port), error.message(),
            is_absent ? "--host" : "--port");
@@ -74,7 +71,7 @@ Transport::Loop::~Loop() {
 ErrorCode Transport::Loop::listen(const std::string& numeric) try {
   const asio::ip::tcp::endpoint endpoint(asio::ip::make_address(numeric), port);
   Acceptor acceptor(io_, endpoint.protocol());
-  acceptor.set_option(Acceptor::reuse_address(true));
+  os::prepare_to_listen(acceptor.native_handle());
   if (endpoint.address().is_v6()) acceptor.set_option(asio::ip::v6_only(false));  // "::" takes IPv4 too.
   acceptor.bind(endpoint);
   acceptor.listen();

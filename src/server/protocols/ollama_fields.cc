@@ -7,6 +7,7 @@
 #include <charconv>
 #include <ctime>
 
+#include "base/os/calendar.h"
 #include "server/common_fields.h"
 #include "server/http/syntax.h"
 #include "server/protocols/openai_wire.h"
@@ -138,8 +139,7 @@ bool knows_thinking(std::string_view chat_template) {
 std::string timestamp(std::chrono::system_clock::time_point time) {
   const auto second = std::chrono::floor<std::chrono::seconds>(time);
   const std::time_t whole = std::chrono::system_clock::to_time_t(second);
-  std::tm parts{};
-  gmtime_r(&whole, &parts);
+  const std::tm parts = os::utc_time(whole);
   std::array<char, 32> text{};
   const size_t size = std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%S", &parts);
   return fmt::format("{}.{:06}Z", std::string_view(text.data(), size),

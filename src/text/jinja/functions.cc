@@ -1,10 +1,9 @@
 // The global functions: Jinja's own, and the two that Hugging Face adds.
 
-#include <clocale>
 #include <ctime>
 #include <string>
-#include <type_traits>
 
+#include "base/os/calendar.h"
 #include "text/jinja/access.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/print.h"
@@ -46,16 +45,10 @@ class Clock : public Object {
     if (!given) reject("'strftime_now' needs the argument 'format'");
     const Text& format = given->as_text();
     Sandbox::spend(100 + format.size());
-    // Month names are English whatever locale the program has set.
-    const std::unique_ptr<std::remove_pointer_t<locale_t>, decltype(&freelocale)> english(
-        newlocale(LC_ALL_MASK, "C", nullptr), freelocale);
-    if (!english) fail(ErrorKind::io, "cannot load the C locale");
-    std::array<char, 1024> buffer{};
-    // The added space tells an empty result from one that does not fit.
-    const std::string spaced = ' ' + std::string(format.view());
-    const size_t size = strftime_l(buffer.data(), buffer.size(), spaced.c_str(), &now_, english.get());
-    if (size == 0) reject("a formatted time is longer than {} bytes", buffer.size() - 2);
-    return Value::string({buffer.data() + 1, size - 1}, format.origin(0, format.size()));
+    constexpr size_t kMaxBytes = 1022;
+    const std::optional<std::string> text = os::format_time(format.view(), now_, kMaxBytes);
+    if (!text) reject("a formatted time is longer than {} bytes", kMaxBytes);
+    return Value::string(*text, format.origin(0, format.size()));
   }
 
  private:

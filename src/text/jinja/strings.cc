@@ -4,6 +4,7 @@
 #include <cstring>
 #include <string>
 
+#include "base/os/memory.h"
 #include "base/utf8.h"
 #include "text/jinja/print.h"
 #include "text/tokenizer/unicode.h"
@@ -105,8 +106,8 @@ bool is_whitespace(char32_t c) { return (c >= 0x1c && c <= 0x1f) || classify(c) 
 size_t find(std::string_view text, std::string_view part, size_t from) {
   if (part.empty()) return from;
   if (part.size() > text.size() - from) return kNotFound;
-  const void* found = memmem(text.data() + from, text.size() - from, part.data(), part.size());
-  const size_t at = found ? static_cast<const char*>(found) - text.data() : kNotFound;
+  const size_t found = os::find_bytes(text.substr(from), part);
+  const size_t at = found != std::string_view::npos ? from + found : kNotFound;
   Sandbox::spend(2 + (std::min(at, text.size()) - from + part.size()) / 8);
   return at;
 }

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/os/conventions.h"
 #include "base/system.h"
 #include "bench/report/report.h"
 #include "cli/commands/bench/peer.h"
@@ -38,8 +39,9 @@ class ReportFiles {
 };
 
 DecodeResults empty_results(const BenchDecodeCommand& command, const std::vector<Peer>& peers, size_t prompts) {
-  const std::filesystem::path model = command.model.name.substr(0, command.model.name.find_last_not_of('/') + 1);
-  DecodeResults results{.model = model.filename(),
+  const std::filesystem::path model =
+      command.model.name.substr(0, command.model.name.find_last_not_of(os::kSeparators) + 1);
+  DecodeResults results{.model = model.filename().string(),
                         .cpu = os::cpu_name(),
                         .isa = command.engine.isa.value_or(best_isa()),
                         .threads = command.engine.threads,

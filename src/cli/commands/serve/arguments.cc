@@ -1,7 +1,6 @@
 #include "cli/commands/serve/arguments.h"
 
 #include <fmt/format.h>
-#include <strings.h>
 
 #include <algorithm>
 #include <cctype>
@@ -144,7 +143,7 @@ std::string nearest_cache_type(const std::string& type) {
 std::optional<std::string> usable_device(std::string_view list) {
   for (std::string& name : split(list, ',')) {
     if (has_word("auto cpu CPU none", name)) return std::move(name);
-    const auto is_meant = [&](const Device& device) { return strcasecmp(device.name.c_str(), name.c_str()) == 0; };
+    const auto is_meant = [&](const Device& device) { return lowered(device.name) == lowered(name); };
     if (std::ranges::any_of(list_devices().devices, is_meant)) return std::move(name);
   }
   return std::nullopt;

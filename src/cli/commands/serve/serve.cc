@@ -3,12 +3,12 @@
 #include <chrono>
 #include <thread>
 
+#include "base/os/signals.h"
 #include "base/system.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/serve/models.h"
 #include "cli/commands/serve/options.h"
 #include "cli/environment.h"
-#include "cli/terminal/stop_signal.h"
 #include "cli/terminal/terminal.h"
 
 namespace hunch::cli {
@@ -50,9 +50,9 @@ void drain(server::Server& server, server::ModelPool& models, std::chrono::secon
 }  // namespace
 
 int execute(const ServeCommand& command) {
-  std::signal(SIGPIPE, SIG_IGN);  // the server outlives a reader of its log
+  os::survive_closed_pipes();  // the server outlives a reader of its log
   os::share_one_heap();
-  StopSignal stop;
+  os::StopSignal stop;
   override_hub_options(command.hf_token, command.offline);
   if (!command.api_key_files.empty()) stop.catch_hangups();
   ServePlan plan(command);
@@ -69,7 +69,7 @@ int execute(const ServeCommand& command) {
 
     stop.catch_one();
     server.serve(*models);
-    while (stop.wait() == StopSignal::Kind::hangup) reread_keys(command, server);
+    while (stop.wait() == os::StopSignal::Kind::hangup) reread_keys(command, server);
     drain(server, *models, std::chrono::seconds(command.drain_seconds));
   }
   models->stop_and_save();

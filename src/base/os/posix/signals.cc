@@ -1,4 +1,4 @@
-#include "cli/terminal/stop_signal.h"
+#include "base/os/signals.h"
 
 #include <poll.h>
 #include <unistd.h>
@@ -8,10 +8,11 @@
 #include <cerrno>
 #include <csignal>
 
-namespace hunch::cli {
+namespace hunch::os {
 namespace {
 
-std::atomic<int> listener = -1;  // where the next signal is written to, if anywhere
+std::atomic<bool> interrupted = false;  // a signal handler can reach nothing else
+std::atomic<int> listener = -1;         // where the next signal is written to, if anywhere
 std::atomic<int> hangup_listener = -1;
 
 void on_hangup(int /*signal*/) {
@@ -28,6 +29,24 @@ void on_signal(int signal) {
 }
 
 }  // namespace
+
+void survive_closed_pipes() { std::signal(SIGPIPE, SIG_IGN); }
+
+struct InterruptScope::Previous {
+  struct sigaction action {};
+};
+
+InterruptScope::InterruptScope() : previous_(std::make_unique<Previous>()) {
+  interrupted = false;
+  struct sigaction action {};
+  action.sa_handler = [](int) { interrupted = true; };
+  action.sa_flags = SA_RESETHAND | SA_RESTART;
+  sigaction(SIGINT, &action, &previous_->action);
+}
+
+InterruptScope::~InterruptScope() { sigaction(SIGINT, &previous_->action, nullptr); }
+
+bool InterruptScope::is_pending() { return interrupted; }
 
 StopSignal::StopSignal() {
   std::array<int, 2> ends{};
@@ -62,4 +81,4 @@ StopSignal::Kind StopSignal::wait() {
   return read(read_end_.get(), &kind, 1) == 1 ? kind : Kind::stop;
 }
 
-}  // namespace hunch::cli
+}  // namespace hunch::os

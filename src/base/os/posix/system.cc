@@ -1,6 +1,5 @@
 #include "base/system.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -97,8 +96,6 @@ int64_t default_stack_bytes() {
   pthread_attr_destroy(&attributes);
   return static_cast<int64_t>(bytes);
 }
-
-std::string descriptor_link(const Descriptor& fd) { return fmt::format("/proc/self/fd/{}", fd.get()); }
 
 }  // namespace
 
@@ -238,26 +235,6 @@ void discard_pages(std::byte* start, size_t bytes) {
   const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
   const size_t skipped = -reinterpret_cast<uintptr_t>(start) % page;
   if (skipped < bytes) madvise(start + skipped, (bytes - skipped) / page * page, MADV_DONTNEED);
-}
-
-Descriptor reopen_uncached([[maybe_unused]] const Descriptor& file) {
-#ifdef O_DIRECT
-  return Descriptor(open(descriptor_link(file).c_str(), O_RDONLY | O_DIRECT | O_CLOEXEC));
-#else
-  return Descriptor();
-#endif
-}
-
-Descriptor open_unnamed([[maybe_unused]] const path& folder) {
-#ifdef O_TMPFILE
-  Descriptor fd(open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
-  if (fd.get() >= 0 && access(descriptor_link(fd).c_str(), F_OK) == 0) return fd;
-#endif
-  return Descriptor();
-}
-
-bool give_name(const Descriptor& unnamed, const path& path) {
-  return linkat(AT_FDCWD, descriptor_link(unnamed).c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0;
 }
 
 }  // namespace hunch::os
