@@ -115,7 +115,7 @@ int Archive::longest_checkpoint(const std::filesystem::path& folder, std::span<c
   int longest = 0;
   std::error_code gone;
   for (const auto& entry : std::filesystem::directory_iterator(folder, gone)) {
-    const std::string name = entry.path().filename();
+    const std::string name = entry.path().filename().string();
     int length = 0;
     if (name.ends_with(".state")) std::from_chars(name.data(), name.data() + name.size(), length);
     if (length <= longest || length > text.size() || length / kPage >= hashes.size()) continue;

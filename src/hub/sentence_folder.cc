@@ -8,7 +8,9 @@
 
 namespace hunch::hub {
 
-std::string SentenceModule::config_file() const { return std::filesystem::path(folder) / kConfigFile; }
+std::string SentenceModule::config_file() const {
+  return (std::filesystem::path(folder) / kConfigFile).generic_string();
+}
 
 std::vector<SentenceModule> sentence_modules(const std::filesystem::path& folder) {
   constexpr size_t kMaxModules = 16;

@@ -69,7 +69,8 @@ DrafterCandidate from_sibling(const hub::Origin::Drafter& sibling, const hub::Or
                               .download_bytes = sibling.is_on_disk ? 0 : sibling.bytes,
                               .memory_bytes = sibling.bytes + sibling.bytes / 20 + other_bytes}};
   if (origin.repository().empty()) {
-    candidate.name = candidate.file = file;
+    candidate.file = file;
+    candidate.name = file.string();
     candidate.reason = "it lies beside the model";
   } else {
     candidate.name = fmt::format("{}:{}", origin.repository(), sibling.name);

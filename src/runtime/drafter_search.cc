@@ -39,7 +39,7 @@ DrafterSearch::Parts::Parts(const Model& target, const EngineOptions& options, c
   Lock lock(mutex_);
   if (const OpenedFile named = OpenedFile::drafter_in(options); is_named_) {
     const std::filesystem::path& file = path_of(*named.reader());
-    add_entries({{{.name = file}, std::nullopt, file}});
+    add_entries({{{.name = file.string()}, std::nullopt, file}});
     const std::unique_ptr<NeuralDrafter> drafter = neural_drafter_for(target, options);
     entries_.front().ready = {named, std::string(drafter->name()), drafter->taps()};
     return;

@@ -18,7 +18,7 @@ std::tm parse_time(const std::string& text) {
   std::istringstream in(text);
   if (!(in >> std::get_time(&time, "%Y-%m-%dT%H:%M:%S")) || in.peek() != EOF)
     fail(ErrorKind::invalid_argument, "--now takes a time such as 2026-01-31T09:30:00, not '{}'", text);
-  os::from_utc(&time);  // fills in the weekday
+  os::from_utc(time);  // fills in the weekday
   return time;
 }
 

@@ -23,7 +23,7 @@ namespace {
 constexpr DWORD kLongestText = 32768;  // of a path or a variable
 
 // So that a program's C runtime splits the command line into the same words.
-std::wstring quoted(std::string_view word) {
+std::wstring as_argument(std::string_view word) {
   std::string text = "\"";
   size_t backslashes = 0;
   for (const char c : word) {
@@ -36,7 +36,7 @@ std::wstring quoted(std::string_view word) {
 
 std::optional<DWORD> exit_code_of(const std::vector<std::string>& words) {
   std::wstring line;
-  for (const std::string& word : words) line += (line.empty() ? L"" : L" ") + quoted(word);
+  for (const std::string& word : words) line += (line.empty() ? L"" : L" ") + as_argument(word);
   set_variable("NoDefaultCurrentDirectoryInExePath", "1");
   STARTUPINFOW startup{.cb = sizeof startup};
   PROCESS_INFORMATION child{};
