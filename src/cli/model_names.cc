@@ -80,18 +80,18 @@ std::string did_you_mean(std::string_view name) {
   constexpr size_t kMostOffered = 3, kShortestPart = 4;
   const std::string wanted = without_tag(without_owner(name));
   if (wanted.size() < kShortestPart || name.size() > kLongestModelName || is_a_path(name)) return "";
-  std::vector<std::pair<size_t, std::string>> near;
+  std::vector<std::pair<size_t, std::string>> similar;
   for (const StoredModel& model : list_models(hub_options())) {
     if (model.name == name) return "";
     const std::string own = without_tag(without_owner(model.name));
     const size_t distance = edit_distance(wanted, own);
     const bool is_near = distance <= std::min<size_t>(wanted.size() / 3, 3) || own.find(wanted) != std::string::npos;
-    if (is_near && model.trouble.empty()) near.emplace_back(distance, model.name);
+    if (is_near && model.trouble.empty()) similar.emplace_back(distance, model.name);
   }
-  std::ranges::sort(near);
+  std::ranges::sort(similar);
   std::string text;
-  for (size_t i = 0; i < std::min(near.size(), kMostOffered); ++i)
-    text += (i == 0 ? "; did you mean " : " or ") + near[i].second;
+  for (size_t i = 0; i < std::min(similar.size(), kMostOffered); ++i)
+    text += (i == 0 ? "; did you mean " : " or ") + similar[i].second;
   return text.empty() ? "" : text + "?";
 }
 

@@ -8,6 +8,7 @@
 #include "base/size_text.h"
 #include "base/system.h"
 #include "runtime/model_parts.h"
+#include "runtime/neural_drafter.h"
 
 namespace hunch {
 namespace {

@@ -81,7 +81,7 @@ class Relay : public std::enable_shared_from_this<Relay> {
   asio::steady_timer timer_;
   std::array<char, 64 << 10> buffer_{};
   std::deque<Piece> queue_;
-  Clock::time_point sent_;  // when the last bit so far has left
+  Clock::time_point sent_;  // when the last bit so server has left
   std::minstd_rand random_{std::random_device()()};
 };
 
@@ -91,14 +91,14 @@ struct SlowLink::Impl {
   void accept() {
     acceptor.async_accept([this](Failure failure, tcp::socket accepted) {
       if (failure) return;
-      const auto near = std::make_shared<tcp::socket>(std::move(accepted));
-      const auto far = std::make_shared<tcp::socket>(context);
+      const auto client = std::make_shared<tcp::socket>(std::move(accepted));
+      const auto server = std::make_shared<tcp::socket>(context);
       boost::system::error_code refused;
-      far->connect(target, refused);
+      server->connect(target, refused);
       if (!refused) {
-        for (const auto& socket : {near, far}) socket->set_option(tcp::no_delay(true), refused);
-        std::make_shared<Relay>(near, far, shape)->read();
-        std::make_shared<Relay>(far, near, shape)->read();
+        for (const auto& socket : {client, server}) socket->set_option(tcp::no_delay(true), refused);
+        std::make_shared<Relay>(client, server, shape)->read();
+        std::make_shared<Relay>(server, client, shape)->read();
       }
       accept();
     });
