@@ -28,11 +28,11 @@ class InfillPrompt {
     const size_t context = visit.served.generator.context();
     const size_t room = context - std::min(kReplyRoom, context / 4);
     const size_t near_room = std::min(kMaxNearTokens, room / 2);
-    const Tokens near = around_cursor(near_room);
+    const Tokens nearby = around_cursor(near_room);
     add_start();
     add_other_files(room - near_room);
     if (token_for(tokenizer_, "fim_sep")) append(tokens_, file_header("filename"));
-    append(tokens_, near);
+    append(tokens_, nearby);
   }
 
   const Tokens& tokens() const { return tokens_; }

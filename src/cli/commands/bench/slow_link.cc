@@ -81,7 +81,7 @@ class Relay : public std::enable_shared_from_this<Relay> {
   asio::steady_timer timer_;
   std::array<char, 64 << 10> buffer_{};
   std::deque<Piece> queue_;
-  Clock::time_point sent_;  // when the last bit so server has left
+  Clock::time_point sent_;  // when the last bit so far has left
   std::minstd_rand random_{std::random_device()()};
 };
 
