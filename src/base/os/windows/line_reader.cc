@@ -25,7 +25,8 @@ std::optional<std::string> LineReader::read(const std::string& prompt) {
   std::string line;
   while (!line.ends_with('\n') || (!was_typed_ahead && has_input(kStandardInput, 10))) {
     const int64_t count = read_some(kStandardInput, std::as_writable_bytes(std::span(state_->buffer)));
-    if (count == 0 || (count < 0 && errno != EINTR) || InterruptScope::is_pending()) return std::nullopt;
+    // Where Ctrl-C does not end the read, as under Wine, what is typed after it still counts.
+    if (count == 0 || (count < 0 && (errno != EINTR || InterruptScope::is_pending()))) return std::nullopt;
     if (count > 0) line.append(state_->buffer, 0, count);
   }
   std::erase(line, '\r');
