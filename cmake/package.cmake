@@ -12,8 +12,7 @@ set(CPACK_DEBIAN_PROGRAM_PACKAGE_DEPENDS "ca-certificates, procps") # The unit r
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME libhunch-dev)
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS "pkg-config, libfmt-dev, nlohmann-json3-dev, libcurl4-openssl-dev, libssl-dev, \
-libxxhash-dev, libutf8proc-dev, libgrpc++-dev, libprotobuf-dev, libpng-dev, libjpeg-dev, libwebp-dev, libgif-dev, \
-libexif-dev")
+libxxhash-dev, libutf8proc-dev, libgrpc++-dev, libprotobuf-dev, libpng-dev, libjpeg-dev, libwebp-dev, libgif-dev")
 
 # scripts/package.py names a folder with the bundled ggml, whose files join those of the program.
 file(CONFIGURE OUTPUT add-to-deb.cmake @ONLY CONTENT [[

@@ -9,8 +9,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(REMOVE_ITEM sources ${flag_sources})
 add_executable(hunch ${sources})
 target_compile_options(hunch PRIVATE ${HUNCH_COLD_CODE})
-target_link_libraries(hunch PRIVATE hunch_flags hunch::hunch hunch_server Boost::headers CURL::libcurl
-  nlohmann_json::nlohmann_json OpenSSL::Crypto)
+target_link_libraries(hunch PRIVATE hunch_flags hunch_line_reader hunch::hunch hunch_server Boost::headers
+  CURL::libcurl nlohmann_json::nlohmann_json OpenSSL::Crypto)
 if(WIN32)
   target_link_libraries(hunch PRIVATE hunch_resources)
 else()

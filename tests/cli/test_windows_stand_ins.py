@@ -27,4 +27,6 @@ def test_the_tables_answer_as_utf8proc_does_for_every_character(tmp_path):
 
 def test_fmaf_rounds_once(tmp_path):
     program = [TESTS / "fmaf_digest.cc", "-fno-builtin", "-ffp-contract=off"]
-    assert output_of(tmp_path, *program, STAND_INS / "fmaf.cc") == output_of(tmp_path, *program)
+    assert output_of(tmp_path, *program, STAND_INS.parents[1] / "src/base/os/windows/rounding.cc") == output_of(
+        tmp_path, *program
+    )

@@ -8,6 +8,7 @@
 
 #include "backends/cpu/kernels/spin_pause.h"
 #include "base/expect.h"
+#include "base/os/memory.h"
 #include "base/stopwatch.h"
 #include "base/system.h"
 
@@ -36,7 +37,7 @@ uint32_t wait_until(const std::atomic<uint32_t>& counter, double spin_millisecon
     spin_pause();
     if (spins % kSpinsBetweenLooks != 0) continue;
     if (!waiting) waiting.emplace();
-    if (waiting->milliseconds() >= spin_milliseconds) counter.wait(value);
+    if (waiting->milliseconds() >= spin_milliseconds) os::wait_for_change(counter, value);
   }
 }
 
@@ -62,14 +63,14 @@ ThreadPool::~ThreadPool() { stop(); }
 void ThreadPool::stop() {
   job_ = nullptr;
   state_ += kNextJob + kOpen;
-  state_.notify_all();
+  os::wake_all(state_);
   for (std::thread& worker : workers_) worker.join();
 }
 
 void ThreadPool::run(const std::function<void(int)>& job) {
   job_ = &job;
   state_ += kNextJob + kOpen;
-  state_.notify_all();
+  os::wake_all(state_);
   run_job(0);
   await(state_, (state_ -= kOpen) & ~kInside);
   if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
@@ -78,7 +79,7 @@ void ThreadPool::run(const std::function<void(int)>& job) {
 void ThreadPool::run_on_all(const std::function<void(int)>& job) {
   std::atomic<uint32_t> arrived = 0;
   run([&](int thread) {
-    if (++arrived == size_) arrived.notify_all();
+    if (++arrived == size_) os::wake_all(arrived);
     await(arrived, size_);
     job(thread);
   });
@@ -119,7 +120,7 @@ void ThreadPool::assist(int thread, const std::atomic<bool>& is_over) {
 void ThreadPool::dismiss(std::atomic<bool>& is_over) {
   is_over = true;
   state_ += kNextJob;  // one that is never open, to wake those that sleep
-  state_.notify_all();
+  os::wake_all(state_);
 }
 
 // Unless the job has closed. Updates `state`, which is the last that the caller has seen.
@@ -130,7 +131,7 @@ bool ThreadPool::enter(uint32_t& state) {
 }
 
 void ThreadPool::leave() {
-  if (--state_ % kNextJob == 0) state_.notify_all();  // the last one out of a closed job
+  if (--state_ % kNextJob == 0) os::wake_all(state_);  // the last one out of a closed job
 }
 
 void ThreadPool::run_job(int thread) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backends/cpu/thread_pool.h"
+#include "base/os/memory.h"
 
 namespace hunch::cpu {
 
@@ -31,7 +32,7 @@ class WorkQueue {
     if (count_ == 0 || done_.value.load(std::memory_order_acquire) == count_) return;
     uint32_t own = 0;
     for (; const auto item = take(thread); ++own) work(*item);
-    if (own > 0 && (done_.value += own) == count_) return done_.value.notify_all();
+    if (own > 0 && (done_.value += own) == count_) return os::wake_all(done_.value);
     pool.await(done_.value, count_);
   }
 
