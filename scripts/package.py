@@ -36,6 +36,7 @@ class Build:
         self.debian = Debian(sysroot)
         self.search = [sysroot / each / f"{self.processor}-linux-gnu" for each in ("usr/lib", "lib")]
         self.origins: list[Origin] = [self.debian, PythonHeaders()]
+        self.origins.append(Debian())  # for a cross-compiler's own headers
         self.ggml = self._ggml_to_bundle()
         if self.ggml:
             self.origins.append(Conda(self.ggml))
