@@ -2,7 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "grammar/schema/formats.h"
 #include "grammar/schema/pattern.h"
@@ -133,7 +135,11 @@ class KeywordReader {
 
   // The least value that the keywords allow, of numbers that are multiplied by `sign`.
   long double least(const char* inclusive_keyword, const char* exclusive_keyword, int sign) {
-    const auto just_above = [](long double value) { return std::nextafter(value, HUGE_VALL); };
+    // The step is that of x86-64's 64 digits, so that the 113 of Linux on Arm give the same grammar.
+    const auto just_above = [](long double value) {
+      constexpr int kExtraDigits = std::max(std::numeric_limits<long double>::digits - 64, 0);
+      return value + std::ldexp(std::nextafter(value, HUGE_VALL) - value, kExtraDigits);
+    };
     const Json* inclusive = find(inclusive_keyword, kNumber);
     const Json* exclusive = find(exclusive_keyword, kNumber);
     expect(!inclusive || inclusive->is_number(), inclusive_keyword, "a number");
