@@ -13,7 +13,7 @@ function(install_printed file folder)
   install(FILES ${PROJECT_BINARY_DIR}/printed/${file} DESTINATION ${folder} COMPONENT program)
 endfunction()
 
-if(NOT CMAKE_CROSSCOMPILING)
+if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/printed)
   install_printed(hunch.1 ${CMAKE_INSTALL_MANDIR}/man1 manual)
   install_printed(hunch.bash ${CMAKE_INSTALL_DATADIR}/bash-completion/completions completions bash)
