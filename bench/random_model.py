@@ -5,7 +5,7 @@
 `--type IQ3_S` gives all matrices that type instead, with arbitrary magnitudes. With `--skewed`, the busier half of a
 layer's experts gets 90% of the choices, as in published counts for Qwen3-30B-A3B.
 The layers add little to the embedding, so a mixture's tokens choose their experts independently. Real text shares more.
-It needs only the standard library, since the machines that have GPUs often have no network.
+`--outline` writes only the header, and the whole file's size in 8 bytes. The GPU kit completes that without Python.
 """
 
 import argparse
@@ -64,6 +64,11 @@ SHAPES: dict[str, tuple[str, dict[str, int]]] = {
         QWEN3
         | {"block_count": 28, "embedding_length": 1024, "feed_forward_length": 3072, "attention.head_count_kv": 8}
         | {"attention.head_count": 16},
+    ),
+    "qwen3-small": (
+        "qwen3",
+        {"vocab_size": 2048, "block_count": 2, "embedding_length": 256, "feed_forward_length": 512}
+        | {"attention.head_count": 4, "attention.head_count_kv": 1, "attention.key_length": 128},
     ),
     "qwen3-30b-a3b-12-layers": (
         "qwen3moe",
@@ -310,6 +315,7 @@ def main() -> None:
     parser.add_argument("file", type=Path)
     parser.add_argument("--type", choices=[kind.name for kind in (Type.Q4_K, Type.Q6_K, *GRID_BYTES)])
     parser.add_argument("--skewed", action="store_true")
+    parser.add_argument("--outline", action="store_true")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     architecture, keys = SHAPES[options.shape]
@@ -335,6 +341,11 @@ def main() -> None:
         (name, FOR_ODD_WIDTHS.get(kind, Type.Q5_0) if shape[-1] % BLOCKS[kind][0] else kind, shape)
         for name, kind, shape in listed
     ]
+    if options.outline:
+        start = header(fields, listed)
+        sizes = [len(start), *(size_of(kind, shape) for _, kind, shape in listed)]
+        options.file.write_bytes(start + struct.pack("<Q", sum(size + -size % ALIGNMENT for size in sizes)))
+        return
     unfinished = options.file.with_suffix(".part")
     with unfinished.open("wb") as file:
         file.write(header(fields, listed))

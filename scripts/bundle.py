@@ -7,10 +7,11 @@ import hashlib
 import os
 import re
 import shutil
+import struct
 import subprocess
 import sysconfig
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -31,6 +32,10 @@ SHARED_WITH_DRIVERS = re.compile(r"lib(z|zstd|edit|tinfo|ffi)\.so.*")
 FALLBACKS = {"libvulkan.so.1"}
 # The settings in Debian's and Ubuntu's folder are for the system's OpenSSL, and may name providers that ours lacks.
 OPENSSL_FOLDER, NO_FOLDER = b"/usr/lib/ssl", b"/nonexistent"
+# GCC 14 calls this where earlier ones call std::terminate, which does the same but for naming the exception. It is all
+# that conda-forge's llama.cpp needs of a newer C++ runtime.
+NEW_TERMINATE, NEW_TERMINATE_VERSION = "__cxa_call_terminate", "CXXABI_1.3.15"
+OLD_TERMINATE, OLD_TERMINATE_VERSION = "_ZSt9terminatev", "GLIBCXX_3.4"
 
 
 class BundleError(Exception):
@@ -70,8 +75,8 @@ def exported_symbols(path: Path) -> list[str]:
         return sorted({symbol.name for symbol in defined if symbol.name})
 
 
-def expect_old_enough(path: Path, limits: Mapping[str, tuple[int, ...]]) -> None:
-    for version in sorted(read_elf(path).versions):
+def expect_old_enough(path: Path, versions: Set[str], limits: Mapping[str, tuple[int, ...]]) -> None:
+    for version in sorted(versions):
         family, _, number = version.partition("_")
         is_number = re.fullmatch(r"\d+(\.\d+)*", number)  # unlike GLIBC_PRIVATE and GLIBC_ABI_DT_RELR
         if not is_number or tuple(map(int, number.split("."))) > limits.get(family, ()):
@@ -84,6 +89,36 @@ def expect_old_enough(path: Path, limits: Mapping[str, tuple[int, ...]]) -> None
 
 def patchelf(*arguments: str | Path) -> None:
     subprocess.run([Path(sysconfig.get_path("scripts")) / "patchelf", *arguments], check=True)
+
+
+def rename_symbols(target: Path, names: Mapping[str, str]) -> None:
+    with tempfile.NamedTemporaryFile("w") as listed:
+        listed.writelines(f"{old} {new}\n" for old, new in names.items())
+        listed.flush()
+        patchelf("--rename-dynamic-symbols", listed.name, target)
+
+
+def backdate_terminate(target: Path) -> bool:
+    """Has the file call the old function, if it needs the new one's version for nothing else. Returns whether so."""
+    with target.open("r+b") as stream:
+        elf = ELFFile(stream)
+        needs, table, numbers = map(elf.get_section_by_name, (".gnu.version_r", ".dynsym", ".gnu.version"))
+        assert isinstance(needs, GNUVerNeedSection) and isinstance(table, SymbolTableSection) and numbers is not None
+        versions = {each.name: each for _, entries in needs.iter_versions() for each in entries}
+        new, old = versions[NEW_TERMINATE_VERSION], versions.get(OLD_TERMINATE_VERSION)
+        symbols = zip(table.iter_symbols(), struct.iter_unpack("<H", numbers.data()), strict=True)
+        if old is None or {each.name for each, (number,) in symbols if number == new["vna_other"]} != {NEW_TERMINATE}:
+            return False
+        # The version keeps its number in this file, and gets the old one's name.
+        before, after = (
+            struct.pack("<IHHI", each["vna_hash"], new["vna_flags"], new["vna_other"], each["vna_name"])
+            for each in (new, old)
+        )
+        section = needs.data().replace(before, after)
+        stream.seek(needs["sh_offset"])
+        stream.write(section)
+    rename_symbols(target, {NEW_TERMINATE: OLD_TERMINATE})
+    return True
 
 
 @dataclass
@@ -108,9 +143,9 @@ class Bundle:
     ) -> None:
         """Copies a program or a module. It no longer needs the libraries `without`, and newly needs the libraries
         `also`, and the files `beside` the target."""
-        if self.limits is not None:
-            expect_old_enough(source, self.limits)
         elf = read_elf(source)
+        if self.limits is not None:
+            expect_old_enough(source, elf.versions - {NEW_TERMINATE_VERSION}, self.limits)
         needed = [name for name in (*elf.needed, *also) if name not in without and not RUNTIME.fullmatch(name)]
         copies = {name: self._library(name, source, elf.machine) for name in needed}
         copies |= {name: target.with_name(name) for name in beside}
@@ -119,6 +154,8 @@ class Bundle:
         shutil.copyfile(source, target)
         target.chmod(0o755)
         subprocess.run([self.strip, "--strip-unneeded", target], check=True)  # first: it can damage a patched file
+        if self.limits is not None and NEW_TERMINATE_VERSION in elf.versions and not backdate_terminate(target):
+            expect_old_enough(source, elf.versions, self.limits)
         if without:
             patchelf(*(word for name in without for word in ("--remove-needed", name)), target)
         edits: list[str] = []
@@ -154,7 +191,4 @@ class Bundle:
     def _rename_symbols(self, target: Path, owners: Sequence[str]) -> None:
         symbols = [symbol for name in owners for symbol in exported_symbols(self.libraries[name][0])]
         if symbols:
-            with tempfile.NamedTemporaryFile("w") as names:
-                names.writelines(f"{symbol} hunch_{symbol}\n" for symbol in symbols)
-                names.flush()
-                patchelf("--rename-dynamic-symbols", names.name, target)
+            rename_symbols(target, {symbol: f"hunch_{symbol}" for symbol in symbols})

@@ -39,8 +39,8 @@ SYSTEM_HEADERS = (
     r"|iconv|malloc|histedit|windows|winsock2|ws2tcpip|io)\.h>|<csignal>"
 )
 
-# The second binds shared libraries and tries a driver in a child process, for the Linux packages alone.
-SYSTEM_CALLERS = ("src/base/os/", "src/backends/ggml/packaged_module.cc")
+# The second's files bind shared libraries and try a driver in a child process, for the Linux packages alone.
+SYSTEM_CALLERS = ("src/base/os/", "src/backends/ggml/packaged_")
 
 # Text that only some folders may hold.
 CONFINED = [

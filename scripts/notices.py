@@ -5,7 +5,6 @@ import json
 import platform
 import re
 import subprocess
-import sysconfig
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +20,9 @@ own licence, whose text follows the list.
 The libraries are separate files, which you may replace with your own builds. Their code is unchanged. They are
 stripped, and their file names, search paths and some symbols' names differ, as does the folder of OpenSSL's settings.
 scripts/bundle.py, in hunch's source, makes those changes.
+
+Debian's mirrors drop a source package once an update replaces it. Debian's snapshot archive keeps every version, by
+the name and the version that are given here.
 """
 
 
@@ -72,7 +74,8 @@ class Debian:
         # Debian's notices only point to the texts of common licences.
         common = {self.root / f"usr/share/{each}" for each in re.findall(r"common-licenses/[\w.+-]*\w", text)}
         licences = (notice, *sorted(each for each in common if each.is_file()))
-        return Work(name, version, f"`apt-get source {name}={version}` on {system}", licences)
+        source = f"the source package {name}, version {version}, of {system}: `apt-get source {name}={version}`"
+        return Work(name, version, source, licences)
 
 
 @dataclass
@@ -102,13 +105,23 @@ class Conda:
         return Work(name, version, source, tuple(licences))
 
 
+@dataclass
 class PythonHeaders:
-    """Those of this Python and of its pybind11."""
+    """Those of a Python, and of this one's pybind11."""
+
+    program: str
+
+    @cached_property
+    def facts(self) -> dict[str, str]:
+        """Its version, and its folders by sysconfig's names."""
+        code = "import json, platform, sysconfig\n"
+        code += "print(json.dumps(dict(sysconfig.get_paths(), version=platform.python_version())))"
+        return dict(json.loads(subprocess.check_output([self.program, "-c", code])))
 
     def work_of(self, file: Path) -> Work | None:
-        if file.is_relative_to(Path(sysconfig.get_path("include")).resolve()):
-            licence = Path(sysconfig.get_path("stdlib")) / "LICENSE.txt"
-            return Work("Python", platform.python_version(), "https://github.com/python/cpython", (licence,))
+        if file.is_relative_to(Path(self.facts["include"]).resolve()):
+            licence = Path(self.facts["stdlib"]) / "LICENSE.txt"
+            return Work("Python", self.facts["version"], "https://github.com/python/cpython", (licence,))
         pybind11 = importlib.metadata.distribution("pybind11")
         if not file.is_relative_to(Path(str(pybind11.locate_file("pybind11"))).resolve()):
             return None

@@ -1,4 +1,4 @@
-"""Makes the Debian packages, the tarball and the wheel from a finished build. `./dev package` runs it."""
+"""Makes the Debian packages, the tarball, the wheel or the GPU kit from a finished build. `./dev` runs it."""
 
 import argparse
 import base64
@@ -21,6 +21,17 @@ from scikit_build_core.build import prepare_metadata_for_build_wheel
 ROOT = Path(__file__).resolve().parent.parent
 NOTICES = "THIRD-PARTY-NOTICES.txt"
 PROCESSORS = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64"}
+MODULES = Path("lib/hunch")  # HUNCH_MODULE_FOLDER
+KIT_BYTES = 50_000_000
+# What is compiled into conda-forge's libraries, and left out of its notice: whose it is, and where from.
+MIT_IN_GGML = {
+    "llamafile's sgemm": "https://github.com/Mozilla-Ocho/llamafile, Copyright 2024 Mozilla Foundation",
+    "YaRN": "https://github.com/jquesnelle/yarn, Copyright (c) 2023 Jeffrey Quesnelle and Bowen Peng",
+}
+MIT_IN_LLAMA = {
+    "cpp-httplib": "https://github.com/yhirose/cpp-httplib, Copyright (c) 2017 yhirose",
+    "nlohmann's JSON": "https://github.com/nlohmann/json, Copyright (c) 2013-2025 Niels Lohmann",
+}
 
 
 class Build:
@@ -32,10 +43,10 @@ class Build:
         if (prefix := self.settings["CMAKE_INSTALL_PREFIX"]) not in ("/usr", "/usr/local"):
             raise BundleError(f"this build looks for modules in {prefix}; set CMAKE_INSTALL_PREFIX to /usr/local")
         self.processor = PROCESSORS[read_elf(folder / "hunch").machine]
-        self.modules = Path(self.settings["CMAKE_INSTALL_LIBDIR"]) / "hunch"
         self.debian = Debian(sysroot)
         self.search = [sysroot / each / f"{self.processor}-linux-gnu" for each in ("usr/lib", "lib")]
-        self.origins: list[Origin] = [self.debian, PythonHeaders()]
+        self.python = PythonHeaders(self.settings.get("Python_EXECUTABLE", sys.executable))
+        self.origins: list[Origin] = [self.debian, self.python]
         self.ggml = self._ggml_to_bundle()
         if self.ggml:
             self.origins.append(Conda(self.ggml))
@@ -56,7 +67,7 @@ class Build:
         if not objects:
             raise BundleError(f"{self.folder} does not record which headers were compiled")
         names = {line.strip() for each in objects for line in each.splitlines()[1:]}
-        own = [self.folder, *(ROOT / each for each in ("src", "include", "python"))]
+        own = [self.folder, *(ROOT / each for each in ("src", "include", "python", "bench", "tests"))]
         files = {(self.folder / name).resolve() for name in names}
         return {file for file in files if not any(map(file.is_relative_to, own))}
 
@@ -68,6 +79,11 @@ class Build:
             apache = self.debian.root / "usr/share/common-licenses/Apache-2.0"
             source = "https://github.com/KhronosGroup/Vulkan-Headers, copyright The Khronos Group Inc."
             works.add(Work("Vulkan-Headers", "as compiled into ggml", source, (apache,)))
+            (ggml,) = works_of([(self.ggml / "lib/libggml.so").resolve()], self.origins)
+            has_llama = any(name.startswith("libllama") for name in bundle.libraries)
+            for name, source in (MIT_IN_GGML | (MIT_IN_LLAMA if has_llama else {})).items():
+                terms = f"{source}. The MIT licence's text applies, with this copyright line."
+                works.add(Work(name, "as compiled into llama.cpp's libraries", terms, ggml.licences))
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_text(notices(works))
 
@@ -84,6 +100,7 @@ def add_gpu(build: Build, bundle: Bundle, modules: Path) -> None:
     bundle.add(parts / "hunch-gpu.so", modules / "hunch-gpu.so")
     bundle.add(build.folder / "hunch-ggml.so", folder / "backend.so", without=ggml)
     bundle.add(parts / "hunch-empty.so", folder / "bundled.so", also=ggml, beside=["backend.so"])
+    bundle.add(parts / "hunch_packaged_probe", folder / "hunch-probe")
     for name in ("ggml.h", "ggml-alloc.h", "ggml-backend.h"):
         shutil.copyfile(build.ggml / "include" / name, folder / name)
 
@@ -103,9 +120,9 @@ def make_debs(build: Build, scratch: Path, output: Path, quick: bool) -> None:
     added = scratch / "added"
     options = ["-D", "CPACK_DEBIAN_COMPRESSION_TYPE=none"] if quick else []
     if build.ggml:
-        bundle = build.bundle(added / build.modules)
+        bundle = build.bundle(added / MODULES)
         bundle.limits = None  # dpkg knows what they need
-        add_gpu(build, bundle, added / build.modules)
+        add_gpu(build, bundle, added / MODULES)
         build.write_notices(added / "share/doc/hunch" / NOTICES, bundle, build.headers("src/"))
         options += ["-D", f"HUNCH_ADDED_FILES={added}"]
     subprocess.run(["cpack", "--config", build.folder / "CPackConfig.cmake", "-B", scratch, *options], check=True)
@@ -113,22 +130,48 @@ def make_debs(build: Build, scratch: Path, output: Path, quick: bool) -> None:
         shutil.move(file, output / file.name)
 
 
-def make_tarball(build: Build, scratch: Path, output: Path, quick: bool) -> None:
-    tree = scratch / "hunch"
-    install = ["cmake", "--install", str(build.folder), "--component", "program", "--prefix", str(tree)]
-    subprocess.run(install, stdout=subprocess.DEVNULL, check=True)
-    bundle = build.bundle(tree / build.modules)
-    bundle.add(build.folder / "hunch", tree / "bin/hunch")
-    certificates = add_modules(build, bundle, tree / build.modules)
-    build.write_notices(tree / "share/doc/hunch" / NOTICES, bundle, [*certificates, *build.headers("src/")])
-
+def write_tarball(tree: Path, archive: Path, quick: bool) -> None:
     def anonymous(entry: tarfile.TarInfo) -> tarfile.TarInfo:
         entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "root", "root"
         entry.mode = 0o755 if entry.mode & 0o100 else 0o644
         return entry
 
-    with tarfile.open(output / f"hunch-linux-{build.processor}.tar.gz", "w:gz", compresslevel=0 if quick else 6) as tar:
+    with tarfile.open(archive, "w:gz", compresslevel=0 if quick else 6) as tar:
         tar.add(tree, tree.name, filter=anonymous)
+
+
+def make_tarball(build: Build, scratch: Path, output: Path, quick: bool) -> None:
+    tree = scratch / "hunch"
+    install = ["cmake", "--install", str(build.folder), "--component", "program", "--prefix", str(tree)]
+    subprocess.run(install, stdout=subprocess.DEVNULL, check=True)
+    bundle = build.bundle(tree / MODULES)
+    bundle.add(build.folder / "hunch", tree / "bin/hunch")
+    certificates = add_modules(build, bundle, tree / MODULES)
+    build.write_notices(tree / "share/doc/hunch" / NOTICES, bundle, [*certificates, *build.headers("src/")])
+    write_tarball(tree, output / f"hunch-linux-{build.processor}.tar.gz", quick)
+
+
+def make_kit(build: Build, scratch: Path, output: Path, quick: bool) -> None:
+    """With gzip, since a bare machine may lack xz. bench/gpu_kit/ has its program."""
+    if build.ggml is None:
+        raise BundleError("the GPU kit needs conda-forge's ggml")
+    tree, built = scratch / "hunch-gpu-kit", build.folder / "tests"
+    bundle = build.bundle(tree / MODULES)
+    add_gpu(build, bundle, tree / MODULES)
+    bundle.chosen = {**bundle.chosen, **{file.name: file for file in build.ggml.glob("lib/libllama*.so.*")}}
+    peer = build.ggml / "bin/llama-batched-bench"
+    for program in (built / "gpu_kit", built / "conformance_tests", peer):
+        bundle.add(program, tree / "bin" / program.name)
+    shutil.copytree(built / "outlines", tree / "bin/outlines")
+    (tree / "run").symlink_to("bin/gpu_kit")
+    shutil.copy(ROOT / "LICENSE", tree)
+    shutil.copy(ROOT / "docs/gpu.md", tree)
+    compiled = build.headers("src/", "bench/CMakeFiles/gpu_kit.dir/", "tests/conformance/")
+    build.write_notices(tree / NOTICES, bundle, [peer, *compiled])
+    archive = output / f"hunch-gpu-kit-linux-{build.processor}.tar.gz"
+    write_tarball(tree, archive, quick)
+    if not quick and archive.stat().st_size >= KIT_BYTES:
+        raise BundleError(f"{archive} has grown to {KIT_BYTES // 10**6} MB or more")
 
 
 def make_wheel(build: Build, scratch: Path, output: Path, quick: bool) -> None:
@@ -136,7 +179,7 @@ def make_wheel(build: Build, scratch: Path, output: Path, quick: bool) -> None:
     package = scratch / "hunch"
     shutil.copytree(ROOT / "python/hunch", package, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(ROOT / "python/_hunch_command.py", scratch)
-    python = f"{sys.version_info.major}{sys.version_info.minor}"
+    python = "".join(build.python.facts["version"].split(".")[:2])
     native = build.folder / f"python/hunch/_native.cpython-{python}-{build.processor}-linux-gnu.so"
     bundle = build.bundle(package)
     bundle.add(native, package / native.name)
@@ -159,14 +202,14 @@ def make_wheel(build: Build, scratch: Path, output: Path, quick: bool) -> None:
         wheel.writestr(f"{info.name}/RECORD", f"{record}{info.name}/RECORD,,\n")
 
 
-MAKERS = {"deb": make_debs, "tarball": make_tarball, "wheel": make_wheel}
+MAKERS = {"deb": make_debs, "tarball": make_tarball, "wheel": make_wheel, "kit": make_kit}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
     parser.add_argument("output", type=Path)
-    parser.add_argument("--only", nargs="+", choices=MAKERS, default=list(MAKERS))
+    parser.add_argument("--only", nargs="+", choices=MAKERS, default=["deb", "tarball", "wheel"])
     parser.add_argument("--sysroot", type=Path, default=Path("/"), help="of a cross-build, with dpkg's records")
     parser.add_argument("--quick", action="store_true", help="do not compress")
     arguments = parser.parse_args()

@@ -4,11 +4,14 @@
 #include <array>
 #include <charconv>
 #include <mutex>
+#include <set>
 
 #include "backends/packaged_ggml.h"
 #include "backends/versioned_type.h"
 #include "base/error.h"
 #include "base/modules.h"
+#include "base/os/affinity.h"
+#include "base/os/conventions.h"
 #include "hunch/ggml_choice.h"
 
 namespace hunch {
@@ -25,6 +28,7 @@ struct GgmlChoice {
   const BackendType* type = nullptr;
   std::optional<Error> error;  // why there is no type
   std::vector<std::string> description;
+  std::vector<std::string> faults;  // those of its lines that tell of a broken or refused ggml
   bool is_packaged = false;
 };
 
@@ -53,7 +57,7 @@ PackagedGgml::Opened open_best_ggml(const PackagedGgml& packaged, const Packaged
   try {
     PackagedGgml::Opened other = packaged.open(named_ggml_prefix(), pass_over);
     if (gpu_rank(*other.type) <= rank) return built;
-    if (rank >= 0) pass_over("hunch-ggml.so", rank == 0 ? "it finds no GPU" : "it finds no discrete GPU");
+    if (rank >= 0) pass_over("hunch-ggml.so", rank == 0 ? PackagedGgml::kFindsNoGpu : "it finds no discrete GPU");
     return other;
   } catch (const Error& error) {
     if (rank < 0) throw;
@@ -62,13 +66,33 @@ PackagedGgml::Opened open_best_ggml(const PackagedGgml& packaged, const Packaged
   }
 }
 
+bool has_built_module() {
+  return std::ranges::any_of(module_folders(), [](const std::filesystem::path& folder) {
+    std::error_code ignored;
+    return exists(folder / fmt::format("hunch-ggml{}", os::kLibrarySuffix), ignored);
+  });
+}
+
+// Null if there is none. One that does not load may be another installation's, and must not hide a built module.
+const PackagedGgml* open_packaged_module(const PackagedGgml::PassOver& pass_over) {
+  try {
+    return static_cast<const PackagedGgml*>(load_module("gpu"));
+  } catch (const Error& error) {
+    if (!has_built_module()) throw;
+    pass_over("hunch-gpu.so", error.what());
+    return nullptr;
+  }
+}
+
 GgmlChoice choose_ggml() {
+  const os::AffinityGuard affinity;  // ggml loads libgomp
   GgmlChoice choice;
   const auto pass_over = [&](std::string_view which, std::string_view why) {
     choice.description.push_back(fmt::format("Passing over {}, since {}", which, why));
+    if (why != PackagedGgml::kFindsNoGpu) choice.faults.push_back(choice.description.back());
   };
   try {
-    const auto* packaged = static_cast<const PackagedGgml*>(load_module("gpu"));
+    const PackagedGgml* packaged = open_packaged_module(pass_over);
     choice.is_packaged = packaged != nullptr;
     const auto [type, origin] = packaged != nullptr ? open_best_ggml(*packaged, pass_over) : open_built_module();
     if (type == nullptr)
@@ -96,10 +120,32 @@ void prefer_ggml_in(const std::filesystem::path& prefix) {
 
 std::vector<std::string> describe_ggml_choice() { return ggml_choice().description; }
 
+bool may_find_gpu() {
+  if (has_built_module()) return true;
+  try {
+    const auto* packaged = static_cast<const PackagedGgml*>(load_module("gpu"));
+    return packaged == nullptr || packaged->may_find_gpu(named_ggml_prefix());
+  } catch (const Error&) {
+    return true;  // so that the search reports it
+  }
+}
+
 void log_ggml_choice(const std::function<void(std::string_view)>& log, bool uses_device) {
-  if (!log || !ggml_choice().is_packaged || (!uses_device && named_ggml_prefix().empty())) return;
-  static std::once_flag once;
-  std::call_once(once, [&] { std::ranges::for_each(ggml_choice().description, log); });
+  if (!log) return;
+  const GgmlChoice& choice = ggml_choice();
+  const bool tells_all = choice.is_packaged && (uses_device || !named_ggml_prefix().empty());
+  static std::mutex mutex;
+  static std::set<std::string> logged;
+  const std::lock_guard lock(mutex);
+  for (const std::string& line : tells_all ? choice.description : choice.faults) {
+    if (logged.insert(line).second) log(line);
+  }
+}
+
+std::string ggml_faults() {
+  std::string text;
+  for (const std::string& fault : ggml_choice().faults) text += ". " + fault;
+  return text;
 }
 
 const BackendType& ggml_backend_type() {

@@ -28,5 +28,5 @@ else()
 endif()
 
 target_link_libraries(hunch_base PUBLIC ${CMAKE_DL_LIBS})
-set_source_files_properties(modules.cc PROPERTIES COMPILE_DEFINITIONS "HUNCH_VERSION=\"${PROJECT_VERSION}\";\
+set_source_files_properties(modules.cc PROPERTIES COMPILE_DEFINITIONS "HUNCH_MODULE_VERSION=\"${HUNCH_MODULE_VERSION}\";\
 HUNCH_PREFIX=\"${CMAKE_INSTALL_PREFIX}\";HUNCH_MODULE_FOLDER=\"${HUNCH_MODULE_FOLDER}\"")

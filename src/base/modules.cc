@@ -33,8 +33,9 @@ const void* load_module(const std::string& name) {
     }
     using Entry = const void* (*)(const char* version);
     const auto entry = reinterpret_cast<Entry>(os::find_symbol(library, fmt::format("hunch_{}_module", name)));
-    const void* interface = entry != nullptr ? entry(HUNCH_VERSION) : nullptr;
-    if (interface == nullptr) fail(ErrorKind::io, "{} is from another version of hunch", file.string());
+    const void* interface = entry != nullptr ? entry(HUNCH_MODULE_VERSION) : nullptr;
+    if (interface == nullptr)
+      fail(ErrorKind::io, "{} is from another version of hunch; build it again, or remove it", file.string());
     return interface;
   }
   return nullptr;

@@ -66,6 +66,7 @@ std::vector<BackendChoice> devices_for(const std::function<Graph()>& graph, cons
   expect_within("`device.layers`", options.layers.value_or(0), 0, INT_MAX);
   expect_within("`device.ram_expert_layers`", options.ram_expert_layers.value_or(0), 0, INT_MAX);
   if (is_named(options.name, "cpu") || is_named(options.name, "none") || options.layers == 0) return {};
+  if (is_auto(options) && !may_find_gpu()) return {};
   const DeviceSearch search = search_devices();
   std::vector<Device> left = search.devices;
   std::vector<BackendChoice> choices;
@@ -88,14 +89,16 @@ std::vector<BackendChoice> devices_for(const std::function<Graph()>& graph, cons
     return {};
   }
   if (const std::optional<Error>& error = search.error) {
-    if (!is_auto(options)) fail(error->kind(), "there is no device {}: {}", options.name, error->what());
+    if (!is_auto(options))
+      fail(error->kind(), "there is no device {}: {}{}", options.name, error->what(), ggml_faults());
     const bool is_broken = error->kind() != ErrorKind::unsupported;
     if (is_broken && options.log) options.log(fmt::format("Running on the CPU, since {}", error->what()));
   }
   if (is_auto(options)) return {};
   std::string names;
   for (const Device& other : search.devices) names += ", " + other.name;
-  fail(ErrorKind::not_found, "there is no device {}; `device` takes one of auto, cpu{}", options.name, names);
+  fail(ErrorKind::not_found, "there is no device {}; `device` takes one of auto, cpu{}{}", options.name, names,
+       ggml_faults());
 }
 
 }  // namespace

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from bundle import Bundle, BundleError, read_elf
+from bundle import UBUNTU_22_04, Bundle, BundleError, read_elf
 from notices import Conda, Debian, notices, works_of
 
 
@@ -70,6 +70,24 @@ def test_a_symbol_that_is_too_new_is_refused(program):
         bundled(program, limits={"GLIBC": (2, 1)})
 
 
+@pytest.mark.parametrize("other", ["", "newer();"])
+def test_only_a_newer_way_to_terminate_is_backdated(tmp_path, other):
+    (tmp_path / "versions").write_text("GLIBCXX_3.4 { _Z*; }; CXXABI_1.3.15 { __cxa_call_terminate; newer; };")
+    names = ("_ZSt18uncaught_exceptionv", "__cxa_call_terminate", "newer")
+    declared = "".join(f"void {name}();" for name in names)
+    script = f"-Wl,--version-script={tmp_path}/versions"
+    runtime = compiled(tmp_path / "built/libstdc++.so.6", declared.replace(";", "{}"), script)
+    code = f"{declared} int main() {{ {names[0]}(); {other} {names[1]}(); }}"
+    program = compiled(tmp_path / "built/program", code, runtime)
+    if other:
+        with pytest.raises(BundleError, match="needs CXXABI_1.3.15"):
+            bundled(program, limits=UBUNTU_22_04 | {"GLIBC": (9,)})
+        return
+    copy = bundled(program, limits=UBUNTU_22_04 | {"GLIBC": (9,)}) / "bin/program"
+    assert "CXXABI_1.3.15" not in read_elf(copy).versions
+    assert b"terminate called" in subprocess.run([copy], capture_output=True, cwd=tmp_path).stderr
+
+
 def test_a_file_without_a_licence_is_refused(tmp_path):
     unpacked, library = tmp_path / "cache/info", tmp_path / "lib/libx.so"
     for folder in (unpacked / "licenses", tmp_path / "conda-meta"):
@@ -88,4 +106,5 @@ def test_a_file_without_a_licence_is_refused(tmp_path):
 @pytest.mark.skipif(not shutil.which("dpkg-query"), reason="needs Debian's records")
 def test_a_debian_notice_has_the_licence_that_it_points_to():
     text = notices(works_of([Path("/usr/include/openssl/ssl.h")], [Debian()]))
+    assert "the source package openssl, version 3" in text and "Debian's snapshot archive" in text
     assert "apt-get source openssl=" in text and "TERMS AND CONDITIONS FOR USE, REPRODUCTION" in text

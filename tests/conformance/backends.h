@@ -8,8 +8,16 @@
 
 #include "backends/random_driver.h"
 #include "backends/registry.h"
+#include "hunch/ggml_choice.h"
 
 namespace hunch::test {
+
+// In the GPU kit, the suite chooses its ggml as a packaged hunch does.
+inline const bool kHasOwnGgml = [] {
+  const char* prefix = std::getenv("GGML_ROOT");
+  if (prefix != nullptr) prefer_ggml_in(prefix);
+  return prefix != nullptr;
+}();
 
 inline std::vector<std::string> backend_names() {
   const char* listed = std::getenv("HUNCH_TEST_BACKENDS");

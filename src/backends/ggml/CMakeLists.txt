@@ -16,15 +16,18 @@ endif()
 install(TARGETS hunch_ggml LIBRARY DESTINATION ${HUNCH_MODULE_FOLDER} COMPONENT gpu)
 
 # The parts with which scripts/package.py bundles ggml. They stay out of the folder in which the program finds modules.
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(posix_spawn_file_actions_addclosefrom_np spawn.h HUNCH_CAN_SPAWN_PROBE) # glibc 2.34
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND HUNCH_CAN_SPAWN_PROBE)
   hunch_shared_module(hunch_packaged_gpu gpu packaged_module.cc)
   target_link_libraries(hunch_packaged_gpu PRIVATE hunch_base hunch_ggml_headers)
   target_compile_definitions(hunch_packaged_gpu PRIVATE HUNCH_LIBRARY_ARCHITECTURE="${CMAKE_LIBRARY_ARCHITECTURE}"
-    HUNCH_GGML_BASE_SONAME="libggml-base.so.${GGML_VERSION_MAJOR}")
+    HUNCH_GGML_SUFFIX=".so.${GGML_VERSION_MAJOR}")
   hunch_shared_module(hunch_packaged_no_blas no-blas packaged_no_blas.cc)
   file(CONFIGURE OUTPUT empty.cc CONTENT "")
   hunch_shared_module(hunch_packaged_empty empty ${CMAKE_CURRENT_BINARY_DIR}/empty.cc)
-  set_target_properties(hunch_packaged_gpu hunch_packaged_no_blas hunch_packaged_empty PROPERTIES
-    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/packaged)
-  add_dependencies(hunch_packaged_gpu hunch_ggml hunch_packaged_no_blas hunch_packaged_empty)
+  add_executable(hunch_packaged_probe packaged_probe.cc)
+  set_target_properties(hunch_packaged_gpu hunch_packaged_no_blas hunch_packaged_empty hunch_packaged_probe PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/packaged RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/packaged)
+  add_dependencies(hunch_packaged_gpu hunch_ggml hunch_packaged_no_blas hunch_packaged_empty hunch_packaged_probe)
 endif()

@@ -231,5 +231,5 @@ class GgmlType final : public VersionedBackendType {
 
 extern "C" const void* hunch_ggml_module(const char* version) {
   static const hunch::ggml::GgmlType type;
-  return std::string_view(version) == HUNCH_VERSION ? static_cast<const hunch::BackendType*>(&type) : nullptr;
+  return std::string_view(version) == HUNCH_MODULE_VERSION ? static_cast<const hunch::BackendType*>(&type) : nullptr;
 }

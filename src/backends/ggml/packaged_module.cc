@@ -1,13 +1,15 @@
 // hunch-gpu.so, which binds the packages' ggml back end to a ggml. scripts/package.py fills the folder ggml/ beside it:
 //   backend.so   the back end, which names no ggml library, and so takes whichever is in scope
 //   bundled.so   an empty library that needs backend.so and the bundled ggml, which puts them into one private scope
+//   hunch-probe  a program that tries the Vulkan drivers (packaged_probe.cc)
 //   *.h          the headers that the back end was compiled with
 
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <ggml-backend.h>
+#include <glob.h>
 #include <poll.h>
-#include <sys/resource.h>
+#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -49,7 +51,8 @@ Function* function_in(void* library, const char* name) {
 #define HUNCH_GGML_FUNCTION(library, name) function_in<decltype(name)>(library, #name)
 
 const BackendType* backend_in(const path& file) {
-  const void* type = function_in<const void*(const char*)>(open_library(file), "hunch_ggml_module")(HUNCH_VERSION);
+  const void* type =
+      function_in<const void*(const char*)>(open_library(file), "hunch_ggml_module")(HUNCH_MODULE_VERSION);
   if (type == nullptr) fail(ErrorKind::io, "{} is from another version of hunch", file.string());
   return static_cast<const BackendType*>(type);
 }
@@ -78,15 +81,15 @@ void expect_same_headers(const path& prefix) {
 }
 
 void* open_installed(const path& folder) {
-  if (dlopen(HUNCH_GGML_BASE_SONAME, RTLD_NOW | RTLD_NOLOAD) != nullptr)
+  if (dlopen("libggml-base" HUNCH_GGML_SUFFIX, RTLD_NOW | RTLD_NOLOAD) != nullptr)
     fail(ErrorKind::unsupported, "this process has already loaded a ggml of that name");
   open_library(folder / "libggml-base.so");
-  if (void* library = dlopen((folder / "libggml.so").c_str(), RTLD_NOW)) return library;
-  // `cmake --install` leaves libggml without a path to its back ends. It finds those that are already loaded.
+  // `cmake --install` leaves libggml without a path to its back ends, so it could take those of another version from
+  // the system's folders. It prefers those that are already loaded. Plug-ins have no number after .so.
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
-    const path& file = entry.path();
-    if (file.filename().string().starts_with("libggml-") && file.extension() == ".so") open_library(file);
+    const std::string name = entry.path().filename();
+    if (name.starts_with("libggml-") && name.ends_with(HUNCH_GGML_SUFFIX)) open_library(entry.path());
   }
   return open_library(folder / "libggml.so");
 }
@@ -112,30 +115,34 @@ const BackendType* backend_on_installed(const path& prefix) {
   void* library = open_installed(folder);
   if (const std::string_view version = HUNCH_GGML_FUNCTION(library, ggml_version)(); version != HUNCH_GGML_VERSION)
     fail(ErrorKind::unsupported, "it is version {}, and this hunch was built for {}", version, HUNCH_GGML_VERSION);
-  if (!has_gpu(library, prefix)) fail(ErrorKind::not_found, "it finds no GPU");
+  if (!has_gpu(library, prefix)) fail(ErrorKind::not_found, "{}", PackagedGgml::kFindsNoGpu);
   open_library(folder / "libggml.so", RTLD_GLOBAL);
   return backend_in(packaged_folder() / "backend.so");
 }
 
-[[noreturn]] void start_driver_and_exit(const BackendType& type, int report) {
-  const int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
-  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(nowhere, stream);
-  const rlimit no_core{};
-  setrlimit(RLIMIT_CORE, &no_core);
-  try {
-    type.devices();
-  } catch (...) {  // The parent will meet it too, and can report it.
-  }
-  _exit(write(report, "", 1) == 1 ? 0 : 1);
+// The probe gets no descriptor of this process but `report`: if it hung, it would keep a server's port. -1 if it does
+// not run.
+pid_t spawn_probe(int report) {
+  constexpr int kReportDescriptor = 3;
+  posix_spawn_file_actions_t actions;
+  if (posix_spawn_file_actions_init(&actions) != 0) return -1;
+  posix_spawn_file_actions_adddup2(&actions, report, kReportDescriptor);
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
+    posix_spawn_file_actions_addopen(&actions, stream, "/dev/null", O_RDWR, 0);
+  posix_spawn_file_actions_addclosefrom_np(&actions, kReportDescriptor + 1);
+  std::string program = packaged_folder() / "hunch-probe", ggml = packaged_folder() / "bundled.so";
+  const std::array<char*, 3> words = {program.data(), ggml.data(), nullptr};
+  pid_t child = -1;
+  const int error = posix_spawn(&child, words[0], &actions, nullptr, words.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  return error == 0 ? child : -1;
 }
 
-// Every user of a package has Vulkan started, whether they want a GPU or not. So a child process tries the driver
-// first.
-void expect_driver_to_start(const BackendType& type) {
+// A package's user has Vulkan started without having asked for a GPU. So another process tries the driver first.
+void expect_driver_to_start() {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return;
-  const pid_t child = fork();
-  if (child == 0) start_driver_and_exit(type, ends[1]);
+  const pid_t child = spawn_probe(ends[1]);
   close(ends[1]);
   pollfd report{.fd = ends[0], .events = POLLIN};
   int ready = 0;
@@ -152,18 +159,31 @@ void expect_driver_to_start(const BackendType& type) {
 
 const BackendType* backend_on_bundled() {
   dlopen("libvulkan.so.1", RTLD_NOW);  // the system's loader, if it has one, which then stands in for the bundled one
-  const BackendType* type = backend_in(packaged_folder() / "bundled.so");
-  expect_driver_to_start(*type);
-  return type;
+  expect_driver_to_start();
+  return backend_in(packaged_folder() / "bundled.so");
 }
 
-PackagedGgml::Opened open_best(const path& named, const PackagedGgml::PassOver& pass_over) {
+std::vector<path> installed_prefixes(const path& named) {
   std::vector<path> prefixes;
   if (!named.empty()) prefixes.push_back(named);
   for (const path system : {"/usr/local", "/usr"}) {
     if (system != named && !library_folder(system).empty()) prefixes.push_back(system);
   }
-  for (const path& prefix : prefixes) {
+  return prefixes;
+}
+
+// Those of the kernel's own drivers, of NVIDIA's, and of WSL's.
+bool has_gpu_file() {
+  glob_t found{};
+  const bool has_any = glob("/dev/{dri/renderD*,nvidia*,dxg}", GLOB_BRACE | GLOB_NOSORT, nullptr, &found) == 0;
+  globfree(&found);
+  return has_any;
+}
+
+bool has_gpu_file_or_own_ggml(const path& named) { return has_gpu_file() || !installed_prefixes(named).empty(); }
+
+PackagedGgml::Opened open_best(const path& named, const PackagedGgml::PassOver& pass_over) {
+  for (const path& prefix : installed_prefixes(named)) {
     try {
       return {backend_on_installed(prefix), "from " + prefix.string()};
     } catch (const Error& error) {
@@ -177,6 +197,6 @@ PackagedGgml::Opened open_best(const path& named, const PackagedGgml::PassOver& 
 }  // namespace hunch::ggml
 
 extern "C" const void* hunch_gpu_module(const char* version) {
-  static const hunch::PackagedGgml packaged{&hunch::ggml::open_best};
-  return std::string_view(version) == HUNCH_VERSION ? &packaged : nullptr;
+  static const hunch::PackagedGgml packaged{&hunch::ggml::open_best, &hunch::ggml::has_gpu_file_or_own_ggml};
+  return std::string_view(version) == HUNCH_MODULE_VERSION ? &packaged : nullptr;
 }

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "base/error.h"
+#include "base/os/affinity.h"
 
 namespace hunch::ggml {
 namespace {
@@ -28,6 +29,7 @@ void start_ggml() {
   std::call_once(once, [] {
     ggml_log_set(hear, nullptr);
 #ifdef HUNCH_GGML_BACKENDS
+    const os::AffinityGuard affinity;
     ggml_backend_load_all_from_path(HUNCH_GGML_BACKENDS);
     if (ggml_backend_reg_count() == 0) ggml_backend_load_all();
 #endif
