@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <cmath>
 #include <iostream>
 
@@ -36,11 +37,18 @@ void hold_trial(const Model& model, const EngineOptions& options) {
   if (verdict) emit({{"passed", verdict->has_passed}, {"finding", verdict->finding}});
 }
 
+// bench_steps gives all of its figures at its end. So the few rows go first, and a slow device still has theirs.
 void time_steps(const Model& model, const EngineOptions& options, const Json& job) {
-  const StepBenchResult result =
-      bench_steps(model, options, {.context = job["context"], .rows = job["rows"], .repeats = job["repeats"]});
-  if (result.device != options.device.name) throw std::runtime_error("the model did not run on the device");
-  for (const StepTime& step : result.steps) emit({{"rows", step.rows}, {"ms", step.milliseconds}});
+  constexpr int kFewRows = 8;
+  std::array<std::vector<int>, 2> groups;
+  for (const int rows : job["rows"]) groups[rows > kFewRows ? 1 : 0].push_back(rows);
+  for (const std::vector<int>& rows : groups) {
+    if (rows.empty()) continue;
+    const StepBenchResult result =
+        bench_steps(model, options, {.context = job["context"], .rows = rows, .repeats = job["repeats"]});
+    if (result.device != options.device.name) throw std::runtime_error("the model did not run on the device");
+    for (const StepTime& step : result.steps) emit({{"rows", step.rows}, {"ms", step.milliseconds}});
+  }
 }
 
 // Each seeded reply is made twice, plainly and with drafts. Nothing can guess a random model's tokens, so in between

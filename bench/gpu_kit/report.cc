@@ -62,7 +62,8 @@ void Report::quote(const std::string& output, size_t most_lines) {
   const std::vector<std::string> lines = lines_of(anonymous(output));
   std::string block;
   for (size_t index = lines.size() - std::min(lines.size(), most_lines); index < lines.size(); ++index) {
-    if (!lines[index].empty()) block += "\n    " + utf8::repair(lines[index].substr(0, kWidest));
+    const bool is_repeat = index > 0 && lines[index] == lines[index - 1];
+    if (!lines[index].empty() && !is_repeat) block += "\n    " + utf8::repair(lines[index].substr(0, kWidest));
   }
   if (!block.empty()) add(block.substr(1));
 }

@@ -70,7 +70,7 @@ TEST_P(Ops, LinearAndEmbedTakeEveryTensorType) {
     g.output("products", g.select_rows(g.linear(g.input("x", kInputs), weight)));
     // bf16 has 8 bits, and so rounds less than a byte does.
     const bool is_coarse = gguf::format_of(type).block_weights > 1 || type == TensorType::bf16;
-    const double error = std::hypot(half_error(kInputs), is_coarse ? kByteError : 0);
+    const double error = std::sqrt(std::pow(half_error(kInputs), 2) + (is_coarse ? std::pow(kByteError, 2) : 0));
     EXPECT_TRUE(Conforms(*backend, g, agreement(backend_name, error))) << gguf::type_name(type);
   }
 }
