@@ -96,6 +96,7 @@ int run_kit(int argc, char** argv) {
   Options options;
   std::string report_file = "hunch-gpu-report.md", scratch_parent = ".", job;
   std::vector<std::string> chosen, names;
+  names.reserve(kParts.size());
   for (const Part& part : kParts) names.emplace_back(part.name);
   double seconds = 450;  // With the waits for killed children, that stays under 8 minutes.
   CLI::App app("Checks and times hunch on a GPU, and writes one report. It uses no network.");
