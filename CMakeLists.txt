@@ -22,7 +22,9 @@ foreach(folder base gguf grammar image text hub graph models backends sampling s
     bench server cli)
   add_subdirectory(src/${folder})
 endforeach()
-if(NOT WIN32) # There, scripts/windows makes the package.
+if(WIN32) # There, scripts/windows makes the package.
+  add_subdirectory(tests/windows)
+else()
   include(cmake/install.cmake)
   include(cmake/package.cmake)
 endif()

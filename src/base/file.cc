@@ -9,6 +9,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/network_paths.h"
 #include "base/os/files.h"
 
 namespace hunch {
@@ -39,7 +40,7 @@ InputFile::InputFile(std::filesystem::path path)
   if (state->kind != FileState::Kind::regular) fail(ErrorKind::bad_file, "{} is not a regular file", path_.string());
   opened_ = *state;
   std::error_code ignored;
-  absolute_path_ = absolute(path_, ignored);
+  absolute_path_ = is_network_path(path_.string()) ? path_ : absolute(path_, ignored);
 }
 
 // A write sets the times before it changes a byte, so a look at them after the read misses nothing.

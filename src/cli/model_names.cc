@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/network_paths.h"
 #include "cli/environment.h"
 #include "cli/words.h"
 
@@ -17,7 +18,7 @@ constexpr size_t kLongestModelName = 255;
 
 bool is_a_path(const std::filesystem::path& path) {
   std::error_code ignored;
-  return exists(path, ignored);
+  return !is_network_path(path.string()) && exists(path, ignored);  // a prompt may start with "//"
 }
 
 std::string without_owner(std::string_view name) { return lowered(name.substr(name.rfind('/') + 1)); }
@@ -102,6 +103,7 @@ bool is_plainly_a_model(std::string_view word) {
   const bool has_blanks = word.find_first_of(" \t") != std::string_view::npos;
   if (word.ends_with(".gguf") && (!has_blanks || is_a_path(path))) return true;
   if (has_blanks) return false;
+  if (word.starts_with('\\') && is_network_path(word)) return true;  // to be refused, and not answered
   return word.starts_with("hf://") || looks_like_a_hub_name(lowered(word)) || !meanings_of(word).empty();
 }
 

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/network_paths.h"
+#include "base/os/attributes.h"
 #include "base/os/files.h"
 
 namespace hunch::cli {
@@ -14,7 +16,13 @@ ResultsFile::ResultsFile(const std::filesystem::path& path, std::map<int, std::s
   std::error_code error;
   if (exists(path, error) && !is_regular_file(path, error))
     fail(ErrorKind::invalid_argument, "-o takes a regular file, which {} is not", path.string());
-  path_ = is_symlink(path, error) ? weakly_canonical(path) : path;  // sorting replaces the file, and not a link to it
+  constexpr int kMaxLinks = 40;  // as on Linux
+  path_ = path;
+  for (int links = 0; links < kMaxLinks; ++links) {  // sorting replaces the file, and not a link to it
+    const std::filesystem::path target = os::read_link(path_);
+    if (target.empty()) break;
+    path_ = is_network_path(target.string()) ? target : path_.parent_path() / target;
+  }
   open_locked();
   index(hashes);
   sort();
@@ -82,7 +90,7 @@ void ResultsFile::sort() {
   if (is_sorted && size == size_) return;
 
   const InputFile in(path_);
-  const std::filesystem::perms permissions = status(path_).permissions();
+  const std::string permissions = os::permissions_of(path_);
   OutputFile out(path_, OutputFile::Readers::owner);
   for (const auto& [line, place] : places_) {
     std::vector<std::byte> bytes(place.size);
@@ -90,8 +98,7 @@ void ResultsFile::sort() {
     out.write(bytes);
   }
   out.commit();
-  std::error_code ignored;  // some disks have no permissions
-  std::filesystem::permissions(path_, permissions, ignored);
+  os::set_permissions(path_, permissions);
   open_locked();
   places_ = std::move(sorted);
   size_ = size;

@@ -6,6 +6,8 @@
 #include "base/bytes.h"
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/network_paths.h"
+#include "base/os/attributes.h"
 #include "base/os/files.h"
 
 namespace hunch {
@@ -39,6 +41,7 @@ bool is_cache_file(const fs::path& file) {
 
 CacheFolder::CacheFolder(Path root, uint64_t max_bytes, std::function<void(std::string_view)> log)
     : root_(std::move(root)), max_bytes_(max_bytes), log_(std::move(log)) {
+  refuse_network_path(root_.string());
   std::error_code error;
   fs::create_directories(root_, error);
   if (error && error != std::errc::no_space_on_device)
@@ -158,8 +161,7 @@ void CacheFolder::run_task(const Task& task) {
     total_bytes_ += bytes;
     if (task.file.extension() != ".tables") is_failing_ = false;
   }
-  std::error_code gone;
-  fs::last_write_time(task.file, task.used, gone);
+  os::set_time_written(task.file, task.used);
 }
 
 std::vector<CacheFolder::Stored> CacheFolder::list() const {
@@ -169,7 +171,7 @@ std::vector<CacheFolder::Stored> CacheFolder::list() const {
     if (!is_tenant_folder(folder) || folder.is_symlink(gone)) continue;
     for (const auto& entry : fs::directory_iterator(folder, gone)) {
       const uint64_t bytes = entry.file_size(gone);
-      if (!gone && is_cache_file(entry)) files.push_back({entry.last_write_time(gone), entry.path(), bytes});
+      if (!gone && is_cache_file(entry)) files.push_back({os::time_written(entry), entry.path(), bytes});
     }
   }
   return files;

@@ -6,6 +6,8 @@
 
 #include "base/error.h"
 #include "base/file_names.h"
+#include "base/network_paths.h"
+#include "base/os/attributes.h"
 #include "base/verified_file.h"
 #include "hub/conversion_tags.h"
 #include "hub/convert/convert.h"
@@ -26,7 +28,7 @@ constexpr int kFirstVersionWithChecksums = 2;
 
 std::string size_and_time(const std::filesystem::path& path) {
   if (!is_file(path)) return "absent";
-  const auto ticks = static_cast<int64_t>(std::filesystem::last_write_time(path).time_since_epoch().count());
+  const auto ticks = static_cast<int64_t>(os::time_written(path).time_since_epoch().count());
   return fmt::format("{} {}", std::filesystem::file_size(path), ticks);
 }
 
@@ -48,7 +50,7 @@ class CacheEntry {
 
   // Nothing unless `file` has the place and the name of a copy.
   static std::optional<CacheEntry> of(const std::filesystem::path& file) {
-    const std::filesystem::path place = absolute(file).lexically_normal();
+    const std::filesystem::path place = full_path(file);
     const std::string name = place.filename().string();
     if (place.parent_path().filename() != "converted") return std::nullopt;
     for (const ConversionTag& tag : kConversionTags) {

@@ -5,6 +5,7 @@
 #include <fstream>
 #include <initializer_list>
 
+#include "base/network_paths.h"
 #include "base/os/conventions.h"
 #include "base/os/process.h"
 #include "hub/download/http.h"
@@ -93,6 +94,7 @@ HubOptions hub_options_from(const VariableLookup& lookup) {
   read_endpoint_and_token(variables, hf_home, options);
   options.hub_cache = variables.place({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, hf_home / "hub");
   options.cache = variables.place({"HUNCH_CACHE"}, caches / "hunch");
+  for (const std::filesystem::path& folder : {options.hub_cache, options.cache}) refuse_network_path(folder.string());
   options.ca_bundle = variables.place({"CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"}, "");
   options.offline =
       variables.is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}) || variables.is_on({"LLAMA_ARG_OFFLINE"});

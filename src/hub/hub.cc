@@ -1,6 +1,7 @@
 #include "hunch/hub.h"
 
 #include "base/error.h"
+#include "base/network_paths.h"
 #include "gguf/split.h"
 #include "hub/convert/convert.h"
 #include "hub/converted_cache.h"
@@ -22,11 +23,11 @@ using hub::LocalModel;
 using hub::with_own_errors;
 
 LocalModel open_path(const std::filesystem::path& path) {
+  const std::filesystem::path full = full_path(path);
   if (path.extension() == ".safetensors" && !hub::is_folder(path)) {
     fail(ErrorKind::invalid_argument, "{} holds only weights; name its folder instead", path.string());
   }
-  if (!hub::is_folder(path))
-    return {LocalModel::Format::gguf, path, path.filename().string(), absolute(path).lexically_normal().string()};
+  if (!hub::is_folder(path)) return {LocalModel::Format::gguf, path, path.filename().string(), full.string()};
   const bool is_adapter = hub::is_adapter_folder(path);
   if (!is_adapter && !hub::is_file(path / hub::kConfigFile)) {
     fail(ErrorKind::not_found, "{} has no {}; name a safetensors folder or a GGUF file", path.string(),
@@ -55,6 +56,7 @@ std::optional<std::filesystem::path> listed_file(std::string_view name, const Hu
 
 LocalModel locate(std::string_view name, const HubOptions& options, const Reporter& reporter, const hub::Judge& judge,
                   hub::Need need = hub::Need::whole_model) {
+  refuse_network_path(name);  // before any look at it, since an adapter's author may have chosen it
   if (const auto file = listed_file(name, options)) return open_path(*file);
   const auto parsed = hub::parse_model_name(name);
   if (const auto* path = std::get_if<std::filesystem::path>(&parsed)) return open_path(*path);
@@ -138,6 +140,7 @@ std::filesystem::path hub::model_file(const RepositoryName& name, const HubOptio
 std::filesystem::path hub::tokenizer_file(std::string_view name, const HubOptions& options, const Reporter& reporter,
                                           const Judge& judge) {
   return with_own_errors(name, [&] {
+    refuse_network_path(name);
     // Such a folder may lack a config.json.
     if (std::error_code ignored; std::filesystem::exists(name, ignored) && !is_adapter_folder(name))
       return std::filesystem::path(name);

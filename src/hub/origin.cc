@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/network_paths.h"
 #include "gguf/split.h"
 #include "hub/converted_cache.h"
 #include "hub/digest.h"
@@ -29,7 +30,7 @@ FileSizes gguf_files_in(const std::filesystem::path& folder) {
 Origin::Origin(const std::filesystem::path& gguf_file, HubOptions options) : options_(std::move(options)) {
   const std::optional<Recipe> recipe = recipe_of_copy(gguf_file);
   const bool is_gguf = !recipe || recipe->base.format == LocalModel::Format::gguf;
-  const std::filesystem::path source = absolute(recipe ? recipe->base.path : gguf_file).lexically_normal();
+  const std::filesystem::path source = full_path(recipe ? recipe->base.path : gguf_file);
   folder_ = is_gguf || !source.has_filename() ? source.parent_path() : source;
   for (std::filesystem::path place = folder_; place.has_relative_path(); place = place.parent_path()) {
     const std::filesystem::path snapshots = place.parent_path();

@@ -4,6 +4,7 @@
 
 #include "base/block_checksums.h"
 #include "base/error.h"
+#include "base/os/attributes.h"
 #include "gguf/split.h"
 #include "hub/convert/word_list.h"
 #include "hub/converted_cache.h"
@@ -45,7 +46,7 @@ bool Sources::has_weights() const { return std::ranges::all_of(weights_, is_file
 
 bool Sources::is_older_than(const std::filesystem::path& file) const {
   return std::ranges::all_of(weights_, [&](const std::filesystem::path& source) {
-    return is_file(source) && last_write_time(source) <= last_write_time(file);
+    return is_file(source) && os::time_written(source) <= os::time_written(file);
   });
 }
 

@@ -2,12 +2,15 @@
 
 #include <array>
 #include <cerrno>
+#include <cfenv>
 #include <cmath>
 #include <thread>
 
 #include "base/address.h"
 #include "base/buffer.h"
 #include "base/file_names.h"
+#include "base/network_paths.h"
+#include "base/os/attributes.h"
 #include "base/os/calendar.h"
 #include "base/os/files.h"
 #include "base/os/memory.h"
@@ -119,6 +122,54 @@ TEST(Os, KnowsWhichNamesWindowsAllows) {
   EXPECT_EQ(as_file_name_start("a/b:Q4", os::Naming::posix), "a-b:Q4");
 }
 
+TEST(Os, KnowsWhichPathsLeadToOtherHosts) {
+  for (const char* path : {R"(\\host\share)", "//host/share", R"(/\host/a)", R"(\\?\UNC\host)", R"(\??\UNC\host)"}) {
+    EXPECT_TRUE(is_network_path(path, os::Naming::windows)) << path;
+    EXPECT_FALSE(is_network_path(path, os::Naming::posix)) << path;
+  }
+  for (const char* path : {"", "/", R"(\a)", R"(C:\\a)", "hf://a/b", "a//b"})
+    EXPECT_FALSE(is_network_path(path, os::Naming::windows)) << path;
+}
+
+TEST(Os, KeepsTimesFinerThanASecond) {
+  const test::TempDir dir;
+  EXPECT_EQ(os::time_written(dir / "f"), std::filesystem::file_time_type::min());
+  put_file(dir / "f", "");
+  const auto time =
+      std::chrono::floor<std::chrono::seconds>(os::time_written(dir / "f")) - std::chrono::milliseconds(3);
+  EXPECT_LT(std::chrono::abs(time - std::chrono::file_clock::now()), std::chrono::hours(1));
+  os::set_time_written(dir / "f", time);
+  EXPECT_EQ(os::time_written(dir / "f"), time);
+}
+
+TEST(Os, HandsPermissionsOnAndDeletesWhatIsReadOnly) {
+  const test::TempDir dir;
+  put_file(dir / "private", "", Readers::owner);
+  test::write_file(dir / "f", "");
+  permissions(dir / "f", std::filesystem::perms::others_read, std::filesystem::perm_options::add);
+  ASSERT_NE(os::permissions_of(dir / "private"), os::permissions_of(dir / "f"));
+  os::set_permissions(dir / "private", os::permissions_of(dir / "f"));
+  EXPECT_EQ(os::permissions_of(dir / "private"), os::permissions_of(dir / "f"));
+  permissions(dir / "f", std::filesystem::perms::owner_read);
+  EXPECT_TRUE(os::delete_file(dir / "f"));
+  EXPECT_FALSE(os::delete_file(dir / "f"));
+  EXPECT_EQ(errno, ENOENT);
+}
+
+TEST(Os, ResetsAndRestoresTheRounding) {
+  const volatile float one = 1, tiny = 0x1p-80f;
+  std::fenv_t upward;
+  std::fesetround(FE_UPWARD);
+  std::fegetenv(&upward);
+  std::fesetenv(FE_DFL_ENV);
+  const volatile float by_default = one + tiny;
+  std::fesetenv(&upward);
+  const volatile float restored = one + tiny;
+  std::fesetround(FE_TONEAREST);
+  EXPECT_EQ(by_default, 1);
+  EXPECT_GT(restored, 1);
+}
+
 TEST(Os, FormatsTimesAsGlibcDoes) {
   std::tm time{.tm_sec = 2, .tm_min = 5, .tm_hour = 9, .tm_mday = 7, .tm_mon = 2, .tm_year = 126};
   EXPECT_EQ(os::from_utc(time), 1'772'874'302);
@@ -140,6 +191,7 @@ TEST(Os, AnswersForTheMachineAndTheProcess) {
   EXPECT_GE(os::usable_processors().logical, os::usable_processors().cores);
   EXPECT_GT(os::available_memory(), 0);
   EXPECT_TRUE(is_regular_file(os::program_path()));
+  EXPECT_EQ(os::own_library(), "");
   os::set_variable("HUNCH_OS_TEST", "é🦙");
   EXPECT_EQ(os::variable("HUNCH_OS_TEST"), "é🦙");
   os::set_variable("HUNCH_OS_TEST", std::nullopt);

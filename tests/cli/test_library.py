@@ -4,9 +4,11 @@ import hashlib
 import json
 import os
 import pty
+import resource
 
 import pytest
 from conftest import expect_fetched, hunch, replies
+from mock_hub import running_hub
 
 
 def put(path, data):
@@ -95,6 +97,17 @@ def test_a_blob_goes_with_the_last_ollama_model_that_has_it(stocked):
     assert replies("small:copy", "-n", 1, "--cold", "hi", env=env)
     assert hunch("rm", "-y", "small:copy", env=env).returncode == 0
     assert not list((folder / ".ollama/models/blobs").iterdir())
+
+
+def test_a_download_of_which_nothing_fits_leaves_no_file(home, tiny):
+    def fill_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+
+    with running_hub(home[1]) as hub:
+        hub.files["m-Q8_0.gguf"] = tiny.read_bytes()
+        result = hunch("pull", "owner/repo", env=hub.env, preexec_fn=fill_disk)
+    assert ".incomplete: File too large" in result.stderr
+    assert not list(home[0].rglob("blobs/*"))
 
 
 def test_pull_list_and_rm_a_real_model(home, smol):

@@ -152,3 +152,14 @@ def test_a_refusal_carries_the_templates_message(render):
     result = render("text{{ raise_exception('No ' ~ n) }}")
     assert result.returncode != 0
     assert (result.stdout, result.stderr) == (b"", b"hunch: No 7\n")
+
+
+@pytest.mark.parametrize(
+    "now", ["2026", "2026-03-07", "2026-03-07T09:05", "2026-02-30T09:05:02", "2026-03-07T09:05:02Z"]
+)
+def test_now_takes_only_a_whole_time(tmp_path, now):
+    (tmp_path / "t").write_text("{{ strftime_now('%F') }}")
+    (tmp_path / "c").write_text('{"messages": []}')
+    command = [HUNCH, "template", "--chat-template-file", tmp_path / "t", "-f", tmp_path / "c", "--now", now]
+    result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 2 and "--now takes a time" in result.stderr

@@ -20,18 +20,12 @@ namespace hunch::os {
 namespace {
 
 #ifdef _WIN32
-using NativeSocket = SOCKET;
-constexpr int kListeningOption = SO_EXCLUSIVEADDRUSE;  // here SO_REUSEADDR would let two servers share a port
-
 void start_sockets() {
   WSADATA data;
   [[maybe_unused]] static const int kStarted = WSAStartup(MAKEWORD(2, 2), &data);
 }
 std::string resolver_message(int code) { return std::system_category().message(code); }
 #else
-using NativeSocket = int;
-constexpr int kListeningOption = SO_REUSEADDR;
-
 void start_sockets() {}
 std::string resolver_message(int code) { return gai_strerror(code); }
 #endif
@@ -65,10 +59,13 @@ std::vector<std::string> addresses_of(const std::string& host) {
   return addresses;
 }
 
-void prepare_to_listen(uintptr_t socket) {
+// Windows does so by itself. There SO_REUSEADDR would let two servers share a port, and SO_EXCLUSIVEADDRUSE would keep
+// it closed while old connections linger.
+void prepare_to_listen([[maybe_unused]] uintptr_t socket) {
+#ifndef _WIN32
   const int on = 1;
-  setsockopt(static_cast<NativeSocket>(socket), SOL_SOCKET, kListeningOption, reinterpret_cast<const char*>(&on),
-             sizeof on);
+  setsockopt(static_cast<int>(socket), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+#endif
 }
 
 }  // namespace hunch::os

@@ -26,7 +26,7 @@ void become_program(std::vector<std::string> words);
 // The library stays loaded. Throws ErrorKind::io with the system's reason alone.
 void* load_library(const std::filesystem::path& file);
 void* find_symbol(void* library, const std::string& name);
-// Of the shared library that holds this code, such as Python's extension. It may be empty or relative in a program.
+// Of the shared library that holds this code, such as Python's extension. Empty if the program itself holds it.
 std::filesystem::path own_library();
 
 // Has the calling thread compute with all digits of a long double. Windows starts a thread with those of a double.

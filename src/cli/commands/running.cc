@@ -6,15 +6,14 @@
 
 #include <algorithm>
 #include <ctime>
-#include <iomanip>
 #include <memory>
-#include <sstream>
 
 #include "base/address.h"
 #include "base/error.h"
 #include "base/os/calendar.h"
 #include "base/size_text.h"
 #include "cli/terminal/terminal.h"
+#include "cli/time_text.h"
 #include "server/fields.h"
 #include "server/pool/model_names.h"
 #include "server/refusal.h"
@@ -84,10 +83,9 @@ int with_server(const ServerAddress& address, const Work& work) {
 
 std::string time_until(const server::Field& expiry) {
   constexpr double kMinute = 60, kHour = 60 * kMinute, kTenYears = 3650 * 24 * kHour;
-  std::tm parts{};
-  if (std::istringstream in(expiry.text()); !(in >> std::get_time(&parts, "%Y-%m-%dT%H:%M:%S")))
-    expiry.refuse("must be a time");
-  const double seconds = std::difftime(os::from_utc(parts), std::time(nullptr));
+  std::optional<LeadingTime> time = leading_time(expiry.text());
+  if (!time) expiry.refuse("must be a time");
+  const double seconds = std::difftime(os::from_utc(time->parts), std::time(nullptr));
   if (seconds > kTenYears) return "forever";
   if (seconds <= 0) return "its requests end";
   if (seconds < 2 * kMinute) return fmt::format("{:.0f} s from now", seconds);

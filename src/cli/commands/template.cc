@@ -1,6 +1,4 @@
 #include <ctime>
-#include <iomanip>
-#include <sstream>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -9,17 +7,16 @@
 #include "cli/environment.h"
 #include "cli/prompts.h"
 #include "cli/terminal/terminal.h"
+#include "cli/time_text.h"
 
 namespace hunch::cli {
 namespace {
 
 std::tm parse_time(const std::string& text) {
-  std::tm time{};
-  std::istringstream in(text);
-  if (!(in >> std::get_time(&time, "%Y-%m-%dT%H:%M:%S")) || in.peek() != EOF)
+  const std::optional<LeadingTime> time = leading_time(text);
+  if (!time || !time->rest.empty())
     fail(ErrorKind::invalid_argument, "--now takes a time such as 2026-01-31T09:30:00, not '{}'", text);
-  os::from_utc(time);  // fills in the weekday
-  return time;
+  return time->parts;
 }
 
 // Of a GGUF file, or of a folder whose weights may not have been fetched.

@@ -23,7 +23,7 @@ class PartialFile {
     size_ = state->size;
   }
   ~PartialFile() {
-    if (size_ == 0) os::delete_file(path_);
+    if (const auto state = os::state_of(fd_.get()); state && state->size == 0) os::delete_file(path_);
   }
 
   const std::filesystem::path& path() const { return path_; }

@@ -278,7 +278,7 @@ HttpClient::Transfer HttpClient::request(const std::string& url, uint64_t offset
     curl_easy_setopt(curl, CURLOPT_PROXY_CAINFO, certificates.c_str());
   }
   if (!options_.ca_bundle.empty()) {
-    curl_easy_setopt(curl, CURLOPT_CAINFO, options_.ca_bundle.c_str());
+    curl_easy_setopt(curl, CURLOPT_CAINFO, options_.ca_bundle.string().c_str());
     curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
   }
   const long silent_seconds = is_patient_ ? options_.silent_seconds : kImpatientSeconds;

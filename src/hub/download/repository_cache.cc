@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/os/attributes.h"
 #include "base/os/conventions.h"
 #include "base/os/files.h"
 #include "base/record_file.h"
@@ -19,6 +20,12 @@ namespace {
 constexpr RecordFormat kGgufListing{"gguf-listing", 1};  // a record for each file, with the halves of its size
 
 bool has_size(const std::filesystem::path& path, uint64_t size) { return size_of_file(path) == size; }
+
+void copy_whole(const InputFile& from, const std::filesystem::path& to) {
+  OutputFile copy(to);
+  const BlockChecksums read_through(from, [&](std::string_view chunk) { copy.write(chunk); });
+  copy.commit();
+}
 
 }  // namespace
 
@@ -83,7 +90,7 @@ std::vector<std::string> RepositoryCache::commits() const {
   for (const auto& entry : std::filesystem::directory_iterator(folder_ / "snapshots", absent)) {
     const std::string commit = entry.path().filename().string();
     if (!is_digest(commit)) continue;
-    dated.emplace_back(commit == main ? std::filesystem::file_time_type::max() : entry.last_write_time(), commit);
+    dated.emplace_back(commit == main ? std::filesystem::file_time_type::max() : os::time_written(entry), commit);
   }
   std::sort(dated.rbegin(), dated.rend());
   std::vector<std::string> sorted(dated.size());
@@ -165,7 +172,7 @@ void RepositoryCache::fetch(HttpClient& http, const std::string& commit, const R
 
   const FileLock lock(locks_ / (file.hash + ".lock"), "download " + file.name, reporter);
   if (has_link(commit, file)) return;
-  if (!has_blob(file)) download(http, commit, file, reporter);
+  if (!has_blob(file) && !copy_from_snapshot(file, reporter)) download(http, commit, file, reporter);
   link_blob(commit, file);
 }
 
@@ -181,14 +188,33 @@ void RepositoryCache::fetch_again(HttpClient& http, const std::string& commit, c
   if (SharedBlobs::is_payload(hub_cache, payload)) SharedBlobs::remove_if_unused(hub_cache, payload);
 }
 
+// A hard link would count as a change to the older file, which a running program may have open.
+bool RepositoryCache::copy_from_snapshot(const RemoteFile& file, const Reporter& reporter) const {
+  for (const std::string& commit : commits()) {
+    const std::filesystem::path older = snapshot(commit) / file.name;
+    // Other programs leave no note.
+    if (!has_link(commit, file) || !link_target(older).empty() ||
+        moved_hash(commit, file.name).value_or(file.hash) != file.hash)
+      continue;
+    const InputFile input(older);
+    const std::optional<BlockChecksums> checksums = checksums_if_right(input, file, reporter);
+    if (!checksums) continue;
+    make_folders(folder_ / "blobs");
+    copy_whole(input, folder_ / "blobs" / file.hash);
+    sign(file.hash);
+    if (file.is_lfs) keep_checksums(file.hash, *checksums);
+    return true;
+  }
+  return false;
+}
+
+void RepositoryCache::sign(const std::string& name) const try {
+  if (!receipts_.empty()) write_text(receipt(name), "");
+} catch (const Error&) {  // then `hunch rm` asks first
+}
+
 void RepositoryCache::download(HttpClient& http, const std::string& commit, const RemoteFile& file,
                                const Reporter& reporter) const {
-  const auto sign = [&](const std::string& name) {
-    try {
-      if (!receipts_.empty()) write_text(receipt(name), "");
-    } catch (const Error&) {  // then `hunch rm` asks first
-    }
-  };
   make_folders(folder_ / "blobs");
   sign(file.hash + ".incomplete");
   const BlockChecksums checksums =
@@ -225,9 +251,7 @@ void RepositoryCache::move_blob(const std::string& commit, const RemoteFile& fil
     return link_target(folder_ / "snapshots" / name) == blob.lexically_normal();
   };
   if (std::ranges::any_of(files_below(folder_ / "snapshots"), links_to_blob)) {  // by a program that may make links
-    OutputFile copy(place);
-    const BlockChecksums read_through(InputFile(blob), [&](std::string_view chunk) { copy.write(chunk); });
-    copy.commit();
+    copy_whole(InputFile(blob), place);
   } else if (!os::replace_file(blob, place)) {
     fail_from_errno("create", place);
   }

@@ -73,14 +73,17 @@ class RepositoryCache {
 
   // Throws if the disk has no room for what is still missing of these.
   void expect_room(const std::string& commit, const std::vector<RemoteFile>& files) const;
-  // Puts `file` in the snapshot, and downloads it unless its blob is there.
+  // Puts `file` in the snapshot, and downloads it unless the cache has its contents.
   void fetch(HttpClient& http, const std::string& commit, const RemoteFile& file, const Reporter& reporter) const;
   // Replaces a blob that is damaged, unless another process has done so since it was opened.
   void fetch_again(HttpClient& http, const std::string& commit, const RemoteFile& file, const InputFile& damaged,
                    const Reporter& reporter) const;
 
  private:
-  // The caller of these two holds the blob's lock.
+  void sign(const std::string& name) const;  // writes that receipt
+  // The caller of these three holds the blob's lock.
+  // Without links, an unchanged file has no blob, but another snapshot has its contents. False if none has.
+  bool copy_from_snapshot(const RemoteFile& file, const Reporter& reporter) const;
   void download(HttpClient& http, const std::string& commit, const RemoteFile& file, const Reporter& reporter) const;
   void link_blob(const std::string& commit, const RemoteFile& file) const;
 

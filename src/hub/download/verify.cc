@@ -1,6 +1,7 @@
 #include "hub/download/verify.h"
 
 #include "base/error.h"
+#include "base/network_paths.h"
 #include "base/os/files.h"
 #include "base/verified_file.h"
 #include "hub/digest.h"
@@ -10,7 +11,7 @@
 namespace hunch::hub {
 
 std::optional<DownloadedFile> DownloadedFile::at(const std::filesystem::path& path, const HubOptions& options) {
-  const std::filesystem::path link = absolute(path).lexically_normal();
+  const std::filesystem::path link = full_path(path);
   const std::filesystem::path blob = link_target(link);
   std::filesystem::path folder = blob.empty() ? link : blob.parent_path().parent_path();
   while (blob.empty() && folder.has_relative_path() && !RepositoryCache::repository_in(folder))

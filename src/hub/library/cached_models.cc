@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/os/attributes.h"
 #include "gguf/split.h"
 #include "hub/convert/convert.h"
 #include "hub/converted_cache.h"
@@ -86,8 +87,8 @@ class CachedRepository {
     const std::filesystem::path blob = cache_.folder() / "blobs" / name;
     if (options_.cache.empty() || !is_file(blob) || !is_file(cache_.receipt(name))) return stored_file(blob);
     // One that is newer than its receipt was fetched again by another program.
-    return stored_file(blob,
-                       name.ends_with(".incomplete") || last_write_time(blob) <= last_write_time(cache_.receipt(name)));
+    return stored_file(
+        blob, name.ends_with(".incomplete") || os::time_written(blob) <= os::time_written(cache_.receipt(name)));
   }
 
   // With what goes when it does.

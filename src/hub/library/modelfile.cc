@@ -5,6 +5,7 @@
 #include <climits>
 
 #include "base/error.h"
+#include "base/network_paths.h"
 #include "hub/files.h"
 #include "hub/library/ollama.h"
 #include "hub/library/sources.h"
@@ -126,7 +127,7 @@ std::optional<std::filesystem::path> projector_layer(const Modelfile& modelfile)
 }  // namespace hub
 
 Modelfile find_modelfile(std::string_view name, const HubOptions& options) {
-  if (std::error_code ignored; std::filesystem::exists(name, ignored)) return {};
+  if (std::error_code ignored; is_network_path(name) || std::filesystem::exists(name, ignored)) return {};
   if (name.find('/') != std::string_view::npos && name.find(':') == std::string_view::npos) return {};  // the hub's
   const auto find = [](const std::vector<StoredModel>& models, std::string_view wanted) {
     const auto found = std::ranges::find_if(models, [&](const StoredModel& model) {

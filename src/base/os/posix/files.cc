@@ -12,6 +12,8 @@
 #include <array>
 #include <cerrno>
 
+#include "base/os/attributes.h"
+
 namespace hunch::os {
 namespace {
 
@@ -144,6 +146,25 @@ void restrict_to_owner(const std::filesystem::path& path) {
   struct stat status {};
   if (stat(path.c_str(), &status) != 0 || !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))) return;
   if ((status.st_mode & (S_IRWXG | S_IRWXO)) != 0) chmod(path.c_str(), status.st_mode & S_IRWXU);
+}
+
+std::filesystem::file_time_type time_written(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return last_write_time(path, ignored);
+}
+
+void set_time_written(const std::filesystem::path& path, std::filesystem::file_time_type time) {
+  std::error_code ignored;
+  last_write_time(path, time, ignored);
+}
+
+std::string permissions_of(const std::filesystem::path& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 ? std::to_string(status.st_mode & ~S_IFMT) : "";
+}
+
+void set_permissions(const std::filesystem::path& path, const std::string& permissions) {
+  if (!permissions.empty()) chmod(path.c_str(), std::stoi(permissions));
 }
 
 int allow_open_files(int wanted) {

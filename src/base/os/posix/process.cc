@@ -12,6 +12,11 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/system.h"
+
+#ifdef __GLIBC__
+#include <link.h>
+#endif
 
 extern char** environ;  // POSIX has no header for it
 
@@ -84,7 +89,15 @@ void* find_symbol(void* library, const std::string& name) { return dlsym(library
 
 std::filesystem::path own_library() {
   Dl_info own{};
-  return dladdr(reinterpret_cast<void*>(&argument_pointers), &own) != 0 ? own.dli_fname : "";
+  void* const code = reinterpret_cast<void*>(&argument_pointers);
+#ifdef __GLIBC__
+  // For a program, dli_fname is argv[0], which may name a link or anything else. This name is empty then.
+  link_map* object = nullptr;
+  return dladdr1(code, &own, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP) != 0 ? object->l_name : "";
+#else
+  std::error_code ignored;
+  return dladdr(code, &own) != 0 && !equivalent(program_path(), own.dli_fname, ignored) ? own.dli_fname : "";
+#endif
 }
 
 void use_full_long_double() {}

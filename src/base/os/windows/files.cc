@@ -9,6 +9,7 @@
 #include <array>
 #include <cerrno>
 
+#include "base/os/attributes.h"
 #include "base/os/windows/win32.h"
 #include "base/stopwatch.h"
 
@@ -38,8 +39,10 @@ bool delete_on_close(HANDLE file, bool deletes) {
 }
 
 // Windows counts in steps of 100 ns from the year 1601.
+constexpr int64_t kStepsBefore1970 = 116'444'736'000'000'000;
+
 int64_t unix_nanoseconds(LARGE_INTEGER time) {
-  return static_cast<int64_t>((static_cast<uint64_t>(time.QuadPart) - 116'444'736'000'000'000) * 100);
+  return static_cast<int64_t>((static_cast<uint64_t>(time.QuadPart) - kStepsBefore1970) * 100);
 }
 
 std::optional<FileState> size_and_times(HANDLE file) {
@@ -186,6 +189,20 @@ std::optional<FileState> state_of(const std::filesystem::path& path) {
 std::optional<FileState> state_of(int fd) { return whole_state(handle_of(fd)); }
 
 std::optional<FileState> size_and_times_of(int fd) { return size_and_times(handle_of(fd)); }
+
+std::filesystem::file_time_type time_written(const std::filesystem::path& path) {
+  const std::optional<FileState> state = state_of(path);
+  if (!state) return std::filesystem::file_time_type::min();
+  return std::chrono::file_clock::from_sys(std::chrono::sys_seconds() + std::chrono::nanoseconds(state->written));
+}
+
+void set_time_written(const std::filesystem::path& path, std::filesystem::file_time_type time) {
+  const std::chrono::nanoseconds since_1970 = std::chrono::file_clock::to_sys(time).time_since_epoch();
+  FILE_BASIC_INFO times{};  // a zero changes nothing
+  times.LastWriteTime.QuadPart = since_1970.count() / 100 + kStepsBefore1970;
+  if (const Handle file = open_handle(path, FILE_WRITE_ATTRIBUTES, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS))
+    SetFileInformationByHandle(file.get(), FileBasicInfo, &times, sizeof times);
+}
 
 // Locked bytes cannot be read by others, so a writer locks one that no file reaches.
 bool lock(int fd, Lock kind) {

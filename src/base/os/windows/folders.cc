@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/os/attributes.h"
 #include "base/os/files.h"
 #include "base/os/windows/win32.h"
 
@@ -86,6 +87,14 @@ bool opens_folder(const std::filesystem::path& folder, DWORD rights) {
   return open_handle(folder, rights, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS) != nullptr;
 }
 
+// As FAT and exFAT, where no folder can be more private than another.
+bool lacks_access_lists(const std::filesystem::path& folder) {
+  const Handle file = open_handle(folder, FILE_READ_ATTRIBUTES, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS);
+  DWORD features = 0;
+  return file && GetVolumeInformationByHandleW(file.get(), nullptr, 0, nullptr, nullptr, &features, nullptr, 0) &&
+         (features & FILE_PERSISTENT_ACLS) == 0;
+}
+
 }  // namespace
 
 SECURITY_ATTRIBUTES* owner_only() {
@@ -138,7 +147,13 @@ bool replace_file(const std::filesystem::path& from, const std::filesystem::path
 
 bool delete_file(const std::filesystem::path& path) {
   const std::wstring name = long_path(path);
-  return succeeded(DeleteFileW(name.c_str()));
+  if (succeeded(DeleteFileW(name.c_str()))) return true;
+  const DWORD attributes = GetFileAttributesW(name.c_str());
+  if ((attributes & (FILE_ATTRIBUTE_READONLY | FILE_ATTRIBUTE_DIRECTORY)) != FILE_ATTRIBUTE_READONLY) return false;
+  SetFileAttributesW(name.c_str(), FILE_ATTRIBUTE_NORMAL);  // on POSIX, that a file is read-only does not protect it
+  if (succeeded(DeleteFileW(name.c_str()))) return true;
+  SetFileAttributesW(name.c_str(), attributes);
+  return false;
 }
 
 bool can_write_in(const std::filesystem::path& folder) { return opens_folder(folder, FILE_ADD_FILE); }
@@ -154,9 +169,22 @@ void make_private_folder(const std::filesystem::path& folder) {
 bool claim_folder(const std::filesystem::path& folder) {
   const std::wstring name = long_path(folder);
   const DWORD kind = GetFileAttributesW(name.c_str()) & (FILE_ATTRIBUTE_DIRECTORY | FILE_ATTRIBUTE_REPARSE_POINT);
-  return kind == FILE_ATTRIBUTE_DIRECTORY && close_to_others(name);
+  return kind == FILE_ATTRIBUTE_DIRECTORY && (close_to_others(name) || lacks_access_lists(folder));
 }
 
 void restrict_to_owner(const std::filesystem::path& path) { close_to_others(long_path(path)); }
+
+std::string permissions_of(const std::filesystem::path& path) {
+  const std::wstring name = long_path(path);
+  DWORD size = 0;
+  GetFileSecurityW(name.c_str(), DACL_SECURITY_INFORMATION, nullptr, 0, &size);
+  std::string security(size, '\0');
+  return GetFileSecurityW(name.c_str(), DACL_SECURITY_INFORMATION, security.data(), size, &size) ? security : "";
+}
+
+void set_permissions(const std::filesystem::path& path, const std::string& permissions) {
+  if (!permissions.empty())
+    SetFileSecurityW(long_path(path).c_str(), DACL_SECURITY_INFORMATION, const_cast<char*>(permissions.data()));
+}
 
 }  // namespace hunch::os

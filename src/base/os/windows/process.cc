@@ -131,7 +131,7 @@ std::filesystem::path own_library() {
   HMODULE module = nullptr;
   GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT,
                      reinterpret_cast<const wchar_t*>(&kLongestText), &module);
-  return file_of(module);
+  return module == GetModuleHandleW(nullptr) ? std::filesystem::path() : file_of(module);
 }
 
 void use_full_long_double() { asm volatile("fninit"); }

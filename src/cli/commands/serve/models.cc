@@ -6,6 +6,7 @@
 #include <climits>
 
 #include "base/expect.h"
+#include "base/os/attributes.h"
 #include "base/system.h"
 #include "cli/commands/serve/companions.h"
 #include "cli/commands/serve/options.h"
@@ -267,9 +268,8 @@ class OtherModels {
   }
 
   static std::string version_of(const StoredModel& model) {
-    std::error_code ignored;
     return fmt::format("{} {} {} {}", model.gguf_file.string(), model.trouble, model.bytes(),
-                       last_write_time(model.gguf_file, ignored).time_since_epoch().count());
+                       os::time_written(model.gguf_file).time_since_epoch().count());
   }
 
   ServePlan plan_;

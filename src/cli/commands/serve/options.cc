@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "base/expect.h"
+#include "base/network_paths.h"
 #include "cli/commands/serve/key_file.h"
 #include "cli/environment.h"
 #include "cli/prompts.h"
@@ -81,8 +82,8 @@ std::string shown_name(const std::string& name, const std::string& alias) {
   if (const std::vector<std::string> aliases = split(alias, ','); !aliases.empty()) return aliases[0];
   if (name.starts_with(kHubPrefix)) return name.substr(kHubPrefix.size());
   std::error_code ignored;
-  const std::vector<std::string> parts = split(name, '/');
-  return !parts.empty() && std::filesystem::exists(name, ignored) ? parts.back() : name;
+  const std::vector<std::string> parts = split(std::filesystem::path(name).generic_string(), '/');
+  return !parts.empty() && !is_network_path(name) && std::filesystem::exists(name, ignored) ? parts.back() : name;
 }
 
 // An empty source is an error: a variable that was not set must not leave the server open.
