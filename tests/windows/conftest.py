@@ -78,9 +78,8 @@ def folder(tmp_path):
 @pytest.fixture
 def windows(wine, launcher, folder):
     """Wine sets USERPROFILE itself, so the caches are moved by their own variables."""
-    return Program(
-        launcher, folder, wine | {"HF_HOME": windows_path(folder / "hf"), "HUNCH_CACHE": windows_path(folder / "own")}
-    )
+    caches = {"HF_HOME": windows_path(folder / "hf"), "HUNCH_CACHE": windows_path(folder / "own")}
+    return Program(launcher, folder, wine | caches)
 
 
 @pytest.fixture

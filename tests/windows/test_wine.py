@@ -33,7 +33,7 @@ FAMILIES = sorted(path.stem for path in (ROOT / "tests/data/families").glob("*.j
 
 def bits(replies):
     assert replies and all(reply["top_logprobs"] for reply in replies)
-    return [(reply["tokens"], reply["top_logprobs"]) for reply in replies]
+    return [(reply["ids"], reply["top_logprobs"]) for reply in replies]
 
 
 def checkpoint(folder, family):
@@ -108,7 +108,7 @@ def test_settings_give_the_same_bits(windows, linux, flags):
 def test_speculation_is_accepted_and_changes_no_bit(windows, linux):
     flags = ("--temp", 0, "-n", 60, PROMPT)
     fast = windows.replies(SAMPLE, "-md", SAMPLE, "--tree-size", 6, "--draft-passes", 3, *flags)
-    assert fast[0]["timings"]["draft_n_accepted"] > 10
+    assert fast[0]["timings"]["drafters"]["model"]["draft_n_accepted"] > 10
     assert bits(fast) == bits(linux.replies(SAMPLE, "--drafters", "none", *flags))
 
 
@@ -149,7 +149,7 @@ def test_a_file_of_prompts_is_answered_sorted_and_resumed(windows, linux, folder
     (folder / "ответы.jsonl").write_bytes(lines[3] + lines[1] + lines[0][:30])
     windows(*command)
     resumed = (folder / "ответы.jsonl").read_bytes().splitlines()
-    assert [json.loads(line)["tokens"] for line in resumed] == [json.loads(line)["tokens"] for line in lines]
+    assert [json.loads(line)["ids"] for line in resumed] == [json.loads(line)["ids"] for line in lines]
 
 
 def test_weights_beyond_4_gib_are_read(windows, linux, folder):

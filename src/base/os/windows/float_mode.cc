@@ -6,9 +6,9 @@
 #include <cfenv>
 #include <cmath>
 
-extern "C" int fegetenv(fenv_t* mode) {
-  *mode = {.__mxcsr = _mm_getcsr()};
-  asm volatile("fnstcw %0" : "=m"(mode->__control_word));
+extern "C" int fegetenv(fenv_t* envp) {
+  *envp = {.__mxcsr = _mm_getcsr()};
+  asm volatile("fnstcw %0" : "=m"(envp->__control_word));
   return 0;
 }
 
@@ -22,11 +22,11 @@ extern "C" int fesetenv(const fenv_t* mode) {
 }
 
 // Chat templates can print a power. With 11 more bits on the way, it is nearly always the nearest double, as glibc's.
-extern "C" double pow(double base, double exponent) {
+extern "C" double pow(double _X, double _Y) {
   fenv_t mode;
   fegetenv(&mode);
   fesetenv(FE_DFL_ENV);
-  const volatile auto power = static_cast<double>(powl(base, exponent));
+  const volatile auto power = static_cast<double>(powl(_X, _Y));
   fesetenv(&mode);
   return power;
 }

@@ -103,11 +103,13 @@ std::string host_name() {
 
 std::filesystem::path program_path() { return file_of(nullptr); }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): POSIX takes words that it may change
 int run_program(std::vector<std::string> words) {
   const std::optional<DWORD> code = exit_code_of(words);
   return !code ? -1 : *code == 0 ? 0 : 1;
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
 void become_program(std::vector<std::string> words) {
   SetConsoleCtrlHandler([](DWORD) -> BOOL { return TRUE; }, TRUE);  // Ctrl-C reaches the child too, which decides
   if (const std::optional<DWORD> code = exit_code_of(words)) std::_Exit(static_cast<int>(*code));

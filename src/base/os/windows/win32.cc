@@ -61,6 +61,7 @@ bool succeeded(BOOL result) {
   return result != FALSE;
 }
 
+// NOLINTNEXTLINE(performance-no-int-to-ptr): the C runtime keeps handles as integers
 HANDLE handle_of(int fd) { return fd < 0 ? nullptr : reinterpret_cast<HANDLE>(_get_osfhandle(fd)); }
 
 bool is_console(HANDLE handle) {
