@@ -24,7 +24,7 @@ class Program:
         out, err = self.folder / ".stdout", self.folder / ".stderr"
         with out.open("wb") as stdout, err.open("wb") as stderr:
             options = {"cwd": self.folder, "env": self.env | (env or {}), "stdout": stdout, "stderr": stderr}
-            done = subprocess.run([self.command, *map(str, args)], input=input, timeout=600, **options)
+            done = subprocess.run([self.command, *map(str, args)], input=input, timeout=120, **options)
         return subprocess.CompletedProcess(args, done.returncode, out.read_bytes(), err.read_text())
 
     def __call__(self, *args, **options):

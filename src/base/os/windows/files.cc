@@ -132,7 +132,7 @@ int64_t read_some(int fd, std::span<std::byte> out) {
   do {  // a writer's empty write is not the end of a pipe
     if (!succeeded(ReadFile(file, out.data(), at_most_one_call(out.size()), &count, nullptr)))
       return errno == EPIPE ? 0 : -1;
-  } while (count == 0 && GetFileType(file) == FILE_TYPE_PIPE);
+  } while (count == 0 && PeekNamedPipe(file, nullptr, 0, nullptr, nullptr, nullptr));  // fails for a Unix pipe in Wine
   return count;
 }
 
