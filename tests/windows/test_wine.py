@@ -198,16 +198,17 @@ def test_pull_resumes_needs_no_links_and_reuses_an_older_commit(windows, linux, 
     offline = {"env": {"HF_HUB_OFFLINE": "1"}}
     assert bits(windows.replies("owner/repo", *GREEDY, "hi", **offline)) == bits(linux.replies(SAMPLE, *GREEDY, "hi"))
 
-    def pull_commit(letter):
+    def downloads_for_commit(letter):
         monkeypatch.setattr(mock_hub, "COMMIT", letter * 40)
-        log = windows.attempt("pull", "owner/repo").stderr
+        hub.asked, hub.starts = [], []
+        windows("pull", "owner/repo")
         assert (repository / "snapshots" / mock_hub.COMMIT / "m-Q8_0.gguf").read_bytes() == data
-        return log
+        return len(hub.asked) - len(hub.starts)  # a look at the header asks for a range
 
-    assert "Downloading" not in pull_commit("b")
+    assert downloads_for_commit("b") == 0
     for copy in repository.glob("snapshots/*/*.gguf"):
         copy.write_bytes(data[:-1] + b"?")
-    assert "Downloading" in pull_commit("c")
+    assert downloads_for_commit("c") == 1
     first.chmod(0o444)
     windows("rm", "--yes", "owner/repo:Q8_0")
     assert not list(repository.rglob("*.gguf"))
@@ -223,9 +224,11 @@ def test_pull_converts_safetensors_once(windows, linux, folder, hub):
     assert copy.stat().st_mtime_ns == written
 
 
-def test_https_trusts_only_the_system_and_a_named_bundle(windows, folder, hub):
+def test_https_trusts_only_what_a_named_bundle_holds(windows, folder, hub):
+    """Without a bundle the check is the system's, which Wine leaves out."""
     make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext subjectAltName=DNS:localhost"
-    subprocess.run([*make.split(), "-keyout", "key", "-out", "own.pem"], cwd=folder, check=True, capture_output=True)
+    for name in ("other.pem", "own.pem"):
+        subprocess.run([*make.split(), "-keyout", "key", "-out", name], cwd=folder, check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(folder / "own.pem", folder / "key")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Resuming) as secure:
@@ -233,8 +236,8 @@ def test_https_trusts_only_the_system_and_a_named_bundle(windows, folder, hub):
         secure.files, secure.asked, secure.starts = hub.files, [], []
         threading.Thread(target=secure.serve_forever, daemon=True).start()
         env = {"HF_ENDPOINT": f"https://localhost:{secure.server_port}", "no_proxy": "localhost"}
-        env |= dict.fromkeys(("CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"), "")
-        assert windows.attempt("pull", "owner/repo", env=env).returncode == 7 and not secure.asked
+        refused = windows.attempt("pull", "owner/repo", env=env | {"CURL_CA_BUNDLE": "other.pem"})
+        assert refused.returncode == 7 and not secure.asked
         windows("pull", "owner/repo", env=env | {"CURL_CA_BUNDLE": windows_path(folder / "own.pem")})
         secure.shutdown()
 

@@ -58,6 +58,7 @@ std::vector<std::string> take_words(const CLI::App& command, std::vector<std::st
 class Program {
  public:
   Program() {
+    app_.allow_windows_style_options(false);  // or a prompt or a path that starts with "/" would be a flag there
     app_.set_version_flag("--version", "hunch " HUNCH_VERSION);
     app_.require_subcommand(0, 1);
     app_.option_defaults()->take_last();
