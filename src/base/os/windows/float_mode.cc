@@ -21,8 +21,15 @@ extern "C" int fesetenv(const fenv_t* mode) {
   return 0;
 }
 
-// Chat templates can print a power. With 11 more bits on the way, it is nearly always the nearest double, as glibc's.
+// Chat templates can print a power. With more bits on the way, it is nearly always the nearest double, as glibc's.
 extern "C" double pow(double _X, double _Y) {
+  if (constexpr double kFewProducts = 1024; std::abs(_Y) <= kFewProducts && _Y == std::floor(_Y)) {
+    __float128 product = 1, square = _X;
+    for (auto bits = static_cast<int>(std::abs(_Y)); bits > 0; bits /= 2, square *= square) {
+      if (bits % 2 == 1) product *= square;
+    }
+    return static_cast<double>(_Y < 0 ? 1 / product : product);
+  }
   fenv_t mode;
   fegetenv(&mode);
   fesetenv(FE_DFL_ENV);
