@@ -7,7 +7,7 @@ if(WIN32)
   file(GLOB other_sources os/posix/*.cc)
   file(GLOB own_sources os/*.cc os/windows/*.cc)
   set_source_files_properties(${own_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON) # for windows.h's macros
-  target_link_libraries(hunch_base PUBLIC synchronization userenv winmm ws2_32)
+  target_link_libraries(hunch_base PUBLIC crypt32 secur32 synchronization userenv winmm ws2_32)
   target_link_options(hunch_base INTERFACE LINKER:--undefined=fmaf,--undefined=fesetenv) # ours, before MinGW's
   set(widen _ZNKSt7codecvtIwciE5do_inERiPKcS3_RS3_PwS5_RS5_) # see os/windows/utf8_paths.cc
   target_link_options(hunch_base INTERFACE LINKER:--wrap=${widen},--undefined=__wrap_${widen})

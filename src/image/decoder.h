@@ -1,6 +1,5 @@
 #pragma once
 
-#include <csetjmp>
 #include <cstdint>
 #include <memory>
 #include <new>
@@ -51,18 +50,6 @@ Orientation orientation_in(std::string_view exif);
 
 // From RGBA to RGB, which may be in the same place.
 void lay_over_white(const uint8_t* rgba, int pixels, uint8_t* rgb);
-
-// libpng and libjpeg report an error by a long jump, which runs no destructors. So `calls` may own nothing.
-template <class Calls>
-bool runs_without_jump(std::jmp_buf& target, const Calls& calls) {
-#ifdef _WIN32
-  if (_setjmp(target, nullptr) != 0) return false;  // With a frame, the jump would unwind, which GCC's may not survive.
-#else
-  if (setjmp(target) != 0) return false;
-#endif
-  calls();
-  return true;
-}
 
 // Memory whose pages cost nothing until they are written. The server counts it, and does not see a library's malloc, so
 // an unused block also stands in for what a library is about to allocate.

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/os/long_jump.h"
 #include "image/decoder.h"
 
 namespace hunch::image {
@@ -98,7 +99,7 @@ class JpegDecoder final : public Decoder {
 
   template <class Calls>
   void run(const Calls& calls) {
-    if (runs_without_jump(jump_, calls)) return;
+    if (os::runs_without_jump(jump_, calls)) return;
     if (has_met_end_) fail_as_truncated("JPEG");
     if (jpeg_.progress != nullptr && jpeg_.input_scan_number > most_scans())
       fail(ErrorKind::bad_file, "the JPEG image has more scans than the limit of {}", most_scans());

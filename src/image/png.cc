@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "base/os/long_jump.h"
 #include "image/decoder.h"
 
 namespace hunch::image {
@@ -81,7 +82,7 @@ class PngDecoder final : public Decoder {
 
   template <class Calls>
   void run(const Calls& calls) {
-    if (runs_without_jump(png_jmpbuf(state_.png), [&] { calls(state_.png, state_.info); })) return;
+    if (os::runs_without_jump(png_jmpbuf(state_.png), [&] { calls(state_.png, state_.info); })) return;
     if (is_truncated_) fail_as_truncated("PNG");
     fail_as_damaged("PNG", cause_.data());
   }

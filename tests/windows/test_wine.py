@@ -224,8 +224,7 @@ def test_pull_converts_safetensors_once(windows, linux, folder, hub):
     assert copy.stat().st_mtime_ns == written
 
 
-def test_https_trusts_only_what_a_named_bundle_holds(windows, folder, hub):
-    """Without a bundle the check is the system's, which Wine leaves out."""
+def test_https_trusts_only_what_the_system_or_a_named_bundle_holds(windows, folder, hub):
     make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext subjectAltName=DNS:localhost"
     for name in ("other.pem", "own.pem"):
         subprocess.run([*make.split(), "-keyout", "key", "-out", name], cwd=folder, check=True, capture_output=True)
@@ -236,6 +235,9 @@ def test_https_trusts_only_what_a_named_bundle_holds(windows, folder, hub):
         secure.files, secure.asked, secure.starts = hub.files, [], []
         threading.Thread(target=secure.serve_forever, daemon=True).start()
         env = {"HF_ENDPOINT": f"https://localhost:{secure.server_port}", "no_proxy": "localhost"}
+        unnamed = dict.fromkeys(("CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"), "")
+        refused = windows.attempt("pull", "owner/repo", env=env | unnamed)
+        assert refused.returncode == 7 and "does not trust the certificate" in refused.stderr and not secure.asked
         refused = windows.attempt("pull", "owner/repo", env=env | {"CURL_CA_BUNDLE": "other.pem"})
         assert refused.returncode == 7 and not secure.asked
         windows("pull", "owner/repo", env=env | {"CURL_CA_BUNDLE": windows_path(folder / "own.pem")})

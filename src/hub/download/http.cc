@@ -14,6 +14,7 @@
 
 #include "base/error.h"
 #include "base/modules.h"
+#include "base/os/certificates.h"
 #include "hub/files.h"
 
 namespace hunch::hub {
@@ -32,19 +33,21 @@ constexpr long kBufferBytes = 256 << 10;
 constexpr size_t kMaxIgnoredBytes = 1 << 20;     // of headers, and of the page that comes with a redirect or a refusal
 constexpr uint64_t kMaxSkippedBytes = 32 << 20;  // before a range, if the server sends the whole file
 
-// "https://host:443", or empty if `url` is no HTTP address.
-std::string origin_of(const std::string& url) {
+// In lower case. Empty if `url` is no address.
+std::string part_of(const std::string& url, CURLUPart which) {
   const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
   if (parsed == nullptr || curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK) return "";
-  const auto part = [&](CURLUPart which) {
-    char* text = nullptr;
-    curl_url_get(parsed.get(), which, &text, CURLU_DEFAULT_PORT);
-    const std::unique_ptr<char, void (*)(void*)> owner(text, curl_free);
-    return lower_case(text == nullptr ? "" : text);
-  };
-  const std::string scheme = part(CURLUPART_SCHEME);
+  char* text = nullptr;
+  curl_url_get(parsed.get(), which, &text, CURLU_DEFAULT_PORT);
+  const std::unique_ptr<char, void (*)(void*)> owner(text, curl_free);
+  return lower_case(text == nullptr ? "" : text);
+}
+
+// "https://host:443", or empty if `url` is no HTTP address.
+std::string origin_of(const std::string& url) {
+  const std::string scheme = part_of(url, CURLUPART_SCHEME);
   if (scheme != "http" && scheme != "https") return "";
-  return fmt::format("{}://{}:{}", scheme, part(CURLUPART_HOST), part(CURLUPART_PORT));
+  return fmt::format("{}://{}:{}", scheme, part_of(url, CURLUPART_HOST), part_of(url, CURLUPART_PORT));
 }
 
 // libcurl knows only where the system that built it keeps its certificates, and a package takes it to other systems.
@@ -69,7 +72,7 @@ std::filesystem::path find_certificates() {
 
 bool may_pass(CURLcode code) {
   return code != CURLE_PEER_FAILED_VERIFICATION && code != CURLE_SSL_CACERT_BADFILE &&
-         code != CURLE_UNSUPPORTED_PROTOCOL && code != CURLE_URL_MALFORMAT;
+         code != CURLE_ABORTED_BY_CALLBACK && code != CURLE_UNSUPPORTED_PROTOCOL && code != CURLE_URL_MALFORMAT;
 }
 
 // The seconds that the server asks us to wait.
@@ -112,6 +115,17 @@ struct HttpClient::Transfer {
   CURLcode code = CURLE_OK;
   std::string fault;  // why no answer came, or empty
   std::string redirect;
+  std::string secure_host;  // whose certificate the system's store must trust
+
+  // Runs before anything is sent, so that no token reaches an impostor.
+  static int check_peer(void* context, char* /*address*/, char* /*own_address*/, int /*port*/, int /*own_port*/) {
+    auto& transfer = *static_cast<Transfer*>(context);
+    const curl_tlssessioninfo* session = nullptr;
+    curl_easy_getinfo(transfer.curl, CURLINFO_TLS_SSL_PTR, &session);
+    if (session->backend == CURLSSLBACKEND_SCHANNEL)
+      transfer.fault = os::distrust_of_schannel_peer(session->internals, transfer.secure_host);
+    return transfer.fault.empty() ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
+  }
 
   bool take_header(std::string_view line) {
     if (line.starts_with("HTTP/")) response.headers.clear();  // those were a proxy's, or an interim answer's
@@ -280,6 +294,10 @@ HttpClient::Transfer HttpClient::request(const std::string& url, uint64_t offset
   if (!options_.ca_bundle.empty()) {
     curl_easy_setopt(curl, CURLOPT_CAINFO, options_.ca_bundle.string().c_str());
     curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
+  } else if (part_of(url, CURLUPART_SCHEME) == "https") {
+    transfer.secure_host = part_of(url, CURLUPART_HOST);
+    curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, &Transfer::check_peer);
+    curl_easy_setopt(curl, CURLOPT_PREREQDATA, &transfer);
   }
   const long silent_seconds = is_patient_ ? options_.silent_seconds : kImpatientSeconds;
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
