@@ -1,10 +1,13 @@
-// The input is a byte for the route, a byte for the template and the reply, and the body of a request. The route must
+// The input is a byte for the route, a byte for the model and the reply, and the body of a request. The route must
 // refuse it as the client's fault, or else answer exactly once, in JSON.
 
 #include <cstdlib>
 #include <utility>
 
+#include "fuzz/json_mutator.h"
+#include "fuzz/scratch_folder.h"
 #include "gguf/embedding_keys.h"
+#include "hunch/hub.h"
 #include "server/arrival.h"
 #include "server/memory/budget.h"
 #include "server/route_table.h"
@@ -112,7 +115,7 @@ class CheckedExchange final : public Exchange {
 // Runs a request with passages to its end, within `submit`.
 class InlineGenerator final : public Generator {
  public:
-  explicit InlineGenerator(const Model& model) : engine_(model, {.threads = 1, .context = 32}) {}
+  explicit InlineGenerator(const Model& model) : engine_(model, {.threads = 1, .isa = Isa::scalar, .context = 32}) {}
 
   void submit_all(std::vector<Submission> submissions) override {
     for (const auto& [request, listener] : submissions) engine_.check(request);
@@ -127,7 +130,7 @@ class InlineGenerator final : public Generator {
 };
 
 // The vocabulary has the markers of /infill.
-Model tiny_model(Purpose purpose) {
+Model tiny_model(Purpose purpose, bool sees_images = false) {
   constexpr auto kControl = text::TokenType::control;
   const gguf::Metadata vocabulary = test::tiny_vocabulary("smollm", {},
                                                           {{"<|im_start|>", kControl},
@@ -148,22 +151,30 @@ Model tiny_model(Purpose purpose) {
     tensors.back().name = "cls.output.weight";
     tensors.back().shape[1] = 2;
   };
-  const auto path = std::filesystem::temp_directory_path() / fresh_id("hunch-fuzz-");
+  const auto path = test::scratch_folder() / fresh_id("model-");
   model.write(path);
-  Model opened(path);
-  std::filesystem::remove(path);
-  return opened;
+  Modelfile modelfile;
+  if (sees_images) {
+    test::RandomVision{.text_width = model.width}.write(
+        modelfile.projector.emplace(test::scratch_folder() / "encoder"));
+  }
+  return {path, {.offline = true}, {}, modelfile};
 }
 
 }  // namespace
 
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size, unsigned seed) {
+  return test::JsonMutator(seed).mutate(data, size, max_size, /*prefix=*/2);
+}
+
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  static const Model model = tiny_model(Purpose::generation), embedder = tiny_model(Purpose::embedding),
-                     reranker = tiny_model(Purpose::reranking);
+  static const Model model = tiny_model(Purpose::generation),
+                     seer = tiny_model(Purpose::generation, /*sees_images=*/true),
+                     embedder = tiny_model(Purpose::embedding), reranker = tiny_model(Purpose::reranking);
   static const Tokenizer tokenizer(model);
   static test::ScriptedGenerator generator(tokenizer, 4096, test::ScriptedGenerator::Playing::within_submit);
   static InlineGenerator embeds(embedder), reranks(reranker);
-  static const Served served[] = {{model, tokenizer, ChatFormat(model, kTemplateWithTools), generator, {.name = "m"}},
+  static const Served served[] = {{seer, tokenizer, ChatFormat(seer, kTemplateWithTools), generator, {.name = "m"}},
                                   {model, tokenizer, ChatFormat(model), generator, {.name = "m"}},
                                   {embedder, tokenizer, ChatFormat(embedder), embeds, {.name = "m"}},
                                   {reranker, tokenizer, ChatFormat(reranker), reranks, {.name = "m"}}};

@@ -2,14 +2,13 @@
 // for its kind, a byte for its length, and its bytes. A fault must be a hunch::Error, and all that the stage sends must
 // pass its reader's checks. No socket is opened.
 
-#include <unistd.h>
-
 #include <cstdlib>
 #include <list>
 #include <thread>
 
 #include "backends/cpu/cpu_backend.h"
 #include "distributed/ring/executor.h"
+#include "fuzz/scratch_folder.h"
 #include "models/architecture.h"
 #include "support/random_model.h"
 
@@ -34,11 +33,9 @@ class TinyLayers final : public Layers {
 
  private:
   static gguf::Reader open_model() {
-    const auto path = std::filesystem::temp_directory_path() / ("hunch-stage-fuzzer-" + std::to_string(getpid()));
+    const auto path = test::scratch_folder() / "model";
     test::RandomModel{.layers = kLayers, .width = kWidth, .heads = 2, .kv_heads = 1, .hidden = 32}.write(path);
-    gguf::Reader file(path);
-    std::filesystem::remove(path);
-    return file;
+    return gguf::Reader(path);
   }
 
   Facts facts_{.width = kWidth, .demand = {.layers = std::vector<planner::Demand::Layer>(kLayers, {100, 1})}};

@@ -1,13 +1,16 @@
 // The input is a vocabulary and a text: a byte for the family, a byte of options, and then fields between 0x1e bytes.
 // The last field is the text. Each other one is a byte for its type and score, and a token or, with a space, a merge.
 // For the type t5, a character map may come before the fields, and ends at a 0x1d byte.
+// First of all may come the steps of a converted file's normalizer and pre-tokenizer, a byte each, and a 0x1c byte.
 
 #include <cstdlib>
 #include <set>
+#include <utility>
 
 #include "gguf/tokenizer_keys.h"
 #include "hunch/error.h"
 #include "text/tokenizer/byte_spelling.h"
+#include "text/tokenizer/normalizer.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace {
@@ -125,6 +128,48 @@ void add_converted_keys(gguf::Metadata& metadata, bool composes) {
   metadata.set_i32s(kAddedFlags, flags);
 }
 
+// Leaves what follows the steps in `input`.
+std::string_view take_steps(std::string_view& input) {
+  constexpr size_t kMostSteps = 8;
+  const size_t end = input.find('\x1c');
+  return end > kMostSteps ? "" : std::exchange(input, input.substr(end + 1)).substr(0, end);
+}
+
+void set_steps(gguf::Metadata& metadata, std::string_view codes) {
+  static const gguf::Value::Strings kNormalizers[] = {{"NFC"},
+                                                      {"NFD"},
+                                                      {"NFKC"},
+                                                      {"NFKD"},
+                                                      {"Lowercase"},
+                                                      {"Replace", "a", ""},
+                                                      {"Replace", " ", "\u2581"},
+                                                      {"Prepend", "\u2581"},
+                                                      {"StripLeft"},
+                                                      {"StripRight"},
+                                                      {"CleanText"},
+                                                      {"SpaceIdeographs"},
+                                                      {"StripNonspacingMarks"},
+                                                      {"ReplaceSpaceRuns", " "},
+                                                      {"Precompiled"},
+                                                      {"PrecompiledLongest"}};
+  constexpr const char* kPreTokenizers[] = {
+      "split-at-marks", "between-whitespace", "bert-words",        "bytes", "prefix-space",
+      "mark-spaces",    "prefix-mark",        "prefix-mark-first", "qwen2", "digits"};
+  gguf::Value::Strings normalizer, pre_tokenizer;
+  for (const uint8_t code : codes) {
+    const gguf::Value::Strings& fields = kNormalizers[code % std::size(kNormalizers)];
+    if (code < 128) normalizer.insert(normalizer.end(), fields.begin(), fields.end());
+    if (code >= 128) pre_tokenizer.emplace_back(kPreTokenizers[code % std::size(kPreTokenizers)]);
+  }
+  metadata.set_strings(gguf::tokenizer_keys::kNormalizer, normalizer);
+  metadata.set_strings(gguf::tokenizer_keys::kPreTokenizer, pre_tokenizer);
+}
+
+void expect_composing_loses_nothing(std::string_view bytes) {
+  static const text::Normalizer kComposes(gguf::Value::Strings{"NFC"}), kDecomposes(gguf::Value::Strings{"NFD"});
+  if (kDecomposes.apply(kComposes.apply(bytes)) != kDecomposes.apply(bytes)) std::abort();
+}
+
 void expect_words_cover(std::string_view pre, std::string_view bytes) {
   const std::vector<text::Char> chars = text::decode_chars(bytes);
   const text::Char* next = chars.data();
@@ -143,6 +188,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const auto is_on = [&](int bit) { return (data[1] >> bit & 1) != 0; };
   std::string_view input(reinterpret_cast<const char*>(data + 2), size - 2);
   const std::string_view type = family[0];
+  const std::string_view steps = take_steps(input);
   std::string_view no_map;
   const gguf::Value character_map = take_character_map(type == "t5" ? input : no_map);
   gguf::Metadata metadata = take_vocabulary(input, family[0], family[1]);
@@ -150,6 +196,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   metadata.set_flag("tokenizer.ggml.add_eos_token", is_on(3));
   if (is_on(6)) add_converted_keys(metadata, is_on(7));
   if (type == "bert" || type == "t5") add_encoder_keys(metadata, character_map, is_on(7));
+  if (!steps.empty()) set_steps(metadata, steps);
+  expect_composing_loses_nothing(input);
   if (*family[1] != '\0') expect_words_cover(family[1], input);
   try {
     const text::Tokenizer tokenizer(metadata);

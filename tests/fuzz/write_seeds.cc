@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "base/bytes.h"
+#include "gguf/ollama/templates.h"
 #include "gguf/writer.h"
 #include "hub/tiny_sentencepiece.h"
 #include "text/chat/tool_format.h"
@@ -33,7 +34,45 @@ void save_gguf(const fs::path& path, const gguf::Metadata& metadata, const std::
   writer.commit();
 }
 
+// Each architecture that is translated, with the keys and the tensors that any translation looks for.
+void write_ollama_seeds(const fs::path& folder) {
+  const std::vector<std::vector<const char*>> tensor_names = {
+      {"token_embd.weight", "output.weight", "output_norm.weight", "blk.0.ffn_gate.weight", "blk.0.layer_scalar"},
+      {"blk.0.attn_qkv.weight", "blk.0.attn_qkv.bias", "blk.0.ffn_gate_up_exps", "blk.0.ffn_gate_up_exps.bias"},
+      {"mtp.layers.0.attn_q.weight", "mtp.layers.1.final_layernorm.weight", "mtp.norm.weight",
+       "mtp.layers.0.mlp.experts.0.up_proj.weight", "mtp.layers.0.mlp.experts.1.up_proj.weight",
+       "blk.0.ffn_latent_in.weight"},
+      {"v.patch_embed.weight", "v.blk.0.norm1.weight", "mm.mm_input_projection.weight"}};
+  for (const std::string name :
+       {"gemma3", "gemma4", "glm4moelite", "gptoss", "lfm2", "mistral3", "nemotron_h_omni", "qwen35"}) {
+    gguf::Metadata keys;
+    keys.set_string("general.architecture", name);
+    keys.set_u32("general.alignment", 8);
+    for (const char* key : {"block_count", "attention.key_length", "attention.head_count", "rope.scaling_beta",
+                            "rope.scaling.original_context_length", "vision.patch_size"})
+      keys.set_u32(fmt::format("{}.{}", name, key), 1);
+    if (name == "gptoss") keys.set_u32("gptoss.attention.head_count_kv", 1);
+    if (name != "gptoss") keys.set_i32s(name + ".attention.head_count_kv", {0, 1});
+    keys.set_flag("tokenizer.ggml.add_padding_token", false);
+    keys.set_string("tokenizer.ggml.model", "llama");
+    keys.set_strings("tokenizer.ggml.tokens", {"\u2581", "<0x00>", "<start_of_turn>", "[PAD0]"});
+    keys.set_i32s("tokenizer.ggml.token_type", {1, 6, 1, 4});
+    for (size_t group = 0; group < tensor_names.size(); ++group) {
+      std::vector<gguf::TensorInfo> tensors;
+      for (const std::string tensor : tensor_names[group]) {
+        std::vector<int64_t> shape = {2, 3};
+        if (tensor.ends_with("qkv.bias")) shape = {3};
+        if (tensor.ends_with("exps")) shape = {2, 2, 2};
+        if (tensor.starts_with("v.patch")) shape = {1, 1, 2, 3};
+        tensors.push_back({tensor, gguf::TensorType::f16, shape});
+      }
+      save_gguf(folder / fmt::format("seed-{}-{}", name, group), keys, tensors);
+    }
+  }
+}
+
 void write_gguf_seeds(const fs::path& folder) {
+  write_ollama_seeds(folder);
   for (const gguf::Format* format : gguf::all_formats()) {
     save_gguf(folder / fmt::format("seed-{}", format->name), {}, {{"t", format->type, {format->block_weights, 2}}});
   }
@@ -48,6 +87,39 @@ void write_gguf_seeds(const fs::path& folder) {
   metadata.set("reals", {gguf::ValueType::f64, true, gguf::Value::Reals{1, 2}});
   save_gguf(folder / "seed-keys", metadata,
             {{"a.weight", gguf::TensorType::f16, {2, 1, 2, 2}}, {"a.scale", gguf::TensorType::f32, {1}}});
+}
+
+// EXIF data alone, in both byte orders. The second has its values apart from their entry. seeds/image has whole files.
+void write_image_seeds(const fs::path& folder) {
+  using namespace std::string_view_literals;
+  save(folder / "seed-exif", "II*\0\x08\0\0\0\1\0\x12\1\3\0\1\0\0\0\6\0\0\0"sv);
+  save(folder / "seed-exif-far", "Exif\0\0MM\0*\0\0\0\x08\0\1\1\x12\0\4\0\0\0\2\0\0\0\x16\0\0\0\5"sv);
+}
+
+// Layers 1 and 2 of each family, unchanged and with a key changed. layers_fuzzer.cc has the format.
+void write_layers_seeds(const fs::path& folder) {
+  constexpr char kFamilies = 22, kWithMemory = '\xc6', kLayers = 1 + 8 * 3;
+  for (char family = 0; family < kFamilies; ++family) {
+    save(folder / fmt::format("seed-{:d}", family), std::string{family, kWithMemory, kLayers, 0});
+    save(folder / fmt::format("seed-{:d}-changed", family), std::string{family, 0, kLayers, 0, 5, 0, family, 3});
+  }
+}
+
+void write_modelfile_seeds(const fs::path& folder) {
+  const auto layer = [](const char* kind, char blob) {
+    return fmt::format(R"({{"mediaType":"application/vnd.ollama.image.{}","digest":"sha256:{}"}})", kind,
+                       std::string(64, blob));
+  };
+  std::string layers = layer("model", '1');
+  for (const char* kind : {"system", "adapter", "projector", "draft"}) layers += "," + layer(kind, '1');
+  const std::string manifest = fmt::format(R"({{"config":{},"layers":[{},{},{},{}]}})", layer("config", '2'), layers,
+                                           layer("template", '3'), layer("params", '4'), layer("messages", '5'));
+  const std::string rest =
+      R"("{{ range .Messages }}<start_of_turn>USER: {{ .Content }}\n[/INST]{{ end }}",)"
+      R"({"temperature":0.5,"top_k":3,"stop":["a"],"seed":1,"num_predict":2,"num_ctx":9,"mirostat":0},)"
+      R"([{"role":"user","content":"u"}])";
+  save(folder / "seed-template", fmt::format(R"([{},"s",{{}},{}])", manifest, rest));
+  save(folder / "seed-renderer", fmt::format(R"([{},"s",{{"renderer":"gemma4"}},{}])", manifest, rest));
 }
 
 // The first byte sets the size of the pieces.
@@ -70,6 +142,11 @@ term ::= [0-9]+ | "<" sum ">" | "\x61" .*)");
        R"({"prefixItems":[{"format":"date"},{"pattern":"^(?!b)[a-c]{1,3}(\\d|x)*$","maxLength":5}],
 "items":{"anyOf":[{"const":1},{"allOf":[{"minLength":1},{"$ref":"#/$defs/s"}]}]},"minItems":1,"maxItems":4,
 "$defs":{"s":{"oneOf":[{"type":"string"},{"required":["a"],"type":"object"}]}}})");
+}
+
+void write_jinja_seeds(const fs::path& folder) {
+  for (const char* renderer : {"gemma3", "gemma4-small", "harmony", "mistral-v13", "qwen3.5", "glm-4.7", "lfm2"})
+    save(folder / fmt::format("seed-{}", renderer), gguf::ollama::built_in_template({}, renderer).value_or(""));
 }
 
 void write_safetensors_seeds(const fs::path& folder) {
@@ -121,7 +198,23 @@ void write_request_seeds(const fs::path& folder) {
   const std::string schema =
       R"({"type":"object","properties":{"port":{"type":"string"},"days":{"type":"array","items":{"enum":[1,2]}}},)"
       R"("required":["port"]})";
+  const std::string png =  // of 4 by 1 pixels
+      R"("data:image/png;base64,)"
+      R"(iVBORw0KGgoAAAANSUhEUgAAAAQAAAABCAAAAADcV1ARAAAAC0lEQVR4nGNgAAIAAAUAAXpeqz8AAAAASUVORK5CYII=")";
   const std::string bodies[] = {
+      R"({"messages":[{"role":"user","content":[{"type":"image_url","image_url":{"url":)" + png +
+          R"(}},{"type":"text","text":"u"}]}]})",
+      R"({"max_tokens":9,"messages":[{"role":"assistant","content":[{"type":"tool_use","id":"c","name":"tide","input":{}}]},)"
+      R"({"role":"user","content":[{"type":"tool_result","tool_use_id":"c","content":[{"type":"image","source":)"
+      R"({"type":"base64","data":)" +
+          png + R"(}}]},{"type":"document","source":{"type":"text","data":"d"}}]}]})",
+      R"({"input":[{"role":"user","content":[{"type":"input_image","image_url":)" + png + "}]}]}",
+      R"({"model":"m","prompt":"p","system":"s","context":[1],"logprobs":true,"stream":false,"images":[)" + png + "]}",
+      R"({"model":"m","prompt":"p","suffix":"s","raw":false,"keep_alive":0})",
+      R"({"model":"m","messages":[{"role":"user","content":"u","images":[)" + png +
+          R"(]},{"role":"assistant","thinking":"r","tool_calls":[{"function":{"name":"tide","arguments":{}}}]},)"
+          R"({"role":"tool","tool_name":"tide","content":"t"}],"tools":[{"function":{"name":"tide","parameters":)" +
+          schema + "}}]}",
       R"({"messages":[{"role":"system","content":"s"},{"role":"user","content":[{"type":"text","text":"u"},)"
       R"({"type":"image_url"}]},{"role":"assistant","reasoning_content":"r","tool_calls":[{"id":"c","function":)"
       R"({"name":"tide","arguments":"{}"}}]},{"role":"tool","tool_call_id":"c","content":"t"}],"tool_choice":"required",)"
@@ -171,7 +264,12 @@ void write_tokenizer_seeds(const fs::path& folder) {
   std::string fields;
   for (const char* field : {"3[UNK]", "1\u2581a", "9\u2581ab", "1b", "1\u2581", "4<x>"})
     fields += fmt::format("{}\x1e", field);
-  fields += "Ab  abb, \u6f22e\u0301<x>";
+  fields += "Ab  abb, \u6f22e\u0301<x> \uac00\u11a8\u1100\u1161\u11a7\ufdfa\u0130\u0323\u0301\u200d\U0001f1e6";
+  for (char step = 0; step < 16; ++step) {
+    const std::string steps{step, static_cast<char>(128 + step), '\x1c'};
+    save(folder / fmt::format("seed-step-{:d}", step),
+         std::string{kT5, '\x43'}.append(steps).append(map).append(fields));
+  }
   for (const char options : {'\x03', '\x43'}) {
     save(folder / fmt::format("seed-bert-{:d}", options), std::string{kBert, options} + fields);
     save(folder / fmt::format("seed-t5-{:d}", options), std::string{kT5, options}.append(map).append(fields));
@@ -217,6 +315,10 @@ int main(int argc, char** argv) try {
   const std::string_view name = argv[1];
   if (name == "http") hunch::test::write_http_seeds(argv[2]);
   if (name == "gguf") hunch::test::write_gguf_seeds(argv[2]);
+  if (name == "image") hunch::test::write_image_seeds(argv[2]);
+  if (name == "layers") hunch::test::write_layers_seeds(argv[2]);
+  if (name == "modelfile") hunch::test::write_modelfile_seeds(argv[2]);
+  if (name == "jinja") hunch::test::write_jinja_seeds(argv[2]);
   if (name == "reply") hunch::test::write_reply_seeds(argv[2]);
   if (name == "request") hunch::test::write_request_seeds(argv[2]);
   if (name == "stage") hunch::test::write_stage_seeds(argv[2]);

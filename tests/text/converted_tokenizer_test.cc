@@ -53,6 +53,18 @@ TEST(ConvertedTokenizer, TakesEnormousRunsOfMarksAndOfWhitespace) {
   EXPECT_THAT(tokenizer.encode(std::string(200'000, ' ') + "<c>\u3000"), testing::ElementsAre(256));
 }
 
+// utf8proc would drop the vowel U+11A7 after a syllable, so it must never see it. The results are tokenizers'.
+TEST(ConvertedTokenizer, ComposingKeepsTheVowelBeforeHangulsFinalConsonants) {
+  for (const char* form : {"NFC", "NFKC"}) {
+    const Tokenizer tokenizer(converted_vocabulary({form}, 0));
+    const auto normalized = [&](std::string_view text) { return tokenizer.decode(tokenizer.encode(text), false); };
+    EXPECT_EQ(normalized("\uac00\u11a7"), "\uac00\u11a7");
+    EXPECT_EQ(normalized("\u1100\u1161\u11a7\u1100\u1161\u11a7"), "\uac00\u11a7\uac00\u11a7");
+    EXPECT_EQ(normalized("\uac00\u11a7\u11a8"), "\uac00\u11a7\u11a8");
+    EXPECT_EQ(normalized("\u11a7\uac00\u11a8"), "\u11a7\uac01");
+  }
+}
+
 TEST(ConvertedTokenizer, BrokenUtf8BecomesReplacementCharacters) {
   const Tokenizer tokenizer(converted_vocabulary({"NFKC", "Lowercase", "StripLeft", "StripRight"}, own::kSingleWord));
   EXPECT_EQ(tokenizer.decode(tokenizer.encode("\x80\xcc<c>\xe6\xb0"), false), "\ufffd\ufffd\ufffd\ufffd");
