@@ -117,6 +117,7 @@ struct HttpClient::Transfer {
   std::string redirect;
   std::string secure_host;  // whose certificate the system's store must trust
 
+#if LIBCURL_VERSION_NUM >= 0x075000  // as on Windows
   // Runs before anything is sent, so that no token reaches an impostor.
   static int check_peer(void* context, char* /*address*/, char* /*own_address*/, int /*port*/, int /*own_port*/) {
     auto& transfer = *static_cast<Transfer*>(context);
@@ -126,6 +127,7 @@ struct HttpClient::Transfer {
       transfer.fault = os::distrust_of_schannel_peer(session->internals, transfer.secure_host);
     return transfer.fault.empty() ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
   }
+#endif
 
   bool take_header(std::string_view line) {
     if (line.starts_with("HTTP/")) response.headers.clear();  // those were a proxy's, or an interim answer's
@@ -294,11 +296,14 @@ HttpClient::Transfer HttpClient::request(const std::string& url, uint64_t offset
   if (!options_.ca_bundle.empty()) {
     curl_easy_setopt(curl, CURLOPT_CAINFO, options_.ca_bundle.string().c_str());
     curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
-  } else if (part_of(url, CURLUPART_SCHEME) == "https") {
+  }
+#if LIBCURL_VERSION_NUM >= 0x075000
+  if (options_.ca_bundle.empty() && part_of(url, CURLUPART_SCHEME) == "https") {
     transfer.secure_host = part_of(url, CURLUPART_HOST);
     curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, &Transfer::check_peer);
     curl_easy_setopt(curl, CURLOPT_PREREQDATA, &transfer);
   }
+#endif
   const long silent_seconds = is_patient_ ? options_.silent_seconds : kImpatientSeconds;
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, std::min(kConnectSeconds, silent_seconds));

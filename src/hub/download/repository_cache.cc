@@ -196,11 +196,16 @@ bool RepositoryCache::copy_from_snapshot(const RemoteFile& file, const Reporter&
     if (!has_link(commit, file) || !link_target(older).empty() ||
         moved_hash(commit, file.name).value_or(file.hash) != file.hash)
       continue;
-    const InputFile input(older);
-    const std::optional<BlockChecksums> checksums = checksums_if_right(input, file, reporter);
+    std::optional<InputFile> input;
+    try {
+      input.emplace(older);
+    } catch (const Error&) {  // another user's, perhaps
+      continue;
+    }
+    const std::optional<BlockChecksums> checksums = checksums_if_right(*input, file, reporter);
     if (!checksums) continue;
     make_folders(folder_ / "blobs");
-    copy_whole(input, folder_ / "blobs" / file.hash);
+    copy_whole(*input, folder_ / "blobs" / file.hash);
     sign(file.hash);
     if (file.is_lfs) keep_checksums(file.hash, *checksums);
     return true;
