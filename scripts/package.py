@@ -14,7 +14,7 @@ import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from bundle import UBUNTU_22_04, Bundle, BundleError, read_elf
+from bundle import UBUNTU_22_04, Bundle, BundleError, expect_old_enough, read_elf
 from notices import Conda, Debian, Origin, PythonHeaders, Work, notices, works_of
 from scikit_build_core.build import prepare_metadata_for_build_wheel
 
@@ -151,6 +151,20 @@ def make_tarball(build: Build, scratch: Path, output: Path, quick: bool) -> None
     write_tarball(tree, output / f"hunch-linux-{build.processor}.tar.gz", quick)
 
 
+def add_egl(build: Build, folder: Path) -> list[Path]:
+    """NVIDIA's Vulkan driver loads these by name, and containers often lack them. Returns where they came from."""
+    folder.mkdir(parents=True)
+    sources = []
+    for name in ("libEGL.so.1", "libGLdispatch.so.0"):
+        source = next(((each / name).resolve() for each in build.search if (each / name).is_file()), None)
+        if source is None:
+            raise BundleError(f"the GPU kit needs {name}; install libegl1")
+        expect_old_enough(source, read_elf(source).versions, UBUNTU_22_04)
+        shutil.copyfile(source, folder / name)
+        sources.append(source)
+    return sources
+
+
 def make_kit(build: Build, scratch: Path, output: Path, quick: bool) -> None:
     """With gzip, since a bare machine may lack xz. bench/gpu_kit/ has its program."""
     if build.ggml is None:
@@ -167,7 +181,8 @@ def make_kit(build: Build, scratch: Path, output: Path, quick: bool) -> None:
     shutil.copy(ROOT / "LICENSE", tree)
     shutil.copy(ROOT / "docs/gpu.md", tree)
     compiled = build.headers("src/", "bench/CMakeFiles/gpu_kit.dir/", "tests/conformance/")
-    build.write_notices(tree / NOTICES, bundle, [peer, *compiled])
+    egl = add_egl(build, tree / MODULES / "egl")
+    build.write_notices(tree / NOTICES, bundle, [peer, *egl, *compiled])
     archive = output / f"hunch-gpu-kit-linux-{build.processor}.tar.gz"
     write_tarball(tree, archive, quick)
     if not quick and archive.stat().st_size >= KIT_BYTES:

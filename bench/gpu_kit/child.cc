@@ -2,37 +2,48 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <cstring>
 #include <fstream>
 #include <sstream>
 #include <thread>
 
-extern char** environ;  // POSIX has no header for it
-
 namespace hunch::kit {
 namespace {
 
 volatile std::sig_atomic_t is_interrupted = 0;
 
-// In a process group of its own. Returns an error number.
+// In a process group of its own, and bound to die with this process, which posix_spawn cannot arrange. Returns an error
+// number.
 int spawn(pid_t& child, std::vector<std::string>& words, const std::string& output, const std::string& errors) {
   std::vector<char*> pointers(words.size() + 1);
   std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&actions, 1, output.c_str(), O_WRONLY | O_CREAT, 0600);
-  posix_spawn_file_actions_addopen(&actions, 2, errors.c_str(), O_WRONLY | O_CREAT, 0600);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-  const int error = posix_spawn(&child, pointers[0], &actions, &attributes, pointers.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
+  std::array<int, 2> ends{};  // carry the error, or close as the program starts
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return errno;
+  const pid_t parent = getpid();
+  child = fork();
+  int error = child < 0 ? errno : 0;
+  if (child == 0) {
+    const auto redirect = [](int stream, const char* file, int flags) {
+      const int opened = open(file, flags | O_CLOEXEC, 0600);
+      return opened >= 0 && dup2(opened, stream) >= 0;
+    };
+    if (setpgid(0, 0) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
+        redirect(0, "/dev/null", O_RDONLY) && redirect(1, output.c_str(), O_WRONLY | O_CREAT) &&
+        redirect(2, errors.c_str(), O_WRONLY | O_CREAT))
+      execv(pointers[0], pointers.data());
+    error = errno;
+    [[maybe_unused]] const ssize_t written = write(ends[1], &error, sizeof error);
+    _exit(1);
+  }
+  close(ends[1]);
+  if (read(ends[0], &error, sizeof error) > 0) waitpid(child, nullptr, 0);
+  close(ends[0]);
   return error;
 }
 
@@ -68,7 +79,8 @@ std::vector<Json> Finished::records() const {
 }
 
 void catch_interrupts() {
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, [](int) { is_interrupted = 1; });
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE})
+    std::signal(signal, [](int) { is_interrupted = 1; });
   std::signal(SIGCHLD, SIG_DFL);  // if the parent ignores it, there is no status to wait for
 }
 

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <fstream>
+#include <map>
 
 #include "base/os/process.h"
 #include "base/size_text.h"
@@ -19,6 +20,7 @@ struct Search {
   std::vector<Device> devices;
   std::string text;
   std::string errors;
+  std::string ggml_folder;
 };
 
 std::string describe_machine() {
@@ -45,6 +47,7 @@ Search search(const Kit& kit, Deadline deadline) {
                                 kKinds.at(static_cast<int>(device.kind)), size_text(device.free_bytes),
                                 size_text(device.total_bytes));
     }
+    found.ggml_folder = record.value("ggml_folder", found.ggml_folder);
     found.text += record.value("ggml", "") + record.value("drivers", "") + "\n";
   }
   return found;
@@ -58,22 +61,34 @@ std::optional<Device> pick(const std::vector<Device>& devices, const std::string
   return found == devices.end() ? std::nullopt : std::optional(*found);
 }
 
-// A container often gets NVIDIA's libraries without the manifests that name them. These stay in use if they help.
+// A container often gets NVIDIA's libraries without the manifests that name them, and without the libEGL that they
+// need. The variables that make up for this stay set only if they help.
 std::optional<Search> search_with_nvidia_manifests(const Kit& kit, Deadline deadline, std::string& errors) {
+  std::map<std::string, std::optional<std::string>> before;
+  const auto set = [&](const char* variable, const std::string& value) {
+    before.try_emplace(variable, os::variable(variable));
+    os::set_variable(variable, value);
+  };
+  const std::filesystem::path egl = kit.program.parent_path().parent_path() / "lib/hunch/egl";
+  const std::string folders = os::variable("LD_LIBRARY_PATH").value_or("");
+  const bool has_egl = exists(egl);
+  if (has_egl) set("LD_LIBRARY_PATH", folders + (folders.empty() ? "" : ":") + egl.string());
   const auto write = [&](const char* variable, const char* library) {
     const std::filesystem::path file = kit.scratch / fmt::format("{}.json", variable);
     const Json driver = {{"library_path", library}, {"api_version", "1.3.0"}};
     std::ofstream(file) << Json{{"file_format_version", "1.0.0"}, {"ICD", driver}};
-    os::set_variable(variable, file);
+    set(variable, file);
   };
   write("__EGL_VENDOR_LIBRARY_FILENAMES", "libEGL_nvidia.so.0");
   for (const char* library : {"libGLX_nvidia.so.0", "libEGL_nvidia.so.0"}) {
     for (const char* variable : {"VK_DRIVER_FILES", "VK_ICD_FILENAMES"}) write(variable, library);  // new and old name
     Search found = search(kit, deadline);
     found.text += fmt::format("The kit wrote a manifest for {}, which hunch alone would not find\n", library);
+    if (has_egl) found.text += "It also offered its own libEGL.so.1\n";
     if (pick(found.devices, kit.options.device)) return found;
     errors += found.errors;
   }
+  for (const auto& [variable, value] : before) os::set_variable(variable.c_str(), value);
   return std::nullopt;
 }
 
@@ -101,15 +116,24 @@ Outcome find_device(Kit& kit, Deadline deadline) {
   const std::optional<std::string> debugging = os::variable("VK_LOADER_DEBUG");
   os::set_variable("VK_LOADER_DEBUG", "error,warn");
   Search found = search(kit, deadline);
-  if (!pick(found.devices, name)) {
+  // An integrated GPU must not hide a card whose driver does not start.
+  const auto may_miss_card = [&] { return !best_device(found.devices) && access("/dev/nvidiactl", F_OK) == 0; };
+  // A name that was found is kept, since other drivers would give it to another device.
+  if (!pick(found.devices, name) || (name.empty() && may_miss_card())) {
     if (std::optional<Search> other = search_with_nvidia_manifests(kit, deadline, found.errors)) found = *other;
   }
   os::set_variable("VK_LOADER_DEBUG", debugging);
   kit.device = pick(found.devices, name);
   kit.report.quote(describe_machine() + found.text, 60);
-  if (kit.device) return {kit.report.anonymous(kit.device->name + ", " + kit.device->description), true};
-  kit.report.add("The Vulkan loader's complaints, also about the NVIDIA libraries that the kit tried by name:");
-  kit.report.quote(found.errors, 40);
+  kit.ggml_folder = found.ggml_folder;
+  if (!kit.device || may_miss_card()) {
+    kit.report.add("The Vulkan loader's complaints, also about any NVIDIA libraries that the kit tried by name:");
+    kit.report.quote(found.errors, 40);
+  }
+  if (kit.device) {
+    const std::string chosen = kit.report.anonymous(kit.device->name + ", " + kit.device->description);
+    return {chosen + (may_miss_card() ? ". There is a /dev/nvidiactl, but no discrete GPU was found" : ""), true};
+  }
   return {name.empty() ? "No GPU: " + why_no_gpu() : "There is no device " + name};
 }
 

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <array>
 #include <cmath>
 #include <iostream>
 
@@ -16,7 +15,20 @@
 namespace hunch::kit {
 namespace {
 
+constexpr int kContextMargin = 512;  // and no more, so that no layer leaves the device for a long context's sake
+
 void emit(const Json& record) { std::cout << record.dump(-1, ' ', false, Json::error_handler_t::replace) << std::endl; }
+
+// Empty for the bundled ggml. Another may be mapped even then, if it was passed over.
+std::string folder_of_loaded_ggml() {
+  const std::vector<std::string> choice = describe_ggml_choice();
+  if (choice.empty() || choice.back().ends_with(", which comes with hunch")) return "";
+  for (const std::string& line : lines_of(text_of("/proc/self/maps"))) {
+    const size_t start = line.find('/'), end = line.rfind("/libggml-base.so");
+    if (end != std::string::npos) return line.substr(start, end - start);
+  }
+  return "";
+}
 
 void list_all_devices() {
   const DeviceList list = list_devices();
@@ -25,7 +37,7 @@ void list_all_devices() {
     devices.push_back({each.name, each.description, each.kind, each.free_bytes, each.total_bytes});
   std::string ggml;
   for (const std::string& line : describe_ggml_choice()) ggml += line + "\n";
-  emit({{"devices", devices}, {"ggml", ggml + list.trouble}});
+  emit({{"devices", devices}, {"ggml", ggml + list.trouble}, {"ggml_folder", folder_of_loaded_ggml()}});
   if (list.trouble.empty()) emit({{"drivers", describe_vulkan_drivers()}});
 }
 
@@ -37,15 +49,13 @@ void hold_trial(const Model& model, const EngineOptions& options) {
   if (verdict) emit({{"passed", verdict->has_passed}, {"finding", verdict->finding}});
 }
 
-// bench_steps gives all of its figures at its end. So the few rows go first, and a slow device still has theirs.
-void time_steps(const Model& model, const EngineOptions& options, const Json& job) {
-  constexpr int kFewRows = 8;
-  std::array<std::vector<int>, 2> groups;
-  for (const int rows : job["rows"]) groups[rows > kFewRows ? 1 : 0].push_back(rows);
-  for (const std::vector<int>& rows : groups) {
-    if (rows.empty()) continue;
-    const StepBenchResult result =
-        bench_steps(model, options, {.context = job["context"], .rows = rows, .repeats = job["repeats"]});
+void time_steps(const Model& model, EngineOptions options, const Json& job) {
+  for (const Json& run : job["runs"]) {
+    const StepBenchOptions steps{.context = run["context"], .rows = run["rows"], .repeats = run["repeats"]};
+    options.context = steps.context + kContextMargin;
+    const std::optional<DevicePlan> plan = plan_device(model, {}, without_log(options));
+    if (plan && !plan->holds_all()) return emit({{"partial", plan->describe()}});
+    const StepBenchResult result = bench_steps(model, options, steps);
     if (result.device != options.device.name) throw std::runtime_error("the model did not run on the device");
     for (const StepTime& step : result.steps) emit({{"rows", step.rows}, {"ms", step.milliseconds}});
   }
@@ -93,7 +103,7 @@ void run_job(const Json& job) {
   EngineOptions options;
   options.device.name = job["device"];
   options.device.log = [](std::string_view line) { std::cerr << line << '\n'; };
-  options.context = job["context"].get<int>() + 512;  // so that no layer leaves the device for a long context's sake
+  options.context = job["context"].get<int>() + kContextMargin;
   if (name == "trial") return hold_trial(model, options);
   if (name == "steps") return time_steps(model, options, job);
   compare_replies(model, options, job);

@@ -105,7 +105,7 @@ int run_kit(int argc, char** argv) {
   auto* shape = app.add_option("--shape", options.shape, "Of the random model (default: the first that fits)")
                     ->check(CLI::IsMember({"qwen3-8b", "qwen3-4b", "qwen3-0.6b", "qwen3-small"}));
   app.add_option("--model", options.model, "A GGUF file to use instead")->check(CLI::ExistingFile)->excludes(shape);
-  app.add_option("--peer", options.peer, "llama-batched-bench (default: that in $GGML_ROOT/bin, or the kit's)");
+  app.add_option("--peer", options.peer, "llama-batched-bench (default: that of the ggml which hunch loads)");
   app.add_option("--rows", options.rows, "Of the timed steps")->delimiter(',')->check(CLI::Range(1, 256));
   app.add_option("--context", options.context, "Tokens before the timed steps")->check(CLI::Range(1, 8192));
   app.add_option("--replies", options.replies, "To compare with and without drafts")->check(CLI::Range(1, 1000));
@@ -143,11 +143,9 @@ int run_kit(int argc, char** argv) {
   hide_folder_of(options.peer, "PEER");
   const std::filesystem::path own_ggml = prefix && !prefix->empty() ? std::filesystem::absolute(*prefix) : "";
   report.hide(own_ggml, "GGML_ROOT");
-  if (options.peer.empty())
-    options.peer = (own_ggml.empty() ? program.parent_path() : own_ggml / "bin") / "llama-batched-bench";
   Kit kit{options, program, scratch.path(), report};
   const int status = run_parts(kit, chosen, Seconds(seconds));
-  fmt::print("The report is {}\n", report_file);
+  std::printf("The report is %s\n", report_file.c_str());
   return status;
 }
 

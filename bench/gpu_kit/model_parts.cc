@@ -18,15 +18,16 @@ Finished write_model(const Kit& kit, const std::string& shape, Deadline deadline
   return kit.run({{"job", "model"}, {"outline", outline_of(kit, shape)}, {"model", kit.scratch / shape}}, deadline);
 }
 
-// Empty if there is room for a model of this size.
-std::string shortage(const Kit& kit, uint64_t size) {
+// Empty if there is room for a model of this size, of which `unwritten` bytes are not yet on the disk.
+std::string shortage(const Kit& kit, uint64_t size, uint64_t unwritten) {
+  constexpr uint64_t kFixedBytes = 1'000'000'000;  // the plan's reserve, and the work that any model needs
   constexpr uint64_t kProbeBytes = 1'500'000'000;  // bench_steps measures the RAM's speed on 1 GiB
   const Device device = kit.device.value_or(Device{});
   const uint64_t loaded = size + size / 3;  // with the KV cache and the work of 256 rows
   const uint64_t in_ram = kProbeBytes + (device.kind == Device::Kind::gpu ? size / 8 : loaded);
   for (const auto& [where, needed, free] :
-       {std::tuple("the disk (see --scratch)", size + size / 10, uint64_t{space(kit.scratch).available}),
-        std::tuple("the device", loaded, device.free_bytes),
+       {std::tuple("the disk (see --scratch)", unwritten + unwritten / 10, uint64_t{space(kit.scratch).available}),
+        std::tuple("the device", loaded + kFixedBytes, device.free_bytes),
         std::tuple("RAM", in_ram, os::available_ram().value_or(UINT64_MAX))}) {
     if (needed > free) return fmt::format("it needs {} of {}, which has {}", size_text(needed), where, size_text(free));
   }
@@ -60,16 +61,22 @@ Outcome make_model(Kit& kit, Deadline deadline) {
   if (!kit.options.model.empty()) {
     kit.model = kit.options.model;
     const std::filesystem::path file = kit.model;
-    return {fmt::format("{}, {}", kit.report.anonymous(file.filename()), size_text(file_size(file))), true};
+    const std::string trouble = shortage(kit, file_size(file), 0);
+    return {fmt::format("{}, {}{}", kit.report.anonymous(file.filename()), size_text(file_size(file)),
+                        trouble.empty() ? "" : ". It may not fit, since " + trouble),
+            true};
   }
   std::vector<std::string> shapes = {"qwen3-8b", "qwen3-4b", "qwen3-0.6b"};
+  if (kit.device && kit.device->kind == Device::Kind::integrated_gpu) shapes.erase(shapes.begin());  // too slow there
   if (!kit.options.shape.empty()) shapes = {kit.options.shape};
   std::string missed;
+  bool is_disk_slow = false;
   for (const std::string& shape : shapes) {
+    if (is_disk_slow && shape != shapes.back()) continue;
     const uint64_t size = size_of_outlined(outline_of(kit, shape));
-    std::string trouble = shortage(kit, size);
+    std::string trouble = shortage(kit, size, size);
     if (trouble.empty()) {
-      // A slow disk leaves time for a smaller shape.
+      // A slow disk leaves time for the smallest shape.
       const Finished job =
           write_model(kit, shape, shape == shapes.back() ? deadline : deadline - (deadline - now()) / 4);
       kit.report.quote(job.errors);
@@ -78,6 +85,7 @@ Outcome make_model(Kit& kit, Deadline deadline) {
         kit.report.add("Its matrices have the types of Q4_K_M, and random weights.");
         return {fmt::format("{}The shape of {}, {}", missed, shape, size_text(size)), true};
       }
+      is_disk_slow = job.was_cut;
       trouble = "writing it " + job.trouble;
       remove(kit.scratch / shape);
     }

@@ -13,7 +13,7 @@ struct Options {
   std::string device;  // empty: the best GPU
   std::string shape;   // empty: the largest that fits
   std::string model;   // a file, in place of a shape
-  std::string peer;
+  std::string peer;    // empty: that of the ggml which hunch loads
   std::vector<int> rows = {1, 2, 4, 8, 16, 32, 64, 128, 256};
   int context = 512;
   int replies = 24;
@@ -26,7 +26,8 @@ struct Kit {
   std::filesystem::path scratch;
   Report& report;
   std::optional<Device> device;
-  std::string model;  // once there is one
+  std::string model;                  // once there is one
+  std::filesystem::path ggml_folder;  // of the libraries that hunch loads; empty for the kit's own
 
   // Runs a job of jobs.h, by default for that device and model.
   Finished run(const Json& job, Deadline deadline) const;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <fstream>
 
 #include "base/error.h"
@@ -38,8 +39,10 @@ Report::Report(std::filesystem::path file, std::string title) : file_(std::move(
 }
 
 void Report::hide(const std::filesystem::path& folder, std::string stand_in) {
-  if (folder.empty() || folder == "/") return;
-  hidden_.emplace_back(folder, std::move(stand_in));
+  std::string word = folder;
+  while (word.ends_with('/')) word.pop_back();
+  if (word.empty()) return;
+  hidden_.emplace_back(std::move(word), std::move(stand_in));
   std::ranges::stable_sort(hidden_, std::greater(), [](const auto& each) { return each.first.size(); });
 }
 
@@ -52,7 +55,7 @@ std::string Report::anonymous(std::string text) const {
 void Report::begin(const std::string& part) {
   part_ = part;
   add("## " + part);
-  fmt::print(stderr, "{}: ", part);
+  std::fprintf(stderr, "%s: ", part.c_str());  // fmt::print would throw once a pipe has closed
 }
 
 void Report::add(const std::string& markdown) { sections_ += "\n" + markdown + "\n"; }
@@ -70,8 +73,8 @@ void Report::quote(const std::string& output, size_t most_lines) {
 
 void Report::end(const std::string& result, double seconds) {
   rows_ += fmt::format("| {} | {} | {:.0f} |\n", part_, result, seconds);
-  fmt::print(stderr, "{} ({:.0f} s)\n", result, seconds);
   save();
+  std::fprintf(stderr, "%s (%.0f s)\n", result.c_str(), seconds);
 }
 
 void Report::save() const {

@@ -4,6 +4,7 @@ import getpass
 import json
 import os
 import re
+import select
 import shutil
 import signal
 import socket
@@ -15,6 +16,7 @@ from conftest import HUNCH
 from package import Build
 
 SMALL = ("--device", "ggml-cpu", "--shape", "qwen3-small", "--context", 16)
+PEER = ("--peer", "bin/llama-batched-bench")
 # Runs the tests that the filter leaves. Each is a function of the script.
 SUITE = """
 [ "$1" != --gtest_list_tests ] || { echo Suite.; printf '  %s\\n' $TESTS; exit; }
@@ -85,10 +87,11 @@ def test_drafts_are_verified_and_the_cpu_changes_no_reply(kit):
 
 
 def test_the_peers_warm_figures_outlast_its_crash(kit):
-    lines = [(1, 80), (1, 0.016), (4, 80)]  # rows, and seconds for 8 steps
+    lines = [(1, 80), (1, 0.064), (4, 80)]  # rows, and seconds for 32 steps
     script = "".join(f"""echo '{{"pl": {rows}, "t_tg": {seconds}}}'\n""" for rows, seconds in lines)
-    stand_in(kit / "llama-batched-bench", f'echo "$@" >&2\n{script}kill -ABRT $$')
-    status, report = run(kit, *SMALL, "--only", "steps", "--rows", "1,4")
+    stand_in(kit / "llama-batched-bench", f'echo "$@" ${{GGML_ROOT}}lib >&2\n{script}kill -ABRT $$')
+    status, report = run(kit, *SMALL, "--only", "steps", "--rows", "1,4", *PEER, GGML_ROOT="/opt/private/")
+    assert "GGML_ROOT/lib" in report and "private" not in report
     assert status == 1 and "llama.cpp crashed with signal 6" in report
     assert re.search(r"\| 1 \| [\d.]+ \| 2.00 \| [\d.]+x", report) and re.search(r"\| 4 \| [\d.]+ \| - \| - \|", report)
     assert "-m SCRATCH/qwen3-small" in report and "-npl 1,1,4,4" in report and str(kit.parent) not in report
@@ -108,17 +111,48 @@ def test_the_suite_goes_on_after_a_crash_and_names_nobody(kit):
 def test_a_hanging_part_is_cut_and_leaves_time_for_the_next(kit):
     stand_in(kit / "llama-batched-bench", '[ "$1" = --version ] || exec sleep 600')
     stand_in(kit / "conformance_tests", SUITE)
-    arguments = (*SMALL, "--only", "steps,conformance", "--rows", 1, "--seconds", 24)
+    arguments = (*SMALL, "--only", "steps,conformance", "--rows", 1, "--seconds", 24, *PEER)
     status, report = run(kit, *arguments, TESTS="passes")
     assert status == 1 and "llama.cpp was cut at its time limit" in report and "1 of 1 tests passed" in report
 
 
-def test_an_interrupt_ends_the_child_and_keeps_the_report(kit):
+def start_hanging(kit):
     stand_in(kit / "conformance_tests", SUITE)
     process, hanging = start(kit, *SMALL, "--only", "conformance", TESTS="passes hangs skips"), kit.parent / "hanging"
     while process.poll() is None and not (hanging.exists() and hanging.read_text()):
         time.sleep(0.02)
-    process.send_signal(signal.SIGINT)
+    return process, hanging
+
+
+def test_a_child_dies_with_a_killed_kit(kit):
+    process, hanging = start_hanging(kit)
+    child = os.pidfd_open(int(hanging.read_text()))
+    process.kill()
+    process.wait()
+    assert select.select([child], [], [], 60)[0]
+    os.close(child)
+
+
+def test_a_closed_pipe_leaves_a_report_and_no_model(kit):
+    reader, writer = os.pipe()
+    os.close(reader)
+    process = subprocess.Popen([kit / "gpu_kit"], cwd=kit.parent, stdout=writer, stderr=writer)
+    os.close(writer)
+    assert "| device |" in finish(kit, process)[1]
+
+
+def test_the_peer_belongs_to_the_loaded_ggml_and_not_to_a_refused_one(kit):
+    if Build(HUNCH.parent).ggml is None:
+        pytest.skip("the build does not use conda-forge's ggml")
+    stand_in(kit / "llama-batched-bench", "exit 1")
+    status, report = run(kit, *SMALL, "--only", "steps", "--rows", 1, GGML_ROOT=str(kit.parent))
+    assert status == 0 and "GGML_ROOT/bin/llama-batched-bench, version" in report
+
+
+@pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGQUIT])
+def test_an_interrupt_ends_the_child_and_keeps_the_report(kit, interrupt):
+    process, hanging = start_hanging(kit)
+    process.send_signal(interrupt)
     status, report = finish(kit, process)
     assert (
         status == 1 and "1 of 3 tests passed, 0 failed, 0 skipped, 2 not finished. It was interrupted, in S" in report
