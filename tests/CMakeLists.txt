@@ -56,5 +56,6 @@ endif()
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cc)
 add_library(fuzz_objects OBJECT ${fuzz_sources})
 set_target_properties(fuzz_objects PROPERTIES UNITY_BUILD OFF) # Each file is a program.
-target_include_directories(fuzz_objects PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+include(fuzz/json_words.cmake)
+target_include_directories(fuzz_objects PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR}/words)
 target_link_libraries(fuzz_objects PRIVATE hunch_hub hunch_image hunch_ring hunch_text)

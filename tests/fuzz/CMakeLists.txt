@@ -66,17 +66,7 @@ set(grammar_library hunch_grammar)
 set(safetensors_library hub_readers)
 set(sentencepiece_library hub_readers)
 
-# The keys and values that json_mutator.h tries: every word that the readers have in quotes.
-file(GLOB readers ${server}/*.cc ${server}/protocols/*.cc ${hub}/library/*.cc ${HUNCH_ROOT}/src/base/media_parts.h)
-foreach(reader ${readers})
-  file(READ ${reader} source)
-  string(REGEX MATCHALL "\"[a-z][a-z0-9_]+\"" found "${source}")
-  list(APPEND words ${found})
-endforeach()
-list(REMOVE_DUPLICATES words)
-list(JOIN words ",\n" words)
-file(CONFIGURE OUTPUT words/json_words.inc CONTENT "${words}\n")
-
+include(json_words.cmake)
 file(GLOB sources CONFIGURE_DEPENDS *_fuzzer.cc)
 foreach(source ${sources})
   get_filename_component(target ${source} NAME_WE)
