@@ -41,10 +41,12 @@ SYSTEM_HEADERS = (
 
 # The second's files bind shared libraries and try a driver in a child process, for the Linux packages alone.
 SYSTEM_CALLERS = ("src/base/os/", "src/backends/ggml/packaged_")
+# The second sets the rounding mode, as a C library would.
+INTRINSICS_USERS = ("src/backends/cpu/kernels/", "src/base/os/windows/float_mode.cc")
 
 # Text that only some folders may hold.
 CONFINED = [
-    (r"intrin\.h|arm_neon\.h|\b_mm\d*_|__builtin_ia32", "intrinsics", ("src/backends/cpu/kernels/",)),
+    (r"intrin\.h|arm_neon\.h|\b_mm\d*_|__builtin_ia32", "intrinsics", INTRINSICS_USERS),
     (r'"/?(proc|sys)/|\bsched_|getauxval|O_TMPFILE|MADV_', "Linux's own calls", ("src/base/os/posix/",)),
     (SYSTEM_HEADERS + r"|\b_WIN32\b|__MINGW|__linux__|__APPLE__", "the system's calls", SYSTEM_CALLERS),
     (r"<ggml", "ggml", ("src/backends/ggml/",)),
