@@ -5,6 +5,7 @@
 
 #include "backends/contract.h"
 #include "backends/ggml/feed_names.h"
+#include "backends/ggml/precision.h"
 #include "backends/ggml/recurrence.h"
 #include "backends/nibbles.h"
 #include "backends/scalar_math.h"
@@ -175,7 +176,7 @@ class Lowering {
     ggml_tensor* y = ggml_flash_attn_ext(c_, ggml_permute(c_, q, 0, 2, 1, 3), by_head(keys), by_head(values), mask,
                                          scalar::query_scale(scoring, shape.head_width, 0), 0, 0);
     if (scoring.sinks) ggml_flash_attn_ext_add_sinks(y, numbers(*scoring.sinks));
-    ggml_flash_attn_ext_set_prec(y, GGML_PREC_F32);
+    accumulate_in_f32(y);
     return rotate_for(values, shape.head_width, y, Direction::out_of_cache);
   }
 

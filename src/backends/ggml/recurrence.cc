@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "backends/ggml/precision.h"
+
 namespace hunch::ggml {
 namespace {
 
@@ -86,7 +88,7 @@ class Recurrence {
 
   ggml_tensor* product(ggml_tensor* a, ggml_tensor* b) const {
     ggml_tensor* y = ggml_mul_mat(c_, a, b);
-    ggml_mul_mat_set_prec(y, GGML_PREC_F32);
+    accumulate_in_f32(y);
     return y;
   }
 
