@@ -17,6 +17,7 @@ namespace hunch {
 namespace {
 
 constexpr SequenceId kTimedSequence = 0;
+constexpr int kProbesBesideDevice = 5;
 
 double median(std::vector<double> values) {
   std::sort(values.begin(), values.end());
@@ -100,6 +101,16 @@ StepBenchResult bench_steps(const Model& model, const EngineOptions& engine, con
   const int prefill_rows = prefill_rows_for(placement.plan());
   const int vocabulary = model.vocabulary_size();
 
+  LimitProbe limits(choice.setup.threads);
+  std::vector<double> memory_rates;
+  std::vector<double> peak_rates;
+  const auto probe = [&] {
+    memory_rates.push_back(limits.gigabytes_per_second());
+    peak_rates.push_back(limits.giga_multiply_adds(cpu::kernels_for(choice.setup.isa)));
+  };
+  // With a device, the probes come first: between steps it would go to sleep, and ggml's threads would still spin.
+  for (int i = 0; placement.plan() && i < kProbesBesideDevice; ++i) probe();
+
   const Stopwatch prefill;
   for (int position = 0; position < options.context; position += prefill_rows) {
     const int count = std::min(prefill_rows, options.context - position);
@@ -112,14 +123,8 @@ StepBenchResult bench_steps(const Model& model, const EngineOptions& engine, con
   // only warms up. Steps are all provisional and then dropped, which leaves the cache's pages allocated, as they are in
   // decoding.
   std::vector<std::vector<double>> times(options.rows.size());
-  LimitProbe limits(choice.setup.threads);
-  std::vector<double> memory_rates;
-  std::vector<double> peak_rates;
   for (int round = 0; round <= options.repeats; ++round) {
-    if (round == 0 || !placement.plan()) {  // a device would go to sleep meanwhile
-      memory_rates.push_back(limits.gigabytes_per_second());
-      peak_rates.push_back(limits.giga_multiply_adds(cpu::kernels_for(choice.setup.isa)));
-    }
+    if (!placement.plan()) probe();
     for (size_t i = 0; i < options.rows.size(); ++i) {
       const Stopwatch step;
       const Logits logits = run_chain(target, vocabulary, options.context, options.rows[i], 0, options.rows[i]);
