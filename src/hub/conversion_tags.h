@@ -36,7 +36,7 @@ inline LocalModel with_tag(LocalModel model, const ConversionTag& tag) {
 
 inline ConversionTag tag_of(const LocalModel& model) {
   const size_t colon = model.origin.rfind(':');
-  if (colon == std::string::npos || std::filesystem::path(model.origin).has_root_directory()) return kConversionTags[0];
+  if (colon == std::string::npos || !model.is_from_hub()) return kConversionTags[0];
   return conversion_tag(model.origin.substr(colon + 1)).value_or(kConversionTags[0]);
 }
 

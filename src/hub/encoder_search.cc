@@ -229,7 +229,7 @@ std::string offer_encoders(const std::filesystem::path& file, const gguf::Reader
 }
 
 void fetch_encoder(const LocalModel& model, const HubOptions& options, const Reporter& reporter) {
-  if (!options.wants_encoder || std::filesystem::path(model.origin).has_root_directory()) return;
+  if (!options.wants_encoder || !model.is_from_hub()) return;
   try {
     with_own_errors(model.name, [&] { fetch_encoder_files(model, options, reporter); });
   } catch (const Error& error) {

@@ -14,6 +14,8 @@ struct LocalModel {
   std::filesystem::path path;  // a GGUF file, or a folder
   std::string name;            // short, for people
   std::string origin;          // the same for every version of this model: a repository or an absolute path
+
+  bool is_from_hub() const { return !std::filesystem::path(origin).has_root_directory(); }
 };
 
 // A base model, and what is to be merged into it.

@@ -31,7 +31,7 @@ class PartialFile {
 
   void write(uint64_t offset, std::string_view bytes) {
     if (bytes.empty()) return;
-    size_ = std::max(size_, offset + bytes.size());  // first, so that what fits on a full disk is kept
+    size_ = std::max(size_, offset + bytes.size());
     write_all(fd_.get(), path_, bytes, offset);
   }
 

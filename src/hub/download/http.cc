@@ -10,11 +10,10 @@
 #include <ctime>
 #include <exception>
 #include <optional>
-#include <vector>
 
 #include "base/error.h"
-#include "base/modules.h"
 #include "base/os/certificates.h"
+#include "hub/download/certificate_file.h"
 #include "hub/files.h"
 
 namespace hunch::hub {
@@ -33,41 +32,25 @@ constexpr long kBufferBytes = 256 << 10;
 constexpr size_t kMaxIgnoredBytes = 1 << 20;     // of headers, and of the page that comes with a redirect or a refusal
 constexpr uint64_t kMaxSkippedBytes = 32 << 20;  // before a range, if the server sends the whole file
 
-// In lower case. Empty if `url` is no address.
-std::string part_of(const std::string& url, CURLUPart which) {
+// In lower case. All are empty if the text is no HTTP address.
+struct UrlParts {
+  std::string scheme;
+  std::string host;
+  std::string origin;  // such as "https://host:443"
+};
+
+UrlParts parts_of(const std::string& url) {
   const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
-  if (parsed == nullptr || curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK) return "";
-  char* text = nullptr;
-  curl_url_get(parsed.get(), which, &text, CURLU_DEFAULT_PORT);
-  const std::unique_ptr<char, void (*)(void*)> owner(text, curl_free);
-  return lower_case(text == nullptr ? "" : text);
-}
-
-// "https://host:443", or empty if `url` is no HTTP address.
-std::string origin_of(const std::string& url) {
-  const std::string scheme = part_of(url, CURLUPART_SCHEME);
-  if (scheme != "http" && scheme != "https") return "";
-  return fmt::format("{}://{}:{}", scheme, part_of(url, CURLUPART_HOST), part_of(url, CURLUPART_PORT));
-}
-
-// libcurl knows only where the system that built it keeps its certificates, and a package takes it to other systems.
-// Empty if libcurl's own choice stands.
-std::filesystem::path find_certificates() {
-  const char* built_in = curl_version_info(CURLVERSION_NOW)->cainfo;
-  if (built_in == nullptr) return {};  // it asks the system
-  std::vector<std::filesystem::path> files = {
-      built_in,
-      "/etc/ssl/certs/ca-certificates.crt",                 // Debian, Ubuntu, Arch, Gentoo, NixOS
-      "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",  // Fedora, RHEL
-      "/etc/pki/tls/certs/ca-bundle.crt",                   // their older name
-      "/etc/ssl/ca-bundle.pem",                             // SUSE
-      "/etc/ssl/cert.pem",                                  // Alpine
+  if (parsed == nullptr || curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK) return {};
+  const auto part = [&](CURLUPart which) {
+    char* text = nullptr;
+    curl_url_get(parsed.get(), which, &text, CURLU_DEFAULT_PORT);
+    const std::unique_ptr<char, void (*)(void*)> owner(text, curl_free);
+    return lower_case(text == nullptr ? "" : text);
   };
-  for (const std::filesystem::path& folder : module_folders()) files.push_back(folder / "mozilla-certificates.pem");
-  for (const std::filesystem::path& file : files) {
-    if (std::error_code error; file_size(file, error) > 0 && !error) return file == built_in ? "" : file;
-  }
-  return {};
+  const std::string scheme = part(CURLUPART_SCHEME), host = part(CURLUPART_HOST);
+  if (scheme != "http" && scheme != "https") return {};
+  return {scheme, host, fmt::format("{}://{}:{}", scheme, host, part(CURLUPART_PORT))};
 }
 
 bool may_pass(CURLcode code) {
@@ -178,7 +161,7 @@ HttpClient::HttpClient(const HubOptions& options, const Reporter& reporter)
       reporter_(reporter),
       curl_(curl_easy_init(), curl_easy_cleanup),
       endpoint_(options.endpoint.substr(0, options.endpoint.find_last_not_of('/') + 1)),
-      origin_(origin_of(endpoint_)) {
+      origin_(parts_of(endpoint_).origin) {
   if (curl_ == nullptr) fail(ErrorKind::network, "cannot start libcurl");
   if (origin_.empty()) {
     fail(ErrorKind::invalid_argument, "the hub's endpoint \"{}\" is no http:// or https:// address", options.endpoint);
@@ -266,7 +249,7 @@ HttpClient::Transfer HttpClient::follow_redirects(std::string url, uint64_t offs
     Transfer transfer = request(url, offset, end, sink);
     if (!transfer.fault.empty() || transfer.redirect.empty()) return transfer;
     url = transfer.redirect;
-    const std::string origin = origin_of(url);
+    const std::string origin = parts_of(url).origin;
     if (origin.empty() || (origin_.starts_with("https:") && !origin.starts_with("https:"))) {
       fail(ErrorKind::network, "{} redirects to an unsafe address: {:.100}", origin_, url.substr(0, url.find('?')));
     }
@@ -279,7 +262,8 @@ HttpClient::Transfer HttpClient::request(const std::string& url, uint64_t offset
   Transfer transfer{.curl = curl, .sink = &sink, .offset = offset};
   std::array<char, CURL_ERROR_SIZE> message{};
   std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(nullptr, curl_slist_free_all);
-  transfer.has_shown_token = has_token() && origin_of(url) == origin_;
+  const UrlParts parts = parts_of(url);
+  transfer.has_shown_token = has_token() && parts.origin == origin_;
   if (transfer.has_shown_token) {
     headers.reset(curl_slist_append(nullptr, fmt::format("Authorization: Bearer {}", trim(options_.token)).c_str()));
   }
@@ -298,8 +282,8 @@ HttpClient::Transfer HttpClient::request(const std::string& url, uint64_t offset
     curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
   }
 #if LIBCURL_VERSION_NUM >= 0x075000
-  if (options_.ca_bundle.empty() && part_of(url, CURLUPART_SCHEME) == "https") {
-    transfer.secure_host = part_of(url, CURLUPART_HOST);
+  if (options_.ca_bundle.empty() && parts.scheme == "https") {
+    transfer.secure_host = parts.host;
     curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, &Transfer::check_peer);
     curl_easy_setopt(curl, CURLOPT_PREREQDATA, &transfer);
   }

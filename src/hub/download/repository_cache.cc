@@ -213,8 +213,8 @@ bool RepositoryCache::copy_from_snapshot(const RemoteFile& file, const Reporter&
   return false;
 }
 
-void RepositoryCache::sign(const std::string& name) const try {
-  if (!receipts_.empty()) write_text(receipt(name), "");
+void RepositoryCache::sign(const std::string& name, const std::string& text) const try {
+  if (!receipts_.empty()) write_text(receipt(name), text);
 } catch (const Error&) {  // then `hunch rm` asks first
 }
 
@@ -260,10 +260,7 @@ void RepositoryCache::move_blob(const std::string& commit, const RemoteFile& fil
   } else if (!os::replace_file(blob, place)) {
     fail_from_errno("create", place);
   }
-  try {
-    if (!receipts_.empty()) write_text(move_note(commit, file.name), file.hash);
-  } catch (const Error&) {  // then it passes for another program's file
-  }
+  sign(move_note(commit, file.name).filename().string(), file.hash);
 }
 
 std::filesystem::path RepositoryCache::move_note(const std::string& commit, const std::string& name) const {

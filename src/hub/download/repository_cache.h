@@ -80,7 +80,7 @@ class RepositoryCache {
                    const Reporter& reporter) const;
 
  private:
-  void sign(const std::string& name) const;  // writes that receipt
+  void sign(const std::string& name, const std::string& text = "") const;  // writes that receipt
   // The caller of these three holds the blob's lock.
   // Without links, an unchanged file has no blob, but another snapshot has its contents. False if none has.
   bool copy_from_snapshot(const RemoteFile& file, const Reporter& reporter) const;
