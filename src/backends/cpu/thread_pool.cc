@@ -51,7 +51,8 @@ ThreadPool::ThreadPool(int threads, Workers workers)
   expect_within("the thread count", threads, 1, kMaxThreads);
   if (workers == Workers::borrowed) return;
   try {
-    for (int thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { work(thread); });
+    for (int thread = 1; thread < threads; ++thread)
+      workers_.emplace_back([this, thread] { assist(thread, is_stopped_); });
   } catch (const std::system_error& error) {
     stop();
     fail(ErrorKind::io, "cannot start {} threads: {}", threads, error.what());
@@ -61,9 +62,7 @@ ThreadPool::ThreadPool(int threads, Workers workers)
 ThreadPool::~ThreadPool() { stop(); }
 
 void ThreadPool::stop() {
-  job_ = nullptr;
-  state_ += kNextJob + kOpen;
-  os::wake_all(state_);
+  dismiss(is_stopped_);
   for (std::thread& worker : workers_) worker.join();
 }
 
@@ -87,20 +86,6 @@ void ThreadPool::run_on_all(const std::function<void(int)>& job) {
 
 void ThreadPool::await(const std::atomic<uint32_t>& counter, uint32_t value) const {
   wait_until(counter, spins_ ? kSpinWithinJob : 0, [value](uint32_t now) { return now == value; });
-}
-
-void ThreadPool::work(int thread) {
-  uint32_t last_job = 0;
-  while (true) {
-    uint32_t state =
-        wait_until(state_, spins_ ? kSpinBetweenJobs : 0, [&](uint32_t now) { return now / kNextJob != last_job; });
-    const bool is_inside = enter(state);
-    last_job = state / kNextJob;
-    if (!is_inside) continue;
-    if (job_ == nullptr) return;
-    run_job(thread);
-    leave();
-  }
 }
 
 void ThreadPool::assist(int thread, const std::atomic<bool>& is_over) {

@@ -44,7 +44,6 @@ class ThreadPool {
   void dismiss(std::atomic<bool>& is_over);
 
  private:
-  void work(int thread);
   bool enter(uint32_t& state);
   void leave();
   void run_job(int thread);
@@ -52,7 +51,8 @@ class ThreadPool {
 
   int size_;
   bool spins_;
-  const std::function<void(int)>* job_ = nullptr;  // null tells the workers to exit
+  const std::function<void(int)>* job_ = nullptr;
+  std::atomic<bool> is_stopped_ = false;  // for its own workers
   std::mutex error_mutex_;
   std::exception_ptr error_;
   std::vector<std::thread> workers_;
