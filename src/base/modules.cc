@@ -21,24 +21,29 @@ std::vector<std::filesystem::path> module_folders() {
   return folders;
 }
 
-const void* load_module(const std::string& name) {
+std::optional<std::filesystem::path> find_module(const std::string& name) {
   for (const std::filesystem::path& folder : module_folders()) {
-    const std::filesystem::path file = folder / fmt::format("hunch-{}{}", name, os::kLibrarySuffix);
-    if (std::error_code ignored; !exists(file, ignored)) continue;
-    void* library = nullptr;
-    try {
-      library = os::load_library(file);
-    } catch (const Error& error) {
-      fail(ErrorKind::io, "the {} module does not load: {}", name, error.what());
-    }
-    using Entry = const void* (*)(const char* version);
-    const auto entry = reinterpret_cast<Entry>(os::find_symbol(library, fmt::format("hunch_{}_module", name)));
-    const void* interface = entry != nullptr ? entry(HUNCH_MODULE_VERSION) : nullptr;
-    if (interface == nullptr)
-      fail(ErrorKind::io, "{} is from another version of hunch; build it again, or remove it", file.string());
-    return interface;
+    std::filesystem::path file = folder / fmt::format("hunch-{}{}", name, os::kLibrarySuffix);
+    if (std::error_code ignored; exists(file, ignored)) return file;
   }
-  return nullptr;
+  return std::nullopt;
+}
+
+const void* load_module(const std::string& name) {
+  const std::optional<std::filesystem::path> file = find_module(name);
+  if (!file) return nullptr;
+  void* library = nullptr;
+  try {
+    library = os::load_library(*file);
+  } catch (const Error& error) {
+    fail(ErrorKind::io, "the {} module does not load: {}", name, error.what());
+  }
+  using Entry = const void* (*)(const char* version);
+  const auto entry = reinterpret_cast<Entry>(os::find_symbol(library, fmt::format("hunch_{}_module", name)));
+  const void* interface = entry != nullptr ? entry(HUNCH_MODULE_VERSION) : nullptr;
+  if (interface == nullptr)
+    fail(ErrorKind::io, "{} is from another version of hunch; build it again, or remove it", file->string());
+  return interface;
 }
 
 }  // namespace hunch

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,9 @@ namespace hunch {
 // Where modules are looked for, in order: beside this code, as in a build folder or a Python package, and where
 // `cmake --install` puts them.
 std::vector<std::filesystem::path> module_folders();
+
+// The module's file, in the first folder that has it.
+std::optional<std::filesystem::path> find_module(const std::string& name);
 
 // The module's interface, which lasts as long as the process. Null if no folder has the module. Throws ErrorKind::io if
 // the module does not load, or is from another version.
