@@ -135,7 +135,7 @@ void Server::replace_keys(const std::vector<ApiKey>& keys) { impl_->guard.replac
 
 void Server::start_draining() { impl_->is_draining = true; }
 
-void Server::refuse_unanswered() { impl_->transport->refuse_unanswered(Refusal::shutdown()); }
+void Server::refuse_unanswered() { impl_->transport->refuse_unanswered(); }
 
 bool Server::is_idle() const { return impl_->transport->is_idle(); }
 

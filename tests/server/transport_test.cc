@@ -391,7 +391,7 @@ TEST_F(Http, RefusesAllThatHaveHadNoStatus) {
   RawClient waiting = connect(), streaming = connect(), uploading = connect();
   const auto exchanges = {hold(waiting), stream(streaming)};
   EXPECT_EQ(uploading.ask(head_of_upload(9)).status, 100);
-  transport->refuse_unanswered(Refusal::shutdown());
+  transport->refuse_unanswered();
   EXPECT_THAT(waiting.read_response().body, HasSubstr("shutting down"));
   expect_refusal(uploading, 503, "shutting down");
   exchanges.begin()[1]->send("more");

@@ -52,7 +52,7 @@ class Transport::Loop {
   // out. Returns whether it did.
   bool refuse_upload_above(size_t bytes);
   // As Transport::refuse_unanswered. Any thread may call it.
-  void refuse_unanswered(const Refusal& refusal);
+  void refuse_unanswered();
   void forget(const std::shared_ptr<Connection>& connection) { connections_.erase(connection); }
 
   const HttpLimits limits;

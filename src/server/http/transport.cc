@@ -121,10 +121,10 @@ bool Transport::Loop::refuse_upload_above(size_t bytes) {
   return true;
 }
 
-void Transport::Loop::refuse_unanswered(const Refusal& refusal) {
-  asio::post(io_, [this, refusal] {
+void Transport::Loop::refuse_unanswered() {
+  asio::post(io_, [this] {
     for (const auto& connection : std::vector(connections_.begin(), connections_.end()))
-      connection->refuse_if_unanswered(refusal);
+      connection->refuse_if_unanswered(Refusal::shutdown());
   });
 }
 
@@ -170,6 +170,6 @@ Transport::~Transport() = default;
 const std::string& Transport::address() const { return loop_->address; }
 int Transport::port() const { return loop_->port; }
 bool Transport::is_idle() const { return *loop_->open_requests == 0; }
-void Transport::refuse_unanswered(const Refusal& refusal) { loop_->refuse_unanswered(refusal); }
+void Transport::refuse_unanswered() { loop_->refuse_unanswered(); }
 
 }  // namespace hunch::server

@@ -59,8 +59,8 @@ class Transport {
   int port() const;
   // Whether every request that reached `admit` has ended.
   bool is_idle() const;
-  // Answers with this each request that is still arriving, or whose route has not begun a response.
-  void refuse_unanswered(const Refusal& refusal);
+  // Tells each request that is still arriving, or whose route has not begun a response, of the shutdown.
+  void refuse_unanswered();
 
  private:
   class Loop;
